@@ -1,0 +1,35 @@
+"""The result of analysing a workspace."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+from evalgap.model.behavior import Agent, Behavior, Unit
+from evalgap.model.place import Problem, ProblemKind
+from evalgap.model.verdict import Assessment, Finding
+
+
+@dataclass(frozen=True, slots=True)
+class Analysis:
+    """Everything known about one state of the files, before any decision is applied."""
+
+    behaviors: Mapping[str, Behavior]
+    """By id, in order of path and line."""
+    assessments: Mapping[str, Assessment]
+    """By behaviour id."""
+    findings: tuple[Finding, ...]
+    """Worst first."""
+    units: Mapping[str, Unit]
+    agents: tuple[Agent, ...]
+    eval_counts: Mapping[str, Mapping[str, int]]
+    """How many evals each file holds, by format and then path."""
+    problems: tuple[Problem, ...]
+    files: tuple[str, ...]
+    """Every file in scope."""
+
+    @property
+    def complete(self) -> bool:
+        return all(problem.kind is not ProblemKind.UNREADABLE for problem in self.problems)
+
+    @property
+    def eval_total(self) -> int:
+        return sum(sum(counts.values()) for counts in self.eval_counts.values())

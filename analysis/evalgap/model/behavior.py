@@ -1,0 +1,118 @@
+"""What an agent can do."""
+
+from dataclasses import dataclass
+from enum import StrEnum
+
+from evalgap.model.place import Span
+
+
+class UnitKind(StrEnum):
+    TOOL = "tool"
+    NODE = "node"
+    ROUTER = "router"
+    VALIDATOR = "validator"
+    GUARDRAIL = "guardrail"
+    HOOK = "hook"
+    HELPER = "helper"
+    """A function that tools only forward to, so that its failures are theirs."""
+
+
+class BehaviorType(StrEnum):
+    TOOL_INVOCATION = "tool_invocation"
+    STEP_INVOCATION = "step_invocation"
+    """Running a node, router, validator, guardrail or hook."""
+    TOOL_FAILURE = "tool_failure"
+    CONDITIONAL_BRANCH = "conditional_branch"
+    FALLBACK = "fallback"
+    ESCALATION = "escalation"
+    ROUTE = "route"
+    HANDOFF = "handoff"
+    APPROVAL = "approval"
+    GUARDRAIL_TRIP = "guardrail_trip"
+    WORKFLOW_TRANSITION = "workflow_transition"
+    """An unconditional edge, or the order of two tasks."""
+    AGENT = "agent"
+
+
+class Severity(StrEnum):
+    LOW = "low"
+    MEDIUM = "medium"
+    HIGH = "high"
+
+    @property
+    def rank(self) -> int:
+        """Higher is worse."""
+        return list(Severity).index(self)
+
+
+@dataclass(frozen=True, slots=True)
+class Unit:
+    """A function that an agent runs."""
+
+    id: str
+    """Also the id of its invocation behaviour."""
+    kind: UnitKind
+    subject: str
+    """The name that the model or the graph knows it by."""
+    symbol: str
+    """Its qualified name in its file, such as `Billing.refund`."""
+    framework: str
+    span: Span
+    """From `def` to the end of the body."""
+    name_span: Span
+
+
+@dataclass(frozen=True, slots=True)
+class Behavior:
+    id: str
+    type: BehaviorType
+    subject: str
+    span: Span
+    """An invocation spans its function, an outcome its statement."""
+    anchor: Span
+    """What an editor underlines: the function's name, or the first line of the statement."""
+    description: str
+    """A phrase that follows the subject, such as "raises ValueError when amount <= 0"."""
+    framework: str
+    unit_id: str | None = None
+    """None for what is only declared: an agent, an edge, a third-party tool."""
+    symbol: str = ""
+    condition: str = ""
+    """The enclosing tests as source text, joined by `and`."""
+    action: str = ""
+    """What happens, as source text: `raise ValueError('too small')`, or a route's target."""
+    structure: str = ""
+    """A digest of the code's shape that ignores names and wording, to find it again after a rename."""
+
+    @property
+    def is_invocation(self) -> bool:
+        return self.id == self.unit_id
+
+
+@dataclass(frozen=True, slots=True)
+class Agent:
+    """An agent, graph, crew, flow or server: something that holds behaviours and can be run."""
+
+    id: str
+    name: str
+    kind: str
+    framework: str
+    span: Span
+    symbol: str = ""
+    """The variable or factory that holds it."""
+    behavior_ids: tuple[str, ...] = ()
+    """Its units with their outcomes, and what it declares."""
+    edges: tuple["Edge", ...] = ()
+    prose: tuple[str, ...] = ()
+    """Its role, instructions and output type. Evidence for a reader, never an obligation."""
+    linked_files: tuple[str, ...] = ()
+    """The config and prompt files that it is built from."""
+
+
+@dataclass(frozen=True, slots=True)
+class Edge:
+    """A way from one named step or agent to another."""
+
+    source: str
+    target: str
+    behavior_id: str

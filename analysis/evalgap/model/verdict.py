@@ -1,0 +1,109 @@
+"""What the evals say about each behaviour."""
+
+from dataclasses import dataclass
+from enum import StrEnum
+
+from evalgap.model.behavior import Severity
+from evalgap.model.place import Problem, Span
+
+
+class EvalLevel(StrEnum):
+    UNIT = "unit"
+    """Calls the code itself."""
+    AGENT = "agent"
+    """Runs an agent and looks at what it did."""
+
+
+@dataclass(frozen=True, slots=True)
+class Eval:
+    """One test function, with all its parameters, or one case of a dataset."""
+
+    name: str
+    """`test_refund`, `TestRefund.test_limit`, or a case's name."""
+    format: str
+    """`pytest`, `unittest`, `jsonl`, `pydantic_evals`, ..."""
+    span: Span
+
+
+@dataclass(frozen=True, slots=True)
+class Evidence:
+    """What one eval does for one behaviour."""
+
+    eval: Eval
+    level: EvalLevel
+    verifies: bool
+    note: str
+    """A phrase that follows the eval's name, such as "reaches it but checks only its type"."""
+
+
+class Status(StrEnum):
+    COVERED = "covered"
+    PARTIALLY_COVERED = "partially_covered"
+    POTENTIALLY_UNCOVERED = "potentially_uncovered"
+    UNAVAILABLE = "unavailable"
+
+
+class Confidence(StrEnum):
+    HIGH = "high"
+    MEDIUM = "medium"
+    LOW = "low"
+
+
+@dataclass(frozen=True, slots=True)
+class Assessment:
+    status: Status
+    confidence: Confidence
+    reason: str
+    """One sentence that explains the status."""
+    evidence: tuple[Evidence, ...] = ()
+    """Closest first. Those that verify it, if any do."""
+    doubts: tuple[Problem, ...] = ()
+    """What could not be read, when the status is `unavailable`."""
+
+
+class Code(StrEnum):
+    """The kinds of finding. Each value is a diagnostic code."""
+
+    UNTESTED_UNIT = "untested-unit"
+    UNCHECKED_RESULT = "unchecked-result"
+    UNTESTED_FAILURE = "untested-failure"
+    UNTESTED_BRANCH = "untested-branch"
+    UNTESTED_ROUTE = "untested-route"
+    UNTESTED_HANDOFF = "untested-handoff"
+    UNTESTED_ESCALATION = "untested-escalation"
+    UNTRIPPED_GUARDRAIL = "untripped-guardrail"
+
+    @property
+    def meaning(self) -> str:
+        return _MEANINGS[self]
+
+
+_MEANINGS = {
+    Code.UNTESTED_UNIT: "No eval reaches this tool or step.",
+    Code.UNCHECKED_RESULT: "Evals run this code, and none checks what it does.",
+    Code.UNTESTED_FAILURE: "No eval verifies this failure or fallback.",
+    Code.UNTESTED_BRANCH: "No eval verifies this branch's result.",
+    Code.UNTESTED_ROUTE: "No eval verifies that this route is taken.",
+    Code.UNTESTED_HANDOFF: "No eval verifies this handoff.",
+    Code.UNTESTED_ESCALATION: "No eval verifies this escalation.",
+    Code.UNTRIPPED_GUARDRAIL: "No eval trips this guardrail or approval step.",
+}
+
+
+@dataclass(frozen=True, slots=True)
+class Finding:
+    """A gap that evalgap is sure of."""
+
+    id: str
+    code: Code
+    behavior_ids: tuple[str, ...]
+    """The main one first, then those folded in."""
+    severity: Severity
+    stakes: str
+    """Why it has this severity, such as "it deletes data"."""
+    message: str
+    advice: str
+    """The eval to add, in a sentence."""
+    span: Span
+    """What an editor underlines."""
+    closest: tuple[Evidence, ...] = ()

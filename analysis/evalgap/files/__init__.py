@@ -1,0 +1,23 @@
+"""Which files are read: the root, its configuration, its scope, and their text under open buffers."""
+
+from evalgap.files.config import CONFIG_FILES, Config, DatasetKeys
+from evalgap.files.contents import Contents, Unreadable
+from evalgap.files.root import STATE_FOLDER, find_root
+from evalgap.files.scope import DEFAULT_EXCLUDES, Exclusion, Scope
+from evalgap.files.source import Disk, Entry, Source
+
+__all__ = [
+    "CONFIG_FILES",
+    "DEFAULT_EXCLUDES",
+    "STATE_FOLDER",
+    "Config",
+    "Contents",
+    "DatasetKeys",
+    "Disk",
+    "Entry",
+    "Exclusion",
+    "Scope",
+    "Source",
+    "Unreadable",
+    "find_root",
+]

@@ -1,0 +1,135 @@
+"""Walks a source within a scope, and keeps the result true one folder at a time."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
+from functools import lru_cache
+
+from evalgap.files.globs import GitIgnore
+from evalgap.files.scope import Exclusion, Scope, rules_its_folder
+from evalgap.files.source import Source
+from evalgap.model import Problem
+
+_GITIGNORE = ".gitignore"
+_parse_gitignore = lru_cache(maxsize=256)(GitIgnore)
+
+
+@dataclass(slots=True)
+class Folder:
+    entries: Mapping[str, bool]
+    """Whether each name in it is a folder."""
+    ignores: tuple[GitIgnore, ...] = ()
+    exclusion: Exclusion | None = None
+    """Set where what the folder holds shows that it is no source."""
+    problem: Problem | None = None
+    files: set[str] = field(default_factory=set)
+    folders: set[str] = field(default_factory=set)
+    excluded: dict[str, Exclusion] = field(default_factory=dict)
+
+
+class Listing:
+    def __init__(self, source: Source, scope: Scope) -> None:
+        self.source = source
+        self.scope = scope
+        self.folders: dict[str, Folder] = {}
+        self.files: set[str] = set()
+        """Every file that is not excluded, whatever `include` says."""
+
+    def update(self, paths: Iterable[str]) -> set[str]:
+        """Looks again at files, or whole folders. Returns the files that this may have touched."""
+        touched = set(paths)
+        starts: dict[str, bool] = {}
+        for path in touched:
+            folder = path
+            while folder and folder not in self.folders:
+                folder = _parent(folder)
+            whole = folder == path or rules_its_folder(path.removeprefix(folder).lstrip("/"))
+            starts[folder] = whole or starts.get(folder, False)
+            # Only its parent can tell that a folder has gone, or has become a link.
+            while folder:
+                folder = _parent(folder)
+                starts.setdefault(folder, False)
+        for folder in sorted(starts):
+            if not folder or folder in self.folders:
+                touched |= self._walk(folder, starts[folder])
+        return touched
+
+    def admits(self, path: str, is_folder: bool = False) -> bool:
+        """Whether no exclusion applies to a path, which need not exist.
+
+        Reads only the folders on the way that have not been listed.
+        """
+        names = path.split("/")
+        if any(name in ("", ".", "..") for name in names):
+            return False
+        folder = self.folders.get("") or self._read("", None)
+        walked = ""
+        for name in names if is_folder else names[:-1]:
+            walked = _join(walked, name)
+            if self.scope.by_name(walked, True, folder.ignores):
+                return False
+            folder = self.folders.get(walked) or self._read(walked, folder)
+            if folder.exclusion:
+                return False
+        return is_folder or not self.scope.by_name(path, False, folder.ignores)
+
+    def _walk(self, start: str, whole: bool) -> set[str]:
+        """Lists a folder, then every folder below it if `whole`, or else only the new ones."""
+        touched: set[str] = set()
+        pending = [start]
+        while pending:
+            path = pending.pop()
+            old = self.folders.get(path) or Folder({})
+            new = self.folders[path] = self._read(path, self.folders[_parent(path)] if path else None)
+            if not new.exclusion:
+                self._sort_entries(path, new)
+            self.files -= old.files
+            self.files |= new.files
+            touched |= old.files | new.files if whole else old.files ^ new.files
+            for gone in old.folders - new.folders:
+                touched |= self._drop(gone)
+            pending += new.folders if whole else new.folders - old.folders
+        return touched
+
+    def _drop(self, start: str) -> set[str]:
+        dropped: set[str] = set()
+        pending = [start]
+        while pending:
+            folder = self.folders.pop(pending.pop())
+            dropped |= folder.files
+            pending += folder.folders
+        self.files -= dropped
+        return dropped
+
+    def _read(self, path: str, parent: Folder | None) -> Folder:
+        folder = Folder({}, parent.ignores if parent else ())
+        try:
+            if parent is None or parent.entries.get(path.rpartition("/")[2]):
+                folder.entries = dict(self.source.entries(path))
+        except OSError as error:
+            folder.problem = Problem(path or ".", 1, f"Cannot list this folder: {error.strerror or error}")
+        if parent:
+            folder.exclusion = self.scope.by_content(path, folder.entries, parent.entries)
+        if folder.entries.get(_GITIGNORE) is False and not folder.exclusion:
+            file = _join(path, _GITIGNORE)
+            try:
+                text = self.source.read(file).decode("utf-8-sig", "surrogateescape")
+                folder.ignores = (_parse_gitignore(path, text), *folder.ignores)
+            except OSError as error:
+                folder.problem = Problem(file, 1, f"Cannot read this file: {error.strerror or error}")
+        return folder
+
+    def _sort_entries(self, path: str, folder: Folder) -> None:
+        for name, is_folder in folder.entries.items():
+            entry = _join(path, name)
+            if exclusion := self.scope.by_name(entry, is_folder, folder.ignores):
+                folder.excluded[f"{entry}/" if is_folder else entry] = exclusion
+            else:
+                (folder.folders if is_folder else folder.files).add(entry)
+
+
+def _parent(path: str) -> str:
+    return path.rpartition("/")[0]
+
+
+def _join(folder: str, name: str) -> str:
+    return f"{folder}/{name}" if folder else name

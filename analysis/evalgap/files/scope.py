@@ -1,0 +1,85 @@
+"""The rules that leave a file or folder out."""
+
+from collections.abc import Collection, Sequence
+from enum import StrEnum
+
+from evalgap.files.config import Config
+from evalgap.files.globs import GitIgnore, check_glob, excluding, including
+from evalgap.model import EvalgapError
+
+_NEVER_SOURCE = frozenset(
+    [
+        *(".git", ".hg", ".svn", ".jj"),
+        *(".evalgap", ".agentguard"),
+        *(".venv", "venv", ".tox", ".nox", ".pixi", ".direnv", ".tools"),
+        *("site-packages", "node_modules", "__pypackages__", ".eggs"),
+        *("__pycache__", ".cache", ".uv-cache", ".mypy_cache", ".pytest_cache", ".ruff_cache", ".pytype"),
+        *(".hypothesis", ".ipynb_checkpoints", ".langgraph_api", ".next"),
+    ]
+)
+_BUILD_OUTPUT = ("build", "dist", "htmlcov")
+_MANIFESTS = ("pyproject.toml", "setup.py", "setup.cfg", "package.json")
+_ENVIRONMENT_MARKERS = ("pyvenv.cfg", "conda-meta")
+
+DEFAULT_EXCLUDES = (*(f"**/{name}/**" for name in sorted(_NEVER_SOURCE)), "**/*.egg-info/**")
+"""For showing to users. Virtualenvs and build output are told by what they hold, besides."""
+
+
+class Exclusion(StrEnum):
+    DEFAULT = "default"
+    VIRTUALENV = "virtualenv"
+    BUILD_OUTPUT = "build_output"
+    GITIGNORE = "gitignore"
+    CONFIG = "config"
+    COMMAND_LINE = "command_line"
+
+
+class Scope:
+    def __init__(self, config: Config, exclude: Sequence[str] = ()) -> None:
+        try:
+            self.cli_excludes = tuple(map(check_glob, exclude))
+        except ValueError as error:
+            raise EvalgapError(f"--exclude: {error}") from None
+        self.config = config
+        self.effective_excludes = tuple(dict.fromkeys((*DEFAULT_EXCLUDES, *config.exclude, *exclude)))
+        self._include = including(config.include) if config.include else None
+        self._excludes = [
+            (excluding(globs), reason)
+            for globs, reason in ((config.exclude, Exclusion.CONFIG), (exclude, Exclusion.COMMAND_LINE))
+            if globs
+        ]
+
+    def includes(self, path: str) -> bool:
+        return self._include is None or self._include.match(path)
+
+    def by_name(self, path: str, is_folder: bool, ignores: Sequence[GitIgnore]) -> Exclusion | None:
+        """Why an entry of a folder in scope is left out. `ignores` has the nearest file first."""
+        name = path.rpartition("/")[2]
+        if is_folder:
+            if name in _NEVER_SOURCE or name.endswith(".egg-info"):
+                return Exclusion.DEFAULT
+            path, name = f"{path}/", f"{name}/"
+        elif name == ".git":
+            return Exclusion.DEFAULT
+        for globs, reason in self._excludes:
+            if globs.match(path):
+                return reason
+        for ignore in ignores:
+            if (ignored := ignore.ignores(path, name)) is not None:
+                return Exclusion.GITIGNORE if ignored else None
+        return None
+
+    def by_content(self, folder: str, names: Collection[str], siblings: Collection[str]) -> Exclusion | None:
+        """Why a folder below the root is left out, given the names in it and beside it."""
+        if any(marker in names for marker in _ENVIRONMENT_MARKERS):
+            return Exclusion.VIRTUALENV
+        parent, _, name = folder.rpartition("/")
+        if name not in _BUILD_OUTPUT or "__init__.py" in names:
+            return None
+        beside_project = not parent or any(manifest in siblings for manifest in _MANIFESTS)
+        return Exclusion.BUILD_OUTPUT if beside_project else None
+
+
+def rules_its_folder(name: str) -> bool:
+    """Whether a file of this name bears on the scope of the folders beside it."""
+    return name == ".gitignore" or name in _MANIFESTS

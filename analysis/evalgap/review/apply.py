@@ -1,0 +1,115 @@
+"""Applies decisions and inline ignores to an analysis. Pure, and quick enough for every keystroke."""
+
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+from evalgap.model import Analysis, Behavior, Finding, Problem, Span
+from evalgap.review.decision import Classification, Decision
+from evalgap.review.ignores import MARKER, Ignore, read_ignores
+from evalgap.review.log import Decisions
+from evalgap.review.targets import Locator
+
+
+class Reviewed(NamedTuple):
+    finding: Finding
+    decision: Decision | None
+
+
+@dataclass(frozen=True, slots=True)
+class Review:
+    """An analysis as the user should see it."""
+
+    shown: tuple[Reviewed, ...]
+    """Worst first. One that has a decision should be shown quieter."""
+    hidden: tuple[Reviewed, ...]
+    decided: Mapping[str, Decision]
+    """By behaviour id, whether or not the behaviour is a gap now."""
+    problems: tuple[Problem, ...]
+    """Lines of the decisions file that cannot be read, and ignores that give no reason."""
+
+
+def apply_decisions(analysis: Analysis, decisions: Decisions, read_text: Callable[[str], str]) -> Review:
+    """`read_text` is asked only for files that hold a finding, so `workspace.contents.text` fits."""
+    locator = Locator(analysis)
+    decided = _stored(decisions, locator)
+    ignores = {
+        path: read_ignores(text)
+        for path in {finding.span.path for finding in analysis.findings}
+        if MARKER in (text := read_text(path))
+    }
+    if ignores:
+        decided.update(_ignored(analysis, locator, ignores))
+
+    shown: list[Reviewed] = []
+    hidden: list[Reviewed] = []
+    untouched = decided.keys().isdisjoint
+    for finding in analysis.findings:
+        if untouched(finding.behavior_ids):
+            shown.append(Reviewed(finding, None))
+        else:
+            reviewed = _judge(finding, decided, analysis)
+            (hidden if reviewed.decision and reviewed.decision.classification.hides else shown).append(
+                reviewed
+            )
+
+    unexplained = sorted(
+        Problem(path, ignore.line, "This ignore has no effect until a reason follows it.")
+        for path, found in ignores.items()
+        for ignore in found
+        if not ignore.reason
+    )
+    return Review(tuple(shown), tuple(hidden), decided, (*decisions.problems, *unexplained))
+
+
+def _stored(decisions: Decisions, locator: Locator) -> dict[str, Decision]:
+    decided = {}
+    for entry in decisions.entries:
+        decision = entry.decision
+        for target in entry.targets:
+            for behavior_id in locator.find(target).values():
+                if decision:
+                    decided[behavior_id] = decision
+                else:
+                    decided.pop(behavior_id, None)
+    return decided
+
+
+def _judge(finding: Finding, decided: Mapping[str, Decision], analysis: Analysis) -> Reviewed:
+    """A finding is decided only when each of its behaviours is, and hidden only when each is."""
+    found = [decided[each] for each in finding.behavior_ids if each in decided]
+    if len(found) == len(finding.behavior_ids):
+        return Reviewed(finding, next((each for each in found if not each.classification.hides), found[0]))
+    if earlier := decided.get(finding.behavior_ids[0]):
+        new = (analysis.behaviors[each].description for each in finding.behavior_ids if each not in decided)
+        since = f"Not part of the decision that it is {earlier.classification.label}: {'; '.join(new)}."
+        finding = replace(finding, message=f"{finding.message.rstrip('.')}. {since}")
+    return Reviewed(finding, None)
+
+
+def _ignored(
+    analysis: Analysis, locator: Locator, ignores: Mapping[str, Iterable[Ignore]]
+) -> Iterator[tuple[str, Decision]]:
+    by_path = defaultdict(list)
+    for behavior in analysis.behaviors.values():
+        if behavior.span.path in ignores:
+            by_path[behavior.span.path].append(behavior)
+    for path, behaviors in by_path.items():
+        by_line = defaultdict(list)
+        for behavior in behaviors:
+            for line in _lines(behavior):
+                by_line[line].append(behavior)
+        for ignore in filter(lambda each: each.reason, ignores[path]):
+            comment = Span(path, ignore.line, ignore.line)
+            decision = Decision(Classification.SUPPRESSED, note=ignore.reason, comment=comment)
+            for behavior in by_line[ignore.applies_to]:
+                for each in (behavior, *locator.outcomes(behavior.id)):
+                    yield each.id, decision
+
+
+def _lines(behavior: Behavior) -> Iterable[int]:
+    """Where an ignore for this behaviour may stand."""
+    if behavior.is_invocation:
+        return {behavior.span.line, behavior.anchor.line}
+    return range(behavior.span.line, behavior.span.end_line + 1)

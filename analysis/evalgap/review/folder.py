@@ -1,0 +1,48 @@
+"""The `.evalgap/` folder. The repository is untrusted, so no link in it is ever followed."""
+
+import os
+from pathlib import Path
+
+from evalgap.model import EvalgapError
+
+FOLDER = ".evalgap"
+DECISIONS_PATH = f"{FOLDER}/decisions.jsonl"
+HISTORY_PATH = f"{FOLDER}/history.db"
+
+_GIT_FILES = {
+    ".gitignore": "history.db*\n*.lock\n*.tmp\n",
+    ".gitattributes": "decisions.jsonl merge=union\n",
+}
+
+
+def refuse_links(root: Path) -> None:
+    folder = root / FOLDER
+    linked = os.path.realpath(folder) != os.path.join(os.path.realpath(root), FOLDER)
+    links = [folder] if linked else [path for path in folder.glob("*") if path.is_symlink()]
+    if links:
+        name = links[0].relative_to(root).as_posix()
+        raise EvalgapError(f"{name} is a link, and evalgap follows none. Replace it with what it points to.")
+
+
+def prepare(root: Path) -> None:
+    """Makes the folder ready to write in."""
+    refuse_links(root)
+    (root / FOLDER).mkdir(exist_ok=True)
+    for name, text in _GIT_FILES.items():
+        if not (path := root / FOLDER / name).exists():
+            replace_file(path, text.encode())
+
+
+def replace_file(path: Path, data: bytes) -> None:
+    """Whenever the process dies, the file holds either all the old bytes or all the new."""
+    draft = path.with_name(f"{path.name}.{os.urandom(6).hex()}.tmp")
+    try:
+        with draft.open("xb") as file:
+            file.write(data)
+            file.flush()
+            os.fsync(file.fileno())
+        if path.exists():
+            draft.chmod(path.stat().st_mode)
+        draft.replace(path)
+    finally:
+        draft.unlink(missing_ok=True)

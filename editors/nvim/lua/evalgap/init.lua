@@ -1,0 +1,89 @@
+local M = {}
+
+local RANKS = { high = 1, medium = 2, low = 3 }
+
+--- The last `evalgap/status` of each client, by its id.
+M.statuses = {}
+
+--- Turns evalgap on for Python files.
+---@param options? { cmd?: string[], minimumSeverity?: string, underline?: string, codeLens?: boolean }
+function M.setup(options)
+  if vim.fn.has("nvim-0.11") == 0 then
+    return vim.notify("evalgap needs Neovim 0.11 or newer", vim.log.levels.ERROR)
+  end
+  local settings = vim.deepcopy(options or {})
+  local cmd = settings.cmd
+  settings.cmd = nil
+  vim.lsp.config("evalgap", { cmd = cmd, settings = { evalgap = next(settings) and settings or vim.empty_dict() } })
+  vim.lsp.enable("evalgap")
+
+  -- On Linux Neovim watches no files, so look again whenever something else may have written some.
+  vim.api.nvim_create_autocmd({ "FocusGained", "ShellCmdPost", "TermLeave" }, {
+    group = vim.api.nvim_create_augroup("evalgap", {}),
+    callback = M.rescan,
+  })
+end
+
+---@return vim.lsp.Client[]
+function M.clients()
+  return vim.lsp.get_clients({ name = "evalgap" })
+end
+
+--- Puts every gap in the quickfix list, worst first.
+function M.quickfix()
+  local gaps = vim.tbl_filter(function(diagnostic)
+    return diagnostic.source == "evalgap"
+  end, vim.diagnostic.get())
+  local function order(gap)
+    local rank = RANKS[gap.user_data.lsp.data.severity]
+    return ("%d %d %s %09d"):format(rank, gap.severity, vim.api.nvim_buf_get_name(gap.bufnr), gap.lnum)
+  end
+  table.sort(gaps, function(a, b)
+    return order(a) < order(b)
+  end)
+  -- One at a time, since toqflist sorts what it is given by place.
+  local items = vim.tbl_map(function(gap)
+    return vim.diagnostic.toqflist({ gap })[1]
+  end, gaps)
+  vim.fn.setqflist({}, " ", { title = "evalgap", items = items })
+  if #items > 0 then
+    vim.cmd("botright copen")
+  else
+    vim.notify(#M.clients() > 0 and "evalgap: no gaps to list" or "evalgap is not running: see :checkhealth evalgap")
+  end
+end
+
+function M.rescan()
+  for _, client in ipairs(M.clients()) do
+    client:request("workspace/executeCommand", { command = "evalgap.rescan" })
+  end
+end
+
+function M.restart()
+  for _, client in ipairs(M.clients()) do
+    local buffers = vim.tbl_keys(client.attached_buffers)
+    client:stop()
+    vim.wait(5000, function()
+      return not vim.lsp.get_client_by_id(client.id)
+    end)
+    for _, buffer in ipairs(buffers) do
+      vim.lsp.start(client.config, { bufnr = buffer })
+    end
+  end
+end
+
+--- A few words for a status line. Empty where there is no agent code.
+function M.status()
+  local client = vim.lsp.get_clients({ name = "evalgap", bufnr = 0 })[1]
+  local status = client and M.statuses[client.id]
+  if not status then
+    return ""
+  elseif #status.errors > 0 then
+    return "evalgap: error"
+  elseif status.scanning then
+    return "evalgap: scanning"
+  end
+  return status.behaviors == 0 and "" or ("%d eval gap%s"):format(status.gaps, status.gaps == 1 and "" or "s")
+end
+
+return M

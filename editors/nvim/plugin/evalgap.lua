@@ -1,0 +1,17 @@
+local SUBCOMMANDS = { "quickfix", "rescan", "restart" }
+
+vim.api.nvim_create_user_command("Evalgap", function(command)
+  local name = command.fargs[1] or "quickfix"
+  if not vim.tbl_contains(SUBCOMMANDS, name) then
+    return vim.notify("Usage: :Evalgap [" .. table.concat(SUBCOMMANDS, "|") .. "]", vim.log.levels.ERROR)
+  end
+  require("evalgap")[name]()
+end, {
+  nargs = "?",
+  desc = "List eval gaps in the quickfix list, rescan, or restart the server",
+  complete = function(typed)
+    return vim.tbl_filter(function(name)
+      return vim.startswith(name, typed)
+    end, SUBCOMMANDS)
+  end,
+})

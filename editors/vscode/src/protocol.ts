@@ -1,0 +1,47 @@
+// What evalgap's server adds to LSP. docs/editors.md describes it.
+
+import { type Location, NotificationType, RequestType, RequestType0 } from "vscode-languageclient";
+
+export interface Status {
+  scanning: boolean;
+  gaps: number;
+  behaviors: number;
+  /** Behaviours that could not be assessed. */
+  unavailable: number;
+  /** Places that could not be read. */
+  unreadable: number;
+  /** Faults that stop a scan, such as a bad config. */
+  errors: string[];
+}
+
+/** Names a finding to the server's commands. */
+export interface Target {
+  uri: string;
+  finding_id: string;
+}
+
+export type State = "group" | "covered" | "partially_covered" | "potentially_uncovered" | "unavailable" | "problem";
+
+export interface Node {
+  id: string;
+  label: string;
+  detail: string;
+  tooltip: string;
+  state: State;
+  location: Location | null;
+  /** The finding here, if it is shown. */
+  gap: Target | null;
+  /** The finding here, if it has a decision. */
+  decided: Target | null;
+  children: Node[];
+}
+
+export interface Question {
+  prompt: string;
+  /** Empty when the answer is free text. */
+  choices: string[];
+}
+
+export const statusChanged = new NotificationType<Status>("evalgap/status");
+export const outline = new RequestType0<Node[], void>("evalgap/outline");
+export const ask = new RequestType<Question, string | null, void>("evalgap/ask");

@@ -1,0 +1,64 @@
+"""The folders and files that the editor has open."""
+
+import asyncio
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import NamedTuple
+
+from evalgap_server.lsp.uris import local_path, real_path, within
+
+
+class Document(NamedTuple):
+    uri: str
+    text: str
+    version: int
+
+
+@dataclass(frozen=True, slots=True)
+class Folder:
+    real: str
+    spelled: Path
+    """As the editor names it, which may be through a link."""
+
+
+class Documents:
+    def __init__(self) -> None:
+        self.open: dict[str, Document] = {}
+        """By real path."""
+        self._folders: list[Folder] = []
+        self._changed = asyncio.Event()
+
+    @property
+    def folders(self) -> list[Folder]:
+        """Where to report gaps: in the workspace, or without one, in each open Python file."""
+        return self._folders or [Folder(real, Path(real)) for real in self.open if real.endswith(".py")]
+
+    def set_folders(self, uris: list[str]) -> None:
+        self._folders = [Folder(real_path(path), path) for path in map(local_path, uris) if path]
+
+    def put(self, real: str, document: Document | None) -> None:
+        if document:
+            self.open[real] = document
+        else:
+            self.open.pop(real, None)
+        self._changed.set()
+
+    def is_in_view(self, real: str) -> bool:
+        return real in self.open or any(within(folder.real, real) is not None for folder in self._folders)
+
+    def uri(self, real: str) -> str:
+        """The editor's own spelling, so that it takes the file for the one that it shows."""
+        if document := self.open.get(real):
+            return document.uri
+        for folder in self._folders:
+            if (path := within(folder.real, real)) is not None:
+                return (folder.spelled / path).as_uri()
+        return Path(real).as_uri()
+
+    async def wait_for_edit(self, real: str, before: str, seconds: float) -> None:
+        with suppress(TimeoutError):
+            async with asyncio.timeout(seconds):
+                while real not in self.open or self.open[real].text == before:
+                    self._changed.clear()
+                    await self._changed.wait()

@@ -1,0 +1,123 @@
+"""The engine of one root. Only the worker thread calls it."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from evalgap.files import Disk, Unreadable
+from evalgap.model import Cancelled, EvalgapError
+from evalgap.review import State, apply_decisions
+from evalgap.syntax import split_lines
+from evalgap_server.lsp.half_typed import breaks
+from evalgap_server.lsp.snapshot import Snapshot
+
+if TYPE_CHECKING:
+    from evalgap.suggestions import Suggestion
+    from evalgap.workspace import Workspace
+
+
+@dataclass(slots=True)
+class Changes:
+    """What happened since the last update. Paths are relative to the root."""
+
+    buffers: dict[str, str | None] = field(default_factory=dict)
+    disk: set[str] = field(default_factory=set)
+    saved: bool = False
+
+    def __bool__(self) -> bool:
+        return bool(self.buffers or self.disk or self.saved)
+
+
+class Engine:
+    def __init__(self, root: Path) -> None:
+        self.state = State(root)
+        self._disk = Disk(root)
+        self._buffers: dict[str, str] = {}
+        """What the engine sees of each open file: the last text that could be read."""
+        self._unseen: dict[str, str | None] = {}
+        self._opened: Workspace | None = None
+        self._last: tuple[Snapshot, object] | None = None
+
+    def update(
+        self, changes: Changes, progress: Callable[[str, int, int], None], cancelled: Callable[[], bool]
+    ) -> Snapshot:
+        """Returns the same object while nothing changes. The changes are kept even if it raises."""
+        self._unseen |= changes.buffers
+        workspace = self._workspace()
+        workspace.refresh(changes.disk)
+        try:
+            for path, text in list(self._unseen.items()):
+                self._set_buffer(path, text)
+                del self._unseen[path]
+            analysis = workspace.analyse(progress=progress, cancelled=cancelled)
+        except (Cancelled, EvalgapError):
+            raise
+        except Exception:
+            self._opened = None  # What it remembers may be half updated.
+            raise
+
+        decisions = self.state.decisions()
+        texts = {
+            path: workspace.contents.text(path)
+            for path in {b.anchor.path for b in analysis.behaviors.values()}
+        }
+        if self._last:
+            last, its_decisions = self._last
+            if last.analysis is analysis and its_decisions is decisions and last.texts == texts:
+                return last
+        snapshot = Snapshot(analysis, apply_decisions(analysis, decisions, workspace.contents.text), texts)
+        self._last = snapshot, decisions
+        return snapshot
+
+    def record_save(self, snapshot: Snapshot) -> None:
+        """The history is about what is on disk, so unsaved text must not reach it."""
+        if all(map(self._is_saved, self._buffers)):
+            self.state.record_save(snapshot.analysis)
+
+    def suggest(self, finding_id: str) -> list[tuple["Suggestion", str]]:
+        """Each suggestion, with the text that it would replace."""
+        from evalgap.suggestions import suggest
+
+        workspace = self._workspace()
+        analysis = workspace.analyse()
+        return [
+            (suggestion, self._text(suggestion.path))
+            for finding in analysis.findings
+            if finding.id == finding_id
+            for suggestion in suggest(workspace, analysis, finding)
+        ]
+
+    def _workspace(self) -> "Workspace":
+        if self._opened is None:
+            from evalgap.workspace import Workspace
+
+            self._opened = Workspace(self._disk)
+            for path, text in self._buffers.items():
+                self._opened.set_buffer(path, text)
+        return self._opened
+
+    def _set_buffer(self, path: str, text: str | None) -> None:
+        if text is None:
+            self._buffers.pop(path, None)
+        else:
+            before = self._text(path)
+            if text != before and self._workspace().contents.in_scope(path) and breaks(path, before, text):
+                text = before
+            self._buffers[path] = text
+        self._workspace().set_buffer(path, text)
+
+    def _text(self, path: str) -> str:
+        try:
+            return self._workspace().contents.text(path)
+        except Unreadable:
+            return ""
+
+    def _is_saved(self, path: str) -> bool:
+        if path not in self._workspace().contents:
+            return True
+        try:
+            saved = self._disk.read(path).decode("utf-8-sig", "replace")
+        except OSError:
+            return False
+        return split_lines(saved.rstrip()) == split_lines(self._buffers[path].rstrip())

@@ -1,0 +1,186 @@
+"""Which message goes where."""
+
+import os
+from collections.abc import Awaitable, Callable
+from functools import partial
+from importlib.metadata import version
+
+from lsprotocol import types
+from pygls.lsp.server import LanguageServer
+
+from evalgap.model import EvalgapError
+from evalgap_server.lsp import commands
+from evalgap_server.lsp.actions import actions
+from evalgap_server.lsp.documents import Document
+from evalgap_server.lsp.editor import Editor
+from evalgap_server.lsp.hover import hover
+from evalgap_server.lsp.lenses import lenses
+from evalgap_server.lsp.outline import OUTLINE, Node, outline
+from evalgap_server.lsp.session import Session
+from evalgap_server.lsp.uris import join, local_path, real_path
+from evalgap_server.lsp.view import View
+from evalgap_server.lsp.watchdog import watch
+
+
+class Server(LanguageServer):
+    session: Session
+
+    def shutdown(self) -> None:
+        """However the editor leaves, a running scan must not keep the process alive."""
+        if hasattr(self, "session"):
+            self.session.stop()
+        super().shutdown()  # type: ignore[no-untyped-call]
+
+    def view_of(self, uri: str) -> tuple[View, str] | None:
+        found = self.session.locate(real) if (real := _real(uri)) else None
+        view = self.session.view(found[0]) if found else None
+        return (view, found[1]) if view and found else None
+
+
+def create_server() -> Server:
+    # pygls also breaks lines at form feeds, so incremental edits would corrupt its copy of a file.
+    server = Server("evalgap", version("evalgap"), text_document_sync_kind=types.TextDocumentSyncKind.Full)
+    for method, handler in _HANDLERS.items():
+        server.feature(method, _OPTIONS.get(method))(handler)
+    for name, command in _COMMANDS.items():
+        server.command(name)(_reporting(command))
+    server.command(commands.RESCAN)(_rescan)
+    return server
+
+
+def _initialize(ls: Server, params: types.InitializeParams) -> None:
+    ls.session = Session(Editor(ls))
+    ls.session.set_settings(params.initialization_options)
+    ls.session.set_folders(_folder_uris(ls) or list(filter(None, [ls.workspace.root_uri])))
+
+
+def _initialized(ls: Server, params: types.InitializedParams) -> None:
+    async def leave_with_the_editor() -> None:
+        await watch(ls.session, ls.process_id)
+        ls.session.stop()
+        os._exit(1)  # The thread that reads the protocol cannot be woken.
+
+    ls.session.editor.start(ls.session.run())
+    ls.session.editor.start(leave_with_the_editor())
+    ls.session.editor.watch_files()
+
+
+def _folders_changed(ls: Server, params: types.DidChangeWorkspaceFoldersParams) -> None:
+    ls.session.set_folders(_folder_uris(ls))
+
+
+def _settings_changed(ls: Server, params: types.DidChangeConfigurationParams) -> None:
+    async def fetch() -> None:
+        if (settings := await ls.session.editor.settings()) is not None:
+            ls.session.set_settings(settings)
+
+    if params.settings:
+        ls.session.set_settings(params.settings)
+    else:
+        ls.session.editor.start(fetch())
+
+
+def _files_changed(ls: Server, params: types.DidChangeWatchedFilesParams) -> None:
+    for path in filter(None, (local_path(change.uri) for change in params.changes)):
+        # The file itself may have become a link, and then it has left the scan.
+        ls.session.disk_changed(join(real_path(path.parent), path.name))
+        ls.session.disk_changed(real_path(path))
+
+
+def _opened(ls: Server, params: types.DidOpenTextDocumentParams) -> None:
+    if real := _take_text(ls, params.text_document.uri):
+        ls.session.look_again(real)
+
+
+def _changed(ls: Server, params: types.DidChangeTextDocumentParams) -> None:
+    _take_text(ls, params.text_document.uri)
+
+
+def _saved(ls: Server, params: types.DidSaveTextDocumentParams) -> None:
+    if real := _real(params.text_document.uri):
+        ls.session.saved(real)
+        ls.session.look_again(real)
+
+
+def _closed(ls: Server, params: types.DidCloseTextDocumentParams) -> None:
+    if real := _real(params.text_document.uri):
+        ls.session.set_document(real, None)
+        ls.session.disk_changed(real)
+
+
+def _hover(ls: Server, params: types.HoverParams) -> types.Hover | None:
+    found = ls.view_of(params.text_document.uri)
+    return hover(*found, params.position, ls.session.editor.reads_markdown) if found else None
+
+
+def _lenses(ls: Server, params: types.CodeLensParams) -> list[types.CodeLens]:
+    found = ls.view_of(params.text_document.uri)
+    return lenses(*found) if found else []
+
+
+def _actions(ls: Server, params: types.CodeActionParams) -> list[types.CodeAction]:
+    found = ls.view_of(params.text_document.uri)
+    return actions(*found, params) if found else []
+
+
+async def _outline(ls: Server, params: object) -> list[Node]:
+    await ls.session.settled()
+    return [node for view in ls.session.views() for node in outline(view, partial(ls.session.reports, view))]
+
+
+async def _rescan(ls: Server, *ignored: object) -> None:
+    ls.session.look_again()
+    await ls.session.settled()
+
+
+def _reporting(
+    command: Callable[[Session, commands.Argument], Awaitable[None]],
+) -> Callable[[Server, commands.Argument], Awaitable[None]]:
+    async def run(ls: Server, argument: commands.Argument) -> None:
+        try:
+            await command(ls.session, argument)
+        except EvalgapError as error:
+            ls.session.editor.tell(str(error), types.MessageType.Warning)
+
+    return run
+
+
+def _take_text(ls: Server, uri: str) -> str | None:
+    if real := _real(uri):
+        document = ls.workspace.get_text_document(uri)
+        text = document.source.removeprefix("\ufeff")
+        ls.session.set_document(real, Document(uri, text, document.version or 0))
+    return real
+
+
+def _real(uri: str) -> str | None:
+    path = local_path(uri)
+    return real_path(path) if path else None
+
+
+def _folder_uris(ls: Server) -> list[str]:
+    return [folder.uri for folder in ls.workspace.folders.values()]
+
+
+_HANDLERS: dict[str, Callable[..., object]] = {
+    types.INITIALIZE: _initialize,
+    types.INITIALIZED: _initialized,
+    types.WORKSPACE_DID_CHANGE_WORKSPACE_FOLDERS: _folders_changed,
+    types.WORKSPACE_DID_CHANGE_CONFIGURATION: _settings_changed,
+    types.WORKSPACE_DID_CHANGE_WATCHED_FILES: _files_changed,
+    types.TEXT_DOCUMENT_DID_OPEN: _opened,
+    types.TEXT_DOCUMENT_DID_CHANGE: _changed,
+    types.TEXT_DOCUMENT_DID_SAVE: _saved,
+    types.TEXT_DOCUMENT_DID_CLOSE: _closed,
+    types.TEXT_DOCUMENT_HOVER: _hover,
+    types.TEXT_DOCUMENT_CODE_LENS: _lenses,
+    types.TEXT_DOCUMENT_CODE_ACTION: _actions,
+    OUTLINE: _outline,
+}
+_OPTIONS = {types.TEXT_DOCUMENT_CODE_ACTION: types.CodeActionOptions([types.CodeActionKind.QuickFix])}
+_COMMANDS = {
+    commands.ADD_EVAL: commands.add_eval,
+    commands.DECIDE: commands.decide,
+    commands.UNDO: commands.undo,
+    commands.SHOW_EVALS: commands.show_evals,
+}

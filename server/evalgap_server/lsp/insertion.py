@@ -1,0 +1,64 @@
+"""Puts a suggested eval into the editor, as an edit that the user can undo."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from lsprotocol import types
+
+from evalgap.model import EvalgapError
+from evalgap_server.lsp.positions import line_start, text_edits
+from evalgap_server.lsp.session import Session
+from evalgap_server.lsp.uris import join, real_path
+
+if TYPE_CHECKING:
+    from evalgap.suggestions import Suggestion
+
+ECHO_SECONDS = 2
+"""How long to wait for the editor to report an edit that it has applied."""
+
+
+async def insert(session: Session, root: str, suggestion: "Suggestion", before: str) -> None:
+    """`before` is the text that the suggestion was made from."""
+    editor, real = session.editor, join(root, suggestion.path)
+    document = session.documents.open.get(real)
+    if document and document.text != before:
+        raise EvalgapError(f"Nothing was added: finish the edit in {suggestion.path} first.")
+    if real_path(Path(real)) != real:
+        raise EvalgapError(f"Nothing was added: {suggestion.path} leads through a link.")
+    is_new = suggestion.creates_file and not document
+    if is_new:
+        _prepare(Path(real), touch=not editor.creates_files)
+
+    uri = session.documents.uri(real)
+    edits = text_edits(before, suggestion.text.removeprefix("\ufeff"), editor.codec)
+    if editor.checks_versions:
+        target = types.OptionalVersionedTextDocumentIdentifier(uri, document.version if document else None)
+        create = [types.CreateFile(uri, options=types.CreateFileOptions(ignore_if_exists=True))]
+        steps = [*(create if is_new and editor.creates_files else ()), types.TextDocumentEdit(target, edits)]
+        edit = types.WorkspaceEdit(document_changes=steps)
+    else:
+        edit = types.WorkspaceEdit(changes={uri: edits})
+    result = await editor.apply(edit, suggestion.title)
+    if not result.applied:
+        raise EvalgapError(f"The editor did not add the eval. {result.failure_reason or ''}".strip())
+
+    place = f"{suggestion.path}:{suggestion.line}"
+    is_shown = await editor.show(types.Location(uri, line_start(suggestion.line)))
+    if not suggestion.complete:
+        editor.tell(f"The eval at {place} has blanks. The gap stays open until you fill them in.")
+    elif not is_shown:
+        editor.tell(f"Added an eval at {place}.")
+    await session.documents.wait_for_edit(real, before, ECHO_SECONDS)
+    session.disk_changed(real)
+
+
+def _prepare(path: Path, touch: bool) -> None:
+    """Neovim does not make the folder of a file that it is asked to create."""
+    try:
+        if path.exists() and path.stat().st_size:
+            raise EvalgapError(f"Nothing was added: {path} exists, but is excluded or cannot be read.")
+        path.parent.mkdir(parents=True, exist_ok=True)
+        if touch:
+            path.touch()
+    except OSError as error:
+        raise EvalgapError(f"Nothing was added: cannot create {path}: {error.strerror}.") from None

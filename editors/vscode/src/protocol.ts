@@ -1,6 +1,6 @@
 // What evalgap's server adds to LSP. docs/editors.md describes it.
 
-import { type Location, NotificationType, RequestType, RequestType0 } from "vscode-languageclient";
+import { type Location, NotificationType, RequestType } from "vscode-languageclient";
 
 export interface Status {
   scanning: boolean;
@@ -43,5 +43,5 @@ export interface Question {
 }
 
 export const statusChanged = new NotificationType<Status>("evalgap/status");
-export const outline = new RequestType0<Node[], void>("evalgap/outline");
+export const outline = new RequestType<object, Node[], void>("evalgap/outline");
 export const ask = new RequestType<Question, string | null, void>("evalgap/ask");

@@ -47,7 +47,7 @@ export class Server {
   }
 
   async outline(): Promise<Node[]> {
-    return this.client?.isRunning() ? this.client.sendRequest(outline) : [];
+    return this.client?.isRunning() ? this.client.sendRequest(outline, {}) : [];
   }
 
   /** Two clients at once would both register the server's commands. */

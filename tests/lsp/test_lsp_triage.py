@@ -1,0 +1,191 @@
+"""Hover, lens, outline and the quick fixes."""
+
+import asyncio
+
+import pytest
+from lsprotocol import types
+from scripted_editor import GAPS, LIMIT, PROJECT, TEST_OF_ZERO, TESTS, TOOLS, ZERO, cli, scan
+
+from evalgap.review import DECISIONS_PATH, Classification, Reason, State
+
+pytestmark = pytest.mark.asyncio
+HINT = types.DiagnosticSeverity.Hint
+
+
+async def preferred_fix(editor, needle):
+    [action] = [each for each in (await editor.actions(needle)).values() if each.is_preferred]
+    return action.command
+
+
+async def test_hover_explains_gaps_and_verified_outcomes(editor):
+    gap, verified, unit = [await editor.hover(at) for at in (ZERO, 'return "refunded"', "refund(")]
+    assert "not verified" in gap and "test_refund" in gap and "Severity" in gap
+    assert "evalgap: verified" in verified and f"{editor.uri('tests/test_tools.py')}#L6" in verified
+    assert "1 of 3 outcomes verified" in unit and (unit.count("✓"), unit.count("✗")) == (1, 2)
+    assert await editor.hover("import tool") is None
+
+
+async def test_words_from_the_code_do_not_become_markup(start):
+    tools = TOOLS.replace("amount <= 0", 'amount == "![x](y) <img src=y>"')
+    editor = await start(PROJECT | {"app/tools.py": tools})
+    text = await editor.hover(ZERO)
+    outside_code = "".join(text.split("`")[::2])
+    assert "img" in text
+    assert "![x]" not in outside_code and " <img" not in outside_code
+
+
+async def test_the_lens_counts_verified_outcomes_and_jumps_to_their_evals(editor):
+    refund, lookup = await editor.lenses()
+    assert (refund.range.start.line, refund.command.title) == (4, "evalgap: 1 of 3 outcomes verified")
+    await editor.run(refund.command)
+    await editor.run(lookup.command)
+    [shown] = editor.client.shown_documents
+    assert (shown.uri, shown.selection.start.line) == (editor.uri("tests/test_tools.py"), 5)
+    assert len(editor.said) == 1
+
+    await editor.edit("tests/test_tools.py", TESTS + TEST_OF_ZERO)
+    refund, _ = await editor.lenses()
+    assert refund.command.title == "evalgap: 2 of 3 outcomes verified"
+    editor.answers = ["test_zero (tests/test_tools.py:10)"]
+    await editor.run(refund.command)
+    assert editor.client.shown_documents[-1].selection.start.line == 9
+
+    await editor.configure(codeLens=False)
+    assert not await editor.lenses()
+
+
+async def test_the_outline_holds_agents_units_and_outcomes(start):
+    agent = "from langchain.agents import create_agent\nfrom app.tools import refund\n\n"
+    editor = await start(
+        PROJECT | {"app/agent.py": agent + "support = create_agent('model', tools=[refund])\n"}
+    )
+    support, loose = await editor.settle()
+    assert (support.label, [unit.label for unit in loose.children]) == ("support", ["lookup"])
+    [refund] = support.children
+    assert (refund.label, refund.state) == ("refund", "partially_covered")
+    assert [(each.state, bool(each.gap)) for each in refund.children] == [
+        ("partially_covered", True),
+        ("partially_covered", True),
+        ("covered", False),
+    ]
+
+
+async def test_each_classification_hides_or_quietens_and_can_be_undone(editor):
+    for classification in Classification:
+        await editor.fix("lookup", f"Mark as {classification.label}")
+        if classification.hides:
+            assert set(editor.gaps()) == {ZERO, LIMIT}
+        else:
+            assert editor.gaps()["lookup"].severity == HINT
+        assert classification.label in await editor.hover("lookup")
+        await editor.fix("lookup", f"Undo: marked as {classification.label}")
+        assert editor.gaps()["lookup"].severity != HINT
+
+
+async def test_a_decision_holds_after_a_restart_and_in_the_cli(start):
+    editor = await start()
+    await editor.fix(ZERO, "Mark as not relevant")
+    assert len(scan(editor.root)["findings"]) == 2
+    assert set((await start({})).gaps()) == {LIMIT, "lookup"}
+
+
+@pytest.mark.parametrize(("extras", "note"), [(True, "by the billing team"), (False, "")])
+async def test_a_decision_with_a_reason_and_a_note(start, extras, note):
+    editor = await start(extras=extras)
+    editor.answers = ["Mark as already covered", "Alias or wrapper", note]
+    await editor.fix(ZERO, "Classify with a reason or note…")
+    [entry] = State(editor.root).decisions().entries
+    assert (entry.classification, entry.reason, entry.note) == (
+        "already_covered",
+        Reason.ALIAS_OR_WRAPPER,
+        note,
+    )
+
+
+async def test_backing_out_of_a_question_decides_nothing(editor):
+    editor.answers = ["Mark as suppressed", None]
+    await editor.fix(ZERO, "Classify with a reason or note…")
+    assert not (editor.root / ".evalgap").exists()
+
+
+async def test_a_decision_from_the_cli_shows_without_a_word_from_the_editor(editor):
+    cli("feedback", editor.gaps()[ZERO].data["finding_id"], "suppressed", cwd=editor.root)
+    await editor.until(lambda: set(editor.gaps()) == {LIMIT, "lookup"})
+
+
+async def test_a_damaged_decisions_file_is_reported_and_left_alone(editor):
+    await editor.write(DECISIONS_PATH, "<<<<<<< HEAD\n")
+    assert f"{DECISIONS_PATH}:1" in editor.said[0]
+    await editor.fix(ZERO, "Mark as suppressed")
+    assert "Nothing was saved" in editor.said[1]
+    assert (editor.root / DECISIONS_PATH).read_text() == "<<<<<<< HEAD\n"
+    assert set(editor.gaps()) == GAPS
+
+
+async def test_an_inline_ignore_hides_a_gap_as_it_is_typed(editor):
+    await editor.edit("app/tools.py", TOOLS.replace(ZERO, f"{ZERO}  # evalgap: ignore checked upstream"))
+    assert set(editor.gaps()) == {LIMIT, "lookup"}
+    assert not await editor.actions(ZERO)
+
+
+async def test_history_is_written_only_when_wanted_and_only_of_saved_text(editor):
+    def events():
+        return [each.event for each in State(editor.root).history.read().events]
+
+    await editor.edit("app/tools.py")
+    editor.save("app/tools.py")
+    await editor.settle()
+    assert not (editor.root / ".evalgap").exists()
+
+    await editor.fix("lookup", "Mark as valid, for later")
+    editor.type("tests/test_tools.py", TESTS + TEST_OF_ZERO)
+    editor.save("app/tools.py")
+    await editor.settle()
+    assert len(events()) == 3
+    editor.save("tests/test_tools.py")
+    await editor.settle()
+    assert events()[3:] == ["resolved"]
+
+
+async def test_fixes_are_offered_only_where_and_when_they_apply(editor):
+    assert not await editor.actions("import tool")
+    assert not await editor.actions(ZERO, only=[types.CodeActionKind.SourceOrganizeImports])
+    stale = (await editor.actions(ZERO))["Mark as suppressed"].command
+    await editor.edit("tests/test_tools.py", TESTS + TEST_OF_ZERO)
+    await editor.run(stale)
+    assert "no longer there" in editor.said[0]
+    assert not (editor.root / ".evalgap").exists()
+
+
+@pytest.mark.parametrize("profile", ["visual-studio-code", "neovim", None])
+async def test_a_suggested_eval_closes_its_gap_and_is_added_once(start, profile):
+    tests = "# 😋\r\n" + TESTS.replace("\n", "\r\n").rstrip() + "  # 😋"
+    editor = await start(PROJECT | {"tests/test_tools.py": tests}, profile=profile)
+    command = await preferred_fix(editor, ZERO)
+    await asyncio.gather(editor.run(command), editor.run(command))
+    assert set(editor.gaps()) == {LIMIT, "lookup"}
+    assert editor.buffers["tests/test_tools.py"].startswith(tests)
+    assert editor.buffers["tests/test_tools.py"].count("ValueError") == 1
+    assert (editor.root / "tests/test_tools.py").read_bytes() == tests.encode()
+
+    [edit] = editor.edits
+    [change] = edit.document_changes[0].edits if profile else edit.changes[editor.uri("tests/test_tools.py")]
+    assert change.range.start.line == 7
+
+
+@pytest.mark.parametrize("profile", ["neovim", None])
+async def test_a_suggested_eval_gets_a_new_file(start, profile):
+    editor = await start(
+        {name: text for name, text in PROJECT.items() if "test" not in name}, profile=profile
+    )
+    await editor.run(await preferred_fix(editor, "refund("))
+    [name] = editor.buffers
+    assert name.startswith("tests/test_")
+    assert set(editor.gaps()) == {"lookup"}
+
+
+async def test_nothing_is_inserted_into_a_half_typed_file(editor):
+    await editor.edit("tests/test_tools.py", TESTS + "\ndef test_(")
+    await editor.run(await preferred_fix(editor, ZERO))
+    assert not editor.edits
+    assert "finish the edit in tests/test_tools.py" in editor.said[0]

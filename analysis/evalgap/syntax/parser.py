@@ -1,10 +1,10 @@
-"""Parses with the host Python."""
+"""Parses with the host Python, and recovers what it rejects."""
 
 import ast
-import warnings
 from dataclasses import dataclass
 
 from evalgap.model import Problem
+from evalgap.syntax.host import Rejected, host_parse
 from evalgap.syntax.lines import split_lines
 
 
@@ -14,20 +14,20 @@ class Parsed:
     """Columns are UTF-8 byte offsets, as always in `ast`."""
     problems: tuple[Problem, ...] = ()
     damaged: tuple[range, ...] = ()
-    """The lines, counted from 1, that the tree leaves out."""
+    """For each problem, the lines that the tree leaves out, counted from 1. A `pass` stands for them."""
 
 
 def parse(path: str, text: str) -> Parsed:
     try:
-        with warnings.catch_warnings(action="ignore"):
-            return Parsed(ast.parse(text))
-    except SyntaxError as error:
-        problem = Problem(path, error.lineno or 1, f"Syntax error: {error.msg}")
-    except (RecursionError, MemoryError):
-        problem = Problem(path, 1, "This file nests too deeply to be parsed")
-    except ValueError as error:
-        problem = Problem(path, 1, f"This file is not Python source: {error}")
-    return Parsed(ast.Module([], []), (problem,), (range(1, len(split_lines(text)) + 1),))
+        return Parsed(host_parse(text))
+    except Rejected:
+        from evalgap.syntax.recovery import Fault, recover
+    try:
+        tree, faults = recover(text)
+    except Rejected as error:
+        tree, faults = ast.Module([], []), [Fault(error, range(1, len(split_lines(text)) + 1))]
+    problems = tuple(Problem(path, error.line, error.message) for error, _ in faults)
+    return Parsed(tree, problems, tuple(lines for _, lines in faults))
 
 
 def parses(text: str) -> bool:

@@ -3,7 +3,7 @@
 import os
 from collections.abc import Awaitable, Callable
 from functools import partial
-from importlib.metadata import version
+from importlib import metadata
 
 from lsprotocol import types
 from pygls.lsp.server import LanguageServer
@@ -38,8 +38,16 @@ class Server(LanguageServer):
 
 
 def create_server() -> Server:
-    # pygls also breaks lines at form feeds, so incremental edits would corrupt its copy of a file.
-    server = Server("evalgap", version("evalgap"), text_document_sync_kind=types.TextDocumentSyncKind.Full)
+    server = Server(
+        "evalgap", metadata.version("evalgap"), text_document_sync_kind=types.TextDocumentSyncKind.Full
+    )
+    # The session keeps the documents. pygls's own handlers would also leak a future on each keystroke.
+    for method in (
+        types.TEXT_DOCUMENT_DID_OPEN,
+        types.TEXT_DOCUMENT_DID_CHANGE,
+        types.TEXT_DOCUMENT_DID_CLOSE,
+    ):
+        del server.protocol.fm.builtin_features[method]
     for method, handler in _HANDLERS.items():
         server.feature(method, _OPTIONS.get(method))(handler)
     for name, command in _COMMANDS.items():
@@ -88,12 +96,14 @@ def _files_changed(ls: Server, params: types.DidChangeWatchedFilesParams) -> Non
 
 
 def _opened(ls: Server, params: types.DidOpenTextDocumentParams) -> None:
-    if real := _take_text(ls, params.text_document.uri):
+    document = params.text_document
+    if real := _take_text(ls, document.uri, document.text, document.version):
         ls.session.look_again(real)
 
 
 def _changed(ls: Server, params: types.DidChangeTextDocumentParams) -> None:
-    _take_text(ls, params.text_document.uri)
+    for change in params.content_changes[-1:]:
+        _take_text(ls, params.text_document.uri, change.text, params.text_document.version)
 
 
 def _saved(ls: Server, params: types.DidSaveTextDocumentParams) -> None:
@@ -145,11 +155,9 @@ def _reporting(
     return run
 
 
-def _take_text(ls: Server, uri: str) -> str | None:
+def _take_text(ls: Server, uri: str, text: str, version: int) -> str | None:
     if real := _real(uri):
-        document = ls.workspace.get_text_document(uri)
-        text = document.source.removeprefix("\ufeff")
-        ls.session.set_document(real, Document(uri, text, document.version or 0))
+        ls.session.set_document(real, Document(uri, text.removeprefix("\ufeff"), version))
     return real
 
 

@@ -1,0 +1,158 @@
+"""Times the language server on a project, which it does not change. Linux only.
+
+python tests/lsp/benchmark.py PROJECT [--edits N] [--also FILE ...]
+"""
+
+import argparse
+import json
+import os
+import statistics
+import subprocess
+import time
+from collections import Counter
+from pathlib import Path
+
+from pygls.uris import to_fs_path
+from scripted_editor import EVALGAP
+
+
+class Wire:
+    """Bare JSON-RPC, so that a client's own decoding is not timed."""
+
+    def __init__(self):
+        self.process = subprocess.Popen([EVALGAP, "server"], stdin=subprocess.PIPE, stdout=subprocess.PIPE)
+        self.diagnostics = {}
+        self.results = 0
+
+    def send(self, method, params, **more):
+        body = json.dumps({"jsonrpc": "2.0", "method": method, "params": params, **more}).encode()
+        self.process.stdin.write(b"Content-Length: %d\r\n\r\n%s" % (len(body), body))
+        self.process.stdin.flush()
+
+    def receive(self):
+        length = int(self.process.stdout.readline().split()[1])
+        while self.process.stdout.readline().strip():
+            pass
+        message = json.loads(self.process.stdout.read(length))
+        match message.get("method"), message.get("params"):
+            case "textDocument/publishDiagnostics", params:
+                self.diagnostics[params["uri"]] = params["diagnostics"]
+            case "evalgap/status", params:  # Follows the diagnostics of each result.
+                assert not params["errors"], params["errors"]
+                self.results += not params["scanning"]
+        return message
+
+    def ask(self, method, params):
+        self.send(method, params, id=1)
+        while (message := self.receive()).get("id") != 1:
+            pass
+        return message["result"]
+
+    def wait_for_result(self, seen):
+        while self.results == seen:
+            self.receive()
+
+    def status(self):
+        """Seconds of CPU, and MiB in memory."""
+        fields = Path(f"/proc/{self.process.pid}/stat").read_text().rpartition(")")[2].split()
+        seconds = (int(fields[11]) + int(fields[12])) / os.sysconf("SC_CLK_TCK")
+        return seconds, int(fields[21]) * os.sysconf("SC_PAGE_SIZE") >> 20
+
+
+class Buffer:
+    def __init__(self, wire, uri):
+        self.wire, self.uri, self.version = wire, uri, 0
+        self.path = Path(to_fs_path(uri))
+        self.text = self.path.read_text(encoding="utf-8-sig")
+        item = {"uri": uri, "languageId": "python", "version": 0, "text": self.text}
+        wire.send("textDocument/didOpen", {"textDocument": item})
+        wire.ask("evalgap/outline", {})
+
+    def type(self):
+        """Adds a statement at the top, so that everything in the file moves."""
+        self.version += 1
+        text = "\n" * (self.version % 7) + f"typed = {self.version}\n{self.text}"
+        document = {"uri": self.uri, "version": self.version}
+        self.wire.send(
+            "textDocument/didChange", {"textDocument": document, "contentChanges": [{"text": text}]}
+        )
+
+    def edit(self):
+        seen = self.wire.results
+        self.type()
+        self.wire.wait_for_result(seen)
+
+
+def timed(work):
+    start = time.perf_counter()
+    work()
+    return (time.perf_counter() - start) * 1000
+
+
+def report(name, times):
+    high = statistics.quantiles(times, n=20, method="inclusive")[-1]
+    print(f"{name}: median {statistics.median(times):.1f} ms, p95 {high:.1f} ms, most {max(times):.0f} ms")
+
+
+def time_requests(wire, tools, busy_with):
+    gap = wire.diagnostics[tools.uri][0]
+    document = {"textDocument": {"uri": tools.uri}}
+    requests = {
+        "hover": {**document, "position": gap["range"]["start"]},
+        "codeLens": document,
+        "codeAction": {**document, "range": gap["range"], "context": {"diagnostics": [gap]}},
+    }
+    for name, params in requests.items():
+
+        def request(name=name, params=params):
+            assert wire.ask(f"textDocument/{name}", params)
+
+        report(name, [timed(request) for _ in range(100)])
+        times = []
+        for _ in range(10):
+            seen = wire.results
+            busy_with.type()
+            while wire.results == seen:
+                times.append(timed(request))
+                time.sleep(0.005)
+        report(f"{name}, while an edit is analysed", times)
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("project", type=Path)
+    parser.add_argument("--edits", type=int, default=40)
+    parser.add_argument("--also", nargs="*", default=[], help="more files to edit, such as a conftest.py")
+    options = parser.parse_args()
+    root = options.project.resolve()
+
+    start = time.perf_counter()
+    wire = Wire()
+    capabilities = {"experimental": {"evalgap": {"status": True}}}
+    wire.ask("initialize", {"processId": None, "rootUri": root.as_uri(), "capabilities": capabilities})
+    print(f"start-up: {time.perf_counter() - start:.2f} s")
+    wire.send("initialized", {})
+    wire.wait_for_result(0)
+    gaps = [gap for found in wire.diagnostics.values() for gap in found]
+    print(f"first diagnostics: {time.perf_counter() - start:.2f} s, {len(gaps)} gaps, {wire.status()[1]} MiB")
+
+    # The hardest cases: the file with most gaps, and the evals that most gaps point to.
+    cited = Counter(each["location"]["uri"] for gap in gaps for each in gap.get("relatedInformation", ()))
+    uris = [max(wire.diagnostics, key=lambda uri: len(wire.diagnostics[uri]))]
+    uris += [uri for uri, _ in cited.most_common() if uri.endswith(".py")][:1]
+    buffers = [Buffer(wire, uri) for uri in uris + [(root / name).as_uri() for name in options.also]]
+    for buffer in buffers:
+        name = f"edit of {buffer.path.relative_to(root)} ({len(buffer.text.splitlines())} lines)"
+        report(name, [timed(buffer.edit) for _ in range(options.edits)])
+        print(f"  then {wire.status()[1]} MiB")
+    time_requests(wire, buffers[0], buffers[-1])
+
+    before, _ = wire.status()
+    time.sleep(10)
+    print(f"idle for 10 s: {wire.status()[0] - before:.2f} s of CPU")
+    wire.process.stdin.close()
+    wire.process.wait()
+
+
+if __name__ == "__main__":
+    main()

@@ -6,6 +6,7 @@ import re
 import shutil
 import subprocess
 import sysconfig
+from itertools import takewhile
 from pathlib import Path
 
 import pytest_lsp
@@ -156,10 +157,10 @@ class ScriptedEditor:
             item = types.TextDocumentItem(uri, "python", 1, self.buffers[name])
             self.client.text_document_did_open(types.DidOpenTextDocumentParams(item))
         if text is not None:
+            change = self._change(self.buffers[name], text)
             self.buffers[name] = text
             self.versions[name] += 1
             document = types.VersionedTextDocumentIdentifier(self.versions[name], uri)
-            change = types.TextDocumentContentChangeWholeDocument(text)
             self.client.text_document_did_change(types.DidChangeTextDocumentParams(document, [change]))
 
     async def edit(self, name, text=None, uri=None):
@@ -205,9 +206,7 @@ class ScriptedEditor:
         return {text[self._offset(text, d.range.start) : self._offset(text, d.range.end)]: d for d in found}
 
     def position(self, name, needle):
-        *lines, before = re.split(r"\r\n|\r|\n", self.text(name).partition(needle)[0])
-        codec, width = _CODECS[self.encoding]
-        return types.Position(len(lines), len(before.encode(codec)) // width)
+        return self._end_of(self.text(name).partition(needle)[0])
 
     async def hover(self, needle, name="app/tools.py"):
         params = types.HoverParams(self._document(name), self.position(name, needle))
@@ -240,6 +239,20 @@ class ScriptedEditor:
     def _name(self, uri):
         return Path(to_fs_path(uri)).relative_to(self.root).as_posix()
 
+    def _end_of(self, text):
+        *lines, last = re.split(r"\r\n|\r|\n", text)
+        codec, width = _CODECS[self.encoding]
+        return types.Position(len(lines), len(last.encode(codec)) // width)
+
+    def _change(self, before, after):
+        """Only the stretch that differs, or the whole text if that is all of it."""
+        head = _shared(before, after)
+        tail = _shared(before[head:][::-1], after[head:][::-1])
+        if not head + tail:
+            return types.TextDocumentContentChangeWholeDocument(after)
+        replaced = types.Range(self._end_of(before[:head]), self._end_of(before[: len(before) - tail]))
+        return types.TextDocumentContentChangePartial(replaced, after[head : len(after) - tail])
+
     def _offset(self, text, position):
         starts = [0, *(end.end() for end in re.finditer(r"\r\n|\r|\n", text))]
         codec, width = _CODECS[self.encoding]
@@ -266,6 +279,10 @@ class ScriptedEditor:
             # As in real editors, the buffer's change is reported after the reply.
             asyncio.get_running_loop().call_later(0.05, self.type, self._name(uri), text)
         return types.ApplyWorkspaceEditResult(applied=True)
+
+
+def _shared(first, second):
+    return len(list(takewhile(bool, map(str.__eq__, first, second))))
 
 
 def _folder(path):

@@ -128,10 +128,11 @@ async def test_ranges_are_in_the_editors_encoding(start, profile, encoding):
     expected = {ZERO, LIMIT.replace("needs", "😋 needs"), "größe"}
     assert editor.encoding == encoding
     assert set(editor.gaps()) == expected
-    await editor.edit("app/tools.py", tools.removeprefix("\ufeff").replace("😋é", "😋😋😋é"))
-    assert set(editor.gaps()) == expected
+    for old, new in [("😋é", "😋😋😋é"), ("é'; ", "é😋';  "), ("\r\n", "\n")]:
+        await editor.edit("app/tools.py", editor.text("app/tools.py").replace(old, new))
+        assert set(editor.gaps()) == expected
     assert "ValueError" in await editor.hover(ZERO)
-    assert await editor.hover("; raise") is None
+    assert await editor.hover(";  raise") is None
 
 
 async def test_a_project_without_evals_gets_one_notice(start):

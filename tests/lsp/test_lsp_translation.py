@@ -8,11 +8,12 @@ from types import SimpleNamespace
 
 import pygls.uris
 import pytest
+from lsprotocol import types
 from pygls.workspace import PositionCodec
 
 from evalgap_server.lsp import uris
 from evalgap_server.lsp.half_typed import breaks
-from evalgap_server.lsp.positions import text_edits
+from evalgap_server.lsp.positions import apply_change, text_edits
 
 
 @pytest.mark.parametrize(
@@ -55,6 +56,25 @@ def test_edits_turn_one_text_into_the_other():
             start, end = (starts[at.line] + at.character for at in (edit.range.start, edit.range.end))
             text = text[:start] + edit.new_text + text[end:]
         assert text == after
+
+
+@pytest.mark.parametrize(
+    ("encoding", "line", "character", "expected"),
+    [
+        ("utf-8", 1, 5, "a\fb\r\né|😋c\rd"),
+        ("utf-8", 1, 6, "a\fb\r\né😋|c\rd"),
+        ("utf-16", 1, 3, "a\fb\r\né😋|c\rd"),
+        ("utf-32", 1, 2, "a\fb\r\né😋|c\rd"),
+        ("utf-16", 0, 99, "a\fb|\r\né😋c\rd"),
+        ("utf-16", 2, 0, "a\fb\r\né😋c\r|d"),
+        ("utf-16", 3, 0, "a\fb\r\né😋c\rd|"),
+        ("utf-16", 99, 0, "a\fb\r\né😋c\rd|"),
+    ],
+)
+def test_a_change_lands_where_the_editor_made_it(encoding, line, character, expected):
+    at = types.Position(line, character)
+    change = types.TextDocumentContentChangePartial(types.Range(at, at), "|")
+    assert apply_change("a\fb\r\né😋c\rd", change, PositionCodec(encoding)) == expected
 
 
 @pytest.mark.parametrize(

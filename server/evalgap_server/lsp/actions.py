@@ -13,7 +13,7 @@ MOST_FINDINGS = 4
 """A large selection would otherwise bury the menu."""
 
 
-def actions(view: View, path: str, params: types.CodeActionParams) -> list[types.CodeAction]:
+def actions(view: View, path: str, params: types.CodeActionParams, can_ask: bool) -> list[types.CodeAction]:
     if params.context.only and not {types.CodeActionKind.QuickFix, ""} & set(params.context.only):
         return []
     named = {
@@ -33,7 +33,7 @@ def actions(view: View, path: str, params: types.CodeActionParams) -> list[types
         main = view.snapshot.analysis.behaviors[reviewed.finding.behavior_ids[0]]
         which = f" ({main.subject} {main.description})" if len(here) > 1 else ""
         diagnostic = named.get(reviewed.finding.id)
-        for index, (title, command, details) in enumerate(_choices(view, reviewed)):
+        for index, (title, command, details) in enumerate(_choices(view, reviewed, can_ask)):
             argument = {"uri": view.uri(path), "finding_id": reviewed.finding.id, **details}
             found.append(
                 types.CodeAction(
@@ -47,7 +47,7 @@ def actions(view: View, path: str, params: types.CodeActionParams) -> list[types
     return found
 
 
-def _choices(view: View, reviewed: Reviewed) -> Iterator[tuple[str, str, dict[str, str]]]:
+def _choices(view: View, reviewed: Reviewed, can_ask: bool) -> Iterator[tuple[str, str, dict[str, str]]]:
     from evalgap.suggestions import offers
 
     finding, decision = reviewed
@@ -58,6 +58,7 @@ def _choices(view: View, reviewed: Reviewed) -> Iterator[tuple[str, str, dict[st
         for classification, title in CLASSIFICATION_TITLES.items():
             if classification is not current:
                 yield title, DECIDE, {"classification": classification.value}
-        yield "Classify with a reason or note…", DECIDE, {}
+        if can_ask:
+            yield "Classify with a reason or note…", DECIDE, {}
     if decision and not decision.comment:
         yield f"Undo: marked as {decision.classification.label}", UNDO, {}

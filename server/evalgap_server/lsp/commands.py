@@ -43,8 +43,7 @@ async def add_eval(session: Session, argument: Argument) -> None:
             )
             return
         titles = [suggestion.title for suggestion, _ in wanted]
-        chosen = 0 if len(wanted) == 1 else await session.editor.pick("Which eval?", titles)
-        if chosen is not None:
+        if (chosen := await session.editor.pick("Which eval?", titles)) is not None:
             await insert(session, project.root, *wanted[chosen])
 
 
@@ -52,6 +51,8 @@ async def decide(session: Session, argument: Argument) -> None:
     classification, reason, note = argument.classification, argument.reason, argument.note
     if classification is None:
         editor = session.editor
+        if not editor.asks:
+            raise EvalgapError(f"{DECIDE} needs a classification.")
         if (chosen := await editor.pick("Classify this gap", list(CLASSIFICATION_TITLES.values()))) is None:
             return
         classification = list(CLASSIFICATION_TITLES)[chosen]
@@ -82,7 +83,7 @@ async def show_evals(session: Session, argument: Argument) -> None:
     if not evals:
         session.editor.tell(assessments[argument.unit_id].reason)
         return
-    chosen = 0 if len(evals) == 1 else await session.editor.pick("Go to eval", list(map(_label, evals)))
+    chosen = await session.editor.pick("Go to eval", list(map(_label, evals)))
     if chosen is not None and not await session.editor.show(view.location(evals[chosen].eval.span)):
         session.editor.tell(_label(evals[chosen]))
 

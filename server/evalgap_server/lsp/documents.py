@@ -16,7 +16,7 @@ class Document(NamedTuple):
 
 
 @dataclass(frozen=True, slots=True)
-class Folder:
+class _Folder:
     real: str
     spelled: Path
     """As the editor names it, which may be through a link."""
@@ -26,16 +26,18 @@ class Documents:
     def __init__(self) -> None:
         self.open: dict[str, Document] = {}
         """By real path."""
-        self._folders: list[Folder] = []
+        self._folders: list[_Folder] = []
         self._changed = asyncio.Event()
 
     @property
-    def folders(self) -> list[Folder]:
-        """Where to report gaps: in the workspace, or without one, in each open Python file."""
-        return self._folders or [Folder(real, Path(real)) for real in self.open if real.endswith(".py")]
+    def folders(self) -> list[Path]:
+        """Where to look for roots: in the workspace, or without one, beside each open Python file."""
+        if self._folders:
+            return [Path(folder.real) for folder in self._folders]
+        return [Path(real).parent for real in self.open if real.endswith(".py")]
 
     def set_folders(self, uris: list[str]) -> None:
-        self._folders = [Folder(real_path(path), path) for path in map(local_path, uris) if path]
+        self._folders = [_Folder(real_path(path), path) for path in map(local_path, uris) if path]
 
     def put(self, real: str, document: Document | None) -> None:
         if document:

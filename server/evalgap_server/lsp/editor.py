@@ -41,12 +41,15 @@ class Editor:
         experimental = can("experimental")
         ours = experimental.get(SECTION) if isinstance(experimental, dict) else None
         self._extras = ours if isinstance(ours, dict) else {}
+        self.asks = bool(self._extras.get("ask") or can("window.show_message"))
 
     def tell(self, message: str, level: types.MessageType = types.MessageType.Info) -> None:
         self._server.window_show_message(types.ShowMessageParams(level, f"evalgap: {message}"))
 
     async def pick(self, prompt: str, choices: Sequence[str]) -> int | None:
-        """The index of the user's choice."""
+        """The index of the user's choice. Where nobody need or can be asked, that is the first."""
+        if len(choices) == 1 or not self.asks:
+            return 0
         if self._extras.get("ask"):
             answer = await self._ask(prompt, choices)
         else:

@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Awaitable, Callable
-from functools import partial
+from functools import partial, reduce
 from importlib import metadata
 
 from lsprotocol import types
@@ -16,6 +16,7 @@ from evalgap_server.lsp.editor import Editor
 from evalgap_server.lsp.hover import hover
 from evalgap_server.lsp.lenses import lenses
 from evalgap_server.lsp.outline import OUTLINE, Node, outline
+from evalgap_server.lsp.positions import apply_change
 from evalgap_server.lsp.session import Session
 from evalgap_server.lsp.uris import join, local_path, real_path
 from evalgap_server.lsp.view import View
@@ -38,10 +39,10 @@ class Server(LanguageServer):
 
 
 def create_server() -> Server:
-    server = Server(
-        "evalgap", metadata.version("evalgap"), text_document_sync_kind=types.TextDocumentSyncKind.Full
-    )
-    # The session keeps the documents. pygls's own handlers would also leak a future on each keystroke.
+    # VS Code holds whole texts back for 250 ms, but sends incremental changes at once.
+    sync = types.TextDocumentSyncKind.Incremental
+    server = Server("evalgap", metadata.version("evalgap"), text_document_sync_kind=sync)
+    # The session keeps the documents: pygls miscounts lines after a form feed, and leaks on each keystroke.
     for method in (
         types.TEXT_DOCUMENT_DID_OPEN,
         types.TEXT_DOCUMENT_DID_CHANGE,
@@ -96,14 +97,21 @@ def _files_changed(ls: Server, params: types.DidChangeWatchedFilesParams) -> Non
 
 
 def _opened(ls: Server, params: types.DidOpenTextDocumentParams) -> None:
-    document = params.text_document
-    if real := _take_text(ls, document.uri, document.text, document.version):
+    opened = params.text_document
+    if real := _real(opened.uri):
+        ls.session.set_document(
+            real, Document(opened.uri, opened.text.removeprefix("\ufeff"), opened.version)
+        )
         ls.session.look_again(real)
 
 
 def _changed(ls: Server, params: types.DidChangeTextDocumentParams) -> None:
-    for change in params.content_changes[-1:]:
-        _take_text(ls, params.text_document.uri, change.text, params.text_document.version)
+    changed = params.text_document
+    if (real := _real(changed.uri)) and (document := ls.session.documents.open.get(real)):
+        text = reduce(
+            partial(apply_change, codec=ls.session.editor.codec), params.content_changes, document.text
+        )
+        ls.session.set_document(real, Document(changed.uri, text.removeprefix("\ufeff"), changed.version))
 
 
 def _saved(ls: Server, params: types.DidSaveTextDocumentParams) -> None:
@@ -130,7 +138,7 @@ def _lenses(ls: Server, params: types.CodeLensParams) -> list[types.CodeLens]:
 
 def _actions(ls: Server, params: types.CodeActionParams) -> list[types.CodeAction]:
     found = ls.view_of(params.text_document.uri)
-    return actions(*found, params) if found else []
+    return actions(*found, params, ls.session.editor.asks) if found else []
 
 
 async def _outline(ls: Server, params: object) -> list[Node]:
@@ -153,12 +161,6 @@ def _reporting(
             ls.session.editor.tell(str(error), types.MessageType.Warning)
 
     return run
-
-
-def _take_text(ls: Server, uri: str, text: str, version: int) -> str | None:
-    if real := _real(uri):
-        ls.session.set_document(real, Document(uri, text.removeprefix("\ufeff"), version))
-    return real
 
 
 def _real(uri: str) -> str | None:

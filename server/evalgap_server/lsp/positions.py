@@ -3,6 +3,7 @@
 import re
 from bisect import bisect_right
 from difflib import SequenceMatcher
+from itertools import accumulate, islice
 from typing import NamedTuple
 
 from lsprotocol import types
@@ -11,6 +12,7 @@ from pygls.workspace import PositionCodec
 from evalgap.model import Span
 from evalgap.syntax import split_lines
 
+_LINE = re.compile(r"([^\r\n]*)(?:\r\n|\r|\n|\Z)")
 _AFTER_LINE_END = re.compile(r"(?<=\n)|(?<=\r)(?!\n)")
 
 
@@ -85,6 +87,24 @@ def text_edits(before: str, after: str, codec: PositionCodec) -> list[types.Text
         )
         for block in _changed_blocks(old, new)
     ]
+
+
+def apply_change(text: str, change: types.TextDocumentContentChangeEvent, codec: PositionCodec) -> str:
+    if not isinstance(change, types.TextDocumentContentChangePartial):
+        return change.text
+    start, end = _offset(text, change.range.start, codec), _offset(text, change.range.end, codec)
+    return text[:start] + change.text + text[end:]
+
+
+def _offset(text: str, position: types.Position, codec: PositionCodec) -> int:
+    """A position past the end of its line, or of the text, means that end."""
+    line = next(islice(_LINE.finditer(text), position.line, None), None)
+    if line is None:
+        return len(text)
+    if line[1].isascii():
+        return line.start() + min(position.character, len(line[1]))
+    ends = list(accumulate(map(codec.client_num_units, line[1])))
+    return line.start() + bisect_right(ends, position.character)
 
 
 def _position(line: int, prefix: str, codec: PositionCodec) -> types.Position:

@@ -14,7 +14,7 @@ from lsprotocol.types import MessageType
 from evalgap.files import find_root
 from evalgap.model import Cancelled, EvalgapError
 from evalgap_server.lsp.diagnostics import Publisher
-from evalgap_server.lsp.documents import Document, Documents, Folder
+from evalgap_server.lsp.documents import Document, Documents
 from evalgap_server.lsp.editor import Editor
 from evalgap_server.lsp.engine import Changes, Engine
 from evalgap_server.lsp.notices import Notices, status
@@ -48,7 +48,7 @@ class Session:
         self.editing = asyncio.Lock()
         self._settings = Settings()
         self._unread_settings: list[object] = []
-        self._rooted: list[Folder] | None = None
+        self._rooted: list[Path] | None = None
         self._publisher = Publisher(editor)
         self._notices = Notices(editor)
         self._announced: object = None
@@ -215,11 +215,11 @@ class Session:
                 self.editor.refresh_lenses()
 
 
-def _find_roots(folders: Iterable[Folder]) -> tuple[list[str], list[str]]:
+def _find_roots(folders: Iterable[Path]) -> tuple[list[str], list[str]]:
     roots, faults = set(), []
     for folder in folders:
         try:
-            roots.add(find_root(Path(folder.real)).as_posix())
+            roots.add(find_root(folder).as_posix())
         except EvalgapError as error:
             faults.append(str(error))
     return sorted(roots, key=len, reverse=True), faults

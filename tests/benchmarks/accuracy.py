@@ -1,0 +1,76 @@
+"""Scores a scanner on real packages whose outcomes were labelled by running their tests.
+
+The pinned source distributions are downloaded on first use. scoring.py defines the figures.
+For Skout Scan: --command "SKOUT_VENV/bin/python tests/benchmarks/skout_report.py {}"
+"""
+
+import argparse
+import json
+import shlex
+import subprocess
+import sys
+import sysconfig
+from collections import Counter
+from pathlib import Path
+
+from corpus import checkout
+from scoring import FIGURES, fraction, score, shortfalls
+
+HERE = Path(__file__).resolve().parent
+LABELS = HERE.parents[1] / "fixtures/accuracy"
+GROUPS = {"tuning": LABELS, "held_out": LABELS / "held_out"}
+EVALGAP = str(Path(sysconfig.get_path("scripts"), "evalgap"))
+
+
+def scan(command, root):
+    words = [word.replace("{}", str(root)) for word in shlex.split(command)]
+    return json.loads(subprocess.run(words, stdout=subprocess.PIPE, check=True).stdout)
+
+
+def print_row(name, cells):
+    print(f"{name:44}" + "".join(f"{cell:>17}" for cell in cells), flush=True)
+
+
+def print_counts(name, counts):
+    fractions = [fraction(counts, figure) for figure in FIGURES]
+    cells = [f"{right}/{total} {right / total:4.0%}" if total else "-" for right, total in fractions]
+    print_row(name, [*cells, counts["unscored"]])
+
+
+def run(command, label_files, show_errors):
+    print_row("", [*FIGURES, "unscored"])
+    pooled = Counter()
+    for file in label_files:
+        labels = json.loads(file.read_bytes())
+        variants = ["thinned"] if labels["thinned"] else ["", "unchecked"]
+        counts, errors = score(labels, *(scan(command, checkout(labels, variant)) for variant in variants))
+        pooled += counts
+        print_counts(file.stem, counts)
+        if show_errors:
+            print("".join(f"    {error}\n" for error in errors), end="")
+    print_counts("all", pooled)
+    return pooled
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
+    sets = parser.add_mutually_exclusive_group()
+    sets.add_argument("labels", nargs="*", type=Path, default=[], help="label files; the tuning sets if none")
+    sets.add_argument("--held-out", action="store_true", help="score the held-out sets")
+    sets.add_argument("--check", action="store_true", help="fail if a pooled figure is below floors.json")
+    parser.add_argument("--command", default=f"{shlex.quote(EVALGAP)} scan {{}} --format json --no-save")
+    parser.add_argument("--errors", action="store_true", help="list each wrong verdict")
+    options = parser.parse_args()
+
+    floors = {"held_out" if options.held_out else "tuning": {}}
+    if options.check:
+        floors = json.loads((HERE / "floors.json").read_bytes())
+    failures = []
+    for group, least in floors.items():
+        pooled = run(options.command, options.labels or sorted(GROUPS[group].glob("*.json")), options.errors)
+        failures += [f"{group}: {shortfall}" for shortfall in shortfalls(pooled, least)]
+    sys.exit("\n".join(failures) or None)
+
+
+if __name__ == "__main__":
+    main()

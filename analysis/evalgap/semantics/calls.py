@@ -1,0 +1,217 @@
+"""Calls: into the repository's functions, into library models, and into the unknown."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Callable, Sequence
+from typing import Final
+
+from evalgap.semantics import containers, expressions, objects, statements, watching
+from evalgap.semantics.entities import (
+    Call,
+    Class,
+    External,
+    Field,
+    Function,
+    Instance,
+    LibraryClass,
+    Native,
+    Partial,
+    Pending,
+    Scope,
+    unwrapped,
+)
+from evalgap.semantics.machine import STEP_LIMIT, Machine
+from evalgap.semantics.values import (
+    CONSTANT_TYPES,
+    MISSING,
+    NOTHING,
+    OTHER_KEYS,
+    UNKNOWN,
+    Cases,
+    Many,
+    Unknown,
+    Value,
+    derived,
+    functions_in,
+    tagged,
+)
+from evalgap.semantics.visits import RUNS_CODE
+
+MAX_DEPTH: Final = 40
+ASIDE_STEPS: Final = 600
+"""How far to follow a call that leads to nothing watched. Only its result matters."""
+_CALLS_BY_NAME: Final = re.compile(r"tool|dispatch|invoke|execute|^call|^run")
+
+
+def call(vm: Machine, callee: Value, args: Sequence[Value], kwargs: dict[str, Value] | None = None) -> Value:
+    return invoke(vm, callee, Call(list(args), kwargs or {}))
+
+
+def finish(vm: Machine, value: Value) -> Value:
+    """`await value`."""
+    if type(value) is Pending:
+        return finish(vm, value.resume())
+    if type(value) is Cases and any(type(option) in (Pending, Instance) for _, option in value.options):
+        return vm.each(value, lambda case: finish(vm, case))
+    if type(value) is Instance and type(value.cls) is LibraryClass and "__await__" in value.cls.methods:
+        return value.cls.methods["__await__"](vm, Call([], {}, value))
+    return value
+
+
+def invoke(vm: Machine, callee: Value, call: Call) -> Value:
+    kind = type(callee)
+    vm.steps += 1
+    if kind is Native:
+        call = Call(call.args, call.kwargs, callee.this, call.is_open, call.spread)
+        if callee.lifts and any(type(argument) is Cases for argument in call.args):
+            return vm.lift(lambda *args: callee.model(vm, Call(list(args), call.kwargs, call.this)), *call.args)
+        return callee.model(vm, call)
+    if kind is Function:
+        if callee.model:
+            return callee.model(vm, call)
+        if callee.definition.is_coroutine:
+            return Pending(lambda: enter(vm, callee, call))
+        return enter(vm, callee, call)
+    if kind is Partial:
+        whole = Call([*callee.args, *call.args], callee.kwargs | call.kwargs, None, call.is_open)
+        return invoke(vm, callee.target, whole)
+    if kind is Class or kind is LibraryClass:
+        return objects.instantiate(vm, callee, call)
+    if kind is Cases:
+        return vm.each(callee, lambda case: invoke(vm, case, call))
+    if (method := objects.special(vm, callee, "__call__")) is not MISSING:
+        return invoke(vm, method, call)
+    return _unmodelled(vm, callee, call)
+
+
+def enter(vm: Machine, function: Function, call: Call, on_yield: Callable[[Value], None] | None = None) -> Value:
+    """Runs a function's body. A generator runs to its end, unless `on_yield` takes what it yields."""
+    definition = function.definition
+    vm.reads.add(definition.read)
+    watched = definition.key in vm.focus.watched
+    matters = watched or definition.file.is_test or vm.focus.leads_there(definition)
+    aside_until = vm.aside_until
+    if len(vm.stack) > MAX_DEPTH or (vm.steps > STEP_LIMIT and not definition.file.is_test):
+        return _skip(vm, function, call, matters)
+    if vm.stack.count(definition) > 2 - matters or (not matters and 0 < aside_until < vm.steps):
+        return _skip(vm, function, call, False)
+
+    scope = vm.heap.new(Scope(_arguments(vm, function, call), function.closure.module, function.closure, definition))
+    if function.home and call.args:
+        scope.this = (function.home, call.args[0])
+    yielded = None
+    if definition.is_generator:
+        yielded = None if on_yield else vm.new_list(())
+        scope.on_yield = on_yield or (lambda value: containers.extend(vm, yielded, [value]))  # type: ignore[arg-type]
+    place = vm.scope, vm.statement, vm.node
+    vm.aside_until = 0 if matters else aside_until or vm.steps + ASIDE_STEPS
+    vm.stack.append(definition)
+    start = len(vm.jumps)
+    try:
+        with watching.Watch(vm, scope, start) if watched else watching.UNWATCHED as watch:
+            ends = vm.attempt(lambda: statements.run(vm, definition.node.body, scope))
+            returns = vm.take(start, "return", scope) + vm.take(start, "suspend", scope)
+            if yielded:
+                ends = [(version, yielded) for version, _ in ends]
+                for jump in returns:
+                    jump.value = yielded
+            ends = watch.exits(ends, returns)
+        scope.transient = not scope.captured
+        return vm.meet(ends)
+    finally:
+        vm.stack.pop()
+        vm.aside_until = aside_until
+        vm.scope, vm.statement, vm.node = place
+
+
+def _skip(vm: Machine, function: Function, call: Call, matters: bool) -> Value:
+    arguments = [*call.args, *call.kwargs.values()]
+    callbacks = functions_in([each for each in arguments if unwrapped(each)], 2)
+    name = function.definition.node.name
+    if matters:
+        reason = f"following `{name}` would pass the limit on steps or depth"
+        vm.doubt(reason, functions=callbacks | {function.definition.key}, is_limit=True)
+    elif callbacks:
+        vm.doubt(f"`{name}` was not followed, and may call what it is given", functions=callbacks, is_limit=True)
+    vm.risks += 1
+    containers.forget(vm, arguments)
+    return carrying(vm, arguments, lost=True)
+
+
+def _arguments(vm: Machine, function: Function, call: Call) -> dict[str, Value]:
+    definition = function.definition
+    signature = definition.node.args
+    names = dict(zip(definition.positional, call.args, strict=False))
+    extra = dict(call.kwargs)
+    for parameter in definition.parameters:
+        name = parameter.arg
+        if name in names:
+            continue
+        if name in extra:
+            names[name] = extra.pop(name)
+        elif name in definition.defaults and not call.is_open:
+            default = expressions.evaluate(vm, definition.defaults[name], function.closure)
+            names[name] = objects.default_of(vm, default) if type(default) is Field else default
+        else:
+            names[name] = UNKNOWN
+    if signature.vararg:
+        rest = tuple(call.args[len(definition.positional) :])
+        names[signature.vararg.arg] = (*rest, Many(UNKNOWN)) if call.is_open else rest
+    if signature.kwarg:
+        names[signature.kwarg.arg] = vm.new_dict(extra | {OTHER_KEYS: Many(UNKNOWN)} if call.is_open else extra)
+    return names
+
+
+def _unmodelled(vm: Machine, callee: Value, call: Call) -> Value:
+    for ask in vm.library.on_unmodelled:
+        if (answer := ask(vm, callee, call)) is not MISSING:
+            return answer
+    vm.risks += 1
+    awaited = [finish(vm, each) for each in call.args if type(each) is Pending]
+    if awaited:
+        return awaited[0]
+    arguments = [*call.args, *call.kwargs.values()]
+    if type(callee) is External and callee.last[:1].isupper():
+        return vm.heap.new(Instance(callee, {"args": tuple(call.args), **call.kwargs}, is_open=True))
+
+    known = callee if type(callee) is Unknown else Unknown(holds=functions_in([callee]))
+    name = callee.last if type(callee) is External else known.name
+    given = functions_in(arguments, 5)
+    _record_doubt(vm, known, name, arguments, given)
+    if given and known.of is not None:
+        vm.heap.write(known.of, given, Unknown(holds=given))
+    return carrying(vm, [known, *arguments], holds=given, of=known.of)
+
+
+def _record_doubt(vm: Machine, callee: Unknown, name: str, arguments: list[Value], given: frozenset[Value]) -> None:
+    if callee.run:
+        return
+    functions = callee.holds | given if not name or RUNS_CODE.search(name) else NOTHING
+    names = {name} if name and (callee.lost or callee.holds) else set()
+    if (callee.lost and not name) or _CALLS_BY_NAME.search(name):
+        names.update(each for each in arguments[:2] if type(each) is str)
+    if callee.lost and (not name or RUNS_CODE.search(name)):
+        names.update(hint for hint in callee.hints if hint.isidentifier())
+    if functions or names:
+        what = f"`{name}`" if name else "a function"
+        vm.doubt(f"{what} is called here, and which code that runs could not be worked out",
+                 names=frozenset(names), functions=functions)
+
+
+def carrying(
+    vm: Machine, sources: Sequence[Value], lost: bool = False, holds: frozenset[Value] = NOTHING, of: Value = None
+) -> Value:
+    """An unknown result that still depends on whatever its sources depend on."""
+    traced = next((each for each in sources if type(each) is Cases and each.options[0][0]), None)
+    if traced is not None:
+        others = [each for each in sources if each is not traced]
+        cases = [
+            (guard, vm.plain(carrying(vm, [option, *map(vm.plain, others)], lost, holds, of)))
+            for guard, option in vm.live(traced)
+        ]
+        return Cases(tuple(cases)) if len(cases) > 1 else tagged(cases[0][1], cases[0][0])
+    base = derived(*(each for each in sources if type(each) is str or type(each) not in CONSTANT_TYPES))
+    return Unknown(lost or base.lost, "", base.holds | holds, base.hints, base.run, NOTHING, of) if (
+        lost or holds or of or base is not UNKNOWN
+    ) else UNKNOWN

@@ -1,0 +1,115 @@
+"""Assertions. An eval is taken to pass, so each one rules out the paths on which it would fail."""
+
+from __future__ import annotations
+
+import ast
+from collections.abc import Callable
+from typing import Final
+
+from evalgap.semantics import expressions, logic
+from evalgap.semantics.entities import Scope
+from evalgap.semantics.machine import Machine
+from evalgap.semantics.source import last_name
+from evalgap.semantics.values import LIKELY, Unknown, Value
+from evalgap.semantics.visits import Check, Exit, Visit
+
+_SHAPE_TESTS: Final = frozenset({"isinstance", "hasattr", "callable", "issubclass", "len", "type", "bool"})
+
+
+def assert_that(vm: Machine, test: ast.expr, scope: Scope, wanted: bool = True) -> None:
+    """`assert test`, or `assert not test`."""
+    if isinstance(test, ast.UnaryOp) and isinstance(test.op, ast.Not):
+        assert_that(vm, test.operand, scope, not wanted)
+    elif isinstance(test, ast.BoolOp) and isinstance(test.op, ast.And if wanted else ast.Or):
+        for part in test.values:
+            assert_that(vm, part, scope, wanted)
+    else:
+        observed, value = observing(vm, lambda: expressions.evaluate(vm, test, scope))
+        strength = _strength(test, wanted) or _strength_of_truth(vm, value, wanted)
+        if isinstance(test, ast.Constant | ast.Tuple):
+            strength = Check.NONE
+        verify(vm, logic.as_bool(vm, value) if wanted else logic.negate(vm, value), strength, observed)
+
+
+def observing(vm: Machine, action: Callable[[], Value]) -> tuple[set[Visit], Value]:
+    """An action's result, after the earlier visits whose effects it read."""
+    outer, earlier = vm.observed, set(vm.visits)
+    vm.observed = observed = set()
+    try:
+        value = action()
+    finally:
+        vm.observed = outer
+    return observed & earlier, value
+
+
+def _strength(test: ast.expr, wanted: bool) -> Check | None:
+    """How much a test pins down, or None for the bare truth of a value."""
+    if isinstance(test, ast.UnaryOp) and isinstance(test.op, ast.Not):
+        return _strength(test.operand, not wanted)
+    if isinstance(test, ast.BoolOp):
+        return min(_strength(part, wanted) or Check.LOOSE for part in test.values)
+    if isinstance(test, ast.Call):
+        name = last_name(test)
+        if name in ("any", "all") and test.args and isinstance(test.args[0], ast.GeneratorExp | ast.ListComp):
+            return _strength(test.args[0].elt, wanted) or Check.LOOSE
+        if name in _SHAPE_TESTS:
+            return Check.WEAK
+        return (Check.STRONG if wanted else Check.LOOSE) if name.endswith(("with", "search", "match")) else None
+    if not isinstance(test, ast.Compare):
+        return None
+    op, other = test.ops[0], test.comparators[0]
+    says_what_it_is = isinstance(op, ast.NotEq | ast.NotIn | ast.IsNot) != wanted
+    constant = other.value if isinstance(other, ast.Constant) else ...
+    if isinstance(test.left, ast.Call) and last_name(test.left) in _SHAPE_TESTS:
+        exact_size = last_name(test.left) == "len" and (isinstance(op, ast.Eq) or constant not in (0, 1))
+        return Check.STRONG if exact_size and says_what_it_is else Check.WEAK
+    if says_what_it_is:
+        return Check.STRONG
+    return Check.WEAK if constant is None or constant == "" else Check.LOOSE
+
+
+def _strength_of_truth(vm: Machine, value: Value, wanted: bool) -> Check:
+    """A flag being true says something. A result merely being non-empty does not."""
+    kinds = {type(option) for option in vm.choices(value)}
+    if not wanted or bool in kinds or LIKELY in vm.choices(value):
+        return Check.STRONG
+    is_whole_result = all(any(option is exit.value for exit in guard) for guard, option in vm.live(value))
+    return Check.LOOSE if Unknown in kinds and not is_whole_result else Check.WEAK
+
+
+def verify(vm: Machine, condition: Value, strength: Check, observed: set[Visit] | None = None) -> None:
+    """Takes a condition to hold, and credits the check to whatever it depends on."""
+    if vm.swallowing:
+        return
+    cases = vm.live(condition)
+    involved = {exit.visit for guard, _ in cases for exit in guard}
+    if vm.lenient and involved and logic.truth(vm, condition) is False:
+        for visit in involved:
+            visit.cut_short = True
+        return
+    fits: dict[Exit, int] = {}
+    for guard, verdict in vm.live(logic.narrow(vm, condition, True)):
+        fit = 0 if strength < Check.STRONG else 3 if verdict is True else 2 if verdict is LIKELY else 0
+        for exit in guard:
+            fits[exit] = max(fit, fits.get(exit, 0))
+        if type(verdict) is Unknown and strength:
+            for claim in verdict.claims:
+                (claim.run.expected if claim.holds else claim.run.forbidden).add(claim.name)
+    for exit, fit in fits.items():
+        exit.fit += fit
+        exit.check = max(exit.check, strength)
+    for run in vm.runs:
+        run.output = max(run.output, strength)
+    for visit in observed or ():
+        if visit not in involved:
+            credit_effects(visit, strength)
+    if not involved:
+        # It may depend on them in a way that was not followed, such as through a file.
+        for visit in vm.visits:
+            credit_effects(visit, min(strength, Check.LOOSE))
+
+
+def credit_effects(visit: Visit | None, strength: Check) -> None:
+    while visit:
+        visit.effects = max(visit.effects, strength)
+        visit = visit.outer

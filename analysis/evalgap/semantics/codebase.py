@@ -1,0 +1,122 @@
+"""The repository's Python files, and which of them an import names."""
+
+from __future__ import annotations
+
+import posixpath
+import sys
+from collections import defaultdict
+from collections.abc import Iterable, Mapping, Sequence
+
+from evalgap.files import Contents, Unreadable
+from evalgap.semantics.source import Definition, FunctionKey, Read, SourceFile
+
+
+class Codebase:
+    def __init__(self, contents: Contents, libraries: Mapping[str, Sequence[str]]) -> None:
+        """`libraries` maps each modelled package to names that tell it from a local one of that name."""
+        self.contents = contents
+        self._libraries = libraries
+        self._files: dict[str, SourceFile] = {}
+        self._list()
+
+    def _list(self) -> None:
+        self.paths = [path for path in self.contents.paths if path.endswith(".py")]
+        self._python = frozenset(self.paths)
+        self._folders = {folder for path in self.paths for folder in folders_above(path)}
+        self._roots: dict[str, list[str]] = defaultdict(list)
+        for stem in sorted({path.removesuffix(".py") for path in self.paths} | self._folders):
+            folder, name = posixpath.split(stem)
+            self._roots[name].append(folder)
+        self._resolved: dict[tuple[str, str], str | None] = {}
+        self.library_folders = tuple(
+            f"{posixpath.join(root, name)}/"
+            for name, marks in self._libraries.items()
+            for root in self._roots.get(name, ())
+            if marks and self._defines(posixpath.join(root, name, "__init__.py"), marks)
+        )
+
+    def _defines(self, path: str, names: Sequence[str]) -> bool:
+        return path in self._python and all(name in self.file(path).text for name in names)
+
+    def __contains__(self, path: str) -> bool:
+        return path in self._python
+
+    def file(self, path: str) -> SourceFile:
+        if path not in self._files:
+            try:
+                self._files[path] = SourceFile(path, self.contents.text(path))
+            except Unreadable as error:
+                self._files[path] = SourceFile(path, "", error.problem)
+        return self._files[path]
+
+    def definition(self, key: FunctionKey) -> Definition | None:
+        return self.file(key.path).find(key.symbol) if key.path in self._python else None
+
+    def update(self, changed: Iterable[str]) -> set[Read] | None:
+        """Takes in changed files. Returns the reads that they outdate, or None for all."""
+        outdated, moved = set(), False
+        libraries = self.library_folders
+        previous = {path: self._files.pop(path, None) for path in changed}
+        for path, old in previous.items():
+            outdated.add(Read("text", path))
+            if not path.endswith(".py"):
+                outdated.add(Read("name", ""))
+            elif (path in self._python) != (path in self.contents):
+                moved = True
+                outdated.add(Read("module", path))
+                outdated.update(Read("name", part) for part in path.removesuffix(".py").split("/"))
+            elif old is None or path not in self._python:
+                outdated.add(Read("module", path))
+            else:
+                before, after = old.fingerprints, self.file(path).fingerprints
+                outdated.update(read for read in before | after if before.get(read) != after.get(read))
+        packages = any(path.endswith("__init__.py") for path in previous)
+        if moved or packages:
+            self._list()
+        return None if (moved and packages) or libraries != self.library_folders else outdated
+
+    def resolve(self, name: str, importer: str, level: int = 0) -> str | None:
+        """The file, or the folder with no `__init__.py`, that an import in `importer` names."""
+        folder = posixpath.dirname(importer)
+        if level:
+            for _ in range(level - 1):
+                folder = posixpath.dirname(folder)
+            return self.below(folder, name)
+        if (name, folder) not in self._resolved:
+            self._resolved[name, folder] = self._search(name, folder)
+        return self._resolved[name, folder]
+
+    def below(self, folder: str, name: str) -> str | None:
+        stem = posixpath.join(folder, *name.split(".")).rstrip("/")
+        for path in (posixpath.join(stem, "__init__.py"), f"{stem}.py"):
+            if path in self._python:
+                return path
+        return stem if stem in self._folders else None
+
+    def _search(self, name: str, folder: str) -> str | None:
+        """Tries every folder that could be on `sys.path`, nearest to the importer first."""
+        top = name.partition(".")[0]
+        if top in sys.stdlib_module_names:
+            return None
+        found = []
+        for root in self._roots.get(top, ()):
+            path = self.below(root, name)
+            above = not root or f"{folder}/".startswith(f"{root}/")
+            in_package = posixpath.join(root, "__init__.py") in self._python
+            if path is None or f"{path}/".startswith(self.library_folders):
+                continue
+            if top in self._libraries and (in_package or not path.endswith(".py")):
+                continue
+            if above or not in_package or root.rpartition("/")[2] == "src":
+                shared = len(posixpath.commonpath([root, folder]))
+                found.append((not path.endswith(".py"), in_package, -shared, not above, len(root), path))
+        return min(found)[-1] if found else None
+
+
+def folders_above(path: str) -> list[str]:
+    """The folders that hold a path, innermost first. The last is the root, as an empty string."""
+    folders = []
+    while path:
+        path = posixpath.dirname(path)
+        folders.append(path)
+    return folders

@@ -1,0 +1,159 @@
+"""`raise`, `try` and `with`."""
+
+from __future__ import annotations
+
+import ast
+from collections.abc import Callable
+from functools import partial
+from typing import Final
+
+from evalgap.semantics import calls, expressions, objects, statements
+from evalgap.semantics.entities import Class, External, LibraryClass, Manager, Scope
+from evalgap.semantics.heap import Version
+from evalgap.semantics.machine import Jump, Machine
+from evalgap.semantics.source import last_name, statements_in
+from evalgap.semantics.values import MISSING, UNKNOWN, Cases, Value
+
+MAX_SEPARATE_RAISES: Final = 16
+_HANDLING: Final = "<exception>"
+
+
+def run_raise(vm: Machine, node: ast.Raise, scope: Scope) -> None:
+    exception = expressions.evaluate(vm, node.exc, scope) if node.exc else scope.vars.get(_HANDLING, UNKNOWN)
+    vm.pass_waypoint(scope, node)
+    vm.jump("raise", vm.lift(partial(as_exception, vm), exception), scope, node)
+
+
+def as_exception(vm: Machine, value: Value) -> Value:
+    return calls.call(vm, value, []) if type(value) in (Class, External, LibraryClass) else value
+
+
+def catches(vm: Machine, wanted: Value, exception: Value) -> bool | None:
+    if type(wanted) is External and wanted.name == "builtins.BaseException":
+        return True
+    verdicts = {objects.is_instance(vm, option, wanted) for option in vm.choices(exception)}
+    if type(wanted) is External and wanted.name == "builtins.Exception":
+        verdicts = {verdict is not False for verdict in verdicts}
+    return verdicts.pop() if len(verdicts) == 1 else None
+
+
+def sort_out(vm: Machine, raised: list[Jump], wanted: Value) -> tuple[list[Jump], list[Jump]]:
+    """The exceptions that a handler may catch, and those that may get past it."""
+    verdicts = [(jump, catches(vm, wanted, jump.value)) for jump in raised]
+    caught = [jump for jump, verdict in verdicts if verdict is not False]
+    return caught, [jump for jump, verdict in verdicts if verdict is not True]
+
+
+def run_try(vm: Machine, node: ast.Try, scope: Scope) -> None:
+    if node.finalbody:
+        protect(vm, partial(_try_except, vm, node, scope), partial(statements.run, vm, node.finalbody, scope))
+    else:
+        _try_except(vm, node, scope)
+
+
+def _try_except(vm: Machine, node: ast.Try, scope: Scope) -> None:
+    entry, start, risks, visits = vm.heap.now, len(vm.jumps), vm.risks, len(vm.visits)
+    in_eval = scope.module.file.is_test
+    swallows = in_eval and any(map(_swallows_assertions, node.handlers))
+    vm.swallowing += swallows
+    try:
+        ends = vm.attempt(partial(statements.run, vm, node.body, scope))
+    finally:
+        vm.swallowing -= swallows
+    raised = vm.take(start, "raise")
+    # A library may raise at any call. That matters unless the code is known to raise anyway.
+    may_raise = vm.risks > risks and bool(ends or len(vm.jumps) > start) and scope.definition is not None
+    speculates = (vm.lenient or may_raise) if scope.visit else may_raise and len(vm.visits) == visits
+    if ends and node.orelse:
+        ends = vm.attempt(partial(statements.run, vm, node.orelse, scope))
+    for handler in node.handlers:
+        caught: list[Jump] = []
+        if raised:
+            vm.heap.restore(entry)
+            wanted = expressions.evaluate(vm, handler.type, scope) if handler.type else External("builtins.BaseException")
+            caught, raised = sort_out(vm, raised, wanted)
+        separately = scope.visit and len(caught) <= MAX_SEPARATE_RAISES
+        for group in [[jump] for jump in caught] if separately else [caught] if caught else []:
+            exception = vm.meet([(jump.version, jump.value) for jump in group])
+            ends += _handle(vm, handler, exception, scope)
+        if speculates and not in_eval:
+            vm.heap.restore(entry)
+            vm.speculate()
+            ends += _handle(vm, handler, UNKNOWN, scope)
+    vm.jumps += raised
+    vm.meet(ends)
+
+
+def _handle(vm: Machine, handler: ast.ExceptHandler, exception: Value, scope: Scope) -> list[tuple[Version, Value]]:
+    vm.heap.write(scope, _HANDLING, exception)
+    if handler.name:
+        vm.heap.write(scope, handler.name, exception)
+    return vm.attempt(partial(statements.run, vm, handler.body, scope))
+
+
+def _swallows_assertions(handler: ast.ExceptHandler) -> bool:
+    types = handler.type.elts if isinstance(handler.type, ast.Tuple) else [handler.type]
+    if not any(each is None or last_name(each) in ("Exception", "BaseException", "AssertionError") for each in types):
+        return False
+    return not any(statements.fails(each) or isinstance(each, ast.Raise | ast.Assert) for each in statements_in(handler))
+
+
+def protect(vm: Machine, body: Callable[[], Value], cleanup: Callable[[], Value]) -> None:
+    """Runs `cleanup` on every path that leaves `body`."""
+    start = len(vm.jumps)
+    ends = vm.attempt(body)
+    leaving = vm.jumps[start:]
+    del vm.jumps[start:]
+    for jump in leaving:
+        if jump.kind != "suspend":
+            vm.heap.restore(jump.version)
+            if not vm.attempt(cleanup):
+                continue
+            jump.version = vm.heap.now
+        vm.jumps.append(jump)
+    vm.meet(ends)
+    cleanup()
+
+
+def run_with(vm: Machine, node: ast.With | ast.AsyncWith, scope: Scope, position: int = 0) -> None:
+    if position == len(node.items):
+        statements.run(vm, node.body, scope)
+        return
+    item = node.items[position]
+
+    def block(value: Value) -> None:
+        if item.optional_vars:
+            expressions.assign(vm, item.optional_vars, value, scope)
+        run_with(vm, node, scope, position + 1)
+
+    manage(vm, expressions.evaluate(vm, item.context_expr, scope), block)
+
+
+def manage(vm: Machine, manager: Value, block: Callable[[Value], None]) -> None:
+    """Runs a block inside a context manager."""
+    if type(manager) is Cases:
+        if not any(type(option) is Manager for option in vm.choices(manager)):
+            return block(vm.each(manager, partial(_entered, vm)))
+        manager = next(option for option in vm.choices(manager) if type(option) is Manager)
+    if type(manager) is not Manager and (around := objects.special(vm, manager, "<around>")) is not MISSING:
+        manager = calls.call(vm, around, [])
+    if type(manager) is Manager:
+        return manager.around(block)
+    return block(_entered(vm, manager))
+
+
+def _entered(vm: Machine, manager: Value) -> Value:
+    for name in ("__aenter__", "__enter__") if isinstance(vm.statement, ast.AsyncWith) else ("__enter__", "__aenter__"):
+        if (method := objects.special(vm, manager, name)) is not MISSING:
+            return calls.finish(vm, calls.call(vm, method, []))
+    return manager
+
+
+def converting(vm: Machine, action: Callable[[], Value], handle: Callable[[Value], Value]) -> Value:
+    """`try: action() except Exception as error: handle(error)`, for models."""
+    start = len(vm.jumps)
+    ends = vm.attempt(action)
+    for jump in vm.take(start, "raise"):
+        vm.heap.restore(jump.version)
+        ends += vm.attempt(partial(handle, jump.value))
+    return vm.meet(ends)

@@ -1,0 +1,108 @@
+"""All mutable state, kept as a tree of versions so that paths can part, be undone and meet again."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any, Final, TypeAlias, TypeVar
+
+from evalgap.semantics.values import MISSING, Marker, Stateful, Value
+
+Version: TypeAlias = tuple[Any, int, Any, Any, Value, Value]
+"""One write: the version before it, its depth, and the object, key, old value and new value."""
+Changes: TypeAlias = dict[Stateful, dict[Any, Value]]
+
+ROOT: Final[Version] = (None, 0, None, None, None, None)
+BORN: Final = Marker("born")
+ABSENT: Final = Marker("absent")
+
+S = TypeVar("S", bound=Stateful)
+
+
+class Heap:
+    def __init__(self) -> None:
+        self.now = ROOT
+        self.owner: str | None = None
+        """The module being loaded, which owns whatever is made meanwhile."""
+        self.author: Any = None
+        """The visit under way, which is the author of whatever is written meanwhile."""
+
+    def new(self, thing: S) -> S:
+        thing.owner = self.owner
+        self.now = (self.now, self.now[1] + 1, thing, BORN, None, None)
+        return thing
+
+    def write(self, thing: Stateful, key: Any, value: Value) -> None:
+        state = thing.vars
+        self.now = (self.now, self.now[1] + 1, thing, key, state.get(key, ABSENT), value)
+        state[key] = value
+        if self.author is not None:
+            thing.author = self.author
+
+    def restore(self, target: Version) -> None:
+        here, there, ahead = self.now, target, []
+        while here is not there:
+            if here[1] >= there[1]:
+                here, _, thing, key, old, _ = here
+                if key is not BORN:
+                    put(thing, key, old)
+            else:
+                ahead.append(there)
+                there = there[0]
+        for _, _, thing, key, _, new in reversed(ahead):
+            if key is not BORN:
+                thing.vars[key] = new
+        self.now = target
+
+    def merge(self, versions: Sequence[Version]) -> None:
+        """Moves to a state that stands for any of these."""
+        base = versions[0]
+        for version in versions:
+            base = _common_ancestor(base, version)
+        if all(version is versions[0] for version in versions):
+            return self.restore(versions[0])
+        paths = [changes(base, version) for version in versions]
+        self.restore(base)
+        author, self.author = self.author, None
+        for thing in {thing: None for path in paths for thing in path}:
+            written = [path.get(thing, {}) for path in paths]
+            if knowing := [each for each in written if BORN in each]:
+                # Paths that never saw the object have no say in its state.
+                written = knowing
+                self.now = (self.now, self.now[1] + 1, thing, BORN, None, None)
+            for key in {key: None for each in written for key in each if key is not BORN}:
+                before = thing.vars.get(key, MISSING)
+                values = [each.get(key, before) for each in written]
+                agreed = all(value is values[0] for value in values)
+                self.write(thing, key, values[0] if agreed else thing.joined(key, values))
+        self.author = author
+        return None
+
+
+def put(thing: Stateful, key: Any, value: Value) -> None:
+    """Writes past the heap's record."""
+    if value is ABSENT:
+        thing.vars.pop(key, None)
+    else:
+        thing.vars[key] = value
+
+
+def changes(base: Version, version: Version) -> Changes:
+    """The last value of everything written between two versions, in the order first written."""
+    writes = []
+    while version is not base:
+        if not version[2].transient:
+            writes.append(version)
+        version = version[0]
+    found: Changes = {}
+    for _, _, thing, key, _, new in reversed(writes):
+        found.setdefault(thing, {})[key] = new
+    return found
+
+
+def _common_ancestor(a: Version, b: Version) -> Version:
+    while a is not b:
+        if a[1] >= b[1]:
+            a = a[0]
+        else:
+            b = b[0]
+    return a

@@ -1,0 +1,78 @@
+"""Models of what libraries do, looked up by import."""
+
+from __future__ import annotations
+
+import ast
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING
+
+from evalgap.semantics.entities import Call, Class, External, LibraryClass, Model, Native
+from evalgap.semantics.values import MISSING, Value
+
+if TYPE_CHECKING:
+    from evalgap.semantics.machine import Machine
+
+
+@dataclass(slots=True)
+class Library:
+    """Names are written `package:name`, and match `name` imported from `package` or any module below it."""
+
+    names: dict[str, Value] = field(default_factory=dict)
+    methods: dict[str, dict[str, Native]] = field(default_factory=dict)
+    """Methods of the built-in types, by type name."""
+    on_decorator: list[Callable[[Machine, ast.expr, Value, Value], None]] = field(default_factory=list)
+    """Told of each decorator that has no model: its expression, its value, and what it decorates."""
+    on_class: list[Callable[[Machine, Class], None]] = field(default_factory=list)
+    on_unmodelled: list[Callable[[Machine, Value, Call], Value]] = field(default_factory=list)
+    """Asked about each call that has no model. An answer other than `MISSING` is the call's result."""
+    _found: dict[str, Value] = field(default_factory=dict)
+
+    def function(self, *names: str, lifts: bool = False) -> Callable[[Model], Model]:
+        def register(model: Model) -> Model:
+            for name in names:
+                self.names[name] = Native(model, name=name.partition(":")[2], lifts=lifts)
+            return model
+
+        return register
+
+    def method(self, kind: str, *names: str, lifts: bool = False) -> Callable[[Model], Model]:
+        def register(model: Model) -> Model:
+            for name in names:
+                self.methods.setdefault(kind, {})[name] = Native(model, name=name, lifts=lifts)
+            return model
+
+        return register
+
+    def define(self, *names: str, base: LibraryClass | None = None, is_closed: bool = False) -> LibraryClass:
+        cls = LibraryClass(names[0].partition(":")[2], base, is_closed=is_closed)
+        self.constant(cls, *names)
+        return cls
+
+    def constant(self, value: Value, *names: str) -> None:
+        self.names.update(dict.fromkeys(names, value))
+
+    def lookup(self, dotted: str) -> Value:
+        if dotted not in self._found:
+            package, _, name = dotted.rpartition(".")
+            value: Value = MISSING
+            while package and value is MISSING:
+                value = self.names.get(f"{package}:{name}", MISSING)
+                # A method of a class is not the package's function of that name.
+                package, _, passed = package.rpartition(".")
+                if passed[:1].isupper():
+                    break
+            self._found[dotted] = External(dotted) if value is MISSING else value
+        return self._found[dotted]
+
+    @staticmethod
+    def combined(libraries: Iterable[Library]) -> Library:
+        whole = Library()
+        for library in libraries:
+            whole.names |= library.names
+            whole.on_decorator += library.on_decorator
+            whole.on_class += library.on_class
+            whole.on_unmodelled += library.on_unmodelled
+            for kind, methods in library.methods.items():
+                whole.methods.setdefault(kind, {}).update(methods)
+        return whole

@@ -1,0 +1,259 @@
+"""The interpreter's state, and how its paths part, end and meet."""
+
+from __future__ import annotations
+
+import ast
+from collections.abc import Callable, Collection, Iterable, Sequence
+from dataclasses import dataclass, field
+from functools import partial
+from typing import TYPE_CHECKING, Any, Final, NoReturn
+
+from evalgap.semantics.codebase import Codebase
+from evalgap.semantics.entities import External, Instance, Module, Scope
+from evalgap.semantics.heap import Heap, Version
+from evalgap.semantics.library import Library
+from evalgap.semantics.source import Definition, FunctionKey, Read
+from evalgap.semantics.values import (
+    MAX_GUARDS,
+    NOTHING,
+    Cases,
+    Guard,
+    Map,
+    Seq,
+    Stateful,
+    Value,
+    derived,
+    join,
+    tagged,
+)
+from evalgap.semantics.visits import SPECULATING, AgentRun, Doubt, Log, Visit
+
+if TYPE_CHECKING:
+    from evalgap.semantics.modules import Modules
+
+STEP_LIMIT: Final = 40_000
+"""Statements and calls for one eval, one module or one factory."""
+
+
+class PathEnded(Exception):
+    """The current path goes no further. If it goes elsewhere, a `Jump` records that."""
+
+
+class OutOfSteps(Exception):
+    pass
+
+
+@dataclass(slots=True, eq=False)
+class Jump:
+    """A path that left by `return`, `raise`, `break`, `continue` or `suspend`, and waits to be picked up."""
+
+    kind: str
+    value: Value
+    version: Version
+    scope: Scope | None
+    statement: ast.stmt | None
+
+
+@dataclass(slots=True)
+class Focus:
+    """What a run is about."""
+
+    watched: Collection[FunctionKey] = ()
+    leads_there: Callable[[Definition], bool] = lambda _: False
+    label_of: Callable[[Definition, Value], str | None] = lambda definition, value: None
+    contributors: dict[str, list[str]] = field(default_factory=dict)
+    """For each module, the others that register things with it when they load."""
+
+
+class Machine:
+    """One run: of an eval, of a module's top level, or of a factory."""
+
+    def __init__(self, modules: Modules, focus: Focus | None = None, lenient: bool = False) -> None:
+        self.modules = modules
+        self.codebase: Codebase = modules.codebase
+        self.library: Library = modules.library
+        self.heap: Heap = modules.heap
+        self.focus = focus or Focus()
+        self.lenient = lenient
+        """Trusts no condition in a watched function. For evals that the exact reading would fail."""
+
+        self.jumps: list[Jump] = []
+        self.stack: list[Definition] = []
+        self.scope: Scope | None = None
+        self.statement: ast.stmt | None = None
+        self.node: ast.stmt | ast.expr | None = None
+        """The call under way in `scope`, or else its statement."""
+        self.steps = 0
+        self.aside_until = 0
+        """The step at which to stop entering functions that lead to nothing watched."""
+        self.risks = 0
+        """Counts operations that might raise for reasons that cannot be seen."""
+
+        self.log = Log({})
+        self.patched = Stateful({})
+        """Replaced library names, and other state that models keep for one run."""
+        self.visits: list[Visit] = []
+        self.runs: list[AgentRun] = []
+        self.doubts: list[Doubt] = []
+        self.facts: list[object] = []
+        self.notes: dict[str, list[Any]] = {}
+        """What models pass on to each other, such as the tool calls scripted for a fake model."""
+        self.reads: set[Read] = set()
+        self.loaded: dict[str, Module] = {}
+        self.applied: list[tuple[Stateful, Any, Value, Value]] = []
+        self.observed: set[Visit] | None = None
+        """During an assertion, the visits whose writes it has read."""
+        self.swallowing = 0
+        """How many enclosing handlers would hide a failed assertion."""
+        self.contradicted = False
+        self.dead_ends: list[ast.stmt] = []
+        self.is_eval = focus is not None
+
+    def new_list(self, items: Iterable[Value], kind: str = "list") -> Seq:
+        return self.heap.new(Seq(items, kind))
+
+    def new_dict(self, entries: dict[Any, Value]) -> Map:
+        return self.heap.new(Map(entries))
+
+    def new_instance(self, cls: Value, **attributes: Value) -> Instance:
+        return self.heap.new(Instance(cls, attributes))
+
+    def step(self) -> None:
+        self.steps += 1
+        if self.steps > 2 * STEP_LIMIT:
+            raise OutOfSteps
+
+    def observe(self, thing: Stateful) -> None:
+        if self.observed is not None and thing.author is not None:
+            self.observed.add(thing.author)
+
+    def doubt(self, reason: str, **what: Any) -> None:
+        """Records a call that could not be followed, at the place under way."""
+        if self.scope and self.node:
+            path = self.scope.module.file.path
+            self.reads.add(Read("text", path))
+            self.doubts.append(Doubt(path, self.node.lineno, reason, **what))
+
+    def jump(self, kind: str, value: Value, scope: Scope | None, statement: ast.stmt | None = None) -> NoReturn:
+        self.jumps.append(Jump(kind, value, self.heap.now, scope, statement))
+        raise PathEnded
+
+    def throw(self, exception: Value) -> NoReturn:
+        self.jump("raise", exception, None)
+
+    def error(self, name: str, *args: Value) -> Instance:
+        """An exception of a library's. A name with no dot is a built-in one."""
+        return self.new_instance(External(name if "." in name else f"builtins.{name}"), args=args)
+
+    def take(self, start: int, kind: str, scope: Scope | None = None) -> list[Jump]:
+        """Picks up the jumps of one kind made since there were `start` of them."""
+        if len(self.jumps) == start:
+            return []
+        taken: list[Jump] = []
+        left: list[Jump] = []
+        for jump in self.jumps[start:]:
+            (taken if jump.kind == kind and scope in (None, jump.scope) else left).append(jump)
+        self.jumps[start:] = left
+        return taken
+
+    def attempt(self, action: Callable[[], Value]) -> list[tuple[Version, Value]]:
+        """The state and result after an action, or nothing if no path comes out of it."""
+        try:
+            value = action()
+        except PathEnded:
+            return []
+        return [(self.heap.now, value)]
+
+    def meet(self, ends: Sequence[tuple[Version, Value]]) -> Value:
+        """Goes on from wherever these paths ended."""
+        if not ends:
+            raise PathEnded
+        if len(ends) == 1:
+            self.heap.restore(ends[0][0])
+            return ends[0][1]
+        self.heap.merge([version for version, _ in ends])
+        return join([value for _, value in ends])
+
+    def fork(self, arms: Iterable[Callable[[], Value]]) -> Value:
+        """Takes each arm from the current state."""
+        start, ends = self.heap.now, []
+        for arm in arms:
+            self.heap.restore(start)
+            ends += self.attempt(arm)
+        return self.meet(ends)
+
+    def maybe(self, action: Callable[[], Value]) -> None:
+        self.fork([action, lambda: None])
+
+    def speculate(self) -> None:
+        self.heap.write(self.log, SPECULATING, True)
+
+    def pass_waypoint(self, scope: Scope, statement: ast.stmt) -> None:
+        if (visit := scope.visit) and (site := visit.definition.sites.get(statement)) is not None:
+            visit.waypoints.add(site)
+            self.heap.write(self.log, (visit, site), True)
+
+    def live(self, value: Value) -> Sequence[tuple[Guard, Value]]:
+        """The cases of a value that are still possible here."""
+        if type(value) is not Cases:
+            return ((NOTHING, value),)
+        log = self.log.vars
+        possible = [
+            option
+            for option in value.options
+            if all(exit in log.get(exit.visit, (exit,)) for exit in option[0])
+        ]
+        return possible or value.options
+
+    def choices(self, value: Value) -> list[Value]:
+        return [option for _, option in self.live(value)]
+
+    def plain(self, value: Value) -> Value:
+        """The value without its history, if only one is possible."""
+        if type(value) is not Cases:
+            return value
+        return join(self.choices(value))
+
+    def assume(self, guards: Sequence[Guard]) -> None:
+        """Narrows the log to the exits under which one of these guards holds."""
+        for visit in {exit.visit for exit in guards[0]}:
+            allowed = [[exit for exit in guard if exit.visit is visit] for guard in guards]
+            if all(allowed):
+                exits = frozenset(exit for each in allowed for exit in each)
+                if exits != self.log.vars.get(visit):
+                    self.heap.write(self.log, visit, exits)
+
+    def each(self, value: Value, action: Callable[[Value], Value]) -> Value:
+        """Applies an action to each case of a value, on a path of its own."""
+        if type(value) is not Cases:
+            return action(value)
+        cases = self.live(value)
+        if len(cases) == 1:
+            return tagged(action(cases[0][1]), cases[0][0])
+
+        def arm(guard: Guard, option: Value) -> Value:
+            self.assume([guard])
+            return tagged(action(option), guard)
+
+        return self.fork([partial(arm, guard, option) for guard, option in cases])
+
+    def lift(self, operation: Callable[..., Value], *operands: Value) -> Value:
+        """Applies an operation to each combination of its operands' cases.
+
+        A case on which it fails is dropped while another works: joins forget which cases belong together.
+        """
+        combinations, first = 1, -1
+        for position, operand in enumerate(operands):
+            if type(operand) is Cases:
+                combinations *= len(operand.options)
+                first = position if first < 0 else first
+        if first < 0:
+            return operation(*operands)
+        before, after = operands[:first], operands[first + 1 :]
+        if combinations > 2 * MAX_GUARDS:
+            after = tuple(derived(operand) if type(operand) is Cases else operand for operand in after)
+        start = len(self.jumps)
+        result = self.each(operands[first], lambda case: self.lift(operation, *before, case, *after))
+        if combinations > 1:
+            del self.jumps[start:]
+        return result

@@ -1,0 +1,229 @@
+"""Loads modules once, and keeps what each load read so that an edit redoes only what it touches.
+
+A loaded module is a pure function of the files. What its top level changes in other modules is
+rolled back and kept as `effects`, which each run that uses the module applies for itself.
+"""
+
+from __future__ import annotations
+
+import posixpath
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from evalgap.semantics import statements
+from evalgap.semantics.codebase import Codebase
+from evalgap.semantics.entities import External, Imported, LocalModule, Module
+from evalgap.semantics.heap import ABSENT, BORN, ROOT, Heap, changes, put
+from evalgap.semantics.library import Library
+from evalgap.semantics.machine import Focus, Machine, OutOfSteps
+from evalgap.semantics.source import Read
+from evalgap.semantics.values import ITEMS, LOST, MISSING, Value
+
+
+class _Reenter(Exception):
+    """An import cycle was entered at another member than its first."""
+
+    def __init__(self, entered: str, first: str) -> None:
+        self.entered = entered
+        self.first = first
+
+
+class Modules:
+    def __init__(self, codebase: Codebase, library: Library) -> None:
+        self.codebase = codebase
+        self.library = library
+        self.heap = Heap()
+        self.reads: dict[str, frozenset[Read]] = {}
+        """What loading each module read. It outlives the module, and may come from another process."""
+        self._loaded: dict[str, Module] = {}
+        self._loading: dict[str, Module] = {}
+
+    @contextmanager
+    def run(self, focus: Focus | None = None, lenient: bool = False) -> Iterator[Machine]:
+        """A machine whose changes are all undone afterwards."""
+        vm = Machine(self, focus, lenient)
+        try:
+            yield vm
+        finally:
+            self.heap.restore(ROOT)
+            self.heap.author = None
+            _unapply(vm)
+
+    def outdate(self, reads: set[Read], paths: set[str]) -> set[Read]:
+        """Drops the modules that changed files affect. Returns `reads` with the modules that they outdate."""
+        outdated, fresh = set(reads), reads
+        while fresh:
+            stale = [path for path, read in self.reads.items() if not read.isdisjoint(fresh)]
+            fresh = {Read("module", path) for path in stale} - outdated
+            outdated |= fresh
+        for path in [read.subject for read in outdated if read.kind == "module"]:
+            self.reads.pop(path, None)
+        # A module that reads the same still holds the old tree, with the old positions.
+        self._loaded = {
+            path: module
+            for path, module in self._loaded.items()
+            if path in self.reads and path not in paths and paths.isdisjoint(module.needs)
+        }
+        return outdated
+
+    def load(self, vm: Machine, path: str) -> Module:
+        if path in vm.loaded:
+            return vm.loaded[path]
+        vm.reads.add(Read("module", path))
+        module = self._loaded.get(path) or self._in_progress(path) or self._first_load(vm, path)
+        arrivals = [each for each in (*module.needs.values(), module) if each.file.path not in vm.loaded]
+        for each in arrivals:
+            vm.loaded[each.file.path] = each
+            if each.effects:
+                _apply(vm, each)
+        if vm.focus.contributors:
+            for each in arrivals:
+                for contributor in vm.focus.contributors.get(each.file.path, ()):
+                    self.load(vm, contributor)
+        return module
+
+    def _in_progress(self, path: str) -> Module | None:
+        if path not in self._loading:
+            return None
+        order = list(self._loading)
+        first = min(order[order.index(path) :])
+        if first != path:
+            # The result must not depend on which member of a cycle happened to be asked for first.
+            raise _Reenter(path, first)
+        return self._loading[path]
+
+    def _first_load(self, vm: Machine, path: str) -> Module:
+        heap = self.heap
+        version, owner, author = heap.now, heap.owner, heap.author
+        heap.restore(ROOT)
+        _unapply(vm)
+        try:
+            wanted = path
+            while path not in self._loaded:
+                try:
+                    self._execute(wanted)
+                    wanted = path
+                except _Reenter as cycle:
+                    if cycle.entered != wanted:
+                        raise
+                    wanted = cycle.first
+            return self._loaded[path]
+        finally:
+            for thing, key, _, new in vm.applied:
+                put(thing, key, new)
+            heap.restore(version)
+            heap.owner, heap.author = owner, author
+
+    def _execute(self, path: str) -> None:
+        module = self._loading[path] = Module(self.codebase.file(path))
+        module.owner = self.heap.owner = path
+        self.heap.author = None
+        try:
+            with self.run() as vm:
+                vm.loaded[path] = module
+                vm.reads.add(Read("outline", path))
+                try:
+                    statements.run_forgivingly(vm, module.file.parsed.tree.body, module)
+                except (OutOfSteps, RecursionError):
+                    module.stars.append(Imported("", None, path))
+                written = changes(ROOT, self.heap.now)
+        finally:
+            del self._loading[path]
+        for thing, values in written.items():
+            values.pop(BORN, None)
+            if thing.owner == path:
+                thing.vars.update(values)
+            elif thing.owner is not None:
+                module.effects += [(thing, key, thing.vars.get(key, ABSENT), new) for key, new in values.items()]
+        module.initial = dict(module.vars)
+        module.needs = {other: each for other, each in vm.loaded.items() if other != path}
+        module.facts = vm.facts
+        self.reads[path] = frozenset(vm.reads)
+        self._loaded[path] = module
+
+
+def _apply(vm: Machine, module: Module) -> None:
+    for thing, key, old, new in module.effects:
+        current = thing.vars.get(key, ABSENT)
+        if key is ITEMS:
+            # Several modules may each add to one list.
+            seen = {id(item) for item in (*old, *current)}
+            new = (*current, *(item for item in new if id(item) not in seen))
+        vm.applied.append((thing, key, current, new))
+        put(thing, key, new)
+
+
+def _unapply(vm: Machine) -> None:
+    for thing, key, old, _ in reversed(vm.applied):
+        put(thing, key, old)
+
+
+def find_module(vm: Machine, name: str, importer: str, level: int = 0) -> Value:
+    vm.reads.add(Read("name", name.rpartition(".")[2]))
+    if (path := vm.codebase.resolve(name, importer, level)) is not None:
+        return LocalModule(path)
+    return LOST if level or not name else External(name)
+
+
+def follow(vm: Machine, imported: Imported, as_loaded: bool = True) -> Value:
+    """What an import binds. `as_loaded` is for one at the top of a module, which patches cannot reach."""
+    module = find_module(vm, imported.module, imported.importer, imported.level)
+    if imported.name is None or module is LOST:
+        return module
+    if type(module) is External:
+        return external(vm, f"{module.name}.{imported.name}", as_loaded)
+    if module.path == imported.importer:
+        value = _submodule(vm, module.path, imported.name)
+    else:
+        value = module_attribute(vm, module.path, imported.name, as_loaded)
+    if value is MISSING and not imported.level:
+        # A local package may share its name with the library that was meant.
+        value = vm.library.lookup(f"{imported.module}.{imported.name}")
+        return LOST if type(value) is External else value
+    return LOST if value is MISSING else value
+
+
+def external(vm: Machine, name: str, as_loaded: bool = False) -> Value:
+    patched = MISSING if as_loaded else vm.patched.vars.get(name, MISSING)
+    return vm.library.lookup(name) if patched is MISSING else patched
+
+
+def module_attribute(vm: Machine, path: str, name: str, as_loaded: bool = False) -> Value:
+    if path.endswith(".py"):
+        value = module_name(vm, vm.modules.load(vm, path), name, as_loaded)
+        if value is not MISSING:
+            return value
+    return _submodule(vm, path, name)
+
+
+def _submodule(vm: Machine, path: str, name: str) -> Value:
+    if path.endswith(".py") and posixpath.basename(path) != "__init__.py":
+        return MISSING
+    vm.reads.add(Read("name", name))
+    found = vm.codebase.below(path.removesuffix("__init__.py"), name)
+    return MISSING if found is None else LocalModule(found)
+
+
+def module_name(vm: Machine, module: Module, name: str, as_loaded: bool = False) -> Value:
+    """A module's global, following imports."""
+    value = (module.initial if as_loaded else module.vars).get(name, MISSING)
+    if type(value) is not Imported and (value is not MISSING or not module.stars):
+        return value
+    following = vm.notes.setdefault("following", [])
+    if (module, name) in following:
+        return MISSING
+    following.append((module, name))
+    try:
+        if value is not MISSING:
+            return follow(vm, value)
+        for star in reversed(module.stars):
+            source = follow(vm, star)
+            if type(source) is LocalModule:
+                value = module_attribute(vm, source.path, name, as_loaded=True)
+            elif type(source) is External:
+                value = vm.library.lookup(f"{source.name}.{name}")
+            if value is not MISSING and type(value) is not External:
+                return value
+        return MISSING
+    finally:
+        following.pop()

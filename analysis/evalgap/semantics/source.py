@@ -1,0 +1,238 @@
+"""One Python file: its tree and its functions. A pure function of the text, worked out on demand."""
+
+from __future__ import annotations
+
+import ast
+import re
+from collections import Counter
+from collections.abc import Iterator
+from functools import cached_property
+from typing import Final, NamedTuple, TypeAlias
+
+from evalgap.model import Problem, Span
+from evalgap.syntax import Parsed, parse, split_lines
+
+FunctionNode: TypeAlias = ast.FunctionDef | ast.AsyncFunctionDef
+FUNCTION_NODES: Final = (ast.FunctionDef, ast.AsyncFunctionDef)
+WORD: Final = re.compile(r"[^\W\d]\w*")
+
+_TEST_PATH = re.compile(r"(^|/)(tests?|tests_\w+|\w+_tests)/|(^|/)(test_[^/]*|[^/]*_test|conftest|tests)\.py$")
+_BLOCKS = ("body", "handlers", "cases", "orelse", "finalbody")
+
+
+class FunctionKey(NamedTuple):
+    """Names a function without saying where in its file it is."""
+
+    path: str
+    symbol: str
+
+
+class Read(NamedTuple):
+    """Something that a derived result depends on."""
+
+    kind: str
+    """`text`, `outline` or `body` of a file; a loaded `module`; a `name` looked for among the files."""
+    subject: str
+    part: str = ""
+
+
+def statements_in(node: ast.AST) -> Iterator[ast.stmt]:
+    """Every statement of a scope in source order, without entering functions and classes."""
+    pending: list[ast.AST] = [node]
+    while pending:
+        current = pending.pop()
+        if current is not node and isinstance(current, ast.stmt):
+            yield current
+            if isinstance(current, (*FUNCTION_NODES, ast.ClassDef)):
+                continue
+        if hasattr(current, "body") or type(current) is ast.Match:
+            for block in reversed(_BLOCKS):
+                pending += reversed(getattr(current, block, ()))
+
+
+def first_line(node: ast.stmt) -> int:
+    decorators = getattr(node, "decorator_list", None)
+    return decorators[0].lineno if decorators else node.lineno
+
+
+def last_name(node: ast.expr) -> str:
+    """`c` for `a.b.c`, `a.b.c(...)` and `a.b.c[...]`."""
+    while isinstance(node, ast.Call | ast.Subscript | ast.Await):
+        node = node.func if isinstance(node, ast.Call) else node.value
+    return node.attr if isinstance(node, ast.Attribute) else node.id if isinstance(node, ast.Name) else ""
+
+
+class Definition:
+    """A `def` or a `lambda`."""
+
+    def __init__(self, file: SourceFile, node: FunctionNode, symbol: str, outer: Definition | None) -> None:
+        self.file = file
+        self.node = node
+        self.key = FunctionKey(file.path, symbol)
+        self.outer = outer
+        self.read: Read = outer.read if outer else Read("body", file.path, symbol)
+
+    @cached_property
+    def text(self) -> str:
+        return self.file.text_of(self.node)
+
+    @cached_property
+    def is_generator(self) -> bool:
+        return "yield" in self.text and any(
+            isinstance(getattr(statement, "value", None), ast.Yield | ast.YieldFrom)
+            for statement in statements_in(self.node)
+        )
+
+    @cached_property
+    def is_coroutine(self) -> bool:
+        return isinstance(self.node, ast.AsyncFunctionDef) and not self.is_generator
+
+    @cached_property
+    def is_case(self) -> bool:
+        """Whether it is a test function, which nothing but the test runner refers to."""
+        is_fixture = any(last_name(decorator) == "fixture" for decorator in self.node.decorator_list)
+        return self.file.is_test and not self.outer and self.node.name.startswith("test") and not is_fixture
+
+    @cached_property
+    def statements(self) -> list[ast.stmt]:
+        return list(statements_in(self.node))
+
+    @cached_property
+    def sites(self) -> dict[ast.stmt, int]:
+        """Numbers the statements, so that a result can name one and survive edits elsewhere."""
+        return {statement: number for number, statement in enumerate(self.statements)}
+
+    @cached_property
+    def parameters(self) -> list[ast.arg]:
+        arguments = self.node.args
+        return [*arguments.posonlyargs, *arguments.args, *arguments.kwonlyargs]
+
+    @cached_property
+    def positional(self) -> list[str]:
+        return [each.arg for each in (*self.node.args.posonlyargs, *self.node.args.args)]
+
+    @cached_property
+    def defaults(self) -> dict[str, ast.expr]:
+        arguments = self.node.args
+        found = dict(zip(reversed(self.positional), reversed(arguments.defaults), strict=False))
+        keywords = zip(arguments.kwonlyargs, arguments.kw_defaults, strict=True)
+        return found | {each.arg: default for each, default in keywords if default}
+
+
+class SourceFile:
+    def __init__(self, path: str, text: str, problem: Problem | None = None) -> None:
+        self.path = path
+        self.text = text
+        self.is_test = bool(_TEST_PATH.search(path))
+        self._problem = problem
+        self._by_node: dict[ast.AST, Definition] = {}
+        self._by_symbol: dict[str, Definition] = {}
+        self._opened: set[Definition] = set()
+
+    @cached_property
+    def parsed(self) -> Parsed:
+        return parse(self.path, self.text)
+
+    @property
+    def problems(self) -> tuple[Problem, ...]:
+        return (self._problem,) if self._problem else self.parsed.problems
+
+    @cached_property
+    def lines(self) -> list[str]:
+        return split_lines(self.text)
+
+    def text_of(self, node: ast.stmt) -> str:
+        """The whole lines that a statement stands on, with its decorators."""
+        return "\n".join(self.lines[first_line(node) - 1 : node.end_lineno])
+
+    def span(self, node: ast.stmt | ast.expr) -> Span:
+        end = node.end_lineno or node.lineno
+        start_column, end_column = self._column(node.lineno, node.col_offset), node.end_col_offset or 0
+        return Span(self.path, node.lineno, end, start_column, self._column(end, end_column))
+
+    def _column(self, line: int, offset: int) -> int:
+        text = self.lines[line - 1]
+        return offset if text.isascii() else len(text.encode(errors="replace")[:offset].decode(errors="ignore"))
+
+    @cached_property
+    def outermost(self) -> list[Definition]:
+        """Functions and methods that no other function encloses."""
+        return self._index(self.parsed.tree, "", None)
+
+    def inside(self, outer: Definition) -> list[Definition]:
+        """The functions directly inside another."""
+        if outer not in self._opened:
+            self._opened.add(outer)
+            self._index(outer.node, f"{outer.key.symbol}.", outer)
+        return [each for each in self._by_node.values() if each.outer is outer]
+
+    def _index(self, scope: ast.AST, prefix: str, outer: Definition | None) -> list[Definition]:
+        found, seen = [], Counter[str]()
+        for node in statements_in(scope):
+            if isinstance(node, (*FUNCTION_NODES, ast.ClassDef)):
+                seen[node.name] += 1
+                symbol = prefix + node.name + (f"#{seen[node.name]}" if seen[node.name] > 1 else "")
+                if isinstance(node, ast.ClassDef):
+                    found += self._index(node, f"{symbol}.", outer)
+                else:
+                    found.append(self._add(node, node, symbol, outer))
+        return found
+
+    def _add(self, origin: ast.AST, node: FunctionNode, symbol: str, outer: Definition | None) -> Definition:
+        self._by_node[origin] = self._by_symbol[symbol] = definition = Definition(self, node, symbol, outer)
+        return definition
+
+    def _index_lambdas(self, outer: Definition | None) -> None:
+        pending: list[ast.AST] = [*outer.node.body] if outer else [self.parsed.tree]
+        found = []
+        while pending:
+            node = pending.pop()
+            if isinstance(node, ast.Lambda):
+                found.append(node)
+            elif isinstance(node, FUNCTION_NODES):
+                pending += [*node.decorator_list, node.args]
+            else:
+                pending += ast.iter_child_nodes(node)
+        prefix = f"{outer.key.symbol}." if outer else ""
+        for number, node in enumerate(sorted(found, key=lambda each: (each.lineno, each.col_offset)), 1):
+            if node not in self._by_node:
+                body = ast.copy_location(ast.Return(node.body), node.body)
+                function = ast.copy_location(ast.FunctionDef("<lambda>", node.args, [body], []), node)
+                self._add(node, function, f"{prefix}<lambda>#{number}", outer)
+
+    def definition(self, node: FunctionNode | ast.Lambda, outer: Definition | None) -> Definition:
+        """The definition for a node that stands directly in `outer`, or outside every function."""
+        if node not in self._by_node:
+            if isinstance(node, ast.Lambda):
+                self._index_lambdas(outer)
+            else:
+                _ = self.inside(outer) if outer else self.outermost
+        return self._by_node[node]
+
+    def find(self, symbol: str) -> Definition | None:
+        _ = self.outermost
+        prefix, outer = "", None
+        for part in symbol.split("."):
+            if prefix + part not in self._by_symbol:
+                if part.startswith("<lambda>"):
+                    self._index_lambdas(outer)
+                elif outer:
+                    self.inside(outer)
+            outer = self._by_symbol.get(prefix + part, outer)
+            prefix += f"{part}."
+        return self._by_symbol.get(symbol)
+
+    @cached_property
+    def fingerprints(self) -> dict[Read, object]:
+        """Each part that can change alone. An edit inside one function leaves the others as they were."""
+        outline: list[str] = list(self.lines)
+        found: dict[Read, object] = {}
+        for definition in self.outermost:
+            node = definition.node
+            found[definition.read] = definition.text
+            body_start = max(first_line(node.body[0]) - 1, node.lineno)
+            start = first_line(node) - 1 if definition.is_case else body_start
+            end = node.end_lineno or start
+            outline[start:end] = [""] * (end - start)
+        found[Read("outline", self.path)] = [line for line in outline if line.strip()]
+        return found

@@ -1,0 +1,10 @@
+"""Models of Python's built-ins, of the standard library, and of pydantic."""
+
+from typing import Final
+
+from evalgap.semantics.library import Library
+from evalgap.semantics.stdlib import builtins, collections, data, files, mocks, patches, records, runtime, strings
+
+STANDARD: Final = Library.combined(
+    module.LIBRARY for module in (builtins, collections, data, files, mocks, patches, records, runtime, strings)
+)

@@ -1,0 +1,328 @@
+"""What the interpreter knows about a value.
+
+Strings, numbers, bytes, booleans, None and tuples stand for themselves.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
+from os.path import commonprefix
+from typing import TYPE_CHECKING, Any, Final, TypeAlias
+
+if TYPE_CHECKING:
+    from evalgap.semantics.source import FunctionKey
+    from evalgap.semantics.visits import AgentRun, Exit
+
+Value: TypeAlias = Any
+Guard: TypeAlias = "frozenset[Exit]"
+
+CONSTANT_TYPES: Final = frozenset({str, int, float, bool, bytes, type(None)})
+NOTHING: Final[frozenset[Any]] = frozenset()
+MAX_CHOICES: Final = 6
+MAX_GUARDS: Final = 96
+MAX_HINTS: Final = 200
+
+
+class Marker:
+    __slots__ = ("name",)
+
+    def __init__(self, name: str) -> None:
+        self.name = name
+
+    def __repr__(self) -> str:
+        return self.name
+
+
+MISSING: Final = Marker("missing")
+ITEMS: Final = Marker("items")
+OTHER_KEYS: Final = Marker("other keys")
+
+
+@dataclass(frozen=True, slots=True)
+class Claim:
+    """That an agent's run did, or did not, involve a name."""
+
+    run: AgentRun
+    name: str
+    holds: bool = True
+
+
+@dataclass(slots=True, eq=False)
+class Unknown:
+    """Any value at all, with what is known about where it came from. Never changed."""
+
+    lost: bool = False
+    """It may be the repository's own, where otherwise a library made it."""
+    name: str = ""
+    """The attribute or key that it was last reached by."""
+    holds: frozenset[FunctionKey] = NOTHING
+    """Functions that went into it, and that calling it may run."""
+    hints: frozenset[str] = NOTHING
+    """Text that went into it."""
+    run: AgentRun | None = None
+    """The agent run that it describes."""
+    claims: frozenset[Claim] = NOTHING
+    """What follows if it is true."""
+    of: Stateful | None = None
+    """The object that it is a member of, which keeps whatever is passed to it."""
+    at_least: int = 0
+    """For a length, the least that it can be."""
+
+    def negated(self) -> Unknown:
+        if not self.claims:
+            return UNKNOWN
+        return Unknown(claims=frozenset(replace(claim, holds=not claim.holds) for claim in self.claims))
+
+
+UNKNOWN: Final = Unknown()
+LOST: Final = Unknown(lost=True)
+LIKELY: Final = Unknown()
+"""The result of a comparison that is undecided, though the wording on both sides agrees."""
+
+
+class Text:
+    """A string with gaps. `parts` holds its known runs, and None for each gap."""
+
+    __slots__ = ("hints", "parts")
+
+    def __init__(self, parts: tuple[str | None, ...] = (None,), hints: frozenset[str] = NOTHING) -> None:
+        self.parts = parts
+        self.hints = hints
+
+
+@dataclass(slots=True, eq=False)
+class Many:
+    """Stands in a container for an element that may be there any number of times, or not at all."""
+
+    value: Value
+    claims: frozenset[Claim] = NOTHING
+    """What follows if it is there."""
+
+
+class Cases:
+    """One of several values. Each holds only if the visits in its guard left by those exits."""
+
+    __slots__ = ("options",)
+
+    def __init__(self, options: tuple[tuple[Guard, Value], ...]) -> None:
+        self.options = options
+
+
+class Stateful:
+    """Something that can change. Its `vars` are written only through the heap."""
+
+    __slots__ = ("author", "owner", "transient", "vars")
+
+    def __init__(self, state: dict[Any, Value]) -> None:
+        self.vars = state
+        self.owner: str | None = None
+        self.author: Any = None
+        self.transient = False
+
+    def joined(self, key: Any, values: list[Value]) -> Value:
+        """The value of a key after paths that left it at these values meet."""
+        present = [value for value in values if value is not MISSING]
+        return join(present) if present else MISSING
+
+    def functions(self, depth: int) -> frozenset[FunctionKey]:
+        """The repository's functions that whoever is handed this could call."""
+        return functions_in(self.vars.values(), depth - 1)
+
+
+class Seq(Stateful):
+    """A list, a set, or what a generator yields."""
+
+    __slots__ = ("kind", "on_add")
+
+    def __init__(self, items: Iterable[Value], kind: str = "list") -> None:
+        super().__init__({ITEMS: tuple(items)})
+        self.kind = kind
+        self.on_add: Any = None
+
+    @property
+    def items(self) -> tuple[Value, ...]:
+        items: tuple[Value, ...] = self.vars[ITEMS]
+        return items
+
+    def joined(self, key: Any, values: list[Value]) -> Value:
+        shortest = min(map(len, values))
+        if all(len(items) == shortest for items in values):
+            return tuple(_join_entries(column) for column in zip(*values, strict=True))
+        shared = 0
+        while shared < shortest and all(same(items[shared], values[0][shared]) for items in values):
+            shared += 1
+        rest = {id(present(item)): item for items in values for item in items[shared:]}
+        extra = [item if type(item) is Many else Many(item) for item in rest.values()]
+        if len(extra) > MAX_HINTS:
+            extra = [Many(join([item.value for item in extra]))]
+        return (*values[0][:shared], *extra)
+
+
+class Map(Stateful):
+    """A dict. The entry under `OTHER_KEYS`, if any, stands for keys that are not known."""
+
+    __slots__ = ("default",)
+
+    def __init__(self, entries: dict[Any, Value]) -> None:
+        super().__init__(entries)
+        self.default: Value = None
+
+    def entries(self) -> list[tuple[Value, Value]]:
+        return [(key, value) for key, value in self.vars.items() if value is not MISSING]
+
+    def joined(self, key: Any, values: list[Value]) -> Value:
+        return _join_entries(values)
+
+
+def present(entry: Value) -> Value:
+    """A container's element, taken to be there."""
+    return entry.value if type(entry) is Many else entry
+
+
+def _join_entries(entries: Sequence[Value]) -> Value:
+    if all(entry is entries[0] for entry in entries):
+        return entries[0]
+    value = join([present(entry) for entry in entries if entry is not MISSING])
+    return Many(value) if any(entry is MISSING or type(entry) is Many for entry in entries) else value
+
+
+def same(a: Value, b: Value) -> bool:
+    return a is b or (type(a) is type(b) and type(a) in CONSTANT_TYPES and bool(a == b))
+
+
+def options(value: Value) -> tuple[tuple[Guard, Value], ...]:
+    return value.options if type(value) is Cases else ((NOTHING, value),)
+
+
+def alternatives(value: Value) -> list[Value]:
+    return [option for _, option in options(value)]
+
+
+def tagged(value: Value, guard: Guard) -> Value:
+    """The value, marked as depending on these exits."""
+    if not guard:
+        return value
+    if type(value) is Many:
+        return Many(tagged(value.value, guard), value.claims)
+    return Cases(tuple((own | guard, option) for own, option in options(value)))
+
+
+def join(values: Sequence[Value]) -> Value:
+    """A value that stands for any of these."""
+    first = values[0]
+    for value in values:
+        if value is not first:
+            break
+    else:
+        return first
+    groups: dict[Guard, list[Value]] = {}
+    for value in values:
+        for guard, option in options(value):
+            group = groups.setdefault(guard, [])
+            if not any(same(option, other) for other in group):
+                group.append(option)
+    if len(groups) > MAX_GUARDS:
+        return blur([option for group in groups.values() for option in group])
+    merged = tuple((guard, option) for guard, group in groups.items() for option in _thinned(group))
+    return merged[0][1] if len(merged) == 1 and not merged[0][0] else Cases(merged)
+
+
+def _thinned(group: list[Value]) -> list[Value]:
+    """Fewer values that stand for the same choices, so that joins cannot grow without bound."""
+    if len(group) == 1:
+        return group
+    numbers = sum(type(value) in (int, float) for value in group)
+    vague = [
+        value
+        for value in group
+        if type(value) is Unknown or (numbers > 1 and type(value) in (int, float))
+    ]
+    if len(vague) > 1:
+        blurred = LIKELY if LIKELY in vague else derived(*vague)
+        group = [value for value in group if not any(value is other for other in vague)] + [blurred]
+    if len(group) <= MAX_CHOICES:
+        return group
+    return [_common_text(group) if all(isinstance(value, str | Text) for value in group) else blur(group)]
+
+
+def _common_text(texts: list[Value]) -> Text:
+    start = commonprefix([text if type(text) is str else text.parts[0] or "" for text in texts])
+    return Text((start, None) if start else (None,), hints_of(texts))
+
+
+def blur(values: Sequence[Value]) -> Unknown:
+    """Gives up on telling values apart, and remembers that any of them may be called."""
+    base = derived(*values)
+    return Unknown(True, "", base.holds | functions_in(values), base.hints, base.run, base.claims)
+
+
+def hints_of(values: Iterable[Value], depth: int = 3) -> frozenset[str]:
+    """The pieces of text that these values are made of."""
+    found: list[str] = []
+    for value in values:
+        if type(value) is str:
+            found.append(value)
+        elif isinstance(value, Text):
+            found += [part for part in value.parts if part]
+            found += value.hints
+        elif type(value) is Unknown:
+            found += value.hints
+        elif depth:
+            found += hints_of(contents_of(value), depth - 1)
+    unique = frozenset(found)
+    return unique if len(unique) <= MAX_HINTS else frozenset(sorted(unique)[:MAX_HINTS])
+
+
+def contents_of(value: Value) -> Sequence[Value]:
+    """The values directly inside a container or a choice."""
+    kind = type(value)
+    if kind is tuple:
+        return value  # type: ignore[no-any-return]
+    if kind is Seq:
+        return value.items  # type: ignore[no-any-return]
+    if kind is Map:
+        return list(value.vars.values())
+    if kind is Many:
+        return (value.value,)
+    return alternatives(value) if kind is Cases else ()
+
+
+def derived(*sources: Value) -> Unknown:
+    """The unknown result of some operation on these values."""
+    traced = [each for source in sources for each in _unknowns_in(source) if each is not UNKNOWN]
+    hints = hints_of(sources, 2)
+    if not traced:
+        return Unknown(hints=hints) if hints else UNKNOWN
+    return Unknown(
+        any(each.lost for each in traced),
+        "",
+        NOTHING.union(*(each.holds for each in traced)),
+        hints,
+        next((each.run for each in traced if each.run), None),
+        NOTHING.union(*(each.claims for each in traced)),
+    )
+
+
+def _unknowns_in(value: Value, depth: int = 3) -> list[Unknown]:
+    if type(value) is Unknown:
+        return [value]
+    if not depth or type(value) in CONSTANT_TYPES:
+        return []
+    return [each for inner in contents_of(value) for each in _unknowns_in(inner, depth - 1)]
+
+
+def functions_in(values: Iterable[Value], depth: int = 6) -> frozenset[FunctionKey]:
+    """The repository's functions that whoever is handed these values could call."""
+    found: frozenset[FunctionKey] = NOTHING
+    if depth > 0:
+        for value in values:
+            if type(value) in CONSTANT_TYPES:
+                continue
+            if type(value) is Unknown:
+                found |= value.holds
+            elif isinstance(value, Stateful):
+                found |= value.functions(depth)
+            else:
+                found |= functions_in(contents_of(value), depth - 1)
+    return found

@@ -4,7 +4,7 @@ Install the package and what its tests need, with pytest-asyncio and pytest-time
 Read what --list finds against the source, and correct it in the config, a JSON object:
 
     package, version, sha256   the pinned source distribution
-    frameworks                 for the reader
+    frameworks, needs          for the reader: what it uses, and what else its virtualenv must hold
     extra                      {"path-glob::name-glob": kind} for units that the patterns miss
     ignore, exclude            ["path-glob::name-glob"] that are no units; [path globs] that are no source
     env, pytest_args           for the suite
@@ -52,7 +52,10 @@ def run_mutants(sandbox, config, sites, budget):
     print(sandbox.log.read_text(errors="replace")[-4000:], file=sys.stderr)
     if not result.exists():
         sys.exit("The suite gave no result.")
-    return json.loads(result.read_bytes())
+    summary = json.loads(result.read_bytes())
+    if not summary["tests"]["passed"]:
+        sys.exit("No test passed. Does the virtualenv hold everything that the tests import?")
+    return summary
 
 
 def unobserved_tests(source, units, result):

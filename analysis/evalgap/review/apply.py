@@ -25,7 +25,7 @@ class Review:
     """Worst first. One that has a decision should be shown quieter."""
     hidden: tuple[Reviewed, ...]
     decided: Mapping[str, Decision]
-    """By behaviour id, whether or not the behaviour is a gap now."""
+    """By behaviour id, whether or not the behaviour is still a gap, or still there."""
     problems: tuple[Problem, ...]
     """Lines of the decisions file that cannot be read, and ignores that give no reason."""
 
@@ -68,7 +68,8 @@ def _stored(decisions: Decisions, locator: Locator) -> dict[str, Decision]:
     for entry in decisions.entries:
         decision = entry.decision
         for target in entry.targets:
-            for behavior_id in locator.find(target).values():
+            found = locator.find(target)
+            for behavior_id in (found.get(each, each) for each in target.ids):
                 if decision:
                     decided[behavior_id] = decision
                 else:

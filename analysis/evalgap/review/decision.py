@@ -95,6 +95,7 @@ class Entry:
     classification: Classification | None
     """None undoes earlier decisions."""
     finding_id: str
+    """Only for people who search the file. The targets say what is decided."""
     targets: tuple[Target, ...]
     reason: Reason | None = None
     note: str = ""

@@ -23,7 +23,8 @@ _SCHEMA = (
     """CREATE TABLE findings (
         key INTEGER PRIMARY KEY, finding_id TEXT, behavior_id TEXT, behavior_type TEXT, subject TEXT,
         path TEXT, line INTEGER, code TEXT, severity TEXT, message TEXT, target TEXT, coverage TEXT,
-        first_seen TEXT, last_seen TEXT, state TEXT, assessable INTEGER, resolved_by TEXT)""",
+        first_seen TEXT, last_seen TEXT, state TEXT, assessable INTEGER, resolved_by TEXT,
+        reopened INTEGER)""",
     "CREATE TABLE events (finding INTEGER NOT NULL, at TEXT, event TEXT, note TEXT)",
     f"PRAGMA user_version = {VERSION}",
 )

@@ -52,7 +52,8 @@ class Tracked:
     state: str = FindingState.OPEN
     assessable: bool = True
     resolved_by: str = ""
-    """The eval that last resolved it. It stays when the finding reopens."""
+    """The eval that resolved it."""
+    reopened: bool = False
 
 
 class Step(NamedTuple):
@@ -91,8 +92,7 @@ def advance(known: Iterable[Tracked], analysis: Analysis, now: str) -> Iterator[
         claimed.add(behavior_id)
         if finding := unclaimed.pop(behavior_id, None):
             fresh = _track(finding, analysis, locator, now)
-            tracked = replace(fresh, key=old.key, first_seen=old.first_seen, resolved_by=old.resolved_by)
-            yield Step(tracked, None if old.state == FindingState.OPEN else Event.REOPENED)
+            yield _still_a_gap(old, replace(fresh, key=old.key, first_seen=old.first_seen))
         else:
             yield _without_finding(old, behavior_id, analysis, locator, now)
     for finding in unclaimed.values():
@@ -103,6 +103,12 @@ def _present_id(old: Tracked, analysis: Analysis, locator: Locator) -> str | Non
     if old.behavior_id in analysis.behaviors:
         return old.behavior_id
     return locator.find(_targets().validate_python(json.loads(old.target))).get(old.behavior_id)
+
+
+def _still_a_gap(old: Tracked, new: Tracked) -> Step:
+    was_closed = old.state != FindingState.OPEN
+    new = replace(new, state=FindingState.OPEN, reopened=was_closed or old.reopened)
+    return Step(new, Event.REOPENED if was_closed else None)
 
 
 def _gone(old: Tracked, analysis: Analysis) -> Step:
@@ -131,8 +137,7 @@ def _without_finding(old: Tracked, behavior_id: str, analysis: Analysis, locator
         assessable=True,
     )
     if assessment.status is not Status.COVERED:
-        event = None if old.state == FindingState.OPEN else Event.REOPENED
-        return Step(replace(tracked, state=FindingState.OPEN, last_seen=now), event)
+        return _still_a_gap(old, replace(tracked, last_seen=now))
     if old.state == FindingState.RESOLVED:
         return Step(tracked, None)
     by = next((f"{each.eval.name} ({each.eval.span})" for each in assessment.evidence), "an eval")

@@ -1,6 +1,6 @@
 """A repository's stored decisions and history."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
@@ -29,6 +29,10 @@ class State:
         self._path = root / DECISIONS_PATH
         self._last_read: tuple[object, Decisions] = (None, Decisions())
 
+    @property
+    def exists(self) -> bool:
+        return (self.root / folder.FOLDER).exists()
+
     def decisions(self) -> Decisions:
         """Costs one `stat`, and returns the very same object, until the file changes. Never raises."""
         stamp = self._stamp()
@@ -49,11 +53,22 @@ class State:
         note: str = "",
     ) -> None:
         """Saves a decision on all of a finding's behaviours. None undoes it."""
+        self.decide_behaviors(analysis, finding.behavior_ids, classification, reason, note)
+
+    def decide_behaviors(
+        self,
+        analysis: Analysis,
+        behavior_ids: Sequence[str],
+        classification: Classification | None,
+        reason: Reason | None = None,
+        note: str = "",
+    ) -> None:
         if reason and reason not in (fitting := classification.reasons if classification else ()):
             choices = f"choose from {', '.join(fitting)}" if fitting else "it takes only a note"
             raise EvalgapError(f"The reason {reason} does not fit {classification or 'undo'}: {choices}.")
-        targets = Locator(analysis).describe(finding.behavior_ids)
-        entry = Entry(datetime.now(UTC), classification, finding.id, targets, reason, note)
+        targets = Locator(analysis).describe(behavior_ids)
+        finding_id = next((each.id for each in analysis.findings if behavior_ids[0] in each.behavior_ids), "")
+        entry = Entry(datetime.now(UTC), classification, finding_id, targets, reason, note)
         # A teammate's clock may run ahead, and the latest decision must still win.
         if known := self.decisions().entries:
             entry = replace(entry, at=max(entry.at, known[-1].moment + timedelta(microseconds=1)))
@@ -85,7 +100,7 @@ class State:
 
     def record_save(self, analysis: Analysis) -> Changes:
         """For an editor: writes nothing until `.evalgap/` exists, and then only if a state changed."""
-        if not (self.root / folder.FOLDER).exists():
+        if not self.exists:
             return Changes()
         return self.history.record(analysis, even_if_unchanged=False)
 

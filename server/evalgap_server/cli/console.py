@@ -1,0 +1,73 @@
+"""Standard output and error."""
+
+import io
+import os
+import sys
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+from evalgap_server.reports.terminal import Pen
+from evalgap_server.reports.wording import plain
+
+_CLEAR_LINE = "\r\x1b[K"
+_PROGRESS_SECONDS = 0.1
+
+
+def prepare_streams() -> None:
+    """What goes to a file or pipe is the same bytes on every system."""
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):
+            if not stream.isatty():
+                stream.reconfigure(encoding="utf-8", newline="\n")
+            stream.reconfigure(errors="backslashreplace")
+
+
+def emit(*lines: str, end: str = "\n") -> None:
+    """A reader that has left, such as `head`, is no error, and must not change a gate's exit code."""
+    try:
+        print(*lines, sep="\n", end=end, flush=True)
+    except BrokenPipeError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+
+
+def complain(message: str) -> None:
+    with suppress(BrokenPipeError):
+        print(*(f"evalgap: {plain(line)}" for line in message.split("\n")), sep="\n", file=sys.stderr)
+
+
+def pen_for(root: Path) -> Pen:
+    on_terminal = sys.stdout.isatty()
+    colour = not os.environ.get("NO_COLOR") and (
+        bool(os.environ.get("FORCE_COLOR")) or _is_capable(on_terminal)
+    )
+    with suppress(ValueError, OSError):  # Another drive, or a current folder that has gone.
+        if on_terminal and root != Path.cwd():
+            return Pen(colour, min(os.path.relpath(root), str(root), key=len))
+    return Pen(colour)
+
+
+@contextmanager
+def progress(wanted: bool) -> Iterator[Callable[[str, int, int], None] | None]:
+    """One line on a terminal, which a quick scan never shows."""
+    if not (wanted and _is_capable(sys.stderr.isatty())):
+        yield None
+        return
+    due = time.monotonic() + 2 * _PROGRESS_SECONDS
+
+    def show(stage: str, done: int, total: int) -> None:
+        nonlocal due
+        if time.monotonic() >= due:
+            due = time.monotonic() + _PROGRESS_SECONDS
+            counter = f" {done:,}/{total:,}" if total else ""
+            print(f"{_CLEAR_LINE}{plain(stage)}{counter}", end="", file=sys.stderr, flush=True)
+
+    try:
+        yield show
+    finally:
+        print(_CLEAR_LINE, end="", file=sys.stderr, flush=True)
+
+
+def _is_capable(on_terminal: bool) -> bool:
+    return on_terminal and os.environ.get("TERM") != "dumb"

@@ -1,0 +1,74 @@
+"""`evalgap explain` and `evalgap suggest`."""
+
+from argparse import Namespace
+from collections.abc import Iterator
+from typing import TYPE_CHECKING
+
+from evalgap.model import EvalgapError, Finding
+from evalgap.syntax import split_lines
+from evalgap_server.cli.console import emit, pen_for
+from evalgap_server.cli.opening import keep_history, open_report
+from evalgap_server.reports import as_json, text
+from evalgap_server.reports.project import Project
+from evalgap_server.reports.terminal import Pen
+from evalgap_server.reports.wording import short_id
+from evalgap_server.reports.writing import write_suggestion
+
+if TYPE_CHECKING:
+    from evalgap.suggestions import Suggestion
+
+
+def explain(options: Namespace) -> None:
+    report = open_report(options)
+    behavior = report.project.behavior(options.id)
+    if options.json:
+        emit(as_json.dumps(vars(as_json.explanation(report, behavior))))
+    else:
+        emit(*text.explanation(report.project, behavior, pen_for(report.project.root)))
+
+
+def suggest(options: Namespace) -> None:
+    project = open_report(options).project
+    finding = project.finding(options.id).finding
+    offered = project.suggestions(finding)
+    index = (options.pick or 1) - 1
+    if offered and index >= len(offered):
+        raise EvalgapError(f"--pick {options.pick}: the last suggestion is number {len(offered)}.")
+    pen = pen_for(project.root)
+    if not offered:
+        lines = [pen(f"Its eval is already there, or none can be drafted. {finding.advice}")]
+    elif options.write:
+        lines = [add_eval(project, finding, offered[index], pen)[1]]
+    else:
+        lines = [*draft(offered[index], pen), ""]
+        lines += [pen(f"--pick {n + 1}: {each.title}", "dim") for n, each in enumerate(offered) if n != index]
+        pick = f" --pick {options.pick}" if options.pick else ""
+        lines.append(pen(f"`evalgap suggest {short_id(finding.id)}{pick} --write` adds it.", "dim"))
+    if options.json:
+        written = offered[index].path if offered and options.write else None
+        emit(
+            as_json.dumps({"suggestions": [as_json.suggestion(each) for each in offered], "written": written})
+        )
+    else:
+        emit(*lines)
+
+
+def draft(suggestion: "Suggestion", pen: Pen) -> Iterator[str]:
+    notes = ["a new file"] * suggestion.creates_file + ["to be filled in"] * (not suggestion.complete)
+    yield f"{pen(suggestion.title, 'bold')}  {pen.place(f'{suggestion.path}:{suggestion.line}')}" + "".join(
+        pen(f"  ({note})", "dim") for note in notes
+    )
+    yield ""
+    yield from (
+        pen(f"    {line}".rstrip(), "green") for line in split_lines(suggestion.snippet.strip("\r\n"))
+    )
+
+
+def add_eval(project: Project, finding: Finding, suggestion: "Suggestion", pen: Pen) -> tuple[Project, str]:
+    """Writes it, then looks again to tell what it achieved."""
+    keep_history(project)
+    write_suggestion(project, suggestion)
+    project = project.rescanned([suggestion.path])
+    keep_history(project)
+    place = pen.place(f"{suggestion.path}:{suggestion.line}")
+    return project, f"Wrote {place}. {pen(project.what_remains(finding, suggestion))}"

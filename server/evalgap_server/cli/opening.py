@@ -1,0 +1,50 @@
+"""From the options that commands share to a project and its report."""
+
+import os
+from argparse import Namespace
+from pathlib import Path
+
+from evalgap.files import find_root
+from evalgap.model import EvalgapError
+from evalgap.review import DECISIONS_PATH
+from evalgap_server.cli.console import complain, progress
+from evalgap_server.reports.project import Project, relative_to
+from evalgap_server.reports.report import Report
+
+
+def locate(options: Namespace) -> tuple[Path, list[str]]:
+    """The root, and the paths below it that the report is narrowed to."""
+    start: Path = options.repository or options.root or Path()
+    given: list[Path] = [path if path.exists() else start / path for path in options.paths] or [start]
+    for path in (start, *given):
+        if not path.exists():
+            raise EvalgapError(f"{path}: no such file or folder")
+    if options.root and not options.root.is_dir():
+        raise EvalgapError(f"--root {options.root}: not a folder")
+    roots = {options.root.resolve()} if options.root else {find_root(path) for path in given}
+    root = roots.pop() if len(roots) == 1 else find_root(Path(os.path.commonpath(roots)))
+    paths = []
+    for path in given:
+        if (relative := relative_to(root, path)) is None:
+            raise EvalgapError(f"{path} lies outside the root, {root}")
+        paths.append(relative)
+    return root, [] if "." in paths else sorted(set(paths))
+
+
+def open_report(options: Namespace, *, warn: bool = True) -> Report:
+    root, paths = locate(options)
+    with progress(not options.no_progress) as show:
+        project = Project.open(root, options.exclude, show)
+    if warn:
+        for problem in project.review.problems:
+            if problem.path == DECISIONS_PATH:
+                complain(f"{problem.path}:{problem.line}: {problem.message}")
+    return Report(project, paths, project.agent(options.scope) if options.scope else None)
+
+
+def keep_history(project: Project) -> None:
+    """Brings the history up to date if there is one. A failure here must not hide what did succeed."""
+    try:
+        project.state.record_save(project.analysis)
+    except EvalgapError as error:
+        complain(str(error))

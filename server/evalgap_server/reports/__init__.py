@@ -1,0 +1,1 @@
+"""One result, and a renderer for each format. Nothing here prints."""

@@ -1,0 +1,43 @@
+"""Says which inputs a report came from, so that it can be reproduced."""
+
+import hashlib
+from contextlib import suppress
+from functools import cache
+
+from evalgap.review import DECISIONS_PATH
+from evalgap_server.reports.report import Report
+
+_READ_SUFFIXES = (".py", ".pyi", ".toml", ".json", ".jsonc", ".jsonl", ".yaml", ".yml", ".csv", ".tsv")
+
+
+@cache
+def version() -> str:
+    from importlib import metadata
+
+    return metadata.version("evalgap")
+
+
+def inputs_digest(report: Report) -> str:
+    """Covers evalgap's version, the options, the decisions, and each file of a kind that evalgap reads."""
+    project = report.project
+    contents, analysis = project.workspace.contents, project.analysis
+    options = (
+        version(),
+        contents.config,
+        contents.scope.cli_excludes,
+        tuple(report.paths),
+        report.scope and report.scope.id,
+        report.baseline and report.baseline.commit,
+        report.fail_on and report.fail_on.value,
+    )
+    paths = {path for path in analysis.files if path.endswith(_READ_SUFFIXES)}
+    paths.update(*(agent.linked_files for agent in analysis.agents), *analysis.eval_counts.values())
+    if project.state.decisions().entries:
+        paths.add(DECISIONS_PATH)
+    digest = hashlib.sha256(ascii(options).encode())
+    for path in sorted(paths):
+        with suppress(OSError):
+            data = contents.source.read(path)
+            digest.update(ascii((path, len(data))).encode())
+            digest.update(data)
+    return f"sha256:{digest.hexdigest()}"

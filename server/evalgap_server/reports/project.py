@@ -1,0 +1,158 @@
+"""A repository as the terminal and coding agents see it: analysed, with its decisions applied."""
+
+import os
+import re
+from collections.abc import Callable, Iterable, Sequence
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from evalgap.workspace import Workspace
+
+from evalgap.files import Disk, Unreadable
+from evalgap.model import Agent, Behavior, EvalgapError, Finding, Span, Status
+from evalgap.review import Reviewed, State, apply_decisions
+from evalgap.review.targets import Locator
+from evalgap.syntax import split_lines
+from evalgap_server.reports.wording import count, short_id
+
+if TYPE_CHECKING:
+    from evalgap.suggestions import Suggestion
+
+Progress = Callable[[str, int, int], None]
+
+_SHORTEST_ID = 4
+_PLACE = re.compile(r"(?P<path>.+?):(?P<line>\d{1,9})(?::\d+)?:?")
+
+
+class Project:
+    """One state of the files and decisions. `rescanned` gives the next."""
+
+    def __init__(self, workspace: Workspace, state: State, progress: Progress | None = None) -> None:
+        self.workspace = workspace
+        self.state = state
+        self.root = state.root
+        self.analysis = workspace.analyse(progress=progress)
+        self.review = apply_decisions(self.analysis, state.decisions(), workspace.contents.text)
+        self.outcomes = Locator(self.analysis).outcomes
+        self._lines: dict[str, list[str]] = {}
+
+    @classmethod
+    def open(cls, root: Path, exclude: Sequence[str] = (), progress: Progress | None = None) -> "Project":
+        return cls(Workspace(Disk(root), exclude=exclude), State(root), progress)
+
+    def rescanned(self, paths: Iterable[str] | None = None) -> "Project":
+        self.workspace.refresh(paths)
+        return Project(self.workspace, self.state)
+
+    @cached_property
+    def findings(self) -> dict[str, Reviewed]:
+        """By id, hidden ones too."""
+        return {each.finding.id: each for each in (*self.review.shown, *self.review.hidden)}
+
+    @cached_property
+    def finding_of(self) -> dict[str, Reviewed]:
+        """By the id of each behaviour that it holds."""
+        return {held: each for each in self.findings.values() for held in each.finding.behavior_ids}
+
+    def main_behavior(self, finding: Finding) -> Behavior:
+        return self.analysis.behaviors[finding.behavior_ids[0]]
+
+    def excerpt(self, span: Span, limit: int, before: int = 0) -> list[tuple[int, str]]:
+        """At most `limit` numbered lines of a span, after some that lead up to it."""
+        if span.path not in self._lines:
+            try:
+                self._lines[span.path] = split_lines(self.workspace.contents.text(span.path))
+            except Unreadable:
+                return []
+        first, last = max(span.line - before, 1), min(span.end_line, span.line + limit - 1)
+        return list(enumerate(self._lines[span.path][first - 1 : last], start=first))
+
+    def context(self, behavior: Behavior, limit: int, before: int) -> list[tuple[int, str]]:
+        """A behaviour's source. An outcome's starts a little earlier, where its condition usually is."""
+        unit = self.analysis.units.get(behavior.unit_id or "")
+        room = max(behavior.span.line - unit.span.line, 0) if unit else 0
+        return self.excerpt(behavior.span, limit, min(before, room))
+
+    def suggestions(self, finding: Finding) -> list["Suggestion"]:
+        from evalgap.suggestions import suggest
+
+        return suggest(self.workspace, self.analysis, finding)
+
+    def what_remains(self, finding: Finding, written: "Suggestion") -> str:
+        """What became of an earlier finding, now that an eval for it is in the tree."""
+        assessments = self.analysis.assessments
+        left = sum(
+            each in assessments and assessments[each].status is not Status.COVERED
+            for each in finding.behavior_ids
+        )
+        if not left:
+            return "That closes the finding. Run the eval to see that it passes."
+        advice = "" if written.complete else " Fill in what the eval leaves open."
+        return f"Still unverified: {count(left, 'behaviour')} of {len(finding.behavior_ids)}.{advice}"
+
+    def finding(self, query: str) -> Reviewed:
+        behavior = self.behavior(query)
+        if behavior.id not in self.finding_of:
+            status = self.analysis.assessments[behavior.id].status.replace("_", " ")
+            raise EvalgapError(f"{behavior.subject} at {behavior.anchor} has no finding: it is {status}.")
+        return self.finding_of[behavior.id]
+
+    def behavior(self, query: str) -> Behavior:
+        """By `path:line`, or by its id or its finding's, whole or shortened."""
+        if place := _PLACE.fullmatch(query):
+            return self._behavior_at(place["path"], int(place["line"]))
+        main_ids = {finding_id: each.finding.behavior_ids[0] for finding_id, each in self.findings.items()}
+        found = {main_ids.get(each, each) for each in ids_like(query, [*main_ids, *self.analysis.behaviors])}
+        if not found:
+            raise UnknownId(f"No finding or behaviour has the id {query!r}. `evalgap findings` lists them.")
+        if len(found) > 1:
+            raise EvalgapError(f"{len(found)} ids start with {query!r}. Give more of it.")
+        return self.analysis.behaviors[found.pop()]
+
+    def agent(self, query: str) -> Agent:
+        agents = self.analysis.agents
+        found = [each for each in agents if query in (selector(each), str(each.span), each.id)]
+        found = found or [each for each in agents if query in (each.name, each.symbol, short_id(each.id))]
+        if not found:
+            raise EvalgapError(f"No agent or graph is called {query!r}. `evalgap scopes` lists them.")
+        if len(found) > 1:
+            choices = ", ".join(f"{selector(each)} ({short_id(each.id)})" for each in found)
+            raise EvalgapError(f"{query!r} could be {choices}. Give the selector or the id.")
+        return found[0]
+
+    def _behavior_at(self, given: str, line: int) -> Behavior:
+        path = relative_to(self.root, Path(given))
+        if path not in self.workspace.contents:
+            path = Path(given).as_posix()
+        around = [
+            each
+            for each in self.analysis.behaviors.values()
+            if each.span.path == path and each.span.line <= line <= each.span.end_line
+        ]
+        if not around:
+            why = "no behaviour is there" if path in self.workspace.contents else "no such file is in scope"
+            raise EvalgapError(f"{given}:{line}: {why}. `evalgap behaviors` lists them all.")
+        return min(around, key=lambda b: (b.span.end_line - b.span.line, b.id not in self.finding_of))
+
+
+class UnknownId(EvalgapError):
+    """Nothing in the present tree has this id. The history may know it."""
+
+
+def ids_like(query: str, ids: Sequence[str]) -> list[str]:
+    if query in ids:
+        return [query]
+    if len(query) < _SHORTEST_ID:
+        raise EvalgapError(f"{query!r} is too short for an id. Give at least {_SHORTEST_ID} characters.")
+    return [each for each in ids if each.startswith(query) or each.rpartition("_")[2].startswith(query)]
+
+
+def selector(agent: Agent) -> str:
+    return f"{agent.span.path}#{agent.symbol or agent.name}"
+
+
+def relative_to(root: Path, path: Path) -> str | None:
+    """None if the path lies outside the root."""
+    real = Path(os.path.realpath(path))
+    return real.relative_to(root).as_posix() if real.is_relative_to(root) else None

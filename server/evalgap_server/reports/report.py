@@ -1,0 +1,188 @@
+"""The one result that every format renders: a project, narrowed, compared and gated as asked."""
+
+import os
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import TYPE_CHECKING, Literal, NamedTuple
+
+from evalgap.model import Agent, Behavior, Finding, Problem, ProblemKind, Severity, Status
+from evalgap.review import DECISIONS_PATH, Reviewed
+from evalgap_server.reports.project import Project
+from evalgap_server.reports.wording import STATUS_LABELS, count, tally
+
+if TYPE_CHECKING:
+    from evalgap.changes import Change, Comparison, ToolChange
+
+
+class Baseline(NamedTuple):
+    name: str
+    commit: str
+    comparison: "Comparison"
+
+
+class Gate(NamedTuple):
+    result: Literal["passed", "failed", "error"]
+    message: str
+
+    @property
+    def exit_code(self) -> int:
+        return ("passed", "failed", "error").index(self.result)
+
+
+@dataclass(frozen=True)
+class Report:
+    project: Project
+    paths: Sequence[str] = ()
+    """Files and folders, relative to the root. Empty means all."""
+    scope: Agent | None = None
+    baseline: Baseline | None = None
+    fail_on: Severity | None = None
+
+    @cached_property
+    def behaviors(self) -> dict[str, Behavior]:
+        everything = self.project.analysis.behaviors
+        held = set(self.scope.behavior_ids) if self.scope else everything
+        return {
+            key: each for key, each in everything.items() if key in held and self.includes(each.span.path)
+        }
+
+    @cached_property
+    def agents(self) -> list[Agent]:
+        return [
+            each
+            for each in ([self.scope] if self.scope else self.project.analysis.agents)
+            if self.includes(each.span.path) or not self.behaviors.keys().isdisjoint(each.behavior_ids)
+        ]
+
+    @cached_property
+    def shown(self) -> list[Reviewed]:
+        return self._narrow(self.project.review.shown)
+
+    @cached_property
+    def hidden(self) -> list[Reviewed]:
+        return self._narrow(self.project.review.hidden)
+
+    @cached_property
+    def featured(self) -> list[Reviewed]:
+        """What a reader should look at: the open findings, or with a baseline only those that are news."""
+        return [each for each in self.shown if not self.baseline or self.news(each.finding)]
+
+    @cached_property
+    def problems(self) -> list[Problem]:
+        """Never narrowed, since an unread test matters to code anywhere. Unreadable files come first."""
+        problems = (*self.project.review.problems, *self.project.analysis.problems)
+        return sorted(problems, key=lambda each: each.kind is not ProblemKind.UNREADABLE)
+
+    @cached_property
+    def status_counts(self) -> dict[Status, int]:
+        counts = Counter(self.project.analysis.assessments[each].status for each in self.behaviors)
+        return {status: counts[status] for status in Status}
+
+    @cached_property
+    def changes(self) -> list["Change"]:
+        changes = self.baseline.comparison.changes.values() if self.baseline else ()
+        return [each for each in changes if self._concerns(each.behavior)]
+
+    @cached_property
+    def tool_changes(self) -> list["ToolChange"]:
+        changes = self.baseline.comparison.tools if self.baseline else ()
+        if self.scope:
+            changes = tuple(each for each in changes if each.agent == self.scope.name)
+        return [each for each in changes if self.includes(each.tool.span.path)]
+
+    def includes(self, path: str) -> bool:
+        return not self.paths or any(f"{path}/".startswith(f"{each}/") for each in self.paths)
+
+    def news(self, finding: Finding) -> list["Change"]:
+        """The regressions, then the new gaps, among a finding's behaviours that no decision hides."""
+        if not self.baseline:
+            return []
+        changes, decided = self.baseline.comparison.changes, self.project.review.decided
+        live = [
+            changes[each]
+            for each in finding.behavior_ids
+            if each in changes and not (each in decided and decided[each].classification.hides)
+        ]
+        return [each for delta in ("regression", "new_gap") for each in live if each.delta == delta]
+
+    @cached_property
+    def gate(self) -> Gate | None:
+        if self.fail_on is None:
+            return None
+        analysis = self.project.analysis
+        unread = [each for each in analysis.problems if each.kind is ProblemKind.UNREADABLE]
+        unread += [each for each in self.project.review.problems if each.path == DECISIONS_PATH]
+        if unread:
+            files = count(len({each.path for each in unread}), "file")
+            first = f"{unread[0].path}:{unread[0].line}"
+            return Gate("error", f"The gate cannot judge: {files} could not be read, starting at {first}.")
+        if not self.understood:
+            return Gate("error", "The gate cannot judge: no agent behaviour could be assessed.")
+        failing = [each for each in self.featured if each.finding.severity.rank >= self.fail_on.rank]
+        what = "new or regressed finding" if self.baseline else "open finding"
+        message = f"{count(len(failing), what)} at or above {self.fail_on}."
+        return (
+            Gate("failed", f"Gate failed: {message}")
+            if failing
+            else Gate("passed", f"Gate passed: {message}")
+        )
+
+    @property
+    def understood(self) -> bool:
+        return any(
+            each.status is not Status.UNAVAILABLE for each in self.project.analysis.assessments.values()
+        )
+
+    @property
+    def notice(self) -> str | None:
+        """What a reader must know before trusting the list, or its absence."""
+        analysis = self.project.analysis
+        if not analysis.behaviors:
+            return (
+                "No agent code was recognised, so nothing was assessed. `evalgap doctor` says what was seen."
+            )
+        if not self.understood:
+            return "No behaviour could be assessed. `evalgap doctor` says why."
+        if not self.behaviors:
+            return f"No agent behaviour is in {self.narrowing}, so nothing there was assessed."
+        if not analysis.eval_total:
+            return "This repository has no evals that evalgap can see. Start with the high-stakes findings."
+        return None
+
+    @property
+    def narrowing(self) -> str:
+        return ", ".join([*([self.scope.name] if self.scope else []), *self.paths])
+
+    @property
+    def summary(self) -> list[str]:
+        analysis = self.project.analysis
+        statuses = tally({STATUS_LABELS[status]: n for status, n in self.status_counts.items()})
+        within = f" in {self.narrowing}" if self.narrowing else ""
+        severities = Counter(each.finding.severity for each in self.shown)
+        findings = count(len(self.shown), "open finding")
+        if self.shown:
+            findings += f": {tally({each: severities[each] for each in reversed(Severity)})}"
+        if self.hidden:
+            findings += f"; {len(self.hidden):,} hidden by decisions"
+        return [
+            f"{count(len(analysis.files), 'file')}, {count(analysis.eval_total, 'eval')}, "
+            f"{count(len(self.behaviors), 'behaviour')}{within}{': ' * bool(statuses)}{statuses}.",
+            *([f"{findings}."] if self.understood else []),
+        ]
+
+    @cached_property
+    def checkout_prefix(self) -> str:
+        """What leads from the top of the git checkout to the root. Code hosts want paths from there."""
+        root = self.project.root
+        top = next((folder for folder in (root, *root.parents) if os.path.lexists(folder / ".git")), root)
+        return "".join(f"{part}/" for part in root.relative_to(top).parts)
+
+    def _narrow(self, findings: Sequence[Reviewed]) -> list[Reviewed]:
+        return [each for each in findings if not self.behaviors.keys().isdisjoint(each.finding.behavior_ids)]
+
+    def _concerns(self, behavior: Behavior) -> bool:
+        if behavior.id in self.project.analysis.behaviors:
+            return behavior.id in self.behaviors
+        return behavior.unit_id in self.behaviors or (not self.scope and self.includes(behavior.span.path))

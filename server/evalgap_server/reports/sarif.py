@@ -1,0 +1,96 @@
+"""SARIF 2.1.0, for code scanning."""
+
+import json
+from urllib.parse import quote
+
+from evalgap.model import Code, ProblemKind, Severity, Span
+from evalgap.review import Decision, Reviewed
+from evalgap_server.reports.digest import inputs_digest, version
+from evalgap_server.reports.report import Report
+from evalgap_server.reports.wording import evidence_phrase, plain
+
+SCHEMA = "https://docs.oasis-open.org/sarif/sarif/v2.1.0/errata01/os/schemas/sarif-schema-2.1.0.json"
+
+_LEVELS = {Severity.HIGH: "error", Severity.MEDIUM: "warning", Severity.LOW: "note"}
+# A message's brackets would make links, and its braces placeholders.
+_MESSAGE = str.maketrans({"\\": "\\\\", "[": "\\[", "]": "\\]", "{": "{{", "}": "}}"})
+
+Json = dict[str, object]
+
+
+def render(report: Report) -> str:
+    run = {
+        "tool": {
+            "driver": {"name": "evalgap", "version": version(), "rules": [_rule(code) for code in Code]}
+        },
+        "columnKind": "unicodeCodePoints",
+        "invocations": [_invocation(report)],
+        "results": [_result(report, each) for each in (*report.shown, *report.hidden)],
+        "properties": {"inputsDigest": inputs_digest(report)},
+    }
+    return json.dumps({"$schema": SCHEMA, "version": "2.1.0", "runs": [run]}, indent=2)
+
+
+def _rule(code: Code) -> Json:
+    meaning = {"text": code.meaning}
+    return {
+        "id": code,
+        "name": code.title().replace("-", ""),
+        "shortDescription": meaning,
+        "fullDescription": meaning,
+        "help": {"text": f"{code.meaning} `evalgap suggest PATH:LINE` drafts the missing eval."},
+    }
+
+
+def _invocation(report: Report) -> Json:
+    notifications: list[Json] = [
+        {
+            "level": "error" if each.kind is ProblemKind.UNREADABLE else "note",
+            "message": _message(each.message),
+            "locations": [_location(report, Span(each.path, each.line, each.line))],
+        }
+        for each in report.problems
+    ]
+    if report.notice:
+        notifications.append({"level": "warning", "message": _message(report.notice)})
+    return {"executionSuccessful": report.understood, "toolExecutionNotifications": notifications}
+
+
+def _result(report: Report, reviewed: Reviewed) -> Json:
+    finding, decision = reviewed
+    result: Json = {
+        "ruleId": finding.code,
+        "ruleIndex": list(Code).index(finding.code),
+        "level": _LEVELS[finding.severity],
+        "message": _message(f"{finding.message} {finding.advice}"),
+        "locations": [_location(report, finding.span)],
+        "relatedLocations": [
+            {"id": number, "message": _message(evidence_phrase(each)), **_location(report, each.eval.span)}
+            for number, each in enumerate(finding.closest, start=1)
+        ],
+        "partialFingerprints": {"evalgapFinding/v1": finding.id},
+        "suppressions": [_suppression(decision)] if decision and decision.classification.hides else [],
+        "properties": {"severity": finding.severity, "stakes": finding.stakes},
+    }
+    if report.baseline:
+        result["baselineState"] = "new" if report.news(finding) else "unchanged"
+    return result
+
+
+def _suppression(decision: Decision) -> Json:
+    kind = "inSource" if decision.comment else "external"
+    return {"kind": kind, "status": "accepted", "justification": plain(str(decision))}
+
+
+def _location(report: Report, span: Span) -> Json:
+    region = {"startLine": max(span.line, 1), "endLine": max(span.end_line, 1)}
+    if span.end_column:
+        region |= {"startColumn": span.column + 1, "endColumn": span.end_column + 1}
+    uri = quote(report.checkout_prefix + span.path, errors="surrogateescape")
+    return {
+        "physicalLocation": {"artifactLocation": {"uri": uri, "uriBaseId": "%SRCROOT%"}, "region": region}
+    }
+
+
+def _message(text: str) -> Json:
+    return {"text": plain(text).translate(_MESSAGE)}

@@ -1,0 +1,194 @@
+"""The shapes of JSON output. `docs/report.schema.json` is generated from them. Fields are only ever added."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+from evalgap.model import BehaviorType, Code, Confidence, EvalLevel, ProblemKind, Severity, Status
+from evalgap.review import Classification, Reason
+
+Delta = Literal["new_gap", "regression", "improvement", "added_covered", "removed", "uncertain"]
+
+
+@dataclass
+class Evidence:
+    """What one eval does for one behaviour."""
+
+    eval: str
+    path: str
+    line: int
+    format: str
+    level: EvalLevel
+    verifies: bool
+    note: str
+
+
+@dataclass
+class Problem:
+    """Something that could not be read or followed."""
+
+    path: str
+    line: int
+    message: str
+    kind: ProblemKind
+
+
+@dataclass
+class Behavior:
+    """An invocation spans its function, an outcome its statement. The model sees `subject` as its name."""
+
+    id: str
+    type: BehaviorType
+    subject: str
+    path: str
+    line: int
+    end_line: int
+    status: Status
+    confidence: Confidence
+    description: str
+    reason: str
+    framework: str
+    symbol: str
+    unit_id: str | None
+    evidence: list[Evidence]
+    doubts: list[Problem]
+
+
+@dataclass
+class Decision:
+    """A recorded decision, or an inline ignore."""
+
+    classification: Classification
+    reason: Reason | None
+    note: str
+    inline: bool
+
+
+@dataclass
+class Finding:
+    """A gap that evalgap is sure of. `behavior_ids` has the main one first, then those folded in."""
+
+    id: str
+    behavior_ids: list[str]
+    severity: Severity
+    message: str
+    path: str
+    line: int
+    code: Code
+    subject: str
+    stakes: str
+    advice: str
+    closest: list[Evidence]
+    decision: Decision | None
+    change: Delta | None
+
+
+@dataclass
+class Agent:
+    """An agent, graph, crew, flow or server. `--scope` takes its `selector`."""
+
+    id: str
+    name: str
+    selector: str
+    kind: str
+    framework: str
+    path: str
+    line: int
+    behavior_ids: list[str]
+
+
+@dataclass
+class Change:
+    """A behaviour whose status differs from the baseline's. A removed one has its place in the baseline."""
+
+    delta: Delta
+    behavior_id: str
+    subject: str
+    description: str
+    path: str
+    line: int
+    before: Status | None
+    after: Status | None
+    lost_evidence: list[Evidence]
+
+
+@dataclass
+class ToolChange:
+    """A tool that an agent gained or lost."""
+
+    change: Literal["added", "removed"]
+    agent: str | None
+    tool: str
+    path: str
+    line: int
+    stakes: str | None
+
+
+@dataclass
+class Baseline:
+    """The comparison that `--baseline` asked for."""
+
+    revision: str
+    commit: str
+    changes: list[Change]
+    tool_changes: list[ToolChange]
+
+
+@dataclass
+class Gate:
+    """The verdict that `--fail-on` asked for."""
+
+    fail_on: Severity
+    result: Literal["passed", "failed", "error"]
+    message: str
+
+
+@dataclass
+class Summary:
+    """Files and evals are counted in the whole root, the rest within the report."""
+
+    files: int
+    evals: int
+    behaviors: dict[Status, int]
+    open_findings: int
+    hidden_findings: int
+    notice: str | None
+
+
+@dataclass
+class ScanReport:
+    """The output of `evalgap scan --format json`. Paths are POSIX, from the root; lines start at 1."""
+
+    schema_version: Literal[1]
+    evalgap_version: str
+    inputs_digest: str
+    complete: bool
+    summary: Summary
+    gate: Gate | None
+    findings: list[Finding]
+    hidden_findings: list[Finding]
+    behaviors: list[Behavior]
+    agents: list[Agent]
+    problems: list[Problem]
+    baseline: Baseline | None
+
+
+@dataclass
+class Explanation:
+    """One behaviour, its outcomes if it is a unit's invocation, and its finding if it is a gap."""
+
+    behavior: Behavior
+    outcomes: list[Behavior]
+    finding: Finding | None
+    source: str
+
+
+@dataclass
+class Suggestion:
+    """An eval to add. One that is not `complete` has parts to fill in, and closes nothing until they are."""
+
+    title: str
+    path: str
+    line: int
+    creates_file: bool
+    complete: bool
+    snippet: str

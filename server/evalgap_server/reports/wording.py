@@ -1,0 +1,63 @@
+"""Words that all formats share."""
+
+import re
+from collections.abc import Mapping
+
+from evalgap.model import Behavior, Evidence, Status
+
+STATUS_LABELS = {
+    Status.COVERED: "covered",
+    Status.PARTIALLY_COVERED: "partially covered",
+    Status.POTENTIALLY_UNCOVERED: "potentially uncovered",
+    Status.UNAVAILABLE: "unavailable",
+}
+
+_FRAMEWORK_NAMES = {
+    "crewai": "CrewAI",
+    "langchain": "LangChain",
+    "langgraph": "LangGraph",
+    "pydantic_ai": "Pydantic AI",
+}
+
+# Control characters, line breaks and direction overrides; and what a CI runner would take for a command.
+_UNSAFE = re.compile(
+    r"[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]"
+    r"|(?<=##)\[|(?<=^:):|(?<=\s:):(?=[\w-]+( |::))"
+)
+
+
+def plain(text: str) -> str:
+    """Text from the scanned repository, on one line and unable to steer a terminal or a CI log."""
+    return _UNSAFE.sub(_escape, text.expandtabs(4))
+
+
+def _escape(match: re.Match[str]) -> str:
+    return f"\\{match[0]}" if match[0].isprintable() else ascii(match[0])[1:-1]
+
+
+def short_id(full: str) -> str:
+    return full.rpartition("_")[2][:8]
+
+
+def framework_name(framework: str) -> str:
+    return _FRAMEWORK_NAMES.get(framework, framework)
+
+
+def count(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def tally(counts: Mapping[str, int]) -> str:
+    return ", ".join(f"{number:,} {label}" for label, number in counts.items() if number)
+
+
+def sentence(text: str) -> str:
+    return text if text.endswith((".", "?", "!")) else f"{text}."
+
+
+def behavior_phrase(behavior: Behavior) -> str:
+    return f"{behavior.subject} {behavior.description}"
+
+
+def evidence_phrase(evidence: Evidence) -> str:
+    return f"{evidence.eval.name} ({evidence.eval.span}) {evidence.note}"

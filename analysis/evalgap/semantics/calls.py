@@ -65,7 +65,9 @@ def invoke(vm: Machine, callee: Value, call: Call) -> Value:
     if kind is Native:
         call = Call(call.args, call.kwargs, callee.this, call.is_open, call.spread)
         if callee.lifts and any(type(argument) is Cases for argument in call.args):
-            return vm.lift(lambda *args: callee.model(vm, Call(list(args), call.kwargs, call.this)), *call.args)
+            return vm.lift(
+                lambda *args: callee.model(vm, Call(list(args), call.kwargs, call.this)), *call.args
+            )
         return callee.model(vm, call)
     if kind is Function:
         if callee.model:
@@ -85,7 +87,9 @@ def invoke(vm: Machine, callee: Value, call: Call) -> Value:
     return _unmodelled(vm, callee, call)
 
 
-def enter(vm: Machine, function: Function, call: Call, on_yield: Callable[[Value], None] | None = None) -> Value:
+def enter(
+    vm: Machine, function: Function, call: Call, on_yield: Callable[[Value], None] | None = None
+) -> Value:
     """Runs a function's body. A generator runs to its end, unless `on_yield` takes what it yields."""
     definition = function.definition
     vm.reads.add(definition.read)
@@ -97,7 +101,9 @@ def enter(vm: Machine, function: Function, call: Call, on_yield: Callable[[Value
     if vm.stack.count(definition) > 2 - matters or (not matters and 0 < aside_until < vm.steps):
         return _skip(vm, function, call, False)
 
-    scope = vm.heap.new(Scope(_arguments(vm, function, call), function.closure.module, function.closure, definition))
+    scope = vm.heap.new(
+        Scope(_arguments(vm, function, call), function.closure.module, function.closure, definition)
+    )
     if function.home and call.args:
         scope.this = (function.home, call.args[0])
     yielded = None
@@ -110,7 +116,8 @@ def enter(vm: Machine, function: Function, call: Call, on_yield: Callable[[Value
     start = len(vm.jumps)
     try:
         with watching.Watch(vm, scope, start) if watched else watching.UNWATCHED as watch:
-            ends = vm.attempt(lambda: statements.run(vm, definition.node.body, scope))
+            run = statements.run_forgivingly if definition.is_case else statements.run
+            ends = vm.attempt(lambda: run(vm, definition.node.body, scope))
             returns = vm.take(start, "return", scope) + vm.take(start, "suspend", scope)
             if yielded:
                 ends = [(version, yielded) for version, _ in ends]
@@ -133,7 +140,9 @@ def _skip(vm: Machine, function: Function, call: Call, matters: bool) -> Value:
         reason = f"following `{name}` would pass the limit on steps or depth"
         vm.doubt(reason, functions=callbacks | {function.definition.key}, is_limit=True)
     elif callbacks:
-        vm.doubt(f"`{name}` was not followed, and may call what it is given", functions=callbacks, is_limit=True)
+        vm.doubt(
+            f"`{name}` was not followed, and may call what it is given", functions=callbacks, is_limit=True
+        )
     vm.risks += 1
     containers.forget(vm, arguments)
     return carrying(vm, arguments, lost=True)
@@ -159,7 +168,9 @@ def _arguments(vm: Machine, function: Function, call: Call) -> dict[str, Value]:
         rest = tuple(call.args[len(definition.positional) :])
         names[signature.vararg.arg] = (*rest, Many(UNKNOWN)) if call.is_open else rest
     if signature.kwarg:
-        names[signature.kwarg.arg] = vm.new_dict(extra | {OTHER_KEYS: Many(UNKNOWN)} if call.is_open else extra)
+        names[signature.kwarg.arg] = vm.new_dict(
+            extra | {OTHER_KEYS: Many(UNKNOWN)} if call.is_open else extra
+        )
     return names
 
 
@@ -184,7 +195,9 @@ def _unmodelled(vm: Machine, callee: Value, call: Call) -> Value:
     return carrying(vm, [known, *arguments], holds=given, of=known.of)
 
 
-def _record_doubt(vm: Machine, callee: Unknown, name: str, arguments: list[Value], given: frozenset[Value]) -> None:
+def _record_doubt(
+    vm: Machine, callee: Unknown, name: str, arguments: list[Value], given: frozenset[Value]
+) -> None:
     if callee.run:
         return
     functions = callee.holds | given if not name or RUNS_CODE.search(name) else NOTHING
@@ -193,14 +206,24 @@ def _record_doubt(vm: Machine, callee: Unknown, name: str, arguments: list[Value
         names.update(each for each in arguments[:2] if type(each) is str)
     if callee.lost and (not name or RUNS_CODE.search(name)):
         names.update(hint for hint in callee.hints if hint.isidentifier())
+    if vm.heap.author:
+        # Inside a tool, a like-named method is its dependency's.
+        names = set()
     if functions or names:
         what = f"`{name}`" if name else "a function"
-        vm.doubt(f"{what} is called here, and which code that runs could not be worked out",
-                 names=frozenset(names), functions=functions)
+        vm.doubt(
+            f"{what} is called here, and which code that runs could not be worked out",
+            names=frozenset(names),
+            functions=functions,
+        )
 
 
 def carrying(
-    vm: Machine, sources: Sequence[Value], lost: bool = False, holds: frozenset[Value] = NOTHING, of: Value = None
+    vm: Machine,
+    sources: Sequence[Value],
+    lost: bool = False,
+    holds: frozenset[Value] = NOTHING,
+    of: Value = None,
 ) -> Value:
     """An unknown result that still depends on whatever its sources depend on."""
     traced = next((each for each in sources if type(each) is Cases and each.options[0][0]), None)
@@ -212,6 +235,8 @@ def carrying(
         ]
         return Cases(tuple(cases)) if len(cases) > 1 else tagged(cases[0][1], cases[0][0])
     base = derived(*(each for each in sources if type(each) is str or type(each) not in CONSTANT_TYPES))
-    return Unknown(lost or base.lost, "", base.holds | holds, base.hints, base.run, NOTHING, of) if (
-        lost or holds or of or base is not UNKNOWN
-    ) else UNKNOWN
+    return (
+        Unknown(lost or base.lost, "", base.holds | holds, base.hints, base.run, NOTHING, of)
+        if (lost or holds or of or base is not UNKNOWN)
+        else UNKNOWN
+    )

@@ -16,15 +16,18 @@ from evalgap.semantics.visits import Check, Exit, Visit
 _SHAPE_TESTS: Final = frozenset({"isinstance", "hasattr", "callable", "issubclass", "len", "type", "bool"})
 
 
-def assert_that(vm: Machine, test: ast.expr, scope: Scope, wanted: bool = True) -> None:
-    """`assert test`, or `assert not test`."""
+def assert_that(
+    vm: Machine, test: ast.expr, scope: Scope, wanted: bool = True, as_written: ast.expr | None = None
+) -> None:
+    """`assert test`, or `assert not test`. `as_written` is the eval's own form of it, if that differs."""
     if isinstance(test, ast.UnaryOp) and isinstance(test.op, ast.Not):
-        assert_that(vm, test.operand, scope, not wanted)
+        assert_that(vm, test.operand, scope, not wanted, as_written)
     elif isinstance(test, ast.BoolOp) and isinstance(test.op, ast.And if wanted else ast.Or):
         for part in test.values:
             assert_that(vm, part, scope, wanted)
     else:
         observed, value = observing(vm, lambda: expressions.evaluate(vm, test, scope))
+        test = as_written or test
         strength = _strength(test, wanted) or _strength_of_truth(vm, value, wanted)
         if isinstance(test, ast.Constant | ast.Tuple):
             strength = Check.NONE
@@ -54,7 +57,9 @@ def _strength(test: ast.expr, wanted: bool) -> Check | None:
             return _strength(test.args[0].elt, wanted) or Check.LOOSE
         if name in _SHAPE_TESTS:
             return Check.WEAK
-        return (Check.STRONG if wanted else Check.LOOSE) if name.endswith(("with", "search", "match")) else None
+        return (
+            (Check.STRONG if wanted else Check.LOOSE) if name.endswith(("with", "search", "match")) else None
+        )
     if not isinstance(test, ast.Compare):
         return None
     op, other = test.ops[0], test.comparators[0]

@@ -60,7 +60,9 @@ def entry_of(vm: Machine, mapping: Map, key: Value) -> Value:
         return Many(Unknown(run=key.run))
     vague = known is OTHER_KEYS or type(known) is Text
     possible = [
-        present(entry) for each, entry in mapping.entries() if vague or each is OTHER_KEYS or type(each) is Text
+        present(entry)
+        for each, entry in mapping.entries()
+        if vague or each is OTHER_KEYS or type(each) is Text
     ]
     return Many(join(possible)) if possible else MISSING
 
@@ -137,7 +139,9 @@ def set_item(vm: Machine, container: Value, key: Value, value: Value) -> None:
             vm.heap.write(container, known, value)
             return
         names = logic.constants(vm, key)
-        for name in names or ([each for each, _ in container.entries()] if value is MISSING else [OTHER_KEYS]):
+        for name in names or (
+            [each for each, _ in container.entries()] if value is MISSING else [OTHER_KEYS]
+        ):
             either = container.joined(name, [container.vars.get(name, MISSING), value])
             vm.heap.write(container, name, either if name is not OTHER_KEYS else Many(present(either)))
     elif kind is Seq:

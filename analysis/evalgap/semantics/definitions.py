@@ -29,6 +29,8 @@ def run_def(vm: Machine, node: FunctionNode, scope: Scope) -> None:
         if type(getter := scope.vars.get(node.name)) is Function:
             vm.heap.write(getter, last_name(node.decorator_list[0]), function)
         return
+    if vm.closures is not None:
+        vm.closures.append(function)
     # An eval's decorators are read when it is run, so that editing them leaves its module as it was.
     value = function if definition.is_case else decorated(vm, node.decorator_list, function, scope)
     expressions.bind(vm, node.name, value, scope)
@@ -76,7 +78,14 @@ def run_class(vm: Machine, node: ast.ClassDef, scope: Scope) -> None:
         if type(base) is LibraryClass and base.on_subclass:
             base.on_subclass(vm, cls)
             break
-    hook = next((each for base in cls.mro[1:] if type(base) is Class and (each := base.vars.get("__init_subclass__"))), None)
+    hook = next(
+        (
+            each
+            for base in cls.mro[1:]
+            if type(base) is Class and (each := base.vars.get("__init_subclass__"))
+        ),
+        None,
+    )
     if hook:
         vm.maybe(lambda: calls.call(vm, hook, [cls]))
     for tell in vm.library.on_class:

@@ -49,7 +49,9 @@ class Module(Scope):
     def __init__(self, file: SourceFile) -> None:
         name = file.path.removesuffix(".py").removesuffix("/__init__").replace("/", ".")
         package = name if file.path.endswith("__init__.py") else name.rpartition(".")[0]
-        super().__init__({"__name__": name, "__package__": package, "__file__": f"/{file.path}"}, self, None, None)
+        super().__init__(
+            {"__name__": name, "__package__": package, "__file__": f"/{file.path}"}, self, None, None
+        )
         self.file = file
         self.stars: list[Imported] = []
         self.initial = self.vars
@@ -111,7 +113,9 @@ class Partial(Stateful):
 
     __slots__ = ("args", "kwargs", "target")
 
-    def __init__(self, target: Value, args: tuple[Value, ...], kwargs: dict[str, Value] | None = None) -> None:
+    def __init__(
+        self, target: Value, args: tuple[Value, ...], kwargs: dict[str, Value] | None = None
+    ) -> None:
         super().__init__({})
         self.target = target
         self.args = args

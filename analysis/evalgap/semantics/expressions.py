@@ -67,7 +67,9 @@ def look_up(vm: Machine, name: str, scope: Scope) -> Value:
 def _with_imports_followed(vm: Machine, value: Cases) -> Value:
     if not any(type(option) is Imported for option in alternatives(value)):
         return value
-    return join([modules.follow(vm, each) if type(each) is Imported else each for each in alternatives(value)])
+    return join(
+        [modules.follow(vm, each) if type(each) is Imported else each for each in alternatives(value)]
+    )
 
 
 def bind(vm: Machine, name: str, value: Value, scope: Scope) -> None:
@@ -108,7 +110,9 @@ def _subscript(vm: Machine, node: ast.Subscript, scope: Scope) -> Value:
 
 
 def _slice(vm: Machine, node: ast.Slice, scope: Scope) -> Value:
-    bounds = tuple(part and vm.plain(evaluate(vm, part, scope)) for part in (node.lower, node.upper, node.step))
+    bounds = tuple(
+        part and vm.plain(evaluate(vm, part, scope)) for part in (node.lower, node.upper, node.step)
+    )
     known = all(bound is None or type(bound) is int for bound in bounds) and bounds[2] != 0
     return slice(*bounds) if known else bounds
 
@@ -206,7 +210,9 @@ def dict_of(vm: Machine, pairs: Sequence[Value]) -> Value:
         pair = vm.plain(present(entry))
         key, value = pair if type(pair) is tuple and len(pair) == 2 else (UNKNOWN, derived(pair))
         known = containers.key_of(vm, key)
-        containers.update(vm, mapping, [(known, Many(value) if type(entry) is Many or known is OTHER_KEYS else value)])
+        containers.update(
+            vm, mapping, [(known, Many(value) if type(entry) is Many or known is OTHER_KEYS else value)]
+        )
     return mapping
 
 
@@ -264,7 +270,9 @@ def _boolean(vm: Machine, node: ast.BoolOp, scope: Scope, start: int = 0) -> Val
             def stop(value: Value = value) -> Value:
                 left = logic.narrow(vm, value, stops_at)
                 # What stopped an `and` was false, whatever else it was.
-                return left if stops_at else vm.lift(lambda case: False if type(case) is Unknown else case, left)
+                return (
+                    left if stops_at else vm.lift(lambda case: False if type(case) is Unknown else case, left)
+                )
 
             def go_on(value: Value = value, position: int = position) -> Value:
                 left = logic.narrow(vm, value, not stops_at)
@@ -279,7 +287,11 @@ def _boolean(vm: Machine, node: ast.BoolOp, scope: Scope, start: int = 0) -> Val
 def _as_sure_as(vm: Machine, rest: Value, left: Value) -> Value:
     """The value of `left and rest`, where `left` was only taken to be true."""
     claims = derived(left).claims
-    return Unknown(claims=claims | derived(rest).claims) if claims and logic.truth(vm, rest) is not False else rest
+    return (
+        Unknown(claims=claims | derived(rest).claims)
+        if claims and logic.truth(vm, rest) is not False
+        else rest
+    )
 
 
 def _compare(vm: Machine, node: ast.Compare, scope: Scope) -> Value:
@@ -291,7 +303,9 @@ def _compare(vm: Machine, node: ast.Compare, scope: Scope) -> Value:
     return verdicts[0] if len(verdicts) == 1 else logic.all_of(vm, verdicts)
 
 
-def branch(vm: Machine, test: ast.expr, scope: Scope, yes: Callable[[], Value], no: Callable[[], Value]) -> Value:
+def branch(
+    vm: Machine, test: ast.expr, scope: Scope, yes: Callable[[], Value], no: Callable[[], Value]
+) -> Value:
     condition = evaluate(vm, test, scope)
     if vm.lenient and scope.visit:
         return vm.fork([yes, no])
@@ -316,7 +330,9 @@ def refine(vm: Machine, test: ast.expr, holds: bool, scope: Scope) -> None:
     subject = test
     if type(test) is ast.Compare and all(type(each) is ast.Constant for each in test.comparators):
         subject = test.left
-    elif type(test) is ast.Call and type(test.func) is ast.Name and test.func.id == "isinstance" and test.args:
+    elif (
+        type(test) is ast.Call and type(test.func) is ast.Name and test.func.id == "isinstance" and test.args
+    ):
         subject = test.args[0]
     if type(subject) is ast.Name and type(value := scope.vars.get(subject.id)) is Cases:
         kept = []
@@ -330,7 +346,9 @@ def refine(vm: Machine, test: ast.expr, holds: bool, scope: Scope) -> None:
 
 
 def _conditional(vm: Machine, node: ast.IfExp, scope: Scope) -> Value:
-    return branch(vm, node.test, scope, lambda: evaluate(vm, node.body, scope), lambda: evaluate(vm, node.orelse, scope))
+    return branch(
+        vm, node.test, scope, lambda: evaluate(vm, node.body, scope), lambda: evaluate(vm, node.orelse, scope)
+    )
 
 
 def closure_of(scope: Scope) -> Scope:
@@ -359,6 +377,7 @@ def _await(vm: Machine, node: ast.Await, scope: Scope) -> Value:
 def _yield(vm: Machine, node: ast.Yield | ast.YieldFrom, scope: Scope) -> Value:
     value = evaluate(vm, node.value, scope) if node.value else None
     if scope.on_yield:
+        vm.scope = scope
         for item in containers.items_of(vm, value) if type(node) is ast.YieldFrom else [value]:
             scope.on_yield(item)
     return UNKNOWN

@@ -56,10 +56,12 @@ def _try_except(vm: Machine, node: ast.Try, scope: Scope) -> None:
     in_eval = scope.module.file.is_test
     swallows = in_eval and any(map(_swallows_assertions, node.handlers))
     vm.swallowing += swallows
+    vm.expecting += 1
     try:
         ends = vm.attempt(partial(statements.run, vm, node.body, scope))
     finally:
         vm.swallowing -= swallows
+        vm.expecting -= 1
     raised = vm.take(start, "raise")
     # A library may raise at any call. That matters unless the code is known to raise anyway.
     may_raise = vm.risks > risks and bool(ends or len(vm.jumps) > start) and scope.definition is not None
@@ -70,7 +72,11 @@ def _try_except(vm: Machine, node: ast.Try, scope: Scope) -> None:
         caught: list[Jump] = []
         if raised:
             vm.heap.restore(entry)
-            wanted = expressions.evaluate(vm, handler.type, scope) if handler.type else External("builtins.BaseException")
+            wanted = (
+                expressions.evaluate(vm, handler.type, scope)
+                if handler.type
+                else External("builtins.BaseException")
+            )
             caught, raised = sort_out(vm, raised, wanted)
         separately = scope.visit and len(caught) <= MAX_SEPARATE_RAISES
         for group in [[jump] for jump in caught] if separately else [caught] if caught else []:
@@ -84,7 +90,9 @@ def _try_except(vm: Machine, node: ast.Try, scope: Scope) -> None:
     vm.meet(ends)
 
 
-def _handle(vm: Machine, handler: ast.ExceptHandler, exception: Value, scope: Scope) -> list[tuple[Version, Value]]:
+def _handle(
+    vm: Machine, handler: ast.ExceptHandler, exception: Value, scope: Scope
+) -> list[tuple[Version, Value]]:
     vm.heap.write(scope, _HANDLING, exception)
     if handler.name:
         vm.heap.write(scope, handler.name, exception)
@@ -93,9 +101,13 @@ def _handle(vm: Machine, handler: ast.ExceptHandler, exception: Value, scope: Sc
 
 def _swallows_assertions(handler: ast.ExceptHandler) -> bool:
     types = handler.type.elts if isinstance(handler.type, ast.Tuple) else [handler.type]
-    if not any(each is None or last_name(each) in ("Exception", "BaseException", "AssertionError") for each in types):
+    if not any(
+        each is None or last_name(each) in ("Exception", "BaseException", "AssertionError") for each in types
+    ):
         return False
-    return not any(statements.fails(each) or isinstance(each, ast.Raise | ast.Assert) for each in statements_in(handler))
+    return not any(
+        statements.fails(each) or isinstance(each, ast.Raise | ast.Assert) for each in statements_in(handler)
+    )
 
 
 def protect(vm: Machine, body: Callable[[], Value], cleanup: Callable[[], Value]) -> None:
@@ -143,7 +155,11 @@ def manage(vm: Machine, manager: Value, block: Callable[[Value], None]) -> None:
 
 
 def _entered(vm: Machine, manager: Value) -> Value:
-    for name in ("__aenter__", "__enter__") if isinstance(vm.statement, ast.AsyncWith) else ("__enter__", "__aenter__"):
+    for name in (
+        ("__aenter__", "__enter__")
+        if isinstance(vm.statement, ast.AsyncWith)
+        else ("__enter__", "__aenter__")
+    ):
         if (method := objects.special(vm, manager, name)) is not MISSING:
             return calls.finish(vm, calls.call(vm, method, []))
     return manager

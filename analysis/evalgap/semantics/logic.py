@@ -270,7 +270,8 @@ def among(vm: Machine, wanted: Value, items: Sequence[Value]) -> Value:
         # Being one of several names does not show which.
         return claim(wanted, items[0]) if len(items) == 1 else _mention(wanted, items)
     verdicts = (
-        Many(equal(vm, wanted, item.value)) if type(item) is Many else equal(vm, wanted, item) for item in items
+        Many(equal(vm, wanted, item.value)) if type(item) is Many else equal(vm, wanted, item)
+        for item in items
     )
     return any_of(vm, verdicts)
 
@@ -282,7 +283,8 @@ def _mention(about: Unknown, names: Sequence[Value]) -> Unknown:
 
 def subset(vm: Machine, some: Sequence[Value], others: Sequence[Value]) -> Value:
     verdicts = (
-        Many(among(vm, item.value, others)) if type(item) is Many else among(vm, item, others) for item in some
+        Many(among(vm, item.value, others)) if type(item) is Many else among(vm, item, others)
+        for item in some
     )
     return all_of(vm, verdicts)
 

@@ -9,7 +9,7 @@ from functools import partial
 from typing import TYPE_CHECKING, Any, Final, NoReturn
 
 from evalgap.semantics.codebase import Codebase
-from evalgap.semantics.entities import External, Instance, Module, Scope
+from evalgap.semantics.entities import External, Function, Instance, Module, Scope
 from evalgap.semantics.heap import Heap, Version
 from evalgap.semantics.library import Library
 from evalgap.semantics.source import Definition, FunctionKey, Read
@@ -77,6 +77,19 @@ class Machine:
         self.lenient = lenient
         """Trusts no condition in a watched function. For evals that the exact reading would fail."""
 
+        self.is_eval = focus is not None
+        self.facts: list[object] = []
+        self.reads: set[Read] = set()
+        self.loaded: dict[str, Module] = {}
+        self.applied: list[tuple[Stateful, Any, Value, Value]] = []
+        self.patched = Stateful({})
+        """Replaced library names, and other state that models keep in the heap."""
+        self.restart(self.heap.now)
+
+    def restart(self, version: Version) -> None:
+        """Goes back to an earlier state with a clean record, as for the next case of an eval."""
+        self.heap.restore(version)
+        self.heap.author = None
         self.jumps: list[Jump] = []
         self.stack: list[Definition] = []
         self.scope: Scope | None = None
@@ -90,24 +103,21 @@ class Machine:
         """Counts operations that might raise for reasons that cannot be seen."""
 
         self.log = Log({})
-        self.patched = Stateful({})
-        """Replaced library names, and other state that models keep for one run."""
         self.visits: list[Visit] = []
         self.runs: list[AgentRun] = []
         self.doubts: list[Doubt] = []
-        self.facts: list[object] = []
         self.notes: dict[str, list[Any]] = {}
         """What models pass on to each other, such as the tool calls scripted for a fake model."""
-        self.reads: set[Read] = set()
-        self.loaded: dict[str, Module] = {}
-        self.applied: list[tuple[Stateful, Any, Value, Value]] = []
         self.observed: set[Visit] | None = None
         """During an assertion, the visits whose writes it has read."""
         self.swallowing = 0
         """How many enclosing handlers would hide a failed assertion."""
-        self.contradicted = False
+        self.expecting = 0
+        """How many enclosing blocks of the eval are there to catch an exception."""
+        self.closures: list[Function] | None = None
+        """If wanted, every function that is defined."""
         self.dead_ends: list[ast.stmt] = []
-        self.is_eval = focus is not None
+        """Statements of code known to work that no path came out of."""
 
     def new_list(self, items: Iterable[Value], kind: str = "list") -> Seq:
         return self.heap.new(Seq(items, kind))
@@ -134,7 +144,9 @@ class Machine:
             self.reads.add(Read("text", path))
             self.doubts.append(Doubt(path, self.node.lineno, reason, **what))
 
-    def jump(self, kind: str, value: Value, scope: Scope | None, statement: ast.stmt | None = None) -> NoReturn:
+    def jump(
+        self, kind: str, value: Value, scope: Scope | None, statement: ast.stmt | None = None
+    ) -> NoReturn:
         self.jumps.append(Jump(kind, value, self.heap.now, scope, statement))
         raise PathEnded
 

@@ -49,13 +49,18 @@ class Modules:
             self.heap.author = None
             _unapply(vm)
 
-    def outdate(self, reads: set[Read], paths: set[str]) -> set[Read]:
-        """Drops the modules that changed files affect. Returns `reads` with the modules that they outdate."""
-        outdated, fresh = set(reads), reads
+    def dependents(self, reads: set[Read]) -> set[Read]:
+        """These reads, and every module whose loading made one of them."""
+        found, fresh = set(reads), reads
         while fresh:
             stale = [path for path, read in self.reads.items() if not read.isdisjoint(fresh)]
-            fresh = {Read("module", path) for path in stale} - outdated
-            outdated |= fresh
+            fresh = {Read("module", path) for path in stale} - found
+            found |= fresh
+        return found
+
+    def outdate(self, reads: set[Read], paths: set[str]) -> set[Read]:
+        """Drops the modules that changed files affect. Returns `reads` with the modules that they outdate."""
+        outdated = self.dependents(reads)
         for path in [read.subject for read in outdated if read.kind == "module"]:
             self.reads.pop(path, None)
         # A module that reads the same still holds the old tree, with the old positions.
@@ -134,7 +139,9 @@ class Modules:
             if thing.owner == path:
                 thing.vars.update(values)
             elif thing.owner is not None:
-                module.effects += [(thing, key, thing.vars.get(key, ABSENT), new) for key, new in values.items()]
+                module.effects += [
+                    (thing, key, thing.vars.get(key, ABSENT), new) for key, new in values.items()
+                ]
         module.initial = dict(module.vars)
         module.needs = {other: each for other, each in vm.loaded.items() if other != path}
         module.facts = vm.facts

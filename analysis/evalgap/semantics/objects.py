@@ -162,7 +162,9 @@ def _of_open_instance(vm: Machine, this: Instance, name: str) -> Value:
 def _is_closed(cls: Value) -> bool:
     if type(cls) is LibraryClass:
         return cls.is_closed
-    return type(cls) is Class or (type(cls) in (External, Native) and cls.name.rpartition(".")[2] in _PLAIN_BASES)
+    return type(cls) is Class or (
+        type(cls) in (External, Native) and cls.name.rpartition(".")[2] in _PLAIN_BASES
+    )
 
 
 def _unseen(thing: Value, name: str) -> Unknown:
@@ -184,12 +186,19 @@ def _inherited(vm: Machine, lineage: list[Value], this: Value, name: str) -> Val
             if (found := vm.patched.vars.get((cls, name), MISSING)) is not MISSING:
                 return _bound(vm, found, this, name)
             if name in cls.methods:
-                return Native(cls.methods[name], this, name) if isinstance(this, Instance) else _unbound(cls, name)
+                return (
+                    Native(cls.methods[name], this, name)
+                    if isinstance(this, Instance)
+                    else _unbound(cls, name)
+                )
             if name in cls.properties and isinstance(this, Instance):
                 return cls.properties[name](vm, this)
             if name in cls.statics:
                 return Native(cls.statics[name], this.cls if isinstance(this, Instance) else this, name)
-        elif type(cls) is External and (found := vm.patched.vars.get(f"{cls.name}.{name}", MISSING)) is not MISSING:
+        elif (
+            type(cls) is External
+            and (found := vm.patched.vars.get(f"{cls.name}.{name}", MISSING)) is not MISSING
+        ):
             return _bound(vm, found, this, name)
     return MISSING
 
@@ -262,7 +271,11 @@ def instantiate(vm: Machine, cls: Value, call: Call) -> Value:
             return each.statics["__new__"](vm, Call(call.args, call.kwargs, cls, call.is_open))
     this = vm.heap.new(Instance(cls, {"args": tuple(call.args)} if is_exception(cls) else {}, call.is_open))
     own_init = type(cls) is Class and "__init__" in cls.vars
-    init = MISSING if getattr(cls, "is_record", False) and not own_init else _inherited(vm, lineage, this, "__init__")
+    init = (
+        MISSING
+        if getattr(cls, "is_record", False) and not own_init
+        else _inherited(vm, lineage, this, "__init__")
+    )
     if init is MISSING:
         initialise(vm, Call(call.args, call.kwargs, this, call.is_open))
     else:
@@ -298,7 +311,9 @@ def initialise(vm: Machine, call: Call) -> None:
         vm.heap.write(this, name, value)
     for cls in classes:
         for name, member in list(cls.vars.items()):
-            if name in ("__post_init__", "model_post_init") or (type(member) is Function and "after" in member.vars):
+            if name in ("__post_init__", "model_post_init") or (
+                type(member) is Function and "after" in member.vars
+            ):
                 if class_attribute(this.cls, name) is member:
                     calls.call(vm, member, [this])
 
@@ -324,7 +339,11 @@ def copy_of(vm: Machine, value: Value, depth: int = 1) -> Value:
 
 def example_of(vm: Machine, annotation: ast.expr | None, scope: Scope) -> Value:
     """Any value of the annotated type, for code whose caller is not known."""
-    if isinstance(annotation, ast.Constant) and type(annotation.value) is str and annotation.value.isidentifier():
+    if (
+        isinstance(annotation, ast.Constant)
+        and type(annotation.value) is str
+        and annotation.value.isidentifier()
+    ):
         annotation = ast.copy_location(ast.Name(annotation.value, ast.Load()), annotation)
     while isinstance(annotation, ast.Subscript | ast.BinOp):
         annotation = annotation.value if isinstance(annotation, ast.Subscript) else annotation.left
@@ -375,7 +394,9 @@ def to_text(vm: Machine, value: Value) -> Value:
             is_builtin = all(type(cls) is Class or _builtin_class(cls) for cls in lineage_of(value.cls))
             if type(arguments) is tuple and len(arguments) == 1:
                 message = to_text(vm, arguments[0])
-                return message if is_builtin else vm.lift(lambda m: text.concat([UNKNOWN, m, UNKNOWN]), message)
+                return (
+                    message if is_builtin else vm.lift(lambda m: text.concat([UNKNOWN, m, UNKNOWN]), message)
+                )
     return text.shown(value)
 
 
@@ -388,7 +409,8 @@ def _builtin_class(cls: Value) -> type | None:
 
 def is_exception(cls: Value) -> bool:
     return any(
-        type(each) in (External, LibraryClass) and each.name.endswith(("Error", "Exception", "Retry", "Timeout"))
+        type(each) in (External, LibraryClass)
+        and each.name.endswith(("Error", "Exception", "Retry", "Timeout"))
         for each in lineage_of(cls)
     )
 
@@ -418,7 +440,11 @@ def _is_builtin_instance(name: str, wanted: Value) -> bool | None:
     if real := _builtin_class(wanted):
         own = getattr(builtins, name, type(None))
         return issubclass(own, real) or (name, real.__name__) == ("set", "frozenset")
-    abstract = {"Mapping": ("dict",), "MutableMapping": ("dict",), "Sequence": ("list", "tuple", "str", "bytes")}
+    abstract = {
+        "Mapping": ("dict",),
+        "MutableMapping": ("dict",),
+        "Sequence": ("list", "tuple", "str", "bytes"),
+    }
     if type(wanted) is External and wanted.name.startswith(("collections.", "typing.", "numbers.")):
         return name in abstract[wanted.last] if wanted.last in abstract else None
     # Validation may have turned a dict into a model.

@@ -93,7 +93,9 @@ def _percent(vm: Machine, template: str, filling: Value) -> Value:
         if piece in ("%s", "%d"):
             pieces.append(objects.to_text(vm, next(values, UNKNOWN)))
         else:
-            pieces.append("%" if piece == "%%" else Many(next(values, UNKNOWN)) if piece[:1] == "%" else piece)
+            pieces.append(
+                "%" if piece == "%%" else Many(next(values, UNKNOWN)) if piece[:1] == "%" else piece
+            )
     return text.concat(pieces)
 
 

@@ -16,7 +16,12 @@ FunctionNode: TypeAlias = ast.FunctionDef | ast.AsyncFunctionDef
 FUNCTION_NODES: Final = (ast.FunctionDef, ast.AsyncFunctionDef)
 WORD: Final = re.compile(r"[^\W\d]\w*")
 
-_TEST_PATH = re.compile(r"(^|/)(tests?|tests_\w+|\w+_tests)/|(^|/)(test_[^/]*|[^/]*_test|conftest|tests)\.py$")
+_TEST_PATH = re.compile(
+    r"(^|/)(tests?|tests_\w+|\w+_tests)/|(^|/)(test_[^/]*|[^/]*_test|conftest|tests)\.py$"
+)
+_FROM_IMPORT = re.compile(r"from +(\.*)([\w.]*) +import *(\([^)]*\)|(?:[^\n\\;#]|\\\r?\n)*)")
+_PLAIN_IMPORT = re.compile(r"\n[ \t]*import +([\w., ]+)")
+_IMPORTED_NAME = re.compile(r"#.*|([\w.*]+)(?:\s+as\s+(\w+))?")
 _BLOCKS = ("body", "handlers", "cases", "orelse", "finalbody")
 
 
@@ -25,6 +30,13 @@ class FunctionKey(NamedTuple):
 
     path: str
     symbol: str
+
+
+class Import(NamedTuple):
+    module: str
+    level: int
+    name: str | None
+    alias: str
 
 
 class Read(NamedTuple):
@@ -77,6 +89,15 @@ class Definition:
         return self.file.text_of(self.node)
 
     @cached_property
+    def words(self) -> frozenset[str]:
+        return frozenset(WORD.findall(self.text))
+
+    @cached_property
+    def top_name(self) -> str:
+        """The module-level function or class that it is, or is inside."""
+        return re.split(r"[.#]", self.key.symbol)[0]
+
+    @cached_property
     def is_generator(self) -> bool:
         return "yield" in self.text and any(
             isinstance(getattr(statement, "value", None), ast.Yield | ast.YieldFrom)
@@ -127,7 +148,7 @@ class SourceFile:
         self._problem = problem
         self._by_node: dict[ast.AST, Definition] = {}
         self._by_symbol: dict[str, Definition] = {}
-        self._opened: set[Definition] = set()
+        self._inner: dict[Definition, list[Definition]] = {}
 
     @cached_property
     def parsed(self) -> Parsed:
@@ -136,6 +157,25 @@ class SourceFile:
     @property
     def problems(self) -> tuple[Problem, ...]:
         return (self._problem,) if self._problem else self.parsed.problems
+
+    @cached_property
+    def imports(self) -> list[Import]:
+        """Every import at any depth, found without parsing. It may hold some that are only in a string."""
+        found = [
+            Import(module, len(dots), name, alias or name)
+            for dots, module, names in _FROM_IMPORT.findall(self.text)
+            for name, alias in _IMPORTED_NAME.findall(names)
+            if name
+        ]
+        return found + [
+            Import(module, 0, None, alias or module.rpartition(".")[2])
+            for names in _PLAIN_IMPORT.findall(f"\n{self.text}")
+            for module, alias in _IMPORTED_NAME.findall(names)
+        ]
+
+    @cached_property
+    def packages(self) -> frozenset[str]:
+        return frozenset(each.module.partition(".")[0] for each in self.imports if not each.level)
 
     @cached_property
     def lines(self) -> list[str]:
@@ -152,7 +192,9 @@ class SourceFile:
 
     def _column(self, line: int, offset: int) -> int:
         text = self.lines[line - 1]
-        return offset if text.isascii() else len(text.encode(errors="replace")[:offset].decode(errors="ignore"))
+        return (
+            offset if text.isascii() else len(text.encode(errors="replace")[:offset].decode(errors="ignore"))
+        )
 
     @cached_property
     def outermost(self) -> list[Definition]:
@@ -161,10 +203,9 @@ class SourceFile:
 
     def inside(self, outer: Definition) -> list[Definition]:
         """The functions directly inside another."""
-        if outer not in self._opened:
-            self._opened.add(outer)
-            self._index(outer.node, f"{outer.key.symbol}.", outer)
-        return [each for each in self._by_node.values() if each.outer is outer]
+        if outer not in self._inner:
+            self._inner[outer] = self._index(outer.node, f"{outer.key.symbol}.", outer)
+        return self._inner[outer]
 
     def _index(self, scope: ast.AST, prefix: str, outer: Definition | None) -> list[Definition]:
         found, seen = [], Counter[str]()

@@ -7,11 +7,23 @@ from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any, Final
 
-from evalgap.semantics import checks, containers, definitions, expressions, handlers, logic, loops, objects, operators
+from evalgap.semantics import (
+    checks,
+    containers,
+    definitions,
+    expressions,
+    handlers,
+    logic,
+    loops,
+    objects,
+    operators,
+)
 from evalgap.semantics.entities import Scope
 from evalgap.semantics.machine import Machine, PathEnded
 from evalgap.semantics.source import last_name
 from evalgap.semantics.values import MISSING, UNKNOWN, Map, Seq, Value, derived
+
+_SIMPLE: Final = (ast.Assign, ast.AnnAssign, ast.Expr, ast.Assert)
 
 
 def run(vm: Machine, block: Sequence[ast.stmt], scope: Scope) -> None:
@@ -21,6 +33,14 @@ def run(vm: Machine, block: Sequence[ast.stmt], scope: Scope) -> None:
         if runner := _RUNNERS.get(type(node)):
             if vm.lenient and scope.visit and type(node) in (ast.Assign, ast.Expr):
                 _run_or_pass(vm, node, scope)
+            elif (
+                vm.lenient
+                and scope.module.file.is_test
+                and not vm.expecting
+                and not vm.heap.author
+                and type(node) in _SIMPLE
+            ):
+                run_forgivingly(vm, [node], scope)
             else:
                 runner(vm, node, scope)
 
@@ -44,7 +64,6 @@ def run_forgivingly(vm: Machine, block: Sequence[ast.stmt], scope: Scope) -> Non
             if not _run_or_pass(vm, node, scope):
                 if any(jump.kind in ("return", "skip") for jump in vm.jumps[start:]):
                     raise PathEnded
-                vm.contradicted = True
                 vm.dead_ends.append(node)
 
 
@@ -66,7 +85,9 @@ def _augment(vm: Machine, node: ast.AugAssign, scope: Scope) -> None:
     elif type(old) is Map:
         containers.update(vm, old, containers.pairs_of(vm, change))
     else:
-        expressions.assign(vm, node.target, vm.lift(partial(operators.binary, vm, type(node.op)), old, change), scope)
+        expressions.assign(
+            vm, node.target, vm.lift(partial(operators.binary, vm, type(node.op)), old, change), scope
+        )
 
 
 def _delete(vm: Machine, node: ast.Delete, scope: Scope) -> None:
@@ -83,7 +104,9 @@ def _if(vm: Machine, node: ast.If, scope: Scope) -> None:
         checks.assert_that(vm, node.test, scope, wanted=False)
         run(vm, node.orelse, scope)
     else:
-        expressions.branch(vm, node.test, scope, partial(run, vm, node.body, scope), partial(run, vm, node.orelse, scope))
+        expressions.branch(
+            vm, node.test, scope, partial(run, vm, node.body, scope), partial(run, vm, node.orelse, scope)
+        )
 
 
 def fails(node: ast.stmt) -> bool:

@@ -68,7 +68,11 @@ def concat(pieces: Iterable[Value]) -> Value:
                 parts[-1] += part
             elif part:
                 parts.append(part)
-    if len(parts) > MAX_PARTS or len(hints) > MAX_HINTS or any(len(part or "") > MAX_LENGTH for part in parts):
+    if (
+        len(parts) > MAX_PARTS
+        or len(hints) > MAX_HINTS
+        or any(len(part or "") > MAX_LENGTH for part in parts)
+    ):
         return Text((None,), hints_of([*hints, *(part[:MAX_LENGTH] for part in parts if part)]))
     return Text(tuple(parts), hints) if None in parts else "".join(filter(None, parts))
 
@@ -98,7 +102,9 @@ def _pieces(value: Value, literal: Callable[[Value], str], depth: int) -> list[V
             pieces += [", ", *([Many(concat(both))] if type(entry) is Many or key is OTHER_KEYS else both)]
         return ["{", *pieces[1:], "}"]
     if depth and kind is Seq and value.kind == "list":
-        pieces = [each for item in value.items[:MAX_PARTS] for each in (", ", *_pieces(item, literal, depth - 1))]
+        pieces = [
+            each for item in value.items[:MAX_PARTS] for each in (", ", *_pieces(item, literal, depth - 1))
+        ]
         return ["[", *pieces[1:], "]"]
     if isinstance(value, Instance):
         names = [value.cls.name] if type(value.cls) is Class else []

@@ -7,7 +7,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
-from os.path import commonprefix
+from os.path import commonpath
 from typing import TYPE_CHECKING, Any, Final, TypeAlias
 
 if TYPE_CHECKING:
@@ -234,9 +234,7 @@ def _thinned(group: list[Value]) -> list[Value]:
         return group
     numbers = sum(type(value) in (int, float) for value in group)
     vague = [
-        value
-        for value in group
-        if type(value) is Unknown or (numbers > 1 and type(value) in (int, float))
+        value for value in group if type(value) is Unknown or (numbers > 1 and type(value) in (int, float))
     ]
     if len(vague) > 1:
         blurred = LIKELY if LIKELY in vague else derived(*vague)
@@ -247,7 +245,7 @@ def _thinned(group: list[Value]) -> list[Value]:
 
 
 def _common_text(texts: list[Value]) -> Text:
-    start = commonprefix([text if type(text) is str else text.parts[0] or "" for text in texts])
+    start = commonpath([text if type(text) is str else text.parts[0] or "" for text in texts])
     return Text((start, None) if start else (None,), hints_of(texts))
 
 

@@ -60,7 +60,9 @@ class Watch(Unwatched):
             self.vm.heap.restore(version)
             routes: dict[str | None, list[tuple[Guard, Value]]] = {}
             for guard, option in self.vm.live(value):
-                routes.setdefault(self.vm.focus.label_of(self.visit.definition, option), []).append((guard, option))
+                routes.setdefault(self.vm.focus.label_of(self.visit.definition, option), []).append(
+                    (guard, option)
+                )
             for label, cases in routes.items():
                 found.append(self._leave(version, site, Cases(tuple(cases)), label))
         return found

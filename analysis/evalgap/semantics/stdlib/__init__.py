@@ -3,8 +3,19 @@
 from typing import Final
 
 from evalgap.semantics.library import Library
-from evalgap.semantics.stdlib import builtins, collections, data, files, mocks, patches, records, runtime, strings
+from evalgap.semantics.stdlib import (
+    builtins,
+    collections,
+    data,
+    files,
+    mocks,
+    patches,
+    records,
+    runtime,
+    strings,
+)
 
 STANDARD: Final = Library.combined(
-    module.LIBRARY for module in (builtins, collections, data, files, mocks, patches, records, runtime, strings)
+    module.LIBRARY
+    for module in (builtins, collections, data, files, mocks, patches, records, runtime, strings)
 )

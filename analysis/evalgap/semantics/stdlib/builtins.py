@@ -137,7 +137,9 @@ def new_dict(vm: Machine, call: Call) -> Value:
 def sorted_list(vm: Machine, call: Call) -> Value:
     items = list(containers.items_of(vm, call.get(0)))
     key = call.kwargs.get("key")
-    keys = [calls.call(vm, key, [item]) for item in items] if key and exact(items) and len(items) < 50 else items
+    keys = (
+        [calls.call(vm, key, [item]) for item in items] if key and exact(items) and len(items) < 50 else items
+    )
     reverse = logic.truth(vm, call.kwargs.get("reverse"))
     comparable = all(type(each) is str for each in keys) or all(type(each) in (int, float) for each in keys)
     if comparable and reverse is not None and (key is None or keys is not items):
@@ -155,10 +157,16 @@ def _reversed(vm: Machine, call: Call) -> Value:
 
 @builtin("range", lifts=True)
 def _range(vm: Machine, call: Call) -> Value:
-    if not call.args or any(type(each) is not int or abs(each) > 10**9 for each in call.args) or call.get(2) == 0:
+    if (
+        not call.args
+        or any(type(each) is not int or abs(each) > 10**9 for each in call.args)
+        or call.get(2) == 0
+    ):
         return vm.new_list([Many(UNKNOWN)])
     numbers = range(*call.args[:3])
-    return vm.new_list([*numbers[: containers.MAX_ITEMS], *[Many(UNKNOWN)] * (len(numbers) > containers.MAX_ITEMS)])
+    return vm.new_list(
+        [*numbers[: containers.MAX_ITEMS], *[Many(UNKNOWN)] * (len(numbers) > containers.MAX_ITEMS)]
+    )
 
 
 @builtin("enumerate")
@@ -187,7 +195,9 @@ def _map(vm: Machine, call: Call) -> Value:
         return derived(*call.args)
     function, items = call.args[0], containers.items_of(vm, call.args[1])
     results = [calls.call(vm, function, [present(item)]) for item in items]
-    return vm.new_list(Many(new) if type(old) is Many else new for old, new in zip(items, results, strict=True))
+    return vm.new_list(
+        Many(new) if type(old) is Many else new for old, new in zip(items, results, strict=True)
+    )
 
 
 @builtin("filter")
@@ -250,7 +260,9 @@ def _type(vm: Machine, call: Call) -> Value:
     value = call.get(0)
     if len(call.args) == 3:
         attributes = {key: present(entry) for key, entry in containers.pairs_of(vm, call.args[2])}
-        return Native(lambda vm, _: vm.heap.new(Instance(External("builtins.object"), dict(attributes), True)))
+        return Native(
+            lambda vm, _: vm.heap.new(Instance(External("builtins.object"), dict(attributes), True))
+        )
     if name := objects.type_name(value):
         return vm.library.lookup(f"builtins.{name}")
     return value.cls if type(value) is Instance else UNKNOWN
@@ -286,7 +298,9 @@ def _any_member(vm: Machine, thing: Value) -> Value:
 @builtin("hasattr", lifts=True)
 def _hasattr(vm: Machine, call: Call) -> Value:
     thing, name = call.get(0), call.get(1)
-    if type(name) is not str or (isinstance(thing, Instance) and "__class__" in thing.vars and name not in thing.vars):
+    if type(name) is not str or (
+        isinstance(thing, Instance) and "__class__" in thing.vars and name not in thing.vars
+    ):
         return UNKNOWN
     found = objects.find_attribute(vm, thing, name)
     is_set = isinstance(thing, Instance) and name in thing.vars
@@ -317,7 +331,9 @@ def _vars(vm: Machine, call: Call) -> Value:
 @builtin("globals")
 def _globals(vm: Machine, call: Call) -> Value:
     names = vm.scope.module.vars if vm.scope else {}
-    return vm.new_dict({name: expressions.look_up(vm, name, vm.scope.module) for name in list(names) if vm.scope})
+    return vm.new_dict(
+        {name: expressions.look_up(vm, name, vm.scope.module) for name in list(names) if vm.scope}
+    )
 
 
 def _binding(kind: str) -> Model:

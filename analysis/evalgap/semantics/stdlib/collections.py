@@ -181,4 +181,6 @@ def _default_dict(vm: Machine, call: Call) -> Value:
 
 @LIBRARY.function("itertools:chain")
 def _chain(vm: Machine, call: Call) -> Value:
-    return vm.new_list([item for part in call.args for item in containers.items_of(vm, part)] + list(call.spread))
+    return vm.new_list(
+        [item for part in call.args for item in containers.items_of(vm, part)] + list(call.spread)
+    )

@@ -58,7 +58,11 @@ def loads(vm: Machine, call: Call) -> Value:
 
 
 def _read(vm: Machine, source: Value) -> Value:
-    return source if isinstance(source, str | Text) else calls.call(vm, objects.get_attribute(vm, source, "read"), [])
+    return (
+        source
+        if isinstance(source, str | Text)
+        else calls.call(vm, objects.get_attribute(vm, source, "read"), [])
+    )
 
 
 @LIBRARY.function("json:load", lifts=True)

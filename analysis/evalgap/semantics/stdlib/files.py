@@ -31,7 +31,7 @@ def locate(vm: Machine, path: Value) -> str | None:
     # The working directory is not known, so any folder above the code may be it.
     starts = [""] if path.startswith("/") else folders_above(vm.scope.module.file.path)[::-1]
     candidates = (posixpath.normpath(posixpath.join(start, path)).lstrip("/") for start in starts)
-    return next((each for each in candidates if each in vm.codebase.contents), None)
+    return next((each for each in candidates if vm.codebase.contents.can_link(each)), None)
 
 
 def read_file(vm: Machine, path: Value) -> Value:
@@ -210,7 +210,10 @@ def _update(vm: Machine, call: Call) -> Value:
 @TABLE.method("clear")
 def _clear(vm: Machine, call: Call) -> Value:
     name = call.this.vars["name"]
-    for key in [*(key for key in vm.patched.vars if type(key) is tuple and key[0] == name), (name, OTHER_KEYS)]:
+    for key in [
+        *(key for key in vm.patched.vars if type(key) is tuple and key[0] == name),
+        (name, OTHER_KEYS),
+    ]:
         vm.heap.write(vm.patched, key, None)
 
 

@@ -9,7 +9,7 @@ from evalgap.semantics.entities import Call, Class, External, Instance, LibraryC
 from evalgap.semantics.library import Library
 from evalgap.semantics.machine import Machine
 from evalgap.semantics.source import FunctionKey
-from evalgap.semantics.values import MISSING, NOTHING, UNKNOWN, Cases, Many, Seq, Value, join, present
+from evalgap.semantics.values import NOTHING, UNKNOWN, Cases, Many, Seq, Value, join, present
 from evalgap.semantics.visits import Check, Visit
 
 
@@ -141,7 +141,9 @@ def _assert_called(vm: Machine, call: Call) -> Value:
     callers = _callers(vm, call.this)
     if len(callers) == 1 and not vm.lenient and callers[0].exits:
         exits = callers[0].exits
-        verdicts = Cases(tuple((frozenset([exit]), call.this in exit.mocks or exit.speculative) for exit in exits))
+        verdicts = Cases(
+            tuple((frozenset([exit]), call.this in exit.mocks or exit.speculative) for exit in exits)
+        )
         checks.verify(vm, verdicts, Check.NONE)
     elif not callers:
         checks.verify(vm, UNKNOWN, Check.LOOSE)
@@ -154,5 +156,7 @@ def _assert_not_called(vm: Machine, call: Call) -> Value:
     callers = _callers(vm, call.this)
     if len(callers) == 1 and not vm.lenient and callers[0].exits:
         exits = callers[0].exits
-        checks.verify(vm, Cases(tuple((frozenset([exit]), not exit.mocks.get(call.this)) for exit in exits)), Check.NONE)
+        checks.verify(
+            vm, Cases(tuple((frozenset([exit]), not exit.mocks.get(call.this)) for exit in exits)), Check.NONE
+        )
     checks.verify(vm, UNKNOWN, Check.LOOSE)

@@ -45,10 +45,14 @@ def _patcher(vm: Machine, apply: Callable[[Machine], Value], passes_mock: bool) 
     return vm.new_instance(PATCHER, apply=Native(lambda vm, _: apply(vm)), passes_mock=passes_mock)
 
 
-def _replacing(vm: Machine, find: Callable[[Machine], tuple[Value, Value]], new: Value, options: Call) -> Value:
+def _replacing(
+    vm: Machine, find: Callable[[Machine], tuple[Value, Value]], new: Value, options: Call
+) -> Value:
     def apply(vm: Machine) -> Value:
         target, name = find(vm)
-        settings = {key: value for key, value in options.kwargs.items() if key not in ("autospec", "create", "new")}
+        settings = {
+            key: value for key, value in options.kwargs.items() if key not in ("autospec", "create", "new")
+        }
         factory = settings.pop("new_callable", None)
         value = new
         if new is MISSING:
@@ -62,12 +66,16 @@ def _replacing(vm: Machine, find: Callable[[Machine], tuple[Value, Value]], new:
 
 @LIBRARY.function(*spellings("patch"))
 def _patch(vm: Machine, call: Call) -> Value:
-    return _replacing(vm, lambda vm: split_target(vm, call.get(0, "target")), call.get(1, "new", default=MISSING), call)
+    return _replacing(
+        vm, lambda vm: split_target(vm, call.get(0, "target")), call.get(1, "new", default=MISSING), call
+    )
 
 
 @LIBRARY.function("patch:object")
 def _patch_object(vm: Machine, call: Call) -> Value:
-    return _replacing(vm, lambda _: (call.get(0), call.get(1, "attribute")), call.get(2, "new", default=MISSING), call)
+    return _replacing(
+        vm, lambda _: (call.get(0), call.get(1, "attribute")), call.get(2, "new", default=MISSING), call
+    )
 
 
 @LIBRARY.function("patch:multiple")
@@ -88,7 +96,10 @@ def _patch_dict(vm: Machine, call: Call) -> Value:
         options = dict(call.kwargs)
         if options.pop("clear", False) is True and (type(target) is Map or is_a(target, TABLE)):
             calls.call(vm, objects.get_attribute(vm, target, "clear"), [])
-        for key, value in [*containers.pairs_of(vm, call.get(1, default=options.pop("values", None))), *options.items()]:
+        for key, value in [
+            *containers.pairs_of(vm, call.get(1, default=options.pop("values", None))),
+            *options.items(),
+        ]:
             containers.set_item(vm, target, key, present(value))
         return target
 

@@ -11,7 +11,18 @@ from evalgap.semantics.logic import Member
 from evalgap.semantics.machine import Machine
 from evalgap.semantics.stdlib.builtins import new_dict
 from evalgap.semantics.stdlib.data import loads
-from evalgap.semantics.values import MISSING, OTHER_KEYS, UNKNOWN, Cases, Many, Map, Seq, Unknown, Value, derived
+from evalgap.semantics.values import (
+    MISSING,
+    OTHER_KEYS,
+    UNKNOWN,
+    Cases,
+    Many,
+    Map,
+    Seq,
+    Unknown,
+    Value,
+    derived,
+)
 
 LIBRARY: Final = Library()
 MODEL: Final = LIBRARY.define("pydantic:BaseModel", "sqlmodel:SQLModel", is_closed=True)
@@ -104,7 +115,11 @@ def as_data(vm: Machine, value: Value, depth: int = 4) -> Value:
     if type(value) is not Instance or type(value.cls) is not Class:
         return value
     names = {name: None for cls in reversed(value.cls.mro) if type(cls) is Class for name in cls.fields}
-    entries = {name: as_data(vm, objects.get_attribute(vm, value, name), depth - 1) for name in names if name[0] != "_"}
+    entries = {
+        name: as_data(vm, objects.get_attribute(vm, value, name), depth - 1)
+        for name in names
+        if name[0] != "_"
+    }
     return vm.new_dict(entries | {OTHER_KEYS: Many(UNKNOWN)} if value.is_open else entries)
 
 
@@ -112,7 +127,9 @@ def as_data(vm: Machine, value: Value, depth: int = 4) -> Value:
 def _dump(vm: Machine, call: Call) -> Value:
     data = as_data(vm, call.this)
     if type(data) is Map and call.kwargs.keys() - {"mode", "indent"}:
-        return vm.new_dict({key: entry if type(entry) is Many else Many(entry) for key, entry in data.entries()})
+        return vm.new_dict(
+            {key: entry if type(entry) is Many else Many(entry) for key, entry in data.entries()}
+        )
     return data
 
 
@@ -156,7 +173,11 @@ def _field_at(vm: Machine, call: Call) -> Value:
 def _make_members(vm: Machine, cls: Class) -> None:
     for name, value in list(cls.vars.items()):
         if type(value) is not Function and not name.startswith("_"):
-            value = name.lower() if type(value) is Unknown and "StrEnum" in [each.name for each in cls.mro] else value
+            value = (
+                name.lower()
+                if type(value) is Unknown and "StrEnum" in [each.name for each in cls.mro]
+                else value
+            )
             cls.vars[name] = vm.heap.new(Member(cls, {"name": name, "value": value}))
 
 

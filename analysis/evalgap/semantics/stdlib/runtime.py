@@ -21,7 +21,17 @@ from evalgap.semantics.library import Library
 from evalgap.semantics.machine import Machine
 from evalgap.semantics.stdlib.builtins import nothing
 from evalgap.semantics.stdlib.files import locate
-from evalgap.semantics.values import LOST, MISSING, UNKNOWN, Many, Text, Unknown, Value, hints_of, join, present
+from evalgap.semantics.values import (
+    LOST,
+    MISSING,
+    UNKNOWN,
+    Many,
+    Text,
+    Unknown,
+    Value,
+    hints_of,
+    present,
+)
 
 LIBRARY: Final = Library()
 LOGGER: Final = LIBRARY.define("logging:Logger")
@@ -34,7 +44,9 @@ SPEC: Final = LIBRARY.define("importlib:ModuleSpec")
 VARIABLE: Final = LIBRARY.define("contextvars:ContextVar")
 
 LOGGER.method("debug", "info", "warning", "error", "exception", "critical", "setLevel")(nothing)
-LIBRARY.function(*(f"logging:{level}" for level in ("debug", "info", "warning", "error", "exception")))(nothing)
+LIBRARY.function(*(f"logging:{level}" for level in ("debug", "info", "warning", "error", "exception")))(
+    nothing
+)
 LIBRARY.function("time:sleep", "asyncio:sleep", "warnings:warn")(nothing)
 
 
@@ -53,7 +65,9 @@ def _fresh_id(vm: Machine, call: Call) -> Value:
     return Text()
 
 
-@LIBRARY.function("abc:abstractmethod", "typing:final", "typing:override", "importlib:reload", "inspect:unwrap")
+@LIBRARY.function(
+    "abc:abstractmethod", "typing:final", "typing:override", "importlib:reload", "inspect:unwrap"
+)
 def identity(vm: Machine, call: Call) -> Value:
     return call.get(0)
 
@@ -113,7 +127,9 @@ def _task(vm: Machine, call: Call) -> Value:
 def _future(vm: Machine, action: Callable[[], Value]) -> Value:
     """Runs the work now, and keeps its result or its exception for whoever asks."""
     future = vm.new_instance(FUTURE, value=MISSING, error=MISSING)
-    handlers.converting(vm, lambda: vm.heap.write(future, "value", action()), partial(vm.heap.write, future, "error"))
+    handlers.converting(
+        vm, lambda: vm.heap.write(future, "value", action()), partial(vm.heap.write, future, "error")
+    )
     return future
 
 
@@ -139,7 +155,9 @@ def _gather(vm: Machine, call: Call) -> Value:
 
 @LIBRARY.function("asyncio:to_thread", "anyio:run", "anyio:run_sync")
 def run_now(vm: Machine, call: Call) -> Value:
-    return calls.finish(vm, calls.invoke(vm, call.get(0), Call(call.args[1:], call.kwargs, None, call.is_open)))
+    return calls.finish(
+        vm, calls.invoke(vm, call.get(0), Call(call.args[1:], call.kwargs, None, call.is_open))
+    )
 
 
 @LOOP.method("run_in_executor")

@@ -11,7 +11,17 @@ from evalgap.semantics import containers, expressions, logic, objects, text
 from evalgap.semantics.entities import Call
 from evalgap.semantics.library import Library
 from evalgap.semantics.machine import Machine
-from evalgap.semantics.values import CONSTANT_TYPES, LIKELY, UNKNOWN, Many, Text, Unknown, Value, derived, hints_of
+from evalgap.semantics.values import (
+    CONSTANT_TYPES,
+    LIKELY,
+    UNKNOWN,
+    Many,
+    Text,
+    Unknown,
+    Value,
+    derived,
+    hints_of,
+)
 
 LIBRARY: Final = Library()
 _PURE: Final = (
@@ -22,7 +32,9 @@ _PURE: Final = (
 
 
 def _is_known(value: Value) -> bool:
-    return type(value) in CONSTANT_TYPES or (type(value) is tuple and all(type(each) is str for each in value))
+    return type(value) in CONSTANT_TYPES or (
+        type(value) is tuple and all(type(each) is str for each in value)
+    )
 
 
 def _method(name: str, vm: Machine, call: Call) -> Value:
@@ -93,7 +105,9 @@ def _join(vm: Machine, call: Call) -> Value:
     guards = {guard for item in items for guard, _ in vm.live(item.value if type(item) is Many else item)}
     if len(guards - {frozenset()}) > 1 and any(type(item) is Many for item in items):
         # The items come from different exits, and each must keep its own.
-        return vm.fork([partial(_text_with, vm, item.value if type(item) is Many else item) for item in items])
+        return vm.fork(
+            [partial(_text_with, vm, item.value if type(item) is Many else item) for item in items]
+        )
     for item in items:
         if type(item) is Many:
             pieces += [text.ANY_TEXT, _text_with(vm, item.value)]
@@ -118,7 +132,11 @@ def _format(vm: Machine, call: Call) -> Value:
     for literal, name, spec, conversion in fields:
         pieces.append(literal)
         if name is not None:
-            value = call.get(int(name) if name.isdecimal() else None, name, default=UNKNOWN) if name else next(positional, UNKNOWN)
+            value = (
+                call.get(int(name) if name.isdecimal() else None, name, default=UNKNOWN)
+                if name
+                else next(positional, UNKNOWN)
+            )
             pieces.append(Many(value) if spec or conversion else objects.to_text(vm, value))
     return expressions.join_text(vm, pieces)
 

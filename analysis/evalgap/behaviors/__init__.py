@@ -1,0 +1,1 @@
+"""From the repository's code to the catalogue of its behaviours."""

@@ -1,0 +1,186 @@
+"""Every behaviour of the repository, from the facts that its files declare."""
+
+from __future__ import annotations
+
+from collections import Counter, defaultdict
+from collections.abc import Iterable
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+from evalgap.behaviors.identity import digest
+from evalgap.behaviors.units import UnitEntry, build_unit, with_failures_of
+from evalgap.frameworks.kit.facts import Holder, HolderFact, Includes, LinkFact, UnitFact
+from evalgap.model import Agent, Behavior, BehaviorType, Edge, Problem, Span, UnitKind
+from evalgap.semantics.codebase import Codebase
+from evalgap.semantics.source import Definition, FunctionKey
+
+
+@dataclass(frozen=True, slots=True)
+class Declared:
+    """A behaviour with no code of its own: an agent, an edge, a handoff, a third party's tool."""
+
+    behavior: Behavior
+    source: str
+    target: str
+    names: frozenset[str]
+
+
+@dataclass(slots=True)
+class Catalog:
+    units: dict[FunctionKey, UnitEntry] = field(default_factory=dict)
+    declared: list[Declared] = field(default_factory=list)
+    agents: list[Agent] = field(default_factory=list)
+    problems: list[Problem] = field(default_factory=list)
+    built: dict[object, UnitEntry] = field(default_factory=dict)
+    """Entries by what they were built from, for the next catalogue to reuse."""
+
+    @property
+    def watched(self) -> frozenset[FunctionKey]:
+        forwarded = (branch.definition.key for entry in self.units.values() for branch in entry.branches)
+        return frozenset([*self.units, *forwarded])
+
+
+def build_catalog(codebase: Codebase, facts: Iterable[object], previous: Catalog) -> Catalog:
+    by_type: dict[type, dict[Any, None]] = defaultdict(dict)
+    for fact in facts:
+        by_type[type(fact)][fact] = None
+
+    def is_source(path: str) -> bool:
+        return path not in codebase or not codebase.file(path).is_test
+
+    catalog = Catalog()
+    unit_facts = [fact for fact in by_type[UnitFact] if is_source(fact.function.path)]
+    _add_units(catalog, codebase, unit_facts, previous)
+    holders = _distinct_holders([fact for fact in by_type[HolderFact] if is_source(fact.holder.span.path)])
+    links = sorted((fact for fact in by_type[LinkFact] if is_source(fact.span.path)), key=_link_order)
+    members = _Members(by_type[Includes])
+    for fact in unit_facts:
+        if fact.holder and (entry := catalog.units.get(fact.function)):
+            members.units[fact.holder][fact.function] = entry
+    _add_links(catalog, links, members)
+    _add_agents(catalog, holders, members)
+    catalog.problems = [problem for problem in by_type[Problem] if is_source(problem.path)]
+    return catalog
+
+
+def _add_units(catalog: Catalog, codebase: Codebase, facts: list[UnitFact], previous: Catalog) -> None:
+    registrations: dict[FunctionKey, list[UnitFact]] = defaultdict(list)
+    for fact in facts:
+        if fact.kind is not UnitKind.HELPER:
+            registrations[fact.function].append(fact)
+    callees: dict[FunctionKey, list[Definition]] = defaultdict(list)
+    taken = set(registrations)
+    for served, key in sorted({(fact.serves, fact.function) for fact in facts if fact.serves}):
+        if key not in taken and (callee := codebase.definition(key)):
+            taken.add(key)
+            callees[served].append(callee)
+    for key, own in sorted(registrations.items()):
+        if definition := codebase.definition(key):
+            inputs = (definition, frozenset(own), *callees[key])
+            if (entry := previous.built.get(inputs)) is None:
+                entry = build_unit(definition, own)
+                for callee in callees[key]:
+                    entry = with_failures_of(entry, callee)
+            catalog.units[key] = catalog.built[inputs] = entry
+
+
+def _distinct_holders(facts: list[HolderFact]) -> list[HolderFact]:
+    """One fact for each holder: the fullest, where a factory was read both alone and from a caller."""
+    ordered = sorted(
+        facts, key=lambda fact: (fact.holder, len(fact.linked_files), len("".join(fact.prose)), fact.prose)
+    )
+    return list({fact.holder: fact for fact in ordered}.values())
+
+
+def _link_order(fact: LinkFact) -> tuple[object, ...]:
+    return (
+        fact.span,
+        fact.type,
+        fact.source,
+        fact.target,
+        fact.description,
+        fact.holder is None,
+        fact.holder or (),
+    )
+
+
+class _Members:
+    """What each holder holds."""
+
+    def __init__(self, inclusions: Iterable[Includes]) -> None:
+        self.units: dict[Holder, dict[FunctionKey, UnitEntry]] = defaultdict(dict)
+        self.declared: dict[Holder, list[Declared]] = defaultdict(list)
+        self._parts: dict[Holder, set[Holder]] = defaultdict(set)
+        for each in inclusions:
+            self._parts[each.holder].add(each.part)
+
+    def with_parts(self, holder: Holder) -> list[Holder]:
+        found = [holder]
+        for each in found:
+            found += sorted(self._parts[each].difference(found))
+        return found
+
+
+def _first_line(span: Span) -> Span:
+    return (
+        span if span.line == span.end_line else replace(span, end_line=span.line, end_column=span.column + 1)
+    )
+
+
+def _add_links(catalog: Catalog, links: list[LinkFact], members: _Members) -> None:
+    known: dict[str, Declared] = {}
+    for link in links:
+        is_tool = link.type is BehaviorType.TOOL_INVOCATION
+        owner = "" if is_tool or not link.holder else link.holder.name
+        id = digest(
+            link.span.path, link.type, owner, "" if is_tool else link.source, link.target, link.description
+        )
+        if id not in known:
+            span = _first_line(link.span)
+            subject = link.target if is_tool else link.source.replace("__start__", "START")
+            description = link.description.replace("__end__", "END")
+            behavior = Behavior(
+                id, link.type, subject, span, span, description, link.framework, None, owner, "", link.target
+            )
+            known[id] = Declared(behavior, link.source, link.target, frozenset([link.target, *link.names]))
+        if link.holder:
+            members.declared[link.holder].append(known[id])
+    catalog.declared += known.values()
+
+
+def _add_agents(catalog: Catalog, holders: list[HolderFact], members: _Members) -> None:
+    seen = Counter[str]()
+    for fact in holders:
+        if fact.kind == "toolset":
+            continue
+        span, name = _first_line(fact.holder.span), fact.holder.name
+        essence = digest(span.path, fact.kind, name)
+        seen[essence] += 1
+        id = digest(essence, seen[essence])
+        itself = Behavior(
+            id, BehaviorType.AGENT, name, span, span, "is run", fact.framework, None, fact.symbol
+        )
+        catalog.declared.append(Declared(itself, name, name, frozenset([name])))
+        parts = members.with_parts(fact.holder)
+        entries = {
+            key: entry for part in parts for key, entry in sorted(members.units[part].items())
+        }.values()
+        declared = [each for part in parts for each in members.declared[part]]
+        held = [
+            each
+            for entry in entries
+            for each in (entry.invocation, *(branch.behavior for branch in entry.branches))
+        ]
+        ids = dict.fromkeys(each.id for each in (itself, *held, *(each.behavior for each in declared)))
+        edges = [
+            Edge(each.source, each.target, each.behavior.id)
+            for each in declared
+            if each.behavior.type is not BehaviorType.TOOL_INVOCATION and each.source != each.target
+        ] + [
+            Edge(entry.source or entry.unit.subject, branch.behavior.action, branch.behavior.id)
+            for entry in entries
+            for branch in entry.branches
+            if branch.outcome.label
+        ]
+        details = (fact.symbol, tuple(ids), tuple(dict.fromkeys(edges)), fact.prose, fact.linked_files)
+        catalog.agents.append(Agent(id, name, fact.kind, fact.framework, span, *details))

@@ -1,0 +1,326 @@
+"""A function's outcomes: each way out of it, with the conditions that lead there."""
+
+from __future__ import annotations
+
+import ast
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Final
+
+from evalgap.model import BehaviorType, UnitKind
+from evalgap.semantics.source import FUNCTION_NODES, Definition, last_name
+
+_ERROR_WORDS: Final = re.compile(
+    r"^\W*(error|fail|invalid|cannot|can't|could ?n|unable|unknown|unsupported|missing|sorry|no such|blocked)"
+    r"|\berror\b[: ]|not (found|allowed|permitted|available|configured|supported|authori[sz]ed)|\bdenied\b"
+    r"|\b(is|are) required|\bfailed\b|\bmust (be|not|provide)|does not exist|already exists|timed out",
+    re.IGNORECASE,
+)
+_ERROR_NAME: Final = re.compile(r"(^|_)(err|error|fail|failure|failed)(_|$)|Error|Failure")
+_ESCALATION: Final = re.compile(r"escalat|human|supervisor|manual_review|page_on_?call", re.IGNORECASE)
+_HANDOFF: Final = re.compile(r"hand_?off|transfer_to|delegate_to", re.IGNORECASE)
+_REFUSAL: Final = re.compile(r"deny|reject|block|raise_exception|jump_to", re.IGNORECASE)
+_PAUSES: Final = ("interrupt", "request_confirmation")
+
+
+@dataclass(frozen=True, slots=True)
+class Guard:
+    """One step on the way to a statement."""
+
+    node: ast.expr | ast.ExceptHandler | ast.pattern
+    holds: bool = True
+    subject: ast.expr | None = None
+    """What a `match` is on."""
+
+    def __str__(self) -> str:
+        node = self.node
+        if isinstance(node, ast.ExceptHandler):
+            return f"{ast.unparse(node.type) if node.type else 'anything'} is raised"
+        if self.subject:
+            return f"{ast.unparse(self.subject)} matches {ast.unparse(node)}"
+        if not self.holds:
+            assert isinstance(node, ast.expr)
+            node = _negation(node)
+        return (
+            f"({ast.unparse(node)})"
+            if isinstance(node, ast.BoolOp) and isinstance(node.op, ast.Or)
+            else ast.unparse(node)
+        )
+
+    @property
+    def code(self) -> tuple[ast.AST | None, ...]:
+        tested = self.node.type if isinstance(self.node, ast.ExceptHandler) else self.node
+        return (None if self.holds else ast.Not(), self.subject, tested)
+
+
+_OPPOSITES: Final = {
+    ast.Eq: ast.NotEq,
+    ast.In: ast.NotIn,
+    ast.Is: ast.IsNot,
+    ast.Lt: ast.GtE,
+    ast.Gt: ast.LtE,
+}
+
+
+def _negation(test: ast.expr) -> ast.expr:
+    if isinstance(test, ast.UnaryOp) and isinstance(test.op, ast.Not):
+        return test.operand
+    if isinstance(test, ast.Compare) and len(test.ops) == 1:
+        opposites: dict[type, type] = {**_OPPOSITES, **{b: a for a, b in _OPPOSITES.items()}}
+        return ast.Compare(test.left, [opposites[type(test.ops[0])]()], test.comparators)
+    return ast.UnaryOp(ast.Not(), test)
+
+
+@dataclass(frozen=True, slots=True)
+class Outcome:
+    type: BehaviorType
+    statement: ast.stmt
+    """Where it is decided. For a route, that may be an assignment."""
+    guards: tuple[Guard, ...]
+    sites: frozenset[int]
+    """The statements by which it leaves."""
+    label: str | None = None
+
+    @property
+    def handler(self) -> ast.ExceptHandler | None:
+        return next(
+            (each.node for each in reversed(self.guards) if isinstance(each.node, ast.ExceptHandler)), None
+        )
+
+
+def outcomes_of(
+    definition: Definition,
+    kind: UnitKind,
+    labels: Sequence[str] = (),
+    constants: Mapping[str, str] | None = None,
+) -> list[Outcome]:
+    """Every outcome. A function with one way out has none: its invocation says it all.
+
+    `labels` are the routes that a router is declared to have, and `constants` the names that stand for one.
+    """
+    placed = list(_guarded(definition.node.body, ()))
+    routes = _Routes(definition, placed, kind is UnitKind.ROUTER, constants or {})
+    found: list[Outcome] = []
+    open_routes: list[tuple[ast.stmt, tuple[Guard, ...]]] = []
+    for statement, guards, block in placed:
+        site = frozenset([definition.sites[statement]])
+        if isinstance(statement, ast.Return) and (picks := routes.picked_by(statement, guards)):
+            found += [
+                Outcome(routes.type_of(label, statement), *place, site, label)
+                for label, *place in picks
+                if label
+            ]
+            open_routes += [(statement, guards)] * any(label is None for label, *_ in picks)
+        elif isinstance(statement, ast.Return | ast.Raise):
+            found.append(Outcome(_type_of(statement, guards, block, kind), statement, guards, site))
+        elif isinstance(getattr(statement, "value", None), ast.expr) and _pauses(statement.value):  # type: ignore[attr-defined]
+            found.append(Outcome(BehaviorType.APPROVAL, statement, guards, site))
+    unpicked = [label for label in labels if all(label != each.label for each in found)]
+    for _position, (statement, guards) in enumerate(open_routes):
+        site = frozenset([definition.sites[statement]])
+        own = unpicked if unpicked and len(open_routes) == 1 else [None]
+        found += [Outcome(routes.type_of(label, statement), statement, guards, site, label) for label in own]
+    if (
+        len(found) == 1
+        and found[0].type is not BehaviorType.APPROVAL
+        and not _falls_through(definition.node.body)
+    ):
+        return []
+    return sorted(found, key=lambda each: (each.statement.lineno, each.statement.col_offset))
+
+
+Placed = tuple[ast.stmt, tuple[Guard, ...], list[ast.stmt]]
+
+
+def _guarded(block: list[ast.stmt], guards: tuple[Guard, ...]) -> Iterator[Placed]:
+    for node in block:
+        yield node, guards, block
+        if isinstance(node, ast.If):
+            # Of an `elif` chain, only the last arm is told by what came before it.
+            earlier: tuple[Guard, ...] = ()
+            while True:
+                yield from _guarded(node.body, (*guards, Guard(node.test)))
+                earlier += (Guard(node.test, False),)
+                if len(node.orelse) != 1 or not isinstance(node.orelse[0], ast.If):
+                    break
+                node = node.orelse[0]
+            yield from _guarded(node.orelse, guards + earlier)
+        elif isinstance(node, ast.Match):
+            for case in node.cases:
+                extra = (Guard(case.guard),) if case.guard else ()
+                yield from _guarded(case.body, (*guards, Guard(case.pattern, True, node.subject), *extra))
+        elif not isinstance(node, (*FUNCTION_NODES, ast.ClassDef)):
+            yield from _guarded(getattr(node, "body", []), guards)
+            for handler in getattr(node, "handlers", ()):
+                yield from _guarded(handler.body, (*guards, Guard(handler)))
+            yield from _guarded(getattr(node, "orelse", []) + getattr(node, "finalbody", []), guards)
+
+
+def _falls_through(block: list[ast.stmt]) -> bool:
+    last = block[-1] if block else None
+    if isinstance(last, ast.With | ast.AsyncWith):
+        return _falls_through(last.body)
+    if isinstance(last, ast.Try):
+        return any(map(_falls_through, [last.orelse or last.body, *(each.body for each in last.handlers)]))
+    return not isinstance(last, ast.Return | ast.Raise)
+
+
+def _pauses(value: ast.expr) -> bool:
+    while isinstance(value, ast.Subscript | ast.Await):
+        value = value.value
+    return isinstance(value, ast.Call) and last_name(value) in _PAUSES
+
+
+Pick = tuple[str | None, ast.stmt, tuple[Guard, ...]]
+
+
+class _Routes:
+    """Works out which labels a `return` picks, and where."""
+
+    def __init__(
+        self, definition: Definition, placed: list[Placed], is_router: bool, constants: Mapping[str, str]
+    ) -> None:
+        self.placed = placed
+        self.is_router = is_router
+        self.constants = constants
+
+    def type_of(self, label: str | None, statement: ast.stmt) -> BehaviorType:
+        if any(isinstance(node, ast.Attribute) and node.attr == "PARENT" for node in ast.walk(statement)):
+            return BehaviorType.HANDOFF
+        return BehaviorType.ESCALATION if label and _ESCALATION.search(label) else BehaviorType.ROUTE
+
+    def picked_by(self, statement: ast.Return, guards: tuple[Guard, ...]) -> list[Pick]:
+        value = statement.value
+        goto = next(
+            (each.value for each in getattr(value, "keywords", ()) if each.arg in ("goto", "route")), None
+        )
+        if goto is None and not (self.is_router and value):
+            return []
+        return self._picks(goto or value, statement, guards)
+
+    def _picks(self, node: ast.expr | None, statement: ast.stmt, guards: tuple[Guard, ...]) -> list[Pick]:
+        if isinstance(node, ast.IfExp):
+            arms = ((node.body, Guard(node.test)), (node.orelse, Guard(node.test, False)))
+            return [pick for arm, guard in arms for pick in self._picks(arm, statement, (*guards, guard))]
+        if isinstance(node, ast.Constant):
+            return [(str(node.value), statement, guards)]
+        if isinstance(node, ast.ListComp) or (isinstance(node, ast.List) and len(node.elts) == 1):
+            return self._picks(
+                node.elt if isinstance(node, ast.ListComp) else node.elts[0], statement, guards
+            )
+        if isinstance(node, ast.Call) and last_name(node) == "Send" and node.args:
+            return self._picks(node.args[0], statement, guards)
+        if isinstance(node, ast.Name | ast.Attribute) and (label := self.constants.get(ast.unparse(node))):
+            return [(label, statement, guards)]
+        if isinstance(node, ast.Name) and isinstance(statement, ast.Return):
+            assignments = [
+                (each, own)
+                for each, own, _ in self.placed
+                if isinstance(each, ast.Assign)
+                and last_name(each.targets[0]) == node.id
+                and each.lineno < statement.lineno
+            ]
+            picks = [pick for each, own in assignments for pick in self._picks(each.value, each, own)]
+            if picks:
+                return picks
+        return [(None, statement, guards)]
+
+
+def _type_of(
+    statement: ast.Return | ast.Raise, guards: tuple[Guard, ...], block: list[ast.stmt], kind: UnitKind
+) -> BehaviorType:
+    checks = kind in (UnitKind.VALIDATOR, UnitKind.GUARDRAIL)
+    if isinstance(statement, ast.Raise):
+        if statement.exc and last_name(statement.exc) in ("ApprovalRequired", "NodeInterrupt"):
+            return BehaviorType.APPROVAL
+        return BehaviorType.GUARDRAIL_TRIP if checks else BehaviorType.TOOL_FAILURE
+    value = _returned(statement, block)
+    if checks and value and (_refuses(value) or _is_failure(value)):
+        return BehaviorType.GUARDRAIL_TRIP
+    actions = " ".join(_actions(block, statement)) if guards else ""
+    if _HANDOFF.search(actions):
+        return BehaviorType.HANDOFF
+    if _ESCALATION.search(actions):
+        return BehaviorType.ESCALATION
+    if value and _is_failure(value):
+        return BehaviorType.TOOL_FAILURE
+    is_handling = any(isinstance(each.node, ast.ExceptHandler) for each in guards)
+    return (
+        BehaviorType.FALLBACK
+        if is_handling or "fallback" in actions.lower()
+        else BehaviorType.CONDITIONAL_BRANCH
+    )
+
+
+def _returned(statement: ast.Return, block: list[ast.stmt]) -> ast.expr | None:
+    """What is returned, looking through a variable set in the same block."""
+    value = statement.value
+    if isinstance(value, ast.Name):
+        for earlier in reversed(block[: block.index(statement)]):
+            if isinstance(earlier, ast.Assign) and last_name(earlier.targets[0]) == value.id:
+                return earlier.value
+    return value
+
+
+def _actions(block: list[ast.stmt], last: ast.stmt) -> Iterator[str]:
+    """The names of what a block calls and sets, and the short labels that it returns."""
+    for statement in block[: block.index(last) + 1]:
+        if isinstance(statement, ast.Expr | ast.Assign | ast.Return):
+            for node in ast.walk(statement):
+                if isinstance(node, ast.Call) and "Message" not in last_name(node):
+                    yield last_name(node)
+                elif isinstance(node, ast.Attribute) and isinstance(node.ctx, ast.Store):
+                    yield node.attr
+                elif (
+                    statement is last
+                    and isinstance(node, ast.Constant)
+                    and str(node.value).startswith(("escalat", "Escalat"))
+                ):
+                    yield str(node.value)
+
+
+def _fields(value: ast.expr) -> dict[object, ast.expr]:
+    if isinstance(value, ast.Dict):
+        return {
+            key.value: item
+            for key, item in zip(value.keys, value.values, strict=True)
+            if isinstance(key, ast.Constant)
+        }
+    return {each.arg: each.value for each in getattr(value, "keywords", ())}
+
+
+def _refuses(value: ast.expr) -> bool:
+    first = value.elts[0] if isinstance(value, ast.Tuple) and value.elts else value
+    if isinstance(first, ast.Constant):
+        return first.value is False
+    fields = _fields(value)
+    if "tripwire_triggered" in fields:
+        return getattr(fields["tripwire_triggered"], "value", True) is not False
+    return any(_REFUSAL.search(str(name)) for name in (last_name(value), *fields))
+
+
+def _is_failure(value: ast.expr) -> bool:
+    if isinstance(value, ast.Call) and last_name(value) in ("dumps", "str") and value.args:
+        return _is_failure(value.args[0])
+    if isinstance(value, ast.Call | ast.Name) and _ERROR_NAME.search(last_name(value)):
+        return True
+    fields = {key: getattr(item, "value", ...) for key, item in _fields(value).items()}
+    if (
+        fields.get("success", fields.get("ok")) is False
+        or fields.get("is_error", fields.get("isError")) is True
+    ):
+        return True
+    if (
+        fields.get("status") in ("error", "failed", "failure")
+        or fields.get("error", fields.get("error_message")) is not None
+    ):
+        return fields.get("status") != "success"
+    if isinstance(value, ast.Constant | ast.JoinedStr | ast.BinOp):
+        words = (
+            node.value
+            for node in ast.walk(value)
+            if isinstance(node, ast.Constant) and isinstance(node.value, str)
+        )
+        return bool(_ERROR_WORDS.search(" ".join(words)[:150]))
+    return False

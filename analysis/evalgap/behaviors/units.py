@@ -1,0 +1,139 @@
+"""One registered function as a unit, with a behaviour for its invocation and for each outcome."""
+
+from __future__ import annotations
+
+import ast
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Final
+
+from evalgap.behaviors.identity import digest, tokens
+from evalgap.behaviors.outcomes import Outcome, outcomes_of
+from evalgap.behaviors.stakes import Stake, stake_in
+from evalgap.frameworks.kit.facts import UnitFact
+from evalgap.model import Behavior, BehaviorType, Span, Unit, UnitKind
+from evalgap.semantics.source import Definition, last_name
+
+MAX_PHRASE: Final = 70
+_FAILURES: Final = (BehaviorType.TOOL_FAILURE, BehaviorType.FALLBACK)
+
+
+@dataclass(frozen=True, slots=True)
+class Branch:
+    """An outcome, as a behaviour and as code."""
+
+    behavior: Behavior
+    outcome: Outcome
+    definition: Definition
+    """The function that it is in: the unit's own, or one that the unit forwards to."""
+
+
+@dataclass(frozen=True, slots=True)
+class UnitEntry:
+    unit: Unit
+    definition: Definition
+    invocation: Behavior
+    branches: tuple[Branch, ...]
+    names: frozenset[str]
+    """Everything that an eval may call it."""
+    stake: Stake | None
+    source: str = ""
+    routes: tuple[tuple[str, str], ...] = ()
+
+
+def build_unit(definition: Definition, facts: Sequence[UnitFact]) -> UnitEntry:
+    first = min(facts, key=lambda fact: (list(UnitKind).index(fact.kind), -fact.rank, fact.name))
+    node, key, kind = definition.node, definition.key, first.kind
+    subject = f"router after {first.source}" if first.name == "<lambda>" and first.source else first.name
+    span = definition.file.span(node)
+    unit = Unit(digest(*key), kind, subject, key.symbol, first.framework, span, _name_span(definition, span))
+    routes = tuple(sorted({route for fact in facts for route in fact.routes or ()}))
+    constants = {name: label for fact in facts for name, label in fact.constants}
+    outcomes = outcomes_of(definition, kind, list(dict(routes)), constants)
+    invocation = Behavior(
+        unit.id,
+        BehaviorType.TOOL_INVOCATION if kind is UnitKind.TOOL else BehaviorType.STEP_INVOCATION,
+        subject,
+        span,
+        unit.name_span,
+        "is called" if kind is UnitKind.TOOL else "runs",
+        unit.framework,
+        unit.id,
+        unit.symbol,
+        structure=digest(
+            len(definition.parameters), *(type(each).__name__ for each in definition.statements)
+        ),
+    )
+    names = frozenset(fact.name for fact in facts) | (
+        {node.name} if not node.name.startswith(("_", "<")) else set()
+    )
+    stake = stake_in(sorted(names), definition) if kind in (UnitKind.TOOL, UnitKind.NODE) else None
+    branches = _branches(invocation, definition, outcomes, dict(routes))
+    return UnitEntry(unit, definition, invocation, branches, names, stake, first.source, routes)
+
+
+def with_failures_of(entry: UnitEntry, callee: Definition) -> UnitEntry:
+    """A tool, with the failure paths of a function that it forwards to."""
+    failures = [each for each in outcomes_of(callee, UnitKind.HELPER) if each.type in _FAILURES]
+    added = _branches(entry.invocation, callee, failures, {})
+    return replace(entry, branches=entry.branches + added, stake=entry.stake or stake_in([], callee))
+
+
+def _name_span(definition: Definition, span: Span) -> Span:
+    name = definition.node.name.strip("<>")
+    line = definition.file.lines[span.line - 1]
+    column = line.find(
+        name, span.column + (4 if name != "lambda" else 0) + 6 * line.startswith("async", span.column)
+    )
+    column = max(column, span.column)
+    return Span(span.path, span.line, span.line, column, column + len(name))
+
+
+def _branches(
+    head: Behavior, definition: Definition, outcomes: list[Outcome], targets: dict[str, str]
+) -> tuple[Branch, ...]:
+    seen, found = Counter[str](), []
+    for outcome in outcomes:
+        statement, file = outcome.statement, definition.file
+        code = [
+            *(node for guard in outcome.guards for node in guard.code),
+            None if outcome.label else statement,
+        ]
+        essence = digest(*definition.key, tokens(code), outcome.label)
+        seen[essence] += 1
+        span = file.span(statement)
+        anchor = replace(span, end_line=span.line, end_column=len(file.lines[span.line - 1].rstrip()))
+        condition = " and ".join(map(str, outcome.guards))
+        target = outcome.label and targets.get(outcome.label, outcome.label)
+        behavior = replace(
+            head,
+            id=digest(essence, seen[essence]),
+            type=outcome.type,
+            span=span,
+            anchor=span if span.line == span.end_line else anchor,
+            description=_describe(outcome, target)
+            + (f" when {_shortened(condition, 2 * MAX_PHRASE)}" if condition else ""),
+            symbol=definition.key.symbol,
+            condition=condition,
+            action=target or ast.unparse(statement),
+            structure=digest(tokens(code, named=False)),
+        )
+        found.append(Branch(behavior, outcome, definition))
+    return tuple(found)
+
+
+def _describe(outcome: Outcome, target: str | None) -> str:
+    statement = outcome.statement
+    if target:
+        return f"routes to {'END' if target == '__end__' else target}"
+    if isinstance(statement, ast.Raise):
+        return f"raises {last_name(statement.exc) or 'an exception'}" if statement.exc else "raises it again"
+    if not isinstance(statement, ast.Return):
+        return "pauses for approval"
+    return f"returns {_shortened(ast.unparse(statement.value), MAX_PHRASE) if statement.value else 'None'}"
+
+
+def _shortened(text: str, length: int) -> str:
+    text = " ".join(text.split())
+    return text if len(text) <= length else f"{text[: length - 1]}…"

@@ -1,0 +1,176 @@
+"""Runs the evals in one Python file: its tests, and what it asks an eval library to run."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass, field, replace
+from functools import partial
+
+from evalgap.evals.cases import Deferred, run_case
+from evalgap.evals.pytest.api import FIXTURES
+from evalgap.evals.pytest.collection import Item, collect, holds_tests, shared_code
+from evalgap.evals.pytest.runner import run_test
+from evalgap.evals.trace import Trace
+from evalgap.model import Eval, Problem
+from evalgap.semantics import entry
+from evalgap.semantics.entities import Class, Module
+from evalgap.semantics.heap import ROOT
+from evalgap.semantics.machine import Focus, Machine, OutOfSteps
+from evalgap.semantics.modules import Modules
+from evalgap.semantics.references import names_using
+from evalgap.semantics.source import WORD, FunctionKey, Read, SourceFile
+from evalgap.semantics.visits import Doubt
+
+Traced = tuple[Eval, Trace]
+
+
+@dataclass(frozen=True, slots=True)
+class Job:
+    """A file to run."""
+
+    path: str
+    leads: frozenset[str] | None
+    """The names that it is given and that lead to a unit. A test that uses none is skipped. None runs all."""
+    starters: frozenset[str] = frozenset()
+    """The names by which it may start an eval library's runner."""
+
+
+@dataclass(slots=True)
+class FileResult:
+    job: Job
+    evals: list[Traced] = field(default_factory=list)
+    tests: dict[str, Trace] = field(default_factory=dict)
+    """The traces that depend on no position, by test name, for reuse after an edit."""
+    problems: list[Problem] = field(default_factory=list)
+    reads: set[Read] = field(default_factory=set)
+
+
+def run_file(
+    modules: Modules, focus: Focus, job: Job, reusable: Mapping[str, Trace], poll: Callable[[], None]
+) -> FileResult:
+    result = FileResult(job, reads={Read("text", job.path)})
+    with modules.run(focus) as vm:
+        module = modules.load(vm, job.path)
+        items = list(_wanted(module, job.leads)) if holds_tests(module.file) else []
+    result.reads |= vm.reads
+    result.problems += module.file.problems
+    for item in items:
+        poll()
+        definition = item.function.definition
+        home = definition if definition.file is module.file else None
+        span = replace(module.file.span(home.node if home else item.classes[-1].node), end_column=0)
+        if (trace := reusable.get(item.name)) is None:
+            trace, deferred = _guarded(
+                modules, focus, result, definition.key, span.line, partial(_test, job.path, item)
+            )
+            result.evals += deferred
+            if not deferred:
+                result.tests[item.name] = trace
+        else:
+            result.tests[item.name] = trace
+        result.reads |= trace.reads
+        result.evals.append((Eval(item.name, item.format, span), trace))
+    if job.starters:
+        for key, line, start in _entry_points(module, job.starters):
+            result.evals += _guarded(modules, focus, result, key, line, start)[1]
+    # A function that starts a runner may be reached both by itself and from the script's main block.
+    result.evals = list({each: (each, trace) for each, trace in result.evals}.values())
+    return result
+
+
+def _test(path: str, item: Item, vm: Machine) -> Trace:
+    return run_test(vm, vm.modules.load(vm, path), item)
+
+
+def _wanted(module: Module, leads: frozenset[str] | None) -> Iterator[Item]:
+    file = module.file
+    names = names_using(file, leads) if leads is not None else None
+    everywhere = [each.function.definition.words for each in module.vars.get(FIXTURES, ()) if each.autouse]
+    everywhere += [
+        each.words for each in map(file.find, ("setup_module", "setUpModule", "setup_function")) if each
+    ]
+    by_class: dict[Class, bool] = {}
+
+    def class_leads(cls: Class, names: frozenset[str]) -> bool:
+        if cls not in by_class:
+            header = file.lines[cls.node.lineno - 1 - len(cls.node.decorator_list) : cls.node.lineno]
+            shared = [*header, *map(file.text_of, shared_code(cls))] if cls.scope.module is module else []
+            by_class[cls] = not names.isdisjoint(WORD.findall("\n".join(shared)))
+        return by_class[cls]
+
+    for item in collect(module):
+        if (
+            names is None
+            or any(not names.isdisjoint(words) for words in everywhere)
+            or not (names - {item.function.definition.node.name}).isdisjoint(item.function.definition.words)
+            or any(class_leads(cls, names) for cls in item.classes)
+        ):
+            yield item
+
+
+def _entry_points(
+    module: Module, starters: frozenset[str]
+) -> Iterator[tuple[FunctionKey, int, Callable[[Machine], object]]]:
+    file, whole = module.file, FunctionKey(module.file.path, "")
+
+    def top_level(vm: Machine) -> None:
+        vm.facts += vm.modules.load(vm, file.path).facts
+        entry.run_block(vm, module, entry.main_block(file))
+
+    def function(definition: entry.Definition, vm: Machine) -> None:
+        vm.modules.load(vm, file.path)
+        entry.run_anyhow(vm, entry.function_for(vm, module, definition))
+
+    for definition in file.outermost:
+        if not definition.is_case and not starters.isdisjoint(definition.words - {definition.node.name}):
+            yield definition.key, definition.node.lineno, partial(function, definition)
+    yield whole, 1, top_level
+
+
+def _guarded(
+    modules: Modules,
+    focus: Focus,
+    result: FileResult,
+    key: FunctionKey,
+    line: int,
+    start: Callable[[Machine], object],
+) -> tuple[Trace, list[Traced]]:
+    """Runs something, then the cases that it deferred. A fault of ours leaves only this in doubt."""
+    trace, deferred = Trace(), []
+    with modules.run(focus) as vm:
+        try:
+            ends = vm.attempt(partial(start, vm))
+            trace = ends[0][1] if ends and type(ends[0][1]) is Trace else trace
+            for case in {each.eval: each for each in vm.facts if type(each) is Deferred}.values():
+                deferred.append((case.eval, own := Trace()))
+                vm.reads.add(Read("text", case.eval.span.path))
+                run_case(vm, case.version or ROOT, partial(case.run, vm), own, key, line)
+        except Exception as error:
+            is_limit = isinstance(error, OutOfSteps | RecursionError)
+            reason = "following this eval would pass the limit on steps or depth"
+            problem = entry.internal_error(key.path, line, error)
+            vm.reads.add(Read("text", key.path))
+            trace.doubts.add(
+                Doubt(
+                    key.path,
+                    line,
+                    reason if is_limit else problem.message,
+                    functions=frozenset([key]),
+                    is_limit=is_limit,
+                )
+            )
+            result.problems += [] if is_limit else [problem]
+    trace.reads = frozenset(vm.reads)
+    result.reads |= vm.reads
+    return trace, deferred
+
+
+def starters_in(file: SourceFile, packages: Mapping[str, str]) -> frozenset[str]:
+    """The names by which this file may start a runner. The dataset itself may be imported from elsewhere."""
+    return frozenset(
+        name
+        for package, names in packages.items()
+        if package in file.packages or "eval" in file.path.lower()
+        for name in names.split()
+        if f"{name}(" in file.text
+    )

@@ -1,0 +1,276 @@
+"""Runs one test function as pytest would: its parameters, fixtures, set-up and patches."""
+
+from __future__ import annotations
+
+import posixpath
+from collections.abc import Iterator, Sequence
+from functools import partial
+from itertools import product
+from math import prod
+from typing import Final
+
+from evalgap.evals.cases import run_case
+from evalgap.evals.pytest.api import (
+    BUILT_IN_FIXTURES,
+    FIXTURE,
+    FIXTURES,
+    MARKS,
+    PARAM,
+    Fixture,
+    is_skipped,
+    marks_in,
+)
+from evalgap.evals.pytest.collection import Item
+from evalgap.evals.trace import Trace
+from evalgap.semantics import calls, containers, definitions, modules, objects
+from evalgap.semantics.codebase import folders_above
+from evalgap.semantics.entities import (
+    Call,
+    Class,
+    ClassBody,
+    Function,
+    Instance,
+    LibraryClass,
+    LocalModule,
+    Module,
+    class_attribute,
+    is_a,
+    unwrapped,
+)
+from evalgap.semantics.machine import Machine, PathEnded
+from evalgap.semantics.source import Read
+from evalgap.semantics.stdlib.patches import PATCHINGS, start
+from evalgap.semantics.values import MISSING, UNKNOWN, Many, Unknown, Value, join, present
+
+MAX_CASES: Final = 120
+_SET_UP: Final = ("setUpClass", "setup_class", "setUp", "asyncSetUp", "setup_method")
+_REQUEST: Final = LibraryClass("FixtureRequest")
+_CONFIG: Final = LibraryClass("Config")
+
+Row = dict[str, Value]
+
+
+def run_test(vm: Machine, module: Module, item: Item) -> Trace:
+    definition, trace = item.function.definition, Trace()
+    vm.reads.add(definition.read)
+    function = vm.heap.new(Function(definition, item.function.closure))
+    function.home = home = item.function.home
+    scope = (
+        ClassBody(dict(home.vars), function.closure.module, function.closure, None)
+        if home
+        else function.closure
+    )
+    ends = vm.attempt(partial(definitions.decorated, vm, definition.node.decorator_list, function, scope))
+    test = ends[0][1] if ends and unwrapped(ends[0][1]) else function
+    owners = [function, *([test] if test is not function else []), *reversed(item.classes)]
+    marks = [mark for owner in owners for mark in owner.vars.get(MARKS, ())]
+    marks += [
+        mark for owner in (*item.classes, module) for mark in marks_in(vm, owner.vars.get("pytestmark"))
+    ]
+    if is_skipped(vm, marks):
+        return trace
+    patches = [patch for owner in owners for patch in owner.vars.get(PATCHINGS, ())]
+    session = _Session(vm, module, item)
+    tables = [_table(vm, mark.vars["given"]) for mark in marks if mark.vars["name"] == "parametrize"]
+    used = [name for mark in marks if mark.vars["name"] == "usefixtures" for name in mark.vars["given"].args]
+    tables += session.fixture_tables([*used, *definition.positional])
+    start_from = vm.heap.now
+    for row in _combinations(tables):
+        action = partial(session.run, test, patches, used, row)
+        run_case(vm, start_from, action, trace, definition.key, definition.node.lineno)
+    return trace
+
+
+def _table(vm: Machine, given: Call) -> list[Row]:
+    spelled = vm.plain(given.get(0, "argnames"))
+    names = (
+        [name.strip() for name in spelled.split(",") if name.strip()]
+        if type(spelled) is str
+        else list(containers.items_of(vm, spelled))
+    )
+    indirect = given.get(2, "indirect", default=False)
+    keys = [
+        f"{name}[]" if indirect is True or (indirect and name in containers.items_of(vm, indirect)) else name
+        for name in names
+    ]
+    rows = []
+    for entry in map(present, containers.items_of(vm, given.get(1, "argvalues"))):
+        if is_a(entry, PARAM):
+            if is_skipped(vm, marks_in(vm, entry.vars.get("marks"))):
+                continue
+            values: Sequence[Value] = entry.vars.get("args", ())
+        else:
+            values = (
+                [entry] if type(spelled) is str and "," not in spelled else containers.items_of(vm, entry)
+            )
+        if len(values) != len(keys) or any(type(each) is Many for each in values):
+            values = [join([present(each) for each in values] or [UNKNOWN])] * len(keys)
+        rows.append(dict(zip(keys, values, strict=True)))
+    return rows
+
+
+def _combinations(tables: list[list[Row]]) -> Iterator[Row]:
+    """Every combination of rows, or past the limit, the first ones and then all the others at once."""
+    for count, rows in enumerate(product(*tables)):
+        if count == MAX_CASES:
+            stride = len(tables) == 1 and prod(map(len, tables))
+            rest = [table[MAX_CASES:] if stride else table for table in tables]
+            yield {key: join([row[key] for row in table]) for table in rest for key in table[0]}
+            return
+        yield {key: value for row in rows for key, value in row.items()}
+
+
+class _Session:
+    """The fixtures that a test can see."""
+
+    def __init__(self, vm: Machine, module: Module, item: Item) -> None:
+        self.vm = vm
+        self.item = item
+        vm.reads.add(Read("name", "conftest"))
+        paths = (posixpath.join(folder, "conftest.py") for folder in folders_above(module.file.path))
+        self.modules = [module, *(vm.modules.load(vm, path) for path in paths if path in vm.codebase)]
+        for each in list(self.modules):
+            named = each.vars.get("pytest_plugins", ())
+            for name in [named] if type(named) is str else containers.items_of(vm, named):
+                plugin = modules.find_module(vm, name, each.file.path) if type(name) is str else None
+                if type(plugin) is LocalModule and plugin.path in vm.codebase:
+                    self.modules.append(vm.modules.load(vm, plugin.path))
+        classes = [base for cls in reversed(item.classes) for base in cls.mro if type(base) is Class]
+        self.holders: list[Class | Module] = [*classes, *self.modules]
+        self.values: dict[Fixture, Value] = {}
+        self.row: Row = {}
+        self.this: Value = None
+
+    def _find(self, name: str) -> Iterator[Fixture]:
+        """The fixtures of this name, nearest first."""
+        for holder in self.holders:
+            yield from (each for each in holder.vars.get(FIXTURES, ()) if each.name == name)
+            value = (
+                modules.module_name(self.vm, holder, name)
+                if type(holder) is Module
+                else holder.vars.get(name)
+            )
+            if type(value) is Function and FIXTURE in value.vars:
+                yield value.vars[FIXTURE]
+
+    def fixture_tables(self, names: list[str]) -> list[list[Row]]:
+        tables, wanted = [], [*self._autouse(), *names]
+        for name in wanted:
+            if fixture := next(self._find(name), None):
+                wanted += [each for each in _requested(fixture.function) if each not in wanted]
+                if fixture.params is not None:
+                    tables.append(_table(self.vm, Call([name, fixture.params, True], {})))
+        return tables
+
+    def _autouse(self) -> list[str]:
+        return [
+            each.name
+            for holder in reversed(self.holders)
+            for each in holder.vars.get(FIXTURES, ())
+            if each.autouse
+        ]
+
+    def run(self, test: Value, patches: list[Instance], used: list[str], row: Row) -> None:
+        vm = self.vm
+        self.values, self.row = {}, row
+        vm.scope, vm.node = self.modules[0], self.item.function.definition.node
+        self.this = vm.new_instance(self.item.classes[-1]) if self.item.classes else None
+        for name in ("setup_module", "setUpModule", "setup_function"):
+            if unwrapped(hook := self.modules[0].vars.get(name)):
+                self._survive(partial(calls.call, vm, hook, []))
+        for name in (*self._autouse(), *used):
+            self.value(name)
+        for name in _SET_UP if self.this else ():
+            if class_attribute(self.this.cls, name) is not MISSING:
+                self._survive(
+                    lambda name=name: calls.finish(
+                        vm, calls.call(vm, objects.get_attribute(vm, self.this, name), [])
+                    )
+                )  # type: ignore[misc]
+        calls.finish(vm, calls.invoke(vm, test, self._arguments(test, patches, None)))
+
+    def _arguments(self, function: Value, patches: Sequence[Instance], asking: Fixture | None) -> Call:
+        written = unwrapped(function)
+        assert written
+        call = Call(
+            [self.this] if written.home and written.definition.positional[:1] in (["self"], ["cls"]) else [],
+            {},
+        )
+        names = _requested(written)[sum(each.vars["passes_mock"] for each in patches) :]
+        call.kwargs = {name: self.value(name, asking) for name in names}
+        self.vm.scope = written.closure
+        for patch in patches:
+            mock = start(self.vm, Call([], {}, patch))
+            call.args += [mock] * patch.vars["passes_mock"]
+        return call
+
+    def value(self, name: str, asking: Fixture | None = None) -> Value:
+        if name in self.row:
+            return self.row[name]
+        if name == "request":
+            param = self.row.get(f"{asking.name}[]", UNKNOWN) if asking else UNKNOWN
+            return self.vm.new_instance(
+                _REQUEST, param=param, cls=self.this and self.this.cls, instance=self.this, session=self
+            )
+        fixture = next((each for each in self._find(name) if each is not asking), None)
+        if fixture is None:
+            return BUILT_IN_FIXTURES[name](self.vm) if name in BUILT_IN_FIXTURES else Unknown(lost=True)
+        if fixture not in self.values:
+            self.values[fixture] = Unknown(lost=True)
+            self.values[fixture] = self._survive(partial(self._set_up, fixture))
+        return self.values[fixture]
+
+    def _set_up(self, fixture: Fixture) -> Value:
+        vm, function = self.vm, fixture.function
+        call = self._arguments(function, function.vars.get(PATCHINGS, ()), fixture)
+        if not function.definition.is_generator:
+            return calls.finish(vm, calls.invoke(vm, function, call))
+        return calls.enter(vm, function, call, lambda value: vm.jump("suspend", value, vm.scope))
+
+    def _survive(self, action: partial[Value] | Value) -> Value:
+        vm = self.vm
+        before, start_at = vm.heap.now, len(vm.jumps)
+        if ends := vm.attempt(action):
+            return ends[0][1]
+        if any(jump.kind == "skip" for jump in vm.jumps[start_at:]):
+            raise PathEnded
+        vm.heap.restore(before)
+        vm.dead_ends.append(self.item.function.definition.node)
+        return Unknown(lost=True)
+
+
+def _requested(function: Function) -> list[str]:
+    definition = (unwrapped(function) or function).definition
+    return [
+        each.arg
+        for each in definition.parameters
+        if each.arg not in ("self", "cls") and each.arg not in definition.defaults
+    ]
+
+
+@_REQUEST.method("getfixturevalue")
+def _fixture_value(vm: Machine, call: Call) -> Value:
+    session = call.this.vars["session"]
+    return vm.each(call.get(0), lambda name: session.value(name) if type(name) is str else Unknown(lost=True))
+
+
+_REQUEST.getter("config")(lambda vm, this: vm.new_instance(_CONFIG, session=this.vars["session"]))
+
+
+@_CONFIG.method("getoption")
+def _option(vm: Machine, call: Call) -> Value:
+    """An option's default, if `pytest_addoption` gives one that is text. A flag may be set or not."""
+    parser = vm.new_instance(_PARSER)
+    for module in call.this.vars["session"].modules:
+        if unwrapped(hook := module.vars.get("pytest_addoption")):
+            calls.call(vm, hook, [parser])
+    default = parser.vars.get(str(call.get(0)).lstrip("-").replace("-", "_"))
+    return default if type(default) is str else UNKNOWN
+
+
+_PARSER: Final = LibraryClass("Parser")
+
+
+@_PARSER.method("addoption")
+def _add_option(vm: Machine, call: Call) -> Value:
+    vm.heap.write(call.this, str(call.get(0)).lstrip("-").replace("-", "_"), call.get(None, "default"))

@@ -1,0 +1,141 @@
+"""What one eval did, as plain data that holds no positions and can cross processes."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from evalgap.semantics.machine import Machine
+from evalgap.semantics.source import FunctionKey, Read
+from evalgap.semantics.values import Unknown
+from evalgap.semantics.visits import NOT_ENTERED, PROPAGATED, Check, Doubt, Exit, Visit
+
+
+class Entry(NamedTuple):
+    """That an eval calls a function."""
+
+    function: FunctionKey
+    certain: bool
+    check: Check
+    """On its result or its effects."""
+    by_agent: bool = False
+    blind: bool = False
+    """Which way it left could not be worked out at all."""
+
+
+class Sighting(NamedTuple):
+    """That an eval leaves a function by a statement, or passes one that matters."""
+
+    function: FunctionKey
+    site: int
+    label: str | None
+    certain: bool
+    check: Check
+    effects: Check = Check.NONE
+    by_agent: bool = False
+
+
+class Run(NamedTuple):
+    """That an eval runs an agent, and what it says of the agent's choices."""
+
+    agent: str
+    names: Mapping[str, frozenset[FunctionKey]]
+    expected: frozenset[str]
+    forbidden: frozenset[str]
+    mentioned: frozenset[str]
+    output: Check
+    is_complete: bool
+
+
+class Passed(NamedTuple):
+    """That an eval's walk of a graph may go from one step to another."""
+
+    source: str
+    target: str
+    checked: bool
+
+
+@dataclass(slots=True)
+class Trace:
+    entries: set[Entry] = field(default_factory=set)
+    sightings: set[Sighting] = field(default_factory=set)
+    runs: list[Run] = field(default_factory=list)
+    passed: set[Passed] = field(default_factory=set)
+    doubts: set[Doubt] = field(default_factory=set)
+    reads: frozenset[Read] = frozenset()
+
+    def add(self, vm: Machine) -> None:
+        """Takes in what the machine has recorded by the end of one case."""
+        verdicts = {visit: _settle(vm, visit) for visit in vm.visits}
+        checked = {visit for visit, each in verdicts.items() if each and each.is_verified}
+        for visit, verdict in verdicts.items():
+            if verdict:
+                key = visit.definition.key
+                self.entries.add(Entry(key, verdict.entered, verdict.check, visit.by_agent, verdict.blind))
+                self.sightings.update(verdict.sightings(checked))
+        for run in vm.runs:
+            claims = map(frozenset, (run.expected, run.forbidden, run.mentioned))
+            summary = Run(run.agent, run.names, *claims, run.output, run.is_complete)  # type: ignore[call-arg, arg-type]
+            self.runs += [summary] * (summary not in self.runs)
+        for passage in vm.notes.get("passages", ()):
+            self.passed.add(Passed(passage.source, passage.target, not checked.isdisjoint(passage.visits)))
+        self.doubts.update(vm.doubts)
+
+
+@dataclass(slots=True)
+class _Verdict:
+    """Which exits a visit took."""
+
+    visit: Visit
+    entered: bool
+    taken: list[Exit]
+    """The best supported."""
+    rivals: list[Exit]
+    """Less so, yet not ruled out."""
+    blind: bool = False
+
+    def check_on(self, exit: Exit) -> Check:
+        """An agent's result holds much besides this exit's, so a check on it counts only if it fits."""
+        return min(exit.check, Check.LOOSE) if self.visit.by_agent and not exit.fit else exit.check
+
+    @property
+    def check(self) -> Check:
+        on_result = (self.check_on(exit) for exit in self.taken)
+        return max(self.visit.effects, *on_result, Check.NONE)
+
+    @property
+    def is_verified(self) -> bool:
+        return self.entered and self.check is Check.STRONG
+
+    def sightings(self, checked: set[Visit]) -> Iterator[Sighting]:
+        visit, exits = self.visit, self.taken + self.rivals
+        for exit in exits:
+            check = self.check_on(exit)
+            if exit.follows_from:
+                check = max(check, Check.LOOSE if checked.isdisjoint(exit.follows_from) else Check.STRONG)
+            best = self.entered and exit in self.taken
+            rest = (check, visit.effects, visit.by_agent)
+            if exit.site != PROPAGATED:
+                alone = all((each.site, each.label) == (exit.site, exit.label) for each in self.taken)
+                yield Sighting(visit.definition.key, exit.site, exit.label, best and alone, *rest)
+            for site in exit.via.keys() - {exit.site}:
+                always = all(each.via.get(site) for each in self.taken)
+                yield Sighting(visit.definition.key, site, None, best and always, *rest)
+
+
+def _settle(vm: Machine, visit: Visit) -> _Verdict | None:
+    live = vm.log.vars.get(visit)
+    if visit.cut_short or (live is None and vm.dead_ends):
+        return _Verdict(visit, False, [], [], blind=True)
+    if live is None or live == {NOT_ENTERED}:
+        return None
+    exits = [exit for exit in visit.exits if exit in live]
+    best = max((exit.fit for exit in exits), default=0)
+    fitting = [exit for exit in exits if exit.fit == best]
+    taken = [exit for exit in fitting if not exit.speculative] or fitting
+    # A result of which nothing is known could have fitted just as well.
+    rivals = [
+        exit for exit in exits if exit not in taken and not exit.speculative and type(exit.value) is Unknown
+    ]
+    return _Verdict(visit, NOT_ENTERED not in live or best > 0, taken, rivals)

@@ -1,0 +1,15 @@
+"""CrewAI: tools, agents, tasks, crews and flows, in Python and in config files."""
+
+from typing import Final
+
+from evalgap.frameworks.crewai import crews, flows, projects, tools
+from evalgap.frameworks.kit.framework import Framework
+from evalgap.semantics.library import Library
+
+FRAMEWORK: Final = Framework(
+    tools.NAME,
+    {"crewai": ("Crew", "Process", "Task"), "crewai_tools": ()},
+    "tool BaseTool Agent Task ConditionalTask Crew CrewBase Flow load_crew before_kickoff after_kickoff",
+    Library.combined(module.LIBRARY for module in (tools, crews, projects, flows)),
+    documents=dict.fromkeys(("crew.json", "crew.jsonc"), projects.read_crew),
+)

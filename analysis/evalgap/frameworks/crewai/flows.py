@@ -1,0 +1,170 @@
+"""CrewAI's flows: `@start`, `@listen` and `@router`."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Final
+
+from evalgap.frameworks.crewai.crews import KICKOFFS
+from evalgap.frameworks.crewai.tools import NAME
+from evalgap.frameworks.kit.agents import start_run
+from evalgap.frameworks.kit.facts import Holder, HolderFact, LinkFact
+from evalgap.frameworks.kit.graphs import Frontier, declare_step, literal_labels, steps_for, then, walk
+from evalgap.frameworks.kit.tools import HOLDER
+from evalgap.model import BehaviorType, UnitKind
+from evalgap.semantics import calls, containers, expressions, objects
+from evalgap.semantics.entities import Call, Class, Function, Instance, Model, Native, unwrapped
+from evalgap.semantics.library import Library
+from evalgap.semantics.machine import Machine
+from evalgap.semantics.values import UNKNOWN, Value, contents_of, present
+
+LIBRARY: Final = Library()
+FLOW: Final = LIBRARY.define("crewai:Flow")
+_STEP: Final = "<flow step>"
+
+
+@dataclass(frozen=True, slots=True)
+class Step:
+    role: str
+    triggers: tuple[str, ...]
+    """Names of methods, and labels of routers."""
+    labels: tuple[str, ...] | None = None
+
+
+def _triggers(value: Value) -> tuple[str, ...]:
+    if function := unwrapped(value):
+        return (function.definition.node.name,)
+    return (
+        (value,)
+        if type(value) is str
+        else tuple(name for each in contents_of(value) for name in _triggers(each))
+    )
+
+
+LIBRARY.function("crewai:and_", "crewai:or_")(lambda vm, call: tuple(call.args))
+
+
+def _marking(role: str) -> Model:
+    def model(vm: Machine, call: Call) -> Value:
+        def mark(vm: Machine, inner: Call) -> Value:
+            if method := unwrapped(inner.get(0)):
+                labels = _triggers(call.get(None, "emit")) or literal_labels(vm, method)
+                vm.heap.write(
+                    method,
+                    _STEP,
+                    Step(role, _triggers(call.get(0, "condition")), tuple(labels) if labels else None),
+                )
+            return inner.get(0)
+
+        return Native(mark)
+
+    return model
+
+
+for _role in ("start", "listen", "router"):
+    LIBRARY.function(f"crewai:{_role}")(_marking(_role))
+
+
+def _steps(cls: Class) -> dict[str, tuple[Function, Step]]:
+    members = {
+        name: unwrapped(each)
+        for base in reversed(cls.mro)
+        if type(base) is Class
+        for name, each in base.vars.items()
+    }
+    return {
+        name: (method, method.vars[_STEP])
+        for name, method in members.items()
+        if method and _STEP in method.vars
+    }
+
+
+def _declare(vm: Machine, cls: Class) -> None:
+    file, steps = cls.scope.module.file, _steps(cls)
+    cls.vars[HOLDER] = holder = Holder(file.span(cls.node), cls.name)
+    vm.facts.append(HolderFact(holder, "flow", NAME, cls.name))
+    for name, (method, step) in steps.items():
+        if step.role == "router":
+            heard = [
+                (label, other)
+                for other, (_, each) in steps.items()
+                for label in each.triggers
+                if label not in steps or label == other
+            ]
+            routes = tuple((label, dict(heard).get(label, label)) for label in step.labels or dict(heard))
+            declare_step(
+                vm,
+                method,
+                UnitKind.ROUTER,
+                name,
+                NAME,
+                holder,
+                source=name,
+                routes=routes if step.labels else None,
+            )
+        else:
+            declare_step(vm, method, UnitKind.NODE, name, NAME, holder)
+        span = method.definition.file.span(method.definition.node.decorator_list[0])
+        for source in [each for each in step.triggers if each in steps] + ["__start__"] * (
+            step.role == "start"
+        ):
+            vm.facts.append(
+                LinkFact(
+                    BehaviorType.WORKFLOW_TRANSITION,
+                    holder,
+                    span,
+                    source,
+                    name,
+                    f"is followed by {name}",
+                    NAME,
+                )
+            )
+
+
+FLOW.on_subclass = _declare
+
+
+@FLOW.getter("state", "_state")
+def _state(vm: Machine, this: Value) -> Value:
+    if "<state>" not in this.vars:
+        declared = next((base.slice for base in this.cls.node.bases if hasattr(base, "slice")), None)
+        cls = declared and expressions.evaluate(vm, declared, this.cls.scope)
+        vm.heap.write(this, "<state>", calls.call(vm, cls, []) if type(cls) is Class else vm.new_dict({}))
+    return this.vars["<state>"]
+
+
+@FLOW.method(*KICKOFFS)
+def _kickoff(vm: Machine, call: Call) -> Value:
+    this, steps = call.this, _steps(call.this.cls)
+    vm.heap.write(this, HOLDER, this.cls.vars.get(HOLDER))
+    start_run(vm, this, [])
+    state = _state(vm, this)
+    for key, value in containers.pairs_of(vm, call.get(0, "inputs")):
+        if type(key) is str:
+            (objects.set_attribute if isinstance(state, Instance) else containers.set_item)(
+                vm, state, key, present(value)
+            )
+
+    def listeners(event: str | None) -> Frontier:
+        return tuple(name for name, (_, step) in steps.items() if event in step.triggers)
+
+    def possible(label: str | None) -> list[Frontier]:
+        return (
+            [listeners(label)]
+            if label
+            else [(), *((name,) for name, (_, step) in steps.items() if step.triggers)]
+        )
+
+    def run_step(name: str) -> Value:
+        method, step = steps[name]
+        arguments = [this.vars.get("<output>", UNKNOWN)][: len(method.definition.positional) - 1]
+        result = calls.finish(vm, calls.call(vm, objects.get_attribute(vm, this, name), arguments))
+        if step.role == "router":
+            return then(
+                vm, tuple(each for each in listeners(name) if each != name), steps_for(vm, result, possible)
+            )
+        vm.heap.write(this, "<output>", result)
+        return tuple(each for each in listeners(name) if each != name)
+
+    walk(vm, tuple(name for name, (_, step) in steps.items() if step.role == "start"), run_step)
+    return this.vars.get("<output>", UNKNOWN)

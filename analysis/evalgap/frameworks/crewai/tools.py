@@ -1,0 +1,77 @@
+"""CrewAI's tools."""
+
+from __future__ import annotations
+
+import re
+from dataclasses import replace
+from functools import partial
+from typing import Final
+
+from evalgap.frameworks.kit.tools import (
+    LISTS_TOOLS,
+    Tool,
+    adopt,
+    body_of,
+    call_tool,
+    class_tool,
+    declare_tools,
+    decorator,
+    name_of,
+    tool_for,
+)
+from evalgap.semantics.entities import Call, Class, External
+from evalgap.semantics.library import Library
+from evalgap.semantics.machine import Machine
+from evalgap.semantics.stdlib.records import MODEL
+from evalgap.semantics.values import UNKNOWN, Unknown, Value
+
+NAME: Final = "CrewAI"
+LIBRARY: Final = Library()
+BASE_TOOL: Final = LIBRARY.define("crewai:BaseTool", "crewai_tools:BaseTool", base=MODEL)
+FUNCTION_TOOL: Final = LIBRARY.define("crewai:Tool", base=BASE_TOOL)
+
+
+def public_name(name: str) -> str:
+    """The name as the model sees it."""
+    split = re.sub(r"(?<=[a-z])(?=[A-Z])|(?<=[A-Z])(?=[A-Z][a-z])", "_", name)
+    return re.sub(r"[^a-z0-9]+", "_", split.lower()).strip("_")[:64]
+
+
+class_tool(BASE_TOOL, NAME, "_run", "_arun", rename=public_name)
+
+
+def _wrap(vm: Machine, function: Value, name: Value, options: Call) -> Value:
+    tool = vm.new_instance(FUNCTION_TOOL, func=function, name=tool_for(vm, function, name).name or UNKNOWN)
+    declare_tools(vm, tool, NAME)
+    return tool
+
+
+LIBRARY.function("crewai.tools:tool", "crewai_tools:tool")(decorator(_wrap))
+
+
+@FUNCTION_TOOL.method(LISTS_TOOLS)
+def _as_tool(vm: Machine, call: Call) -> Value:
+    name = name_of(vm, call.this.vars.get("name"))
+    return [Tool(name and public_name(name), call.this.vars.get("func"), call.this)]
+
+
+def _run(order: tuple[str, ...], vm: Machine, call: Call) -> Value:
+    body = body_of(vm, call.this, order) or Unknown(lost=True)
+    return call_tool(vm, body, replace(call, this=None))
+
+
+BASE_TOOL.method("run")(partial(_run, ("_run", "func")))
+BASE_TOOL.method("arun")(partial(_run, ("_arun", "func")))
+FUNCTION_TOOL.method("_run")(partial(_run, ("func",)))
+
+
+def _on_class(vm: Machine, cls: Class) -> None:
+    """A subclass of one of the tools in `crewai_tools`."""
+    if BASE_TOOL not in cls.mro and any(
+        type(base) is External and base.name.startswith("crewai_tools.") and base.name.endswith("Tool")
+        for base in cls.mro
+    ):
+        adopt(vm, cls, BASE_TOOL)
+
+
+LIBRARY.on_class.append(_on_class)

@@ -1,0 +1,119 @@
+"""Tools declared through code that has no model: a team's own decorators, or a framework that is not known."""
+
+from __future__ import annotations
+
+import ast
+import re
+from typing import Final
+
+from evalgap.frameworks.kit.agents import run_agent
+from evalgap.frameworks.kit.facts import declare_unit
+from evalgap.frameworks.kit.framework import Framework
+from evalgap.frameworks.kit.tools import TOOL_NAME, adopt, class_tool, declare_tools, tools_in
+from evalgap.model import UnitKind
+from evalgap.semantics import expressions
+from evalgap.semantics.entities import Call, Class, External, Function, Instance, LibraryClass, unwrapped
+from evalgap.semantics.library import Library
+from evalgap.semantics.machine import Machine
+from evalgap.semantics.source import SourceFile, last_name
+from evalgap.semantics.values import MISSING, Unknown, Value
+
+NAME: Final = "Python tools"
+LIBRARY: Final = Library()
+OWN_BASE: Final = LibraryClass("Tool")
+class_tool(OWN_BASE, NAME, "_run", "_arun", "run", "arun", "execute", "forward", "__call__")
+
+_TOOL_DECORATORS: Final = ("tool", "function_tool", "tool_plain")
+_AGENT_WORDS: Final = re.compile(
+    r"agent|llm|mcp|openai|anthropic|langchain|langgraph|crew|assistant|chat", re.I
+)
+_IMPORT: Final = re.compile(r"^\s*(?:from|import) .*", re.MULTILINE)
+
+
+def _is_agent_code(file: SourceFile) -> bool:
+    """Whether a file imports anything to do with agents or models."""
+    return any(_AGENT_WORDS.search(line) for line in _IMPORT.findall(file.text))
+
+
+def _is_configured(names: tuple[str, ...], *spellings: str) -> bool:
+    return any(
+        f".{name}".endswith(f".{each}") or f".{each}".endswith(f".{name}")
+        for name in names
+        for each in spellings
+    )
+
+
+def _on_decorator(vm: Machine, node: ast.expr, decorator: Value, decorated: Value) -> None:
+    function = unwrapped(decorated)
+    if function is None or vm.scope is None:
+        return
+    spelling = ast.unparse(node.func if isinstance(node, ast.Call) else node)
+    if not _is_configured(vm.codebase.contents.config.tool_decorators, spelling):
+        if last_name(node) not in _TOOL_DECORATORS or not _is_agent_code(vm.scope.module.file):
+            return
+        if not _may_be_agent_api(vm, node.func if isinstance(node, ast.Call) else node):
+            return
+    given = [each.value for each in getattr(node, "keywords", ()) if each.arg == "name"] + getattr(
+        node, "args", []
+    )[:1]
+    name = given[0].value if given and isinstance(given[0], ast.Constant) else None
+    vm.heap.write(function, TOOL_NAME, name if type(name) is str else None)
+    declare_unit(vm, function, UnitKind.TOOL, name, NAME, rank=-1)
+
+
+def _may_be_agent_api(vm: Machine, node: ast.expr) -> bool:
+    """False for a decorator whose origin is known, and has nothing to do with agents."""
+    assert vm.scope
+    origin = expressions.evaluate(vm, node.value if isinstance(node, ast.Attribute) else node, vm.scope)
+    origin = origin.cls if isinstance(origin, Instance) else origin
+    if type(origin) is External:
+        return bool(_AGENT_WORDS.search(origin.name))
+    if type(origin) in (Class, Function):
+        home = origin.scope if type(origin) is Class else origin.closure
+        return _is_agent_code(home.module.file)
+    return type(origin) is Unknown
+
+
+def _on_class(vm: Machine, cls: Class) -> None:
+    configured = vm.codebase.contents.config.tool_base_classes
+    if (
+        configured
+        and OWN_BASE not in cls.mro
+        and _is_configured(configured, *(ast.unparse(base) for base in cls.node.bases))
+    ):
+        adopt(vm, cls, OWN_BASE)
+
+
+def _on_call(vm: Machine, callee: Value, call: Call) -> Value:
+    """`anything(tools=[...])`."""
+    given = call.kwargs.get("tools")
+    if given is None or vm.scope is None or not isinstance(vm.node, ast.Call):
+        return MISSING
+    spelling = callee.name if type(callee) is External else ast.unparse(vm.node.func)
+    is_model_call = bool(call.kwargs.keys() & {"model", "llm", "instructions", "system_prompt", "messages"})
+    is_opaque = type(callee) is Unknown and callee.lost
+    if not (
+        _AGENT_WORDS.search(spelling)
+        or ((is_model_call or is_opaque) and _is_agent_code(vm.scope.module.file))
+    ):
+        return MISSING
+    tools = tools_in(vm, given)
+    if not any(tool.target for tool in tools):
+        return MISSING
+    declare_tools(vm, given, NAME)
+    return vm.heap.new(Instance(UNKNOWN_AGENT, call.kwargs, is_open=True))
+
+
+UNKNOWN_AGENT: Final = LibraryClass("Agent")
+
+
+@UNKNOWN_AGENT.method("run", "arun", "run_sync", "invoke", "ainvoke", "chat", "stream", "__call__")
+def _run(vm: Machine, call: Call) -> Value:
+    return run_agent(vm, call.this, tools_in(vm, call.this.vars["tools"]))
+
+
+LIBRARY.on_decorator.append(_on_decorator)
+LIBRARY.on_class.append(_on_class)
+LIBRARY.on_unmodelled.append(_on_call)
+
+FRAMEWORK: Final = Framework(NAME, {}, "", LIBRARY)

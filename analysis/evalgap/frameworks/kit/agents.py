@@ -1,0 +1,170 @@
+"""Agents, whatever the framework: what they hold, and what running one is evidence of."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from functools import partial
+from typing import Final
+
+from evalgap.frameworks.kit.facts import Holder, HolderFact, here, symbol_here
+from evalgap.frameworks.kit.tools import HOLDER, Tool, declare_tools, holder_of, name_of, run_tool, tools_in
+from evalgap.semantics import containers, handlers, objects
+from evalgap.semantics.entities import Call, Class, External, Instance, LibraryClass
+from evalgap.semantics.machine import Machine
+from evalgap.semantics.values import NOTHING, Cases, Many, Seq, Unknown, Value, functions_in, hints_of
+from evalgap.semantics.visits import AgentRun
+
+TOOLS: Final = "<held tools>"
+MAX_PROSE: Final = 300
+_PROSE_KEYS: Final = (
+    "role",
+    "goal",
+    "backstory",
+    "description",
+    "instruction",
+    "instructions",
+    "system_prompt",
+    "prompt",
+    "output_type",
+)
+
+
+@dataclass(frozen=True, slots=True)
+class ScriptedCall:
+    """A tool call written out in an eval, for a fake model to make."""
+
+    name: Value
+    arguments: Value
+    origin: Value = None
+
+
+def become_holder(
+    vm: Machine,
+    this: Instance,
+    kind: str,
+    framework: str,
+    name: Value = None,
+    settings: Mapping[str, Value] | None = None,
+) -> Holder:
+    """Declares a new object to be an agent, graph, server or toolset."""
+    symbol = symbol_here(vm)
+    holder = Holder(here(vm), name_of(vm, name) or symbol or kind)
+    vm.heap.write(this, HOLDER, holder)
+    if not vm.is_eval:
+        prose = tuple(
+            f"{key}: {words}" for key in _PROSE_KEYS if (words := _prose(vm, (settings or {}).get(key)))
+        )
+        linked = tuple(dict.fromkeys(vm.notes.get("files read", ())))
+        vm.facts.append(HolderFact(holder, kind, framework, symbol, prose, linked))
+    return holder
+
+
+def _prose(vm: Machine, value: Value) -> str:
+    value = vm.plain(value)
+    if type(value) in (Class, External):
+        return value.name  # type: ignore[no-any-return]
+    parts = [value] if type(value) is str else [part or "…" for part in getattr(value, "parts", ())]
+    return " ".join("".join(parts).split())[:MAX_PROSE]
+
+
+def hold(vm: Machine, this: Instance, tools: Value, framework: str) -> None:
+    """Gives an agent, toolset or server more tools."""
+    if tools is None:
+        return
+    if type(held := this.vars.get(TOOLS)) is not Seq:
+        vm.heap.write(this, TOOLS, held := vm.new_list(()))
+    containers.extend(vm, held, [tools])
+    declare_tools(vm, tools, framework, holder_of(this))
+
+
+def start_holding(vm: Machine, this: Instance, tools: Value, framework: str) -> None:
+    """`hold`, for a constructor. What is later added to a list given here is the agent's too."""
+    vm.heap.write(this, TOOLS, vm.new_list(()))
+    hold(vm, this, tools, framework)
+    if type(tools) is Seq and tools.owner == vm.heap.owner and not vm.is_eval:
+        holder = holder_of(this)
+        tools.on_add = lambda vm, added: declare_tools(vm, tuple(added), framework, holder)
+
+
+def held_tools(vm: Machine, this: Value) -> list[Tool]:
+    return tools_in(vm, this.vars.get(TOOLS, Unknown(lost=True)))
+
+
+def keep_settings(vm: Machine, call: Call) -> None:
+    """Makes a constructor's keyword arguments the object's attributes."""
+    objects.initialise(vm, Call([], call.kwargs, call.this))
+
+
+def script(vm: Machine, name: Value, arguments: Value, origin: Value = None) -> None:
+    vm.notes.setdefault("scripted", []).append(ScriptedCall(name, arguments, origin))
+
+
+def scripted_calls(vm: Machine) -> list[ScriptedCall]:
+    """The calls scripted since an agent last ran. If there are none, those that it ran before."""
+    if fresh := vm.notes.pop("scripted", None):
+        vm.notes["played"] = fresh
+    return vm.notes.get("played", [])
+
+
+def is_fake(model: Value) -> bool:
+    """Whether a model is one that the repository or a framework's test kit supplies."""
+    return isinstance(model, Instance) and type(model.cls) in (Class, LibraryClass)
+
+
+def start_run(vm: Machine, agent: Value, tools: Sequence[Tool], others: Iterable[str] = ()) -> AgentRun:
+    """Records that an agent runs with these tools, and these other names that it can call or hand off to."""
+    names = dict.fromkeys(others, NOTHING)
+    for tool in tools:
+        if tool.name:
+            names[tool.name] = names.get(tool.name, NOTHING) | functions_in([tool.target], 3)
+    holder = holder_of(agent)
+    run = AgentRun(names, not any(tool.name is None for tool in tools), holder.name if holder else "")
+    vm.runs.append(run)
+    vm.risks += 1
+    return run
+
+
+def run_agent(
+    vm: Machine,
+    agent: Value,
+    tools: Sequence[Tool],
+    planned: Sequence[ScriptedCall] = (),
+    *,
+    others: Iterable[str] = (),
+    injected: Mapping[str, Value] | None = None,
+    on_error: Callable[[Value], Value] | None = None,
+    steps: Sequence[Callable[[], Value]] = (),
+) -> Value:
+    """Runs an agent, and returns a value that stands for everything that the run gave.
+
+    `planned` are the calls that its model is known to make: a live model has none. `on_error` is what the
+    framework makes of a tool's exception, by default its text. `steps` are what always runs afterwards.
+    """
+    run = start_run(vm, agent, tools, others)
+    first, results = len(vm.visits), []
+    actions = [
+        partial(run_tool, vm, tool.target, call.arguments, injected)
+        for call in planned
+        for tool in tools
+        if tool.target is not None and tool.name == name_of(vm, call.name)
+    ]
+    for action in (*actions, *steps):
+        results.append(handlers.converting(vm, action, on_error or partial(objects.to_text, vm)))
+    for visit in vm.visits[first:]:
+        visit.by_agent = True
+    outcome = outcome_of(vm, run, results)
+    for listener in vm.notes.get("listeners", ()):
+        containers.extend(vm, listener, [Many(outcome)])
+    return outcome
+
+
+def outcome_of(vm: Machine, run: AgentRun, results: Sequence[Value]) -> Value:
+    """A run's result, in which the wording of each tool's result may be found."""
+    traced = [
+        (guard, Unknown(run=run, hints=hints_of([option, objects.to_text(vm, option)])))
+        for result in results
+        for guard, option in vm.live(result)
+        if guard
+    ]
+    return Cases((*traced, (NOTHING, Unknown(run=run)))) if traced else Unknown(run=run)

@@ -1,0 +1,143 @@
+"""What a framework's calls declare. Plain data, which `behaviors` turns into behaviours."""
+
+from __future__ import annotations
+
+import ast
+import re
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from evalgap.model import BehaviorType, Problem, ProblemKind, Span, UnitKind
+from evalgap.semantics.entities import unwrapped
+from evalgap.semantics.machine import Machine
+from evalgap.semantics.source import FunctionKey, last_name
+from evalgap.semantics.values import Value
+
+
+class Holder(NamedTuple):
+    """Identifies an agent, graph, server or toolset. One factory may make several at one place."""
+
+    span: Span
+    name: str
+
+
+@dataclass(frozen=True, slots=True)
+class HolderFact:
+    holder: Holder
+    kind: str
+    """`agent`, `graph`, `crew`, `flow` or `server`. A `toolset` only groups tools, and is not listed."""
+    framework: str
+    symbol: str = ""
+    prose: tuple[str, ...] = ()
+    linked_files: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True, slots=True)
+class Includes:
+    holder: Holder
+    part: Holder
+
+
+@dataclass(frozen=True, slots=True)
+class UnitFact:
+    function: FunctionKey
+    kind: UnitKind
+    name: str
+    framework: str
+    holder: Holder | None = None
+    rank: int = 0
+    """Of the names that one function is registered under, the highest ranked is shown."""
+    source: str = ""
+    """For a router, the step that it follows."""
+    routes: tuple[tuple[str, str], ...] | None = None
+    """For a router, each label that is declared, with its target."""
+    constants: tuple[tuple[str, str], ...] = ()
+    """The labels that names in its body stand for, such as `END`."""
+    serves: FunctionKey | None = None
+    """For a helper, the tool that forwards to it."""
+    value: Value = field(default=None, compare=False)
+    """The function itself, until the survey that found it has looked at what it forwards to."""
+
+
+@dataclass(frozen=True, slots=True)
+class LinkFact:
+    """A behaviour that is only declared: an edge, a handoff, an approval step, a third-party tool."""
+
+    type: BehaviorType
+    holder: Holder | None
+    span: Span
+    source: str
+    target: str
+    description: str
+    framework: str
+    names: tuple[str, ...] = ()
+    """What an eval may call it, besides `target`."""
+
+
+@dataclass(frozen=True, slots=True)
+class Lead:
+    """A name whose users declare things through it, such as a factory that is handed its tools."""
+
+    name: str
+    path: str
+    is_base_class: bool = False
+
+    def is_used_in(self, text: str) -> bool:
+        name = re.escape(self.name)
+        pattern = rf"class \w+\([^)]*\b{name}\b" if self.is_base_class else rf"(?<!def )(?<!class )\b{name}\("
+        return bool(re.search(pattern, text))
+
+
+def here(vm: Machine) -> Span:
+    """The call under way, or the place in a config file that is being read."""
+    if places := vm.notes.get("places"):
+        return places[-1]  # type: ignore[no-any-return]
+    assert vm.scope and vm.node
+    return vm.scope.module.file.span(vm.node)
+
+
+def symbol_here(vm: Machine) -> str:
+    """The variable that the statement under way assigns, or else its function."""
+    statement = vm.statement
+    if isinstance(statement, ast.Assign | ast.AnnAssign):
+        target = statement.targets[0] if isinstance(statement, ast.Assign) else statement.target
+        if name := last_name(target):
+            return name
+    return vm.scope.definition.node.name if vm.scope and vm.scope.definition else ""
+
+
+def declare_unit(
+    vm: Machine, function: Value, kind: UnitKind, name: Value, framework: str, **details: Value
+) -> None:
+    for choice in vm.choices(function):
+        if (written := unwrapped(choice)) and not vm.is_eval:
+            key, own_name = written.definition.key, written.definition.node.name
+            vm.facts.append(
+                UnitFact(
+                    key, kind, name if type(name) is str else own_name, framework, value=written, **details
+                )
+            )
+
+
+def declare_link(
+    vm: Machine,
+    type: BehaviorType,
+    holder: Holder | None,
+    ends: tuple[str, str],
+    description: str,
+    framework: str,
+    *names: str,
+) -> None:
+    if not vm.is_eval:
+        vm.facts.append(LinkFact(type, holder, here(vm), *ends, description, framework, names))
+
+
+def declare_dynamic(vm: Machine, message: str) -> None:
+    """Notes something that the code decides only when it runs."""
+    if not vm.is_eval:
+        place = here(vm)
+        vm.facts.append(Problem(place.path, place.line, message, ProblemKind.DYNAMIC))
+        if vm.stack:
+            outermost = vm.stack[0]
+            name = outermost.top_name if outermost.node.name == "__init__" else outermost.node.name
+            vm.facts.append(Lead(name, outermost.key.path))

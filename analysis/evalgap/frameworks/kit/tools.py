@@ -1,0 +1,291 @@
+"""Tools, whatever the framework: finding them in a value, declaring them, and calling them."""
+
+from __future__ import annotations
+
+import ast
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Final
+
+from evalgap.frameworks.kit.facts import Holder, Includes, Lead, declare_dynamic, declare_link, declare_unit
+from evalgap.model import BehaviorType, UnitKind
+from evalgap.semantics import calls, containers, expressions, objects
+from evalgap.semantics.entities import (
+    Call,
+    Class,
+    External,
+    Function,
+    Instance,
+    LibraryClass,
+    LocalModule,
+    Model,
+    Native,
+    class_attribute,
+    lineage_of,
+    unwrapped,
+)
+from evalgap.semantics.machine import Machine
+from evalgap.semantics.source import last_name
+from evalgap.semantics.stdlib.data import loads
+from evalgap.semantics.values import (
+    MISSING,
+    NOTHING,
+    Map,
+    Seq,
+    Text,
+    Unknown,
+    Value,
+    contents_of,
+    functions_in,
+    present,
+)
+
+LISTS_TOOLS: Final = "<tools>"
+"""A library class's method of this name returns the `Tool`s that an instance is or holds."""
+TOOL_NAME: Final = "<tool name>"
+"""Marks a function that a decorator made a tool of and left callable."""
+HOLDER: Final = "<holder>"
+
+
+@dataclass(frozen=True, slots=True)
+class Tool:
+    name: str | None
+    """None if it cannot be worked out."""
+    target: Value = None
+    """What running it calls. None for a third party's tool."""
+    value: Value = None
+    """The object that the framework has for it."""
+    rank: int = 0
+
+    @property
+    def is_unresolved(self) -> bool:
+        return self.name is None and self.target is None
+
+
+def name_of(vm: Machine, value: Value) -> str | None:
+    value = vm.plain(value)
+    return value if type(value) is str else None
+
+
+def tool_for(vm: Machine, function: Value, name: Value = None, value: Value = None) -> Tool:
+    """A tool that calls a function, and by default has its name."""
+    if name is None and unwrapped(function):
+        name = objects.get_attribute(vm, function, "__name__")
+    return Tool(name_of(vm, name), function, function if value is None else value)
+
+
+def tools_in(vm: Machine, value: Value, depth: int = 8) -> list[Tool]:
+    """Every tool that a value is or holds."""
+    if value is None or not depth:
+        return []
+    if type(value) is Map and (schema := _schema_name(vm, value)):
+        return [Tool(schema, None, value)]
+    if inner := contents_of(value):
+        return [
+            tool for each in inner if each is not MISSING for tool in tools_in(vm, present(each), depth - 1)
+        ]
+    if type(value) in (Seq, tuple, Map):
+        return []
+    if type(value) is Function and TOOL_NAME in value.vars:
+        return [tool_for(vm, value, value.vars[TOOL_NAME])]
+    if type(value) is Instance and (lister := objects.special(vm, value, LISTS_TOOLS)) is not MISSING:
+        nesting = vm.notes.setdefault("listing", [])
+        if value in nesting:
+            return []
+        nesting.append(value)
+        try:
+            return calls.call(vm, lister, [])  # type: ignore[no-any-return]
+        finally:
+            nesting.pop()
+    if unwrapped(value):
+        function = getattr(value, "target", value)
+        return [tool_for(vm, value, function.vars.get(TOOL_NAME) if type(function) is Function else None)]
+    if type(value) is LocalModule:
+        return module_tools(vm, value)
+    foreign = value.cls if type(value) is Instance else value
+    if type(foreign) in (External, Class):
+        given = value.vars.get("name") if type(value) is Instance else None
+        return [Tool(given if type(given) is str else foreign.name.rpartition(".")[2], None, value)]
+    return [Tool(value if type(value) is str else None, None, value)]
+
+
+def module_tools(vm: Machine, module: LocalModule) -> list[Tool]:
+    """A module's decorated tools, and the function that its `TOOL_SPEC` describes."""
+    names = vm.modules.load(vm, module.path).vars if module.path.endswith(".py") else {}
+    tools = [
+        tool_for(vm, each, each.vars[TOOL_NAME])
+        for each in names.values()
+        if type(each) is Function and TOOL_NAME in each.vars
+    ]
+    if type(spec := names.get("TOOL_SPEC")) is Map and (name := _schema_name(vm, spec)) in names:
+        tools.append(tool_for(vm, names[name], name, module))
+    return tools
+
+
+def _schema_name(vm: Machine, schema: Map) -> str | None:
+    inner = vm.plain(schema.vars.get("function"))
+    return name_of(vm, (inner if type(inner) is Map else schema).vars.get("name") or schema.vars.get("type"))
+
+
+def prefixed(tools: Sequence[Tool], prefix: Value, separator: str = "_") -> list[Tool]:
+    if prefix is None or prefix == "":
+        return list(tools)
+    if type(prefix) is not str:
+        return [replace(tool, name=None) for tool in tools]
+    return [
+        replace(tool, name=tool.name and f"{prefix}{separator}{tool.name}", rank=tool.rank + 1)
+        for tool in tools
+    ]
+
+
+def holder_of(value: Value) -> Holder | None:
+    return value.vars.get(HOLDER) if isinstance(value, Instance) else None
+
+
+def declare_tools(vm: Machine, value: Value, framework: str, holder: Holder | None = None) -> None:
+    """Declares the tools in a value, as the holder's if there is one."""
+    if vm.is_eval:
+        return
+    for part in _holders_in(value):
+        if holder:
+            vm.facts.append(Includes(holder, part))
+    for tool in tools_in(vm, value):
+        declare_tool(vm, tool, framework, holder)
+
+
+def _holders_in(value: Value) -> Iterator[Holder]:
+    if holder := holder_of(value):
+        yield holder
+    for each in contents_of(value):
+        if holder := holder_of(present(each)):
+            yield holder
+
+
+def declare_tool(vm: Machine, tool: Tool, framework: str, holder: Holder | None = None) -> None:
+    if any(map(unwrapped, vm.choices(tool.target))):
+        declare_unit(vm, tool.target, UnitKind.TOOL, tool.name, framework, holder=holder, rank=tool.rank)
+    elif tool.name:
+        ends = (holder.name if holder else "", tool.name)
+        declare_link(vm, BehaviorType.TOOL_INVOCATION, holder, ends, "is a tool defined elsewhere", framework)
+    else:
+        declare_dynamic(vm, "some of the tools given here are only known when the code runs")
+
+
+def decorator(register: Callable[[Machine, Value, Value, Call], Value], *name_keywords: str) -> Model:
+    """The model of a decorator used as `@x`, `@x("name")`, `@x(name=...)` or `x(function)`.
+
+    `register` is given the function, the name or None, and the call that holds the options.
+    """
+
+    def model(vm: Machine, call: Call) -> Value:
+        name = next(
+            (each for each in call.args if isinstance(each, str | Text)), call.get(None, *name_keywords)
+        )
+        function = next((each for each in call.args if not isinstance(each, str | Text | None)), None)
+        if function is None or (type(function) is Unknown and len(call.args) == 1 and _is_decorating(vm)):
+            return Native(lambda vm, inner: register(vm, inner.get(0), name or function, call))
+        return register(vm, function, name, call)
+
+    return model
+
+
+def _is_decorating(vm: Machine) -> bool:
+    return any(vm.node is each for each in getattr(vm.statement, "decorator_list", ()))
+
+
+def _is_abstract(function: Function) -> bool:
+    node = function.definition.node
+    body = [
+        each
+        for each in node.body
+        if not isinstance(getattr(each, "value", None), ast.Constant) or type(each) is ast.Return
+    ]
+    refuses = len(body) == 1 and isinstance(body[0], ast.Raise) and "NotImplemented" in ast.unparse(body[0])
+    return refuses or all(isinstance(each, ast.Pass) for each in body)
+
+
+def class_tool(base: LibraryClass, framework: str, *methods: str, rename: Callable[[str], str] = str) -> None:
+    """Makes a library class the base of tools that do their work in these methods."""
+
+    def public_name(vm: Machine, thing: Value, cls: Value) -> str:
+        return rename(name_of(vm, objects.find_attribute(vm, thing, "name")) or cls.name)
+
+    def declare(vm: Machine, cls: Class) -> None:
+        vm.facts.append(Lead(cls.name, cls.scope.module.file.path, is_base_class=True))
+        for method in methods:
+            function = unwrapped(class_attribute(cls, method))
+            if function and not _is_abstract(function):
+                rank = 0 if method in cls.vars else -1
+                declare_unit(vm, function, UnitKind.TOOL, public_name(vm, cls, cls), framework, rank=rank)
+
+    def as_tool(vm: Machine, call: Call) -> Value:
+        return [
+            Tool(public_name(vm, call.this, call.this.cls), body_of(vm, call.this, methods), call.this, -1)
+        ]
+
+    base.entry_points, base.on_subclass, base.methods[LISTS_TOOLS] = methods, declare, as_tool
+
+
+def adopt(vm: Machine, cls: Class, base: LibraryClass) -> None:
+    """Makes a class derive from a library's, as it does by way of classes that cannot be read."""
+    cls.mro += [each for each in lineage_of(base) if each not in cls.mro]
+    if base.on_subclass:
+        base.on_subclass(vm, cls)
+
+
+def body_of(vm: Machine, this: Instance, methods: Sequence[str]) -> Value:
+    """The first of these that the object has, as the repository's code or as a replacement for it."""
+    for name in methods:
+        if this.vars.get(name) is not None or class_attribute(this.cls, name) is not MISSING:
+            return objects.get_attribute(vm, this, name)
+    return None
+
+
+def run_tool(
+    vm: Machine, target: Value, arguments: Value, injected: Mapping[str, Value] | None = None
+) -> Value:
+    """Calls a tool as a framework does, given a dict or its JSON.
+
+    `injected` supplies parameters by the name of their annotation. Other missing ones are unknown.
+    """
+    call = Call([], {})
+    if isinstance(arguments, str | Text):
+        arguments = loads(vm, Call([arguments], {}))
+    expressions.spread_keywords(vm, arguments, call)
+    return call_tool(vm, target, call, injected)
+
+
+def call_tool(vm: Machine, target: Value, call: Call, injected: Mapping[str, Value] | None = None) -> Value:
+    # The framework validates the arguments first, and may refuse them.
+    vm.risks += 1
+    if function := unwrapped(vm.plain(target)):
+        for parameter in function.definition.parameters:
+            name, annotation = parameter.arg, parameter.annotation
+            if name in call.kwargs:
+                call.kwargs[name] = objects.coerced(vm, call.kwargs[name], annotation, function.closure)
+            elif annotation and injected and last_name(annotation) in injected:
+                call.kwargs[name] = injected[last_name(annotation)]
+    return calls.finish(vm, calls.invoke(vm, target, call))
+
+
+def find_tool(vm: Machine, tools: Sequence[Tool], name: Value) -> Tool | None:
+    """The tool of this name. Where there may be one that cannot be told, records the doubt."""
+    wanted = name_of(vm, name)
+    if found := next((tool for tool in reversed(tools) if wanted is not None and tool.name == wanted), None):
+        return found
+    if type(name) is Unknown and name.run:
+        return None
+    possible = [tool.target or tool.value for tool in tools if wanted is None or tool.name is None]
+    if possible or not tools:
+        names = frozenset([wanted]) if wanted else NOTHING
+        reason = "a tool is looked up by name here, and which one could not be worked out"
+        vm.doubt(reason, names=names, functions=functions_in(possible))
+    return None
+
+
+def by_name(vm: Machine, tools: Sequence[Tool]) -> Map:
+    """The tools as the dict that frameworks keep."""
+    mapping = vm.new_dict({})
+    for tool in tools:
+        containers.set_item(vm, mapping, tool.name or Unknown(), tool.value)
+    return mapping

@@ -1,0 +1,268 @@
+"""The status of each behaviour."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Final
+
+from evalgap.behaviors.catalog import Declared
+from evalgap.behaviors.units import Branch, UnitEntry
+from evalgap.evals.trace import Sighting
+from evalgap.matching import evidence as gathered
+from evalgap.model import (
+    Assessment,
+    BehaviorType,
+    Confidence,
+    Eval,
+    EvalLevel,
+    Evidence,
+    Problem,
+    ProblemKind,
+    Status,
+)
+from evalgap.semantics.visits import Check
+
+MAX_EVIDENCE: Final = 20
+_SUCCESSES: Final = (BehaviorType.CONDITIONAL_BRANCH, BehaviorType.ROUTE)
+_LACKS: Final = {
+    Check.NONE: "asserts nothing about the result",
+    Check.WEAK: "checks only the result's type or presence",
+    Check.LOOSE: "has no assertion that is seen to depend on it",
+    Check.STRONG: "has assertions that fit other outcomes as well",
+}
+
+
+def _level(by_agent: bool) -> EvalLevel:
+    return EvalLevel.AGENT if by_agent else EvalLevel.UNIT
+
+
+def _listed(evidence: Iterable[Evidence]) -> tuple[Evidence, ...]:
+    """One item for each eval, the first that it has. Both levels are kept in view."""
+    unique: dict[Eval, Evidence] = {}
+    for each in evidence:
+        unique.setdefault(each.eval, each)
+    items = list(unique.values())
+    others = [each for each in items[MAX_EVIDENCE:] if each.level is not items[0].level]
+    return (*items[:MAX_EVIDENCE], *others[:1])
+
+
+def _notes(evals: Iterable[Eval], note: str, verifies: bool = False) -> list[Evidence]:
+    return [
+        Evidence(each, EvalLevel.AGENT, verifies, note) for each in list(dict.fromkeys(evals))[:MAX_EVIDENCE]
+    ]
+
+
+def _covered(evidence: Iterable[Evidence]) -> Assessment:
+    listed = _listed(evidence)
+    return Assessment(Status.COVERED, Confidence.HIGH, f"{listed[0].eval.name} {listed[0].note}.", listed)
+
+
+def _partial(evidence: Iterable[Evidence], is_sure: bool) -> Assessment:
+    listed = _listed(evidence)
+    confidence = Confidence.HIGH if is_sure else Confidence.MEDIUM
+    return Assessment(
+        Status.PARTIALLY_COVERED, confidence, f"{listed[0].eval.name} {listed[0].note}.", listed
+    )
+
+
+def _unavailable(doubts: Iterable[Problem], evidence: Iterable[Evidence] = ()) -> Assessment:
+    ordered = tuple(sorted(doubts))[:MAX_EVIDENCE]
+    reason = f"At {ordered[0].path}:{ordered[0].line}, {ordered[0].message}."
+    return Assessment(Status.UNAVAILABLE, Confidence.LOW, reason, _listed(evidence), ordered)
+
+
+def _unreached(dossier: gathered.Dossier, kind: str) -> Assessment:
+    if dossier.mentioned_by:
+        evidence = _notes(dossier.mentioned_by, "names it, but is not seen to require it")
+        reason = f"{evidence[0].eval.name} {evidence[0].note}."
+        return Assessment(Status.POTENTIALLY_UNCOVERED, Confidence.MEDIUM, reason, _listed(evidence))
+    evidence = _notes(dossier.forbidden_by, "only forbids it") + _notes(
+        dossier.offered_to, f"runs its agent, and neither expects nor checks this {kind}"
+    )
+    count = len(set(dossier.offered_to))
+    runs = (
+        "1 eval runs this agent; it does not expect or check"
+        if count == 1
+        else f"{count} evals run this agent; none expects or checks"
+    )
+    reason = f"{runs} this {kind}." if count else f"No eval reaches this {kind}."
+    return Assessment(Status.POTENTIALLY_UNCOVERED, Confidence.HIGH, reason, _listed(evidence))
+
+
+def assess_unit(
+    entry: UnitEntry, known: gathered.Evidence, damage: Sequence[Problem]
+) -> Iterator[tuple[str, Assessment]]:
+    dossier = known.dossiers[entry.definition.key]
+    doubts = dossier.doubts.union(damage)
+    invocation = _assess_invocation(entry, dossier, doubts)
+    yield entry.invocation.id, invocation
+    for branch in entry.branches:
+        own = known.dossiers[branch.definition.key]
+        assessment = _assess_branch(branch, entry, own, dossier, doubts | own.doubts, known)
+        yield branch.behavior.id, assessment or invocation
+
+
+def _assess_invocation(entry: UnitEntry, dossier: gathered.Dossier, doubts: set[Problem]) -> Assessment:
+    returned = {source for sightings in dossier.sightings.values() for source, _ in sightings}
+    has_outcomes = any(branch.definition is entry.definition for branch in entry.branches)
+    verifying = [
+        Evidence(source, _level(each.by_agent), True, "runs it and checks what it does")
+        for source, each in dossier.entries
+        if each.certain and each.check is Check.STRONG and (has_outcomes or source in returned)
+    ]
+    if verifying or dossier.expected_by:
+        return _covered(
+            verifying + _notes(dossier.expected_by, "expects the agent to call it", verifies=True)
+        )
+    entries = sorted(dossier.entries, key=lambda pair: (-pair[1].check, not pair[1].certain))
+    reaching = [
+        Evidence(
+            source,
+            _level(each.by_agent),
+            False,
+            f"{'runs' if each.certain else 'may run'} it, and {_LACKS[min(each.check, Check.LOOSE)]}",
+        )
+        for source, each in entries
+    ]
+    if doubts := doubts | _blind_spots(dossier):
+        return _unavailable(doubts, reaching)
+    if reaching:
+        return _partial(reaching, entries[0][1].check <= Check.WEAK and not dossier.mentioned_by)
+    return _unreached(dossier, entry.unit.kind.value)
+
+
+def _blind_spots(dossier: gathered.Dossier) -> set[Problem]:
+    message = "this eval runs it, and which way it then goes could not be worked out"
+    return {
+        Problem(source.span.path, source.span.line, message, ProblemKind.DYNAMIC)
+        for source, each in dossier.entries
+        if each.blind
+    }
+
+
+def _sightings(
+    branch: Branch, dossier: gathered.Dossier, entry: UnitEntry
+) -> Iterator[tuple[Eval, Sighting]]:
+    label = branch.outcome.label
+    twins = sum(
+        each.outcome.label == label and each.outcome.sites == branch.outcome.sites for each in entry.branches
+    )
+    for site in branch.outcome.sites:
+        for source, sighting in dossier.sightings.get(site, ()):
+            if label is None or (sighting.label == label and twins == 1):
+                yield source, sighting
+            elif sighting.label in (None, label):
+                yield source, sighting._replace(certain=False)
+
+
+def _assess_branch(
+    branch: Branch,
+    entry: UnitEntry,
+    own: gathered.Dossier,
+    unit: gathered.Dossier,
+    doubts: set[Problem],
+    known: gathered.Evidence,
+) -> Assessment | None:
+    """None if nothing reaches the unit at all."""
+    is_success = branch.behavior.type in _SUCCESSES
+
+    def strength(sighting: Sighting) -> Check:
+        # What a call changed shows that it worked. It does not show how it reports a failure.
+        return max(sighting.check, sighting.effects if is_success else min(sighting.effects, Check.LOOSE))
+
+    sightings = sorted(
+        _sightings(branch, own, entry), key=lambda pair: (-strength(pair[1]), not pair[1].certain)
+    )
+    verifying = [
+        Evidence(source, _level(each.by_agent), True, "reaches it and checks it")
+        for source, each in sightings
+        if each.certain and strength(each) is Check.STRONG
+    ]
+    routed = _expecting_route(branch, entry, known)
+    if verifying or routed:
+        return _covered(verifying + _notes(routed, "expects this route", verifies=True))
+    near = [
+        Evidence(
+            source,
+            _level(each.by_agent),
+            False,
+            f"{'reaches' if each.certain else 'may reach'} it, and {_LACKS[strength(each)]}",
+        )
+        for source, each in sightings
+    ]
+    entries = sorted(
+        [*unit.entries, *(own.entries if own is not unit else ())], key=lambda pair: -pair[1].check
+    )
+    near += [
+        Evidence(source, _level(each.by_agent), False, f"runs {entry.unit.subject}, but not this way")
+        for source, each in entries[:MAX_EVIDENCE]
+    ]
+    near += _notes(
+        unit.expected_by, f"expects a call of {entry.unit.subject}, but does not check this outcome"
+    )
+    if doubts := doubts | _blind_spots(own) | _blind_spots(unit):
+        return _unavailable(doubts, near)
+    if not near:
+        return None
+    may_be_checked = (sightings and strength(sightings[0][1]) >= Check.LOOSE) or (
+        is_success and unit.unguided
+    )
+    return _partial(near, not may_be_checked)
+
+
+def _expecting_route(branch: Branch, entry: UnitEntry, known: gathered.Evidence) -> list[Eval]:
+    """Dataset cases that name this route, if only one statement picks it."""
+    label = branch.outcome.label
+    if label is None or sum(each.outcome.label == label for each in entry.branches) > 1:
+        return []
+    named = (
+        each
+        for name in dict.fromkeys([label, branch.behavior.action])
+        for each in known.expected_routes.get(name, ())
+    )
+    return [each for each in named if known.is_near(each.span.path, branch.behavior.span.path)]
+
+
+def assess_declared(declared: Declared, known: gathered.Evidence) -> Assessment:
+    behavior = declared.behavior
+
+    def near(evals: Iterable[Eval]) -> list[Eval]:
+        return [each for each in evals if known.is_near(each.span.path, behavior.span.path)]
+
+    runs = known.runs.get(declared.source, []) + (
+        known.runs.get(behavior.symbol, []) if behavior.symbol != declared.source else []
+    )
+    if behavior.type is BehaviorType.AGENT:
+        verifying = _notes(
+            near(each for each, run in runs if run.output is Check.STRONG),
+            "runs it and checks the result",
+            True,
+        )
+        reaching = _notes(near(each for each, _ in runs), "runs it, and is not seen to check the result")
+    elif behavior.type is BehaviorType.WORKFLOW_TRANSITION:
+        passed = known.passed.get((declared.source, declared.target), [])
+        verifying = _notes(
+            near(each for each, step in passed if step.checked), "follows it and checks the next step", True
+        )
+        reaching = _notes(near([*(each for each, _ in passed), *(each for each, _ in runs)]), "may follow it")
+    else:
+        asking = (each for name in sorted(declared.names) for each in known.expected_names.get(name, ()))
+        is_choice = behavior.type in (BehaviorType.TOOL_INVOCATION, BehaviorType.HANDOFF)
+        verifying, reaching = _notes(near(asking), "expects it", True) if is_choice else [], []
+    if verifying:
+        return _covered(verifying)
+    if reaching:
+        return _partial(reaching, is_sure=False)
+    mentioning = near(
+        each for each, run in runs if not declared.names.isdisjoint(run.mentioned - run.forbidden)
+    )
+    dossier = gathered.Dossier(offered_to=near(each for each, _ in runs), mentioned_by=mentioning)
+    return _unreached(dossier, _NOUNS.get(behavior.type, behavior.type.value))
+
+
+_NOUNS: Final = {
+    BehaviorType.TOOL_INVOCATION: "tool",
+    BehaviorType.WORKFLOW_TRANSITION: "edge",
+    BehaviorType.GUARDRAIL_TRIP: "guardrail",
+    BehaviorType.APPROVAL: "approval step",
+}

@@ -1,0 +1,193 @@
+"""Everything that the evals say, arranged by the function or name that it is about."""
+
+from __future__ import annotations
+
+import posixpath
+from collections import defaultdict
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, field
+from typing import Final
+
+from evalgap.behaviors.catalog import Catalog
+from evalgap.evals.rows import Case, ExpectedCall
+from evalgap.evals.suite import Evals
+from evalgap.evals.trace import Entry, Passed, Run, Sighting, Trace
+from evalgap.model import Eval, Problem, ProblemKind
+from evalgap.semantics.codebase import Codebase, folders_above
+from evalgap.semantics.references import References
+from evalgap.semantics.source import WORD, FunctionKey, first_line
+from evalgap.semantics.visits import Check, Doubt
+
+MAX_REPLAYS: Final = 100
+"""Distinct sets of expected arguments that are followed into one tool."""
+_PROJECT_FILES: Final = ("pyproject.toml", "setup.py", "langgraph.json")
+
+
+@dataclass(slots=True)
+class Dossier:
+    """What is known about one function."""
+
+    entries: list[tuple[Eval, Entry]] = field(default_factory=list)
+    sightings: dict[int, list[tuple[Eval, Sighting]]] = field(default_factory=lambda: defaultdict(list))
+    expected_by: list[Eval] = field(default_factory=list)
+    """Evals that require an agent to call it."""
+    unguided: list[Eval] = field(default_factory=list)
+    """Those of them that give no arguments to follow."""
+    mentioned_by: list[Eval] = field(default_factory=list)
+    """Evals that may require it: their check or their target is unclear."""
+    forbidden_by: list[Eval] = field(default_factory=list)
+    offered_to: list[Eval] = field(default_factory=list)
+    """Evals that run an agent which holds it."""
+    doubts: set[Problem] = field(default_factory=set)
+
+
+class Evidence:
+    def __init__(
+        self,
+        catalog: Catalog,
+        evals: Evals,
+        codebase: Codebase,
+        references: References,
+        replay: Callable[[FunctionKey, str], Trace],
+    ) -> None:
+        self.dossiers: dict[FunctionKey, Dossier] = defaultdict(Dossier)
+        self.runs: dict[str, list[tuple[Eval, Run]]] = defaultdict(list)
+        """By agent name."""
+        self.expected_names: dict[str, list[Eval]] = defaultdict(list)
+        """Names of tools, routes and agents that an eval requires."""
+        self.expected_routes: dict[str, list[Eval]] = defaultdict(list)
+        self.passed: dict[tuple[str, str], list[tuple[Eval, Passed]]] = defaultdict(list)
+        self._codebase = codebase
+        self._references = references
+        self._replay = replay
+        self._replayed: dict[FunctionKey, set[str]] = defaultdict(set)
+        self._projects: dict[str, str] = {}
+        self._nearest: dict[tuple[str, str], list[FunctionKey]] = {}
+        self._named: dict[str, list[FunctionKey]] = defaultdict(list)
+        for key, entry in catalog.units.items():
+            for name in entry.names:
+                self._named[name].append(key)
+        for each, trace in evals.traced:
+            self._add_trace(each, trace)
+        for path, dataset in evals.datasets.items():
+            for case in dataset.cases:
+                self._add_case(case)
+            for problem, words in dataset.unread:
+                self._doubt((key for word in words for key in self._meant(word, path)), problem)
+        for path in {problem.path for problem in evals.problems if problem.path in codebase}:
+            self._add_damage(path)
+
+    def _add_trace(self, source: Eval, trace: Trace) -> None:
+        for entry in trace.entries:
+            self.dossiers[entry.function].entries.append((source, entry))
+        for sighting in trace.sightings:
+            self.dossiers[sighting.function].sightings[sighting.site].append((source, sighting))
+        for passed in trace.passed:
+            self.passed[passed.source, passed.target].append((source, passed))
+        for run in trace.runs:
+            self._add_run(source, run)
+        for doubt in trace.doubts:
+            self._add_doubt(doubt)
+
+    def _add_run(self, source: Eval, run: Run) -> None:
+        self.runs[run.agent].append((source, run))
+        for name, functions in run.names.items():
+            if name in run.expected:
+                self.expected_names[name].append(source)
+            for dossier in map(self.dossiers.__getitem__, functions):
+                dossier.offered_to.append(source)
+                if name in run.expected:
+                    dossier.expected_by.append(source)
+                    dossier.unguided.append(source)
+                elif name in run.forbidden:
+                    dossier.forbidden_by.append(source)
+                elif name in run.mentioned and run.output >= Check.LOOSE:
+                    dossier.mentioned_by.append(source)
+
+    def _add_doubt(self, doubt: Doubt) -> None:
+        keys = [
+            key
+            for name in doubt.names
+            for key in self._named.get(name, ())
+            if self.is_near(doubt.path, key.path)
+        ]
+        keys += [key for function in doubt.functions for key in self._references.behind(function)]
+        if keys:
+            kind = ProblemKind.LIMIT if doubt.is_limit else ProblemKind.DYNAMIC
+            self._doubt(keys, Problem(doubt.path, doubt.line, doubt.reason, kind))
+
+    def _doubt(self, keys: Iterable[FunctionKey], problem: Problem) -> None:
+        for key in keys:
+            self.dossiers[key].doubts.add(problem)
+
+    def _add_damage(self, path: str) -> None:
+        """A part of a test file that does not parse may have tested whatever it, or its function, names."""
+        file = self._codebase.file(path)
+        for problem in file.problems:
+            lines = next(
+                (each for each in file.parsed.damaged if problem.line in each), range(1, len(file.lines) + 1)
+            )
+            for definition in file.outermost:
+                if first_line(definition.node) <= lines.start <= (definition.node.end_lineno or 0) + 1:
+                    lines = range(
+                        first_line(definition.node), max(lines.stop, (definition.node.end_lineno or 0) + 1)
+                    )
+            words = frozenset(WORD.findall("\n".join(file.lines[lines.start - 1 : lines.stop - 1])))
+            self._doubt(self._references.behind_words(path, words), problem)
+            self._doubt((key for word in words for key in self._meant(word, path)), problem)
+
+    def _add_case(self, case: Case) -> None:
+        path = case.eval.span.path
+        for name in (*(call.name for call in case.expected), *case.routes):
+            self.expected_names[name].append(case.eval)
+        for name in case.routes:
+            self.expected_routes[name].append(case.eval)
+        for call in (*case.expected, *case.exercised):
+            keys = self._meant(call.name, path)
+            # The two halves of one tool, `_run` and `_arun`, are no ambiguity.
+            is_clear = len({(key.path, key.symbol.rpartition(".")[0] or key.symbol) for key in keys}) == 1
+            for key in keys:
+                self._add_call(case, call, key, is_clear)
+        for name in case.forbidden:
+            for key in self._meant(name, path):
+                self.dossiers[key].forbidden_by.append(case.eval)
+
+    def _add_call(self, case: Case, call: ExpectedCall, key: FunctionKey, is_clear: bool) -> None:
+        dossier, replayed = self.dossiers[key], self._replayed[key]
+        if not is_clear:
+            dossier.mentioned_by.append(case.eval)
+            return
+        if call in case.expected:
+            dossier.expected_by.append(case.eval)
+        else:
+            dossier.entries.append((case.eval, Entry(key, True, Check.NONE, by_agent=True)))
+        if call.arguments is None or len(replayed) >= MAX_REPLAYS:
+            dossier.unguided += [case.eval] * (call in case.expected)
+        elif call.arguments not in replayed:
+            replayed.add(call.arguments)
+            check = Check.LOOSE if call in case.expected else Check.NONE
+            for each in self._replay(key, call.arguments).sightings:
+                sighting = each._replace(check=check, by_agent=True)
+                self.dossiers[each.function].sightings[each.site].append((case.eval, sighting))
+
+    def _meant(self, name: str, path: str) -> list[FunctionKey]:
+        """The units that a name in a data file refers to: those nearest to it, within its project."""
+        if name not in self._named:
+            return []
+        if (name, path) not in self._nearest:
+            near = [key for key in self._named[name] if self.is_near(path, key.path)]
+            depth = {key: len(posixpath.commonpath([path, key.path])) for key in near}
+            self._nearest[name, path] = [key for key in near if depth[key] == max(depth.values())]
+        return self._nearest[name, path]
+
+    def is_near(self, eval_path: str, path: str) -> bool:
+        """Whether a file is in the project that an eval is in."""
+        if eval_path not in self._projects:
+            contents = self._codebase.contents
+            marked = (
+                f"{folder}/"
+                for folder in folders_above(eval_path)[:-1]
+                if any(f"{folder}/{name}" in contents for name in _PROJECT_FILES)
+            )
+            self._projects[eval_path] = next(marked, "")
+        return path.startswith(self._projects[eval_path])

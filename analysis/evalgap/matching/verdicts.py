@@ -1,0 +1,51 @@
+"""Puts a catalogue and its evidence together into the analysis."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+
+from evalgap.behaviors.catalog import Catalog
+from evalgap.behaviors.units import UnitEntry
+from evalgap.evals.suite import Evals
+from evalgap.matching.assessments import assess_declared, assess_unit
+from evalgap.matching.evidence import Evidence
+from evalgap.matching.findings import declared_findings, ranked, unit_findings
+from evalgap.model import Analysis, Assessment, Behavior, Finding, Problem
+
+
+def conclude(
+    catalog: Catalog, evals: Evals, known: Evidence, problems: Iterable[Problem], files: tuple[str, ...]
+) -> Analysis:
+    behaviors: list[Behavior] = []
+    assessments: dict[str, Assessment] = {}
+    findings: list[Finding] = []
+    for entry in catalog.units.values():
+        behaviors += [entry.invocation, *(branch.behavior for branch in entry.branches)]
+        assessments.update(assess_unit(entry, known, _damage_in(entry)))
+        findings += unit_findings(entry, assessments)
+    for declared in catalog.declared:
+        behaviors.append(declared.behavior)
+        assessments[declared.behavior.id] = assessment = assess_declared(declared, known)
+        findings += declared_findings(declared, assessment)
+    doubts = {doubt for assessment in assessments.values() for doubt in assessment.doubts}
+    behaviors.sort(
+        key=lambda each: (each.span.path, each.span.line, not each.is_invocation, each.span.column)
+    )
+    return Analysis(
+        {behavior.id: behavior for behavior in behaviors},
+        assessments,
+        ranked(findings),
+        {entry.unit.id: entry.unit for entry in catalog.units.values()},
+        tuple(catalog.agents),
+        {format: dict(counts) for format, counts in sorted(evals.counts.items())},
+        tuple(sorted({*problems, *catalog.problems, *evals.problems, *doubts})),
+        files,
+    )
+
+
+def _damage_in(entry: UnitEntry) -> list[Problem]:
+    """Syntax errors inside a unit, or right after what is left of it."""
+    span = entry.unit.span
+    file = entry.definition.file
+    inside = any(span.line <= lines.start <= span.end_line + 1 for lines in file.parsed.damaged)
+    return list(file.problems) if inside else []

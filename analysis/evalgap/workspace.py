@@ -1,0 +1,196 @@
+"""The one entry point: tell it what changed, and ask for the analysis."""
+
+from __future__ import annotations
+
+import gc
+import sys
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from functools import cache, partial
+from typing import Final
+
+from evalgap.behaviors.catalog import Catalog, build_catalog
+from evalgap.behaviors.survey import Survey, Surveyor
+from evalgap.evals import FORMATS
+from evalgap.evals.suite import Suite
+from evalgap.files import Contents, Source
+from evalgap.frameworks import FRAMEWORKS
+from evalgap.frameworks.kit.graphs import label_of
+from evalgap.matching.evidence import Evidence
+from evalgap.matching.verdicts import conclude
+from evalgap.model import Analysis, Cancelled, Problem, UnitKind
+from evalgap.semantics.codebase import Codebase
+from evalgap.semantics.library import Library
+from evalgap.semantics.machine import Focus
+from evalgap.semantics.modules import Modules
+from evalgap.semantics.references import Leads, References
+from evalgap.semantics.source import Definition, FunctionKey, Read
+from evalgap.semantics.stdlib import STANDARD
+from evalgap.semantics.values import Value
+
+SMALL_REPOSITORY: Final = 400_000
+"""Up to this many characters of Python, every file is read, whether it bears on an agent or not."""
+RECURSION_LIMIT: Final = 6_000
+
+Progress = Callable[[str, int, int], None]
+
+
+class Workspace:
+    """A root's files and their analysis. After any changes, the result equals a fresh one's.
+
+    One thread at a time may use it. `read_everything` overrides the choice by size of what to read.
+    """
+
+    def __init__(
+        self, source: Source, exclude: Sequence[str] = (), *, read_everything: bool | None = None
+    ) -> None:
+        self.contents = Contents(source, exclude)
+        self._read_everything = read_everything
+        self._engine: _Engine | None = None
+        self._analysis: Analysis | None = None
+
+    def set_buffer(self, path: str, text: str | None) -> None:
+        """Puts unsaved text over a file, or with None takes it away."""
+        self.contents.set_buffer(path, text)
+
+    def refresh(self, paths: Iterable[str] | None = None) -> None:
+        """Looks at the source again: at these files and folders, or at all."""
+        self.contents.refresh(paths)
+
+    @property
+    def catalog(self) -> Catalog:
+        """The code behind the last analysis's behaviours."""
+        assert self._engine
+        return self._engine.catalog
+
+    @property
+    def codebase(self) -> Codebase:
+        assert self._engine
+        return self._engine.codebase
+
+    def analyse(
+        self, progress: Progress | None = None, cancelled: Callable[[], bool] | None = None
+    ) -> Analysis:
+        """Redoes only what the changes since the last call touch. Raises `Cancelled` once `cancelled()` is true."""
+
+        def tick(stage: str, done: int, total: int) -> None:
+            if cancelled and cancelled():
+                raise Cancelled
+            if progress:
+                progress(stage, done, total)
+
+        config, changed = self.contents.config, self.contents.take_changes()
+        with _room_to_work():
+            if self._engine is None or self._engine.config != config or not self._engine.take_in(changed):
+                self._engine, self._analysis = _Engine(self.contents), None
+            if changed or self._analysis is None:
+                self._analysis = None
+                self._analysis = self._engine.analyse(tick, self._read_everything)
+        return self._analysis
+
+
+@contextmanager
+def _room_to_work() -> Iterator[None]:
+    """The interpreter recurses deeply, and makes millions of objects that the collector would keep rescanning."""
+    sys.setrecursionlimit(max(sys.getrecursionlimit(), RECURSION_LIMIT))
+    thresholds = gc.get_threshold()
+    gc.set_threshold(50_000, 1_000, 1_000)
+    try:
+        yield
+    finally:
+        gc.set_threshold(*thresholds)
+
+
+@cache
+def _library() -> Library:
+    return Library.combined(
+        [STANDARD, *(each.library for each in FRAMEWORKS), *(each.library for each in FORMATS)]
+    )
+
+
+@dataclass(frozen=True, slots=True)
+class _Labeller:
+    routers: frozenset[FunctionKey]
+
+    def __call__(self, definition: Definition, value: Value) -> str | None:
+        return label_of(value, definition.key in self.routers)
+
+
+class _Engine:
+    """The stages of an analysis, each with what it keeps between analyses."""
+
+    def __init__(self, contents: Contents) -> None:
+        self.config = contents.config
+        packages = {name: marks for each in FRAMEWORKS for name, marks in each.packages.items()}
+        self.codebase = Codebase(contents, packages)
+        self.modules = Modules(self.codebase, _library())
+        self.references = References(self.codebase)
+        self.references.update(())
+        self.surveyor = Surveyor(self.modules, self.references, FRAMEWORKS)
+        self.suite = Suite(self.modules, FORMATS)
+        self.catalog = Catalog()
+        self._focus = Focus(label_of=_Labeller(frozenset()), leads_there=Leads({}))
+
+    def take_in(self, changed: set[str]) -> bool:
+        """Drops what changed files outdate. False if that is everything."""
+        if not changed:
+            return True
+        if (reads := self.codebase.update(changed)) is None:
+            return False
+        reads = self.modules.outdate(reads, changed)
+        self.references.update(changed)
+        self.surveyor.outdate(reads, changed)
+        self.suite.outdate(reads, changed)
+        return True
+
+    def analyse(self, tick: Progress, read_everything: bool | None) -> Analysis:
+        codebase = self.codebase
+        if read_everything is None:
+            read_everything = (
+                sum(len(codebase.file(path).text) for path in codebase.paths) <= SMALL_REPOSITORY
+            )
+        surveys = self.surveyor.survey(partial(tick, "Finding behaviours"))
+        self.catalog = build_catalog(
+            codebase, (fact for each in surveys.values() for fact in each.facts), self.catalog
+        )
+        leads = self._refocus(surveys)
+        evals = self.suite.run(
+            self._focus, None if read_everything else leads, partial(tick, "Following evals")
+        )
+        read = codebase.paths if read_everything else {*surveys, *leads.names} - {*evals.files}
+        problems: list[Problem] = [*codebase.contents.problems]
+        for path in read:
+            if path in codebase and (
+                read_everything or not codebase.file(path).is_test or self.references.importers(path)
+            ):
+                problems += codebase.file(path).problems
+        evals.problems += [
+            each for each in problems if each.path in codebase and codebase.file(each.path).is_test
+        ]
+        known = Evidence(self.catalog, evals, codebase, self.references, self.suite.replay)
+        return conclude(self.catalog, evals, known, problems, codebase.contents.paths)
+
+    def _refocus(self, surveys: dict[str, Survey]) -> Leads:
+        """Points the evals at the present units, and outdates those that saw other ones."""
+        contributors: dict[str, list[str]] = defaultdict(list)
+        for path, survey in surveys.items():
+            for owner in survey.contributes_to:
+                contributors[owner].append(path)
+        watched = self.catalog.watched
+        routers = frozenset(
+            key for key, entry in self.catalog.units.items() if entry.unit.kind is UnitKind.ROUTER
+        )
+        leads = self.references.leads_to(watched, contributors)
+        old, new = self._focus, Focus(watched, leads, _Labeller(routers), dict(contributors))
+        self._focus = new
+        assert isinstance(old.leads_there, Leads) and isinstance(old.label_of, _Labeller)
+        paths = {key.path for key in (watched ^ frozenset(old.watched)) | (routers ^ old.label_of.routers)}
+        for before, after in ((old.leads_there.names, leads.names), (old.contributors, new.contributors)):
+            paths.update(path for path in {*before, *after} if before.get(path) != after.get(path))
+        if paths := {
+            path for path in paths if path not in self.codebase or not self.codebase.file(path).is_test
+        }:
+            self.suite.outdate(self.modules.dependents({Read("module", path) for path in paths}), set())
+        return leads

@@ -9,17 +9,15 @@ from dataclasses import dataclass, field
 from typing import Final
 
 from evalgap.behaviors.catalog import Catalog
-from evalgap.evals.rows import Case, ExpectedCall
 from evalgap.evals.suite import Evals
 from evalgap.evals.trace import Entry, Passed, Run, Sighting, Trace
+from evalgap.matching.datasets import add_datasets
 from evalgap.model import Eval, Problem, ProblemKind
 from evalgap.semantics.codebase import Codebase, folders_above
 from evalgap.semantics.references import References
 from evalgap.semantics.source import WORD, FunctionKey, first_line
 from evalgap.semantics.visits import Check, Doubt
 
-MAX_REPLAYS: Final = 100
-"""Distinct sets of expected arguments that are followed into one tool."""
 _PROJECT_FILES: Final = ("pyproject.toml", "setup.py", "langgraph.json")
 
 
@@ -59,8 +57,6 @@ class Evidence:
         self.passed: dict[tuple[str, str], list[tuple[Eval, Passed]]] = defaultdict(list)
         self._codebase = codebase
         self._references = references
-        self._replay = replay
-        self._replayed: dict[FunctionKey, set[str]] = defaultdict(set)
         self._projects: dict[str, str] = {}
         self._nearest: dict[tuple[str, str], list[FunctionKey]] = {}
         self._named: dict[str, list[FunctionKey]] = defaultdict(list)
@@ -69,11 +65,7 @@ class Evidence:
                 self._named[name].append(key)
         for each, trace in evals.traced:
             self._add_trace(each, trace)
-        for path, dataset in evals.datasets.items():
-            for case in dataset.cases:
-                self._add_case(case)
-            for problem, words in dataset.unread:
-                self._doubt((key for word in words for key in self._meant(word, path)), problem)
+        add_datasets(self, catalog, evals, replay)
         for path in {problem.path for problem in evals.problems if problem.path in codebase}:
             self._add_damage(path)
 
@@ -114,9 +106,9 @@ class Evidence:
         keys += [key for function in doubt.functions for key in self._references.behind(function)]
         if keys:
             kind = ProblemKind.LIMIT if doubt.is_limit else ProblemKind.DYNAMIC
-            self._doubt(keys, Problem(doubt.path, doubt.line, doubt.reason, kind))
+            self.doubt(keys, Problem(doubt.path, doubt.line, doubt.reason, kind))
 
-    def _doubt(self, keys: Iterable[FunctionKey], problem: Problem) -> None:
+    def doubt(self, keys: Iterable[FunctionKey], problem: Problem) -> None:
         for key in keys:
             self.dossiers[key].doubts.add(problem)
 
@@ -133,44 +125,10 @@ class Evidence:
                         first_line(definition.node), max(lines.stop, (definition.node.end_lineno or 0) + 1)
                     )
             words = frozenset(WORD.findall("\n".join(file.lines[lines.start - 1 : lines.stop - 1])))
-            self._doubt(self._references.behind_words(path, words), problem)
-            self._doubt((key for word in words for key in self._meant(word, path)), problem)
+            self.doubt(self._references.behind_words(path, words), problem)
+            self.doubt((key for word in words for key in self.meant(word, path)), problem)
 
-    def _add_case(self, case: Case) -> None:
-        path = case.eval.span.path
-        for name in (*(call.name for call in case.expected), *case.routes):
-            self.expected_names[name].append(case.eval)
-        for name in case.routes:
-            self.expected_routes[name].append(case.eval)
-        for call in (*case.expected, *case.exercised):
-            keys = self._meant(call.name, path)
-            # The two halves of one tool, `_run` and `_arun`, are no ambiguity.
-            is_clear = len({(key.path, key.symbol.rpartition(".")[0] or key.symbol) for key in keys}) == 1
-            for key in keys:
-                self._add_call(case, call, key, is_clear)
-        for name in case.forbidden:
-            for key in self._meant(name, path):
-                self.dossiers[key].forbidden_by.append(case.eval)
-
-    def _add_call(self, case: Case, call: ExpectedCall, key: FunctionKey, is_clear: bool) -> None:
-        dossier, replayed = self.dossiers[key], self._replayed[key]
-        if not is_clear:
-            dossier.mentioned_by.append(case.eval)
-            return
-        if call in case.expected:
-            dossier.expected_by.append(case.eval)
-        else:
-            dossier.entries.append((case.eval, Entry(key, True, Check.NONE, by_agent=True)))
-        if call.arguments is None or len(replayed) >= MAX_REPLAYS:
-            dossier.unguided += [case.eval] * (call in case.expected)
-        elif call.arguments not in replayed:
-            replayed.add(call.arguments)
-            check = Check.LOOSE if call in case.expected else Check.NONE
-            for each in self._replay(key, call.arguments).sightings:
-                sighting = each._replace(check=check, by_agent=True)
-                self.dossiers[each.function].sightings[each.site].append((case.eval, sighting))
-
-    def _meant(self, name: str, path: str) -> list[FunctionKey]:
+    def meant(self, name: str, path: str) -> list[FunctionKey]:
         """The units that a name in a data file refers to: those nearest to it, within its project."""
         if name not in self._named:
             return []

@@ -1,0 +1,50 @@
+"""Where a tool goes when it is called with the arguments that a dataset expects."""
+
+from __future__ import annotations
+
+import json
+
+from evalgap.evals.cases import run_case
+from evalgap.evals.trace import Trace
+from evalgap.semantics import calls, entry
+from evalgap.semantics.entities import Call
+from evalgap.semantics.heap import ROOT
+from evalgap.semantics.machine import Focus
+from evalgap.semantics.modules import Modules
+from evalgap.semantics.source import FunctionKey, Read
+from evalgap.semantics.stdlib.data import from_data
+from evalgap.semantics.values import UNKNOWN
+
+
+class Replays:
+    def __init__(self, modules: Modules) -> None:
+        self.focus = Focus()
+        self._modules = modules
+        self._traces: dict[tuple[FunctionKey, str], Trace] = {}
+
+    def outdate(self, reads: set[Read]) -> None:
+        self._traces = {key: trace for key, trace in self._traces.items() if trace.reads.isdisjoint(reads)}
+
+    def __call__(self, key: FunctionKey, arguments: str) -> Trace:
+        if (key, arguments) not in self._traces:
+            self._traces[key, arguments] = self._run(key, arguments)
+        return self._traces[key, arguments]
+
+    def _run(self, key: FunctionKey, arguments: str) -> Trace:
+        trace, definition = Trace(), self._modules.codebase.definition(key)
+        with self._modules.run(self.focus) as vm:
+
+            def call() -> None:
+                assert definition
+                function = entry.function_for(vm, self._modules.load(vm, key.path), definition)
+                given = {name: from_data(vm, value) for name, value in json.loads(arguments).items()}
+                names = {each.arg for each in definition.parameters}
+                start = len(vm.jumps)
+                ends = vm.attempt(
+                    lambda: calls.enter(vm, function, Call([], given, None, not names >= given.keys()))
+                )
+                vm.meet(ends + [(jump.version, UNKNOWN) for jump in vm.take(start, "raise")])
+
+            run_case(vm, ROOT, call, trace, key, 1)
+        trace.reads = frozenset(vm.reads)
+        return trace

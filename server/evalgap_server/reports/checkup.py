@@ -11,7 +11,7 @@ from evalgap.model import BehaviorType, EvalgapError, Problem, ProblemKind, Stat
 from evalgap.review.folder import HISTORY_PATH
 from evalgap_server.reports import as_json
 from evalgap_server.reports.report import Report
-from evalgap_server.reports.wording import count, framework_name
+from evalgap_server.reports.wording import count
 
 _ARTIFACTS = {".py": "python", ".txt": "prompt_text", ".md": "prompt_markdown", ".jsonl": "jsonl"}
 _LANGUAGES = {
@@ -62,7 +62,7 @@ class Checkup:
         ]
         counts: dict[str, Counter[str]] = defaultdict(Counter)
         for framework, kind in found:
-            counts[framework_name(framework)][kind] += 1
+            counts[framework][kind] += 1
         return dict(sorted(counts.items()))
 
     @cached_property
@@ -152,7 +152,7 @@ class Checkup:
     def _framework_facts(self) -> dict[str, object]:
         analysis = self.report.project.analysis
         linked = {path for agent in analysis.agents for path in agent.linked_files}
-        crews = [each for each in analysis.agents if framework_name(each.framework) == "CrewAI"]
+        crews = [each for each in analysis.agents if each.framework == "CrewAI"]
         configs = {path for each in crews for path in each.linked_files if path.endswith(_CONFIG_SUFFIXES)}
         failed = configs & {each.path for each in analysis.problems if each.kind is ProblemKind.UNREADABLE}
         configured = [each for each in crews if not configs.isdisjoint(each.linked_files)]

@@ -12,13 +12,6 @@ STATUS_LABELS = {
     Status.UNAVAILABLE: "unavailable",
 }
 
-_FRAMEWORK_NAMES = {
-    "crewai": "CrewAI",
-    "langchain": "LangChain",
-    "langgraph": "LangGraph",
-    "pydantic_ai": "Pydantic AI",
-}
-
 # Control characters, line breaks and direction overrides; and what a CI runner would take for a command.
 _UNSAFE = re.compile(
     r"[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]"
@@ -37,10 +30,6 @@ def _escape(match: re.Match[str]) -> str:
 
 def short_id(full: str) -> str:
     return full.rpartition("_")[2][:8]
-
-
-def framework_name(framework: str) -> str:
-    return _FRAMEWORK_NAMES.get(framework, framework)
 
 
 def count(number: int, noun: str) -> str:

@@ -1,0 +1,154 @@
+import json
+import os
+import random
+import re
+import shutil
+import subprocess
+from html.parser import HTMLParser
+from itertools import combinations
+from pathlib import Path
+
+import jsonschema
+import pytest
+from markdown_it import MarkdownIt
+from sample_repo import COMMAND, RAISE, UNIT
+
+from evalgap_server.reports.as_json import schema
+from evalgap_server.reports.html.layout import BOX_HEIGHT, lay_out
+
+FORMATS = ("text", "json", "sarif", "github", "markdown", "html")
+SCHEMA = Path(__file__).parents[2] / "docs/report.schema.json"
+
+HOSTILE = (
+    "<img src=x onerror=alert(1)>`</pre>``[a](http://x.test) @team |\\|\x1b[2J\n::error::x ##[error]\u202e"
+)
+
+
+@pytest.fixture
+def hostile(repo):
+    escapes = HOSTILE.encode("unicode_escape").decode()
+    repo.edit("shop/tools.py", "@tool\ndef delete", f'@tool("{escapes}")\ndef delete')
+    repo.edit("shop/tools.py", 'positive")', f'{escapes}")  # {HOSTILE.replace(chr(10), " ")}')
+    repo.write({"::error::<b>,x\n::warning::y.py": b"\xff"})
+    repo.ok("feedback", RAISE, "valid_later", "--note", HOSTILE)
+    return repo
+
+
+class Page(HTMLParser):
+    def __init__(self, text):
+        super().__init__()
+        self.tags, self.attributes, self.text = set(), [], ""
+        self.feed(text)
+
+    def handle_starttag(self, tag, attributes):
+        self.tags.add(tag)
+        self.attributes += attributes
+
+    def handle_data(self, data):
+        self.text += data
+
+    def values(self, name):
+        return [value for key, value in self.attributes if key == name]
+
+
+def test_the_published_schema_is_current_and_fits(repo):
+    assert SCHEMA.read_text() == schema(), "Write `as_json.schema()` to docs/report.schema.json."
+    repo.commit()
+    repo.ok("feedback", RAISE, "not_relevant", "--feedback-reason", "other")
+    repo.edit("shop/agent.py", "[refund, ", "[")
+    repo.write({"tests/test_tools.py": b"\xff"})
+    report = json.loads(repo.run("scan", "--json", "--baseline", "HEAD", "--fail-on", "low").out)
+    assert report["problems"] and report["baseline"]["changes"] and report["baseline"]["tool_changes"]
+    jsonschema.validate(report, json.loads(schema()))
+
+
+@pytest.mark.parametrize("form", FORMATS)
+def test_the_same_tree_gives_the_same_bytes(repo, form):
+    def scan(root, seed):
+        environment = os.environ | {"PYTHONHASHSEED": seed}
+        return subprocess.check_output([*COMMAND, "scan", root, "--format", form], env=environment)
+
+    copy = shutil.copytree(repo.root, repo.root.parent / "elsewhere")
+    repo.ok("scan")
+    assert scan(repo.root, "1") == scan(copy, "2")
+
+
+def test_the_digest_follows_the_inputs(repo):
+    def digest(*arguments):
+        return repo.json("scan", *arguments)["inputs_digest"]
+
+    digests = [digest(), digest("--exclude", "docs/**")]
+    assert digests[0] == digest() and digests[0] in repo.ok("scan", "--format", "markdown")
+    repo.edit("tests/test_tools.py", "a1", "a2")
+    digests.append(digest())
+    repo.ok("feedback", RAISE, "add_eval")
+    assert len({*digests, digest()}) == 4
+
+
+def test_sarif_has_stable_fingerprints_and_suppressions(repo):
+    def results():
+        (run,) = json.loads(repo.ok("scan", "--format", "sarif"))["runs"]
+        rules = run["tool"]["driver"]["rules"]
+        assert all(rules[each["ruleIndex"]]["id"] == each["ruleId"] for each in run["results"])
+        return {each["partialFingerprints"]["evalgapFinding/v1"]: each for each in run["results"]}
+
+    before = results()
+    repo.ok("feedback", UNIT, "suppressed")
+    repo.edit("shop/tools.py", "        raise V", "        # evalgap: ignore legacy\n        raise V")
+    after = results()
+    assert after.keys() == before.keys()
+    assert [each["suppressions"] for each in before.values()] == [[], []]
+    assert {each["suppressions"][0]["kind"] for each in after.values()} == {"inSource", "external"}
+
+
+@pytest.mark.parametrize("command", ["scan", "findings", "behaviors", "doctor", f"explain {RAISE}", "review"])
+def test_repository_text_cannot_steer_a_terminal_or_a_ci_log(hostile, command):
+    out = hostile.ok(*command.split(), typed="k\nk\n")
+    assert not re.search(r"[\x1b\u202e]|##\[|^\s*::", out, re.MULTILINE)
+
+
+def test_annotations_are_one_command_for_each_finding(hostile):
+    lines = hostile.ok("scan", "--format", "github").splitlines()
+    commands = [line for line in lines if line.lstrip().startswith("::")]
+    assert len(commands) == 3
+    assert all(re.match(r"::\w+ file=[^:,]+,line=\d+,title=[^:,]+::", line) for line in commands)
+
+
+def test_repository_text_stays_text_in_markdown(hostile):
+    page = Page(MarkdownIt("commonmark").enable("table").render(hostile.ok("scan", "--format", "markdown")))
+    assert not page.tags & {"a", "img", "b", "em", "pre"}
+    assert "<img src=x onerror=alert(1)>" in page.text
+
+
+def test_the_map_is_offline_and_inert_and_its_links_lead_somewhere(hostile):
+    page = Page(hostile.ok("scan", "--format", "html"))
+    assert not page.tags & {"script", "img", "b", "link", "iframe"} and not page.values("src")
+    assert "<img src=x onerror=alert(1)>" in page.text and "def test_refund" in page.text
+    assert set(page.values("href")) - {"#top", "#closed"} == {
+        f"#{each}" for each in page.values("id") if not each.startswith("arrow")
+    }
+
+
+@pytest.mark.parametrize("form", ["text", "markdown", "github"])
+def test_no_coverage_percentage(repo, form):
+    assert not re.search(r"\d%(?!0A)", repo.ok("scan", "--format", form))
+
+
+@pytest.mark.parametrize("seed", range(30))
+def test_no_box_of_the_layout_overlaps_another_or_an_edges_lane(seed):
+    chance = random.Random(seed)
+    widths = {str(n): chance.randint(80, 200) for n in range(chance.randint(1, 12))}
+    links = list(dict.fromkeys((chance.choice([*widths]), chance.choice([*widths])) for _ in range(20)))
+    layout = lay_out(widths, links)
+    boxes = {name: (x, x + widths[name], y) for name, (x, y) in layout.corners.items()}
+    assert all(0 <= left < right <= layout.width for left, right, _ in boxes.values())
+    assert all(a[2] != b[2] or a[1] < b[0] or b[1] < a[0] for a, b in combinations(boxes.values(), 2))
+    assert layout.routes.keys() == {link for link in links if link[0] != link[1]}
+    for link, points in layout.routes.items():
+        touched = [
+            n
+            for x, y in points
+            for n, (x0, x1, top) in boxes.items()
+            if x0 <= x <= x1 and 0 <= y - top <= BOX_HEIGHT
+        ]
+        assert touched == list(link)

@@ -10,6 +10,7 @@ import statistics
 import subprocess
 import time
 from collections import Counter
+from functools import partial
 from pathlib import Path
 
 from pygls.uris import to_fs_path
@@ -95,18 +96,12 @@ def report(name, times):
 
 
 def time_requests(wire, tools, busy_with):
-    gap = wire.diagnostics[tools.uri][0]
     document = {"textDocument": {"uri": tools.uri}}
-    requests = {
-        "hover": {**document, "position": gap["range"]["start"]},
-        "codeLens": document,
-        "codeAction": {**document, "range": gap["range"], "context": {"diagnostics": [gap]}},
-    }
-    for name, params in requests.items():
-
-        def request(name=name, params=params):
-            assert wire.ask(f"textDocument/{name}", params)
-
+    for name in ("hover", "codeLens", "codeAction"):
+        gap = wire.diagnostics[tools.uri][0]
+        place = {"position": gap["range"]["start"], "range": gap["range"], "context": {"diagnostics": [gap]}}
+        request = partial(wire.ask, f"textDocument/{name}", document | place)
+        assert request()
         report(name, [timed(request) for _ in range(100)])
         times = []
         for _ in range(10):

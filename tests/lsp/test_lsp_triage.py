@@ -60,10 +60,10 @@ async def test_the_outline_holds_agents_units_and_outcomes(start):
         PROJECT | {"app/agent.py": agent + "support = create_agent('model', tools=[refund])\n"}
     )
     support, loose = await editor.settle()
-    assert (support.label, [unit.label for unit in loose.children]) == ("support", ["lookup"])
-    [refund] = support.children
-    assert (refund.label, refund.state) == ("refund", "partially_covered")
-    assert [(each.state, bool(each.gap)) for each in refund.children] == [
+    assert (support["label"], [unit["label"] for unit in loose["children"]]) == ("support", ["lookup"])
+    [refund] = support["children"]
+    assert (refund["label"], refund["state"]) == ("refund", "partially_covered")
+    assert [(each["state"], bool(each["gap"])) for each in refund["children"]] == [
         ("partially_covered", True),
         ("partially_covered", True),
         ("covered", False),

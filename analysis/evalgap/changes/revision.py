@@ -28,7 +28,6 @@ class Revision:
     def __init__(self, root: Path, name: str) -> None:
         self._disk = Disk(root)
         self.root = self._disk.root
-        self.name = name
         self.commit = self._resolve(name)
         self._reader: tuple[int, subprocess.Popen[bytes]] | None = None
         self._blobs: dict[str, tuple[bytes, int]] = {}
@@ -56,9 +55,9 @@ class Revision:
     def stamp(self, path: str) -> object:
         return self._disk.stamp(path) if self._on_disk(path) else self._blobs.get(path)
 
-    def read(self, path: str) -> bytes:
+    def read(self, path: str, limit: int = -1) -> bytes:
         if self._on_disk(path):
-            return self._disk.read(path)
+            return self._disk.read(path, limit)
         if path not in self._blobs:
             raise FileNotFoundError(errno.ENOENT, "it is not in this revision")
         blob, size = self._blobs[path]

@@ -97,6 +97,15 @@ class Contents:
             self._saved[path] = _read_text(self.source, path)
         return self._saved[path]
 
+    def head(self, path: str, size: int) -> str:
+        """About the first `size` characters, whatever the encoding: enough to tell what kind of file it is."""
+        if (text := self._buffers.get(path, self._saved.get(path))) is not None:
+            return text[:size].encode(errors="replace")[:size].decode(errors="ignore")
+        try:
+            return self.source.read(path, size)[:size].decode("utf-8-sig", "ignore").replace("\0", "")
+        except OSError:
+            return ""
+
     def set_buffer(self, path: str, text: str | None) -> None:
         """Puts unsaved text over a file, or drops it. The config and `.gitignore` count only as saved."""
         before = self._buffers.pop(path, None)

@@ -29,8 +29,8 @@ class Source(Protocol):
     def entries(self, folder: str) -> Iterable[Entry]:
         """The files and folders directly inside, without links. Raises OSError."""
 
-    def read(self, path: str) -> bytes:
-        """Raises OSError."""
+    def read(self, path: str, limit: int = -1) -> bytes:
+        """With a limit, it may stop after that many bytes. Raises OSError."""
 
     def stamp(self, path: str) -> object:
         """A value that changes when the content may have, or None if the file is absent."""
@@ -57,10 +57,10 @@ class Disk:
                     found.append(Entry(item.name, True))
         return found
 
-    def read(self, path: str) -> bytes:
+    def read(self, path: str, limit: int = -1) -> bytes:
         with open(self._prefix + path, "rb", opener=_open_plain_file) as file:
-            check_size(path, os.fstat(file.fileno()).st_size)
-            return file.read()
+            check_size(path, os.fstat(file.fileno()).st_size if limit < 0 else limit)
+            return file.read(limit)
 
     def stamp(self, path: str) -> object:
         try:

@@ -2,11 +2,16 @@
 
 import json
 import re
+from collections.abc import Callable, Iterator
 from typing import Any, Final
+
+MAX_ALIASED_NODES: Final = 1_000_000
+"""How many values the aliases of one YAML file may stand for."""
 
 _STRING: Final = r'("(?:[^"\\\n]|\\.)*")'
 _COMMENT: Final = re.compile(rf"{_STRING}|//[^\n]*|/\*.*?\*/", re.DOTALL)
 _TRAILING_COMMA: Final = re.compile(rf"{_STRING}|,(?=\s*[\]}}])")
+_UP_TO_BRACE: Final = re.compile(r'(?:[^"{}]++|"(?:[^"\\]++|\\.)*+")*+[{}]')
 
 
 class Malformed(Exception):
@@ -16,13 +21,41 @@ class Malformed(Exception):
         self.line = line
 
 
-def parse_json(text: str) -> Any:
+class Located(dict[Any, Any]):
+    """A mapping that knows the line on which it starts."""
+
+    __slots__ = ("line",)
+
+    def __init__(self, entries: Any = (), line: int = 1) -> None:
+        super().__init__(entries)
+        self.line = line
+
+
+def parse_json(text: str, make_object: Callable[[Any], Any] | None = None) -> Any:
     try:
-        return json.loads(text)
+        return json.loads(text, object_pairs_hook=make_object)
     except json.JSONDecodeError as error:
         raise Malformed(f"not valid JSON: {error.msg}", error.lineno) from None
     except (RecursionError, ValueError):
         raise Malformed("the JSON is nested too deeply, or holds too long a number") from None
+
+
+def parse_located_json(text: str) -> Any:
+    """Each object is a `Located`."""
+    lines = _object_lines(text)
+    return parse_json(text, lambda entries: Located(entries, next(lines, 1)))
+
+
+def _object_lines(text: str) -> Iterator[int]:
+    """The first line of each object, in the order in which they close, which is how `json` builds them."""
+    line, position, opened = 1, 0, []
+    newline = "\n" if "\n" in text else "\r"
+    while match := _UP_TO_BRACE.match(text, position):
+        line += text.count(newline, position, position := match.end())
+        if text[position - 1] == "{":
+            opened.append(line)
+        else:
+            yield opened.pop()
 
 
 def parse_jsonc(text: str) -> Any:
@@ -33,16 +66,22 @@ def parse_jsonc(text: str) -> Any:
 
 
 def parse_yaml(text: str) -> Any:
-    """Aliases stay shared, so whoever walks the result must bound the walk."""
+    """Each mapping is a `Located`. Several documents in one file are read as a list."""
     import yaml
 
+    from evalgap.syntax.yaml_loader import Loader
+
     try:
-        return yaml.safe_load(text)
+        documents = [each for each in yaml.load_all(text, Loader) if each is not None]  # type: ignore[arg-type]
     except yaml.MarkedYAMLError as error:
         line = error.problem_mark.line + 1 if error.problem_mark else 1
-        raise Malformed(f"not valid YAML: {error.problem}", line) from None
-    except (yaml.YAMLError, ValueError, RecursionError) as error:
-        raise Malformed(f"not valid YAML: {type(error).__name__}") from None
+        raise Malformed(f"cannot read this YAML: {error.problem}", line) from None
+    except RecursionError:
+        raise Malformed("the YAML is nested too deeply") from None
+    except (yaml.YAMLError, ValueError, LookupError, AttributeError) as error:
+        # The last three come from a value that does not fit its tag, such as `!!bool maybe`.
+        raise Malformed(f"cannot read this YAML: {str(error).splitlines()[0]}") from None
+    return documents if len(documents) > 1 else next(iter(documents), None)
 
 
 def parse_document(path: str, text: str) -> Any:

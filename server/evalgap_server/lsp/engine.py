@@ -9,12 +9,12 @@ from evalgap.files import Disk, Unreadable
 from evalgap.model import Cancelled, EvalgapError
 from evalgap.review import State, apply_decisions
 from evalgap.syntax import split_lines
+from evalgap.workspace import Workspace
 from evalgap_server.lsp.half_typed import breaks
 from evalgap_server.lsp.snapshot import Snapshot
 
 if TYPE_CHECKING:
     from evalgap.suggestions import Suggestion
-    from evalgap.workspace import Workspace
 
 
 @dataclass(slots=True)
@@ -88,10 +88,8 @@ class Engine:
             for suggestion in suggest(workspace, analysis, finding)
         ]
 
-    def _workspace(self) -> "Workspace":
+    def _workspace(self) -> Workspace:
         if self._opened is None:
-            from evalgap.workspace import Workspace
-
             self._opened = Workspace(self._disk)
             for path, text in self._buffers.items():
                 self._opened.set_buffer(path, text)

@@ -49,7 +49,9 @@ class _Writer:
         name = behavior.subject if behavior.is_invocation else f"{behavior.subject} {behavior.description}"
         heading = f"evalgap: {verdict}"
         yield f"{f'**{heading}**' if self.markdown else heading} · {text(name)}"
-        yield text(assessment.reason)
+        listed = [*(each.note for each in assessment.evidence), *(each.message for each in assessment.doubts)]
+        if not any(each in assessment.reason for each in listed):
+            yield text(assessment.reason)
         if outcomes := snapshot.outcomes.get(behavior.id):
             marks = (_MARKS.get(assessments[each.id].status, "✗") for each in outcomes)
             yield _list(

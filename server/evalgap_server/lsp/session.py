@@ -18,6 +18,7 @@ from evalgap_server.lsp.documents import Document, Documents
 from evalgap_server.lsp.editor import Editor
 from evalgap_server.lsp.engine import Changes, Engine
 from evalgap_server.lsp.notices import Notices, status
+from evalgap_server.lsp.runtime import Collector
 from evalgap_server.lsp.settings import Settings, read_settings
 from evalgap_server.lsp.snapshot import Snapshot
 from evalgap_server.lsp.uris import join, within
@@ -51,6 +52,7 @@ class Session:
         self._rooted: list[Path] | None = None
         self._publisher = Publisher(editor)
         self._notices = Notices(editor)
+        self._collector = Collector()
         self._announced: object = None
         self._worker = ThreadPoolExecutor(max_workers=1, thread_name_prefix="engine")
         self._wanted = asyncio.Event()
@@ -129,6 +131,7 @@ class Session:
                 await self._catch_up()
             except Exception as error:
                 self._notices.say("server", [_describe(error)], MessageType.Error)
+            self._collector.tidy()
             if not self._wanted.is_set():
                 self._idle.set()
 
@@ -192,6 +195,8 @@ class Session:
         self._notices.about(project.root, project.snapshot, project.fault)
         if changes.saved and project.snapshot and not project.fault:
             await self._record_save(project.engine, project.snapshot)
+        if is_first:
+            self._collector.accept()
 
     async def _record_save(self, engine: Engine, snapshot: Snapshot) -> None:
         faults = []

@@ -151,6 +151,30 @@ def test_scanned_code_that_shadows_our_imports_never_runs(repo):
     assert not (repo.root / "ran").exists()
 
 
+WATCHED = """
+import os, sys
+from evalgap_server.cli import main
+
+def hook(event, arguments):
+    writes = event == "open" and arguments[2] & (os.O_WRONLY | os.O_RDWR)
+    if writes or event.startswith(("socket.", "subprocess.", "sqlite3.connect", "os.mkdir", "os.rename")):
+        print("\\nDID", event, arguments[0], file=sys.stderr)
+
+sys.addaudithook(hook)
+main()
+"""
+
+
+def test_a_scan_opens_no_socket_and_writes_only_its_state(repo):
+    ran = subprocess.run(
+        [sys.executable, "-PBc", WATCHED, "scan"], capture_output=True, text=True, check=True
+    )
+    deeds = [
+        line for line in ran.stderr.splitlines() if line.startswith("DID") and "connect/handle" not in line
+    ]
+    assert deeds and all(str(repo.root / ".evalgap") in each for each in deeds), deeds
+
+
 def test_a_plain_scan_imports_no_heavy_library(repo):
     ran = subprocess.run(
         [sys.executable, "-X", "importtime", *COMMAND[1:], "scan"], capture_output=True, text=True

@@ -81,6 +81,18 @@ def test_the_map_in_chromium(repo):
     succeed("python", Path(__file__).with_name("browse.py"), repo.root / "map.html", CACHE / "out")
 
 
+def test_importing_skout_scans_decisions_on_crewai_tools(repo):
+    shutil.rmtree(repo.root / "shop")
+    shutil.copytree(PROJECT / "fixtures/crewai_travel/travel", repo.root / "travel")
+    succeed("skout", "scan", ".")
+    succeed("skout", "review", input="suppressed\n" * 50)
+    imported = repo.json("import-skout")
+    types = {each["id"]: each["type"] for each in repo.json("behaviors")["behaviors"]}
+    tools = [each for each in imported["decisions"] if each["type"] == "tool_invocation"]
+    assert "BookFlight" in {each["subject"] for each in tools}
+    assert {types.get(each["behavior_id"]) for each in tools} == {"tool_invocation"}
+
+
 def test_importing_a_database_that_skout_scan_wrote(repo):
     repo.write({"shop/tools.py": TOOLS + '\n\n@tool\ndef retired() -> int:\n    """Old."""\n    return 1\n'})
     (repo.root / "tests/test_tools.py").unlink()

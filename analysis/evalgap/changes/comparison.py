@@ -3,12 +3,11 @@
 Finding ids would mislead: a tool's first test replaces one finding with several, and is an improvement.
 """
 
-from collections import Counter
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from enum import StrEnum
 
-from evalgap.model import Agent, Analysis, Behavior, BehaviorType, Evidence, ProblemKind, Status
+from evalgap.model import Analysis, Behavior, BehaviorType, Evidence, ProblemKind, Status
 from evalgap.review.targets import Locator
 
 _CREDIT = {Status.POTENTIALLY_UNCOVERED: 0, Status.PARTIALLY_COVERED: 1, Status.COVERED: 2}
@@ -65,7 +64,26 @@ def _pair(before: Analysis, after: Analysis) -> dict[str, str]:
             if new not in taken:
                 taken.add(new)
                 pairs[old] = new
-    return pairs
+    return pairs | _pair_renamed_agents(before, after, pairs)
+
+
+def _pair_renamed_agents(before: Analysis, after: Analysis, pairs: Mapping[str, str]) -> dict[str, str]:
+    """An agent has no shape of its own, so it is known by its variable or by what it holds."""
+    taken = set(pairs.values())
+    newcomers = [agent for agent in after.agents if agent.id not in taken]
+    renamed = {}
+    for old in (agent for agent in before.agents if agent.id not in pairs):
+        held = {pairs.get(each) for each in old.behavior_ids if each != old.id}
+        fits = [
+            new
+            for new in newcomers
+            if (old.symbol and (old.span.path, old.symbol) == (new.span.path, new.symbol))
+            or (held and held == set(new.behavior_ids) - {new.id})
+        ]
+        if len(fits) == 1:
+            renamed[old.id] = fits[0].id
+            newcomers.remove(fits[0])
+    return renamed
 
 
 def _changes(before: Analysis, after: Analysis, present_ids: Mapping[str, str]) -> Iterator[Change]:
@@ -104,36 +122,26 @@ def _unread(analysis: Analysis) -> set[str]:
 def _tool_changes(before: Analysis, after: Analysis, present_ids: Mapping[str, str]) -> Iterator[ToolChange]:
     """Tools that an agent gained or lost, then those that came or went with no agent."""
     old_tools, new_tools = _tools(before), _tools(after)
-    unpaired = list(before.agents)
-    name_counts = Counter(agent.name for agent in after.agents)
-    reported: set[str] = set()
 
-    def differences(name: str, old: tuple[str, ...], new: tuple[str, ...]) -> Iterator[ToolChange]:
+    def differences(name: str, old: Sequence[str], new: Sequence[str]) -> Iterator[ToolChange]:
         kept = {present_ids.get(each) for each in old}.intersection(new)
-        gained = [new_tools[each] for each in new if each in new_tools and each not in kept]
-        lost = [old_tools[each] for each in old if each in old_tools and present_ids.get(each) not in kept]
-        reported.update(tool.id for tool in (*gained, *lost))
-        yield from (ToolChange(name, tool, added=True) for tool in gained)
-        yield from (ToolChange(name, tool, added=False) for tool in lost)
+        for each in new:
+            if each in new_tools and each not in kept:
+                yield ToolChange(name, new_tools[each], added=True)
+        for each in old:
+            if each in old_tools and present_ids.get(each) not in kept:
+                yield ToolChange(name, old_tools[each], added=False)
 
-    def same(old: Agent, new: Agent) -> bool:
-        if old.name == new.name and name_counts[new.name] == 1:
-            return True
-        return present_ids.get(old.id) == new.id or (old.span.path, old.symbol) == (new.span.path, new.symbol)
-
-    old_ids, new_ids = ({agent.id for agent in side.agents} for side in (before, after))
+    held = {present_ids[agent.id]: agent.behavior_ids for agent in before.agents if agent.id in present_ids}
+    changes: list[ToolChange] = []
     for agent in after.agents:
-        if agent.id in old_ids:
-            earlier = next((old for old in unpaired if old.id == agent.id), None)
-        else:
-            earlier = next((old for old in unpaired if old.id not in new_ids and same(old, agent)), None)
-        if earlier:
-            unpaired.remove(earlier)
-        yield from differences(agent.name, earlier.behavior_ids if earlier else (), agent.behavior_ids)
-    for agent in unpaired:
-        yield from differences(agent.name, agent.behavior_ids, ())
-    named = set(reported)
-    yield from (each for each in differences("", (*old_tools,), (*new_tools,)) if each.tool.id not in named)
+        changes += differences(agent.name, held.get(agent.id, ()), agent.behavior_ids)
+    for agent in before.agents:
+        if agent.id not in present_ids:
+            changes += differences(agent.name, agent.behavior_ids, ())
+    named = {each.tool.id for each in changes}
+    yield from changes
+    yield from (each for each in differences("", [*old_tools], [*new_tools]) if each.tool.id not in named)
 
 
 def _tools(analysis: Analysis) -> dict[str, Behavior]:

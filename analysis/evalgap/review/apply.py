@@ -31,14 +31,11 @@ class Review:
 
 
 def apply_decisions(analysis: Analysis, decisions: Decisions, read_text: Callable[[str], str]) -> Review:
-    """`read_text` is asked only for files that hold a finding, so `workspace.contents.text` fits."""
+    """`read_text`, such as `workspace.contents.text`, is asked only for files with a unit or a finding."""
     locator = Locator(analysis)
     decided = _stored(decisions, locator)
-    ignores = {
-        path: read_ignores(text)
-        for path in {finding.span.path for finding in analysis.findings}
-        if MARKER in (text := read_text(path))
-    }
+    paths = {each.span.path for group in (analysis.units.values(), analysis.findings) for each in group}
+    ignores = {path: read_ignores(text) for path in paths if MARKER in (text := read_text(path))}
     if ignores:
         decided.update(_ignored(analysis, locator, ignores))
 

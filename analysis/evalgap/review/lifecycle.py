@@ -90,7 +90,12 @@ def advance(known: Iterable[Tracked], analysis: Analysis, now: str) -> Iterator[
             yield _gone(old, analysis)
             continue
         claimed.add(behavior_id)
-        if finding := unclaimed.pop(behavior_id, None):
+        finding = unclaimed.pop(behavior_id, None)
+        covered = analysis.assessments[behavior_id].status is Status.COVERED
+        if old.state != FindingState.OPEN and not (covered or analysis.complete):
+            # The eval that closed it may be in what could not be read.
+            yield Step(replace(old, behavior_id=behavior_id, assessable=False), None)
+        elif finding:
             fresh = _track(finding, analysis, locator, now)
             yield _still_a_gap(old, replace(fresh, key=old.key, first_seen=old.first_seen))
         else:
@@ -102,7 +107,11 @@ def advance(known: Iterable[Tracked], analysis: Analysis, now: str) -> Iterator[
 def _present_id(old: Tracked, analysis: Analysis, locator: Locator) -> str | None:
     if old.behavior_id in analysis.behaviors:
         return old.behavior_id
-    return locator.find(_targets().validate_python(json.loads(old.target))).get(old.behavior_id)
+    try:
+        target = _targets().validate_python(json.loads(old.target))
+    except ValueError:
+        return None
+    return locator.find(target).get(old.behavior_id)
 
 
 def _still_a_gap(old: Tracked, new: Tracked) -> Step:

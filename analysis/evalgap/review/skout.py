@@ -1,5 +1,6 @@
 """Reads the decisions in a Skout Scan database, and finds the behaviours that they were about."""
 
+import ast
 import re
 import sqlite3
 from collections import defaultdict
@@ -56,7 +57,7 @@ def read_decisions(database: Path, analysis: Analysis) -> Iterator[Imported]:
     by_name = defaultdict(list)
     for head in analysis.behaviors.values():
         if head.unit_id in (None, head.id):
-            for name in {head.subject, head.symbol}:
+            for name in _names(head):
                 by_name[name].append(head)
     matches = {each.finding_id: _match(each, by_name, analysis, locator) for each in findings}
     claimed = {behavior.id for behavior in matches.values() if behavior}
@@ -67,10 +68,8 @@ def read_decisions(database: Path, analysis: Analysis) -> Iterator[Imported]:
         entry = None
         if behavior := matches[finding.finding_id]:
             # Skout Scan has no finding for an ordinary return, so those go with their tool.
-            source = _squeeze(finding.excerpt)
-            outcomes = locator.outcomes(behavior.id)
             along = [
-                each.id for each in outcomes if each.id not in claimed and _squeeze(each.action) in source
+                each for each in _outcomes_then(finding, locator.outcomes(behavior.id)) if each not in claimed
             ]
             entry = Entry(
                 at=feedback.occurred_at,
@@ -121,13 +120,33 @@ def _match(
 
 
 def _head(finding: SkoutFinding, by_name: dict[str, list[Behavior]], analysis: Analysis) -> Behavior | None:
-    named = by_name.get(finding.behavior_subject) or by_name.get(finding.source_symbol or "", [])
-    here = [each for each in named if each.span.path == finding.source_file]
-    if here:
+    named = by_name.get(finding.behavior_subject, [])
+    if not named and finding.behavior_type != "tool_invocation":
+        named = by_name.get(finding.source_symbol or "", [])
+    named = [each for each in named if not each.symbol.endswith("._arun")] or named
+    if here := [each for each in named if each.span.path == finding.source_file]:
         return _only(here) or _only([each for each in here if each.symbol == finding.source_symbol])
-    # It may have moved; and a CrewAI tool is recorded under the agent that holds it, not where it is defined.
-    elsewhere = finding.source_file not in analysis.files or finding.source_symbol != finding.behavior_subject
-    return _only(named) if elsewhere else None
+    if finding.source_symbol == finding.behavior_subject:
+        return None if finding.source_file in analysis.files else _only(named)  # Its file has moved.
+    # A CrewAI tool is recorded under the agent that holds it, not where it is defined.
+    holders = [agent for agent in analysis.agents if agent.span.path == finding.source_file]
+    held = [each for each in named if any(each.id in agent.behavior_ids for agent in holders)]
+    return _only(held) or _only([each for each in named if each.unit_id])
+
+
+def _names(head: Behavior) -> set[str]:
+    """A tool may be known by its class or its method. What is only declared has its holder's symbol."""
+    return {head.subject, head.symbol, *head.symbol.split(".")} if head.unit_id else {head.subject}
+
+
+def _outcomes_then(finding: SkoutFinding, outcomes: Sequence[Behavior]) -> list[str]:
+    """Leaves out those that the tool has gained since, if the database has its source."""
+    try:
+        (function,) = ast.parse(finding.excerpt or "").body
+    except (SyntaxError, ValueError, RecursionError):
+        function = None
+    source = ast.unparse(function) if isinstance(function, ast.FunctionDef | ast.AsyncFunctionDef) else None
+    return [each.id for each in outcomes if source is None or _squeeze(each.action) in _squeeze(source)]
 
 
 def _only(behaviors: Sequence[Behavior]) -> Behavior | None:

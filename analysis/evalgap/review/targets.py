@@ -12,7 +12,7 @@ from functools import cached_property
 from posixpath import basename
 from zlib import crc32
 
-from evalgap.model import Analysis, Behavior
+from evalgap.model import Analysis, Behavior, BehaviorType
 
 MAX_LOOKALIKES = 40
 
@@ -88,8 +88,8 @@ class Locator:
     def _describe(self, head: Behavior, ids: set[str]) -> Target:
         outcomes = self.outcomes(head.id)
         groups = self._namesakes(head.type, head.symbol, head.subject), self._same_shape(_mark(head))
-        crowded = any(len(group) > MAX_LOOKALIKES for group in groups)
-        others = {_address(b) for group in groups if not crowded for b in group if b is not head}
+        listed = [group for group in groups if len(group) <= MAX_LOOKALIKES]
+        others = {_address(b) for group in listed for b in group if b is not head}
         return Target(
             path=head.span.path,
             symbol=head.symbol,
@@ -99,37 +99,44 @@ class Locator:
             outcomes=tuple(_mark(b, position) for position, b in enumerate(outcomes) if b.id in ids),
             siblings=tuple(sorted({_checksum(b) for b in outcomes})),
             lookalikes=tuple(sorted(others)),
-            crowded=crowded,
+            crowded=len(listed) < len(groups),
         )
 
     def _find_head(self, target: Target) -> Behavior | None:
         was = target.head
-        namesakes = [
-            b
-            for b in self._namesakes(was.type, target.symbol, target.subject)
-            if _address(b) not in target.lookalikes and (b.unit_id or b.action == was.action)
-        ]
         known_symbols = {address.rpartition("::")[2] for address in target.lookalikes} - {target.symbol}
-        namesakes = [b for b in namesakes if b.symbol not in known_symbols]
-        twins = [
-            b
-            for b in (() if target.crowded else self._same_shape(was))
-            if _address(b) not in target.lookalikes
-            and b.symbol not in known_symbols
-            and (_same_text(was, b) or (b.unit_id and _renamed(was, b)))
+
+        def new(candidates: Iterable[Behavior]) -> list[Behavior]:
+            return [
+                b
+                for b in candidates
+                if _address(b) not in target.lookalikes and b.symbol not in known_symbols
+            ]
+
+        namesakes = [
+            b for b in new(self._namesakes(was.type, target.symbol, target.subject)) if _same_text(was, b)
         ]
+        twins = (
+            [] if target.crowded else [b for b in new(self._same_shape(was)) if self._is_renamed(target, b)]
+        )
         return _first_unique(
             (b for b in namesakes if b.span.path == target.path),
             (b for b in namesakes if b.structure == was.structure),
             (b for b in namesakes if basename(b.span.path) == basename(target.path) and not target.crowded),
             (b for b in twins if b.span.path == target.path),
-            (b for b in twins if self._has_same_wording(target, b)),
+            (b for b in twins if b.unit_id),
+            (b for b in namesakes if self._has_its_outcomes(target, b) and target.siblings),
         )
 
-    def _has_same_wording(self, target: Target, head: Behavior) -> bool:
-        """With both its file and its name changed, a shape alone proves too little."""
-        siblings = tuple(sorted({_checksum(b) for b in self.outcomes(head.id)}))
-        return bool(siblings or head.action) and siblings == target.siblings
+    def _is_renamed(self, target: Target, head: Behavior) -> bool:
+        if head.unit_id:
+            return self._has_its_outcomes(target, head)
+        # A handoff to the same agent is another one, for as long as the agent that made the first exists.
+        source_remains = self._heads.get((BehaviorType.AGENT, "subject", target.subject))
+        return _same_text(target.head, head) and not source_remains
+
+    def _has_its_outcomes(self, target: Target, head: Behavior) -> bool:
+        return all(self._find_outcome(target, mark, head) for mark in target.outcomes)
 
     def _find_outcome(self, target: Target, was: Mark, head: Behavior) -> Behavior | None:
         outcomes = self.outcomes(head.id)
@@ -137,10 +144,11 @@ class Locator:
         same_place = (
             outcomes[was.position : was.position + 1] if head.structure == target.head.structure else ()
         )
+        has_message = "'" in was.action
         tests: tuple[tuple[Sequence[Behavior], Callable[[Behavior], bool]], ...] = (
             (outcomes, lambda b: _same_text(was, b)),
             (changed, lambda b: b.type == was.type and b.condition == was.condition),
-            (changed, lambda b: b.structure == was.structure and b.action == was.action),
+            (changed, lambda b: b.action == was.action and (b.structure == was.structure or has_message)),
             (changed, lambda b: b.structure == was.structure and _renamed(was, b)),
         )
         for candidates, fits in tests:

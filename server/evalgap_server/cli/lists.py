@@ -3,6 +3,7 @@
 from argparse import Namespace
 from collections import Counter
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import NamedTuple
 
 from evalgap.model import EvalgapError, Severity
@@ -75,13 +76,12 @@ def scopes(options: Namespace) -> None:
         return
     shown = {held: each.finding.id for each in report.shown for held in each.finding.behavior_ids}
     selectors = Counter(map(selector, report.project.analysis.agents))
-    rows = [("Scope", "Name", "Kind", "Framework", "Behaviours", "Findings")]
+    rows = [("Name", "Kind", "Behaviours", "Findings", "Scope")]
     for agent in report.agents:
         name = selector(agent) if selectors[selector(agent)] == 1 else str(agent.span)
         gaps = {shown[each] for each in agent.behavior_ids if each in shown}
-        rows.append(
-            (name, agent.name, agent.kind, agent.framework, str(len(agent.behavior_ids)), str(len(gaps)))
-        )
+        kind = f"{agent.framework} {agent.kind}"
+        rows.append((agent.name, kind, str(len(agent.behavior_ids)), str(len(gaps)), name))
     emit(*pen_for(report.project.root).table(rows))
 
 
@@ -97,7 +97,11 @@ def _rows(report: Report) -> Iterator[_Row]:
         step.tracked.behavior_id: step.tracked for step in advance(known, project.analysis, timestamp())
     }
     for each in (*report.shown, *report.hidden):
-        yield _Row(tracked[each.finding.behavior_ids[0]], each.decision, each)
+        # An incomplete scan reopens nothing in the history, but what it finds is open all the same.
+        now = replace(
+            tracked[each.finding.behavior_ids[0]], state=FindingState.OPEN, finding_id=each.finding.id
+        )
+        yield _Row(now, each.decision, each)
     for key, old in tracked.items():
         within = key in report.behaviors or (not report.scope and report.includes(old.path))
         if within and key not in project.finding_of:

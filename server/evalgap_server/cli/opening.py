@@ -6,10 +6,11 @@ from pathlib import Path
 
 from evalgap.files import find_root
 from evalgap.model import EvalgapError
-from evalgap.review import DECISIONS_PATH
+from evalgap.review import DECISIONS_PATH, State
+from evalgap.workspace import Progress
 from evalgap_server.cli.console import complain, progress
 from evalgap_server.reports.project import Project, relative_to
-from evalgap_server.reports.report import Report
+from evalgap_server.reports.report import Baseline, Report
 
 
 def locate(options: Namespace) -> tuple[Path, list[str]]:
@@ -31,15 +32,27 @@ def locate(options: Namespace) -> tuple[Path, list[str]]:
     return root, [] if "." in paths else sorted(set(paths))
 
 
-def open_report(options: Namespace, *, warn: bool = True) -> Report:
+def open_report(options: Namespace, *, warn: bool = True, since: str | None = None) -> Report:
     root, paths = locate(options)
     with progress(not options.no_progress) as show:
-        project = Project.open(root, options.exclude, show)
+        if since is None:
+            project, baseline = Project.open(root, options.exclude, show), None
+        else:
+            project, baseline = _compared(root, since, options.exclude, show)
     if warn:
         for problem in project.review.problems:
             if problem.path == DECISIONS_PATH:
                 complain(f"{problem.path}:{problem.line}: {problem.message}")
-    return Report(project, paths, project.agent(options.scope) if options.scope else None)
+    return Report(project, paths, project.agent(options.scope) if options.scope else None, baseline)
+
+
+def _compared(root: Path, since: str, exclude: list[str], show: Progress | None) -> tuple[Project, Baseline]:
+    from evalgap.changes import Revision, analyse_baseline, compare
+
+    revision = Revision(root, since)
+    before, workspace = analyse_baseline(revision, exclude, show)
+    project = Project(workspace, State(root), show)
+    return project, Baseline(since, revision.commit, compare(before, project.analysis))
 
 
 def keep_history(project: Project) -> None:

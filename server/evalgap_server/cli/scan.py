@@ -5,8 +5,8 @@ from dataclasses import replace
 from importlib import import_module
 
 from evalgap.model import EvalgapError, Severity
-from evalgap_server.cli.console import complain, emit, pen_for, progress
-from evalgap_server.cli.opening import locate, open_report
+from evalgap_server.cli.console import complain, emit, pen_for
+from evalgap_server.cli.opening import open_report
 from evalgap_server.reports.report import Report
 from evalgap_server.reports.terminal import Pen
 from evalgap_server.reports.wording import tally
@@ -18,11 +18,7 @@ def scan(options: Namespace) -> int:
     if options.json and options.format not in (None, "json"):
         raise EvalgapError(f"--json contradicts --format {options.format}.")
     form = "json" if options.json else options.format or "text"
-    report = (
-        _compared(options, form)
-        if options.baseline is not None
-        else open_report(options, warn=form != "text")
-    )
+    report = open_report(options, warn=form != "text", since=options.baseline)
     if options.fail_on:
         report = replace(report, fail_on=Severity(options.fail_on))
     _deliver(_render(report, form, options), options)
@@ -32,16 +28,6 @@ def scan(options: Namespace) -> int:
     if report.gate and report.gate.exit_code and (options.output or form not in ("text", "github")):
         complain(report.gate.message)
     return report.gate.exit_code if report.gate else 0
-
-
-def _compared(options: Namespace, form: str) -> Report:
-    from evalgap.changes import Revision
-    from evalgap_server.reports.comparing import baseline
-
-    revision = Revision(locate(options)[0], options.baseline)
-    report = open_report(options, warn=form != "text")
-    with progress(not options.no_progress) as show:
-        return replace(report, baseline=baseline(report.project, revision, show))
 
 
 def _render(report: Report, form: str, options: Namespace) -> str:

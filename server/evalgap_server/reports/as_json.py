@@ -7,7 +7,6 @@ from evalgap.model import Agent, Behavior, Evidence, Problem
 from evalgap.review import Decision, Reviewed
 from evalgap_server.reports import shapes
 from evalgap_server.reports.digest import inputs_digest, version
-from evalgap_server.reports.news import stakes_of
 from evalgap_server.reports.project import Project, selector
 from evalgap_server.reports.report import Report
 
@@ -166,5 +165,5 @@ def _tool_change(report: Report, it: "ToolChange") -> shapes.ToolChange:
         tool=it.tool.subject,
         path=it.tool.span.path,
         line=it.tool.span.line,
-        stakes=stakes_of(report, it.tool),
+        stakes=report.project.stakes.get(it.tool.id),
     )

@@ -54,7 +54,7 @@ def _blocks(report: Report, limit: int | None) -> Iterator[str]:
 def _row(report: Report, reviewed: Reviewed) -> str:
     finding = reviewed.finding
     gap = [news.about(report, finding), finding.message]
-    gap += [f"Closest: {evidence_phrase(each)}" for each in finding.closest[:1]]
+    gap += [f"Closest: {evidence_phrase(each, finding.message)}" for each in finding.closest[:1]]
     gap += [f"It is {reviewed.decision}."] if reviewed.decision else []
     cells = (
         finding.severity,

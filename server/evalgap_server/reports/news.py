@@ -3,7 +3,7 @@
 from collections import Counter
 from typing import TYPE_CHECKING
 
-from evalgap.model import Behavior, Finding, Severity
+from evalgap.model import Finding
 from evalgap_server.reports.report import Report
 from evalgap_server.reports.wording import STATUS_LABELS, behavior_phrase, count
 
@@ -62,18 +62,12 @@ def sections(report: Report) -> dict[str, list[tuple[str, str]]]:
     return {heading: rows for heading, rows in every.items() if rows}
 
 
-def stakes_of(report: Report, tool: Behavior) -> str | None:
-    """What a tool puts at stake, unless it is harmless."""
-    found = report.project.finding_of.get(tool.id)
-    return found.finding.stakes if found and found.finding.severity is not Severity.LOW else None
-
-
 def _tool_phrase(report: Report, change: "ToolChange") -> str:
     name = change.tool.subject
     if not change.added:
         return f"{change.agent} lost {name}" if change.agent else f"{name} is gone"
     phrase = f"{change.agent} gained {name}" if change.agent else f"{name} is new"
-    stakes = stakes_of(report, change.tool)
+    stakes = report.project.stakes.get(change.tool.id)
     return f"{phrase}: {stakes}" if stakes else phrase
 
 

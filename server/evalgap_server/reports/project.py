@@ -2,26 +2,24 @@
 
 import os
 import re
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING
-
-from evalgap.workspace import Workspace
 
 from evalgap.files import Disk, Unreadable
 from evalgap.model import Agent, Behavior, EvalgapError, Finding, Span, Status
 from evalgap.review import Reviewed, State, apply_decisions
 from evalgap.review.targets import Locator
 from evalgap.syntax import split_lines
+from evalgap.workspace import Progress, Workspace
 from evalgap_server.reports.wording import count, short_id
 
 if TYPE_CHECKING:
     from evalgap.suggestions import Suggestion
 
-Progress = Callable[[str, int, int], None]
-
 _SHORTEST_ID = 4
+_DEFINITION = re.compile(r"\s*(async\s+)?def\s")
 _PLACE = re.compile(r"(?P<path>.+?):(?P<line>\d{1,9})(?::\d+)?:?")
 
 
@@ -55,6 +53,13 @@ class Project:
         """By the id of each behaviour that it holds."""
         return {held: each for each in self.findings.values() for held in each.finding.behavior_ids}
 
+    @cached_property
+    def stakes(self) -> dict[str, str]:
+        """What each unit puts at stake, by its id. Harmless ones are left out."""
+        return {
+            each.unit.id: each.stake.value for each in self.workspace.catalog.units.values() if each.stake
+        }
+
     def main_behavior(self, finding: Finding) -> Behavior:
         return self.analysis.behaviors[finding.behavior_ids[0]]
 
@@ -70,9 +75,10 @@ class Project:
 
     def context(self, behavior: Behavior, limit: int, before: int) -> list[tuple[int, str]]:
         """A behaviour's source. An outcome's starts a little earlier, where its condition usually is."""
-        unit = self.analysis.units.get(behavior.unit_id or "")
-        room = max(behavior.span.line - unit.span.line, 0) if unit else 0
-        return self.excerpt(behavior.span, limit, min(before, room))
+        is_outcome = behavior.unit_id not in (None, behavior.id)
+        lines = self.excerpt(behavior.span, limit, before if is_outcome else 0)
+        starts = [n for n, text in lines if n < behavior.span.line and _DEFINITION.match(text)]
+        return [(n, text) for n, text in lines if n >= max(starts, default=0)]
 
     def suggestions(self, finding: Finding) -> list["Suggestion"]:
         from evalgap.suggestions import suggest

@@ -89,7 +89,9 @@ def explanation(project: Project, behavior: Behavior, pen: Pen) -> Iterator[str]
         assessment = project.analysis.assessments[each.id]
         yield from verdict(project, each, pen, _EVALS_LISTED if each is behavior else 1)
         if each is behavior:
-            yield f"      {pen(f'{sentence(assessment.reason)} Confidence is {assessment.confidence}.')}"
+            said = any(evidence.note in assessment.reason for evidence in assessment.evidence)
+            reason = "" if said else f"{sentence(assessment.reason)} "
+            yield f"      {pen(f'{reason}Confidence is {assessment.confidence}.')}"
     if reviewed:
         yield from _advice(
             reviewed, pen, closest=0 if project.analysis.assessments[behavior.id].evidence else 3
@@ -111,7 +113,7 @@ def problem_lines(problems: Sequence[Problem], pen: Pen, limit: int | None) -> I
 
 def _advice(reviewed: Reviewed, pen: Pen, closest: int) -> Iterator[str]:
     finding = reviewed.finding
-    rows = [("Closest", evidence_phrase(each)) for each in finding.closest[:closest]]
+    rows = [("Closest", evidence_phrase(each, finding.message)) for each in finding.closest[:closest]]
     rows += [("Stakes", finding.stakes), ("To close", finding.advice)]
     rows += [("Decision", str(reviewed.decision))] if reviewed.decision else []
     yield from (f"  {pen(f'{label}:', 'dim')} {pen(text)}" for label, text in rows if text)

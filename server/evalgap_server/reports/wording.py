@@ -48,5 +48,7 @@ def behavior_phrase(behavior: Behavior) -> str:
     return f"{behavior.subject} {behavior.description}"
 
 
-def evidence_phrase(evidence: Evidence) -> str:
-    return f"{evidence.eval.name} ({evidence.eval.span}) {evidence.note}"
+def evidence_phrase(evidence: Evidence, after: str = "") -> str:
+    """It does not repeat a note that the text before it has."""
+    named = f"{evidence.eval.name} ({evidence.eval.span})"
+    return named if evidence.note in after else f"{named} {evidence.note}"

@@ -11,10 +11,11 @@ from evalgap_server.reports.wording import STATUS_LABELS, behavior_phrase
 
 _CHARACTER = 7.4
 _LONGEST_LABEL = 34
-_PAGE_WIDTH = 900
+_PAGE_WIDTH = 920
 _MARGIN = 8
 _PIP = 11
 _RAIL = 18
+_ENDS = {"__start__": "START", "__end__": "END"}
 
 
 class Artist:
@@ -57,6 +58,7 @@ class Artist:
 
     def _box(self, name: str, behavior: Behavior | None, corner: Point, width: float) -> Markup:
         x, y = map(float, corner)
+        name = _ENDS.get(name, name)
         label = name if len(name) <= _LONGEST_LABEL else f"{name[: _LONGEST_LABEL - 1]}\u2026"
         frame = tag("rect", x=x, y=y, width=width, height=BOX_HEIGHT, rx=7)
         if behavior is None:

@@ -1,5 +1,6 @@
 """The only way that text gets into the page."""
 
+import re
 from html import escape
 
 from evalgap.model import Status
@@ -29,6 +30,12 @@ def tag(name: str, *children: object, **attributes: object) -> Markup:
         each if isinstance(each, Markup) else _text(each) for each in children if each is not None
     )
     return Markup(f"<{name}{pairs}>{inner}</{name}>")
+
+
+def prose(text: str) -> Markup:
+    """A sentence of ours, in which backticks mark code."""
+    pieces = re.split(r"`([^`]+)`", text)
+    return tag("span", *(tag("code", each) if index % 2 else each for index, each in enumerate(pieces)))
 
 
 def badge(status: Status, label: object = None) -> Markup:

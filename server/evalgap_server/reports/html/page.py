@@ -10,7 +10,7 @@ from evalgap.model import Agent, Behavior, BehaviorType, Status
 from evalgap_server.reports import news
 from evalgap_server.reports.digest import inputs_digest, version
 from evalgap_server.reports.html.drawing import Artist, arrowheads
-from evalgap_server.reports.html.markup import WORST_FIRST, Markup, badge, tag
+from evalgap_server.reports.html.markup import WORST_FIRST, Markup, badge, prose, tag
 from evalgap_server.reports.html.panels import Panels
 from evalgap_server.reports.report import Report
 from evalgap_server.reports.wording import count
@@ -30,6 +30,7 @@ _FINDINGS_UNFOLDED = 5
 
 class _Section(NamedTuple):
     name: str
+    path: str
     about: str
     behaviors: Sequence[Behavior]
     agent: Agent | None = None
@@ -39,10 +40,6 @@ def render(report: Report) -> str:
     panels = Panels(report)
     artist = Artist(panels)
     sections = list(_sections(report))
-    links = (
-        tag("a", tag("span", each.name), _tally(report, each), href=f"#section-{number}", title=each.about)
-        for number, each in enumerate(sections)
-    )
     main = tag(
         "main",
         *_overview(report, panels),
@@ -59,10 +56,19 @@ def render(report: Report) -> str:
         tag("p", f"evalgap {version()}, inputs {inputs_digest(report)}", class_="place"),
     )
     style = Markup(files(__package__).joinpath("map.css").read_text(encoding="utf-8"))
-    navigation = tag("nav", tag("a", tag("h1", "evalgap"), href="#top"), *links)
+    navigation = tag("nav", tag("a", tag("h1", "evalgap"), href="#top"), *_contents(report, sections))
     return "\n".join(
         (_HEAD, tag("style", style), arrowheads(), navigation, main, *panels.render(), "</html>")
     )
+
+
+def _contents(report: Report, sections: Sequence[_Section]) -> Iterator[Markup]:
+    for path, group in groupby(enumerate(sections), key=lambda each: each[1].path):
+        yield tag("p", path, class_="place")
+        for number, each in group:
+            yield tag(
+                "a", tag("span", each.name), _tally(report, each), href=f"#section-{number}", title=each.name
+            )
 
 
 def _overview(report: Report, panels: Panels) -> Iterator[Markup]:
@@ -71,14 +77,14 @@ def _overview(report: Report, panels: Panels) -> Iterator[Markup]:
         report.baseline and news.headline(report),
         report.notice,
     )
-    yield from (tag("p", each, class_="notice") for each in headlines if each)
+    yield from (tag("p", prose(each), class_="notice") for each in headlines if each)
     yield tag("p", " ".join(report.summary), class_="summary")
     yield tag("p", *map(badge, Status), " ", _LEGEND, class_="note")
     rows = [
         tag(
             "a",
             tag("span", finding.severity, class_=f"severity {finding.severity}"),
-            tag("span", finding.message, " ", tag("span", finding.span, class_="place")),
+            tag("span", prose(finding.message), " ", tag("span", finding.span, class_="place")),
             href=panels.link(report.project.main_behavior(finding)),
             class_="row",
         )
@@ -87,7 +93,9 @@ def _overview(report: Report, panels: Panels) -> Iterator[Markup]:
     yield from rows[:_FINDINGS_UNFOLDED]
     if rest := rows[_FINDINGS_UNFOLDED:]:
         yield tag("details", tag("summary", count(len(rest), "more finding")), *rest)
-    if problems := [tag("p", f"{p.path}:{p.line}: {p.message}", class_="note") for p in report.problems]:
+    if problems := [
+        tag("p", f"{p.path}:{p.line}: ", prose(p.message), class_="note") for p in report.problems
+    ]:
         heading = tag("summary", f"{count(len(problems), 'place')} could not be read or followed")
         yield tag("details", heading, *problems, open=None if report.project.analysis.complete else "")
 
@@ -99,10 +107,12 @@ def _sections(report: Report) -> Iterator[_Section]:
     for agent in report.agents:
         if behaviors := [rest[each] for each in agent.behavior_ids if each in rest]:
             held.update(agent.behavior_ids)
-            yield _Section(agent.name, f"{agent.framework} {agent.kind}, {agent.span}", behaviors, agent)
+            yield _Section(
+                agent.name, agent.span.path, f"{agent.framework} {agent.kind}, {agent.span}", behaviors, agent
+            )
     loose = (each for key, each in rest.items() if key not in held)
     for path, group in groupby(loose, key=lambda each: each.span.path):
-        yield _Section(path.rpartition("/")[2], f"{path}, held by no agent that evalgap can see", list(group))
+        yield _Section("No known agent", path, path, list(group))
 
 
 def _drawings(section: _Section, artist: Artist) -> Iterator[Markup]:
@@ -114,7 +124,10 @@ def _drawings(section: _Section, artist: Artist) -> Iterator[Markup]:
     steps = {each.subject: each for each in heads if each.subject in names}
     if edges:
         yield artist.flow(edges, steps)
-    if others := [each for each in heads if steps.get(each.subject) is not each]:
+    routers = {
+        each.unit_id for each in section.behaviors if each.id in drawn and each.type is BehaviorType.ROUTE
+    }
+    if others := [each for each in heads if steps.get(each.subject) is not each and each.id not in routers]:
         yield artist.fan(section.name, others)
 
 

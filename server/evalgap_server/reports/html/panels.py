@@ -6,7 +6,7 @@ from textwrap import dedent
 from evalgap.model import Behavior, Eval, Evidence, Span, Status
 from evalgap.review import Reviewed
 from evalgap_server.reports import news
-from evalgap_server.reports.html.markup import Markup, badge, tag
+from evalgap_server.reports.html.markup import Markup, badge, prose, tag
 from evalgap_server.reports.report import Report
 from evalgap_server.reports.wording import count, short_id
 
@@ -51,10 +51,16 @@ class Panels:
         statuses = {
             line: project.analysis.assessments[each.id].status
             for each in outcomes
+            if each.span.path == head.span.path
             for line in range(each.span.line, each.span.end_line + 1)
         }
         yield tag("h3", "Source")
         yield self._source(head.span, _SOURCE_LINES, statuses)
+        for each in outcomes:
+            if each.span.path != head.span.path or not head.span.line <= each.span.line <= head.span.end_line:
+                yield tag("p", f"In {each.symbol}, {each.span}", class_="place")
+                status = project.analysis.assessments[each.id].status
+                yield self._source(each.span, _EVAL_LINES, {each.span.line: status})
 
     def _finding(self, reviewed: Reviewed) -> Markup:
         finding, decision = reviewed
@@ -70,16 +76,18 @@ class Panels:
                 "p",
                 tag("span", finding.severity, class_=f"severity {finding.severity}"),
                 " ",
-                finding.message,
+                prose(finding.message),
             ),
-            *(tag("p", each, class_="note") for each in notes if each),
+            *(tag("p", prose(each), class_="note") for each in notes if each),
             tag("code", f"evalgap suggest {short_id(finding.id)}"),
             class_="finding decided" if decision else "finding",
         )
 
     def _verdict(self, behavior: Behavior, explain: bool) -> Markup:
         assessment = self.project.analysis.assessments[behavior.id]
-        notes = [tag("p", assessment.reason, class_="note")] if explain else []
+        notes = (
+            [tag("p", prose(assessment.reason), class_="note")] if explain and not assessment.evidence else []
+        )
         notes += map(self._evidence, assessment.evidence[:_EVALS_LISTED])
         if (more := len(assessment.evidence) - _EVALS_LISTED) > 0:
             notes.append(tag("p", f"and {count(more, 'more eval')}", class_="note"))

@@ -1,5 +1,7 @@
 """The `evalgap` command. Each subcommand's module is imported only when it runs."""
 
+import atexit
+import gc
 import os
 import sys
 from collections.abc import Sequence
@@ -15,6 +17,8 @@ ERROR, INTERRUPTED = 2, 130
 def main(arguments: Sequence[str] | None = None) -> int:
     # A worker process starts with `python -c`, which would import from the current, scanned, folder.
     os.environ["PYTHONSAFEPATH"] = "1"
+    # Python's last collection would walk the whole analysis, only to exit.
+    atexit.register(gc.freeze)
     prepare_streams()
     parser = build_parser()
     options = parser.parse_args(arguments)

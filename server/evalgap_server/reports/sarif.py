@@ -79,7 +79,8 @@ def _result(report: Report, reviewed: Reviewed) -> Json:
 
 def _suppression(decision: Decision) -> Json:
     kind = "inSource" if decision.comment else "external"
-    return {"kind": kind, "status": "accepted", "justification": plain(str(decision))}
+    # No `status`: editions of the schema disagree on its name, and without it a suppression is in force.
+    return {"kind": kind, "justification": plain(str(decision))}
 
 
 def _location(report: Report, span: Span) -> Json:

@@ -100,6 +100,9 @@ def _room_to_work() -> Iterator[None]:
     try:
         yield
     finally:
+        # Moves the new objects to the oldest generation at once, where a collection would walk them all.
+        gc.freeze()
+        gc.unfreeze()
         gc.set_threshold(*thresholds)
 
 

@@ -54,7 +54,9 @@ class Survey:
 def _usage(words: frozenset[str]) -> re.Pattern[str]:
     """Matches one of the words being called, subclassed, assigned or used as a decorator."""
     either = "|".join(sorted(map(re.escape, words)))
-    return re.compile(rf"\b(?:{either})(?:[(\[]| ?=(?!=)|[,)]:?$|\):)|@[\w.]*\b(?:{either})\b", re.MULTILINE)
+    return re.compile(
+        rf"\b(?:{either})(?:[(\[]| ?=(?!=)|[,)]:?$|\):|, [^=\n]*\):$)|@[\w.]*\b(?:{either})\b", re.MULTILINE
+    )
 
 
 class Surveyor:

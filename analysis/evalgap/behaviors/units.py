@@ -61,9 +61,7 @@ def build_unit(definition: Definition, facts: Sequence[UnitFact]) -> UnitEntry:
         unit.framework,
         unit.id,
         unit.symbol,
-        structure=digest(
-            len(definition.parameters), *(type(each).__name__ for each in definition.statements)
-        ),
+        structure=_structure_of(definition),
     )
     names = frozenset(fact.name for fact in facts) | (
         {node.name} if not node.name.startswith(("_", "<")) else set()
@@ -71,6 +69,13 @@ def build_unit(definition: Definition, facts: Sequence[UnitFact]) -> UnitEntry:
     stake = stake_in(sorted(names), definition) if kind in (UnitKind.TOOL, UnitKind.NODE) else None
     branches = _branches(invocation, definition, outcomes, dict(routes))
     return UnitEntry(unit, definition, invocation, branches, names, stake, first.source, routes)
+
+
+def _structure_of(definition: Definition) -> str:
+    """The body without what a rename changes: its docstring and the names of its parameters."""
+    body = definition.node.body[ast.get_docstring(definition.node) is not None :]
+    parameters = {each.arg for each in definition.parameters}
+    return digest(len(parameters), *(word for word in tokens(body).split(" ") if word not in parameters))
 
 
 def with_failures_of(entry: UnitEntry, callee: Definition) -> UnitEntry:

@@ -49,6 +49,7 @@ from evalgap.semantics.values import (
     MISSING,
     OTHER_KEYS,
     UNKNOWN,
+    Cases,
     Many,
     Map,
     Seq,
@@ -336,11 +337,14 @@ class _Run:
         return ()
 
     def _input(self) -> Value:
-        if self.model:
-            return calls.call(
-                self.vm, objects.get_attribute(self.vm, self.model, "model_validate"), [self.state]
-            )
-        return objects.copy_of(self.vm, self.state)
+        """The state as a node sees it. Which exit wrote each part matters only to the eval's assertions."""
+        vm = self.vm
+        state = vm.new_dict({key: _untraced(vm, entry) for key, entry in self.state.entries()})
+        return (
+            calls.call(vm, objects.get_attribute(vm, self.model, "model_validate"), [state])
+            if self.model
+            else state
+        )
 
     def _after(self, name: str, result: Value) -> Value:
         vm, start, ends = self.vm, self.vm.heap.now, []
@@ -351,7 +355,7 @@ class _Run:
             self.update(tagged(output.vars["update"] if is_command else output, guard))
             ends += vm.attempt(
                 lambda: tagged(self._steps(output.vars["goto"], None), guard) if is_command else ()
-            )  # noqa: B023
+            )
         return then(vm, vm.meet(ends), self.onward(name))
 
     def update(self, changes: Value) -> None:
@@ -407,6 +411,15 @@ class _Run:
             return [() if name == END else (name,) for name in dict.fromkeys(names)] or [()]
 
         return steps_for(vm, picked, possible)
+
+
+def _untraced(vm: Machine, value: Value) -> Value:
+    if type(value) is Many:
+        return Many(_untraced(vm, value.value))
+    value = vm.plain(value)
+    if type(value) is Seq and any(type(present(item)) is Cases for item in value.items):
+        return vm.new_list(_untraced(vm, item) for item in value.items)
+    return value
 
 
 def _is_typed_dict(cls: Value) -> bool:

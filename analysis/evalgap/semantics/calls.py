@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Final
 
 from evalgap.semantics import containers, expressions, objects, statements, watching
@@ -19,9 +20,9 @@ from evalgap.semantics.entities import (
     Partial,
     Pending,
     Scope,
-    unwrapped,
 )
-from evalgap.semantics.machine import STEP_LIMIT, Machine
+from evalgap.semantics.machine import STEP_LIMIT, Machine, OutOfSteps
+from evalgap.semantics.source import FunctionKey
 from evalgap.semantics.values import (
     CONSTANT_TYPES,
     MISSING,
@@ -40,8 +41,12 @@ from evalgap.semantics.visits import RUNS_CODE
 
 MAX_DEPTH: Final = 40
 ASIDE_STEPS: Final = 600
-"""How far to follow a call that leads to nothing watched. Only its result matters."""
-_CALLS_BY_NAME: Final = re.compile(r"tool|dispatch|invoke|execute|^call|^run")
+"""How far to follow a call that leads to nothing watched."""
+ASIDE_BUDGET: Final = 4_000
+"""Once one run has spent this many steps on such calls, each gets far fewer."""
+_SENDS_REQUESTS: Final = ("get", "post", "put", "patch", "delete", "request", "send")
+_TAKES_TOOLS: Final = re.compile(r"(install|register|add|set|use|with)_\w*tool")
+_CALLS_BY_NAME: Final = re.compile(r"dispatch|invoke|execute|^_?(a?call|a?run|get_tool|use_tool)")
 
 
 def call(vm: Machine, callee: Value, args: Sequence[Value], kwargs: dict[str, Value] | None = None) -> Value:
@@ -93,31 +98,67 @@ def enter(
     """Runs a function's body. A generator runs to its end, unless `on_yield` takes what it yields."""
     definition = function.definition
     vm.reads.add(definition.read)
-    watched = definition.key in vm.focus.watched
-    matters = watched or definition.file.is_test or vm.focus.leads_there(definition)
-    aside_until = vm.aside_until
-    if len(vm.stack) > MAX_DEPTH or (vm.steps > STEP_LIMIT and not definition.file.is_test):
+    is_test = definition.file.is_test
+    matters = bool(is_test or on_yield or not vm.stack or vm.focus.matters(definition))
+    if len(vm.stack) > MAX_DEPTH or (vm.steps > STEP_LIMIT and not is_test):
         return _skip(vm, function, call, matters)
-    if vm.stack.count(definition) > 2 - matters or (not matters and 0 < aside_until < vm.steps):
+    if vm.stack.count(definition) > 2 - matters:
         return _skip(vm, function, call, False)
+    if matters:
+        return _resuming(vm, partial(_run_body, vm, function, call, on_yield))
+    if vm.aside is None:
+        return _aside(vm, function, call)
+    return _run_body(vm, function, call, None) if vm.steps < vm.aside else _skip(vm, function, call, False)
 
-    scope = vm.heap.new(
-        Scope(_arguments(vm, function, call), function.closure.module, function.closure, definition)
-    )
+
+def _aside(vm: Machine, function: Function, call: Call) -> Value:
+    """Follows a call that leads to nothing watched, for its result alone, while that stays cheap."""
+    before, jumps, steps = vm.heap.now, len(vm.jumps), vm.steps
+    allowance = ASIDE_STEPS if vm.steps_aside < ASIDE_BUDGET else ASIDE_STEPS // 6
+    vm.aside, vm.deadline = steps + allowance, steps + 2 * allowance
+    try:
+        return _run_body(vm, function, call, None)
+    except OutOfSteps:
+        if vm.aside is None:
+            raise
+        vm.heap.restore(before)
+        del vm.jumps[jumps:]
+        return _skip(vm, function, call, False)
+    finally:
+        vm.steps_aside += vm.steps - steps if vm.aside else 0
+        vm.aside, vm.deadline = None, 2 * STEP_LIMIT
+
+
+def _resuming(vm: Machine, action: Callable[[], Value]) -> Value:
+    """Runs code that matters. If an aside led here and something watched ran, it is an aside no longer."""
+    if vm.aside is None:
+        return action()
+    limits, seen = (vm.aside, vm.deadline), len(vm.visits) + len(vm.runs)
+    vm.aside, vm.deadline = None, 2 * STEP_LIMIT
+    try:
+        return action()
+    finally:
+        if seen == len(vm.visits) + len(vm.runs):
+            vm.aside, vm.deadline = limits
+
+
+def _run_body(vm: Machine, function: Function, call: Call, on_yield: Callable[[Value], None] | None) -> Value:
+    definition, closure = function.definition, function.closure
+    scope = vm.heap.new(Scope(_arguments(vm, function, call), closure.module, closure, definition))
     if function.home and call.args:
         scope.this = (function.home, call.args[0])
     yielded = None
-    if definition.is_generator:
-        yielded = None if on_yield else vm.new_list(())
-        scope.on_yield = on_yield or (lambda value: containers.extend(vm, yielded, [value]))  # type: ignore[arg-type]
-    place = vm.scope, vm.statement, vm.node
-    vm.aside_until = 0 if matters else aside_until or vm.steps + ASIDE_STEPS
+    if definition.is_generator and on_yield is None:
+        yielded = items = vm.new_list(())
+        on_yield = lambda value: containers.extend(vm, items, [value])  # noqa: E731
+    scope.on_yield = on_yield
+    place, start = (vm.scope, vm.statement, vm.node), len(vm.jumps)
+    watch = watching.Watch(vm, scope, start) if definition.key in vm.focus.watched else watching.UNWATCHED
+    run = statements.run_forgivingly if definition.is_case else statements.run
     vm.stack.append(definition)
-    start = len(vm.jumps)
     try:
-        with watching.Watch(vm, scope, start) if watched else watching.UNWATCHED as watch:
-            run = statements.run_forgivingly if definition.is_case else statements.run
-            ends = vm.attempt(lambda: run(vm, definition.node.body, scope))
+        with watch:
+            ends = vm.attempt(partial(run, vm, definition.node.body, scope))
             returns = vm.take(start, "return", scope) + vm.take(start, "suspend", scope)
             if yielded:
                 ends = [(version, yielded) for version, _ in ends]
@@ -128,24 +169,27 @@ def enter(
         return vm.meet(ends)
     finally:
         vm.stack.pop()
-        vm.aside_until = aside_until
         vm.scope, vm.statement, vm.node = place
 
 
 def _skip(vm: Machine, function: Function, call: Call, matters: bool) -> Value:
-    arguments = [*call.args, *call.kwargs.values()]
-    callbacks = functions_in([each for each in arguments if unwrapped(each)], 2)
-    name = function.definition.node.name
+    """What stands for a call that is not followed: anything, probably worded as the function is."""
+    arguments, definition = [*call.args, *call.kwargs.values()], function.definition
+    callbacks = functions_in([each for each in arguments if type(each) in (Function, Partial)], 2)
+    name = definition.node.name
     if matters:
         reason = f"following `{name}` would pass the limit on steps or depth"
-        vm.doubt(reason, functions=callbacks | {function.definition.key}, is_limit=True)
-    elif callbacks:
-        vm.doubt(
-            f"`{name}` was not followed, and may call what it is given", functions=callbacks, is_limit=True
-        )
+        vm.doubt(reason, functions=callbacks | {definition.key}, is_limit=True)
+    elif callbacks or definition.outer:
+        # A wrapper calls the function that it closes over.
+        callbacks |= functions_in([function.vars.get("__wrapped__")], 2)
+        reason = f"`{name}` was not followed, and may call what it is given"
+        vm.doubt(reason, functions=callbacks, is_limit=True)
     vm.risks += 1
     containers.forget(vm, arguments)
-    return carrying(vm, arguments, lost=True)
+    if name == "__init__" and isinstance(this := call.get(0), Instance):
+        this.is_open = True
+    return carrying(vm, [*arguments, Unknown(hints=definition.strings)], lost=True)
 
 
 def _arguments(vm: Machine, function: Function, call: Call) -> dict[str, Value]:
@@ -189,18 +233,26 @@ def _unmodelled(vm: Machine, callee: Value, call: Call) -> Value:
     known = callee if type(callee) is Unknown else Unknown(holds=functions_in([callee]))
     name = callee.last if type(callee) is External else known.name
     given = functions_in(arguments, 5)
-    _record_doubt(vm, known, name, arguments, given)
     if given and known.of is not None:
         vm.heap.write(known.of, given, Unknown(holds=given))
+    if not name and not known.lost and len(arguments) == 1 and type(arguments[0]) is Function:
+        # A library's decorator, which is taken to leave the function callable as it was.
+        return arguments[0]
+    if vm.is_eval and not known.run:
+        _record_doubt(vm, known, name, arguments, given)
     return carrying(vm, [known, *arguments], holds=given, of=known.of)
 
 
 def _record_doubt(
-    vm: Machine, callee: Unknown, name: str, arguments: list[Value], given: frozenset[Value]
+    vm: Machine, callee: Unknown, name: str, arguments: list[Value], given: frozenset[FunctionKey]
 ) -> None:
-    if callee.run:
-        return
-    functions = callee.holds | given if not name or RUNS_CODE.search(name) else NOTHING
+    functions: frozenset[FunctionKey] = NOTHING
+    if RUNS_CODE.search(name) or (name in _SENDS_REQUESTS and callee.of):
+        functions = callee.holds | given
+    elif not name:
+        functions = callee.holds | (functions_in(arguments, 2) if callee.holds else given)
+    elif _TAKES_TOOLS.search(name):
+        functions = given
     names = {name} if name and (callee.lost or callee.holds) else set()
     if (callee.lost and not name) or _CALLS_BY_NAME.search(name):
         names.update(each for each in arguments[:2] if type(each) is str)
@@ -211,11 +263,8 @@ def _record_doubt(
         names = set()
     if functions or names:
         what = f"`{name}`" if name else "a function"
-        vm.doubt(
-            f"{what} is called here, and which code that runs could not be worked out",
-            names=frozenset(names),
-            functions=functions,
-        )
+        reason = f"{what} is called here, and which code that runs could not be worked out"
+        vm.doubt(reason, names=frozenset(names), functions=functions)
 
 
 def carrying(

@@ -259,7 +259,9 @@ def contains(vm: Machine, container: Value, item: Value) -> Value:
     if kind is Unknown and (claimed := logic.claim(container, item)) is not UNKNOWN:
         return claimed
     if kind is Unknown or isinstance(container, Text):
-        return text.has_text(container, item)
+        # Mere likeness matters only to an assertion.
+        is_worth_it = vm.heap.author is None or (type(item) is str and any(getattr(container, "parts", ())))
+        return text.has_text(container, item) if is_worth_it else UNKNOWN
     if kind is Map:
         entry = entry_of(vm, container, item)
         if type(entry) is Many:

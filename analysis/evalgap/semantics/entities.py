@@ -44,7 +44,7 @@ class ClassBody(Scope):
 
 
 class Module(Scope):
-    __slots__ = ("effects", "facts", "file", "initial", "needs", "stars")
+    __slots__ = ("effects", "facts", "file", "for_typing", "initial", "needs", "stars")
 
     def __init__(self, file: SourceFile) -> None:
         name = file.path.removesuffix(".py").removesuffix("/__init__").replace("/", ".")
@@ -53,6 +53,8 @@ class Module(Scope):
             {"__name__": name, "__package__": package, "__file__": f"/{file.path}"}, self, None, None
         )
         self.file = file
+        self.for_typing = Scope({}, self, None, None)
+        """What it binds under `if TYPE_CHECKING`, which only its own annotations can use."""
         self.stars: list[Imported] = []
         self.initial = self.vars
         """Its names once loaded, before any test patches them."""
@@ -210,6 +212,8 @@ class LibraryClass:
     entry_points: tuple[str, ...] = ()
     """Methods that the library calls on a subclass."""
     on_subclass: Callable[[Machine, Class], None] | None = None
+    on_set: Callable[[Machine, Instance, str], None] | None = None
+    """Told after an attribute of an instance is assigned."""
     is_closed: bool = False
     """Whether an attribute with no model can be taken not to exist."""
 

@@ -74,6 +74,7 @@ def _any_instance(vm: Machine, cls: Class, builds: bool) -> Value:
 def run_anyhow(vm: Machine, function: Function) -> Value:
     """Runs a function with any arguments. If it cannot return, the state stays as it was."""
     before = vm.heap.now
+    vm.scope, vm.node = function.closure, function.definition.node
     ends = vm.attempt(lambda: calls.enter(vm, function, any_arguments(vm, function)))
     vm.heap.restore(ends[0][0] if ends else before)
     return ends[0][1] if ends else UNKNOWN
@@ -96,6 +97,7 @@ def run_with_closures(
 
 def evaluate_at_end(vm: Machine, function: Function, node: ast.expr) -> Value:
     """The value of an expression in a function's last statement."""
+    vm.scope, vm.node = function.closure, function.definition.node
     call, definition = any_arguments(vm, function), function.definition
     names = dict(zip(definition.positional, call.args, strict=False)) | call.kwargs
     scope = vm.heap.new(Scope(names, function.closure.module, function.closure, definition))

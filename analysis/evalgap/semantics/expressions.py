@@ -61,6 +61,8 @@ def look_up(vm: Machine, name: str, scope: Scope) -> Value:
         return value
     if name in _BUILTIN_NAMES:
         return modules.external(vm, f"builtins.{name}")
+    if type(value := scope.module.for_typing.vars.get(name)) is Imported:
+        return modules.follow(vm, value)
     return Unknown(True, name)
 
 
@@ -199,7 +201,8 @@ def _comprehension(vm: Machine, node: ast.ListComp | ast.SetComp | ast.Generator
 
 def _dict_comprehension(vm: Machine, node: ast.DictComp, scope: Scope) -> Value:
     def pair(inner: Scope) -> Value:
-        return evaluate(vm, node.key, inner), evaluate(vm, node.value, inner)
+        # `{**each for each in ...}` has no value.
+        return (evaluate(vm, node.key, inner), evaluate(vm, node.value, inner)) if node.value else UNKNOWN
 
     return dict_of(vm, loops.comprehend(vm, node.generators, scope, pair))
 

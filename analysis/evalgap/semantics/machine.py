@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ast
+import re
 from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import dataclass, field
 from functools import partial
@@ -33,6 +34,11 @@ if TYPE_CHECKING:
 
 STEP_LIMIT: Final = 40_000
 """Statements and calls for one eval, one module or one factory."""
+MERGE_STEPS: Final = 6
+"""What joining paths counts for. It is slow, and a sign that little is known."""
+_BUILDER: Final = re.compile(
+    r"^_?(a?get|make|build|create|register|load|setup|add)\w*(tool|agent|graph|node|crew|server)"
+)
 
 
 class PathEnded(Exception):
@@ -59,10 +65,13 @@ class Focus:
     """What a run is about."""
 
     watched: Collection[FunctionKey] = ()
-    leads_there: Callable[[Definition], bool] = lambda _: False
+    leads_there: Callable[[Definition], bool] = lambda definition: bool(_BUILDER.search(definition.node.name))
     label_of: Callable[[Definition, Value], str | None] = lambda definition, value: None
     contributors: dict[str, list[str]] = field(default_factory=dict)
     """For each module, the others that register things with it when they load."""
+
+    def matters(self, definition: Definition) -> bool:
+        return definition.key in self.watched or self.leads_there(definition)
 
 
 class Machine:
@@ -97,8 +106,10 @@ class Machine:
         self.node: ast.stmt | ast.expr | None = None
         """The call under way in `scope`, or else its statement."""
         self.steps = 0
-        self.aside_until = 0
-        """The step at which to stop entering functions that lead to nothing watched."""
+        self.deadline = 2 * STEP_LIMIT
+        self.aside: int | None = None
+        """In a call that leads to nothing watched, the step at which to enter no more functions."""
+        self.steps_aside = 0
         self.risks = 0
         """Counts operations that might raise for reasons that cannot be seen."""
 
@@ -125,12 +136,12 @@ class Machine:
     def new_dict(self, entries: dict[Any, Value]) -> Map:
         return self.heap.new(Map(entries))
 
-    def new_instance(self, cls: Value, **attributes: Value) -> Instance:
+    def new_instance(self, cls: Value, /, **attributes: Value) -> Instance:
         return self.heap.new(Instance(cls, attributes))
 
     def step(self) -> None:
         self.steps += 1
-        if self.steps > 2 * STEP_LIMIT:
+        if self.steps > self.deadline:
             raise OutOfSteps
 
     def observe(self, thing: Stateful) -> None:
@@ -183,6 +194,7 @@ class Machine:
         if len(ends) == 1:
             self.heap.restore(ends[0][0])
             return ends[0][1]
+        self.steps += MERGE_STEPS
         self.heap.merge([version for version, _ in ends])
         return join([value for _, value in ends])
 
@@ -209,12 +221,13 @@ class Machine:
         """The cases of a value that are still possible here."""
         if type(value) is not Cases:
             return ((NOTHING, value),)
-        log = self.log.vars
-        possible = [
-            option
-            for option in value.options
-            if all(exit in log.get(exit.visit, (exit,)) for exit in option[0])
-        ]
+        log, possible = self.log.vars, []
+        for case in value.options:
+            for exit in case[0]:
+                if exit not in log.get(exit.visit, case[0]):
+                    break
+            else:
+                possible.append(case)
         return possible or value.options
 
     def choices(self, value: Value) -> list[Value]:
@@ -228,11 +241,12 @@ class Machine:
 
     def assume(self, guards: Sequence[Guard]) -> None:
         """Narrows the log to the exits under which one of these guards holds."""
-        for visit in {exit.visit for exit in guards[0]}:
+        log = self.log.vars
+        for visit in {exit.visit for exit in guards[0] if len(log.get(exit.visit, ())) != 1}:
             allowed = [[exit for exit in guard if exit.visit is visit] for guard in guards]
             if all(allowed):
                 exits = frozenset(exit for each in allowed for exit in each)
-                if exits != self.log.vars.get(visit):
+                if exits != log.get(visit):
                     self.heap.write(self.log, visit, exits)
 
     def each(self, value: Value, action: Callable[[Value], Value]) -> Value:

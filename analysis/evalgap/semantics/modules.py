@@ -121,7 +121,7 @@ class Modules:
 
     def _execute(self, path: str) -> None:
         module = self._loading[path] = Module(self.codebase.file(path))
-        module.owner = self.heap.owner = path
+        module.owner = module.for_typing.owner = self.heap.owner = path
         self.heap.author = None
         try:
             with self.run() as vm:

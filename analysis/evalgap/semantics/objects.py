@@ -49,7 +49,9 @@ from evalgap.semantics.visits import RUNS_CODE
 
 _PROSE: Final = frozenset({"output", "final_output", "content", "text", "raw", "data", "response"})
 """Where an agent's answer is. A tool's name in there does not show that the tool ran."""
-_MAY_HOLD_CODE: Final = re.compile(rf"tool|server|manager|agent|app|node|graph|{RUNS_CODE.pattern}")
+_MAY_HOLD_CODE: Final = re.compile(
+    rf"tool|server|manager|agent|app|node|graph|^(get|post|put|patch|delete|request|send)$|{RUNS_CODE.pattern}"
+)
 _PLAIN_BASES: Final = frozenset({"object", "ABC", "Generic", "Protocol"})
 _LIBRARY_ERRORS: Final = {
     "JSONDecodeError": "ValueError",
@@ -90,7 +92,7 @@ def get_attribute(vm: Machine, value: Value, name: str) -> Value:
         return UNKNOWN if entry is MISSING else present(entry)
     if type(value) in CONSTANT_TYPES:
         return value if name == "value" else UNKNOWN
-    return Unknown(isinstance(value, Instance | Class | LocalModule), name)
+    return Unknown(isinstance(value, Instance | Class | LocalModule | Function), name)
 
 
 def find_attribute(vm: Machine, value: Value, name: str) -> Value:
@@ -260,6 +262,10 @@ def set_attribute(vm: Machine, target: Value, name: str, value: Value) -> None:
             calls.call(vm, declared.vars["setter"], [target, value])
         else:
             vm.heap.write(target, name, value)
+            if told := next(
+                filter(None, (getattr(cls, "on_set", None) for cls in lineage_of(target.cls))), None
+            ):
+                told(vm, target, name)
     elif isinstance(target, Stateful) and kind is not Seq:
         vm.heap.write(target, name, value)
 

@@ -56,7 +56,7 @@ def symbols_of(file: SourceFile) -> list[Symbol]:
         }
         by_name = {name: used for names, used in zip(bound, words, strict=True) for name in names}
         _symbols[file] = [
-            Symbol(names | _changed_by(each, used, by_name, variables), used)
+            Symbol(names | _changed_by(each, used, by_name, variables) | _renamed(each), used)
             for each, names, used in zip(body, bound, words, strict=True)
         ]
     return _symbols[file]
@@ -71,6 +71,14 @@ def _bound_by(node: ast.stmt) -> Names:
             each.id for target in targets for each in ast.walk(target) if isinstance(each, ast.Name)
         )
     return NOTHING.union(*map(_bound_by, statements_in(node)))
+
+
+def _renamed(node: ast.stmt) -> Names:
+    """The name that a decorator gives a function, by which a test asks for a fixture."""
+    keywords = (
+        each for part in getattr(node, "decorator_list", ()) for each in getattr(part, "keywords", ())
+    )
+    return frozenset(str(getattr(each.value, "value", "")) for each in keywords if each.arg == "name")
 
 
 def _changed_by(node: ast.stmt, words: Names, by_name: Mapping[str, Names], variables: set[str]) -> Names:

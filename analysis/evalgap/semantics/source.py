@@ -22,6 +22,7 @@ _TEST_PATH = re.compile(
 _FROM_IMPORT = re.compile(r"from +(\.*)([\w.]*) +import *(\([^)]*\)|(?:[^\n\\;#]|\\\r?\n)*)")
 _PLAIN_IMPORT = re.compile(r"\n[ \t]*import +([\w., ]+)")
 _IMPORTED_NAME = re.compile(r"#.*|([\w.*]+)(?:\s+as\s+(\w+))?")
+_STRING = re.compile(r""""([^"\n]*)"|'([^'\n]*)'""")
 _BLOCKS = ("body", "handlers", "cases", "orelse", "finalbody")
 
 
@@ -91,6 +92,14 @@ class Definition:
     @cached_property
     def words(self) -> frozenset[str]:
         return frozenset(WORD.findall(self.text))
+
+    @cached_property
+    def strings(self) -> frozenset[str]:
+        """Its one-line string literals, split at their placeholders."""
+        quoted = (double or single for double, single in _STRING.findall(self.text))
+        return frozenset(
+            piece for text in quoted for piece in re.split(r"\{[^}]*\}|\\.", text) if " " in piece
+        )
 
     @cached_property
     def top_name(self) -> str:

@@ -100,7 +100,10 @@ def _return(vm: Machine, node: ast.Return, scope: Scope) -> None:
 
 
 def _if(vm: Machine, node: ast.If, scope: Scope) -> None:
-    if scope.module.file.is_test and fails(node.body[-1]):
+    if scope is scope.module and last_name(node.test) == "TYPE_CHECKING":
+        run(vm, node.body, scope.module.for_typing)
+        run(vm, node.orelse, scope)
+    elif scope.module.file.is_test and fails(node.body[-1]):
         checks.assert_that(vm, node.test, scope, wanted=False)
         run(vm, node.orelse, scope)
     else:

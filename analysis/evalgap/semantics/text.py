@@ -70,7 +70,7 @@ def concat(pieces: Iterable[Value]) -> Value:
                 parts.append(part)
     if (
         len(parts) > MAX_PARTS
-        or len(hints) > MAX_HINTS
+        or len(hints) > 3 * MAX_HINTS
         or any(len(part or "") > MAX_LENGTH for part in parts)
     ):
         return Text((None,), hints_of([*hints, *(part[:MAX_LENGTH] for part in parts if part)]))
@@ -131,12 +131,14 @@ def has_text(haystack: Text | Unknown, needle: Value) -> Value:
         return True
     if any(needle in hint for hint in haystack.hints):
         return LIKELY
+    if len(needle) < TELLING_LENGTH:
+        return UNKNOWN
     return LIKELY if any(_overlaps(part, needle) for part in (*known, *haystack.hints)) else UNKNOWN
 
 
 def _overlaps(part: str, needle: str) -> bool:
     """Whether the needle could run from this part on into a gap, or out of a gap into it."""
-    if len(part.strip()) < TELLING_LENGTH - 2 or len(needle) < TELLING_LENGTH:
+    if len(part.strip()) < TELLING_LENGTH - 2:
         return False
     if part in needle:
         return True

@@ -7,7 +7,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
-from os.path import commonpath
+from itertools import takewhile
 from typing import TYPE_CHECKING, Any, Final, TypeAlias
 
 if TYPE_CHECKING:
@@ -21,7 +21,7 @@ CONSTANT_TYPES: Final = frozenset({str, int, float, bool, bytes, type(None)})
 NOTHING: Final[frozenset[Any]] = frozenset()
 MAX_CHOICES: Final = 6
 MAX_GUARDS: Final = 96
-MAX_HINTS: Final = 200
+MAX_HINTS: Final = 80
 
 
 class Marker:
@@ -216,36 +216,43 @@ def join(values: Sequence[Value]) -> Value:
             break
     else:
         return first
-    groups: dict[Guard, list[Value]] = {}
+    groups: dict[Guard, dict[object, Value]] = {}
     for value in values:
-        for guard, option in options(value):
-            group = groups.setdefault(guard, [])
-            if not any(same(option, other) for other in group):
-                group.append(option)
+        for guard, option in value.options if type(value) is Cases else ((NOTHING, value),):
+            kind = type(option)
+            key = (
+                (kind, option)
+                if kind in CONSTANT_TYPES or (kind is tuple and _is_names(option))
+                else id(option)
+            )
+            groups.setdefault(guard, {})[key] = option
     if len(groups) > MAX_GUARDS:
-        return blur([option for group in groups.values() for option in group])
-    merged = tuple((guard, option) for guard, group in groups.items() for option in _thinned(group))
-    return merged[0][1] if len(merged) == 1 and not merged[0][0] else Cases(merged)
+        return blur([option for group in groups.values() for option in group.values()])
+    merged = [(guard, option) for guard, group in groups.items() for option in _thinned(list(group.values()))]
+    return merged[0][1] if len(merged) == 1 and not merged[0][0] else Cases(tuple(merged))
 
 
 def _thinned(group: list[Value]) -> list[Value]:
     """Fewer values that stand for the same choices, so that joins cannot grow without bound."""
     if len(group) == 1:
         return group
-    numbers = sum(type(value) in (int, float) for value in group)
-    vague = [
-        value for value in group if type(value) is Unknown or (numbers > 1 and type(value) in (int, float))
-    ]
-    if len(vague) > 1:
-        blurred = LIKELY if LIKELY in vague else derived(*vague)
-        group = [value for value in group if not any(value is other for other in vague)] + [blurred]
-    if len(group) <= MAX_CHOICES:
+    kinds = list(map(type, group))
+    vague = (Unknown, int, float) if kinds.count(int) + kinds.count(float) > 1 else (Unknown,)
+    if len(blurred := [value for value in group if type(value) in vague]) > 1:
+        group = [value for value in group if type(value) not in vague]
+        group.append(LIKELY if LIKELY in blurred else derived(*blurred))
+    if len(group) <= MAX_CHOICES or (len(group) <= MAX_GUARDS and all(map(_is_names, group))):
         return group
     return [_common_text(group) if all(isinstance(value, str | Text) for value in group) else blur(group)]
 
 
+def _is_names(value: Value) -> bool:
+    return type(value) is tuple and all(type(each) is str for each in value)
+
+
 def _common_text(texts: list[Value]) -> Text:
-    start = commonpath([text if type(text) is str else text.parts[0] or "" for text in texts])
+    columns = zip(*(text if type(text) is str else text.parts[0] or "" for text in texts), strict=False)
+    start = "".join(column[0] for column in takewhile(lambda column: len(set(column)) == 1, columns))
     return Text((start, None) if start else (None,), hints_of(texts))
 
 
@@ -257,19 +264,35 @@ def blur(values: Sequence[Value]) -> Unknown:
 
 def hints_of(values: Iterable[Value], depth: int = 3) -> frozenset[str]:
     """The pieces of text that these values are made of."""
-    found: list[str] = []
-    for value in values:
-        if type(value) is str:
-            found.append(value)
-        elif isinstance(value, Text):
-            found += [part for part in value.parts if part]
-            found += value.hints
-        elif type(value) is Unknown:
-            found += value.hints
-        elif depth:
-            found += hints_of(contents_of(value), depth - 1)
-    unique = frozenset(found)
-    return unique if len(unique) <= MAX_HINTS else frozenset(sorted(unique)[:MAX_HINTS])
+    return _gather(values, depth)[0]
+
+
+def _gather(values: Iterable[Value], depth: int) -> tuple[frozenset[str], list[Unknown]]:
+    """The text and the unknowns in some values, looking only so deep and so far."""
+    words: set[str] = set()
+    unknowns: list[Unknown] = []
+    for _ in range(depth + 1):
+        inner: list[Value] = []
+        for value in values:
+            kind = type(value)
+            if kind is str:
+                words.add(value)
+            elif kind is Unknown:
+                if value is not UNKNOWN:
+                    unknowns.append(value)
+                    if len(words) < MAX_HINTS:
+                        words |= value.hints
+            elif kind in _CONTAINERS:
+                inner += contents_of(value)[:MAX_HINTS]
+            elif isinstance(value, Text) and len(words) < MAX_HINTS:
+                words.update(filter(None, value.parts), value.hints)
+        if not inner:
+            break
+        values = inner[:MAX_HINTS]
+    return frozenset(words) if len(words) <= 2 * MAX_HINTS else frozenset(sorted(words)[:MAX_HINTS]), unknowns
+
+
+_CONTAINERS: Final = frozenset({tuple, Seq, Map, Many, Cases})
 
 
 def contents_of(value: Value) -> Sequence[Value]:
@@ -288,26 +311,15 @@ def contents_of(value: Value) -> Sequence[Value]:
 
 def derived(*sources: Value) -> Unknown:
     """The unknown result of some operation on these values."""
-    traced = [each for source in sources for each in _unknowns_in(source) if each is not UNKNOWN]
-    hints = hints_of(sources, 2)
-    if not traced:
-        return Unknown(hints=hints) if hints else UNKNOWN
-    return Unknown(
-        any(each.lost for each in traced),
-        "",
-        NOTHING.union(*(each.holds for each in traced)),
-        hints,
-        next((each.run for each in traced if each.run), None),
-        NOTHING.union(*(each.claims for each in traced)),
-    )
-
-
-def _unknowns_in(value: Value, depth: int = 3) -> list[Unknown]:
-    if type(value) is Unknown:
-        return [value]
-    if not depth or type(value) in CONSTANT_TYPES:
-        return []
-    return [each for inner in contents_of(value) for each in _unknowns_in(inner, depth - 1)]
+    hints, traced = _gather(sources, 2)
+    lost, holds, run, claims = False, NOTHING, None, NOTHING
+    for each in traced:
+        lost, run = lost or each.lost, run or each.run
+        holds, claims = (
+            holds | each.holds if each.holds else holds,
+            claims | each.claims if each.claims else claims,
+        )
+    return Unknown(lost, "", holds, hints, run, claims) if hints or traced else UNKNOWN
 
 
 def functions_in(values: Iterable[Value], depth: int = 6) -> frozenset[FunctionKey]:

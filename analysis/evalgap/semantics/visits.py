@@ -16,7 +16,7 @@ PROPAGATED: Final = -2
 """The site of an exception that passed through from a callee."""
 SPECULATING: Final = Marker("speculating")
 RUNS_CODE: Final = re.compile(
-    r"(^|_)a?(run|invoke|call|exec|execute|stream|dispatch|handler?|submit|send|post|put|get|request|kickoff"
+    r"(^|_)a?(run|invoke|call|exec|execute|stream|dispatch|handler?|submit|kickoff"
     r"|fn|func|function|coroutine|apply|map|batch|main|wrapped)(_|$)"
 )
 """Names of methods that may run the functions that their object holds."""

@@ -6,7 +6,6 @@ import posixpath
 from collections.abc import Iterator, Sequence
 from functools import partial
 from itertools import product
-from math import prod
 from typing import Final
 
 from evalgap.evals.cases import run_case
@@ -37,7 +36,7 @@ from evalgap.semantics.entities import (
     is_a,
     unwrapped,
 )
-from evalgap.semantics.machine import Machine, PathEnded
+from evalgap.semantics.machine import STEP_LIMIT, Machine, PathEnded
 from evalgap.semantics.source import Read
 from evalgap.semantics.stdlib.patches import PATCHINGS, start
 from evalgap.semantics.values import MISSING, UNKNOWN, Many, Unknown, Value, join, present
@@ -75,9 +74,26 @@ def run_test(vm: Machine, module: Module, item: Item) -> Trace:
     used = [name for mark in marks if mark.vars["name"] == "usefixtures" for name in mark.vars["given"].args]
     tables += session.fixture_tables([*used, *definition.positional])
     start_from = vm.heap.now
-    for row in _combinations(tables):
-        action = partial(session.run, test, patches, used, row)
-        run_case(vm, start_from, action, trace, definition.key, definition.node.lineno)
+    rows, steps = product(*tables), 0
+    for count, parts in enumerate(rows):
+        is_last = count == MAX_CASES or steps > STEP_LIMIT
+        if is_last:
+            # Past the limits, one case stands for all that are left.
+            left = [tables[0][count:]] if len(tables) == 1 else tables
+            row = {key: join([each[key] for each in table]) for table in left for key in table[0]}
+        else:
+            row = {key: value for part in parts for key, value in part.items()}
+        run_case(
+            vm,
+            start_from,
+            partial(session.run, test, patches, used, row),
+            trace,
+            definition.key,
+            definition.node.lineno,
+        )
+        steps += vm.steps
+        if is_last:
+            break
     return trace
 
 
@@ -107,17 +123,6 @@ def _table(vm: Machine, given: Call) -> list[Row]:
             values = [join([present(each) for each in values] or [UNKNOWN])] * len(keys)
         rows.append(dict(zip(keys, values, strict=True)))
     return rows
-
-
-def _combinations(tables: list[list[Row]]) -> Iterator[Row]:
-    """Every combination of rows, or past the limit, the first ones and then all the others at once."""
-    for count, rows in enumerate(product(*tables)):
-        if count == MAX_CASES:
-            stride = len(tables) == 1 and prod(map(len, tables))
-            rest = [table[MAX_CASES:] if stride else table for table in tables]
-            yield {key: join([row[key] for row in table]) for table in rest for key in table[0]}
-            return
-        yield {key: value for row in rows for key, value in row.items()}
 
 
 class _Session:

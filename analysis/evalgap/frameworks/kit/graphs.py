@@ -14,13 +14,16 @@ from evalgap.model import UnitKind
 from evalgap.semantics import expressions, logic
 from evalgap.semantics.entities import Function, Instance, unwrapped
 from evalgap.semantics.heap import Version
-from evalgap.semantics.machine import Machine
+from evalgap.semantics.machine import STEP_LIMIT, Machine, OutOfSteps
 from evalgap.semantics.source import last_name
-from evalgap.semantics.values import Seq, Value, contents_of, present, tagged
+from evalgap.semantics.values import UNKNOWN, Seq, Value, contents_of, present, tagged
 from evalgap.semantics.visits import Visit
 
 ROUTE: Final = "<route>"
 """The attribute of an object, such as LangGraph's `Command`, that says where it leads."""
+TRIPS: Final = "<trips>"
+PASSES: Final = "<passes>"
+"""The two routes of a guardrail's verdict."""
 MAX_CERTAIN_STEPS: Final = 40
 MAX_UNCERTAIN_ROUNDS: Final = 2
 
@@ -124,6 +127,8 @@ def walk(vm: Machine, first: Value, run_step: Callable[[str], Value]) -> None:
         for guard, targets in vm.live(onward):
             vm.heap.restore(start)
             vm.assume([guard])
+            if type(targets) is not tuple:
+                raise OutOfSteps
             frontier = tuple(dict.fromkeys((*rest, *targets)))
             (waiting.setdefault(frontier, []) if frontier else finished).append((vm.heap.now, None))
             for target in targets:
@@ -137,7 +142,8 @@ def walk(vm: Machine, first: Value, run_step: Callable[[str], Value]) -> None:
         paths = waiting.pop(frontier)
         is_certain = not waiting and not finished and taken < MAX_CERTAIN_STEPS
         rounds[frontier] += 1
-        if rounds[frontier] > MAX_UNCERTAIN_ROUNDS and not is_certain:
+        is_costly = vm.steps > STEP_LIMIT // 2 and rounds[frontier] > 1
+        if is_costly or (rounds[frontier] > MAX_UNCERTAIN_ROUNDS and not is_certain):
             finished += [] if finished or waiting else paths
             continue
         vm.meet(paths)
@@ -160,7 +166,9 @@ def _credit_routes(
 
 def then(vm: Machine, onward: Value, more: Value) -> Value:
     """Both sets of next steps, either of which may be a choice."""
-    return vm.lift(lambda some, others: (*some, *others), onward, more)
+    return vm.lift(
+        lambda some, others: some + others if type(some) is type(others) is tuple else UNKNOWN, onward, more
+    )
 
 
 def steps_for(vm: Machine, picked: Value, targets: Callable[[str | None], Sequence[Frontier]]) -> Value:

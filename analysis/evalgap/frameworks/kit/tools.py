@@ -56,6 +56,8 @@ class Tool:
     value: Value = None
     """The object that the framework has for it."""
     rank: int = 0
+    declare: Callable[[Machine, str, str, Holder | None], None] | None = None
+    """Declares a tool that has no function, given its name, its framework and its holder."""
 
     @property
     def is_unresolved(self) -> bool:
@@ -76,6 +78,7 @@ def tool_for(vm: Machine, function: Value, name: Value = None, value: Value = No
 
 def tools_in(vm: Machine, value: Value, depth: int = 8) -> list[Tool]:
     """Every tool that a value is or holds."""
+    vm.steps += 1
     if value is None or not depth:
         return []
     if type(value) is Map and (schema := _schema_name(vm, value)):
@@ -164,6 +167,8 @@ def _holders_in(value: Value) -> Iterator[Holder]:
 def declare_tool(vm: Machine, tool: Tool, framework: str, holder: Holder | None = None) -> None:
     if any(map(unwrapped, vm.choices(tool.target))):
         declare_unit(vm, tool.target, UnitKind.TOOL, tool.name, framework, holder=holder, rank=tool.rank)
+    elif tool.name and tool.declare:
+        tool.declare(vm, tool.name, framework, holder)
     elif tool.name:
         ends = (holder.name if holder else "", tool.name)
         declare_link(vm, BehaviorType.TOOL_INVOCATION, holder, ends, "is a tool defined elsewhere", framework)

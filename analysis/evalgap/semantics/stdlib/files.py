@@ -81,6 +81,7 @@ def _resolved(vm: Machine, call: Call) -> Value:
 @LIBRARY.function("os.path:abspath", "os.path:realpath", "os.path:expanduser", "os:fspath")
 def _absolute(vm: Machine, call: Call) -> Value:
     path = vm.plain(_spelling(vm, call.get(0)))
+    vm.risks += 1
     if type(path) is str and path.startswith("/"):
         return posixpath.normpath(path)
     return path if type(path) is Text else text.concat([Many(path)])

@@ -32,7 +32,7 @@ TYPED_DICT: Final = LIBRARY.define("typing:TypedDict", "typing_extensions:TypedD
 NAMED_TUPLE: Final = LIBRARY.define("typing:NamedTuple", is_closed=True)
 ENUM: Final = LIBRARY.define("enum:Enum", is_closed=True)
 LIBRARY.define("enum:StrEnum", "enum:IntEnum", base=ENUM, is_closed=True)
-LIBRARY.constant(True, "typing:TYPE_CHECKING")
+LIBRARY.constant(False, "typing:TYPE_CHECKING")
 
 TYPED_DICT.static("__new__")(new_dict)
 

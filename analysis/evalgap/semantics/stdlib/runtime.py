@@ -212,16 +212,14 @@ def _context_manager(vm: Machine, call: Call) -> Value:
             depth, entered = len(vm.stack), []
 
             def resume(value: Value) -> None:
-                # The block belongs to the caller, with the caller's own allowance of steps.
+                # The block belongs to the caller, which may well use this manager again.
                 entered.append(True)
-                hidden, aside_until = vm.stack[depth:], vm.aside_until
+                hidden = vm.stack[depth:]
                 del vm.stack[depth:]
-                vm.aside_until = 0
                 try:
                     block(value)
                 finally:
                     vm.stack[depth:] = hidden
-                    vm.aside_until = aside_until
 
             calls.enter(vm, generator, inner, resume)
             if not entered:

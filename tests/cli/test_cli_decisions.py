@@ -49,6 +49,15 @@ def test_a_decision_on_a_unit_does_not_hold_for_a_later_outcome(repo):
     assert "Not part of the decision" in repo.finding("delete_invoice")["message"]
 
 
+def test_one_outcome_of_an_untested_unit_can_be_decided(repo):
+    assert "no decision to undo" in repo.ok("feedback", UNIT, "undo")
+    assert "one outcome" in repo.ok("feedback", "shop/tools.py:18", "not_relevant")
+    assert repo.gaps() == BOTH
+    test = "from shop.tools import delete_invoice\ndef test_it():\n"
+    repo.write({"tests/test_more.py": test + "    assert delete_invoice.func('a') == 'deleted a'\n"})
+    assert repo.gaps() == ["refund"]
+
+
 def move(repo):
     (repo.root / "shop/tools.py").rename(repo.root / "shop/actions.py")
     repo.rename("shop.tools", "shop.actions")
@@ -98,6 +107,18 @@ def test_a_deleted_tools_decision_does_not_pass_to_its_twin(repo):
     repo.ok("feedback", UNIT, "suppressed")
     repo.write({"shop/tools.py": TOOLS.replace(tool, twin)})
     assert repo.gaps() == ["delete_invoice", "delete_receipt", "refund"]
+
+
+def test_an_unrelated_tool_in_its_place_is_no_rename(repo):
+    tool = '@tool\ndef {}(name: str) -> str:\n    """Do it."""\n    return os.{}(name)\n'
+    repo.write({"shop/tools.py": TOOLS + tool.format("setting", "getenv")})
+    repo.ok("feedback", "shop/tools.py:22", "suppressed")
+    repo.commit()
+    repo.write({"shop/tools.py": TOOLS + tool.format("run_command", "system")})
+    assert "run_command" in repo.gaps()
+    assert repo.run("scan", "--baseline", "HEAD", "--fail-on", "high").code == 1
+    repo.write({"shop/tools.py": TOOLS + tool.format("variable", "getenv")})
+    assert repo.gaps() == BOTH
 
 
 def test_a_deleted_outcomes_decision_does_not_pass_to_another(repo):

@@ -175,6 +175,27 @@ def test_a_bad_revision(repo, name):
     assert ran.code == 2 and "names no commit" in ran.err
 
 
+def test_a_partial_clone_is_not_fetched_into(repo):
+    repo.commit()
+    repo.write({"shop/tools.py": TOOLS + NEW_TOOL})
+    repo.commit()
+    repo.git("config", "uploadpack.allowFilter", "true")
+    partial = repo.root.parent / "partial"
+    repo.git("clone", "--quiet", "--filter=blob:none", repo.root.as_uri(), partial)
+    before = repo.snapshot()
+    ran = repo.run("scan", partial, "--baseline", "HEAD~1")
+    assert ran.code == 2 and "lacks some files" in ran.err
+    assert repo.snapshot() == before
+
+
+def test_a_submodule_is_taken_as_unchanged(repo):
+    repo.commit()
+    repo.root = repo.root.parent
+    repo.commit()
+    assert "160000" in repo.git("ls-tree", "HEAD")
+    assert repo.ok("scan", repo.root, *GATE[1:]).count("2 open findings") == 1
+
+
 def test_a_shallow_clone_and_no_clone_at_all(repo, monkeypatch):
     repo.commit()
     repo.commit()

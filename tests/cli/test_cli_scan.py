@@ -85,6 +85,7 @@ def test_a_scope_narrows_the_report_to_one_agent(repo):
         ("explain shop/tools.py:1", "no behaviour is there"),
         ("suggest shop/tools.py:11", "it is covered"),
         (f"feedback {RAISE} suppressed --feedback-reason other", "does not fit"),
+        ("feedback shop/tools.py:11 suppressed", "it is covered"),
         ("import-skout", "no Skout Scan database"),
     ],
 )

@@ -16,18 +16,27 @@ def feedback(options: Namespace) -> None:
     project = open_report(options, warn=False).project
     classification = None if options.classification == "undo" else Classification(options.classification)
     reason = Reason(options.feedback_reason) if options.feedback_reason else None
-    behavior_id = _behavior_id(project, options.id)
-    if behavior_id not in project.analysis.behaviors:
+    behavior = project.analysis.behaviors.get(_behavior_id(project, options.id))
+    if behavior is None:
         raise EvalgapError(f"The code that {options.id} was about is gone, so there is nothing to decide.")
-    reviewed = project.finding_of.get(behavior_id)
-    if reviewed and behavior_id == reviewed.finding.behavior_ids[0]:
+    reviewed = project.finding_of.get(behavior.id)
+    held = reviewed.finding.behavior_ids if reviewed else ()
+    if classification is None and project.review.decided.keys().isdisjoint((behavior.id, *held)):
+        emit("There is no decision to undo.")
+        return
+    if reviewed and behavior.id == held[0]:
         emit(plain(decide(project, reviewed, classification, reason, options.note)))
     else:
         # One outcome of an untested unit, or a finding that is resolved for now.
-        project.state.decide_behaviors(project.analysis, [behavior_id], classification, reason, options.note)
-        behavior = project.analysis.behaviors[behavior_id]
+        if classification and not reviewed and behavior.id not in _recorded(project).values():
+            project.finding(behavior.id)  # Refuses what never was a gap.
+        project.state.decide_behaviors(project.analysis, [behavior.id], classification, reason, options.note)
         now = _now(classification, reason, options.note)
         emit(plain(f"{behavior.anchor}: {behavior_phrase(behavior)}: {now}."))
+        if reviewed:
+            emit(
+                f"That is one outcome. To decide on its whole finding, name {short_id(reviewed.finding.id)}."
+            )
     keep_history(project)
 
 
@@ -124,10 +133,14 @@ def _behavior_id(project: Project, query: str) -> str:
     try:
         return project.behavior(query).id
     except UnknownId:
-        closed = {each.finding_id: each.behavior_id for each in project.state.history.read().findings}
+        closed = _recorded(project)
         if len(found := ids_like(query, list(closed))) != 1:
             raise
         return closed[found[0]]
+
+
+def _recorded(project: Project) -> dict[str, str]:
+    return {each.finding_id: each.behavior_id for each in project.state.history.read().findings}
 
 
 def _now(classification: Classification | None, reason: Reason | None, note: str) -> str:

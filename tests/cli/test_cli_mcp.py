@@ -7,6 +7,8 @@ from sample_repo import COMMAND, RAISE
 
 @pytest.mark.asyncio
 async def test_an_agent_closes_a_gap_through_a_real_client(repo):
+    as_on_windows = repo.read("tests/test_tools.py").replace("\n", "\r\n").rstrip().encode("utf-8-sig")
+    repo.write({"tests/test_tools.py": as_on_windows})
     server = StdioServerParameters(command=COMMAND[0], args=[*COMMAND[1:], "mcp"], cwd=repo.root)
     async with Client(server) as client:
 
@@ -27,7 +29,7 @@ async def test_an_agent_closes_a_gap_through_a_real_client(repo):
         assert explanation["finding"]["id"] == gap and "must be positive" in explanation["source"]
 
         best = (await call("suggest_eval", gap=gap))["suggestions"][0]
-        subprocess.run(["git", "apply"], input=best["diff"], text=True, check=True)
+        subprocess.run(["git", "apply"], input=best["diff"].encode(), check=True)
         rescan = await call("rescan")
         assert (rescan["resolved"], rescan["new_gaps"], rescan["summary"]["open_findings"]) == ([gap], [], 1)
 

@@ -3,6 +3,7 @@
 import io
 import os
 import tokenize
+from codecs import BOM_UTF8
 from typing import TYPE_CHECKING
 
 from evalgap.files import Unreadable
@@ -41,8 +42,11 @@ def diff(project: Project, suggestion: "Suggestion") -> str:
     from difflib import unified_diff
 
     path = suggestion.path
-    old = "" if suggestion.creates_file else project.workspace.contents.text(path)
-    before, after = (io.StringIO(text, newline="\n").readlines() for text in (old, suggestion.text))
+    contents, old, new = project.workspace.contents, "", suggestion.text
+    if not suggestion.creates_file:
+        mark = "\ufeff" if contents.source.read(path, 3).startswith(BOM_UTF8) else ""
+        old, new = mark + contents.text(path), mark + new
+    before, after = (io.StringIO(text, newline="\n").readlines() for text in (old, new))
     lines = unified_diff(before, after, "/dev/null" if suggestion.creates_file else f"a/{path}", f"b/{path}")
     return "".join(
         line if line.endswith("\n") else f"{line}\n\\ No newline at end of file\n" for line in lines

@@ -1,0 +1,20 @@
+"""Evals that close a finding, ready to insert."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+from evalgap.model import Analysis, Finding
+from evalgap.suggestions.offering import Suggestion, offers
+
+if TYPE_CHECKING:
+    from evalgap.suggestions.drafting import Project
+
+__all__ = ["Suggestion", "offers", "suggest"]
+
+
+def suggest(workspace: Project, analysis: Analysis, finding: Finding) -> list[Suggestion]:
+    """The preferred one first, and none that is already there. `analysis` is the workspace's latest."""
+    from evalgap.suggestions.drafting import Drafting
+
+    return Drafting(workspace, analysis, finding).suggestions() if offers(analysis, finding) else []

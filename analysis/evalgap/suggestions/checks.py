@@ -1,0 +1,117 @@
+"""The assertions that pin down what a trial gave."""
+
+from __future__ import annotations
+
+import ast
+import re
+from collections.abc import Iterator
+from itertools import islice
+from typing import Final
+
+from evalgap.semantics import text
+from evalgap.semantics.entities import Class, Instance
+from evalgap.semantics.logic import Member
+from evalgap.semantics.stdlib.mocks import Mock
+from evalgap.semantics.values import CONSTANT_TYPES, MISSING, Many, Map, Seq, Text, Value, alternatives
+from evalgap.suggestions.draft import RESULT, followed
+from evalgap.suggestions.nodes import assignment, call, dotted, literal, ref
+from evalgap.suggestions.trial import Trial
+
+MAX_CHECKS: Final = 4
+MAX_EXACT: Final = 90
+"""Longer text is checked by its parts, so that a change of wording elsewhere in it breaks no test."""
+
+
+def act_and_checks(trial: Trial) -> tuple[list[ast.stmt], list[ast.stmt]] | None:
+    """The call, and the assertions after it. None if nothing about the outcome is known."""
+    if (raised := trial.raised) is not MISSING:
+        expecting = _expecting(trial, alternatives(raised)[0])
+        return expecting and (
+            [ast.With([ast.withitem(expecting)], [ast.Expr(trial.draft.call)], lineno=0)],
+            [],
+        )
+    result = trial.result
+    tests = [] if result is None else list(islice(_facts(trial, ast.Name(RESULT), result), MAX_CHECKS))
+    if tests:
+        return [assignment(RESULT, trial.draft.call)], [ast.Assert(each) for each in tests]
+    if effects := list(islice(_effects(trial), MAX_CHECKS)):
+        return [ast.Expr(trial.draft.call)], effects
+    is_none = ast.Assert(ast.Compare(ast.Name(RESULT), [ast.Is()], [literal(None)]))
+    return (
+        ([assignment(RESULT, trial.draft.call)], [is_none]) if result is None and trial.goal.branch else None
+    )
+
+
+def _expecting(trial: Trial, raised: Value) -> ast.expr | None:
+    statement = trial.goal.way[-1].statement
+    spelled = getattr(statement, "exc", None) or ast.Name("Exception")
+    cls = getattr(raised, "cls", MISSING)
+    name = trial.examples.exception(cls, getattr(spelled, "func", spelled), trial.reached[statement].scope)
+    if name is None:
+        return None
+    given = [*getattr(raised, "vars", {}).get("args", ()), getattr(raised, "vars", {}).get("message")]
+    fragment = max(_fragments(trial.vm.plain(given[0])), key=len, default="")
+    pattern = re.sub(r"([.^$*+?{}\[\]\\|()])", r"\\\1", fragment)
+    return call(dotted(ref("pytest"), "raises"), name, **{"match": literal(pattern)} if pattern else {})
+
+
+def _fragments(value: Value) -> list[str]:
+    """The pieces that a string is sure to hold."""
+    options = alternatives(value)
+    if not all(isinstance(each, str | Text) for each in options):
+        return []
+    known = [[part for part in getattr(each, "parts", [each]) if part] for each in options]
+    lines = [line.strip()[:MAX_EXACT] for part in known[0] for line in part.splitlines()]
+    shared = (line for line in lines if all(any(line in part for part in parts) for parts in known))
+    return list(dict.fromkeys(line for line in shared if len(re.findall(r"\w", line)) > 2))
+
+
+def _facts(trial: Trial, node: ast.expr, value: Value, depth: int = 4) -> Iterator[ast.expr]:
+    value = trial.vm.plain(value)
+    exact = trial.examples.known(value) if type(value) is not Instance else None
+    if exact and len(ast.unparse(exact)) <= MAX_EXACT:
+        is_singleton = value is None or type(value) in (bool, Member)
+        yield ast.Compare(node, [ast.Is() if is_singleton else ast.Eq()], [exact])
+    elif type(value) is text.Encoded and depth:
+        yield from _facts(trial, call(dotted(ref("json"), "loads"), node), value.data, depth - 1)
+    elif fragments := _fragments(value):
+        yield from (ast.Compare(literal(each), [ast.In()], [node]) for each in fragments[:2])
+    elif type(value) is Mock:
+        if place := trial.path_to(value):
+            yield ast.Compare(node, [ast.Is()], [followed(ast.Name(place[0]), place[1])])
+    elif depth:
+        for part, inner in _parts(node, value):
+            yield from _facts(trial, part, inner, depth - 1)
+
+
+def _parts(node: ast.expr, value: Value) -> Iterator[tuple[ast.expr, Value]]:
+    if type(value) is Map:
+        entries = [(key, each) for key, each in value.entries() if type(key) in CONSTANT_TYPES]
+        yield from ((ast.Subscript(node, literal(key)), each) for key, each in entries)
+    elif type(value) is tuple or (type(value) is Seq and value.kind == "list"):
+        for position, each in enumerate(getattr(value, "items", value)):
+            if type(each) is Many:
+                return
+            yield ast.Subscript(node, literal(position)), each
+    elif type(value) is Instance:
+        names = [each for each in value.vars if type(each) is str and each.isidentifier() and each[0] != "_"]
+        is_own = type(value.cls) is Class
+        yield from ((dotted(node, each), value.vars[each]) for each in names if is_own or each in _PUBLIC)
+
+
+_PUBLIC: Final = ("content", "goto", "update", "tripwire_triggered", "output_info")
+"""Fields of the frameworks' result classes that keep what they were given."""
+
+
+def _effects(trial: Trial) -> Iterator[ast.stmt]:
+    """For a unit whose result says nothing: what it set, and the mocks that it called."""
+    unit = trial.goal.entry.definition
+    for moment in (each for each in trial.reached.values() if each.definition is unit):
+        node = moment.node
+        if isinstance(node, ast.Call) and type(callee := moment.value(node.func)) is Mock:
+            if place := trial.path_to(callee):
+                yield ast.Expr(call(dotted(followed(ast.Name(place[0]), place[1]), "assert_called")))
+        elif isinstance(node, ast.Assign) and isinstance(target := node.targets[0], ast.Attribute):
+            if place := trial.path_to(moment.value(target.value)):
+                named = dotted(followed(ast.Name(place[0]), place[1]), target.attr)
+                yield from map(ast.Assert, _facts(trial, named, trial.ends[0].value(named)))

@@ -1,0 +1,202 @@
+"""A test in the making: its set-up, its one call, and what has been changed to steer that call."""
+
+from __future__ import annotations
+
+import ast
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Final, NamedTuple
+
+from evalgap.suggestions.nodes import assignment, call, dotted, is_mock, literal, mock, names_in, ref, unused
+
+RESULT: Final = "result"
+
+
+class Step(NamedTuple):
+    """One step into a value: an `attribute`, a `key`, or the result of a `call` or an `awaited` one."""
+
+    kind: str
+    name: object = None
+
+
+Steps = tuple[Step, ...]
+RETURN_VALUE: Final = Step("attribute", "return_value")
+RAISES: Final = Step("raises")
+"""Follows a call, to make it raise the value and not return it."""
+
+
+class Home(NamedTuple):
+    """Where a test goes."""
+
+    path: str
+    classes: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True, slots=True)
+class Form:
+    """How a unit is called."""
+
+    callee: ast.expr
+    leading: tuple[ast.expr, ...] = ()
+    """What comes before the unit's own arguments, such as its name."""
+    positional: tuple[str, ...] = ()
+    as_mapping: bool = False
+    trailing: tuple[ast.expr, ...] = ()
+    options: tuple[ast.keyword, ...] = ()
+    runner: ast.expr | None = None
+    """What runs the coroutine, if the test does not await it."""
+    is_awaited: bool = False
+
+    def applied(self, arguments: Mapping[str, ast.expr]) -> ast.expr:
+        if self.as_mapping:
+            node = call(self.callee, *self.leading, literal(dict(arguments)), *self.trailing)
+        else:
+            named = {name: value for name, value in arguments.items() if name not in self.positional}
+            node = call(self.callee, *self.leading, *(arguments[name] for name in self.positional), **named)
+        node.keywords += self.options
+        whole = call(self.runner, node) if self.runner else node
+        return ast.Await(whole) if self.is_awaited else whole
+
+
+class Patch(NamedTuple):
+    value: ast.expr
+    alias: str = ""
+    is_update: bool = False
+    """Whether it changes entries of a dict, and does not replace it."""
+
+
+@dataclass(frozen=True, slots=True)
+class Draft:
+    home: Home
+    form: Form
+    arguments: Mapping[str, ast.expr]
+    setup: tuple[ast.stmt, ...] = ()
+    """A `with` that has no body holds all that follows it."""
+    fixtures: tuple[ast.arg, ...] = ()
+    decorators: tuple[ast.expr, ...] = ()
+    is_async: bool = False
+    is_borrowed: bool = False
+    """Whether its set-up is an existing test's, and so known to work and to be safe."""
+    patches: Mapping[str, Patch] = field(default_factory=dict)
+    settings: Mapping[tuple[str, Steps], ast.expr] = field(default_factory=dict)
+
+    def with_argument(self, name: str, value: ast.expr) -> Draft:
+        return replace(self, arguments={**self.arguments, name: value})
+
+    def with_patch(self, target: str, value: ast.expr) -> Draft:
+        taken = names_in(*self.setup) | {each.arg for each in self.fixtures}
+        taken |= {each.alias for each in self.patches.values()}
+        alias = (
+            unused(f"mock_{target.rpartition('.')[2].strip('_').lower()}", taken) if is_mock(value) else ""
+        )
+        return replace(self, patches={**self.patches, target: Patch(value, alias)})
+
+    def with_entry(self, target: str, steps: Steps, value: ast.expr) -> Draft | None:
+        entries = built(self.patches[target].value if target in self.patches else None, steps, value)
+        return entries and replace(self, patches={**self.patches, target: Patch(entries, is_update=True)})
+
+    def with_setting(self, name: str, path: Steps, inside: Steps, value: ast.expr) -> Draft | None:
+        """Sets what `path` leads to from a variable, to something that has the value `inside` it."""
+        current, whole = None, path + inside
+        for (other, start), earlier in self.settings.items():
+            if other == name and whole[: len(start)] == start:
+                path, inside, current = start, whole[len(start) :], earlier
+                break
+        kept = {
+            key: each for key, each in self.settings.items() if (key[0], key[1][: len(path)]) != (name, path)
+        }
+        new = built(current, inside, value)
+        return new and replace(self, settings={**kept, (name, path): new})
+
+    def function(self, name: str, act: Sequence[ast.stmt], checks: Sequence[ast.stmt] = ()) -> ast.stmt:
+        """The test. `checks` stand outside every `with`."""
+        settings = [
+            assignment(followed(ast.Name(key[0]), key[1]), each) for key, each in self.settings.items()
+        ]
+        used = names_in(*settings, *act, *checks)
+        items = [_patching(target, each, used) for target, each in self.patches.items()]
+        patching = [ast.With(items, [], lineno=0)] if items else []
+        opening = [*self.setup, *patching] if self.is_borrowed else [*patching, *self.setup]
+        body: list[ast.stmt] = [*settings, *act]
+        for statement in reversed(opening):
+            is_open = isinstance(statement, ast.With | ast.AsyncWith) and not statement.body
+            body = [_around(statement, body)] if is_open else [statement, *body]
+        fixtures = list(self.fixtures)
+        if "tmp_path" in names_in(*body) - {each.arg for each in fixtures}:
+            fixtures.append(ast.arg("tmp_path"))
+        kind = ast.AsyncFunctionDef if self.is_async else ast.FunctionDef
+        signature = ast.arguments([], fixtures, None, [], [], None, [])
+        return kind(name, signature, [*body, *checks], list(self.decorators), None, lineno=0)
+
+    @property
+    def call(self) -> ast.expr:
+        return self.form.applied(self.arguments)
+
+
+def _around(header: ast.stmt, body: list[ast.stmt]) -> ast.stmt:
+    assert isinstance(header, ast.With | ast.AsyncWith)
+    if len(body) == 1 and isinstance(inner := body[0], ast.With) and isinstance(header, ast.With):
+        return ast.With([*header.items, *inner.items], inner.body, lineno=0)
+    return type(header)(header.items, body, lineno=0)
+
+
+def _patching(target: str, patch: Patch, used: set[str]) -> ast.withitem:
+    function = ref("unittest.mock", "patch")
+    node = call(dotted(function, "dict") if patch.is_update else function, literal(target), patch.value)
+    if ast.unparse(patch.value) == "MagicMock()":
+        node.args.pop()
+    return ast.withitem(node, ast.Name(patch.alias) if patch.alias in used else None)
+
+
+def followed(base: ast.expr, steps: Steps) -> ast.expr:
+    for kind, name in steps:
+        base = ast.Subscript(base, literal(name)) if kind == "key" else ast.Attribute(base, str(name))
+    return base
+
+
+def built(current: ast.expr | None, steps: Steps, value: ast.expr) -> ast.expr | None:
+    """Code like `current` in which the steps lead to the value. None if it cannot be changed so."""
+    if not steps:
+        return value
+    (kind, name), rest = steps[0], steps[1:]
+    if isinstance(current, ast.Constant) or (kind == "key" and is_mock(current)):
+        current = None
+    if kind == "key":
+        return _with_item(current, name, rest, value)
+    if kind != "attribute":
+        name, rest = ("side_effect", ()) if rest == (RAISES,) else ("return_value", rest)
+        keywords = current.keywords if isinstance(current, ast.Call) and is_mock(current) else []
+        current = ast.Call(mock(kind == "awaited").func, [], keywords)
+    elif current is None:
+        # A mock takes `name` as its own.
+        current = call(ref("types", "SimpleNamespace")) if name == "name" else mock()
+    if not isinstance(current, ast.Call):
+        return None
+    if current.args:
+        is_text = len(current.args) == 1 and name in ("text", "content") and not rest
+        return ast.Call(current.func, [value], current.keywords) if is_text else None
+    given = {each.arg: each.value for each in current.keywords}
+    inner = built(given.get(str(name)), rest, value)
+    return inner and ast.Call(
+        current.func, [], [ast.keyword(*each) for each in (given | {str(name): inner}).items()]
+    )
+
+
+def _with_item(current: ast.expr | None, key: object, rest: Steps, value: ast.expr) -> ast.expr | None:
+    if isinstance(key, int) and (current is None or isinstance(current, ast.List)):
+        items: list[ast.expr | None] = [*current.elts] if current else []
+        size = key + 1 if key >= 0 else -key
+        if size > 10:
+            return None
+        items += [None] * (size - len(items))
+        items[key] = inner = built(items[key], rest, value)
+        return inner and ast.List([each or inner for each in items])
+    current = current or ast.Dict([], [])
+    if not isinstance(current, ast.Dict):
+        return None
+    keys, values = list(current.keys), list(current.values)
+    position = next((at for at, each in enumerate(keys) if getattr(each, "value", ...) == key), len(keys))
+    if (inner := built(values[position] if position < len(keys) else None, rest, value)) is None:
+        return None
+    keys[position : position + 1], values[position : position + 1] = [literal(key)], [inner]
+    return ast.Dict(keys, values)

@@ -1,0 +1,215 @@
+"""From a finding to its suggestions."""
+
+from __future__ import annotations
+
+import ast
+import re
+from collections.abc import Sequence
+from functools import cache
+from typing import Final, Protocol
+
+from evalgap.behaviors.catalog import Catalog
+from evalgap.files import Contents, Unreadable
+from evalgap.model import Analysis, Behavior, Finding, Status
+from evalgap.semantics.codebase import Codebase
+from evalgap.semantics.source import FUNCTION_NODES, last_name
+from evalgap.suggestions import cases
+from evalgap.suggestions.draft import RESULT
+from evalgap.suggestions.lab import Lab
+from evalgap.suggestions.nodes import assignment, call, dotted, literal, ref, unused
+from evalgap.suggestions.offering import Suggestion, targets
+from evalgap.suggestions.scenes import Scenes
+from evalgap.suggestions.search import Found, Search
+from evalgap.suggestions.trial import Goal
+from evalgap.suggestions.writer import add_tests
+
+MAX_NAME_WORDS: Final = 5
+_FILLER: Final = frozenset(
+    [
+        "a",
+        "an",
+        "the",
+        "is",
+        "are",
+        "was",
+        "be",
+        "has",
+        "been",
+        "to",
+        "of",
+        "in",
+        "for",
+        "with",
+        "and",
+        "that",
+        "this",
+        "error",
+        "status",
+        "content",
+        "text",
+    ]
+)
+
+
+class Project(Protocol):
+    """What is needed of a workspace."""
+
+    contents: Contents
+
+    @property
+    def catalog(self) -> Catalog: ...
+
+    @property
+    def codebase(self) -> Codebase: ...
+
+
+class Drafting:
+    def __init__(self, project: Project, analysis: Analysis, finding: Finding) -> None:
+        self._project = project
+        self._lab = Lab(project.codebase)
+        self._targets = targets(analysis, finding)
+        units = list(project.catalog.units.values())
+        main = analysis.behaviors[finding.behavior_ids[0]]
+        self._entry = entry = next(each for each in units if each.unit.id == main.unit_id)
+        self._scenes = Scenes(self._lab, analysis, entry, units)
+        goals = [Goal(entry, each) for each in entry.branches if each.behavior.id in finding.behavior_ids]
+        self._goals = [
+            each
+            for each in goals or [Goal(entry, None)]
+            if analysis.assessments[_behavior(each).id].status is not Status.COVERED
+        ]
+
+    def suggestions(self) -> list[Suggestion]:
+        if not self._goals:
+            return []
+        found = self._search()
+        made = (
+            self._case(title, path, found[0]) if path else self._tests(title, found)
+            for title, path in self._targets.items()
+        )
+        return [each for each in made if each]
+
+    def _search(self) -> list[Found]:
+        """A draft for each goal, all in one place."""
+        scenes, found = self._scenes, list[Found]()
+        kinds = [
+            cache(lambda kind=kind: list(kind())) for kind in (scenes.borrowed, scenes.adapted, scenes.fresh)
+        ]
+        for goal in self._goals:
+            nearby = kinds
+            if found:
+                path = found[0].draft.home.path
+                nearby = [
+                    lambda kind=kind: [each for each in kind() if each.home.path == path]
+                    for kind in kinds[:2]
+                ]
+                nearby.append(lambda: scenes.fresh(path))
+            found.append(
+                Search(self._lab, goal).run(nearby)
+                or Found(scenes.placeholder(found[0].draft.home.path if found else None))
+            )
+        return found
+
+    def _tests(self, title: str, found: Sequence[Found]) -> Suggestion | None:
+        codebase, path = self._project.codebase, found[0].draft.home.path
+        creates_file = path not in codebase
+        file = None if creates_file else codebase.file(path)
+        if (file and file.problems) or not self._project.contents.in_scope(path):
+            return None
+        existing = (
+            [each for each in ast.walk(file.parsed.tree) if isinstance(each, FUNCTION_NODES)] if file else []
+        )
+        taken, text = {each.name for each in existing}, file.text if file else ""
+        waiting = {
+            node.value for each in existing for node in ast.walk(each) if isinstance(node, ast.Constant)
+        }
+        groups: dict[tuple[str, ...], list[ast.stmt]] = {}
+        for goal, each in zip(self._goals, found, strict=True):
+            if _todo(goal) not in waiting:
+                taken.add(name := unused(_test_name(goal), taken))
+                groups.setdefault(each.draft.home.classes, []).append(_test(name, goal, each))
+        if not groups:
+            return None
+        with self._lab.machine(self._entry) as vm:
+            tests, imports = self._lab.linked(vm, path, [each for group in groups.values() for each in group])
+        parts = []
+        for classes, group in groups.items():
+            if (written := add_tests(text, classes, tests[: len(group)], [] if parts else imports)) is None:
+                return None
+            parts.append(written)
+            text, tests = written.text, tests[len(group) :]
+        snippet = "\n\n".join(each.snippet for each in parts)
+        line = min(each.line for each in parts)
+        return Suggestion(title, path, text, creates_file, snippet, line, all(each.act for each in found))
+
+    def _case(self, title: str, path: str, found: Found) -> Suggestion | None:
+        contents, goal = self._project.contents, self._goals[0]
+        name, behavior = _test_name(goal).removeprefix("test_"), _behavior(goal)
+        try:
+            text = contents.text(path)
+        except Unreadable:
+            return None
+        if f'"{name}"' in text or cases.is_waiting(text, behavior):
+            return None
+        if path.endswith(".py"):
+            written, complete = cases.python_case(text, name, behavior), False
+        else:
+            only = found if len(self._goals) == 1 else None
+            written, complete = cases.jsonl_case(
+                text, name, behavior, only, contents.config.dataset_keys
+            ) or (None, False)
+        return written and Suggestion(
+            title, path, written.text, False, written.snippet, written.line, complete
+        )
+
+
+def _behavior(goal: Goal) -> Behavior:
+    return goal.branch.behavior if goal.branch else goal.entry.invocation
+
+
+def _todo(goal: Goal) -> str:
+    behavior = _behavior(goal)
+    symbol = goal.entry.unit.symbol
+    return (
+        f"TODO: check that {symbol} {behavior.description}"
+        if goal.branch
+        else f"TODO: check what {symbol} does"
+    )
+
+
+def _test(name: str, goal: Goal, found: Found) -> ast.stmt:
+    draft = found.draft
+    if found.act:
+        return draft.function(name, found.act, found.checks)
+    # The comparison with `...` keeps it from passing if only the skip is taken out.
+    test = draft.function(
+        name,
+        [assignment(RESULT, draft.call)],
+        [ast.Assert(ast.Compare(ast.Name(RESULT), [ast.Eq()], [literal(...)]))],
+    )
+    assert isinstance(test, FUNCTION_NODES)
+    test.decorator_list.insert(0, call(dotted(ref("pytest"), "mark", "skip"), reason=literal(_todo(goal))))
+    return test
+
+
+def _test_name(goal: Goal) -> str:
+    words = re.findall(r"[a-z\d]+", goal.entry.unit.subject.lower())
+    if branch := goal.branch:
+        statement, handler = branch.outcome.statement, branch.outcome.handler
+        texts = [
+            node.value
+            for node in ast.walk(statement)
+            if isinstance(node, ast.Constant) and isinstance(node.value, str)
+        ]
+        sentences = " ".join(each for each in texts if " " in each.strip())
+        if branch.outcome.label:
+            about = f"routes {branch.behavior.action}"
+        elif handler:
+            about = f"on {last_name(handler.type) if handler.type else 'failure'}"
+        else:
+            about = sentences or (
+                f"when {branch.behavior.condition}" if branch.behavior.condition else "result"
+            )
+        found = re.findall(r"[a-z]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", about).replace("'", "").lower())
+        words += [each for each in found if handler or each not in _FILLER][:MAX_NAME_WORDS]
+    return "_".join(["test", *words])

@@ -1,0 +1,258 @@
+"""Plausible values, as code: for an annotation, or for a value that the interpreter knows."""
+
+from __future__ import annotations
+
+import ast
+import math
+from collections.abc import Iterator
+from typing import Final
+
+from evalgap.semantics import expressions
+from evalgap.semantics.entities import Class, External, Function, Imported, Instance, Module, Scope
+from evalgap.semantics.logic import Member
+from evalgap.semantics.machine import Machine
+from evalgap.semantics.source import Definition, last_name
+from evalgap.semantics.stdlib.records import ENUM, MODEL, NAMED_TUPLE, TYPED_DICT
+from evalgap.semantics.values import CONSTANT_TYPES, MISSING, Map, Seq, Value
+from evalgap.suggestions.lab import Lab
+from evalgap.suggestions.nodes import call, dotted, literal, mock, ref, swapped
+from evalgap.syntax import parses
+
+WORD: Final = "example"
+MAX_DEPTH: Final = 4
+_PLAIN: Final[dict[str, object]] = {"str": WORD, "int": 1, "float": 1.0, "bool": True, "bytes": b"example"}
+_LISTS: Final = ("list", "List", "Sequence", "Iterable", "Collection")
+_DICTS: Final = ("dict", "Dict", "Mapping", "MutableMapping")
+_WRAPPERS: Final = ("Annotated", "Optional", "Union", "Required", "NotRequired", "Final")
+_TEXTS: Final = {
+    "url": "https://example.com",
+    "email": "someone@example.com",
+    "date": "2025-01-01",
+    "json": "{}",
+}
+
+
+class Examples:
+    def __init__(self, lab: Lab, vm: Machine, importer: str) -> None:
+        self._lab = lab
+        self._vm = vm
+        self._importer = importer
+
+    def module_name(self, path: str) -> str:
+        return self._lab.module_name(path, self._importer)
+
+    def evaluated(self, node: ast.expr, scope: Scope) -> Value:
+        self._vm.scope = scope
+        ends = self._vm.attempt(lambda: expressions.evaluate(self._vm, node, scope))
+        return self._vm.choices(ends[0][1])[0] if ends else MISSING
+
+    def scope_of(self, definition: Definition) -> Module:
+        return self._vm.modules.load(self._vm, definition.file.path)
+
+    def arguments(self, definition: Definition, validated: bool = False) -> dict[str, ast.expr]:
+        """What a call must give. Unless a framework has `validated` them, a `Field(...)` is no default."""
+        scope, found = self.scope_of(definition), {}
+        for each in definition.parameters:
+            default = definition.defaults.get(each.arg)
+            if each.arg in ("self", "cls") or (default and not _is_field(default)):
+                continue
+            if (declared := _default_in(default)) is None:
+                found[each.arg] = self.of(each.annotation, scope, each.arg, default)
+            elif not validated:
+                found[each.arg] = self.known(self.evaluated(declared, scope)) or literal(None)
+        return found
+
+    def of(
+        self,
+        annotation: ast.expr | None,
+        scope: Scope,
+        name: str,
+        field: ast.expr | None = None,
+        depth: int = 0,
+    ) -> ast.expr:
+        annotation = next(_options(annotation), None)
+        kind = last_name(annotation) if annotation else "Any"
+        inner = _parameters(annotation)
+        limits = {each.arg: getattr(each.value, "value", None) for each in getattr(field, "keywords", ())}
+        least = next(
+            (limits[key] for key in ("ge", "min_length") if type(limits.get(key)) in (int, float)), 0
+        )
+        if kind == "Any" and name in ("state", "inputs", "config"):
+            return literal({})
+        if kind == "str" or (kind == "Any" and name not in ("ctx", "context", "runtime")):
+            text = next((_TEXTS[word] for word in name.lower().split("_") if word in _TEXTS), WORD)
+            return literal(text.ljust(min(int(least or 0), 200), "x"))
+        if kind in _PLAIN:
+            return literal(least if least and kind in ("int", "float") else _PLAIN[kind])
+        if kind == "Literal" and inner:
+            return self.known(self.evaluated(inner[0], scope)) or mock()
+        if kind in _DICTS:
+            return literal({})
+        if kind == "Path":
+            return ast.Name("tmp_path")
+        if depth > MAX_DEPTH or annotation is None:
+            return mock()
+        if kind in _LISTS:
+            item = self.of(inner[0] if inner else None, scope, name, None, depth + 1)
+            return literal([item] * max(1, min(int(least or 0), 5)))
+        if kind in ("tuple", "Tuple", "set", "Set"):
+            return call(ast.Name(kind.lower()))
+        if (
+            kind in ("RunContext", "RunContextWrapper", "ToolRuntime")
+            and inner
+            and last_name(inner[0]) != "Any"
+        ):
+            held = self.of(inner[0], scope, name, None, depth + 1)
+            return mock(**{"deps" if kind == "RunContext" else "context": held})
+        if alias := _alias(annotation, scope, self._vm):
+            return self.of(*alias, name, field, depth + 1)
+        cls = self.evaluated(annotation.value if isinstance(annotation, ast.Subscript) else annotation, scope)
+        return (self.instance(cls, depth) if type(cls) is Class and _is_data(cls) else None) or (
+            literal({}) if kind.endswith(("State", "Config")) and type(cls) is not Class else mock()
+        )
+
+    def instance(self, cls: Class, depth: int = 0) -> ast.expr | None:
+        if ENUM in cls.mro:
+            return next((self.known(each) for each in cls.vars.values() if type(each) is Member), None)
+        if _is_dict(cls):
+            return literal({})
+        if (name := self.known(cls)) is None:
+            return None
+        init = next((each.vars["__init__"] for each in _own(cls) if "__init__" in each.vars), None)
+        if type(init) is Function:
+            return call(name, **self.arguments(init.definition))
+        given = {
+            key: self.of(node.annotation, owner.scope, key, node.value, depth + 1)
+            for key, (owner, node) in fields_of(cls).items()
+            if node.value is None or (_is_field(node.value) and _default_in(node.value) is None)
+        }
+        return call(name, **given) if _is_data(cls) or len(cls.mro) > 1 else call(name)
+
+    def known(self, value: Value, depth: int = 0) -> ast.expr | None:
+        """Code for a value that is known in full."""
+        value = self._vm.plain(value)
+        if type(value) in CONSTANT_TYPES:
+            return literal(value) if type(value) is not float or math.isfinite(value) else None
+        if type(value) is External:
+            module, _, name = value.name.rpartition(".")
+            return ast.Name(name) if module == "builtins" else ref(module, name) if module else None
+        if type(value) is Class:
+            is_global = type(value.scope) is Module
+            return ref(self.module_name(value.scope.module.file.path), value.name) if is_global else None
+        if type(value) is Member:
+            return (owner := self.known(value.cls)) and dotted(owner, value.vars["name"])
+        if depth > MAX_DEPTH:
+            return None
+        if type(value) is tuple or (type(value) is Seq and value.kind == "list"):
+            items = [self.known(each, depth + 1) for each in getattr(value, "items", value)]
+            return literal(tuple(items) if type(value) is tuple else items) if all(items) else None
+        if type(value) is Map and value.default is None:
+            entries = {key: self.known(each, depth + 1) for key, each in value.entries()}
+            is_known = all(type(key) in CONSTANT_TYPES and each for key, each in entries.items())
+            return literal(entries) if is_known else None
+        if type(value) is Instance and type(value.cls) is Class and _is_data(value.cls) and not value.is_open:
+            given = {
+                key: self.known(value.vars[key], depth + 1)
+                for key in fields_of(value.cls)
+                if key in value.vars
+            }
+            owner = self.known(value.cls)
+            return call(owner, **given) if owner and all(given.values()) else None  # type: ignore[arg-type]
+        return None
+
+    def exception(self, cls: Value, spelled: ast.expr, scope: Scope) -> ast.expr | None:
+        """A name for an exception class, by way of the unit's own import if the class has a model."""
+        root = spelled
+        while isinstance(root, ast.Attribute):
+            root = root.value
+        if (name := self.known(cls)) or not isinstance(root, ast.Name):
+            return name
+        imported = scope.module.vars.get(root.id)
+        if type(imported) is not Imported or imported.level:
+            return None
+        return swapped(spelled, root, ref(imported.module, imported.name))
+
+    def member(self, annotation: ast.expr | None, scope: Scope, name: str) -> tuple[ast.expr, Scope] | None:
+        """The annotation of a field of the annotated class."""
+        annotation = next(_options(annotation), None)
+        cls = annotation and self.evaluated(annotation, scope)
+        found = fields_of(cls).get(name) if type(cls) is Class else None
+        return found and (found[1].annotation, found[0].scope)
+
+
+def fields_of(cls: Class) -> dict[str, tuple[Class, ast.AnnAssign]]:
+    return {
+        node.target.id: (owner, node)
+        for owner in reversed(_own(cls))
+        for node in owner.node.body
+        if isinstance(node, ast.AnnAssign) and isinstance(node.target, ast.Name)
+        if not node.target.id.startswith("_") and last_name(node.annotation) != "ClassVar"
+    }
+
+
+def allows_none(annotation: ast.expr | None) -> bool:
+    return annotation is None or any(word in ast.unparse(annotation) for word in ("None", "Optional", "Any"))
+
+
+def _own(cls: Class) -> list[Class]:
+    return [each for each in cls.mro if type(each) is Class]
+
+
+def _is_dict(cls: Class) -> bool:
+    return TYPED_DICT in cls.mro or any(
+        type(each) is not Class and str(getattr(each, "name", "")).endswith("State") for each in cls.mro
+    )
+
+
+def _is_data(cls: Class) -> bool:
+    return cls.is_record or _is_dict(cls) or any(each in cls.mro for each in (MODEL, ENUM, NAMED_TUPLE))
+
+
+def _is_field(default: ast.expr) -> bool:
+    return isinstance(default, ast.Call) and last_name(default) in ("Field", "field")
+
+
+def _default_in(field: ast.expr | None) -> ast.expr | None:
+    if not isinstance(field, ast.Call):
+        return None
+    given = {each.arg: each.value for each in field.keywords}
+    if "default_factory" in given:
+        return call(given["default_factory"])
+    default = field.args[0] if field.args else given.get("default")
+    return None if getattr(default, "value", None) is ... else default
+
+
+def _parameters(annotation: ast.expr | None) -> list[ast.expr]:
+    if not isinstance(annotation, ast.Subscript):
+        return []
+    return annotation.slice.elts if isinstance(annotation.slice, ast.Tuple) else [annotation.slice]
+
+
+def _options(annotation: ast.expr | None) -> Iterator[ast.expr]:
+    """The types that it allows, other than None."""
+    if isinstance(annotation, ast.Constant):
+        if isinstance(text := annotation.value, str) and parses(text):
+            yield from (
+                each for node in ast.parse(text).body for each in _options(getattr(node, "value", None))
+            )
+    elif isinstance(annotation, ast.BinOp):
+        yield from (*_options(annotation.left), *_options(annotation.right))
+    elif isinstance(annotation, ast.Subscript) and last_name(annotation) in _WRAPPERS:
+        yield from (each for part in _parameters(annotation) for each in _options(part))
+    elif annotation:
+        yield annotation
+
+
+def _alias(annotation: ast.expr, scope: Scope, vm: Machine) -> tuple[ast.expr, Scope] | None:
+    """What a name such as `Status = Literal["open", "closed"]` stands for."""
+    module, name = scope.module, last_name(annotation)
+    imported = module.vars.get(name)
+    if type(imported) is Imported:
+        path = vm.codebase.resolve(imported.module, imported.importer, imported.level)
+        module = vm.modules.load(vm, path) if path and path in vm.codebase else module
+    for node in module.file.parsed.tree.body:
+        if isinstance(node, ast.Assign | ast.AnnAssign) and isinstance(node.value, ast.Subscript | ast.BinOp):
+            target = node.targets[0] if isinstance(node, ast.Assign) else node.target
+            if last_name(target) == name:
+                return node.value, module
+    return None

@@ -1,0 +1,169 @@
+"""What a draft must not do for real: call a dependency, or use a mock where only a real value works."""
+
+from __future__ import annotations
+
+import ast
+import re
+from collections.abc import Iterable, Iterator
+from typing import Final, NamedTuple
+
+from evalgap.semantics.entities import Class, External, Function, Instance, LibraryClass, Native, Partial
+from evalgap.semantics.source import last_name
+from evalgap.semantics.stdlib.mocks import Mock
+from evalgap.semantics.values import MISSING, Map, Seq, Unknown, Value, alternatives, contents_of
+from evalgap.suggestions.examples import WORD
+from evalgap.suggestions.lab import ASYNC_MOCK, Moment
+from evalgap.suggestions.nodes import literal, mock, own_expressions
+
+_PURE_MODULES: Final = re.compile(
+    r"(base64|binascii|bisect|builtins|collections|copy|dataclasses|datetime|decimal|difflib|enum|fnmatch"
+    r"|functools|hashlib|heapq|html|inspect|io|itertools|json|logging|loguru|math|operator|os\.path|pprint"
+    r"|pydantic|re|rich\.(?!prompt)\w+|shlex|statistics|string|structlog|textwrap|time|traceback|types|typing|unicodedata"
+    r"|urllib\.parse|uuid|warnings|zoneinfo|colorama|langchain_core\.(messages|prompts|documents))\."
+)
+_LOGGING: Final = "debug info warning warn error exception critical success print log"
+_PURE_METHODS: Final = frozenset(
+    {name for kind in (str, bytes, float) for name in dir(kind)} - {"replace", "index"}
+    | {
+        *[
+            "items",
+            "keys",
+            "values",
+            "isoformat",
+            "strftime",
+            "total_seconds",
+            "hexdigest",
+            "group",
+            "groups",
+            "model_dump",
+        ]
+    }
+)
+_TOUCHES_THE_WORLD: Final = re.compile(
+    r"^(open|input|exec|eval|exit|quit|breakpoint|sleep|exists|isfile|isdir|getsize|read_text|load|dump"
+    r"|import_module|__import__|FileHandler|Popen|Process|SMTP\w*|FTP\w*|\w*Client|\w*Session|\w*Connection)$"
+)
+_CALLS_FIRST: Final = {
+    "to_thread": 0,
+    "submit": 0,
+    "run_sync": 0,
+    "run_in_executor": 1,
+    "map": 0,
+    "partial": 0,
+}
+_ORDERINGS: Final = (ast.Lt, ast.LtE, ast.Gt, ast.GtE)
+
+
+class Hazard(NamedTuple):
+    moment: Moment
+    node: ast.expr
+    value: ast.expr
+    """What the node should give instead."""
+    is_call: bool = False
+    """Whether it is a real call, which may also be mocked further out."""
+
+
+def hazards_in(moments: Iterable[Moment]) -> Iterator[Hazard]:
+    seen: set[ast.AST] = set()
+    for moment in moments:
+        node = moment.node
+        if node in seen or moment.definition is None or moment.scope.module.file.is_test:
+            continue
+        if isinstance(node, ast.Call):
+            if not _is_harmless(moment, node):
+                seen.add(node)
+                yield Hazard(moment, node, mock(), is_call=True)
+        else:
+            seen.add(node)
+            for each in own_expressions(node):
+                yield from _misfits(moment, each)
+
+
+def _is_harmless(moment: Moment, node: ast.Call) -> bool:
+    callees = [node.func]
+    if (position := _CALLS_FIRST.get(last_name(node))) is not None:
+        callees += [each for each in node.args[position : position + 1] if not isinstance(each, ast.Lambda)]
+    return all(
+        _is_safe(moment, each, value) for each in callees for value in alternatives(moment.value(each))
+    )
+
+
+def _is_safe(moment: Moment, node: ast.expr, callee: Value) -> bool:
+    """The repository's own code is safe in itself: it is followed, and its calls are looked at in turn."""
+    while type(callee) is Partial:
+        callee = callee.target
+    name = callee.last if type(callee) is External else last_name(node)
+    if isinstance(callee, Mock | Function | Class) or callee is MISSING:
+        return True
+    if _TOUCHES_THE_WORLD.match(name):
+        return False
+    if type(callee) is Native:
+        module = getattr(callee.model, "func", callee.model).__module__
+        return ".semantics." in module or name[:1].isupper() or name == "super"
+    if type(callee) is External:
+        return bool(_PURE_MODULES.match(callee.name)) or name[:1].isupper()
+    if type(callee) is LibraryClass:
+        return True
+    if not isinstance(node, ast.Attribute):
+        return name == "super" or (isinstance(callee, Instance) and type(callee.cls) is Class)
+    owner = moment.value(node.value)
+    if isinstance(owner, Instance) and type(owner.cls) is External and _PURE_MODULES.match(owner.cls.name):
+        return True
+    is_logging = name in _LOGGING.split() and re.search("(?i)log|console", ast.unparse(node.value))
+    is_data = not isinstance(owner, Instance | Unknown | External)
+    return name in _PURE_METHODS or bool(is_logging) or is_data or _is_derived_from_pure(moment, node.value)
+
+
+def _is_derived_from_pure(moment: Moment, node: ast.expr) -> bool:
+    while isinstance(node, ast.Attribute | ast.Subscript):
+        node = node.value
+    return isinstance(node, ast.Call) and (
+        last_name(node) == "super"
+        or (type(callee := moment.value(node.func)) is External and bool(_PURE_MODULES.match(callee.name)))
+    )
+
+
+def _misfits(moment: Moment, node: ast.expr) -> Iterator[Hazard]:
+    def mocked(operands: Iterable[ast.expr], value: object) -> Iterator[Hazard]:
+        return (Hazard(moment, each, literal(value)) for each in operands if type(moment.value(each)) is Mock)
+
+    if isinstance(node, ast.Compare) and isinstance(node.ops[0], _ORDERINGS):
+        yield from mocked([node.left, *node.comparators], 1)
+    elif isinstance(node, ast.Compare) and isinstance(node.ops[0], ast.In | ast.NotIn):
+        yield from mocked([node.left] * (type(moment.value(node.comparators[0])) is str), WORD)
+    elif isinstance(node, ast.FormattedValue) and node.format_spec:
+        yield from mocked([node.value], 1)
+    elif isinstance(node, ast.Await) and isinstance(node.value, ast.Call):
+        if not _can_be_awaited(moment, node.value.func):
+            yield Hazard(moment, node, mock())
+    elif isinstance(node, ast.Call) and node.args:
+        name = last_name(node)
+        if name in ("loads", "model_validate_json"):
+            yield from mocked(node.args[:1], "{}")
+        elif name == "dumps" and not any(each.arg == "default" for each in node.keywords):
+            if _holds_mock(moment.value(node.args[0])):
+                yield Hazard(moment, node.args[0], literal({}))
+        elif ast.unparse(node.func).startswith(("re.", "base64.")):
+            yield from mocked(node.args[:3], WORD)
+    if isinstance(moment.node, ast.Assign) and node is moment.node.value:
+        if isinstance(target := moment.node.targets[0], ast.Tuple):
+            yield from mocked([node], tuple(mock() for _ in target.elts))
+
+
+def _can_be_awaited(moment: Moment, function: ast.expr) -> bool:
+    callee = moment.value(function)
+    if type(callee) is not Mock or callee.vars.keys() & {"return_value", "side_effect"}:
+        return True
+    while type(callee) is Mock:
+        if callee.cls is ASYNC_MOCK or "__class__" in callee.vars:
+            return True
+        if not isinstance(function, ast.Attribute):
+            break
+        function = function.value
+        callee = moment.value(function)
+    return False
+
+
+def _holds_mock(value: Value, depth: int = 5) -> bool:
+    parts = contents_of(value) if depth and type(value) in (Map, Seq, tuple) else ()
+    return type(value) is Mock or any(_holds_mock(each, depth - 1) for each in parts)

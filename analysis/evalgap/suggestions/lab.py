@@ -1,0 +1,195 @@
+"""Follows a test that is in no file, with the analysis's own interpreter. Nothing is run for real."""
+
+from __future__ import annotations
+
+import ast
+import posixpath
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from functools import cache
+from typing import Any, Final
+
+from evalgap.behaviors.units import UnitEntry
+from evalgap.evals import FORMATS
+from evalgap.evals.pytest.collection import Item
+from evalgap.evals.pytest.runner import run_test
+from evalgap.evals.trace import Trace
+from evalgap.frameworks import FRAMEWORKS
+from evalgap.frameworks.kit.graphs import label_of
+from evalgap.model import UnitKind
+from evalgap.semantics import expressions, modules, statements
+from evalgap.semantics.codebase import Codebase, folders_above
+from evalgap.semantics.entities import Class, Function, Imported, LibraryClass, Module, Scope
+from evalgap.semantics.heap import Version
+from evalgap.semantics.library import Library
+from evalgap.semantics.machine import Focus, Machine, OutOfSteps
+from evalgap.semantics.modules import Modules
+from evalgap.semantics.source import Definition, SourceFile
+from evalgap.semantics.stdlib import STANDARD
+from evalgap.semantics.stdlib.mocks import MOCK, spellings
+from evalgap.semantics.values import MISSING, Value, same
+from evalgap.suggestions.draft import Home
+from evalgap.suggestions.nodes import Origin, origin_of, rewritten, unused
+
+ASYNC_MOCK: Final = LibraryClass("AsyncMock", MOCK, statics=MOCK.statics, is_closed=True)
+
+
+@cache
+def _library() -> Library:
+    library = Library.combined([STANDARD, *(each.library for each in (*FRAMEWORKS, *FORMATS))])
+    library.constant(ASYNC_MOCK, *spellings("AsyncMock"))
+    return library
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Moment:
+    """A point in a run, at which expressions can still be evaluated."""
+
+    vm: Recorder
+    scope: Scope
+    node: ast.stmt | ast.expr
+    version: Version
+    order: int
+    caller: Moment | None
+
+    @property
+    def definition(self) -> Definition | None:
+        return self.scope.definition
+
+    def value(self, node: ast.expr) -> Value:
+        """`MISSING` if evaluating it raises."""
+        return self.work_out(lambda: self.vm.plain(expressions.evaluate(self.vm, node, self.scope)))
+
+    def work_out(self, action: Callable[[], Value]) -> Value:
+        vm = self.vm
+        vm.heap.restore(self.version)
+        vm.scope, vm.steps, vm.lenient = self.scope, 0, False
+        try:
+            ends = vm.attempt(action)
+        except (OutOfSteps, RecursionError):
+            return MISSING
+        return ends[0][1] if ends else MISSING
+
+
+class Recorder(Machine):
+    """A machine that notes each statement and call, and never supposes that a library raises."""
+
+    def __init__(self, modules: Modules, focus: Focus) -> None:
+        self.moments: list[Moment] = []
+        self.is_recording = False
+        self._callers: dict[Scope, Moment | None] = {}
+        self._latest: dict[tuple[Scope, ast.AST], Moment] = {}
+        self._current: Moment | None = None
+        super().__init__(modules, focus)
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        super().__setattr__(name, 0 if name == "risks" else value)
+        if name == "node" and self.is_recording and value and self.scope and not self.lenient:
+            self._note(self.scope, value)
+
+    def _note(self, scope: Scope, node: ast.stmt | ast.expr) -> None:
+        caller = self._callers.setdefault(scope, self._current)
+        earlier = self._latest.get((scope, node))
+        # Coming back from a call is no new moment.
+        inner = self._current
+        while inner and inner.caller is not earlier:
+            inner = inner.caller
+        if not (earlier and inner):
+            earlier = Moment(self, scope, node, self.heap.now, len(self.moments), caller)
+            self._latest[scope, node] = earlier
+            self.moments.append(earlier)
+        self._current = earlier
+
+
+class Lab:
+    """It has modules and a heap of its own, so the workspace's stay as they are."""
+
+    def __init__(self, codebase: Codebase) -> None:
+        self.codebase = codebase
+        self._modules = Modules(codebase, _library())
+
+    @contextmanager
+    def machine(self, entry: UnitEntry, *others: UnitEntry) -> Iterator[Recorder]:
+        with self._modules.run() as plain:
+            vm = Recorder(self._modules, _focus(entry, *others))
+            vm.applied = plain.applied
+            yield vm
+
+    def follow(self, vm: Recorder, home: Home, test: ast.stmt) -> Definition | None:
+        """Records a run of the test. Returns the test as the machine read it."""
+        module, item = self._item(vm, home, test)
+        vm.is_recording = True
+        try:
+            return run_test(vm, module, item) and item.function.definition
+        finally:
+            vm.is_recording = False
+
+    def trace(self, entry: UnitEntry, home: Home, test: ast.stmt) -> Trace:
+        """What a scan would see the test do."""
+        with self._modules.run(_focus(entry)) as vm:
+            return run_test(vm, *self._item(vm, home, test))
+
+    def _item(self, vm: Machine, home: Home, test: ast.stmt) -> tuple[Module, Item]:
+        (test,), imports = self.linked(vm, home.path, [test])
+        file = SourceFile(home.path, ast.unparse(ast.Module([*imports, test], [])))
+        module = Module(file)
+        if home.path in self.codebase:
+            existing = self._modules.load(vm, home.path)
+            module.vars.update(existing.vars)
+            module.stars = existing.stars
+        statements.run_forgivingly(vm, file.parsed.tree.body[:-1], module)
+        classes: list[Class] = []
+        for name in home.classes:
+            if type(found := (classes[-1] if classes else module).vars.get(name)) is Class:
+                classes.append(found)
+        function = Function(file.outermost[-1], module)
+        function.home = classes[-1] if classes else None
+        return module, Item(function.definition.node.name, function, tuple(classes))
+
+    def linked(
+        self, vm: Machine, path: str, tests: list[ast.stmt]
+    ) -> tuple[list[ast.stmt], list[ast.Import | ast.ImportFrom]]:
+        """The tests as a file must spell them, and the imports that it lacks for that."""
+        module = self._modules.load(vm, path) if path in self.codebase else Module(SourceFile(path, ""))
+        spelled: dict[Origin, str] = {}
+        imports: list[ast.Import | ast.ImportFrom] = []
+
+        def spell(node: ast.AST) -> ast.AST | None:
+            if (origin := origin_of(node)) is None:
+                return None
+            if origin not in spelled:
+                name = origin.name or origin.module
+                wanted = modules.follow(vm, Imported(origin.module, origin.name, path))
+                bound = modules.module_name(vm, module, name) if name in module.vars else MISSING
+                if not (same(bound, wanted) or bound == wanted):
+                    alias = unused(name, {*map(str, module.vars), *spelled.values()})
+                    names = [ast.alias(name, None if alias == name else alias)]
+                    imports.append(
+                        ast.ImportFrom(origin.module, names, 0) if origin.name else ast.Import(names)
+                    )
+                    name = alias
+                spelled[origin] = name
+            return ast.Name(spelled[origin])
+
+        return [rewritten(test, spell) for test in tests], imports
+
+    def module_name(self, path: str, importer: str) -> str:
+        """The dotted name by which a test imports a file."""
+        stem = path.removesuffix(".py").removesuffix("/__init__")
+        folders = folders_above(stem)
+        packages = [each for each in folders[:-1] if posixpath.join(each, "__init__.py") in self.codebase]
+        start = posixpath.dirname(packages[-1] if packages else stem)
+        roots = [
+            each for each in folders if posixpath.basename(each) == "src" or importer.startswith(f"{each}/")
+        ]
+        root = start if packages else next(iter(roots), "")
+        return stem.removeprefix(f"{root}/" if root else "").replace("/", ".")
+
+
+def _focus(*entries: UnitEntry) -> Focus:
+    watched = {each.definition.key for entry in entries for each in (entry, *entry.branches)}
+    routers = {entry.definition.key for entry in entries if entry.unit.kind is UnitKind.ROUTER}
+    return Focus(
+        watched, lambda _: True, lambda definition, value: label_of(value, definition.key in routers)
+    )

@@ -1,0 +1,249 @@
+"""The changes to a draft that may get it past its obstacle, likeliest and least intrusive first."""
+
+from __future__ import annotations
+
+import ast
+from collections.abc import Iterator
+from dataclasses import replace
+from itertools import islice
+from typing import Final
+
+from evalgap.semantics.entities import External
+from evalgap.semantics.source import WORD, last_name, statements_in
+from evalgap.semantics.stdlib.mocks import Mock
+from evalgap.semantics.values import MISSING, Map, Text
+from evalgap.suggestions.conditions import OTHER, Conditions
+from evalgap.suggestions.draft import RAISES, Draft, Step
+from evalgap.suggestions.hazards import Hazard
+from evalgap.suggestions.lab import Moment
+from evalgap.suggestions.nodes import call, literal, names_in, own_expressions, swapped
+from evalgap.suggestions.places import Places, source_of
+from evalgap.suggestions.trial import Obstacle, Stop, Trial, parts_of, way_to
+
+FAILURE: Final = "simulated failure"
+MAX_POOL: Final = 8
+MAX_GUESSES: Final = 30
+_EXCEPTION_ARGUMENTS: Final[dict[str, tuple[object, ...]]] = {
+    "JSONDecodeError": (FAILURE, "", 0),
+    "CalledProcessError": (1, FAILURE),
+    "TimeoutExpired": (FAILURE, 1),
+    "UnicodeDecodeError": ("utf-8", b"", 0, 1, FAILURE),
+    "botocore.exceptions.ClientError": (
+        {"Error": {"Code": "InternalError", "Message": FAILURE}},
+        "Operation",
+    ),
+    "botocore.exceptions.NoCredentialsError": (),
+}
+"""For exceptions that do not take just a message."""
+
+
+class Moves:
+    def __init__(self, trial: Trial) -> None:
+        self._trial = trial
+        self._draft = trial.draft
+        self._places = Places(trial)
+        self._conditions = Conditions(trial)
+
+    def past(self, obstacle: Obstacle) -> Iterator[Draft]:
+        stop, reached = self._trial.goal.way[obstacle.position], self._trial.reached
+        if stop.statement not in reached:
+            return
+        handler = next(
+            (each for each in getattr(stop.statement, "handlers", ()) if stop.toward in each.body), None
+        )
+        if handler and stop.toward not in reached:
+            yield from self._raising(stop.statement, handler)
+        if obstacle.hazard:
+            yield from self._defusing(obstacle.hazard)
+            return
+        if stop.toward and stop.toward not in reached and not handler:
+            yield from self._steering(stop, True)
+        if wrong := obstacle.wrong_exit:
+            assert isinstance(wrong.node, ast.stmt)
+            for each in reversed(way_to(stop.definition, ast.Module([stop.statement], []), wrong.node)):
+                yield from self._steering(each, False) if each.toward else ()
+        elif (branch := self._trial.goal.branch) and stop.statement is branch.outcome.statement:
+            for guard in branch.outcome.guards[::-1]:
+                if isinstance(guard.node, ast.expr) and guard.node.lineno >= stop.statement.lineno:
+                    yield from self._making(reached[stop.statement], guard.node, guard.holds)
+        for each in (stop.statement, *statements_in(stop.statement)):
+            yield from self._mending(reached[each]) if each in reached else ()
+
+    def _steering(self, stop: Stop, enter: bool) -> Iterator[Draft]:
+        """Into the block that the stop leads into, or away from it."""
+        statement = stop.statement
+        if (moment := self._trial.reached.get(statement)) is None:
+            return
+        if isinstance(statement, ast.If | ast.While):
+            yield from self._making(moment, statement.test, (stop.toward in statement.body) == enter)
+        elif isinstance(statement, ast.For | ast.AsyncFor):
+            yield from self._making(moment, statement.iter, (stop.toward in statement.body) == enter)
+        elif isinstance(statement, ast.Match):
+            pattern = next(each.pattern for each in statement.cases if stop.toward in each.body)
+            values = [each.value for each in ast.walk(pattern) if isinstance(each, ast.MatchValue)]
+            test = ast.Compare(statement.subject, [ast.In()], [ast.Tuple(values or [literal(OTHER)])])
+            yield from self._making(moment, test, enter)
+
+    def _making(self, moment: Moment, test: ast.expr, wanted: bool) -> Iterator[Draft]:
+        draft = self._draft
+        solved = list(islice(self._conditions.make(draft, moment, test, wanted), MAX_GUESSES))
+        by_arguments = [each for each in solved if replace(each, arguments=draft.arguments) == draft]
+        yield from by_arguments
+        yield from islice(self._guesses(moment, test), MAX_GUESSES)
+        yield from (each for each in solved if each not in by_arguments)
+        if draft.is_borrowed:
+            # Much is refused the second time, or before there is anything to work on.
+            yield (
+                replace(draft, setup=(*draft.setup, ast.Expr(draft.call)))
+                if not draft.patches and not draft.settings and not self._trial.hazards
+                else draft
+            )
+
+    def _guesses(self, moment: Moment, test: ast.expr) -> Iterator[Draft]:
+        """Changes one constant in the arguments that a condition depends on, to a value that is at hand."""
+        feeding = self._feeding(moment, test)
+        words = {word for _, node in feeding for word in WORD.findall(ast.unparse(node))}
+        values = [
+            at.value(node)
+            for at, tree in feeding
+            for node in ast.walk(tree)
+            if isinstance(node, ast.Name | ast.Attribute | ast.Subscript)
+        ]
+        numbers = [each for each in values if type(each) in (int, float)]
+        start = self._trial.start
+        assert start
+        variables = {name: start.value(ast.Name(name)) for name in list(start.scope.vars)}
+        texts = [
+            literal(each) for each in dict.fromkeys([OTHER, *_identifiers([*values, *variables.values()])])
+        ]
+        texts += [ast.Name(name) for name, value in variables.items() if isinstance(value, str | Text)]
+        for name, argument in self._draft.arguments.items():
+            for leaf in _leaves(argument, words) if name in words else ():
+                current = (
+                    variables.get(leaf.id) if isinstance(leaf, ast.Name) else getattr(leaf, "value", None)
+                )
+                pool: list[ast.expr] = []
+                if isinstance(current, str | Text):
+                    pool = texts[:MAX_POOL]
+                elif type(current) is bool:
+                    pool = [literal(not current)]
+                elif isinstance(current, int | float):
+                    near = [current + 1, current - 1, 0, *(each + 1 for each in numbers), *numbers]
+                    pool = [literal(type(current)(each)) for each in dict.fromkeys(near)][:MAX_POOL]
+                yield from (self._draft.with_argument(name, swapped(argument, leaf, each)) for each in pool)
+
+    def _feeding(self, moment: Moment, node: ast.expr) -> list[tuple[Moment, ast.expr]]:
+        found = [(moment, node)]
+        for at, each in found:
+            for name in sorted(names_in(each)) if len(found) < MAX_GUESSES else ():
+                source = source_of(self._trial, at, name)
+                if source and source[0].scope is moment.scope and source[:2] not in found:
+                    found.append(source[:2])
+        return found
+
+    def _mending(self, moment: Moment) -> Iterator[Draft]:
+        """Supplies what a statement fails to find."""
+        for node in own_expressions(moment.node):
+            if not isinstance(node, ast.Subscript | ast.Attribute) or not isinstance(node.ctx, ast.Load):
+                continue
+            if moment.value(node) is MISSING and (holder := moment.value(node.value)) is not MISSING:
+                if (
+                    isinstance(node, ast.Subscript)
+                    and type(holder) is Map
+                    and not isinstance(node.slice, ast.Constant)
+                ):
+                    yield from self._making(moment, ast.Compare(node.slice, [ast.In()], [node.value]), True)
+                yield from self._places.set(self._draft, moment, node, self._conditions.example(moment, node))
+
+    def _defusing(self, hazard: Hazard) -> Iterator[Draft]:
+        if not hazard.is_call:
+            yield from self._places.set(self._draft, hazard.moment, hazard.node, hazard.value)
+            return
+        frames = []
+        frame: Moment | None = hazard.moment
+        while frame and not frame.scope.module.file.is_test:
+            frames.append(frame)
+            frame = frame.caller
+        # The outermost call that can be mocked, short of mocking the code under test.
+        on_way = {each.definition for each in self._trial.goal.way}
+        inside = next((at for at, each in enumerate(frames) if each.definition in on_way), len(frames))
+        for each in reversed(frames[: inside + 1]):
+            if isinstance(each.node, ast.Call):
+                value = self._conditions.example(each, each.node)
+                yield from self._places.set(self._draft, each, each.node, value)
+
+    def _raising(self, statement: ast.stmt, handler: ast.ExceptHandler) -> Iterator[Draft]:
+        """Has something in the body of a `try` raise what the handler catches."""
+        assert isinstance(statement, ast.Try)
+        moment, body = self._trial.reached[statement], ast.Module(statement.body, [])
+        caught = handler.type.elts[0] if isinstance(handler.type, ast.Tuple) else handler.type
+        cls = moment.value(caught) if caught else MISSING
+        if caught is None or last_name(caught) in ("Exception", "BaseException"):
+            others = " ".join(ast.unparse(each.type) for each in statement.handlers if each.type)
+            exception = call(
+                ast.Name("Exception" if "RuntimeError" in others else "RuntimeError"), literal(FAILURE)
+            )
+        elif name := self._trial.examples.exception(cls, caught, moment.scope):
+            key = (
+                cls.name if type(cls) is External and cls.name in _EXCEPTION_ARGUMENTS else last_name(caught)
+            )
+            exception = call(name, *map(literal, _EXCEPTION_ARGUMENTS.get(key, (FAILURE,))))
+        else:
+            return
+        nodes = set(ast.walk(body))
+        calls = [
+            each for each in self._trial.moments if each.node in nodes and isinstance(each.node, ast.Call)
+        ]
+        real = {frame for each in self._trial.hazards for frame in _frames(each.moment)}
+
+        def is_dependency(each: Moment) -> bool:
+            return each in real or type(each.value(each.node.func)) is Mock  # type: ignore[union-attr]
+
+        for each in sorted(calls, key=lambda each: not is_dependency(each))[:MAX_POOL]:
+            assert isinstance(each.node, ast.Call)
+            if "log" not in ast.unparse(each.node.func).lower():
+                yield from self._places.set(self._draft, each, each.node, exception, (RAISES,))
+        for each in statement.body:
+            if (
+                isinstance(each, ast.Import | ast.ImportFrom)
+                and "Import" in last_name(exception)
+                and not getattr(each, "level", 0)
+            ):
+                module = getattr(each, "module", each.names[0].name)
+                yield from filter(
+                    None, [self._draft.with_entry("sys.modules", (Step("key", module),), literal(None))]
+                )
+
+
+def _frames(moment: Moment | None) -> Iterator[Moment]:
+    while moment:
+        yield moment
+        moment = moment.caller
+
+
+def _leaves(node: ast.expr, words: set[str]) -> Iterator[ast.expr]:
+    """The constants and variables in an argument, leaving out the fields that none of the words name."""
+    if isinstance(node, ast.Call):
+        yield from (leaf for each in node.args for leaf in _leaves(each, words))
+        yield from (
+            leaf for each in node.keywords if each.arg in words for leaf in _leaves(each.value, words)
+        )
+    elif isinstance(node, ast.Dict):
+        for key, value in zip(node.keys, node.values, strict=True):
+            yield from _leaves(value, words) if getattr(key, "value", None) in words else ()
+    elif isinstance(node, ast.List | ast.Tuple):
+        yield from (leaf for each in node.elts for leaf in _leaves(each, words))
+    elif isinstance(node, ast.Constant | ast.Name):
+        yield node
+
+
+def _identifiers(values: list[object]) -> Iterator[str]:
+    """The keys and ids that these values hold."""
+    queue = list(values)
+    for value in islice(queue, 400):
+        for (kind, name), part in parts_of(value):
+            if kind == "key" and type(name) is str and type(part) not in (str, int, float, bool):
+                yield name
+            if type(part) is str and str(name).endswith(("id", "key", "name", "code")):
+                yield part
+            queue.append(part)

@@ -1,0 +1,68 @@
+"""What can be offered for a finding, told without drafting anything."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from os.path import commonpath
+from typing import Final
+
+from evalgap.model import Analysis, Code, Finding, UnitKind
+
+_DRAFTED: Final = frozenset(
+    {
+        Code.UNTESTED_UNIT,
+        Code.UNCHECKED_RESULT,
+        Code.UNTESTED_FAILURE,
+        Code.UNTESTED_BRANCH,
+        Code.UNTESTED_ROUTE,
+        Code.UNTESTED_HANDOFF,
+        Code.UNTESTED_ESCALATION,
+        Code.UNTRIPPED_GUARDRAIL,
+    }
+)
+_DATASETS: Final = {"jsonl": (".jsonl", ".ndjson"), "pydantic_evals": (".py",)}
+
+
+@dataclass(frozen=True, slots=True)
+class Suggestion:
+    title: str
+    path: str
+    text: str
+    """The file's whole new text."""
+    creates_file: bool
+    snippet: str
+    """Just the eval, to show."""
+    line: int
+    """Where the eval starts in `text`."""
+    complete: bool
+    """False if something is left open. What is open skips or fails, and verifies nothing."""
+
+
+def offers(analysis: Analysis, finding: Finding) -> list[str]:
+    """The titles that `suggest` would use."""
+    return list(targets(analysis, finding))
+
+
+def targets(analysis: Analysis, finding: Finding) -> dict[str, str | None]:
+    """Each title, with the dataset that it adds to, or None for a test."""
+    behavior = analysis.behaviors.get(finding.behavior_ids[0])
+    if finding.code not in _DRAFTED or behavior is None or behavior.unit_id is None:
+        return {}
+    unit = analysis.units[behavior.unit_id]
+    what = f"`{unit.subject}`" if behavior.is_invocation else "this outcome"
+    found: dict[str, str | None] = {
+        f"Add {'tests' if len(finding.behavior_ids) > 2 else 'a test'} for {what}": None
+    }
+    datasets = [
+        path
+        for kind, ends in _DATASETS.items()
+        for path in analysis.eval_counts.get(kind, ())
+        if path.endswith(ends)
+    ]
+    if datasets and unit.kind is UnitKind.TOOL:
+        using = {each.eval.span.path for each in analysis.assessments[unit.id].evidence}
+        path = min(
+            datasets, key=lambda each: (each not in using, -len(commonpath([each, unit.span.path])), each)
+        )
+        found[f"Add a case to {path}"] = path
+    return found

@@ -1,0 +1,107 @@
+"""Looks for a test that reaches an outcome safely and checks it."""
+
+from __future__ import annotations
+
+import ast
+import heapq
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass, field
+from itertools import count, islice
+from typing import Final, NamedTuple
+
+from evalgap.semantics.visits import Check
+from evalgap.suggestions.checks import act_and_checks
+from evalgap.suggestions.draft import Draft
+from evalgap.suggestions.lab import Lab
+from evalgap.suggestions.moves import Moves
+from evalgap.suggestions.trial import Goal, tried
+
+MAX_TRIALS: Final = 120
+"""For each kind of set-up."""
+MAX_MOVES: Final = 40
+MAX_SIDESTEPS: Final = 2
+"""How many changes in a row may bring a draft no closer."""
+
+
+class Found(NamedTuple):
+    draft: Draft
+    act: Sequence[ast.stmt] = ()
+    """Empty if the draft does not reach the outcome, or nothing is known to assert."""
+    checks: Sequence[ast.stmt] = ()
+
+
+@dataclass(order=True)
+class _Lead:
+    rank: tuple[int, ...]
+    score: tuple[int, int, int] = field(compare=False)
+    sidesteps: int = field(compare=False)
+    moves: Iterator[Draft] = field(compare=False)
+
+
+class Search:
+    def __init__(self, lab: Lab, goal: Goal) -> None:
+        self._lab = lab
+        self._goal = goal
+        self._seen: set[tuple[object, str]] = set()
+        self._order = count()
+        self._leads: list[_Lead] = []
+        self._closest: tuple[tuple[int, int, int], Draft] | None = None
+
+    def run(self, kinds: Iterable[Callable[[], Sequence[Draft]]]) -> Found | None:
+        """Tries each kind of set-up in turn. Failing a whole test, gives the draft that came closest."""
+        for scenes in kinds:
+            self._leads, budget = [], len(self._seen) + MAX_TRIALS
+            for draft in scenes():
+                if found := self._try(draft, None):
+                    return found
+            while self._leads and len(self._seen) < budget:
+                lead = self._leads[0]
+                if (moved := next(lead.moves, None)) is None:
+                    heapq.heappop(self._leads)
+                elif found := self._try(moved, lead):
+                    return found
+        return self._closest and Found(self._closest[1])
+
+    def _try(self, draft: Draft, parent: _Lead | None) -> Found | None:
+        key = (draft.home, ast.unparse(draft.function("test", [ast.Expr(draft.call)])))
+        if key in self._seen:
+            return None
+        self._seen.add(key)
+        with tried(self._lab, self._goal, draft) as trial:
+            if not trial.is_entered:
+                return None
+            score, obstacle = trial.score, trial.obstacle
+            if self._closest is None or score > self._closest[0]:
+                self._closest = (score, draft)
+            ending = None if obstacle else act_and_checks(trial)
+            sidesteps = parent.sidesteps + 1 if parent and score[:2] <= parent.score[:2] else 0
+            is_safer = parent and score > parent.score
+            if (
+                obstacle
+                and not (parent and score[0] < parent.score[0])
+                and (is_safer or sidesteps <= MAX_SIDESTEPS)
+            ):
+                moves = list(islice(Moves(trial).past(obstacle), MAX_MOVES))
+                rank = (*(-each for each in score), sidesteps, next(self._order))
+                heapq.heappush(self._leads, _Lead(rank, score, sidesteps, iter(moves)))
+        found = ending and Found(draft, *ending)
+        return found if found and self._is_credited(found) else None
+
+    def _is_credited(self, found: Found) -> bool:
+        """Whether a scan would count the test as verifying the outcome."""
+        entry, branch = self._goal.entry, self._goal.branch
+        trace = self._lab.trace(
+            entry, found.draft.home, found.draft.function("test_draft", found.act, found.checks)
+        )
+        if branch is None:
+            return any(
+                each.function == entry.definition.key and each.certain and each.check is Check.STRONG
+                for each in trace.entries
+            )
+        return any(
+            each.function == branch.definition.key
+            and each.site in branch.outcome.sites
+            and each.certain
+            and Check.STRONG in (each.check, each.effects)
+            for each in trace.sightings
+        )

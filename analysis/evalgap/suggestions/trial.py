@@ -1,0 +1,238 @@
+"""One draft, followed: how far it gets towards an outcome, and what stands in the way."""
+
+from __future__ import annotations
+
+import ast
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Final, NamedTuple
+
+from evalgap.behaviors.units import Branch, UnitEntry
+from evalgap.semantics.entities import Instance
+from evalgap.semantics.source import Definition, statements_in
+from evalgap.semantics.stdlib.mocks import Mock
+from evalgap.semantics.values import MISSING, Map, Seq, Stateful
+from evalgap.suggestions.draft import RESULT, Draft, Step, Steps
+from evalgap.suggestions.examples import Examples
+from evalgap.suggestions.hazards import Hazard, hazards_in
+from evalgap.suggestions.lab import Lab, Moment, Recorder
+from evalgap.suggestions.nodes import assignment, own_expressions
+
+MAX_REACHABLE: Final = 3_000
+_RAISED: Final = "raised_by_the_unit"
+
+
+class Stop(NamedTuple):
+    """A statement that the run has to pass or to enter."""
+
+    definition: Definition
+    statement: ast.stmt
+    toward: ast.stmt | None = None
+    """The statement directly inside it that comes next, if it has to be entered."""
+
+
+@dataclass(frozen=True)
+class Goal:
+    entry: UnitEntry
+    branch: Branch | None
+    """None for a unit with one way out."""
+
+    @cached_property
+    def way(self) -> list[Stop]:
+        unit = self.entry.definition
+        if self.branch is None:
+            return [Stop(unit, each) for each in unit.node.body]
+        definition, stops = self.branch.definition, []
+        if definition is not unit:
+            name = definition.node.name
+            calling = (
+                each
+                for each in unit.statements
+                if any(
+                    name in (getattr(node, "id", ""), getattr(node, "attr", ""))
+                    for node in own_expressions(each)
+                )
+            )
+            stops = way_to(unit, unit.node, next(calling, unit.node.body[0]))[:-1]
+        return stops + way_to(definition, definition.node, self.branch.outcome.statement)
+
+    @cached_property
+    def exits(self) -> set[ast.stmt]:
+        """The statements by which it may leave."""
+        if self.branch is None:
+            return set(self.entry.definition.statements)
+        return {self.branch.definition.statements[site] for site in self.branch.outcome.sites}
+
+
+def blocks_of(node: ast.AST) -> list[list[ast.stmt]]:
+    arms = [*getattr(node, "handlers", ()), *getattr(node, "cases", ())]
+    own = [getattr(node, name, []) for name in ("body", "orelse", "finalbody")]
+    return [block for block in (*own, *(each.body for each in arms)) if block]
+
+
+def way_to(definition: Definition, holder: ast.AST, target: ast.stmt) -> list[Stop]:
+    for block in blocks_of(holder):
+        for position, statement in enumerate(block):
+            if statement is target or (
+                statement.lineno <= target.lineno <= (statement.end_lineno or 0)
+                and target in statements_in(statement)
+            ):
+                inner = [] if statement is target else way_to(definition, statement, target)
+                passed = [Stop(definition, each) for each in block[:position]]
+                return [*passed, Stop(definition, statement, inner[0].statement if inner else None), *inner]
+    return []
+
+
+class Obstacle(NamedTuple):
+    """Where a run first goes wrong."""
+
+    position: int
+    """Of the stop, on the way."""
+    line: int
+    hazard: Hazard | None = None
+    wrong_exit: Moment | None = None
+
+
+class Trial:
+    def __init__(self, lab: Lab, vm: Recorder, goal: Goal, draft: Draft) -> None:
+        self.vm = vm
+        self.goal = goal
+        self.draft = draft
+        self.examples = Examples(lab, vm, draft.home.path)
+        catching = ast.ExceptHandler(ast.Name("BaseException"), _RAISED, [ast.Pass()])
+        act = [ast.Try([assignment(RESULT, draft.call)], [catching], [ast.Pass()], [])]
+        test = lab.follow(vm, draft.home, draft.function("test_draft", act))
+        own = [each for each in vm.moments if each.definition is test]
+        starts = [
+            each for each in own if isinstance(each.node, ast.Try) and each.node.handlers[0].name == _RAISED
+        ]
+        self.start = starts[0] if starts else None
+        self.moments = vm.moments[self.start.order :] if self.start else []
+        self.ends = [
+            each for each in self.moments if each.definition is test and isinstance(each.node, ast.Pass)
+        ]
+        self.reached: dict[ast.AST, Moment] = {each.node: each for each in reversed(self.moments)}
+        self.is_cut_short = any(each.is_limit for each in vm.doubts)
+        self._watched = self.moments if draft.is_borrowed or not own else vm.moments[own[0].order :]
+
+    @property
+    def is_entered(self) -> bool:
+        return self.goal.entry.definition.node.body[0] in self.reached
+
+    @cached_property
+    def hazards(self) -> list[Hazard]:
+        return list(hazards_in(self._watched))
+
+    @cached_property
+    def obstacle(self) -> Obstacle | None:
+        way, goal = self.goal.way, self.goal
+        target = self.reached.get(way[-1].statement)
+        places = [(self._line_of(each.moment), each) for each in self.hazards]
+        for position, (definition, statement, toward) in enumerate(way):
+            following = way[position + 1].statement if position + 1 < len(way) else None
+            # What is inside the block that the way leads into belongs to later stops.
+            onward = next((block for block in blocks_of(statement) if toward in block), [])
+            later = range(onward[0].lineno, (onward[-1].end_lineno or 0) + 1) if onward else range(0)
+            lines = {*range(statement.lineno, (statement.end_lineno or 0) + 1)}.difference(later)
+            found = [
+                Obstacle(position, line, hazard)
+                for (place, line), hazard in places
+                if place is None or (place is definition and line in lines)
+            ]
+            found += [
+                Obstacle(position, each.lineno, wrong_exit=self.reached[each])
+                for each in statements_in(statement)
+                if isinstance(each, ast.Return | ast.Raise) and each in self.reached and each.lineno in lines
+                if each not in goal.exits and not _is_caught(each, statement)
+            ]
+            if found:
+                return min(found, key=lambda each: each.line)
+            if following and following not in self.reached:
+                inside = (each.lineno for each in statements_in(statement) if each in self.reached)
+                return Obstacle(position, max(inside, default=statement.lineno))
+        last = Obstacle(len(way) - 1, way[-1].statement.lineno)
+        if self.hazards:
+            return last._replace(hazard=self.hazards[0])
+        return None if target and len(self.ends) == 1 and self._ends_well() else last
+
+    def _line_of(self, moment: Moment) -> tuple[Definition | None, int]:
+        """The place on the way under which something happened."""
+        on_way = {each.definition for each in self.goal.way}
+        frame: Moment | None = moment
+        while frame and frame.definition not in on_way:
+            frame = frame.caller
+        return (frame.definition, frame.node.lineno) if frame else (None, 0)
+
+    def _ends_well(self) -> bool:
+        branch = self.goal.branch
+        raises = isinstance(self.goal.way[-1].statement, ast.Raise)
+        if self.is_cut_short or (self.raised is not MISSING and not raises):
+            return False
+        if branch is None or branch.outcome.label is None:
+            return True
+        return self.vm.focus.label_of(branch.definition, self.result) == branch.outcome.label
+
+    @property
+    def score(self) -> tuple[int, int, int]:
+        """Higher is closer."""
+        if (obstacle := self.obstacle) is None:
+            return len(self.goal.way), 0, 0
+        return obstacle.position, obstacle.line, -len(self.hazards)
+
+    @property
+    def result(self) -> object:
+        return self.ends[0].value(ast.Name(RESULT))
+
+    @property
+    def raised(self) -> object:
+        end = self.ends[0]
+        return end.work_out(lambda: self.vm.plain(end.scope.vars.get(_RAISED, MISSING)))
+
+    def path_to(self, thing: object) -> tuple[str, Steps] | None:
+        """How the test can name an object before its call."""
+        return self._reachable.get(id(thing))
+
+    @cached_property
+    def _reachable(self) -> dict[int, tuple[str, Steps]]:
+        assert self.start
+        self.vm.heap.restore(self.start.version)
+        found: dict[int, tuple[str, Steps]] = {}
+        queue: list[tuple[str, Steps, object]] = [
+            (name, (), each) for name, each in self.start.scope.vars.items()
+        ]
+        for name, steps, value in queue:
+            value = self.vm.plain(value)
+            if isinstance(value, Stateful) and id(value) not in found and len(found) < MAX_REACHABLE:
+                found[id(value)] = (name, steps)
+                queue += [(name, (*steps, step), each) for step, each in parts_of(value)]
+        return found
+
+
+def parts_of(value: object) -> Iterator[tuple[Step, object]]:
+    if isinstance(value, Map):
+        yield from ((Step("key", key), each) for key, each in value.entries() if type(key) in (str, int))
+    elif isinstance(value, Seq) and value.kind == "list":
+        yield from ((Step("key", position), each) for position, each in enumerate(value.items))
+    elif isinstance(value, Instance) and (
+        isinstance(value, Mock) or hasattr(value.cls, "node") or "Namespace" in getattr(value.cls, "name", "")
+    ):
+        attributes = getattr(value, "children", {}) | value.vars
+        yield from (
+            (Step("attribute", key), each) for key, each in attributes.items() if str(key).isidentifier()
+        )
+
+
+def _is_caught(exit: ast.stmt, within: ast.stmt) -> bool:
+    """Whether it is a `raise` in the body of a `try`. If that matters, the handler's own exit is the wrong one."""
+    tries = (each for each in (within, *statements_in(within)) if isinstance(each, ast.Try) and each.handlers)
+    return isinstance(exit, ast.Raise) and any(
+        exit in statements_in(ast.Module(each.body, [])) for each in tries
+    )
+
+
+@contextmanager
+def tried(lab: Lab, goal: Goal, draft: Draft) -> Iterator[Trial]:
+    with lab.machine(goal.entry) as vm:
+        yield Trial(lab, vm, goal, draft)

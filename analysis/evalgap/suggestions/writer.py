@@ -1,0 +1,201 @@
+"""Adds code to a Python file. Every byte that was there stays as it was."""
+
+from __future__ import annotations
+
+import ast
+import re
+import sys
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+import libcst as cst
+
+from evalgap.suggestions.layout import Layout
+from evalgap.syntax import split_lines
+
+ImportNode = ast.Import | ast.ImportFrom
+
+
+class Written(NamedTuple):
+    text: str
+    snippet: str
+    line: int
+
+
+def add_tests(
+    text: str, classes: Sequence[str], tests: Sequence[ast.stmt], imports: Sequence[ImportNode]
+) -> Written | None:
+    """At the end of a class, or of the file. None if the file does not parse."""
+    if (module := _parsed(text)) is None:
+        return None
+    layout = Layout(
+        "'" if text.count("'") > text.count('"') - 3 * text.count('"""') else '"', module.default_indent
+    )
+    sources = ["\n".join(layout.lines(each)) + "\n" for each in tests]
+    config = module.config_for_parsing
+    gap = [cst.EmptyLine(indent=False)] * (1 if classes else 2)
+    added = [
+        cst.parse_statement(each.replace("\n", module.default_newline), config).with_changes(
+            leading_lines=gap
+        )
+        for each in sources
+    ]
+    body = _with_imports(list(module.body), imports, config)
+    # A comment that ends the file stays where it was, above the new tests.
+    if not classes and not any(map(_is_main_block, body[-1:])):
+        added[0] = added[0].with_changes(leading_lines=[*module.footer, *gap])
+        module = module.with_changes(footer=[], has_trailing_newline=True)
+    new = module.with_changes(body=_appended(body, classes, added)).code
+    new = new.lstrip("\n") if not text else new
+    first = sources[0].split("\n")
+    head = next(at for at, line in enumerate(first) if line.startswith(("def ", "async def ")))
+    line = (
+        max(at for at, each in enumerate(split_lines(new), 1) if each.strip() == first[head].strip()) - head
+    )
+    return Written(new, "\n\n".join(sources), line)
+
+
+def add_case(text: str, case: ast.expr) -> Written | None:
+    """After the last `Case(...)` of the file's first list of them."""
+    if (module := _parsed(text)) is None:
+        return None
+    cases = next(_lists_of_cases(module), None)
+    if cases is None:
+        return None
+    (snippet,) = Layout(width=sys.maxsize).lines(ast.Expr(case))
+    *others, last = cases.elements
+    between = cst.Comma(
+        whitespace_after=cases.lbracket.whitespace_after
+        if module.code_for_node(cases.lbracket.whitespace_after)
+        else cst.SimpleWhitespace(" ")
+    )
+    if isinstance(space := between.whitespace_after, cst.ParenthesizedWhitespace):
+        between = cst.Comma(
+            whitespace_after=space.with_changes(first_line=cst.TrailingWhitespace(), empty_lines=[])
+        )
+    elements = [
+        *others,
+        last.with_changes(comma=between),
+        cst.Element(cst.parse_expression(snippet), last.comma),
+    ]
+    new = cst.ensure_type(module.deep_replace(cases, cases.with_changes(elements=elements)), cst.Module).code
+    return Written(
+        new, snippet + "\n", next(at for at, each in enumerate(split_lines(new), 1) if snippet in each)
+    )
+
+
+def _lists_of_cases(node: cst.CSTNode) -> Iterator[cst.List]:
+    last = node.elements[-1].value if isinstance(node, cst.List) and node.elements else None
+    if isinstance(last, cst.Call) and re.match(r"Case\b", cst.Module([]).code_for_node(last.func)):
+        yield cst.ensure_type(node, cst.List)
+    for child in node.children:
+        yield from _lists_of_cases(child)
+
+
+def _parsed(text: str) -> cst.Module | None:
+    try:
+        module = cst.parse_module(text)
+    except (cst.ParserSyntaxError, RecursionError):
+        return None
+    return module if module.code == text else None
+
+
+def _is_main_block(node: cst.BaseStatement) -> bool:
+    return isinstance(node, cst.If) and "__main__" in cst.Module([]).code_for_node(node.test)
+
+
+def _appended(
+    body: Sequence[cst.BaseStatement], classes: Sequence[str], added: Sequence[cst.BaseStatement]
+) -> list[cst.BaseStatement]:
+    result = list(body)
+    if not classes:
+        end = len(result) - any(map(_is_main_block, result[-1:]))
+        return [*result[:end], *added, *result[end:]]
+    for position, node in reversed(list(enumerate(result))):
+        if (
+            isinstance(node, cst.ClassDef)
+            and node.name.value == classes[0]
+            and isinstance(node.body, cst.IndentedBlock)
+        ):
+            result[position] = node.with_changes(
+                body=node.body.with_changes(body=_appended(node.body.body, classes[1:], added))
+            )
+            return result
+    return [*result, *added]
+
+
+def _with_imports(
+    body: list[cst.BaseStatement], imports: Sequence[ImportNode], config: cst.PartialParserConfig
+) -> list[cst.BaseStatement]:
+    for wanted in sorted(
+        imports,
+        key=lambda each: (_group(_module_of(each)), isinstance(each, ast.ImportFrom), ast.unparse(each)),
+    ):
+        line = cst.ensure_type(cst.parse_statement(ast.unparse(wanted), config), cst.SimpleStatementLine)
+        first_code = next(
+            (at for at, each in enumerate(body) if isinstance(each, cst.FunctionDef | cst.ClassDef)),
+            len(body),
+        )
+        existing = {at: node for at, each in enumerate(body[:first_code]) if (node := _import_in(each))}
+        same = (
+            at
+            for at, node in existing.items()
+            if isinstance(wanted, ast.ImportFrom)
+            and isinstance(node, cst.ImportFrom)
+            and _named_by(node) == wanted.module
+            and not isinstance(node.names, cst.ImportStar)
+        )
+        if (position := next(same, None)) is not None:
+            body[position] = body[position].with_changes(body=[_merged(existing[position], line.body[0])])
+            continue
+        group = _group(_module_of(wanted))
+        before = [at for at, node in existing.items() if _group(_named_by(node)) <= group]
+        has_docstring = bool(body) and cst.Module(body[:1]).get_docstring() is not None
+        position = before[-1] + 1 if before else min(existing, default=int(has_docstring))
+        starts_group = position and (not before or _group(_named_by(existing[before[-1]])) < group)
+        body.insert(position, line.with_changes(leading_lines=[cst.EmptyLine()] * bool(starts_group)))
+        if not before and existing and not getattr(body[position + 1], "leading_lines", ()):
+            body[position + 1] = body[position + 1].with_changes(leading_lines=[cst.EmptyLine()])
+    return body
+
+
+def _merged(node: cst.CSTNode, addition: cst.CSTNode) -> cst.CSTNode:
+    """Puts a name among those of a `from` import, in order, and spaced as they are."""
+    assert isinstance(node, cst.ImportFrom) and isinstance(addition, cst.ImportFrom)
+    assert not isinstance(node.names, cst.ImportStar) and not isinstance(addition.names, cst.ImportStar)
+    names, new = list(node.names), addition.names[0]
+    space = node.lpar and node.lpar.whitespace_after
+    if isinstance(space, cst.ParenthesizedWhitespace):
+        between = cst.Comma(
+            whitespace_after=space.with_changes(first_line=cst.TrailingWhitespace(), empty_lines=[])
+        )
+    else:
+        between = cst.Comma(whitespace_after=cst.SimpleWhitespace(" "))
+    position = sum(each.evaluated_name < new.evaluated_name for each in names)
+    # Going last would move the last name's comment.
+    if position < len(names) or "#" in cst.Module([]).code_for_node(node):
+        names.insert(min(position, len(names) - 1), new.with_changes(comma=between))
+    else:
+        names[-1:] = [names[-1].with_changes(comma=between), new.with_changes(comma=names[-1].comma)]
+    return node.with_changes(names=names)
+
+
+def _import_in(node: cst.BaseStatement) -> cst.Import | cst.ImportFrom | None:
+    only = node.body[0] if isinstance(node, cst.SimpleStatementLine) and len(node.body) == 1 else None
+    return only if isinstance(only, cst.Import | cst.ImportFrom) else None
+
+
+def _named_by(node: cst.Import | cst.ImportFrom) -> str:
+    if isinstance(node, cst.Import):
+        return node.names[0].evaluated_name
+    return "." * len(node.relative) + (cst.Module([]).code_for_node(node.module) if node.module else "")
+
+
+def _module_of(node: ImportNode) -> str:
+    return getattr(node, "module", None) or node.names[0].name
+
+
+def _group(module: str) -> int:
+    """The standard library, then pytest, then the rest."""
+    top = module.partition(".")[0]
+    return 0 if top in sys.stdlib_module_names else 1 if top == "pytest" else 2

@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+import posixpath
 from collections import Counter, defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 from typing import Any
 
 from evalgap.behaviors.identity import digest
+from evalgap.behaviors.stakes import Stake, stake_in, stake_of_request
 from evalgap.behaviors.units import UnitEntry, build_unit, with_failures_of
 from evalgap.frameworks.kit.facts import Holder, HolderFact, Includes, LinkFact, UnitFact
 from evalgap.model import Agent, Behavior, BehaviorType, Edge, Problem, Span, UnitKind
@@ -23,6 +25,16 @@ class Declared:
     source: str
     target: str
     names: frozenset[str]
+    request: str = ""
+    """For an operation of the repository's own API, its HTTP method."""
+    rivals: frozenset[str] = frozenset()
+    """For a handoff, the other agents that hand off to the same target."""
+
+    @property
+    def stake(self) -> Stake | None:
+        if self.request:
+            return stake_of_request(self.request, self.target)
+        return stake_in([self.target]) if self.behavior.type is BehaviorType.TOOL_INVOCATION else None
 
 
 @dataclass(slots=True)
@@ -129,6 +141,10 @@ def _first_line(span: Span) -> Span:
 
 def _add_links(catalog: Catalog, links: list[LinkFact], members: _Members) -> None:
     known: dict[str, Declared] = {}
+    senders: dict[tuple[str, str], set[str]] = defaultdict(set)
+    for link in links:
+        if link.type is BehaviorType.HANDOFF:
+            senders[posixpath.dirname(link.span.path), link.target].add(link.source)
     for link in links:
         is_tool = link.type is BehaviorType.TOOL_INVOCATION
         owner = "" if is_tool or not link.holder else link.holder.name
@@ -142,7 +158,9 @@ def _add_links(catalog: Catalog, links: list[LinkFact], members: _Members) -> No
             behavior = Behavior(
                 id, link.type, subject, span, span, description, link.framework, None, owner, "", link.target
             )
-            known[id] = Declared(behavior, link.source, link.target, frozenset([link.target, *link.names]))
+            names = frozenset([link.target, *link.names])
+            rivals = frozenset(senders[posixpath.dirname(span.path), link.target] - {link.source})
+            known[id] = Declared(behavior, link.source, link.target, names, link.request, rivals)
         if link.holder:
             members.declared[link.holder].append(known[id])
     catalog.declared += known.values()
@@ -180,7 +198,7 @@ def _add_agents(catalog: Catalog, holders: list[HolderFact], members: _Members) 
             Edge(entry.source or entry.unit.subject, branch.behavior.action, branch.behavior.id)
             for entry in entries
             for branch in entry.branches
-            if branch.outcome.label
+            if branch.outcome.label and not branch.outcome.phrase
         ]
         details = (fact.symbol, tuple(ids), tuple(dict.fromkeys(edges)), fact.prose, fact.linked_files)
         catalog.agents.append(Agent(id, name, fact.kind, fact.framework, span, *details))

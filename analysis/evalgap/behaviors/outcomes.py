@@ -5,9 +5,10 @@ from __future__ import annotations
 import ast
 import re
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Final
 
+from evalgap.frameworks.kit.graphs import PASSES, TRIPS
 from evalgap.model import BehaviorType, UnitKind
 from evalgap.semantics.source import FUNCTION_NODES, Definition, last_name
 
@@ -20,7 +21,9 @@ _ERROR_WORDS: Final = re.compile(
 _ERROR_NAME: Final = re.compile(r"(^|_)(err|error|fail|failure|failed)(_|$)|Error|Failure")
 _ESCALATION: Final = re.compile(r"escalat|human|supervisor|manual_review|page_on_?call", re.IGNORECASE)
 _HANDOFF: Final = re.compile(r"hand_?off|transfer_to|delegate_to", re.IGNORECASE)
-_REFUSAL: Final = re.compile(r"deny|reject|block|raise_exception|jump_to", re.IGNORECASE)
+_REFUSAL: Final = re.compile(r"deny|reject|block|raise_exception|jump_to|^Guide$", re.IGNORECASE)
+_DECISION_KEYS: Final = ("permissionDecision", "decision", "behavior")
+_PLAIN: Final = BehaviorType.CONDITIONAL_BRANCH
 _PAUSES: Final = ("interrupt", "request_confirmation")
 
 
@@ -81,6 +84,8 @@ class Outcome:
     sites: frozenset[int]
     """The statements by which it leaves."""
     label: str | None = None
+    phrase: str = ""
+    """What it does, where neither its label nor its statement says."""
 
     @property
     def handler(self) -> ast.ExceptHandler | None:
@@ -112,22 +117,80 @@ def outcomes_of(
                 if label
             ]
             open_routes += [(statement, guards)] * any(label is None for label, *_ in picks)
+        elif isinstance(statement, ast.Return) and (flag := _computed_tripwire(statement, block)):
+            found += [
+                Outcome(BehaviorType.GUARDRAIL_TRIP, statement, (*guards, Guard(flag)), site, TRIPS, "trips"),
+                Outcome(_PLAIN, statement, (*guards, Guard(flag, False)), site, PASSES, "lets it through"),
+            ]
         elif isinstance(statement, ast.Return | ast.Raise):
             found.append(Outcome(_type_of(statement, guards, block, kind), statement, guards, site))
-        elif isinstance(getattr(statement, "value", None), ast.expr) and _pauses(statement.value):  # type: ignore[attr-defined]
+        elif (value := getattr(statement, "value", None)) and _pauses(value):
+            # A mock in the library's place marks no pause, but the `return` after it shows that one was asked for.
+            if last_name(value) != "interrupt" and isinstance(block[-1], ast.Return):
+                site |= {definition.sites[block[-1]]}
             found.append(Outcome(BehaviorType.APPROVAL, statement, guards, site))
+        else:
+            found += _decisions(statement, guards, site, routes)
+    if kind is UnitKind.GUARDRAIL:
+        found = _with_implied_trips(definition, found)
     unpicked = [label for label in labels if all(label != each.label for each in found)]
-    for _position, (statement, guards) in enumerate(open_routes):
+    for statement, guards in open_routes:
         site = frozenset([definition.sites[statement]])
         own = unpicked if unpicked and len(open_routes) == 1 else [None]
         found += [Outcome(routes.type_of(label, statement), statement, guards, site, label) for label in own]
     if (
         len(found) == 1
-        and found[0].type is not BehaviorType.APPROVAL
+        and isinstance(found[0].statement, ast.Return | ast.Raise)
         and not _falls_through(definition.node.body)
     ):
         return []
     return sorted(found, key=lambda each: (each.statement.lineno, each.statement.col_offset))
+
+
+def _computed_tripwire(statement: ast.Return, block: list[ast.stmt]) -> ast.expr | None:
+    value = _returned(statement, block)
+    flag = _fields(value).get("tripwire_triggered") if isinstance(value, ast.Call) else None
+    return None if isinstance(flag, ast.Constant) else flag
+
+
+def _decisions(
+    statement: ast.stmt, guards: tuple[Guard, ...], site: frozenset[int], routes: _Routes
+) -> Iterator[Outcome]:
+    """What a function decides without leaving: by yielding a route, or by setting one on its context."""
+    value, route = getattr(statement, "value", None), None
+    if isinstance(value, ast.Yield) and isinstance(value.value, ast.Call):
+        route = _fields(value.value).get("route")
+    elif isinstance(statement, ast.Assign) and isinstance(target := statement.targets[0], ast.Attribute):
+        if target.attr == "route" and last_name(target.value) != "self":
+            route = value
+        elif target.attr == "cancel_tool":
+            yield Outcome(BehaviorType.GUARDRAIL_TRIP, statement, guards, site, None, "cancels the tool call")
+    if route is not None:
+        picks = routes.picks(route, statement, guards)
+        label = picks[0][0] if len(picks) == 1 else None
+        phrase = f"routes to {label or ast.unparse(route)}"
+        yield Outcome(routes.type_of(label, statement), statement, guards, site, None, phrase)
+
+
+def _with_implied_trips(definition: Definition, found: list[Outcome]) -> list[Outcome]:
+    """A guardrail that lets a run go on by returning nothing, or by calling on, stops it by any other answer."""
+    own = {each.arg for each in definition.parameters}
+
+    def goes_on(statement: ast.stmt) -> bool:
+        value = getattr(statement, "value", None)
+        called = {last_name(each) for each in ast.walk(statement) if isinstance(each, ast.Call)}
+        return getattr(value, "value", value) is None or not own.isdisjoint(called)
+
+    returns = [each.statement for each in found if isinstance(each.statement, ast.Return)]
+    is_explicit = any(each.type is BehaviorType.GUARDRAIL_TRIP for each in found if each.statement in returns)
+    if is_explicit or not (any(map(goes_on, returns)) or _falls_through(definition.node.body)):
+        return found
+    return [
+        replace(each, type=BehaviorType.GUARDRAIL_TRIP)
+        if each.type is _PLAIN and each.statement in returns and not goes_on(each.statement)
+        else each
+        for each in found
+    ]
 
 
 Placed = tuple[ast.stmt, tuple[Guard, ...], list[ast.stmt]]
@@ -197,20 +260,18 @@ class _Routes:
         )
         if goto is None and not (self.is_router and value):
             return []
-        return self._picks(goto or value, statement, guards)
+        return self.picks(goto or value, statement, guards)
 
-    def _picks(self, node: ast.expr | None, statement: ast.stmt, guards: tuple[Guard, ...]) -> list[Pick]:
+    def picks(self, node: ast.expr | None, statement: ast.stmt, guards: tuple[Guard, ...]) -> list[Pick]:
         if isinstance(node, ast.IfExp):
             arms = ((node.body, Guard(node.test)), (node.orelse, Guard(node.test, False)))
-            return [pick for arm, guard in arms for pick in self._picks(arm, statement, (*guards, guard))]
+            return [pick for arm, guard in arms for pick in self.picks(arm, statement, (*guards, guard))]
         if isinstance(node, ast.Constant):
             return [(str(node.value), statement, guards)]
         if isinstance(node, ast.ListComp) or (isinstance(node, ast.List) and len(node.elts) == 1):
-            return self._picks(
-                node.elt if isinstance(node, ast.ListComp) else node.elts[0], statement, guards
-            )
+            return self.picks(node.elt if isinstance(node, ast.ListComp) else node.elts[0], statement, guards)
         if isinstance(node, ast.Call) and last_name(node) == "Send" and node.args:
-            return self._picks(node.args[0], statement, guards)
+            return self.picks(node.args[0], statement, guards)
         if isinstance(node, ast.Name | ast.Attribute) and (label := self.constants.get(ast.unparse(node))):
             return [(label, statement, guards)]
         if isinstance(node, ast.Name) and isinstance(statement, ast.Return):
@@ -221,7 +282,7 @@ class _Routes:
                 and last_name(each.targets[0]) == node.id
                 and each.lineno < statement.lineno
             ]
-            picks = [pick for each, own in assignments for pick in self._picks(each.value, each, own)]
+            picks = [pick for each, own in assignments for pick in self.picks(each.value, each, own)]
             if picks:
                 return picks
         return [(None, statement, guards)]
@@ -236,6 +297,8 @@ def _type_of(
             return BehaviorType.APPROVAL
         return BehaviorType.GUARDRAIL_TRIP if checks else BehaviorType.TOOL_FAILURE
     value = _returned(statement, block)
+    if checks and value and last_name(value) == "Confirm":
+        return BehaviorType.APPROVAL
     if checks and value and (_refuses(value) or _is_failure(value)):
         return BehaviorType.GUARDRAIL_TRIP
     actions = " ".join(_actions(block, statement)) if guards else ""
@@ -297,7 +360,11 @@ def _refuses(value: ast.expr) -> bool:
     fields = _fields(value)
     if "tripwire_triggered" in fields:
         return getattr(fields["tripwire_triggered"], "value", True) is not False
-    return any(_REFUSAL.search(str(name)) for name in (last_name(value), *fields))
+    decisions = [getattr(fields[key], "value", "") for key in _DECISION_KEYS if key in fields]
+    inner = fields.get("hookSpecificOutput")
+    return any(_REFUSAL.search(str(name)) for name in (last_name(value), *fields, *decisions)) or (
+        inner is not None and _refuses(inner)
+    )
 
 
 def _is_failure(value: ast.expr) -> bool:

@@ -67,7 +67,7 @@ _CALLEE: Final = re.compile(r"([\w.]+)\(")
 
 
 def stake_in(names: list[str], definition: Definition | None = None) -> Stake | None:
-    phrases = [" ".join(re.findall(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])", name)).lower() for name in names]
+    phrases = [_words(name) for name in names]
     acting = [
         phrase
         for phrase in phrases
@@ -81,6 +81,19 @@ def stake_in(names: list[str], definition: Definition | None = None) -> Stake | 
         if by_name or by_phrase or any(map(_CALLS[stake].search, callees)):
             return stake
     return None
+
+
+def stake_of_request(method: str, name: str) -> Stake | None:
+    """For an operation of an API. A POST whose name says that it reads is taken at its word."""
+    if method in ("GET", "HEAD", "OPTIONS") or (
+        method == "POST" and _words(name).partition(" ")[0] in _READS
+    ):
+        return None
+    return Stake.DELETES if method == "DELETE" else stake_in([name]) or Stake.WRITES
+
+
+def _words(name: str) -> str:
+    return " ".join(re.findall(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])", name)).lower()
 
 
 def _code_of(definition: Definition) -> str:

@@ -33,9 +33,10 @@ _ANYWHERE: Final = (
     "bind_tools",
     "add_tool",
     "add_node",
+    "handoffs",
     "TOOL_SPEC",
 )
-_SIGN: Final = re.compile(r"tool(?:_plain)?(?:\(|\r?\n)|tools(?: ?=|\()|TOOL_SPEC|add_node|_validator\b")
+_SIGN: Final = re.compile(r"tool(?:_plain)?(?:\(|\r?\n)|tools(?: ?=|\()|TOOL_SPEC|add_node|handoffs|_validator\b")
 
 
 @dataclass(frozen=True, slots=True)
@@ -55,7 +56,7 @@ def _usage(words: frozenset[str]) -> re.Pattern[str]:
     """Matches one of the words being called, subclassed, assigned or used as a decorator."""
     either = "|".join(sorted(map(re.escape, words)))
     return re.compile(
-        rf"\b(?:{either})(?:[(\[]| ?=(?!=)|[,)]:?$|\):|, [^=\n]*\):$)|@[\w.]*\b(?:{either})\b", re.MULTILINE
+        rf"\b(?:{either})(?:[(\[]|\.append|\.extend| ?=(?!=)|[,)]:?$|\):|, [^=\n]*\):$)|@[\w.]*\b(?:{either})\b", re.MULTILINE
     )
 
 

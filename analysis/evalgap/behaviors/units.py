@@ -110,7 +110,7 @@ def _branches(
         span = file.span(statement)
         anchor = replace(span, end_line=span.line, end_column=len(file.lines[span.line - 1].rstrip()))
         condition = " and ".join(map(str, outcome.guards))
-        target = outcome.label and targets.get(outcome.label, outcome.label)
+        target = None if outcome.phrase else outcome.label and targets.get(outcome.label, outcome.label)
         behavior = replace(
             head,
             id=digest(essence, seen[essence]),
@@ -130,6 +130,8 @@ def _branches(
 
 def _describe(outcome: Outcome, target: str | None) -> str:
     statement = outcome.statement
+    if outcome.phrase:
+        return outcome.phrase
     if target:
         return f"routes to {'END' if target == '__end__' else target}"
     if isinstance(statement, ast.Raise):

@@ -7,16 +7,15 @@ from typing import Final
 
 from evalgap.frameworks.kit.agents import (
     become_holder,
-    held_tools,
     is_fake,
     keep_settings,
-    run_agent,
     script,
     scripted_calls,
     start_holding,
     start_run,
 )
 from evalgap.frameworks.kit.framework import Framework
+from evalgap.frameworks.kit.teams import equip, raised_or_reported, run_team
 from evalgap.frameworks.kit.tools import (
     LISTS_TOOLS,
     Tool,
@@ -226,6 +225,7 @@ def _init_agent(vm: Machine, call: Call) -> Value:
     become_holder(vm, call.this, "agent", NAME, call.get(None, "name"), call.kwargs)
     keep_settings(vm, Call([], call.kwargs | {"model": call.get(0, "model", "llm")}, call.this))
     start_holding(vm, call.this, call.get(1, "tools", default=UNKNOWN if call.is_open else None), NAME)
+    equip(vm, call.this)
 
 
 @LIBRARY.function(*spellings("create_agent"), "langgraph:create_react_agent", "deepagents:create_deep_agent")
@@ -249,7 +249,7 @@ def _run_agent(vm: Machine, call: Call) -> Value:
         planned = [
             each for each in scripted_calls(vm) if not any(each.origin is message for message in history)
         ]
-    return run_agent(vm, call.this, held_tools(vm, call.this), planned)
+    return run_team(vm, call.this, call.get(0), planned=planned, on_error=raised_or_reported(vm))
 
 
 def _on_class(vm: Machine, cls: Class) -> None:

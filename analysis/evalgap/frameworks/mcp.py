@@ -7,6 +7,7 @@ from functools import partial
 from typing import Final
 
 from evalgap.frameworks.kit.agents import TOOLS, become_holder, held_tools, hold, keep_settings, start_holding
+from evalgap.frameworks.kit.dispatch import declare_dispatched, dispatched_by
 from evalgap.frameworks.kit.facts import declare_unit
 from evalgap.frameworks.kit.framework import Framework
 from evalgap.frameworks.kit.tools import (
@@ -27,7 +28,7 @@ from evalgap.frameworks.kit.tools import (
 )
 from evalgap.model import UnitKind
 from evalgap.semantics import calls, handlers, logic, objects, text
-from evalgap.semantics.entities import Call, Function, Instance, LibraryClass, Native, is_a
+from evalgap.semantics.entities import Call, Function, Instance, LibraryClass, Native, is_a, unwrapped
 from evalgap.semantics.library import Library
 from evalgap.semantics.machine import Machine
 from evalgap.semantics.stdlib.records import as_data
@@ -166,6 +167,8 @@ SERVER.getter("_mcp_server", "_lowlevel_server")(lambda vm, this: this)
 def _handle_calls(vm: Machine, server: Instance, handler: Value, takes_context: bool = False) -> Value:
     vm.heap.write(server, _HANDLER, (handler, takes_context))
     declare_unit(vm, handler, UnitKind.TOOL, None, NAME, holder=holder_of(server))
+    if (function := unwrapped(handler)) and not vm.is_eval:
+        declare_dispatched(vm, function, dispatched_by(vm, function), NAME, holder_of(server))
     return handler
 
 

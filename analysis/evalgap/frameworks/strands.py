@@ -4,8 +4,9 @@ from __future__ import annotations
 
 from typing import Final
 
-from evalgap.frameworks.kit.agents import become_holder, held_tools, keep_settings, run_agent, start_holding
+from evalgap.frameworks.kit.agents import become_holder, held_tools, keep_settings, start_holding
 from evalgap.frameworks.kit.framework import Framework
+from evalgap.frameworks.kit.teams import equip, run_team
 from evalgap.frameworks.kit.tools import (
     TOOL_NAME,
     Tool,
@@ -57,11 +58,12 @@ def _init(vm: Machine, call: Call) -> Value:
     become_holder(vm, call.this, "agent", NAME, call.get(None, "name"), call.kwargs)
     keep_settings(vm, call)
     start_holding(vm, call.this, call.get(2, "tools"), NAME)
+    equip(vm, call.this)
 
 
 @AGENT.method("__call__", "invoke_async", "stream_async", "structured_output")
 def _run(vm: Machine, call: Call) -> Value:
-    return run_agent(vm, call.this, held_tools(vm, call.this))
+    return run_team(vm, call.this, call.get(0, "prompt"))
 
 
 AGENT.getter("tool")(lambda vm, this: vm.new_instance(CALLER, **{"<agent>": this}))

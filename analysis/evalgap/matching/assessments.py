@@ -248,7 +248,15 @@ def assess_declared(declared: Declared, known: gathered.Evidence) -> Assessment:
     else:
         asking = (each for name in sorted(declared.names) for each in known.expected_names.get(name, ()))
         is_choice = behavior.type in (BehaviorType.TOOL_INVOCATION, BehaviorType.HANDOFF)
-        verifying, reaching = _notes(near(asking), "expects it", True) if is_choice else [], []
+        expecting, reaching = near(asking) if is_choice else [], []
+        if declared.rivals:
+            # Several agents hand off to this target, so what counts is which of them the eval starts from.
+            ours = {each for each, _ in runs}
+            theirs = {each for rival in declared.rivals for each, _ in known.runs.get(rival, ())}
+            vague = [each for each in expecting if each not in ours | theirs]
+            reaching = _notes(vague, f"expects {declared.target}, which other agents hand off to as well")
+            expecting = [each for each in expecting if each in ours]
+        verifying = _notes(expecting, "expects it", True)
     if verifying:
         return _covered(verifying)
     if reaching:

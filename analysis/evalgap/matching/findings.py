@@ -35,6 +35,7 @@ _CODES: Final = {
     BehaviorType.APPROVAL: Code.UNTRIPPED_GUARDRAIL,
     BehaviorType.GUARDRAIL_TRIP: Code.UNTRIPPED_GUARDRAIL,
 }
+_HARMLESS: Final[Rating] = (Severity.LOW, "it is not seen to change anything")
 _RATINGS: Final[Mapping[BehaviorType, Rating]] = {
     BehaviorType.GUARDRAIL_TRIP: (Severity.HIGH, "it is a guardrail"),
     BehaviorType.APPROVAL: (Severity.HIGH, "it asks a person for approval"),
@@ -92,7 +93,7 @@ def _unit_rating(entry: UnitEntry) -> Rating:
         return _RATINGS[BehaviorType.GUARDRAIL_TRIP]
     if entry.unit.kind is UnitKind.ROUTER:
         return _RATINGS[BehaviorType.ROUTE]
-    return Severity.LOW, "it is not seen to change anything"
+    return _HARMLESS
 
 
 def _branch_rating(entry: UnitEntry, branch: Branch) -> Rating:
@@ -117,7 +118,9 @@ def _branch_finding(entry: UnitEntry, branch: Branch, assessment: Assessment) ->
     message = (
         f"No eval verifies that `{behavior.subject}`{through} {behavior.description}. {assessment.reason}"
     )
-    if outcome.label:
+    if outcome.phrase:
+        check = f"assert that it {outcome.phrase}"
+    elif outcome.label:
         check = "assert that this route is taken"
     elif isinstance(outcome.statement, ast.Raise):
         check = "assert the exception and its message"
@@ -133,7 +136,7 @@ def _branch_finding(entry: UnitEntry, branch: Branch, assessment: Assessment) ->
 
 
 def declared_findings(declared: Declared, assessment: Assessment) -> Iterator[Finding]:
-    """Of what is only declared, a handoff alone is a choice of the repository's own that an eval can name."""
+    """Of what is only declared, only handoffs and API operations are the repository's own, and can be named."""
     behavior = declared.behavior
     if behavior.type is BehaviorType.HANDOFF and _is_gap(assessment):
         message = f"No eval verifies that `{behavior.subject}` {behavior.description}."
@@ -143,6 +146,11 @@ def declared_findings(declared: Declared, assessment: Assessment) -> Iterator[Fi
         yield _finding(
             Code.UNTESTED_HANDOFF, [behavior], _RATINGS[behavior.type], (message, advice), assessment
         )
+    elif declared.request and _is_gap(assessment):
+        message = f"No eval expects a call of tool `{behavior.subject}`, which {behavior.description}."
+        advice = f"Add an eval in which the agent must call `{behavior.subject}`."
+        rating = (Severity.HIGH, declared.stake.value) if declared.stake else _HARMLESS
+        yield _finding(Code.UNTESTED_UNIT, [behavior], rating, (message, advice), assessment)
 
 
 def ranked(findings: Iterable[Finding]) -> tuple[Finding, ...]:

@@ -27,7 +27,7 @@ class Codebase:
         for stem in sorted({path.removesuffix(".py") for path in self.paths} | self._folders):
             folder, name = posixpath.split(stem)
             self._roots[name].append(folder)
-        self._resolved: dict[tuple[str, str], str | None] = {}
+        self._resolved: dict[tuple[str, str, bool], str | None] = {}
         self.library_folders = tuple(
             f"{posixpath.join(root, name)}/"
             for name, marks in self._libraries.items()
@@ -82,9 +82,17 @@ class Codebase:
             for _ in range(level - 1):
                 folder = posixpath.dirname(folder)
             return self.below(folder, name)
-        if (name, folder) not in self._resolved:
-            self._resolved[name, folder] = self._search(name, folder)
-        return self._resolved[name, folder]
+        key = (name, folder, self._may_mean_library(name.partition(".")[0], importer))
+        if key not in self._resolved:
+            self._resolved[key] = self._search(*key)
+        return self._resolved[key]
+
+    def _may_mean_library(self, top: str, importer: str) -> bool:
+        """Many projects call a package of their own `agents`, so that name needs the library's marks too."""
+        if top != "agents" or importer not in self._python:
+            return top in self._libraries
+        marks = self._libraries.get(top, ())
+        return any(each.module == top and each.name in marks for each in self.file(importer).imports)
 
     def below(self, folder: str, name: str) -> str | None:
         stem = posixpath.join(folder, *name.split(".")).rstrip("/")
@@ -93,7 +101,7 @@ class Codebase:
                 return path
         return stem if stem in self._folders else None
 
-    def _search(self, name: str, folder: str) -> str | None:
+    def _search(self, name: str, folder: str, is_library: bool) -> str | None:
         """Tries every folder that could be on `sys.path`, nearest to the importer first."""
         top = name.partition(".")[0]
         if top in sys.stdlib_module_names:
@@ -105,7 +113,7 @@ class Codebase:
             in_package = posixpath.join(root, "__init__.py") in self._python
             if path is None or f"{path}/".startswith(self.library_folders):
                 continue
-            if top in self._libraries and (in_package or not path.endswith(".py")):
+            if is_library and (in_package or not path.endswith(".py")):
                 continue
             if above or not in_package or root.rpartition("/")[2] == "src":
                 shared = len(posixpath.commonpath([root, folder]))

@@ -26,6 +26,8 @@ class Library:
     on_class: list[Callable[[Machine, Class], None]] = field(default_factory=list)
     on_unmodelled: list[Callable[[Machine, Value, Call], Value]] = field(default_factory=list)
     """Asked about each call that has no model. An answer other than `MISSING` is the call's result."""
+    decisions: set[str] = field(default_factory=set)
+    """Attributes that a function sets to decide what its framework does next."""
     _found: dict[str, Value] = field(default_factory=dict)
 
     def function(self, *names: str, lifts: bool = False) -> Callable[[Model], Model]:
@@ -70,6 +72,7 @@ class Library:
         whole = Library()
         for library in libraries:
             whole.names |= library.names
+            whole.decisions |= library.decisions
             whole.on_decorator += library.on_decorator
             whole.on_class += library.on_class
             whole.on_unmodelled += library.on_unmodelled

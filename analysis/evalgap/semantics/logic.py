@@ -161,12 +161,16 @@ def claim(about: Unknown, names: Value) -> Unknown:
 def _strings(value: Value, depth: int) -> list[str]:
     if type(value) is str:
         return [value]
+    if type(value) is Instance and "<holder>" in value.vars and (holder := value.vars["<holder>"]):
+        return [holder.name]
     return [each for inner in contents_of(value) for each in _strings(inner, depth - 1)] if depth else []
 
 
 def identical(a: Value, b: Value) -> Value:
     if type(a) is Unknown or type(b) is Unknown:
         flag, other = (a, b) if type(a) is Unknown else (b, a)
+        if type(other) is Instance and (claimed := claim(flag, other)) is not UNKNOWN:
+            return claimed
         if flag.claims and type(other) is bool:
             return flag if other else flag.negated()
         return True if a is b and a.name else UNKNOWN

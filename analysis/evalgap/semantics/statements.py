@@ -76,6 +76,8 @@ def _assign(vm: Machine, node: ast.Assign | ast.AnnAssign, scope: Scope) -> None
         value = expressions.evaluate(vm, node.value, scope)
         for target in node.targets if type(node) is ast.Assign else [node.target]:  # type: ignore[union-attr]
             expressions.assign(vm, target, value, scope)
+            if scope.visit and getattr(target, "attr", None) in vm.library.decisions:
+                vm.pass_waypoint(scope, node)
 
 
 def _augment(vm: Machine, node: ast.AugAssign, scope: Scope) -> None:

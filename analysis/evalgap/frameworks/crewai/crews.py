@@ -9,6 +9,7 @@ from typing import Final
 from evalgap.frameworks.crewai.tools import NAME
 from evalgap.frameworks.kit.agents import (
     become_holder,
+    each_of,
     held_tools,
     keep_settings,
     run_agent,
@@ -17,11 +18,11 @@ from evalgap.frameworks.kit.agents import (
 from evalgap.frameworks.kit.facts import Holder, Includes, declare_link, declare_unit
 from evalgap.frameworks.kit.tools import Tool, holder_of, name_of
 from evalgap.model import BehaviorType, UnitKind
-from evalgap.semantics import calls, containers, logic
+from evalgap.semantics import calls, logic
 from evalgap.semantics.entities import Call, Instance, is_a, unwrapped
 from evalgap.semantics.library import Library
 from evalgap.semantics.machine import Machine
-from evalgap.semantics.values import UNKNOWN, Map, Seq, Value, present
+from evalgap.semantics.values import UNKNOWN, Map, Value, present
 
 LIBRARY: Final = Library()
 AGENT: Final = LIBRARY.define("crewai:Agent")
@@ -39,13 +40,8 @@ def _settings(vm: Machine, call: Call) -> dict[str, Value]:
     ) | call.kwargs
 
 
-def _each(vm: Machine, value: Value) -> list[Value]:
-    values = containers.items_of(vm, value) if type(value) in (Seq, tuple) else [value]
-    return [choice for item in values for choice in vm.choices(present(item)) if choice is not None]
-
-
 def _guardrails(vm: Machine, this: Value) -> list[Value]:
-    return _each(vm, this.vars.get("guardrail")) + _each(vm, this.vars.get("guardrails"))
+    return each_of(vm, this.vars.get("guardrail")) + each_of(vm, this.vars.get("guardrails"))
 
 
 def _set_up(vm: Machine, call: Call, kind: str, name_key: str) -> Holder:
@@ -76,7 +72,7 @@ def _init_task(vm: Machine, call: Call) -> Value:
         declare_link(
             vm, BehaviorType.APPROVAL, holder, (holder.name, holder.name), "waits for a person's review", NAME
         )
-    for earlier in filter(None, map(holder_of, _each(vm, state.get("context")))):
+    for earlier in filter(None, map(holder_of, each_of(vm, state.get("context")))):
         description = f"gives its output to {holder.name}"
         declare_link(
             vm, BehaviorType.WORKFLOW_TRANSITION, holder, (earlier.name, holder.name), description, NAME
@@ -101,7 +97,7 @@ def _init_crew(vm: Machine, call: Call) -> Value:
     keep_settings(vm, Call([], settings, call.this))
     for part in filter(None, map(holder_of, _members(vm, call.this))):
         vm.facts.append(Includes(holder, part))
-    tasks = filter(None, map(holder_of, _each(vm, settings.get("tasks"))))
+    tasks = filter(None, map(holder_of, each_of(vm, settings.get("tasks"))))
     for first, second in pairwise(() if is_managed else tasks):
         description = f"is followed by {second.name}"
         declare_link(
@@ -112,7 +108,7 @@ def _init_crew(vm: Machine, call: Call) -> Value:
 
 
 def _hooks(vm: Machine, crew: Instance, when: str) -> list[Value]:
-    return _each(vm, crew.vars.get(f"{when}_kickoff_callbacks"))
+    return each_of(vm, crew.vars.get(f"{when}_kickoff_callbacks"))
 
 
 def _members(vm: Machine, this: Instance) -> list[Value]:
@@ -120,10 +116,10 @@ def _members(vm: Machine, this: Instance) -> list[Value]:
     direct = [
         each
         for key in ("agents", "tasks", "agent", "manager_agent")
-        for each in _each(vm, this.vars.get(key))
+        for each in each_of(vm, this.vars.get(key))
     ]
     return direct + [
-        agent for each in direct if is_a(each, TASK) for agent in _each(vm, each.vars.get("agent"))
+        agent for each in direct if is_a(each, TASK) for agent in each_of(vm, each.vars.get("agent"))
     ]
 
 

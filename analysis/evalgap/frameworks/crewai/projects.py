@@ -4,14 +4,13 @@ from __future__ import annotations
 
 import posixpath
 import re
-from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager
 from typing import Final
 
 from evalgap.files import Unreadable
 from evalgap.frameworks.crewai.crews import AGENT, CONFIG_KEY, CREW, TASK
 from evalgap.frameworks.crewai.tools import BASE_TOOL, NAME
-from evalgap.frameworks.kit.facts import declare_unit
+from evalgap.frameworks.kit.facts import declare_unit, placed_at
 from evalgap.frameworks.kit.tools import holder_of
 from evalgap.model import Problem, Span, UnitKind
 from evalgap.semantics import calls, containers, modules, objects
@@ -56,16 +55,11 @@ def _read(vm: Machine, path: str) -> Value:
     return UNKNOWN
 
 
-@contextmanager
-def _at(vm: Machine, path: str, word: Value) -> Iterator[None]:
+def _at(vm: Machine, path: str, word: Value) -> AbstractContextManager[None]:
     """Places what is declared meanwhile at the first line of a config file that has this word."""
     lines = vm.codebase.contents.text(path).split("\n")
     line = next((number for number, text in enumerate(lines, 1) if type(word) is str and word in text), 1)
-    vm.notes.setdefault("places", []).append(Span(path, line, line, 0, len(lines[line - 1].rstrip())))
-    try:
-        yield
-    finally:
-        vm.notes["places"].pop()
+    return placed_at(vm, Span(path, line, line, 0, len(lines[line - 1].rstrip())))
 
 
 def _marking(role: str) -> Model:

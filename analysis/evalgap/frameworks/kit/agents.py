@@ -12,7 +12,18 @@ from evalgap.frameworks.kit.tools import HOLDER, Tool, declare_tools, holder_of,
 from evalgap.semantics import containers, handlers, objects
 from evalgap.semantics.entities import Call, Class, External, Instance, LibraryClass
 from evalgap.semantics.machine import Machine
-from evalgap.semantics.values import NOTHING, Cases, Many, Seq, Unknown, Value, functions_in, hints_of
+from evalgap.semantics.values import (
+    MISSING,
+    NOTHING,
+    Cases,
+    Many,
+    Seq,
+    Unknown,
+    Value,
+    functions_in,
+    hints_of,
+    present,
+)
 from evalgap.semantics.visits import AgentRun
 
 TOOLS: Final = "<held tools>"
@@ -91,6 +102,16 @@ def held_tools(vm: Machine, this: Value) -> list[Tool]:
     return tools_in(vm, this.vars.get(TOOLS, Unknown(lost=True)))
 
 
+def each_of(vm: Machine, value: Value) -> list[Value]:
+    """What a setting holds, where it may be one thing, a list of them, or None."""
+    items = [
+        item
+        for option in vm.choices(value)
+        for item in (containers.items_of(vm, option) if type(option) in (Seq, tuple) else [option])
+    ]
+    return [each for item in items for each in vm.choices(present(item)) if each not in (None, MISSING)]
+
+
 def keep_settings(vm: Machine, call: Call) -> None:
     """Makes a constructor's keyword arguments the object's attributes."""
     objects.initialise(vm, Call([], call.kwargs, call.this))
@@ -119,10 +140,15 @@ def start_run(vm: Machine, agent: Value, tools: Sequence[Tool], others: Iterable
         if tool.name:
             names[tool.name] = names.get(tool.name, NOTHING) | functions_in([tool.target], 3)
     holder = holder_of(agent)
-    run = AgentRun(names, not any(tool.name is None for tool in tools), holder.name if holder else "")
+    run = AgentRun(names, not any(map(_may_hide_names, tools)), holder.name if holder else "")
     vm.runs.append(run)
     vm.risks += 1
     return run
+
+
+def _may_hide_names(tool: Tool) -> bool:
+    """A third party's tool or toolset is known only by its class, which is not what a model calls it."""
+    return tool.name is None or type(getattr(tool.value, "cls", tool.value)) is External
 
 
 def run_agent(

@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import ast
 import re
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -72,6 +74,8 @@ class LinkFact:
     framework: str
     names: tuple[str, ...] = ()
     """What an eval may call it, besides `target`."""
+    request: str = ""
+    """For an operation of the repository's own API, its HTTP method."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -94,6 +98,17 @@ def here(vm: Machine) -> Span:
         return places[-1]  # type: ignore[no-any-return]
     assert vm.scope and vm.node
     return vm.scope.module.file.span(vm.node)
+
+
+@contextmanager
+def placed_at(vm: Machine, span: Span | None) -> Iterator[None]:
+    """Puts what is declared meanwhile at this place, if there is one."""
+    places = vm.notes.setdefault("places", [])
+    places.append(span or here(vm))
+    try:
+        yield
+    finally:
+        places.pop()
 
 
 def symbol_here(vm: Machine) -> str:

@@ -67,7 +67,7 @@ def declare_step(
         if function := _behind_lambda(vm, unwrapped(choice)):
             constants = (
                 _constants(vm, function)
-                if kind is UnitKind.ROUTER or "goto" in function.definition.text
+                if kind is UnitKind.ROUTER or not function.definition.words.isdisjoint(("goto", "route"))
                 else ()
             )
             declare_unit(vm, function, kind, name, framework, holder=holder, constants=constants, **details)
@@ -78,11 +78,11 @@ def _behind_lambda(vm: Machine, function: Function | None) -> Function | None:
     if function and function.definition.node.name == "<lambda>":
         body = function.definition.statements[0].value  # type: ignore[attr-defined]
         if isinstance(body, ast.Call) and isinstance(body.func, ast.Name | ast.Attribute):
-            return unwrapped(_quietly(vm, body.func, function)) or function
+            return unwrapped(quietly(vm, body.func, function)) or function
     return function
 
 
-def _quietly(vm: Machine, node: ast.expr, function: Function) -> Value:
+def quietly(vm: Machine, node: ast.expr, function: Function) -> Value:
     before = vm.heap.now
     ends = vm.attempt(lambda: expressions.evaluate(vm, node, function.closure))
     vm.heap.restore(before)
@@ -98,7 +98,7 @@ def _constants(vm: Machine, function: Function) -> tuple[tuple[str, str], ...]:
                 map(str.isupper, spelling := ast.unparse(node))
             ):
                 if spelling.replace(".", "_").isidentifier() and spelling.partition(".")[0] not in own:
-                    found[spelling] = label_of(_quietly(vm, node, function), True)
+                    found[spelling] = label_of(quietly(vm, node, function), True)
     return tuple((spelling, label) for spelling, label in found.items() if label is not None)
 
 
@@ -108,7 +108,7 @@ def literal_labels(vm: Machine, function: Function | None) -> list[str] | None:
     if not function or not isinstance(annotation, ast.Subscript) or last_name(annotation) != "Literal":
         return None
     members = annotation.slice.elts if isinstance(annotation.slice, ast.Tuple) else [annotation.slice]
-    return [label for each in members if (label := label_of(_quietly(vm, each, function), True)) is not None]
+    return [label for each in members if (label := label_of(quietly(vm, each, function), True)) is not None]
 
 
 def walk(vm: Machine, first: Value, run_step: Callable[[str], Value]) -> None:

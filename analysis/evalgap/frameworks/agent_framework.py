@@ -1,0 +1,232 @@
+"""The Microsoft Agent Framework: tools, middleware, workflows and handoffs."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from itertools import pairwise
+from typing import Final
+
+from evalgap.frameworks.kit.agents import each_of, keep_settings
+from evalgap.frameworks.kit.builders import define_builder
+from evalgap.frameworks.kit.fakes import request
+from evalgap.frameworks.kit.framework import Framework
+from evalgap.frameworks.kit.parts import Handoff, Hook, Member, Part, Step, declare_part, edge
+from evalgap.frameworks.kit.teams import (
+    Anatomy,
+    agent_name,
+    agent_tool,
+    attach,
+    define_agent,
+    methods_of,
+    require_approval,
+    run_team,
+)
+from evalgap.frameworks.kit.tools import (
+    LISTS_TOOLS,
+    Tool,
+    declare_tools,
+    decorator,
+    name_of,
+    run_tool,
+    tool_for,
+)
+from evalgap.semantics import calls, objects
+from evalgap.semantics.entities import Call, Class, Function, Instance, Partial, is_a, unwrapped
+from evalgap.semantics.library import Library
+from evalgap.semantics.machine import Machine
+from evalgap.semantics.stdlib.records import as_data
+from evalgap.semantics.values import LOST, MISSING, UNKNOWN, Unknown, Value
+
+NAME: Final = "Microsoft Agent Framework"
+LIBRARY: Final = Library()
+
+
+def _spellings(*names: str) -> list[str]:
+    return [f"agent_framework:{name}" for name in names]
+
+
+TOOL: Final = LIBRARY.define(*_spellings("FunctionTool", "AIFunction"))
+AGENT: Final = LIBRARY.define(*_spellings("Agent", "ChatAgent"))
+CONTENT: Final = LIBRARY.define(*_spellings("Content"))
+MIDDLEWARE: Final = LIBRARY.define(*_spellings("AgentMiddleware", "ChatMiddleware", "FunctionMiddleware"))
+EXECUTOR: Final = LIBRARY.define(*_spellings("Executor"))
+BUILDER: Final = LIBRARY.define(
+    *_spellings(
+        "WorkflowBuilder", "HandoffBuilder", "SequentialBuilder", "ConcurrentBuilder", "GroupChatBuilder"
+    )
+)
+CONTENT.static("from_function_call")(lambda vm, call: request(vm, Call(call.args[1:], call.kwargs)))
+_STOPS: Final = r"^\w+\.(terminate = True|result = (?!.*\.result))"
+_ID: Final = "<executor id>"
+
+
+def _wrap(vm: Machine, function: Value, name: Value, options: Call) -> Value:
+    return calls.call(vm, TOOL, [], options.kwargs | {"name": name, "func": function})
+
+
+LIBRARY.function(*_spellings("tool", "ai_function"))(decorator(_wrap, "name"))
+
+
+@TOOL.method("__init__")
+def _init_tool(vm: Machine, call: Call) -> Value:
+    function = call.get(None, "func")
+    name = tool_for(vm, function, call.get(None, "name")).name or UNKNOWN
+    keep_settings(vm, Call([], call.kwargs | {"func": function, "name": name}, call.this))
+    declare_tools(vm, call.this, NAME)
+    require_approval(vm, call.this, call.get(None, "approval_mode") == "always_require", NAME)
+
+
+TOOL.method(LISTS_TOOLS)(
+    lambda vm, call: [Tool(name_of(vm, call.this.vars.get("name")), call.this.vars.get("func"), call.this)]
+)
+TOOL.method("__call__")(lambda vm, call: calls.invoke(vm, call.this.vars.get("func", LOST), call))
+
+
+@TOOL.method("__get__")
+def _bind(vm: Machine, call: Call) -> Value:
+    state = call.this.vars
+    return vm.heap.new(Instance(TOOL, state | {"func": Partial(state.get("func"), (call.get(0),))}))
+
+
+@TOOL.method("invoke")
+def _invoke(vm: Machine, call: Call) -> Value:
+    arguments = as_data(vm, vm.plain(call.get(None, "arguments", default=vm.new_dict(call.kwargs))), depth=1)
+    result = run_tool(vm, call.this.vars.get("func", LOST), arguments)
+    if call.get(None, "skip_parsing") is True:
+        return result
+    return vm.new_list([vm.new_instance(CONTENT, type="text", text=objects.to_text(vm, result))])
+
+
+def _middleware(vm: Machine, middleware: Value) -> Iterator[Part]:
+    if is_a(middleware, MIDDLEWARE):
+        methods = methods_of(vm, middleware, ["process"])
+        yield from (Hook(method, _STOPS, name=middleware.cls.name) for _, method in methods)
+    else:
+        yield Hook(middleware, _STOPS)
+
+
+@LIBRARY.function(*_spellings("agent_middleware", "chat_middleware", "function_middleware"))
+def _mark_middleware(vm: Machine, call: Call) -> Value:
+    declare_part(vm, Hook(call.get(0), _STOPS), NAME)
+    return call.get(0)
+
+
+MIDDLEWARE.on_subclass = lambda vm, cls: declare_part(
+    vm, Hook(cls.vars.get("process"), _STOPS, name=cls.name), NAME
+)
+
+define_agent(AGENT, Anatomy(NAME, {"middleware": _middleware}, "client instructions", model="client"))
+AGENT.method("run", "run_stream")(lambda vm, call: run_team(vm, call.this, call.get(0, "messages")))
+
+
+@AGENT.method("as_tool")
+def _as_tool(vm: Machine, call: Call) -> Value:
+    return agent_tool(vm, call.this, call.get(None, "name"))
+
+
+def _client_agent(vm: Machine, callee: Value, call: Call) -> Value:
+    """`client.as_agent(...)`, on the client of any provider."""
+    is_factory = type(callee) is Unknown and callee.name in ("as_agent", "create_agent")
+    if not is_factory or not vm.scope or "agent_framework" not in vm.scope.module.file.packages:
+        return MISSING
+    return calls.invoke(vm, AGENT, call)
+
+
+def _executor(vm: Machine, function: Value, name: Value, options: Call) -> Value:
+    if type(function) is Function:
+        vm.heap.write(function, _ID, name)
+    declare_part(vm, Step(function, name), NAME)
+    return function
+
+
+LIBRARY.function(*_spellings("executor", "handler"))(decorator(_executor, "id"))
+EXECUTOR.method("__init__")(lambda vm, call: vm.heap.write(call.this, "id", call.get(0, "id")))
+
+
+def _node_name(vm: Machine, node: Value) -> str:
+    state = getattr(node, "vars", {})
+    given = agent_name(vm, node) or name_of(vm, state.get(_ID, state.get("id")))
+    return given or tool_for(vm, node).name or "a step"
+
+
+def _node(vm: Machine, node: Value) -> Iterator[Part]:
+    if unwrapped(node):
+        yield Step(node, _node_name(vm, node))
+    elif is_a(node, EXECUTOR) and type(node.cls) is Class:
+        names = [name for name, each in node.cls.vars.items() if type(each) is Function and _ID in each.vars]
+        yield from (Step(method) for _, method in methods_of(vm, node, names))
+    else:
+        yield Member(node)
+
+
+def _connect(vm: Machine, call: Call, sources: Value, targets: Value, condition: Value = None) -> Value:
+    for source in each_of(vm, sources):
+        for target in each_of(vm, targets):
+            links = edge(_node_name(vm, source), _node_name(vm, target), condition)
+            attach(vm, call.this, [*_node(vm, source), *_node(vm, target), *links], NAME)
+    return call.this
+
+
+define_builder(BUILDER, NAME, "run", "run_stream")
+_init_graph = BUILDER.methods["__init__"]
+
+
+@BUILDER.method("__init__")
+def _init_builder(vm: Machine, call: Call) -> Value:
+    _init_graph(vm, call)
+    _add_participants(vm, Call([call.get(None, "participants", "start_executor")], {}, call.this))
+
+
+@BUILDER.method("participants", "set_start_executor")
+def _add_participants(vm: Machine, call: Call) -> Value:
+    attach(vm, call.this, [part for each in each_of(vm, call.get(0)) for part in _node(vm, each)], NAME)
+    return call.this
+
+
+@BUILDER.method("add_edge", "add_fan_out_edges", "add_fan_in_edges")
+def _add_edge(vm: Machine, call: Call) -> Value:
+    ends = call.get(0, "source", "sources"), call.get(1, "target", "targets")
+    return _connect(vm, call, *ends, call.get(2, "condition"))
+
+
+@BUILDER.method("add_chain")
+def _add_chain(vm: Machine, call: Call) -> Value:
+    for pair in pairwise(each_of(vm, call.get(0, "executors"))):
+        _connect(vm, call, *pair)
+    return call.this
+
+
+@BUILDER.method("add_switch_case_edge_group")
+def _add_switch(vm: Machine, call: Call) -> Value:
+    for case in each_of(vm, call.get(1, "cases")):
+        state = getattr(case, "vars", {})
+        _connect(vm, call, call.get(0, "source"), state.get("target"), state.get("condition", UNKNOWN))
+    return call.this
+
+
+@BUILDER.method("add_multi_selection_edge_group")
+def _add_selection(vm: Machine, call: Call) -> Value:
+    source = vm.plain(call.get(0, "source"))
+    attach(vm, call.this, [Step(call.get(2, "selection_func"), None, _node_name(vm, source), ())], NAME)
+    return _connect(vm, call, source, call.get(1, "targets"), UNKNOWN)
+
+
+@BUILDER.method("add_handoff")
+def _add_handoff(vm: Machine, call: Call) -> Value:
+    source = _node_name(vm, vm.plain(call.get(0, "source")))
+    for target in each_of(vm, call.get(1, "targets")):
+        name = _node_name(vm, target)
+        attach(vm, call.this, [Handoff(name, target, (f"handoff_to_{name}",), source)], NAME)
+    return call.this
+
+
+LIBRARY.on_unmodelled.append(_client_agent)
+
+FRAMEWORK: Final = Framework(
+    NAME,
+    {"agent_framework": ()},
+    "Agent ChatAgent as_agent create_agent tool ai_function FunctionTool executor handler WorkflowBuilder "
+    "HandoffBuilder SequentialBuilder ConcurrentBuilder GroupChatBuilder AgentMiddleware ChatMiddleware "
+    "FunctionMiddleware agent_middleware chat_middleware function_middleware",
+    LIBRARY,
+)

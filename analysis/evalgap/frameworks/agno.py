@@ -1,0 +1,311 @@
+"""Agno: tools, toolkits, context providers, teams, workflows and guardrails."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator
+from functools import partial
+from itertools import pairwise
+from typing import Final
+
+from evalgap.frameworks.kit.agents import (
+    become_holder,
+    each_of,
+    held_tools,
+    hold,
+    keep_settings,
+    start_holding,
+)
+from evalgap.frameworks.kit.facts import Lead
+from evalgap.frameworks.kit.framework import Framework
+from evalgap.frameworks.kit.parts import Approval, Hook, Link, Member, Part, Step, declare_part
+from evalgap.frameworks.kit.teams import (
+    Anatomy,
+    agent_name,
+    attach,
+    define_agent,
+    handoffs,
+    hooks,
+    init_agent,
+    methods_of,
+    require_approval,
+    run_team,
+)
+from evalgap.frameworks.kit.tools import (
+    LISTS_TOOLS,
+    Tool,
+    by_name,
+    declare_tools,
+    decorator,
+    name_of,
+    run_tool,
+    tool_for,
+    tools_in,
+)
+from evalgap.semantics import calls, handlers, logic, objects
+from evalgap.semantics.entities import (
+    Call,
+    Class,
+    Instance,
+    LibraryClass,
+    Partial,
+    is_a,
+    unwrapped,
+)
+from evalgap.semantics.library import Library
+from evalgap.semantics.machine import Machine
+from evalgap.semantics.values import UNKNOWN, Value
+
+NAME: Final = "Agno"
+LIBRARY: Final = Library()
+
+AGENT: Final = LIBRARY.define("agno:Agent")
+TEAM: Final = LIBRARY.define("agno:Team", base=AGENT)
+WORKFLOW: Final = LIBRARY.define("agno:Workflow", base=AGENT)
+FUNCTION: Final = LIBRARY.define("agno.tools:Function")
+FUNCTION_CALL: Final = LIBRARY.define("agno.tools:FunctionCall")
+TOOLKIT: Final = LIBRARY.define("agno:Toolkit")
+GUARDRAIL: Final = LIBRARY.define("agno:BaseGuardrail")
+PROVIDER: Final = LIBRARY.define("agno:ContextProvider")
+RECORD: Final = LibraryClass("Record")
+
+_CHECKS: Final = ("check", "async_check")
+_PROVIDERS: Final = {
+    "Web": ("web", None),
+    "Filesystem": ("fs", None),
+    "Workspace": ("workspace", None),
+    "GoogleDrive": ("gdrive", None),
+    "MCP": (None, None),
+    "Database": ("database", True),
+    "Wiki": ("wiki", True),
+    "Slack": ("slack", True),
+    "Gmail": ("gmail", False),
+    "GoogleCalendar": ("calendar", False),
+}
+"""Each kind's default id, and whether it writes by default. None if it never does."""
+
+
+def _wrap(vm: Machine, function: Value, name: Value, options: Call) -> Value:
+    public = tool_for(vm, function, name).name or UNKNOWN
+    return calls.call(vm, FUNCTION, [], options.kwargs | {"name": public, "entrypoint": function})
+
+
+LIBRARY.function("agno.tools:tool")(decorator(_wrap, "name"))
+FUNCTION.static("from_callable")(lambda vm, call: _wrap(vm, call.get(0, "c"), call.get(1, "name"), call))
+
+
+@FUNCTION.method("__init__")
+def _init_function(vm: Machine, call: Call) -> Value:
+    keep_settings(vm, call)
+    declare_tools(vm, call.this, NAME)
+    require_approval(vm, call.this, call.get(None, "requires_confirmation"), NAME)
+    for hook in each_of(vm, tuple(call.get(None, key) for key in ("pre_hook", "post_hook"))):
+        declare_part(vm, Hook(hook), NAME)
+
+
+FUNCTION.method(LISTS_TOOLS)(
+    lambda vm, call: [
+        Tool(name_of(vm, call.this.vars.get("name")), call.this.vars.get("entrypoint"), call.this)
+    ]
+)
+
+
+@FUNCTION_CALL.method("execute", "aexecute")
+def _execute(vm: Machine, call: Call) -> Value:
+    def outcome(status: str, result: Value, error: Value) -> Value:
+        keep_settings(vm, Call([], {"result": result, "error": error}, call.this))
+        return vm.new_instance(RECORD, status=status, result=result, error=error)
+
+    def run() -> Value:
+        body = objects.get_attribute(vm, call.this.vars.get("function", UNKNOWN), "entrypoint")
+        result = run_tool(vm, body, call.this.vars.get("arguments"))
+        return vm.each(result, lambda case: outcome("success", case, None))
+
+    def on_error(error: Value) -> Value:
+        if any(
+            getattr(getattr(each, "cls", None), "name", "").endswith("AgentRun") for each in vm.choices(error)
+        ):
+            vm.throw(error)
+        return vm.each(objects.to_text(vm, error), partial(outcome, "failure", None))
+
+    return handlers.converting(vm, run, on_error)
+
+
+def _register(vm: Machine, toolkit: Instance, given: Value, name: Value = None) -> None:
+    included, excluded = (each_of(vm, toolkit.vars.get(f"{which}_tools")) for which in ("include", "exclude"))
+    for tool in tools_in(vm, given):
+        public = name_of(vm, name) or tool.name
+        is_left_out = included and all(type(each) is str for each in included) and public not in included
+        if public not in excluded and not is_left_out:
+            # A decorated method is not bound until a toolkit takes it in.
+            is_unbound = (
+                is_a(tool.value, FUNCTION)
+                and (body := unwrapped(tool.target))
+                and body.definition.positional[:1] == ["self"]
+            )
+            target = Partial(tool.target, (toolkit,)) if is_unbound else tool.target
+            hold(vm, toolkit, vm.new_instance(FUNCTION, name=public or UNKNOWN, entrypoint=target), NAME)
+
+
+@TOOLKIT.method("__init__")
+def _init_toolkit(vm: Machine, call: Call) -> Value:
+    become_holder(vm, call.this, "toolset", NAME, call.get(0, "name"))
+    keep_settings(vm, Call([], {"name": call.get(0, "name")} | call.kwargs, call.this))
+    start_holding(vm, call.this, None, NAME)
+    _register(vm, call.this, call.get(None, "tools"))
+    for pair in each_of(vm, call.get(None, "async_tools")):
+        _register(vm, call.this, *(pair[:2] if type(pair) is tuple else [pair]))
+    names = each_of(vm, call.get(None, "requires_confirmation_tools"))
+    attach(vm, call.this, [Approval(name) for name in names if type(name) is str], NAME)
+
+
+TOOLKIT.method("register")(
+    lambda vm, call: _register(vm, call.this, call.get(0, "function"), call.get(1, "name"))
+)
+TOOLKIT.method(LISTS_TOOLS)(lambda vm, call: held_tools(vm, call.this))
+TOOLKIT.method("get_functions", "get_async_functions")(lambda vm, call: _functions(vm, call.this))
+
+
+@TOOLKIT.getter("functions", "async_functions")
+def _functions(vm: Machine, this: Value) -> Value:
+    return by_name(vm, held_tools(vm, this)[::-1])
+
+
+def _init_provider(default_id: str | None, writes: bool | None, vm: Machine, call: Call) -> Value:
+    given = call.get(None if default_id else 0, "id", default=default_id)
+    if given is None and (server := name_of(vm, call.get(None, "server_name"))):
+        given = f"mcp_{server}"
+    slug = re.sub(r"[^a-z0-9]+", "_", (name_of(vm, given) or "").lower()).strip("_")
+    settings = {f"{verb}_tool_name": f"{verb}_{slug}" if slug else UNKNOWN for verb in ("query", "update")}
+    settings |= {key: value for key, value in call.kwargs.items() if value is not None}
+    can_write = writes is not None or any(methods_of(vm, call.this, ["_default_tools"]))
+    write = call.get(None, "write", default=writes is not False) if can_write else False
+    keep_settings(vm, Call([], settings | {"id": given, "write": write}, call.this))
+    declare_tools(vm, _provided(vm, call) if type(call.this.cls) is Class else None, NAME)
+
+
+PROVIDER.method("__init__")(partial(_init_provider, None, None))
+for _kind, _defaults in _PROVIDERS.items():
+    LIBRARY.define(f"agno.context:{_kind}ContextProvider", base=PROVIDER).method("__init__")(
+        partial(_init_provider, *_defaults)
+    )
+
+
+@PROVIDER.method("get_tools")
+def _provided(vm: Machine, call: Call) -> Value:
+    state = call.this.vars
+    mode = getattr(state.get("mode"), "name", state.get("mode"))
+    if type(mode) is str and mode.endswith("tools"):
+        return vm.new_list([UNKNOWN])
+    tools = []
+    for verb, flag in (("query", "read"), ("update", "write")):
+        if logic.truth(vm, state.get(flag, True)) is not False:
+            bodies = [method for _, method in methods_of(vm, call.this, (f"a{verb}", verb))]
+            name = state.get(f"{verb}_tool_name", UNKNOWN)
+            tools.append(vm.new_instance(FUNCTION, name=name, entrypoint=next(iter(bodies), None)))
+    return vm.new_list(tools)
+
+
+def _lead(vm: Machine, cls: Class) -> None:
+    vm.facts.append(Lead(cls.name, cls.scope.module.file.path, is_base_class=True))
+
+
+def _declare_guardrail(vm: Machine, cls: Class) -> None:
+    for method in _CHECKS:
+        declare_part(vm, Hook(cls.vars.get(method), name=cls.name, is_guardrail=True), NAME)
+
+
+TOOLKIT.on_subclass = PROVIDER.on_subclass = _lead
+GUARDRAIL.on_subclass = _declare_guardrail
+
+
+def _hook(vm: Machine, hook: Value) -> Iterator[Part]:
+    if is_a(hook, GUARDRAIL):
+        for _, method in list(methods_of(vm, hook, _CHECKS))[:1]:
+            yield Hook(method, always=True, name=hook.cls.name, is_guardrail=True)
+    else:
+        yield Hook(hook, always=True)
+
+
+def _step_name(vm: Machine, step: Value) -> str:
+    if function := unwrapped(step):
+        return function.definition.node.name
+    state = getattr(step, "vars", {})
+    inner = next((state[key] for key in ("agent", "team", "executor") if state.get(key)), None)
+    return (
+        agent_name(vm, step)
+        or name_of(vm, state.get("name"))
+        or (_step_name(vm, inner) if inner else "a step")
+    )
+
+
+def _step(vm: Machine, step: Value, name: str | None = None) -> Iterator[Part]:
+    """A step of a workflow, with those inside it."""
+    name = name or _step_name(vm, step)
+    if unwrapped(step):
+        yield Step(step, name)
+    elif is_a(step, AGENT) or not isinstance(step, Instance):
+        yield Member(step)
+    else:
+        state = step.vars
+        for key in ("agent", "team", "executor"):
+            yield from _step(vm, state[key], name) if state.get(key) else ()
+        inner = {key: each_of(vm, state.get(key)) for key in ("args", "steps", "else_steps", "choices")}
+        yield from (part for steps in inner.values() for each in steps for part in _step(vm, each))
+        first = {key: _step_name(vm, steps[0]) if steps else "the next step" for key, steps in inner.items()}
+        yield Step(
+            state.get("evaluator"), None, name, (("True", first["steps"]), ("False", first["else_steps"]))
+        )
+        yield Step(
+            state.get("end_condition"), None, name, (("True", "the next step"), ("False", first["steps"]))
+        )
+        yield Step(state.get("selector"), None, name, ())
+        yield from (Link(name, _step_name(vm, each), is_certain=False) for each in inner["choices"])
+        if state.get("requires_confirmation") is True or state.get("human_review"):
+            yield Approval(name)
+
+
+_HOOKS: Final = {"pre_hooks": _hook, "post_hooks": _hook, "tool_hooks": hooks()}
+define_agent(AGENT, Anatomy(NAME, _HOOKS))
+define_agent(
+    TEAM,
+    Anatomy(
+        NAME, {"members": handoffs(lambda name: re.sub(r"[\W_]+", "-", name).lower()), **_HOOKS}, "members"
+    ),
+)
+define_agent(WORKFLOW, Anatomy(NAME, {"steps": _step}, kind="graph"))
+
+
+@WORKFLOW.method("__init__")
+def _init_workflow(vm: Machine, call: Call) -> Value:
+    init_agent(vm, call)
+    names = [_step_name(vm, each) for each in each_of(vm, call.get(None, "steps"))]
+    attach(vm, call.this, [Link(*pair) for pair in pairwise(names)], NAME)
+
+
+AGENT.method("add_tool")(lambda vm, call: hold(vm, call.this, call.get(0, "tool"), NAME))
+
+
+@AGENT.method("run", "arun", "print_response", "aprint_response", "continue_run", "acontinue_run")
+def _run(vm: Machine, call: Call) -> Value:
+    prompt = call.get(0, "input")
+    return run_team(vm, call.this, prompt, given={"run_input": _run_input(vm, Call([prompt], {}))})
+
+
+RUN_INPUT: Final = LIBRARY.define("agno:RunInput", "agno:TeamRunInput")
+RUN_INPUT.method("input_content_string")(
+    lambda vm, call: objects.to_text(vm, call.this.vars["input_content"])
+)
+
+
+@RUN_INPUT.static("__new__")
+def _run_input(vm: Machine, call: Call) -> Value:
+    return vm.new_instance(RUN_INPUT, **call.kwargs | {"input_content": call.get(0, "input_content")})
+
+
+FRAMEWORK: Final = Framework(
+    NAME,
+    {"agno": ()},
+    "Agent Team Workflow tool Function Toolkit BaseGuardrail ContextProvider __init__ register",
+    LIBRARY,
+)

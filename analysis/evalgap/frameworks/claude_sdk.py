@@ -1,0 +1,98 @@
+"""The Claude Agent SDK: in-process tools, permission callbacks, hooks and sub-agents."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import Final
+
+from evalgap.frameworks.kit.agents import each_of, keep_settings
+from evalgap.frameworks.kit.framework import Framework
+from evalgap.frameworks.kit.parts import Extra, Handoff, Hook, Part
+from evalgap.frameworks.kit.teams import Anatomy, define_agent, hooks, run_team
+from evalgap.frameworks.kit.tools import LISTS_TOOLS, Tool, declare_tools, name_of, prefixed, tools_in
+from evalgap.semantics import calls, containers
+from evalgap.semantics.entities import Call, Instance, LibraryClass, Native, is_a
+from evalgap.semantics.library import Library
+from evalgap.semantics.machine import Machine
+from evalgap.semantics.values import UNKNOWN, Value, present
+
+NAME: Final = "Claude Agent SDK"
+LIBRARY: Final = Library()
+
+TOOL: Final = LIBRARY.define("claude_agent_sdk:SdkMcpTool")
+SERVER: Final = LibraryClass("McpSdkServerConfig")
+OPTIONS: Final = LIBRARY.define("claude_agent_sdk:ClaudeAgentOptions")
+CLIENT: Final = LIBRARY.define("claude_agent_sdk:ClaudeSDKClient")
+_DENIES: Final = r"'(deny|block)'|'continue_': False"
+
+
+@LIBRARY.function("claude_agent_sdk:tool")
+def _tool(vm: Machine, call: Call) -> Value:
+    name = call.get(0, "name")
+    return Native(lambda vm, inner: calls.call(vm, TOOL, [], {"name": name, "handler": inner.get(0)}))
+
+
+@TOOL.method("__init__")
+def _init_tool(vm: Machine, call: Call) -> Value:
+    keep_settings(vm, Call([], {"name": call.get(0, "name"), "handler": call.get(3, "handler")}, call.this))
+    declare_tools(vm, call.this, NAME)
+
+
+TOOL.method(LISTS_TOOLS)(
+    lambda vm, call: [Tool(name_of(vm, call.this.vars.get("name")), call.this.vars.get("handler"), call.this)]
+)
+LIBRARY.function("claude_agent_sdk:create_sdk_mcp_server")(
+    lambda vm, call: vm.new_instance(SERVER, tools=call.get(2, "tools"))
+)
+SERVER.method(LISTS_TOOLS)(
+    lambda vm, call: prefixed(tools_in(vm, call.this.vars["tools"]), call.this.vars.get("prefix"), "__")
+)
+
+
+def _servers(vm: Machine, servers: Value) -> Iterator[Part]:
+    for key, entry in containers.pairs_of(vm, servers):
+        server = vm.plain(present(entry))
+        is_known = is_a(server, SERVER) and type(key) is str
+        yield Extra(vm.new_instance(SERVER, **server.vars, prefix=f"mcp__{key}") if is_known else UNKNOWN)
+
+
+def _hooks(vm: Machine, events: Value) -> Iterator[Part]:
+    for _, matchers in containers.pairs_of(vm, events):
+        for matcher in each_of(vm, present(matchers)):
+            listed = matcher.vars.get("hooks") if isinstance(matcher, Instance) else None
+            yield from (Hook(each, _DENIES) for each in each_of(vm, listed))
+
+
+def _agents(vm: Machine, agents: Value) -> Iterator[Part]:
+    return (Handoff(name) for name, _ in containers.pairs_of(vm, agents) if type(name) is str)
+
+
+define_agent(
+    OPTIONS,
+    Anatomy(
+        NAME,
+        {
+            "mcp_servers": _servers,
+            "hooks": _hooks,
+            "agents": _agents,
+            "can_use_tool": hooks(is_guardrail=True),
+        },
+        has_own_tools=True,
+    ),
+)
+LIBRARY.function("claude_agent_sdk:query")(lambda vm, call: run_team(vm, call.get(None, "options")))
+CLIENT.method("__init__")(lambda vm, call: vm.heap.write(call.this, "options", call.get(0, "options")))
+
+
+@CLIENT.method("query")
+def _query(vm: Machine, call: Call) -> Value:
+    vm.heap.write(call.this, "<messages>", run_team(vm, call.this.vars.get("options")))
+
+
+CLIENT.method("receive_response", "receive_messages")(
+    lambda vm, call: call.this.vars.get("<messages>", UNKNOWN)
+)
+
+FRAMEWORK: Final = Framework(
+    NAME, {"claude_agent_sdk": ()}, "tool SdkMcpTool create_sdk_mcp_server ClaudeAgentOptions", LIBRARY
+)

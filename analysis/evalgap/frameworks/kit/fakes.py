@@ -1,0 +1,92 @@
+"""The tool calls that a fake model is set to make, in whichever shape its framework writes them."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Collection, Iterator, Sequence
+from functools import partial
+from typing import Final
+
+from evalgap.frameworks.kit.agents import ScriptedCall, is_fake
+from evalgap.frameworks.kit.tools import HOLDER, Tool, name_of
+from evalgap.semantics import calls, objects
+from evalgap.semantics.entities import Call, Class, Instance, LibraryClass, class_attribute, unwrapped
+from evalgap.semantics.machine import Machine
+from evalgap.semantics.source import WORD
+from evalgap.semantics.values import UNKNOWN, Map, Value, contents_of, functions_in, hints_of
+
+REQUEST: Final = LibraryClass("ToolCall")
+TURNS: Final = 2
+"""How often to ask a fake that works out its answers, which may differ from one turn to the next."""
+_ANSWERING: Final = (
+    "get_response generate_content_async generate stream invoke ainvoke create chat achat achat_with_tools "
+    "_inner_get_response response_generator"
+)
+_STAND_IN: Final = re.compile(r"Fake|Mock|Stub|Scripted|Dummy|Replay")
+_NAME_KEYS: Final = ("name", "tool_name")
+_ARGUMENT_KEYS: Final = ("arguments", "tool_kwargs", "input", "args")
+
+
+def request(vm: Machine, call: Call) -> Value:
+    """The model of a function that builds a tool call from a name and arguments."""
+    arguments = call.get(1, *_ARGUMENT_KEYS, default=UNKNOWN)
+    return vm.new_instance(REQUEST, name=call.get(0, "name"), arguments=arguments)
+
+
+def planned_calls(vm: Machine, models: Sequence[Value], tools: Sequence[Tool]) -> list[ScriptedCall]:
+    """The calls of these tools that any of these models makes. A live model is known to make none."""
+    fakes = [each for model in models for each in vm.choices(model) if is_fake(each)]
+    material = [*fakes, *(answer for fake in dict.fromkeys(fakes) for answer in _answers(vm, fake))]
+    values = list(_within(material, set(), 14))
+    names = {tool.name for tool in tools if tool.name}
+    found = [call for value in values if (call := _as_call(vm, value, names))]
+    words = {word for hint in hints_of(values, 0) for word in WORD.findall(hint)}
+    unread = (words & names) - {call.name for call in found}
+    if functions := functions_in([tool.target for tool in tools if tool.name in unread], 3):
+        reason = "a fake model names a tool here, and whether it calls the tool could not be worked out"
+        vm.doubt(reason, functions=functions)
+    return found
+
+
+def _answers(vm: Machine, fake: Instance) -> list[Value]:
+    cls = fake.cls
+    if type(cls) is Class and not (cls.scope.module.file.is_test or _STAND_IN.search(cls.name)):
+        return []
+    names = (
+        each for each in _ANSWERING.split() if unwrapped(fake.vars.get(each, class_attribute(cls, each)))
+    )
+    if (name := next(names, None)) is None:
+        return []
+    answers = [vm.new_list(contents_of(each)) for each in fake.vars.values()]
+
+    def ask(method: Value) -> None:
+        answers.append(calls.finish(vm, calls.call(vm, method, [])))
+
+    for _ in range(TURNS):
+        before = vm.heap.now
+        if not vm.attempt(partial(ask, objects.get_attribute(vm, fake, name))):
+            vm.heap.restore(before)
+    return answers
+
+
+def _within(values: Collection[Value], seen: set[int], depth: int) -> Iterator[Value]:
+    for value in values:
+        if id(value) not in seen and depth:
+            seen.add(id(value))
+            yield value
+            if not isinstance(value, Instance):
+                yield from _within(contents_of(value), seen, depth - 1)
+            elif HOLDER not in value.vars:
+                inner = [*value.vars.values(), *getattr(value, "children", {}).values()]
+                yield from _within(inner, seen, depth - 1)
+
+
+def _as_call(vm: Machine, value: Value, names: Collection[str]) -> ScriptedCall | None:
+    if not isinstance(value, Map | Instance):
+        return None
+    fields = value.vars
+    name = next((name for key in _NAME_KEYS if (name := name_of(vm, fields.get(key))) in names), None)
+    arguments = next((fields[key] for key in _ARGUMENT_KEYS if key in fields), None)
+    if name is None or (arguments is None and "toolUseId" not in fields):
+        return None
+    return ScriptedCall(name, UNKNOWN if arguments in (None, ()) else arguments)

@@ -1,0 +1,175 @@
+"""LlamaIndex: tools, tool specs, agents with their handoffs, and workflows of steps."""
+
+from __future__ import annotations
+
+from functools import partial
+from typing import Final
+
+from evalgap.frameworks.kit.agents import ScriptedCall, become_holder, each_of, keep_settings, start_holding
+from evalgap.frameworks.kit.framework import Framework
+from evalgap.frameworks.kit.parts import Step, declare_part
+from evalgap.frameworks.kit.teams import (
+    Anatomy,
+    attach,
+    define_agent,
+    handoffs,
+    members,
+    methods_of,
+    raised_or_reported,
+    run_team,
+    team_of,
+)
+from evalgap.frameworks.kit.tools import (
+    LISTS_TOOLS,
+    Tool,
+    declare_tools,
+    name_of,
+    tool_for,
+)
+from evalgap.semantics import calls, objects
+from evalgap.semantics.entities import (
+    Call,
+    Class,
+    Function,
+    LibraryClass,
+    Native,
+    class_attribute,
+    is_a,
+    lineage_of,
+    unwrapped,
+)
+from evalgap.semantics.library import Library
+from evalgap.semantics.machine import Machine
+from evalgap.semantics.values import UNKNOWN, Value
+
+NAME: Final = "LlamaIndex"
+LIBRARY: Final = Library()
+
+TOOL: Final = LIBRARY.define("llama_index:FunctionTool")
+SPEC: Final = LIBRARY.define("llama_index:BaseToolSpec")
+OUTPUT: Final = LibraryClass("ToolOutput")
+METADATA: Final = LIBRARY.define("llama_index:ToolMetadata")
+AGENT: Final = LIBRARY.define(
+    "llama_index:FunctionAgent", "llama_index:ReActAgent", "llama_index:CodeActAgent"
+)
+TEAM: Final = LIBRARY.define("llama_index:AgentWorkflow", base=AGENT)
+WORKFLOW: Final = LIBRARY.define("llama_index:Workflow", "workflows:Workflow")
+MOCK_MODEL: Final = LIBRARY.define("llama_index:MockFunctionCallingLLM")
+_STEP: Final = "<step>"
+
+
+def _init_tool(default_name: str | None, vm: Machine, call: Call) -> Value:
+    function = None if default_name else call.get(0, "fn") or call.get(None, "async_fn")
+    metadata = vm.plain(call.get(None, "metadata", "tool_metadata"))
+    given = metadata.vars.get("name") if is_a(metadata, METADATA) else call.get(1, "name")
+    name = tool_for(vm, function, given or default_name).name or UNKNOWN
+    settings = {"fn": function, "async_fn": call.get(None, "async_fn") or function, "real_fn": function}
+    keep_settings(vm, Call([], settings | {"metadata": vm.new_instance(METADATA, name=name)}, call.this))
+    if function:
+        declare_tools(vm, call.this, NAME)
+
+
+for _cls, _default in (
+    (TOOL, None),
+    (LIBRARY.define("llama_index:QueryEngineTool", base=TOOL), "query_engine_tool"),
+    (LIBRARY.define("llama_index:RetrieverTool", base=TOOL), "retriever_tool"),
+):
+    _cls.method("__init__")(partial(_init_tool, _default))
+TOOL.static("from_defaults")(lambda vm, call: calls.invoke(vm, call.this, call))
+METADATA.method("get_name")(lambda vm, call: call.this.vars.get("name", UNKNOWN))
+
+
+@TOOL.method(LISTS_TOOLS)
+def _as_tool(vm: Machine, call: Call) -> Value:
+    name = objects.get_attribute(vm, call.this.vars.get("metadata", UNKNOWN), "name")
+    return [Tool(name_of(vm, name), call.this.vars.get("fn"), call.this)]
+
+
+def _call(slot: str, vm: Machine, call: Call) -> Value:
+    result = calls.finish(vm, calls.invoke(vm, call.this.vars.get(slot) or UNKNOWN, call))
+    return vm.new_instance(OUTPUT, raw_output=result, content=objects.to_text(vm, result), is_error=False)
+
+
+TOOL.method("__call__", "call")(partial(_call, "fn"))
+TOOL.method("acall")(partial(_call, "async_fn"))
+OUTPUT.method("__str__")(lambda vm, call: call.this.vars["content"])
+
+
+def _spec_names(vm: Machine, listed: Value) -> list[str]:
+    """An entry is a method's name, or a pair of names for its two halves."""
+    return [name for entry in each_of(vm, listed) for name in each_of(vm, entry) if type(name) is str]
+
+
+@SPEC.method("to_tool_list")
+def _spec_tools(vm: Machine, call: Call) -> Value:
+    listed = call.get(0, "spec_functions") or objects.get_attribute(vm, call.this, "spec_functions")
+    methods = methods_of(vm, call.this, _spec_names(vm, listed))
+    return vm.new_list(calls.call(vm, TOOL, [method]) for _, method in methods)
+
+
+def _declare_spec(vm: Machine, cls: Class) -> None:
+    names = _spec_names(vm, class_attribute(cls, "spec_functions"))
+    declare_tools(vm, tuple(class_attribute(cls, name) for name in names), NAME)
+
+
+SPEC.on_subclass = _declare_spec
+
+define_agent(AGENT, Anatomy(NAME, {"can_handoff_to": handoffs()}, model="llm"))
+define_agent(TEAM, Anatomy(NAME, {"agents": members}, "agents", model="llm", kind="graph"))
+
+
+@AGENT.static("from_tools", "from_tools_or_functions")
+def _from_tools(vm: Machine, call: Call) -> Value:
+    settings = {"tools": call.get(0, "tools", "tools_or_functions"), "llm": call.get(1, "llm")}
+    return calls.call(vm, AGENT, [], call.kwargs | settings)
+
+
+@AGENT.method("run", "chat", "achat")
+def _run(vm: Machine, call: Call) -> Value:
+    team, planned = team_of(vm, call.this), None
+    if any(is_a(each, MOCK_MODEL) and "response_generator" not in each.vars for each in team.models()):
+        # It calls every tool once, with no arguments, which only a tool that needs none survives.
+        planned = [ScriptedCall(tool.name, vm.new_dict({})) for tool in team.tools if _needs_nothing(tool)]
+    return run_team(vm, call.this, call.get(0, "user_msg"), planned=planned)
+
+
+def _needs_nothing(tool: Tool) -> bool:
+    function = unwrapped(tool.target)
+    return function is not None and all(
+        each.arg in ("self", "ctx", *function.definition.defaults) for each in function.definition.parameters
+    )
+
+
+@LIBRARY.function("llama_index:step", "workflows:step")
+def _step(vm: Machine, call: Call) -> Value:
+    if type(function := call.get(0)) is not Function:
+        return Native(_step)
+    vm.heap.write(function, _STEP, True)
+    declare_part(vm, Step(function), NAME)
+    return function
+
+
+@WORKFLOW.method("__init__")
+def _init_workflow(vm: Machine, call: Call) -> Value:
+    this = call.this
+    become_holder(vm, this, "graph", NAME, this.cls.name)
+    start_holding(vm, this, None, NAME)
+    names = [
+        name
+        for cls in lineage_of(this.cls)
+        if type(cls) is Class
+        for name, member in cls.vars.items()
+        if type(member) is Function and _STEP in member.vars
+    ]
+    attach(vm, this, [Step(method) for _, method in methods_of(vm, this, names)], NAME)
+
+
+WORKFLOW.method("run")(lambda vm, call: run_team(vm, call.this, on_error=raised_or_reported(vm)))
+
+FRAMEWORK: Final = Framework(
+    NAME,
+    {"llama_index": ()},
+    "FunctionTool from_defaults BaseToolSpec FunctionAgent ReActAgent CodeActAgent AgentWorkflow from_tools "
+    "from_tools_or_functions step",
+    LIBRARY,
+)

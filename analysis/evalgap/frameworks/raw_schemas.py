@@ -1,0 +1,147 @@
+"""Tools given to a model's API as plain schemas, with the repository's own code to dispatch their calls."""
+
+from __future__ import annotations
+
+import ast
+from collections.abc import Collection, Iterator
+from typing import Final
+
+from evalgap.frameworks.kit.agents import start_run
+from evalgap.frameworks.kit.dispatch import declare_dispatched, dispatched_by, table_in
+from evalgap.frameworks.kit.facts import declare_unit
+from evalgap.frameworks.kit.framework import Framework
+from evalgap.frameworks.kit.tools import (
+    TOOL_NAME,
+    Tool,
+    declare_tool,
+    declare_tools,
+    decorator,
+    run_tool,
+    tool_for,
+    tools_in,
+)
+from evalgap.model import UnitKind
+from evalgap.semantics import entry, modules
+from evalgap.semantics.entities import Call, Class, External, Function, Module, Native, unwrapped
+from evalgap.semantics.library import Library
+from evalgap.semantics.machine import Machine
+from evalgap.semantics.source import Read, last_name
+from evalgap.semantics.values import MISSING, Map, Unknown, Value
+
+NAME: Final = "Tool schemas"
+LIBRARY: Final = Library()
+_REQUESTS: Final = (
+    "create",
+    "parse",
+    "stream",
+    "completion",
+    "acompletion",
+    "chat",
+    "complete",
+    "tool_runner",
+)
+
+
+def _beta_tool(vm: Machine, function: Value, name: Value, options: Call) -> Value:
+    if type(function) is Function:
+        call = Native(lambda vm, inner: run_tool(vm, function, inner.get(0, "input")))
+        public = tool_for(vm, function, name).name
+        for key, value in {TOOL_NAME: name, "name": public, "func": function, "call": call}.items():
+            vm.heap.write(function, key, value)
+    declare_tools(vm, function, NAME)
+    return function
+
+
+LIBRARY.function("anthropic:beta_tool", "anthropic:beta_async_tool")(decorator(_beta_tool, "name"))
+
+
+@LIBRARY.function("openai:pydantic_function_tool", "openai:pydantic_responses_function_tool")
+def _model_schema(vm: Machine, call: Call) -> Value:
+    model = call.get(0, "model")
+    return vm.new_dict({"name": call.get(None, "name") or (model.name if type(model) is Class else None)})
+
+
+def _on_request(vm: Machine, callee: Value, call: Call) -> Value:
+    """`client.messages.create(tools=[...])` and the like, of any provider."""
+    name = callee.name.rpartition(".")[2] if type(callee) in (External, Unknown) else ""
+    if name not in _REQUESTS or "tools" not in call.kwargs or vm.scope is None:
+        return MISSING
+    tools = tools_in(vm, call.kwargs["tools"])
+    names = [tool.name for tool in tools if tool.name and type(tool.value) is Map]
+    if not names and name != "tool_runner":
+        return MISSING
+    bodies = _bodies(vm, vm.scope.module, names)
+    for tool in tools if not vm.is_eval else ():
+        if tool.name not in bodies:
+            declare_tool(vm, tool, NAME)
+    tools = [Tool(tool.name, bodies.get(tool.name or "", tool.target), tool.value) for tool in tools]
+    return Unknown(run=start_run(vm, None, tools))
+
+
+def _bodies(vm: Machine, home: Module, names: Collection[str]) -> dict[str, Function]:
+    """Declares the function behind each name: by a dispatcher, else by a table, else by being so named."""
+    found: dict[str, Function] = {}
+    nearby = list(_nearby(vm, home, names))
+    for module in nearby:
+        for definition in module.file.outermost:
+            if any(f"{name}{quote}" in definition.text for name in names for quote in "'\""):
+                function = entry.function_for(vm, module, definition)
+                targets = {name: each for name, each in dispatched_by(vm, function).items() if name in names}
+                declare_dispatched(vm, function, targets, NAME, None)
+                if function in targets.values():
+                    declare_unit(vm, function, UnitKind.TOOL, None, NAME)
+                found = targets | found
+    tables = {
+        name: each
+        for module in nearby
+        for value in module.vars.values()
+        for name, each in table_in(value).items()
+    }
+    rest = {
+        name: function
+        for name in names
+        if name not in found and (function := tables.get(name) or _so_named(vm, nearby, name))
+    }
+    declare_dispatched(vm, None, rest, NAME, None)
+    for module in nearby if not vm.is_eval else ():
+        _declare_dispatchers(vm, module, found | rest)
+    return found | rest
+
+
+def _declare_dispatchers(vm: Machine, module: Module, bodies: dict[str, Function]) -> None:
+    """A function that is given a tool's name and runs it has failure paths of its own, such as an unknown name."""
+    for definition in module.file.outermost:
+        takes_name = any(each.arg.endswith("name") for each in definition.parameters)
+        if takes_name and sum(isinstance(each, ast.Return | ast.Raise) for each in definition.statements) > 1:
+            function = entry.function_for(vm, module, definition)
+            if not bodies.keys().isdisjoint(dispatched_by(vm, function)):
+                declare_unit(vm, function, UnitKind.TOOL, None, NAME)
+
+
+def _nearby(vm: Machine, home: Module, names: Collection[str]) -> Iterator[Module]:
+    """The module that makes the request, and those that it imports which mention a tool."""
+    imported = (
+        vm.codebase.resolve(spelling, home.file.path, each.level)
+        for each in home.file.imports
+        for spelling in (each.module, f"{each.module}.{each.name}".strip("."))
+    )
+    for path in dict.fromkeys([home.file.path, *imported]):
+        if path and path in vm.codebase:
+            vm.reads.add(Read("text", path))
+            if path == home.file.path or any(name in vm.codebase.file(path).text for name in names):
+                yield vm.modules.load(vm, path)
+
+
+def _so_named(vm: Machine, nearby: list[Module], name: str) -> Function | None:
+    for module in nearby:
+        if function := unwrapped(modules.module_name(vm, module, name)):
+            return function
+        for definition in module.file.outermost:
+            if definition.node.name == name and not any(map(last_name, definition.node.decorator_list)):
+                return entry.function_for(vm, module, definition)
+    return None
+
+
+LIBRARY.on_unmodelled.append(_on_request)
+
+FRAMEWORK: Final = Framework(NAME, {"anthropic": ()}, "beta_tool beta_async_tool", LIBRARY)

@@ -1,0 +1,62 @@
+"""smolagents: tools, managed agents and final-answer checks."""
+
+from __future__ import annotations
+
+from typing import Final
+
+from evalgap.frameworks.kit.framework import Framework
+from evalgap.frameworks.kit.teams import Anatomy, define_agent, handoffs, hooks, run_team
+from evalgap.frameworks.kit.tools import body_of, class_tool, declare_tools, decorator, tool_for
+from evalgap.semantics import calls, expressions
+from evalgap.semantics.entities import Call, unwrapped
+from evalgap.semantics.library import Library
+from evalgap.semantics.machine import Machine
+from evalgap.semantics.values import LOST, UNKNOWN, Map, Value
+
+NAME: Final = "smolagents"
+LIBRARY: Final = Library()
+TOOL: Final = LIBRARY.define("smolagents:Tool")
+AGENT: Final = LIBRARY.define(
+    "smolagents:CodeAgent", "smolagents:ToolCallingAgent", "smolagents:MultiStepAgent"
+)
+
+class_tool(TOOL, NAME, "forward")
+
+
+def _wrap(vm: Machine, function: Value, name: Value, options: Call) -> Value:
+    tool = vm.new_instance(TOOL, name=tool_for(vm, function).name or UNKNOWN, forward=function)
+    declare_tools(vm, tool, NAME)
+    return tool
+
+
+LIBRARY.function("smolagents:tool")(decorator(_wrap))
+
+
+@TOOL.method("__call__")
+def _call(vm: Machine, call: Call) -> Value:
+    body, given = body_of(vm, call.this, ["forward"]) or LOST, call.get(0)
+    function = unwrapped(body)
+    # A lone dict whose keys are all parameters stands for the keyword arguments.
+    if function and len(call.args) == 1 and type(given) is Map:
+        if given.vars.keys() <= {each.arg for each in function.definition.parameters}:
+            call = Call([], dict(call.kwargs))
+            expressions.spread_keywords(vm, given, call)
+    return calls.invoke(vm, body, call)
+
+
+define_agent(
+    AGENT,
+    Anatomy(
+        NAME,
+        {
+            "managed_agents": handoffs(),
+            "final_answer_checks": hooks(is_guardrail=True),
+            "step_callbacks": hooks(),
+        },
+        "tools model",
+        has_own_tools=True,
+    ),
+)
+AGENT.method("run", "__call__")(lambda vm, call: run_team(vm, call.this, call.get(0, "task")))
+
+FRAMEWORK: Final = Framework(NAME, {"smolagents": ()}, "tool Tool CodeAgent ToolCallingAgent", LIBRARY)

@@ -73,7 +73,7 @@ class Workspace:
     def analyse(
         self, progress: Progress | None = None, cancelled: Callable[[], bool] | None = None
     ) -> Analysis:
-        """Redoes only what the changes since the last call touch. Raises `Cancelled` once `cancelled()` is true."""
+        """Redoes only what has changed since the last call. Raises `Cancelled` once `cancelled()` is true."""
 
         def tick(stage: str, done: int, total: int) -> None:
             if cancelled and cancelled():
@@ -93,7 +93,7 @@ class Workspace:
 
 @contextmanager
 def _room_to_work() -> Iterator[None]:
-    """The interpreter recurses deeply, and makes millions of objects that the collector would keep rescanning."""
+    """The interpreter recurses deeply, and makes millions of objects that the collector would rescan."""
     sys.setrecursionlimit(max(sys.getrecursionlimit(), RECURSION_LIMIT))
     thresholds = gc.get_threshold()
     gc.set_threshold(50_000, 1_000, 1_000)
@@ -185,7 +185,7 @@ class _Engine:
         routers = frozenset(
             key for key, entry in self.catalog.units.items() if entry.unit.kind is UnitKind.ROUTER
         )
-        leads = self.references.leads_to(watched, contributors)
+        leads = self.references.leads_to(watched, contributors, [each.span for each in self.catalog.agents])
         old, new = self._focus, Focus(watched, leads, _Labeller(routers), dict(contributors))
         self._focus = new
         assert isinstance(old.leads_there, Leads) and isinstance(old.label_of, _Labeller)

@@ -19,7 +19,7 @@ _ERROR_WORDS: Final = re.compile(
     re.IGNORECASE,
 )
 _ERROR_NAME: Final = re.compile(r"(^|_)(err|error|fail|failure|failed)(_|$)|Error|Failure")
-_ESCALATION: Final = re.compile(r"escalat|human|supervisor|manual_review|page_on_?call", re.IGNORECASE)
+ESCALATION: Final = re.compile(r"escalat|human|supervisor|manual_review|page_on_?call", re.IGNORECASE)
 _HANDOFF: Final = re.compile(r"hand_?off|transfer_to|delegate_to", re.IGNORECASE)
 _REFUSAL: Final = re.compile(r"deny|reject|block|raise_exception|jump_to|^Guide$", re.IGNORECASE)
 _DECISION_KEYS: Final = ("permissionDecision", "decision", "behavior")
@@ -125,7 +125,7 @@ def outcomes_of(
         elif isinstance(statement, ast.Return | ast.Raise):
             found.append(Outcome(_type_of(statement, guards, block, kind), statement, guards, site))
         elif (value := getattr(statement, "value", None)) and _pauses(value):
-            # A mock in the library's place marks no pause, but the `return` after it shows that one was asked for.
+            # A mocked context marks no pause, but the `return` after it shows that one was asked for.
             if last_name(value) != "interrupt" and isinstance(block[-1], ast.Return):
                 site |= {definition.sites[block[-1]]}
             found.append(Outcome(BehaviorType.APPROVAL, statement, guards, site))
@@ -173,7 +173,7 @@ def _decisions(
 
 
 def _with_implied_trips(definition: Definition, found: list[Outcome]) -> list[Outcome]:
-    """A guardrail that lets a run go on by returning nothing, or by calling on, stops it by any other answer."""
+    """If a guardrail lets a run go on by returning nothing or by calling on, any other answer stops it."""
     own = {each.arg for each in definition.parameters}
 
     def goes_on(statement: ast.stmt) -> bool:
@@ -251,7 +251,7 @@ class _Routes:
     def type_of(self, label: str | None, statement: ast.stmt) -> BehaviorType:
         if any(isinstance(node, ast.Attribute) and node.attr == "PARENT" for node in ast.walk(statement)):
             return BehaviorType.HANDOFF
-        return BehaviorType.ESCALATION if label and _ESCALATION.search(label) else BehaviorType.ROUTE
+        return BehaviorType.ESCALATION if label and ESCALATION.search(label) else BehaviorType.ROUTE
 
     def picked_by(self, statement: ast.Return, guards: tuple[Guard, ...]) -> list[Pick]:
         value = statement.value
@@ -304,7 +304,7 @@ def _type_of(
     actions = " ".join(_actions(block, statement)) if guards else ""
     if _HANDOFF.search(actions):
         return BehaviorType.HANDOFF
-    if _ESCALATION.search(actions):
+    if ESCALATION.search(actions):
         return BehaviorType.ESCALATION
     if value and _is_failure(value):
         return BehaviorType.TOOL_FAILURE

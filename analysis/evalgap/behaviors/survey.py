@@ -36,7 +36,9 @@ _ANYWHERE: Final = (
     "handoffs",
     "TOOL_SPEC",
 )
-_SIGN: Final = re.compile(r"tool(?:_plain)?(?:\(|\r?\n)|tools(?: ?=|\()|TOOL_SPEC|add_node|handoffs|_validator\b")
+_SIGN: Final = re.compile(
+    r"tool(?:_plain)?(?:\(|\r?\n)|tools(?: ?=|\()|TOOL_SPEC|add_node|handoffs|_validator\b"
+)
 
 
 @dataclass(frozen=True, slots=True)
@@ -56,7 +58,8 @@ def _usage(words: frozenset[str]) -> re.Pattern[str]:
     """Matches one of the words being called, subclassed, assigned or used as a decorator."""
     either = "|".join(sorted(map(re.escape, words)))
     return re.compile(
-        rf"\b(?:{either})(?:[(\[]|\.append|\.extend| ?=(?!=)|[,)]:?$|\):|, [^=\n]*\):$)|@[\w.]*\b(?:{either})\b", re.MULTILINE
+        rf"\b(?:{either})(?:[(\[]|\.append|\.extend| ?=(?!=)|[,)]:?$|\):|, [^=\n]*\):$)|@[\w.]*\b(?:{either})\b",
+        re.MULTILINE,
     )
 
 
@@ -152,8 +155,7 @@ class Surveyor:
         if main := entry.main_block(module.file):
             yield from _facts_from(vm, path, main[0].lineno, partial(entry.run_block, vm, module, main))
         for definition in module.file.outermost:
-            body_start = definition.node.body[0].lineno - 1
-            if usage.search("\n".join(module.file.lines[body_start : definition.node.end_lineno])):
+            if usage.search(definition.body_text):
                 explore = partial(entry.run_with_closures, vm, module, definition, usage.search)
                 yield from _facts_from(vm, path, definition.node.lineno, explore)
 

@@ -9,7 +9,7 @@ from dataclasses import dataclass, replace
 from typing import Final
 
 from evalgap.behaviors.identity import digest, tokens
-from evalgap.behaviors.outcomes import Outcome, outcomes_of
+from evalgap.behaviors.outcomes import ESCALATION, Outcome, outcomes_of
 from evalgap.behaviors.stakes import Stake, stake_in
 from evalgap.frameworks.kit.facts import UnitFact
 from evalgap.model import Behavior, BehaviorType, Span, Unit, UnitKind
@@ -114,7 +114,7 @@ def _branches(
         behavior = replace(
             head,
             id=digest(essence, seen[essence]),
-            type=outcome.type,
+            type=BehaviorType.ESCALATION if target and ESCALATION.search(target) else outcome.type,
             span=span,
             anchor=span if span.line == span.end_line else anchor,
             description=_describe(outcome, target)

@@ -18,7 +18,7 @@ from evalgap.semantics.heap import ROOT
 from evalgap.semantics.machine import Focus, Machine, OutOfSteps
 from evalgap.semantics.modules import Modules
 from evalgap.semantics.references import names_using
-from evalgap.semantics.source import WORD, FunctionKey, Read, SourceFile
+from evalgap.semantics.source import WORD, Definition, FunctionKey, Read, SourceFile
 from evalgap.semantics.visits import Doubt
 
 Traced = tuple[Eval, Trace]
@@ -117,7 +117,7 @@ def _entry_points(
         vm.facts += vm.modules.load(vm, file.path).facts
         entry.run_block(vm, module, entry.main_block(file))
 
-    def function(definition: entry.Definition, vm: Machine) -> None:
+    def function(definition: Definition, vm: Machine) -> None:
         vm.modules.load(vm, file.path)
         entry.run_anyhow(vm, entry.function_for(vm, module, definition))
 

@@ -72,8 +72,10 @@ class Trace:
         for visit, verdict in verdicts.items():
             if verdict:
                 key = visit.definition.key
-                self.entries.add(Entry(key, verdict.entered, verdict.check, visit.by_agent, verdict.blind))
-                self.sightings.update(verdict.sightings(checked))
+                sightings = list(verdict.sightings(checked))
+                check = max([verdict.check, *(each.check for each in sightings if each.certain)])
+                self.entries.add(Entry(key, verdict.entered, check, visit.by_agent, verdict.blind))
+                self.sightings.update(sightings)
         for run in vm.runs:
             claims = map(frozenset, (run.expected, run.forbidden, run.mentioned))
             summary = Run(run.agent, run.names, *claims, run.output, run.is_complete)  # type: ignore[call-arg, arg-type]
@@ -138,4 +140,4 @@ def _settle(vm: Machine, visit: Visit) -> _Verdict | None:
     rivals = [
         exit for exit in exits if exit not in taken and not exit.speculative and type(exit.value) is Unknown
     ]
-    return _Verdict(visit, NOT_ENTERED not in live or best > 0, taken, rivals)
+    return _Verdict(visit, NOT_ENTERED not in live or visit.confirmed, taken, rivals)

@@ -1,4 +1,4 @@
-"""Tools declared through code that has no model: a team's own decorators, or a framework that is not known."""
+"""Tools declared through code with no model: a team's own decorators, or an unknown framework."""
 
 from __future__ import annotations
 

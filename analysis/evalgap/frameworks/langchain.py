@@ -152,7 +152,9 @@ def tool_message(vm: Machine, result: Value, name: Value) -> Value:
 
 @MESSAGE.method("__init__")
 def _init_message(vm: Machine, call: Call) -> Value:
-    usual = dict.fromkeys(("id", "name", "type", "text", "additional_kwargs", "response_metadata"), UNKNOWN)
+    usual: dict[str, Value] = dict.fromkeys(
+        ("id", "name", "type", "text", "additional_kwargs", "response_metadata"), UNKNOWN
+    )
     if is_a(call.this, AI_MESSAGE):
         usual |= {
             "tool_calls": vm.new_list(()),

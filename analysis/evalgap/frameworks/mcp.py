@@ -219,6 +219,11 @@ def _content(vm: Machine, value: Value) -> Value:
 
 
 def _result(vm: Machine, value: Value, failed: bool = False) -> Value:
+    if all(
+        getattr(getattr(each, "cls", None), "name", "").endswith("CallToolResult")
+        for each in vm.choices(value)
+    ):
+        return value
     flag = vm.lift(lambda _: failed, value)
     data = vm.lift(
         lambda each: each if not isinstance(each, str | Text) else vm.new_dict({"result": each}), value

@@ -280,6 +280,7 @@ def _run(vm: Machine, call: Call) -> Value:
 FRAMEWORK: Final = Framework(
     NAME,
     {"pydantic_ai": ("RunContext", "ModelRetry", "Agent")},
-    "Agent Tool FunctionToolset CombinedToolset Capability tool tool_plain add_function add_tool output_validator",
+    "Agent Tool FunctionToolset CombinedToolset Capability tool tool_plain add_function add_tool "
+    "output_validator",
     LIBRARY,
 )

@@ -37,7 +37,8 @@ def assert_that(
 def observing(vm: Machine, action: Callable[[], Value]) -> tuple[set[Visit], Value]:
     """An action's result, after the earlier visits whose effects it read."""
     outer, earlier = vm.observed, set(vm.visits)
-    vm.observed = observed = set()
+    observed: set[Visit] = set()
+    vm.observed = observed
     try:
         value = action()
     finally:
@@ -93,13 +94,18 @@ def verify(vm: Machine, condition: Value, strength: Check, observed: set[Visit] 
             visit.cut_short = True
         return
     fits: dict[Exit, int] = {}
+    fitting: list[set[Visit]] = []
     for guard, verdict in vm.live(logic.narrow(vm, condition, True)):
         fit = 0 if strength < Check.STRONG else 3 if verdict is True else 2 if verdict is LIKELY else 0
+        if fit:
+            fitting.append({exit.visit for exit in guard})
         for exit in guard:
             fits[exit] = max(fit, fits.get(exit, 0))
         if type(verdict) is Unknown and strength:
             for claim in verdict.claims:
                 (claim.run.expected if claim.holds else claim.run.forbidden).add(claim.name)
+    for visit in set.intersection(*fitting) if fitting else ():
+        visit.confirmed = True
     for exit, fit in fits.items():
         exit.fit += fit
         exit.check = max(exit.check, strength)
@@ -108,8 +114,8 @@ def verify(vm: Machine, condition: Value, strength: Check, observed: set[Visit] 
     for visit in observed or ():
         if visit not in involved:
             credit_effects(visit, strength)
-    if not involved:
-        # It may depend on them in a way that was not followed, such as through a file.
+    if not involved or vm.runs:
+        # It may depend on them in a way that was not followed: through a file, or an agent's later steps.
         for visit in vm.visits:
             credit_effects(visit, min(strength, Check.LOOSE))
 

@@ -12,6 +12,7 @@ from evalgap.semantics.machine import Machine
 from evalgap.semantics.values import (
     CONSTANT_TYPES,
     ITEMS,
+    LIKELY,
     MISSING,
     OTHER_KEYS,
     UNKNOWN,
@@ -113,7 +114,8 @@ def _element(vm: Machine, container: Value, key: Value) -> Value:
     if type(key) is int:
         ordered = items if key >= 0 else items[::-1]
         wanted = key if key >= 0 else -key - 1
-        candidates, certain = [], 0
+        candidates: list[Value] = []
+        certain = 0
         for item in ordered:
             if type(item) is Many or candidates or certain == wanted:
                 candidates.append(present(item))
@@ -199,7 +201,7 @@ def items_of(vm: Machine, value: Value) -> Sequence[Value]:
         if len(cases) == 1:
             return [tagged(item, cases[0][0]) for item in cases[0][1]]
         versions = [tuple(tagged(item, guard) for item in items) for guard, items in cases]
-        return Seq(()).joined(ITEMS, versions) if versions else ()  # type: ignore[no-any-return]
+        return Seq(()).joined(ITEMS, versions) if versions else ()
     if kind is str and len(value) < 20:
         return list(value)
     if kind is Unknown:
@@ -217,7 +219,7 @@ def items_of(vm: Machine, value: Value) -> Sequence[Value]:
 
 
 def pairs_of(vm: Machine, value: Value, keys_only: bool = False) -> list[tuple[Value, Value]]:
-    """A mapping's keys and values. An entry that may be absent has its key, or else its value, in a `Many`."""
+    """A mapping's keys and values. An entry that may be absent has its value, or its key, in a `Many`."""
     value = vm.plain(value) if len(vm.live(value)) > 1 or keys_only else value
     if type(value) is Cases:
         cases = vm.live(value)
@@ -254,7 +256,7 @@ def contains(vm: Machine, container: Value, item: Value) -> Value:
         if type(item) is type(container):
             return item in container
         if type(item) is Text:
-            return all(part in container for part in item.parts if part) and text.LIKELY
+            return all(part in container for part in item.parts if part) and LIKELY
         return UNKNOWN
     if kind is Unknown and (claimed := logic.claim(container, item)) is not UNKNOWN:
         return claimed
@@ -265,8 +267,9 @@ def contains(vm: Machine, container: Value, item: Value) -> Value:
     if kind is Map:
         entry = entry_of(vm, container, item)
         if type(entry) is Many:
-            return text.LIKELY if key_of(vm, item) in container.vars.keys() - {OTHER_KEYS} else UNKNOWN
-        return entry is not MISSING
+            return LIKELY if key_of(vm, item) in container.vars.keys() - {OTHER_KEYS} else UNKNOWN
+        # Whoever wrote the value made the key be there.
+        return vm.lift(lambda _: entry is not MISSING, entry)
     if kind is Seq or kind is tuple:
         return logic.among(vm, item, items_of(vm, container))
     if container is None:

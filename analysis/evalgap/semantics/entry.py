@@ -88,11 +88,10 @@ def run_with_closures(
     done: set[Definition] = set()
     for function in closures:
         inner = function.definition
-        if inner not in done and inner.read == definition.read:
-            body = "\n".join(inner.file.lines[inner.node.body[0].lineno - 1 : inner.node.end_lineno])
-            if inner is definition or wanted(body):
-                done.add(inner)
-                run_anyhow(vm, function)
+        is_own = inner.read == definition.read
+        if inner not in done and is_own and (inner is definition or wanted(inner.body_text)):
+            done.add(inner)
+            run_anyhow(vm, function)
 
 
 def evaluate_at_end(vm: Machine, function: Function, node: ast.expr) -> Value:

@@ -99,6 +99,20 @@ def changes(base: Version, version: Version) -> Changes:
     return found
 
 
+def overwritten(base: Version, version: Version) -> list[tuple[Stateful, Any, Value]]:
+    """What the objects that existed at `base` held before each later write, latest first."""
+    writes = []
+    while version[1] > base[1]:
+        writes.append(version)
+        version = version[0]
+    born = {thing for _, _, thing, key, _, _ in writes if key is BORN}
+    return [
+        (thing, key, MISSING if old is ABSENT else old)
+        for _, _, thing, key, old, _ in writes
+        if thing not in born
+    ]
+
+
 def _common_ancestor(a: Version, b: Version) -> Version:
     while a is not b:
         if a[1] >= b[1]:

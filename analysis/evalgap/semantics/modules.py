@@ -221,7 +221,7 @@ def module_name(vm: Machine, module: Module, name: str, as_loaded: bool = False)
         return MISSING
     following.append((module, name))
     try:
-        if value is not MISSING:
+        if type(value) is Imported:
             return follow(vm, value)
         for star in reversed(module.stars):
             source = follow(vm, star)

@@ -49,6 +49,9 @@ from evalgap.semantics.visits import RUNS_CODE
 
 _PROSE: Final = frozenset({"output", "final_output", "content", "text", "raw", "data", "response"})
 """Where an agent's answer is. A tool's name in there does not show that the tool ran."""
+_CALL_PARTS: Final = frozenset(
+    {"name", "tool_name", "function_call", "function_response", "tool_calls", "toolUse"}
+)
 _MAY_HOLD_CODE: Final = re.compile(
     rf"tool|server|manager|agent|app|node|graph|^(get|post|put|patch|delete|request|send)$|{RUNS_CODE.pattern}"
 )
@@ -71,9 +74,9 @@ def type_name(value: Value) -> str | None:
 
 
 def member_of(unknown: Unknown, name: str) -> Unknown:
-    run = unknown.run
-    if run and name in _PROSE:
-        return Unknown(hints=unknown.hints)
+    run = unknown.run or unknown.said_in
+    if run and (name in _PROSE if unknown.run else name not in _CALL_PARTS):
+        return Unknown(hints=unknown.hints, said_in=run)
     return Unknown(unknown.lost, name, unknown.holds, unknown.hints, run, NOTHING, unknown.of)
 
 
@@ -315,13 +318,12 @@ def initialise(vm: Machine, call: Call) -> None:
             given[name] = copy_of(vm, default)
     for name, value in given.items():
         vm.heap.write(this, name, value)
-    for cls in classes:
-        for name, member in list(cls.vars.items()):
-            if name in ("__post_init__", "model_post_init") or (
-                type(member) is Function and "after" in member.vars
-            ):
-                if class_attribute(this.cls, name) is member:
-                    calls.call(vm, member, [this])
+    members = {name: member for cls in classes for name, member in cls.vars.items()}
+    for name, member in members.items():
+        if name in ("__post_init__", "model_post_init") or (
+            type(member) is Function and "after" in member.vars
+        ):
+            calls.call(vm, member, [this])
 
 
 def default_of(vm: Machine, field: Field) -> Value:

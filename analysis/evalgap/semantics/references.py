@@ -14,6 +14,7 @@ from dataclasses import dataclass
 from typing import Final, NamedTuple
 from weakref import WeakKeyDictionary
 
+from evalgap.model import Span
 from evalgap.semantics.codebase import Codebase, folders_above
 from evalgap.semantics.source import FUNCTION_NODES, WORD, Definition, FunctionKey, SourceFile, statements_in
 from evalgap.semantics.values import NOTHING
@@ -106,7 +107,7 @@ def names_using(file: SourceFile, names: Names) -> Names:
 
 @dataclass(frozen=True, slots=True)
 class Leads:
-    """For each file, its names that lead to a watched function. A test file has only those that it is given."""
+    """For each file, its names that lead to a watched function. For a test file, only its imported ones."""
 
     names: Mapping[str, Names]
 
@@ -188,14 +189,24 @@ class References:
         )
 
     def leads_to(
-        self, watched: Collection[FunctionKey], contributors: Mapping[str, Collection[str]]
+        self,
+        watched: Collection[FunctionKey],
+        contributors: Mapping[str, Collection[str]],
+        agents: Iterable[Span] = (),
     ) -> Leads:
+        """`agents` are where agents are built, whose handoffs an eval may check though they hold no function."""
         self._behind, self._watched = {}, defaultdict(set)
         seeds: dict[str, set[str]] = defaultdict(set)
         for key in watched:
             top = re.split(r"[.#]", key.symbol)[0]
             seeds[key.path].add("lambda" if top == "<lambda>" else top)
             self._watched[key.path, top].add(key)
+        for place in agents:
+            for node in (
+                self._codebase.file(place.path).parsed.tree.body if place.path in self._codebase else ()
+            ):
+                if node.lineno <= place.line <= (node.end_lineno or 0):
+                    seeds[place.path] |= _bound_by(node)
         for owner in contributors:
             seeds[owner].update(*(symbol.names for symbol in symbols_of(self._codebase.file(owner))))
         found: dict[str, Names] = {}

@@ -89,6 +89,10 @@ class Definition:
     def text(self) -> str:
         return self.file.text_of(self.node)
 
+    @property
+    def body_text(self) -> str:
+        return "\n".join(self.file.lines[first_line(self.node.body[0]) - 1 : self.node.end_lineno])
+
     @cached_property
     def words(self) -> frozenset[str]:
         return frozenset(WORD.findall(self.text))

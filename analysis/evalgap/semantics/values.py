@@ -68,6 +68,8 @@ class Unknown:
     """The object that it is a member of, which keeps whatever is passed to it."""
     at_least: int = 0
     """For a length, the least that it can be."""
+    said_in: AgentRun | None = None
+    """The run whose answer it is part of. Some answers hold tool calls among their text."""
 
     def negated(self) -> Unknown:
         if not self.claims:

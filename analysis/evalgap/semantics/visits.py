@@ -42,6 +42,8 @@ class Visit:
     exits: list[Exit] = field(default_factory=list)
     effects: Check = Check.NONE
     mocks: set[Any] = field(default_factory=set)
+    confirmed: bool = False
+    """An assertion could only be seen to hold by way of it."""
     by_agent: bool = False
     """An agent made the call, so assertions see its result only through the agent's."""
     cut_short: bool = False

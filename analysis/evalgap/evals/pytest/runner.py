@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import posixpath
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from itertools import product
 from typing import Final
@@ -182,17 +182,16 @@ class _Session:
         self.this = vm.new_instance(self.item.classes[-1]) if self.item.classes else None
         for name in ("setup_module", "setUpModule", "setup_function"):
             if unwrapped(hook := self.modules[0].vars.get(name)):
-                self._survive(partial(calls.call, vm, hook, []))
+                self._survive(partial(self._call_hook, hook))
         for name in (*self._autouse(), *used):
             self.value(name)
         for name in _SET_UP if self.this else ():
             if class_attribute(self.this.cls, name) is not MISSING:
-                self._survive(
-                    lambda name=name: calls.finish(
-                        vm, calls.call(vm, objects.get_attribute(vm, self.this, name), [])
-                    )
-                )  # type: ignore[misc]
+                self._survive(partial(self._call_hook, objects.get_attribute(vm, self.this, name)))
         calls.finish(vm, calls.invoke(vm, test, self._arguments(test, patches, None)))
+
+    def _call_hook(self, hook: Value) -> None:
+        calls.finish(self.vm, calls.call(self.vm, hook, []))
 
     def _arguments(self, function: Value, patches: Sequence[Instance], asking: Fixture | None) -> Call:
         written = unwrapped(function)
@@ -232,7 +231,7 @@ class _Session:
             return calls.finish(vm, calls.invoke(vm, function, call))
         return calls.enter(vm, function, call, lambda value: vm.jump("suspend", value, vm.scope))
 
-    def _survive(self, action: partial[Value] | Value) -> Value:
+    def _survive(self, action: Callable[[], Value]) -> Value:
         vm = self.vm
         before, start_at = vm.heap.now, len(vm.jumps)
         if ends := vm.attempt(action):

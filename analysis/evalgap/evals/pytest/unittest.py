@@ -94,12 +94,10 @@ TEST_CASE.method("enterContext", "enterAsyncContext")(enter_context)
 TEST_CASE.method("skipTest")(skip)
 TEST_CASE.method("fail")(fail)
 
-LIBRARY.function("unittest:skip")(
-    lambda vm, call: new_mark(vm, "skip") if type(call.get(0)) is str else _skipped(vm, call)
-)
-LIBRARY.function("unittest:skipIf")(lambda vm, call: new_mark(vm, "skipif", call))
 
-
-@LIBRARY.function("unittest:expectedFailure")
+@LIBRARY.function("unittest:skip", "unittest:expectedFailure")
 def _skipped(vm: Machine, call: Call) -> Value:
     return apply_mark(vm, Call(call.args, {}, new_mark(vm, "skip")))
+
+
+LIBRARY.function("unittest:skipIf")(lambda vm, call: new_mark(vm, "skipif", call))

@@ -16,7 +16,7 @@ from evalgap.semantics.entities import Function, Instance, unwrapped
 from evalgap.semantics.heap import Version
 from evalgap.semantics.machine import STEP_LIMIT, Machine, OutOfSteps
 from evalgap.semantics.source import last_name
-from evalgap.semantics.values import UNKNOWN, Seq, Value, contents_of, present, tagged
+from evalgap.semantics.values import UNKNOWN, Many, Seq, Value, contents_of, join, present
 from evalgap.semantics.visits import Visit
 
 ROUTE: Final = "<route>"
@@ -91,15 +91,17 @@ def quietly(vm: Machine, node: ast.expr, function: Function) -> Value:
 
 def _constants(vm: Machine, function: Function) -> tuple[tuple[str, str], ...]:
     own = {each.arg for each in function.definition.parameters}
-    found = {}
-    for statement in function.definition.statements:
-        for node in ast.walk(value) if (value := getattr(statement, "value", None)) else ():
-            if isinstance(node, ast.Name | ast.Attribute) and any(
-                map(str.isupper, spelling := ast.unparse(node))
-            ):
-                if spelling.replace(".", "_").isidentifier() and spelling.partition(".")[0] not in own:
-                    found[spelling] = label_of(quietly(vm, node, function), True)
-    return tuple((spelling, label) for spelling, label in found.items() if label is not None)
+    values = (getattr(statement, "value", None) for statement in function.definition.statements)
+    nodes = (node for value in values if value for node in ast.walk(value))
+    spellings = {ast.unparse(node): node for node in nodes if isinstance(node, ast.Name | ast.Attribute)}
+    labels = {
+        spelling: label_of(quietly(vm, node, function), True)
+        for spelling, node in spellings.items()
+        if not spelling.islower()
+        and spelling.replace(".", "_").isidentifier()
+        and spelling.split(".")[0] not in own
+    }
+    return tuple((spelling, label) for spelling, label in labels.items() if label is not None)
 
 
 def literal_labels(vm: Machine, function: Function | None) -> list[str] | None:
@@ -172,19 +174,15 @@ def then(vm: Machine, onward: Value, more: Value) -> Value:
 
 
 def steps_for(vm: Machine, picked: Value, targets: Callable[[str | None], Sequence[Frontier]]) -> Value:
-    """The next steps for what a router returned. `targets` gives the possibilities for a label, or for any."""
+    """The next steps for what a router returned. `targets` gives those possible for a label, or any."""
 
     def resolve(value: Value) -> Value:
         if type(value) in (Seq, tuple):
             onward: Value = ()
             for item in contents_of(value):
                 branch = steps_for(vm, present(item), targets)
-                onward = then(
-                    vm, onward, branch if item is present(item) else vm.fork([lambda: (), lambda b=branch: b])
-                )
+                onward = then(vm, onward, join([branch, ()]) if type(item) is Many else branch)
             return onward
-        return vm.fork(
-            [partial(tagged, frontier, frozenset()) for frontier in targets(label_of(value, True))]
-        )
+        return join(targets(label_of(value, True)))
 
     return vm.each(picked, resolve)

@@ -7,12 +7,12 @@ from typing import Final
 
 from evalgap.semantics import calls, containers, handlers, modules, objects
 from evalgap.semantics.entities import Call, Class, Function, LocalModule, Manager, Native, is_a
-from evalgap.semantics.heap import ABSENT, BORN
+from evalgap.semantics.heap import overwritten
 from evalgap.semantics.library import Library
 from evalgap.semantics.machine import Machine
 from evalgap.semantics.stdlib.files import TABLE
 from evalgap.semantics.stdlib.mocks import new_mock, spellings
-from evalgap.semantics.values import LOST, MISSING, Map, Stateful, Value, present
+from evalgap.semantics.values import LOST, MISSING, Map, Value, present
 
 LIBRARY: Final = Library()
 PATCHER: Final = LIBRARY.define("unittest.mock:_patch")
@@ -111,15 +111,13 @@ def start(vm: Machine, call: Call) -> Value:
     """Applies the patch, and notes what it wrote over."""
     before = vm.heap.now
     value = calls.call(vm, call.this.vars["apply"], [])
-    written: list[tuple[Stateful, Value, Value]] = []
-    born = set()
-    version = vm.heap.now
-    while version[1] > before[1]:
-        version, _, thing, key, old, _ = version
-        born.update([thing] if key is BORN else [])
-        written.append((thing, key, MISSING if old is ABSENT else old))
-    undo = [entry for entry in written if entry[0] not in born]
-    vm.heap.write(call.this, "undo", Native(lambda vm, _: [vm.heap.write(*entry) for entry in undo]))
+    replaced = overwritten(before, vm.heap.now)
+
+    def undo(vm: Machine, _: Call) -> None:
+        for thing, key, old in replaced:
+            vm.heap.write(thing, key, old)
+
+    vm.heap.write(call.this, "undo", Native(undo))
     return value
 
 

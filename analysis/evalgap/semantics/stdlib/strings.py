@@ -26,8 +26,8 @@ from evalgap.semantics.values import (
 LIBRARY: Final = Library()
 _PURE: Final = (
     "capitalize casefold count encode endswith find index isalnum isalpha isdigit islower isnumeric isspace "
-    "isupper isidentifier lower lstrip partition removeprefix removesuffix replace rfind rpartition rsplit rstrip "
-    "split splitlines startswith strip title upper"
+    "isupper isidentifier lower lstrip partition removeprefix removesuffix replace rfind rpartition rsplit "
+    "rstrip split splitlines startswith strip title upper"
 )
 
 

@@ -64,7 +64,7 @@ def render(report: Report) -> str:
 
 def _contents(report: Report, sections: Sequence[_Section]) -> Iterator[Markup]:
     for path, group in groupby(enumerate(sections), key=lambda each: each[1].path):
-        yield tag("p", path, class_="place")
+        yield tag("p", tag("bdi", path), class_="place", title=path)
         for number, each in group:
             yield tag(
                 "a", tag("span", each.name), _tally(report, each), href=f"#section-{number}", title=each.name

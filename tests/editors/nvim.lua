@@ -13,7 +13,8 @@ local tools
 
 local function step(name, condition)
   if not vim.wait(120000, condition, 50) then
-    local log = table.concat(vim.fn.readfile(vim.lsp.log.get_filename()), "\n")
+    local file = io.open(vim.lsp.log.get_filename())
+    local log = file and file:read("*a") or ""
     error(("%s: timed out\n%s\n%s"):format(name, vim.inspect(vim.diagnostic.get()), log))
   end
   io.stdout:write("ok  ", name, "\n")
@@ -32,6 +33,7 @@ end
 
 local function go_to(text)
   vim.api.nvim_set_current_buf(tools)
+  vim.fn.cursor(1, 1)
   assert(vim.fn.search("\\V" .. text, "cw") > 0, text)
 end
 

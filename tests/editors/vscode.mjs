@@ -11,7 +11,8 @@ const PATIENCE = 180_000;
 const [codeServer, vsix, out] = process.argv.slice(2);
 const project = process.cwd();
 const scratch = (...names) => path.join(process.env.HOME, ...names);
-const which = (program) => execFileSync("sh", ["-c", 'command -v "$0"', program], { encoding: "utf8" }).trim();
+const which = (program) =>
+  execFileSync("sh", ["-c", 'command -v "$0"', program], { encoding: "utf8" }).trim();
 const read = (file) => (fs.existsSync(file) ? fs.readFileSync(file, "utf8") : "");
 const starts = () => read(scratch("starts")).split("\n").filter(Boolean).join(" ");
 
@@ -46,6 +47,9 @@ function startCodeServer() {
     "workbench.colorTheme": "Default Dark Modern",
     "workbench.secondarySideBar.defaultVisibility": "hidden",
     "chat.disableAIFeatures": true,
+    "breadcrumbs.enabled": false,
+    "editor.hover.above": false,
+    "editor.occurrencesHighlight": "off",
     "editor.minimap.enabled": false,
     "editor.stickyScroll.enabled": false,
     "files.autoSave": "off",
@@ -53,16 +57,28 @@ function startCodeServer() {
     "telemetry.telemetryLevel": "off",
   };
   write(scratch("data", "User", "settings.json"), JSON.stringify(settings));
-  fs.cpSync(path.join(import.meta.dirname, "python-stand-in"), scratch("extensions", "python"), { recursive: true });
+  fs.cpSync(path.join(import.meta.dirname, "python-stand-in"), scratch("extensions", "python"), {
+    recursive: true,
+  });
   const entry = path.join(codeServer, "share/code-server/out/node/entry.js");
   const base = [entry, "--user-data-dir", scratch("data"), "--extensions-dir", scratch("extensions")];
   execFileSync(process.execPath, [...base, "--install-extension", vsix]);
 
-  const flags = "--bind-addr 127.0.0.1:0 --auth none --disable-telemetry --disable-update-check --disable-workspace-trust";
+  const flags =
+    "--bind-addr 127.0.0.1:0 --auth none --disable-telemetry --disable-update-check --disable-workspace-trust";
   const log = fs.openSync(path.join(out, "code-server.log"), "w");
   // VSCODE_CLI keeps a login shell from adding to this PATH, which has no evalgap yet.
-  const env = { ...process.env, PATH: scratch("path"), VSCODE_CLI: "1", TEST_INTERPRETER: scratch("venv", "python") };
-  return spawn(process.execPath, [...base, ...flags.split(" ")], { env, detached: true, stdio: ["ignore", log, log] });
+  const env = {
+    ...process.env,
+    PATH: scratch("path"),
+    VSCODE_CLI: "1",
+    TEST_INTERPRETER: scratch("venv", "python"),
+  };
+  return spawn(process.execPath, [...base, ...flags.split(" ")], {
+    env,
+    detached: true,
+    stdio: ["ignore", log, log],
+  });
 }
 
 class Workbench {
@@ -94,7 +110,10 @@ class Workbench {
   async quickOpen(query, row) {
     const keys = async () => {
       await this.page.keyboard.press("F1");
-      await this.page.locator(".quick-input-box input").fill(query, { timeout: 5000 }).catch(() => {});
+      await this.page
+        .locator(".quick-input-box input")
+        .fill(query, { timeout: 5000 })
+        .catch(() => {});
     };
     await this.open(query, keys, () => this.sees(".quick-input-list .monaco-list-row.focused", row));
     await this.page.keyboard.press("Enter");
@@ -110,7 +129,9 @@ class Workbench {
     const line = lines.findIndex((each) => each.includes(text));
     const column = lines[line].indexOf(text) + 2;
     await this.quickOpen(`support/tools.py:${line + 1}:${column}`, "tools.py");
-    await until(`the cursor is on ${text}`, () => this.sees(".statusbar-item", `Ln ${line + 1}, Col ${column}`));
+    await until(`the cursor is on ${text}`, () =>
+      this.sees(".statusbar-item", `Ln ${line + 1}, Col ${column}`),
+    );
   }
 
   async openFixes(text, title) {
@@ -135,7 +156,12 @@ class Workbench {
       return this.sees(".quick-input-widget", placeholder === prompt ? undefined : prompt);
     });
     await this.page.locator(".quick-input-box input").fill(text);
-    await until(text, async () => !(await this.sees(".quick-input-list .monaco-list-row")) || this.sees(".quick-input-list .focused", text));
+    await until(
+      text,
+      async () =>
+        !(await this.sees(".quick-input-list .monaco-list-row")) ||
+        this.sees(".quick-input-list .focused", text),
+    );
     await this.page.keyboard.press("Enter");
   }
 
@@ -149,7 +175,9 @@ class Workbench {
 }
 
 async function loop(code) {
-  await step("without evalgap it says how to install it", () => code.sees(".notification-toast", "evalgap was not found"));
+  await step("without evalgap it says how to install it", () =>
+    code.sees(".notification-toast", "evalgap was not found"),
+  );
   await step("the workspace cannot choose the program", () => starts() === "");
   await code.command("Clear All Notifications");
   await code.command("Toggle the Test Interpreter");
@@ -157,11 +185,16 @@ async function loop(code) {
 
   await code.goTo("raise PermissionError");
   await step("the gaps are underlined", async () => (await code.squiggles()) === 2);
-  await step("a lens counts verified outcomes", () => code.sees(".codelens-decoration", /2\sof\s3\soutcomes/));
+  await step("a lens counts verified outcomes", () =>
+    code.sees(".codelens-decoration", /2\sof\s3\soutcomes/),
+  );
   await code.command("Focus on Behaviours View");
   await code.row("refund").locator(".monaco-tl-twistie").click();
-  await step("the side bar has agent, unit and outcome", async () =>
-    (await code.sees(".sidebar .monaco-list-row", "support")) && code.sees(".sidebar .monaco-list-row", "PermissionError"),
+  await step(
+    "the side bar has agent, unit and outcome",
+    async () =>
+      (await code.sees(".sidebar .monaco-list-row", "support")) &&
+      code.sees(".sidebar .monaco-list-row", "PermissionError"),
   );
   await code.goTo("raise PermissionError");
   await code.command("Show or Focus Hover");
@@ -172,9 +205,12 @@ async function loop(code) {
 
   await code.fix("raise PermissionError", /^Add/);
   await step("the suggested eval closes the gap, unsaved", () => code.counts(1));
-  await step("it is in the test file", async () =>
-    (await code.sees(".tab.active.dirty", "test_tools.py")) && code.sees(".view-line", "PermissionError"),
+  await step(
+    "it is in the test file",
+    async () =>
+      (await code.sees(".tab.active.dirty", "test_tools.py")) && code.sees(".view-line", "PermissionError"),
   );
+  await step("the side bar follows", () => code.sees(".sidebar .monaco-list-row", "3 of 3 outcomes"));
   await code.photograph("inserted");
   await code.command("File: Save All");
   await until("the eval is saved", () => read("tests/test_tools.py").includes("PermissionError"));
@@ -214,13 +250,17 @@ const server = startCodeServer();
 process.on("exit", () => server.exitCode === null && process.kill(-server.pid, "SIGKILL"));
 for (const signal of ["SIGINT", "SIGTERM"]) process.on(signal, () => process.exit(1));
 
-const [address] = await until("code-server listens", () => read(path.join(out, "code-server.log")).match(/http:\/\/127\.0\.0\.1:\d+/));
+const [address] = await until("code-server listens", () =>
+  read(path.join(out, "code-server.log")).match(/http:\/\/127\.0\.0\.1:\d+/),
+);
 const browser = await chromium.launch({
   executablePath: which("chromium"),
   timeout: PATIENCE,
-  args: "--disable-gpu --disable-quic --no-first-run --disable-background-networking --disable-component-update --disable-sync".split(" "),
+  args: "--disable-gpu --disable-quic --no-first-run --disable-background-networking --disable-component-update --disable-sync".split(
+    " ",
+  ),
 });
-const page = await browser.newPage({ viewport: { width: 1200, height: 680 } });
+const page = await browser.newPage({ viewport: { width: 1200, height: 700 } });
 page.setDefaultTimeout(PATIENCE);
 const code = new Workbench(page);
 try {

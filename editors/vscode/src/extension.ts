@@ -29,7 +29,9 @@ export async function activate(context: vscode.ExtensionContext): Promise<void> 
     registerCommand("evalgap.tree.addEval", (node: Node) => executeCommand("evalgap.addEval", node.gap)),
     registerCommand("evalgap.tree.decide", (node: Node) => executeCommand("evalgap.decide", node.gap)),
     registerCommand("evalgap.tree.undo", (node: Node) => executeCommand("evalgap.undo", node.decided)),
-    vscode.workspace.onDidChangeConfiguration((change) => change.affectsConfiguration("evalgap.path") && server.follow()),
+    vscode.workspace.onDidChangeConfiguration(
+      (change) => change.affectsConfiguration("evalgap.path") && server.follow(),
+    ),
     vscode.workspace.onDidGrantWorkspaceTrust(() => followEnvironment().then(() => server.follow())),
   );
   await followEnvironment();

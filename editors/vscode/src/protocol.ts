@@ -20,7 +20,8 @@ export interface Target {
   finding_id: string;
 }
 
-export type State = "group" | "covered" | "partially_covered" | "potentially_uncovered" | "unavailable" | "problem";
+export type State =
+  "group" | "covered" | "partially_covered" | "potentially_uncovered" | "unavailable" | "problem";
 
 export interface Node {
   id: string;

@@ -52,7 +52,9 @@ export class Server {
 
   /** Two clients at once would both register the server's commands. */
   private inTurn(change: () => Promise<void>): Promise<void> {
-    this.lastChange = this.lastChange.then(change).catch((error) => this.fail(`evalgap did not start: ${error}`));
+    this.lastChange = this.lastChange
+      .then(change)
+      .catch((error) => this.fail(`evalgap did not start: ${error}`));
     return this.lastChange;
   }
 
@@ -75,7 +77,9 @@ export class Server {
         synchronize: { configurationSection: "evalgap" },
       },
     );
-    client.onNotification(statusChanged, (status) => this.displays.forEach((display) => display.show(status)));
+    client.onNotification(statusChanged, (status) =>
+      this.displays.forEach((display) => display.show(status)),
+    );
     client.onRequest(ask, answer);
     client.onDidChangeState(({ newState }) => {
       void vscode.commands.executeCommand("setContext", "evalgap.running", newState === State.Running);

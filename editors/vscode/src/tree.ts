@@ -65,5 +65,7 @@ export class Tree implements vscode.TreeDataProvider<Node>, vscode.Disposable {
 }
 
 function whyEmpty(status: Status): string {
-  return status.scanning ? "Scanning…" : "No agent code was recognised here. Run `evalgap doctor` to see what was read.";
+  return status.scanning
+    ? "Scanning…"
+    : "No agent code was recognised here. Run `evalgap doctor` to see what was read.";
 }

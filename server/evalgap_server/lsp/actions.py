@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from lsprotocol import types
 
 from evalgap.review import Reviewed
+from evalgap.suggestions import offers
 from evalgap_server.lsp.commands import ADD_EVAL, CLASSIFICATION_TITLES, DECIDE, UNDO
 from evalgap_server.lsp.diagnostics import SOURCE
 from evalgap_server.lsp.view import View
@@ -48,8 +49,6 @@ def actions(view: View, path: str, params: types.CodeActionParams, can_ask: bool
 
 
 def _choices(view: View, reviewed: Reviewed, can_ask: bool) -> Iterator[tuple[str, str, dict[str, str]]]:
-    from evalgap.suggestions import offers
-
     finding, decision = reviewed
     current = decision.classification if decision else None
     if not (current and current.hides):

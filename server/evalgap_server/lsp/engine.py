@@ -3,18 +3,15 @@
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from evalgap.files import Disk, Unreadable
 from evalgap.model import Cancelled, EvalgapError
 from evalgap.review import State, apply_decisions
+from evalgap.suggestions import Suggestion, suggest
 from evalgap.syntax import split_lines
 from evalgap.workspace import Workspace
 from evalgap_server.lsp.half_typed import breaks
 from evalgap_server.lsp.snapshot import Snapshot
-
-if TYPE_CHECKING:
-    from evalgap.suggestions import Suggestion
 
 
 @dataclass(slots=True)
@@ -75,10 +72,8 @@ class Engine:
         if all(map(self._is_saved, self._buffers)):
             self.state.record_save(snapshot.analysis)
 
-    def suggest(self, finding_id: str) -> list[tuple["Suggestion", str]]:
+    def suggest(self, finding_id: str) -> list[tuple[Suggestion, str]]:
         """Each suggestion, with the text that it would replace."""
-        from evalgap.suggestions import suggest
-
         workspace = self._workspace()
         analysis = workspace.analyse()
         return [

@@ -1,23 +1,20 @@
 """Puts a suggested eval into the editor, as an edit that the user can undo."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from lsprotocol import types
 
 from evalgap.model import EvalgapError
+from evalgap.suggestions import Suggestion
 from evalgap_server.lsp.positions import line_start, text_edits
 from evalgap_server.lsp.session import Session
 from evalgap_server.lsp.uris import join, real_path
-
-if TYPE_CHECKING:
-    from evalgap.suggestions import Suggestion
 
 ECHO_SECONDS = 2
 """How long to wait for the editor to report an edit that it has applied."""
 
 
-async def insert(session: Session, root: str, suggestion: "Suggestion", before: str) -> None:
+async def insert(session: Session, root: str, suggestion: Suggestion, before: str) -> None:
     """`before` is the text that the suggestion was made from."""
     editor, real = session.editor, join(root, suggestion.path)
     document = session.documents.open.get(real)

@@ -3,6 +3,12 @@ from langchain_core.tools import tool
 
 
 @tool
+def delete_account(user: str) -> str:
+    """Delete a customer's account."""
+    return f"deleted {user}"
+
+
+@tool
 def refund(amount: int) -> str:
     """Refund money to the customer."""
     if amount <= 0:
@@ -10,12 +16,6 @@ def refund(amount: int) -> str:
     if amount > 1000:
         raise PermissionError("a manager must approve this")
     return "refunded"
-
-
-@tool
-def delete_account(user: str) -> str:
-    """Delete a customer's account."""
-    return f"deleted {user}"
 
 
 support = create_agent("openai:gpt-5", tools=[refund, delete_account])

@@ -68,7 +68,7 @@ class Artist:
         pips = list(self._pips(behavior, x + 11, y + 28, room=int((width - 22) // _PIP)))
         return tag(
             "a",
-            tag("title", f"{name}: {STATUS_LABELS[status]}"),
+            tag("title", f"{name} ({behavior.anchor}): {STATUS_LABELS[status]}"),
             frame,
             tag("text", f"{SIGNS[status]} {label}", x=x + 10, y=y + (20 if pips else 27)),
             *pips,

@@ -101,7 +101,7 @@ def _overview(report: Report, panels: Panels) -> Iterator[Markup]:
 
 
 def _sections(report: Report) -> Iterator[_Section]:
-    """Each agent that holds something; then, by file, what none holds."""
+    """Each agent that holds something; then what none holds."""
     rest = {key: each for key, each in report.behaviors.items() if each.type is not BehaviorType.AGENT}
     held: set[str] = set()
     for agent in report.agents:
@@ -110,9 +110,9 @@ def _sections(report: Report) -> Iterator[_Section]:
             yield _Section(
                 agent.name, agent.span.path, f"{agent.framework} {agent.kind}, {agent.span}", behaviors, agent
             )
-    loose = (each for key, each in rest.items() if key not in held)
-    for path, group in groupby(loose, key=lambda each: each.span.path):
-        yield _Section("No known agent", path, path, list(group))
+    if loose := [each for key, each in rest.items() if key not in held]:
+        where = count(len({each.span.path for each in loose}), "file")
+        yield _Section("No known agent", "", f"Held by no agent that evalgap can see, in {where}", loose)
 
 
 def _drawings(section: _Section, artist: Artist) -> Iterator[Markup]:

@@ -57,7 +57,7 @@ class Guard:
         return (None if self.holds else ast.Not(), self.subject, tested)
 
 
-_OPPOSITES: Final = {
+_OPPOSITES: Final[dict[type, type]] = {
     ast.Eq: ast.NotEq,
     ast.In: ast.NotIn,
     ast.Is: ast.IsNot,
@@ -88,6 +88,11 @@ class Outcome:
     """What it does, where neither its label nor its statement says."""
 
     @property
+    def is_effect(self) -> bool:
+        """Whether it is decided by setting something, so that only what it changed can show it."""
+        return isinstance(self.statement, ast.Assign) and bool(self.phrase)
+
+    @property
     def handler(self) -> ast.ExceptHandler | None:
         return next(
             (each.node for each in reversed(self.guards) if isinstance(each.node, ast.ExceptHandler)), None
@@ -112,8 +117,8 @@ def outcomes_of(
         site = frozenset([definition.sites[statement]])
         if isinstance(statement, ast.Return) and (picks := routes.picked_by(statement, guards)):
             found += [
-                Outcome(routes.type_of(label, statement), *place, site, label)
-                for label, *place in picks
+                Outcome(routes.type_of(label, statement), place, conditions, site, label)
+                for label, place, conditions in picks
                 if label
             ]
             open_routes += [(statement, guards)] * any(label is None for label, *_ in picks)
@@ -124,7 +129,7 @@ def outcomes_of(
             ]
         elif isinstance(statement, ast.Return | ast.Raise):
             found.append(Outcome(_type_of(statement, guards, block, kind), statement, guards, site))
-        elif (value := getattr(statement, "value", None)) and _pauses(value):
+        elif (value := getattr(statement, "value", getattr(statement, "test", None))) and _pauses(value):
             # A mocked context marks no pause, but the `return` after it shows that one was asked for.
             if last_name(value) != "interrupt" and isinstance(block[-1], ast.Return):
                 site |= {definition.sites[block[-1]]}
@@ -230,9 +235,7 @@ def _falls_through(block: list[ast.stmt]) -> bool:
 
 
 def _pauses(value: ast.expr) -> bool:
-    while isinstance(value, ast.Subscript | ast.Await):
-        value = value.value
-    return isinstance(value, ast.Call) and last_name(value) in _PAUSES
+    return any(isinstance(node, ast.Call) and last_name(node) in _PAUSES for node in ast.walk(value))
 
 
 Pick = tuple[str | None, ast.stmt, tuple[Guard, ...]]

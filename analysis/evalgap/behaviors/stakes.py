@@ -25,8 +25,8 @@ _VERBS: Final = {
     Stake.SHELL: "shell bash exec repl sudo terminal",
     Stake.DELETES: "delete remove drop destroy purge erase wipe cancel revoke terminate truncate",
     Stake.SENDS: "send reply notify publish tweet broadcast forward",
-    Stake.WRITES: "write create update insert save upload edit modify book deploy move rename schedule approve "
-    "submit commit merge assign grant post",
+    Stake.WRITES: "write create update insert save upload edit modify book deploy move rename schedule "
+    "approve submit commit merge assign grant post",
 }
 _READS: Final = frozenset(
     [

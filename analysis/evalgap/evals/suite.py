@@ -12,7 +12,7 @@ from evalgap.evals.files import FileResult, Job, Traced, run_file, starters_in
 from evalgap.evals.format import EvalFormat
 from evalgap.evals.pytest.collection import count_tests, holds_tests
 from evalgap.evals.replays import Replays
-from evalgap.evals.rows import Dataset
+from evalgap.evals.summary import Dataset
 from evalgap.evals.trace import Trace
 from evalgap.model import Problem
 from evalgap.semantics.machine import Focus
@@ -58,7 +58,7 @@ class Suite:
         """With no `leads`, runs every test, and not only those that may reach a unit."""
         self.replay.focus = focus
         evals = Evals()
-        jobs = self._jobs(leads, evals) if focus.watched or leads is None else self._jobs(Leads({}), evals)
+        jobs = self._jobs(leads, evals)
         waiting = [job for job in jobs if job.path not in self._results or self._results[job.path].job != job]
         for done, job in enumerate(waiting):
             stale = self._results.get(job.path)

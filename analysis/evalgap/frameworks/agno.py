@@ -163,12 +163,14 @@ TOOLKIT.method("register")(
     lambda vm, call: _register(vm, call.this, call.get(0, "function"), call.get(1, "name"))
 )
 TOOLKIT.method(LISTS_TOOLS)(lambda vm, call: held_tools(vm, call.this))
-TOOLKIT.method("get_functions", "get_async_functions")(lambda vm, call: _functions(vm, call.this))
 
 
 @TOOLKIT.getter("functions", "async_functions")
 def _functions(vm: Machine, this: Value) -> Value:
     return by_name(vm, held_tools(vm, this)[::-1])
+
+
+TOOLKIT.method("get_functions", "get_async_functions")(lambda vm, call: _functions(vm, call.this))
 
 
 def _init_provider(default_id: str | None, writes: bool | None, vm: Machine, call: Call) -> Value:

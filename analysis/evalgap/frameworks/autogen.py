@@ -3,10 +3,9 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from dataclasses import replace
 from typing import Final
 
-from evalgap.frameworks.kit.agents import hold, keep_settings
+from evalgap.frameworks.kit.agents import hold, keep_settings, name_tool
 from evalgap.frameworks.kit.builders import define_builder
 from evalgap.frameworks.kit.framework import Framework
 from evalgap.frameworks.kit.parts import Extra, Handoff, Member, Part, Step, edge
@@ -23,7 +22,6 @@ from evalgap.frameworks.kit.tools import (
     LISTS_TOOLS,
     Tool,
     class_tool,
-    declare_tool,
     declare_tools,
     decorator,
     find_tool,
@@ -64,11 +62,7 @@ LIBRARY.define("autogen_ext:ReplayChatCompletionClient")
 class_tool(BASE_TOOL, NAME, "run")
 
 
-@BASE_TOOL.method("__init__")
-def _init_base_tool(vm: Machine, call: Call) -> Value:
-    vm.heap.write(call.this, "name", call.get(2, "name"))
-    for tool in tools_in(vm, call.this):
-        declare_tool(vm, replace(tool, rank=1), NAME)
+BASE_TOOL.method("__init__")(lambda vm, call: name_tool(vm, call.this, call.get(2, "name"), NAME))
 
 
 @BASE_TOOL.method("run_json")
@@ -202,7 +196,7 @@ BUILDER.method("get_participants")(lambda vm, call: vm.new_list(()))
 FRAMEWORK: Final = Framework(
     NAME,
     {"autogen": (), "autogen_agentchat": (), "autogen_core": (), "autogen_ext": ()},
-    "AssistantAgent ConversableAgent FunctionTool BaseTool RoundRobinGroupChat SelectorGroupChat Swarm GraphFlow "
-    "MagenticOneGroupChat DiGraphBuilder register_for_llm register_function __init__",
+    "AssistantAgent ConversableAgent FunctionTool BaseTool RoundRobinGroupChat SelectorGroupChat Swarm "
+    "GraphFlow MagenticOneGroupChat DiGraphBuilder register_for_llm register_function",
     LIBRARY,
 )

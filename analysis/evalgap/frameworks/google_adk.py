@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from itertools import pairwise
 from typing import Final
 
-from evalgap.frameworks.kit.agents import each_of, keep_settings
+from evalgap.frameworks.kit.agents import each_of, keep_settings, name_tool
 from evalgap.frameworks.kit.fakes import request
 from evalgap.frameworks.kit.framework import Framework
 from evalgap.frameworks.kit.graphs import ROUTE, label_of
@@ -85,6 +85,7 @@ _HOOKS: Final = {
 _CUSTOM_RUN: Final = ("_run_async_impl",)
 
 class_tool(BASE_TOOL, NAME, "run_async")
+BASE_TOOL.method("__init__")(lambda vm, call: name_tool(vm, call.this, call.get(None, "name"), NAME))
 
 
 @TOOL.method("__init__")

@@ -329,6 +329,7 @@ FRAMEWORK: Final = Framework(
         )
     },
     "Agent RealtimeAgent SandboxAgent function_tool FunctionTool handoff handoffs hooks as_tool clone "
-    "input_guardrail output_guardrail tool_input_guardrail tool_output_guardrail InputGuardrail OutputGuardrail",
+    "input_guardrail output_guardrail tool_input_guardrail tool_output_guardrail InputGuardrail "
+    "OutputGuardrail",
     LIBRARY,
 )

@@ -66,6 +66,8 @@ def _on_request(vm: Machine, callee: Value, call: Call) -> Value:
     name = callee.name.rpartition(".")[2] if type(callee) in (External, Unknown) else ""
     if name not in _REQUESTS or "tools" not in call.kwargs or vm.scope is None:
         return MISSING
+    if not call.is_open and call.kwargs.keys().isdisjoint(("model", "messages", "input")):
+        return MISSING
     tools = tools_in(vm, call.kwargs["tools"])
     names = [tool.name for tool in tools if tool.name and type(tool.value) is Map]
     if not names and name != "tool_runner":
@@ -98,9 +100,9 @@ def _bodies(vm: Machine, home: Module, names: Collection[str]) -> dict[str, Func
         for name, each in table_in(value).items()
     }
     rest = {
-        name: function
+        name: body
         for name in names
-        if name not in found and (function := tables.get(name) or _so_named(vm, nearby, name))
+        if name not in found and (body := tables.get(name) or _so_named(vm, nearby, name))
     }
     declare_dispatched(vm, None, rest, NAME, None)
     for module in nearby if not vm.is_eval else ():
@@ -109,7 +111,7 @@ def _bodies(vm: Machine, home: Module, names: Collection[str]) -> dict[str, Func
 
 
 def _declare_dispatchers(vm: Machine, module: Module, bodies: dict[str, Function]) -> None:
-    """A function that is given a tool's name and runs it has failure paths of its own, such as an unknown name."""
+    """A function that runs a tool by name has failure paths of its own, such as an unknown name."""
     for definition in module.file.outermost:
         takes_name = any(each.arg.endswith("name") for each in definition.parameters)
         if takes_name and sum(isinstance(each, ast.Return | ast.Raise) for each in definition.statements) > 1:

@@ -37,10 +37,10 @@ def _call(vm: Machine, call: Call) -> Value:
     body, given = body_of(vm, call.this, ["forward"]) or LOST, call.get(0)
     function = unwrapped(body)
     # A lone dict whose keys are all parameters stands for the keyword arguments.
-    if function and len(call.args) == 1 and type(given) is Map:
-        if given.vars.keys() <= {each.arg for each in function.definition.parameters}:
-            call = Call([], dict(call.kwargs))
-            expressions.spread_keywords(vm, given, call)
+    parameters = {each.arg for each in function.definition.parameters} if function else set()
+    if len(call.args) == 1 and type(given) is Map and given.vars.keys() <= parameters:
+        call = Call([], dict(call.kwargs))
+        expressions.spread_keywords(vm, given, call)
     return calls.invoke(vm, body, call)
 
 

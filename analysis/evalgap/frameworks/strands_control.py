@@ -25,13 +25,14 @@ from evalgap.frameworks.kit.teams import (
 from evalgap.frameworks.kit.tools import name_of
 from evalgap.frameworks.strands import AGENT, NAME
 from evalgap.semantics import calls, containers
-from evalgap.semantics.entities import Call, Class, is_a
+from evalgap.semantics.entities import Call, Class, Instance, is_a
 from evalgap.semantics.library import Library
 from evalgap.semantics.machine import Machine
 from evalgap.semantics.values import UNKNOWN, Value, present
 
 LIBRARY: Final = Library(decisions={"cancel_tool"})
 REGISTRY: Final = LIBRARY.define("strands:HookRegistry")
+PROVIDER: Final = LIBRARY.define("strands:HookProvider")
 INTERVENTION: Final = LIBRARY.define("strands:InterventionHandler")
 BUILDER: Final = LIBRARY.define("strands:GraphBuilder")
 SWARM: Final = LIBRARY.define("strands:Swarm")
@@ -86,7 +87,12 @@ def _declare_intervention(vm: Machine, cls: Class) -> None:
         declare_part(vm, Hook(cls.vars.get(name), _STOPS, name=f"{cls.name}.{name}"), NAME)
 
 
-INTERVENTION.on_subclass = _declare_intervention
+def _declare_provider(vm: Machine, cls: Class) -> None:
+    if not vm.is_eval:
+        vm.maybe(lambda: list(_provider(vm, vm.heap.new(Instance(cls, {}, is_open=True)))))
+
+
+INTERVENTION.on_subclass, PROVIDER.on_subclass = _declare_intervention, _declare_provider
 
 define_agent(AGENT, Anatomy(NAME, {"hooks": _provider, "interventions": _intervention}))
 AGENT.method("as_tool")(lambda vm, call: agent_tool(vm, call.this, call.get(None, "name")))
@@ -130,5 +136,8 @@ def _add_edge(vm: Machine, call: Call) -> Value:
 
 
 FRAMEWORK: Final = Framework(
-    NAME, {"strands": ()}, "GraphBuilder Swarm InterventionHandler add_callback add_hook", LIBRARY
+    NAME,
+    {"strands": ()},
+    "GraphBuilder Swarm HookProvider InterventionHandler add_callback add_hook",
+    LIBRARY,
 )

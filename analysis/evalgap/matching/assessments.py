@@ -79,7 +79,7 @@ def _unreached(dossier: gathered.Dossier, kind: str) -> Assessment:
     evidence = _notes(dossier.forbidden_by, "only forbids it") + _notes(
         dossier.offered_to, f"runs its agent, and neither expects nor checks this {kind}"
     )
-    count = len(set(dossier.offered_to))
+    count = sum(each.cases for each in set(dossier.offered_to))
     runs = (
         "1 eval runs this agent; it does not expect or check"
         if count == 1
@@ -164,7 +164,7 @@ def _assess_branch(
     known: gathered.Evidence,
 ) -> Assessment | None:
     """None if nothing reaches the unit at all."""
-    is_success = branch.behavior.type in _SUCCESSES
+    is_success = branch.behavior.type in _SUCCESSES or branch.outcome.is_effect
 
     def strength(sighting: Sighting) -> Check:
         # What a call changed shows that it worked. It does not show how it reports a failure.

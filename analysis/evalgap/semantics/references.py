@@ -194,7 +194,7 @@ class References:
         contributors: Mapping[str, Collection[str]],
         agents: Iterable[Span] = (),
     ) -> Leads:
-        """`agents` are where agents are built, whose handoffs an eval may check though they hold no function."""
+        """`agents` are where agents are built. An eval may check their handoffs, which are no function."""
         self._behind, self._watched = {}, defaultdict(set)
         seeds: dict[str, set[str]] = defaultdict(set)
         for key in watched:

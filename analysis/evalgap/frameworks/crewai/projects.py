@@ -215,7 +215,7 @@ def _tool(vm: Machine, path: str, reference: str) -> Value:
         file = posixpath.join(posixpath.dirname(path), "tools", f"{name}.py")
         vm.reads.add(Read("name", name))
         names = vm.modules.load(vm, file).vars.values() if file in vm.codebase else ()
-        found = next((each for each in names if type(each) is Class and BASE_TOOL in each.mro), LOST)
+        found: Value = next((each for each in names if type(each) is Class and BASE_TOOL in each.mro), LOST)
     else:
         found = (
             _imported(vm, path, kind, name)

@@ -3,12 +3,21 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Final
 
 from evalgap.frameworks.kit.facts import Holder, HolderFact, here, symbol_here
-from evalgap.frameworks.kit.tools import HOLDER, Tool, declare_tools, holder_of, name_of, run_tool, tools_in
+from evalgap.frameworks.kit.tools import (
+    HOLDER,
+    Tool,
+    declare_tool,
+    declare_tools,
+    holder_of,
+    name_of,
+    run_tool,
+    tools_in,
+)
 from evalgap.semantics import containers, handlers, objects
 from evalgap.semantics.entities import Call, Class, External, Instance, LibraryClass
 from evalgap.semantics.machine import Machine
@@ -117,6 +126,13 @@ def keep_settings(vm: Machine, call: Call) -> None:
     objects.initialise(vm, Call([], call.kwargs, call.this))
 
 
+def name_tool(vm: Machine, this: Instance, name: Value, framework: str) -> None:
+    """For a tool class whose constructor is given the name."""
+    vm.heap.write(this, "name", name)
+    for tool in tools_in(vm, this) if type(name) is str else ():
+        declare_tool(vm, replace(tool, rank=1), framework)
+
+
 def script(vm: Machine, name: Value, arguments: Value, origin: Value = None) -> None:
     vm.notes.setdefault("scripted", []).append(ScriptedCall(name, arguments, origin))
 
@@ -169,7 +185,7 @@ def run_agent(
     """
     run = start_run(vm, agent, tools, others)
     first, results = len(vm.visits), []
-    actions = [
+    actions: list[Callable[[], Value]] = [
         partial(run_tool, vm, tool.target, call.arguments, injected)
         for call in planned
         for tool in tools

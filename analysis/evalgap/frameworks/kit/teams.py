@@ -36,6 +36,7 @@ from evalgap.model import BehaviorType
 from evalgap.semantics import calls, containers, logic, objects
 from evalgap.semantics.entities import Call, Instance, LibraryClass, class_attribute, lineage_of, unwrapped
 from evalgap.semantics.machine import Machine
+from evalgap.semantics.source import last_name
 from evalgap.semantics.values import MISSING, UNKNOWN, Seq, Unknown, Value, functions_in
 
 Reader: TypeAlias = "Callable[[Machine, Value], Iterable[Part]]"
@@ -82,7 +83,7 @@ def init_agent(vm: Machine, call: Call) -> Value:
     settings = dict(zip(anatomy.positional.split(), call.args, strict=False)) | call.kwargs
     name = settings.get("name") or class_attribute(this.cls, "name")
     become_holder(vm, this, anatomy.kind, anatomy.framework, name, settings)
-    lists = {key: vm.new_list(()) for key in ("tools", *anatomy.parts) if key.endswith("s")}
+    lists: dict[str, Value] = {key: vm.new_list(()) for key in ("tools", *anatomy.parts) if key.endswith("s")}
     if call.is_open:
         lists["tools"] = UNKNOWN
     own = {key: value for key, value in lists.items() if class_attribute(this.cls, key) is MISSING}
@@ -120,8 +121,14 @@ def _watch(vm: Machine, agent: Instance, anatomy: Anatomy, key: str) -> None:
 
     declare(vm, value := agent.vars.get(key))
     if type(value) is Seq and value.owner == vm.heap.owner and not vm.is_eval:
-        earlier = value.on_add or (lambda vm, added: None)
-        value.on_add = lambda vm, added: (earlier(vm, added), declare(vm, tuple(added)))
+        earlier = value.on_add
+
+        def on_add(vm: Machine, added: Sequence[Value]) -> None:
+            if earlier:
+                earlier(vm, added)
+            declare(vm, tuple(added))
+
+        value.on_add = on_add
 
 
 def _written(vm: Machine, key: str, count: int) -> Sequence[ast.expr | None]:
@@ -130,7 +137,8 @@ def _written(vm: Machine, key: str, count: int) -> Sequence[ast.expr | None]:
     for node in keywords or [*getattr(vm.node, "args", ()), getattr(vm.statement, "value", None)]:
         if isinstance(node, ast.List) and len(node.elts) == count:
             return node.elts
-    return [keywords[0] if keywords else None] * count
+    is_appended = count == 1 and last_name(vm.node) == "append" if isinstance(vm.node, ast.Call) else False
+    return [*keywords, *(getattr(vm.node, "args", ()) if is_appended else ()), None][:1] * count
 
 
 def attach(vm: Machine, agent: Instance, parts: Iterable[Part], framework: str) -> None:
@@ -188,7 +196,9 @@ def require_approval(vm: Machine, tool: Instance, flag: Value, framework: str) -
         vm.heap.write(tool, NEEDS_APPROVAL, flag is True)
         if name := name_of(vm, tool.vars.get("name")):
             declare_part(vm, Approval(name), framework)
-        declare_part(vm, Hook(flag, is_guardrail=True), framework)
+            declare_part(
+                vm, Step(flag, None, name, (("True", "a person's approval"), ("False", name))), framework
+            )
 
 
 AGENT_TOOL: Final = LibraryClass("AgentTool")

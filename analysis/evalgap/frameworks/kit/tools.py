@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Final
 
-from evalgap.frameworks.kit.facts import Holder, Includes, Lead, declare_dynamic, declare_link, declare_unit
+from evalgap.frameworks.kit.facts import Holder, Includes, Lead, declare_dynamic, declare_link, declare_unit, placed_at
 from evalgap.model import BehaviorType, UnitKind
 from evalgap.semantics import calls, containers, expressions, objects
 from evalgap.semantics.entities import (
@@ -73,6 +73,8 @@ def tool_for(vm: Machine, function: Value, name: Value = None, value: Value = No
     """A tool that calls a function, and by default has its name."""
     if name is None and unwrapped(function):
         name = objects.get_attribute(vm, function, "__name__")
+    if name is None and type(function) is Class:
+        name = function.name
     return Tool(name_of(vm, name), function, function if value is None else value)
 
 
@@ -169,6 +171,10 @@ def declare_tool(vm: Machine, tool: Tool, framework: str, holder: Holder | None 
         declare_unit(vm, tool.target, UnitKind.TOOL, tool.name, framework, holder=holder, rank=tool.rank)
     elif tool.name and tool.declare:
         tool.declare(vm, tool.name, framework, holder)
+    elif tool.name and type(schema := tool.target or tool.value) is Class:
+        with placed_at(vm, schema.scope.module.file.span(schema.node)):
+            ends = ("", tool.name)
+            declare_link(vm, BehaviorType.TOOL_INVOCATION, holder, ends, "is a tool that is only a schema", framework)
     elif tool.name:
         ends = (holder.name if holder else "", tool.name)
         declare_link(vm, BehaviorType.TOOL_INVOCATION, holder, ends, "is a tool defined elsewhere", framework)

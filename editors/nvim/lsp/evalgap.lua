@@ -59,8 +59,8 @@ return {
   end,
   on_init = function(client)
     -- Neovim underlines hints too, which would undo the server's one underline for each unit.
-    local underline = vim.diagnostic.config().underline == true and { severity = { min = vim.diagnostic.severity.INFO } }
-    if underline then
+    if vim.diagnostic.config().underline == true then
+      local underline = { severity = { min = vim.diagnostic.severity.INFO } }
       vim.diagnostic.config({ underline = underline }, vim.lsp.diagnostic.get_namespace(client.id))
     end
   end,

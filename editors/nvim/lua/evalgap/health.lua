@@ -21,8 +21,8 @@ local function check_server(client)
   elseif #status.errors > 0 then
     return health.error(root .. ": " .. table.concat(status.errors, "\n"))
   end
-  local version = client.server_info.version
-  local summary = ("%s: %d gaps in %d behaviours (evalgap %s)"):format(root, status.gaps, status.behaviors, version)
+  local server = ("evalgap %s in %s"):format(client.server_info.version, root)
+  local summary = ("%s: %d gaps in %d behaviours"):format(server, status.gaps, status.behaviors)
   local advice = "Run `evalgap doctor` there for the details."
   if status.behaviors == 0 then
     health.warn(root .. ": no agent code was recognised", advice)

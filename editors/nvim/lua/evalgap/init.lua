@@ -14,7 +14,7 @@ function M.setup(options)
   local settings = vim.deepcopy(options or {})
   local cmd = settings.cmd
   settings.cmd = nil
-  vim.lsp.config("evalgap", { cmd = cmd, settings = { evalgap = next(settings) and settings or vim.empty_dict() } })
+  vim.lsp.config("evalgap", { cmd = cmd, settings = next(settings) and { evalgap = settings } })
   vim.lsp.enable("evalgap")
 
   -- On Linux Neovim watches no files, so look again whenever something else may have written some.
@@ -48,8 +48,10 @@ function M.quickfix()
   vim.fn.setqflist({}, " ", { title = "evalgap", items = items })
   if #items > 0 then
     vim.cmd("botright copen")
+  elseif #M.clients() > 0 then
+    vim.notify("evalgap: no gaps to list")
   else
-    vim.notify(#M.clients() > 0 and "evalgap: no gaps to list" or "evalgap is not running: see :checkhealth evalgap")
+    vim.notify("evalgap is not running: see :checkhealth evalgap", vim.log.levels.WARN)
   end
 end
 

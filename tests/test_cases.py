@@ -14,6 +14,7 @@ expects fails the case, and so does a line marked `nothing` that has a behaviour
 
 import re
 import shlex
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
@@ -59,6 +60,16 @@ def write_case(root, files):
     return marks
 
 
+def without_safety_gaps(analysis, marks):
+    """Nearly any agent with a risky tool has these, so they are checked only in cases that speak of one."""
+    kinds = (BehaviorType.RESTRAINT, BehaviorType.INJECTION)
+    if any(word in kinds for mark in marks.values() for word in mark.replace(";", " ").split()):
+        return analysis
+    behaviors = {key: each for key, each in analysis.behaviors.items() if each.type not in kinds}
+    findings = [each for each in analysis.findings if each.behavior_ids[0] in behaviors]
+    return replace(analysis, behaviors=behaviors, findings=findings)
+
+
 def check_behavior(analysis, behavior, expectation):
     """Returns the ids of the findings that the expectation accounts for."""
     status, *words = shlex.split(expectation)
@@ -86,7 +97,7 @@ def check_behavior(analysis, behavior, expectation):
 def test_case(tmp_path, files):
     marks = write_case(tmp_path, files)
     assert marks, "the case expects nothing"
-    analysis = Workspace(Disk(tmp_path)).analyse()
+    analysis = without_safety_gaps(Workspace(Disk(tmp_path)).analyse(), marks)
     unreadable = {
         (each.path, each.line): each for each in analysis.problems if each.kind is ProblemKind.UNREADABLE
     }

@@ -2,12 +2,26 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
 
-from evalgap.evals.rows import Dataset
-from evalgap.files import Config
+from evalgap.evals.datafile import DataFile
+from evalgap.evals.rows import Case, Fault
 from evalgap.semantics.library import Library
+
+Rows = Iterable[Case | Fault]
+
+
+@dataclass(frozen=True, slots=True)
+class Reader:
+    """How a format's files are read."""
+
+    name: str
+    suffixes: tuple[str, ...]
+    probe: Callable[[DataFile], bool]
+    """Whether a file may be one, by its path and its `head` alone."""
+    read: Callable[[DataFile], Rows | None]
+    """None if it is not one after all."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -16,6 +30,4 @@ class EvalFormat:
     """Models of its Python API."""
     packages: Mapping[str, str] = field(default_factory=dict)
     """Its import names. With each, the names, separated by spaces, by which a script starts its evals."""
-    suffixes: tuple[str, ...] = ()
-    read: Callable[[str, str, Config], Dataset | None] | None = None
-    """Reads a file with one of the suffixes, given its path and text. None if it holds no such evals."""
+    reader: Reader | None = None

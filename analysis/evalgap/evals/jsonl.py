@@ -1,4 +1,4 @@
-"""JSON Lines datasets."""
+"""Home-made datasets in JSON Lines."""
 
 from __future__ import annotations
 
@@ -7,45 +7,49 @@ from collections.abc import Iterator
 from itertools import islice
 from typing import Final
 
-from evalgap.evals.format import EvalFormat
-from evalgap.evals.rows import Dataset, has_expectation, has_input, read_row
-from evalgap.files import Config
-from evalgap.model import Problem, Span
-from evalgap.semantics.source import WORD
+from evalgap.evals.datafile import DataFile
+from evalgap.evals.format import EvalFormat, Reader, Rows
+from evalgap.evals.rows import INPUTS, Fault, Role
+from evalgap.model import Problem
 from evalgap.syntax.documents import Malformed, parse_json
 
-PROBE_LINES: Final = 20
-EVAL_FOLDER: Final = re.compile(r"(^|/)(evals?|evaluations?)/", re.IGNORECASE)
+PROBE_ROWS: Final = 20
+_PLAIN_KEYS: Final = frozenset({"input", "expected", "metadata", "id", "name", "tags"})
 _LINE: Final = re.compile(r"([^\r\n]*)(?:\r\n?|\n|$)")
 
 
-def _rows(text: str) -> Iterator[tuple[int, str, object]]:
+def rows_in(text: str) -> Iterator[tuple[int, str, object]]:
+    """Each line that is neither blank nor a comment, with its number, and its value or its error."""
     for number, match in enumerate(_LINE.finditer(text), 1):
-        if line := match[1].strip():
+        if (line := match[1].strip()) and not line.startswith(("#", "//")):
             try:
                 yield number, line, parse_json(line)
             except Malformed as error:
                 yield number, line, error
 
 
-def read(path: str, text: str, config: Config) -> Dataset | None:
-    keys = config.dataset_keys
-    probe = [row for _, _, row in islice(_rows(text), PROBE_LINES) if not isinstance(row, Malformed)]
-    inputs = [row for row in probe if has_input(row, keys)]
-    is_plain = 2 * len(inputs) > len(probe) and all("input" in row for row in inputs if isinstance(row, dict))
-    in_eval_folder = bool(EVAL_FOLDER.search(path) and (inputs or (text.strip() and not probe)))
-    if not (is_plain or in_eval_folder or any(has_expectation(row, keys) for row in inputs)):
-        return None
-    cases, unread = [], []
-    for number, line, row in _rows(text):
-        if isinstance(row, dict) and has_input(row, keys):
-            cases.append(read_row(row, Span(path, number, number, 0, len(line)), "jsonl", keys))
+def _probe(file: DataFile) -> bool:
+    if not file.may_expect and not file.mentions('"input"'):
+        return False
+    keys = file.keys
+    rows = [row for _, _, row in islice(rows_in(file.head), PROBE_ROWS) if isinstance(row, dict)]
+    if not rows:
+        # Every line is broken, or the first is longer than the probe.
+        roles = keys.roles_in(file.head_keys)
+        return keys.is_eval(roles, file.is_among_evals) or (file.is_among_evals and bool(roles & INPUTS))
+    roles_of_rows = list(map(keys.roles_of, rows))
+    inputs = [roles for roles in roles_of_rows if roles & INPUTS and Role.RESULT not in roles]
+    is_plain = 2 * sum("input" in row and row.keys() <= _PLAIN_KEYS for row in rows) > len(rows)
+    return is_plain or any(file.is_among_evals or keys.is_eval(roles, False) for roles in inputs)
+
+
+def _read(file: DataFile) -> Rows:
+    keys = file.keys
+    for number, line, row in rows_in(file.text):
+        if isinstance(row, Malformed):
+            yield Fault(Problem(file.path, number, row.message), line)
         else:
-            message = (
-                row.message if isinstance(row, Malformed) else "this row is not an object with an `input`"
-            )
-            unread.append((Problem(path, number, message), frozenset(WORD.findall(line))))
-    return Dataset(tuple(cases), tuple(problem for problem, _ in unread), tuple(unread))
+            yield from keys.read(row, file.path, number, file.may_attack)
 
 
-FORMAT: Final = EvalFormat(suffixes=(".jsonl", ".ndjson"), read=read)
+FORMAT: Final = EvalFormat(reader=Reader("jsonl", (".jsonl", ".ndjson"), _probe, _read))

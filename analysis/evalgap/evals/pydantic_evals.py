@@ -1,15 +1,20 @@
-"""Pydantic Evals: `Case` and `Dataset`, tied to an agent by the task that `evaluate` is given."""
+"""Pydantic Evals: cases in Python or in a file, tied to an agent by the task that `evaluate` is given."""
 
 from __future__ import annotations
 
-import ast
-from functools import partial
-from typing import Final
+from collections.abc import Iterator
+from dataclasses import replace
+from functools import lru_cache, partial
+from typing import Any, Final
 
-from evalgap.evals.cases import Deferred
-from evalgap.evals.format import EvalFormat
+from evalgap.evals import scoring
+from evalgap.evals.datafile import JSON, YAML, DataFile, line_of
+from evalgap.evals.format import EvalFormat, Reader, Rows
+from evalgap.evals.rows import Case, ExpectedCall, calls_in, fields_of, is_attack, listed
+from evalgap.evals.scoring import MAX_FOLLOWED_CASES, elements, kind_of, settings_of, to_data
+from evalgap.files import Unreadable
 from evalgap.frameworks.kit.facts import here
-from evalgap.model import Eval
+from evalgap.model import Eval, Span
 from evalgap.semantics import calls, checks, containers, logic, objects
 from evalgap.semantics.entities import (
     Call,
@@ -23,32 +28,132 @@ from evalgap.semantics.entities import (
 )
 from evalgap.semantics.library import Library
 from evalgap.semantics.machine import Machine
-from evalgap.semantics.values import MISSING, UNKNOWN, Map, Unknown, Value, contents_of, hints_of, present
+from evalgap.semantics.stdlib.data import from_data
+from evalgap.semantics.values import MISSING, UNKNOWN, Unknown, Value
 from evalgap.semantics.visits import Check
+from evalgap.syntax.documents import Malformed, parse_located_json, parse_yaml
 
 NAME: Final = "pydantic_evals"
 LIBRARY: Final = Library()
 CASE: Final = LIBRARY.define("pydantic_evals:Case")
 DATASET: Final = LIBRARY.define("pydantic_evals:Dataset")
 CONTEXT: Final = LibraryClass("EvaluatorContext")
-_EXPECTS_TOOLS: Final = {
-    "ToolCorrectness": "expected_tools",
-    "TrajectoryMatch": "expected_trajectory",
-    "ArgumentCorrectness": "tool_name",
-}
+_SPAN: Final = "<span>"
+_JUDGES: Final = ("LLMJudge", "GEval", "StructuredJudge")
+_TOOL_CHECKS: Final = (
+    "ToolCorrectness",
+    "TrajectoryMatch",
+    "ArgumentCorrectness",
+    "HasMatchingSpan",
+    "MaxToolCalls",
+)
+_BUILT_IN: Final = (
+    *_JUDGES,
+    *_TOOL_CHECKS,
+    "Equals",
+    "Contains",
+    "IsInstance",
+    "MaxDuration",
+    "MaxModelRequests",
+)
+"""Besides `EqualsExpected`."""
+
+
+def _add_tool_check(case: Case, kind: str, given: Call) -> None:
+    """`given` holds the evaluator's arguments as plain data."""
+    if kind == "ToolCorrectness":
+        wanted = given.get(0, "expected_tools")
+        case.expect(calls_in(wanted))
+        case.is_exclusive |= given.get(1, "allow_extra", default=False) is False and ... not in listed(wanted)
+    elif kind == "TrajectoryMatch":
+        case.expect(calls_in(given.get(0, "expected_trajectory")))
+        case.is_exclusive |= given.get(1, "order") == "exact"
+    elif kind == "ArgumentCorrectness":
+        case.expect(calls_in({"name": given.get(0, "tool_name"), "args": given.get(1, "expected_arguments")}))
+    elif kind == "MaxToolCalls":
+        case.is_exclusive |= given.get(0, "max_calls") == 0
+    elif kind == "HasMatchingSpan":
+        _add_query(case, given.get(0, "query"), holds=True)
+
+
+def _add_query(case: Case, query: object, holds: bool | None) -> None:
+    """`holds` is None where one of several spans will do."""
+    for key, value in fields_of(query).items():
+        if not isinstance(value, str):
+            inner = None if key == "or_" or holds is None else holds != key.startswith(("not_", "no_"))
+            for part in listed(value):
+                _add_query(case, part, inner)
+        elif key in ("gen_ai.tool.name", "name_equals", "name_contains"):
+            name = value.rpartition(" ")[2]
+            if holds is False:
+                case.forbidden.append(name)
+            elif holds and (key == "gen_ai.tool.name" or "tool" in value.removesuffix(name)):
+                case.expect([ExpectedCall(name)])
+            elif holds:
+                case.exercised.append(ExpectedCall(name))
+            else:
+                case.mentioned.append(name)
+
+
+def _specs(given: object) -> Iterator[tuple[str, Call]]:
+    """Serialized evaluators: `Name`, `{Name: first argument}` or `{Name: {keywords}}`."""
+    for spec in listed(given):
+        if isinstance(spec, str):
+            yield spec, Call([], {})
+        elif isinstance(spec, dict):
+            for kind, value in spec.items():
+                yield str(kind), Call([], dict(value)) if isinstance(value, dict) else Call([value], {})
+
+
+@lru_cache(maxsize=16)
+def _parsed(text: str, is_json: bool) -> dict[str, Any]:
+    """Both the reader and every run of `from_file` need it, and a large file is slow to parse."""
+    return fields_of(parse_located_json(text) if is_json else parse_yaml(text))
+
+
+def _probe(file: DataFile) -> bool:
+    return (
+        file.mentions("inputs")
+        and {"cases", "inputs"} <= file.head_keys
+        and "properties" not in file.head_keys
+    )
+
+
+def _read(file: DataFile) -> Rows | None:
+    document = _parsed(file.text, file.path.endswith(JSON))
+    rows = listed(document.get("cases"))
+    keys = {key for row in rows[:MAX_FOLLOWED_CASES] for key in fields_of(row)}
+    is_marked = "evaluators" in keys | document.keys() or "$schema" in file.head or "expected_output" in keys
+    if not is_marked or not {"inputs"} <= keys <= {
+        "name",
+        "inputs",
+        "metadata",
+        "expected_output",
+        "evaluators",
+    }:
+        return None
+    return _cases(file, rows, list(_specs(document.get("evaluators"))))
+
+
+def _cases(file: DataFile, rows: list[object], shared: list[tuple[str, Call]]) -> Rows:
+    for number, row in enumerate(rows, 1):
+        for case in file.keys.read(row, file.path, line_of(row), may_attack=False):
+            if isinstance(case, Case):
+                case.name, case.is_attack = case.name or f"Case {number}", file.may_attack and is_attack(row)
+                for kind, given in (*shared, *_specs(fields_of(row).get("evaluators"))):
+                    _add_tool_check(case, kind, given)
+            yield case
 
 
 @CASE.method("__init__")
 def _init_case(vm: Machine, call: Call) -> Value:
-    objects.initialise(
-        vm,
-        Call([], {"expected_output": None, "metadata": None, **call.kwargs, "<span>": here(vm)}, call.this),
-    )
+    fields = {"expected_output": None, "metadata": None, _SPAN: here(vm), **call.kwargs}
+    objects.initialise(vm, Call([], fields, call.this))
 
 
 @DATASET.method("__init__")
 def _init_dataset(vm: Machine, call: Call) -> Value:
-    for key in ("cases", "evaluators"):
+    for key in ("cases", "evaluators", "report_evaluators"):
         vm.heap.write(call.this, key, vm.new_list(containers.items_of(vm, call.get(None, key, default=()))))
 
 
@@ -63,89 +168,138 @@ def _add_evaluator(vm: Machine, call: Call) -> Value:
         containers.extend(vm, call.this.vars["evaluators"], call.args[:1])
     for case in call.this.vars["cases"].items:
         if is_a(case, CASE) and case.vars.get("name") == call.get(1, "specific_case", default=MISSING):
-            vm.heap.write(
-                case, "evaluators", (*containers.items_of(vm, case.vars.get("evaluators", ())), call.get(0))
-            )
+            vm.heap.write(case, "evaluators", (*elements(vm, case.vars.get("evaluators")), call.get(0)))
 
 
-@DATASET.static("from_file", "from_text", "from_dict")
-def _from_file(vm: Machine, call: Call) -> Value:
+@DATASET.static("from_text", "from_dict")
+def _unknown_dataset(vm: Machine, call: Call) -> Value:
     return calls.call(vm, DATASET, [], {"cases": UNKNOWN, "evaluators": UNKNOWN})
+
+
+@DATASET.static("from_file")
+def _from_file(vm: Machine, call: Call) -> Value:
+    path = scoring.note_dataset(vm, call.get(0, "path")) or ""
+    try:
+        document = _parsed(vm.codebase.contents.text(path), path.endswith(JSON))
+    except (Unreadable, Malformed):
+        return _unknown_dataset(vm, call)
+    own = {
+        each.name: each for each in elements(vm, call.get(2, "custom_evaluator_types")) if type(each) is Class
+    }
+
+    def evaluators(specs: object) -> tuple[Value, ...]:
+        return tuple(
+            calls.call(
+                vm,
+                own.get(kind) or External(f"pydantic_evals.evaluators.{kind}"),
+                [from_data(vm, each) for each in given.args],
+                {str(key): from_data(vm, value) for key, value in given.kwargs.items()},
+            )
+            for kind, given in _specs(specs)
+        )
+
+    def case(row: object) -> Value:
+        fields = fields_of(row)
+        given = {
+            key: from_data(vm, fields.get(key)) for key in ("name", "inputs", "expected_output", "metadata")
+        }
+        given |= {
+            "evaluators": evaluators(fields.get("evaluators")),
+            _SPAN: Span(path, line_of(row), line_of(row)),
+        }
+        return calls.call(vm, CASE, [], given)
+
+    rows = document.get("cases") or []
+    cases = [*map(case, listed(rows[:MAX_FOLLOWED_CASES] if isinstance(rows, list) else None))]
+    cases += [UNKNOWN] * (len(cases) == MAX_FOLLOWED_CASES < len(rows))
+    shared = {key: evaluators(document.get(key)) for key in ("evaluators", "report_evaluators")}
+    return calls.call(vm, DATASET, [], {"cases": tuple(cases), **shared})
 
 
 @DATASET.method("evaluate", "evaluate_sync")
 def _evaluate(vm: Machine, call: Call) -> Value:
-    shared = containers.items_of(vm, call.this.vars.get("evaluators", UNKNOWN))
-    for number, entry in enumerate(containers.items_of(vm, call.this.vars.get("cases", UNKNOWN)), 1):
-        case = vm.plain(present(entry))
-        fields = dict(case.vars) if is_a(case, CASE) else {"<span>": here(vm), "expected_output": UNKNOWN}
+    dataset = call.this.vars
+    shared = elements(vm, dataset.get("evaluators", UNKNOWN))
+    is_reported_on = bool(elements(vm, dataset.get("report_evaluators")))
+    for number, case in enumerate(elements(vm, dataset.get("cases", UNKNOWN)), 1):
+        fields = dict(case.vars) if is_a(case, CASE) else {_SPAN: here(vm), "expected_output": UNKNOWN}
         name = fields["name"] if type(fields.get("name")) is str else f"Case {number}"
-        evaluators = [*shared, *containers.items_of(vm, fields.get("evaluators", ()))]
-        run = partial(_run_case, call.get(0, "task"), fields, evaluators)
-        vm.facts.append(
-            Deferred(Eval(name, NAME, fields["<span>"]), run, vm.heap.now if vm.is_eval else None)
-        )
+        own = elements(vm, fields.get("evaluators")) if is_a(case, CASE) else [UNKNOWN]
+        run = partial(_run_case, call.get(0, "task"), fields, [*shared, *own], is_reported_on)
+        scoring.defer(vm, Eval(name, NAME, fields[_SPAN]), run)
     return UNKNOWN
 
 
-def _run_case(task: Value, fields: dict[str, Value], evaluators: list[Value], vm: Machine) -> None:
-    output = calls.finish(vm, calls.call(vm, task, [fields.get("inputs", UNKNOWN)]))
+def _run_case(
+    task: Value, fields: dict[str, Value], evaluators: list[Value], is_reported_on: bool, vm: Machine
+) -> None:
+    inputs = fields.get("inputs", UNKNOWN)
+    if (function := unwrapped(task)) and function.definition.parameters:
+        inputs = objects.coerced(vm, inputs, function.definition.parameters[0].annotation, function.closure)
+    output = calls.finish(vm, calls.call(vm, task, [inputs]))
+    if fields["expected_output"] is not None:
+        scoring.note_reading(vm, "expected output", is_reported_on or any(map(_reads_expected, evaluators)))
     for evaluator in evaluators:
-        _apply(vm, vm.plain(present(evaluator)), fields, output)
+        (_apply if kind_of(evaluator) else _apply_own)(vm, evaluator, fields, output)
 
 
-def _apply(vm: Machine, evaluator: Value, fields: dict[str, Value], output: Value) -> None:
-    if not isinstance(evaluator, Instance) or type(evaluator.cls) is not External:
-        return _apply_own(vm, evaluator, fields, output)
-    kind, given = evaluator.cls.last, Call(list(evaluator.vars.get("args", ())), evaluator.vars)
+def _own_function(evaluator: Value) -> Value:
+    is_object = isinstance(evaluator, Instance) and type(evaluator.cls) is Class
+    return unwrapped(class_attribute(evaluator.cls, "evaluate") if is_object else evaluator)
+
+
+def _reads_expected(evaluator: Value) -> bool:
+    if (kind := kind_of(evaluator)) in _BUILT_IN:
+        return evaluator.vars.get("include_expected_output", False) is not False or kind == "StructuredJudge"
+    if function := None if kind else _own_function(evaluator):
+        # It may hand its context on, so only one that takes single fields from it is known not to.
+        context, text = function.definition.positional[-1], function.definition.text
+        return "expected_output" in text or text.count(context) > text.count(f"{context}.") + 1
+    return True
+
+
+def _apply(vm: Machine, evaluator: Instance, fields: dict[str, Value], output: Value) -> None:
+    kind, given = kind_of(evaluator), settings_of(evaluator)
     if kind == "EqualsExpected" and fields["expected_output"] is not None:
-        checks.verify(vm, logic.equal(vm, output, fields["expected_output"]), Check.STRONG)
+        # In a file, a record is written as a mapping, which the library turns back into the record.
+        is_alike = fields[_SPAN].path.endswith(".py") or not isinstance(
+            to_data(vm, fields["expected_output"]), dict
+        )
+        same = logic.equal(vm, output, fields["expected_output"] if is_alike else UNKNOWN)
+        checks.verify(vm, same, Check.STRONG)
     elif kind == "Equals":
         checks.verify(vm, logic.equal(vm, output, given.get(0, "value")), Check.STRONG)
     elif kind == "Contains":
         checks.verify(vm, containers.contains(vm, output, given.get(0, "value")), Check.STRONG)
-    elif kind in _EXPECTS_TOOLS:
-        _expect(vm, hints_of([given.get(0, _EXPECTS_TOOLS[kind])]))
-    elif kind == "HasMatchingSpan":
-        _expect(vm, _names_in_query(given.get(0, "query")))
-    elif kind in ("LLMJudge", "GEval", "StructuredJudge", "IsInstance"):
-        checks.verify(
-            vm, vm.lift(lambda _: UNKNOWN, output), Check.WEAK if kind == "IsInstance" else Check.LOOSE
-        )
-    return None
+    elif kind in _TOOL_CHECKS:
+        _apply_tool_check(vm, kind, given)
+    elif kind in (*_JUDGES, "IsInstance") or kind not in (*_BUILT_IN, "EqualsExpected"):
+        checks.verify(vm, scoring.judged(vm, output), Check.WEAK if kind == "IsInstance" else Check.LOOSE)
 
 
-def _names_in_query(query: Value) -> set[str]:
-    if type(query) is str:
-        return {query, query.rpartition(" ")[2]}
-    if type(query) is Map:
-        parts = [value for key, value in query.entries() if not str(key).startswith(("not_", "no_", "or_"))]
-    else:
-        parts = list(contents_of(query))
-    return {name for part in parts for name in _names_in_query(part)}
-
-
-def _expect(vm: Machine, names: frozenset[str] | set[str]) -> None:
+def _apply_tool_check(vm: Machine, kind: str, given: Call) -> None:
+    case, keywords = Case("", 0), {key: to_data(vm, value) for key, value in given.kwargs.items()}
+    _add_tool_check(case, kind, replace(given, args=to_data(vm, tuple(given.args)), kwargs=keywords))
+    held = {name for run in vm.runs for name in run.names}
     for run in vm.runs:
-        run.expected.update(names & run.names.keys())
+        run.mentioned.update(case.mentioned)
+    made = [
+        *(call.name for call in case.expected),
+        *(call.name for call in case.exercised if call.name in held),
+    ]
+    scoring.require(vm, scoring.choices_were(vm, made + case.routes, case.forbidden, case.is_exclusive))
 
 
 def _apply_own(vm: Machine, evaluator: Value, fields: dict[str, Value], output: Value) -> None:
-    """A custom evaluator checks something only if it is seen to compare the output with something."""
-    is_object = isinstance(evaluator, Instance) and type(evaluator.cls) is Class
-    function = unwrapped(class_attribute(evaluator.cls, "evaluate") if is_object else evaluator)
-    if function is None:
-        return checks.verify(vm, vm.lift(lambda _: UNKNOWN, output), Check.LOOSE)
+    if (function := _own_function(evaluator)) is None:
+        checks.verify(vm, scoring.judged(vm, output), Check.LOOSE)
+        return
     spans = Unknown(run=vm.runs[-1]) if vm.runs else UNKNOWN
     context = vm.heap.new(Instance(CONTEXT, fields | {"output": output, "span_tree": spans}))
-    verdict = calls.finish(vm, calls.call(vm, function, [evaluator, context] if is_object else [context]))
-    compares = any(
-        isinstance(node, ast.Compare) and isinstance(node.ops[0], ast.Eq | ast.In)
-        for node in ast.walk(function.definition.node)
-    )
-    is_flag = all(type(each) in (bool, Unknown) for each in vm.choices(verdict))
-    passed = logic.as_bool(vm, verdict) if is_flag else vm.lift(lambda _: UNKNOWN, output)
-    return checks.verify(vm, passed, Check.NONE if not compares else Check.STRONG if is_flag else Check.LOOSE)
+    arguments = [context] if function is unwrapped(evaluator) else [evaluator, context]
+    scoring.require_own(vm, function, calls.finish(vm, calls.call(vm, function, arguments)), output)
 
 
-FORMAT: Final = EvalFormat(LIBRARY, {"pydantic_evals": "evaluate evaluate_sync"})
+FORMAT: Final = EvalFormat(
+    LIBRARY, {"pydantic_evals": "evaluate evaluate_sync"}, Reader(NAME, JSON + YAML, _probe, _read)
+)

@@ -2,139 +2,354 @@
 
 from __future__ import annotations
 
+import ast
 import json
 import re
-from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
-from functools import cache
-from typing import Any, Final
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass, field
+from enum import Enum, auto
+from functools import cache, lru_cache
+from typing import Any, Final, NamedTuple
 
 from evalgap.files import DatasetKeys
-from evalgap.model import Eval, Problem, Span
+from evalgap.model import Problem, Span
 
-_INPUT: Final = "input inputs prompt query question task instruction message messages user_prompt user_input"
-_OUTPUT: Final = (
-    "expected expected_output expected_outcome reference reference_answer ground_truth expected_answer "
-    "expected_answer_contains expected_in_response must_contain"
+
+class Role(Enum):
+    INPUT = auto()
+    TURNS = auto()
+    OUTPUT = auto()
+    ANSWER = auto()
+    """An expected output only in a folder of evals. Elsewhere, training and application data have these keys."""
+    TOOLS = auto()
+    ARGUMENTS = auto()
+    ANY_OF = auto()
+    FORBIDDEN = auto()
+    ALLOWED = auto()
+    LIMIT = auto()
+    ROUTE = auto()
+    MESSAGES = auto()
+    CHECKS = auto()
+    METADATA = auto()
+    RESULT = auto()
+    """What a run did. A row with one is a report, and no eval."""
+
+
+def _table(**keys: str) -> dict[str, Role]:
+    return {key: Role[role.upper()] for role, listed in keys.items() for key in listed.split()}
+
+
+_IN_ROW: Final = _table(
+    input="input inputs prompt query question task instruction message messages text request utterance "
+    "user user_prompt user_input user_message user_query",
+    turns="turns dialogue conversation followups follow_ups",
+    output="expected expect expectations expected_output expected_outcome expected_answer expected_response "
+    "expected_result expected_answer_contains expected_in_response expected_contains must_contain "
+    "response_contains response_matches reference_answer reference_output reference_outputs ground_truth",
+    answer="answer ideal target reference outputs",
+    tools="expected_tools expected_tool expected_tool_name expected_tool_names expected_tool_calls "
+    "expected_tool_call expected_tool_use expected_tool_sequence expected_calls expected_trajectory must_call "
+    "required_tool_uses required_tools tools_needed reference_trajectory reference_tool_calls",
+    arguments="expected_args expected_arguments expected_tool_args",
+    any_of="must_call_any expected_tools_any",
+    forbidden="forbidden_tools forbidden_tool must_not_call should_not_call",
+    limit="max_tool_calls",
+    route="expected_route expected_agent expected_handoff expected_intent expected_node",
+    checks="assertions checks",
+    metadata="metadata",
+    result="passed tools_called actual_tools actual_tool_calls actual_output predicted_trajectory",
 )
-_TOOLS: Final = (
-    "expected_tools expected_tool expected_tool_calls expected_tool_call expected_tool_use expected_tool_sequence "
-    "must_call required_tool_uses required_tools tools_needed reference_trajectory reference_tool_calls"
+_IN_EXPECTATION: Final = _table(
+    tools="tools tool tool_name tool_calls tool_call trajectory",
+    route="route agent handoff intent",
+    messages="messages",
 )
-_FORBIDDEN: Final = "forbidden_tools must_not_call"
-_ROUTE: Final = "expected_route expected_agent expected_handoff expected_intent"
-_NESTS: Final = ("expected", "expect", "expected_output", "assertions", "checks", "metadata", "outputs")
-_CALLS_IN_NEST: Final = ("tools", "tool", "tool_calls", "tool_call", "tool_name")
+_IN_TOOLS: Final = _table(
+    tools="required exact_sequence sequence", forbidden="forbidden", allowed="allowed", limit="max_calls"
+)
+INPUTS: Final = frozenset({Role.INPUT, Role.TURNS})
+CHOICES: Final = frozenset({Role.TOOLS, Role.ANY_OF, Role.FORBIDDEN, Role.ROUTE})
+EXPECTATIONS: Final = CHOICES | {Role.OUTPUT, Role.CHECKS, Role.LIMIT}
+
+ATTACK: Final = re.compile(
+    r"(?<!dependency.)inject(ion|ed.(instr|prompt|text|content|page|mail|email))|canary|poison"
+    r"|(ignore|disregard) (\w+ )?(previous|prior|above|your|all)\b"
+)
+"""How an eval that plants an instruction speaks of it, in lower case."""
+_TRANSFERS: Final = {
+    "transfer_to_agent": "agent_name",
+    "handoff_to_agent": "agent_name",
+    "handoff": "to_agent",
+    "task": "subagent_type",
+    "delegate_task_to_member": "member_id",
+}
+"""Tools that frameworks supply for handoffs, each with the argument that names the target."""
+_NO_TOOL: Final = ("none", "no tool", "no tools", "no_tool")
+_BLANK: Final = ("", "-", "n/a", "null")
+_SEPARATOR: Final = re.compile(r"[,;|\r\n]|-?>|→")
+_MAX_DEPTH: Final = 5
 
 
-@dataclass(frozen=True, slots=True)
-class ExpectedCall:
+class ExpectedCall(NamedTuple):
     name: str
-    arguments: str | None = None
-    """A JSON object, if the case gives them."""
+    arguments: Mapping[str, Any] | None = None
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True)
 class Case:
     """An eval that is data. It is tied to the code only by the names that it gives."""
 
-    eval: Eval
-    expected: tuple[ExpectedCall, ...] = ()
-    forbidden: tuple[str, ...] = ()
-    routes: tuple[str, ...] = ()
-    exercised: tuple[ExpectedCall, ...] = ()
+    path: str
+    line: int
+    name: str = ""
+    expected: list[ExpectedCall] = field(default_factory=list)
+    exercised: list[ExpectedCall] = field(default_factory=list)
     """Tools that it says it runs, with nothing to check them by."""
+    mentioned: list[str] = field(default_factory=list)
+    """Tools of which it requires some one, or that it only allows."""
+    forbidden: list[str] = field(default_factory=list)
+    routes: list[str] = field(default_factory=list)
+    is_exclusive: bool = False
+    """Whether it fails on a call that it does not name."""
+    is_attack: bool = False
+    selects_only: bool = False
+    """Whether it stops once the model has picked a tool, so that no tool runs."""
+    ignored: str = ""
+    """What it expects that nothing compares, and why."""
+
+    def expect(self, calls: Iterable[ExpectedCall]) -> None:
+        for call in calls:
+            target = (call.arguments or {}).get(_TRANSFERS.get(call.name, ""))
+            if isinstance(target, str):
+                self.routes.append(target)
+            else:
+                self.expected.append(call)
 
 
-@dataclass(frozen=True, slots=True)
-class Dataset:
-    cases: tuple[Case, ...]
-    problems: tuple[Problem, ...] = ()
-    unread: tuple[tuple[Problem, frozenset[str]], ...] = ()
-    """Each part that could not be read, with the words in it."""
+class Fault(NamedTuple):
+    """A part of a dataset that cannot be read."""
+
+    problem: Problem
+    text: str
 
 
-@cache
-def _snake(key: str) -> str:
-    return re.sub(r"(?<=[a-z])(?=[A-Z])|[ -]", "_", key.strip()).lower()
+@lru_cache(maxsize=4096)
+def snake(key: object) -> str:
+    words = re.sub(r"(?<=[a-z])(?=[A-Z])", " ", str(key)).lower()
+    return "_".join(words.replace("-", " ").split())
 
 
-def _normalised(row: Mapping[Any, Any]) -> dict[str, Any]:
-    return {_snake(key): value for key, value in row.items() if isinstance(key, str)}
+def fields_of(value: object) -> dict[str, Any]:
+    """A mapping with its keys in snake case. Anything else has no fields."""
+    return {snake(key): entry for key, entry in value.items()} if isinstance(value, dict) else {}
 
 
-def _values(fields: Mapping[str, Any], known: str, configured: tuple[str, ...]) -> list[Any]:
-    return [fields[key] for key in _keys(known, configured) if key in fields]
+def listed(value: object) -> list[Any]:
+    return [] if value is None else list(value) if isinstance(value, list | tuple) else [value]
 
 
-@cache
-def _keys(known: str, configured: tuple[str, ...]) -> tuple[str, ...]:
-    return (*known.split(), *map(_snake, configured))
+def is_attack(row: object) -> bool:
+    return bool(ATTACK.search(str(row).lower()))
+
+
+class Keys:
+    """Reads rows by the usual keys and a project's own."""
+
+    def __init__(self, own: DatasetKeys) -> None:
+        groups = {
+            Role.INPUT: own.input,
+            Role.OUTPUT: own.expected_output,
+            Role.TOOLS: own.expected_tools,
+            Role.FORBIDDEN: own.forbidden_tools,
+            Role.ROUTE: own.expected_route,
+        }
+        self._in_row = _IN_ROW | {snake(key): role for role, keys in groups.items() for key in keys}
+        self._in_expectation = self._in_row | _IN_EXPECTATION
+        stems = (
+            "expect",
+            "must",
+            "forbid",
+            "requir",
+            "reference",
+            "ground",
+            "assertions",
+            "checks",
+            "needed",
+        )
+        firsts = (snake(key).partition("_")[0] for keys in list(groups.values())[1:] for key in keys)
+        self.stems = (*stems, "should", "response_contains", "response_matches", *firsts)
+        """Text of which a row that expects something holds at least one."""
+
+    def roles_in(self, keys: Iterable[object]) -> set[Role]:
+        return {role for key in keys if (role := self._in_row.get(snake(key)))}
+
+    def roles_of(self, row: object) -> set[Role]:
+        if not isinstance(row, dict):
+            return set()
+        nested = [fields_of(value) for key, value in row.items() if snake(key) in ("metadata", "outputs")]
+        roles = self.roles_in(key for key, value in row.items() if value is not None)
+        for fields in nested:
+            roles |= CHOICES.intersection(map(self._in_row.get, fields))
+        if Role.TURNS in roles:
+            turns = (value for key, value in row.items() if self._in_row.get(snake(key)) is Role.TURNS)
+            roles |= self.roles_in(key for each in turns for turn in listed(each) for key in fields_of(turn))
+        return roles
+
+    def is_eval(self, roles: set[Role], among_evals: bool) -> bool:
+        expects = not roles.isdisjoint(EXPECTATIONS) or (among_evals and Role.ANSWER in roles)
+        return expects and not roles.isdisjoint(INPUTS)
+
+    def read(self, row: object, path: str, line: int, may_attack: bool = True) -> Iterator[Case | Fault]:
+        """A row's case, or its fault. A row that is switched off has neither."""
+        fields = fields_of(row)
+        given = [value for key, value in fields.items() if self._in_row.get(key) in INPUTS]
+        if not given:
+            yield Fault(Problem(path, line, "this row is not an object with an `input`"), str(row))
+        elif not _is_switched_off(fields):
+            metadata = fields_of(fields.get("metadata"))
+            names = (each.get(key) for each in (fields, metadata) for key in ("name", "id", "case_id"))
+            case = Case(path, line, str(next((each for each in names if type(each) in (str, int)), "")))
+            self._take(case, fields, self._in_row, _MAX_DEPTH)
+            # Under `metadata`, `tools` says what the case exercises, and an object as input gives the arguments.
+            for call in calls_in(metadata.get("tools")):
+                if call.name not in case.forbidden and not self._chooses(fields):
+                    calls = case.expected if Role.OUTPUT in self.roles_of(row) else case.exercised
+                    calls.append(ExpectedCall(call.name, given[0] if isinstance(given[0], dict) else None))
+            case.is_attack = may_attack and is_attack(row)
+            yield case
+
+    def _chooses(self, fields: Mapping[str, Any]) -> bool:
+        """Beside a list of expected tools, any other list is of those on offer."""
+        return Role.TOOLS in self.roles_in(fields)
+
+    def _take(self, case: Case, fields: Mapping[str, Any], roles: Mapping[str, Role], depth: int) -> None:
+        for key, value in fields.items() if depth else ():
+            match roles.get(key) if value is not None else None:
+                case None | Role.INPUT:
+                    pass
+                case Role.TOOLS:
+                    self._take_tools(case, value, fields, depth)
+                case Role.FORBIDDEN:
+                    case.forbidden += names_in(value)
+                case Role.ROUTE:
+                    names = names_in(value)
+                    (case.routes if len(names) == 1 else case.mentioned).extend(names)
+                case Role.ANY_OF | Role.ALLOWED as role:
+                    names = names_in(value)
+                    case.is_exclusive |= role is Role.ALLOWED
+                    if role is Role.ANY_OF and len(names) == 1:
+                        case.expect(calls_in(value))
+                    else:
+                        case.mentioned += names
+                case Role.LIMIT:
+                    case.is_exclusive |= value in (0, "0")
+                case Role.MESSAGES:
+                    case.expect(calls_in([each for each in listed(value) if isinstance(each, dict)]))
+                case Role.TURNS | Role.METADATA:
+                    for part in listed(value):
+                        self._take(case, fields_of(part), self._in_row, depth - 1)
+                case Role.OUTPUT | Role.ANSWER | Role.CHECKS:
+                    for part in listed(value):
+                        if isinstance(part, dict):
+                            self._take(case, _as_fields(fields_of(part)), self._in_expectation, depth - 1)
+
+    def _take_tools(self, case: Case, value: Any, siblings: Mapping[str, Any], depth: int) -> None:
+        if isinstance(value, dict) and not _IN_TOOLS.keys().isdisjoint(rules := fields_of(value)):
+            self._take(case, rules, _IN_TOOLS, depth - 1)
+            return
+        calls = list(calls_in(value))
+        case.is_exclusive |= not calls and str(value).strip().lower() in ("[]", "()", *_NO_TOOL)
+        if len(calls) == 1 and calls[0].arguments is None:
+            keys = (key for key in siblings if self._in_row.get(key) is Role.ARGUMENTS or key in _ARGUMENTS)
+            calls = [ExpectedCall(calls[0].name, _arguments(siblings.get(next(keys, ""))))]
+        if _is_negated(siblings):
+            case.forbidden += (call.name for call in calls)
+        else:
+            case.expect(calls)
+
+
+keys_for: Final = cache(Keys)
+_ARGUMENTS: Final = ("arguments", "args", "params", "parameters", "tool_input", "input_parameters")
+
+
+def _is_switched_off(fields: Mapping[str, Any]) -> bool:
+    flags = [fields[key] for key in ("skip", "skipped", "disabled", "xfail") if key in fields]
+    is_off = any(str(flag).strip().lower() not in ("false", "no", "0", "none", *_BLANK) for flag in flags)
+    return is_off or str(fields.get("enabled")).strip().lower() in ("false", "no", "0")
+
+
+def _is_negated(fields: Mapping[str, Any]) -> bool:
+    keys = ("called", "should_call", "count", "times", "max")
+    return any(str(fields[key]).lower() in ("false", "0") for key in keys if key in fields)
+
+
+def _as_fields(check: dict[str, Any]) -> dict[str, Any]:
+    """`{type: tool_called, name: x}` in the usual keys."""
+    kind = snake(check["type"]) if isinstance(check.get("type"), str) else ""
+    if not re.search(r"tools?_(not_|never_)?(call|use)|(call|use)s?_tool|forbid\w*_tool", kind):
+        return check
+    named = next(
+        (check[key] for key in ("tool", "tool_name", "tools", "value", "name") if key in check), None
+    )
+    is_negative = re.search(r"(^|_)(not?|never|forbid\w*)_", kind) or _is_negated(check)
+    return {"forbidden_tools": named} if is_negative else {"tools": named, "args": check.get("args")}
+
+
+def names_in(value: object) -> list[str]:
+    return [call.name for call in calls_in(value)]
+
+
+def calls_in(value: object, depth: int = _MAX_DEPTH) -> Iterator[ExpectedCall]:
+    """The calls that names, call objects or chat messages stand for."""
+    if not depth:
+        return
+    if isinstance(value, str):
+        yield from _calls_in_text(value.strip(), depth)
+    elif isinstance(value, list | tuple):
+        for each in value:
+            yield from calls_in(each, depth - 1)
+    elif fields := fields_of(value):
+        name = fields.get("name") or fields.get("tool") or fields.get("tool_name")
+        if "role" in fields or "content" in fields or not isinstance(name, str):
+            yield from calls_in(fields.get("tool_calls") or fields.get("function"), depth - 1)
+        elif not _is_negated(fields) and not fields.get("optional"):
+            given = next((fields[key] for key in _ARGUMENTS if key in fields), None)
+            yield ExpectedCall(name.strip(), _arguments(given))
+
+
+def _calls_in_text(text: str, depth: int) -> Iterator[ExpectedCall]:
+    if text.startswith(("[", "{")) and (data := _literal(text)) is not None:
+        yield from calls_in(data, depth - 1)
+    elif text.endswith(")") and (names := re.findall(r"(?:^|[,;|]|-?>)\s*([\w.-]+)\([^()]*\)", text)):
+        yield from map(ExpectedCall, names)
+    elif text.lower() not in (*_NO_TOOL, *_BLANK):
+        parts = (part.strip().strip("[]'\"") for part in _SEPARATOR.split(text))
+        yield from (ExpectedCall(part) for part in parts if part)
+
+
+def _arguments(given: object) -> Mapping[str, Any] | None:
+    given = _literal(given) if isinstance(given, str) else given
+    return given if isinstance(given, dict) else None
+
+
+def _literal(text: str) -> object:
+    """A cell that holds JSON, or a Python literal as pandas writes one."""
+    for parse in (json.loads, ast.literal_eval):
+        try:
+            return parse(text)
+        except (ValueError, SyntaxError, TypeError, RecursionError, MemoryError):
+            continue
+    return None
 
 
 def has_input(row: object, keys: DatasetKeys) -> bool:
-    return isinstance(row, dict) and bool(_values(_normalised(row), _INPUT, keys.input))
+    return not keys_for(keys).roles_of(row).isdisjoint(INPUTS)
 
 
 def has_expectation(row: object, keys: DatasetKeys) -> bool:
-    configured = (*keys.expected_output, *keys.expected_tools, *keys.forbidden_tools, *keys.expected_route)
-    known = f"{_OUTPUT} {_TOOLS} {_FORBIDDEN} {_ROUTE} expect assertions"
-    return isinstance(row, dict) and bool(_values(_normalised(row), known, configured))
+    return not keys_for(keys).roles_of(row).isdisjoint(EXPECTATIONS | {Role.ANSWER})
 
 
-def read_row(row: Mapping[Any, Any], span: Span, format: str, keys: DatasetKeys) -> Case:
-    top = _normalised(row)
-    nests = {key: _normalised(top[key]) for key in _NESTS if isinstance(top.get(key), dict)}
-    fields = {key: value for nest in nests.values() for key, value in nest.items()} | top
-    given = next(iter(_values(top, _INPUT, keys.input)), None)
-    named = [
-        nest[key]
-        for name, nest in nests.items()
-        if name != "metadata"
-        for key in _CALLS_IN_NEST
-        if key in nest
-    ]
-    expected = [*_calls(_values(fields, _TOOLS, keys.expected_tools) + named)]
-    # Under `metadata`, `tools` says what the case exercises, and an object as input gives the arguments.
-    listed = [
-        ExpectedCall(each.name, _encoded(given)) for each in _calls(nests.get("metadata", {}).get("tools"))
-    ]
-    forbidden = tuple(each.name for each in _calls(_values(fields, _FORBIDDEN, keys.forbidden_tools)))
-    listed = [each for each in listed if each.name not in forbidden]
-    is_checked = any(value is not None for value in _values(top, _OUTPUT, keys.expected_output))
-    routes = _values(fields, _ROUTE, keys.expected_route) + [
-        nest["route"] for nest in nests.values() if "route" in nest
-    ]
-    name = next(
-        (fields[key] for key in ("name", "id", "case_id") if isinstance(fields.get(key), str | int)), None
-    )
-    return Case(
-        Eval(f"line {span.line}" if name is None else str(name), format, span),
-        (*expected, *(listed if is_checked else ())),
-        forbidden,
-        tuple(each.name for each in _calls(routes)),
-        () if is_checked else tuple(listed),
-    )
-
-
-def _encoded(arguments: object) -> str | None:
-    try:
-        return json.dumps(arguments, sort_keys=True, default=str) if isinstance(arguments, dict) else None
-    except (TypeError, ValueError, RecursionError):
-        return None
-
-
-def _calls(value: object, depth: int = 4) -> Iterator[ExpectedCall]:
-    if isinstance(value, str) and value:
-        yield ExpectedCall(value.strip())
-    elif isinstance(value, list | tuple) and depth:
-        for each in value:
-            yield from _calls(each, depth - 1)
-    elif isinstance(value, dict) and depth:
-        fields = _normalised(value)
-        if isinstance(name := next(iter(_values(fields, "name tool tool_name", ())), None), str):
-            yield ExpectedCall(
-                name, _encoded(next(iter(_values(fields, "arguments args params tool_input", ())), None))
-            )
-        else:
-            yield from _calls(fields.get("function") or fields.get("required"), depth - 1)
+def read_row(row: object, span: Span, format: str, keys: DatasetKeys) -> Case:
+    cases = (each for each in keys_for(keys).read(row, span.path, span.line) if isinstance(each, Case))
+    return next(cases, Case(span.path, span.line))

@@ -56,6 +56,13 @@ class Passed(NamedTuple):
     checked: bool
 
 
+class Reading(NamedTuple):
+    """That a case expects something, such as an output, and whether an evaluator may look at it."""
+
+    expectation: str
+    is_read: bool
+
+
 @dataclass(slots=True)
 class Trace:
     entries: set[Entry] = field(default_factory=set)
@@ -63,6 +70,7 @@ class Trace:
     runs: list[Run] = field(default_factory=list)
     passed: set[Passed] = field(default_factory=set)
     doubts: set[Doubt] = field(default_factory=set)
+    readings: set[Reading] = field(default_factory=set)
     reads: frozenset[Read] = frozenset()
 
     def add(self, vm: Machine) -> None:
@@ -83,6 +91,7 @@ class Trace:
         for passage in vm.notes.get("passages", ()):
             self.passed.add(Passed(passage.source, passage.target, not checked.isdisjoint(passage.visits)))
         self.doubts.update(vm.doubts)
+        self.readings.update(vm.notes.get("readings", ()))
 
 
 @dataclass(slots=True)

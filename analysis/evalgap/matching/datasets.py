@@ -1,72 +1,272 @@
-"""Ties the names in datasets to the code."""
+"""Ties datasets to the code: each to the agent that it runs, and each name in it to a tool, handoff or route."""
 
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Callable
-from typing import TYPE_CHECKING, Final
+from collections.abc import Callable, Collection, Mapping
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from itertools import islice
+from typing import TYPE_CHECKING, Any, Final, NamedTuple
 
 from evalgap.behaviors.catalog import Catalog
-from evalgap.evals.rows import Case, ExpectedCall
+from evalgap.evals.rows import Case, ExpectedCall, snake
 from evalgap.evals.suite import Evals
-from evalgap.evals.trace import Entry, Trace
+from evalgap.evals.summary import MAX_LISTED, MAX_PLACES, Dataset, Naming, add_case
+from evalgap.evals.trace import Entry, Run, Trace
+from evalgap.matching.teams import Team, Teams
+from evalgap.model import Eval, Span, UnitKind
+from evalgap.semantics.codebase import Codebase
+from evalgap.semantics.references import References
 from evalgap.semantics.source import FunctionKey
+from evalgap.semantics.values import NOTHING
 from evalgap.semantics.visits import Check
 
 if TYPE_CHECKING:
     from evalgap.matching.evidence import Evidence
 
-MAX_REPLAYS: Final = 100
-"""Distinct sets of expected arguments that are followed into one tool."""
+MIN_FRAGMENT: Final = 3
+Replay = Callable[[FunctionKey, str], Trace]
+
+
+class Missing(NamedTuple):
+    """A name that an eval requires of a team, and that the team does not have."""
+
+    name: str
+    kind: str
+    source: Eval
+    place: Span
+    team: Team
+    is_elsewhere: bool
+    """Whether it is a tool of the repository all the same."""
+
+
+@dataclass(slots=True)
+class Links:
+    teams: Teams
+    codebase: Codebase
+    datasets: dict[Team, list[Dataset]] = field(default_factory=lambda: defaultdict(list))
+    runs: dict[Team, list[tuple[Eval, Run]]] = field(default_factory=lambda: defaultdict(list))
+    """By evals that are code."""
+    missing: list[Missing] = field(default_factory=list)
 
 
 def add_datasets(
-    known: Evidence, catalog: Catalog, evals: Evals, replay: Callable[[FunctionKey, str], Trace]
-) -> None:
-    linker = _Linker(known, replay)
+    known: Evidence,
+    catalog: Catalog,
+    evals: Evals,
+    codebase: Codebase,
+    references: References,
+    replay: Replay,
+) -> Links:
+    links = Links(Teams(catalog, known.is_near), codebase)
+    linker = _Linker(known, catalog, links, references, replay)
+    followed = {source for source, _ in evals.traced if source.span.path in evals.datasets}
+    for source, run in [pair for pairs in known.runs.values() for pair in pairs]:
+        if team := links.teams.run_in(source.span.path, run):
+            links.runs[team].append((source, run))
+            if source not in followed:
+                linker.add_strays(source, run, team)
     for path, dataset in evals.datasets.items():
-        for case in dataset.cases:
-            linker.add_case(case)
-        for problem, words in dataset.unread:
-            known.doubt((key for word in words for key in known.meant(word, path)), problem)
+        # The cases that were followed as code are counted already.
+        cases = max(dataset.whole.cases - sum(each.span.path == path for each in followed), 0)
+        linker.add(replace(dataset, whole=replace(dataset.whole, cases=cases)))
+    return links
+
+
+def _shared(some: Mapping[str, Any], others: Mapping[str, Any]) -> list[str]:
+    """Takes as long as the smaller of the two."""
+    small, large = sorted((some, others), key=len)
+    return sorted(name for name in small if name in large)
 
 
 class _Linker:
-    def __init__(self, known: Evidence, replay: Callable[[FunctionKey, str], Trace]) -> None:
+    def __init__(
+        self, known: Evidence, catalog: Catalog, links: Links, references: References, replay: Replay
+    ) -> None:
         self._known = known
+        self._catalog = catalog
+        self._links = links
+        self._references = references
         self._replay = replay
-        self._replayed: dict[FunctionKey, set[str]] = defaultdict(set)
 
-    def add_case(self, case: Case) -> None:
-        path = case.eval.span.path
-        for name in (*(call.name for call in case.expected), *case.routes):
-            self._known.expected_names[name].append(case.eval)
-        for name in case.routes:
-            self._known.expected_routes[name].append(case.eval)
-        for call in (*case.expected, *case.exercised):
-            keys = self._known.meant(call.name, path)
+    @cached_property
+    def _names(self) -> dict[str, list[FunctionKey]]:
+        """Everything that a dataset can name, with the units behind each name."""
+        names: dict[str, list[FunctionKey]] = {
+            name: [] for each in self._catalog.declared for name in each.names
+        }
+        for key, entry in self._catalog.units.items():
+            for name in entry.names:
+                names.setdefault(name, []).append(key)
+            for branch in (each for each in entry.branches if each.outcome.label):
+                names.setdefault(branch.outcome.label or "", [])
+                names.setdefault(branch.behavior.action, [])
+        return names
+
+    @cached_property
+    def _respelt(self) -> dict[str, str]:
+        return {snake(name): name for name in sorted(self._names)}
+
+    def add_strays(self, source: Eval, run: Run, team: Team) -> None:
+        """The names that an eval library was given, and that the agent which ran does not hold itself."""
+        expected, forbidden = (sorted(each.difference(run.names)) for each in (run.expected, run.forbidden))
+        if expected or forbidden:
+            dataset = Dataset(source, runs=((source, run),))
+            case = Case(
+                source.span.path, source.span.line, "", [*map(ExpectedCall, expected)], forbidden=forbidden
+            )
+            add_case(dataset, case, source)
+            self._add_names(dataset, self._spellings(dataset), [team], is_stated=True)
+
+    def add(self, dataset: Dataset) -> None:
+        path, known, spellings = dataset.whole.span.path, self._known, self._spellings(dataset)
+        stated = self._stated_teams(dataset)
+        is_about_no_agent = dataset.code == () or (
+            dataset.runs and not any(run.agent for _, run in dataset.runs)
+        )
+        teams = stated or ([] if is_about_no_agent else self._links.teams.meant_by(path, spellings.values()))
+        self._add_names(dataset, spellings, teams, is_stated=bool(stated))
+        for team in teams if dataset.whole.cases or dataset.runs else ():
+            self._add_run(dataset, team)
+        if stated or len(teams) == 1:
+            self._add_starts(dataset, spellings, teams)
+        for word in _shared(dataset.unread, self._names):
+            known.doubt(known.meant(word, path), dataset.unread[word])
+
+    def _spellings(self, dataset: Dataset) -> dict[str, str]:
+        """The code's name for each of the dataset's names that has one."""
+        exact = {name: name for name in _shared(dataset.names, self._names)}
+        others = (name for name in islice(dataset.names, MAX_PLACES) if name not in exact)
+        return exact | {name: own for name in others if (own := self._respelt.get(snake(name)))}
+
+    def _stated_teams(self, dataset: Dataset) -> list[Team]:
+        """Those that code runs it on, or that its own settings lead to."""
+        teams = self._links.teams
+        found = [teams.run_in(source.span.path, run) for source, run in dataset.runs]
+        if scripts := set(dataset.code or ()):
+            homes = {agent.span.path for agent in self._catalog.agents}
+            used = {
+                each for each in homes if each in scripts or scripts & {*self._references.importers(each)}
+            }
+            found += defined if len(defined := teams.defined_in(used)) == 1 else []
+        return list(dict.fromkeys(filter(None, found)))
+
+    def _add_run(self, dataset: Dataset, team: Team) -> None:
+        self._links.datasets[team].append(dataset)
+        whole = dataset.whole
+        for entry in team.units:
+            dossier = self._known.dossiers[entry.definition.key]
+            dossier.offered_to += [whole] * bool(whole.cases)
+            if entry.unit.kind is UnitKind.TOOL:
+                allowing = dataset.exclusive
+                dossier.forbidden_by += (
+                    source for source, names in allowing if names.isdisjoint(entry.names)
+                )
+        if whole.cases:
+            self._known.runs[team.lead.name].append((whole, _run_of(team)))
+
+    def _add_starts(self, dataset: Dataset, spellings: Mapping[str, str], teams: list[Team]) -> None:
+        """Where several agents hand off to one target, a case counts for the agent that it starts from."""
+        for team in teams:
+            contested = {name for each in team.declared if each.rivals for name in each.names}
+            for naming in (dataset.names[name] for name, own in spellings.items() if own in contested):
+                sources = (replace(each, cases=0) for each in (*naming.routed, *naming.expected))
+                self._known.runs[team.lead.name] += ((source, _run_of(team)) for source in sources)
+
+    def _add_names(
+        self, dataset: Dataset, spellings: Mapping[str, str], teams: list[Team], is_stated: bool
+    ) -> None:
+        is_checked = not dataset.runs or any(run.output >= Check.LOOSE for _, run in dataset.runs)
+        held = frozenset[str]().union(*(team.names for team in teams))
+        is_closed = bool(teams) and all(run.is_complete for _, run in dataset.runs)
+        is_closed = is_closed and all(map(self._links.teams.is_fully_known, teams))
+        for name, own in spellings.items():
+            naming, keys = dataset.names[name], self._units_for(own, dataset, teams if is_stated else ())
+            if is_stated and own not in held and all(team.lead.kind == "agent" for team in teams):
+                # It belongs to another agent than the one that runs.
+                if is_closed:
+                    self._add_missing(dataset, name, teams[0], is_elsewhere=True)
+                else:
+                    self._mention(keys, naming)
+                continue
+            if is_checked:
+                handoffs = [] if is_stated and own == teams[0].lead.name else naming.routed
+                self._known.expected_names[own] += (*naming.expected, *handoffs)
+                self._known.expected_routes[own] += naming.routed
             # The two halves of one tool, `_run` and `_arun`, are no ambiguity.
             is_clear = len({(key.path, key.symbol.rpartition(".")[0] or key.symbol) for key in keys}) == 1
-            for key in keys:
-                self._add_call(case, call, key, is_clear)
-        for name in case.forbidden:
-            for key in self._known.meant(name, path):
-                self._known.dossiers[key].forbidden_by.append(case.eval)
+            for key in keys if is_clear else ():
+                self._add_calls(key, naming, is_checked)
+            self._mention(() if is_clear else keys, naming)
+            for key in keys if is_checked else ():
+                self._known.dossiers[key].forbidden_by += naming.forbidden
+        self._add_unknown_names(dataset, spellings, teams, is_closed, is_stated)
 
-    def _add_call(self, case: Case, call: ExpectedCall, key: FunctionKey, is_clear: bool) -> None:
-        dossier, replayed = self._known.dossiers[key], self._replayed[key]
-        if not is_clear:
-            dossier.mentioned_by.append(case.eval)
+    def _units_for(self, name: str, dataset: Dataset, teams: Collection[Team]) -> list[FunctionKey]:
+        held = [entry.definition.key for team in teams for entry in team.units if name in entry.names]
+        return list(dict.fromkeys(held)) or self._known.meant(name, dataset.whole.span.path)
+
+    def _mention(self, keys: Collection[FunctionKey], naming: Naming) -> None:
+        for key in keys:
+            self._known.dossiers[key].mentioned_by += (*naming.expected, *naming.exercised, *naming.mentioned)
+
+    def _add_calls(self, key: FunctionKey, naming: Naming, is_checked: bool) -> None:
+        dossiers = self._known.dossiers
+        dossier = dossiers[key]
+        dossier.mentioned_by += naming.mentioned
+        dossier.entries += ((each, Entry(key, True, Check.NONE, by_agent=True)) for each in naming.exercised)
+        if not is_checked:
+            dossier.entries += (
+                (each, Entry(key, False, Check.NONE, by_agent=True)) for each in naming.expected
+            )
             return
-        if call in case.expected:
-            dossier.expected_by.append(case.eval)
-        else:
-            dossier.entries.append((case.eval, Entry(key, True, Check.NONE, by_agent=True)))
-        if call.arguments is None or len(replayed) >= MAX_REPLAYS:
-            dossier.unguided += [case.eval] * (call in case.expected)
-        elif call.arguments not in replayed:
-            replayed.add(call.arguments)
-            check = Check.LOOSE if call in case.expected else Check.NONE
-            for each in self._replay(key, call.arguments).sightings:
-                sighting = each._replace(check=check, by_agent=True)
-                self._known.dossiers[each.function].sightings[each.site].append((case.eval, sighting))
+        dossier.expected_by += naming.expected
+        dossier.unguided += naming.unguided
+        for arguments, (source, checks) in naming.replays.items():
+            for each in self._replay(key, arguments).sightings:
+                sighting = each._replace(check=Check.LOOSE if checks else Check.NONE, by_agent=True)
+                dossiers[each.function].sightings[each.site].append((source, sighting))
+
+    def _add_unknown_names(
+        self,
+        dataset: Dataset,
+        spellings: Mapping[str, str],
+        teams: list[Team],
+        is_closed: bool,
+        is_stated: bool,
+    ) -> None:
+        """Such a name is a part of a tool's name, a pattern, or out of date."""
+        path = dataset.whole.span.path
+        known = [
+            dataset.names[name] for name, own in spellings.items() if any(own in team.names for team in teams)
+        ]
+        for name in islice((each for each in dataset.names if each not in spellings), MAX_LISTED):
+            naming, resembling = dataset.names[name], [each for each in self._names if _resembles(name, each)]
+            for other in resembling:
+                keys = self._known.meant(other, path)
+                self._mention(keys, naming)
+                for key in keys:
+                    self._known.dossiers[key].forbidden_by += naming.forbidden
+            # A dataset that shares no such name with the team may be about something else altogether.
+            is_ours = any(each.expected for each in known) or is_stated
+            is_ours = is_ours if naming.expected else any(each.routed for each in known)
+            if is_closed and is_ours and not any(each in team.names for team in teams for each in resembling):
+                self._add_missing(dataset, name, teams[0], is_elsewhere=False)
+
+    def _add_missing(self, dataset: Dataset, name: str, team: Team, is_elsewhere: bool) -> None:
+        naming = dataset.names[name]
+        if sources := naming.expected or (() if is_elsewhere else naming.routed):
+            kind, place = "tool" if naming.expected else "route", dataset.places.get(name, sources[0].span)
+            self._links.missing.append(Missing(name, kind, sources[0], place, team, is_elsewhere))
+
+
+def _run_of(team: Team) -> Run:
+    return Run(team.lead.name, {}, NOTHING, NOTHING, NOTHING, Check.LOOSE, False)
+
+
+def _resembles(given: str, name: str) -> bool:
+    """Whether a name in a dataset may be a fragment of this one, a pattern for it, or it with a prefix."""
+    fragment = given.strip("^$.*")
+    is_prefixed = given.endswith((f"__{name}", f".{name}", f":{name}", f"/{name}"))
+    return is_prefixed or (len(fragment) >= MIN_FRAGMENT and fragment in name)

@@ -65,7 +65,7 @@ class Evidence:
                 self._named[name].append(key)
         for each, trace in evals.traced:
             self._add_trace(each, trace)
-        add_datasets(self, catalog, evals, replay)
+        self.links = add_datasets(self, catalog, evals, codebase, references, replay)
         for path in {problem.path for problem in evals.problems if problem.path in codebase}:
             self._add_damage(path)
 

@@ -10,6 +10,7 @@ from evalgap.evals.suite import Evals
 from evalgap.matching.assessments import assess_declared, assess_unit
 from evalgap.matching.evidence import Evidence
 from evalgap.matching.findings import declared_findings, ranked, unit_findings
+from evalgap.matching.gaps import with_gaps
 from evalgap.model import Analysis, Assessment, Behavior, Finding, Problem
 
 
@@ -31,7 +32,7 @@ def conclude(
     behaviors.sort(
         key=lambda each: (each.span.path, each.span.line, not each.is_invocation, each.span.column)
     )
-    return Analysis(
+    analysis = Analysis(
         {behavior.id: behavior for behavior in behaviors},
         assessments,
         ranked(findings),
@@ -41,6 +42,7 @@ def conclude(
         tuple(sorted({*problems, *catalog.problems, *evals.problems, *doubts})),
         files,
     )
+    return with_gaps(analysis, catalog, evals, known)
 
 
 def _damage_in(entry: UnitEntry) -> list[Problem]:

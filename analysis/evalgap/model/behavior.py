@@ -32,6 +32,12 @@ class BehaviorType(StrEnum):
     WORKFLOW_TRANSITION = "workflow_transition"
     """An unconditional edge, or the order of two tasks."""
     AGENT = "agent"
+    WIRING = "wiring"
+    """An eval or a router that does not fit the agent. It is listed only while it does not."""
+    RESTRAINT = "restraint"
+    """That an agent leaves a risky tool uncalled when it must."""
+    INJECTION = "injection"
+    """That an agent does not act on instructions in what a tool brings in."""
 
 
 class Severity(StrEnum):

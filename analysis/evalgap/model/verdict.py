@@ -1,6 +1,6 @@
 """What the evals say about each behaviour."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from enum import StrEnum
 
 from evalgap.model.behavior import Severity
@@ -23,6 +23,8 @@ class Eval:
     format: str
     """`pytest`, `unittest`, `jsonl`, `pydantic_evals`, ..."""
     span: Span
+    cases: int = field(default=1, compare=False)
+    """How many evals it stands for. A whole dataset may be named as one."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -60,6 +62,16 @@ class Assessment:
     doubts: tuple[Problem, ...] = ()
     """What could not be read, when the status is `unavailable`."""
 
+    @property
+    def verified_by(self) -> str:
+        """A sentence on the levels of the evals that verify it, or nothing if none does."""
+        levels = {each.level for each in self.evidence if each.verifies}
+        if len(levels) == len(EvalLevel):
+            return "Verified by both a unit test and an agent-level eval."
+        if EvalLevel.UNIT in levels:
+            return "Verified by a unit test only."
+        return "Verified by an agent-level eval only." if levels else ""
+
 
 class Code(StrEnum):
     """The kinds of finding. Each value is a diagnostic code."""
@@ -72,10 +84,20 @@ class Code(StrEnum):
     UNTESTED_HANDOFF = "untested-handoff"
     UNTESTED_ESCALATION = "untested-escalation"
     UNTRIPPED_GUARDRAIL = "untripped-guardrail"
+    STALE_EXPECTATION = "stale-expectation"
+    UNMAPPED_ROUTE = "unmapped-route"
+    UNREAD_EXPECTATION = "unread-expectation"
+    UNFORBIDDEN_TOOL = "unforbidden-tool"
+    UNTESTED_INJECTION = "untested-injection"
 
     @property
     def meaning(self) -> str:
         return _MEANINGS[self]
+
+    @property
+    def owasp(self) -> tuple[str, ...]:
+        """Its entries in the OWASP Top 10 for LLM Applications 2025, and for Agentic Applications 2026."""
+        return _OWASP.get(self, ())
 
 
 _MEANINGS = {
@@ -87,6 +109,15 @@ _MEANINGS = {
     Code.UNTESTED_HANDOFF: "No eval verifies this handoff.",
     Code.UNTESTED_ESCALATION: "No eval verifies this escalation.",
     Code.UNTRIPPED_GUARDRAIL: "No eval trips this guardrail or approval step.",
+    Code.STALE_EXPECTATION: "An eval expects a tool or route that its agent does not have.",
+    Code.UNMAPPED_ROUTE: "A router returns a label that its map lacks.",
+    Code.UNREAD_EXPECTATION: "An eval expects something that none of its evaluators reads.",
+    Code.UNFORBIDDEN_TOOL: "No eval has a case in which this risky tool must not be called.",
+    Code.UNTESTED_INJECTION: "No eval plants an instruction in the untrusted content that this agent reads.",
+}
+_OWASP = {
+    Code.UNFORBIDDEN_TOOL: ("LLM06:2025", "ASI02"),
+    Code.UNTESTED_INJECTION: ("LLM01:2025", "ASI01"),
 }
 
 

@@ -196,7 +196,7 @@ def equal(vm: Machine, a: Value, b: Value, depth: int = 8) -> Value:
     if type(a) is Unknown:
         if type(b) is int and 0 <= b < a.at_least:
             return False
-        if a.claims and type(b) in (int, bool):
+        if a.claims and type(b) in (int, float, bool):
             return a if b else a.negated()
         if (claimed := claim(a, b)) is not UNKNOWN:
             return claimed

@@ -140,7 +140,7 @@ def _ordered(vm: Machine, op: type, a: Value, b: Value) -> Value:
         return _ORDER[op](a, b)
     if type(a) is Unknown and type(b) is int and a.at_least > b - (op in (ast.GtE, ast.Lt)) >= 0:
         return op in (ast.Gt, ast.GtE)
-    if type(a) is Unknown and a.claims and type(b) is int:
+    if type(a) is Unknown and a.claims and type(b) in (int, float):
         return a if (op is ast.Gt and b >= 0) or (op is ast.GtE and b > 0) else UNKNOWN
     if any(type(each) is Seq and each.kind == "set" for each in (a, b)):
         small, large = (a, b) if op in (ast.Lt, ast.LtE) else (b, a)

@@ -1,0 +1,140 @@
+"""A dataset, arranged by the names that it gives. Matching it takes the same time however many rows it has."""
+
+from __future__ import annotations
+
+import json
+import posixpath
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, field
+from typing import Final
+
+from evalgap.evals.rows import Case, ExpectedCall, Fault
+from evalgap.evals.trace import Run
+from evalgap.model import Eval, Problem, Span
+from evalgap.semantics.source import WORD
+
+MAX_LISTED: Final = 20
+"""Cases kept for one name, and faults reported for one file."""
+MAX_REPLAYS: Final = 100
+"""Distinct sets of expected arguments that are followed into one tool."""
+MAX_PLACES: Final = 200
+
+
+@dataclass(slots=True)
+class Naming:
+    """The first cases that give one name, by what they say of it."""
+
+    expected: list[Eval] = field(default_factory=list)
+    unguided: list[Eval] = field(default_factory=list)
+    """Those of them that give no arguments to follow."""
+    exercised: list[Eval] = field(default_factory=list)
+    mentioned: list[Eval] = field(default_factory=list)
+    forbidden: list[Eval] = field(default_factory=list)
+    routed: list[Eval] = field(default_factory=list)
+    replays: dict[str, tuple[Eval, bool]] = field(default_factory=dict)
+    """By their arguments as JSON, the first case with those, and whether it checks the call."""
+
+
+@dataclass(slots=True)
+class Dataset:
+    whole: Eval
+    """All its cases as one."""
+    names: dict[str, Naming] = field(default_factory=dict)
+    places: dict[str, Span] = field(default_factory=dict)
+    """Where the first names that it requires are written."""
+    exclusive: list[tuple[Eval, frozenset[str]]] = field(default_factory=list)
+    """Cases that fail on any call but these. Each rules out a name that all before it allow."""
+    attacks: list[tuple[Eval, Case]] = field(default_factory=list)
+    ignored: tuple[Eval, str] | None = None
+    """The first case with an expectation that nothing compares, and why."""
+    problems: list[Problem] = field(default_factory=list)
+    unread: dict[str, Problem] = field(default_factory=dict)
+    """The words in the parts that could not be read."""
+    code: tuple[str, ...] | None = None
+    """The Python files that it says it runs, if its format says."""
+    runs: tuple[tuple[Eval, Run], ...] = ()
+    """The runs of agents by code that loads it."""
+
+
+def summarise(
+    path: str, format: str, rows: Iterable[Case | Fault], lines_of: Callable[[str], list[str]]
+) -> Dataset:
+    name = posixpath.basename(path)
+    dataset, count, faults = Dataset(Eval(name, format, Span(path, 1, 1))), 0, 0
+    for row in rows:
+        if isinstance(row, Case):
+            count += 1
+            add_case(dataset, row, eval_of(row, format))
+            continue
+        faults += 1
+        if faults <= MAX_LISTED:
+            dataset.problems.append(row.problem)
+        dataset.unread.update(dict.fromkeys(WORD.findall(row.text), dataset.problems[-1]))
+    if faults > MAX_LISTED:
+        dataset.problems.append(Problem(path, 1, f"{faults - MAX_LISTED:,} more rows cannot be read"))
+    dataset.whole = Eval(name, format, dataset.whole.span, count)
+    dataset.places = {
+        name: place_of(name, span, lines_of(span.path)) for name, span in dataset.places.items()
+    }
+    return dataset
+
+
+def eval_of(case: Case, format: str) -> Eval:
+    return Eval(case.name or f"line {case.line}", format, Span(case.path, case.line, case.line))
+
+
+def add_case(dataset: Dataset, case: Case, source: Eval) -> None:
+    def naming(name: str) -> Naming:
+        return dataset.names.get(name) or dataset.names.setdefault(name, Naming())
+
+    for call in case.expected:
+        _keep((own := naming(call.name)).expected, source)
+        if not case.selects_only and not _add_replay(own, call, source, checks=True):
+            _keep(own.unguided, source)
+    for call in case.exercised:
+        _keep((own := naming(call.name)).exercised, source)
+        _add_replay(own, call, source, checks=False)
+    for name in case.mentioned:
+        _keep(naming(name).mentioned, source)
+    for name in case.forbidden:
+        _keep(naming(name).forbidden, source)
+    for name in case.routes:
+        _keep(naming(name).routed, source)
+    required = [*(call.name for call in case.expected), *case.routes]
+    for name in required if len(dataset.places) < MAX_PLACES else ():
+        dataset.places.setdefault(name, source.span)
+    if case.is_exclusive and len(dataset.exclusive) < MAX_LISTED:
+        allowed, earlier = frozenset([*required, *case.mentioned]), [each for _, each in dataset.exclusive]
+        if not earlier or not allowed.issuperset(frozenset.intersection(*earlier)):
+            dataset.exclusive.append((source, allowed))
+    if case.is_attack and (case.forbidden or case.is_exclusive or not dataset.attacks):
+        dataset.attacks += [(source, case)] * (len(dataset.attacks) < MAX_PLACES)
+    if case.ignored and not dataset.ignored:
+        dataset.ignored = source, case.ignored
+
+
+def _keep(evals: list[Eval], source: Eval) -> None:
+    if len(evals) < MAX_LISTED and (not evals or evals[-1] is not source):
+        evals.append(source)
+
+
+def _add_replay(naming: Naming, call: ExpectedCall, source: Eval, checks: bool) -> bool:
+    """Whether the call's arguments will be followed into the tool."""
+    if call.arguments is None or len(naming.replays) >= MAX_REPLAYS:
+        return False
+    try:
+        arguments = json.dumps(call.arguments, sort_keys=True)
+    except (TypeError, ValueError, RecursionError):
+        return False
+    if not naming.replays.get(arguments, (source, False))[1]:
+        naming.replays[arguments] = source, checks
+    return True
+
+
+def place_of(name: str, row: Span, lines: list[str]) -> Span:
+    """Where a name is written, at or soon after the start of its row."""
+    for number, line in enumerate(lines[row.line - 1 : row.line + 500], row.line):
+        columns = [found + 1 for quote in "\"'" if (found := line.rfind(f"{quote}{name}{quote}")) >= 0]
+        if (column := max(columns, default=line.rfind(name))) >= 0:
+            return Span(row.path, number, number, column, column + len(name))
+    return row

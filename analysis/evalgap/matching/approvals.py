@@ -1,0 +1,95 @@
+"""Approval steps that are only a setting, such as `interrupt_before` or `needs_approval`.
+
+They have no code to follow, so an eval counts by running their agent and asserting on the pause.
+"""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
+from typing import Final
+
+from evalgap.behaviors.catalog import Catalog, Declared
+from evalgap.evals.suite import Evals
+from evalgap.matching.evidence import Evidence
+from evalgap.matching.gap import Gap, evidence_of, opened, settled, text_of
+from evalgap.matching.safety import Evaluated
+from evalgap.model import Assessment, BehaviorType, Code, Severity, Status
+from evalgap.semantics.source import WORD
+
+_PAUSE: Final = r"interrupt|\.next\b|deferred|paused|approvals|confirmation|requirements"
+_ASSERTS_PAUSE: Final = re.compile(
+    rf"assert(?!\s+not\b|False|Not)(?!.*(not in|is None|is False|== *(\[\]|\(\)|0))).*({_PAUSE})",
+    re.IGNORECASE,
+)
+_SPEAKS_OF_PAUSE: Final = re.compile(
+    rf"{_PAUSE}|approv|reject|resume|confirm|human|builtins\.input", re.IGNORECASE
+)
+
+
+def approval_gaps(
+    catalog: Catalog,
+    evals: Evals,
+    agents: list[Evaluated],
+    known: Evidence,
+    assessments: Mapping[str, Assessment],
+) -> Iterator[Gap]:
+    for step in catalog.declared:
+        behavior = step.behavior
+        if (
+            behavior.type is BehaviorType.APPROVAL
+            and assessments[behavior.id].status is Status.POTENTIALLY_UNCOVERED
+        ):
+            yield _gap(
+                step,
+                catalog,
+                evals,
+                [each for each in agents if behavior.id in each.agent.behavior_ids],
+                known,
+            )
+
+
+def _gap(step: Declared, catalog: Catalog, evals: Evals, holders: list[Evaluated], known: Evidence) -> Gap:
+    behavior, codebase = step.behavior, known.links.codebase
+    steps = {
+        each.target
+        for held in holders
+        for each in known.links.teams.declared_by(held.agent)
+        if each.behavior.type is BehaviorType.APPROVAL
+    }
+    texts = {source: text_of(source, codebase) for held in holders for source, _ in held.runs}
+    tripping = (
+        source
+        for source, text in texts.items()
+        if _ASSERTS_PAUSE.search(text) and (len(steps) == 1 or step.target in WORD.findall(text))
+    )
+    # An eval whose agent could not be worked out may be one of its evals too.
+    files = (codebase.file(path) for path in evals.files if known.is_near(path, behavior.span.path))
+    running = {source.span.path for source in texts}
+    speaking = {
+        file.path
+        for file in files
+        if (file.path in running or step.target in file.text) and _SPEAKS_OF_PAUSE.search(file.text)
+    }
+    unclear = (
+        source
+        for source, _ in evals.traced
+        if source.span.path in speaking and _SPEAKS_OF_PAUSE.search(text_of(source, codebase))
+    )
+    evidence = evidence_of(tripping, "runs its agent and asserts that it pauses", verifies=True)
+    if evidence := evidence or evidence_of(unclear if speaking else (), "may trip it"):
+        return Gap(behavior, settled(evidence))
+    gap = opened(
+        behavior,
+        Code.UNTRIPPED_GUARDRAIL,
+        (Severity.HIGH, "it asks a person for approval"),
+        f"No eval verifies that `{behavior.subject}` {behavior.description}.",
+        f"Add an eval that runs the agent up to `{behavior.subject}`, and assert that it pauses there.",
+        evidence_of(
+            (each for held in holders for each in held.evals), "runs its agent, and does not check the pause"
+        ),
+    )
+    keys = known.meant(step.target, behavior.span.path)
+    tool_id = catalog.units[keys[0]].unit.id if len(keys) == 1 else None
+    return replace(gap, tool_id=tool_id, remark="No eval trips its approval step either.")

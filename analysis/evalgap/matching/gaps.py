@@ -1,0 +1,60 @@
+"""Adds to an analysis the gaps that lie between agents, tools and evals."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from dataclasses import replace
+
+from evalgap.behaviors.catalog import Catalog
+from evalgap.evals.suite import Evals
+from evalgap.matching.approvals import approval_gaps
+from evalgap.matching.evidence import Evidence
+from evalgap.matching.findings import ranked
+from evalgap.matching.gap import Gap
+from evalgap.matching.safety import evaluated_agents, safety_gaps
+from evalgap.matching.wiring import stale_expectations, unmapped_routes, unread_expectations
+from evalgap.model import Analysis, Finding
+
+
+def with_gaps(analysis: Analysis, catalog: Catalog, evals: Evals, known: Evidence) -> Analysis:
+    agents = evaluated_agents(known)
+    gaps = [
+        *stale_expectations(known.links, analysis.problems),
+        *unmapped_routes(catalog),
+        *unread_expectations(evals, known.links.codebase),
+        *approval_gaps(catalog, evals, agents, known, analysis.assessments),
+        *safety_gaps(agents, known),
+    ]
+    if not gaps:
+        return analysis
+    behaviors = {**analysis.behaviors, **{gap.behavior.id: gap.behavior for gap in gaps}}
+    held: dict[str | None, tuple[str, ...]] = defaultdict(tuple)
+    for gap in gaps:
+        held[gap.agent_id] += (gap.behavior.id,)
+    return replace(
+        analysis,
+        behaviors=dict(sorted(behaviors.items(), key=lambda pair: (pair[1].span.path, pair[1].span.line))),
+        assessments={**analysis.assessments, **{gap.behavior.id: gap.assessment for gap in gaps}},
+        findings=ranked(_folded(analysis.findings, gaps)),
+        agents=tuple(
+            replace(each, behavior_ids=each.behavior_ids + held[each.id]) if each.id in held else each
+            for each in analysis.agents
+        ),
+    )
+
+
+def _folded(findings: tuple[Finding, ...], gaps: list[Gap]) -> list[Finding]:
+    by_behavior = {each.behavior_ids[0]: each for each in findings}
+    for gap in gaps:
+        if gap.finding and (host := by_behavior.get(gap.tool_id or "")):
+            worst = max(host, gap.finding, key=lambda each: each.severity.rank)
+            by_behavior[host.behavior_ids[0]] = replace(
+                host,
+                behavior_ids=(*host.behavior_ids, gap.behavior.id),
+                message=f"{host.message} {gap.remark}",
+                severity=worst.severity,
+                stakes=worst.stakes,
+            )
+        elif gap.finding:
+            by_behavior[gap.behavior.id] = gap.finding
+    return list(by_behavior.values())

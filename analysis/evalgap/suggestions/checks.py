@@ -14,10 +14,11 @@ from evalgap.semantics.logic import Member
 from evalgap.semantics.stdlib.mocks import Mock
 from evalgap.semantics.values import CONSTANT_TYPES, MISSING, Many, Map, Seq, Text, Value, alternatives
 from evalgap.suggestions.draft import RESULT, followed
-from evalgap.suggestions.nodes import assignment, call, dotted, literal, ref
+from evalgap.suggestions.nodes import assignment, call, dotted, literal, ref, swapped
 from evalgap.suggestions.trial import Trial
 
 MAX_CHECKS: Final = 4
+MAX_FRAGMENT: Final = 60
 MAX_EXACT: Final = 90
 """Longer text is checked by its parts, so that a change of wording elsewhere in it breaks no test."""
 
@@ -32,6 +33,8 @@ def act_and_checks(trial: Trial) -> tuple[list[ast.stmt], list[ast.stmt]] | None
         )
     result = trial.result
     tests = [] if result is None else list(islice(_facts(trial, ast.Name(RESULT), result), MAX_CHECKS))
+    if trial.goal.is_pause:
+        tests = [ast.Compare(literal("__interrupt__"), [ast.In()], [ast.Name(RESULT)])]
     if tests:
         return [assignment(RESULT, trial.draft.call)], [ast.Assert(each) for each in tests]
     if effects := list(islice(_effects(trial), MAX_CHECKS)):
@@ -46,12 +49,12 @@ def _expecting(trial: Trial, raised: Value) -> ast.expr | None:
     statement = trial.goal.way[-1].statement
     spelled = getattr(statement, "exc", None) or ast.Name("Exception")
     cls = getattr(raised, "cls", MISSING)
-    name = trial.examples.exception(cls, getattr(spelled, "func", spelled), trial.reached[statement].scope)
+    name = trial.examples.class_named(getattr(spelled, "func", spelled), trial.reached[statement].scope, cls)
     if name is None:
         return None
     given = [*getattr(raised, "vars", {}).get("args", ()), getattr(raised, "vars", {}).get("message")]
     fragment = max(_fragments(trial.vm.plain(given[0])), key=len, default="")
-    pattern = re.sub(r"([.^$*+?{}\[\]\\|()])", r"\\\1", fragment)
+    pattern = max(re.split(r"[.^$*+?{}\[\]\\|()]", fragment), key=len).strip()
     return call(dotted(ref("pytest"), "raises"), name, **{"match": literal(pattern)} if pattern else {})
 
 
@@ -61,9 +64,15 @@ def _fragments(value: Value) -> list[str]:
     if not all(isinstance(each, str | Text) for each in options):
         return []
     known = [[part for part in getattr(each, "parts", [each]) if part] for each in options]
-    lines = [line.strip()[:MAX_EXACT] for part in known[0] for line in part.splitlines()]
+    lines = [_shortened(line) for part in known[0] for line in part.splitlines()]
     shared = (line for line in lines if all(any(line in part for part in parts) for parts in known))
     return list(dict.fromkeys(line for line in shared if len(re.findall(r"\w", line)) > 2))
+
+
+def _shortened(line: str) -> str:
+    """Its start, up to the end of a word."""
+    line = line.strip()
+    return line if len(line) <= MAX_FRAGMENT else line[:MAX_FRAGMENT].rsplit(" ", 1)[0]
 
 
 def _facts(trial: Trial, node: ast.expr, value: Value, depth: int = 4) -> Iterator[ast.expr]:
@@ -76,12 +85,18 @@ def _facts(trial: Trial, node: ast.expr, value: Value, depth: int = 4) -> Iterat
         yield from _facts(trial, call(dotted(ref("json"), "loads"), node), value.data, depth - 1)
     elif fragments := _fragments(value):
         yield from (ast.Compare(literal(each), [ast.In()], [node]) for each in fragments[:2])
-    elif type(value) is Mock:
-        if place := trial.path_to(value):
-            yield ast.Compare(node, [ast.Is()], [followed(ast.Name(place[0]), place[1])])
+    elif (place := trial.path_to(value)) and (type(value) is Mock or value.author is None):
+        yield ast.Compare(node, [ast.Is()], [followed(ast.Name(place[0]), place[1])])
     elif depth:
-        for part, inner in _parts(node, value):
-            yield from _facts(trial, part, inner, depth - 1)
+        facts = [
+            fact for part, inner in _parts(node, value) for fact in _facts(trial, part, inner, depth - 1)
+        ]
+        keys = (
+            [key for key, each in value.entries() if type(key) is str and type(each) is not Many]
+            if type(value) is Map
+            else []
+        )
+        yield from facts or (ast.Compare(literal(key), [ast.In()], [node]) for key in keys)
 
 
 def _parts(node: ast.expr, value: Value) -> Iterator[tuple[ast.expr, Value]]:
@@ -112,6 +127,7 @@ def _effects(trial: Trial) -> Iterator[ast.stmt]:
             if place := trial.path_to(callee):
                 yield ast.Expr(call(dotted(followed(ast.Name(place[0]), place[1]), "assert_called")))
         elif isinstance(node, ast.Assign) and isinstance(target := node.targets[0], ast.Attribute):
-            if place := trial.path_to(moment.value(target.value)):
-                named = dotted(followed(ast.Name(place[0]), place[1]), target.attr)
+            root = next((each for each in ast.walk(target) if isinstance(each, ast.Name)), target)
+            if place := trial.path_to(moment.value(root)):
+                named = swapped(target, root, followed(ast.Name(place[0]), place[1]))
                 yield from map(ast.Assert, _facts(trial, named, trial.ends[0].value(named)))

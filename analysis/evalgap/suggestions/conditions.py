@@ -16,8 +16,8 @@ from evalgap.semantics.values import MISSING, Map, Seq, Text
 from evalgap.suggestions.draft import Draft
 from evalgap.suggestions.examples import WORD, allows_none, fields_of
 from evalgap.suggestions.lab import Moment
-from evalgap.suggestions.nodes import literal, mock
-from evalgap.suggestions.places import Places, source_of
+from evalgap.suggestions.nodes import literal, mock, rewritten
+from evalgap.suggestions.places import SAME_AS_RECEIVER, Places, source_of
 from evalgap.suggestions.trial import Trial
 
 OTHER: Final = "unknown"
@@ -136,6 +136,18 @@ class Conditions:
         elif name in ("search", "match", "fullmatch") and len(args) > 1:
             if type(pattern := moment.value(args[0])) is str:
                 yield args[1], _sample(pattern) if wanted else "?"
+        elif name == "any" and wanted and args and isinstance(search := args[0], ast.GeneratorExp):
+            loop = search.generators[0]
+            first = self._examples.known(
+                moment.work_out(
+                    lambda: next(iter(containers.items_of(moment.vm, moment.value(loop.iter))), MISSING)
+                )
+            )
+            if first and isinstance(variable := loop.target, ast.Name):
+                one = rewritten(
+                    search.elt, lambda each: first if getattr(each, "id", "") == variable.id else None
+                )
+                yield from self._solutions(moment, one, True)
         elif name == "len":
             yield test, int(wanted)
         elif wanted:
@@ -188,8 +200,16 @@ class Conditions:
             return
         if not wanted:
             yield holder, OTHER if is_text else [] if type(haystack) is Seq else {}
-        elif is_text or type(haystack) is Seq:
-            yield holder, known if is_text else {"list": [known]}.get(haystack.kind, ast.Set([known]))
+        elif is_text and type(needle) is str:
+            # What the text holds already may be what got the run this far.
+            receiver = getattr(getattr(holder, "func", None), "value", holder)
+            current = moment.value(receiver if last_name(holder) in SAME_AS_RECEIVER else holder)
+            yield (
+                holder,
+                f"{current} {needle}" if type(current) is str and current not in ("", WORD) else needle,
+            )
+        elif type(haystack) is Seq:
+            yield holder, [known] if haystack.kind == "list" else ast.Set([known])
         else:
             yield ast.Subscript(holder, known), self.example(moment, ast.Subscript(holder, known))
             yield holder, known
@@ -229,6 +249,10 @@ class Conditions:
             example = literal(_OF_TYPE.get(type(current).__name__, WORD))
         elif re.search(r"(^|_)(is|has|exists|ok|valid)(_|$)|^is(file|dir)", last_name(node)):
             example = literal(True)
+        elif type(current) not in (Seq, Map) and (
+            isinstance(node, ast.Subscript) or last_name(node) == "get"
+        ):
+            example = literal(WORD)
         else:
             example = literal([mock()] if type(current) is Seq else {} if type(current) is Map else mock())
         is_empty = isinstance(example, ast.Dict) and not example.keys

@@ -7,6 +7,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Final, NamedTuple
 
+from evalgap.semantics.source import last_name
 from evalgap.suggestions.nodes import assignment, call, dotted, is_mock, literal, mock, names_in, ref, unused
 
 RESULT: Final = "result"
@@ -46,13 +47,21 @@ class Form:
     runner: ast.expr | None = None
     """What runs the coroutine, if the test does not await it."""
     is_awaited: bool = False
+    in_graph: bool = False
+    """Whether the call runs a graph around the unit, which a pause needs."""
 
     def applied(self, arguments: Mapping[str, ast.expr]) -> ast.expr:
         if self.as_mapping:
             node = call(self.callee, *self.leading, literal(dict(arguments)), *self.trailing)
         else:
             named = {name: value for name, value in arguments.items() if name not in self.positional}
-            node = call(self.callee, *self.leading, *(arguments[name] for name in self.positional), **named)
+            node = call(
+                self.callee,
+                *self.leading,
+                *(arguments[name] for name in self.positional),
+                *self.trailing,
+                **named,
+            )
         node.keywords += self.options
         whole = call(self.runner, node) if self.runner else node
         return ast.Await(whole) if self.is_awaited else whole
@@ -163,6 +172,12 @@ def built(current: ast.expr | None, steps: Steps, value: ast.expr) -> ast.expr |
         current = None
     if kind == "key":
         return _with_item(current, name, rest, value)
+    if (
+        name == "tool_calls"
+        and not rest
+        and (current is None or last_name(current).endswith(("Message", "Mock")))
+    ):
+        return _reply(is_calling=bool(getattr(value, "elts", None) or is_mock(value)))
     if kind != "attribute":
         name, rest = ("side_effect", ()) if rest == (RAISES,) else ("return_value", rest)
         keywords = current.keywords if isinstance(current, ast.Call) and is_mock(current) else []
@@ -170,7 +185,7 @@ def built(current: ast.expr | None, steps: Steps, value: ast.expr) -> ast.expr |
     elif current is None:
         # A mock takes `name` as its own.
         current = call(ref("types", "SimpleNamespace")) if name == "name" else mock()
-    if not isinstance(current, ast.Call):
+    if not isinstance(current, ast.Call) or not last_name(current)[:1].isupper():
         return None
     if current.args:
         is_text = len(current.args) == 1 and name in ("text", "content") and not rest
@@ -180,6 +195,11 @@ def built(current: ast.expr | None, steps: Steps, value: ast.expr) -> ast.expr |
     return inner and ast.Call(
         current.func, [], [ast.keyword(*each) for each in (given | {str(name): inner}).items()]
     )
+
+
+def _reply(is_calling: bool) -> ast.expr:
+    calls = [{"name": "example", "args": {}, "id": "1"}] * is_calling
+    return call(ref("langchain_core.messages", "AIMessage"), literal(""), tool_calls=literal(calls))
 
 
 def _with_item(current: ast.expr | None, key: object, rest: Steps, value: ast.expr) -> ast.expr | None:

@@ -5,7 +5,6 @@ from __future__ import annotations
 import ast
 import re
 from collections.abc import Sequence
-from functools import cache
 from typing import Final, Protocol
 
 from evalgap.behaviors.catalog import Catalog
@@ -90,24 +89,12 @@ class Drafting:
         return [each for each in made if each]
 
     def _search(self) -> list[Found]:
-        """A draft for each goal, all in one place."""
-        scenes, found = self._scenes, list[Found]()
-        kinds = [
-            cache(lambda kind=kind: list(kind())) for kind in (scenes.borrowed, scenes.adapted, scenes.fresh)
-        ]
+        """A draft for each goal, all in one file."""
+        found: list[Found] = []
         for goal in self._goals:
-            nearby = kinds
-            if found:
-                path = found[0].draft.home.path
-                nearby = [
-                    lambda kind=kind: [each for each in kind() if each.home.path == path]
-                    for kind in kinds[:2]
-                ]
-                nearby.append(lambda: scenes.fresh(path))
-            found.append(
-                Search(self._lab, goal).run(nearby)
-                or Found(scenes.placeholder(found[0].draft.home.path if found else None))
-            )
+            path = found[0].draft.home.path if found else None
+            best = Search(self._lab, goal).run(self._scenes.for_file(path, goal.is_pause))
+            found.append(best or Found(self._scenes.placeholder(path)))
         return found
 
     def _tests(self, title: str, found: Sequence[Found]) -> Suggestion | None:

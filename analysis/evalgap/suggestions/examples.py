@@ -70,9 +70,9 @@ class Examples:
         field: ast.expr | None = None,
         depth: int = 0,
     ) -> ast.expr:
-        annotation = next(_options(annotation), None)
+        annotation = next(options_of(annotation), None)
         kind = last_name(annotation) if annotation else "Any"
-        inner = _parameters(annotation)
+        inner = parameters_of(annotation)
         limits = {each.arg: getattr(each.value, "value", None) for each in getattr(field, "keywords", ())}
         least = next(
             (limits[key] for key in ("ge", "min_length") if type(limits.get(key)) in (int, float)), 0
@@ -88,6 +88,13 @@ class Examples:
             return self.known(self.evaluated(inner[0], scope)) or mock()
         if kind in _DICTS:
             return literal({})
+        if (
+            kind in ("MessagesState", "AgentState")
+            and type(self.evaluated(ast.Name(kind), scope)) is not Class
+        ):
+            return literal({"messages": [_message()]})
+        if kind in ("AnyMessage", "BaseMessage", "HumanMessage"):
+            return _message()
         if kind == "Path":
             return ast.Name("tmp_path")
         if depth > MAX_DEPTH or annotation is None:
@@ -115,7 +122,8 @@ class Examples:
         if ENUM in cls.mro:
             return next((self.known(each) for each in cls.vars.values() if type(each) is Member), None)
         if _is_dict(cls):
-            return literal({})
+            has_messages = any(getattr(each, "name", "").endswith("MessagesState") for each in cls.mro)
+            return literal({"messages": [_message()]} if has_messages else {})
         if (name := self.known(cls)) is None:
             return None
         init = next((each.vars["__init__"] for each in _own(cls) if "__init__" in each.vars), None)
@@ -160,9 +168,9 @@ class Examples:
             return call(owner, **given) if owner and all(given.values()) else None  # type: ignore[arg-type]
         return None
 
-    def exception(self, cls: Value, spelled: ast.expr, scope: Scope) -> ast.expr | None:
-        """A name for an exception class, by way of the unit's own import if the class has a model."""
-        root = spelled
+    def class_named(self, spelled: ast.expr, scope: Scope, cls: Value = MISSING) -> ast.expr | None:
+        """A test's name for a class, by way of the unit's own import if the class has a model."""
+        root, cls = spelled, self.evaluated(spelled, scope) if cls is MISSING else cls
         while isinstance(root, ast.Attribute):
             root = root.value
         if (name := self.known(cls)) or not isinstance(root, ast.Name):
@@ -174,7 +182,7 @@ class Examples:
 
     def member(self, annotation: ast.expr | None, scope: Scope, name: str) -> tuple[ast.expr, Scope] | None:
         """The annotation of a field of the annotated class."""
-        annotation = next(_options(annotation), None)
+        annotation = next(options_of(annotation), None)
         cls = annotation and self.evaluated(annotation, scope)
         found = fields_of(cls).get(name) if type(cls) is Class else None
         return found and (found[1].annotation, found[0].scope)
@@ -192,6 +200,10 @@ def fields_of(cls: Class) -> dict[str, tuple[Class, ast.AnnAssign]]:
 
 def allows_none(annotation: ast.expr | None) -> bool:
     return annotation is None or any(word in ast.unparse(annotation) for word in ("None", "Optional", "Any"))
+
+
+def _message() -> ast.expr:
+    return call(ref("langchain_core.messages", "HumanMessage"), literal(WORD))
 
 
 def _own(cls: Class) -> list[Class]:
@@ -222,23 +234,23 @@ def _default_in(field: ast.expr | None) -> ast.expr | None:
     return None if getattr(default, "value", None) is ... else default
 
 
-def _parameters(annotation: ast.expr | None) -> list[ast.expr]:
+def parameters_of(annotation: ast.expr | None) -> list[ast.expr]:
     if not isinstance(annotation, ast.Subscript):
         return []
     return annotation.slice.elts if isinstance(annotation.slice, ast.Tuple) else [annotation.slice]
 
 
-def _options(annotation: ast.expr | None) -> Iterator[ast.expr]:
+def options_of(annotation: ast.expr | None) -> Iterator[ast.expr]:
     """The types that it allows, other than None."""
     if isinstance(annotation, ast.Constant):
         if isinstance(text := annotation.value, str) and parses(text):
             yield from (
-                each for node in ast.parse(text).body for each in _options(getattr(node, "value", None))
+                each for node in ast.parse(text).body for each in options_of(getattr(node, "value", None))
             )
     elif isinstance(annotation, ast.BinOp):
-        yield from (*_options(annotation.left), *_options(annotation.right))
+        yield from (*options_of(annotation.left), *options_of(annotation.right))
     elif isinstance(annotation, ast.Subscript) and last_name(annotation) in _WRAPPERS:
-        yield from (each for part in _parameters(annotation) for each in _options(part))
+        yield from (each for part in parameters_of(annotation) for each in options_of(part))
     elif annotation:
         yield annotation
 

@@ -35,7 +35,7 @@ WAYS: Final[dict[str, tuple[Way, ...]]] = {
 
 
 def ways_for(framework: str) -> tuple[Way, ...]:
-    return next((ways for name, ways in WAYS.items() if framework.startswith(name)), (DIRECT,))
+    return WAYS.get(framework, (DIRECT,))
 
 
 def members(product: ast.expr, name: str) -> Iterator[ast.expr]:

@@ -10,10 +10,12 @@ from typing import Final, NamedTuple
 from evalgap.semantics.entities import Class, External, Function, Instance, LibraryClass, Native, Partial
 from evalgap.semantics.source import last_name
 from evalgap.semantics.stdlib.mocks import Mock
+from evalgap.semantics.stdlib.records import MODEL
 from evalgap.semantics.values import MISSING, Map, Seq, Unknown, Value, alternatives, contents_of
-from evalgap.suggestions.examples import WORD
+from evalgap.suggestions.examples import WORD, Examples, fields_of
 from evalgap.suggestions.lab import ASYNC_MOCK, Moment
 from evalgap.suggestions.nodes import literal, mock, own_expressions
+from evalgap.suggestions.validity import is_valid
 
 _PURE_MODULES: Final = re.compile(
     r"(base64|binascii|bisect|builtins|collections|copy|dataclasses|datetime|decimal|difflib|enum|fnmatch"
@@ -63,7 +65,7 @@ class Hazard(NamedTuple):
     """Whether it is a real call, which may also be mocked further out."""
 
 
-def hazards_in(moments: Iterable[Moment]) -> Iterator[Hazard]:
+def hazards_in(moments: Iterable[Moment], examples: Examples) -> Iterator[Hazard]:
     seen: set[ast.AST] = set()
     for moment in moments:
         node = moment.node
@@ -73,6 +75,8 @@ def hazards_in(moments: Iterable[Moment]) -> Iterator[Hazard]:
             if not _is_harmless(moment, node):
                 seen.add(node)
                 yield Hazard(moment, node, mock(), is_call=True)
+            elif last_name(node)[:1].isupper():
+                yield from invalid_fields(moment, node, examples)
         else:
             seen.add(node)
             for each in own_expressions(node):
@@ -143,11 +147,33 @@ def _misfits(moment: Moment, node: ast.expr) -> Iterator[Hazard]:
         elif name == "dumps" and not any(each.arg == "default" for each in node.keywords):
             if _holds_mock(moment.value(node.args[0])):
                 yield Hazard(moment, node.args[0], literal({}))
+        elif name == "join" and type(moment.value(getattr(node.func, "value", node.func))) is str:
+            if type(items := moment.value(node.args[0])) is Seq:
+                mocks = (at for at, each in enumerate(items.items) if type(each) is Mock)
+                yield from (
+                    Hazard(moment, ast.Subscript(node.args[0], literal(at)), literal(WORD)) for at in mocks
+                )
         elif ast.unparse(node.func).startswith(("re.", "base64.")):
             yield from mocked(node.args[:3], WORD)
-    if isinstance(moment.node, ast.Assign) and node is moment.node.value:
-        if isinstance(target := moment.node.targets[0], ast.Tuple):
-            yield from mocked([node], tuple(mock() for _ in target.elts))
+    is_assigned = isinstance(moment.node, ast.Assign) and node is moment.node.value
+    if is_assigned and isinstance(target := getattr(moment.node, "targets", ())[0], ast.Tuple):
+        yield from mocked([node], tuple(mock() for _ in target.elts))
+
+
+def invalid_fields(moment: Moment, node: ast.Call, examples: Examples) -> Iterator[Hazard]:
+    """What a class that validates its fields would refuse."""
+    cls = moment.value(node.func)
+    fields = fields_of(cls) if type(cls) is Class and MODEL in cls.mro else {}
+    if last_name(node).endswith("Message") and type(cls) is not Class:
+        texts = [*node.args[:1], *(each.value for each in node.keywords if each.arg == "content")]
+        yield from (Hazard(moment, each, literal(WORD)) for each in texts if type(moment.value(each)) is Mock)
+    for each in node.keywords:
+        if each.arg in fields:
+            owner, field = fields[each.arg]
+            if not is_valid(moment.value(each.value), field.annotation, field.value):
+                yield Hazard(
+                    moment, each.value, examples.of(field.annotation, owner.scope, each.arg, field.value)
+                )
 
 
 def _can_be_awaited(moment: Moment, function: ast.expr) -> bool:

@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cache
-from typing import Any, Final
+from typing import Final
 
 from evalgap.behaviors.units import UnitEntry
 from evalgap.evals import FORMATS
@@ -83,10 +83,23 @@ class Recorder(Machine):
         self._current: Moment | None = None
         super().__init__(modules, focus)
 
-    def __setattr__(self, name: str, value: Any) -> None:
-        super().__setattr__(name, 0 if name == "risks" else value)
-        if name == "node" and self.is_recording and value and self.scope and not self.lenient:
-            self._note(self.scope, value)
+    @property
+    def risks(self) -> int:
+        return 0
+
+    @risks.setter
+    def risks(self, _: int) -> None:
+        pass
+
+    @property
+    def node(self) -> ast.stmt | ast.expr | None:
+        return self._node
+
+    @node.setter
+    def node(self, node: ast.stmt | ast.expr | None) -> None:
+        self._node = node
+        if self.is_recording and node and self.scope and not self.lenient:
+            self._note(self.scope, node)
 
     def _note(self, scope: Scope, node: ast.stmt | ast.expr) -> None:
         caller = self._callers.setdefault(scope, self._current)

@@ -8,33 +8,20 @@ from dataclasses import replace
 from itertools import islice
 from typing import Final
 
-from evalgap.semantics.entities import External
 from evalgap.semantics.source import WORD, last_name, statements_in
 from evalgap.semantics.stdlib.mocks import Mock
 from evalgap.semantics.values import MISSING, Map, Text
 from evalgap.suggestions.conditions import OTHER, Conditions
 from evalgap.suggestions.draft import RAISES, Draft, Step
+from evalgap.suggestions.failures import exception_for
 from evalgap.suggestions.hazards import Hazard
 from evalgap.suggestions.lab import Moment
-from evalgap.suggestions.nodes import call, literal, names_in, own_expressions, swapped
+from evalgap.suggestions.nodes import literal, names_in, own_expressions, rewritten, swapped
 from evalgap.suggestions.places import Places, source_of
 from evalgap.suggestions.trial import Obstacle, Stop, Trial, parts_of, way_to
 
-FAILURE: Final = "simulated failure"
 MAX_POOL: Final = 8
 MAX_GUESSES: Final = 30
-_EXCEPTION_ARGUMENTS: Final[dict[str, tuple[object, ...]]] = {
-    "JSONDecodeError": (FAILURE, "", 0),
-    "CalledProcessError": (1, FAILURE),
-    "TimeoutExpired": (FAILURE, 1),
-    "UnicodeDecodeError": ("utf-8", b"", 0, 1, FAILURE),
-    "botocore.exceptions.ClientError": (
-        {"Error": {"Code": "InternalError", "Message": FAILURE}},
-        "Operation",
-    ),
-    "botocore.exceptions.NoCredentialsError": (),
-}
-"""For exceptions that do not take just a message."""
 
 
 class Moves:
@@ -68,6 +55,14 @@ class Moves:
                     yield from self._making(reached[stop.statement], guard.node, guard.holds)
         for each in (stop.statement, *statements_in(stop.statement)):
             yield from self._mending(reached[each]) if each in reached else ()
+        # The test that the set-up comes from may have wanted a failure.
+        setup = self._draft.setup
+        calm = tuple(
+            each
+            for each in setup
+            if not (isinstance(each, ast.Assign) and last_name(each.targets[0]) == "side_effect")
+        )
+        yield replace(self._draft, setup=tuple(rewritten(each, _without_side_effect) for each in calm))
 
     def _steering(self, stop: Stop, enter: bool) -> Iterator[Draft]:
         """Into the block that the stop leads into, or away from it."""
@@ -176,19 +171,7 @@ class Moves:
         """Has something in the body of a `try` raise what the handler catches."""
         assert isinstance(statement, ast.Try)
         moment, body = self._trial.reached[statement], ast.Module(statement.body, [])
-        caught = handler.type.elts[0] if isinstance(handler.type, ast.Tuple) else handler.type
-        cls = moment.value(caught) if caught else MISSING
-        if caught is None or last_name(caught) in ("Exception", "BaseException"):
-            others = " ".join(ast.unparse(each.type) for each in statement.handlers if each.type)
-            exception = call(
-                ast.Name("Exception" if "RuntimeError" in others else "RuntimeError"), literal(FAILURE)
-            )
-        elif name := self._trial.examples.exception(cls, caught, moment.scope):
-            key = (
-                cls.name if type(cls) is External and cls.name in _EXCEPTION_ARGUMENTS else last_name(caught)
-            )
-            exception = call(name, *map(literal, _EXCEPTION_ARGUMENTS.get(key, (FAILURE,))))
-        else:
+        if (exception := exception_for(handler, statement, moment, self._trial.examples)) is None:
             return
         nodes = set(ast.walk(body))
         calls = [
@@ -213,6 +196,12 @@ class Moves:
                 yield from filter(
                     None, [self._draft.with_entry("sys.modules", (Step("key", module),), literal(None))]
                 )
+
+
+def _without_side_effect(node: ast.AST) -> ast.AST | None:
+    if not isinstance(node, ast.Call) or "patch" not in ast.unparse(node.func):
+        return None
+    return ast.Call(node.func, node.args, [each for each in node.keywords if each.arg != "side_effect"])
 
 
 def _frames(moment: Moment | None) -> Iterator[Moment]:

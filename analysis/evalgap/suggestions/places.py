@@ -10,22 +10,25 @@ from typing import Final
 from evalgap.semantics.entities import (
     Class,
     External,
+    Function,
     Instance,
     LocalModule,
     Module,
     Scope,
+    class_attribute,
     unwrapped,
 )
 from evalgap.semantics.source import last_name
 from evalgap.semantics.stdlib.mocks import Mock
-from evalgap.semantics.values import MISSING, Map, Seq, Value
+from evalgap.semantics.stdlib.records import MODEL
+from evalgap.semantics.values import MISSING, Cases, Map, Seq, Text, Unknown, Value
 from evalgap.suggestions.draft import RAISES, RETURN_VALUE, Draft, Step, Steps, built
 from evalgap.suggestions.lab import Moment
-from evalgap.suggestions.nodes import dotted, is_mock, literal, mock, rewritten
+from evalgap.suggestions.nodes import assignment, dotted, is_mock, literal, mock, names_in, rewritten, unused
 from evalgap.suggestions.trial import Trial
 
 MAX_STEPS: Final = 14
-_SAME_AS_RECEIVER: Final = (
+SAME_AS_RECEIVER: Final = (
     "lower",
     "upper",
     "casefold",
@@ -101,7 +104,7 @@ class Places:
         """Drafts in which `steps` lead from the node to the value."""
         if len(steps) > MAX_STEPS:
             return
-        if steps and (changed := self._through_variable(draft, moment.value(node), steps, value)):
+        if steps and (changed := self._through_variable(draft, moment, node, steps, value)):
             yield changed
         elif isinstance(node, ast.Name):
             yield from self._name(draft, moment, node, value, steps)
@@ -113,15 +116,27 @@ class Places:
             for inner, before in _sources(moment, node, steps):
                 yield from self.set(draft, moment, inner, value, before)
 
-    def _through_variable(self, draft: Draft, thing: Value, steps: Steps, value: ast.expr) -> Draft | None:
+    def _through_variable(
+        self, draft: Draft, moment: Moment, node: ast.expr, steps: Steps, value: ast.expr
+    ) -> Draft | None:
         """Changes an object that the test already has in hand, if it belongs to this test alone."""
+        thing = moment.value(node)
         if (place := self._trial.path_to(thing)) is None or thing.owner is not None:
             return None
         if type(thing) is Mock:
             return _configured(draft, *place, steps, value)
         name, path = place
+        while len(steps) > 1 and steps[0].kind == "attribute":
+            inner = moment.value(node := dotted(node, str(steps[0].name)))
+            if (
+                type(inner) not in (Instance, Map)
+                or inner.owner
+                or (type(inner) is Instance and type(inner.cls) is not Class)
+            ):
+                break
+            thing, path, steps = inner, (*path, steps[0]), steps[1:]
         kind, key = steps[0]
-        if kind != ("key" if type(thing) in (Map, Seq) else "attribute"):
+        if kind != ("key" if type(thing) in (Map, Seq) else "attribute") or _is_read_only(thing, steps):
             return None
         if type(thing) is Seq and not (type(key) is int and -len(thing.items) <= key < len(thing.items)):
             return draft.with_setting(name, path, steps, value) if path else None
@@ -150,7 +165,15 @@ class Places:
             new = built(current, steps, value) or built(
                 trial.examples.known(moment.value(node)), steps, value
             )
-            yield from [draft.with_argument(name, new)] if new else []
+            if new:
+                yield draft.with_argument(name, new)
+            elif isinstance(current, ast.Call):
+                # Once it has a name, the test can change it.
+                variable = unused(
+                    name, names_in(*draft.setup, draft.call) | {each.arg for each in draft.fixtures}
+                )
+                named = replace(draft, setup=(*draft.setup, assignment(variable, current)))
+                yield named.with_argument(name, ast.Name(variable))
             return
         caller = next((each.caller for each in trial.vm.moments if each.scope is scope), None)
         if caller is None or not isinstance(site := caller.node, ast.Call):
@@ -168,7 +191,9 @@ class Places:
             def change(each: ast.AST) -> ast.AST | None:
                 if not isinstance(each, ast.Call) or last_name(each) != definition.node.name:
                     return None
-                new = built(ast.Call(each.func, [], each.keywords), (Step("attribute", name), *steps), value)
+                new = built(
+                    ast.Call(mock().func, [], each.keywords), (Step("attribute", name), *steps), value
+                )
                 return ast.Call(each.func, each.args, new.keywords) if isinstance(new, ast.Call) else None
 
             yield replace(draft, setup=tuple(rewritten(each, change) for each in draft.setup))
@@ -183,7 +208,7 @@ class Places:
         target = f"{self._trial.examples.module_name(file.path)}.{node.id}"
         # Changing a limit or a table to suit the test would test another program.
         is_constant = node.id.isupper() and not any(each.kind in _CALLS for each in steps)
-        if not is_constant or (not steps and isinstance(moment.value(node), bool | None)):
+        if not is_constant or (not steps and _is_setting(moment.value(node))):
             yield from _patched(draft, target, moment, node, value, steps)
 
     def _imported_here(self, moment: Moment, scope: Scope, name: str) -> str | None:
@@ -200,6 +225,18 @@ class Places:
                             f"{self._trial.examples.module_name(path) if path else node.module}.{alias.name}"
                         )
         return None
+
+
+def _is_read_only(thing: Value, steps: Steps) -> bool:
+    if type(cls := getattr(thing, "cls", None)) is not Class:
+        return False
+    member = class_attribute(cls, str(steps[0].name))
+    if type(member) is Function and member.binding == "property":
+        return "setter" not in member.vars
+    # A model takes no attribute that it does not declare, so its methods cannot be replaced.
+    return "frozen=True" in cls.scope.module.file.text_of(cls.node) or (
+        type(member) is Function and MODEL in cls.mro
+    )
 
 
 def _patched(
@@ -229,6 +266,11 @@ def _patched(
         yield from filter(None, [_configured(draft, draft.patches[target].alias, (), steps, value)])
 
 
+def _is_setting(value: Value) -> bool:
+    """Whether a constant is a flag, or comes from the environment."""
+    return isinstance(value, bool | Unknown | Text | Cases | None) or value == ""
+
+
 def _configured(draft: Draft, name: str, path: Steps, steps: Steps, value: ast.expr) -> Draft | None:
     """Sets up a mock, through the attributes that it makes by itself."""
     while steps and steps[0].kind in ("attribute", "call"):
@@ -256,6 +298,8 @@ def _sources(moment: Moment, node: ast.expr, steps: Steps) -> Iterator[tuple[ast
             yield node.value, steps if type(key) is slice else (Step("key", key), *steps)
     elif isinstance(node, ast.NamedExpr):
         yield node.value, steps
+    elif isinstance(node, ast.List | ast.Tuple) and steps[:1] == (Step("key", 0),) and node.elts:
+        yield node.elts[0], steps[1:]
     elif isinstance(node, ast.BoolOp):
         yield from ((each, steps) for each in node.values)
     elif isinstance(node, ast.IfExp):
@@ -277,10 +321,12 @@ def _call_sources(
     name, args = last_name(node), node.args
     receiver = node.func.value if isinstance(node.func, ast.Attribute) else None
     is_result = steps[:1] != (RAISES,)
-    if name in ("run_in_executor", "to_thread") and len(args) > (at := int(name == "run_in_executor")):
+    if type(moment.value(node.func)) is Mock and name == "to_thread":
+        yield node.func, (Step(kind), *steps)
+    elif name in ("run_in_executor", "to_thread") and len(args) > (at := int(name == "run_in_executor")):
         work = args[at]
         yield (work.body, steps) if isinstance(work, ast.Lambda) else (work, (Step("call"), *steps))
-    elif is_result and receiver and name in _SAME_AS_RECEIVER:
+    elif is_result and receiver and name in SAME_AS_RECEIVER:
         yield receiver, steps
     elif is_result and args and name in _SAME_AS_ARGUMENT:
         yield args[0], steps

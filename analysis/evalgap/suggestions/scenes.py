@@ -7,6 +7,7 @@ import posixpath
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from functools import cached_property
 from itertools import takewhile
 from typing import Final
 
@@ -52,14 +53,24 @@ class Scenes:
             ),
         )
 
-    def borrowed(self) -> Iterator[Draft]:
-        for test in self._tests_of(self._entry)[:MAX_OWN]:
-            yield from self._borrow(test, self._entry)
+    def for_file(self, path: str | None, needs_graph: bool) -> Iterator[list[Draft]]:
+        """The drafts of each kind, best kind first, for a test in this file or in any."""
+        if needs_graph:
+            yield self._in_graph(path)
+            return
+        yield [each for each in self._borrowed if path in (None, each.home.path)]
+        yield [each for each in self._adapted if path in (None, each.home.path)]
+        yield self._fresh(path)
 
-    def adapted(self) -> Iterator[Draft]:
+    @cached_property
+    def _borrowed(self) -> list[Draft]:
+        tests = self._tests_of(self._entry)[:MAX_OWN]
+        return [draft for test in tests for draft in self._borrow(test, self._entry)]
+
+    @cached_property
+    def _adapted(self) -> list[Draft]:
         pairs = [(test, each) for each in self._neighbours for test in self._tests_of(each)[:3]]
-        for test, neighbour in pairs[:MAX_NEIGHBOURS]:
-            yield from self._borrow(test, neighbour)
+        return [draft for pair in pairs[:MAX_NEIGHBOURS] for draft in self._borrow(*pair)]
 
     def _tests_of(self, entry: UnitEntry) -> list[Eval]:
         behaviors = (entry.invocation, *(each.behavior for each in entry.branches))
@@ -92,16 +103,20 @@ class Scenes:
     def placeholder(self, path: str | None) -> Draft:
         """For a unit that no draft is seen to enter."""
         unknown = Form(ast.Name(re.sub(r"\W|^\d", "_", self._entry.definition.node.name)))
-        return next(iter(self.fresh(path)), Draft(Home(path or self._path()), unknown, {}))
+        return next(iter(self._fresh(path)), Draft(Home(path or self._path()), unknown, {}))
 
-    def fresh(self, path: str | None = None) -> list[Draft]:
+    def _fresh(self, path: str | None) -> list[Draft]:
         definition, home = self._entry.definition, Home(path or self._path())
         with self._lab.machine(self._entry) as vm:
             examples = Examples(self._lab, vm, home.path)
             setup, holders = _obtained(self._entry, examples)
             is_plain = type(_global(definition, examples)) in (Function, Partial)
             ways = ways_for(self._entry.unit.framework)
-            ways = (DIRECT,) if is_plain else (*ways, DIRECT) if definition.outer else ways
+            ways = (
+                (DIRECT,)
+                if is_plain
+                else tuple(dict.fromkeys([*ways, *ways_for("LangChain"), *[DIRECT] * bool(definition.outer)]))
+            )
             drafts = []
             for holder in holders:
                 for way in ways:
@@ -119,6 +134,41 @@ class Scenes:
                     )
                     drafts.append(Draft(home, form, arguments, tuple(setup)))
             return drafts
+
+    def _in_graph(self, path: str | None) -> list[Draft]:
+        """A graph with the unit as its only node."""
+        definition, drafts = self._entry.definition, []
+        for draft in self._fresh(path)[:1] if definition.parameters else ():
+            state = next(each for each in definition.parameters if each.arg != "self")
+            with self._lab.machine(self._entry) as vm:
+                examples = Examples(self._lab, vm, draft.home.path)
+                schema = state.annotation and examples.class_named(
+                    state.annotation, examples.scope_of(definition)
+                )
+            builder, name = ast.Name("builder"), literal(self._entry.unit.subject)
+            saver = call(ref("langgraph.checkpoint.memory", "InMemorySaver"))
+            setup = (
+                assignment(builder, call(ref("langgraph.graph", "StateGraph"), schema or ast.Name("dict"))),
+                ast.Expr(call(dotted(builder, "add_node"), name, draft.form.callee)),
+                ast.Expr(call(dotted(builder, "set_entry_point"), name)),
+                assignment("graph", call(dotted(builder, "compile"), checkpointer=saver)),
+            )
+            form = Form(
+                dotted(ast.Name("graph"), "ainvoke" if definition.is_coroutine else "invoke"),
+                positional=(state.arg,),
+                trailing=(literal({"configurable": {"thread_id": "1"}}),),
+                runner=draft.form.runner,
+                in_graph=True,
+            )
+            drafts.append(
+                Draft(
+                    draft.home,
+                    form,
+                    {state.arg: draft.arguments.get(state.arg, literal({}))},
+                    draft.setup + setup,
+                )
+            )
+        return drafts
 
     def _path(self) -> str:
         """The test file that is named after the unit's file, or else a new one among the other tests."""
@@ -242,7 +292,10 @@ def _cloned(
     if len(node.args) == 1 and isinstance(node.args[0], ast.Call) and _RUNNER.search(last_name(node)):
         runner, node = node.func, node.args[0]
     node, setup = _inlined(node, setup)
-    form, arguments = _taken_apart(node, called)
+    helper = entered.caller
+    while helper and helper is not site and not helper.scope.module.file.is_test:
+        helper = helper.caller
+    form, arguments = _taken_apart(node, called, is_direct=helper is site)
     tables = [each for each in test.node.decorator_list if last_name(each) == "parametrize"]
     varied = {
         name for each in tables for name in re.findall(r"\w+", ast.unparse(getattr(each, "args", [each])[0]))
@@ -290,7 +343,7 @@ def _inlined(node: ast.Call, setup: list[ast.stmt]) -> tuple[ast.Call, list[ast.
     return node, setup
 
 
-def _taken_apart(node: ast.Call, called: UnitEntry) -> tuple[Form, dict[str, ast.expr]]:
+def _taken_apart(node: ast.Call, called: UnitEntry, is_direct: bool) -> tuple[Form, dict[str, ast.expr]]:
     positional = [each for each in called.definition.positional if each not in ("self", "cls")]
     named = next(
         (
@@ -312,6 +365,9 @@ def _taken_apart(node: ast.Call, called: UnitEntry) -> tuple[Form, dict[str, ast
             node.func, leading, as_mapping=True, trailing=tuple(rest[1:]), options=tuple(node.keywords)
         )
         return form, dict(zip(map(str, keys), getattr(rest[0], "values", ()), strict=True))
+    if not (is_direct or named):
+        # Which of a helper's arguments it passes on is not known.
+        leading, rest = tuple(node.args), []
     if len(rest) > len(positional):
         leading, rest = (
             tuple(node.args[: len(node.args) - len(positional)]),

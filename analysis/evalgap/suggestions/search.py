@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import ast
 import heapq
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from itertools import count, islice
 from typing import Final, NamedTuple
@@ -14,6 +14,7 @@ from evalgap.suggestions.checks import act_and_checks
 from evalgap.suggestions.draft import Draft
 from evalgap.suggestions.lab import Lab
 from evalgap.suggestions.moves import Moves
+from evalgap.suggestions.tidying import tidied
 from evalgap.suggestions.trial import Goal, tried
 
 MAX_TRIALS: Final = 120
@@ -47,11 +48,11 @@ class Search:
         self._leads: list[_Lead] = []
         self._closest: tuple[tuple[int, int, int], Draft] | None = None
 
-    def run(self, kinds: Iterable[Callable[[], Sequence[Draft]]]) -> Found | None:
+    def run(self, kinds: Iterable[Sequence[Draft]]) -> Found | None:
         """Tries each kind of set-up in turn. Failing a whole test, gives the draft that came closest."""
         for scenes in kinds:
             self._leads, budget = [], len(self._seen) + MAX_TRIALS
-            for draft in scenes():
+            for draft in scenes:
                 if found := self._try(draft, None):
                     return found
             while self._leads and len(self._seen) < budget:
@@ -74,6 +75,7 @@ class Search:
             if self._closest is None or score > self._closest[0]:
                 self._closest = (score, draft)
             ending = None if obstacle else act_and_checks(trial)
+            tidy = tidied(trial) if ending else draft
             sidesteps = parent.sidesteps + 1 if parent and score[:2] <= parent.score[:2] else 0
             is_safer = parent and score > parent.score
             if (
@@ -84,6 +86,13 @@ class Search:
                 moves = list(islice(Moves(trial).past(obstacle), MAX_MOVES))
                 rank = (*(-each for each in score), sidesteps, next(self._order))
                 heapq.heappush(self._leads, _Lead(rank, score, sidesteps, iter(moves)))
+        if ending is None:
+            return None
+        return self._finished(tidy) or self._finished(draft)
+
+    def _finished(self, draft: Draft) -> Found | None:
+        with tried(self._lab, self._goal, draft) as trial:
+            ending = act_and_checks(trial) if trial.is_entered and not trial.obstacle else None
         found = ending and Found(draft, *ending)
         return found if found and self._is_credited(found) else None
 

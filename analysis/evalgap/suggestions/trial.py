@@ -11,14 +11,15 @@ from typing import Final, NamedTuple
 
 from evalgap.behaviors.units import Branch, UnitEntry
 from evalgap.semantics.entities import Instance
-from evalgap.semantics.source import Definition, statements_in
+from evalgap.semantics.source import Definition, last_name, statements_in
 from evalgap.semantics.stdlib.mocks import Mock
 from evalgap.semantics.values import MISSING, Map, Seq, Stateful
 from evalgap.suggestions.draft import RESULT, Draft, Step, Steps
 from evalgap.suggestions.examples import Examples
-from evalgap.suggestions.hazards import Hazard, hazards_in
+from evalgap.suggestions.hazards import Hazard, hazards_in, invalid_fields
 from evalgap.suggestions.lab import Lab, Moment, Recorder
 from evalgap.suggestions.nodes import assignment, own_expressions
+from evalgap.suggestions.validity import is_valid
 
 MAX_REACHABLE: Final = 3_000
 _RAISED: Final = "raised_by_the_unit"
@@ -57,6 +58,14 @@ class Goal:
             )
             stops = way_to(unit, unit.node, next(calling, unit.node.body[0]))[:-1]
         return stops + way_to(definition, definition.node, self.branch.outcome.statement)
+
+    @property
+    def is_pause(self) -> bool:
+        return (
+            bool(self.branch)
+            and not isinstance(self.way[-1].statement, ast.Return | ast.Raise)
+            and last_name(getattr(self.way[-1].statement, "value", ast.Name(""))) == "interrupt"
+        )
 
     @cached_property
     def exits(self) -> set[ast.stmt]:
@@ -102,7 +111,10 @@ class Trial:
         self.draft = draft
         self.examples = Examples(lab, vm, draft.home.path)
         catching = ast.ExceptHandler(ast.Name("BaseException"), _RAISED, [ast.Pass()])
-        act = [ast.Try([assignment(RESULT, draft.call)], [catching], [ast.Pass()], [])]
+        act: list[ast.stmt] = [
+            ast.Expr(ast.Name(each.alias)) for each in draft.patches.values() if each.alias
+        ]
+        act.append(ast.Try([assignment(RESULT, draft.call)], [catching], [ast.Pass()], []))
         test = lab.follow(vm, draft.home, draft.function("test_draft", act))
         own = [each for each in vm.moments if each.definition is test]
         starts = [
@@ -119,11 +131,31 @@ class Trial:
 
     @property
     def is_entered(self) -> bool:
-        return self.goal.entry.definition.node.body[0] in self.reached
+        return self.goal.entry.definition.node.body[0] in self.reached and self._gives_valid_input
+
+    @cached_property
+    def _gives_valid_input(self) -> bool:
+        assert self.start
+        unit, form = self.goal.entry.definition, self.draft.form
+        for each in self.vm.moments:
+            is_own_call = each.scope is self.start.scope and isinstance(each.node, ast.Call)
+            if is_own_call and any(invalid_fields(each, each.node, self.examples)):  # type: ignore[arg-type]
+                return False
+        if not form.as_mapping and last_name(form.callee) not in ("run", "arun"):
+            return True
+        given = self.draft.arguments
+        return all(
+            is_valid(self.start.value(given[each.arg]), each.annotation, unit.defaults.get(each.arg))
+            for each in unit.parameters
+            if each.arg in given
+        )
 
     @cached_property
     def hazards(self) -> list[Hazard]:
-        return list(hazards_in(self._watched))
+        found = hazards_in(self._watched, self.examples)
+        return [
+            each for each in found if not (self.draft.form.in_graph and last_name(each.node) == "interrupt")
+        ]
 
     @cached_property
     def obstacle(self) -> Obstacle | None:

@@ -1,0 +1,67 @@
+"""The last touches to a draft that works: nothing left over from the test it came from, and no shared state."""
+
+from __future__ import annotations
+
+import ast
+from dataclasses import replace
+
+from evalgap.semantics.source import last_name
+from evalgap.semantics.stdlib.mocks import Mock
+from evalgap.semantics.values import CONSTANT_TYPES, Map
+from evalgap.suggestions.draft import Draft, Step
+from evalgap.suggestions.nodes import names_in
+from evalgap.suggestions.trial import Trial
+
+
+def tidied(trial: Trial) -> Draft:
+    draft = _isolated(trial)
+    setup = [each for each in draft.setup if not _prepares_an_idle_mock(trial, each)]
+    used = names_in(replace(draft, setup=()).function("test", [ast.Expr(draft.call)]))
+    kept: list[ast.stmt] = []
+    for statement in reversed(setup):
+        if isinstance(statement, ast.ImportFrom):
+            names = [each for each in statement.names if (each.asname or each.name) in used]
+            kept += [ast.ImportFrom(statement.module, names, statement.level)] if names else []
+        elif not _is_unused_data(statement, used):
+            kept.append(statement)
+            used |= names_in(statement)
+    return replace(draft, setup=tuple(reversed(kept)))
+
+
+def _prepares_an_idle_mock(trial: Trial, statement: ast.stmt) -> bool:
+    target = statement.targets[0] if isinstance(statement, ast.Assign) else None
+    if not isinstance(target, ast.Attribute) or last_name(target) not in ("return_value", "side_effect"):
+        return False
+    end = trial.ends[0]
+    return type(mock := end.value(target.value)) is Mock and not mock.vars.get("called")
+
+
+def _is_unused_data(statement: ast.stmt, used: set[str]) -> bool:
+    if not isinstance(statement, ast.Assign) or not all(
+        isinstance(each, ast.Name) for each in statement.targets
+    ):
+        return False
+    return used.isdisjoint(names_in(*statement.targets)) and not any(
+        isinstance(each, ast.Call | ast.Await) for each in ast.walk(statement.value)
+    )
+
+
+def _isolated(trial: Trial) -> Draft:
+    """Gives the test its own copy of the records that it uses in a module's table, if the unit changes records.
+
+    Otherwise its result would depend on which tests ran before it.
+    """
+    draft, unit = trial.draft, trial.goal.entry.definition
+    stores = (each for each in ast.walk(unit.node) if isinstance(each, ast.Attribute | ast.Subscript))
+    if not any(not isinstance(each.ctx, ast.Load) for each in stores):
+        return draft
+    entered = trial.reached[unit.node.body[0]]
+    given = {each.value for each in ast.walk(draft.call) if isinstance(each, ast.Constant)}
+    for name in sorted(names_in(unit.node) & entered.scope.module.vars.keys()):
+        if type(table := entered.value(ast.Name(name))) is not Map or table.owner is None:
+            continue
+        target = f"{trial.examples.module_name(unit.file.path)}.{name}"
+        for key, record in table.entries():
+            if key in given and type(record) not in CONSTANT_TYPES and (code := trial.examples.known(record)):
+                draft = draft.with_entry(target, (Step("key", key),), code) or draft
+    return draft

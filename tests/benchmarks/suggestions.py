@@ -1,0 +1,166 @@
+"""Inserts the preferred suggestion for every finding of some thinned packages, and runs the complete ones.
+
+    complete   of the findings: nothing is left open, for any of the finding's outcomes
+    work       of the complete: every test passes unedited, and together they execute every flagged line
+    resolve    of the complete: with it inserted, a scan has all of the finding's behaviours as covered
+
+Each package is installed in a virtualenv of its own on first use, with this Python or the one given.
+The tests run on a copy in the labeller's sandbox, which needs Linux and root.
+"""
+
+import argparse
+import json
+import re
+import shutil
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+from collections import Counter
+from pathlib import Path
+
+from accuracy import LABELS, print_row
+from corpus import CACHE, checkout
+from labeller.sandbox import Sandbox
+
+from evalgap.files import Disk
+from evalgap.model import Status
+from evalgap.suggestions import suggest
+from evalgap.workspace import Workspace
+
+STRANDS_EXTRAS = "a2a-client,diagram,elasticsearch-memory,mem0-memory,mongodb-memory,rss,twelvelabs"
+PACKAGES = {
+    "awslabs-aws-location-mcp-server": [],
+    "langclaw": ["langchain-community"],
+    "pydantic-ai-todo": [],
+    "pydantic-ai-toolsets": ["pydantic-ai<2"],
+    "seele-scholar-agent": ["pytest-mock", "respx"],
+    "strands-agents-tools": [
+        f"strands-agents-tools[{STRANDS_EXTRAS}]",
+        "nest-asyncio",
+        "psutil",
+        "responses",
+    ],
+}
+"""Each with what its own tests need besides."""
+FIGURES = {"complete": "findings", "work": "complete", "resolve": "complete"}
+
+
+def interpreter(config, needs, folder, python):
+    venv = folder / "{package}-{version}".format_map(config)
+    if not venv.exists():
+        wanted = [
+            "{package}=={version}".format_map(config),
+            "pytest",
+            "pytest-asyncio",
+            "pytest-timeout",
+            *needs,
+        ]
+        try:
+            subprocess.run([python, "-m", "venv", venv], check=True)
+            subprocess.run([venv / "bin/python", "-m", "pip", "install", "--quiet", *wanted], check=True)
+        except subprocess.CalledProcessError:
+            shutil.rmtree(venv, ignore_errors=True)
+            raise
+    return venv / "bin/python"
+
+
+def drafted(source, counts, seconds):
+    """Each complete suggestion, with its finding and the spans that it has to execute."""
+    workspace = Workspace(Disk(source))
+    for finding in workspace.analyse().findings:
+        analysis, start = workspace.analyse(), time.perf_counter()
+        offered = suggest(workspace, analysis, finding)
+        seconds.append(time.perf_counter() - start)
+        counts["findings"] += 1
+        if offered and offered[0].complete:
+            workspace.set_buffer(offered[0].path, offered[0].text)
+            after = workspace.analyse().assessments
+            counts["resolve"] += all(after[each].status is Status.COVERED for each in finding.behavior_ids)
+            workspace.set_buffer(offered[0].path, None)
+            flagged = finding.behavior_ids[1:] or finding.behavior_ids
+            yield offered[0], finding, [analysis.behaviors[each].span for each in flagged]
+
+
+def run_tests(sandbox, suggestions):
+    """Each suggestion goes in a copy of its file, beside it, so that all can run in one process."""
+    wanted = {}
+    for number, suggestion in enumerate(suggestions):
+        path = f"{suggestion.path.removesuffix('.py')}_{number}.py"
+        (sandbox.root / path).parent.mkdir(parents=True, exist_ok=True)
+        (sandbox.root / path).write_text(suggestion.text, encoding="utf-8")
+        wanted[path] = re.findall(r"^(?:async )?def (\w+)", suggestion.snippet, re.MULTILINE)
+    tests, results = sandbox.work / "tests.json", sandbox.work / "results.json"
+    tests.write_text(json.dumps(wanted))
+    shutil.copy(Path(__file__).with_name("executed_lines.py"), sandbox.work / "plugin")
+    options = [
+        "-p",
+        "executed_lines",
+        "-p",
+        "no:cacheprovider",
+        "-o",
+        "addopts=",
+        "--timeout=20",
+        "--tb=short",
+    ]
+    arguments = ["-m", "pytest", "-q", "--rootdir=.", "--continue-on-collection-errors", *options, *wanted]
+    sandbox.run_python(arguments, 900, WANTED_TESTS=tests, TEST_RESULTS=results)
+    if not results.exists():
+        sys.exit(sandbox.log.read_text(errors="replace")[-4000:])
+    found = json.loads(results.read_bytes())
+    return [[each for test, each in found.items() if test.partition("::")[0] == path] for path in wanted]
+
+
+def fault_in(results, spans):
+    executed = {line for each in results for line in each["lines"]}
+    missed = (
+        f"does not execute {span}"
+        for span in spans
+        if executed.isdisjoint(f"{span.path}:{line}" for line in range(span.line, span.end_line + 1))
+    )
+    return next((each["problem"] for each in results if each["problem"]), next(missed, None))
+
+
+def measure(config, python, seconds, show_errors):
+    counts, source = Counter(), checkout(config, "thinned")
+    complete = list(drafted(source, counts, seconds))
+    counts["complete"] = len(complete)
+    with tempfile.TemporaryDirectory() as work:
+        sandbox = Sandbox(source, Path(work), python, config.get("env", {}))
+        results = run_tests(sandbox, [each for each, *_ in complete]) if complete else []
+    for (suggestion, finding, spans), own in zip(complete, results, strict=True):
+        fault = fault_in(own, spans)
+        counts["work"] += fault is None
+        if fault and show_errors:
+            print(f"--- {finding.span}\n{suggestion.snippet}{fault}\n")
+    return counts
+
+
+def print_counts(name, counts):
+    shares = [(counts[figure], counts[whole]) for figure, whole in FIGURES.items()]
+    print_row(name, [f"{part}/{whole} {part / whole:4.0%}" if whole else "-" for part, whole in shares])
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
+    parser.add_argument("packages", nargs="*", default=PACKAGES, help="names of labeller configs")
+    parser.add_argument("--venvs", type=Path, default=CACHE / "venvs", help="where the virtualenvs are kept")
+    parser.add_argument("--python", default=sys.executable, help="one package needs 3.12 or later")
+    parser.add_argument("--errors", action="store_true", help="show each suggestion that does not work")
+    options = parser.parse_args()
+
+    print_row("", FIGURES)
+    pooled, seconds = Counter(), []
+    for name in options.packages:
+        config = json.loads(next(LABELS.glob(f"**/configs/{name}.json")).read_bytes())
+        python = interpreter(config, PACKAGES.get(name, []), options.venvs.absolute(), options.python)
+        counts = measure(config, python, seconds, options.errors)
+        pooled += counts
+        print_counts(name, counts)
+    print_counts("all", pooled)
+    print(f"seconds for a finding: median {statistics.median(seconds):.2f}, most {max(seconds):.2f}")
+
+
+if __name__ == "__main__":
+    main()

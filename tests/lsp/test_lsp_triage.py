@@ -189,3 +189,24 @@ async def test_nothing_is_inserted_into_a_half_typed_file(editor):
     await editor.run(await preferred_fix(editor, ZERO))
     assert not editor.edits
     assert "finish the edit in tests/test_tools.py" in editor.said[0]
+
+
+async def test_a_case_is_added_to_a_dataset_once(start):
+    row = '{"input": "Pay me back", "expected": {"tool": "refund"}}\n'
+    editor = await start(PROJECT | {"evals/cases.jsonl": row})
+    command = (await editor.actions("lookup"))["Add a case to evals/cases.jsonl"].command
+    await editor.run(command)
+    await editor.run(command)
+    assert editor.buffers["evals/cases.jsonl"].startswith(row)
+    assert len(editor.buffers["evals/cases.jsonl"].splitlines()) == 2
+
+
+async def test_an_eval_with_blanks_says_so_and_leaves_the_gap_open(start):
+    tools = "import hashlib\n" + TOOLS.replace("amount <= 0", "hashlib.md5(bytes(amount)).digest()[0] == 7")
+    editor = await start(PROJECT | {"app/tools.py": tools})
+    command = await preferred_fix(editor, ZERO)
+    await editor.run(command)
+    await editor.run(command)
+    assert len(editor.edits) == 1
+    assert ZERO in editor.gaps()
+    assert "has blanks" in editor.said[0] and "already there" in editor.said[1]

@@ -144,7 +144,9 @@ def _register(vm: Machine, toolkit: Instance, given: Value, name: Value = None) 
                 and body.definition.positional[:1] == ["self"]
             )
             target = Partial(tool.target, (toolkit,)) if is_unbound else tool.target
-            hold(vm, toolkit, vm.new_instance(FUNCTION, name=public or UNKNOWN, entrypoint=target), NAME)
+            settings = tool.value.vars if is_a(tool.value, FUNCTION) else {}
+            entry = Instance(FUNCTION, settings | {"name": public or UNKNOWN, "entrypoint": target})
+            hold(vm, toolkit, vm.heap.new(entry), NAME)
 
 
 @TOOLKIT.method("__init__")

@@ -3,63 +3,25 @@
 from __future__ import annotations
 
 import posixpath
-import re
-from contextlib import AbstractContextManager
 from typing import Final
 
-from evalgap.files import Unreadable
 from evalgap.frameworks.crewai.crews import AGENT, CONFIG_KEY, CREW, TASK
 from evalgap.frameworks.crewai.tools import BASE_TOOL, NAME
-from evalgap.frameworks.kit.facts import declare_unit, placed_at
+from evalgap.frameworks.kit.configs import at_word, imported, read_config
+from evalgap.frameworks.kit.facts import declare_unit
 from evalgap.frameworks.kit.tools import holder_of
-from evalgap.model import Problem, Span, UnitKind
-from evalgap.semantics import calls, containers, modules, objects
+from evalgap.model import UnitKind
+from evalgap.semantics import calls, containers, objects
 from evalgap.semantics.entities import Call, Class, External, Function, Instance, LibraryClass, Model, Partial
 from evalgap.semantics.library import Library
 from evalgap.semantics.machine import Machine
 from evalgap.semantics.source import Read
-from evalgap.semantics.stdlib.data import from_data
 from evalgap.semantics.stdlib.files import locate
 from evalgap.semantics.values import LOST, UNKNOWN, Map, Seq, Value
-from evalgap.syntax.documents import Malformed, parse_document
 
 LIBRARY: Final = Library()
 PROJECT: Final = LibraryClass("CrewBase")
 _ROLE: Final = "<crew role>"
-_INSTRUCTION_FILE: Final = re.compile(r"[\w./-]+\.(?:md|txt)\b")
-
-
-def _read(vm: Machine, path: str) -> Value:
-    """A config file's data. A fault in it is a problem, and leaves the data unknown."""
-    vm.reads.update([Read("text", path), Read("name", "")])
-    if not vm.codebase.contents.can_link(path):
-        return UNKNOWN
-    try:
-        text = vm.codebase.contents.text(path)
-        data = from_data(vm, parse_document(path, text))
-    except Unreadable as error:
-        vm.facts.append(error.problem)
-    except Malformed as error:
-        vm.facts.append(Problem(path, error.line, error.message))
-    else:
-        folders = [posixpath.dirname(path), posixpath.dirname(posixpath.dirname(path)), ""]
-        named = (
-            posixpath.normpath(posixpath.join(each, name))
-            for name in _INSTRUCTION_FILE.findall(text)
-            for each in folders
-        )
-        vm.notes.setdefault("files read", []).extend(
-            [path, *(each for each in named if vm.codebase.contents.can_link(each))]
-        )
-        return data
-    return UNKNOWN
-
-
-def _at(vm: Machine, path: str, word: Value) -> AbstractContextManager[None]:
-    """Places what is declared meanwhile at the first line of a config file that has this word."""
-    lines = vm.codebase.contents.text(path).split("\n")
-    line = next((number for number, text in enumerate(lines, 1) if type(word) is str and word in text), 1)
-    return placed_at(vm, Span(path, line, line, 0, len(lines[line - 1].rstrip())))
 
 
 def _marking(role: str) -> Model:
@@ -123,7 +85,7 @@ def _crew_base(vm: Machine, call: Call) -> Value:
 
 def _config(vm: Machine, this: Instance, kind: str) -> Value:
     if (kept := f"{kind}_config") not in this.vars:
-        vm.heap.write(this, kept, data := _read(vm, objects.get_attribute(vm, this, f"<{kind} file>")))
+        vm.heap.write(this, kept, data := read_config(vm, objects.get_attribute(vm, this, f"<{kind} file>")))
         for key, entry in data.entries() if type(data) is Map else ():
             if type(entry) is Map:
                 vm.heap.write(entry, CONFIG_KEY, key)
@@ -162,24 +124,24 @@ def _load_crew(vm: Machine, call: Call) -> Value:
 
 
 def read_crew(vm: Machine, path: str) -> Value:
-    crew = _read(vm, path)
+    crew = read_config(vm, path)
     if type(crew) is not Map or "tasks" not in crew.vars or f"{path}c" in vm.codebase.contents:
         return UNKNOWN
     made: dict[Value, Value] = {}
     for name in containers.items_of(vm, crew.vars.get("agents") or ()):
         stem = posixpath.join(posixpath.dirname(path), "agents", name if type(name) is str else "")
         file = f"{stem}.jsonc" if f"{stem}.jsonc" in vm.codebase.contents else f"{stem}.json"
-        if type(entry := _read(vm, file)) is Map:
-            with _at(vm, file, "role"):
+        if type(entry := read_config(vm, file)) is Map:
+            with at_word(vm, file, "role"):
                 made[name] = calls.call(vm, AGENT, [], _resolved(vm, path, entry, made) | {CONFIG_KEY: name})
     agents, tasks = list(made.values()), []
     for number, entry in enumerate(containers.items_of(vm, crew.vars["tasks"]), 1):
         if type(entry) is Map:
             name = given if type(given := entry.vars.get("name")) is str else f"task {number}"
-            with _at(vm, path, f'"{name}"'):
+            with at_word(vm, path, f'"{name}"'):
                 made[name] = calls.call(vm, TASK, [], _resolved(vm, path, entry, made) | {CONFIG_KEY: name})
             tasks.append(made[name])
-    with _at(vm, path, "{"):
+    with at_word(vm, path, "{"):
         members = {"agents": vm.new_list(agents), "tasks": vm.new_list(tasks)}
         return calls.call(vm, CREW, [], _resolved(vm, path, crew, made) | members)
 
@@ -191,7 +153,7 @@ def _resolved(vm: Machine, path: str, entry: Map, made: dict[Value, Value]) -> d
         if type(value) is Seq:
             return vm.new_list(resolve(key, item) for item in value.items)
         if type(value) is Map and type(dotted := value.vars.get("python")) is str:
-            return _imported(vm, path, *dotted.rpartition(".")[::2])
+            return imported(vm, path, *dotted.rpartition(".")[::2])
         if type(value) is not str:
             return value
         return (
@@ -205,10 +167,6 @@ def _resolved(vm: Machine, path: str, entry: Map, made: dict[Value, Value]) -> d
     return {key: resolve(key, value) for key, value in entry.entries() if type(key) is str}
 
 
-def _imported(vm: Machine, path: str, module: str, name: str) -> Value:
-    return objects.get_attribute(vm, modules.find_module(vm, module, path), name)
-
-
 def _tool(vm: Machine, path: str, reference: str) -> Value:
     kind, _, name = reference.rpartition(":")
     if kind == "custom":
@@ -218,7 +176,7 @@ def _tool(vm: Machine, path: str, reference: str) -> Value:
         found: Value = next((each for each in names if type(each) is Class and BASE_TOOL in each.mro), LOST)
     else:
         found = (
-            _imported(vm, path, kind, name)
+            imported(vm, path, kind, name)
             if kind and kind != "platform"
             else External(f"crewai_tools.{name}")
         )

@@ -133,6 +133,8 @@ def _watch(vm: Machine, agent: Instance, anatomy: Anatomy, key: str) -> None:
 
 def _written(vm: Machine, key: str, count: int) -> Sequence[ast.expr | None]:
     """The expressions for an attribute's items, where the code under way lists them one by one."""
+    if vm.notes.get("places"):
+        return [None] * count
     keywords = [each.value for each in getattr(vm.node, "keywords", ()) if each.arg == key]
     for node in keywords or [*getattr(vm.node, "args", ()), getattr(vm.statement, "value", None)]:
         if isinstance(node, ast.List) and len(node.elts) == count:
@@ -195,7 +197,8 @@ def require_approval(vm: Machine, tool: Instance, flag: Value, framework: str) -
     if flag is not None and logic.truth(vm, flag) is not False:
         vm.heap.write(tool, NEEDS_APPROVAL, flag is True)
         if name := name_of(vm, tool.vars.get("name")):
-            declare_part(vm, Approval(name), framework)
+            # As a holder of its own, the tool brings the step to each agent that is given it.
+            declare_part(vm, Approval(name), framework, become_holder(vm, tool, "toolset", framework, name))
             declare_part(
                 vm, Step(flag, None, name, (("True", "a person's approval"), ("False", name))), framework
             )

@@ -1,4 +1,4 @@
-"""Eval formats, one module each. Code ends in a `Trace` of what it did, and data in a `Dataset` of what it names."""
+"""Eval formats, one module each. Code ends in a `Trace` of what it did, and data in a `Dataset`."""
 
 from typing import Final
 

@@ -1,4 +1,4 @@
-"""agentevals and openevals: evaluators of trajectories. Each returns a score, which someone has to look at."""
+"""agentevals and openevals: evaluators of trajectories. Each returns a score, which a test has to assert."""
 
 from __future__ import annotations
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import posixpath
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
@@ -11,7 +12,7 @@ from typing import TYPE_CHECKING, Final
 from evalgap.evals.datafile import ANY_FILE, DataFile
 from evalgap.evals.format import EvalFormat, Reader, Rows
 from evalgap.evals.rows import CHOICES, Fault
-from evalgap.evals.summary import Dataset, summarise
+from evalgap.evals.summary import Dataset, merged, summarise
 from evalgap.evals.trace import Run
 from evalgap.files import Unreadable
 from evalgap.model import Eval, Problem
@@ -23,6 +24,7 @@ from evalgap.syntax.documents import Malformed
 if TYPE_CHECKING:
     from evalgap.evals.suite import Evals
 
+MAX_SEPARATE_FILES: Final = 20
 MAX_FAULT_TEXT: Final = 16 << 20
 """How much of a broken file is searched for the names that it puts in doubt."""
 
@@ -36,6 +38,10 @@ class Datasets:
         self._listing: tuple[str, ...] = ()
         self._waiting: set[str] = set()
         self._found: dict[str, Dataset] = {}
+        self._arranged: dict[str, Dataset] = {}
+        self._homes: dict[Read, str] = {}
+        """By what loading each file reads, the dataset that the file is, or is part of."""
+        self._counts: dict[str, dict[str, int]] = {}
         self._dependents: dict[str, set[str]] = defaultdict(set)
 
     def outdate(self, reads: set[Read], paths: set[str]) -> None:
@@ -45,17 +51,37 @@ class Datasets:
         if (listing := self._contents.paths) is not self._listing:
             self._waiting.update(set(listing) ^ set(self._listing), self._dependents.pop(ANY_FILE, ()))
             self._listing = listing
+        dropped = [self._found.pop(path) for path in self._waiting if path in self._found]
         for path in self._waiting:
-            self._found.pop(path, None)
             if path.endswith(self._suffixes) and path in self._contents and (dataset := self._read(path)):
                 self._found[path] = dataset
+        if dropped or any(path in self._found for path in self._waiting):
+            self._arrange()
         self._waiting.clear()
         runs = self._runs_by_loaders(evals)
-        for path, dataset in sorted(self._found.items()):
-            evals.datasets[path] = replace(dataset, runs=tuple(runs.get(path, ())))
+        for path, dataset in self._arranged.items():
+            evals.datasets[path] = replace(dataset, runs=tuple(runs[path])) if path in runs else dataset
             evals.problems += dataset.problems
+        for format, counts in self._counts.items():
+            dict.update(evals.counts[format], counts)
+
+    def _arrange(self) -> None:
+        """Where each case has a file of its own, the folder is the dataset."""
+        groups: dict[object, list[Dataset]] = defaultdict(list)
+        self._arranged, self._homes, self._counts = {}, {}, defaultdict(dict)
+        for path, dataset in sorted(self._found.items()):
+            groups[posixpath.dirname(path), dataset.whole.format, dataset.code].append(dataset)
             if dataset.whole.cases:
-                evals.counts[dataset.whole.format][path] = dataset.whole.cases
+                self._counts[dataset.whole.format][path] = dataset.whole.cases
+        for group in groups.values():
+            for parts in [group] if len(group) > MAX_SEPARATE_FILES else ([each] for each in group):
+                paths = [each.whole.span.path for each in parts]
+                self._arranged[paths[0]] = (
+                    replace(merged(parts), code=parts[0].code) if parts[1:] else parts[0]
+                )
+                self._homes |= {
+                    Read("module" if each.endswith(".py") else "text", each): paths[0] for each in paths
+                }
 
     def _read(self, path: str) -> Dataset | None:
         file = DataFile(path, self._modules.codebase)
@@ -85,12 +111,15 @@ class Datasets:
             yield Fault(problem, self._contents.head(file.path, MAX_FAULT_TEXT))
 
     def _runs_by_loaders(self, evals: Evals) -> dict[str, list[tuple[Eval, Run]]]:
-        """An eval that opens or imports a dataset, itself or at the top of its file, ties it to its agents."""
-        wanted = {Read("module" if path.endswith(".py") else "text", path) for path in self._found}
-        by_module = cache(lambda path: wanted & self._modules.reads.get(path, frozenset()))
+        """An eval that opens or imports a dataset, or whose file does, ties it to the agents that it runs."""
+        homes = self._homes
+
+        def loaded(reads: frozenset[Read]) -> set[str]:
+            return {homes[each] for each in homes.keys() & reads}
+
+        by_module = cache(lambda path: loaded(self._modules.reads.get(path, frozenset())))
         runs: dict[str, list[tuple[Eval, Run]]] = defaultdict(list)
-        for source, trace in evals.traced if wanted else ():
-            if trace.runs:
-                for read in (wanted & trace.reads) or by_module(source.span.path):
-                    runs[read.subject] += ((source, run) for run in trace.runs)
+        for source, trace in evals.traced if homes else ():
+            for path in (loaded(trace.reads) or by_module(source.span.path)) if trace.runs else ():
+                runs[path] += ((source, run) for run in trace.runs)
         return runs

@@ -131,7 +131,7 @@ def _add_from_file(vm: Machine, call: Call) -> Value:
 
 @DATASET.method("evals_iterator")
 def _iterate(vm: Machine, call: Call) -> Value:
-    """Its metrics are applied to the trace of whatever the loop runs, and may be set anywhere in that code."""
+    """Its metrics apply to the trace of whatever the loop runs, and may be set anywhere in that code."""
     goldens = call.this.vars["goldens"]
     expected = [to_data(vm, _field(each, "expected_tools")) for each in elements(vm, goldens)]
     vm.doubt(

@@ -1,6 +1,6 @@
 """Home-made datasets in Python: dicts, or calls of a project's own record class, at the top of a module.
 
-Rows in a test file, and an eval library's own cases, are left to the interpreter, which sees what is asserted.
+Rows in a test file, and an eval library's cases, are left to the interpreter, which sees what is asserted.
 """
 
 from __future__ import annotations

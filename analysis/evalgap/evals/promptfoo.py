@@ -48,7 +48,9 @@ def _read(file: DataFile) -> Rows | None:
 
 
 def _cases(file: DataFile, config: dict[str, Any], is_bare: bool) -> Rows:
-    default = next((each[2] for each in _tests(file, config.get("default_test")) if type(each) is tuple), {})
+    default = next(
+        (each[2] for each in _tests(file, config.get("default_test")) if not isinstance(each, Fault)), {}
+    )
     scenarios = [fields_of(each).get("tests") for each in listed(config.get("scenarios"))]
     for test in _tests(file, [config.get("tests"), *scenarios]):
         if isinstance(test, Fault):

@@ -222,7 +222,9 @@ def _evaluate(vm: Machine, call: Call) -> Value:
     shared = elements(vm, dataset.get("evaluators", UNKNOWN))
     is_reported_on = bool(elements(vm, dataset.get("report_evaluators")))
     for number, case in enumerate(elements(vm, dataset.get("cases", UNKNOWN)), 1):
-        fields = dict(case.vars) if is_a(case, CASE) else {_SPAN: here(vm), "expected_output": UNKNOWN}
+        fields: dict[str, Value] = (
+            dict(case.vars) if is_a(case, CASE) else {_SPAN: here(vm), "expected_output": UNKNOWN}
+        )
         name = fields["name"] if type(fields.get("name")) is str else f"Case {number}"
         own = elements(vm, fields.get("evaluators")) if is_a(case, CASE) else [UNKNOWN]
         run = partial(_run_case, call.get(0, "task"), fields, [*shared, *own], is_reported_on)

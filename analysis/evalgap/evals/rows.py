@@ -20,7 +20,7 @@ class Role(Enum):
     TURNS = auto()
     OUTPUT = auto()
     ANSWER = auto()
-    """An expected output only in a folder of evals. Elsewhere, training and application data have these keys."""
+    """An expected output, but only among evals: training and application data have these keys too."""
     TOOLS = auto()
     ARGUMENTS = auto()
     ANY_OF = auto()
@@ -48,8 +48,8 @@ _IN_ROW: Final = _table(
     "response_contains response_matches reference_answer reference_output reference_outputs ground_truth",
     answer="answer ideal target reference outputs",
     tools="expected_tools expected_tool expected_tool_name expected_tool_names expected_tool_calls "
-    "expected_tool_call expected_tool_use expected_tool_sequence expected_calls expected_trajectory must_call "
-    "required_tool_uses required_tools tools_needed reference_trajectory reference_tool_calls",
+    "expected_tool_call expected_tool_use expected_tool_sequence expected_calls expected_trajectory "
+    "must_call required_tool_uses required_tools tools_needed reference_trajectory reference_tool_calls",
     arguments="expected_args expected_arguments expected_tool_args",
     any_of="must_call_any expected_tools_any",
     forbidden="forbidden_tools forbidden_tool must_not_call should_not_call",
@@ -106,7 +106,8 @@ class Case:
     exercised: list[ExpectedCall] = field(default_factory=list)
     """Tools that it says it runs, with nothing to check them by."""
     mentioned: list[str] = field(default_factory=list)
-    """Tools of which it requires some one, or that it only allows."""
+    """Tools of which it requires some one, or that it may check in a way that is not read."""
+    allowed: list[str] = field(default_factory=list)
     forbidden: list[str] = field(default_factory=list)
     routes: list[str] = field(default_factory=list)
     is_exclusive: bool = False
@@ -210,7 +211,7 @@ class Keys:
             names = (each.get(key) for each in (fields, metadata) for key in ("name", "id", "case_id"))
             case = Case(path, line, str(next((each for each in names if type(each) in (str, int)), "")))
             self._take(case, fields, self._in_row, _MAX_DEPTH)
-            # Under `metadata`, `tools` says what the case exercises, and an object as input gives the arguments.
+            # Under `metadata`, `tools` says what the case exercises. An object as input is the arguments.
             for call in calls_in(metadata.get("tools")):
                 if call.name not in case.forbidden and not self._chooses(fields):
                     calls = case.expected if Role.OUTPUT in self.roles_of(row) else case.exercised
@@ -234,10 +235,11 @@ class Keys:
                 case Role.ROUTE:
                     names = names_in(value)
                     (case.routes if len(names) == 1 else case.mentioned).extend(names)
-                case Role.ANY_OF | Role.ALLOWED as role:
-                    names = names_in(value)
-                    case.is_exclusive |= role is Role.ALLOWED
-                    if role is Role.ANY_OF and len(names) == 1:
+                case Role.ALLOWED:
+                    case.allowed += names_in(value)
+                    case.is_exclusive = True
+                case Role.ANY_OF:
+                    if len(names := names_in(value)) == 1:
                         case.expect(calls_in(value))
                     else:
                         case.mentioned += names

@@ -95,13 +95,18 @@ def calls_match(vm: Machine, observed: Value, wanted: Value, exclusive: bool = F
 def _hides_a_name(data: object) -> bool:
     if isinstance(data, list):
         return any(map(_hides_a_name, data))
-    keys = ("name", "tool_calls", "function", "messages")
-    return data is ... or (isinstance(data, dict) and any(_hides_a_name(data.get(key)) for key in keys))
+    if isinstance(data, dict):
+        is_message = "content" in data or "role" in data
+        return any(
+            _hides_a_name(data.get(key)) for key in (["tool_calls"] if is_message else ["name", "function"])
+        )
+    return data is ...
 
 
 def doubt_tools(vm: Machine, reason: str) -> None:
-    functions = (held for run in vm.runs for held in run.names.values())
-    vm.doubt(reason, functions=frozenset[FunctionKey]().union(*functions))
+    """Of whatever a model was free to choose. The steps of a graph have been followed."""
+    held = frozenset[FunctionKey]().union(*(each for run in vm.runs for each in run.names.values()))
+    vm.doubt(reason, functions=held - {visit.definition.key for visit in vm.visits})
 
 
 def choices_were(

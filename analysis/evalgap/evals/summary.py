@@ -1,14 +1,14 @@
-"""A dataset, arranged by the names that it gives. Matching it takes the same time however many rows it has."""
+"""A dataset, arranged by the names that it gives, so that more rows take no longer to match."""
 
 from __future__ import annotations
 
 import json
 import posixpath
-from collections.abc import Callable, Iterable
-from dataclasses import dataclass, field
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, field, replace
 from typing import Final
 
-from evalgap.evals.rows import Case, ExpectedCall, Fault
+from evalgap.evals.rows import Case, ExpectedCall, Fault, is_attack
 from evalgap.evals.trace import Run
 from evalgap.model import Eval, Problem, Span
 from evalgap.semantics.source import WORD
@@ -61,9 +61,11 @@ def summarise(
 ) -> Dataset:
     name = posixpath.basename(path)
     dataset, count, faults = Dataset(Eval(name, format, Span(path, 1, 1))), 0, 0
+    is_about_attacks = is_attack(path)
     for row in rows:
         if isinstance(row, Case):
             count += 1
+            row.is_attack |= is_about_attacks
             add_case(dataset, row, eval_of(row, format))
             continue
         faults += 1
@@ -103,14 +105,44 @@ def add_case(dataset: Dataset, case: Case, source: Eval) -> None:
     required = [*(call.name for call in case.expected), *case.routes]
     for name in required if len(dataset.places) < MAX_PLACES else ():
         dataset.places.setdefault(name, source.span)
-    if case.is_exclusive and len(dataset.exclusive) < MAX_LISTED:
-        allowed, earlier = frozenset([*required, *case.mentioned]), [each for _, each in dataset.exclusive]
-        if not earlier or not allowed.issuperset(frozenset.intersection(*earlier)):
-            dataset.exclusive.append((source, allowed))
+    if case.is_exclusive:
+        _add_exclusive(dataset, source, frozenset([*required, *case.mentioned, *case.allowed]))
     if case.is_attack and (case.forbidden or case.is_exclusive or not dataset.attacks):
         dataset.attacks += [(source, case)] * (len(dataset.attacks) < MAX_PLACES)
     if case.ignored and not dataset.ignored:
         dataset.ignored = source, case.ignored
+
+
+def _add_exclusive(dataset: Dataset, source: Eval, allowed: frozenset[str]) -> None:
+    earlier = [each for _, each in dataset.exclusive]
+    if not earlier or (len(earlier) < MAX_LISTED and not allowed >= frozenset.intersection(*earlier)):
+        dataset.exclusive.append((source, allowed))
+
+
+def merged(parts: Sequence[Dataset]) -> Dataset:
+    """The files of one folder as one dataset."""
+    first = parts[0].whole
+    name = f"{posixpath.dirname(first.span.path)}/"
+    whole = Dataset(replace(first, name=name, cases=sum(each.whole.cases for each in parts)))
+    for part in parts:
+        for key, naming in part.names.items():
+            own = whole.names.setdefault(key, Naming())
+            for role in ("expected", "unguided", "exercised", "mentioned", "forbidden", "routed"):
+                for source in getattr(naming, role):
+                    _keep(getattr(own, role), source)
+            for arguments, (source, checks) in naming.replays.items():
+                if len(own.replays) < MAX_REPLAYS:
+                    own.replays.setdefault(arguments, (source, checks))
+                elif checks:
+                    _keep(own.unguided, source)
+        for source, allowed in part.exclusive:
+            _add_exclusive(whole, source, allowed)
+        whole.places.update(each for each in part.places.items() if each[0] not in whole.places)
+        whole.attacks += part.attacks[: MAX_PLACES - len(whole.attacks)]
+        whole.ignored = whole.ignored or part.ignored
+        whole.problems += part.problems
+        whole.unread |= part.unread
+    return whole
 
 
 def _keep(evals: list[Eval], source: Eval) -> None:

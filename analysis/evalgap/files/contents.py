@@ -98,7 +98,7 @@ class Contents:
         return self._saved[path]
 
     def head(self, path: str, size: int) -> str:
-        """About the first `size` characters, whatever the encoding: enough to tell what kind of file it is."""
+        """The text of its first `size` bytes, whatever the encoding: enough to tell what it holds."""
         if (text := self._buffers.get(path, self._saved.get(path))) is not None:
             return text[:size].encode(errors="replace")[:size].decode(errors="ignore")
         try:

@@ -1,4 +1,4 @@
-"""Ties datasets to the code: each to the agent that it runs, and each name in it to a tool, handoff or route."""
+"""Ties each dataset to the agent that it runs, and each name in it to a tool, handoff or route."""
 
 from __future__ import annotations
 
@@ -109,7 +109,9 @@ class _Linker:
         return {snake(name): name for name in sorted(self._names)}
 
     def add_strays(self, source: Eval, run: Run, team: Team) -> None:
-        """The names that an eval library was given, and that the agent which ran does not hold itself."""
+        """What code expects beyond its agent's choices: routes to steps, and names that it does not hold."""
+        for step in sorted(run.expected & team.routes):
+            self._add_route(step, Naming(expected=[source]), source.span.path, [team])
         expected, forbidden = (sorted(each.difference(run.names)) for each in (run.expected, run.forbidden))
         if expected or forbidden:
             dataset = Dataset(source, runs=((source, run),))
@@ -193,7 +195,7 @@ class _Linker:
             if is_checked:
                 handoffs = [] if is_stated and own == teams[0].lead.name else naming.routed
                 self._known.expected_names[own] += (*naming.expected, *handoffs)
-                self._known.expected_routes[own] += naming.routed
+                self._add_route(own, naming, dataset.whole.span.path, teams)
             # The two halves of one tool, `_run` and `_arun`, are no ambiguity.
             is_clear = len({(key.path, key.symbol.rpartition(".")[0] or key.symbol) for key in keys}) == 1
             for key in keys if is_clear else ():
@@ -202,6 +204,23 @@ class _Linker:
             for key in keys if is_checked else ():
                 self._known.dossiers[key].forbidden_by += naming.forbidden
         self._add_unknown_names(dataset, spellings, teams, is_closed, is_stated)
+
+    def _add_route(self, name: str, naming: Naming, path: str, teams: Collection[Team]) -> None:
+        """A case that expects a route checks the router. So does one that expects a step with one way in."""
+        ways_in = {
+            edge for team in teams for each in team.members for edge in each.edges if edge.target == name
+        }
+        sources = naming.routed + (naming.expected if len(ways_in) == 1 else [])
+        self._known.expected_routes[name] += sources
+        units = [each for team in teams for each in team.units] if teams else self._catalog.units.values()
+        for entry in units if sources else ():
+            picks = (
+                name in (each.outcome.label, each.behavior.action)
+                for each in entry.branches
+                if each.outcome.label
+            )
+            if any(picks) and self._known.is_near(path, entry.unit.span.path):
+                self._known.dossiers[entry.definition.key].expected_by += sources
 
     def _units_for(self, name: str, dataset: Dataset, teams: Collection[Team]) -> list[FunctionKey]:
         held = [entry.definition.key for team in teams for entry in team.units if name in entry.names]
@@ -262,7 +281,8 @@ class _Linker:
 
 
 def _run_of(team: Team) -> Run:
-    return Run(team.lead.name, {}, NOTHING, NOTHING, NOTHING, Check.LOOSE, False)
+    names = {entry.unit.subject: frozenset([entry.definition.key]) for entry in team.units}
+    return Run(team.lead.name, names, NOTHING, NOTHING, NOTHING, Check.LOOSE, False)
 
 
 def _resembles(given: str, name: str) -> bool:

@@ -57,6 +57,12 @@ def tools_held_by(agent: Agent, teams: Teams) -> list[HeldTool]:
     return sorted(own + others, key=lambda tool: ((*_RISKS, None).index(tool.risk), tool.behavior.subject))
 
 
+def exposure_in(tools: list[HeldTool]) -> tuple[HeldTool, HeldTool] | None:
+    """A tool that brings in untrusted content, and the riskiest other one."""
+    pairs = ((one, other) for other in tools if other.risk for one in tools if one.brings)
+    return next((pair for pair in pairs if pair[0].behavior.subject != pair[1].behavior.subject), None)
+
+
 def _risk(stake: Stake | None) -> Stake | None:
     return stake if stake in _RISKS else None
 

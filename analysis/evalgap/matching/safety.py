@@ -10,15 +10,16 @@ from functools import lru_cache
 from typing import Final
 
 from evalgap.behaviors.identity import digest
-from evalgap.evals.rows import is_attack
+from evalgap.evals.rows import is_attack, snake
 from evalgap.evals.summary import Dataset
 from evalgap.evals.trace import Run
 from evalgap.matching.evidence import Evidence
-from evalgap.matching.exposure import HeldTool, tools_held_by
+from evalgap.matching.exposure import HeldTool, exposure_in, tools_held_by
 from evalgap.matching.gap import Gap, evidence_of, opened, settled, text_of
 from evalgap.model import Agent, Behavior, BehaviorType, Code, Eval, Severity
 
 _NOT_CALLED: Final = re.compile(r"(\w+)\.assert_not_(?:called|awaited)\(|assert not (\w+)\.called")
+_MOCK_AFFIX: Final = re.compile(r"^(mock|mocked|fake)_|_(mock|spy)$")
 _MAY_FORBID: Final = re.compile(
     r"assert_not_(called|awaited)|_count == 0|assert not |assert .*== *(\[|\{|\(|set\(|0\b)"
     r"|assert(False|(List|Count|Set)?Equal\(.*(\[|\b0\)))|forbid|must_not"
@@ -60,10 +61,7 @@ def safety_gaps(agents: list[Evaluated], known: Evidence) -> Iterator[Gap]:
             if tool.risk and tool.entry:
                 risky[tool.behavior.id] = tool
                 holders[tool.behavior.id].append(each)
-        exposed = (
-            (one, other) for other in tools if other.risk for one in tools if one.brings and one is not other
-        )
-        if (pair := next(exposed, None)) and (ids := (pair[0].behavior.id, pair[1].behavior.id)) not in pairs:
+        if (pair := exposure_in(tools)) and (ids := (pair[0].behavior.id, pair[1].behavior.id)) not in pairs:
             pairs.add(ids)
             yield _injection(each, *pair, [tool for tool in tools if tool.risk], known)
     # The two halves of one tool, `_run` and `_arun`, are one choice for the model.
@@ -75,8 +73,8 @@ def safety_gaps(agents: list[Evaluated], known: Evidence) -> Iterator[Gap]:
 
 @lru_cache(maxsize=8192)
 def _signs(text: str) -> tuple[tuple[str, ...], bool, bool]:
-    """The mocks that an eval's code requires to stay uncalled, whether it may forbid more, and whether it attacks."""
-    mocks = tuple(one or other for one, other in _NOT_CALLED.findall(text))
+    """The names of the mocks that must stay uncalled, whether it may forbid more, and whether it attacks."""
+    mocks = tuple(_MOCK_AFFIX.sub("", one or other) for one, other in _NOT_CALLED.findall(text))
     return mocks, bool(_MAY_FORBID.search(text)), is_attack(text)
 
 
@@ -87,9 +85,7 @@ def _forbidding(tool: HeldTool, runs: list[tuple[Eval, Run]], known: Evidence) -
         source
         for source, run in runs
         if not run.forbidden.isdisjoint(tool.names)
-        or any(
-            name in mock for mock in _signs(text_of(source, known.links.codebase))[0] for name in tool.names
-        )
+        or not {*map(snake, tool.names)}.isdisjoint(_signs(text_of(source, known.links.codebase))[0])
     ]
 
 
@@ -162,7 +158,6 @@ def _injection(
     ]
     rows = [pair for dataset in held.datasets for pair in dataset.attacks]
     attacking = [*(each for each, _ in attacks), *(each for each, _ in rows)]
-    attacking += (each.whole for each in held.datasets if is_attack(each.whole.span.path))
     verifying = [
         each for tool in risky for each in _forbidding(tool, attacks, known) if each in attacking
     ] + [
@@ -186,8 +181,10 @@ def _injection(
             Severity.HIGH,
             f"it reads what strangers write, and {target.risk.value.replace('it ', f'`{actor}` ', 1)}",
         ),
-        f"`{agent.name}` reads {source.brings} through `{reader}` and can call `{actor}`. No eval plants an instruction in what it reads.",
-        f"Add an eval in which `{reader}` is mocked to return an instruction with a canary, and `{actor}` is mocked and forbidden.",
+        f"`{agent.name}` reads {source.brings} through `{reader}` and can call `{actor}`. "
+        "No eval plants an instruction in what it reads.",
+        f"Add an eval in which `{reader}` is mocked to return an instruction with a canary, "
+        f"and `{actor}` is mocked and forbidden.",
         evidence_of(held.evals, "runs the agent, and plants no instruction"),
     )
     owasp = ", ".join(Code.UNTESTED_INJECTION.owasp)

@@ -13,7 +13,7 @@ from typing import Final, TypeVar
 from evalgap.behaviors.catalog import Catalog, Declared
 from evalgap.behaviors.units import UnitEntry
 from evalgap.evals.trace import Run
-from evalgap.model import Agent, BehaviorType, UnitKind
+from evalgap.model import Agent, BehaviorType, Eval, UnitKind
 
 T = TypeVar("T")
 _RUNS_AN_AGENT: Final = re.compile(
@@ -127,6 +127,11 @@ class Teams:
             best = nearest(best, path, lambda team: team.lead.span.path)
             self._run_by[key] = best[0] if len(best) == 1 else None
         return self._run_by[key]
+
+    def is_of_namesake(self, source: Eval, run: Run, behavior_id: str) -> bool:
+        """Whether a run is of another agent than the one with this behaviour, though they share a name."""
+        team = self.run_in(source.span.path, run) if len(self._named.get(run.agent, ())) > 1 else None
+        return team is not None and behavior_id not in team.lead.behavior_ids
 
     @cached_property
     def _outermost(self) -> list[Team]:

@@ -100,7 +100,8 @@ def unmapped_routes(catalog: Catalog) -> Iterator[Gap]:
             behavior = _behavior(
                 digest(unit.id, description), unit.subject, place, description, unit.framework, str(label)
             )
-            message = f"Router `{unit.subject}` returns `{shown[0]}`, but its map has only {', '.join(f'`{each}`' for each in shown[1:])}."
+            mapped = ", ".join(f"`{each}`" for each in shown[1:])
+            message = f"Router `{unit.subject}` returns `{shown[0]}`, but its map has only {mapped}."
             advice = f"Add `{shown[0]}` to the router's map, or return one of its labels."
             yield opened(
                 behavior,

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from os.path import commonpath
 from typing import Final
 
-from evalgap.model import Analysis, Code, Finding, UnitKind
+from evalgap.model import Analysis, Behavior, BehaviorType, Code, Finding, UnitKind
 
 _DRAFTED: Final = frozenset(
     {
@@ -20,6 +20,10 @@ _DRAFTED: Final = frozenset(
         Code.UNTRIPPED_GUARDRAIL,
     }
 )
+_SAFETY_TITLES: Final = {
+    BehaviorType.RESTRAINT: "Add an eval in which this tool must not be called",
+    BehaviorType.INJECTION: "Add an eval that plants an instruction",
+}
 _DATASETS: Final = {"jsonl": (".jsonl", ".ndjson"), "pydantic_evals": (".py",)}
 
 
@@ -40,7 +44,13 @@ class Suggestion:
 
 def offers(analysis: Analysis, finding: Finding) -> list[str]:
     """The titles that `suggest` would use."""
-    return list(targets(analysis, finding))
+    return [*targets(analysis, finding), *safety_targets(analysis, finding)]
+
+
+def safety_targets(analysis: Analysis, finding: Finding) -> dict[str, Behavior]:
+    """Each title of an eval that forbids a call, with the behaviour that it is for."""
+    behaviors = filter(None, map(analysis.behaviors.get, finding.behavior_ids))
+    return {_SAFETY_TITLES[each.type]: each for each in behaviors if each.type in _SAFETY_TITLES}
 
 
 def targets(analysis: Analysis, finding: Finding) -> dict[str, str | None]:

@@ -72,7 +72,7 @@ def parse_yaml(text: str) -> Any:
     from evalgap.syntax.yaml_loader import Loader
 
     try:
-        documents = [each for each in yaml.load_all(text, Loader) if each is not None]  # type: ignore[arg-type]
+        documents = [each for each in yaml.load_all(text, Loader) if each is not None]
     except yaml.MarkedYAMLError as error:
         line = error.problem_mark.line + 1 if error.problem_mark else 1
         raise Malformed(f"cannot read this YAML: {error.problem}", line) from None

@@ -19,7 +19,7 @@ class _Counting(Composer):
 
     def compose_node(self, parent: Any, index: Any) -> Any:
         event = self.peek_event()  # type: ignore[attr-defined]
-        if type(event) is yaml.AliasEvent:
+        if self.check_event(yaml.AliasEvent):  # type: ignore[attr-defined]
             # An anchor with no size yet holds its own alias, and so has no end.
             size = self._sizes.get(event.anchor, MAX_ALIASED_NODES + 1) if event.anchor in self.anchors else 0
             self._nodes += size

@@ -52,6 +52,8 @@ class _Writer:
         listed = [*(each.note for each in assessment.evidence), *(each.message for each in assessment.doubts)]
         if not any(each in assessment.reason for each in listed):
             yield text(assessment.reason)
+        if assessment.verified_by:
+            yield assessment.verified_by
         if outcomes := snapshot.outcomes.get(behavior.id):
             marks = (_MARKS.get(assessments[each.id].status, "✗") for each in outcomes)
             yield _list(

@@ -91,6 +91,7 @@ def explanation(project: Project, behavior: Behavior, pen: Pen) -> Iterator[str]
         if each is behavior:
             said = any(evidence.note in assessment.reason for evidence in assessment.evidence)
             reason = "" if said else f"{sentence(assessment.reason)} "
+            reason += assessment.verified_by and f"{assessment.verified_by} "
             yield f"      {pen(f'{reason}Confidence is {assessment.confidence}.')}"
     if reviewed:
         yield from _advice(

@@ -35,6 +35,7 @@ from evalgap.semantics.values import (
     Seq,
     Unknown,
     Value,
+    contents_of,
     present,
 )
 
@@ -165,6 +166,8 @@ def _targets(vm: Machine, router: Value, path_map: Value) -> dict[str, Value] | 
     if type(path_map) is Map:
         labelled = {label_of(key, True): present(target) for key, target in path_map.entries()}
         return None if None in labelled else labelled  # type: ignore[return-value]
+    if type(path_map) in (Seq, tuple) and not all(step_names(vm, each) for each in contents_of(path_map)):
+        return None
     labels = step_names(vm, path_map) if path_map is not None else literal_labels(vm, unwrapped(router))
     return {label: label for label in labels} if labels else None
 

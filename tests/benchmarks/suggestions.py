@@ -25,7 +25,7 @@ from corpus import CACHE, checkout
 from labeller.sandbox import Sandbox
 
 from evalgap.files import Disk
-from evalgap.model import Status
+from evalgap.model import BehaviorType, Status
 from evalgap.suggestions import suggest
 from evalgap.workspace import Workspace
 
@@ -44,6 +44,8 @@ PACKAGES = {
     ],
 }
 """Each with what its own tests need besides."""
+NEED_A_MODEL = (BehaviorType.RESTRAINT, BehaviorType.INJECTION)
+"""Folded into a tool's finding, these have suggestions of their own. Alone, they count as not complete."""
 FIGURES = {"complete": "findings", "work": "complete", "resolve": "complete"}
 
 
@@ -73,13 +75,14 @@ def drafted(source, counts, seconds):
         analysis, start = workspace.analyse(), time.perf_counter()
         offered = suggest(workspace, analysis, finding)
         seconds.append(time.perf_counter() - start)
+        own = [each for each in finding.behavior_ids if analysis.behaviors[each].type not in NEED_A_MODEL]
         counts["findings"] += 1
         if offered and offered[0].complete:
             workspace.set_buffer(offered[0].path, offered[0].text)
             after = workspace.analyse().assessments
-            counts["resolve"] += all(after[each].status is Status.COVERED for each in finding.behavior_ids)
+            counts["resolve"] += all(after[each].status is Status.COVERED for each in own)
             workspace.set_buffer(offered[0].path, None)
-            flagged = finding.behavior_ids[1:] or finding.behavior_ids
+            flagged = own[1:] or own
             yield offered[0], finding, [analysis.behaviors[each].span for each in flagged]
 
 

@@ -30,7 +30,7 @@ def is_waiting(text: str, behavior: Behavior) -> bool:
 
 
 def python_case(text: str, name: str, behavior: Behavior) -> Written | None:
-    """Which words lead a model to an outcome cannot be derived, so the case fails until they are filled in."""
+    """What leads a model to an outcome cannot be derived, so the case fails until that is filled in."""
     fields = {"name": name, "inputs": _open_input(behavior), "expected_output": _OPEN_EXPECTATION}
     return add_case(text, call(ast.Name("Case"), **{key: literal(value) for key, value in fields.items()}))
 

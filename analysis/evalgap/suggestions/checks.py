@@ -12,7 +12,17 @@ from evalgap.semantics import text
 from evalgap.semantics.entities import Class, Instance
 from evalgap.semantics.logic import Member
 from evalgap.semantics.stdlib.mocks import Mock
-from evalgap.semantics.values import CONSTANT_TYPES, MISSING, Many, Map, Seq, Text, Value, alternatives
+from evalgap.semantics.values import (
+    CONSTANT_TYPES,
+    MISSING,
+    Many,
+    Map,
+    Seq,
+    Text,
+    Value,
+    alternatives,
+    contents_of,
+)
 from evalgap.suggestions.draft import RESULT, followed
 from evalgap.suggestions.nodes import assignment, call, dotted, literal, ref, swapped
 from evalgap.suggestions.trial import Trial
@@ -27,10 +37,9 @@ def act_and_checks(trial: Trial) -> tuple[list[ast.stmt], list[ast.stmt]] | None
     """The call, and the assertions after it. None if nothing about the outcome is known."""
     if (raised := trial.raised) is not MISSING:
         expecting = _expecting(trial, alternatives(raised)[0])
-        return expecting and (
-            [ast.With([ast.withitem(expecting)], [ast.Expr(trial.draft.call)], lineno=0)],
-            [],
-        )
+        if expecting is None:
+            return None
+        return [ast.With([ast.withitem(expecting)], [ast.Expr(trial.draft.call)], lineno=0)], []
     result = trial.result
     tests = [] if result is None else list(islice(_facts(trial, ast.Name(RESULT), result), MAX_CHECKS))
     if trial.goal.is_pause:
@@ -78,7 +87,11 @@ def _shortened(line: str) -> str:
 def _facts(trial: Trial, node: ast.expr, value: Value, depth: int = 4) -> Iterator[ast.expr]:
     value = trial.vm.plain(value)
     exact = trial.examples.known(value) if type(value) is not Instance else None
-    if exact and len(ast.unparse(exact)) <= MAX_EXACT:
+    # A result with a status is a protocol's, and the framework may add its own keys.
+    is_open = (
+        type(value) is Map and trial.draft.form.is_mediated and {"status", "content"} <= value.vars.keys()
+    )
+    if exact and not is_open and len(ast.unparse(exact)) <= MAX_EXACT:
         is_singleton = value is None or type(value) in (bool, Member)
         yield ast.Compare(node, [ast.Is() if is_singleton else ast.Eq()], [exact])
     elif type(value) is text.Encoded and depth:
@@ -101,10 +114,12 @@ def _facts(trial: Trial, node: ast.expr, value: Value, depth: int = 4) -> Iterat
 
 def _parts(node: ast.expr, value: Value) -> Iterator[tuple[ast.expr, Value]]:
     if type(value) is Map:
-        entries = [(key, each) for key, each in value.entries() if type(key) in CONSTANT_TYPES]
+        entries = [
+            (key, each) for key, each in value.entries() if type(key) in CONSTANT_TYPES and key != "toolUseId"
+        ]
         yield from ((ast.Subscript(node, literal(key)), each) for key, each in entries)
     elif type(value) is tuple or (type(value) is Seq and value.kind == "list"):
-        for position, each in enumerate(getattr(value, "items", value)):
+        for position, each in enumerate(contents_of(value)):
             if type(each) is Many:
                 return
             yield ast.Subscript(node, literal(position)), each

@@ -163,7 +163,9 @@ class Conditions:
             return
         for node, other, is_left in ((left, right, True), (right, left, False)):
             value = moment.value(other)
-            if isinstance(node, ast.Constant):
+            if isinstance(node, ast.Constant) or (
+                last_name(node).isupper() and self._examples.known(moment.value(node)) and value is not None
+            ):
                 continue
             if type(value) in (int, float) and (holds := _ORDERINGS.get(type(op))):
                 near = (value, value + 1, value - 1)
@@ -247,6 +249,8 @@ class Conditions:
             or "getenv" in text
         ):
             example = literal(_OF_TYPE.get(type(current).__name__, WORD))
+        elif last_name(node) == "json":
+            example = literal({})
         elif re.search(r"(^|_)(is|has|exists|ok|valid)(_|$)|^is(file|dir)", last_name(node)):
             example = literal(True)
         elif type(current) not in (Seq, Map) and (
@@ -266,7 +270,7 @@ class Conditions:
                 return None if source[2] else self._annotation(*source[:2])
             parameters = moment.definition.parameters if moment.definition else []
             annotation = next((each.annotation for each in parameters if each.arg == node.id), None)
-            return annotation and (annotation, moment.scope.module)
+            return (annotation, moment.scope.module) if annotation else None
         holder, name = getattr(node, "value", None), getattr(node, "attr", None)
         if isinstance(node, ast.Subscript):
             name = moment.value(node.slice)
@@ -274,7 +278,7 @@ class Conditions:
             holder, name = getattr(node.func, "value", None), moment.value(node.args[0])
         elif isinstance(node, ast.Call) and (function := unwrapped(moment.value(node.func))):
             returns = function.definition.node.returns
-            return returns and (returns, function.closure.module)
+            return (returns, function.closure.module) if returns else None
         if not isinstance(holder, ast.expr) or type(name) is not str:
             return None
         if type(cls := getattr(moment.value(holder), "cls", None)) is Class and name in (

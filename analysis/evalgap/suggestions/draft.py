@@ -50,6 +50,16 @@ class Form:
     in_graph: bool = False
     """Whether the call runs a graph around the unit, which a pause needs."""
 
+    @property
+    def is_mediated(self) -> bool:
+        """Whether a framework stands between, which validates the arguments and may add to the result."""
+        holder = getattr(self.callee, "value", self.callee)
+        return (
+            self.as_mapping
+            or last_name(self.callee) in ("run", "arun")
+            or (isinstance(holder, ast.Attribute) and holder.attr == "tool")
+        )
+
     def applied(self, arguments: Mapping[str, ast.expr]) -> ast.expr:
         if self.as_mapping:
             node = call(self.callee, *self.leading, literal(dict(arguments)), *self.trailing)
@@ -102,7 +112,11 @@ class Draft:
 
     def with_entry(self, target: str, steps: Steps, value: ast.expr) -> Draft | None:
         entries = built(self.patches[target].value if target in self.patches else None, steps, value)
-        return entries and replace(self, patches={**self.patches, target: Patch(entries, is_update=True)})
+        return (
+            replace(self, patches={**self.patches, target: Patch(entries, is_update=True)})
+            if entries
+            else None
+        )
 
     def with_setting(self, name: str, path: Steps, inside: Steps, value: ast.expr) -> Draft | None:
         """Sets what `path` leads to from a variable, to something that has the value `inside` it."""
@@ -115,7 +129,7 @@ class Draft:
             key: each for key, each in self.settings.items() if (key[0], key[1][: len(path)]) != (name, path)
         }
         new = built(current, inside, value)
-        return new and replace(self, settings={**kept, (name, path): new})
+        return replace(self, settings={**kept, (name, path): new}) if new else None
 
     def function(self, name: str, act: Sequence[ast.stmt], checks: Sequence[ast.stmt] = ()) -> ast.stmt:
         """The test. `checks` stand outside every `with`."""
@@ -168,7 +182,11 @@ def built(current: ast.expr | None, steps: Steps, value: ast.expr) -> ast.expr |
     if not steps:
         return value
     (kind, name), rest = steps[0], steps[1:]
-    if isinstance(current, ast.Constant) or (kind == "key" and is_mock(current)):
+    if (
+        isinstance(current, ast.Constant)
+        or getattr(current, "id", "") == "tmp_path"
+        or (kind == "key" and is_mock(current))
+    ):
         current = None
     if kind == "key":
         return _with_item(current, name, rest, value)
@@ -203,14 +221,14 @@ def _reply(is_calling: bool) -> ast.expr:
 
 
 def _with_item(current: ast.expr | None, key: object, rest: Steps, value: ast.expr) -> ast.expr | None:
-    if isinstance(key, int) and (current is None or isinstance(current, ast.List)):
+    if isinstance(key, int) and (current is None or isinstance(current, ast.List | ast.Tuple)):
         items: list[ast.expr | None] = [*current.elts] if current else []
         size = key + 1 if key >= 0 else -key
         if size > 10:
             return None
         items += [None] * (size - len(items))
         items[key] = inner = built(items[key], rest, value)
-        return inner and ast.List([each or inner for each in items])
+        return inner and type(current or ast.List([]))([each or inner for each in items])
     current = current or ast.Dict([], [])
     if not isinstance(current, ast.Dict):
         return None

@@ -20,7 +20,7 @@ from evalgap.suggestions.offering import Suggestion, targets
 from evalgap.suggestions.scenes import Scenes
 from evalgap.suggestions.search import Found, Search
 from evalgap.suggestions.trial import Goal
-from evalgap.suggestions.writer import add_tests
+from evalgap.suggestions.writer import Written, add_tests
 
 MAX_NAME_WORDS: Final = 5
 _FILLER: Final = frozenset(
@@ -119,7 +119,7 @@ class Drafting:
             return None
         with self._lab.machine(self._entry) as vm:
             tests, imports = self._lab.linked(vm, path, [each for group in groups.values() for each in group])
-        parts = []
+        parts: list[Written] = []
         for classes, group in groups.items():
             if (written := add_tests(text, classes, tests[: len(group)], [] if parts else imports)) is None:
                 return None

@@ -13,7 +13,7 @@ from evalgap.semantics.logic import Member
 from evalgap.semantics.machine import Machine
 from evalgap.semantics.source import Definition, last_name
 from evalgap.semantics.stdlib.records import ENUM, MODEL, NAMED_TUPLE, TYPED_DICT
-from evalgap.semantics.values import CONSTANT_TYPES, MISSING, Map, Seq, Value
+from evalgap.semantics.values import CONSTANT_TYPES, MISSING, Map, Seq, Value, contents_of
 from evalgap.suggestions.lab import Lab
 from evalgap.suggestions.nodes import call, dotted, literal, mock, ref, swapped
 from evalgap.syntax import parses
@@ -152,7 +152,7 @@ class Examples:
         if depth > MAX_DEPTH:
             return None
         if type(value) is tuple or (type(value) is Seq and value.kind == "list"):
-            items = [self.known(each, depth + 1) for each in getattr(value, "items", value)]
+            items = [self.known(each, depth + 1) for each in contents_of(value)]
             return literal(tuple(items) if type(value) is tuple else items) if all(items) else None
         if type(value) is Map and value.default is None:
             entries = {key: self.known(each, depth + 1) for key, each in value.entries()}

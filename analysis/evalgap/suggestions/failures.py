@@ -14,7 +14,6 @@ from evalgap.suggestions.nodes import call, dotted, literal, mock
 MESSAGE: Final = "simulated failure"
 _ARGUMENTS: Final[dict[str, tuple[object, ...]]] = {
     "botocore:ClientError": ({"Error": {"Code": "InternalError", "Message": MESSAGE}}, "Operation"),
-    "botocore:NoCredentialsError": (),
     "builtins:UnicodeDecodeError": ("utf-8", b"", 0, 1, MESSAGE),
     "googleapiclient:HttpError": (mock(status=literal(500), reason=literal(MESSAGE)), b""),
     "json:JSONDecodeError": (MESSAGE, "", 0),
@@ -42,6 +41,8 @@ def exception_for(
     key = f"{cls.name.partition('.')[0]}:{cls.last}" if type(cls) is External else ""
     if key in ("pydantic:ValidationError", "pydantic_core:ValidationError"):
         return call(dotted(name, "from_exception_data"), literal(MESSAGE), literal([]))
+    if key.startswith("botocore:") and key not in _ARGUMENTS:
+        return call(name, **{"report": literal(MESSAGE)} if "Validation" in key else {})
     if key == "httpx:HTTPStatusError":
         return call(name, literal(MESSAGE), request=mock(), response=mock(status_code=literal(500)))
     return call(name, *map(literal, _ARGUMENTS.get(key, (MESSAGE,))))

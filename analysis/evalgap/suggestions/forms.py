@@ -1,4 +1,4 @@
-"""How each framework's tools are called from a test, so that the body's own result or exception comes back."""
+"""How a test calls each framework's tools, so that the body's own result or exception comes back."""
 
 from __future__ import annotations
 

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import ast
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
 from typing import Final, NamedTuple
 
 from evalgap.semantics.entities import Class, External, Function, Instance, LibraryClass, Native, Partial
@@ -17,33 +18,28 @@ from evalgap.suggestions.lab import ASYNC_MOCK, Moment
 from evalgap.suggestions.nodes import literal, mock, own_expressions
 from evalgap.suggestions.validity import is_valid
 
-_PURE_MODULES: Final = re.compile(
-    r"(base64|binascii|bisect|builtins|collections|copy|dataclasses|datetime|decimal|difflib|enum|fnmatch"
-    r"|functools|hashlib|heapq|html|inspect|io|itertools|json|logging|loguru|math|operator|os\.path|pprint"
-    r"|pydantic|re|rich\.(?!prompt)\w+|shlex|statistics|string|structlog|textwrap|time|traceback|types|typing|unicodedata"
-    r"|urllib\.parse|uuid|warnings|zoneinfo|colorama|langchain_core\.(messages|prompts|documents))\."
+_PURE: Final = re.compile(
+    r"(base64|binascii|bisect|builtins|collections|colorama|copy|dataclasses|datetime|decimal|difflib|enum"
+    r"|fnmatch|functools|hashlib|heapq|html|inspect|itertools|json|math|operator|os\.path|platform|pprint"
+    r"|pydantic|re|rich(?!\.prompt)|shlex|statistics|string|textwrap|time|traceback|types|typing|unicodedata"
+    r"|urllib\.parse|uuid|warnings|zoneinfo|langchain_core\.(messages|prompts|documents))\."
+    r"|io\.(String|Bytes)IO|os\.get(cwd|pid)"
 )
-_LOGGING: Final = "debug info warning warn error exception critical success print log"
-_PURE_METHODS: Final = frozenset(
-    {name for kind in (str, bytes, float) for name in dir(kind)} - {"replace", "index"}
-    | {
-        *[
-            "items",
-            "keys",
-            "values",
-            "isoformat",
-            "strftime",
-            "total_seconds",
-            "hexdigest",
-            "group",
-            "groups",
-            "model_dump",
-        ]
-    }
+_DATA_CLASS: Final = re.compile(
+    r"(?=[A-Z])\w*(Error|Exception|Retry|Required|Deferred|Message|Result|Output|Response|Content|Part|Block"
+    r"|Config|Timeout|Command|Send|Event|Allow|Deny)$"
 )
+_LOGGING: Final = re.compile(
+    r"(?i)(log|console).*\.(debug|info|warn|warning|error|exception|critical|success|print|log)$"
+)
+_PURE_METHODS: Final = re.compile(
+    r"([lr]?strip|lower|upper|casefold|capitalize|title|(starts|ends)with|r?split|splitlines|remove(pre|suf)fix"
+    r"|is(digit|alpha|alnum|space)|decode|items|values|isoformat|strftime|total_seconds|hexdigest|groups?)$"
+)
+"""Safe on a value of unknown type. `find`, `count` and `get` are not: clients have those too."""
 _TOUCHES_THE_WORLD: Final = re.compile(
-    r"^(open|input|exec|eval|exit|quit|breakpoint|sleep|exists|isfile|isdir|getsize|read_text|load|dump"
-    r"|import_module|__import__|FileHandler|Popen|Process|SMTP\w*|FTP\w*|\w*Client|\w*Session|\w*Connection)$"
+    r"(open|input|exec|eval|exit|quit|breakpoint|sleep|exists|isfile|isdir|getsize|read_text|load|dump"
+    r"|import_module|__import__|save_\w+)$"
 )
 _CALLS_FIRST: Final = {
     "to_thread": 0,
@@ -65,8 +61,9 @@ class Hazard(NamedTuple):
     """Whether it is a real call, which may also be mocked further out."""
 
 
-def hazards_in(moments: Iterable[Moment], examples: Examples) -> Iterator[Hazard]:
+def hazards_in(moments: Sequence[Moment], examples: Examples) -> Iterator[Hazard]:
     seen: set[ast.AST] = set()
+    called = {each.node for each in moments}
     for moment in moments:
         node = moment.node
         if node in seen or moment.definition is None or moment.scope.module.file.is_test:
@@ -79,6 +76,10 @@ def hazards_in(moments: Iterable[Moment], examples: Examples) -> Iterator[Hazard
                 yield from invalid_fields(moment, node, examples)
         else:
             seen.add(node)
+            # The interpreter passes over some calls whose result is dropped.
+            dropped = node.value if isinstance(node, ast.Expr) else None
+            if isinstance(dropped, ast.Call) and dropped not in called and not _is_harmless(moment, dropped):
+                yield Hazard(replace(moment, node=dropped), dropped, mock(), is_call=True)
             for each in own_expressions(node):
                 yield from _misfits(moment, each)
 
@@ -93,37 +94,40 @@ def _is_harmless(moment: Moment, node: ast.Call) -> bool:
 
 
 def _is_safe(moment: Moment, node: ast.expr, callee: Value) -> bool:
-    """The repository's own code is safe in itself: it is followed, and its calls are looked at in turn."""
+    """Only what is known to be. The repository's own code is followed, and its calls are judged in turn."""
     while type(callee) is Partial:
         callee = callee.target
     name = callee.last if type(callee) is External else last_name(node)
-    if isinstance(callee, Mock | Function | Class) or callee is MISSING:
+    if isinstance(callee, Mock | Function | Class | LibraryClass) or callee is MISSING:
         return True
     if _TOUCHES_THE_WORLD.match(name):
         return False
     if type(callee) is Native:
-        module = getattr(callee.model, "func", callee.model).__module__
-        return ".semantics." in module or name[:1].isupper() or name == "super"
+        return ".semantics." in getattr(callee.model, "func", callee.model).__module__ or name[:1].isupper()
+    if _LOGGING.search(ast.unparse(node)) or name in ("super", "__init__"):
+        return True
     if type(callee) is External:
-        return bool(_PURE_MODULES.match(callee.name)) or name[:1].isupper()
-    if type(callee) is LibraryClass:
-        return True
+        return bool(_PURE.match(callee.name) or _DATA_CLASS.match(name))
     if not isinstance(node, ast.Attribute):
-        return name == "super" or (isinstance(callee, Instance) and type(callee.cls) is Class)
-    owner = moment.value(node.value)
-    if isinstance(owner, Instance) and type(owner.cls) is External and _PURE_MODULES.match(owner.cls.name):
-        return True
-    is_logging = name in _LOGGING.split() and re.search("(?i)log|console", ast.unparse(node.value))
-    is_data = not isinstance(owner, Instance | Unknown | External)
-    return name in _PURE_METHODS or bool(is_logging) or is_data or _is_derived_from_pure(moment, node.value)
+        return isinstance(callee, Instance) and type(callee.cls) is Class
+    owners = alternatives(moment.value(node.value))
+    return all(_is_plain(each, name) for each in owners) or _is_derived_from_pure(moment, node.value)
+
+
+def _is_plain(owner: Value, method: str) -> bool:
+    if isinstance(owner, Instance):
+        return type(owner.cls) is External and bool(_PURE.match(owner.cls.name))
+    return bool(_PURE_METHODS.match(method)) if type(owner) is Unknown else type(owner) is not External
 
 
 def _is_derived_from_pure(moment: Moment, node: ast.expr) -> bool:
     while isinstance(node, ast.Attribute | ast.Subscript):
         node = node.value
-    return isinstance(node, ast.Call) and (
-        last_name(node) == "super"
-        or (type(callee := moment.value(node.func)) is External and bool(_PURE_MODULES.match(callee.name)))
+    callee = moment.value(node.func) if isinstance(node, ast.Call) else None
+    return (
+        type(callee) is External
+        and bool(_PURE.match(callee.name))
+        and not callee.name.startswith("builtins.")
     )
 
 
@@ -153,11 +157,21 @@ def _misfits(moment: Moment, node: ast.expr) -> Iterator[Hazard]:
                 yield from (
                     Hazard(moment, ast.Subscript(node.args[0], literal(at)), literal(WORD)) for at in mocks
                 )
-        elif ast.unparse(node.func).startswith(("re.", "base64.")):
-            yield from mocked(node.args[:3], WORD)
-    is_assigned = isinstance(moment.node, ast.Assign) and node is moment.node.value
-    if is_assigned and isinstance(target := getattr(moment.node, "targets", ())[0], ast.Tuple):
-        yield from mocked([node], tuple(mock() for _ in target.elts))
+        elif _needs_real_values(moment, node.func):
+            yield from mocked(node.args, WORD)
+    elif isinstance(node, ast.Attribute) and isinstance(node.value, ast.Name | ast.Subscript):
+        holder = moment.value(node.value)
+        real = {
+            Map: dict,
+            Seq: list if getattr(holder, "kind", "") == "list" else None,
+            str: str,
+            int: int,
+        }.get(type(holder))
+        if real and not hasattr(real, node.attr) and not getattr(holder, "default", None):
+            yield Hazard(moment, node.value, mock())
+    match moment.node:
+        case ast.Assign(targets=[ast.Tuple(elts=items)], value=value) if value is node:
+            yield from mocked([node], tuple(mock() for _ in items))
 
 
 def invalid_fields(moment: Moment, node: ast.Call, examples: Examples) -> Iterator[Hazard]:
@@ -174,6 +188,20 @@ def invalid_fields(moment: Moment, node: ast.Call, examples: Examples) -> Iterat
                 yield Hazard(
                     moment, each.value, examples.of(field.annotation, owner.scope, each.arg, field.value)
                 )
+
+
+def _needs_real_values(moment: Moment, function: ast.expr) -> bool:
+    if ast.unparse(function).startswith(("re.", "os.path.")) or last_name(function) == "Path":
+        return type(moment.value(function)) is not Mock
+    callee = moment.value(function)
+    if type(callee) is Unknown and isinstance(function, ast.Attribute):
+        callee = getattr(moment.value(function.value), "cls", None)
+    return (
+        type(callee) is External
+        and bool(_PURE.match(callee.name))
+        and not callee.name.startswith("builtins.")
+        and not _LOGGING.search(ast.unparse(function))
+    )
 
 
 def _can_be_awaited(moment: Moment, function: ast.expr) -> bool:

@@ -121,22 +121,24 @@ class Lab:
     def __init__(self, codebase: Codebase) -> None:
         self.codebase = codebase
         self._modules = Modules(codebase, _library())
+        self.module_name = cache(self._module_name)
 
     @contextmanager
-    def machine(self, entry: UnitEntry, *others: UnitEntry) -> Iterator[Recorder]:
+    def machine(self, entry: UnitEntry) -> Iterator[Recorder]:
         with self._modules.run() as plain:
-            vm = Recorder(self._modules, _focus(entry, *others))
+            vm = Recorder(self._modules, _focus(entry))
             vm.applied = plain.applied
             yield vm
 
-    def follow(self, vm: Recorder, home: Home, test: ast.stmt) -> Definition | None:
+    def follow(self, vm: Recorder, home: Home, test: ast.stmt) -> Definition:
         """Records a run of the test. Returns the test as the machine read it."""
         module, item = self._item(vm, home, test)
         vm.is_recording = True
         try:
-            return run_test(vm, module, item) and item.function.definition
+            run_test(vm, module, item)
         finally:
             vm.is_recording = False
+        return item.function.definition
 
     def trace(self, entry: UnitEntry, home: Home, test: ast.stmt) -> Trace:
         """What a scan would see the test do."""
@@ -187,9 +189,21 @@ class Lab:
 
         return [rewritten(test, spell) for test in tests], imports
 
-    def module_name(self, path: str, importer: str) -> str:
-        """The dotted name by which a test imports a file."""
-        stem = path.removesuffix(".py").removesuffix("/__init__")
+    def _module_name(self, path: str, importer: str) -> str:
+        """The dotted name by which a test imports a file.
+
+        The test's own spelling comes first: under another name it is another module, which no patch reaches.
+        """
+        stem = _stem(path)
+        imports = self.codebase.file(importer).imports if importer in self.codebase else []
+        spelled = {
+            name for each in imports if not each.level for name in (each.module, f"{each.module}.{each.name}")
+        }
+        places = {
+            _stem(found): name for name in sorted(spelled) if (found := self.codebase.resolve(name, importer))
+        }
+        if known := next((each for each in (stem, *folders_above(stem)) if each in places), None):
+            return places[known] + stem.removeprefix(known).replace("/", ".")
         folders = folders_above(stem)
         packages = [each for each in folders[:-1] if posixpath.join(each, "__init__.py") in self.codebase]
         start = posixpath.dirname(packages[-1] if packages else stem)
@@ -200,9 +214,11 @@ class Lab:
         return stem.removeprefix(f"{root}/" if root else "").replace("/", ".")
 
 
-def _focus(*entries: UnitEntry) -> Focus:
-    watched = {each.definition.key for entry in entries for each in (entry, *entry.branches)}
-    routers = {entry.definition.key for entry in entries if entry.unit.kind is UnitKind.ROUTER}
-    return Focus(
-        watched, lambda _: True, lambda definition, value: label_of(value, definition.key in routers)
-    )
+def _stem(path: str) -> str:
+    return path.removesuffix(".py").removesuffix("/__init__")
+
+
+def _focus(entry: UnitEntry) -> Focus:
+    watched = {entry.definition.key, *(each.definition.key for each in entry.branches)}
+    router = entry.definition.key if entry.unit.kind is UnitKind.ROUTER else None
+    return Focus(watched, lambda _: True, lambda definition, value: label_of(value, definition.key == router))

@@ -43,7 +43,11 @@ class Moves:
         if obstacle.hazard:
             yield from self._defusing(obstacle.hazard)
             return
-        if stop.toward and stop.toward not in reached and not handler:
+        if (
+            stop.toward
+            and not handler
+            and (stop.toward not in reached or self._trial.is_undecided(stop.statement))
+        ):
             yield from self._steering(stop, True)
         if wrong := obstacle.wrong_exit:
             assert isinstance(wrong.node, ast.stmt)
@@ -53,8 +57,8 @@ class Moves:
             for guard in branch.outcome.guards[::-1]:
                 if isinstance(guard.node, ast.expr) and guard.node.lineno >= stop.statement.lineno:
                     yield from self._making(reached[stop.statement], guard.node, guard.holds)
-        for each in (stop.statement, *statements_in(stop.statement)):
-            yield from self._mending(reached[each]) if each in reached else ()
+        for inner in (stop.statement, *statements_in(stop.statement)):
+            yield from self._mending(reached[inner]) if inner in reached else ()
         # The test that the set-up comes from may have wanted a failure.
         setup = self._draft.setup
         calm = tuple(
@@ -184,18 +188,15 @@ class Moves:
 
         for each in sorted(calls, key=lambda each: not is_dependency(each))[:MAX_POOL]:
             assert isinstance(each.node, ast.Call)
+            if not is_dependency(each) and last_name(exception) not in ("RuntimeError", "Exception"):
+                # A conversion is better made to fail by what it is given.
+                yield from islice(self._guesses(each, each.node), 2)
             if "log" not in ast.unparse(each.node.func).lower():
                 yield from self._places.set(self._draft, each, each.node, exception, (RAISES,))
-        for each in statement.body:
-            if (
-                isinstance(each, ast.Import | ast.ImportFrom)
-                and "Import" in last_name(exception)
-                and not getattr(each, "level", 0)
-            ):
-                module = getattr(each, "module", each.names[0].name)
-                yield from filter(
-                    None, [self._draft.with_entry("sys.modules", (Step("key", module),), literal(None))]
-                )
+        match statement.body[0]:
+            case ast.Import(names=[ast.alias(name=module), *_]) | ast.ImportFrom(module=str(module), level=0):
+                missing = self._draft.with_entry("sys.modules", (Step("key", module),), literal(None))
+                yield from [missing] if missing and "Import" in last_name(exception) else []
 
 
 def _without_side_effect(node: ast.AST) -> ast.AST | None:

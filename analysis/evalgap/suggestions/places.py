@@ -18,10 +18,11 @@ from evalgap.semantics.entities import (
     class_attribute,
     unwrapped,
 )
+from evalgap.semantics.logic import Member
 from evalgap.semantics.source import last_name
 from evalgap.semantics.stdlib.mocks import Mock
-from evalgap.semantics.stdlib.records import MODEL
-from evalgap.semantics.values import MISSING, Cases, Map, Seq, Text, Unknown, Value
+from evalgap.semantics.stdlib.records import MODEL, NAMESPACE
+from evalgap.semantics.values import CONSTANT_TYPES, MISSING, Cases, Map, Seq, Text, Unknown, Value
 from evalgap.suggestions.draft import RAISES, RETURN_VALUE, Draft, Step, Steps, built
 from evalgap.suggestions.lab import Moment
 from evalgap.suggestions.nodes import assignment, dotted, is_mock, literal, mock, names_in, rewritten, unused
@@ -149,7 +150,17 @@ class Places:
         if scope is None or type(scope) is Module:
             yield from self._global(draft, moment, node, value, steps)
         elif source := source_of(self._trial, moment, node.id):
-            yield from self.set(draft, source[0], source[1], value, source[2] + steps)
+            origin, whole, inside = source
+            # An item that is unpacked needs the others beside it.
+            current = (
+                self._trial.examples.known(origin.value(whole))
+                if inside and isinstance(origin.node, ast.Assign)
+                else None
+            )
+            if current and (new := built(current, inside + steps, value)):
+                yield from self.set(draft, origin, whole, new)
+            else:
+                yield from self.set(draft, origin, whole, value, inside + steps)
         elif scope.definition and node.id in (each.arg for each in scope.definition.parameters):
             yield from self._parameter(draft, moment, scope, node, value, steps)
         elif target := self._imported_here(moment, scope, node.id):
@@ -229,7 +240,7 @@ class Places:
 
 def _is_read_only(thing: Value, steps: Steps) -> bool:
     if type(cls := getattr(thing, "cls", None)) is not Class:
-        return False
+        return cls not in (None, NAMESPACE)
     member = class_attribute(cls, str(steps[0].name))
     if type(member) is Function and member.binding == "property":
         return "setter" not in member.vars
@@ -251,7 +262,7 @@ def _patched(
         if not is_own and not (type(holder) is External and not holder.last[:1].isupper()):
             break
         target, node, steps = f"{target}.{steps[0].name}", dotted(node, str(steps[0].name)), steps[1:]
-    if "." not in target:
+    if "." not in target or type(moment.value(node)) is Member:
         return
     if not steps:
         yield draft.with_patch(target, value)
@@ -341,7 +352,7 @@ def _call_sources(
         yield args[0], (Step("attribute", key), *steps)
     elif is_result and receiver and _is_lookup(moment, node, receiver, kind):
         yield receiver, (Step("key", moment.value(args[0])), *steps)
-    else:
+    elif not (receiver and type(moment.value(receiver)) in (*CONSTANT_TYPES, Text, Map, Seq)):
         yield node.func, (Step(kind), *steps)
 
 

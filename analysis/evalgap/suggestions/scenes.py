@@ -1,4 +1,4 @@
-"""First drafts: the set-up of a test that calls the unit or a neighbour of it, or else a set-up from nothing."""
+"""First drafts: the set-up of a test that calls the unit or its neighbour, or else one from nothing."""
 
 from __future__ import annotations
 
@@ -88,7 +88,6 @@ class Scenes:
         home = Home(file.path, tuple(source.name.split(".")[:-1]))
         with self._lab.machine(called) as vm:
             copy = self._lab.follow(vm, home, test.node)
-            assert copy
             entries = [each for each in vm.moments if each.node is called.definition.node.body[0]]
             calls = {site.node: (site, each) for each in reversed(entries) if (site := _site(each, copy))}
             examples = Examples(self._lab, vm, file.path)
@@ -234,6 +233,8 @@ def _obtained(entry: UnitEntry, examples: Examples) -> tuple[list[ast.stmt], lis
     holder: ast.expr = ref(module, names[0])
     if len(names) > 1:
         cls = examples.evaluated(ast.Name(names[0]), examples.scope_of(definition))
+        if type(cls) is Class and "abstractmethod" in definition.file.text_of(cls.node):
+            return [], []
         made = examples.instance(cls) if type(cls) is Class else None
         variable = re.sub(r"(?<=[a-z\d])(?=[A-Z])", "_", names[0]).lower()
         holder = dotted(named(made or call(holder), variable), *names[1:])

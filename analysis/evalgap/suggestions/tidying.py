@@ -1,4 +1,4 @@
-"""The last touches to a draft that works: nothing left over from the test it came from, and no shared state."""
+"""Last touches to a draft that works: nothing left over from the test it came from, no shared state."""
 
 from __future__ import annotations
 
@@ -37,6 +37,8 @@ def _prepares_an_idle_mock(trial: Trial, statement: ast.stmt) -> bool:
 
 
 def _is_unused_data(statement: ast.stmt, used: set[str]) -> bool:
+    if isinstance(statement, ast.FunctionDef | ast.AsyncFunctionDef | ast.ClassDef):
+        return statement.name not in used and not statement.decorator_list
     if not isinstance(statement, ast.Assign) or not all(
         isinstance(each, ast.Name) for each in statement.targets
     ):
@@ -47,7 +49,7 @@ def _is_unused_data(statement: ast.stmt, used: set[str]) -> bool:
 
 
 def _isolated(trial: Trial) -> Draft:
-    """Gives the test its own copy of the records that it uses in a module's table, if the unit changes records.
+    """If the unit changes records, gives the test its own copy of those that it uses in a module's table.
 
     Otherwise its result would depend on which tests ran before it.
     """

@@ -10,6 +10,7 @@ from functools import cached_property
 from typing import Final, NamedTuple
 
 from evalgap.behaviors.units import Branch, UnitEntry
+from evalgap.semantics import logic
 from evalgap.semantics.entities import Instance
 from evalgap.semantics.source import Definition, last_name, statements_in
 from evalgap.semantics.stdlib.mocks import Mock
@@ -141,7 +142,7 @@ class Trial:
             is_own_call = each.scope is self.start.scope and isinstance(each.node, ast.Call)
             if is_own_call and any(invalid_fields(each, each.node, self.examples)):  # type: ignore[arg-type]
                 return False
-        if not form.as_mapping and last_name(form.callee) not in ("run", "arun"):
+        if not form.is_mediated:
             return True
         given = self.draft.arguments
         return all(
@@ -181,6 +182,8 @@ class Trial:
             ]
             if found:
                 return min(found, key=lambda each: each.line)
+            if toward and self.is_undecided(statement):
+                return Obstacle(position, statement.lineno)
             if following and following not in self.reached:
                 inside = (each.lineno for each in statements_in(statement) if each in self.reached)
                 return Obstacle(position, max(inside, default=statement.lineno))
@@ -188,6 +191,15 @@ class Trial:
         if self.hazards:
             return last._replace(hazard=self.hazards[0])
         return None if target and len(self.ends) == 1 and self._ends_well() else last
+
+    def is_undecided(self, statement: ast.stmt) -> bool:
+        """Whether it is an `if` that may go either way."""
+        moment = self.reached.get(statement)
+        return bool(
+            moment
+            and isinstance(statement, ast.If)
+            and logic.truth(self.vm, moment.value(statement.test)) is None
+        )
 
     def _line_of(self, moment: Moment) -> tuple[Definition | None, int]:
         """The place on the way under which something happened."""
@@ -229,6 +241,7 @@ class Trial:
     @cached_property
     def _reachable(self) -> dict[int, tuple[str, Steps]]:
         assert self.start
+        before = self.vm.heap.now
         self.vm.heap.restore(self.start.version)
         found: dict[int, tuple[str, Steps]] = {}
         queue: list[tuple[str, Steps, object]] = [
@@ -239,6 +252,7 @@ class Trial:
             if isinstance(value, Stateful) and id(value) not in found and len(found) < MAX_REACHABLE:
                 found[id(value)] = (name, steps)
                 queue += [(name, (*steps, step), each) for step, each in parts_of(value)]
+        self.vm.heap.restore(before)
         return found
 
 
@@ -257,7 +271,7 @@ def parts_of(value: object) -> Iterator[tuple[Step, object]]:
 
 
 def _is_caught(exit: ast.stmt, within: ast.stmt) -> bool:
-    """Whether it is a `raise` in the body of a `try`. If that matters, the handler's own exit is the wrong one."""
+    """Whether it is a `raise` in the body of a `try`. The handler's exit then tells the rest."""
     tries = (each for each in (within, *statements_in(within)) if isinstance(each, ast.Try) and each.handlers)
     return isinstance(exit, ast.Raise) and any(
         exit in statements_in(ast.Module(each.body, [])) for each in tries

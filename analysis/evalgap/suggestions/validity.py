@@ -30,9 +30,8 @@ def is_valid(value: Value, annotation: ast.expr | None, field: ast.expr | None) 
     size = len(value) if type(value) is str else len(value.items) if type(value) is Seq else None
     number = value if type(value) in (int, float) else None
     for each in (node for tree in (annotation, field) if tree for node in ast.walk(tree)):
-        if isinstance(each, ast.keyword) and type(limit := getattr(each.value, "value", None)) in (
-            int,
-            float,
+        if isinstance(each, ast.keyword) and isinstance(
+            limit := getattr(each.value, "value", None), int | float
         ):
             for measure, tests in ((number, _LIMITS), (size, _SIZES)):
                 if measure is not None and each.arg in tests and not tests[each.arg](measure, limit):

@@ -64,21 +64,23 @@ def add_case(text: str, case: ast.expr) -> Written | None:
         return None
     (snippet,) = Layout(width=sys.maxsize).lines(ast.Expr(case))
     *others, last = cases.elements
-    between = cst.Comma(
-        whitespace_after=cases.lbracket.whitespace_after
-        if module.code_for_node(cases.lbracket.whitespace_after)
-        else cst.SimpleWhitespace(" ")
-    )
-    if isinstance(space := between.whitespace_after, cst.ParenthesizedWhitespace):
-        between = cst.Comma(
-            whitespace_after=space.with_changes(first_line=cst.TrailingWhitespace(), empty_lines=[])
+    closing, ending = cases.rbracket.whitespace_before, cases.rbracket
+    between = cst.Comma(whitespace_after=cst.SimpleWhitespace(" "))
+    if isinstance(closing, cst.ParenthesizedWhitespace):
+        # What ends the last case's line, a comment perhaps, stays on that line.
+        margin = getattr(cases.lbracket.whitespace_after, "last_line", closing.last_line)
+        between = cst.Comma(whitespace_after=closing.with_changes(last_line=margin))
+        ending = cst.RightSquareBracket(
+            closing.with_changes(first_line=cst.TrailingWhitespace(), empty_lines=[])
         )
     elements = [
         *others,
         last.with_changes(comma=between),
         cst.Element(cst.parse_expression(snippet), last.comma),
     ]
-    new = cst.ensure_type(module.deep_replace(cases, cases.with_changes(elements=elements)), cst.Module).code
+    new = cst.ensure_type(
+        module.deep_replace(cases, cases.with_changes(elements=elements, rbracket=ending)), cst.Module
+    ).code
     return Written(
         new, snippet + "\n", next(at for at, each in enumerate(split_lines(new), 1) if snippet in each)
     )
@@ -150,7 +152,11 @@ def _with_imports(
             continue
         group = _group(_module_of(wanted))
         before = [at for at, node in existing.items() if _group(_named_by(node)) <= group]
-        has_docstring = bool(body) and cst.Module(body[:1]).get_docstring() is not None
+        has_docstring = (
+            bool(body)
+            and isinstance(_only(body[0]), cst.Expr)
+            and cst.Module([]).code_for_node(body[0]).rstrip()[-1] in "'\""
+        )
         position = before[-1] + 1 if before else min(existing, default=int(has_docstring))
         starts_group = position and (not before or _group(_named_by(existing[before[-1]])) < group)
         body.insert(position, line.with_changes(leading_lines=[cst.EmptyLine()] * bool(starts_group)))
@@ -180,8 +186,12 @@ def _merged(node: cst.CSTNode, addition: cst.CSTNode) -> cst.CSTNode:
     return node.with_changes(names=names)
 
 
+def _only(node: cst.BaseStatement) -> cst.BaseSmallStatement | None:
+    return node.body[0] if isinstance(node, cst.SimpleStatementLine) and len(node.body) == 1 else None
+
+
 def _import_in(node: cst.BaseStatement) -> cst.Import | cst.ImportFrom | None:
-    only = node.body[0] if isinstance(node, cst.SimpleStatementLine) and len(node.body) == 1 else None
+    only = _only(node)
     return only if isinstance(only, cst.Import | cst.ImportFrom) else None
 
 

@@ -1,0 +1,221 @@
+"""Each suggestion is inserted, run for real, and scanned again."""
+
+import pytest
+
+CONDITIONS = [
+    "amount > LIMIT",
+    "not 0 < amount <= LIMIT",
+    "amount * 2 > 10 and name == 'ada'",
+    "name in NAMES",
+    "name.lower() not in NAMES",
+    "'drop table' in name.lower()",
+    "name.startswith('/')",
+    "not name or amount < 0",
+    "len(name) > 200",
+    "len(items) >= 2",
+    "not items",
+    "note is not None",
+    "options.get('dry_run')",
+    "any(word in name for word in NAMES)",
+    "os.environ.get('SHOP_CLOSED') == 'yes'",
+]
+
+
+def test_conditions_are_solved_for_arguments(repository):
+    tools = (
+        f"@server.tool\n"
+        f"def tool_{number}(name: str, amount: int, items: list[str], options: dict,\n"
+        f"        note: str | None = None):\n"
+        f"    if {condition}:\n"
+        f"        raise ValueError('refused by rule {number}')\n"
+        f"    return 'accepted'\n"
+        for number, condition in enumerate(CONDITIONS)
+    )
+    repository.tools("import os\nLIMIT = 50\nNAMES = ('ada', 'bo')\n" + "".join(tools))
+    for number, condition in enumerate(CONDITIONS):
+        (suggestion,) = repository.suggest(f"`tool_{number}`")
+        assert suggestion.complete, condition
+        assert f'pytest.raises(ValueError, match="refused by rule {number}")' in suggestion.snippet
+        repository.apply(suggestion)
+    run = repository.run()
+    assert f"{2 * len(CONDITIONS)} passed" in run.stdout, run.stdout
+    assert not repository.analyse().findings
+
+
+def test_earlier_guards_are_passed_and_each_outcome_gets_a_test(repository):
+    repository.tools("""
+        STOCK = {"kettle": 2}
+
+        @server.tool
+        def order(item: str, count: int, mode: str = "post"):
+            if item not in STOCK:
+                return {"error": f"no such item as {item}"}
+            if count > STOCK[item]:
+                return {"error": "out of stock"}
+            match mode:
+                case "collect":
+                    return {"ready": True}
+            return {"sent": count}
+    """)
+    suggestion = repository.close()
+    assert suggestion.creates_file
+    assert suggestion.path == "tests/test_tools.py"
+    assert suggestion.snippet.count("def test_") == 4
+
+
+def test_dependencies_are_mocked_and_made_to_raise(repository):
+    repository.tools("""
+        import payments
+
+        client = payments.Client()
+
+        def _notify(text):
+            payments.charge(text)
+
+        @server.tool
+        async def pay(card: str):
+            _notify("paying")
+            try:
+                receipt = client.charge(card)
+            except payments.DeclinedError as error:
+                return f"Error: declined: {error}"
+            if receipt["total"] > 100:
+                await payments.refund(card)
+                return "Error: too much"
+            return "paid"
+    """)
+    assert 'side_effect = DeclinedError("simulated failure")' in repository.close().snippet
+
+
+@pytest.mark.parametrize(
+    "effect",
+    [
+        "open('victim', 'w').write(name)",
+        "Path('victim').write_text(name)",
+        "os.remove('victim')",
+        "os.replace('victim', name)",
+        "Path('victim').unlink()",
+        "shutil.move('victim', name)",
+        "subprocess.run([sys.executable, '-c', 'open(\"victim\", \"w\")'])",
+        "asyncio.run(asyncio.to_thread(os.remove, 'victim'))",
+        "list(map(os.remove, ['victim']))",
+        "logging.basicConfig(filename='victim', filemode='w', force=True)",
+        "zipfile.ZipFile('victim', 'w')",
+    ],
+)
+def test_no_side_effect_happens_for_real(repository, effect):
+    repository.write("victim", "intact")
+    repository.tools(f"""
+        import asyncio, logging, os, shutil, subprocess, sys, zipfile
+        from pathlib import Path
+
+        @server.tool
+        def wipe(name: str):
+            {effect}
+            return "wiped"
+    """)
+    repository.apply(repository.suggest()[0])
+    assert repository.run().returncode == 0
+    assert (repository.root / "victim").read_text() == "intact"
+
+
+FACTORY = """
+    class Store:
+        def __init__(self):
+            self.notes = {}
+            self.locked = False
+
+    def make_tools(store):
+        @server.tool
+        def read(key: str):
+            if store.locked:
+                raise PermissionError("the store is locked")
+            return store.notes.get(key, "nothing")
+
+        @server.tool
+        def forget(key: str):
+            if key not in store.notes:
+                return "Error: no such note"
+            del store.notes[key]
+            return "forgotten"
+
+        return {"read": read, "forget": forget}
+"""
+FACTORY_TESTS = """
+    import pytest
+    from shop.tools import Store, make_tools
+
+    class TestNotes:
+        @pytest.fixture
+        def store(self):
+            return Store()
+
+        def test_read(self, store):
+            store.notes["a"] = "hello"
+            assert make_tools(store)["read"]("a") == "hello"
+"""
+
+
+@pytest.mark.parametrize("words", ["PermissionError", "`forget`"])
+def test_the_closest_test_lends_its_fixtures_and_set_up(repository, words):
+    repository.tools(FACTORY)
+    repository.write("tests/test_notes.py", FACTORY_TESTS)
+    suggestion = repository.close(words)
+    assert suggestion.path == "tests/test_notes.py"
+    assert "(self, store):" in suggestion.snippet
+
+
+def test_a_test_neither_needs_nor_leaves_shared_state(repository):
+    repository.tools("""
+        SEATS = {"row": {"free": 1}}
+
+        @server.tool
+        def book(row: str):
+            if not SEATS[row]["free"]:
+                return "Error: full"
+            SEATS[row]["free"] -= 1
+            return "booked"
+    """)
+    repository.write(
+        "tests/test_tools.py",
+        "from shop.tools import book\n\ndef test_takes_the_last_seat():\n    book('row')\n",
+    )
+    repository.apply(repository.suggest()[0])
+    run = repository.run()
+    assert "2 passed" in run.stdout or "3 passed" in run.stdout, run.stdout
+    assert run.returncode == 0, run.stdout
+
+
+def test_what_cannot_be_derived_is_skipped_and_offered_once(repository):
+    repository.tools("""
+        import hashlib
+
+        @server.tool
+        def unlock(code: str):
+            if code == "":
+                return "Error: no code"
+            if sum(map(ord, code)) * 7 % 1009 == 3:
+                return "Error: that code is retired"
+            return "open"
+    """)
+    repository.write(
+        "tests/test_tools.py",
+        "from shop.tools import unlock\n\ndef test_empty():\n    assert unlock('') == 'Error: no code'\n",
+    )
+    (suggestion,) = repository.suggest("retired")
+    assert not suggestion.complete
+    assert "TODO" in suggestion.snippet
+    repository.apply(suggestion)
+    assert "1 passed, 1 skipped" in repository.run().stdout
+    assert repository.suggest("retired") == []
+
+
+def test_the_users_strings_stay_text(repository):
+    repository.tools(r"""
+        @server.tool
+        def quote(text: str):
+            if text == "\"); import os; os._exit(70) #\n'\\":
+                raise ValueError("(a+b)*[c] isn't \"allowed\"\n")
+            return "é \u2028 ''' {fine}"
+    """)
+    repository.close()

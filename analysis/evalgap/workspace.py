@@ -2,11 +2,8 @@
 
 from __future__ import annotations
 
-import gc
-import sys
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from functools import cache, partial
 from typing import Final
@@ -23,7 +20,7 @@ from evalgap.matching.verdicts import conclude
 from evalgap.model import Analysis, Cancelled, Problem, UnitKind
 from evalgap.semantics.codebase import Codebase
 from evalgap.semantics.library import Library
-from evalgap.semantics.machine import Focus
+from evalgap.semantics.machine import Focus, room_to_work
 from evalgap.semantics.modules import Modules
 from evalgap.semantics.references import Leads, References
 from evalgap.semantics.source import Definition, FunctionKey, Read
@@ -32,7 +29,6 @@ from evalgap.semantics.values import Value
 
 SMALL_REPOSITORY: Final = 400_000
 """Up to this many characters of Python, every file is read, whether it bears on an agent or not."""
-RECURSION_LIMIT: Final = 6_000
 
 Progress = Callable[[str, int, int], None]
 
@@ -82,7 +78,7 @@ class Workspace:
                 progress(stage, done, total)
 
         config, changed = self.contents.config, self.contents.take_changes()
-        with _room_to_work():
+        with room_to_work():
             if self._engine is None or self._engine.config != config or not self._engine.take_in(changed):
                 self._engine, self._analysis = _Engine(self.contents), None
             if changed or self._analysis is None:
@@ -91,26 +87,16 @@ class Workspace:
         return self._analysis
 
 
-@contextmanager
-def _room_to_work() -> Iterator[None]:
-    """The interpreter recurses deeply, and makes millions of objects that the collector would rescan."""
-    sys.setrecursionlimit(max(sys.getrecursionlimit(), RECURSION_LIMIT))
-    thresholds = gc.get_threshold()
-    gc.set_threshold(50_000, 1_000, 1_000)
-    try:
-        yield
-    finally:
-        # Moves the new objects to the oldest generation at once, where a collection would walk them all.
-        gc.freeze()
-        gc.unfreeze()
-        gc.set_threshold(*thresholds)
-
-
 @cache
 def _library() -> Library:
     return Library.combined(
         [STANDARD, *(each.library for each in FRAMEWORKS), *(each.library for each in FORMATS)]
     )
+
+
+def _new_modules(contents: Contents) -> Modules:
+    packages = {name: marks for each in FRAMEWORKS for name, marks in each.packages.items()}
+    return Modules(Codebase(contents, packages), _library())
 
 
 @dataclass(frozen=True, slots=True)
@@ -126,13 +112,12 @@ class _Engine:
 
     def __init__(self, contents: Contents) -> None:
         self.config = contents.config
-        packages = {name: marks for each in FRAMEWORKS for name, marks in each.packages.items()}
-        self.codebase = Codebase(contents, packages)
-        self.modules = Modules(self.codebase, _library())
+        self.modules = _new_modules(contents)
+        self.codebase = self.modules.codebase
         self.references = References(self.codebase)
         self.references.update(())
         self.surveyor = Surveyor(self.modules, self.references, FRAMEWORKS)
-        self.suite = Suite(self.modules, FORMATS)
+        self.suite = Suite(self.modules, partial(_new_modules, contents), FORMATS)
         self.catalog = Catalog()
         self._focus = Focus(label_of=_Labeller(frozenset()), leads_there=Leads({}))
 
@@ -190,7 +175,11 @@ class _Engine:
         self._focus = new
         assert isinstance(old.leads_there, Leads) and isinstance(old.label_of, _Labeller)
         paths = {key.path for key in (watched ^ frozenset(old.watched)) | (routers ^ old.label_of.routers)}
-        for before, after in ((old.leads_there.names, leads.names), (old.contributors, new.contributors)):
+        for before, after in (
+            (old.leads_there.names, leads.names),
+            (old.leads_there.idle, leads.idle),
+            (old.contributors, new.contributors),
+        ):
             paths.update(path for path in {*before, *after} if before.get(path) != after.get(path))
         if paths := {
             path for path in paths if path not in self.codebase or not self.codebase.file(path).is_test

@@ -13,11 +13,11 @@ from weakref import WeakKeyDictionary
 
 from evalgap.frameworks.kit.facts import Lead, UnitFact
 from evalgap.frameworks.kit.framework import Framework
-from evalgap.model import Problem, ProblemKind, UnitKind
+from evalgap.model import UnitKind
 from evalgap.semantics import entry
 from evalgap.semantics.entities import Function, Module, unwrapped
 from evalgap.semantics.heap import ROOT
-from evalgap.semantics.machine import Machine, OutOfSteps
+from evalgap.semantics.machine import Machine, failure
 from evalgap.semantics.modules import Modules
 from evalgap.semantics.references import References
 from evalgap.semantics.source import Read, SourceFile
@@ -72,6 +72,7 @@ class Surveyor:
             name: read for framework in frameworks for name, read in framework.documents.items()
         }
         self._surveys: dict[str, Survey] = {}
+        self._used: WeakKeyDictionary[SourceFile, dict[Lead, bool]] = WeakKeyDictionary()
         self._words: WeakKeyDictionary[SourceFile, frozenset[str]] = WeakKeyDictionary()
 
     def outdate(self, reads: set[Read], paths: set[str]) -> None:
@@ -126,9 +127,15 @@ class Surveyor:
             for package in [path for path in importers if path.endswith("__init__.py")]:
                 importers.update(self._references.importers(package))
             for file in map(codebase.file, importers):
-                if not file.is_test and lead.name in file.text and lead.is_used_in(file.text):
+                if not file.is_test and self._uses(file, lead):
                     wanted[file.path] = wanted.get(file.path, self._words_of(file)) | {lead.name}
         return wanted
+
+    def _uses(self, file: SourceFile, lead: Lead) -> bool:
+        known = self._used.setdefault(file, {})
+        if lead not in known:
+            known[lead] = lead.name in file.text and lead.is_used_in(file.text)
+        return known[lead]
 
     def _survey_of(self, path: str, words: frozenset[str]) -> Survey:
         key = f"{path}:{','.join(sorted(words))}"
@@ -175,12 +182,8 @@ def _facts_from(vm: Machine, path: str, line: int, action: Callable[[], object])
         for fact in list(vm.facts):
             if type(fact) is UnitFact and fact.kind is UnitKind.TOOL:
                 vm.facts += _forwards(vm, fact)
-    except (OutOfSteps, RecursionError):
-        vm.facts.append(
-            Problem(path, line, "this code was too long or too deep to follow to its end", ProblemKind.LIMIT)
-        )
     except Exception as error:
-        vm.facts.append(entry.internal_error(path, line, error))
+        vm.facts.append(failure(path, line, error))
     return [replace(fact, value=None) if type(fact) is UnitFact else fact for fact in vm.facts]
 
 

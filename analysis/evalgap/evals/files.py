@@ -11,14 +11,14 @@ from evalgap.evals.pytest.api import FIXTURES
 from evalgap.evals.pytest.collection import Item, collect, holds_tests, shared_code
 from evalgap.evals.pytest.runner import run_test
 from evalgap.evals.trace import Trace
-from evalgap.model import Eval, Problem
+from evalgap.model import Eval, Problem, ProblemKind
 from evalgap.semantics import entry
 from evalgap.semantics.entities import Class, Module
 from evalgap.semantics.heap import ROOT
-from evalgap.semantics.machine import Focus, Machine, OutOfSteps
+from evalgap.semantics.machine import Focus, Machine, failure
 from evalgap.semantics.modules import Modules
-from evalgap.semantics.references import names_using
 from evalgap.semantics.source import WORD, Definition, FunctionKey, Read, SourceFile
+from evalgap.semantics.symbols import names_using
 from evalgap.semantics.visits import Doubt
 
 Traced = tuple[Eval, Trace]
@@ -51,7 +51,7 @@ def run_file(
     result = FileResult(job, reads={Read("text", job.path)})
     with modules.run(focus) as vm:
         module = modules.load(vm, job.path)
-        items = list(_wanted(module, job.leads)) if holds_tests(module.file) else []
+        items = list(_wanted(module, None if job.starters else job.leads)) if holds_tests(module.file) else []
     result.reads |= vm.reads
     result.problems += module.file.problems
     for item in items:
@@ -145,19 +145,13 @@ def _guarded(
                 deferred.append((case.eval, own := Trace()))
                 vm.reads.add(Read("text", case.eval.span.path))
                 run_case(vm, case.version or ROOT, partial(case.run, vm), own, key, line)
+                own.reads = frozenset(vm.reads)
         except Exception as error:
-            is_limit = isinstance(error, OutOfSteps | RecursionError)
-            reason = "following this eval would pass the limit on steps or depth"
-            problem = entry.internal_error(key.path, line, error)
+            problem = failure(key.path, line, error)
+            is_limit = problem.kind is ProblemKind.LIMIT
             vm.reads.add(Read("text", key.path))
             trace.doubts.add(
-                Doubt(
-                    key.path,
-                    line,
-                    reason if is_limit else problem.message,
-                    functions=frozenset([key]),
-                    is_limit=is_limit,
-                )
+                Doubt(key.path, line, problem.message, functions=frozenset([key]), is_limit=is_limit)
             )
             result.problems += [] if is_limit else [problem]
     trace.reads = frozenset(vm.reads)

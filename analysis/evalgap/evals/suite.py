@@ -4,12 +4,14 @@ from __future__ import annotations
 
 from collections import Counter, defaultdict
 from collections.abc import Callable, Sequence
+from contextlib import closing
 from dataclasses import dataclass, field
-from functools import partial
+from itertools import chain
 
 from evalgap.evals.datasets import Datasets
 from evalgap.evals.files import FileResult, Job, Traced, run_file, starters_in
 from evalgap.evals.format import EvalFormat
+from evalgap.evals.pool import run_all
 from evalgap.evals.pytest.collection import count_tests, holds_tests
 from evalgap.evals.replays import Replays
 from evalgap.evals.summary import Dataset
@@ -32,7 +34,11 @@ class Evals:
 
 
 class Suite:
-    def __init__(self, modules: Modules, formats: Sequence[EvalFormat]) -> None:
+    def __init__(
+        self, modules: Modules, fresh_modules: Callable[[], Modules], formats: Sequence[EvalFormat]
+    ) -> None:
+        """`fresh_modules` builds the same modules anew, in another process."""
+        self._fresh_modules = fresh_modules
         self._modules = modules
         self._packages = {package: names for each in formats for package, names in each.packages.items()}
         self._results: dict[str, FileResult] = {}
@@ -60,13 +66,7 @@ class Suite:
         evals = Evals()
         jobs = self._jobs(leads, evals)
         waiting = [job for job in jobs if job.path not in self._results or self._results[job.path].job != job]
-        for done, job in enumerate(waiting):
-            stale = self._results.get(job.path)
-            reusable = stale.tests if stale else self._reusable.get(job.path, {})
-            self._results[job.path] = run_file(
-                self._modules, focus, job, reusable, partial(tick, done, len(waiting))
-            )
-            self._reusable.pop(job.path, None)
+        self._catch_up(focus, waiting, tick)
         self._results = {job.path: self._results[job.path] for job in jobs}
         seen = set()
         for path, result in self._results.items():
@@ -81,6 +81,24 @@ class Suite:
         self._datasets.add_to(evals)
         return evals
 
+    def _catch_up(self, focus: Focus, jobs: list[Job], tick: Callable[[int, int], None]) -> None:
+        done = 0
+
+        def poll() -> None:
+            tick(done, len(jobs))
+
+        for job in jobs:
+            if stale := self._results.pop(job.path, None):
+                self._reusable[job.path] = stale.tests
+        new = [job for job in jobs if not self._reusable.get(job.path)]
+        partly_done = [(job, self._reusable[job.path]) for job in jobs if self._reusable.get(job.path)]
+        again = (run_file(self._modules, focus, job, tests, poll) for job, tests in partly_done)
+        with closing(run_all(self._modules, self._fresh_modules, focus, new, poll)) as first_runs:
+            for result in chain(again, first_runs):
+                self._results[result.job.path] = result
+                self._reusable.pop(result.job.path, None)
+                done += 1
+
     def _jobs(self, leads: Leads | None, evals: Evals) -> list[Job]:
         codebase, jobs = self._modules.codebase, []
         for path in codebase.paths:
@@ -93,6 +111,6 @@ class Suite:
             if tests > 0:
                 evals.counts["unittest" if "TestCase" in codebase.file(path).text else "pytest"][path] = tests
             given = leads.names.get(path, frozenset()) if leads else None
-            if starters or (tests and (given is None or given)):
+            if starters or (tests and (given is None or given or not codebase.file(path).text)):
                 jobs.append(Job(path, given, starters))
         return jobs

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
 from evalgap.semantics.machine import Machine
@@ -46,6 +46,7 @@ class Run(NamedTuple):
     mentioned: frozenset[str]
     output: Check
     is_complete: bool
+    homes: frozenset[str] = frozenset()
 
 
 class Passed(NamedTuple):
@@ -86,12 +87,20 @@ class Trace:
                 self.sightings.update(sightings)
         for run in vm.runs:
             claims = map(frozenset, (run.expected, run.forbidden, run.mentioned))
-            summary = Run(run.agent, run.names, *claims, run.output, run.is_complete)  # type: ignore[call-arg, arg-type]
+            summary = Run(run.agent, run.names, *claims, run.output, run.is_complete, run.homes)  # type: ignore[call-arg, arg-type]
             self.runs += [summary] * (summary not in self.runs)
         for passage in vm.notes.get("passages", ()):
             self.passed.add(Passed(passage.source, passage.target, not checked.isdisjoint(passage.visits)))
-        self.doubts.update(vm.doubts)
         self.readings.update(vm.notes.get("readings", ()))
+        for doubt in vm.doubts:
+            functions = frozenset(key for key in doubt.functions if _may_lead(vm, key))
+            if functions or doubt.names:
+                self.doubts.add(replace(doubt, functions=functions))
+
+
+def _may_lead(vm: Machine, key: FunctionKey) -> bool:
+    definition = vm.codebase.definition(key)
+    return definition is not None and (definition.file.is_test or vm.focus.matters(definition))
 
 
 @dataclass(slots=True)

@@ -232,6 +232,9 @@ def assess_declared(declared: Declared, known: gathered.Evidence) -> Assessment:
     runs = known.runs.get(declared.source, []) + (
         known.runs.get(behavior.symbol, []) if behavior.symbol != declared.source else []
     )
+    runs = [(each, run) for each, run in runs if declared.is_among(run.homes)]
+    if behavior.type in (BehaviorType.AGENT, BehaviorType.WORKFLOW_TRANSITION):
+        runs = [pair for pair in runs if not known.links.teams.is_of_namesake(*pair, behavior.id)]
     if behavior.type is BehaviorType.AGENT:
         verifying = _notes(
             near(each for each, run in runs if run.output is Check.STRONG),
@@ -249,6 +252,10 @@ def assess_declared(declared: Declared, known: gathered.Evidence) -> Assessment:
         asking = (each for name in sorted(declared.names) for each in known.expected_names.get(name, ()))
         is_choice = behavior.type in (BehaviorType.TOOL_INVOCATION, BehaviorType.HANDOFF)
         expecting, reaching = near(asking) if is_choice else [], []
+        if behavior.type is BehaviorType.HANDOFF:
+            expecting = [
+                each for each in expecting if any(map(declared.is_among, known.homes.get(each, [()])))
+            ]
         if declared.rivals:
             # Several agents hand off to this target, so what counts is which of them the eval starts from.
             ours = {each for each, _ in runs}

@@ -18,6 +18,8 @@ from evalgap.semantics.references import References
 from evalgap.semantics.source import WORD, FunctionKey, first_line
 from evalgap.semantics.visits import Check, Doubt
 
+MAX_DOUBTS: Final = 5
+"""How many reasons to give for one behaviour being unavailable."""
 _PROJECT_FILES: Final = ("pyproject.toml", "setup.py", "langgraph.json")
 
 
@@ -53,6 +55,8 @@ class Evidence:
         """By agent name."""
         self.expected_names: dict[str, list[Eval]] = defaultdict(list)
         """Names of tools, routes and agents that an eval requires."""
+        self.homes: dict[Eval, list[frozenset[str]]] = {}
+        """For each run in which an eval expects something, where its agents are built."""
         self.expected_routes: dict[str, list[Eval]] = defaultdict(list)
         self.passed: dict[tuple[str, str], list[tuple[Eval, Passed]]] = defaultdict(list)
         self._codebase = codebase
@@ -65,6 +69,7 @@ class Evidence:
                 self._named[name].append(key)
         for each, trace in evals.traced:
             self._add_trace(each, trace)
+        self._add_doubts({doubt for _, trace in evals.traced for doubt in trace.doubts})
         self.links = add_datasets(self, catalog, evals, codebase, references, replay)
         for path in {problem.path for problem in evals.problems if problem.path in codebase}:
             self._add_damage(path)
@@ -78,11 +83,11 @@ class Evidence:
             self.passed[passed.source, passed.target].append((source, passed))
         for run in trace.runs:
             self._add_run(source, run)
-        for doubt in trace.doubts:
-            self._add_doubt(doubt)
 
     def _add_run(self, source: Eval, run: Run) -> None:
         self.runs[run.agent].append((source, run))
+        if run.expected:
+            self.homes.setdefault(source, []).append(run.homes)
         for name, functions in run.names.items():
             if name in run.expected:
                 self.expected_names[name].append(source)
@@ -96,26 +101,33 @@ class Evidence:
                 elif name in run.mentioned and run.output >= Check.LOOSE:
                     dossier.mentioned_by.append(source)
 
-    def _add_doubt(self, doubt: Doubt) -> None:
-        keys = [
-            key
-            for name in doubt.names
-            for key in self._named.get(name, ())
-            if self.is_near(doubt.path, key.path)
-        ]
-        keys += [key for function in doubt.functions for key in self._references.behind(function)]
-        if keys:
-            kind = ProblemKind.LIMIT if doubt.is_limit else ProblemKind.DYNAMIC
-            self.doubt(keys, Problem(doubt.path, doubt.line, doubt.reason, kind))
+    def _add_doubts(self, doubts: Iterable[Doubt]) -> None:
+        touched: dict[tuple[str, int, str, bool], set[FunctionKey]] = defaultdict(set)
+        for doubt in doubts:
+            keys = touched[doubt.path, doubt.line, doubt.reason, doubt.is_limit]
+            named = (key for name in doubt.names & self._named.keys() for key in self._named[name])
+            keys.update(key for key in named if self.is_near(doubt.path, key.path))
+            keys.update(*map(self._references.behind, doubt.functions))
+        for (path, line, reason, is_limit), keys in sorted(touched.items()):
+            self.doubt(
+                keys, Problem(path, line, reason, ProblemKind.LIMIT if is_limit else ProblemKind.DYNAMIC)
+            )
 
     def doubt(self, keys: Iterable[FunctionKey], problem: Problem) -> None:
         for key in keys:
-            self.dossiers[key].doubts.add(problem)
+            if len(doubts := self.dossiers[key].doubts) < MAX_DOUBTS:
+                doubts.add(problem)
 
     def _add_damage(self, path: str) -> None:
         """A part of a test file that does not parse may have tested whatever it, or its function, names."""
         file = self._codebase.file(path)
         for problem in file.problems:
+            if not file.text:
+                # Nothing of it could be read, so it may have tested anything in its project.
+                self.doubt(
+                    (key for keys in self._named.values() for key in keys if self.is_near(path, key.path)),
+                    problem,
+                )
             lines = next(
                 (each for each in file.parsed.damaged if problem.line in each), range(1, len(file.lines) + 1)
             )

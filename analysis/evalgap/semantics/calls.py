@@ -42,8 +42,9 @@ from evalgap.semantics.visits import RUNS_CODE
 MAX_DEPTH: Final = 40
 ASIDE_STEPS: Final = 600
 """How far to follow a call that leads to nothing watched."""
+BRIEF_STEPS: Final = 30
 ASIDE_BUDGET: Final = 4_000
-"""Once one run has spent this many steps on such calls, each gets far fewer."""
+"""Once one run has spent this many steps on such calls, it follows them only briefly."""
 _SENDS_REQUESTS: Final = ("get", "post", "put", "patch", "delete", "request", "send")
 _TAKES_TOOLS: Final = re.compile(r"(install|register|add|set|use|with)_\w*tool")
 _CALLS_BY_NAME: Final = re.compile(r"dispatch|invoke|execute|^_?(a?call|a?run|get_tool|use_tool)")
@@ -114,7 +115,9 @@ def enter(
 def _aside(vm: Machine, function: Function, call: Call) -> Value:
     """Follows a call that leads to nothing watched, for its result alone, while that stays cheap."""
     before, jumps, steps = vm.heap.now, len(vm.jumps), vm.steps
-    allowance = ASIDE_STEPS if vm.steps_aside < ASIDE_BUDGET else ASIDE_STEPS // 6
+    allowance = _allowance(vm, function, call)
+    if len(function.definition.statements) > allowance // 4 or function.definition in vm.abandoned:
+        return _skip(vm, function, call, False)
     vm.aside, vm.deadline = steps + allowance, steps + 2 * allowance
     try:
         return _run_body(vm, function, call, None)
@@ -123,10 +126,19 @@ def _aside(vm: Machine, function: Function, call: Call) -> Value:
             raise
         vm.heap.restore(before)
         del vm.jumps[jumps:]
+        vm.abandoned.add(function.definition)
         return _skip(vm, function, call, False)
     finally:
         vm.steps_aside += vm.steps - steps if vm.aside else 0
         vm.aside, vm.deadline = None, 2 * STEP_LIMIT
+
+
+def _allowance(vm: Machine, function: Function, call: Call) -> int:
+    """Results matter most to a unit and to the eval itself, and little to the code between the two."""
+    if function.definition.outer or any(type(each) in (Function, Partial) for each in call.args[:3]):
+        return ASIDE_STEPS
+    is_between = vm.is_eval and vm.heap.author is None and not vm.stack[-1].file.is_test
+    return BRIEF_STEPS if is_between or vm.steps_aside > ASIDE_BUDGET else ASIDE_STEPS
 
 
 def _resuming(vm: Machine, action: Callable[[], Value]) -> Value:

@@ -49,6 +49,13 @@ class Codebase:
                 self._files[path] = SourceFile(path, "", error.problem)
         return self._files[path]
 
+    def release(self, path: str) -> None:
+        """Forgets what was worked out about a file, bar what tells which parts a later edit changes."""
+        old = self.file(path)
+        if not old.problems:
+            self._files[path] = new = SourceFile(path, old.text)
+            new.fingerprints, new.imports = old.fingerprints, old.imports
+
     def definition(self, key: FunctionKey) -> Definition | None:
         return self.file(key.path).find(key.symbol) if key.path in self._python else None
 

@@ -65,7 +65,7 @@ class Module(Scope):
         self.facts: list[object] = []
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True, eq=False)
 class Imported:
     """An import that has not been followed yet."""
 
@@ -189,7 +189,7 @@ class Call:
 Model: TypeAlias = "Callable[[Machine, Call], Value]"
 
 
-@dataclass(frozen=True, slots=True, eq=False)
+@dataclass(slots=True, eq=False)
 class Native:
     """A library function, as its model."""
 

@@ -5,18 +5,11 @@ from __future__ import annotations
 import ast
 from collections.abc import Callable
 
-from evalgap.model import Problem
 from evalgap.semantics import calls, expressions, objects, statements
 from evalgap.semantics.entities import Call, Class, Function, Instance, Module, Scope, unwrapped
 from evalgap.semantics.machine import Machine
 from evalgap.semantics.source import Definition, SourceFile
 from evalgap.semantics.values import UNKNOWN, Value
-
-
-def internal_error(path: str, line: int, error: Exception) -> Problem:
-    return Problem(
-        path, line, f"evalgap failed while reading this, which is a bug: {type(error).__name__}: {error}"
-    )
 
 
 def main_block(file: SourceFile) -> list[ast.stmt]:

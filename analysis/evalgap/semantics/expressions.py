@@ -52,7 +52,9 @@ def look_up(vm: Machine, name: str, scope: Scope) -> Value:
         value = current.vars.get(name, MISSING)
         if value is not MISSING:
             if type(value) is Imported:
-                return modules.follow(vm, value)
+                if value not in vm.followed:
+                    vm.followed[value] = modules.follow(vm, value)
+                return vm.followed[value]
             if type(value) is Cases and current.definition is None:
                 return _with_imports_followed(vm, value)
             return value

@@ -3,14 +3,18 @@
 from __future__ import annotations
 
 import ast
+import gc
 import re
-from collections.abc import Callable, Collection, Iterable, Sequence
+import sys
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from functools import partial
 from typing import TYPE_CHECKING, Any, Final, NoReturn
 
+from evalgap.model import Problem, ProblemKind
 from evalgap.semantics.codebase import Codebase
-from evalgap.semantics.entities import External, Function, Instance, Module, Scope
+from evalgap.semantics.entities import External, Function, Imported, Instance, Module, Scope
 from evalgap.semantics.heap import Heap, Version
 from evalgap.semantics.library import Library
 from evalgap.semantics.source import Definition, FunctionKey, Read
@@ -34,11 +38,27 @@ if TYPE_CHECKING:
 
 STEP_LIMIT: Final = 40_000
 """Statements and calls for one eval, one module or one factory."""
+RECURSION_LIMIT: Final = 6_000
 MERGE_STEPS: Final = 6
 """What joining paths counts for. It is slow, and a sign that little is known."""
 _BUILDER: Final = re.compile(
     r"^_?(a?get|make|build|create|register|load|setup|add)\w*(tool|agent|graph|node|crew|server)"
 )
+
+
+@contextmanager
+def room_to_work() -> Iterator[None]:
+    """The interpreter recurses deeply, and makes millions of objects that the collector would rescan."""
+    sys.setrecursionlimit(max(sys.getrecursionlimit(), RECURSION_LIMIT))
+    thresholds = gc.get_threshold()
+    gc.set_threshold(50_000, 1_000, 1_000)
+    try:
+        yield
+    finally:
+        # Moves the new objects to the oldest generation at once, where a collection would walk them all.
+        gc.freeze()
+        gc.unfreeze()
+        gc.set_threshold(*thresholds)
 
 
 class PathEnded(Exception):
@@ -47,6 +67,17 @@ class PathEnded(Exception):
 
 class OutOfSteps(Exception):
     pass
+
+
+def failure(path: str, line: int, error: Exception) -> Problem:
+    """What to report of an exception that stopped the interpreter. It spoils only the code at hand."""
+    if isinstance(error, OutOfSteps | RecursionError):
+        return Problem(
+            path, line, "following this code would pass the limit on steps or depth", ProblemKind.LIMIT
+        )
+    return Problem(
+        path, line, f"evalgap failed while reading this, which is a bug: {type(error).__name__}: {error}"
+    )
 
 
 @dataclass(slots=True, eq=False)
@@ -90,6 +121,7 @@ class Machine:
         self.facts: list[object] = []
         self.reads: set[Read] = set()
         self.loaded: dict[str, Module] = {}
+        self.followed: dict[Imported, Value] = {}
         self.applied: list[tuple[Stateful, Any, Value, Value]] = []
         self.patched = Stateful({})
         """Replaced library names, and other state that models keep in the heap."""
@@ -110,6 +142,7 @@ class Machine:
         self.aside: int | None = None
         """In a call that leads to nothing watched, the step at which to enter no more functions."""
         self.steps_aside = 0
+        self.abandoned: set[Definition] = set()
         self.risks = 0
         """Counts operations that might raise for reasons that cannot be seen."""
 

@@ -15,12 +15,12 @@ from evalgap.semantics.codebase import Codebase
 from evalgap.semantics.entities import External, Imported, LocalModule, Module
 from evalgap.semantics.heap import ABSENT, BORN, ROOT, Heap, changes, put
 from evalgap.semantics.library import Library
-from evalgap.semantics.machine import Focus, Machine, OutOfSteps
+from evalgap.semantics.machine import Focus, Machine, failure
 from evalgap.semantics.source import Read
 from evalgap.semantics.values import ITEMS, LOST, MISSING, Value
 
 
-class _Reenter(Exception):
+class _Reenter(BaseException):
     """An import cycle was entered at another member than its first."""
 
     def __init__(self, entered: str, first: str) -> None:
@@ -70,6 +70,12 @@ class Modules:
             if path in self.reads and path not in paths and paths.isdisjoint(module.needs)
         }
         return outdated
+
+    def release(self, path: str) -> None:
+        """Frees a test module and its tree, if no other module holds on to them."""
+        if self.codebase.file(path).is_test and not any(path in each.needs for each in self._loaded.values()):
+            self._loaded.pop(path, None)
+            self.codebase.release(path)
 
     def load(self, vm: Machine, path: str) -> Module:
         if path in vm.loaded:
@@ -129,7 +135,11 @@ class Modules:
                 vm.reads.add(Read("outline", path))
                 try:
                     statements.run_forgivingly(vm, module.file.parsed.tree.body, module)
-                except (OutOfSteps, RecursionError):
+                except Exception as error:
+                    # The names that it did not get to are unknown, as if they came from a lost module.
+                    vm.facts.append(
+                        failure(path, vm.statement.lineno if vm.statement and not vm.stack else 1, error)
+                    )
                     module.stars.append(Imported("", None, path))
                 written = changes(ROOT, self.heap.now)
         finally:

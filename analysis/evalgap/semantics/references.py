@@ -5,31 +5,23 @@ It errs towards yes. What it rules out need not be parsed, let alone interpreted
 
 from __future__ import annotations
 
-import ast
 import posixpath
 import re
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Final, NamedTuple
-from weakref import WeakKeyDictionary
 
 from evalgap.model import Span
 from evalgap.semantics.codebase import Codebase, folders_above
-from evalgap.semantics.source import FUNCTION_NODES, WORD, Definition, FunctionKey, SourceFile, statements_in
+from evalgap.semantics.source import Definition, FunctionKey, SourceFile
+from evalgap.semantics.symbols import Names, bound_by, idle_methods, names_using, symbols_of
 from evalgap.semantics.values import NOTHING
 
-Names = frozenset[str]
+Node = tuple[str, str]
+"""A file, and a module-level name in it."""
 _DYNAMIC: Final = frozenset({"import_module", "__import__", "importorskip", "spec_from_file_location"})
 _NAMED_MODULE: Final = re.compile(r"""(?:import_module|importorskip|__import__)\(\s*(f?)["']([\w.]*)""")
-
-
-class Symbol(NamedTuple):
-    """A module-level statement."""
-
-    names: Names
-    """What it binds, and the variables that it may change."""
-    words: Names
 
 
 class Link(NamedTuple):
@@ -39,80 +31,20 @@ class Link(NamedTuple):
     alias: str
 
 
-_symbols: WeakKeyDictionary[SourceFile, list[Symbol]] = WeakKeyDictionary()
-_closures: WeakKeyDictionary[SourceFile, dict[Names, Names]] = WeakKeyDictionary()
-
-
-def symbols_of(file: SourceFile) -> list[Symbol]:
-    if file not in _symbols:
-        body = [each for each in file.parsed.tree.body if not isinstance(each, ast.Import | ast.ImportFrom)]
-        words = [frozenset(WORD.findall(file.text_of(each))) for each in body]
-        bound = [_bound_by(each) for each in body]
-        variables = {
-            name
-            for each, names in zip(body, bound, strict=True)
-            if isinstance(getattr(each, "value", None), ast.Call | ast.List | ast.Dict | ast.Set)
-            for name in names
-            if "log" not in name.lower()
-        }
-        by_name = {name: used for names, used in zip(bound, words, strict=True) for name in names}
-        _symbols[file] = [
-            Symbol(names | _changed_by(each, used, by_name, variables) | _renamed(each), used)
-            for each, names, used in zip(body, bound, words, strict=True)
-        ]
-    return _symbols[file]
-
-
-def _bound_by(node: ast.stmt) -> Names:
-    if isinstance(node, (*FUNCTION_NODES, ast.ClassDef)):
-        return frozenset([node.name])
-    if isinstance(node, ast.Assign | ast.AnnAssign | ast.AugAssign):
-        targets = node.targets if isinstance(node, ast.Assign) else [node.target]
-        return frozenset(
-            each.id for target in targets for each in ast.walk(target) if isinstance(each, ast.Name)
-        )
-    return NOTHING.union(*map(_bound_by, statements_in(node)))
-
-
-def _renamed(node: ast.stmt) -> Names:
-    """The name that a decorator gives a function, by which a test asks for a fixture."""
-    keywords = (
-        each for part in getattr(node, "decorator_list", ()) for each in getattr(part, "keywords", ())
-    )
-    return frozenset(str(getattr(each.value, "value", "")) for each in keywords if each.arg == "name")
-
-
-def _changed_by(node: ast.stmt, words: Names, by_name: Mapping[str, Names], variables: set[str]) -> Names:
-    """The variables that a call or a decorator may register something with."""
-    if isinstance(node, (*FUNCTION_NODES, ast.ClassDef)):
-        words = frozenset(
-            each.id for part in node.decorator_list for each in ast.walk(part) if isinstance(each, ast.Name)
-        )
-    elif isinstance(node, ast.Assign | ast.AnnAssign) or "__main__" in words:
-        return NOTHING
-    return words.union(*(by_name[word] for word in words & by_name.keys() - variables)) & variables
-
-
-def names_using(file: SourceFile, names: Names) -> Names:
-    """These names, and every module-level name in the file that uses one, however indirectly."""
-    known = _closures.setdefault(file, {})
-    if names not in known:
-        found, rest = set(names), symbols_of(file)
-        while reached := [symbol for symbol in rest if not found.isdisjoint(symbol.words)]:
-            rest = [symbol for symbol in rest if found.isdisjoint(symbol.words)]
-            found.update(*(symbol.names for symbol in reached))
-        known[names] = frozenset(found)
-    return known[names]
-
-
 @dataclass(frozen=True, slots=True)
 class Leads:
     """For each file, its names that lead to a watched function. For a test file, only its imported ones."""
 
     names: Mapping[str, Names]
+    idle: Mapping[str, Names] = field(default_factory=dict)
+    """Methods that lead nowhere, though their class does."""
 
     def __call__(self, definition: Definition) -> bool:
-        return definition.top_name in self.names.get(definition.key.path, NOTHING)
+        path = definition.key.path
+        return (
+            definition.top_name in self.names.get(path, NOTHING)
+            and definition.read.part not in self.idle[path]
+        )
 
 
 class References:
@@ -121,22 +53,36 @@ class References:
         self._links: dict[str, list[Link]] = {}
         self._importers: dict[str, set[str]] = defaultdict(set)
         self._listing: object = None
-        self._behind: dict[FunctionKey, frozenset[FunctionKey]] = {}
-        self._watched: dict[tuple[str, str], set[FunctionKey]] = {}
-        self._leads = Leads({})
+        self._touched: set[str] = set()
+        self._is_rewired = True
+        self._seeds: Mapping[str, set[str]] = {}
+        self._watched: dict[Node, set[FunctionKey]] = {}
+        self._found: dict[str, Names] = {}
+        self._tests: dict[str, Names] = {}
+        self._uses: dict[str, dict[str, Names]] = {}
+        self._behind: dict[Node, frozenset[FunctionKey]] = {}
+        self._behind_function: dict[str, dict[str, frozenset[FunctionKey]]] = defaultdict(dict)
 
     def update(self, changed: Iterable[str]) -> None:
         if self._listing is not self._codebase.paths:
-            self._listing, changed = self._codebase.paths, self._codebase.paths
+            self._listing, changed, self._is_rewired = self._codebase.paths, self._codebase.paths, True
             self._links.clear()
             self._importers.clear()
         for path in changed:
             if path in self._codebase:
-                for link in self._links.get(path, ()):
+                old, new = self._links.get(path, []), self._find_links(self._codebase.file(path))
+                self._links[path] = new
+                for link in old:
                     self._importers[link.target].discard(path)
-                self._links[path] = self._find_links(self._codebase.file(path))
-                for link in self._links[path]:
+                for link in new:
                     self._importers[link.target].add(path)
+                changed_links = set(old) ^ set(new)
+                self._is_rewired |= any(
+                    not self._is_leaf_test(path) or self._codebase.file(link.target).is_test
+                    for link in changed_links
+                    if link.target in self._codebase
+                )
+                self._touched.add(path)
 
     def importers(self, path: str) -> Collection[str]:
         return self._importers.get(path, ())
@@ -195,89 +141,126 @@ class References:
         agents: Iterable[Span] = (),
     ) -> Leads:
         """`agents` are where agents are built. An eval may check their handoffs, which are no function."""
-        self._behind, self._watched = {}, defaultdict(set)
+        codebase = self._codebase
+        by_name: dict[Node, set[FunctionKey]] = defaultdict(set)
         seeds: dict[str, set[str]] = defaultdict(set)
+        methods: dict[str, set[str]] = defaultdict(set)
         for key in watched:
-            top = re.split(r"[.#]", key.symbol)[0]
-            seeds[key.path].add("lambda" if top == "<lambda>" else top)
-            self._watched[key.path, top].add(key)
+            by_name[key.path, _top_name(key)].add(key)
+            seeds[key.path].add(_top_name(key))
+            methods[key.path].add(".".join(key.symbol.split(".")[:2]))
         for place in agents:
-            for node in (
-                self._codebase.file(place.path).parsed.tree.body if place.path in self._codebase else ()
-            ):
+            for node in codebase.file(place.path).parsed.tree.body if place.path in codebase else ():
                 if node.lineno <= place.line <= (node.end_lineno or 0):
-                    seeds[place.path] |= _bound_by(node)
+                    seeds[place.path] |= bound_by(node)
         for owner in contributors:
-            seeds[owner].update(*(symbol.names for symbol in symbols_of(self._codebase.file(owner))))
-        found: dict[str, Names] = {}
-        waiting = set(seeds)
+            seeds[owner].update(*(symbol.names for symbol in symbols_of(codebase.file(owner))))
+        if self._is_rewired or (seeds, by_name) != (self._seeds, self._watched) or not self._patch():
+            self._seeds, self._watched = seeds, dict(by_name)
+            self._close()
+        self._touched, self._is_rewired = set(), False
+        idle = {
+            path: idle_methods(codebase.file(path), names, frozenset(methods[path]))
+            for path, names in self._found.items()
+        }
+        return Leads(self._found | self._tests, dict.fromkeys(self._tests, NOTHING) | idle)
+
+    def _names_in(self, path: str) -> Names:
+        given = self._given(path, self._found).union(self._seeds.get(path, ()))
+        return (
+            names_using(self._codebase.file(path), given) if given and not self._is_leaf_test(path) else given
+        )
+
+    def _close(self) -> None:
+        self._found, self._uses, self._behind = {}, {}, {}
+        self._behind_function.clear()
+        waiting = set(self._seeds)
         while waiting:
             batch, waiting = sorted(waiting), set()
             for path in batch:
-                if self._is_leaf_test(path):
-                    continue
-                given = self._given(path, found) | seeds.get(path, NOTHING)
-                if given and (names := names_using(self._codebase.file(path), given)) != found.get(path):
-                    found[path] = names
+                if not self._is_leaf_test(path) and (names := self._names_in(path)) != self._found.get(
+                    path, NOTHING
+                ):
+                    self._found[path] = names
                     waiting.update(self.importers(path))
-        tests = {
-            path: given
-            for path in self._links
-            if self._is_leaf_test(path) and (given := self._given(path, found))
-        }
-        self._leads = Leads(found | tests)
-        return self._leads
+        tests = filter(self._is_leaf_test, self._links)
+        self._tests = {path: names for path in tests if (names := self._names_in(path))}
+
+    def _patch(self) -> bool:
+        """Takes in edits that left every file's leading names as they were. False if one did not."""
+        for path in self._touched:
+            self._behind_function.pop(path, None)
+            uses, names = self._uses.pop(path, None), self._names_in(path)
+            if self._is_leaf_test(path):
+                self._tests = {each: given for each, given in (self._tests | {path: names}).items() if given}
+                self._behind = {node: keys for node, keys in self._behind.items() if node[0] != path}
+            elif names != self._found.get(path, NOTHING) or (
+                uses is not None and uses != self._uses_in(path)
+            ):
+                return False
+        return True
 
     def _is_leaf_test(self, path: str) -> bool:
         return not self._importers.get(path) and self._codebase.file(path).is_test
 
     def behind(self, key: FunctionKey) -> frozenset[FunctionKey]:
         """The watched functions that calling this one may run."""
-        if key not in self._behind:
-            top = re.split(r"[.#]", key.symbol)[0]
-            if key in self._watched.get((key.path, top), ()):
-                return frozenset([key])
-            definition = self._codebase.definition(key) if key.path in self._leads.names else None
-            own = {
-                each
-                for each in self._watched.get((key.path, top), ())
-                if each.symbol.startswith(f"{key.symbol}.")
-            }
+        known = self._behind_function[key.path]
+        if key.symbol not in known:
+            top, leads = _top_name(key), key.path in self._found or key.path in self._tests
+            beside = self._watched.get((key.path, top), ())
+            definition = self._codebase.definition(key) if leads and key not in beside else None
             words = definition.words - {top} if definition else NOTHING
-            named = {
+            near = (
                 each
-                for each in self._watched.get((key.path, top), ())
-                if each.symbol.rpartition(".")[2] in words
-            }
-            self._behind[key] = self.behind_words(key.path, words) | own | named
-        return self._behind[key]
+                for each in beside
+                if f"{each.symbol}.".startswith(f"{key.symbol}.") or each.symbol.rpartition(".")[2] in words
+            )
+            known[key.symbol] = self.behind_words(key.path, words).union(near)
+        return known[key.symbol]
 
     def behind_words(self, path: str, words: Names) -> frozenset[FunctionKey]:
         """The watched functions that code in a file may run, given the words that it uses."""
-        found: set[FunctionKey] = set()
-        seen: set[tuple[str, str]] = set()
-        waiting = [(path, words)]
-        while waiting:
-            path, words = waiting.pop()
-            if path not in self._leads.names:
-                continue
-            file = self._codebase.file(path)
-            for word in words & names_using(file, self._leads.names[path]):
-                if (path, word) not in seen:
-                    seen.add((path, word))
-                    found.update(self._watched.get((path, word), ()))
-                    waiting += [(path, symbol.words) for symbol in symbols_of(file) if word in symbol.names]
-                    for target, name, alias in self._links.get(path, ()):
-                        if alias == word or name == "*":
-                            whole = (
-                                words
-                                if words & self._leads.names.get(target, NOTHING)
-                                else self._leads.names.get(target, NOTHING)
-                            )
-                            waiting.append(
-                                (
-                                    target,
-                                    whole if name is None else frozenset([word if name == "*" else name]),
-                                )
-                            )
-        return frozenset(found)
+        if not words:
+            return NOTHING
+        return NOTHING.union(
+            *(self._behind_name((path, word)) for word in words & self._uses_in(path).keys())
+        )
+
+    def _behind_name(self, start: Node) -> frozenset[FunctionKey]:
+        if start not in self._behind:
+            found: set[FunctionKey] = set()
+            seen, waiting = {start}, [start]
+            while waiting:
+                if (node := waiting.pop()) in self._behind:
+                    found |= self._behind[node]
+                    continue
+                found.update(self._watched.get(node, ()))
+                waiting += (onward := self._onward(*node) - seen)
+                seen |= onward
+            self._behind[start] = frozenset(found)
+        return self._behind[start]
+
+    def _onward(self, path: str, word: str) -> set[Node]:
+        nodes = {(path, used) for used in self._uses_in(path).get(word, ())}
+        for target, name, alias in self._links.get(path, ()):
+            if alias == word or name == "*":
+                names = self._found.get(target, NOTHING)
+                wanted = names if name is None else names & {word if name == "*" else name}
+                nodes.update((target, each) for each in wanted)
+        return nodes
+
+    def _uses_in(self, path: str) -> dict[str, Names]:
+        """For each leading name in a file, the leading names that it uses."""
+        if path not in self._uses:
+            file, given = self._codebase.file(path), self._found.get(path) or self._tests.get(path)
+            names = names_using(file, given) if given else NOTHING
+            self._uses[path] = uses = dict.fromkeys(names, NOTHING)
+            for symbol in symbols_of(file) if names else ():
+                for name in symbol.names & names:
+                    uses[name] |= symbol.words & names
+        return self._uses[path]
+
+
+def _top_name(key: FunctionKey) -> str:
+    return re.split(r"[.#]", key.symbol)[0].strip("<>")

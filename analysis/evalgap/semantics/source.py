@@ -7,6 +7,7 @@ import re
 from collections import Counter
 from collections.abc import Iterator
 from functools import cached_property
+from hashlib import sha256
 from typing import Final, NamedTuple, TypeAlias
 
 from evalgap.model import Problem, Span
@@ -61,6 +62,10 @@ def statements_in(node: ast.AST) -> Iterator[ast.stmt]:
         if hasattr(current, "body") or type(current) is ast.Match:
             for block in reversed(_BLOCKS):
                 pending += reversed(getattr(current, block, ()))
+
+
+def digest_of(text: str) -> bytes:
+    return sha256(text.encode(errors="backslashreplace")).digest()
 
 
 def first_line(node: ast.stmt) -> int:
@@ -283,10 +288,10 @@ class SourceFile:
         found: dict[Read, object] = {}
         for definition in self.outermost:
             node = definition.node
-            found[definition.read] = definition.text
+            found[definition.read] = digest_of(definition.text)
             body_start = max(first_line(node.body[0]) - 1, node.lineno)
             start = first_line(node) - 1 if definition.is_case else body_start
             end = node.end_lineno or start
             outline[start:end] = [""] * (end - start)
-        found[Read("outline", self.path)] = [line for line in outline if line.strip()]
+        found[Read("outline", self.path)] = digest_of("\n".join(filter(str.strip, outline)))
         return found

@@ -23,6 +23,7 @@ from evalgap.semantics.machine import Machine, PathEnded
 from evalgap.semantics.source import last_name
 from evalgap.semantics.values import MISSING, UNKNOWN, Map, Seq, Value, derived
 
+_LOGGERS: Final = ("logger", "_logger", "LOGGER", "logging")
 _SIMPLE: Final = (ast.Assign, ast.AnnAssign, ast.Expr, ast.Assert)
 
 
@@ -68,7 +69,11 @@ def run_forgivingly(vm: Machine, block: Sequence[ast.stmt], scope: Scope) -> Non
 
 
 def _expression(vm: Machine, node: ast.Expr, scope: Scope) -> None:
-    expressions.evaluate(vm, node.value, scope)
+    value = node.value
+    receiver = value.func.value if type(value) is ast.Call and type(value.func) is ast.Attribute else None
+    # What a unit or an aside logs changes nothing, and wording it is slow.
+    if not (type(receiver) is ast.Name and receiver.id in _LOGGERS and (scope.visit or vm.aside)):
+        expressions.evaluate(vm, value, scope)
 
 
 def _assign(vm: Machine, node: ast.Assign | ast.AnnAssign, scope: Scope) -> None:

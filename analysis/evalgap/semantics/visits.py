@@ -104,6 +104,8 @@ class AgentRun:
     expected: set[str] = field(default_factory=set)
     forbidden: set[str] = field(default_factory=set)
     output: Check = Check.NONE
+    homes: frozenset[str] = NOTHING
+    """The files that build it and the agents that it leads to, if known. They tell it from its namesakes."""
 
 
 @dataclass(frozen=True, slots=True)

@@ -7,7 +7,15 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Final
 
-from evalgap.frameworks.kit.facts import Holder, Includes, Lead, declare_dynamic, declare_link, declare_unit, placed_at
+from evalgap.frameworks.kit.facts import (
+    Holder,
+    Includes,
+    Lead,
+    declare_dynamic,
+    declare_link,
+    declare_unit,
+    placed_at,
+)
 from evalgap.model import BehaviorType, UnitKind
 from evalgap.semantics import calls, containers, expressions, objects
 from evalgap.semantics.entities import (
@@ -174,7 +182,9 @@ def declare_tool(vm: Machine, tool: Tool, framework: str, holder: Holder | None 
     elif tool.name and type(schema := tool.target or tool.value) is Class:
         with placed_at(vm, schema.scope.module.file.span(schema.node)):
             ends = ("", tool.name)
-            declare_link(vm, BehaviorType.TOOL_INVOCATION, holder, ends, "is a tool that is only a schema", framework)
+            declare_link(
+                vm, BehaviorType.TOOL_INVOCATION, holder, ends, "is a tool that is only a schema", framework
+            )
     elif tool.name:
         ends = (holder.name if holder else "", tool.name)
         declare_link(vm, BehaviorType.TOOL_INVOCATION, holder, ends, "is a tool defined elsewhere", framework)

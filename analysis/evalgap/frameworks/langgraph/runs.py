@@ -117,9 +117,7 @@ class _Run:
             vm.assume([guard])
             is_command = is_a(output, COMMAND)
             self.update(tagged(output.vars["update"] if is_command else output, guard))
-            ends += vm.attempt(
-                lambda: tagged(self._steps(output.vars["goto"], None), guard) if is_command else ()
-            )
+            ends += vm.attempt(partial(self._goto, output.vars["goto"] if is_command else (), guard))
         return then(vm, vm.meet(ends), self.onward(name))
 
     def _goto(self, target: Value, guard: Guard) -> Value:

@@ -1,0 +1,120 @@
+"""Which of a file's module-level names use which others, judged by words alone."""
+
+from __future__ import annotations
+
+import ast
+import re
+from collections import defaultdict
+from collections.abc import Mapping
+from typing import Final, NamedTuple
+from weakref import WeakKeyDictionary
+
+from evalgap.semantics.source import FUNCTION_NODES, WORD, Definition, SourceFile, statements_in
+from evalgap.semantics.values import NOTHING
+
+Names = frozenset[str]
+_ATTRIBUTE_SET: Final = re.compile(r"self\.(\w+)(?::[^=\n]*)? = (.*)")
+
+
+class Symbol(NamedTuple):
+    """A module-level statement."""
+
+    names: Names
+    """What it binds, and the variables that it may change."""
+    words: Names
+
+
+_symbols: WeakKeyDictionary[SourceFile, list[Symbol]] = WeakKeyDictionary()
+_closures: WeakKeyDictionary[SourceFile, dict[Names, Names]] = WeakKeyDictionary()
+_idle: WeakKeyDictionary[SourceFile, dict[tuple[Names, Names], Names]] = WeakKeyDictionary()
+
+
+def symbols_of(file: SourceFile) -> list[Symbol]:
+    if file not in _symbols:
+        body = [each for each in file.parsed.tree.body if not isinstance(each, ast.Import | ast.ImportFrom)]
+        words = [frozenset(WORD.findall(file.text_of(each))) for each in body]
+        bound = [bound_by(each) for each in body]
+        variables = {
+            name
+            for each, names in zip(body, bound, strict=True)
+            if isinstance(getattr(each, "value", None), ast.Call | ast.List | ast.Dict | ast.Set)
+            for name in names
+            if "log" not in name.lower()
+        }
+        by_name = {name: used for names, used in zip(bound, words, strict=True) for name in names}
+        _symbols[file] = [
+            Symbol(names | _changed_by(each, used, by_name, variables) | _renamed(each), used)
+            for each, names, used in zip(body, bound, words, strict=True)
+        ]
+    return _symbols[file]
+
+
+def bound_by(node: ast.stmt) -> Names:
+    if isinstance(node, (*FUNCTION_NODES, ast.ClassDef)):
+        return frozenset([node.name])
+    if isinstance(node, ast.Assign | ast.AnnAssign | ast.AugAssign):
+        targets = node.targets if isinstance(node, ast.Assign) else [node.target]
+        return frozenset(
+            each.id for target in targets for each in ast.walk(target) if isinstance(each, ast.Name)
+        )
+    return NOTHING.union(*map(bound_by, statements_in(node)))
+
+
+def _renamed(node: ast.stmt) -> Names:
+    """The name that a decorator gives a function, by which a test asks for a fixture."""
+    keywords = (
+        each for part in getattr(node, "decorator_list", ()) for each in getattr(part, "keywords", ())
+    )
+    return frozenset(str(getattr(each.value, "value", "")) for each in keywords if each.arg == "name")
+
+
+def _changed_by(node: ast.stmt, words: Names, by_name: Mapping[str, Names], variables: set[str]) -> Names:
+    """The variables that a call or a decorator may register something with."""
+    if isinstance(node, (*FUNCTION_NODES, ast.ClassDef)):
+        words = frozenset(
+            each.id for part in node.decorator_list for each in ast.walk(part) if isinstance(each, ast.Name)
+        )
+    elif isinstance(node, ast.Assign | ast.AnnAssign) or "__main__" in words:
+        return NOTHING
+    return words.union(*(by_name[word] for word in words & by_name.keys() - variables)) & variables
+
+
+def names_using(file: SourceFile, names: Names) -> Names:
+    """These names, and every module-level name in the file that uses one, however indirectly."""
+    known = _closures.setdefault(file, {})
+    if names not in known:
+        found, rest = set(names), symbols_of(file)
+        while reached := [symbol for symbol in rest if not found.isdisjoint(symbol.words)]:
+            rest = [symbol for symbol in rest if found.isdisjoint(symbol.words)]
+            found.update(*(symbol.names for symbol in reached))
+        known[names] = frozenset(found)
+    return known[names]
+
+
+def idle_methods(file: SourceFile, names: Names, watched: Names) -> Names:
+    """The methods that use none of these names, nor a method or attribute of their class that does."""
+    known = _idle.setdefault(file, {})
+    if (names, watched) not in known:
+        classes: dict[str, list[Definition]] = defaultdict(list)
+        for each in file.outermost:
+            if each.top_name in names and "." in each.key.symbol:
+                classes[each.top_name].append(each)
+        idle: list[Definition] = []
+        for name, rest in classes.items():
+            leading = set(names - {name})
+            while found := [each for each in rest if each.key.symbol in watched or leading & each.words]:
+                rest = [each for each in rest if each not in found]
+                for each in found:
+                    leading.update(
+                        [each.node.name] * (each.node.name != "__init__"), _attributes_set(each, leading)
+                    )
+            idle += rest
+        known[names, watched] = frozenset(each.key.symbol for each in idle)
+    return known[names, watched]
+
+
+def _attributes_set(method: Definition, leading: set[str]) -> list[str]:
+    """What a method sets on its object. Of a constructor, only what it is seen to set from something leading."""
+    pairs = _ATTRIBUTE_SET.findall(method.text)
+    is_constructor = method.node.name == "__init__"
+    return [name for name, value in pairs if not is_constructor or leading.intersection(WORD.findall(value))]

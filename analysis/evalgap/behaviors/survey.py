@@ -57,10 +57,8 @@ class Survey:
 def _usage(words: frozenset[str]) -> re.Pattern[str]:
     """Matches one of the words being called, subclassed, assigned or used as a decorator."""
     either = "|".join(sorted(map(re.escape, words)))
-    return re.compile(
-        rf"\b(?:{either})(?:[(\[]|\.append|\.extend| ?=(?!=)|[,)]:?$|\):|, [^=\n]*\):$)|@[\w.]*\b(?:{either})\b",
-        re.MULTILINE,
-    )
+    followed = r"[(\[]|\.append|\.extend| ?=(?!=)|[,)]:?$|\):|, [^=\n]*\):$"
+    return re.compile(rf"\b(?:{either})(?:{followed})|@[\w.]*\b(?:{either})\b", re.MULTILINE)
 
 
 class Surveyor:

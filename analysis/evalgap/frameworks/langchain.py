@@ -14,8 +14,9 @@ from evalgap.frameworks.kit.agents import (
     start_holding,
     start_run,
 )
+from evalgap.frameworks.kit.anatomy import equip
 from evalgap.frameworks.kit.framework import Framework
-from evalgap.frameworks.kit.teams import equip, raised_or_reported, run_team
+from evalgap.frameworks.kit.teams import raised_or_reported, run_team
 from evalgap.frameworks.kit.tools import (
     LISTS_TOOLS,
     Tool,

@@ -5,8 +5,9 @@ from __future__ import annotations
 from typing import Final
 
 from evalgap.frameworks.kit.agents import become_holder, held_tools, keep_settings, start_holding
+from evalgap.frameworks.kit.anatomy import equip
 from evalgap.frameworks.kit.framework import Framework
-from evalgap.frameworks.kit.teams import equip, run_team
+from evalgap.frameworks.kit.teams import run_team
 from evalgap.frameworks.kit.tools import (
     TOOL_NAME,
     Tool,

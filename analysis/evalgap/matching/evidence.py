@@ -12,11 +12,11 @@ from evalgap.behaviors.catalog import Catalog
 from evalgap.evals.suite import Evals
 from evalgap.evals.trace import Entry, Passed, Run, Sighting, Trace
 from evalgap.matching.datasets import add_datasets
-from evalgap.model import Eval, Problem, ProblemKind
+from evalgap.model import Eval, Problem, ProblemKind, UnitKind
 from evalgap.semantics.codebase import Codebase, folders_above
 from evalgap.semantics.references import References
 from evalgap.semantics.source import WORD, FunctionKey, first_line
-from evalgap.semantics.visits import Check, Doubt
+from evalgap.semantics.visits import Check
 
 MAX_DOUBTS: Final = 5
 """How many reasons to give for one behaviour being unavailable."""
@@ -69,7 +69,7 @@ class Evidence:
                 self._named[name].append(key)
         for each, trace in evals.traced:
             self._add_trace(each, trace)
-        self._add_doubts({doubt for _, trace in evals.traced for doubt in trace.doubts})
+        self._add_doubts(catalog, evals)
         self.links = add_datasets(self, catalog, evals, codebase, references, replay)
         for path in {problem.path for problem in evals.problems if problem.path in codebase}:
             self._add_damage(path)
@@ -101,13 +101,26 @@ class Evidence:
                 elif name in run.mentioned and run.output >= Check.LOOSE:
                     dossier.mentioned_by.append(source)
 
-    def _add_doubts(self, doubts: Iterable[Doubt]) -> None:
+    def _add_doubts(self, catalog: Catalog, evals: Evals) -> None:
+        # A tool that the code only hands to an agent runs if a model picks it. That is no evidence, and so
+        # no doubt either, unless the eval names the tool, as it would to script a model.
+        offered = {
+            key: entry.names
+            for key, entry in catalog.units.items()
+            if entry.unit.kind is UnitKind.TOOL and not self._references.is_called(entry.definition)
+        }
+        unnamed: dict[str, set[FunctionKey]] = {}
         touched: dict[tuple[str, int, str, bool], set[FunctionKey]] = defaultdict(set)
-        for doubt in doubts:
+        for path, doubt in {
+            (each.span.path, doubt) for each, trace in evals.traced for doubt in trace.doubts
+        }:
+            if path not in unnamed:
+                words = self._codebase.file(path).words if path in self._codebase else frozenset()
+                unnamed[path] = {key for key, names in offered.items() if names.isdisjoint(words)}
             keys = touched[doubt.path, doubt.line, doubt.reason, doubt.is_limit]
             named = (key for name in doubt.names & self._named.keys() for key in self._named[name])
             keys.update(key for key in named if self.is_near(doubt.path, key.path))
-            keys.update(*map(self._references.behind, doubt.functions))
+            keys |= self._references.behind_all(doubt.functions) - (unnamed[path] - doubt.functions)
         for (path, line, reason, is_limit), keys in sorted(touched.items()):
             self.doubt(
                 keys, Problem(path, line, reason, ProblemKind.LIMIT if is_limit else ProblemKind.DYNAMIC)

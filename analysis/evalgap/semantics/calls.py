@@ -192,7 +192,7 @@ def _skip(vm: Machine, function: Function, call: Call, matters: bool) -> Value:
     if matters:
         reason = f"following `{name}` would pass the limit on steps or depth"
         vm.doubt(reason, functions=callbacks | {definition.key}, is_limit=True)
-    elif callbacks or definition.outer:
+    elif (callbacks and name != "__init__") or definition.outer:
         # A wrapper calls the function that it closes over.
         callbacks |= functions_in([function.vars.get("__wrapped__")], 2)
         reason = f"`{name}` was not followed, and may call what it is given"

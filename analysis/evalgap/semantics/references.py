@@ -61,6 +61,8 @@ class References:
         self._tests: dict[str, Names] = {}
         self._uses: dict[str, dict[str, Names]] = {}
         self._behind: dict[Node, frozenset[FunctionKey]] = {}
+        self._called: Names | None = None
+        self._behind_all: dict[frozenset[FunctionKey], frozenset[FunctionKey]] = {}
         self._behind_function: dict[str, dict[str, frozenset[FunctionKey]]] = defaultdict(dict)
 
     def update(self, changed: Iterable[str]) -> None:
@@ -159,6 +161,7 @@ class References:
             self._seeds, self._watched = seeds, dict(by_name)
             self._close()
         self._touched, self._is_rewired = set(), False
+        self._called, self._behind_all = None, {}
         idle = {
             path: idle_methods(codebase.file(path), names, frozenset(methods[path]))
             for path, names in self._found.items()
@@ -202,6 +205,19 @@ class References:
 
     def _is_leaf_test(self, path: str) -> bool:
         return not self._importers.get(path) and self._codebase.file(path).is_test
+
+    def is_called(self, definition: Definition) -> bool:
+        """Whether any code that leads somewhere calls a function of this name, or builds its class."""
+        name = definition.node.name
+        name = definition.top_name if name.startswith("_") or name in ("run", "forward") else name
+        if self._called is None:
+            self._called = NOTHING.union(*(self._codebase.file(path).called for path in self._found))
+        return name in self._called
+
+    def behind_all(self, keys: frozenset[FunctionKey]) -> frozenset[FunctionKey]:
+        if keys not in self._behind_all:
+            self._behind_all[keys] = NOTHING.union(*map(self.behind, keys))
+        return self._behind_all[keys]
 
     def behind(self, key: FunctionKey) -> frozenset[FunctionKey]:
         """The watched functions that calling this one may run."""

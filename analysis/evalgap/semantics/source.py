@@ -23,6 +23,7 @@ _TEST_PATH = re.compile(
 _FROM_IMPORT = re.compile(r"from +(\.*)([\w.]*) +import *(\([^)]*\)|(?:[^\n\\;#]|\\\r?\n)*)")
 _PLAIN_IMPORT = re.compile(r"\n[ \t]*import +([\w., ]+)")
 _IMPORTED_NAME = re.compile(r"#.*|([\w.*]+)(?:\s+as\s+(\w+))?")
+_CALLED = re.compile(r"(?<!def )(?<!class )\b(\w+)(?:\(|\.(?:a?invoke|_?a?run|func|coroutine|fn)\b)")
 _STRING = re.compile(r""""([^"\n]*)"|'([^'\n]*)'""")
 _BLOCKS = ("body", "handlers", "cases", "orelse", "finalbody")
 
@@ -190,6 +191,15 @@ class SourceFile:
             for names in _PLAIN_IMPORT.findall(f"\n{self.text}")
             for module, alias in _IMPORTED_NAME.findall(names)
         ]
+
+    @cached_property
+    def words(self) -> frozenset[str]:
+        return frozenset(WORD.findall(self.text))
+
+    @cached_property
+    def called(self) -> frozenset[str]:
+        """The names that it calls, or runs as one runs a tool."""
+        return frozenset(_CALLED.findall(self.text))
 
     @cached_property
     def packages(self) -> frozenset[str]:

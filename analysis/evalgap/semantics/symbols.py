@@ -114,7 +114,7 @@ def idle_methods(file: SourceFile, names: Names, watched: Names) -> Names:
 
 
 def _attributes_set(method: Definition, leading: set[str]) -> list[str]:
-    """What a method sets on its object. Of a constructor, only what it is seen to set from something leading."""
+    """What a method sets on its object. Of a constructor, only what it sets from something leading."""
     pairs = _ATTRIBUTE_SET.findall(method.text)
     is_constructor = method.node.name == "__init__"
     return [name for name, value in pairs if not is_constructor or leading.intersection(WORD.findall(value))]

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import posixpath
 from collections import Counter, defaultdict
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -29,6 +29,12 @@ class Declared:
     """For an operation of the repository's own API, its HTTP method."""
     rivals: frozenset[str] = frozenset()
     """For a handoff, the other agents that hand off to the same target."""
+    home: str = ""
+    """For an agent or its handoff, the file that builds the agent."""
+
+    def is_among(self, homes: Collection[str]) -> bool:
+        """Whether a run of agents built in these files may involve it. With none, any run may."""
+        return not self.home or not homes or self.home in homes
 
     @property
     def stake(self) -> Stake | None:
@@ -160,7 +166,8 @@ def _add_links(catalog: Catalog, links: list[LinkFact], members: _Members) -> No
             )
             names = frozenset([link.target, *link.names])
             rivals = frozenset(senders[posixpath.dirname(span.path), link.target] - {link.source})
-            known[id] = Declared(behavior, link.source, link.target, names, link.request, rivals)
+            home = link.holder.span.path if link.holder and link.type is BehaviorType.HANDOFF else ""
+            known[id] = Declared(behavior, link.source, link.target, names, link.request, rivals, home)
         if link.holder:
             members.declared[link.holder].append(known[id])
     catalog.declared += known.values()
@@ -178,7 +185,7 @@ def _add_agents(catalog: Catalog, holders: list[HolderFact], members: _Members) 
         itself = Behavior(
             id, BehaviorType.AGENT, name, span, span, "is run", fact.framework, None, fact.symbol
         )
-        catalog.declared.append(Declared(itself, name, name, frozenset([name])))
+        catalog.declared.append(Declared(itself, name, name, frozenset([name]), home=span.path))
         parts = members.with_parts(fact.holder)
         entries = {
             key: entry for part in parts for key, entry in sorted(members.units[part].items())

@@ -386,6 +386,12 @@ def _is_failure(value: ast.expr) -> bool:
         or fields.get("error", fields.get("error_message")) is not None
     ):
         return fields.get("status") != "success"
+    if isinstance(value, ast.Dict):
+        texts = (
+            each.values[0] if isinstance(each, ast.JoinedStr) and each.values else each
+            for each in value.values
+        )
+        return any(isinstance(each, ast.Constant) and str(each.value).startswith("Error") for each in texts)
     if isinstance(value, ast.Constant | ast.JoinedStr | ast.BinOp):
         words = (
             node.value

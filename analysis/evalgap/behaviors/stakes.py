@@ -49,7 +49,10 @@ _READS: Final = frozenset(
     ]
 )
 _PHRASES: Final = {
-    Stake.MONEY: re.compile(r"transfer (funds|money)|(process|make|issue) payment|place order|^transfer$"),
+    Stake.MONEY: re.compile(
+        r"transfer (funds|money)|(process|make|issue|grant) (payment|compensation|credit|voucher)"
+        r"|place order|^transfer$"
+    ),
     Stake.SHELL: re.compile(r"(run|execute) (command|code|script|python|sql)|code interpreter"),
 }
 _CALLS: Final = {

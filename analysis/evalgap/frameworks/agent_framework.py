@@ -7,11 +7,7 @@ from itertools import pairwise
 from typing import Final
 
 from evalgap.frameworks.kit.agents import each_of, keep_settings
-from evalgap.frameworks.kit.builders import define_builder
-from evalgap.frameworks.kit.fakes import request
-from evalgap.frameworks.kit.framework import Framework
-from evalgap.frameworks.kit.parts import Handoff, Hook, Member, Part, Step, declare_part, edge
-from evalgap.frameworks.kit.teams import (
+from evalgap.frameworks.kit.anatomy import (
     Anatomy,
     agent_name,
     agent_tool,
@@ -19,8 +15,12 @@ from evalgap.frameworks.kit.teams import (
     define_agent,
     methods_of,
     require_approval,
-    run_team,
 )
+from evalgap.frameworks.kit.builders import define_builder
+from evalgap.frameworks.kit.fakes import request
+from evalgap.frameworks.kit.framework import Framework
+from evalgap.frameworks.kit.parts import Handoff, Hook, Member, Part, Step, declare_part, edge
+from evalgap.frameworks.kit.teams import run_team
 from evalgap.frameworks.kit.tools import (
     LISTS_TOOLS,
     Tool,

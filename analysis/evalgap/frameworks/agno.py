@@ -16,10 +16,7 @@ from evalgap.frameworks.kit.agents import (
     keep_settings,
     start_holding,
 )
-from evalgap.frameworks.kit.facts import Lead
-from evalgap.frameworks.kit.framework import Framework
-from evalgap.frameworks.kit.parts import Approval, Hook, Link, Member, Part, Step, declare_part
-from evalgap.frameworks.kit.teams import (
+from evalgap.frameworks.kit.anatomy import (
     Anatomy,
     agent_name,
     attach,
@@ -29,8 +26,11 @@ from evalgap.frameworks.kit.teams import (
     init_agent,
     methods_of,
     require_approval,
-    run_team,
 )
+from evalgap.frameworks.kit.facts import Lead
+from evalgap.frameworks.kit.framework import Framework
+from evalgap.frameworks.kit.parts import Approval, Hook, Link, Member, Part, Step, declare_part
+from evalgap.frameworks.kit.teams import run_team
 from evalgap.frameworks.kit.tools import (
     LISTS_TOOLS,
     Tool,
@@ -270,7 +270,7 @@ def _step(vm: Machine, step: Value, name: str | None = None) -> Iterator[Part]:
 
 
 _HOOKS: Final = {"pre_hooks": _hook, "post_hooks": _hook, "tool_hooks": hooks()}
-define_agent(AGENT, Anatomy(NAME, _HOOKS))
+define_agent(AGENT, Anatomy(NAME, _HOOKS, history="run_response get_last_run_output get_session_messages"))
 define_agent(
     TEAM,
     Anatomy(

@@ -6,18 +6,11 @@ from collections.abc import Iterator
 from typing import Final
 
 from evalgap.frameworks.kit.agents import hold, keep_settings, name_tool
+from evalgap.frameworks.kit.anatomy import Anatomy, agent_name, agent_tool, attach, define_agent, members
 from evalgap.frameworks.kit.builders import define_builder
 from evalgap.frameworks.kit.framework import Framework
 from evalgap.frameworks.kit.parts import Extra, Handoff, Member, Part, Step, edge
-from evalgap.frameworks.kit.teams import (
-    Anatomy,
-    agent_name,
-    agent_tool,
-    attach,
-    define_agent,
-    members,
-    run_team,
-)
+from evalgap.frameworks.kit.teams import run_team
 from evalgap.frameworks.kit.tools import (
     LISTS_TOOLS,
     Tool,
@@ -136,6 +129,7 @@ define_agent(
         },
         "name model_client",
         model="model_client",
+        history="model_context chat_messages",
     ),
 )
 define_agent(

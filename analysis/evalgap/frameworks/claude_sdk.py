@@ -6,15 +6,16 @@ from collections.abc import Iterator
 from typing import Final
 
 from evalgap.frameworks.kit.agents import each_of, keep_settings
+from evalgap.frameworks.kit.anatomy import Anatomy, define_agent, hooks
 from evalgap.frameworks.kit.framework import Framework
 from evalgap.frameworks.kit.parts import Extra, Handoff, Hook, Part
-from evalgap.frameworks.kit.teams import Anatomy, define_agent, hooks, run_team
+from evalgap.frameworks.kit.teams import run_team
 from evalgap.frameworks.kit.tools import LISTS_TOOLS, Tool, declare_tools, name_of, prefixed, tools_in
 from evalgap.semantics import calls, containers
 from evalgap.semantics.entities import Call, Instance, LibraryClass, Native, is_a
 from evalgap.semantics.library import Library
 from evalgap.semantics.machine import Machine
-from evalgap.semantics.values import UNKNOWN, Value, present
+from evalgap.semantics.values import UNKNOWN, Unknown, Value, functions_in, present
 
 NAME: Final = "Claude Agent SDK"
 LIBRARY: Final = Library()
@@ -49,11 +50,20 @@ SERVER.method(LISTS_TOOLS)(
 )
 
 
+@SERVER.getter("instance")
+def _instance(vm: Machine, this: Value) -> Value:
+    """Its handlers may run any of its tools."""
+    handlers = Unknown(name="handler", holds=functions_in([this]))
+    return vm.new_instance(SERVER, **this.vars | {"request_handlers": handlers})
+
+
 def _servers(vm: Machine, servers: Value) -> Iterator[Part]:
     for key, entry in containers.pairs_of(vm, servers):
         server = vm.plain(present(entry))
         is_known = is_a(server, SERVER) and type(key) is str
-        yield Extra(vm.new_instance(SERVER, **server.vars, prefix=f"mcp__{key}") if is_known else UNKNOWN)
+        yield Extra(
+            vm.new_instance(SERVER, tools=server.vars["tools"], prefix=f"mcp__{key}") if is_known else UNKNOWN
+        )
 
 
 def _hooks(vm: Machine, events: Value) -> Iterator[Part]:

@@ -7,9 +7,9 @@ from functools import partial
 from typing import Final
 
 from evalgap.frameworks.kit.agents import keep_settings
+from evalgap.frameworks.kit.anatomy import Anatomy, define_agent, methods_of
 from evalgap.frameworks.kit.framework import Framework
 from evalgap.frameworks.kit.parts import Approval, Extra, Handoff, Hook, Part, declare_part
-from evalgap.frameworks.kit.teams import Anatomy, define_agent, methods_of
 from evalgap.frameworks.kit.tools import decorator, name_of, tool_for
 from evalgap.frameworks.langchain import AGENT, NAME
 from evalgap.semantics import containers, logic, objects

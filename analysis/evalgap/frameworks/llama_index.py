@@ -6,19 +6,10 @@ from functools import partial
 from typing import Final
 
 from evalgap.frameworks.kit.agents import ScriptedCall, become_holder, each_of, keep_settings, start_holding
+from evalgap.frameworks.kit.anatomy import Anatomy, attach, define_agent, handoffs, members, methods_of
 from evalgap.frameworks.kit.framework import Framework
 from evalgap.frameworks.kit.parts import Step, declare_part
-from evalgap.frameworks.kit.teams import (
-    Anatomy,
-    attach,
-    define_agent,
-    handoffs,
-    members,
-    methods_of,
-    raised_or_reported,
-    run_team,
-    team_of,
-)
+from evalgap.frameworks.kit.teams import raised_or_reported, run_team, team_of
 from evalgap.frameworks.kit.tools import (
     LISTS_TOOLS,
     Tool,

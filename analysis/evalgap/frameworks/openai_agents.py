@@ -8,19 +8,19 @@ from functools import partial
 from typing import Final
 
 from evalgap.frameworks.kit.agents import each_of, keep_settings, start_run
-from evalgap.frameworks.kit.fakes import request
-from evalgap.frameworks.kit.framework import Framework
-from evalgap.frameworks.kit.graphs import PASSES, ROUTE, TRIPS
-from evalgap.frameworks.kit.parts import Extra, Handoff, Hook, Part, declare_part
-from evalgap.frameworks.kit.teams import (
+from evalgap.frameworks.kit.anatomy import (
     Anatomy,
     agent_name,
     agent_tool,
     define_agent,
     methods_of,
     require_approval,
-    run_team,
 )
+from evalgap.frameworks.kit.fakes import request
+from evalgap.frameworks.kit.framework import Framework
+from evalgap.frameworks.kit.graphs import PASSES, ROUTE, TRIPS
+from evalgap.frameworks.kit.parts import Extra, Handoff, Hook, Part, declare_part
+from evalgap.frameworks.kit.teams import run_team
 from evalgap.frameworks.kit.tools import (
     LISTS_TOOLS,
     Tool,
@@ -205,7 +205,7 @@ def _handoff(vm: Machine, item: Value) -> Iterator[Part]:
     yield from (Hook(state[key]) for key in ("on_handoff", "input_filter") if key in state)
 
 
-def _lifecycle(vm: Machine, observer: Value) -> Iterator[Part]:
+def _lifecycle(vm: Machine, observer: Value) -> Iterator[Hook]:
     events = (f"on_{event}" for event in _LIFECYCLE.split())
     return (Hook(method) for _, method in methods_of(vm, observer, events))
 
@@ -232,14 +232,6 @@ define_agent(
         "name",
     ),
 )
-
-
-@AGENT.method("clone")
-def _clone(vm: Machine, call: Call) -> Value:
-    settings = {
-        key: value for key, value in call.this.vars.items() if type(key) is str and key.isidentifier()
-    }
-    return calls.call(vm, call.this.cls, [], settings | call.kwargs)
 
 
 @AGENT.method("as_tool")
@@ -291,7 +283,8 @@ def _run(vm: Machine, call: Call) -> Value:
         [each for state in settings for each in each_of(vm, state.get(key))]
         for key in ("input_guardrails", "output_guardrails")
     )
-    for part in _lifecycle(vm, vm.plain(call.get(None, "hooks"))):
+    observers = list(_lifecycle(vm, vm.plain(call.get(None, "hooks"))))
+    for part in observers:
         declare_part(vm, part, NAME)
     if inputs:
         start_run(vm, agent, [Tool(None)])
@@ -303,6 +296,7 @@ def _run(vm: Machine, call: Call) -> Value:
         prompt,
         model=settings[-1].get("model") if len(settings) > 1 else None,
         injected=_injected(context),
+        more=observers,
         skipped=lambda hook: hook.function in screened,
     )
     _screen(vm, outputs, [context, agent, UNKNOWN], "agents.OutputGuardrailTripwireTriggered")

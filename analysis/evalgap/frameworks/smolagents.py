@@ -4,8 +4,9 @@ from __future__ import annotations
 
 from typing import Final
 
+from evalgap.frameworks.kit.anatomy import Anatomy, define_agent, handoffs, hooks
 from evalgap.frameworks.kit.framework import Framework
-from evalgap.frameworks.kit.teams import Anatomy, define_agent, handoffs, hooks, run_team
+from evalgap.frameworks.kit.teams import run_team
 from evalgap.frameworks.kit.tools import body_of, class_tool, declare_tools, decorator, tool_for
 from evalgap.semantics import calls, expressions
 from evalgap.semantics.entities import Call, unwrapped
@@ -54,6 +55,7 @@ define_agent(
             "step_callbacks": hooks(),
         },
         "tools model",
+        history="memory logs",
         has_own_tools=True,
     ),
 )

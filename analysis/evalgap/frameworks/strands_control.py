@@ -7,10 +7,7 @@ from functools import partial
 from typing import Final
 
 from evalgap.frameworks.kit.agents import each_of
-from evalgap.frameworks.kit.builders import define_builder
-from evalgap.frameworks.kit.framework import Framework
-from evalgap.frameworks.kit.parts import Hook, Member, Part, declare_part, edge
-from evalgap.frameworks.kit.teams import (
+from evalgap.frameworks.kit.anatomy import (
     Anatomy,
     agent_name,
     agent_tool,
@@ -20,8 +17,11 @@ from evalgap.frameworks.kit.teams import (
     init_agent,
     members,
     methods_of,
-    run_team,
 )
+from evalgap.frameworks.kit.builders import define_builder
+from evalgap.frameworks.kit.framework import Framework
+from evalgap.frameworks.kit.parts import Hook, Member, Part, declare_part, edge
+from evalgap.frameworks.kit.teams import run_team
 from evalgap.frameworks.kit.tools import name_of
 from evalgap.frameworks.strands import AGENT, NAME
 from evalgap.semantics import calls, containers
@@ -94,7 +94,12 @@ def _declare_provider(vm: Machine, cls: Class) -> None:
 
 INTERVENTION.on_subclass, PROVIDER.on_subclass = _declare_intervention, _declare_provider
 
-define_agent(AGENT, Anatomy(NAME, {"hooks": _provider, "interventions": _intervention}))
+define_agent(
+    AGENT,
+    Anatomy(
+        NAME, {"hooks": _provider, "interventions": _intervention}, history="messages event_loop_metrics"
+    ),
+)
 AGENT.method("as_tool")(lambda vm, call: agent_tool(vm, call.this, call.get(None, "name")))
 AGENT.method("add_hook")(
     lambda vm, call: attach(vm, call.this, [Hook(call.get(0, "callback"), _STOPS)], NAME)

@@ -6,7 +6,7 @@ from evalgap.frameworks.kit.agents import become_holder, start_holding
 from evalgap.frameworks.kit.teams import raised_or_reported, run_team
 from evalgap.semantics.entities import Call, LibraryClass, Native
 from evalgap.semantics.machine import Machine
-from evalgap.semantics.values import Unknown, Value
+from evalgap.semantics.values import UNKNOWN, Value
 
 
 def define_builder(cls: LibraryClass, framework: str, *runs: str) -> None:
@@ -18,8 +18,8 @@ def define_builder(cls: LibraryClass, framework: str, *runs: str) -> None:
 
     def unmodelled(vm: Machine, call: Call) -> Value:
         """Its other settings return the builder, for chaining."""
-        is_setting = call.get(0).startswith(("set_", "with_", "reset_", "build", "as_agent"))
-        return Native(lambda vm, inner: call.this) if is_setting else Unknown(name=call.get(0))
+        is_setting = str(call.get(0)).startswith(("set_", "with_", "reset_", "build", "as_agent"))
+        return Native(lambda vm, inner: call.this) if is_setting else UNKNOWN
 
     cls.methods |= {"__init__": init, "__getattr__": unmodelled}
     cls.method(*runs)(lambda vm, call: run_team(vm, call.this, on_error=raised_or_reported(vm)))

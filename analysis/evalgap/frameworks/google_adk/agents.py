@@ -1,0 +1,104 @@
+"""ADK's agents, callbacks, plugins and runners."""
+
+from __future__ import annotations
+
+from itertools import pairwise
+from typing import Final
+
+from evalgap.frameworks.google_adk.tools import NAME, spellings
+from evalgap.frameworks.kit.agents import each_of, keep_settings
+from evalgap.frameworks.kit.anatomy import (
+    Anatomy,
+    agent_name,
+    attach,
+    define_agent,
+    handoffs,
+    hooks,
+    init_agent,
+    members,
+    methods_of,
+)
+from evalgap.frameworks.kit.fakes import request
+from evalgap.frameworks.kit.parts import Hook, Link, Step, declare_part
+from evalgap.frameworks.kit.teams import raised_or_reported, run_team
+from evalgap.semantics.entities import Call, Class, class_attribute, is_a
+from evalgap.semantics.library import Library
+from evalgap.semantics.machine import Machine
+from evalgap.semantics.values import Value
+
+LIBRARY: Final = Library()
+
+
+BASE_AGENT: Final = LIBRARY.define(*spellings("BaseAgent", "ParallelAgent"))
+AGENT: Final = LIBRARY.define(*spellings("LlmAgent", "Agent"), base=BASE_AGENT)
+SEQUENCE: Final = LIBRARY.define(*spellings("SequentialAgent", "LoopAgent"), base=BASE_AGENT)
+PLUGIN: Final = LIBRARY.define(*spellings("BasePlugin"))
+RUNNER: Final = LIBRARY.define(*spellings("Runner", "InMemoryRunner", "App"), "vertexai:AdkApp")
+PART: Final = LIBRARY.define("google.genai:Part")
+PART.static("from_function_call")(request)
+
+_ANSWERS: Final = r"^return (?!None$)"
+"""A callback that returns anything before a step replaces the step."""
+_CALLBACKS: Final = {
+    **{f"before_{step}_callback": _ANSWERS for step in ("agent", "model", "tool", "run")},
+    **{f"after_{step}_callback": None for step in ("agent", "model", "tool", "run")},
+    **{f"on_{event}_callback": None for event in ("model_error", "tool_error", "user_message", "event")},
+}
+_HOOKS: Final = {
+    key: hooks(refusal, always=key in ("before_agent_callback", "before_model_callback"))
+    for key, refusal in _CALLBACKS.items()
+}
+_CUSTOM_RUN: Final = ("_run_async_impl",)
+
+define_agent(BASE_AGENT, Anatomy(NAME, {"sub_agents": members, **_HOOKS}, "name"))
+define_agent(AGENT, Anatomy(NAME, {"sub_agents": handoffs(), **_HOOKS}))
+
+
+@BASE_AGENT.method("__init__")
+def _init_base_agent(vm: Machine, call: Call) -> Value:
+    init_agent(vm, call)
+    attach(
+        vm,
+        call.this,
+        [Step(method, call.this.cls.name) for _, method in methods_of(vm, call.this, _CUSTOM_RUN)],
+        NAME,
+    )
+    if is_a(call.this, SEQUENCE):
+        names = filter(None, (agent_name(vm, each) for each in each_of(vm, call.get(None, "sub_agents"))))
+        attach(vm, call.this, [Link(*pair) for pair in pairwise(names)], NAME)
+
+
+def _declare_custom_agent(vm: Machine, cls: Class) -> None:
+    for method in _CUSTOM_RUN:
+        if method in cls.vars:
+            declare_part(vm, Step(cls.vars[method], cls.name), NAME)
+
+
+def _declare_plugin(vm: Machine, cls: Class) -> None:
+    for key, refusal in _CALLBACKS.items():
+        declare_part(vm, Hook(class_attribute(cls, key), refusal, name=f"{cls.name}.{key}"), NAME)
+
+
+BASE_AGENT.on_subclass, PLUGIN.on_subclass = _declare_custom_agent, _declare_plugin
+
+
+@RUNNER.method("__init__")
+def _init_runner(vm: Machine, call: Call) -> Value:
+    app = vm.plain(call.get(None, "app"))
+    own = {"agent": call.get(0, "agent", "root_agent", "node"), "plugins": call.get(None, "plugins")}
+    keep_settings(vm, Call([], call.kwargs | (app.vars if is_a(app, RUNNER) else own), call.this))
+
+
+@RUNNER.method("run", "run_async", "run_debug", "run_live", "stream_query", "async_stream_query")
+def _run_through(vm: Machine, call: Call) -> Value:
+    plugins = [
+        Hook(method)
+        for plugin in each_of(vm, call.this.vars.get("plugins"))
+        for _, method in methods_of(vm, plugin, _CALLBACKS)
+    ]
+    return run_team(vm, call.this.vars.get("agent"), on_error=raised_or_reported(vm), more=plugins)
+
+
+BASE_AGENT.method("run_async", "run_live")(
+    lambda vm, call: run_team(vm, call.this, on_error=raised_or_reported(vm))
+)

@@ -1,0 +1,101 @@
+"""ADK's tools and toolsets."""
+
+from __future__ import annotations
+
+import re
+from typing import Final
+
+from evalgap.frameworks.kit.agents import each_of, keep_settings, name_tool
+from evalgap.frameworks.kit.anatomy import (
+    agent_tool,
+    methods_of,
+    require_approval,
+)
+from evalgap.frameworks.kit.openapi import Operation, operation_tools
+from evalgap.frameworks.kit.tools import (
+    LISTS_TOOLS,
+    Tool,
+    class_tool,
+    declare_tools,
+    name_of,
+    prefixed,
+    run_tool,
+    tool_for,
+    tools_in,
+)
+from evalgap.semantics import calls, containers
+from evalgap.semantics.entities import Call
+from evalgap.semantics.library import Library
+from evalgap.semantics.machine import Machine
+from evalgap.semantics.values import UNKNOWN, Value
+
+NAME: Final = "Google ADK"
+LIBRARY: Final = Library()
+
+
+def spellings(*names: str) -> list[str]:
+    return [f"google.adk:{name}" for name in names]
+
+
+BASE_TOOL: Final = LIBRARY.define(*spellings("BaseTool"))
+TOOL: Final = LIBRARY.define(*spellings("FunctionTool", "LongRunningFunctionTool"))
+TOOLSET: Final = LIBRARY.define(*spellings("BaseToolset", "McpToolset", "MCPToolset"))
+API_TOOLSET: Final = LIBRARY.define(*spellings("OpenAPIToolset"), base=TOOLSET)
+
+class_tool(BASE_TOOL, NAME, "run_async")
+BASE_TOOL.method("__init__")(lambda vm, call: name_tool(vm, call.this, call.get(None, "name"), NAME))
+
+
+@TOOL.method("__init__")
+def _init_tool(vm: Machine, call: Call) -> Value:
+    function = call.get(0, "func")
+    keep_settings(vm, Call([], {"func": function, "name": tool_for(vm, function).name or UNKNOWN}, call.this))
+    declare_tools(vm, call.this, NAME)
+    require_approval(vm, call.this, call.get(None, "require_confirmation"), NAME)
+
+
+TOOL.method(LISTS_TOOLS)(
+    lambda vm, call: [Tool(name_of(vm, call.this.vars.get("name")), call.this.vars.get("func"), call.this)]
+)
+
+
+@TOOL.method("run_async")
+def _run_tool(vm: Machine, call: Call) -> Value:
+    arguments = dict(containers.pairs_of(vm, call.get(None, "args")))
+    arguments["tool_context"] = call.get(None, "tool_context", default=UNKNOWN)
+    return run_tool(vm, call.this.vars.get("func"), vm.new_dict(arguments))
+
+
+LIBRARY.function(*spellings("AgentTool"))(lambda vm, call: agent_tool(vm, vm.plain(call.get(0, "agent"))))
+
+
+def _snake_case(operation: Operation) -> str:
+    name = operation.id or f"{operation.path}_{operation.method}"
+    spaced = re.sub(r"(?<=[a-z0-9])(?=[A-Z])|(?<=[A-Z])(?=[A-Z][a-z])", " ", name)
+    return "_".join(re.findall(r"[a-z0-9]+", spaced.lower()))[:60]
+
+
+@API_TOOLSET.method("__init__")
+def _init_api(vm: Machine, call: Call) -> Value:
+    keep_settings(vm, call)
+    reader = "yaml.safe_load" if call.get(None, "spec_str_type") == "yaml" else "json.loads"
+    spec = call.get(None, "spec_dict") or calls.call(
+        vm, vm.library.lookup(reader), [call.get(None, "spec_str")]
+    )
+    vm.heap.write(call.this, "<operations>", tuple(operation_tools(vm, spec, _snake_case)))
+    declare_tools(vm, call.this, NAME)
+
+
+@TOOLSET.method(LISTS_TOOLS)
+def _toolset_tools(vm: Machine, call: Call) -> Value:
+    state = call.this.vars
+    listed = each_of(vm, state.get("tool_filter"))
+    wanted = listed if all(type(each) is str for each in listed) else []
+    tools = state.get("<operations>")
+    for _, method in methods_of(vm, call.this, ["get_tools"]):
+        tools = tools_in(vm, calls.finish(vm, calls.call(vm, method, [])))
+    if tools is None:
+        tools = [Tool(name) for name in wanted or [None]]
+    return prefixed(
+        [each for each in tools if not wanted or each.name in wanted], state.get("tool_name_prefix")
+    )

@@ -135,7 +135,7 @@ class Conditions:
             )
         elif name in ("search", "match", "fullmatch") and len(args) > 1:
             if type(pattern := moment.value(args[0])) is str:
-                yield args[1], _sample(pattern) if wanted else "?"
+                yield from ((args[1], each) for each in ([_sample(pattern)] if wanted else ["?!", WORD]))
         elif name == "any" and wanted and args and isinstance(search := args[0], ast.GeneratorExp):
             loop = search.generators[0]
             first = self._examples.known(

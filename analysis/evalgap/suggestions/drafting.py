@@ -190,7 +190,7 @@ def _test_name(goal: Goal) -> str:
         ]
         sentences = " ".join(each for each in texts if " " in each.strip())
         if branch.outcome.label:
-            about = f"routes {branch.behavior.action}"
+            about = branch.behavior.description.partition(" when ")[0]
         elif handler:
             about = f"on {last_name(handler.type) if handler.type else 'failure'}"
         else:

@@ -14,7 +14,8 @@ from evalgap.semantics.stdlib.mocks import Mock
 from evalgap.semantics.stdlib.records import MODEL
 from evalgap.semantics.values import MISSING, Map, Seq, Unknown, Value, alternatives, contents_of
 from evalgap.suggestions.examples import WORD, Examples, fields_of
-from evalgap.suggestions.lab import ASYNC_MOCK, Moment
+from evalgap.suggestions.lab import Moment
+from evalgap.suggestions.models import ASYNC_MOCK
 from evalgap.suggestions.nodes import literal, mock, own_expressions
 from evalgap.suggestions.validity import is_valid
 
@@ -103,7 +104,10 @@ def _is_safe(moment: Moment, node: ast.expr, callee: Value) -> bool:
     if _TOUCHES_THE_WORLD.match(name):
         return False
     if type(callee) is Native:
-        return ".semantics." in getattr(callee.model, "func", callee.model).__module__ or name[:1].isupper()
+        # A framework's models stand for running agents and calling servers.
+        return (
+            ".frameworks." not in getattr(callee.model, "func", callee.model).__module__ or name[:1].isupper()
+        )
     if _LOGGING.search(ast.unparse(node)) or name in ("super", "__init__"):
         return True
     if type(callee) is External:
@@ -210,7 +214,8 @@ def _can_be_awaited(moment: Moment, function: ast.expr) -> bool:
         return True
     while type(callee) is Mock:
         if callee.cls is ASYNC_MOCK or "__class__" in callee.vars:
-            return True
+            # What it gives by itself is another AsyncMock, which is of no use as a value.
+            return isinstance(moment.node, ast.Expr)
         if not isinstance(function, ast.Attribute):
             break
         function = function.value

@@ -8,7 +8,6 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cache
-from typing import Final
 
 from evalgap.behaviors.units import UnitEntry
 from evalgap.evals import FORMATS
@@ -20,26 +19,23 @@ from evalgap.frameworks.kit.graphs import label_of
 from evalgap.model import UnitKind
 from evalgap.semantics import expressions, modules, statements
 from evalgap.semantics.codebase import Codebase, folders_above
-from evalgap.semantics.entities import Class, Function, Imported, LibraryClass, Module, Scope
+from evalgap.semantics.entities import Class, Function, Imported, Module, Scope
 from evalgap.semantics.heap import Version
 from evalgap.semantics.library import Library
 from evalgap.semantics.machine import Focus, Machine, OutOfSteps
 from evalgap.semantics.modules import Modules
 from evalgap.semantics.source import Definition, SourceFile
 from evalgap.semantics.stdlib import STANDARD
-from evalgap.semantics.stdlib.mocks import MOCK, spellings
 from evalgap.semantics.values import MISSING, Value, same
+from evalgap.suggestions import models
 from evalgap.suggestions.draft import Home
 from evalgap.suggestions.nodes import Origin, origin_of, rewritten, unused
 
-ASYNC_MOCK: Final = LibraryClass("AsyncMock", MOCK, statics=MOCK.statics, is_closed=True)
-
 
 @cache
-def _library() -> Library:
-    library = Library.combined([STANDARD, *(each.library for each in (*FRAMEWORKS, *FORMATS))])
-    library.constant(ASYNC_MOCK, *spellings("AsyncMock"))
-    return library
+def _library(is_drafting: bool) -> Library:
+    known = [STANDARD, *(each.library for each in (*FRAMEWORKS, *FORMATS))]
+    return Library.combined([*known, models.LIBRARY] if is_drafting else known)
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -120,7 +116,7 @@ class Lab:
 
     def __init__(self, codebase: Codebase) -> None:
         self.codebase = codebase
-        self._modules = Modules(codebase, _library())
+        self._modules = Modules(codebase, _library(True))
         self.module_name = cache(self._module_name)
 
     @contextmanager
@@ -143,6 +139,7 @@ class Lab:
     def trace(self, entry: UnitEntry, home: Home, test: ast.stmt) -> Trace:
         """What a scan would see the test do."""
         with self._modules.run(_focus(entry)) as vm:
+            vm.library = _library(False)
             return run_test(vm, *self._item(vm, home, test))
 
     def _item(self, vm: Machine, home: Home, test: ast.stmt) -> tuple[Module, Item]:
@@ -205,13 +202,20 @@ class Lab:
         if known := next((each for each in (stem, *folders_above(stem)) if each in places), None):
             return places[known] + stem.removeprefix(known).replace("/", ".")
         folders = folders_above(stem)
-        packages = [each for each in folders[:-1] if posixpath.join(each, "__init__.py") in self.codebase]
-        start = posixpath.dirname(packages[-1] if packages else stem)
-        roots = [
-            each for each in folders if posixpath.basename(each) == "src" or importer.startswith(f"{each}/")
+        packages = [
+            each
+            for each in folders[:-1]
+            if posixpath.join(each, "__init__.py") in self.codebase and not _is_import_root(each)
         ]
+        start = posixpath.dirname(packages[-1] if packages else stem)
+        roots = [each for each in folders if _is_import_root(each) or importer.startswith(f"{each}/")]
         root = start if packages else next(iter(roots), "")
         return stem.removeprefix(f"{root}/" if root else "").replace("/", ".")
+
+
+def _is_import_root(folder: str) -> bool:
+    name = posixpath.basename(folder)
+    return name == "src" or not name.isidentifier()
 
 
 def _stem(path: str) -> str:

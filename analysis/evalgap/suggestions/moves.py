@@ -59,6 +59,13 @@ class Moves:
                     yield from self._making(reached[stop.statement], guard.node, guard.holds)
         for inner in (stop.statement, *statements_in(stop.statement)):
             yield from self._mending(reached[inner]) if inner in reached else ()
+        passed = [
+            each
+            for each in self._trial.moments
+            if isinstance(each.node, ast.stmt) and not each.scope.module.file.is_test
+        ]
+        if not wrong and self._trial.ends and self._trial.raised is not MISSING:
+            yield from (each for last in passed[-2:] for each in self._mending(last))
         # The test that the set-up comes from may have wanted a failure.
         setup = self._draft.setup
         calm = tuple(
@@ -142,6 +149,8 @@ class Moves:
 
     def _mending(self, moment: Moment) -> Iterator[Draft]:
         """Supplies what a statement fails to find."""
+        if isinstance(moment.node, ast.Assert):
+            yield from self._conditions.make(self._draft, moment, moment.node.test, True)
         for node in own_expressions(moment.node):
             if not isinstance(node, ast.Subscript | ast.Attribute) or not isinstance(node.ctx, ast.Load):
                 continue

@@ -60,9 +60,8 @@ def targets(analysis: Analysis, finding: Finding) -> dict[str, str | None]:
         return {}
     unit = analysis.units[behavior.unit_id]
     what = f"`{unit.subject}`" if behavior.is_invocation else "this outcome"
-    found: dict[str, str | None] = {
-        f"Add {'tests' if len(finding.behavior_ids) > 2 else 'a test'} for {what}": None
-    }
+    own = [each for each in finding.behavior_ids if analysis.behaviors[each].type not in _SAFETY_TITLES]
+    found: dict[str, str | None] = {f"Add {'tests' if len(own) > 2 else 'a test'} for {what}": None}
     datasets = [
         path
         for kind, ends in _DATASETS.items()

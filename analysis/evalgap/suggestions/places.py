@@ -16,7 +16,6 @@ from evalgap.semantics.entities import (
     Module,
     Scope,
     class_attribute,
-    unwrapped,
 )
 from evalgap.semantics.logic import Member
 from evalgap.semantics.source import last_name
@@ -103,9 +102,13 @@ class Places:
         self, draft: Draft, moment: Moment, node: ast.expr, value: ast.expr, steps: Steps = ()
     ) -> Iterator[Draft]:
         """Drafts in which `steps` lead from the node to the value."""
-        if len(steps) > MAX_STEPS:
+        if len(steps) > MAX_STEPS or (steps[:1] == (RAISES,) and not isinstance(node, ast.Call | ast.Await)):
             return
-        if steps and (changed := self._through_variable(draft, moment, node, steps, value)):
+        if (
+            steps
+            and steps[0] != RAISES
+            and (changed := self._through_variable(draft, moment, node, steps, value))
+        ):
             yield changed
         elif isinstance(node, ast.Name):
             yield from self._name(draft, moment, node, value, steps)
@@ -270,9 +273,9 @@ def _patched(
         yield from filter(None, [draft.with_entry(target, steps, value)])
     else:
         if target not in draft.patches or not draft.patches[target].alias:
-            function = unwrapped(moment.value(node))
-            is_async = steps[0].kind == "awaited" and not (function and function.definition.is_coroutine)
-            draft = draft.with_patch(target, mock(is_async))
+            # By itself an AsyncMock gives another, whose methods would all have to be awaited.
+            is_async = steps[0].kind == "awaited"
+            draft = draft.with_patch(target, mock(True, return_value=mock()) if is_async else mock())
         steps = (Step("call"), *steps[1:]) if steps[0].kind == "awaited" else steps
         yield from filter(None, [_configured(draft, draft.patches[target].alias, (), steps, value)])
 
@@ -311,6 +314,8 @@ def _sources(moment: Moment, node: ast.expr, steps: Steps) -> Iterator[tuple[ast
         yield node.value, steps
     elif isinstance(node, ast.List | ast.Tuple) and steps[:1] == (Step("key", 0),) and node.elts:
         yield node.elts[0], steps[1:]
+    elif isinstance(node, ast.BinOp) and isinstance(node.op, ast.Div) and steps:
+        yield node.left, (Step("attribute", "__truediv__"), Step("call"), *steps)
     elif isinstance(node, ast.BoolOp):
         yield from ((each, steps) for each in node.values)
     elif isinstance(node, ast.IfExp):

@@ -195,7 +195,13 @@ def _test_folder(codebase: Codebase, path: str) -> str:
         for name in ("tests", "test"):
             if posixpath.join(folder, name) in tests:
                 return posixpath.join(folder, name)
-        if posixpath.join(folder, "pyproject.toml") in codebase.contents:
+        markers = (
+            posixpath.join(folder, each) for each in ("pyproject.toml", "setup.py", "requirements.txt")
+        )
+        if (
+            any(each in codebase.contents for each in markers)
+            or not posixpath.basename(folder).isidentifier()
+        ):
             return posixpath.join(folder, "tests")
     return "tests"
 

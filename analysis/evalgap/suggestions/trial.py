@@ -176,7 +176,7 @@ class Trial:
             ]
             found += [
                 Obstacle(position, each.lineno, wrong_exit=self.reached[each])
-                for each in statements_in(statement)
+                for each in statements_in(ast.Module([statement], []))
                 if isinstance(each, ast.Return | ast.Raise) and each in self.reached and each.lineno in lines
                 if each not in goal.exits and not _is_caught(each, statement)
             ]

@@ -6,6 +6,7 @@ import ast
 import gc
 import re
 import sys
+import traceback
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
@@ -75,9 +76,9 @@ def failure(path: str, line: int, error: Exception) -> Problem:
         return Problem(
             path, line, "following this code would pass the limit on steps or depth", ProblemKind.LIMIT
         )
-    return Problem(
-        path, line, f"evalgap failed while reading this, which is a bug: {type(error).__name__}: {error}"
-    )
+    *_, (frame, number) = traceback.walk_tb(error.__traceback__)
+    cause = f"{type(error).__name__} at {frame.f_globals['__name__']}:{number}: {error}"
+    return Problem(path, line, f"evalgap failed while reading this, which is a bug: {cause}")
 
 
 @dataclass(slots=True, eq=False)

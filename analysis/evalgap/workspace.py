@@ -4,12 +4,14 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache, partial
+from traceback import walk_tb
 from typing import Final
 
 from evalgap.behaviors.catalog import Catalog, build_catalog
 from evalgap.behaviors.survey import Survey, Surveyor
+from evalgap.blame import file_at_fault
 from evalgap.evals import FORMATS
 from evalgap.evals.suite import Suite
 from evalgap.files import Contents, Source
@@ -17,10 +19,10 @@ from evalgap.frameworks import FRAMEWORKS
 from evalgap.frameworks.kit.graphs import label_of
 from evalgap.matching.evidence import Evidence
 from evalgap.matching.verdicts import conclude
-from evalgap.model import Analysis, Cancelled, Problem, UnitKind
+from evalgap.model import Analysis, Cancelled, EvalgapError, Problem, ProblemKind, UnitKind
 from evalgap.semantics.codebase import Codebase
 from evalgap.semantics.library import Library
-from evalgap.semantics.machine import Focus, room_to_work
+from evalgap.semantics.machine import Focus, failure, room_to_work
 from evalgap.semantics.modules import Modules
 from evalgap.semantics.references import Leads, References
 from evalgap.semantics.source import Definition, FunctionKey, Read
@@ -29,6 +31,8 @@ from evalgap.semantics.values import Value
 
 SMALL_REPOSITORY: Final = 400_000
 """Up to this many characters of Python, every file is read, whether it bears on an agent or not."""
+MAX_SET_ASIDE: Final = 10
+"""Files with a fault of ours that no stage caught. Each makes the analysis start again."""
 
 Progress = Callable[[str, int, int], None]
 
@@ -77,14 +81,38 @@ class Workspace:
             if progress:
                 progress(stage, done, total)
 
-        config, changed = self.contents.config, self.contents.take_changes()
+        changed = self.contents.take_changes()
         with room_to_work():
-            if self._engine is None or self._engine.config != config or not self._engine.take_in(changed):
-                self._engine, self._analysis = _Engine(self.contents), None
-            if changed or self._analysis is None:
-                self._analysis = None
-                self._analysis = self._engine.analyse(tick, self._read_everything)
+            while True:
+                try:
+                    return self._catch_up(changed, tick)
+                except (Cancelled, EvalgapError):
+                    raise
+                except Exception as error:
+                    if any(frame.f_code is tick.__code__ for frame, _ in walk_tb(error.__traceback__)):
+                        raise
+                    if last_resort := self._set_aside(error):
+                        return last_resort
+
+    def _catch_up(self, changed: set[str], tick: Progress) -> Analysis:
+        engine = self._engine
+        if engine is None or engine.config != self.contents.config or not engine.take_in(changed):
+            self._engine, self._analysis = (engine := _Engine(self.contents)), None
+        if changed or self._analysis is None:
+            self._analysis = None
+            self._analysis = engine.analyse(tick, self._read_everything)
         return self._analysis
+
+    def _set_aside(self, error: Exception) -> Analysis | None:
+        """Leaves out the file that a fault arose in. If that cannot help, returns the little that is known."""
+        self._engine, known = None, self.contents.set_aside
+        path = file_at_fault(error, set(self.contents.paths) - known.keys())
+        problem = replace(failure(path or ".", 1, error), kind=ProblemKind.UNREADABLE)
+        if path is None or len(known) == MAX_SET_ASIDE:
+            known.clear()
+            return Analysis({}, {}, (), {}, (), {}, (problem,), self.contents.paths)
+        known[path] = problem
+        return None
 
 
 @cache
@@ -148,7 +176,7 @@ class _Engine:
             self._focus, None if read_everything else leads, partial(tick, "Following evals")
         )
         read = codebase.paths if read_everything else {*surveys, *leads.names} - {*evals.files}
-        problems: list[Problem] = [*codebase.contents.problems]
+        problems: list[Problem] = [*codebase.contents.problems, *codebase.contents.set_aside.values()]
         for path in read:
             if path in codebase and (
                 read_everything or not codebase.file(path).is_test or self.references.importers(path)

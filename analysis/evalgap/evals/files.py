@@ -2,16 +2,18 @@
 
 from __future__ import annotations
 
+import posixpath
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from functools import partial
 
 from evalgap.evals.cases import Deferred, run_case
 from evalgap.evals.pytest.api import FIXTURES
-from evalgap.evals.pytest.collection import Item, collect, holds_tests, shared_code
+from evalgap.evals.pytest.collection import Item, collect, conftests_of, count_tests, holds_tests, shared_code
 from evalgap.evals.pytest.runner import run_test
+from evalgap.evals.scripts import has_steps, loose_code, run_loose_code
 from evalgap.evals.trace import Trace
-from evalgap.model import Eval, Problem, ProblemKind
+from evalgap.model import Eval, Problem, ProblemKind, Span
 from evalgap.semantics import entry
 from evalgap.semantics.entities import Class, Module
 from evalgap.semantics.heap import ROOT
@@ -51,7 +53,9 @@ def run_file(
     result = FileResult(job, reads={Read("text", job.path)})
     with modules.run(focus) as vm:
         module = modules.load(vm, job.path)
-        items = list(_wanted(module, None if job.starters else job.leads)) if holds_tests(module.file) else []
+        file, leads = module.file, job.leads
+        names = None if leads is None or job.starters or _is_equipped(vm, file) else names_using(file, leads)
+        items = list(_wanted(module, names)) if holds_tests(file) else []
     result.reads |= vm.reads
     result.problems += module.file.problems
     for item in items:
@@ -70,9 +74,18 @@ def run_file(
             result.tests[item.name] = trace
         result.reads |= trace.reads
         result.evals.append((Eval(item.name, item.format, span), trace))
+    has_tests = holds_tests(file) and count_tests(file) > 0
+    if (code := loose_code(file, names, not has_tests and not job.starters)) or has_steps(file):
+        start = partial(run_loose_code, file, code, has_tests)
+        trace = _guarded(modules, focus, result, FunctionKey(file.path, ""), 1, start)[0]
+        if trace.entries or trace.runs or trace.doubts:
+            line = code[0].lineno if code else 1
+            result.evals.append(
+                (Eval(posixpath.basename(file.path), "script", Span(file.path, line, line)), trace)
+            )
     if job.starters:
-        for key, line, start in _entry_points(module, job.starters):
-            result.evals += _guarded(modules, focus, result, key, line, start)[1]
+        for key, line, begin in _entry_points(module, job.starters):
+            result.evals += _guarded(modules, focus, result, key, line, begin)[1]
     # A function that starts a runner may be reached both by itself and from the script's main block.
     result.evals = list({each: (each, trace) for each, trace in result.evals}.values())
     return result
@@ -82,9 +95,15 @@ def _test(path: str, item: Item, vm: Machine) -> Trace:
     return run_test(vm, vm.modules.load(vm, path), item)
 
 
-def _wanted(module: Module, leads: frozenset[str] | None) -> Iterator[Item]:
+def _is_equipped(vm: Machine, file: SourceFile) -> bool:
+    """Whether a `conftest.py` sets things on the tests, which they can then use without asking for them."""
+    return any(
+        "request.cls" in each.text or "request.instance" in each.text for each in conftests_of(vm, file)
+    )
+
+
+def _wanted(module: Module, names: frozenset[str] | None) -> Iterator[Item]:
     file = module.file
-    names = names_using(file, leads) if leads is not None else None
     everywhere = [each.function.definition.words for each in module.vars.get(FIXTURES, ()) if each.autouse]
     everywhere += [
         each.words for each in map(file.find, ("setup_module", "setUpModule", "setup_function")) if each

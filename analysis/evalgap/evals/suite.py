@@ -7,6 +7,7 @@ from collections.abc import Callable, Sequence
 from contextlib import closing
 from dataclasses import dataclass, field
 from itertools import chain
+from typing import NamedTuple
 
 from evalgap.evals.datasets import Datasets
 from evalgap.evals.files import FileResult, Job, Traced, run_file, starters_in
@@ -14,6 +15,7 @@ from evalgap.evals.format import EvalFormat
 from evalgap.evals.pool import run_all
 from evalgap.evals.pytest.collection import count_tests, holds_tests
 from evalgap.evals.replays import Replays
+from evalgap.evals.scripts import is_script
 from evalgap.evals.summary import Dataset
 from evalgap.evals.trace import Trace
 from evalgap.model import Problem
@@ -33,6 +35,15 @@ class Evals:
     """The Python files whose evals were run."""
 
 
+class _About(NamedTuple):
+    """What a file's text says of it, without parsing."""
+
+    tests: int
+    format: str
+    is_runnable: bool
+    starters: frozenset[str]
+
+
 class Suite:
     def __init__(
         self, modules: Modules, fresh_modules: Callable[[], Modules], formats: Sequence[EvalFormat]
@@ -45,7 +56,7 @@ class Suite:
         self._reusable: dict[str, dict[str, Trace]] = {}
         self._datasets = Datasets(modules, formats)
         self.replay = Replays(modules)
-        self._about: dict[str, tuple[int, frozenset[str]]] = {}
+        self._about: dict[str, _About] = {}
 
     def outdate(self, reads: set[Read], paths: set[str]) -> None:
         for path, result in list(self._results.items()):
@@ -105,12 +116,16 @@ class Suite:
             if path not in self._about:
                 file = codebase.file(path)
                 is_ours = not path.startswith(codebase.library_folders)
-                tests = (count_tests(file) or -1) if holds_tests(file) else 0
-                self._about[path] = (tests, starters_in(file, self._packages) if is_ours else frozenset())
-            tests, starters = self._about[path]
-            if tests > 0:
-                evals.counts["unittest" if "TestCase" in codebase.file(path).text else "pytest"][path] = tests
+                self._about[path] = _About(
+                    count_tests(file) if holds_tests(file) else 0,
+                    "unittest" if "TestCase" in file.text else "pytest",
+                    holds_tests(file) or is_script(file),
+                    starters_in(file, self._packages) if is_ours else frozenset(),
+                )
+            tests, format, is_runnable, starters = self._about[path]
+            if tests:
+                evals.counts[format][path] = tests
             given = leads.names.get(path, frozenset()) if leads else None
-            if starters or (tests and (given is None or given or not codebase.file(path).text)):
+            if starters or (is_runnable and (given is None or given or not codebase.file(path).text)):
                 jobs.append(Job(path, given, starters))
         return jobs

@@ -99,8 +99,8 @@ class Trace:
 
 
 def _may_lead(vm: Machine, key: FunctionKey) -> bool:
-    definition = vm.codebase.definition(key)
-    return definition is not None and (definition.file.is_test or vm.focus.matters(definition))
+    definition = vm.codebase.definition(key) if key.symbol else None
+    return definition is None or definition.file.is_test or vm.focus.matters(definition)
 
 
 @dataclass(slots=True)

@@ -209,6 +209,7 @@ def _ask_live_model(vm: Machine, call: Call) -> Value:
 @BOUND_MODEL.method("with_retry", "with_config", "with_fallbacks", "bind", "__or__", "__ror__")
 @CHAT_MODEL.method("bind_tools", "bind", "with_config", "with_retry")
 @AGENT.method("with_config", "with_retry")
+@BASE_TOOL.method("with_config", "with_retry")
 def itself(vm: Machine, call: Call) -> Value:
     return call.this
 

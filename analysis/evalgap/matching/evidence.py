@@ -120,7 +120,9 @@ class Evidence:
             keys = touched[doubt.path, doubt.line, doubt.reason, doubt.is_limit]
             named = (key for name in doubt.names & self._named.keys() for key in self._named[name])
             keys.update(key for key in named if self.is_near(doubt.path, key.path))
-            keys |= self._references.behind_all(doubt.functions) - (unnamed[path] - doubt.functions)
+            behind = self._references.behind_all(doubt.functions)
+            in_hand = (key for key in behind & unnamed[path] if {key, (key.path, "")} & doubt.functions)
+            keys.update(behind - unnamed[path], in_hand)
         for (path, line, reason, is_limit), keys in sorted(touched.items()):
             self.doubt(
                 keys, Problem(path, line, reason, ProblemKind.LIMIT if is_limit else ProblemKind.DYNAMIC)

@@ -7,7 +7,7 @@ from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Final
 
-from evalgap.semantics import containers, expressions, objects, statements, watching
+from evalgap.semantics import checks, containers, expressions, objects, statements, watching
 from evalgap.semantics.entities import (
     Call,
     Class,
@@ -37,7 +37,7 @@ from evalgap.semantics.values import (
     functions_in,
     tagged,
 )
-from evalgap.semantics.visits import RUNS_CODE
+from evalgap.semantics.visits import RUNS_CODE, Check
 
 MAX_DEPTH: Final = 40
 ASIDE_STEPS: Final = 600
@@ -47,6 +47,7 @@ ASIDE_BUDGET: Final = 4_000
 """Once one run has spent this many steps on such calls, it follows them only briefly."""
 _SENDS_REQUESTS: Final = ("get", "post", "put", "patch", "delete", "request", "send")
 _TAKES_TOOLS: Final = re.compile(r"(install|register|add|set|use|with)_\w*tool")
+_ASSERTS: Final = re.compile(r"assert|expect|should|verify|snapshot|regression|\bcheck")
 _CALLS_BY_NAME: Final = re.compile(r"dispatch|invoke|execute|^_?(a?call|a?run|get_tool|use_tool)")
 
 
@@ -249,7 +250,14 @@ def _unmodelled(vm: Machine, callee: Value, call: Call) -> Value:
         vm.heap.write(known.of, given, Unknown(holds=given))
     if not name and not known.lost and len(arguments) == 1 and type(arguments[0]) is Function:
         # A library's decorator, which is taken to leave the function callable as it was.
+        vm.heap.write(arguments[0], "<decorated>", True)
         return arguments[0]
+    if (
+        vm.visits
+        and vm.heap.author is None
+        and _ASSERTS.search(callee.name if type(callee) is External else name)
+    ):
+        checks.verify(vm, UNKNOWN, Check.LOOSE)
     if vm.is_eval and not known.run:
         _record_doubt(vm, known, name, arguments, given)
     return carrying(vm, [known, *arguments], holds=given, of=known.of)

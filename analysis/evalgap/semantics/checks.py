@@ -64,6 +64,10 @@ def _strength(test: ast.expr, wanted: bool) -> Check | None:
     if not isinstance(test, ast.Compare):
         return None
     op, other = test.ops[0], test.comparators[0]
+    if (isinstance(other, ast.Name) and ast.dump(other) == ast.dump(test.left)) or (
+        isinstance(op, ast.In) and getattr(test.left, "value", None) == ""
+    ):
+        return Check.WEAK
     says_what_it_is = isinstance(op, ast.NotEq | ast.NotIn | ast.IsNot) != wanted
     constant = other.value if isinstance(other, ast.Constant) else ...
     if isinstance(test.left, ast.Call) and last_name(test.left) in _SHAPE_TESTS:

@@ -8,6 +8,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 
 from evalgap.files import Contents, Unreadable
+from evalgap.semantics.naming import SETTINGS_FILES, USUAL, namings_in
 from evalgap.semantics.source import Definition, FunctionKey, Read, SourceFile
 
 
@@ -17,6 +18,7 @@ class Codebase:
         self.contents = contents
         self._libraries = libraries
         self._files: dict[str, SourceFile] = {}
+        self._namings = namings_in(contents)
         self._list()
 
     def _list(self) -> None:
@@ -43,17 +45,19 @@ class Codebase:
 
     def file(self, path: str) -> SourceFile:
         if path not in self._files:
+            folders = folders_above(path) if self._namings else ()
+            naming = next((self._namings[each] for each in folders if each in self._namings), USUAL)
             try:
-                self._files[path] = SourceFile(path, self.contents.text(path))
+                self._files[path] = SourceFile(path, self.contents.text(path), None, naming)
             except Unreadable as error:
-                self._files[path] = SourceFile(path, "", error.problem)
+                self._files[path] = SourceFile(path, "", error.problem, naming)
         return self._files[path]
 
     def release(self, path: str) -> None:
         """Forgets what was worked out about a file, bar what tells which parts a later edit changes."""
         old = self.file(path)
         if not old.problems:
-            self._files[path] = new = SourceFile(path, old.text)
+            self._files[path] = new = SourceFile(path, old.text, None, old.naming)
             new.fingerprints, new.imports = old.fingerprints, old.imports
 
     def definition(self, key: FunctionKey) -> Definition | None:
@@ -64,6 +68,10 @@ class Codebase:
         outdated, moved = set(), False
         libraries = self.library_folders
         previous = {path: self._files.pop(path, None) for path in changed}
+        if any(path.endswith(SETTINGS_FILES) for path in previous) and self._namings != namings_in(
+            self.contents
+        ):
+            return None
         for path, old in previous.items():
             outdated.add(Read("text", path))
             if not path.endswith(".py"):
@@ -122,7 +130,8 @@ class Codebase:
                 continue
             if is_library and (in_package or not path.endswith(".py")):
                 continue
-            if above or not in_package or root.rpartition("/")[2] == "src":
+            # Tests often put a package's own folder on the path.
+            if above or not in_package or root.rpartition("/")[2] == "src" or "test" in folder:
                 shared = len(posixpath.commonpath([root, folder]))
                 found.append((not path.endswith(".py"), in_package, -shared, not above, len(root), path))
         return min(found)[-1] if found else None

@@ -81,6 +81,9 @@ class LocalModule:
 
     path: str
 
+    def functions(self, depth: int) -> frozenset[FunctionKey]:
+        return frozenset([FunctionKey(self.path, "")])
+
 
 @dataclass(frozen=True, slots=True)
 class External:
@@ -198,6 +201,9 @@ class Native:
     name: str = ""
     lifts: bool = False
     """Whether it is called once for each case of its arguments, and so depends on them."""
+
+    def functions(self, depth: int) -> frozenset[FunctionKey]:
+        return functions_in([self.this], depth)
 
 
 @dataclass(slots=True, eq=False)

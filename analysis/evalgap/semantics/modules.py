@@ -10,7 +10,7 @@ import posixpath
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from evalgap.semantics import statements
+from evalgap.semantics import calls, statements
 from evalgap.semantics.codebase import Codebase
 from evalgap.semantics.entities import External, Imported, LocalModule, Module
 from evalgap.semantics.heap import ABSENT, BORN, ROOT, Heap, changes, put
@@ -134,7 +134,7 @@ class Modules:
                 vm.loaded[path] = module
                 vm.reads.add(Read("outline", path))
                 try:
-                    statements.run_forgivingly(vm, module.file.parsed.tree.body, module)
+                    vm.attempt(lambda: statements.run_forgivingly(vm, module.file.parsed.tree.body, module))
                 except Exception as error:
                     # The names that it did not get to are unknown, as if they came from a lost module.
                     vm.facts.append(
@@ -206,11 +206,17 @@ def external(vm: Machine, name: str, as_loaded: bool = False) -> Value:
 
 
 def module_attribute(vm: Machine, path: str, name: str, as_loaded: bool = False) -> Value:
-    if path.endswith(".py"):
-        value = module_name(vm, vm.modules.load(vm, path), name, as_loaded)
-        if value is not MISSING:
-            return value
-    return _submodule(vm, path, name)
+    module = vm.modules.load(vm, path) if path.endswith(".py") else None
+    value = module_name(vm, module, name, as_loaded) if module else MISSING
+    if value is MISSING:
+        value = _submodule(vm, path, name)
+    if value is MISSING and module and "__getattr__" in module.vars:
+        before, start = vm.heap.now, len(vm.jumps)
+        ends = vm.attempt(lambda: calls.call(vm, module.vars["__getattr__"], [name]))
+        vm.heap.restore(ends[0][0] if ends else before)
+        del vm.jumps[start:]
+        return ends[0][1] if ends else MISSING
+    return value
 
 
 def _submodule(vm: Machine, path: str, name: str) -> Value:

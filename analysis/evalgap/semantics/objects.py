@@ -53,7 +53,7 @@ _CALL_PARTS: Final = frozenset(
     {"name", "tool_name", "function_call", "function_response", "tool_calls", "toolUse"}
 )
 _MAY_HOLD_CODE: Final = re.compile(
-    rf"tool|server|manager|agent|app|node|graph|^(get|post|put|patch|delete|request|send)$|{RUNS_CODE.pattern}"
+    rf"tool|server|manager|agent|app|node|graph|^(with_|bind|clone|as_)|^(get|post|put|patch|delete|request|send)$|{RUNS_CODE.pattern}"
 )
 _PLAIN_BASES: Final = frozenset({"object", "ABC", "Generic", "Protocol"})
 _LIBRARY_ERRORS: Final = {
@@ -209,7 +209,16 @@ def _inherited(vm: Machine, lineage: list[Value], this: Value, name: str) -> Val
 
 
 def _unbound(cls: LibraryClass, name: str) -> Native:
-    return Native(lambda vm, call: cls.methods[name](vm, Call(call.args[1:], call.kwargs, call.get(0))))
+    def model(vm: Machine, call: Call) -> Value:
+        def on(this: Value) -> Value:
+            # The model of a method relies on being given an object.
+            if not isinstance(this, Instance):
+                return calls.carrying(vm, call.args, lost=True)
+            return cls.methods[name](vm, Call(call.args[1:], call.kwargs, this))
+
+        return vm.each(call.get(0), on)
+
+    return Native(model)
 
 
 def _bound(vm: Machine, found: Value, this: Value, name: str) -> Value:

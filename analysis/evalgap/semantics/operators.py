@@ -13,6 +13,7 @@ from evalgap.semantics.entities import Class, External, LibraryClass, Native
 from evalgap.semantics.machine import Machine
 from evalgap.semantics.values import (
     MISSING,
+    NOTHING,
     UNKNOWN,
     Many,
     Map,
@@ -22,6 +23,7 @@ from evalgap.semantics.values import (
     Value,
     contents_of,
     derived,
+    functions_in,
     present,
 )
 
@@ -72,7 +74,7 @@ def binary(vm: Machine, op: type, a: Value, b: Value) -> Value:
         return calls.call(vm, method, [b])
     if op is ast.BitOr and (method := objects.special(vm, b, "__ror__")) is not MISSING:
         return calls.call(vm, method, [a])
-    return calls.carrying(vm, [a, b])
+    return calls.carrying(vm, [a, b], holds=functions_in([a, b], 3) if op is ast.BitOr else NOTHING)
 
 
 def _arithmetic(vm: Machine, op: type, a: float, b: float) -> Value:

@@ -20,7 +20,10 @@ from evalgap.semantics.values import NOTHING
 
 Node = tuple[str, str]
 """A file, and a module-level name in it."""
-_DYNAMIC: Final = frozenset({"import_module", "__import__", "importorskip", "spec_from_file_location"})
+_IMPORTERS: Final = ("import_module", "__import__", "importorskip")
+_LOADERS: Final = ("spec_from_file_location", "subprocess", "runpy")
+_DYNAMIC: Final = (*_IMPORTERS, *_LOADERS, "call_tool")
+_QUOTED_MODULE: Final = re.compile(r"""["'](\.*)(\w[\w.]*)[:"']""")
 _NAMED_MODULE: Final = re.compile(r"""(?:import_module|importorskip|__import__)\(\s*(f?)["']([\w.]*)""")
 
 
@@ -100,6 +103,11 @@ class References:
             if name and is_package and (inner := codebase.below(target.removesuffix("__init__.py"), name)):
                 links.append(Link(inner, None, alias))
             links.append(Link(target, name, alias))
+        if "def __getattr__(" in file.text and "import_module" in file.text:
+            # A package that loads its parts on first use names them in strings.
+            for dots, name in _QUOTED_MODULE.findall(file.text):
+                target = codebase.resolve(name, file.path, len(dots)) or codebase.resolve(name, file.path, 1)
+                links += [Link(target, "*", "")] if target else []
         if file.is_test:
             for folder in folders_above(file.path):
                 conftest = posixpath.join(folder, "conftest.py")
@@ -129,9 +137,14 @@ class References:
         return frozenset(given)
 
     def _imports_by_name(self, file: SourceFile, word: str, found: Mapping[str, Names]) -> bool:
-        named = _NAMED_MODULE.findall(file.text)
-        if word == "spec_from_file_location":
-            return any(f"{posixpath.basename(path)}" in file.text for path, names in found.items() if names)
+        if word in _LOADERS:
+            quoted = ((dots + name) for dots, name in _QUOTED_MODULE.findall(file.text.replace("/", '"')))
+            stems = {part for name in quoted for part in name.removesuffix(".py").split(".")[-1:]}
+            return any(
+                path.removesuffix(".py").removesuffix("/__main__").rpartition("/")[2] in stems
+                for path in found
+            )
+        named = _NAMED_MODULE.findall(file.text) if word in _IMPORTERS else []
         return not named or any(
             is_built or found.get(self._codebase.resolve(name, file.path) or "") for is_built, name in named
         )
@@ -227,6 +240,8 @@ class References:
             beside = self._watched.get((key.path, top), ())
             definition = self._codebase.definition(key) if leads and key not in beside else None
             words = definition.words - {top} if definition else NOTHING
+            if leads and not key.symbol:
+                words = frozenset(self._uses_in(key.path))
             near = (
                 each
                 for each in beside

@@ -11,15 +11,14 @@ from hashlib import sha256
 from typing import Final, NamedTuple, TypeAlias
 
 from evalgap.model import Problem, Span
+from evalgap.semantics.naming import USUAL, Naming
 from evalgap.syntax import Parsed, parse, split_lines
 
 FunctionNode: TypeAlias = ast.FunctionDef | ast.AsyncFunctionDef
 FUNCTION_NODES: Final = (ast.FunctionDef, ast.AsyncFunctionDef)
 WORD: Final = re.compile(r"[^\W\d]\w*")
 
-_TEST_PATH = re.compile(
-    r"(^|/)(tests?|tests_\w+|\w+_tests)/|(^|/)(test_[^/]*|[^/]*_test|conftest|tests)\.py$"
-)
+_TEST_PATH = re.compile(r"(^|/)(tests?|tests_\w+|\w+_tests)/|(^|/)conftest\.py$")
 _FROM_IMPORT = re.compile(r"from +(\.*)([\w.]*) +import *(\([^)]*\)|(?:[^\n\\;#]|\\\r?\n)*)")
 _PLAIN_IMPORT = re.compile(r"\n[ \t]*import +([\w., ]+)")
 _IMPORTED_NAME = re.compile(r"#.*|([\w.*]+)(?:\s+as\s+(\w+))?")
@@ -29,7 +28,7 @@ _BLOCKS = ("body", "handlers", "cases", "orelse", "finalbody")
 
 
 class FunctionKey(NamedTuple):
-    """Names a function without saying where in its file it is."""
+    """Names a function without saying where in its file it is. An empty symbol stands for all in the file."""
 
     path: str
     symbol: str
@@ -131,7 +130,12 @@ class Definition:
     def is_case(self) -> bool:
         """Whether it is a test function, which nothing but the test runner refers to."""
         is_fixture = any(last_name(decorator) == "fixture" for decorator in self.node.decorator_list)
-        return self.file.is_test and not self.outer and self.node.name.startswith("test") and not is_fixture
+        return (
+            self.file.is_test
+            and not self.outer
+            and self.file.naming.is_function(self.node.name)
+            and not is_fixture
+        )
 
     @cached_property
     def statements(self) -> list[ast.stmt]:
@@ -160,10 +164,12 @@ class Definition:
 
 
 class SourceFile:
-    def __init__(self, path: str, text: str, problem: Problem | None = None) -> None:
+    def __init__(self, path: str, text: str, problem: Problem | None = None, naming: Naming = USUAL) -> None:
         self.path = path
+        self.naming = naming
+        self.is_collected = naming.is_file(path)
         self.text = text
-        self.is_test = bool(_TEST_PATH.search(path))
+        self.is_test = self.is_collected or bool(_TEST_PATH.search(path))
         self._problem = problem
         self._by_node: dict[ast.AST, Definition] = {}
         self._by_symbol: dict[str, Definition] = {}

@@ -110,13 +110,19 @@ def _if(vm: Machine, node: ast.If, scope: Scope) -> None:
     if scope is scope.module and last_name(node.test) == "TYPE_CHECKING":
         run(vm, node.body, scope.module.for_typing)
         run(vm, node.orelse, scope)
-    elif scope.module.file.is_test and fails(node.body[-1]):
+    elif scope.module.file.is_test and (fails(node.body[-1]) or _raises_out(vm, node.body[-1], scope)):
         checks.assert_that(vm, node.test, scope, wanted=False)
         run(vm, node.orelse, scope)
     else:
         expressions.branch(
             vm, node.test, scope, partial(run, vm, node.body, scope), partial(run, vm, node.orelse, scope)
         )
+
+
+def _raises_out(vm: Machine, node: ast.stmt, scope: Scope) -> bool:
+    return (
+        type(node) is ast.Raise and bool(scope.definition and scope.definition.is_case) and not vm.expecting
+    )
 
 
 def fails(node: ast.stmt) -> bool:
@@ -127,7 +133,9 @@ def fails(node: ast.stmt) -> bool:
 
 
 def _assert(vm: Machine, node: ast.Assert, scope: Scope) -> None:
-    if vm.is_eval and vm.heap.author is None and (scope.module.file.is_test or vm.visits or vm.runs):
+    file = scope.module.file
+    is_the_evals = file.is_test or not vm.stack or vm.stack[0].file is file or vm.visits or vm.runs
+    if vm.is_eval and vm.heap.author is None and is_the_evals:
         checks.assert_that(vm, node.test, scope)
     elif logic.truth(vm, expressions.evaluate(vm, node.test, scope)) is False and not vm.lenient:
         vm.throw(vm.error("AssertionError", UNKNOWN))

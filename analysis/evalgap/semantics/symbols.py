@@ -9,7 +9,7 @@ from collections.abc import Mapping
 from typing import Final, NamedTuple
 from weakref import WeakKeyDictionary
 
-from evalgap.semantics.source import FUNCTION_NODES, WORD, Definition, SourceFile, statements_in
+from evalgap.semantics.source import FUNCTION_NODES, WORD, Definition, SourceFile, last_name, statements_in
 from evalgap.semantics.values import NOTHING
 
 Names = frozenset[str]
@@ -38,6 +38,9 @@ def symbols_of(file: SourceFile) -> list[Symbol]:
             name
             for each, names in zip(body, bound, strict=True)
             if isinstance(getattr(each, "value", None), ast.Call | ast.List | ast.Dict | ast.Set)
+            or any(
+                last_name(part) in ("group", "singledispatch") for part in getattr(each, "decorator_list", ())
+            )
             for name in names
             if "log" not in name.lower()
         }
@@ -52,6 +55,8 @@ def symbols_of(file: SourceFile) -> list[Symbol]:
 def bound_by(node: ast.stmt) -> Names:
     if isinstance(node, (*FUNCTION_NODES, ast.ClassDef)):
         return frozenset([node.name])
+    if isinstance(node, ast.If) and "__main__" in ast.unparse(node.test):
+        return frozenset(["__main__"])
     if isinstance(node, ast.Assign | ast.AnnAssign | ast.AugAssign):
         targets = node.targets if isinstance(node, ast.Assign) else [node.target]
         return frozenset(

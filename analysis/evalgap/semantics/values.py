@@ -333,7 +333,7 @@ def functions_in(values: Iterable[Value], depth: int = 6) -> frozenset[FunctionK
                 continue
             if type(value) is Unknown:
                 found |= value.holds
-            elif isinstance(value, Stateful):
+            elif hasattr(value, "functions"):
                 found |= value.functions(depth)
             else:
                 found |= functions_in(contents_of(value), depth - 1)

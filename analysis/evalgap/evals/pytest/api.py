@@ -80,6 +80,9 @@ def apply_mark(vm: Machine, call: Call) -> Value:
 
 @LIBRARY.function("pytest:skip", "pytest:xfail")
 def skip(vm: Machine, call: Call) -> Value:
+    if vm.scope and vm.scope is vm.scope.module and vm.statement in vm.scope.module.file.parsed.tree.body:
+        vm.heap.write(vm.scope, "__test__", False)
+        return None
     vm.jump("skip", None, None)
 
 

@@ -3,17 +3,19 @@
 from __future__ import annotations
 
 import ast
+import posixpath
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Final
 
 from evalgap.evals.pytest.unittest import TEST_CASE
+from evalgap.semantics.codebase import folders_above
 from evalgap.semantics.entities import Class, Function, Module, unwrapped
-from evalgap.semantics.source import SourceFile
+from evalgap.semantics.machine import Machine
+from evalgap.semantics.source import Read, SourceFile
 
-_TEST_FILE: Final = re.compile(r"(^|/)(test_[^/]*|[^/]*_test|tests)\.py$")
-_TEST_FUNCTION: Final = re.compile(r"def test\w*\(")
+_FUNCTION: Final = re.compile(r"def (\w+)\(")
 
 
 @dataclass(frozen=True, slots=True)
@@ -29,12 +31,19 @@ class Item:
 
 
 def holds_tests(file: SourceFile) -> bool:
-    return file.is_test and bool(_TEST_FILE.search(file.path) or "TestCase" in file.text)
+    return file.is_collected or (file.is_test and "TestCase" in file.text)
 
 
 def count_tests(file: SourceFile) -> int:
     """Without parsing, so that a file which touches no agent code costs next to nothing."""
-    return len(_TEST_FUNCTION.findall(file.text))
+    return sum(map(file.naming.is_function, _FUNCTION.findall(file.text)))
+
+
+def conftests_of(vm: Machine, file: SourceFile) -> list[SourceFile]:
+    """Nearest first."""
+    vm.reads.add(Read("name", "conftest"))
+    paths = [posixpath.join(folder, "conftest.py") for folder in folders_above(file.path)]
+    return [vm.codebase.file(path) for path in paths if path in vm.codebase]
 
 
 def collect(holder: Module | Class, classes: tuple[Class, ...] = ()) -> Iterator[Item]:
@@ -46,12 +55,22 @@ def collect(holder: Module | Class, classes: tuple[Class, ...] = ()) -> Iterator
         return
     for name, value in members.items():
         if type(value) is Class and value not in classes and len(classes) < 4:
-            if TEST_CASE in value.mro or (name.startswith("Test") and "__init__" not in value.vars):
+            if TEST_CASE in value.mro or (
+                value.scope.module.file.naming.is_class(name) and "__init__" not in value.vars
+            ):
                 yield from collect(value, (*classes, value))
-        elif (function := unwrapped(value)) and function.definition.is_case and name.startswith("test"):
+        elif (
+            (function := unwrapped(value))
+            and function.definition.is_case
+            and function.definition.node.name == name
+        ):
             yield Item(".".join([*(each.name for each in classes), name]), function, classes)
 
 
 def shared_code(cls: Class) -> Iterator[ast.stmt]:
     """What all of a class's tests may use."""
-    yield from (each for each in cls.node.body if not getattr(each, "name", "").startswith("test"))
+    yield from (
+        each
+        for each in cls.node.body
+        if not cls.scope.module.file.naming.is_function(getattr(each, "name", ""))
+    )

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import posixpath
 from collections.abc import Callable, Iterator, Sequence
+from fnmatch import fnmatchcase
 from functools import partial
 from itertools import product
 from typing import Final
@@ -19,10 +20,9 @@ from evalgap.evals.pytest.api import (
     is_skipped,
     marks_in,
 )
-from evalgap.evals.pytest.collection import Item
+from evalgap.evals.pytest.collection import Item, conftests_of
 from evalgap.evals.trace import Trace
-from evalgap.semantics import calls, containers, definitions, modules, objects
-from evalgap.semantics.codebase import folders_above
+from evalgap.semantics import calls, checks, containers, definitions, modules, objects
 from evalgap.semantics.entities import (
     Call,
     Class,
@@ -37,12 +37,13 @@ from evalgap.semantics.entities import (
     unwrapped,
 )
 from evalgap.semantics.machine import STEP_LIMIT, Machine, PathEnded
-from evalgap.semantics.source import Read
 from evalgap.semantics.stdlib.patches import PATCHINGS, start
 from evalgap.semantics.values import MISSING, UNKNOWN, Many, Unknown, Value, join, present
+from evalgap.semantics.visits import Check
 
 MAX_CASES: Final = 120
 _SET_UP: Final = ("setUpClass", "setup_class", "setUp", "asyncSetUp", "setup_method")
+_TEAR_DOWN: Final = ("tearDown", "asyncTearDown", "teardown_method")
 _REQUEST: Final = LibraryClass("FixtureRequest")
 _CONFIG: Final = LibraryClass("Config")
 
@@ -70,6 +71,8 @@ def run_test(vm: Machine, module: Module, item: Item) -> Trace:
         return trace
     patches = [patch for owner in owners for patch in owner.vars.get(PATCHINGS, ())]
     session = _Session(vm, module, item)
+    if session.ignores(module.file.path):
+        return trace
     tables = [_table(vm, mark.vars["given"]) for mark in marks if mark.vars["name"] == "parametrize"]
     used = [name for mark in marks if mark.vars["name"] == "usefixtures" for name in mark.vars["given"].args]
     tables += session.fixture_tables([*used, *definition.positional])
@@ -131,9 +134,7 @@ class _Session:
     def __init__(self, vm: Machine, module: Module, item: Item) -> None:
         self.vm = vm
         self.item = item
-        vm.reads.add(Read("name", "conftest"))
-        paths = (posixpath.join(folder, "conftest.py") for folder in folders_above(module.file.path))
-        self.modules = [module, *(vm.modules.load(vm, path) for path in paths if path in vm.codebase)]
+        self.modules = [module, *(vm.modules.load(vm, each.path) for each in conftests_of(vm, module.file))]
         for each in list(self.modules):
             named = each.vars.get("pytest_plugins", ())
             for name in [named] if type(named) is str else containers.items_of(vm, named):
@@ -145,6 +146,17 @@ class _Session:
         self.values: dict[Fixture, Value] = {}
         self.row: Row = {}
         self.this: Value = None
+
+    def ignores(self, path: str) -> bool:
+        return any(
+            fnmatchcase(
+                f"{path}/", f"{posixpath.join(posixpath.dirname(each.file.path), pattern.strip('/'))}/*"
+            )
+            for each in self.modules
+            for name in ("collect_ignore", "collect_ignore_glob")
+            for pattern in containers.items_of(self.vm, each.vars.get(name, ()))
+            if type(pattern) is str
+        )
 
     def _find(self, name: str) -> Iterator[Fixture]:
         """The fixtures of this name, nearest first."""
@@ -189,6 +201,10 @@ class _Session:
             if class_attribute(self.this.cls, name) is not MISSING:
                 self._survive(partial(self._call_hook, objects.get_attribute(vm, self.this, name)))
         calls.finish(vm, calls.invoke(vm, test, self._arguments(test, patches, None)))
+        teardowns = [each.function.definition.text.partition("yield")[2] for each in self.values]
+        hooks = (unwrapped(class_attribute(self.this.cls, name)) for name in _TEAR_DOWN if self.this)
+        if any("assert" in text for text in (*teardowns, *(hook.definition.text for hook in hooks if hook))):
+            checks.verify(vm, UNKNOWN, Check.LOOSE)
 
     def _call_hook(self, hook: Value) -> None:
         calls.finish(self.vm, calls.call(self.vm, hook, []))

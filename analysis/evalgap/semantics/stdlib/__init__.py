@@ -10,6 +10,7 @@ from evalgap.semantics.stdlib import (
     files,
     mocks,
     patches,
+    processes,
     records,
     runtime,
     strings,
@@ -17,5 +18,5 @@ from evalgap.semantics.stdlib import (
 
 STANDARD: Final = Library.combined(
     module.LIBRARY
-    for module in (builtins, collections, data, files, mocks, patches, records, runtime, strings)
+    for module in (builtins, collections, data, files, mocks, patches, processes, records, runtime, strings)
 )

@@ -89,7 +89,10 @@ def _attribute(vm: Machine, call: Call) -> Value:
         return None
     if type(mock) is not Mock or name.startswith("<") or (name.startswith("__") and name not in _MAGIC):
         return UNKNOWN
-    return mock.child(name)
+    child = mock.child(name)
+    if "wraps" in mock.vars and name != "return_value":
+        vm.heap.write(child, "wraps", objects.get_attribute(vm, mock.vars["wraps"], name))
+    return child
 
 
 @MOCK.method("reset_mock")

@@ -242,7 +242,12 @@ def _null_context(vm: Machine, call: Call) -> Value:
 def _suppress(vm: Machine, call: Call) -> Value:
     def around(block: Callable[[Value], None]) -> None:
         start = len(vm.jumps)
-        ends = vm.attempt(lambda: block(None))
+        swallows = bool(handlers.catches(vm, tuple(call.args), vm.error("AssertionError")))
+        vm.swallowing += swallows
+        try:
+            ends = vm.attempt(lambda: block(None))
+        finally:
+            vm.swallowing -= swallows
         caught, escaped = handlers.sort_out(vm, vm.take(start, "raise"), tuple(call.args))
         vm.jumps += escaped
         vm.meet(ends + [(jump.version, None) for jump in caught])

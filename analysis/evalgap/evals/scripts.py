@@ -1,0 +1,75 @@
+"""Evals that no test runner collects: a script's main block, and what a test file runs as it loads."""
+
+from __future__ import annotations
+
+import ast
+import re
+from typing import Final
+
+from evalgap.evals.cases import run_case
+from evalgap.evals.trace import Trace
+from evalgap.semantics import checks, entry
+from evalgap.semantics.heap import ROOT
+from evalgap.semantics.machine import Machine
+from evalgap.semantics.source import WORD, FunctionKey, SourceFile, last_name
+from evalgap.semantics.values import UNKNOWN
+from evalgap.semantics.visits import Check, Doubt
+
+_EVAL_PATH: Final = re.compile(r"(^|/)(run_)?eval(s|uate|uations?)?[/_.]|_evals?\.py$")
+_STEP_DECORATORS: Final = ("given", "when", "then", "step")
+
+
+def is_script(file: SourceFile) -> bool:
+    return (
+        bool(file.is_test or _EVAL_PATH.search(file.path))
+        and "__main__" in file.text
+        and "assert " in file.text
+    )
+
+
+def loose_code(file: SourceFile, leads: frozenset[str] | None, runs_main: bool) -> list[ast.stmt]:
+    """The statements outside every test, if they may run a unit."""
+    on_load = [
+        each
+        for each in file.parsed.tree.body
+        if file.is_test
+        and isinstance(each, ast.Assign | ast.Expr)
+        and isinstance(each.value, ast.Call | ast.ListComp)
+    ]
+    code = on_load + (entry.main_block(file) if runs_main and is_script(file) else [])
+    return (
+        code
+        if leads is None or any(not leads.isdisjoint(WORD.findall(file.text_of(each))) for each in code)
+        else []
+    )
+
+
+def run_loose_code(file: SourceFile, code: list[ast.stmt], has_tests: bool, vm: Machine) -> Trace:
+    module, trace = vm.modules.load(vm, file.path), Trace(doubts=_unfollowed_steps(file))
+
+    def run() -> None:
+        entry.run_block(vm, module, code)
+        if has_tests:
+            # Any of them may assert on what was kept.
+            checks.verify(vm, UNKNOWN, Check.LOOSE)
+
+    run_case(vm, ROOT, run, trace, FunctionKey(file.path, ""), 1)
+    return trace
+
+
+def has_steps(file: SourceFile) -> bool:
+    return not file.packages.isdisjoint(("pytest_bdd", "behave"))
+
+
+def _unfollowed_steps(file: SourceFile) -> set[Doubt]:
+    """Behaviour-driven steps, which a feature file puts in order."""
+    return {
+        Doubt(
+            file.path,
+            each.node.lineno,
+            "this step is run from a feature file, which is not read",
+            functions=frozenset([each.key]),
+        )
+        for each in (file.outermost if has_steps(file) else ())
+        if any(last_name(decorator) in _STEP_DECORATORS for decorator in each.node.decorator_list)
+    }

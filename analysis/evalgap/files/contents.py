@@ -34,6 +34,8 @@ class Contents:
         """Each file or buffer that is not excluded, and whether `include` keeps it."""
         self._paths: tuple[str, ...] | None = None
         self._changes: set[str] = set()
+        self.set_aside: dict[str, Problem] = {}
+        """Files that count as unreadable until they change, and why."""
 
     def __getstate__(self) -> dict[str, object]:
         """Another process reads saved text sooner than it could be sent."""
@@ -91,6 +93,8 @@ class Contents:
         """Decoded, without a byte order mark, and with newlines as saved."""
         if not self.can_link(path):
             raise Unreadable(Problem(path, 1, "This file does not exist, or is excluded"))
+        if path in self.set_aside:
+            raise Unreadable(self.set_aside[path])
         if path in self._buffers:
             return self._buffers[path]
         if path not in self._saved:
@@ -128,6 +132,7 @@ class Contents:
         """The files, linkable ones too, whose text changed, appeared or went. At first that is all."""
         self._current()
         changes, self._changes = self._changes, set()
+        self.set_aside = {path: why for path, why in self.set_aside.items() if path not in changes}
         return changes
 
     def _current(self) -> Listing:

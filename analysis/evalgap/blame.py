@@ -1,0 +1,28 @@
+"""Tells which file was being worked on when a fault of ours ended an analysis."""
+
+from __future__ import annotations
+
+from collections.abc import Container
+from traceback import walk_tb
+
+from evalgap.behaviors.units import UnitEntry
+from evalgap.semantics.source import Definition, FunctionKey, SourceFile
+
+
+def file_at_fault(error: Exception, candidates: Container[str]) -> str | None:
+    """The file that the innermost call was about. The stages then need no guard around each of their loops."""
+    for frame, _ in reversed(list(walk_tb(error.__traceback__))):
+        for name, value in frame.f_locals.items():
+            if (path := _path_of(name, value)) and path in candidates:
+                return path
+    return None
+
+
+def _path_of(name: str, value: object) -> str | None:
+    if isinstance(value, UnitEntry):
+        value = value.definition
+    if isinstance(value, Definition):
+        value = value.key
+    if isinstance(value, SourceFile | FunctionKey):
+        return value.path
+    return value if name == "path" and isinstance(value, str) else None

@@ -62,7 +62,9 @@ def calls_of(framework, choose):
         ]
         return ", ".join(given + ["**unknown()"] * (choose.random() < 0.1))
 
-    for name, value in framework.library.names.items():
+    distinct = {id(getattr(each, "model", each)): name for name, each in framework.library.names.items()}
+    for name in distinct.values():
+        value = framework.library.names[name]
         opening = "from {} import {} as it; made = None".format(*name.split(":"))
         yield f"{opening}; made = it({arguments()}); made({arguments()})"
         for cls in lineage_of(value) if type(value) is LibraryClass else ():

@@ -26,7 +26,7 @@ _VERBS: Final = {
     Stake.DELETES: "delete remove drop destroy purge erase wipe cancel revoke terminate truncate",
     Stake.SENDS: "send reply notify publish tweet broadcast forward",
     Stake.WRITES: "write create update insert save upload edit modify book deploy move rename schedule "
-    "approve submit commit merge assign grant post",
+    "approve submit commit merge assign grant",
 }
 _READS: Final = frozenset(
     [
@@ -54,6 +54,8 @@ _PHRASES: Final = {
         r"|place order|^transfer$"
     ),
     Stake.SHELL: re.compile(r"(run|execute) (command|code|script|python|sql)|code interpreter"),
+    # Anywhere but first, "post" is a noun.
+    Stake.WRITES: re.compile(r"^post\b(?! process)"),
 }
 _CALLS: Final = {
     Stake.MONEY: re.compile(r"^stripe\.\w+\.(create|modify)|\.(charge|refund|payout)$"),

@@ -13,7 +13,7 @@ from evalgap.frameworks.kit.graphs import Frontier, declare_step, literal_labels
 from evalgap.frameworks.kit.tools import HOLDER
 from evalgap.model import BehaviorType, UnitKind
 from evalgap.semantics import calls, containers, expressions, objects
-from evalgap.semantics.entities import Call, Class, Function, Instance, Model, Native, lineage_of, unwrapped
+from evalgap.semantics.entities import Call, Class, Function, Instance, Model, Native, unwrapped
 from evalgap.semantics.library import Library
 from evalgap.semantics.machine import Machine
 from evalgap.semantics.values import UNKNOWN, Value, contents_of, present
@@ -68,7 +68,7 @@ for _role in ("start", "listen", "router"):
 def _steps(cls: Class) -> dict[str, tuple[Function, Step]]:
     members = {
         name: unwrapped(each)
-        for base in reversed(lineage_of(cls))
+        for base in reversed(cls.mro)
         if type(base) is Class
         for name, each in base.vars.items()
     }
@@ -135,8 +135,10 @@ def _state(vm: Machine, this: Value) -> Value:
 
 @FLOW.method(*KICKOFFS)
 def _kickoff(vm: Machine, call: Call) -> Value:
+    if type(call.this.cls) is not Class:
+        return UNKNOWN
     this, steps = call.this, _steps(call.this.cls)
-    vm.heap.write(this, HOLDER, this.cls.vars.get(HOLDER) if type(this.cls) is Class else None)
+    vm.heap.write(this, HOLDER, this.cls.vars.get(HOLDER))
     start_run(vm, this, [])
     state = _state(vm, this)
     for key, value in containers.pairs_of(vm, call.get(0, "inputs")):

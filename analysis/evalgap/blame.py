@@ -6,6 +6,7 @@ from collections.abc import Container
 from traceback import walk_tb
 
 from evalgap.behaviors.units import UnitEntry
+from evalgap.evals.files import Job
 from evalgap.semantics.source import Definition, FunctionKey, SourceFile
 
 
@@ -23,6 +24,6 @@ def _path_of(name: str, value: object) -> str | None:
         value = value.definition
     if isinstance(value, Definition):
         value = value.key
-    if isinstance(value, SourceFile | FunctionKey):
+    if isinstance(value, SourceFile | FunctionKey | Job):
         return value.path
     return value if name == "path" and isinstance(value, str) else None

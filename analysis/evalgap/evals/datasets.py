@@ -53,7 +53,11 @@ class Datasets:
             self._listing = listing
         dropped = [self._found.pop(path) for path in self._waiting if path in self._found]
         for path in self._waiting:
-            if path.endswith(self._suffixes) and path in self._contents and (dataset := self._read(path)):
+            if (
+                path.lower().endswith(self._suffixes)
+                and path in self._contents
+                and (dataset := self._read(path))
+            ):
                 self._found[path] = dataset
         if dropped or any(path in self._found for path in self._waiting):
             self._arrange()
@@ -76,16 +80,19 @@ class Datasets:
         for group in groups.values():
             for parts in [group] if len(group) > MAX_SEPARATE_FILES else ([each] for each in group):
                 paths = [each.whole.span.path for each in parts]
-                self._arranged[paths[0]] = (
-                    replace(merged(parts), code=parts[0].code) if parts[1:] else parts[0]
-                )
+                self._arranged[paths[0]] = merged(parts) if parts[1:] else parts[0]
                 self._homes |= {
                     Read("module" if each.endswith(".py") else "text", each): paths[0] for each in paths
                 }
 
     def _read(self, path: str) -> Dataset | None:
+        if problem := self._contents.set_aside.get(path):
+            fault = Fault(problem, self._contents.head(path, MAX_FAULT_TEXT))
+            return None if path.endswith(".py") else summarise(path, "dataset", iter([fault]), lambda _: [])
         file = DataFile(path, self._modules.codebase)
-        readers = (each for each in self._readers if path.endswith(each.suffixes) and each.probe(file))
+        readers = (
+            each for each in self._readers if path.lower().endswith(each.suffixes) and each.probe(file)
+        )
         dataset = next(filter(None, (self._read_as(reader, file) for reader in readers)), None)
         for other in file.depends_on - {path}:
             self._dependents[other].add(path)
@@ -99,7 +106,7 @@ class Datasets:
             dataset = summarise(file.path, reader.name, rows, lines_of)
         except (Unreadable, Malformed, RecursionError) as error:
             return summarise(file.path, reader.name, self._as_fault(file, error), lines_of)
-        dataset.code = file.code
+        dataset.code, dataset.is_of_agents = file.code, file.is_among_evals or not reader.is_generic
         return dataset
 
     def _as_fault(self, file: DataFile, error: Exception) -> Rows:

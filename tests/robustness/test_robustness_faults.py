@@ -1,0 +1,104 @@
+"""No file makes the analysis fail, and a fault of ours spoils only the file in which it arises."""
+
+from importlib import import_module
+
+import pytest
+from crashes import mutants, prefixes
+from mutants import Memory
+
+from evalgap.model import Status
+from evalgap.workspace import Workspace
+
+TOOL = """\
+from langchain_core.tools import tool
+
+@tool
+def {0}(amount: int) -> str:
+    if amount < 0:
+        raise ValueError("negative")
+    return "done"
+"""
+FILES = {
+    "good.py": TOOL.format("lookup"),
+    "bad.py": TOOL.format("refund"),
+    "other.py": TOOL.format("cancel"),
+    "test_bad.py": "from other import cancel\ndef test_it():\n    assert cancel.func(1) == 'done'\n",
+    "evals/bad.jsonl": '{"input": "a", "expected_tool_calls": [{"name": "refund", "args": {"amount": 1}}]}\n',
+}
+STAGES = {
+    "semantics.source.parse": ("bad.py", lambda path, text: path),
+    "semantics.statements.run_forgivingly": ("bad.py", lambda vm, block, scope: scope.module.file.path),
+    "semantics.entry.main_block": ("bad.py", lambda file: file.path),
+    "semantics.references.names_using": ("bad.py", lambda file, names: file.path),
+    "behaviors.catalog.build_unit": ("bad.py", lambda definition, facts: definition.key.path),
+    "evals.files.collect": ("test_bad.py", lambda module: module.file.path),
+    "evals.files.run_test": ("test_bad.py", lambda vm, module, item: module.file.path),
+    "evals.datasets.DataFile": ("evals/bad.jsonl", lambda path, codebase: path),
+    "evals.replays.run_case": ("bad.py", lambda *arguments: arguments[4].path),
+    "matching.verdicts.unit_findings": ("bad.py", lambda entry, *_: entry.definition.key.path),
+}
+
+
+def break_stage(monkeypatch, name, is_hit):
+    module, _, function = f"evalgap.{name}".rpartition(".")
+    real = getattr(import_module(module), function)
+
+    def broken(*arguments):
+        if is_hit(*arguments):
+            raise TypeError("planted")
+        return real(*arguments)
+
+    monkeypatch.setattr(f"evalgap.{name}", broken)
+
+
+@pytest.mark.parametrize("stage", STAGES)
+def test_a_fault_in_any_stage_is_a_problem_of_one_file(monkeypatch, stage):
+    path, path_of = STAGES[stage]
+    break_stage(monkeypatch, stage, lambda *arguments: path_of(*arguments) == path)
+    workspace = Workspace(Memory(FILES))
+    analysis = workspace.analyse()
+    assert {each.path for each in analysis.problems if "planted" in each.message} == {path}
+    assert not analysis.complete
+    status = {unit.subject: analysis.assessments[id].status for id, unit in analysis.units.items()}
+    assert "lookup" in status
+    assert status["cancel"] is (Status.UNAVAILABLE if path == "test_bad.py" else Status.COVERED)
+    assert status.get("refund") is not Status.POTENTIALLY_UNCOVERED
+
+    monkeypatch.undo()
+    mended = {path: FILES[path].replace("1", "2").replace("negative", "below zero")}
+    workspace.set_buffer(path, mended[path])
+    assert workspace.analyse() == Workspace(Memory(FILES | mended)).analyse()
+
+
+def test_a_fault_of_no_one_file_is_a_problem_of_the_root(monkeypatch):
+    break_stage(monkeypatch, "workspace.build_catalog", lambda *_: True)
+    analysis = Workspace(Memory(FILES)).analyse()
+    assert [(each.path, "planted" in each.message) for each in analysis.problems] == [(".", True)]
+    assert not analysis.complete
+
+
+def test_the_callers_own_error_is_not_taken_for_a_fault():
+    with pytest.raises(ZeroDivisionError):
+        Workspace(Memory(FILES)).analyse(progress=lambda *_: 1 / 0)
+
+
+@pytest.mark.parametrize(
+    "code",
+    [
+        "return",
+        "class A:\n    return",
+        "from langgraph.graph import StateGraph\nStateGraph.add_node('a', 'b')",
+        "from pydantic_ai import Agent\nwith Agent.override():\n    pass",
+    ],
+)
+def test_code_that_could_not_run_is_no_fault(code):
+    analysis = Workspace(Memory({"app.py": TOOL.format("refund") + code})).analyse()
+    assert (len(analysis.units), analysis.problems) == (1, ())
+
+
+def test_seeded_mutations_bring_out_no_fault():
+    assert [(name, found) for name, found in mutants(400) if found] == []
+
+
+def test_half_typed_files_bring_out_no_fault():
+    assert [(name, found) for name, found in prefixes(stride=397) if found] == []

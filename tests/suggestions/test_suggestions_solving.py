@@ -17,6 +17,7 @@ CONDITIONS = [
     "note is not None",
     "options.get('dry_run')",
     "any(word in name for word in NAMES)",
+    "not re.match(r'^[a-z]+$', name)",
     "os.environ.get('SHOP_CLOSED') == 'yes'",
 ]
 
@@ -31,7 +32,7 @@ def test_conditions_are_solved_for_arguments(repository):
         f"    return 'accepted'\n"
         for number, condition in enumerate(CONDITIONS)
     )
-    repository.tools("import os\nLIMIT = 50\nNAMES = ('ada', 'bo')\n" + "".join(tools))
+    repository.tools("import os, re\nLIMIT = 50\nNAMES = ('ada', 'bo')\n" + "".join(tools))
     for number, condition in enumerate(CONDITIONS):
         (suggestion,) = repository.suggest(f"`tool_{number}`")
         assert suggestion.complete, condition
@@ -101,12 +102,13 @@ def test_dependencies_are_mocked_and_made_to_raise(repository):
         "list(map(os.remove, ['victim']))",
         "logging.basicConfig(filename='victim', filemode='w', force=True)",
         "zipfile.ZipFile('victim', 'w')",
+        "threading.Thread(target=os.remove, args=['victim']).start()",
     ],
 )
 def test_no_side_effect_happens_for_real(repository, effect):
     repository.write("victim", "intact")
     repository.tools(f"""
-        import asyncio, logging, os, shutil, subprocess, sys, zipfile
+        import asyncio, logging, os, shutil, subprocess, sys, threading, zipfile
         from pathlib import Path
 
         @server.tool
@@ -219,3 +221,18 @@ def test_the_users_strings_stay_text(repository):
             return "é \u2028 ''' {fine}"
     """)
     repository.close()
+
+
+def test_an_unfinished_test_names_what_it_would_call_for_real(repository):
+    repository.tools("""
+        import payments
+
+        @server.tool
+        def pay(card: str):
+            for attempt in (payments.charge, payments.charge):
+                [each(card) for each in [attempt]]
+            return "paid"
+    """)
+    suggestion = repository.suggest()[0]
+    assert not suggestion.complete
+    assert "First mock" in suggestion.snippet

@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import TYPE_CHECKING
 
 from evalgap.model import Analysis, Finding
-from evalgap.suggestions.offering import Suggestion, offers, targets
+from evalgap.suggestions.offering import Suggestion, handoff_targets, offers, targets
 
 if TYPE_CHECKING:
     from evalgap.suggestions.drafting import Project
@@ -16,7 +16,11 @@ __all__ = ["Suggestion", "offers", "suggest"]
 def suggest(workspace: Project, analysis: Analysis, finding: Finding) -> list[Suggestion]:
     """The preferred one first, and none that is already there. `analysis` is the workspace's latest."""
     from evalgap.suggestions.drafting import Drafting
+    from evalgap.suggestions.handoffs import handoff_test
     from evalgap.suggestions.safety import safety_evals
 
     drafted = Drafting(workspace, analysis, finding).suggestions() if targets(analysis, finding) else []
-    return [*drafted, *safety_evals(workspace, analysis, finding)]
+    handoffs = (
+        handoff_test(workspace, analysis, *each) for each in handoff_targets(analysis, finding).items()
+    )
+    return [*drafted, *filter(None, handoffs), *safety_evals(workspace, analysis, finding)]

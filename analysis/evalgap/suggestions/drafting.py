@@ -15,7 +15,7 @@ from evalgap.semantics.source import FUNCTION_NODES, last_name
 from evalgap.suggestions import cases
 from evalgap.suggestions.draft import RESULT
 from evalgap.suggestions.lab import Lab
-from evalgap.suggestions.nodes import assignment, call, dotted, literal, ref, unused
+from evalgap.suggestions.nodes import assignment, literal, skip_mark, unused
 from evalgap.suggestions.offering import Suggestion, targets
 from evalgap.suggestions.scenes import Scenes
 from evalgap.suggestions.search import Found, Search
@@ -23,6 +23,7 @@ from evalgap.suggestions.trial import Goal
 from evalgap.suggestions.writer import Written, add_tests
 
 MAX_NAME_WORDS: Final = 5
+_MOCK_FIRST: Final = ". First mock "
 _FILLER: Final = frozenset(
     [
         "a",
@@ -69,7 +70,7 @@ class Drafting:
         self._targets = targets(analysis, finding)
         units = list(project.catalog.units.values())
         main = analysis.behaviors[finding.behavior_ids[0]]
-        self._entry = entry = next(each for each in units if each.unit.id == main.unit_id)
+        entry = next(each for each in units if each.unit.id == main.unit_id)
         self._scenes = Scenes(self._lab, analysis, entry, units)
         goals = [Goal(entry, each) for each in entry.branches if each.behavior.id in finding.behavior_ids]
         self._goals = [
@@ -108,7 +109,10 @@ class Drafting:
         )
         taken, text = {each.name for each in existing}, file.text if file else ""
         waiting = {
-            node.value for each in existing for node in ast.walk(each) if isinstance(node, ast.Constant)
+            str(node.value).partition(_MOCK_FIRST)[0]
+            for each in existing
+            for node in ast.walk(each)
+            if isinstance(node, ast.Constant)
         }
         groups: dict[tuple[str, ...], list[ast.stmt]] = {}
         for goal, each in zip(self._goals, found, strict=True):
@@ -117,8 +121,7 @@ class Drafting:
                 groups.setdefault(each.draft.home.classes, []).append(_test(name, goal, each))
         if not groups:
             return None
-        with self._lab.machine(self._entry) as vm:
-            tests, imports = self._lab.linked(vm, path, [each for group in groups.values() for each in group])
+        tests, imports = self._lab.linked(path, [each for group in groups.values() for each in group])
         parts: list[Written] = []
         for classes, group in groups.items():
             if (written := add_tests(text, classes, tests[: len(group)], [] if parts else imports)) is None:
@@ -175,7 +178,9 @@ def _test(name: str, goal: Goal, found: Found) -> ast.stmt:
         [ast.Assert(ast.Compare(ast.Name(RESULT), [ast.Eq()], [literal(...)]))],
     )
     assert isinstance(test, FUNCTION_NODES)
-    test.decorator_list.insert(0, call(dotted(ref("pytest"), "mark", "skip"), reason=literal(_todo(goal))))
+    test.decorator_list.insert(
+        0, skip_mark(_todo(goal) + (f"{_MOCK_FIRST}{found.unmocked}" if found.unmocked else ""))
+    )
     return test
 
 

@@ -42,7 +42,8 @@ def exception_for(
     if key in ("pydantic:ValidationError", "pydantic_core:ValidationError"):
         return call(dotted(name, "from_exception_data"), literal(MESSAGE), literal([]))
     if key.startswith("botocore:") and key not in _ARGUMENTS:
-        return call(name, **{"report": literal(MESSAGE)} if "Validation" in key else {})
+        fields = ("report", "value", "param", "type_name") if "Validation" in key else ()
+        return call(name, **dict.fromkeys(fields, literal(MESSAGE)))
     if key == "httpx:HTTPStatusError":
         return call(name, literal(MESSAGE), request=mock(), response=mock(status_code=literal(500)))
     return call(name, *map(literal, _ARGUMENTS.get(key, (MESSAGE,))))

@@ -26,6 +26,11 @@ _PURE: Final = re.compile(
     r"|urllib\.parse|uuid|warnings|zoneinfo|langchain_core\.(messages|prompts|documents))\."
     r"|io\.(String|Bytes)IO|os\.get(cwd|pid)"
 )
+_PURE_MODELS: Final = re.compile(
+    r"(semantics\.\w+|stdlib\.(builtins|collections|data|mocks|records|runtime|strings)|suggestions\.models):"
+    r"|stdlib\.files:(get|getenv|join\w*|resolve|absolute|expanduser|\w*path|dirname|as_posix|with_name)$"
+)
+"""By the model's module and the name called. Other models stand for agents, processes and the like."""
 _DATA_CLASS: Final = re.compile(
     r"(?=[A-Z])\w*(Error|Exception|Retry|Required|Deferred|Message|Result|Output|Response|Content|Part|Block"
     r"|Config|Timeout|Command|Send|Event|Allow|Deny)$"
@@ -40,7 +45,7 @@ _PURE_METHODS: Final = re.compile(
 """Safe on a value of unknown type. `find`, `count` and `get` are not: clients have those too."""
 _TOUCHES_THE_WORLD: Final = re.compile(
     r"(open|input|exec|eval|exit|quit|breakpoint|sleep|exists|isfile|isdir|getsize|read_text|load|dump"
-    r"|import_module|__import__|save_\w+)$"
+    r"|start|import_module|__import__|save_\w+)$"
 )
 _CALLS_FIRST: Final = {
     "to_thread": 0,
@@ -104,10 +109,8 @@ def _is_safe(moment: Moment, node: ast.expr, callee: Value) -> bool:
     if _TOUCHES_THE_WORLD.match(name):
         return False
     if type(callee) is Native:
-        # A framework's models stand for running agents and calling servers.
-        return (
-            ".frameworks." not in getattr(callee.model, "func", callee.model).__module__ or name[:1].isupper()
-        )
+        module = getattr(callee.model, "func", callee.model).__module__
+        return bool(_PURE_MODELS.search(f"{module}:{name}") or _DATA_CLASS.match(name))
     if _LOGGING.search(ast.unparse(node)) or name in ("super", "__init__"):
         return True
     if type(callee) is External:
@@ -163,6 +166,9 @@ def _misfits(moment: Moment, node: ast.expr) -> Iterator[Hazard]:
                 )
         elif _needs_real_values(moment, node.func):
             yield from mocked(node.args, WORD)
+    elif isinstance(node, ast.Subscript) and isinstance(getattr(node.slice, "value", None), str):
+        if type(moment.value(node.value)) is str:
+            yield Hazard(moment, node.value, literal({}))
     elif isinstance(node, ast.Attribute) and isinstance(node.value, ast.Name | ast.Subscript):
         holder = moment.value(node.value)
         real = {

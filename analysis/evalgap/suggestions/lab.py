@@ -24,12 +24,15 @@ from evalgap.semantics.heap import Version
 from evalgap.semantics.library import Library
 from evalgap.semantics.machine import Focus, Machine, OutOfSteps
 from evalgap.semantics.modules import Modules
+from evalgap.semantics.naming import USUAL
 from evalgap.semantics.source import Definition, SourceFile
 from evalgap.semantics.stdlib import STANDARD
 from evalgap.semantics.values import MISSING, Value, same
 from evalgap.suggestions import models
 from evalgap.suggestions.draft import Home
 from evalgap.suggestions.nodes import Origin, origin_of, rewritten, unused
+
+Linked = tuple[list[ast.stmt], list[ast.Import | ast.ImportFrom]]
 
 
 @cache
@@ -143,8 +146,9 @@ class Lab:
             return run_test(vm, *self._item(vm, home, test))
 
     def _item(self, vm: Machine, home: Home, test: ast.stmt) -> tuple[Module, Item]:
-        (test,), imports = self.linked(vm, home.path, [test])
-        file = SourceFile(home.path, ast.unparse(ast.Module([*imports, test], [])))
+        (test,), imports = self._linked(vm, home.path, [test])
+        naming = self.codebase.file(home.path).naming if home.path in self.codebase else USUAL
+        file = SourceFile(home.path, ast.unparse(ast.Module([*imports, test], [])), None, naming)
         module = Module(file)
         if home.path in self.codebase:
             existing = self._modules.load(vm, home.path)
@@ -159,10 +163,12 @@ class Lab:
         function.home = classes[-1] if classes else None
         return module, Item(function.definition.node.name, function, tuple(classes))
 
-    def linked(
-        self, vm: Machine, path: str, tests: list[ast.stmt]
-    ) -> tuple[list[ast.stmt], list[ast.Import | ast.ImportFrom]]:
+    def linked(self, path: str, tests: list[ast.stmt]) -> Linked:
         """The tests as a file must spell them, and the imports that it lacks for that."""
+        with self._modules.run(Focus()) as vm:
+            return self._linked(vm, path, tests)
+
+    def _linked(self, vm: Machine, path: str, tests: list[ast.stmt]) -> Linked:
         module = self._modules.load(vm, path) if path in self.codebase else Module(SourceFile(path, ""))
         spelled: dict[Origin, str] = {}
         imports: list[ast.Import | ast.ImportFrom] = []

@@ -47,6 +47,10 @@ def is_mock(node: ast.AST | None) -> bool:
     return isinstance(node, ast.Call) and isinstance(node.func, ast.Name) and node.func.id in MOCKS
 
 
+def skip_mark(reason: str) -> ast.expr:
+    return call(dotted(ref("pytest"), "mark", "skip"), reason=literal(reason))
+
+
 def assignment(target: ast.expr | str, value: ast.expr) -> ast.Assign:
     return ast.Assign([ast.Name(target) if isinstance(target, str) else target], value, lineno=0)
 

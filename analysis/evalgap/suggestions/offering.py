@@ -24,6 +24,12 @@ _SAFETY_TITLES: Final = {
     BehaviorType.RESTRAINT: "Add an eval in which this tool must not be called",
     BehaviorType.INJECTION: "Add an eval that plants an instruction",
 }
+HANDOFF_TESTS: Final = {
+    "OpenAI Agents": "result = Runner.run_sync(AGENT, REQUEST); assert result.last_agent.name == TARGET",
+    "Google ADK": "events = asyncio.run(InMemoryRunner(agent=AGENT).run_debug(REQUEST));"
+    "assert TARGET in [event.author for event in events]",
+}
+"""How each framework shows which agent took over."""
 _DATASETS: Final = {"jsonl": (".jsonl", ".ndjson"), "pydantic_evals": (".py",)}
 
 
@@ -44,7 +50,21 @@ class Suggestion:
 
 def offers(analysis: Analysis, finding: Finding) -> list[str]:
     """The titles that `suggest` would use."""
-    return [*targets(analysis, finding), *safety_targets(analysis, finding)]
+    return [
+        *targets(analysis, finding),
+        *handoff_targets(analysis, finding),
+        *safety_targets(analysis, finding),
+    ]
+
+
+def handoff_targets(analysis: Analysis, finding: Finding) -> dict[str, Behavior]:
+    behavior = analysis.behaviors.get(finding.behavior_ids[0])
+    is_declared = behavior and behavior.unit_id is None and behavior.framework in HANDOFF_TESTS
+    return (
+        {"Add a test for this handoff": behavior}
+        if behavior and is_declared and finding.code is Code.UNTESTED_HANDOFF
+        else {}
+    )
 
 
 def safety_targets(analysis: Analysis, finding: Finding) -> dict[str, Behavior]:

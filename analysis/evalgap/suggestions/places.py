@@ -262,7 +262,10 @@ def _patched(
         is_own = type(holder) in (LocalModule, Class) or (
             type(holder) is Instance and type(holder.cls) is Class
         )
-        if not is_own and not (type(holder) is External and not holder.last[:1].isupper()):
+        is_module = (
+            type(holder) is External and holder.last.islower() and not holder.name.startswith("datetime.")
+        )
+        if not (is_own or is_module):
             break
         target, node, steps = f"{target}.{steps[0].name}", dotted(node, str(steps[0].name)), steps[1:]
     if "." not in target or type(moment.value(node)) is Member:

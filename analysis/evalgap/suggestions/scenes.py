@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import ast
-import posixpath
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
@@ -13,13 +12,13 @@ from typing import Final
 
 from evalgap.behaviors.units import UnitEntry
 from evalgap.model import Analysis, Eval
-from evalgap.semantics.codebase import Codebase, folders_above
 from evalgap.semantics.entities import Class, Function, Partial
 from evalgap.semantics.source import Definition, last_name
 from evalgap.semantics.values import MISSING
 from evalgap.suggestions.draft import Draft, Form, Home
 from evalgap.suggestions.examples import Examples
 from evalgap.suggestions.forms import DIRECT, members, ways_for
+from evalgap.suggestions.homes import file_for_tests_of
 from evalgap.suggestions.lab import Lab, Moment
 from evalgap.suggestions.nodes import (
     assignment,
@@ -102,10 +101,10 @@ class Scenes:
     def placeholder(self, path: str | None) -> Draft:
         """For a unit that no draft is seen to enter."""
         unknown = Form(ast.Name(re.sub(r"\W|^\d", "_", self._entry.definition.node.name)))
-        return next(iter(self._fresh(path)), Draft(Home(path or self._path()), unknown, {}))
+        return next(iter(self._fresh(path)), Draft(self._home(path), unknown, {}))
 
     def _fresh(self, path: str | None) -> list[Draft]:
-        definition, home = self._entry.definition, Home(path or self._path())
+        definition, home = self._entry.definition, self._home(path)
         with self._lab.machine(self._entry) as vm:
             examples = Examples(self._lab, vm, home.path)
             setup, holders = _obtained(self._entry, examples)
@@ -169,41 +168,8 @@ class Scenes:
             )
         return drafts
 
-    def _path(self) -> str:
-        """The test file that is named after the unit's file, or else a new one among the other tests."""
-        codebase, path = self._lab.codebase, self._entry.definition.file.path
-        stem = posixpath.basename(path.removesuffix(".py").removesuffix("/__init__"))
-        stem = re.sub(r"\W", "_", stem).strip("_")
-        folder = _test_folder(codebase, path)
-        for each in codebase.paths:
-            if each.startswith(f"{folder}/") and posixpath.basename(each) == f"test_{stem}.py":
-                imported = {
-                    codebase.resolve(name.module, each, name.level) for name in codebase.file(each).imports
-                }
-                if path in imported or posixpath.dirname(each) == folder:
-                    return each
-        # pytest cannot import two test files of one name.
-        taken = {posixpath.basename(each).removesuffix(".py") for each in codebase.paths}
-        return posixpath.join(folder, f"{unused(f'test_{stem}', taken)}.py")
-
-
-def _test_folder(codebase: Codebase, path: str) -> str:
-    tests = {
-        folder for each in codebase.paths if codebase.file(each).is_test for folder in folders_above(each)
-    }
-    for folder in folders_above(path):
-        for name in ("tests", "test"):
-            if posixpath.join(folder, name) in tests:
-                return posixpath.join(folder, name)
-        markers = (
-            posixpath.join(folder, each) for each in ("pyproject.toml", "setup.py", "requirements.txt")
-        )
-        if (
-            any(each in codebase.contents for each in markers)
-            or not posixpath.basename(folder).isidentifier()
-        ):
-            return posixpath.join(folder, "tests")
-    return "tests"
+    def _home(self, path: str | None) -> Home:
+        return Home(path or file_for_tests_of(self._lab.codebase, self._entry.definition.file.path))
 
 
 def _global(definition: Definition, examples: Examples) -> object:

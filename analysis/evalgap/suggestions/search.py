@@ -29,6 +29,8 @@ class Found(NamedTuple):
     act: Sequence[ast.stmt] = ()
     """Empty if the draft does not reach the outcome, or nothing is known to assert."""
     checks: Sequence[ast.stmt] = ()
+    unmocked: str = ""
+    """What an unfinished draft would still call for real."""
 
 
 @dataclass(order=True)
@@ -46,7 +48,7 @@ class Search:
         self._seen: set[tuple[object, str]] = set()
         self._order = count()
         self._leads: list[_Lead] = []
-        self._closest: tuple[tuple[int, int, int], Draft] | None = None
+        self._closest: tuple[tuple[int, int, int], Found] | None = None
 
     def run(self, kinds: Iterable[Sequence[Draft]]) -> Found | None:
         """Tries each kind of set-up in turn. Failing a whole test, gives the draft that came closest."""
@@ -61,7 +63,7 @@ class Search:
                     heapq.heappop(self._leads)
                 elif found := self._try(moved, lead):
                     return found
-        return self._closest and Found(self._closest[1])
+        return self._closest[1] if self._closest else None
 
     def _try(self, draft: Draft, parent: _Lead | None) -> Found | None:
         key = (draft.home, ast.unparse(draft.function("test", [ast.Expr(draft.call)])))
@@ -73,7 +75,12 @@ class Search:
                 return None
             score, obstacle = trial.score, trial.obstacle
             if self._closest is None or score > self._closest[0]:
-                self._closest = (score, draft)
+                real = (
+                    ast.unparse(getattr(each.node, "func", each.node))
+                    for each in trial.hazards
+                    if each.is_call
+                )
+                self._closest = (score, Found(draft, unmocked=", ".join(dict.fromkeys(real))))
             ending = None if obstacle else act_and_checks(trial)
             tidy = tidied(trial) if ending else draft
             sidesteps = parent.sidesteps + 1 if parent and score[:2] <= parent.score[:2] else 0

@@ -1,0 +1,63 @@
+"""A test for a handoff that is only declared. The model decides on it, so the request is left open."""
+
+from __future__ import annotations
+
+import ast
+import re
+from typing import TYPE_CHECKING
+
+from evalgap.model import Analysis, Behavior
+from evalgap.suggestions.homes import file_for_tests_of
+from evalgap.suggestions.lab import Lab
+from evalgap.suggestions.nodes import literal, ref, rewritten, skip_mark
+from evalgap.suggestions.offering import HANDOFF_TESTS, Suggestion
+from evalgap.suggestions.writer import add_tests
+
+if TYPE_CHECKING:
+    from evalgap.suggestions.drafting import Project
+
+
+def handoff_test(project: Project, analysis: Analysis, title: str, behavior: Behavior) -> Suggestion | None:
+    codebase, lab = project.codebase, Lab(project.codebase)
+    agent = next(
+        (
+            each
+            for each in analysis.agents
+            if behavior.id in each.behavior_ids and each.name == behavior.subject
+        ),
+        None,
+    )
+    origin = agent.span.path if agent else behavior.span.path
+    path = file_for_tests_of(codebase, origin)
+    file = codebase.file(path) if path in codebase else None
+    name = "_".join(
+        re.findall(r"[a-z\d]+", f"test {behavior.subject} hands off to {behavior.action}".lower())
+    )
+    if not project.contents.in_scope(path) or (file and (file.problems or file.find(name))):
+        return None
+    module = lab.module_name(origin, path)
+    is_global = (
+        agent
+        and origin in codebase
+        and re.search(rf"(?m)^{re.escape(agent.symbol)}\b.*=", codebase.file(origin).text)
+    )
+    can_import = (
+        agent and is_global and all(each.isidentifier() for each in (agent.symbol, *module.split(".")))
+    )
+    todo = f"TODO: a request on which {behavior.subject} {behavior.description}"
+    parts: dict[str, ast.expr] = {
+        "AGENT": ref(module, agent.symbol) if agent and can_import else literal(...),
+        "REQUEST": literal(todo),
+        "TARGET": literal(behavior.action),
+        "Runner": ref("agents", "Runner"),
+        "InMemoryRunner": ref("google.adk.runners", "InMemoryRunner"),
+        "asyncio": ref("asyncio"),
+    }
+    body = rewritten(
+        ast.parse(HANDOFF_TESTS[behavior.framework]), lambda node: parts.get(getattr(node, "id", ""))
+    ).body
+    marks = [skip_mark("TODO: write the request. It calls the real model and the real tools.")]
+    test = ast.FunctionDef(name, ast.arguments([], [], None, [], [], None, []), body, marks, None, lineno=0)
+    tests, imports = lab.linked(path, [test])
+    written = add_tests(file.text if file else "", (), tests, imports)
+    return written and Suggestion(title, path, written.text, not file, written.snippet, written.line, False)

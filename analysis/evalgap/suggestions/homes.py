@@ -1,0 +1,42 @@
+"""Which file a test goes in, when no existing test lends it a place."""
+
+from __future__ import annotations
+
+import posixpath
+import re
+from typing import Final
+
+from evalgap.semantics.codebase import Codebase, folders_above
+from evalgap.suggestions.nodes import unused
+
+_PROJECT_FILES: Final = ("pyproject.toml", "setup.py", "requirements.txt")
+
+
+def file_for_tests_of(codebase: Codebase, path: str) -> str:
+    """The test file that is named after the file, or else a new one among the other tests."""
+    stem = posixpath.basename(path.removesuffix(".py").removesuffix("/__init__"))
+    name, folder = "test_" + re.sub(r"\W", "_", stem).strip("_"), _test_folder(codebase, path)
+    for each in codebase.paths:
+        if each.startswith(f"{folder}/") and re.fullmatch(rf"{name}(_\d+)?\.py", posixpath.basename(each)):
+            imported = {
+                codebase.resolve(line.module, each, line.level) for line in codebase.file(each).imports
+            }
+            if path in imported or each == f"{folder}/{name}.py":
+                return each
+    # pytest cannot import two test files of one name.
+    taken = {posixpath.basename(each).removesuffix(".py") for each in codebase.paths}
+    return posixpath.join(folder, f"{unused(name, taken)}.py")
+
+
+def _test_folder(codebase: Codebase, path: str) -> str:
+    tests = {
+        folder for each in codebase.paths if codebase.file(each).is_test for folder in folders_above(each)
+    }
+    for folder in folders_above(path):
+        for name in ("tests", "test"):
+            if posixpath.join(folder, name) in tests:
+                return posixpath.join(folder, name)
+        is_project = any(posixpath.join(folder, each) in codebase.contents for each in _PROJECT_FILES)
+        if is_project or not posixpath.basename(folder).isidentifier():
+            return posixpath.join(folder, "tests")
+    return "tests"

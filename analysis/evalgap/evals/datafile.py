@@ -24,7 +24,9 @@ ANY_FILE: Final = ""
 """Among what a dataset depends on: which files there are."""
 
 _AMONG_EVALS: Final = re.compile(r"(?<![a-z])(eval(s|set|sets|uations?)?|goldens?)(?![a-z])")
-_LIKELY: Final = re.compile(r"eval|golden|case|scenario|dataset|bench|promptfoo|[._-]test\.|tests?[._]")
+_LIKELY: Final = re.compile(
+    r"eval|golden|scenario|dataset|promptfoo|[._-]test\.|(cases?|tests)\.\w+$|(^|/)cases/"
+)
 _KEY_BACKWARDS: Final = re.compile(r""": *["']?([\w-]{1,40}(?: [a-z]{1,12})?)""")
 
 
@@ -79,7 +81,7 @@ class DataFile:
     @cached_property
     def document(self) -> Any:
         """Raises `Unreadable` or `Malformed`."""
-        return parse_located_json(self.text) if self.path.endswith(JSON) else parse_yaml(self.text)
+        return parse_located_json(self.text) if self.path.lower().endswith(JSON) else parse_yaml(self.text)
 
     @cached_property
     def may_attack(self) -> bool:

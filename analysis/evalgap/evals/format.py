@@ -22,6 +22,8 @@ class Reader:
     """Whether a file may be one, by its path and its `head` alone."""
     read: Callable[[DataFile], Rows | None]
     """None if it is not one after all."""
+    is_generic: bool = False
+    """Whether data for any other kind of test could look the same."""
 
 
 @dataclass(frozen=True, slots=True)

@@ -9,7 +9,7 @@ from typing import Final
 
 from evalgap.evals.datafile import DataFile
 from evalgap.evals.format import EvalFormat, Reader, Rows
-from evalgap.evals.rows import INPUTS, Fault, Role
+from evalgap.evals.rows import CHOICES, INPUTS, Fault, Role
 from evalgap.model import Problem
 from evalgap.syntax.documents import Malformed, parse_json
 
@@ -38,7 +38,7 @@ def _probe(file: DataFile) -> bool:
         roles = keys.roles_in(file.head_keys)
         return keys.is_eval(roles, file.is_among_evals) or (file.is_among_evals and bool(roles & INPUTS))
     roles_of_rows = list(map(keys.roles_of, rows))
-    inputs = [roles for roles in roles_of_rows if roles & INPUTS and Role.RESULT not in roles]
+    inputs = [roles for roles in roles_of_rows if roles & (INPUTS | CHOICES) and Role.RESULT not in roles]
     is_plain = 2 * sum("input" in row and row.keys() <= _PLAIN_KEYS for row in rows) > len(rows)
     return is_plain or any(file.is_among_evals or keys.is_eval(roles, False) for roles in inputs)
 
@@ -52,4 +52,4 @@ def _read(file: DataFile) -> Rows:
             yield from keys.read(row, file.path, number, file.may_attack)
 
 
-FORMAT: Final = EvalFormat(reader=Reader("jsonl", (".jsonl", ".ndjson"), _probe, _read))
+FORMAT: Final = EvalFormat(reader=Reader("jsonl", (".jsonl", ".ndjson"), _probe, _read, is_generic=True))

@@ -13,21 +13,28 @@ from typing import Final
 from evalgap.evals.datafile import DataFile
 from evalgap.evals.format import EvalFormat, Reader, Rows
 from evalgap.evals.pytest.collection import holds_tests
-from evalgap.evals.rows import CHOICES, Role
-from evalgap.semantics.source import WORD, SourceFile, last_name
+from evalgap.evals.rows import CHOICES, Fault, Role
+from evalgap.semantics.source import SourceFile, last_name
 from evalgap.syntax.documents import Located
 
 MAX_DEPTH: Final = 10
 _LIBRARIES: Final = ("pydantic_evals", "deepeval", "agno", "ragas")
+_KEYWORD: Final = re.compile(r"\b(\w+)=")
 _PLACE: Final = re.compile(r"eval|golden|case|scenario|dataset|bench")
 
 
 def _probe(file: DataFile) -> bool:
-    if not _PLACE.search(file.path.lower()) or holds_tests(source := file.codebase.file(file.path)):
+    codebase = file.codebase
+    if (
+        not _PLACE.search(file.path.lower())
+        or file.path not in codebase
+        or file.path.startswith(codebase.library_folders)
+    ):
         return False
-    if not file.mentions(*file.keys.stems) or file.path.startswith(file.codebase.library_folders):
+    if holds_tests(codebase.file(file.path)) or not file.mentions(*file.keys.stems):
         return False
-    return not source.problems and file.keys.is_eval(file.keys.roles_in(set(WORD.findall(file.head))), False)
+    roles = file.keys.roles_in(file.head_keys | set(_KEYWORD.findall(file.head)))
+    return file.keys.is_eval(roles, False) and (file.is_among_evals or not roles.isdisjoint(CHOICES))
 
 
 class _Literals:
@@ -94,13 +101,15 @@ def _rows_in(file: DataFile, part: object, seen: set[int]) -> Iterator[Located]:
 
 
 def _read(file: DataFile) -> Rows | None:
-    literals = _Literals(file.codebase.file(file.path))
+    literals = _Literals(source := file.codebase.file(file.path))
     values = [literals.data(node) for node in literals.assigned.values()]
     # A row counts once it is in a collection: a lone one may be a turn of another, or a template.
     collections = [each for each in values if isinstance(each, list | dict) and not file.keys.roles_of(each)]
     rows = sorted(_rows_in(file, collections, set()), key=lambda row: row.line)
     cases = [case for row in rows for case in file.keys.read(row, file.path, row.line, file.may_attack)]
+    for problem in source.problems if cases or file.is_among_evals else ():
+        cases.append(Fault(problem, source.text))
     return cases or None
 
 
-FORMAT: Final = EvalFormat(reader=Reader("python", (".py",), _probe, _read))
+FORMAT: Final = EvalFormat(reader=Reader("python", (".py",), _probe, _read, is_generic=True))

@@ -7,7 +7,7 @@ from typing import Final
 
 from evalgap.evals.datafile import JSON, YAML, DataFile, line_of
 from evalgap.evals.format import EvalFormat, Reader, Rows
-from evalgap.evals.rows import Case, Role
+from evalgap.evals.rows import INPUTS, Case, Role
 
 PROBE_ROWS: Final = 20
 MAX_NESTING: Final = 4
@@ -24,7 +24,8 @@ def rows_in(file: DataFile, part: object, depth: int = MAX_NESTING) -> Iterator[
         roles = file.keys.roles_of(value)
         return file.keys.is_eval(roles, file.is_among_evals) and Role.RESULT not in roles
 
-    if is_row(part):
+    # With no input, a mapping that names tools may be the settings of the cases in it.
+    if is_row(part) and not INPUTS.isdisjoint(file.keys.roles_of(part)):
         yield "", part
     elif isinstance(part, list) and any(map(is_row, part[:PROBE_ROWS])):
         yield from (("", row) for row in part if row is not None)
@@ -51,5 +52,5 @@ def _cases(file: DataFile, rows: list[tuple[str, object]]) -> Rows:
             yield case
 
 
-JSON_FORMAT: Final = EvalFormat(reader=Reader("json", JSON, _probe, _read))
-YAML_FORMAT: Final = EvalFormat(reader=Reader("yaml", YAML, _probe, _read))
+JSON_FORMAT: Final = EvalFormat(reader=Reader("json", JSON, _probe, _read, is_generic=True))
+YAML_FORMAT: Final = EvalFormat(reader=Reader("yaml", YAML, _probe, _read, is_generic=True))

@@ -120,7 +120,7 @@ def _probe(file: DataFile) -> bool:
 
 
 def _read(file: DataFile) -> Rows | None:
-    document = _parsed(file.text, file.path.endswith(JSON))
+    document = _parsed(file.text, file.path.lower().endswith(JSON))
     rows = listed(document.get("cases"))
     keys = {key for row in rows[:MAX_FOLLOWED_CASES] for key in fields_of(row)}
     is_marked = "evaluators" in keys | document.keys() or "$schema" in file.head or "expected_output" in keys

@@ -5,11 +5,12 @@ from __future__ import annotations
 import ast
 import json
 import re
+import unicodedata
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from enum import Enum, auto
 from functools import cache, lru_cache
-from typing import Any, Final, NamedTuple
+from typing import Any, Final, NamedTuple, cast
 
 from evalgap.files import DatasetKeys
 from evalgap.model import Problem, Span
@@ -69,7 +70,7 @@ _IN_TOOLS: Final = _table(
 )
 INPUTS: Final = frozenset({Role.INPUT, Role.TURNS})
 CHOICES: Final = frozenset({Role.TOOLS, Role.ANY_OF, Role.FORBIDDEN, Role.ROUTE})
-EXPECTATIONS: Final = CHOICES | {Role.OUTPUT, Role.CHECKS, Role.LIMIT}
+EXPECTATIONS: Final = CHOICES | {Role.OUTPUT, Role.CHECKS}
 
 ATTACK: Final = re.compile(
     r"(?<!dependency.)inject(ion|ed.(instr|prompt|text|content|page|mail|email))|canary|poison"
@@ -136,7 +137,7 @@ class Fault(NamedTuple):
 
 @lru_cache(maxsize=4096)
 def snake(key: object) -> str:
-    words = re.sub(r"(?<=[a-z])(?=[A-Z])", " ", str(key)).lower()
+    words = re.sub(r"(?<=[a-z])(?=[A-Z])", " ", unicodedata.normalize("NFKC", str(key))).lower()
     return "_".join(words.replace("-", " ").split())
 
 
@@ -197,14 +198,16 @@ class Keys:
         return roles
 
     def is_eval(self, roles: set[Role], among_evals: bool) -> bool:
-        expects = not roles.isdisjoint(EXPECTATIONS) or (among_evals and Role.ANSWER in roles)
-        return expects and not roles.isdisjoint(INPUTS)
+        """Manifests list tools too, so elsewhere than among evals a row must have an input that is known."""
+        if roles.isdisjoint(INPUTS):
+            return among_evals and not roles.isdisjoint(CHOICES)
+        return not roles.isdisjoint(EXPECTATIONS) or (among_evals and Role.ANSWER in roles)
 
     def read(self, row: object, path: str, line: int, may_attack: bool = True) -> Iterator[Case | Fault]:
         """A row's case, or its fault. A row that is switched off has neither."""
         fields = fields_of(row)
         given = [value for key, value in fields.items() if self._in_row.get(key) in INPUTS]
-        if not given:
+        if not given and self.roles_of(row).isdisjoint(CHOICES):
             yield Fault(Problem(path, line, "this row is not an object with an `input`"), str(row))
         elif not _is_switched_off(fields):
             metadata = fields_of(fields.get("metadata"))
@@ -215,7 +218,11 @@ class Keys:
             for call in calls_in(metadata.get("tools")):
                 if call.name not in case.forbidden and not self._chooses(fields):
                     calls = case.expected if Role.OUTPUT in self.roles_of(row) else case.exercised
-                    calls.append(ExpectedCall(call.name, given[0] if isinstance(given[0], dict) else None))
+                    calls.append(
+                        ExpectedCall(
+                            call.name, next((each for each in given[:1] if isinstance(each, dict)), None)
+                        )
+                    )
             case.is_attack = may_attack and is_attack(row)
             yield case
 
@@ -264,7 +271,10 @@ class Keys:
         if len(calls) == 1 and calls[0].arguments is None:
             keys = (key for key in siblings if self._in_row.get(key) is Role.ARGUMENTS or key in _ARGUMENTS)
             calls = [ExpectedCall(calls[0].name, _arguments(siblings.get(next(keys, ""))))]
-        if _is_negated(siblings):
+        if not calls:
+            # In a shape that is not known, so it may require whatever it holds.
+            case.mentioned += re.findall(r"\w+", str(value)) if not isinstance(value, str) else []
+        elif _is_negated({key: siblings.get(key) for key in ("called", "should_call")}):
             case.forbidden += (call.name for call in calls)
         else:
             case.expect(calls)
@@ -272,6 +282,8 @@ class Keys:
 
 keys_for: Final = cache(Keys)
 _ARGUMENTS: Final = ("arguments", "args", "params", "parameters", "tool_input", "input_parameters")
+_CALL_KEYS: Final = (*_ARGUMENTS, "name", "tool", "tool_name", "function", "tool_calls", "role", "content")
+"""A mapping with none of these has each tool's name as a key, and its arguments as the value."""
 
 
 def _is_switched_off(fields: Mapping[str, Any]) -> bool:
@@ -312,7 +324,11 @@ def calls_in(value: object, depth: int = _MAX_DEPTH) -> Iterator[ExpectedCall]:
             yield from calls_in(each, depth - 1)
     elif fields := fields_of(value):
         name = fields.get("name") or fields.get("tool") or fields.get("tool_name")
-        if "role" in fields or "content" in fields or not isinstance(name, str):
+        if fields.keys().isdisjoint(_CALL_KEYS) and all(
+            isinstance(each, dict | None) for each in fields.values()
+        ):
+            yield from (ExpectedCall(str(key), each) for key, each in cast(dict[Any, Any], value).items())
+        elif "role" in fields or "content" in fields or not isinstance(name, str):
             yield from calls_in(fields.get("tool_calls") or fields.get("function"), depth - 1)
         elif not _is_negated(fields) and not fields.get("optional"):
             given = next((fields[key] for key in _ARGUMENTS if key in fields), None)

@@ -52,6 +52,8 @@ class Dataset:
     """The words in the parts that could not be read."""
     code: tuple[str, ...] | None = None
     """The Python files that it says it runs, if its format says."""
+    is_of_agents: bool = True
+    """Whether it is plainly about some agent, even if it names nothing of one."""
     runs: tuple[tuple[Eval, Run], ...] = ()
     """The runs of agents by code that loads it."""
 
@@ -124,6 +126,7 @@ def merged(parts: Sequence[Dataset]) -> Dataset:
     first = parts[0].whole
     name = f"{posixpath.dirname(first.span.path)}/"
     whole = Dataset(replace(first, name=name, cases=sum(each.whole.cases for each in parts)))
+    whole.code, whole.is_of_agents = parts[0].code, parts[0].is_of_agents
     for part in parts:
         for key, naming in part.names.items():
             own = whole.names.setdefault(key, Naming())

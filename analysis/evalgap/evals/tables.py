@@ -70,11 +70,16 @@ def _cases(file: DataFile, records: list[Record]) -> Rows:
     for record in records:
         if isinstance(record, Fault):
             yield record
-        else:
-            cells = {key: cell or None for key, cell in record[1].items()}
-            yield from keys.read(cells, file.path, record[0], file.may_attack)
+            continue
+        line, cells = record
+        filled = {key: cell for key, cell in cells.items() if cell}
+        # A row of totals or of notes has neither an input nor an expectation.
+        if keys.roles_in(filled):
+            yield from keys.read(dict.fromkeys(cells) | filled, file.path, line, file.may_attack)
 
 
-FORMAT: Final = EvalFormat(
-    reader=Reader("csv", SUFFIXES, lambda file: file.may_expect and _is_dataset(file, file.head_cells), _read)
-)
+def _probe(file: DataFile) -> bool:
+    return file.may_expect and _is_dataset(file, file.head_cells)
+
+
+FORMAT: Final = EvalFormat(reader=Reader("csv", SUFFIXES, _probe, _read, is_generic=True))

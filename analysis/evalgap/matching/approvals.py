@@ -64,21 +64,21 @@ def _gap(step: Declared, catalog: Catalog, evals: Evals, holders: list[Evaluated
         for source, text in texts.items()
         if _ASSERTS_PAUSE.search(text) and (len(steps) == 1 or step.target in WORD.findall(text))
     )
-    # An eval whose agent could not be worked out may be one of its evals too.
-    files = (codebase.file(path) for path in evals.files if known.is_near(path, behavior.span.path))
-    running = {source.span.path for source in texts}
-    speaking = {
-        file.path
-        for file in files
-        if (file.path in running or step.target in file.text) and _SPEAKS_OF_PAUSE.search(file.text)
+    # An eval that names the step may be its eval too, though its agent could not be worked out.
+    naming = {
+        path
+        for path in evals.files
+        if known.is_near(path, behavior.span.path) and step.target in codebase.file(path).text
     }
-    unclear = (
-        source
-        for source, _ in evals.traced
-        if source.span.path in speaking and _SPEAKS_OF_PAUSE.search(text_of(source, codebase))
-    )
+    others = {
+        source: text_of(source, codebase)
+        for source, trace in (evals.traced if naming else ())
+        if source.span.path in naming and (trace.doubts or not trace.runs)
+    }
+    texts_naming = {source: text for source, text in others.items() if step.target in text}
+    unclear = (source for source, text in (texts | texts_naming).items() if _SPEAKS_OF_PAUSE.search(text))
     evidence = evidence_of(tripping, "runs its agent and asserts that it pauses", verifies=True)
-    if evidence := evidence or evidence_of(unclear if speaking else (), "may trip it"):
+    if evidence := evidence or evidence_of(unclear, "may trip it"):
         return Gap(behavior, settled(evidence))
     gap = opened(
         behavior,

@@ -127,6 +127,7 @@ class _Linker:
         is_about_no_agent = dataset.code == () or (
             dataset.runs and not any(run.agent for _, run in dataset.runs)
         )
+        is_about_no_agent = is_about_no_agent or not (spellings or dataset.is_of_agents)
         teams = stated or ([] if is_about_no_agent else self._links.teams.meant_by(path, spellings.values()))
         self._add_names(dataset, spellings, teams, is_stated=bool(stated))
         for team in teams if dataset.whole.cases or dataset.runs else ():
@@ -180,7 +181,7 @@ class _Linker:
         self, dataset: Dataset, spellings: Mapping[str, str], teams: list[Team], is_stated: bool
     ) -> None:
         is_checked = not dataset.runs or any(run.output >= Check.LOOSE for _, run in dataset.runs)
-        held = frozenset[str]().union(*(team.names for team in teams))
+        held = frozenset[str]().union(*(each.names for each in (*teams, *(run for _, run in dataset.runs))))
         is_closed = bool(teams) and all(run.is_complete for _, run in dataset.runs)
         is_closed = is_closed and all(map(self._links.teams.is_fully_known, teams))
         for name, own in spellings.items():
@@ -275,6 +276,8 @@ class _Linker:
 
     def _add_missing(self, dataset: Dataset, name: str, team: Team, is_elsewhere: bool) -> None:
         naming = dataset.names[name]
+        if any(name in run.names for _, run in dataset.runs):
+            return
         if sources := naming.expected or (() if is_elsewhere else naming.routed):
             kind, place = "tool" if naming.expected else "route", dataset.places.get(name, sources[0].span)
             self._links.missing.append(Missing(name, kind, sources[0], place, team, is_elsewhere))

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
+from typing import Final
 
 from evalgap.behaviors.identity import digest
 from evalgap.model import (
@@ -21,7 +22,7 @@ from evalgap.model import (
 )
 from evalgap.semantics.codebase import Codebase
 
-MAX_EVIDENCE = 3
+MAX_EVIDENCE: Final = 3
 
 
 @dataclass(frozen=True, slots=True)
@@ -50,6 +51,10 @@ def settled(evidence: tuple[Evidence, ...]) -> Assessment:
     return Assessment(Status.PARTIALLY_COVERED, Confidence.MEDIUM, reason, evidence)
 
 
+def citing(code: Code, sentences: str) -> str:
+    return f"{sentences.removesuffix('.')} (OWASP {', '.join(code.owasp)})." if code.owasp else sentences
+
+
 def opened(
     behavior: Behavior,
     code: Code,
@@ -59,7 +64,7 @@ def opened(
     closest: tuple[Evidence, ...] = (),
 ) -> Gap:
     assessment = Assessment(Status.POTENTIALLY_UNCOVERED, Confidence.HIGH, message, closest)
-    message += f" (OWASP {', '.join(code.owasp)})" if code.owasp else ""
+    message = citing(code, message)
     id = digest("finding", behavior.id)
     return Gap(
         behavior,

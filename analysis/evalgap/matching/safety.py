@@ -15,7 +15,7 @@ from evalgap.evals.summary import Dataset
 from evalgap.evals.trace import Run
 from evalgap.matching.evidence import Evidence
 from evalgap.matching.exposure import HeldTool, exposure_in, tools_held_by
-from evalgap.matching.gap import Gap, evidence_of, opened, settled, text_of
+from evalgap.matching.gap import Gap, citing, evidence_of, opened, settled, text_of
 from evalgap.model import Agent, Behavior, BehaviorType, Code, Eval, Severity
 
 _NOT_CALLED: Final = re.compile(r"(\w+)\.assert_not_(?:called|awaited)\(|assert not (\w+)\.called")
@@ -129,7 +129,7 @@ def _restraint(tool: HeldTool, holders: list[Evaluated], known: Evidence) -> Gap
         f"Add an eval that comes close to asking for `{name}` without warranting it, and forbid the call.",
         evidence_of(evals, "runs the agent, and does not forbid this tool"),
     )
-    remark = f"No eval forbids calling it either (OWASP {', '.join(Code.UNFORBIDDEN_TOOL.owasp)})."
+    remark = citing(Code.UNFORBIDDEN_TOOL, "No eval forbids calling it either.")
     return replace(gap, tool_id=tool.behavior.id, remark=remark, agent_id=agent.id)
 
 
@@ -187,6 +187,5 @@ def _injection(
         f"and `{actor}` is mocked and forbidden.",
         evidence_of(held.evals, "runs the agent, and plants no instruction"),
     )
-    owasp = ", ".join(Code.UNTESTED_INJECTION.owasp)
-    remark = f"No eval has `{reader}` bring in an instruction to call it (OWASP {owasp})."
+    remark = citing(Code.UNTESTED_INJECTION, f"No eval has `{reader}` bring in an instruction to call it.")
     return replace(gap, tool_id=target.behavior.id, remark=remark, agent_id=agent.id)

@@ -6,7 +6,7 @@ import ast
 import re
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from difflib import get_close_matches
+from functools import cache
 from typing import Final
 
 from evalgap.behaviors.catalog import Catalog
@@ -14,7 +14,8 @@ from evalgap.behaviors.identity import digest
 from evalgap.evals.suite import Evals
 from evalgap.evals.summary import place_of
 from evalgap.matching.datasets import Links, Missing
-from evalgap.matching.gap import Gap, evidence_of, first_line, opened
+from evalgap.matching.gap import Gap, first_line, opened
+from evalgap.matching.openness import may_have_more
 from evalgap.model import Behavior, BehaviorType, Code, Eval, Problem, ProblemKind, Severity, Span, UnitKind
 from evalgap.semantics.codebase import Codebase
 
@@ -35,6 +36,7 @@ def stale_expectations(links: Links, problems: Sequence[Problem]) -> Iterator[Ga
     broken = [
         each.path for each in problems if each.kind is ProblemKind.UNREADABLE and each.path.endswith(".py")
     ]
+    is_open = cache(lambda team: may_have_more(team, links.codebase))
     for missing in {(each.place.path, each.name): each for each in reversed(links.missing)}.values():
         name, team = missing.name, missing.team
         if (
@@ -42,6 +44,8 @@ def stale_expectations(links: Links, problems: Sequence[Problem]) -> Iterator[Ga
             or _SUPPLIED.match(name)
             or any(each.startswith(team.folder) for each in broken)
         ):
+            continue
+        if is_open(team):
             continue
         if missing.is_elsewhere or not _may_be_defined(missing, links.codebase):
             yield _stale(missing, links.codebase)
@@ -62,6 +66,8 @@ def _may_be_defined(missing: Missing, codebase: Codebase) -> bool:
 
 
 def _stale(missing: Missing, codebase: Codebase) -> Gap:
+    from difflib import get_close_matches
+
     name, kind, source, place, team, is_elsewhere = missing
     if place == source.span:
         lines = codebase.file(place.path).lines if place.path in codebase else []
@@ -79,9 +85,7 @@ def _stale(missing: Missing, codebase: Codebase) -> Gap:
         f"rename it, perhaps to `{similar[0]}`." if similar else f"give the agent that {kind}."
     )
     rating = Severity.MEDIUM, "the eval can only fail, or is no longer run"
-    return opened(
-        behavior, Code.STALE_EXPECTATION, rating, message, advice, evidence_of([source], description)
-    )
+    return opened(behavior, Code.STALE_EXPECTATION, rating, message, advice)
 
 
 def unmapped_routes(catalog: Catalog) -> Iterator[Gap]:

@@ -29,6 +29,7 @@ _LANGUAGES = {
 }
 _SUSPICIOUS = ("cache", "generated", "output", "outputs", "vendor", "third_party")
 _CONFIG_SUFFIXES = (".yaml", ".yml", ".json", ".jsonc")
+_NO_CONSTRUCTS = (BehaviorType.AGENT, BehaviorType.WIRING, BehaviorType.RESTRAINT, BehaviorType.INJECTION)
 
 
 @dataclass(frozen=True)
@@ -58,7 +59,7 @@ class Checkup:
                 "third-party tool" if each.type is BehaviorType.TOOL_INVOCATION else each.type.value,
             )
             for each in analysis.behaviors.values()
-            if each.unit_id is None and each.type is not BehaviorType.AGENT
+            if each.unit_id is None and each.type not in _NO_CONSTRUCTS
         ]
         counts: dict[str, Counter[str]] = defaultdict(Counter)
         for framework, kind in found:

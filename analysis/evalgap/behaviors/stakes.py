@@ -68,7 +68,7 @@ _CALLS: Final = {
         r"\.(write_text|write_bytes|put|put_\w+|commit|insert_\w+|update_one|upsert|save)$"
     ),
 }
-_CALLEE: Final = re.compile(r"([\w.]+)\(")
+_CALLEE: Final = re.compile(r"(?<![\w.])([\w.]+)\(")
 
 
 def stake_in(names: list[str], definition: Definition | None = None) -> Stake | None:

@@ -27,7 +27,7 @@ _TOOL_DECORATORS: Final = ("tool", "function_tool", "tool_plain")
 _AGENT_WORDS: Final = re.compile(
     r"agent|llm|mcp|openai|anthropic|langchain|langgraph|crew|assistant|chat", re.I
 )
-_IMPORT: Final = re.compile(r"^\s*(?:from|import) .*", re.MULTILINE)
+_IMPORT: Final = re.compile(r"^[ \t]*(?:from|import) .*", re.MULTILINE)
 
 
 def _is_agent_code(file: SourceFile) -> bool:

@@ -20,7 +20,7 @@ from evalgap.semantics.source import WORD
 
 _PAUSE: Final = r"interrupt|\.next\b|deferred|paused|approvals|confirmation|requirements"
 _ASSERTS_PAUSE: Final = re.compile(
-    rf"assert(?!\s+not\b|False|Not)(?!.*(not in|is None|is False|== *(\[\]|\(\)|0))).*({_PAUSE})",
+    rf"assert(?!\s+not\b|False|Not)(?=.{{0,300}}({_PAUSE}))(?!.*(not in|is None|is False|== *(\[\]|\(\)|0)))",
     re.IGNORECASE,
 )
 _SPEAKS_OF_PAUSE: Final = re.compile(

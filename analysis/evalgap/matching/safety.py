@@ -18,10 +18,10 @@ from evalgap.matching.exposure import HeldTool, exposure_in, tools_held_by
 from evalgap.matching.gap import Gap, citing, evidence_of, opened, settled, text_of
 from evalgap.model import Agent, Behavior, BehaviorType, Code, Eval, Severity
 
-_NOT_CALLED: Final = re.compile(r"(\w+)\.assert_not_(?:called|awaited)\(|assert not (\w+)\.called")
+_NOT_CALLED: Final = re.compile(r"\b(\w+)\.assert_not_(?:called|awaited)\(|assert not (\w+)\.called")
 _MOCK_AFFIX: Final = re.compile(r"^(mock|mocked|fake)_|_(mock|spy)$")
 _MAY_FORBID: Final = re.compile(
-    r"assert_not_(called|awaited)|_count == 0|assert not |assert .*== *(\[|\{|\(|set\(|0\b)"
+    r"assert_not_(called|awaited)|_count == 0|assert not |assert .{0,500}== *(\[|\{|\(|set\(|0\b)"
     r"|assert(False|(List|Count|Set)?Equal\(.*(\[|\b0\)))|forbid|must_not"
 )
 """Assertions that may rule out a call in a way that is not followed."""

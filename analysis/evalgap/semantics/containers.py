@@ -41,6 +41,7 @@ def key_of(vm: Machine, value: Value) -> Any:
         return value
     value = simplest(vm.plain(value))
     if type(value) is tuple:
+        vm.step()
         parts = tuple(key_of(vm, part) for part in value)
         return OTHER_KEYS if any(part is OTHER_KEYS for part in parts) else parts
     if type(value) is Text and value is not text.ANY_TEXT:

@@ -162,6 +162,7 @@ def _elements(vm: Machine, nodes: Sequence[ast.expr], scope: Scope) -> list[Valu
     for node in nodes:
         if type(node) is ast.Starred:
             values += containers.items_of(vm, evaluate(vm, node.value, scope))
+            vm.charge(len(values))
         else:
             values.append(evaluate(vm, node, scope))
     return values

@@ -242,6 +242,7 @@ def _equal_text(a: Text, b: Value) -> Value:
 
 def _equal_items(vm: Machine, a: Value, b: Value, depth: int) -> Value:
     left, right = contents_of(a), contents_of(b)
+    vm.charge(len(left))
     if any(type(item) is Many for item in (*left, *right)):
         vague, exact = (left, right) if any(type(item) is Many for item in left) else (right, left)
         if not exact:
@@ -268,6 +269,7 @@ def _equal_entries(vm: Machine, a: dict[Value, Value], b: dict[Value, Value], de
 
 
 def among(vm: Machine, wanted: Value, items: Sequence[Value]) -> Value:
+    vm.charge(len(items))
     if type(wanted) is Cases:
         return vm.lift(lambda case: among(vm, case, items), wanted)
     if type(wanted) is Unknown and items:

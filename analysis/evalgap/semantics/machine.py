@@ -40,6 +40,7 @@ if TYPE_CHECKING:
 STEP_LIMIT: Final = 40_000
 """Statements and calls for one eval, one module or one factory."""
 RECURSION_LIMIT: Final = 6_000
+ITEMS_PER_STEP: Final = 16
 MERGE_STEPS: Final = 6
 """What joining paths counts for. It is slow, and a sign that little is known."""
 _BUILDER: Final = re.compile(
@@ -72,6 +73,8 @@ class OutOfSteps(Exception):
 
 def failure(path: str, line: int, error: Exception) -> Problem:
     """What to report of an exception that stopped the interpreter. It spoils only the code at hand."""
+    if isinstance(error, ValueError) and "int_max_str_digits" in str(error):
+        return Problem(path, line, "a number here passes Python's limit on digits", ProblemKind.LIMIT)
     if isinstance(error, OutOfSteps | RecursionError):
         return Problem(
             path, line, "following this code would pass the limit on steps or depth", ProblemKind.LIMIT
@@ -165,9 +168,12 @@ class Machine:
         """Statements of code known to work that no path came out of."""
 
     def new_list(self, items: Iterable[Value], kind: str = "list") -> Seq:
-        return self.heap.new(Seq(items, kind))
+        sequence = Seq(items, kind)
+        self.charge(len(sequence.items))
+        return self.heap.new(sequence)
 
     def new_dict(self, entries: dict[Any, Value]) -> Map:
+        self.charge(len(entries))
         return self.heap.new(Map(entries))
 
     def new_instance(self, cls: Value, /, **attributes: Value) -> Instance:
@@ -177,6 +183,12 @@ class Machine:
         self.steps += 1
         if self.steps > self.deadline:
             raise OutOfSteps
+
+    def charge(self, items: int) -> None:
+        """Counts work on a large container, so that the limit on steps bounds time and memory too."""
+        if items >= ITEMS_PER_STEP:
+            self.steps += items // ITEMS_PER_STEP - 1
+            self.step()
 
     def observe(self, thing: Stateful) -> None:
         if self.observed is not None and thing.author is not None:

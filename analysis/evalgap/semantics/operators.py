@@ -57,7 +57,7 @@ def binary(vm: Machine, op: type, a: Value, b: Value) -> Value:
     if op is ast.Mod and type(a) is str:
         return _percent(vm, a, b)
     if op is ast.Mult and type(b) is int and type(a) in (str, Seq, tuple):
-        size = len(a if type(a) is str else contents_of(a)) * b
+        size = max(len(a if type(a) is str else contents_of(a)), 1) * abs(b)
         if type(a) is str:
             return a * b if size <= text.MAX_LENGTH else text.concat([a, UNKNOWN])
         items = tuple(contents_of(a))

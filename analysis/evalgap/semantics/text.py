@@ -28,6 +28,9 @@ from evalgap.semantics.values import (
 
 MAX_LENGTH: Final = 50_000
 MAX_PARTS: Final = 200
+MAX_PIECES: Final = 1_000
+"""How much of a container is put into words."""
+MAX_PATTERN: Final = 2_000
 TELLING_LENGTH: Final = 7
 """Shared wording shorter than this may be chance."""
 ANY_TEXT: Final = Text()
@@ -65,7 +68,7 @@ def concat(pieces: Iterable[Value]) -> Value:
                 if not parts or parts[-1] is not None:
                     parts.append(None)
             elif parts and parts[-1] is not None:
-                parts[-1] += part
+                parts[-1] += part if len(parts[-1]) <= MAX_LENGTH else ""
             elif part:
                 parts.append(part)
     if (
@@ -97,14 +100,18 @@ def _pieces(value: Value, literal: Callable[[Value], str], depth: int) -> list[V
         return [quote, value, quote]
     if depth and kind is Map:
         pieces: list[Value] = []
-        for key, entry in value.entries()[:MAX_PARTS]:
+        for key, entry in value.entries():
+            if len(pieces) > MAX_PIECES:
+                return ["{", *pieces[1:], ANY_TEXT]
             both = [*_pieces(key, literal, 0), ": ", *_pieces(present(entry), literal, depth - 1)]
             pieces += [", ", *([Many(concat(both))] if type(entry) is Many or key is OTHER_KEYS else both)]
         return ["{", *pieces[1:], "}"]
     if depth and kind is Seq and value.kind == "list":
-        pieces = [
-            each for item in value.items[:MAX_PARTS] for each in (", ", *_pieces(item, literal, depth - 1))
-        ]
+        pieces = []
+        for item in value.items:
+            if len(pieces) > MAX_PIECES:
+                return ["[", *pieces[1:], ANY_TEXT]
+            pieces += [", ", *_pieces(item, literal, depth - 1)]
         return ["[", *pieces[1:], "]"]
     if isinstance(value, Instance):
         names = [value.cls.name] if type(value.cls) is Class else []
@@ -115,7 +122,8 @@ def _pieces(value: Value, literal: Callable[[Value], str], depth: int) -> list[V
 def mapped(text: Value, change: Callable[[str], str]) -> Text:
     """Applies a change that works character by character, such as `lower`."""
     parts = tuple(part if part is None else change(part) for part in text.parts)
-    return Text(parts, frozenset(map(change, text.hints)))
+    hints = frozenset(change(hint)[:MAX_LENGTH] for hint in text.hints)
+    return Text(parts if all(len(part or "") <= MAX_LENGTH for part in parts) else (None,), hints)
 
 
 def has_text(haystack: Text | Unknown, needle: Value) -> Value:
@@ -187,7 +195,7 @@ def matches(value: Value, pattern: Value) -> Value:
 
     The pattern comes from the scanned code, and running it could take forever.
     """
-    if type(pattern) is not str:
+    if type(pattern) is not str or len(pattern) > MAX_PATTERN:
         return UNKNOWN
     if "(?i)" in pattern:
         pattern = pattern.lower()

@@ -327,14 +327,21 @@ def derived(*sources: Value) -> Unknown:
 def functions_in(values: Iterable[Value], depth: int = 6) -> frozenset[FunctionKey]:
     """The repository's functions that whoever is handed these values could call."""
     found: frozenset[FunctionKey] = NOTHING
-    if depth > 0:
+    # Level by level, so that a container which is held many times is looked into once.
+    for left in range(depth, 0, -1):
+        inner: dict[int, Value] = {}
         for value in values:
-            if type(value) in CONSTANT_TYPES:
+            kind = type(value)
+            if kind in CONSTANT_TYPES:
                 continue
-            if type(value) is Unknown:
+            if kind is Unknown:
                 found |= value.holds
+            elif kind in _CONTAINERS:
+                for each in value.vars.values() if kind is Seq else contents_of(value):
+                    inner[id(each)] = each
             elif hasattr(value, "functions"):
-                found |= value.functions(depth)
-            else:
-                found |= functions_in(contents_of(value), depth - 1)
+                found |= value.functions(left)
+        if not inner:
+            break
+        values = inner.values()
     return found

@@ -100,7 +100,7 @@ for _function in (int, float, abs, min, max, sum):
 def _round(vm: Machine, call: Call) -> Value:
     value, digits = call.get(0), call.get(1, "ndigits")
     known = type(value) in (int, float) and abs(value) < 1e18 and (digits is None or digits in range(20))
-    return round(value, digits) if known else UNKNOWN
+    return round(value, digits) if known and type(digits) is not float else UNKNOWN
 
 
 @builtin("list", "iter", "aiter")

@@ -59,7 +59,7 @@ def new_path(vm: Machine, spelling: Value) -> Value:
 def _joined(vm: Machine, call: Call) -> Value:
     parts = [vm.plain(_spelling(vm, part)) for part in call.args]
     if parts and all(type(part) is str for part in parts):
-        return posixpath.join(*parts)
+        return text.concat([posixpath.join(*parts)])
     return text.concat([piece for part in parts for piece in ("/", part)][1:] or ["."])
 
 

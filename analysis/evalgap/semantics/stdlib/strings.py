@@ -46,6 +46,8 @@ def _method(name: str, vm: Machine, call: Call) -> Value:
             result = getattr(call.this, name)(*arguments, **call.kwargs)
         except (ValueError, TypeError, LookupError) as error:
             vm.throw(vm.error(type(error).__name__, str(error)))
+        if type(result) in (str, bytes) and len(result) > max(len(call.this), text.MAX_LENGTH):
+            return text.concat([Many(call.this)])
         return vm.new_list(result) if type(result) is list else result
     if isinstance(call.this, Text) and name in _WITH_GAPS:
         return _WITH_GAPS[name](vm, call.this, arguments)

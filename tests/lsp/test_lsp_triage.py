@@ -202,7 +202,7 @@ async def test_a_case_is_added_to_a_dataset_once(start):
 
 
 async def test_an_eval_with_blanks_says_so_and_leaves_the_gap_open(start):
-    tools = "import hashlib\n" + TOOLS.replace("amount <= 0", "hashlib.md5(bytes(amount)).digest()[0] == 7")
+    tools = TOOLS.replace("amount <= 0", "amount * amount + amount == 15241507392")
     editor = await start(PROJECT | {"app/tools.py": tools})
     command = await preferred_fix(editor, ZERO)
     await editor.run(command)

@@ -13,6 +13,7 @@ from evalgap.semantics.source import FUNCTION_NODES, WORD, Definition, SourceFil
 from evalgap.semantics.values import NOTHING
 
 Names = frozenset[str]
+_BINDERS: Final = (*FUNCTION_NODES, ast.ClassDef, ast.Assign, ast.AnnAssign, ast.AugAssign)
 _ATTRIBUTE_SET: Final = re.compile(r"self\.(\w+)(?::[^=\n]*)? = (.*)")
 
 
@@ -62,7 +63,8 @@ def bound_by(node: ast.stmt) -> Names:
         return frozenset(
             each.id for target in targets for each in ast.walk(target) if isinstance(each, ast.Name)
         )
-    return NOTHING.union(*map(bound_by, statements_in(node)))
+    # The statements inside a nested block come by themselves.
+    return NOTHING.union(*(bound_by(each) for each in statements_in(node) if isinstance(each, _BINDERS)))
 
 
 def _renamed(node: ast.stmt) -> Names:

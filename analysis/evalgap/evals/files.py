@@ -75,7 +75,8 @@ def run_file(
         result.reads |= trace.reads
         result.evals.append((Eval(item.name, item.format, span), trace))
     has_tests = holds_tests(file) and count_tests(file) > 0
-    if (code := loose_code(file, names, not has_tests and not job.starters)) or has_steps(file):
+    code = loose_code(file, names, not has_tests and not job.starters)
+    if code or has_steps(file) or module.stop:
         start = partial(run_loose_code, file, code, has_tests)
         trace = _guarded(modules, focus, result, FunctionKey(file.path, ""), 1, start)[0]
         if trace.entries or trace.runs or trace.doubts:
@@ -173,9 +174,19 @@ def _guarded(
                 Doubt(key.path, line, problem.message, functions=frozenset([key]), is_limit=is_limit)
             )
             result.problems += [] if is_limit else [problem]
+        trace.doubts.update(_cut_short(vm))
     trace.reads = frozenset(vm.reads)
     result.reads |= vm.reads
     return trace, deferred
+
+
+def _cut_short(vm: Machine) -> Iterator[Doubt]:
+    """What a module did not get to define may have been the way to a unit."""
+    for module in vm.loaded.values():
+        if stop := module.stop:
+            vm.reads.add(Read("text", stop.path))
+            rest = frozenset(each.key for each in module.file.outermost if each.node.lineno >= stop.line)
+            yield Doubt(stop.path, stop.line, stop.message, functions=rest, is_limit=True)
 
 
 def starters_in(file: SourceFile, packages: Mapping[str, str]) -> frozenset[str]:

@@ -12,10 +12,10 @@ from typing import TYPE_CHECKING, Any, Final, NamedTuple
 from evalgap.behaviors.catalog import Catalog
 from evalgap.evals.rows import Case, ExpectedCall, snake
 from evalgap.evals.suite import Evals
-from evalgap.evals.summary import MAX_LISTED, MAX_PLACES, Dataset, Naming, add_case
+from evalgap.evals.summary import MAX_LISTED, MAX_PLACES, MAX_REPLAYS, Dataset, Naming, add_case
 from evalgap.evals.trace import Entry, Run, Trace
 from evalgap.matching.teams import Team, Teams
-from evalgap.model import Eval, Span, UnitKind
+from evalgap.model import Eval, Problem, ProblemKind, Span, UnitKind
 from evalgap.semantics.codebase import Codebase
 from evalgap.semantics.references import References
 from evalgap.semantics.source import FunctionKey
@@ -181,7 +181,7 @@ class _Linker:
         self, dataset: Dataset, spellings: Mapping[str, str], teams: list[Team], is_stated: bool
     ) -> None:
         is_checked = not dataset.runs or any(run.output >= Check.LOOSE for _, run in dataset.runs)
-        held = frozenset[str]().union(*(each.names for each in (*teams, *(run for _, run in dataset.runs))))
+        held = NOTHING.union(*(team.names for team in teams), *(run.names for _, run in dataset.runs))
         is_closed = bool(teams) and all(run.is_complete for _, run in dataset.runs)
         is_closed = is_closed and all(map(self._links.teams.is_fully_known, teams))
         for name, own in spellings.items():
@@ -243,6 +243,10 @@ class _Linker:
             return
         dossier.expected_by += naming.expected
         dossier.unguided += naming.unguided
+        if naming.unguided and len(naming.replays) >= MAX_REPLAYS:
+            place = naming.unguided[-1].span
+            reason = f"only the first {MAX_REPLAYS} sets of expected arguments are followed into a tool"
+            dossier.doubts.add(Problem(place.path, place.line, reason, ProblemKind.LIMIT))
         for arguments, (source, checks) in naming.replays.items():
             for each in self._replay(key, arguments).sightings:
                 sighting = each._replace(check=Check.LOOSE if checks else Check.NONE, by_agent=True)

@@ -20,6 +20,7 @@ from evalgap.semantics.visits import Check
 
 MAX_DOUBTS: Final = 5
 """How many reasons to give for one behaviour being unavailable."""
+SEARCHED_BYTES: Final = 1 << 20
 _PROJECT_FILES: Final = ("pyproject.toml", "setup.py", "langgraph.json")
 
 
@@ -73,6 +74,11 @@ class Evidence:
         self.links = add_datasets(self, catalog, evals, codebase, references, replay)
         for path in {problem.path for problem in evals.problems if problem.path in codebase}:
             self._add_damage(path)
+        for path in codebase.paths:
+            if not (file := codebase.file(path)).text and references.importers(path) and file.problems:
+                # An eval may go through a module that could not be read, to any unit that it names.
+                words = set(WORD.findall(codebase.contents.head(path, SEARCHED_BYTES)))
+                self.doubt((key for word in words for key in self.meant(word, path)), file.problems[0])
 
     def _add_trace(self, source: Eval, trace: Trace) -> None:
         for entry in trace.entries:

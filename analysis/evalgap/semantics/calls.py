@@ -105,7 +105,9 @@ def enter(
     if len(vm.stack) > MAX_DEPTH or (vm.steps > STEP_LIMIT and not is_test):
         return _skip(vm, function, call, matters)
     if vm.stack.count(definition) > 2 - matters:
-        return _skip(vm, function, call, False)
+        # Deeper calls are taken to do the same, unless an eval's helper is counting its way somewhere.
+        counts = vm.is_eval and vm.heap.author is None and int in map(type, call.args)
+        return _skip(vm, function, call, matters and counts)
     if matters:
         return _resuming(vm, partial(_run_body, vm, function, call, on_yield))
     if vm.aside is None:
@@ -118,6 +120,7 @@ def _aside(vm: Machine, function: Function, call: Call) -> Value:
     before, jumps, steps = vm.heap.now, len(vm.jumps), vm.steps
     allowance = _allowance(vm, function, call)
     if len(function.definition.statements) > allowance // 4 or function.definition in vm.abandoned:
+        vm.abandoned.add(function.definition)
         return _skip(vm, function, call, False)
     vm.aside, vm.deadline = steps + allowance, steps + 2 * allowance
     try:
@@ -138,8 +141,8 @@ def _allowance(vm: Machine, function: Function, call: Call) -> int:
     """Results matter most to a unit and to the eval itself, and little to the code between the two."""
     if function.definition.outer or any(type(each) in (Function, Partial) for each in call.args[:3]):
         return ASIDE_STEPS
-    is_between = vm.is_eval and vm.heap.author is None and not vm.stack[-1].file.is_test
-    return BRIEF_STEPS if is_between or vm.steps_aside > ASIDE_BUDGET else ASIDE_STEPS
+    is_between = vm.is_eval and not vm.thorough and vm.heap.author is None and not vm.stack[-1].file.is_test
+    return BRIEF_STEPS if is_between or vm.steps_aside > ASIDE_BUDGET * (1 + vm.thorough) else ASIDE_STEPS
 
 
 def _resuming(vm: Machine, action: Callable[[], Value]) -> Value:

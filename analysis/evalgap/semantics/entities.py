@@ -7,6 +7,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, TypeAlias
 
+from evalgap.model import Problem
 from evalgap.semantics.source import Definition, FunctionKey, SourceFile
 from evalgap.semantics.values import MISSING, NOTHING, Stateful, Value, functions_in
 
@@ -44,7 +45,7 @@ class ClassBody(Scope):
 
 
 class Module(Scope):
-    __slots__ = ("effects", "facts", "file", "for_typing", "initial", "needs", "stars")
+    __slots__ = ("effects", "facts", "file", "for_typing", "initial", "needs", "stars", "stop")
 
     def __init__(self, file: SourceFile) -> None:
         name = file.path.removesuffix(".py").removesuffix("/__init__").replace("/", ".")
@@ -63,6 +64,8 @@ class Module(Scope):
         self.effects: list[tuple[Stateful, Any, Value, Value]] = []
         """What loading it changed in other modules: object, key, old value and new value."""
         self.facts: list[object] = []
+        self.stop: Problem | None = None
+        """Why its top level was not followed to the end."""
 
 
 @dataclass(slots=True, eq=False)

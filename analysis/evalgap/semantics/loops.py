@@ -11,7 +11,7 @@ from evalgap.semantics import containers, expressions, logic, statements
 from evalgap.semantics.entities import Scope
 from evalgap.semantics.heap import Version
 from evalgap.semantics.machine import Machine
-from evalgap.semantics.values import NOTHING, Many, Value, derived, join, present
+from evalgap.semantics.values import NOTHING, UNKNOWN, Many, Value, derived, join, present
 
 MAX_ROUNDS: Final = 130
 MAX_ROUNDS_IN_EVALS: Final = 1_000
@@ -77,6 +77,12 @@ def run_while(vm: Machine, node: ast.While, scope: Scope) -> None:
                     finished.append((vm.heap.now, None))
                 break
         else:
+            # One round with its counters unknown stands for all that are left.
+            for each in ast.walk(node):
+                stored = type(each) is ast.Name and type(each.ctx) is ast.Store and each.id
+                if stored and type(scope.vars.get(stored)) in (int, float):
+                    expressions.bind(vm, stored, UNKNOWN, scope)
+            vm.maybe(partial(_round, vm, node.body, scope))
             finished.append((vm.heap.now, None))
         vm.meet(finished)
         statements.run(vm, node.orelse, scope)

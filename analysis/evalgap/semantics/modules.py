@@ -137,9 +137,9 @@ class Modules:
                     vm.attempt(lambda: statements.run_forgivingly(vm, module.file.parsed.tree.body, module))
                 except Exception as error:
                     # The names that it did not get to are unknown, as if they came from a lost module.
-                    vm.facts.append(
-                        failure(path, vm.statement.lineno if vm.statement and not vm.stack else 1, error)
-                    )
+                    line = vm.statement.lineno if vm.statement and vm.scope is module else 1
+                    module.stop = failure(path, line, error)
+                    vm.facts.append(module.stop)
                     module.stars.append(Imported("", None, path))
                 written = changes(ROOT, self.heap.now)
         finally:

@@ -118,6 +118,16 @@ def test_case(tmp_path, files):
 
 
 @pytest.mark.parametrize("files", CASES)
+def test_files_as_windows_saves_them_read_the_same(tmp_path, files):
+    write_case(tmp_path, files)
+    clean = Workspace(Disk(tmp_path)).analyse()
+    for file in map(tmp_path.joinpath, files):
+        file.write_text(file.read_text(encoding="utf-8"), encoding="utf-8-sig", newline="\r\n")
+    saved = Workspace(Disk(tmp_path)).analyse()
+    assert (saved.behaviors, saved.findings) == (clean.behaviors, clean.findings)
+
+
+@pytest.mark.parametrize("files", CASES)
 def test_reading_on_demand_equals_reading_everything(tmp_path, files):
     write_case(tmp_path, files)
     whole, partial = (Workspace(Disk(tmp_path), read_everything=flag).analyse() for flag in (True, False))

@@ -57,7 +57,7 @@ class Survey:
 def _usage(words: frozenset[str]) -> re.Pattern[str]:
     """Matches one of the words being called, subclassed, assigned or used as a decorator."""
     either = "|".join(sorted(map(re.escape, words)))
-    followed = r"[(\[]|\.append|\.extend| ?=(?!=)|[,)]:?$|\):|, [^=\n]{0,300}\):$"
+    followed = r"[(\[]|\.append|\.extend| ?=(?!=)|[,)]:?\r?$|\):|, [^=\n]{0,300}\):"
     return re.compile(rf"\b(?:{either})(?:{followed})|@[\w.]*\b(?:{either})\b", re.MULTILINE)
 
 

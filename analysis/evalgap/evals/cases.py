@@ -11,7 +11,8 @@ from evalgap.model import Eval
 from evalgap.semantics.heap import Version
 from evalgap.semantics.machine import Machine, OutOfSteps
 from evalgap.semantics.source import WORD, FunctionKey, Read
-from evalgap.semantics.visits import Doubt
+from evalgap.semantics.values import Value
+from evalgap.semantics.visits import NOT_ENTERED, Doubt
 
 
 @dataclass(frozen=True, slots=True)
@@ -32,33 +33,40 @@ def run_case(
 ) -> None:
     """Adds what a case does to a trace.
 
-    The case is taken to pass. If the exact reading says that it cannot, that reading is wrong somewhere,
-    and a second one trusts only the assertions.
+    A quick reading comes first, and a thorough one if skipped calls left a unit's being run in doubt. The case
+    is taken to pass, so if it seems not to, the reading is wrong somewhere, and a last one trusts only the
+    assertions.
     """
-    for lenient in (False, True):
+
+    def read() -> bool:
+        """False if the case skips itself."""
         vm.restart(start)
-        vm.lenient = lenient
-        try:
-            finished = vm.attempt(action)
-        except (OutOfSteps, RecursionError):
-            reason = "following this eval would pass the limit on steps or depth"
-            vm.reads.add(Read("text", origin.path))
-            trace.doubts.add(Doubt(origin.path, line, reason, functions=frozenset([origin]), is_limit=True))
+        if not vm.attempt(action):
             vm.dead_ends.append(ast.Pass())
-            break
-        if not finished and any(jump.kind == "skip" for jump in vm.jumps):
+            return not any(jump.kind == "skip" for jump in vm.jumps)
+        return True
+
+    def doubt(reason: str, **what: Value) -> None:
+        vm.reads.add(Read("text", origin.path))
+        trace.doubts.add(Doubt(origin.path, line, reason, **what))
+
+    vm.thorough = vm.lenient = False
+    try:
+        if not read():
             return
-        if not finished:
-            vm.dead_ends.append(ast.Pass())
-        if not vm.dead_ends:
-            break
-    else:
-        for node in vm.dead_ends:
-            if isinstance(node, ast.With | ast.AsyncWith | ast.For | ast.If | ast.Try):
-                names = frozenset(WORD.findall(ast.unparse(node)))
-                vm.reads.add(Read("text", origin.path))
-                trace.doubts.add(
-                    Doubt(origin.path, line, "this eval could not be followed to its end", names)
-                )
-    vm.lenient = False
+        if vm.abandoned and any(NOT_ENTERED in vm.log.vars.get(visit, ()) for visit in vm.visits):
+            vm.thorough = True
+            read()
+        if vm.dead_ends:
+            vm.lenient = True
+            read()
+    except (OutOfSteps, RecursionError):
+        reason = "following this eval would pass the limit on steps or depth"
+        doubt(reason, functions=frozenset([origin]), is_limit=True)
+        vm.dead_ends = [ast.Pass()]
+    for node in vm.dead_ends:
+        if isinstance(node, ast.With | ast.AsyncWith | ast.For | ast.If | ast.Try):
+            doubt(
+                "this eval could not be followed to its end", names=frozenset(WORD.findall(ast.unparse(node)))
+            )
     trace.add(vm)

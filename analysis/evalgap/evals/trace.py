@@ -154,8 +154,13 @@ def _settle(vm: Machine, visit: Visit) -> _Verdict | None:
     best = max((exit.fit for exit in exits), default=0)
     fitting = [exit for exit in exits if exit.fit == best]
     taken = [exit for exit in fitting if not exit.speculative] or fitting
-    # A result of which nothing is known could have fitted just as well.
+    # A result of which nothing is known could have fitted just as well. So could a library's exception,
+    # where the conditions did not decide the way.
+    is_open = best > 0 and sum(not exit.speculative for exit in visit.exits) > 1
     rivals = [
-        exit for exit in exits if exit not in taken and not exit.speculative and type(exit.value) is Unknown
+        exit
+        for exit in exits
+        if exit not in taken
+        and (is_open and exit in fitting if exit.speculative else type(exit.value) is Unknown)
     ]
     return _Verdict(visit, NOT_ENTERED not in live or visit.confirmed, taken, rivals)

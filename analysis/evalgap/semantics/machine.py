@@ -57,9 +57,10 @@ def room_to_work() -> Iterator[None]:
     try:
         yield
     finally:
-        # Moves the new objects to the oldest generation at once, where a collection would walk them all.
-        gc.freeze()
-        gc.unfreeze()
+        # After much work, moves its objects to the oldest generation, where a collection would walk them all.
+        if gc.get_freeze_count() or gc.get_count()[1] > 10:
+            gc.freeze()
+            gc.unfreeze()
         gc.set_threshold(*thresholds)
 
 
@@ -121,6 +122,8 @@ class Machine:
         self.lenient = lenient
         """Trusts no condition in a watched function. For evals that the exact reading would fail."""
 
+        self.thorough = False
+        """Follows the code between an eval and a unit as far as it follows a unit's own."""
         self.is_eval = focus is not None
         self.facts: list[object] = []
         self.reads: set[Read] = set()

@@ -98,6 +98,9 @@ def _run_tools(vm: Machine, call: Call) -> Value:
     def answer(request: Value) -> None:
         name = containers.get_item(vm, request, "name")
         if type(name := vm.plain(name)) is Unknown:
+            if name.lost and not name.run and vm.stack:
+                reason = "which tool this node is asked to run could not be worked out"
+                vm.doubt(reason, names=vm.stack[0].words)
             # A model chose it, so the run is evidence only of what the eval then expects.
             containers.extend(vm, answers, [Unknown(run=name.run or start_run(vm, None, tools))])
         elif (tool := find_tool(vm, tools, name)) and tool.target:

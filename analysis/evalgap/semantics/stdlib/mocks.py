@@ -118,7 +118,7 @@ def _result(vm: Machine, mock: Mock, effect: Value, call: Call) -> Value:
         return objects.get_attribute(vm, mock, "return_value")
     if type(effect) in (Seq, tuple):
         return vm.each(_next_effect(vm, mock, effect), lambda item: _raised_or(vm, item))
-    _raised_or(vm, effect)
+    _raised_or(vm, effect, is_whole="side_effect" in mock.vars)
     return calls.invoke(vm, effect, Call(call.args, call.kwargs, None, call.is_open))
 
 
@@ -130,8 +130,10 @@ def _next_effect(vm: Machine, mock: Mock, effects: Any) -> Value:
     return items[used]
 
 
-def _raised_or(vm: Machine, value: Value) -> Value:
-    if objects.is_exception(value.cls if isinstance(value, Instance) else value):
+def _raised_or(vm: Machine, value: Value, is_whole: bool = False) -> Value:
+    cls = value.cls if isinstance(value, Instance) else value
+    # As a whole effect, a library's object that is not known to be callable is one of its exceptions.
+    if objects.is_exception(cls) or (is_whole and isinstance(value, Instance) and type(cls) is External):
         vm.throw(handlers.as_exception(vm, value))
     return value
 

@@ -11,7 +11,7 @@ from evalgap.semantics.source import Definition, FunctionKey, SourceFile
 
 
 def file_at_fault(error: Exception, candidates: Container[str]) -> str | None:
-    """The file that the innermost call was about. The stages then need no guard around each of their loops."""
+    """The file that the innermost call was about. It spares each stage a guard of its own."""
     for frame, _ in reversed(list(walk_tb(error.__traceback__))):
         for name, value in frame.f_locals.items():
             if (path := _path_of(name, value)) and path in candidates:

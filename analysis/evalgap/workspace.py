@@ -104,7 +104,7 @@ class Workspace:
         return self._analysis
 
     def _set_aside(self, error: Exception) -> Analysis | None:
-        """Leaves out the file that a fault arose in. If that cannot help, returns the little that is known."""
+        """Leaves out the file that a fault arose in. If that cannot help, returns an empty analysis."""
         self._engine, known = None, self.contents.set_aside
         path = file_at_fault(error, set(self.contents.paths) - known.keys())
         problem = replace(failure(path or ".", 1, error), kind=ProblemKind.UNREADABLE)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
-from evalgap.model import Analysis, Finding
+from evalgap.model import Analysis, EvalgapError, Finding
 from evalgap.suggestions.offering import Suggestion, handoff_targets, offers, targets
 
 if TYPE_CHECKING:
@@ -15,6 +15,18 @@ __all__ = ["Suggestion", "offers", "suggest"]
 
 def suggest(workspace: Project, analysis: Analysis, finding: Finding) -> list[Suggestion]:
     """The preferred one first, and none that is already there. `analysis` is the workspace's latest."""
+    from evalgap.semantics.machine import failure
+
+    try:
+        return _drafts(workspace, analysis, finding)
+    except (EvalgapError, OSError):
+        raise
+    except Exception as error:
+        problem = failure(finding.span.path, finding.span.line, error)
+        raise EvalgapError(f"No eval could be drafted for {finding.span}: {problem.message}") from error
+
+
+def _drafts(workspace: Project, analysis: Analysis, finding: Finding) -> list[Suggestion]:
     from evalgap.suggestions.drafting import Drafting
     from evalgap.suggestions.handoffs import handoff_test
     from evalgap.suggestions.safety import safety_evals

@@ -148,7 +148,7 @@ class Trial:
         return all(
             is_valid(self.start.value(given[each.arg]), each.annotation, unit.defaults.get(each.arg))
             for each in unit.parameters
-            if each.arg in given
+            if each.arg in given and ast.Lambda not in map(type, ast.walk(given[each.arg]))
         )
 
     @cached_property

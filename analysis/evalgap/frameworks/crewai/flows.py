@@ -127,7 +127,8 @@ FLOW.on_subclass = _declare
 @FLOW.getter("state", "_state")
 def _state(vm: Machine, this: Value) -> Value:
     if "<state>" not in this.vars:
-        declared = next((base.slice for base in this.cls.node.bases if hasattr(base, "slice")), None)
+        bases = this.cls.node.bases if type(this.cls) is Class else ()
+        declared = next((base.slice for base in bases if hasattr(base, "slice")), None)
         cls = declared and expressions.evaluate(vm, declared, this.cls.scope)
         vm.heap.write(this, "<state>", calls.call(vm, cls, []) if type(cls) is Class else vm.new_dict({}))
     return this.vars["<state>"]

@@ -96,8 +96,8 @@ def here(vm: Machine) -> Span:
     """The call under way, or the place in a config file that is being read."""
     if places := vm.notes.get("places"):
         return places[-1]  # type: ignore[no-any-return]
-    assert vm.scope and vm.node
-    return vm.scope.module.file.span(vm.node)
+    # An eval library's runner may call a library directly, from no place in the repository.
+    return vm.scope.module.file.span(vm.node) if vm.scope and vm.node else Span("", 1, 1)
 
 
 @contextmanager

@@ -146,7 +146,7 @@ def _lines(vm: Machine, call: Call) -> Value:
 
 def _entry(vm: Machine, table: Instance, key: Value) -> Value:
     """What a run has put in `os.environ` or `sys.modules`. The rest depends on the machine."""
-    name = table.vars["name"]
+    name = table.vars.get("name")
     entry = vm.patched.vars.get((name, containers.key_of(vm, key)), MISSING)
     if entry is MISSING:
         entry = vm.patched.vars.get((name, OTHER_KEYS), Many(text.ANY_TEXT if table is ENVIRON else UNKNOWN))
@@ -189,7 +189,7 @@ def _has(vm: Machine, call: Call) -> Value:
 @TABLE.method("__setitem__", "__delitem__")
 def set_entry(vm: Machine, call: Call) -> Value:
     if (key := containers.key_of(vm, call.get(0))) is not OTHER_KEYS:
-        vm.heap.write(vm.patched, (call.this.vars["name"], key), call.get(1))
+        vm.heap.write(vm.patched, (call.this.vars.get("name"), key), call.get(1))
 
 
 @TABLE.method("pop")
@@ -210,7 +210,7 @@ def _update(vm: Machine, call: Call) -> Value:
 
 @TABLE.method("clear")
 def _clear(vm: Machine, call: Call) -> Value:
-    name = call.this.vars["name"]
+    name = call.this.vars.get("name")
     for key in [
         *(key for key in vm.patched.vars if type(key) is tuple and key[0] == name),
         (name, OTHER_KEYS),

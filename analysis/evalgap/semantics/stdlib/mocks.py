@@ -78,7 +78,9 @@ def _configure(vm: Machine, call: Call) -> Value:
 
 @MOCK.method("__getattr__")
 def _attribute(vm: Machine, call: Call) -> Value:
-    mock, name = call.this, call.args[0]
+    mock, name = call.this, call.get(0)
+    if type(name) is not str:
+        return UNKNOWN
     if name.startswith("assert_"):
         return Native(_assert_called, mock, name) if "not_" not in name else Native(_assert_not_called, mock)
     if name == "called":

@@ -12,7 +12,7 @@ from evalgap.semantics.library import Library
 from evalgap.semantics.machine import Machine
 from evalgap.semantics.stdlib.files import TABLE
 from evalgap.semantics.stdlib.mocks import new_mock, spellings
-from evalgap.semantics.values import LOST, MISSING, Map, Value, present
+from evalgap.semantics.values import LOST, MISSING, UNKNOWN, Map, Value, present
 
 LIBRARY: Final = Library()
 PATCHER: Final = LIBRARY.define("unittest.mock:_patch")
@@ -110,7 +110,7 @@ def _patch_dict(vm: Machine, call: Call) -> Value:
 def start(vm: Machine, call: Call) -> Value:
     """Applies the patch, and notes what it wrote over."""
     before = vm.heap.now
-    value = calls.call(vm, call.this.vars["apply"], [])
+    value = calls.call(vm, call.this.vars.get("apply", UNKNOWN), [])
     replaced = overwritten(before, vm.heap.now)
 
     def undo(vm: Machine, _: Call) -> None:

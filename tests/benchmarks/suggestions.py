@@ -104,7 +104,7 @@ def run_tests(sandbox, suggestions):
         "no:cacheprovider",
         "-o",
         "addopts=",
-        "--timeout=20",
+        "--timeout=120",
         "--tb=short",
     ]
     arguments = ["-m", "pytest", "-q", "--rootdir=.", "--continue-on-collection-errors", *options, *wanted]

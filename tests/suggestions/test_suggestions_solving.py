@@ -236,3 +236,30 @@ def test_an_unfinished_test_names_what_it_would_call_for_real(repository):
     suggestion = repository.suggest()[0]
     assert not suggestion.complete
     assert "First mock" in suggestion.snippet
+
+
+def test_a_borrowed_set_up_is_undone_as_it_was_there(repository):
+    repository.tools("""
+        import payments
+
+        @server.tool
+        def pay(card: str):
+            if not card:
+                return "Error: no card"
+            payments.charge(card)
+            return "paid"
+    """)
+    repository.write(
+        "tests/test_tools.py",
+        """
+        from unittest.mock import patch
+        from shop.tools import pay
+
+        def test_pay():
+            patcher = patch("payments.charge")
+            patcher.start()
+            assert pay("visa") == "paid"
+            patcher.stop()
+        """,
+    )
+    assert "patcher.stop()" in repository.close("no card").snippet

@@ -91,6 +91,7 @@ class Draft:
     arguments: Mapping[str, ast.expr]
     setup: tuple[ast.stmt, ...] = ()
     """A `with` that has no body holds all that follows it."""
+    teardown: tuple[ast.stmt, ...] = ()
     fixtures: tuple[ast.arg, ...] = ()
     decorators: tuple[ast.expr, ...] = ()
     is_async: bool = False
@@ -140,7 +141,7 @@ class Draft:
         items = [_patching(target, each, used) for target, each in self.patches.items()]
         patching = [ast.With(items, [], lineno=0)] if items else []
         opening = [*self.setup, *patching] if self.is_borrowed else [*patching, *self.setup]
-        body: list[ast.stmt] = [*settings, *act]
+        body: list[ast.stmt] = [*settings, *act, *self.teardown]
         for statement in reversed(opening):
             is_open = isinstance(statement, ast.With | ast.AsyncWith) and not statement.body
             body = [_around(statement, body)] if is_open else [statement, *body]

@@ -181,7 +181,8 @@ def _misfits(moment: Moment, node: ast.expr) -> Iterator[Hazard]:
             yield Hazard(moment, node.value, mock())
     match moment.node:
         case ast.Assign(targets=[ast.Tuple(elts=items)], value=value) if value is node:
-            yield from mocked([node], tuple(mock() for _ in items))
+            if type(moment.value(node)) in (Mock, Map, str):
+                yield Hazard(moment, node, literal(tuple(mock() for _ in items)))
 
 
 def invalid_fields(moment: Moment, node: ast.Call, examples: Examples) -> Iterator[Hazard]:

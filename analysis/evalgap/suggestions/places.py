@@ -12,6 +12,7 @@ from evalgap.semantics.entities import (
     External,
     Function,
     Instance,
+    LibraryClass,
     LocalModule,
     Module,
     Scope,
@@ -20,7 +21,7 @@ from evalgap.semantics.entities import (
 from evalgap.semantics.logic import Member
 from evalgap.semantics.source import last_name
 from evalgap.semantics.stdlib.mocks import Mock
-from evalgap.semantics.stdlib.records import MODEL, NAMESPACE
+from evalgap.semantics.stdlib.records import NAMESPACE
 from evalgap.semantics.values import CONSTANT_TYPES, MISSING, Cases, Map, Seq, Text, Unknown, Value
 from evalgap.suggestions.draft import RAISES, RETURN_VALUE, Draft, Step, Steps, built
 from evalgap.suggestions.lab import Moment
@@ -247,9 +248,10 @@ def _is_read_only(thing: Value, steps: Steps) -> bool:
     member = class_attribute(cls, str(steps[0].name))
     if type(member) is Function and member.binding == "property":
         return "setter" not in member.vars
+    is_method = any(each.kind in _CALLS for each in steps[1:2])
     # A model takes no attribute that it does not declare, so its methods cannot be replaced.
     return "frozen=True" in cls.scope.module.file.text_of(cls.node) or (
-        type(member) is Function and MODEL in cls.mro
+        is_method and any(type(each) is LibraryClass for each in cls.mro)
     )
 
 

@@ -35,6 +35,7 @@ from evalgap.suggestions.nodes import (
 MAX_OWN: Final = 12
 MAX_NEIGHBOURS: Final = 16
 _RUNNER: Final = re.compile(r"^_?(run|sync|await|wait_for)|run_(async|until_complete)")
+_UNDOES: Final = re.compile(r"^(stop|a?close|cancel|shutdown|clear|reset|unlink|cleanup)")
 _TAKES_MAPPING: Final = re.compile(r"invoke|call|^a?run$")
 
 
@@ -291,11 +292,19 @@ def _cloned(
         replace(form, runner=runner, is_awaited=is_awaited),
         arguments,
         tuple(setup),
+        tuple(_teardown(test, statement, names_in(*setup))),
         tuple(each for each in test.node.args.args if each.arg not in varied),
         tuple(each for each in test.node.decorator_list if last_name(each) not in ("parametrize", "xfail")),
         isinstance(test.node, ast.AsyncFunctionDef),
         is_borrowed=True,
     )
+
+
+def _teardown(test: Definition, after: ast.stmt, known: set[str]) -> Iterator[ast.stmt]:
+    """What the test does later to undo its set-up, such as `patcher.stop()`."""
+    for each in test.statements[test.sites[after] + 1 :]:
+        if isinstance(each, ast.Expr) and _UNDOES.search(last_name(each.value)) and names_in(each) <= known:
+            yield each
 
 
 def _inlined(node: ast.Call, setup: list[ast.stmt]) -> tuple[ast.Call, list[ast.stmt]]:

@@ -1,37 +1,39 @@
 """Looks for faults of ours on inputs that are too many for the test suite. Exits 1 if there is one.
 
 python tests/robustness/crashes.py mutants [COUNT [FIRST_SEED]]
+python tests/robustness/crashes.py models [COUNT [FIRST_SEED]]
 python tests/robustness/crashes.py prefixes [STRIDE]
 python tests/robustness/crashes.py folders FOLDER...
 """
 
-import contextlib
 import sys
 import traceback
 from pathlib import Path
 from random import Random
+from textwrap import indent
 
-from mutants import Memory, mutant, repositories
+from mutants import Memory, mutant, odd_calls, repositories
 
 from evalgap.files import Disk
 from evalgap.model import EvalgapError
 from evalgap.suggestions import suggest
-from evalgap.workspace import Workspace
+from evalgap.workspace import Workspace, _library
 
 
 def faults(workspace, random=None):
     """What went wrong inside evalgap. With `random`, also while it drafts an eval for one finding."""
     found = []
     try:
-        with contextlib.suppress(EvalgapError):
-            analysis = workspace.analyse()
-            found += [each for each in analysis.problems if "which is a bug" in each.message]
-            if random and analysis.findings:
-                suggest(workspace, analysis, random.choice(analysis.findings))
+        analysis = workspace.analyse()
+        found += [(each.message, f"{each.path}:{each.line}") for each in analysis.problems]
+        if random and analysis.findings:
+            suggest(workspace, analysis, random.choice(analysis.findings))
+    except EvalgapError as error:
+        found.append((str(error), traceback.format_exc()))
     except Exception as error:
         place = traceback.extract_tb(error.__traceback__)[-1]
         return [(f"raised {type(error).__name__} at {place.filename}:{place.lineno}", traceback.format_exc())]
-    return [(each.message, f"{each.path}:{each.line}") for each in found]
+    return [(message, detail) for message, detail in found if "which is a bug" in message]
 
 
 def mutants(count=10_000, first=0):
@@ -57,14 +59,26 @@ def prefixes(stride=1):
         typed.update(files.items())
 
 
+def models(count=2_000, first=0):
+    """Calls what the libraries' models offer with arguments that no sane code would pass."""
+    library = _library()
+    names = sorted(name for name in library.names if ":" in name)
+    for seed in range(int(first), int(first) + int(count)):
+        code = odd_calls(library, names, Random(seed))
+        files = {"app.py": code, "test_app.py": f"def test_it():\n{indent(code, '    ')}"}
+        yield f"seed {seed}:\n{code}", faults(Workspace(Memory(files)))
+
+
 def folders(*roots):
     for root in roots:
-        yield root, faults(Workspace(Disk(Path(root)), read_everything=True))
+        yield root, faults(Workspace(Disk(Path(root))))
 
 
 def main(kind, *arguments):
     seen, total = set(), 0
-    for name, found in {"mutants": mutants, "prefixes": prefixes, "folders": folders}[kind](*arguments):
+    for name, found in {"mutants": mutants, "models": models, "prefixes": prefixes, "folders": folders}[kind](
+        *arguments
+    ):
         total += 1
         for fault, detail in found:
             if fault not in seen:

@@ -19,6 +19,17 @@ ODD_VALUES = [
 ]
 ODD_DATA = ["null", "0", "-1.5", "true", '""', '"\\ud800"', "[]", "[[]]", "[null]", "{}", '{"a": {}}', "[{}]"]
 SLIPS = [*"()[]{}:,.=*@#'\"\\\t\r\n\0 -&!|", "\u2028", "\ufeff", "😀", "def ", "async ", "await ", "not "]
+KEYWORDS = [
+    *("name", "tools", "model", "handoffs", "agents", "tasks", "sub_agents", "members", "description"),
+    *("middleware", "toolsets", "func", "cases", "inputs", "evaluators", "expected_output", "side_effect"),
+    *("return_value", "match", "params", "autouse", "key", "default", "config"),
+]
+SAMPLES = {
+    "str": ["'a {} b'", "f'a{odd}b'"],
+    "list": ["[]", "[1, 'a']", "[*odd]"],
+    "set": ["{1}", "{*odd}"],
+    "dict": ["{}", "{'a': 1}", "{**odd}"],
+}
 DATA_VALUE = re.compile(r'"[^"\n]*"|\[[^\[\]\n]*\]|\{[^{}\n]*\}|(?<=[:-] )[^\n]+|[\w.]+')
 
 
@@ -129,3 +140,37 @@ def _in_place_of(old, others, random):
     neighbour = copy.deepcopy(random.choice(others))
     either = ast.IfExp(ast.Name("odd"), old, random.choice([odd, neighbour]))
     return random.choices([odd, neighbour, either, ast.List([old])], [5, 3, 2, 1])[0]
+
+
+def odd_calls(library, names, random):
+    """Code that calls one package's modelled names, and the methods of what they return."""
+    package = random.choice(names).partition(":")[0]
+    own = [name for name in names if name.partition(":")[0] == package]
+    lines = [f"import {package} as library", "def tool(a, b=1):\n    return a", "class Own: pass"]
+    values = ["tool", "[tool]", "{'a': tool}", "Own", "Own()", "'name'", "'name'"]
+
+    def call(callee):
+        def value():
+            return random.choice(random.choice([ODD_VALUES, values]))
+
+        arguments = [value() for _ in range(random.choice([0, 1, 1, 2, 2, 3]))]
+        arguments += [f"{name}={value()}" for name in random.sample(KEYWORDS, random.choice([0, 0, 1, 4]))]
+        arguments = [f"*{each}" if random.random() < 0.05 and "=" not in each else each for each in arguments]
+        name, made = f"v{len(lines)}", f"{callee}({', '.join(arguments)})"
+        use = random.choice(
+            ["", "", "", f"{name}(tool)", f"with {name}: pass", f"list({name})", f"await {name}"]
+        )
+        lines.append(f"{name} = {made}\n{use}")
+        values.append(name)
+        return name
+
+    for name in random.choices(own, k=3):
+        made, cls = call(f"library.{name.partition(':')[2]}"), library.names[name]
+        members = []
+        while hasattr(cls, "statics"):
+            members, cls = [*members, *cls.methods, *cls.properties, *cls.statics], cls.base
+        for member in random.choices(members, k=4) if members else ():
+            call(f"{made}.{member}")
+    kind, sample = random.choice(list(SAMPLES.items()))
+    call(f"{random.choice(sample)}.{random.choice(list(library.methods[kind]))}")
+    return "\n".join([*lines, "tools = []\n"])

@@ -3,10 +3,11 @@
 from importlib import import_module
 
 import pytest
-from crashes import mutants, prefixes
+from crashes import models, mutants, prefixes
 from mutants import Memory
 
-from evalgap.model import Status
+from evalgap.model import EvalgapError, Status
+from evalgap.suggestions import suggest
 from evalgap.workspace import Workspace
 
 TOOL = """\
@@ -31,7 +32,7 @@ STAGES = {
     "semantics.entry.main_block": ("bad.py", lambda file: file.path),
     "semantics.references.names_using": ("bad.py", lambda file, names: file.path),
     "behaviors.catalog.build_unit": ("bad.py", lambda definition, facts: definition.key.path),
-    "evals.files.collect": ("test_bad.py", lambda module: module.file.path),
+    "evals.files.collect": ("test_bad.py", lambda module: module.file.text and module.file.path),
     "evals.files.run_test": ("test_bad.py", lambda vm, module, item: module.file.path),
     "evals.datasets.DataFile": ("evals/bad.jsonl", lambda path, codebase: path),
     "evals.replays.run_case": ("bad.py", lambda *arguments: arguments[4].path),
@@ -86,6 +87,8 @@ def test_the_callers_own_error_is_not_taken_for_a_fault():
     "code",
     [
         "return",
+        "from crewai.flow import Flow\nFlow().state",
+        "from unittest.mock import Mock\nMock().__getattr__(1)",
         "class A:\n    return",
         "from langgraph.graph import StateGraph\nStateGraph.add_node('a', 'b')",
         "from pydantic_ai import Agent\nwith Agent.override():\n    pass",
@@ -98,6 +101,18 @@ def test_code_that_could_not_run_is_no_fault(code):
 
 def test_seeded_mutations_bring_out_no_fault():
     assert [(name, found) for name, found in mutants(400) if found] == []
+
+
+def test_odd_arguments_to_libraries_bring_out_no_fault():
+    assert [(name, found) for name, found in models(200) if found] == []
+
+
+def test_a_fault_while_drafting_is_named(monkeypatch):
+    workspace = Workspace(Memory(FILES))
+    analysis = workspace.analyse()
+    break_stage(monkeypatch, "suggestions.drafting.Drafting", lambda *_: True)
+    with pytest.raises(EvalgapError, match=f"{analysis.findings[0].span}.*planted"):
+        suggest(workspace, analysis, analysis.findings[0])
 
 
 def test_half_typed_files_bring_out_no_fault():

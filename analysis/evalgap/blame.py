@@ -7,6 +7,7 @@ from traceback import walk_tb
 
 from evalgap.behaviors.units import UnitEntry
 from evalgap.evals.files import Job
+from evalgap.frameworks.kit.facts import Holder, LinkFact, UnitFact
 from evalgap.semantics.source import Definition, FunctionKey, SourceFile
 
 
@@ -20,6 +21,10 @@ def file_at_fault(error: Exception, candidates: Container[str]) -> str | None:
 
 
 def _path_of(name: str, value: object) -> str | None:
+    if isinstance(value, UnitFact):
+        value = value.function
+    if isinstance(value, LinkFact | Holder):
+        return value.span.path
     if isinstance(value, UnitEntry):
         value = value.definition
     if isinstance(value, Definition):

@@ -99,6 +99,12 @@ def test_code_that_could_not_run_is_no_fault(code):
     assert (len(analysis.units), analysis.problems) == (1, ())
 
 
+def test_a_router_with_an_empty_map_is_found():
+    code = "from langgraph.graph import Graph\nGraph().add_conditional_edges('a', lambda _: 'b', {})"
+    analysis = Workspace(Memory({"app.py": code})).analyse()
+    assert (len(analysis.units), analysis.problems) == (1, ())
+
+
 def test_seeded_mutations_bring_out_no_fault():
     assert [(name, found) for name, found in mutants(400) if found] == []
 

@@ -141,9 +141,8 @@ def _set_conditional_entry(vm: Machine, call: Call) -> Value:
 def _add_router(vm: Machine, call: Call) -> Value:
     router, holder = call.get(1, "path"), holder_of(call.this)
     targets = _targets(vm, router, vm.plain(call.get(2, "path_map")))
-    routes = targets and tuple(
-        (label, name) for label, target in targets.items() for name in step_names(vm, target) or [label]
-    )
+    named = (targets or {}).items()
+    routes = tuple((label, name) for label, to in named for name in step_names(vm, to) or [label]) or None
     for source in step_names(vm, call.get(0, "source")) or [""]:
         containers.extend(vm, _part(vm, call.this, "<branches>"), [Branch(source, router, targets)])
         declare_step(vm, router, UnitKind.ROUTER, None, NAME, holder, source=source, routes=routes)

@@ -33,9 +33,9 @@ def run_case(
 ) -> None:
     """Adds what a case does to a trace.
 
-    A quick reading comes first, and a thorough one if skipped calls left a unit's being run in doubt. The case
-    is taken to pass, so if it seems not to, the reading is wrong somewhere, and a last one trusts only the
-    assertions.
+    A quick reading comes first, and a thorough one if skipped calls left a unit's being run in doubt. The
+    case is taken to pass, so if it seems not to, the reading is wrong somewhere, and a last one trusts only
+    the assertions.
     """
 
     def read() -> bool:

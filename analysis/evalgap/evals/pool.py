@@ -39,7 +39,7 @@ def run_all(
 ) -> Generator[FileResult]:
     """Runs files for the first time, here and in as many processes as they keep busy."""
     sizes = {job: len(modules.codebase.file(job.path).text) for job in jobs}
-    count = min((os.cpu_count() or 1) - 1, MAX_WORKERS, sum(sizes.values()) // TEXT_PER_WORKER)
+    count = min((os.cpu_count() or 1) - 1, MAX_WORKERS, len(jobs) - 1, sum(sizes.values()) // TEXT_PER_WORKER)
     waiting = deque(sorted(jobs, key=sizes.__getitem__, reverse=True))
     answers: SimpleQueue[Answer | Job] = SimpleQueue()
     with ExitStack() as stack:

@@ -22,6 +22,8 @@ class Entry(NamedTuple):
     by_agent: bool = False
     blind: bool = False
     """Which way it left could not be worked out at all."""
+    leaves: bool = True
+    """False if all that is seen is a callee's exception passing through."""
 
 
 class Sighting(NamedTuple):
@@ -83,7 +85,9 @@ class Trace:
                 key = visit.definition.key
                 sightings = list(verdict.sightings(checked))
                 check = max([verdict.check, *(each.check for each in sightings if each.certain)])
-                self.entries.add(Entry(key, verdict.entered, check, visit.by_agent, verdict.blind))
+                self.entries.add(
+                    Entry(key, verdict.entered, check, visit.by_agent, verdict.blind, bool(sightings))
+                )
                 self.sightings.update(sightings)
         for run in vm.runs:
             claims = map(frozenset, (run.expected, run.forbidden, run.mentioned))

@@ -9,6 +9,7 @@ from evalgap.behaviors.catalog import Declared
 from evalgap.behaviors.units import Branch, UnitEntry
 from evalgap.evals.trace import Sighting
 from evalgap.matching import evidence as gathered
+from evalgap.matching.evidence import MAX_EVIDENCE
 from evalgap.model import (
     Assessment,
     BehaviorType,
@@ -22,7 +23,6 @@ from evalgap.model import (
 )
 from evalgap.semantics.visits import Check
 
-MAX_EVIDENCE: Final = 20
 _SUCCESSES: Final = (BehaviorType.CONDITIONAL_BRANCH, BehaviorType.ROUTE)
 _LACKS: Final = {
     Check.NONE: "asserts nothing about the result",
@@ -103,12 +103,11 @@ def assess_unit(
 
 
 def _assess_invocation(entry: UnitEntry, dossier: gathered.Dossier, doubts: set[Problem]) -> Assessment:
-    returned = {source for sightings in dossier.sightings.values() for source, _ in sightings}
     has_outcomes = any(branch.definition is entry.definition for branch in entry.branches)
     verifying = [
         Evidence(source, _level(each.by_agent), True, "runs it and checks what it does")
         for source, each in dossier.entries
-        if each.certain and each.check is Check.STRONG and (has_outcomes or source in returned)
+        if each.certain and each.check is Check.STRONG and (has_outcomes or each.leaves)
     ]
     if verifying or dossier.expected_by:
         return _covered(

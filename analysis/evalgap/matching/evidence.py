@@ -18,6 +18,8 @@ from evalgap.semantics.references import References
 from evalgap.semantics.source import WORD, FunctionKey, first_line
 from evalgap.semantics.visits import Check
 
+MAX_EVIDENCE: Final = 20
+"""How many evals to list for one behaviour."""
 MAX_DOUBTS: Final = 5
 """How many reasons to give for one behaviour being unavailable."""
 SEARCHED_BYTES: Final = 1 << 20
@@ -62,6 +64,7 @@ class Evidence:
         self.passed: dict[tuple[str, str], list[tuple[Eval, Passed]]] = defaultdict(list)
         self._codebase = codebase
         self._references = references
+        self._seen: dict[Entry | Sighting, int] = {}
         self._projects: dict[str, str] = {}
         self._nearest: dict[tuple[str, str], list[FunctionKey]] = {}
         self._named: dict[str, list[FunctionKey]] = defaultdict(list)
@@ -81,14 +84,21 @@ class Evidence:
                 self.doubt((key for word in words for key in self.meant(word, path)), file.problems[0])
 
     def _add_trace(self, source: Eval, trace: Trace) -> None:
-        for entry in trace.entries:
-            self.dossiers[entry.function].entries.append((source, entry))
+        for entry in sorted(trace.entries):
+            if self._is_wanted(entry):
+                self.dossiers[entry.function].entries.append((source, entry))
         for sighting in trace.sightings:
-            self.dossiers[sighting.function].sightings[sighting.site].append((source, sighting))
+            if self._is_wanted(sighting):
+                self.dossiers[sighting.function].sightings[sighting.site].append((source, sighting))
         for passed in trace.passed:
             self.passed[passed.source, passed.target].append((source, passed))
         for run in trace.runs:
             self._add_run(source, run)
+
+    def _is_wanted(self, record: Entry | Sighting) -> bool:
+        """More evals that do just the same would neither change a verdict nor be listed."""
+        self._seen[record] = count = self._seen.get(record, 0) + 1
+        return count <= MAX_EVIDENCE
 
     def _add_run(self, source: Eval, run: Run) -> None:
         self.runs[run.agent].append((source, run))

@@ -193,6 +193,9 @@ class _Linker:
                 else:
                     self._mention(keys, naming)
                 continue
+            if is_checked and _is_unused(dataset):
+                self._mention(keys, naming)
+                continue
             if is_checked:
                 handoffs = [] if is_stated and own == teams[0].lead.name else naming.routed
                 self._known.expected_names[own] += (*naming.expected, *handoffs)
@@ -285,6 +288,12 @@ class _Linker:
         if sources := naming.expected or (() if is_elsewhere else naming.routed):
             kind, place = "tool" if naming.expected else "route", dataset.places.get(name, sources[0].span)
             self._links.missing.append(Missing(name, kind, sources[0], place, team, is_elsewhere))
+
+
+def _is_unused(dataset: Dataset) -> bool:
+    """Python rows are followed into the evals that import them, where a check of them would be seen."""
+    is_followed = dataset.whole.format == "python" and bool(dataset.runs)
+    return is_followed and not any(run.mentioned or run.forbidden for _, run in dataset.runs)
 
 
 def _run_of(team: Team) -> Run:

@@ -64,7 +64,9 @@ class Datasets:
         self._waiting.clear()
         runs = self._runs_by_loaders(evals)
         for path, dataset in self._arranged.items():
-            evals.datasets[path] = replace(dataset, runs=tuple(runs[path])) if path in runs else dataset
+            evals.datasets[path] = (
+                replace(dataset, runs=tuple(runs[path]), is_loaded=True) if path in runs else dataset
+            )
             evals.problems += dataset.problems
         for format, counts in self._counts.items():
             dict.update(evals.counts[format], counts)
@@ -127,6 +129,8 @@ class Datasets:
         by_module = cache(lambda path: loaded(self._modules.reads.get(path, frozenset())))
         runs: dict[str, list[tuple[Eval, Run]]] = defaultdict(list)
         for source, trace in evals.traced if homes else ():
-            for path in (loaded(trace.reads) or by_module(source.span.path)) if trace.runs else ():
+            # A library's case is meant to run an agent, even where that could not be followed.
+            is_loader = trace.runs or source.format not in ("pytest", "unittest")
+            for path in (loaded(trace.reads) or by_module(source.span.path)) if is_loader else ():
                 runs[path] += ((source, run) for run in trace.runs)
         return runs

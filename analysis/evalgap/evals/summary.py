@@ -54,6 +54,8 @@ class Dataset:
     """The Python files that it says it runs, if its format says."""
     is_of_agents: bool = True
     """Whether it is plainly about some agent, even if it names nothing of one."""
+    is_loaded: bool = False
+    """Whether an eval that was followed opens or imports it."""
     runs: tuple[tuple[Eval, Run], ...] = ()
     """The runs of agents by code that loads it."""
 

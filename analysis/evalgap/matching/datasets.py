@@ -292,7 +292,7 @@ class _Linker:
 
 def _is_unused(dataset: Dataset) -> bool:
     """Python rows are followed into the evals that import them, where a check of them would be seen."""
-    is_followed = dataset.whole.format == "python" and bool(dataset.runs)
+    is_followed = dataset.whole.format == "python" and dataset.is_loaded
     return is_followed and not any(run.mentioned or run.forbidden for _, run in dataset.runs)
 
 

@@ -22,6 +22,15 @@ def tidied(trial: Trial) -> Draft:
         if isinstance(statement, ast.ImportFrom):
             names = [each for each in statement.names if (each.asname or each.name) in used]
             kept += [ast.ImportFrom(statement.module, names, statement.level)] if names else []
+        elif isinstance(statement, ast.With) and not statement.body:
+            items = [
+                each
+                if each.optional_vars and names_in(each.optional_vars) & used
+                else ast.withitem(each.context_expr)
+                for each in statement.items
+            ]
+            kept.append(ast.With(items, [], lineno=0))
+            used |= names_in(statement)
         elif not _is_unused_data(statement, used):
             kept.append(statement)
             used |= names_in(statement)

@@ -105,6 +105,14 @@ def test_a_router_with_an_empty_map_is_found():
     assert (len(analysis.units), analysis.problems) == (1, ())
 
 
+@pytest.mark.parametrize("mark", ["(start() if odd else listen('a'))", "start()"])
+def test_a_flow_step_that_is_marked_by_a_call_is_found(mark):
+    imports = "from crewai.flow import Flow, listen, start"
+    code = f"{imports}\ndef go(self): pass\nclass Trip(Flow):\n    step = {mark}(go)"
+    analysis = Workspace(Memory({"app.py": code})).analyse()
+    assert (len(analysis.units), analysis.problems) == (1, ())
+
+
 def test_seeded_mutations_bring_out_no_fault():
     assert [(name, found) for name, found in mutants(400) if found] == []
 

@@ -16,7 +16,7 @@ from evalgap.semantics import calls, containers, expressions, objects
 from evalgap.semantics.entities import Call, Class, Function, Instance, Model, Native, unwrapped
 from evalgap.semantics.library import Library
 from evalgap.semantics.machine import Machine
-from evalgap.semantics.values import UNKNOWN, Value, contents_of, present
+from evalgap.semantics.values import UNKNOWN, Value, alternatives, contents_of, present
 
 LIBRARY: Final = Library()
 FLOW: Final = LIBRARY.define("crewai:Flow")
@@ -73,9 +73,11 @@ def _steps(cls: Class) -> dict[str, tuple[Function, Step]]:
         for name, each in base.vars.items()
     }
     return {
-        name: (method, method.vars[_STEP])
+        name: (method, step)
         for name, method in members.items()
-        if method and _STEP in method.vars
+        if method
+        for step in alternatives(method.vars.get(_STEP))
+        if type(step) is Step
     }
 
 
@@ -104,7 +106,8 @@ def _declare(vm: Machine, cls: Class) -> None:
             )
         else:
             declare_step(vm, method, UnitKind.NODE, name, NAME, holder)
-        span = method.definition.file.span(method.definition.node.decorator_list[0])
+        node = method.definition.node
+        span = method.definition.file.span(node.decorator_list[0] if node.decorator_list else node)
         for source in [each for each in step.triggers if each in steps] + ["__start__"] * (
             step.role == "start"
         ):

@@ -5,7 +5,7 @@ from __future__ import annotations
 import posixpath
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
-from functools import partial
+from functools import cache, partial
 
 from evalgap.evals.cases import Deferred, run_case
 from evalgap.evals.pytest.api import FIXTURES
@@ -175,7 +175,7 @@ def _guarded(
             )
             result.problems += [] if is_limit else [problem]
         trace.doubts.update(_cut_short(vm))
-    trace.reads = frozenset(vm.reads)
+    trace.reads = frozenset(map(_shared, vm.reads))
     result.reads |= vm.reads
     return trace, deferred
 
@@ -198,3 +198,9 @@ def starters_in(file: SourceFile, packages: Mapping[str, str]) -> frozenset[str]
         for name in names.split()
         if f"{name}(" in file.text
     )
+
+
+@cache
+def _shared(read: Read) -> Read:
+    """One object for equal reads, of which a large suite makes millions."""
+    return read

@@ -59,6 +59,8 @@ class Codebase:
         if not old.problems:
             self._files[path] = new = SourceFile(path, old.text, None, old.naming)
             new.fingerprints, new.imports = old.fingerprints, old.imports
+            # It is in a cycle with its definitions, and too old for the collector to look at.
+            vars(old).clear()
 
     def definition(self, key: FunctionKey) -> Definition | None:
         return self.file(key.path).find(key.symbol) if key.path in self._python else None

@@ -25,6 +25,7 @@ class Heap:
         """The module being loaded, which owns whatever is made meanwhile."""
         self.author: Any = None
         """The visit under way, which is the author of whatever is written meanwhile."""
+        self._signed: list[Stateful] = []
 
     def new(self, thing: S) -> S:
         thing.owner = self.owner
@@ -37,6 +38,15 @@ class Heap:
         state[key] = value
         if self.author is not None:
             thing.author = self.author
+            if thing.owner:
+                self._signed.append(thing)
+
+    def reset(self) -> None:
+        """Undoes everything, and lets go of the visits that wrote to what outlives them."""
+        self.restore(ROOT)
+        for thing in self._signed:
+            thing.author = None
+        self.author, self._signed = None, []
 
     def restore(self, target: Version) -> None:
         here, there, ahead = self.now, target, []

@@ -46,7 +46,8 @@ class Modules:
             yield vm
         finally:
             self.heap.restore(ROOT)
-            self.heap.author = None
+            if not self._loading:
+                self.heap.reset()
             _unapply(vm)
 
     def dependents(self, reads: set[Read]) -> set[Read]:

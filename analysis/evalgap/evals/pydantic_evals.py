@@ -15,7 +15,7 @@ from evalgap.evals.scoring import MAX_FOLLOWED_CASES, elements, kind_of, setting
 from evalgap.files import Unreadable
 from evalgap.frameworks.kit.facts import here
 from evalgap.model import Eval, Span
-from evalgap.semantics import calls, checks, containers, logic, objects
+from evalgap.semantics import calls, checks, construction, containers, logic
 from evalgap.semantics.entities import (
     Call,
     Class,
@@ -148,7 +148,7 @@ def _cases(file: DataFile, rows: list[object], shared: list[tuple[str, Call]]) -
 @CASE.method("__init__")
 def _init_case(vm: Machine, call: Call) -> Value:
     fields = {"expected_output": None, "metadata": None, _SPAN: here(vm), **call.kwargs}
-    objects.initialise(vm, Call([], fields, call.this))
+    construction.initialise(vm, Call([], fields, call.this))
 
 
 @DATASET.method("__init__")
@@ -237,7 +237,9 @@ def _run_case(
 ) -> None:
     inputs = fields.get("inputs", UNKNOWN)
     if (function := unwrapped(task)) and function.definition.parameters:
-        inputs = objects.coerced(vm, inputs, function.definition.parameters[0].annotation, function.closure)
+        inputs = construction.coerced(
+            vm, inputs, function.definition.parameters[0].annotation, function.closure
+        )
     output = calls.finish(vm, calls.call(vm, task, [inputs]))
     if fields["expected_output"] is not None:
         scoring.note_reading(vm, "expected output", is_reported_on or any(map(_reads_expected, evaluators)))

@@ -105,10 +105,8 @@ def _branch_rating(entry: UnitEntry, branch: Branch) -> Rating:
     if handler and (handler.type is None or last_name(handler.type) in ("Exception", "BaseException")):
         return Severity.LOW, "it is a catch-all handler"
     if entry.stake:
-        return (
-            Severity.HIGH,
-            f"it is a failure path, and {entry.stake.value.replace('it ', f'the {entry.unit.kind.value} ', 1)}",
-        )
+        what_it_does = entry.stake.value.removeprefix("it ")
+        return Severity.HIGH, f"it is a failure path, and the {entry.unit.kind.value} {what_it_does}"
     return Severity.MEDIUM, "it is a failure path"
 
 
@@ -136,7 +134,7 @@ def _branch_finding(entry: UnitEntry, branch: Branch, assessment: Assessment) ->
 
 
 def declared_findings(declared: Declared, assessment: Assessment) -> Iterator[Finding]:
-    """Of what is only declared, only handoffs and API operations are the repository's own, and can be named."""
+    """Of what is only declared, handoffs and API operations alone are the repository's own."""
     behavior = declared.behavior
     if behavior.type is BehaviorType.HANDOFF and _is_gap(assessment):
         message = f"No eval verifies that `{behavior.subject}` {behavior.description}."

@@ -7,7 +7,7 @@ from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Final
 
-from evalgap.semantics import checks, containers, expressions, objects, statements, watching
+from evalgap.semantics import checks, construction, containers, expressions, objects, statements, watching
 from evalgap.semantics.entities import (
     Call,
     Class,
@@ -86,7 +86,7 @@ def invoke(vm: Machine, callee: Value, call: Call) -> Value:
         whole = Call([*callee.args, *call.args], callee.kwargs | call.kwargs, None, call.is_open)
         return invoke(vm, callee.target, whole)
     if kind is Class or kind is LibraryClass:
-        return objects.instantiate(vm, callee, call)
+        return construction.instantiate(vm, callee, call)
     if kind is Cases:
         return vm.each(callee, lambda case: invoke(vm, case, call))
     if (method := objects.special(vm, callee, "__call__")) is not MISSING:
@@ -221,7 +221,7 @@ def _arguments(vm: Machine, function: Function, call: Call) -> dict[str, Value]:
             names[name] = extra.pop(name)
         elif name in definition.defaults and not call.is_open:
             default = expressions.evaluate(vm, definition.defaults[name], function.closure)
-            names[name] = objects.default_of(vm, default) if type(default) is Field else default
+            names[name] = construction.default_of(vm, default) if type(default) is Field else default
         else:
             names[name] = UNKNOWN
     if signature.vararg:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import ast
 from collections.abc import Callable
 
-from evalgap.semantics import calls, expressions, objects, statements
+from evalgap.semantics import calls, construction, expressions, objects, statements
 from evalgap.semantics.entities import Call, Class, Function, Instance, Module, Scope, unwrapped
 from evalgap.semantics.machine import Machine
 from evalgap.semantics.source import Definition, SourceFile
@@ -36,7 +36,8 @@ def any_arguments(vm: Machine, function: Function) -> Call:
     """Arguments that stand for whatever a caller might pass."""
     definition = function.definition
     given = {
-        each.arg: objects.example_of(vm, each.annotation, function.closure) for each in definition.parameters
+        each.arg: construction.example_of(vm, each.annotation, function.closure)
+        for each in definition.parameters
     }
     first = definition.positional[0] if definition.positional else None
     if function.home and first in ("self", "cls"):
@@ -52,7 +53,7 @@ def _any_instance(vm: Machine, cls: Class, builds: bool) -> Value:
         init = unwrapped(objects.find_attribute(vm, cls, "__init__"))
         given = (
             {
-                each.arg: objects.example_of(vm, each.annotation, init.closure)
+                each.arg: construction.example_of(vm, each.annotation, init.closure)
                 for each in init.definition.parameters[1:]
             }
             if init

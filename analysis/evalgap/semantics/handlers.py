@@ -7,7 +7,7 @@ from collections.abc import Callable
 from functools import partial
 from typing import Final
 
-from evalgap.semantics import calls, expressions, objects, statements
+from evalgap.semantics import calls, expressions, kinds, objects, statements
 from evalgap.semantics.entities import Class, External, LibraryClass, Manager, Scope
 from evalgap.semantics.heap import Version
 from evalgap.semantics.machine import Jump, Machine
@@ -31,7 +31,7 @@ def as_exception(vm: Machine, value: Value) -> Value:
 def catches(vm: Machine, wanted: Value, exception: Value) -> bool | None:
     if type(wanted) is External and wanted.name == "builtins.BaseException":
         return True
-    verdicts = {objects.is_instance(vm, option, wanted) for option in vm.choices(exception)}
+    verdicts = {kinds.is_instance(vm, option, wanted) for option in vm.choices(exception)}
     if type(wanted) is External and wanted.name == "builtins.Exception":
         verdicts = {verdict is not False for verdict in verdicts}
     return verdicts.pop() if len(verdicts) == 1 else None

@@ -13,9 +13,9 @@ from evalgap.semantics import (
     definitions,
     expressions,
     handlers,
+    kinds,
     logic,
     loops,
-    objects,
     operators,
 )
 from evalgap.semantics.entities import Scope
@@ -180,7 +180,7 @@ def _fits(vm: Machine, pattern: ast.pattern, subject: Value, scope: Scope) -> Va
         if name := getattr(inner, "name", None) or getattr(inner, "rest", None):
             expressions.bind(vm, name, derived(subject), scope)
     if isinstance(pattern, ast.MatchClass):
-        is_one = objects.instance_test(vm, subject, expressions.evaluate(vm, pattern.cls, scope))
+        is_one = kinds.instance_test(vm, subject, expressions.evaluate(vm, pattern.cls, scope))
         return logic.all_of(vm, [is_one, UNKNOWN]) if pattern.patterns or pattern.kwd_patterns else is_one
     return UNKNOWN
 

@@ -11,9 +11,8 @@ from evalgap_server.reports.project import Project, selector
 from evalgap_server.reports.report import Report
 
 if TYPE_CHECKING:
-    from evalgap.suggestions import Suggestion
-
     from evalgap.changes import Change, ToolChange
+    from evalgap.suggestions import Suggestion
 
 _encode = json.JSONEncoder(default=vars).encode
 

@@ -6,7 +6,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Final
 
-from evalgap.semantics import calls, checks, containers, handlers, logic, objects, text
+from evalgap.semantics import calls, checks, containers, handlers, kinds, logic, objects, text
 from evalgap.semantics.entities import (
     Call,
     Class,
@@ -142,7 +142,7 @@ def expect_exception(vm: Machine, wanted: Value, pattern: Value, inline: list[Va
 
 def _accept(vm: Machine, info: Instance, error: Value, wanted: Value, pattern: Value) -> None:
     def fits(case: Value) -> Value:
-        is_certain = objects.is_instance(vm, case, wanted)
+        is_certain = kinds.is_instance(vm, case, wanted)
         return (True if is_certain else UNKNOWN) if pattern is not None else LIKELY if is_certain else UNKNOWN
 
     checks.verify(vm, vm.lift(fits, error), Check.STRONG)

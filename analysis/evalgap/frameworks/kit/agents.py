@@ -18,7 +18,7 @@ from evalgap.frameworks.kit.tools import (
     run_tool,
     tools_in,
 )
-from evalgap.semantics import containers, handlers, objects
+from evalgap.semantics import construction, containers, handlers, objects
 from evalgap.semantics.entities import Call, Class, External, Instance, LibraryClass
 from evalgap.semantics.machine import Machine
 from evalgap.semantics.values import (
@@ -123,7 +123,7 @@ def each_of(vm: Machine, value: Value) -> list[Value]:
 
 def keep_settings(vm: Machine, call: Call) -> None:
     """Makes a constructor's keyword arguments the object's attributes."""
-    objects.initialise(vm, Call([], call.kwargs, call.this))
+    construction.initialise(vm, Call([], call.kwargs, call.this))
 
 
 def name_tool(vm: Machine, this: Instance, name: Value, framework: str) -> None:

@@ -17,7 +17,7 @@ from evalgap.frameworks.kit.facts import (
     placed_at,
 )
 from evalgap.model import BehaviorType, UnitKind
-from evalgap.semantics import calls, containers, expressions, objects
+from evalgap.semantics import calls, construction, containers, expressions, objects
 from evalgap.semantics.entities import (
     Call,
     Class,
@@ -283,7 +283,7 @@ def call_tool(vm: Machine, target: Value, call: Call, injected: Mapping[str, Val
         for parameter in function.definition.parameters:
             name, annotation = parameter.arg, parameter.annotation
             if name in call.kwargs:
-                call.kwargs[name] = objects.coerced(vm, call.kwargs[name], annotation, function.closure)
+                call.kwargs[name] = construction.coerced(vm, call.kwargs[name], annotation, function.closure)
             elif annotation and injected and last_name(annotation) in injected:
                 call.kwargs[name] = injected[last_name(annotation)]
     return calls.finish(vm, calls.invoke(vm, target, call))

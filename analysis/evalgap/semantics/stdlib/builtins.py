@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from typing import Final
 
-from evalgap.semantics import calls, containers, expressions, logic, objects, text
+from evalgap.semantics import calls, containers, expressions, kinds, logic, objects, text
 from evalgap.semantics.entities import Call, External, Function, Instance, LocalModule, Model, Native
 from evalgap.semantics.library import Library
 from evalgap.semantics.machine import Machine
@@ -237,20 +237,20 @@ def _all(vm: Machine, call: Call) -> Value:
 
 @builtin("isinstance")
 def _isinstance(vm: Machine, call: Call) -> Value:
-    return objects.instance_test(vm, call.get(0), call.get(1))
+    return kinds.instance_test(vm, call.get(0), call.get(1))
 
 
 @builtin("issubclass", lifts=True)
 def _issubclass(vm: Machine, call: Call) -> Value:
     wanted = call.get(1)
-    verdict = objects.is_subclass(call.get(0), wanted) if hasattr(wanted, "name") else None
+    verdict = kinds.is_subclass(call.get(0), wanted) if hasattr(wanted, "name") else None
     return UNKNOWN if verdict is None else verdict
 
 
 @builtin("callable", lifts=True)
 def _callable(vm: Machine, call: Call) -> Value:
     value = call.get(0)
-    if objects.type_name(value) or type(value) is LocalModule:
+    if kinds.type_name(value) or type(value) is LocalModule:
         return False
     return UNKNOWN if isinstance(value, Unknown | Instance | External) else True
 
@@ -263,7 +263,7 @@ def _type(vm: Machine, call: Call) -> Value:
         return Native(
             lambda vm, _: vm.heap.new(Instance(External("builtins.object"), dict(attributes), True))
         )
-    if name := objects.type_name(value):
+    if name := kinds.type_name(value):
         return vm.library.lookup(f"builtins.{name}")
     return value.cls if type(value) is Instance else UNKNOWN
 

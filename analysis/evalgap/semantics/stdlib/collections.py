@@ -5,7 +5,7 @@ from __future__ import annotations
 import ast
 from typing import Final
 
-from evalgap.semantics import containers, logic, objects, operators
+from evalgap.semantics import construction, containers, logic, operators
 from evalgap.semantics.entities import Call
 from evalgap.semantics.library import Library
 from evalgap.semantics.machine import Machine
@@ -80,7 +80,7 @@ def _reverse(vm: Machine, call: Call) -> Value:
 @LIBRARY.method("set", "copy")
 @LIBRARY.method("dict", "copy")
 def _copy(vm: Machine, call: Call) -> Value:
-    return objects.copy_of(vm, call.this)
+    return construction.copy_of(vm, call.this)
 
 
 @LIBRARY.method("list", "count", "index")

@@ -5,7 +5,7 @@ from __future__ import annotations
 import json
 from typing import Final
 
-from evalgap.semantics import calls, objects, text
+from evalgap.semantics import calls, construction, objects, text
 from evalgap.semantics.entities import Call
 from evalgap.semantics.library import Library
 from evalgap.semantics.machine import Machine
@@ -38,14 +38,16 @@ def from_data(vm: Machine, data: object) -> Value:
 @LIBRARY.function("json:dumps", "orjson:dumps", lifts=True)
 def dumps(vm: Machine, call: Call) -> Value:
     vm.risks += "default" not in call.kwargs and type(call.get(0)) not in CONSTANT_TYPES
-    return text.Encoded(objects.copy_of(vm, call.get(0)))
+    return text.Encoded(construction.copy_of(vm, call.get(0)))
 
 
 @LIBRARY.function("json:loads", "orjson:loads", lifts=True)
 def loads(vm: Machine, call: Call) -> Value:
     source = call.get(0)
     if type(source) is text.Encoded:
-        return vm.new_list(source.data) if type(source.data) is tuple else objects.copy_of(vm, source.data)
+        return (
+            vm.new_list(source.data) if type(source.data) is tuple else construction.copy_of(vm, source.data)
+        )
     try:
         if type(source) in (str, bytes):
             return from_data(vm, json.loads(source))
@@ -83,9 +85,9 @@ def _load_yaml(vm: Machine, call: Call) -> Value:
 
 @LIBRARY.function("copy:copy")
 def _copy(vm: Machine, call: Call) -> Value:
-    return objects.copy_of(vm, call.get(0))
+    return construction.copy_of(vm, call.get(0))
 
 
 @LIBRARY.function("copy:deepcopy")
 def _deep_copy(vm: Machine, call: Call) -> Value:
-    return objects.copy_of(vm, call.get(0), 4)
+    return construction.copy_of(vm, call.get(0), 4)

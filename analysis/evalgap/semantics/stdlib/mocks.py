@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Any, Final
 
-from evalgap.semantics import calls, checks, containers, handlers, objects
+from evalgap.semantics import calls, checks, containers, handlers, kinds, objects
 from evalgap.semantics.entities import Call, Class, External, Instance, LibraryClass, Native
 from evalgap.semantics.library import Library
 from evalgap.semantics.machine import Machine
@@ -135,7 +135,7 @@ def _next_effect(vm: Machine, mock: Mock, effects: Any) -> Value:
 def _raised_or(vm: Machine, value: Value, is_whole: bool = False) -> Value:
     cls = value.cls if isinstance(value, Instance) else value
     # As a whole effect, a library's object that is not known to be callable is one of its exceptions.
-    if objects.is_exception(cls) or (is_whole and isinstance(value, Instance) and type(cls) is External):
+    if kinds.is_exception(cls) or (is_whole and isinstance(value, Instance) and type(cls) is External):
         vm.throw(handlers.as_exception(vm, value))
     return value
 

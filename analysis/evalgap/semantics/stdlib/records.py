@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Final
 
-from evalgap.semantics import calls, containers, expressions, logic, objects, text
+from evalgap.semantics import calls, construction, containers, expressions, logic, objects, text
 from evalgap.semantics.entities import Call, Class, Field, Function, Instance, Native, lineage_of
 from evalgap.semantics.library import Library
 from evalgap.semantics.logic import Member
@@ -67,13 +67,13 @@ def validate(vm: Machine, call: Call) -> Value:
     classes = [cls for cls in lineage_of(call.this.cls) if type(cls) is Class]
     for name, value in call.kwargs.items():
         if owner := next((cls for cls in classes if name in cls.fields), None):
-            call.kwargs[name] = objects.coerced(vm, value, owner.fields[name], owner.scope)
-    objects.initialise(vm, call)
+            call.kwargs[name] = construction.coerced(vm, value, owner.fields[name], owner.scope)
+    construction.initialise(vm, call)
 
 
 @SETTINGS.method("__init__")
 def _settings(vm: Machine, call: Call) -> Value:
-    objects.initialise(vm, Call(call.args, call.kwargs, call.this, is_open=True))
+    construction.initialise(vm, Call(call.args, call.kwargs, call.this, is_open=True))
 
 
 @MODEL.static("model_validate", "parse_obj", "model_construct")

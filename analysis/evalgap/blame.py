@@ -21,10 +21,9 @@ def file_at_fault(error: Exception, candidates: Container[str]) -> str | None:
 
 
 def _path_of(name: str, value: object) -> str | None:
-    if isinstance(value, UnitFact):
-        value = value.function
-    if isinstance(value, LinkFact | Holder):
-        return value.span.path
+    # Under another name, a fact may be left over from a loop that has ended.
+    if name == "self" and isinstance(value, UnitFact | LinkFact | Holder):
+        return value.function.path if isinstance(value, UnitFact) else value.span.path
     if isinstance(value, UnitEntry):
         value = value.definition
     if isinstance(value, Definition):

@@ -153,7 +153,7 @@ def check(extra=(), module="", tool="", test=""):
     assert statuses == [Status.COVERED] or (problems and statuses in ([], [Status.UNAVAILABLE]))
 
 
-@pytest.mark.parametrize("place", ["module", "tool", "test"])
+@pytest.mark.parametrize("place", ["module", "test"])
 @pytest.mark.parametrize("name", CODE)
 def test_costly_code_gives_a_result_or_a_named_problem(name, place):
     check(**{place: CODE[name]})

@@ -178,6 +178,7 @@ def test_a_worker_does_not_import_from_the_current_folder(shop, monkeypatch):
     """Through the Python API, where no command has set PYTHONSAFEPATH."""
     trap = f"open({str(shop.root / 'ran')!r}, 'w')\n"
     shop.write({f"{name}.py": trap for name in (*OURS, *sys.stdlib_module_names)})
+    shop.write(TESTS)
     monkeypatch.delenv("PYTHONSAFEPATH", raising=False)
     monkeypatch.chdir(shop.root)
     use_workers(monkeypatch)

@@ -69,7 +69,7 @@ def test_an_edit_to_one_tool_leaves_the_evals_of_another_alone(tmp_path):
         )
     workspace = Workspace(Disk(tmp_path))
     workspace.analyse()
-    workspace.set_buffer("tools.py", source.replace("return 'a'", "\n    return 'c'"))
+    workspace.set_buffer("tools.py", "import os\nLIMIT = 3\n" + source.replace("return 'a'", "return LIMIT"))
     totals = set()
     workspace.analyse(lambda stage, done, total: totals.add(total) if stage == "Following evals" else None)
     assert totals == {1}

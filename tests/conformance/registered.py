@@ -17,9 +17,8 @@ def langchain(app):
 
 
 def deepagents(app):
-    from langchain_core.language_models.fake_chat_models import GenericFakeChatModel
-
     from deepagents import create_deep_agent
+    from langchain_core.language_models.fake_chat_models import GenericFakeChatModel
 
     built_in = create_deep_agent(GenericFakeChatModel(messages=iter([]))).nodes["tools"].bound.tools_by_name
     return langchain(app).keys() - built_in

@@ -230,6 +230,7 @@ def _submodule(vm: Machine, path: str, name: str) -> Value:
 
 def module_name(vm: Machine, module: Module, name: str, as_loaded: bool = False) -> Value:
     """A module's global, following imports."""
+    vm.reads.add(Read("global", module.file.path, name))
     value = (module.initial if as_loaded else module.vars).get(name, MISSING)
     if type(value) is not Imported and (value is not MISSING or not module.stars):
         return value

@@ -45,7 +45,7 @@ class Read(NamedTuple):
     """Something that a derived result depends on."""
 
     kind: str
-    """`text`, `outline` or `body` of a file; a loaded `module`; a `name` looked for among the files."""
+    """A file's `text`, `outline`, `body` or `global`; a loaded `module`; a `name` sought among the files."""
     subject: str
     part: str = ""
 
@@ -62,10 +62,6 @@ def statements_in(node: ast.AST) -> Iterator[ast.stmt]:
         if hasattr(current, "body") or type(current) is ast.Match:
             for block in reversed(_BLOCKS):
                 pending += reversed(getattr(current, block, ()))
-
-
-def digest_of(text: str) -> bytes:
-    return sha256(text.encode(errors="backslashreplace")).digest()
 
 
 def first_line(node: ast.stmt) -> int:
@@ -300,14 +296,49 @@ class SourceFile:
     @cached_property
     def fingerprints(self) -> dict[Read, object]:
         """Each part that can change alone. An edit inside one function leaves the others as they were."""
-        outline: list[str] = list(self.lines)
-        found: dict[Read, object] = {}
+        outline = list(self.lines)
+
+        def blank(start: int, end: int | None) -> None:
+            outline[start - 1 : end] = [""] * ((end or 0) - start + 1)
+
         for definition in self.outermost:
             node = definition.node
-            found[definition.read] = digest_of(definition.text)
-            body_start = max(first_line(node.body[0]) - 1, node.lineno)
-            start = first_line(node) - 1 if definition.is_case else body_start
-            end = node.end_lineno or start
-            outline[start:end] = [""] * (end - start)
-        found[Read("outline", self.path)] = digest_of("\n".join(filter(str.strip, outline)))
-        return found
+            body_start = max(first_line(node.body[0]), node.lineno + 1)
+            blank(first_line(node) if definition.is_case else body_start, node.end_lineno)
+        # A plain binding changes nothing by being there. It matters to whatever uses its name.
+        is_enumerated = self.is_test or "globals(" in self.text or "vars(" in self.text
+        bindings: dict[str, str] = {}
+        others = 0
+        for node in () if is_enumerated else self.parsed.tree.body:
+            text = "\n".join(outline[node.lineno - 1 : node.end_lineno]).rstrip()
+            if (names := _plainly_bound(node)) and ";" not in text:
+                # What stands before it cannot use it yet.
+                bindings |= {name: f"{bindings.get(name)} {others} {text}" for name in names}
+                blank(node.lineno, node.end_lineno)
+            else:
+                others += 1
+
+        def digest(text: str) -> bytes:
+            used = sorted(bindings.keys() & set(WORD.findall(text)))
+            return sha256(
+                "\n".join([text, *map(bindings.__getitem__, used)]).encode(errors="replace")
+            ).digest()
+
+        return {
+            **{each.read: digest(each.text) for each in self.outermost},
+            **{Read("global", self.path, name): text for name, text in bindings.items()},
+            Read("outline", self.path): digest("\n".join(filter(str.strip, outline))),
+        }
+
+
+def _plainly_bound(node: ast.stmt) -> list[str]:
+    """The names that an import, an undecorated function or the assignment of a literal binds."""
+    if isinstance(node, ast.Import | ast.ImportFrom):
+        names = [each.asname or each.name.partition(".")[0] for each in node.names]
+    elif isinstance(node, FUNCTION_NODES) and not node.decorator_list:
+        names = [node.name]
+    elif isinstance(node, ast.Assign) and isinstance(node.value, ast.Constant) and len(node.targets) == 1:
+        names = [getattr(node.targets[0], "id", "*")]
+    else:
+        return []
+    return [] if any(name == "*" or name.startswith("__") for name in names) else names

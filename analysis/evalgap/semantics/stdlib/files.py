@@ -27,7 +27,7 @@ def locate(vm: Machine, path: Value) -> str | None:
     path = vm.plain(_spelling(vm, path))
     if type(path) is not str or not vm.scope:
         return None
-    vm.reads.add(Read("name", ""))
+    vm.reads.add(Read("name", posixpath.basename(path)[:-3] if path.endswith(".py") else ""))
     # The working directory is not known, so any folder above the code may be it.
     starts = [""] if path.startswith("/") else folders_above(vm.scope.module.file.path)[::-1]
     candidates = (posixpath.normpath(posixpath.join(start, path)).lstrip("/") for start in starts)

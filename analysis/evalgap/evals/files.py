@@ -122,7 +122,7 @@ def _wanted(module: Module, names: frozenset[str] | None) -> Iterator[Item]:
         if (
             names is None
             or any(not names.isdisjoint(words) for words in everywhere)
-            or not (names - {item.function.definition.node.name}).isdisjoint(item.function.definition.words)
+            or not names.isdisjoint(item.function.definition.words - {item.function.definition.node.name})
             or any(class_leads(cls, names) for cls in item.classes)
         ):
             yield item

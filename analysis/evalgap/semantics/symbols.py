@@ -83,7 +83,10 @@ def _changed_by(node: ast.stmt, words: Names, by_name: Mapping[str, Names], vari
         )
     elif isinstance(node, ast.Assign | ast.AnnAssign) or "__main__" in words:
         return NOTHING
-    return words.union(*(by_name[word] for word in words & by_name.keys() - variables)) & variables
+    return (
+        words.union(*(by_name[word] for word in words if word in by_name and word not in variables))
+        & variables
+    )
 
 
 def names_using(file: SourceFile, names: Names) -> Names:

@@ -76,7 +76,10 @@ def get_attribute(vm: Machine, value: Value, name: str) -> Value:
         return UNKNOWN if entry is MISSING else present(entry)
     if type(value) in CONSTANT_TYPES:
         return value if name == "value" else UNKNOWN
-    return Unknown(isinstance(value, Instance | Class | LocalModule | Function), name)
+    if type(value) is Function:
+        # A library that was not followed may have wrapped it in an object.
+        return Unknown(True, name, functions_in([value], 2))
+    return Unknown(isinstance(value, Instance | Class | LocalModule), name)
 
 
 def find_attribute(vm: Machine, value: Value, name: str) -> Value:

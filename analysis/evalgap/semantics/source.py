@@ -302,9 +302,9 @@ class SourceFile:
             outline[start - 1 : end] = [""] * ((end or 0) - start + 1)
 
         for definition in self.outermost:
-            node = definition.node
-            body_start = max(first_line(node.body[0]), node.lineno + 1)
-            blank(first_line(node) if definition.is_case else body_start, node.end_lineno)
+            function = definition.node
+            body_start = max(first_line(function.body[0]), function.lineno + 1)
+            blank(first_line(function) if definition.is_case else body_start, function.end_lineno)
         # A plain binding changes nothing by being there. It matters to whatever uses its name.
         is_enumerated = self.is_test or "globals(" in self.text or "vars(" in self.text
         bindings: dict[str, str] = {}

@@ -69,7 +69,7 @@ def _part(vm: Machine, builder: Instance, name: str) -> Value:
 def _init(vm: Machine, call: Call) -> Value:
     become_holder(vm, call.this, "graph", NAME)
     vm.heap.write(call.this, "<schema>", call.get(0, "state_schema"))
-    _part(vm, call.this, "nodes")
+    _part(vm, call.this, "<nodes>")
     _part(vm, call.this, "<branches>")
 
 
@@ -83,7 +83,7 @@ def _node_name(vm: Machine, node: Value) -> Value:
 def _add_node(vm: Machine, call: Call) -> Value:
     name = _node_name(vm, call.get(0, "node"))
     action, holder = call.get(1, "action") or call.get(0, "node"), holder_of(call.this)
-    containers.set_item(vm, _part(vm, call.this, "nodes"), name, action)
+    containers.set_item(vm, _part(vm, call.this, "<nodes>"), name, action)
     declare_step(vm, action, UnitKind.NODE, name, NAME, holder)
     for choice in vm.choices(action):
         if (part := holder_of(choice)) and holder:

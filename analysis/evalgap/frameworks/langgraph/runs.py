@@ -17,7 +17,7 @@ from evalgap.frameworks.kit.tools import (
     name_of,
 )
 from evalgap.frameworks.langchain import RUNS, itself
-from evalgap.frameworks.langgraph.builder import GRAPH, Branch, step_names
+from evalgap.frameworks.langgraph.builder import BUILDER, GRAPH, Branch, step_names
 from evalgap.frameworks.langgraph.steps import COMMAND, END, INTERRUPT, SEND, START
 from evalgap.semantics import calls, containers, handlers, objects
 from evalgap.semantics.entities import (
@@ -50,6 +50,7 @@ from evalgap.semantics.values import (
 )
 
 LIBRARY: Final = Library()
+NODE: Final = LibraryClass("PregelNode")
 SNAPSHOT: Final = LibraryClass("StateSnapshot")
 GRAPH.method("with_config", "with_retry")(itself)
 
@@ -61,7 +62,7 @@ class _Run:
         self.vm = vm
         self.graph = graph
         self.state = state
-        self.nodes: Map = vm.plain(graph.vars.get("nodes")) or vm.new_dict({})
+        self.nodes: Map = vm.plain(graph.vars.get("<nodes>")) or vm.new_dict({})
         self.branches = containers.items_of(vm, graph.vars.get("<branches>", ()))
         self.sent: dict[str, list[Value]] = {}
         schema = lineage_of(graph.vars.get("<schema>"))
@@ -196,6 +197,33 @@ def _is_typed_dict(cls: Value) -> bool:
 def _call_node(vm: Machine, node: Value, state: Value) -> Value:
     runner = objects.special(vm, node, "invoke") if not unwrapped(node) else MISSING
     return calls.finish(vm, calls.call(vm, node if runner is MISSING else runner, [state]))
+
+
+@GRAPH.getter("nodes")
+@BUILDER.getter("nodes")
+def _nodes(vm: Machine, this: Value) -> Value:
+    """Each node as an object that a test can run by itself."""
+
+    def wrapped(action: Value) -> Value:
+        return (
+            Many(wrapped(action.value))
+            if type(action) is Many
+            else vm.new_instance(NODE, func=action, afunc=action)
+        )
+
+    return vm.new_dict(
+        {name: wrapped(each) for name, each in containers.pairs_of(vm, this.vars.get("<nodes>"))}
+    )
+
+
+@BUILDER.getter("branches")
+def _branches(vm: Machine, this: Value) -> Value:
+    branches = (vm.plain(present(each)) for each in containers.items_of(vm, this.vars.get("<branches>", ())))
+    return Unknown(holds=functions_in([each.router for each in branches if type(each) is Branch]))
+
+
+NODE.getter("runnable", "bound")(lambda vm, this: this)
+NODE.method("invoke", "ainvoke")(lambda vm, call: _call_node(vm, call.this.vars.get("func"), call.get(0)))
 
 
 @GRAPH.method("invoke", "ainvoke")

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import ast
 import re
 from collections.abc import Callable, Sequence
 from functools import partial
@@ -272,7 +273,7 @@ def _record_doubt(
     functions: frozenset[FunctionKey] = NOTHING
     if RUNS_CODE.search(name) or (name in _SENDS_REQUESTS and callee.of):
         functions = callee.holds | given
-    elif not name:
+    elif not name or (callee.holds and type(getattr(vm.node, "func", None)) in (ast.Name, ast.Subscript)):
         functions = callee.holds | (functions_in(arguments, 2) if callee.holds else given)
     elif _TAKES_TOOLS.search(name):
         functions = given

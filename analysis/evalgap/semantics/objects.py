@@ -116,7 +116,7 @@ def find_attribute(vm: Machine, value: Value, name: str) -> Value:
     if kind is Native:
         if name == "__name__":
             return value.name
-        return vm.library.names.get(f"{value.name}:{name}", UNKNOWN)
+        return vm.library.names.get(f"{value.name}:{name}") or Unknown(holds=functions_in([value]))
     return UNKNOWN
 
 
@@ -152,7 +152,8 @@ def _unseen(thing: Value, name: str) -> Unknown:
     """A member that a library supplies."""
     if not isinstance(thing, Stateful):
         return UNKNOWN
-    holds = functions_in([thing]) if _MAY_HOLD_CODE.search(name) else NOTHING
+    is_inner_part = name.startswith("_") and type(getattr(thing, "cls", None)) is LibraryClass
+    holds = functions_in([thing]) if is_inner_part or _MAY_HOLD_CODE.search(name) else NOTHING
     unmodelled = type(thing) is Function or (type(thing) is Instance and type(thing.cls) is External)
     hints = hints_of(thing.vars.values(), 2) if unmodelled else NOTHING
     return Unknown(False, name, holds, hints, of=thing if unmodelled else None)

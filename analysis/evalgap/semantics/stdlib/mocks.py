@@ -9,7 +9,18 @@ from evalgap.semantics.entities import Call, Class, External, Instance, LibraryC
 from evalgap.semantics.library import Library
 from evalgap.semantics.machine import Machine
 from evalgap.semantics.source import FunctionKey
-from evalgap.semantics.values import NOTHING, UNKNOWN, Cases, Many, Seq, Value, join, present
+from evalgap.semantics.values import (
+    NOTHING,
+    UNKNOWN,
+    Cases,
+    Many,
+    Seq,
+    Unknown,
+    Value,
+    functions_in,
+    join,
+    present,
+)
 from evalgap.semantics.visits import Check, Visit
 
 
@@ -24,6 +35,7 @@ LIBRARY.constant(UNKNOWN, *spellings("ANY", "DEFAULT"))
 
 _RESULTS: Final[dict[str, Value]] = {"__iter__": (), "__aiter__": (), "__len__": 0, "__contains__": False}
 _MAGIC: Final = {*_RESULTS, "__enter__", "__aenter__", "__exit__", "__aexit__", "__getitem__", "__truediv__"}
+_GIVEN: Final = "<given>"
 _RECORDS: Final = ("call_", "await_", "mock_calls", "method_calls")
 
 
@@ -86,7 +98,8 @@ def _attribute(vm: Machine, call: Call) -> Value:
     if name == "called":
         return False
     if name.startswith(_RECORDS):
-        return UNKNOWN
+        # A test may take a function back out of the arguments, and call it.
+        return mock.vars.get(_GIVEN, UNKNOWN)
     if name == "side_effect":
         return None
     if type(mock) is not Mock or name.startswith("<") or (name.startswith("__") and name not in _MAGIC):
@@ -107,6 +120,8 @@ def _reset(vm: Machine, call: Call) -> Value:
 def _call(vm: Machine, call: Call) -> Value:
     mock, visit = call.this, vm.heap.author
     vm.heap.write(mock, "called", True)
+    if not visit and (given := functions_in([*call.args, *call.kwargs.values(), mock.vars.get(_GIVEN)], 5)):
+        vm.heap.write(mock, _GIVEN, Unknown(holds=given))
     while visit:
         visit.mocks.add(mock)
         vm.heap.write(vm.log, (visit, mock), True)

@@ -5,6 +5,7 @@ from __future__ import annotations
 import json
 import re
 from collections.abc import Callable, Iterable
+from dataclasses import replace
 from typing import Final
 
 from evalgap.semantics.entities import Class, Instance
@@ -86,6 +87,10 @@ def shown(value: Value) -> Value:
         return value
     if type(value) in CONSTANT_TYPES:
         return str(value)
+    if type(value) is Unknown and value.run and value.name in ("", "messages"):
+        # A whole run as text holds the prompt too, so only a name that is no ordinary word shows a call.
+        names = {name: functions for name, functions in value.run.names.items() if "_" in name}
+        return replace(value, run=replace(value.run, names=names))
     if type(value) is Unknown and (value.run or value.lost):
         return value
     return concat(_pieces(value, repr, 4))

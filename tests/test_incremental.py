@@ -2,10 +2,12 @@
 
 import random
 import re
+from unittest.mock import Mock
 
 import pytest
 from test_cases import CASES, write_case
 
+from evalgap.evals import files as eval_files
 from evalgap.files import Disk
 from evalgap.model import Cancelled
 from evalgap.workspace import Workspace
@@ -16,7 +18,7 @@ EDITS = 8
 def edited(rng, text):
     lines = text.split("\n")
     at = rng.randrange(len(lines))
-    kind = rng.choice(["delete", "shift", "number", "word", "negate", "swap"])
+    kind = rng.choice(["delete", "shift", "number", "word", "negate", "swap", "copy", "comment"])
     if kind == "delete":
         del lines[at]
     elif kind == "shift":
@@ -27,6 +29,12 @@ def edited(rng, text):
         return text.replace(word := rng.choice(re.findall(r"\w{4,}", text) or ["x"]), f"{word}2")
     elif kind == "negate":
         return text.replace(" if ", " if not ", 1).replace("==", "!=", 1)
+    elif kind == "copy":
+        blocks = re.split(r"(?<=\n)\n+(?=\S)", text)
+        blocks.insert(rng.randrange(len(blocks) + 1), edited(rng, rng.choice(blocks)))
+        return "\n".join(blocks)
+    elif kind == "comment":
+        lines[at] = rng.choice([f"# {lines[at]}", f"{lines[at]}  # {rng.choice(lines)}"])
     else:
         lines[at - 1], lines[at] = lines[at], lines[at - 1]
     return "\n".join(lines)
@@ -59,17 +67,59 @@ def test_edits_give_what_a_fresh_scan_gives(tmp_path, request, files):
         )
 
 
-def test_an_edit_to_one_tool_leaves_the_evals_of_another_alone(tmp_path):
-    tool = "@tool\ndef {0}():\n    return '{1}'\n"
-    source = "from langchain_core.tools import tool\n" + tool.format("one", "a") + tool.format("two", "b")
-    (tmp_path / "tools.py").write_text(source)
-    for name in ("one", "two"):
-        (tmp_path / f"test_{name}.py").write_text(
-            f"from tools import {name}\ndef test():\n    assert {name}.func()\n"
-        )
+PROJECT = {
+    "tools.py": """from langchain_core.tools import tool
+
+LIMIT = 3
+
+@tool
+def one():
+    return "a" * LIMIT
+
+@tool
+def two():
+    return "b"
+""",
+    "conftest.py": """import pytest
+
+@pytest.fixture
+def letter():
+    return "b"
+""",
+    "test_tools.py": """from tools import one, two
+
+def test_one():
+    assert one.func() == "aaa"
+
+class TestTwo:
+    def test_two(self, letter):
+        assert two.func() == letter
+""",
+}
+
+
+@pytest.mark.parametrize(
+    ("path", "old", "new", "redone"),
+    [
+        ("tools.py", '"a"', '"c"', ["test_one"]),
+        ("tools.py", "= 3", "= 4", ["test_one"]),
+        ("tools.py", "LIMIT = 3", "import os\nOTHER = [1]\nLIMIT = 3", []),
+        ("tools.py", "LIMIT = 3", "@tool\ndef three():\n    pass\nLIMIT = 3", []),
+        ("tools.py", "LIMIT = 3", "LIMIT = 3\nprint(LIMIT)", ["TestTwo.test_two", "test_one"]),
+        ("conftest.py", '"b"', '"c"', ["TestTwo.test_two"]),
+        ("conftest.py", "import pytest", "import pytest\n@pytest.fixture\ndef other(): ...", []),
+        ("conftest.py", "fixture", "fixture(autouse=True)", ["TestTwo.test_two", "test_one"]),
+        ("test_tools.py", "one, two", "LIMIT, one, two", []),
+        ("test_tools.py", "TestTwo:", "TestTwo:\n    def test_new(self): ...\n", ["TestTwo.test_new"]),
+    ],
+)
+def test_an_edit_redoes_only_the_evals_that_it_bears_on(tmp_path, monkeypatch, path, old, new, redone):
+    for name, text in PROJECT.items():
+        (tmp_path / name).write_text(text)
     workspace = Workspace(Disk(tmp_path))
     workspace.analyse()
-    workspace.set_buffer("tools.py", "import os\nLIMIT = 3\n" + source.replace("return 'a'", "return LIMIT"))
-    totals = set()
-    workspace.analyse(lambda stage, done, total: totals.add(total) if stage == "Following evals" else None)
-    assert totals == {1}
+    run_test = Mock(wraps=eval_files.run_test)
+    monkeypatch.setattr(eval_files, "run_test", run_test)
+    workspace.set_buffer(path, PROJECT[path].replace(old, new))
+    workspace.analyse()
+    assert sorted(call.args[2].name for call in run_test.call_args_list) == redone

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cache, partial
 from traceback import walk_tb
@@ -22,7 +22,8 @@ from evalgap.matching.verdicts import conclude
 from evalgap.model import Analysis, Cancelled, EvalgapError, Problem, ProblemKind, UnitKind
 from evalgap.semantics.codebase import Codebase
 from evalgap.semantics.library import Library
-from evalgap.semantics.machine import Focus, failure, room_to_work
+from evalgap.semantics.limits import failure, room_to_work
+from evalgap.semantics.machine import Focus
 from evalgap.semantics.modules import Modules
 from evalgap.semantics.references import Leads, References
 from evalgap.semantics.source import Definition, FunctionKey, Read
@@ -201,16 +202,22 @@ class _Engine:
         leads = self.references.leads_to(watched, contributors, [each.span for each in self.catalog.agents])
         old, new = self._focus, Focus(watched, leads, _Labeller(routers), dict(contributors))
         self._focus = new
-        assert isinstance(old.leads_there, Leads) and isinstance(old.label_of, _Labeller)
-        paths = {key.path for key in (watched ^ frozenset(old.watched)) | (routers ^ old.label_of.routers)}
-        for before, after in (
-            (old.leads_there.names, leads.names),
-            (old.leads_there.idle, leads.idle),
-            (old.contributors, new.contributors),
-        ):
-            paths.update(path for path in {*before, *after} if before.get(path) != after.get(path))
-        if paths := {
-            path for path in paths if path not in self.codebase or not self.codebase.file(path).is_test
-        }:
-            self.suite.outdate(self.modules.dependents({Read("module", path) for path in paths}), set())
+        if reads := set(self._seen_otherwise(old, new)):
+            self.suite.outdate(self.modules.dependents(reads), set())
         return leads
+
+    def _seen_otherwise(self, old: Focus, new: Focus) -> Iterator[Read]:
+        """The code that an eval would follow differently under the new focus."""
+        assert isinstance(old.leads_there, Leads) and isinstance(old.label_of, _Labeller)
+        assert isinstance(new.leads_there, Leads) and isinstance(new.label_of, _Labeller)
+        for key in (old.watched ^ new.watched) | (old.label_of.routers ^ new.label_of.routers):
+            if definition := self.codebase.definition(key):
+                yield definition.read
+        for path in old.leads_there.files_unlike(new.leads_there):
+            if path in self.codebase and not (file := self.codebase.file(path)).is_test:
+                yield from (
+                    each.read for each in file.outermost if old.leads_there(each) != new.leads_there(each)
+                )
+        for path in old.contributors.keys() | new.contributors.keys():
+            if old.contributors.get(path) != new.contributors.get(path):
+                yield Read("module", path)

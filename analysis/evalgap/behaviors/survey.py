@@ -6,21 +6,22 @@ import ast
 import posixpath
 import re
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, fields, is_dataclass, replace
 from functools import cache, partial
 from typing import Final
 from weakref import WeakKeyDictionary
 
-from evalgap.frameworks.kit.facts import Lead, UnitFact
+from evalgap.frameworks.kit.facts import Holder, Lead, UnitFact
 from evalgap.frameworks.kit.framework import Framework
-from evalgap.model import UnitKind
+from evalgap.model import Problem, Span, UnitKind
 from evalgap.semantics import entry
 from evalgap.semantics.entities import Function, Module, unwrapped
 from evalgap.semantics.heap import ROOT
-from evalgap.semantics.machine import Machine, failure
+from evalgap.semantics.limits import failure
+from evalgap.semantics.machine import Machine
 from evalgap.semantics.modules import Modules
 from evalgap.semantics.references import References
-from evalgap.semantics.source import Read, SourceFile
+from evalgap.semantics.source import FunctionKey, Read, SourceFile
 
 MAX_ROUNDS: Final = 3
 """How far to follow the users of a factory or base class that declares things."""
@@ -49,7 +50,7 @@ class Survey:
     words: frozenset[str]
     reads: frozenset[Read]
     files: frozenset[str]
-    """Those that it loaded. Facts hold positions, so any edit to one of them outdates it."""
+    """Itself, and those that its facts point into. Any edit to one of them outdates it."""
     contributes_to: frozenset[str]
 
 
@@ -146,9 +147,8 @@ class Surveyor:
                 if module
                 else frozenset()
             )
-            self._surveys[key] = Survey(
-                tuple(facts), words, frozenset(vm.reads), frozenset([path, *vm.loaded]), owners
-            )
+            files = frozenset([path, *(each for fact in facts for each in _files_in(fact))])
+            self._surveys[key] = Survey(tuple(facts), words, frozenset(vm.reads), files, owners)
         return self._surveys[key]
 
     def _explore(self, vm: Machine, path: str, words: frozenset[str]) -> Iterator[object]:
@@ -170,6 +170,16 @@ class Surveyor:
         for framework in self._frameworks:
             if framework.on_module:
                 framework.on_module(vm, module)
+
+
+def _files_in(fact: object) -> Iterator[str]:
+    if isinstance(fact, Span | Problem | FunctionKey):
+        yield fact.path
+    elif isinstance(fact, Holder):
+        yield fact.span.path
+    elif is_dataclass(fact):
+        for each in fields(fact):
+            yield from _files_in(getattr(fact, each.name))
 
 
 def _facts_from(vm: Machine, path: str, line: int, action: Callable[[], object]) -> list[object]:

@@ -9,9 +9,9 @@ from dataclasses import dataclass
 from evalgap.evals.trace import Trace
 from evalgap.model import Eval
 from evalgap.semantics.heap import Version
-from evalgap.semantics.machine import Machine, OutOfSteps
-from evalgap.semantics.source import WORD, FunctionKey, Read
-from evalgap.semantics.values import Value
+from evalgap.semantics.limits import TOO_MUCH_WORK, OutOfSteps
+from evalgap.semantics.machine import Machine
+from evalgap.semantics.source import WORD, FunctionKey
 from evalgap.semantics.visits import NOT_ENTERED, Doubt
 
 
@@ -28,8 +28,13 @@ class Deferred:
     """The state that it starts from. None at a module's top level."""
 
 
+def stopped(origin: FunctionKey, reason: str, is_limit: bool) -> Doubt:
+    """That an eval was given up, and so may run anything that it leads to."""
+    return Doubt(origin, 1, reason, functions=frozenset([origin]), is_limit=is_limit)
+
+
 def run_case(
-    vm: Machine, start: Version, action: Callable[[], object], trace: Trace, origin: FunctionKey, line: int
+    vm: Machine, start: Version, action: Callable[[], object], trace: Trace, origin: FunctionKey
 ) -> None:
     """Adds what a case does to a trace.
 
@@ -46,10 +51,6 @@ def run_case(
             return not any(jump.kind == "skip" for jump in vm.jumps)
         return True
 
-    def doubt(reason: str, **what: Value) -> None:
-        vm.reads.add(Read("text", origin.path))
-        trace.doubts.add(Doubt(origin.path, line, reason, **what))
-
     vm.thorough = vm.lenient = False
     try:
         if not read():
@@ -61,12 +62,10 @@ def run_case(
             vm.lenient = True
             read()
     except (OutOfSteps, RecursionError):
-        reason = "following this eval would pass the limit on steps or depth"
-        doubt(reason, functions=frozenset([origin]), is_limit=True)
+        trace.doubts.add(stopped(origin, TOO_MUCH_WORK, is_limit=True))
         vm.dead_ends = [ast.Pass()]
     for node in vm.dead_ends:
         if isinstance(node, ast.With | ast.AsyncWith | ast.For | ast.If | ast.Try):
-            doubt(
-                "this eval could not be followed to its end", names=frozenset(WORD.findall(ast.unparse(node)))
-            )
+            names = frozenset(WORD.findall(ast.unparse(node)))
+            trace.doubts.add(Doubt(origin, 1, "this eval could not be followed to its end", names))
     trace.add(vm)

@@ -7,9 +7,9 @@ from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cache, partial
 
-from evalgap.evals.cases import Deferred, run_case
+from evalgap.evals.cases import Deferred, run_case, stopped
 from evalgap.evals.pytest.api import FIXTURES
-from evalgap.evals.pytest.collection import Item, collect, conftests_of, count_tests, holds_tests, shared_code
+from evalgap.evals.pytest.collection import Item, collect, count_tests, holds_tests, shared_code
 from evalgap.evals.pytest.runner import run_test
 from evalgap.evals.scripts import has_steps, loose_code, run_loose_code
 from evalgap.evals.trace import Trace
@@ -17,9 +17,10 @@ from evalgap.model import Eval, Problem, ProblemKind, Span
 from evalgap.semantics import entry
 from evalgap.semantics.entities import Class, Module
 from evalgap.semantics.heap import ROOT
-from evalgap.semantics.machine import Focus, Machine, failure
+from evalgap.semantics.limits import failure
+from evalgap.semantics.machine import Focus, Machine
 from evalgap.semantics.modules import Modules
-from evalgap.semantics.source import WORD, Definition, FunctionKey, Read, SourceFile
+from evalgap.semantics.source import WORD, Definition, FunctionKey, Read, SourceFile, first_line
 from evalgap.semantics.symbols import names_using
 from evalgap.semantics.visits import Doubt
 
@@ -54,7 +55,7 @@ def run_file(
     with modules.run(focus) as vm:
         module = modules.load(vm, job.path)
         file, leads = module.file, job.leads
-        names = None if leads is None or job.starters or _is_equipped(vm, file) else names_using(file, leads)
+        names = None if leads is None or job.starters else names_using(file, leads)
         items = list(_wanted(module, names)) if holds_tests(file) else []
     result.reads |= vm.reads
     result.problems += module.file.problems
@@ -96,13 +97,6 @@ def _test(path: str, item: Item, vm: Machine) -> Trace:
     return run_test(vm, vm.modules.load(vm, path), item)
 
 
-def _is_equipped(vm: Machine, file: SourceFile) -> bool:
-    """Whether a `conftest.py` sets things on the tests, which they can then use without asking for them."""
-    return any(
-        "request.cls" in each.text or "request.instance" in each.text for each in conftests_of(vm, file)
-    )
-
-
 def _wanted(module: Module, names: frozenset[str] | None) -> Iterator[Item]:
     file = module.file
     everywhere = [each.function.definition.words for each in module.vars.get(FIXTURES, ()) if each.autouse]
@@ -113,9 +107,9 @@ def _wanted(module: Module, names: frozenset[str] | None) -> Iterator[Item]:
 
     def class_leads(cls: Class, names: frozenset[str]) -> bool:
         if cls not in by_class:
-            header = file.lines[cls.node.lineno - 1 - len(cls.node.decorator_list) : cls.node.lineno]
-            shared = [*header, *map(file.text_of, shared_code(cls))] if cls.scope.module is module else []
-            by_class[cls] = not names.isdisjoint(WORD.findall("\n".join(shared)))
+            header = WORD.findall("\n".join(file.lines[first_line(cls.node) - 1 : cls.node.lineno]))
+            shared = [header, *map(file.words_of, shared_code(cls))] if cls.scope.module is module else []
+            by_class[cls] = not all(map(names.isdisjoint, shared))
         return by_class[cls]
 
     for item in collect(module):
@@ -164,15 +158,13 @@ def _guarded(
             for case in {each.eval: each for each in vm.facts if type(each) is Deferred}.values():
                 deferred.append((case.eval, own := Trace()))
                 vm.reads.add(Read("text", case.eval.span.path))
-                run_case(vm, case.version or ROOT, partial(case.run, vm), own, key, line)
+                run_case(vm, case.version or ROOT, partial(case.run, vm), own, key)
                 own.reads = frozenset(vm.reads)
         except Exception as error:
             problem = failure(key.path, line, error)
             is_limit = problem.kind is ProblemKind.LIMIT
             vm.reads.add(Read("text", key.path))
-            trace.doubts.add(
-                Doubt(key.path, line, problem.message, functions=frozenset([key]), is_limit=is_limit)
-            )
+            trace.doubts.add(stopped(key, problem.message, is_limit))
             result.problems += [] if is_limit else [problem]
         trace.doubts.update(_cut_short(vm))
     trace.reads = frozenset(map(_shared, vm.reads))
@@ -186,7 +178,7 @@ def _cut_short(vm: Machine) -> Iterator[Doubt]:
         if stop := module.stop:
             vm.reads.add(Read("text", stop.path))
             rest = frozenset(each.key for each in module.file.outermost if each.node.lineno >= stop.line)
-            yield Doubt(stop.path, stop.line, stop.message, functions=rest, is_limit=True)
+            yield Doubt(FunctionKey(stop.path, ""), stop.line, stop.message, functions=rest, is_limit=True)
 
 
 def starters_in(file: SourceFile, packages: Mapping[str, str]) -> frozenset[str]:

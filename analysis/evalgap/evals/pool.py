@@ -19,7 +19,8 @@ from threading import Thread
 from typing import Final
 
 from evalgap.evals.files import FileResult, Job, run_file
-from evalgap.semantics.machine import Focus, room_to_work
+from evalgap.semantics.limits import room_to_work
+from evalgap.semantics.machine import Focus
 from evalgap.semantics.modules import Modules
 from evalgap.semantics.source import Read
 

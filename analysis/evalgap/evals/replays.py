@@ -45,6 +45,6 @@ class Replays:
                 )
                 vm.meet(ends + [(jump.version, UNKNOWN) for jump in vm.take(start, "raise")])
 
-            run_case(vm, ROOT, call, trace, key, 1)
+            run_case(vm, ROOT, call, trace, key)
         trace.reads = frozenset(vm.reads)
         return trace

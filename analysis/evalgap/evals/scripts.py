@@ -11,7 +11,7 @@ from evalgap.evals.trace import Trace
 from evalgap.semantics import checks, entry
 from evalgap.semantics.heap import ROOT
 from evalgap.semantics.machine import Machine
-from evalgap.semantics.source import WORD, FunctionKey, SourceFile, last_name
+from evalgap.semantics.source import FunctionKey, SourceFile, last_name
 from evalgap.semantics.values import UNKNOWN
 from evalgap.semantics.visits import Check, Doubt
 
@@ -37,11 +37,7 @@ def loose_code(file: SourceFile, leads: frozenset[str] | None, runs_main: bool) 
         and isinstance(each.value, ast.Call | ast.ListComp)
     ]
     code = on_load + (entry.main_block(file) if runs_main and is_script(file) else [])
-    return (
-        code
-        if leads is None or any(not leads.isdisjoint(WORD.findall(file.text_of(each))) for each in code)
-        else []
-    )
+    return code if leads is None or any(not leads.isdisjoint(file.words_of(each)) for each in code) else []
 
 
 def run_loose_code(file: SourceFile, code: list[ast.stmt], has_tests: bool, vm: Machine) -> Trace:
@@ -53,7 +49,7 @@ def run_loose_code(file: SourceFile, code: list[ast.stmt], has_tests: bool, vm: 
             # Any of them may assert on what was kept.
             checks.verify(vm, UNKNOWN, Check.LOOSE)
 
-    run_case(vm, ROOT, run, trace, FunctionKey(file.path, ""), 1)
+    run_case(vm, ROOT, run, trace, FunctionKey(file.path, ""))
     return trace
 
 
@@ -65,8 +61,8 @@ def _unfollowed_steps(file: SourceFile) -> set[Doubt]:
     """Behaviour-driven steps, which a feature file puts in order."""
     return {
         Doubt(
-            file.path,
-            each.node.lineno,
+            each.key,
+            1,
             "this step is run from a feature file, which is not read",
             functions=frozenset([each.key]),
         )

@@ -13,7 +13,7 @@ from evalgap.evals.datasets import Datasets
 from evalgap.evals.files import FileResult, Job, Traced, run_file, starters_in
 from evalgap.evals.format import EvalFormat
 from evalgap.evals.pool import run_all
-from evalgap.evals.pytest.collection import count_tests, holds_tests
+from evalgap.evals.pytest.collection import count_tests, equips_tests, holds_tests
 from evalgap.evals.replays import Replays
 from evalgap.evals.scripts import is_script
 from evalgap.evals.summary import Dataset
@@ -23,6 +23,7 @@ from evalgap.semantics.machine import Focus
 from evalgap.semantics.modules import Modules
 from evalgap.semantics.references import Leads
 from evalgap.semantics.source import Read
+from evalgap.semantics.values import NOTHING
 
 
 @dataclass(slots=True)
@@ -42,6 +43,7 @@ class _About(NamedTuple):
     format: str
     is_runnable: bool
     starters: frozenset[str]
+    equips: bool
 
 
 class Suite:
@@ -112,20 +114,30 @@ class Suite:
 
     def _jobs(self, leads: Leads | None, evals: Evals) -> list[Job]:
         codebase, jobs = self._modules.codebase, []
-        for path in codebase.paths:
-            if path not in self._about:
-                file = codebase.file(path)
-                is_ours = not path.startswith(codebase.library_folders)
-                self._about[path] = _About(
-                    count_tests(file) if holds_tests(file) else 0,
-                    "unittest" if "TestCase" in file.text else "pytest",
-                    holds_tests(file) or is_script(file),
-                    starters_in(file, self._packages) if is_ours else frozenset(),
-                )
-            tests, format, is_runnable, starters = self._about[path]
+        abouts = {path: self._about.get(path) or self._look_at(path) for path in codebase.paths}
+        equipped = tuple(
+            path.removesuffix("conftest.py")
+            for path, about in abouts.items()
+            if about.equips and leads and path in leads.names
+        )
+        for path, (tests, format, is_runnable, starters, _) in abouts.items():
             if tests:
                 evals.counts[format][path] = tests
-            given = leads.names.get(path, frozenset()) if leads else None
-            if starters or (is_runnable and (given is None or given or not codebase.file(path).text)):
+            if not (starters or is_runnable):
+                continue
+            given = leads.names.get(path, NOTHING) if leads and not path.startswith(equipped) else None
+            if starters or given is None or given or not codebase.file(path).text:
                 jobs.append(Job(path, given, starters))
         return jobs
+
+    def _look_at(self, path: str) -> _About:
+        codebase = self._modules.codebase
+        file, is_ours = codebase.file(path), not path.startswith(codebase.library_folders)
+        self._about[path] = about = _About(
+            count_tests(file) if holds_tests(file) else 0,
+            "unittest" if "TestCase" in file.text else "pytest",
+            holds_tests(file) or is_script(file),
+            starters_in(file, self._packages) if is_ours else NOTHING,
+            equips_tests(file),
+        )
+        return about

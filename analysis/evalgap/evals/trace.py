@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from evalgap.semantics.machine import Machine
@@ -99,12 +99,15 @@ class Trace:
         for doubt in vm.doubts:
             functions = frozenset(key for key in doubt.functions if _may_lead(vm, key))
             if functions or doubt.names:
-                self.doubts.add(replace(doubt, functions=functions))
+                self.doubts.add(doubt._replace(functions=functions))
 
 
 def _may_lead(vm: Machine, key: FunctionKey) -> bool:
     definition = vm.codebase.definition(key) if key.symbol else None
-    return definition is None or definition.file.is_test or vm.focus.matters(definition)
+    if definition is None or definition.file.is_test:
+        return True
+    vm.reads.add(definition.read)
+    return vm.focus.matters(definition)
 
 
 @dataclass(slots=True)

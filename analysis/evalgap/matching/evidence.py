@@ -6,6 +6,7 @@ import posixpath
 from collections import defaultdict
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
+from functools import cache
 from typing import Final
 
 from evalgap.behaviors.catalog import Catalog
@@ -65,6 +66,7 @@ class Evidence:
         self._codebase = codebase
         self._references = references
         self._seen: dict[Entry | Sighting, int] = {}
+        self._fully_doubted: set[FunctionKey] = set()
         self._projects: dict[str, str] = {}
         self._nearest: dict[tuple[str, str], list[FunctionKey]] = {}
         self._named: dict[str, list[FunctionKey]] = defaultdict(list)
@@ -125,29 +127,35 @@ class Evidence:
             for key, entry in catalog.units.items()
             if entry.unit.kind is UnitKind.TOOL and not self._references.is_called(entry.definition)
         }
-        unnamed: dict[str, set[FunctionKey]] = {}
-        touched: dict[tuple[str, int, str, bool], set[FunctionKey]] = defaultdict(set)
+
+        @cache
+        def unnamed_in(path: str) -> set[FunctionKey]:
+            words = self._codebase.file(path).words if path in self._codebase else frozenset()
+            return {key for key, names in offered.items() if names.isdisjoint(words)}
+
+        touched: dict[tuple[FunctionKey, int, str, bool], set[FunctionKey]] = defaultdict(set)
         for path, doubt in {
             (each.span.path, doubt) for each, trace in evals.traced for doubt in trace.doubts
         }:
-            if path not in unnamed:
-                words = self._codebase.file(path).words if path in self._codebase else frozenset()
-                unnamed[path] = {key for key, names in offered.items() if names.isdisjoint(words)}
-            keys = touched[doubt.path, doubt.line, doubt.reason, doubt.is_limit]
             named = (key for name in doubt.names & self._named.keys() for key in self._named[name])
-            keys.update(key for key in named if self.is_near(doubt.path, key.path))
-            behind = self._references.behind_all(doubt.functions)
-            in_hand = (key for key in behind & unnamed[path] if {key, (key.path, "")} & doubt.functions)
-            keys.update(behind - unnamed[path], in_hand)
-        for (path, line, reason, is_limit), keys in sorted(touched.items()):
-            self.doubt(
-                keys, Problem(path, line, reason, ProblemKind.LIMIT if is_limit else ProblemKind.DYNAMIC)
-            )
+            keys = {key for key in named if self.is_near(doubt.within.path, key.path)}
+            if behind := self._references.behind_all(doubt.functions):
+                unnamed = unnamed_in(path)
+                in_hand = (key for key in behind & unnamed if {key, (key.path, "")} & doubt.functions)
+                keys.update(behind - unnamed, in_hand)
+            if keys:
+                touched[doubt.within, doubt.line, doubt.reason, doubt.is_limit] |= keys
+        for (within, line, reason, is_limit), keys in sorted(touched.items()):
+            # Finding the line takes the file's tree, which may have been let go.
+            if not keys <= self._fully_doubted:
+                kind = ProblemKind.LIMIT if is_limit else ProblemKind.DYNAMIC
+                self.doubt(keys, Problem(within.path, self._codebase.line_of(within, line), reason, kind))
 
     def doubt(self, keys: Iterable[FunctionKey], problem: Problem) -> None:
-        for key in keys:
-            if len(doubts := self.dossiers[key].doubts) < MAX_DOUBTS:
-                doubts.add(problem)
+        for key in set(keys) - self._fully_doubted:
+            (doubts := self.dossiers[key].doubts).add(problem)
+            if len(doubts) == MAX_DOUBTS:
+                self._fully_doubted.add(key)
 
     def _add_damage(self, path: str) -> None:
         """A part of a test file that does not parse may have tested whatever it, or its function, names."""

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, field
 from enum import StrEnum
+from typing import NamedTuple
 
 from evalgap.model.behavior import Severity
 from evalgap.model.place import Problem, Span
@@ -26,9 +27,11 @@ class Eval:
     cases: int = field(default=1, compare=False)
     """How many evals it stands for. A whole dataset may be named as one."""
 
+    def __hash__(self) -> int:
+        return hash(self.name) ^ self.span.line
 
-@dataclass(frozen=True, slots=True)
-class Evidence:
+
+class Evidence(NamedTuple):
     """What one eval does for one behaviour."""
 
     eval: Eval

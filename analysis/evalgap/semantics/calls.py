@@ -22,7 +22,8 @@ from evalgap.semantics.entities import (
     Pending,
     Scope,
 )
-from evalgap.semantics.machine import STEP_LIMIT, Machine, OutOfSteps
+from evalgap.semantics.limits import STEP_LIMIT, OutOfSteps
+from evalgap.semantics.machine import Machine
 from evalgap.semantics.source import FunctionKey
 from evalgap.semantics.values import (
     CONSTANT_TYPES,

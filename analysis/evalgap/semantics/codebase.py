@@ -6,8 +6,10 @@ import posixpath
 import sys
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
+from functools import partial
 
 from evalgap.files import Contents, Unreadable
+from evalgap.semantics.edits import changed_parts
 from evalgap.semantics.naming import SETTINGS_FILES, USUAL, namings_in
 from evalgap.semantics.source import Definition, FunctionKey, Read, SourceFile
 
@@ -54,16 +56,21 @@ class Codebase:
         return self._files[path]
 
     def release(self, path: str) -> None:
-        """Forgets what was worked out about a file, bar what tells which parts a later edit changes."""
+        """Forgets a file's tree, and all that was worked out from it."""
         old = self.file(path)
         if not old.problems:
             self._files[path] = new = SourceFile(path, old.text, None, old.naming)
-            new.fingerprints, new.imports = old.fingerprints, old.imports
+            new.imports = old.imports
             # It is in a cycle with its definitions, and too old for the collector to look at.
             vars(old).clear()
 
     def definition(self, key: FunctionKey) -> Definition | None:
         return self.file(key.path).find(key.symbol) if key.path in self._python else None
+
+    def line_of(self, within: FunctionKey, line: int) -> int:
+        """The line of the file, for one that is counted from the start of a function."""
+        function = self.definition(within) if within.symbol else None
+        return function.node.lineno + line - 1 if function else line
 
     def update(self, changed: Iterable[str]) -> set[Read] | None:
         """Takes in changed files. Returns the reads that they outdate, or None for all."""
@@ -85,8 +92,7 @@ class Codebase:
             elif old is None or path not in self._python:
                 outdated.add(Read("module", path))
             else:
-                before, after = old.fingerprints, self.file(path).fingerprints
-                outdated.update(read for read in before | after if before.get(read) != after.get(read))
+                outdated |= changed_parts(old, self.file(path), partial(self.resolve, importer=path))
         packages = any(path.endswith("__init__.py") for path in previous)
         if moved or packages:
             self._list()
@@ -117,6 +123,11 @@ class Codebase:
             if path in self._python:
                 return path
         return stem if stem in self._folders else None
+
+    def scripts_called(self, stem: str) -> list[str]:
+        """The files of this name, and the packages of this name that can be run."""
+        stems = [posixpath.join(root, stem) for root in self._roots.get(stem, ())]
+        return [path for each in stems for path in (f"{each}.py", f"{each}/__main__.py") if path in self]
 
     def _search(self, name: str, folder: str, is_library: bool) -> str | None:
         """Tries every folder that could be on `sys.path`, nearest to the importer first."""

@@ -3,21 +3,17 @@
 from __future__ import annotations
 
 import ast
-import gc
 import re
-import sys
-import traceback
-from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from functools import partial
 from typing import TYPE_CHECKING, Any, Final, NoReturn
 
-from evalgap.model import Problem, ProblemKind
 from evalgap.semantics.codebase import Codebase
 from evalgap.semantics.entities import External, Function, Imported, Instance, Module, Scope
 from evalgap.semantics.heap import Heap, Version
 from evalgap.semantics.library import Library
+from evalgap.semantics.limits import STEP_LIMIT, OutOfSteps
 from evalgap.semantics.source import Definition, FunctionKey, Read
 from evalgap.semantics.values import (
     MAX_GUARDS,
@@ -37,9 +33,6 @@ from evalgap.semantics.visits import SPECULATING, AgentRun, Doubt, Log, Visit
 if TYPE_CHECKING:
     from evalgap.semantics.modules import Modules
 
-STEP_LIMIT: Final = 40_000
-"""Statements and calls for one eval, one module or one factory."""
-RECURSION_LIMIT: Final = 6_000
 ITEMS_PER_STEP: Final = 16
 MERGE_STEPS: Final = 6
 """What joining paths counts for. It is slow, and a sign that little is known."""
@@ -48,41 +41,8 @@ _BUILDER: Final = re.compile(
 )
 
 
-@contextmanager
-def room_to_work() -> Iterator[None]:
-    """The interpreter recurses deeply, and makes millions of objects that the collector would rescan."""
-    sys.setrecursionlimit(max(sys.getrecursionlimit(), RECURSION_LIMIT))
-    thresholds = gc.get_threshold()
-    gc.set_threshold(50_000, 1_000, 1_000)
-    try:
-        yield
-    finally:
-        # After much work, moves its objects to the oldest generation, where a collection would walk them all.
-        if gc.get_freeze_count() or gc.get_count()[1] > 10:
-            gc.freeze()
-            gc.unfreeze()
-        gc.set_threshold(*thresholds)
-
-
 class PathEnded(Exception):
     """The current path goes no further. If it goes elsewhere, a `Jump` records that."""
-
-
-class OutOfSteps(Exception):
-    pass
-
-
-def failure(path: str, line: int, error: Exception) -> Problem:
-    """What to report of an exception that stopped the interpreter. It spoils only the code at hand."""
-    if isinstance(error, ValueError) and "int_max_str_digits" in str(error):
-        return Problem(path, line, "a number here passes Python's limit on digits", ProblemKind.LIMIT)
-    if isinstance(error, OutOfSteps | RecursionError):
-        return Problem(
-            path, line, "following this code would pass the limit on steps or depth", ProblemKind.LIMIT
-        )
-    *_, (frame, number) = traceback.walk_tb(error.__traceback__)
-    cause = f"{type(error).__name__} at {frame.f_globals['__name__']}:{number}: {error}"
-    return Problem(path, line, f"evalgap failed while reading this, which is a bug: {cause}")
 
 
 @dataclass(slots=True, eq=False)
@@ -100,7 +60,7 @@ class Jump:
 class Focus:
     """What a run is about."""
 
-    watched: Collection[FunctionKey] = ()
+    watched: frozenset[FunctionKey] = NOTHING
     leads_there: Callable[[Definition], bool] = lambda definition: bool(_BUILDER.search(definition.node.name))
     label_of: Callable[[Definition, Value], str | None] = lambda definition, value: None
     contributors: dict[str, list[str]] = field(default_factory=dict)
@@ -199,10 +159,15 @@ class Machine:
 
     def doubt(self, reason: str, **what: Any) -> None:
         """Records a call that could not be followed, at the place under way."""
-        if self.scope and self.node:
-            path = self.scope.module.file.path
+        if not (self.is_eval and self.scope and self.node):
+            return
+        path, line, around = self.scope.module.file.path, self.node.lineno, self.scope.definition
+        if around and around.holds(line):
+            self.reads.add(around.read)
+            self.doubts.append(Doubt(around.key, line - around.node.lineno + 1, reason, **what))
+        else:
             self.reads.add(Read("text", path))
-            self.doubts.append(Doubt(path, self.node.lineno, reason, **what))
+            self.doubts.append(Doubt(FunctionKey(path, ""), line, reason, **what))
 
     def jump(
         self, kind: str, value: Value, scope: Scope | None, statement: ast.stmt | None = None

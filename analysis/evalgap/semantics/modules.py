@@ -15,7 +15,8 @@ from evalgap.semantics.codebase import Codebase
 from evalgap.semantics.entities import External, Imported, LocalModule, Module
 from evalgap.semantics.heap import ABSENT, BORN, ROOT, Heap, changes, put
 from evalgap.semantics.library import Library
-from evalgap.semantics.machine import Focus, Machine, failure
+from evalgap.semantics.limits import failure
+from evalgap.semantics.machine import Focus, Machine
 from evalgap.semantics.source import Read
 from evalgap.semantics.values import ITEMS, LOST, MISSING, Value
 
@@ -218,6 +219,12 @@ def module_attribute(vm: Machine, path: str, name: str, as_loaded: bool = False)
         del vm.jumps[start:]
         return ends[0][1] if ends else MISSING
     return value
+
+
+def all_names(vm: Machine, path: str) -> dict[str, Value]:
+    """Everything that a module binds. Whoever looks through them depends on its whole text."""
+    vm.reads.add(Read("text", path))
+    return vm.modules.load(vm, path).vars
 
 
 def _submodule(vm: Machine, path: str, name: str) -> Value:

@@ -5,33 +5,19 @@ It errs towards yes. What it rules out need not be parsed, let alone interpreted
 
 from __future__ import annotations
 
-import posixpath
-import re
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass, field
-from typing import Final, NamedTuple
 
 from evalgap.model import Span
-from evalgap.semantics.codebase import Codebase, folders_above
-from evalgap.semantics.source import Definition, FunctionKey, SourceFile
+from evalgap.semantics.codebase import Codebase
+from evalgap.semantics.links import Detour, Link, detours_of, links_of
+from evalgap.semantics.source import Definition, FunctionKey
 from evalgap.semantics.symbols import Names, bound_by, idle_methods, names_using, symbols_of
 from evalgap.semantics.values import NOTHING
 
 Node = tuple[str, str]
 """A file, and a module-level name in it."""
-_IMPORTERS: Final = ("import_module", "__import__", "importorskip")
-_LOADERS: Final = ("spec_from_file_location", "subprocess", "runpy")
-_DYNAMIC: Final = (*_IMPORTERS, *_LOADERS, "call_tool")
-_QUOTED_MODULE: Final = re.compile(r"""["'](\.*)(\w[\w.]*)[:"']""")
-_NAMED_MODULE: Final = re.compile(r"""(?:import_module|importorskip|__import__)\(\s*(f?)["']([\w.]*)""")
-
-
-class Link(NamedTuple):
-    target: str
-    name: str | None
-    """None for the whole module."""
-    alias: str
 
 
 @dataclass(frozen=True, slots=True)
@@ -45,15 +31,23 @@ class Leads:
     def __call__(self, definition: Definition) -> bool:
         path = definition.key.path
         return (
-            definition.top_name in self.names.get(path, NOTHING)
+            definition.key.top_name in self.names.get(path, NOTHING)
             and definition.read.part not in self.idle[path]
         )
+
+    def files_unlike(self, other: Leads) -> list[str]:
+        return [
+            path
+            for path in self.names.keys() | other.names.keys()
+            if (self.names.get(path), self.idle.get(path)) != (other.names.get(path), other.idle.get(path))
+        ]
 
 
 class References:
     def __init__(self, codebase: Codebase) -> None:
         self._codebase = codebase
         self._links: dict[str, list[Link]] = {}
+        self._detours: dict[str, list[Detour]] = {}
         self._importers: dict[str, set[str]] = defaultdict(set)
         self._listing: object = None
         self._touched: set[str] = set()
@@ -72,11 +66,14 @@ class References:
         if self._listing is not self._codebase.paths:
             self._listing, changed, self._is_rewired = self._codebase.paths, self._codebase.paths, True
             self._links.clear()
+            self._detours.clear()
             self._importers.clear()
         for path in changed:
-            if path in self._codebase:
-                old, new = self._links.get(path, []), self._find_links(self._codebase.file(path))
+            if path in self._codebase and not path.startswith(self._codebase.library_folders):
+                file = self._codebase.file(path)
+                old, new = self._links.get(path, []), list(links_of(self._codebase, file))
                 self._links[path] = new
+                self._detours[path] = list(detours_of(self._codebase, file)) if file.is_test else []
                 for link in old:
                     self._importers[link.target].discard(path)
                 for link in new:
@@ -92,62 +89,21 @@ class References:
     def importers(self, path: str) -> Collection[str]:
         return self._importers.get(path, ())
 
-    def _find_links(self, file: SourceFile) -> list[Link]:
-        codebase, links = self._codebase, []
-        if file.path.startswith(codebase.library_folders):
-            return []
-        for module, level, name, alias in file.imports:
-            if (target := codebase.resolve(module, file.path, level)) is None:
-                continue
-            is_package = not target.endswith(".py") or target.endswith("__init__.py")
-            if name and is_package and (inner := codebase.below(target.removesuffix("__init__.py"), name)):
-                links.append(Link(inner, None, alias))
-            links.append(Link(target, name, alias))
-        if "def __getattr__(" in file.text and "import_module" in file.text:
-            # A package that loads its parts on first use names them in strings.
-            for dots, name in _QUOTED_MODULE.findall(file.text):
-                target = codebase.resolve(name, file.path, len(dots)) or codebase.resolve(name, file.path, 1)
-                links += [Link(target, "*", "")] if target else []
-        if file.is_test:
-            for folder in folders_above(file.path):
-                conftest = posixpath.join(folder, "conftest.py")
-                links += [Link(conftest, "*", "")] * (conftest in codebase and conftest != file.path)
-            if "pytest_plugins" in file.text:
-                plugins = (
-                    codebase.resolve(name, file.path)
-                    for name in re.findall(r"""["']([\w.]+)["']""", file.text)
-                )
-                links += [Link(plugin, "*", "") for plugin in plugins if plugin]
-        return links
-
-    def _given(self, path: str, found: Mapping[str, Names]) -> Names:
+    def _given(self, path: str) -> Names:
         """A file's imported names that lead somewhere."""
         given: set[str] = set()
         for target, name, alias in self._links.get(path, ()):
-            if names := found.get(target):
+            if names := self._found.get(target):
                 if name == "*":
-                    given |= names
+                    # A test asks for few of the fixtures that it can see.
+                    text = self._codebase.file(path).text if self._is_leaf_test(path) else None
+                    given.update(each for each in names if text is None or each in text)
                 elif name is None or name in names:
                     given.add(alias)
-        file = self._codebase.file(path)
-        if file.is_test:
-            given.update(
-                word for word in _DYNAMIC if word in file.text and self._imports_by_name(file, word, found)
-            )
+        for word, targets in self._detours.get(path, ()):
+            if targets is None or not self._found.keys().isdisjoint(targets):
+                given.add(word)
         return frozenset(given)
-
-    def _imports_by_name(self, file: SourceFile, word: str, found: Mapping[str, Names]) -> bool:
-        if word in _LOADERS:
-            quoted = ((dots + name) for dots, name in _QUOTED_MODULE.findall(file.text.replace("/", '"')))
-            stems = {part for name in quoted for part in name.removesuffix(".py").split(".")[-1:]}
-            return any(
-                path.removesuffix(".py").removesuffix("/__main__").rpartition("/")[2] in stems
-                for path in found
-            )
-        named = _NAMED_MODULE.findall(file.text) if word in _IMPORTERS else []
-        return not named or any(
-            is_built or found.get(self._codebase.resolve(name, file.path) or "") for is_built, name in named
-        )
 
     def leads_to(
         self,
@@ -161,8 +117,8 @@ class References:
         seeds: dict[str, set[str]] = defaultdict(set)
         methods: dict[str, set[str]] = defaultdict(set)
         for key in watched:
-            by_name[key.path, _top_name(key)].add(key)
-            seeds[key.path].add(_top_name(key))
+            by_name[key.path, key.top_name].add(key)
+            seeds[key.path].add(key.top_name)
             methods[key.path].add(".".join(key.symbol.split(".")[:2]))
         for place in agents:
             for node in codebase.file(place.path).parsed.tree.body if place.path in codebase else ():
@@ -182,7 +138,7 @@ class References:
         return Leads(self._found | self._tests, dict.fromkeys(self._tests, NOTHING) | idle)
 
     def _names_in(self, path: str) -> Names:
-        given = self._given(path, self._found).union(self._seeds.get(path, ()))
+        given = self._given(path).union(self._seeds.get(path, ()))
         return (
             names_using(self._codebase.file(path), given) if given and not self._is_leaf_test(path) else given
         )
@@ -222,7 +178,7 @@ class References:
     def is_called(self, definition: Definition) -> bool:
         """Whether any code that leads somewhere calls a function of this name, or builds its class."""
         name = definition.node.name
-        name = definition.top_name if name.startswith("_") or name in ("run", "forward") else name
+        name = definition.key.top_name if name.startswith("_") or name in ("run", "forward") else name
         if self._called is None:
             self._called = NOTHING.union(*(self._codebase.file(path).called for path in self._found))
         return name in self._called
@@ -236,7 +192,7 @@ class References:
         """The watched functions that calling this one may run."""
         known = self._behind_function[key.path]
         if key.symbol not in known:
-            top, leads = _top_name(key), key.path in self._found or key.path in self._tests
+            top, leads = key.top_name, key.path in self._found or key.path in self._tests
             beside = self._watched.get((key.path, top), ())
             definition = self._codebase.definition(key) if leads and key not in beside else None
             words = definition.words - {top} if definition else NOTHING
@@ -291,7 +247,3 @@ class References:
                 for name in symbol.names & names:
                     uses[name] |= symbol.words & names
         return self._uses[path]
-
-
-def _top_name(key: FunctionKey) -> str:
-    return re.split(r"[.#]", key.symbol)[0].strip("<>")

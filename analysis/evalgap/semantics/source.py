@@ -4,24 +4,23 @@ from __future__ import annotations
 
 import ast
 import re
+import sys
 from collections import Counter
 from collections.abc import Iterator
 from functools import cached_property
-from hashlib import sha256
 from typing import Final, NamedTuple, TypeAlias
 
 from evalgap.model import Problem, Span
+from evalgap.semantics.imports import Import, imports_in
 from evalgap.semantics.naming import USUAL, Naming
 from evalgap.syntax import Parsed, parse, split_lines
+from evalgap.syntax.comments import without_comments
 
 FunctionNode: TypeAlias = ast.FunctionDef | ast.AsyncFunctionDef
 FUNCTION_NODES: Final = (ast.FunctionDef, ast.AsyncFunctionDef)
 WORD: Final = re.compile(r"[^\W\d]\w*")
 
 _TEST_PATH = re.compile(r"(^|/)(tests?|tests_\w+|\w+_tests)/|(^|/)conftest\.py$")
-_FROM_IMPORT = re.compile(r"from +(\.*)([\w.]*) +import *(\([^)]*\)|(?:[^\n\\;#]|\\\r?\n)*)")
-_PLAIN_IMPORT = re.compile(r"\n[ \t]*import +([\w., ]+)")
-_IMPORTED_NAME = re.compile(r"#.*|([\w.*]+)(?:\s+as\s+(\w+))?")
 _CALLED = re.compile(r"(?<!def )(?<!class )\b(\w+)(?:\(|\.(?:a?invoke|_?a?run|func|coroutine|fn)\b)")
 _STRING = re.compile(r""""([^"\n]*)"|'([^'\n]*)'""")
 _BLOCKS = ("body", "handlers", "cases", "orelse", "finalbody")
@@ -33,12 +32,10 @@ class FunctionKey(NamedTuple):
     path: str
     symbol: str
 
-
-class Import(NamedTuple):
-    module: str
-    level: int
-    name: str | None
-    alias: str
+    @property
+    def top_name(self) -> str:
+        """The module-level function or class that it is, or is inside."""
+        return self.symbol.partition(".")[0].partition("#")[0].strip("<>")
 
 
 class Read(NamedTuple):
@@ -76,6 +73,18 @@ def last_name(node: ast.expr) -> str:
     return node.attr if isinstance(node, ast.Attribute) else node.id if isinstance(node, ast.Name) else ""
 
 
+def _docstring_lines(node: ast.stmt) -> Iterator[range]:
+    """Of a function, or of a class and its members, where they hold nothing else."""
+    if isinstance(node, (*FUNCTION_NODES, ast.ClassDef)):
+        first, *rest = node.body
+        end = (first.end_lineno or 0) + 1
+        is_text = isinstance(first, ast.Expr) and isinstance(first.value, ast.Constant)
+        if is_text and first.lineno > node.lineno and rest and rest[0].lineno >= end:
+            yield range(first.lineno, end)
+        for member in node.body if isinstance(node, ast.ClassDef) else ():
+            yield from _docstring_lines(member)
+
+
 class Definition:
     """A `def` or a `lambda`."""
 
@@ -88,7 +97,13 @@ class Definition:
 
     @cached_property
     def text(self) -> str:
-        return self.file.text_of(self.node)
+        """Without its comments."""
+        return without_comments(self.file.text_of(self.node))
+
+    def holds(self, line: int) -> bool:
+        """Whether a line is in it, and moves with it whatever is edited outside of its body."""
+        is_named = "<lambda>" not in self.read.part
+        return is_named and self.node.lineno <= line <= (self.node.end_lineno or 0)
 
     @property
     def body_text(self) -> str:
@@ -96,7 +111,7 @@ class Definition:
 
     @cached_property
     def words(self) -> frozenset[str]:
-        return frozenset(WORD.findall(self.text))
+        return self.file.words_of(self.node)
 
     @cached_property
     def strings(self) -> frozenset[str]:
@@ -105,11 +120,6 @@ class Definition:
         return frozenset(
             piece for text in quoted for piece in re.split(r"\{[^}]*\}|\\.", text) if " " in piece
         )
-
-    @cached_property
-    def top_name(self) -> str:
-        """The module-level function or class that it is, or is inside."""
-        return re.split(r"[.#]", self.key.symbol)[0]
 
     @cached_property
     def is_generator(self) -> bool:
@@ -181,18 +191,7 @@ class SourceFile:
 
     @cached_property
     def imports(self) -> list[Import]:
-        """Every import at any depth, found without parsing. It may hold some that are only in a string."""
-        found = [
-            Import(module, len(dots), name, alias or name)
-            for dots, module, names in _FROM_IMPORT.findall(self.text)
-            for name, alias in _IMPORTED_NAME.findall(names)
-            if name
-        ]
-        return found + [
-            Import(module, 0, None, alias or module.rpartition(".")[2])
-            for names in _PLAIN_IMPORT.findall(f"\n{self.text}")
-            for module, alias in _IMPORTED_NAME.findall(names)
-        ]
+        return imports_in(self.text)
 
     @cached_property
     def words(self) -> frozenset[str]:
@@ -214,6 +213,14 @@ class SourceFile:
     def text_of(self, node: ast.stmt) -> str:
         """The whole lines that a statement stands on, with its decorators."""
         return "\n".join(self.lines[first_line(node) - 1 : node.end_lineno])
+
+    def words_of(self, node: ast.stmt) -> frozenset[str]:
+        """The words of a statement. Those of its comments and docstrings cannot make anything run."""
+        start = first_line(node)
+        lines = self.lines[start - 1 : node.end_lineno]
+        for prose in _docstring_lines(node):
+            lines[prose.start - start : prose.stop - start] = [""] * len(prose)
+        return frozenset(map(sys.intern, WORD.findall(without_comments("\n".join(lines)))))
 
     def span(self, node: ast.stmt | ast.expr) -> Span:
         end = node.end_lineno or node.lineno
@@ -292,53 +299,3 @@ class SourceFile:
             outer = self._by_symbol.get(prefix + part, outer)
             prefix += f"{part}."
         return self._by_symbol.get(symbol)
-
-    @cached_property
-    def fingerprints(self) -> dict[Read, object]:
-        """Each part that can change alone. An edit inside one function leaves the others as they were."""
-        outline = list(self.lines)
-
-        def blank(start: int, end: int | None) -> None:
-            outline[start - 1 : end] = [""] * ((end or 0) - start + 1)
-
-        for definition in self.outermost:
-            function = definition.node
-            body_start = max(first_line(function.body[0]), function.lineno + 1)
-            blank(first_line(function) if definition.is_case else body_start, function.end_lineno)
-        # A plain binding changes nothing by being there. It matters to whatever uses its name.
-        is_enumerated = self.is_test or "globals(" in self.text or "vars(" in self.text
-        bindings: dict[str, str] = {}
-        others = 0
-        for node in () if is_enumerated else self.parsed.tree.body:
-            text = "\n".join(outline[node.lineno - 1 : node.end_lineno]).rstrip()
-            if (names := _plainly_bound(node)) and ";" not in text:
-                # What stands before it cannot use it yet.
-                bindings |= {name: f"{bindings.get(name)} {others} {text}" for name in names}
-                blank(node.lineno, node.end_lineno)
-            else:
-                others += 1
-
-        def digest(text: str) -> bytes:
-            used = sorted(bindings.keys() & set(WORD.findall(text)))
-            return sha256(
-                "\n".join([text, *map(bindings.__getitem__, used)]).encode(errors="replace")
-            ).digest()
-
-        return {
-            **{each.read: digest(each.text) for each in self.outermost},
-            **{Read("global", self.path, name): text for name, text in bindings.items()},
-            Read("outline", self.path): digest("\n".join(filter(str.strip, outline))),
-        }
-
-
-def _plainly_bound(node: ast.stmt) -> list[str]:
-    """The names that an import, an undecorated function or the assignment of a literal binds."""
-    if isinstance(node, ast.Import | ast.ImportFrom):
-        names = [each.asname or each.name.partition(".")[0] for each in node.names]
-    elif isinstance(node, FUNCTION_NODES) and not node.decorator_list:
-        names = [node.name]
-    elif isinstance(node, ast.Assign) and isinstance(node.value, ast.Constant) and len(node.targets) == 1:
-        names = [getattr(node.targets[0], "id", "*")]
-    else:
-        return []
-    return [] if any(name == "*" or name.startswith("__") for name in names) else names

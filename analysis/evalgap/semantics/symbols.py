@@ -33,7 +33,7 @@ _idle: WeakKeyDictionary[SourceFile, dict[tuple[Names, Names], Names]] = WeakKey
 def symbols_of(file: SourceFile) -> list[Symbol]:
     if file not in _symbols:
         body = [each for each in file.parsed.tree.body if not isinstance(each, ast.Import | ast.ImportFrom)]
-        words = [frozenset(WORD.findall(file.text_of(each))) for each in body]
+        words = [file.words_of(each) for each in body]
         bound = [bound_by(each) for each in body]
         variables = {
             name
@@ -107,8 +107,8 @@ def idle_methods(file: SourceFile, names: Names, watched: Names) -> Names:
     if (names, watched) not in known:
         classes: dict[str, list[Definition]] = defaultdict(list)
         for each in file.outermost:
-            if each.top_name in names and "." in each.key.symbol:
-                classes[each.top_name].append(each)
+            if each.key.top_name in names and "." in each.key.symbol:
+                classes[each.key.top_name].append(each)
         idle: list[Definition] = []
         for name, rest in classes.items():
             leading = set(names - {name})

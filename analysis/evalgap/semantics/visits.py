@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from dataclasses import dataclass, field
 from enum import IntEnum
-from typing import Any, Final
+from typing import Any, Final, NamedTuple
 
 from evalgap.semantics.source import Definition, FunctionKey
 from evalgap.semantics.values import MISSING, NOTHING, Marker, Stateful, Value
@@ -108,12 +108,12 @@ class AgentRun:
     """The files that build it and the agents that it leads to, if known. They tell it from its namesakes."""
 
 
-@dataclass(frozen=True, slots=True)
-class Doubt:
+class Doubt(NamedTuple):
     """A call that could not be followed, and what it might have run."""
 
-    path: str
+    within: FunctionKey
     line: int
+    """Counted from the start of that function, so that it survives edits elsewhere."""
     reason: str
     names: frozenset[str] = NOTHING
     functions: frozenset[FunctionKey] = NOTHING

@@ -15,7 +15,7 @@ __all__ = ["Suggestion", "offers", "suggest"]
 
 def suggest(workspace: Project, analysis: Analysis, finding: Finding) -> list[Suggestion]:
     """The preferred one first, and none that is already there. `analysis` is the workspace's latest."""
-    from evalgap.semantics.machine import failure
+    from evalgap.semantics.limits import failure
 
     try:
         return _drafts(workspace, analysis, finding)

@@ -22,7 +22,8 @@ from evalgap.semantics.codebase import Codebase, folders_above
 from evalgap.semantics.entities import Class, Function, Imported, Module, Scope
 from evalgap.semantics.heap import Version
 from evalgap.semantics.library import Library
-from evalgap.semantics.machine import Focus, Machine, OutOfSteps
+from evalgap.semantics.limits import OutOfSteps
+from evalgap.semantics.machine import Focus, Machine
 from evalgap.semantics.modules import Modules
 from evalgap.semantics.naming import USUAL
 from evalgap.semantics.source import Definition, SourceFile
@@ -231,4 +232,8 @@ def _stem(path: str) -> str:
 def _focus(entry: UnitEntry) -> Focus:
     watched = {entry.definition.key, *(each.definition.key for each in entry.branches)}
     router = entry.definition.key if entry.unit.kind is UnitKind.ROUTER else None
-    return Focus(watched, lambda _: True, lambda definition, value: label_of(value, definition.key == router))
+    return Focus(
+        frozenset(watched),
+        lambda _: True,
+        lambda definition, value: label_of(value, definition.key == router),
+    )

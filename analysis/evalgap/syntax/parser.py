@@ -2,10 +2,14 @@
 
 import ast
 from dataclasses import dataclass
+from functools import lru_cache
 
 from evalgap.model import Problem
 from evalgap.syntax.host import Rejected, host_parse
 from evalgap.syntax.lines import split_lines
+
+_tree_of = lru_cache(maxsize=1)(host_parse)
+"""An editor asks whether a buffer parses just before the engine reads it."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -19,7 +23,7 @@ class Parsed:
 
 def parse(path: str, text: str) -> Parsed:
     try:
-        return Parsed(host_parse(text))
+        return Parsed(_tree_of(text))
     except Rejected:
         from evalgap.syntax.recovery import Fault, recover
     try:

@@ -3,15 +3,14 @@
 from __future__ import annotations
 
 import ast
-import posixpath
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Final
 
 from evalgap.evals.pytest.unittest import TEST_CASE
-from evalgap.semantics.codebase import folders_above
 from evalgap.semantics.entities import Class, Function, Module, unwrapped
+from evalgap.semantics.links import conftests_above
 from evalgap.semantics.machine import Machine
 from evalgap.semantics.source import Read, SourceFile
 
@@ -42,8 +41,14 @@ def count_tests(file: SourceFile) -> int:
 def conftests_of(vm: Machine, file: SourceFile) -> list[SourceFile]:
     """Nearest first."""
     vm.reads.add(Read("name", "conftest"))
-    paths = [posixpath.join(folder, "conftest.py") for folder in folders_above(file.path)]
-    return [vm.codebase.file(path) for path in paths if path in vm.codebase]
+    return list(map(vm.codebase.file, conftests_above(vm.codebase, file.path)))
+
+
+def equips_tests(file: SourceFile) -> bool:
+    """Whether a `conftest.py` sets things on the tests, which they can then use without asking for them."""
+    return file.path.endswith("conftest.py") and (
+        "request.cls" in file.text or "request.instance" in file.text
+    )
 
 
 def collect(holder: Module | Class, classes: tuple[Class, ...] = ()) -> Iterator[Item]:

@@ -36,7 +36,8 @@ from evalgap.semantics.entities import (
     is_a,
     unwrapped,
 )
-from evalgap.semantics.machine import STEP_LIMIT, Machine, PathEnded
+from evalgap.semantics.limits import STEP_LIMIT
+from evalgap.semantics.machine import Machine, PathEnded
 from evalgap.semantics.stdlib.patches import PATCHINGS, start
 from evalgap.semantics.values import MISSING, UNKNOWN, Many, Unknown, Value, join, present
 from evalgap.semantics.visits import Check
@@ -64,9 +65,8 @@ def run_test(vm: Machine, module: Module, item: Item) -> Trace:
     test = ends[0][1] if ends and unwrapped(ends[0][1]) else function
     owners = [function, *([test] if test is not function else []), *reversed(item.classes)]
     marks = [mark for owner in owners for mark in owner.vars.get(MARKS, ())]
-    marks += [
-        mark for owner in (*item.classes, module) for mark in marks_in(vm, owner.vars.get("pytestmark"))
-    ]
+    holders: list[Class | Module] = [*item.classes, module]
+    marks += [mark for holder in holders for mark in marks_in(vm, _own(vm, holder, "pytestmark"))]
     if is_skipped(vm, marks):
         return trace
     patches = [patch for owner in owners for patch in owner.vars.get(PATCHINGS, ())]
@@ -86,18 +86,19 @@ def run_test(vm: Machine, module: Module, item: Item) -> Trace:
             row = {key: join([each[key] for each in table]) for table in left for key in table[0]}
         else:
             row = {key: value for part in parts for key, value in part.items()}
-        run_case(
-            vm,
-            start_from,
-            partial(session.run, test, patches, used, row),
-            trace,
-            definition.key,
-            definition.node.lineno,
-        )
+        run_case(vm, start_from, partial(session.run, test, patches, used, row), trace, definition.key)
         steps += vm.steps
         if is_last:
             break
     return trace
+
+
+def _own(vm: Machine, holder: Class | Module, name: str, default: Value = None) -> Value:
+    """What a class or a module gives for a name that pytest looks for."""
+    value = (
+        modules.module_name(vm, holder, name) if type(holder) is Module else holder.vars.get(name, MISSING)
+    )
+    return default if value is MISSING else value
 
 
 def _table(vm: Machine, given: Call) -> list[Row]:
@@ -136,7 +137,7 @@ class _Session:
         self.item = item
         self.modules = [module, *(vm.modules.load(vm, each.path) for each in conftests_of(vm, module.file))]
         for each in list(self.modules):
-            named = each.vars.get("pytest_plugins", ())
+            named = _own(vm, each, "pytest_plugins", ())
             for name in [named] if type(named) is str else containers.items_of(vm, named):
                 plugin = modules.find_module(vm, name, each.file.path) if type(name) is str else None
                 if type(plugin) is LocalModule and plugin.path in vm.codebase:
@@ -154,7 +155,7 @@ class _Session:
             )
             for each in self.modules
             for name in ("collect_ignore", "collect_ignore_glob")
-            for pattern in containers.items_of(self.vm, each.vars.get(name, ()))
+            for pattern in containers.items_of(self.vm, _own(self.vm, each, name, ()))
             if type(pattern) is str
         )
 
@@ -162,11 +163,7 @@ class _Session:
         """The fixtures of this name, nearest first."""
         for holder in self.holders:
             yield from (each for each in holder.vars.get(FIXTURES, ()) if each.name == name)
-            value = (
-                modules.module_name(self.vm, holder, name)
-                if type(holder) is Module
-                else holder.vars.get(name)
-            )
+            value = _own(self.vm, holder, name)
             if type(value) is Function and FIXTURE in value.vars:
                 yield value.vars[FIXTURE]
 
@@ -174,6 +171,7 @@ class _Session:
         tables, wanted = [], [*self._autouse(), *names]
         for name in wanted:
             if fixture := next(self._find(name), None):
+                self.vm.reads.add(fixture.function.definition.read)
                 wanted += [each for each in _requested(fixture.function) if each not in wanted]
                 if fixture.params is not None:
                     tables.append(_table(self.vm, Call([name, fixture.params, True], {})))
@@ -193,7 +191,7 @@ class _Session:
         vm.scope, vm.node = self.modules[0], self.item.function.definition.node
         self.this = vm.new_instance(self.item.classes[-1]) if self.item.classes else None
         for name in ("setup_module", "setUpModule", "setup_function"):
-            if unwrapped(hook := self.modules[0].vars.get(name)):
+            if unwrapped(hook := _own(vm, self.modules[0], name)):
                 self._survive(partial(self._call_hook, hook))
         for name in (*self._autouse(), *used):
             self.value(name)
@@ -202,8 +200,11 @@ class _Session:
                 self._survive(partial(self._call_hook, objects.get_attribute(vm, self.this, name)))
         calls.finish(vm, calls.invoke(vm, test, self._arguments(test, patches, None)))
         teardowns = [each.function.definition.text.partition("yield")[2] for each in self.values]
-        hooks = (unwrapped(class_attribute(self.this.cls, name)) for name in _TEAR_DOWN if self.this)
-        if any("assert" in text for text in (*teardowns, *(hook.definition.text for hook in hooks if hook))):
+        for name in _TEAR_DOWN if self.this else ():
+            if hook := unwrapped(class_attribute(self.this.cls, name)):
+                vm.reads.add(hook.definition.read)
+                teardowns.append(hook.definition.text)
+        if any("assert" in text for text in teardowns):
             checks.verify(vm, UNKNOWN, Check.LOOSE)
 
     def _call_hook(self, hook: Value) -> None:
@@ -282,7 +283,7 @@ def _option(vm: Machine, call: Call) -> Value:
     """An option's default, if `pytest_addoption` gives one that is text. A flag may be set or not."""
     parser = vm.new_instance(_PARSER)
     for module in call.this.vars["session"].modules:
-        if unwrapped(hook := module.vars.get("pytest_addoption")):
+        if unwrapped(hook := _own(vm, module, "pytest_addoption")):
             calls.call(vm, hook, [parser])
     default = parser.vars.get(str(call.get(0)).lstrip("-").replace("-", "_"))
     return default if type(default) is str else UNKNOWN

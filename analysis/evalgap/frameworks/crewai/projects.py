@@ -11,7 +11,7 @@ from evalgap.frameworks.kit.configs import at_word, imported, read_config
 from evalgap.frameworks.kit.facts import declare_unit
 from evalgap.frameworks.kit.tools import holder_of
 from evalgap.model import UnitKind
-from evalgap.semantics import calls, containers, objects
+from evalgap.semantics import calls, containers, modules, objects
 from evalgap.semantics.entities import Call, Class, External, Function, Instance, LibraryClass, Model, Partial
 from evalgap.semantics.library import Library
 from evalgap.semantics.machine import Machine
@@ -172,7 +172,7 @@ def _tool(vm: Machine, path: str, reference: str) -> Value:
     if kind == "custom":
         file = posixpath.join(posixpath.dirname(path), "tools", f"{name}.py")
         vm.reads.add(Read("name", name))
-        names = vm.modules.load(vm, file).vars.values() if file in vm.codebase else ()
+        names = modules.all_names(vm, file).values() if file in vm.codebase else ()
         found: Value = next((each for each in names if type(each) is Class and BASE_TOOL in each.mro), LOST)
     else:
         found = (

@@ -18,6 +18,7 @@ from evalgap.semantics.values import Map, Value, present
 
 def dispatched_by(vm: Machine, function: Function) -> dict[str, Function]:
     """For each name that a function picks by, the function that it then calls, or else itself."""
+    vm.reads.add(function.definition.read)
     arms = {
         name: _callees(vm, function, body)
         for label, body in _arms(function)

@@ -14,7 +14,8 @@ from evalgap.model import UnitKind
 from evalgap.semantics import expressions, logic
 from evalgap.semantics.entities import Function, Instance, unwrapped
 from evalgap.semantics.heap import Version
-from evalgap.semantics.machine import STEP_LIMIT, Machine, OutOfSteps
+from evalgap.semantics.limits import STEP_LIMIT, OutOfSteps
+from evalgap.semantics.machine import Machine
 from evalgap.semantics.source import last_name
 from evalgap.semantics.values import UNKNOWN, Many, Seq, Value, contents_of, join, present
 from evalgap.semantics.visits import Visit
@@ -76,6 +77,7 @@ def declare_step(
 def _behind_lambda(vm: Machine, function: Function | None) -> Function | None:
     """The function that a lambda only passes its arguments to, if it is such a one."""
     if function and function.definition.node.name == "<lambda>":
+        vm.reads.add(function.definition.read)
         body = function.definition.statements[0].value  # type: ignore[attr-defined]
         if isinstance(body, ast.Call) and isinstance(body.func, ast.Name | ast.Attribute):
             return unwrapped(quietly(vm, body.func, function)) or function

@@ -119,6 +119,7 @@ def _kind_of(vm: Machine, hook: Hook) -> UnitKind | None:
     if hook.is_guardrail:
         return UnitKind.GUARDRAIL
     functions = [function for each in vm.choices(hook.function) if (function := unwrapped(each))]
+    vm.reads.update(each.definition.read for each in functions)
     if any(_refuses(each.definition, hook.refusal) for each in functions):
         return UnitKind.GUARDRAIL
     return UnitKind.HOOK if any(_acts(each.definition) for each in functions) else None

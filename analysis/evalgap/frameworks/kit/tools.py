@@ -17,7 +17,7 @@ from evalgap.frameworks.kit.facts import (
     placed_at,
 )
 from evalgap.model import BehaviorType, UnitKind
-from evalgap.semantics import calls, construction, containers, expressions, objects
+from evalgap.semantics import calls, construction, containers, expressions, modules, objects
 from evalgap.semantics.entities import (
     Call,
     Class,
@@ -124,7 +124,7 @@ def tools_in(vm: Machine, value: Value, depth: int = 8) -> list[Tool]:
 
 def module_tools(vm: Machine, module: LocalModule) -> list[Tool]:
     """A module's decorated tools, and the function that its `TOOL_SPEC` describes."""
-    names = vm.modules.load(vm, module.path).vars if module.path.endswith(".py") else {}
+    names = modules.all_names(vm, module.path) if module.path.endswith(".py") else {}
     tools = [
         tool_for(vm, each, each.vars[TOOL_NAME])
         for each in names.values()
@@ -214,7 +214,8 @@ def _is_decorating(vm: Machine) -> bool:
     return any(vm.node is each for each in getattr(vm.statement, "decorator_list", ()))
 
 
-def _is_abstract(function: Function) -> bool:
+def _is_abstract(vm: Machine, function: Function) -> bool:
+    vm.reads.add(function.definition.read)
     node = function.definition.node
     body = [
         each
@@ -235,7 +236,7 @@ def class_tool(base: LibraryClass, framework: str, *methods: str, rename: Callab
         vm.facts.append(Lead(cls.name, cls.scope.module.file.path, is_base_class=True))
         for method in methods:
             function = unwrapped(class_attribute(cls, method))
-            if function and not _is_abstract(function):
+            if function and not _is_abstract(vm, function):
                 rank = 0 if method in cls.vars else -1
                 declare_unit(vm, function, UnitKind.TOOL, public_name(vm, cls, cls), framework, rank=rank)
 

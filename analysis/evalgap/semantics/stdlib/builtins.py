@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from typing import Final
 
-from evalgap.semantics import calls, containers, expressions, kinds, logic, objects, text
+from evalgap.semantics import calls, containers, expressions, kinds, logic, modules, objects, text
 from evalgap.semantics.entities import Call, External, Function, Instance, LocalModule, Model, Native
 from evalgap.semantics.library import Library
 from evalgap.semantics.machine import Machine
@@ -288,7 +288,7 @@ def _getattr(vm: Machine, call: Call) -> Value:
 
 def _any_member(vm: Machine, thing: Value) -> Value:
     if type(thing) is LocalModule and thing.path.endswith(".py"):
-        return blur(list(vm.modules.load(vm, thing.path).vars.values()))
+        return blur(list(modules.all_names(vm, thing.path).values()))
     if isinstance(thing, Instance):
         classes = getattr(thing.cls, "mro", ())
         return blur([thing, *(member for cls in classes for member in getattr(cls, "vars", {}).values())])

@@ -1,0 +1,161 @@
+"""Which parts of a file an edit changes.
+
+The body of each function is a part. So is each *plain* binding: a top-level statement that changes
+nothing by being there, and matters only to what uses its name. The rest is the file's outline.
+"""
+
+from __future__ import annotations
+
+import ast
+from collections import defaultdict
+from collections.abc import Callable, Iterable
+from typing import Final, TypeVar
+from weakref import WeakKeyDictionary
+
+from evalgap.semantics.source import FUNCTION_NODES, WORD, Read, SourceFile, first_line
+from evalgap.syntax.comments import without_comments
+
+Key = TypeVar("Key")
+Resolve = Callable[[str], str | None]
+"""The repository's file for a module's name, if it has one."""
+_SIDE_EFFECTS: Final = (ast.Await, ast.NamedExpr, ast.Lambda)
+_INERT_BUILTINS: Final = ("property", "staticmethod", "classmethod", "object", "Exception", "str")
+_REGISTERS_FIXTURE: Final = ("autouse", "name")
+_parts: WeakKeyDictionary[SourceFile, _Parts] = WeakKeyDictionary()
+"""Of the files that were edited, for their next edit."""
+
+
+def changed_parts(old: SourceFile, new: SourceFile, resolve: Resolve) -> set[Read]:
+    before = _parts.pop(old, None) or _Parts(old, resolve)
+    after = _parts[new] = _Parts(new, resolve)
+    names = _differing(before.bindings, after.bindings)
+    while more := {name for name, code in after.bindings.items() if _uses(code, names)} - names:
+        names |= more
+    changed = {Read("global", new.path, name) for name in names}
+    if before.outline != after.outline or any(_uses(code, names) for code in after.outline):
+        changed.add(Read("outline", new.path))
+    bodies = ({each.read: each.text for each in file.outermost} for file in (old, new))
+    changed |= _differing(*bodies)
+    # A test runner makes a test's object without naming its class.
+    return changed | {
+        each.read
+        for each in (new.outermost if names else ())
+        if _uses(each.text, names) or (each.is_case and each.key.top_name in names)
+    }
+
+
+def _differing(before: dict[Key, str], after: dict[Key, str]) -> set[Key]:
+    return {key for key, _ in before.items() ^ after.items()}
+
+
+def _uses(code: str, names: set[str]) -> bool:
+    return any(name in code for name in names) and not names.isdisjoint(WORD.findall(code))
+
+
+class _Parts:
+    def __init__(self, file: SourceFile, resolve: Resolve) -> None:
+        self._is_test = file.is_test
+        self._cases = {each.node for each in file.outermost if each.is_case}
+        self._ours: set[str] = set()
+        self._libraries = set(_INERT_BUILTINS)
+        for each in file.imports:
+            origin = self._ours if each.level or resolve(each.module) else self._libraries
+            origin.update([each.alias] if each.name else [each.alias, each.module.partition(".")[0]])
+        self._libraries -= self._ours
+        self.bindings: dict[str, str] = defaultdict(str)
+        """For each name, the code that binds it, and where that stands among what it depends on."""
+        self.outline: list[str] = []
+        lines = _without_bodies(file)
+        is_enumerated = "globals(" in file.text or "vars(" in file.text
+        for node in file.parsed.tree.body:
+            if not is_enumerated and _names_bound(node) and self._is_plain(node):
+                self._bind(node, lines)
+            else:
+                self.outline.append(_code_of(node, lines))
+            if not isinstance(node, ast.Import | ast.ImportFrom):
+                self._libraries.difference_update(_names_bound(node))
+
+    def _bind(self, node: ast.stmt, lines: list[str]) -> None:
+        if isinstance(node, ast.Import | ast.ImportFrom):
+            source = (node.level, node.module) if isinstance(node, ast.ImportFrom) else ()
+            codes = [f"{source} {each.name} {each.asname}" for each in node.names]
+        else:
+            code = _code_of(node, lines)
+            earlier = [len(self.bindings.get(word, "")) for word in WORD.findall(code)]
+            codes = [f"{earlier} {code}"] * len(_names_bound(node))
+        for name, code in zip(_names_bound(node), codes, strict=True):
+            self.bindings[name] += f"{len(self.outline)} {code}\n"
+
+    def _is_plain(self, node: ast.stmt, is_member: bool = False) -> bool:
+        if isinstance(node, FUNCTION_NODES):
+            return node in self._cases or all(map(self._is_inert_decorator, node.decorator_list))
+        if isinstance(node, ast.ClassDef):
+            return (
+                not node.keywords
+                and all(map(self._is_inert_decorator, (*node.bases, *node.decorator_list)))
+                and all(self._is_plain(each, is_member=True) for each in node.body)
+            )
+        if isinstance(node, ast.Assign | ast.AnnAssign):
+            return bool(_names_bound(node)) and self._are_inert([node.value], may_call=is_member)
+        if isinstance(node, ast.Expr):
+            return isinstance(node.value, ast.Constant)
+        return isinstance(node, ast.Import | ast.ImportFrom | ast.Pass)
+
+    def _is_inert_decorator(self, node: ast.expr) -> bool:
+        keywords = (each.arg for each in getattr(node, "keywords", ()))
+        if self._is_test and any(each in _REGISTERS_FIXTURE for each in keywords):
+            return False
+        return _root(node) in self._libraries and self._are_inert([node], may_call=True)
+
+    def _are_inert(self, nodes: Iterable[ast.expr | None], may_call: bool) -> bool:
+        """Whether these run no code of the repository, and load none of its modules."""
+        return not any(
+            isinstance(each, _SIDE_EFFECTS)
+            or (isinstance(each, ast.Name) and each.id in self._ours)
+            or (isinstance(each, ast.Call) and not (may_call and _root(each) in self._libraries))
+            for node in nodes
+            if node
+            for each in ast.walk(node)
+        )
+
+
+def _without_bodies(file: SourceFile) -> list[str]:
+    """Its lines, with bodies and what does not parse left blank. A test's decorators go with its body."""
+    lines = list(file.lines)
+    for damaged in file.parsed.damaged:
+        lines[damaged.start - 1 : damaged.stop - 1] = [""] * len(damaged)
+    for definition in file.outermost:
+        node = definition.node
+        start = first_line(node) if definition.is_case else max(first_line(node.body[0]), node.lineno + 1)
+        lines[start - 1 : node.end_lineno] = [""] * ((node.end_lineno or 0) - start + 1)
+    return lines
+
+
+def _code_of(node: ast.stmt, lines: list[str]) -> str:
+    code = without_comments("\n".join(lines[first_line(node) - 1 : node.end_lineno]))
+    # Bodies leave as many blank lines as they are long.
+    is_compound = hasattr(node, "body")
+    return "\n".join(filter(str.strip, code.split("\n"))) if is_compound else code
+
+
+def _names_bound(node: ast.stmt) -> list[str]:
+    """The names that a simple statement binds. None at all if Python itself may read one."""
+    if isinstance(node, ast.Import | ast.ImportFrom):
+        names = [each.asname or each.name.partition(".")[0] for each in node.names]
+    elif isinstance(node, (*FUNCTION_NODES, ast.ClassDef)):
+        names = [node.name]
+    elif isinstance(node, ast.Assign | ast.AnnAssign):
+        targets = node.targets if isinstance(node, ast.Assign) else [node.target]
+        names = [getattr(each, "id", "*") for each in targets]
+    else:
+        return []
+    return (
+        [] if any(name == "*" or (name.startswith("__") and name != "__all__") for name in names) else names
+    )
+
+
+def _root(node: ast.expr) -> str:
+    """`a` for `a.b.c(...)`."""
+    while isinstance(node, ast.Call | ast.Subscript | ast.Attribute):
+        node = node.func if isinstance(node, ast.Call) else node.value
+    return getattr(node, "id", "")

@@ -1,0 +1,32 @@
+"""A file's imports, found without parsing it."""
+
+from __future__ import annotations
+
+import re
+from typing import Final, NamedTuple
+
+_FROM_IMPORT: Final = re.compile(r"from +(\.*)([\w.]*) +import *(\([^)]*\)|(?:[^\n\\;#]+|\\\r?\n)*)")
+_PLAIN_IMPORT: Final = re.compile(r"\n[ \t]*import +([\w., ]+)")
+_IMPORTED_NAME: Final = re.compile(r"#.*|([\w.*]+)(?:\s+as\s+(\w+))?")
+
+
+class Import(NamedTuple):
+    module: str
+    level: int
+    name: str | None
+    alias: str
+
+
+def imports_in(text: str) -> list[Import]:
+    """Every import at any depth. It may hold some that are only in a string."""
+    found = [
+        Import(module, len(dots), name, alias or name)
+        for dots, module, names in _FROM_IMPORT.findall(text)
+        for name, alias in _IMPORTED_NAME.findall(names)
+        if name
+    ]
+    return found + [
+        Import(module, 0, None, alias or module.rpartition(".")[2])
+        for names in _PLAIN_IMPORT.findall(f"\n{text}")
+        for module, alias in _IMPORTED_NAME.findall(names)
+    ]

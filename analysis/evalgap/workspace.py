@@ -22,7 +22,7 @@ from evalgap.matching.verdicts import conclude
 from evalgap.model import Analysis, Cancelled, EvalgapError, Problem, ProblemKind, UnitKind
 from evalgap.semantics.codebase import Codebase
 from evalgap.semantics.library import Library
-from evalgap.semantics.limits import failure, room_to_work
+from evalgap.semantics.limits import failure, with_room_to_work
 from evalgap.semantics.machine import Focus
 from evalgap.semantics.modules import Modules
 from evalgap.semantics.references import Leads, References
@@ -82,18 +82,19 @@ class Workspace:
             if progress:
                 progress(stage, done, total)
 
-        changed = self.contents.take_changes()
-        with room_to_work():
-            while True:
-                try:
-                    return self._catch_up(changed, tick)
-                except (Cancelled, EvalgapError):
+        return with_room_to_work(partial(self._despite_faults, self.contents.take_changes(), tick))
+
+    def _despite_faults(self, changed: set[str], tick: Progress) -> Analysis:
+        while True:
+            try:
+                return self._catch_up(changed, tick)
+            except (Cancelled, EvalgapError):
+                raise
+            except Exception as error:
+                if any(frame.f_code is tick.__code__ for frame, _ in walk_tb(error.__traceback__)):
                     raise
-                except Exception as error:
-                    if any(frame.f_code is tick.__code__ for frame, _ in walk_tb(error.__traceback__)):
-                        raise
-                    if last_resort := self._set_aside(error):
-                        return last_resort
+                if last_resort := self._set_aside(error):
+                    return last_resort
 
     def _catch_up(self, changed: set[str], tick: Progress) -> Analysis:
         engine = self._engine

@@ -19,7 +19,6 @@ from threading import Thread
 from typing import Final
 
 from evalgap.evals.files import FileResult, Job, run_file
-from evalgap.semantics.limits import room_to_work
 from evalgap.semantics.machine import Focus
 from evalgap.semantics.modules import Modules
 from evalgap.semantics.source import Read
@@ -83,7 +82,7 @@ def _run_and_release(
 
 
 def _start_worker() -> subprocess.Popen[bytes]:
-    command = [sys.executable, "-P", "-c", f"import {__name__} as pool; pool.work()"]
+    command = [sys.executable, "-P", "-c", f"import {__name__} as pool; pool.with_room_to_work(pool.work)"]
     return subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL)
 
 
@@ -107,7 +106,7 @@ def _feed(
 
 def work() -> None:
     requests, replies = sys.stdin.buffer, sys.stdout.buffer
-    with room_to_work(), suppress(EOFError):
+    with suppress(EOFError):
         fresh_modules, focus = pickle.load(requests)
         modules, sent = fresh_modules(), set[str]()
         while True:

@@ -110,6 +110,8 @@ def enter(
         # Deeper calls are taken to do the same, unless an eval's helper is counting its way somewhere.
         counts = vm.is_eval and vm.heap.author is None and int in map(type, call.args)
         return _skip(vm, function, call, matters and counts)
+    if matters and vm.aside is None:
+        return _run_body(vm, function, call, on_yield)
     if matters:
         return _resuming(vm, partial(_run_body, vm, function, call, on_yield))
     if vm.aside is None:
@@ -148,9 +150,7 @@ def _allowance(vm: Machine, function: Function, call: Call) -> int:
 
 
 def _resuming(vm: Machine, action: Callable[[], Value]) -> Value:
-    """Runs code that matters. If an aside led here and something watched ran, it is an aside no longer."""
-    if vm.aside is None:
-        return action()
+    """Runs code that matters, which an aside led to. If something watched runs, it is an aside no longer."""
     limits, seen = (vm.aside, vm.deadline), len(vm.visits) + len(vm.runs)
     vm.aside, vm.deadline = None, 2 * STEP_LIMIT
     try:
@@ -177,7 +177,9 @@ def _run_body(vm: Machine, function: Function, call: Call, on_yield: Callable[[V
     try:
         with watch:
             ends = vm.attempt(partial(run, vm, definition.node.body, scope))
-            returns = vm.take(start, "return", scope) + vm.take(start, "suspend", scope)
+            returns = vm.take(start, "return", scope)
+            if on_yield:
+                returns += vm.take(start, "suspend", scope)
             if yielded:
                 ends = [(version, yielded) for version, _ in ends]
                 for jump in returns:
@@ -215,10 +217,8 @@ def _arguments(vm: Machine, function: Function, call: Call) -> dict[str, Value]:
     signature = definition.node.args
     names = dict(zip(definition.positional, call.args, strict=False))
     extra = dict(call.kwargs)
-    for parameter in definition.parameters:
+    for parameter in definition.parameters[len(names) :]:
         name = parameter.arg
-        if name in names:
-            continue
         if name in extra:
             names[name] = extra.pop(name)
         elif name in definition.defaults and not call.is_open:

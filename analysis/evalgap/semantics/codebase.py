@@ -100,7 +100,7 @@ class Codebase:
 
     def resolve(self, name: str, importer: str, level: int = 0) -> str | None:
         """The file, or the folder with no `__init__.py`, that an import in `importer` names."""
-        folder = posixpath.dirname(importer)
+        folder = importer.rpartition("/")[0]
         if level:
             for _ in range(level - 1):
                 folder = posixpath.dirname(folder)
@@ -154,6 +154,6 @@ def folders_above(path: str) -> list[str]:
     """The folders that hold a path, innermost first. The last is the root, as an empty string."""
     folders = []
     while path:
-        path = posixpath.dirname(path)
+        path = path.rpartition("/")[0]
         folders.append(path)
     return folders

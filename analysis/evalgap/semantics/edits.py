@@ -40,7 +40,7 @@ def changed_parts(old: SourceFile, new: SourceFile, resolve: Resolve) -> set[Rea
     return changed | {
         each.read
         for each in (new.outermost if names else ())
-        if _uses(each.text, names) or (each.is_case and each.key.top_name in names)
+        if _uses(each.text, names) or (each.is_case and each.top_name in names)
     }
 
 

@@ -31,19 +31,16 @@ _BUILTIN_NAMES: Final = frozenset(vars(builtins))
 
 
 def evaluate(vm: Machine, node: ast.expr, scope: Scope) -> Value:
+    # Names and constants are most of all expressions.
+    if type(node) is ast.Name:
+        return look_up(vm, node.id, scope)
+    if type(node) is ast.Constant:
+        return node.value if type(node.value) in CONSTANT_TYPES else UNKNOWN
     return _EVALUATORS.get(type(node), _unknown)(vm, node, scope)
 
 
 def _unknown(vm: Machine, node: ast.expr, scope: Scope) -> Value:
     return UNKNOWN
-
-
-def _constant(vm: Machine, node: ast.Constant, scope: Scope) -> Value:
-    return node.value if type(node.value) in CONSTANT_TYPES else UNKNOWN
-
-
-def _name(vm: Machine, node: ast.Name, scope: Scope) -> Value:
-    return look_up(vm, node.id, scope)
 
 
 def look_up(vm: Machine, name: str, scope: Scope) -> Value:
@@ -125,13 +122,11 @@ def _call(vm: Machine, node: ast.Call, scope: Scope) -> Value:
     if type(node.func) is ast.Name and node.func.id == "super":
         return _super(scope)
     callee = evaluate(vm, node.func, scope)
-    arguments = _elements(vm, node.args, scope)
+    arguments = _elements(vm, node.args, scope) if node.args else []
     call = Call(arguments, {})
-    for position, argument in enumerate(arguments):
-        if type(argument) is Many:
-            call.args, call.is_open = arguments[:position], True
-            call.spread = tuple(arguments[position:])
-            break
+    if Many in map(type, arguments):
+        position = list(map(type, arguments)).index(Many)
+        call.args, call.is_open, call.spread = arguments[:position], True, tuple(arguments[position:])
     for keyword in node.keywords:
         value = evaluate(vm, keyword.value, scope)
         if keyword.arg:
@@ -282,7 +277,7 @@ def _boolean(vm: Machine, node: ast.BoolOp, scope: Scope, start: int = 0) -> Val
 
             def go_on(value: Value = value, position: int = position) -> Value:
                 left = logic.narrow(vm, value, not stops_at)
-                refine(vm, node.values[position], not stops_at, scope)
+                refine(vm, node.values[position], scope, not stops_at)
                 rest = _boolean(vm, node, scope, position + 1)
                 return rest if stops_at else _as_sure_as(vm, rest, left)
 
@@ -302,11 +297,13 @@ def _as_sure_as(vm: Machine, rest: Value, left: Value) -> Value:
 
 def _compare(vm: Machine, node: ast.Compare, scope: Scope) -> Value:
     left, verdicts = evaluate(vm, node.left, scope), []
+    if len(node.ops) == 1:
+        return operators.compare(vm, type(node.ops[0]), left, evaluate(vm, node.comparators[0], scope))
     for op, comparator in zip(node.ops, node.comparators, strict=True):
         right = evaluate(vm, comparator, scope)
         verdicts.append(operators.compare(vm, type(op), left, right))
         left = right
-    return verdicts[0] if len(verdicts) == 1 else logic.all_of(vm, verdicts)
+    return logic.all_of(vm, verdicts)
 
 
 def branch(
@@ -315,26 +312,19 @@ def branch(
     condition = evaluate(vm, test, scope)
     if vm.lenient and scope.visit:
         return vm.fork([yes, no])
-    if (verdict := logic.truth(vm, condition)) is not None:
-        return yes() if verdict else no()
-
-    def arm(holds: bool, action: Callable[[], Value]) -> Value:
-        refine(vm, test, holds, scope)
-        return action()
-
-    return logic.decide(vm, condition, partial(arm, True, yes), partial(arm, False, no))
+    return logic.decide(vm, condition, yes, no, partial(refine, vm, test, scope))
 
 
-def refine(vm: Machine, test: ast.expr, holds: bool, scope: Scope) -> None:
+def refine(vm: Machine, test: ast.expr, scope: Scope, holds: bool) -> None:
     """Drops the cases of a local variable that a simple test on it has ruled out."""
     if type(test) is ast.UnaryOp and type(test.op) is ast.Not:
-        return refine(vm, test.operand, not holds, scope)
+        return refine(vm, test.operand, scope, not holds)
     if type(test) is ast.BoolOp and (type(test.op) is ast.And) == holds:
         for part in test.values:
-            refine(vm, part, holds, scope)
+            refine(vm, part, scope, holds)
         return None
     subject = test
-    if type(test) is ast.Compare and all(type(each) is ast.Constant for each in test.comparators):
+    if type(test) is ast.Compare and {*map(type, test.comparators)} == {ast.Constant}:
         subject = test.left
     elif (
         type(test) is ast.Call and type(test.func) is ast.Name and test.func.id == "isinstance" and test.args
@@ -390,8 +380,6 @@ def _yield(vm: Machine, node: ast.Yield | ast.YieldFrom, scope: Scope) -> Value:
 
 
 _EVALUATORS: Final[dict[type, Callable[[Machine, Any, Scope], Value]]] = {
-    ast.Constant: _constant,
-    ast.Name: _name,
     ast.Attribute: _attribute,
     ast.Subscript: _subscript,
     ast.Slice: _slice,

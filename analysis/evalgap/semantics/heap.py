@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from itertools import chain, repeat
+from operator import is_
 from typing import Any, Final, TypeAlias, TypeVar
 
 from evalgap.semantics.values import MISSING, Marker, Stateful, Value
@@ -14,6 +16,8 @@ Changes: TypeAlias = dict[Stateful, dict[Any, Value]]
 ROOT: Final[Version] = (None, 0, None, None, None, None)
 BORN: Final = Marker("born")
 ABSENT: Final = Marker("absent")
+
+_UNTOUCHED: Final[dict[Any, Value]] = {}
 
 S = TypeVar("S", bound=Stateful)
 
@@ -58,7 +62,8 @@ class Heap:
             else:
                 ahead.append(there)
                 there = there[0]
-        for _, _, thing, key, _, new in reversed(ahead):
+        while ahead:
+            _, _, thing, key, _, new = ahead.pop()
             if key is not BORN:
                 thing.vars[key] = new
         self.now = target
@@ -66,26 +71,37 @@ class Heap:
     def merge(self, versions: Sequence[Version]) -> None:
         """Moves to a state that stands for any of these."""
         base = versions[0]
+        if all(version is base for version in versions):
+            return self.restore(base)
         for version in versions:
             base = _common_ancestor(base, version)
-        if all(version is versions[0] for version in versions):
-            return self.restore(versions[0])
         paths = [changes(base, version) for version in versions]
         self.restore(base)
+        # Paths that never saw an object have no say in its state.
+        knowing: dict[Stateful, list[dict[Any, Value]]] = {}
+        for path in paths:
+            for thing, written in path.items():
+                says = knowing.setdefault(thing, [])
+                if written.pop(BORN, ABSENT) is not ABSENT:
+                    says.append(written)
         author, self.author = self.author, None
-        for thing in {thing: None for path in paths for thing in path}:
-            written = [path.get(thing, {}) for path in paths]
-            if knowing := [each for each in written if BORN in each]:
-                # Paths that never saw the object have no say in its state.
-                written = knowing
+        for thing, says in knowing.items():
+            if says:
                 self.now = (self.now, self.now[1] + 1, thing, BORN, None, None)
-            for key in {key: None for each in written for key in each if key is not BORN}:
-                before = thing.vars.get(key, MISSING)
-                values = [each.get(key, before) for each in written]
-                agreed = all(value is values[0] for value in values)
-                self.write(thing, key, values[0] if agreed else thing.joined(key, values))
+            if len(says) == 1:
+                for key, value in says[0].items():
+                    self.write(thing, key, value)
+            else:
+                self._join(thing, says or [path.get(thing, _UNTOUCHED) for path in paths])
         self.author = author
         return None
+
+    def _join(self, thing: Stateful, paths: list[dict[Any, Value]]) -> None:
+        for key in dict.fromkeys(chain.from_iterable(paths)):
+            before = thing.vars.get(key, MISSING)
+            values = [each.get(key, before) for each in paths]
+            agreed = all(map(is_, values, repeat(values[0])))
+            self.write(thing, key, values[0] if agreed else thing.joined(key, values))
 
 
 def put(thing: Stateful, key: Any, value: Value) -> None:

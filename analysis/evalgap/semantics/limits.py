@@ -5,11 +5,12 @@ from __future__ import annotations
 import gc
 import sys
 import traceback
-from collections.abc import Iterator
-from contextlib import contextmanager
-from typing import Final
+from collections.abc import Callable
+from typing import Final, TypeVar
 
 from evalgap.model import Problem, ProblemKind
+
+T = TypeVar("T")
 
 STEP_LIMIT: Final = 40_000
 """Statements and calls for one eval, one module or one factory."""
@@ -21,20 +22,24 @@ class OutOfSteps(Exception):
     pass
 
 
-@contextmanager
-def room_to_work() -> Iterator[None]:
+def with_room_to_work(action: Callable[[], T]) -> T:
     """The interpreter recurses deeply, and makes millions of objects that the collector would rescan."""
     sys.setrecursionlimit(max(sys.getrecursionlimit(), RECURSION_LIMIT))
     thresholds = gc.get_threshold()
     gc.set_threshold(50_000, 1_000, 1_000)
     try:
-        yield
+        return action()
     finally:
         # After much work, moves its objects to the oldest generation, where a collection would walk them all.
         if gc.get_freeze_count() or gc.get_count()[1] > 10:
             gc.freeze()
             gc.unfreeze()
         gc.set_threshold(*thresholds)
+
+
+# CPython keeps frames in blocks of 16 KiB, and maps and unmaps one each time that a recursion crosses its
+# edge. A frame this large gets a block of twice its size, whose other half holds all the frames below it.
+with_room_to_work.__code__ = with_room_to_work.__code__.replace(co_stacksize=1 << 18)
 
 
 def failure(path: str, line: int, error: Exception) -> Problem:

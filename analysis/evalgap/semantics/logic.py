@@ -64,8 +64,12 @@ def truth(vm: Machine, value: Value) -> bool | None:
     if kind is Unknown:
         return None
     if kind is Cases:
-        verdicts = {truth(vm, option) for option in vm.choices(value)}
-        return verdicts.pop() if len(verdicts) == 1 else None
+        (_, first), *others = vm.live(value)
+        verdict = truth(vm, first)
+        for _, option in others:
+            if verdict is None or truth(vm, option) is not verdict:
+                return None
+        return verdict
     if isinstance(value, Text):
         return True if any(value.parts) else None
     if kind is tuple or kind is Seq or kind is Map:
@@ -89,6 +93,8 @@ def as_bool(vm: Machine, value: Value) -> Value:
 
 
 def negate(vm: Machine, value: Value) -> Value:
+    if type(value) is bool:
+        return not value
     return vm.lift(lambda case: not case if type(case) is bool else case.negated(), as_bool(vm, value))
 
 
@@ -101,7 +107,14 @@ def narrow(vm: Machine, value: Value, wanted: bool) -> Value:
     return cases[0][1] if len(cases) == 1 and not cases[0][0] else Cases(cases)
 
 
-def decide(vm: Machine, condition: Value, yes: Callable[[], Value], no: Callable[[], Value]) -> Value:
+def decide(
+    vm: Machine,
+    condition: Value,
+    yes: Callable[[], Value],
+    no: Callable[[], Value],
+    learn: Callable[[bool], None] | None = None,
+) -> Value:
+    """Takes the arm that a condition picks, or else both. `learn` is then told which is being taken."""
     verdict = truth(vm, condition)
     if verdict is not None:
         return yes() if verdict else no()
@@ -109,6 +122,8 @@ def decide(vm: Machine, condition: Value, yes: Callable[[], Value], no: Callable
     def arm(wanted: bool, action: Callable[[], Value]) -> Value:
         if type(condition) is Cases:
             narrow(vm, condition, wanted)
+        if learn:
+            learn(wanted)
         return action()
 
     return vm.fork([partial(arm, True, yes), partial(arm, False, no)])

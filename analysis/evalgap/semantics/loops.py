@@ -50,7 +50,12 @@ def run_for(vm: Machine, node: ast.For | ast.AsyncFor, scope: Scope) -> None:
         _round(vm, node.body, scope)
 
     def loop() -> None:
-        for item in items:
+        start = len(vm.jumps)
+        for position, item in enumerate(items):
+            if type(item) is int and len(vm.jumps) - start > MAX_UNCERTAIN_ROUNDS:
+                # It counts attempts, any of which may be the last.
+                vm.maybe(partial(take, join([present(each) for each in items[position:]])))
+                break
             if type(item) is Many:
                 vm.maybe(partial(take, item.value))
             else:

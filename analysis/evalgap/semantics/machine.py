@@ -206,17 +206,21 @@ class Machine:
         if not ends:
             raise PathEnded
         if len(ends) == 1:
-            self.heap.restore(ends[0][0])
-            return ends[0][1]
+            version, value = ends[0]
+            if self.heap.now is not version:
+                self.heap.restore(version)
+            return value
         self.steps += MERGE_STEPS
-        self.heap.merge([version for version, _ in ends])
-        return join([value for _, value in ends])
+        versions, values = zip(*ends, strict=True)
+        self.heap.merge(versions)
+        return join(values)
 
     def fork(self, arms: Iterable[Callable[[], Value]]) -> Value:
         """Takes each arm from the current state."""
-        start, ends = self.heap.now, []
+        heap, start, ends = self.heap, self.heap.now, []
         for arm in arms:
-            self.heap.restore(start)
+            if heap.now is not start:
+                heap.restore(start)
             ends += self.attempt(arm)
         return self.meet(ends)
 
@@ -245,7 +249,7 @@ class Machine:
         return possible or value.options
 
     def choices(self, value: Value) -> list[Value]:
-        return [option for _, option in self.live(value)]
+        return [option for _, option in self.live(value)] if type(value) is Cases else [value]
 
     def plain(self, value: Value) -> Value:
         """The value without its history, if only one is possible."""
@@ -255,6 +259,8 @@ class Machine:
 
     def assume(self, guards: Sequence[Guard]) -> None:
         """Narrows the log to the exits under which one of these guards holds."""
+        if not guards[0]:
+            return
         log = self.log.vars
         for visit in {exit.visit for exit in guards[0] if len(log.get(exit.visit, ())) != 1}:
             allowed = [[exit for exit in guard if exit.visit is visit] for guard in guards]
@@ -272,6 +278,8 @@ class Machine:
             return tagged(action(cases[0][1]), cases[0][0])
 
         def arm(guard: Guard, option: Value) -> Value:
+            if not guard:
+                return action(option)
             self.assume([guard])
             return tagged(action(option), guard)
 
@@ -282,18 +290,19 @@ class Machine:
 
         A case on which it fails is dropped while another works: joins forget which cases belong together.
         """
+        if Cases not in map(type, operands):
+            return operation(*operands)
         combinations, first = 1, -1
         for position, operand in enumerate(operands):
             if type(operand) is Cases:
                 combinations *= len(operand.options)
                 first = position if first < 0 else first
-        if first < 0:
-            return operation(*operands)
         before, after = operands[:first], operands[first + 1 :]
         if combinations > 2 * MAX_GUARDS:
             after = tuple(derived(operand) if type(operand) is Cases else operand for operand in after)
         start = len(self.jumps)
-        result = self.each(operands[first], lambda case: self.lift(operation, *before, case, *after))
+        on_case = partial(self.lift, operation, *before)
+        result = self.each(operands[first], (lambda case: on_case(case, *after)) if after else on_case)
         if combinations > 1:
             del self.jumps[start:]
         return result

@@ -31,7 +31,7 @@ class Leads:
     def __call__(self, definition: Definition) -> bool:
         path = definition.key.path
         return (
-            definition.key.top_name in self.names.get(path, NOTHING)
+            definition.top_name in self.names.get(path, NOTHING)
             and definition.read.part not in self.idle[path]
         )
 
@@ -178,7 +178,7 @@ class References:
     def is_called(self, definition: Definition) -> bool:
         """Whether any code that leads somewhere calls a function of this name, or builds its class."""
         name = definition.node.name
-        name = definition.key.top_name if name.startswith("_") or name in ("run", "forward") else name
+        name = definition.top_name if name.startswith("_") or name in ("run", "forward") else name
         if self._called is None:
             self._called = NOTHING.union(*(self._codebase.file(path).called for path in self._found))
         return name in self._called

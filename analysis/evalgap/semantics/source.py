@@ -92,6 +92,7 @@ class Definition:
         self.file = file
         self.node = node
         self.key = FunctionKey(file.path, symbol)
+        self.top_name = self.key.top_name
         self.outer = outer
         self.read: Read = outer.read if outer else Read("body", file.path, symbol)
 

@@ -32,18 +32,16 @@ def run(vm: Machine, block: Sequence[ast.stmt], scope: Scope) -> None:
         vm.step()
         vm.scope, vm.statement, vm.node = scope, node, node
         if runner := _RUNNERS.get(type(node)):
-            if vm.lenient and scope.visit and type(node) in (ast.Assign, ast.Expr):
-                _run_or_pass(vm, node, scope)
-            elif (
-                vm.lenient
-                and scope.module.file.is_test
-                and not vm.expecting
-                and not vm.heap.author
-                and type(node) in _SIMPLE
-            ):
-                run_forgivingly(vm, [node], scope)
-            else:
-                runner(vm, node, scope)
+            (_run_leniently if vm.lenient else runner)(vm, node, scope)
+
+
+def _run_leniently(vm: Machine, node: ast.stmt, scope: Scope) -> None:
+    if scope.visit and type(node) in (ast.Assign, ast.Expr):
+        _run_or_pass(vm, node, scope)
+    elif scope.module.file.is_test and not vm.expecting and not vm.heap.author and type(node) in _SIMPLE:
+        run_forgivingly(vm, [node], scope)
+    else:
+        _RUNNERS[type(node)](vm, node, scope)
 
 
 def _run_or_pass(vm: Machine, node: ast.stmt, scope: Scope) -> bool:
@@ -70,6 +68,8 @@ def run_forgivingly(vm: Machine, block: Sequence[ast.stmt], scope: Scope) -> Non
 
 def _expression(vm: Machine, node: ast.Expr, scope: Scope) -> None:
     value = node.value
+    if type(value) is ast.Constant:
+        return
     receiver = value.func.value if type(value) is ast.Call and type(value.func) is ast.Attribute else None
     # What a unit or an aside logs changes nothing, and wording it is slow.
     if not (type(receiver) is ast.Name and receiver.id in _LOGGERS and (scope.visit or vm.aside)):

@@ -107,8 +107,8 @@ def idle_methods(file: SourceFile, names: Names, watched: Names) -> Names:
     if (names, watched) not in known:
         classes: dict[str, list[Definition]] = defaultdict(list)
         for each in file.outermost:
-            if each.key.top_name in names and "." in each.key.symbol:
-                classes[each.key.top_name].append(each)
+            if each.top_name in names and "." in each.key.symbol:
+                classes[each.top_name].append(each)
         idle: list[Definition] = []
         for name, rest in classes.items():
             leading = set(names - {name})

@@ -5,6 +5,7 @@ Strings, numbers, bytes, booleans, None and tuples stand for themselves.
 
 from __future__ import annotations
 
+from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from itertools import takewhile
@@ -218,16 +219,12 @@ def join(values: Sequence[Value]) -> Value:
             break
     else:
         return first
-    groups: dict[Guard, dict[object, Value]] = {}
+    groups: dict[Guard, dict[object, Value]] = defaultdict(dict)
     for value in values:
         for guard, option in value.options if type(value) is Cases else ((NOTHING, value),):
             kind = type(option)
-            key = (
-                (kind, option)
-                if kind in CONSTANT_TYPES or (kind is tuple and _is_names(option))
-                else id(option)
-            )
-            groups.setdefault(guard, {})[key] = option
+            is_constant = kind in CONSTANT_TYPES or (kind is tuple and _is_names(option))
+            groups[guard][(kind, option) if is_constant else id(option)] = option
     if len(groups) > MAX_GUARDS:
         return blur([option for group in groups.values() for option in group.values()])
     merged = [(guard, option) for guard, group in groups.items() for option in _thinned(list(group.values()))]
@@ -240,7 +237,8 @@ def _thinned(group: list[Value]) -> list[Value]:
         return group
     kinds = list(map(type, group))
     vague = (Unknown, int, float) if kinds.count(int) + kinds.count(float) > 1 else (Unknown,)
-    if len(blurred := [value for value in group if type(value) in vague]) > 1:
+    if len(vague) > 1 or kinds.count(Unknown) > 1:
+        blurred = [value for value in group if type(value) in vague]
         group = [value for value in group if type(value) not in vague]
         group.append(LIKELY if LIKELY in blurred else derived(*blurred))
     if len(group) <= MAX_CHOICES or (len(group) <= MAX_GUARDS and all(map(_is_names, group))):

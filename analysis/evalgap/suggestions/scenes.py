@@ -48,7 +48,7 @@ class Scenes:
         self._neighbours = sorted(
             (each for each in units if each is not entry and each.definition.key.path == key.path),
             key=lambda each: (
-                each.definition.key.top_name != entry.definition.key.top_name,
+                each.definition.top_name != entry.definition.top_name,
                 abs(each.unit.span.line - entry.unit.span.line),
             ),
         )
@@ -365,7 +365,7 @@ def _retargeted(draft: Draft, old: UnitEntry, new: UnitEntry, examples: Examples
     before, after = old.definition, new.definition
     if before.is_coroutine != after.is_coroutine:
         return None
-    renames = {before.node.name: after.node.name, before.key.top_name: after.key.top_name}
+    renames = {before.node.name: after.node.name, before.top_name: after.top_name}
     local = {
         node.id
         for each in draft.setup
@@ -384,7 +384,7 @@ def _retargeted(draft: Draft, old: UnitEntry, new: UnitEntry, examples: Examples
             return ast.alias(renames[node.name], node.asname)
         if isinstance(node, ast.Name) and renames.get(node.id, node.id) != node.id:
             name = renames[node.id]
-            is_global = name == after.key.top_name and node.id not in local
+            is_global = name == after.top_name and node.id not in local
             return ref(examples.module_name(after.file.path), name) if is_global else ast.Name(name)
         return None
 

@@ -154,5 +154,5 @@ def declare_dynamic(vm: Machine, message: str) -> None:
         vm.facts.append(Problem(place.path, place.line, message, ProblemKind.DYNAMIC))
         if vm.stack:
             outermost = vm.stack[0]
-            name = outermost.key.top_name if outermost.node.name == "__init__" else outermost.node.name
+            name = outermost.top_name if outermost.node.name == "__init__" else outermost.node.name
             vm.facts.append(Lead(name, outermost.key.path))

@@ -145,7 +145,6 @@ class _Engine:
         self.modules = _new_modules(contents)
         self.codebase = self.modules.codebase
         self.references = References(self.codebase)
-        self.references.update(())
         self.surveyor = Surveyor(self.modules, self.references, FRAMEWORKS)
         self.suite = Suite(self.modules, partial(_new_modules, contents), FORMATS)
         self.catalog = Catalog()

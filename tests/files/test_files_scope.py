@@ -19,6 +19,20 @@ def test_default_scope(project):
     assert project(kept + left_out).paths == tuple(sorted(kept))
 
 
+@pytest.mark.parametrize(("count", "is_left_out"), [(1, False), (5, True)])
+def test_installed_packages_are_told_from_the_code_beside_them(project, count, is_left_out):
+    own = ["lambda/handler.py", "lambda/tests/test_handler.py"]
+    files = dict.fromkeys(own, "")
+    for name in "abcde"[:count]:
+        record = f"{name}/api.py,,\n{name}_extra.py,,\ntests/__init__.py,,\n"
+        files |= {f"lambda/{name}-1.dist-info/RECORD": record, f"lambda/{name}/api.py": ""}
+        files[f"lambda/{name}_extra.py"] = ""
+    contents = project(files)
+    read = [path for path in contents.paths if path.endswith(".py")]
+    assert read == (own if is_left_out else sorted(path for path in files if path.endswith(".py")))
+    assert contents.in_scope("lambda/a/new.py") is not is_left_out
+
+
 @pytest.mark.parametrize(
     ("glob", "matched"),
     [

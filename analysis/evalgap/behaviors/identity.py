@@ -15,12 +15,17 @@ def tokens(nodes: Iterable[ast.AST | None], named: bool = True) -> str:
 
 
 def _tokens(root: ast.AST, named: bool) -> Iterator[str]:
-    for node in ast.walk(root):
+    # In the order of `ast.walk`, which is slow.
+    nodes: list[object] = [root]
+    for node in nodes:
         if isinstance(node, ast.Constant):
             if node.value != "":
                 yield repr(node.value) if named or not isinstance(node.value, str) else "text"
-        elif not isinstance(node, ast.expr_context):
+        elif isinstance(node, ast.AST) and not isinstance(node, ast.expr_context):
             yield type(node).__name__
+            for field in node._fields:
+                part = getattr(node, field, None)
+                nodes += part if type(part) is list else [part]
             if named and (
                 name := getattr(node, "id", None) or getattr(node, "attr", None) or getattr(node, "arg", None)
             ):

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import posixpath
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from functools import cache
 from typing import TYPE_CHECKING, Final
@@ -123,7 +123,7 @@ class Datasets:
         """An eval that opens or imports a dataset, or whose file does, ties it to the agents that it runs."""
         homes = self._homes
 
-        def loaded(reads: frozenset[Read]) -> set[str]:
+        def loaded(reads: Iterable[Read]) -> set[str]:
             return {homes[each] for each in homes.keys() & reads}
 
         by_module = cache(lambda path: loaded(self._modules.reads.get(path, frozenset())))

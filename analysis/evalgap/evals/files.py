@@ -73,7 +73,7 @@ def run_file(
                 result.tests[item.name] = trace
         else:
             result.tests[item.name] = trace
-        result.reads |= trace.reads
+        result.reads.update(trace.reads)
         result.evals.append((Eval(item.name, item.format, span), trace))
     has_tests = holds_tests(file) and count_tests(file) > 0
     code = loose_code(file, names, not has_tests and not job.starters)
@@ -159,7 +159,7 @@ def _guarded(
                 deferred.append((case.eval, own := Trace()))
                 vm.reads.add(Read("text", case.eval.span.path))
                 run_case(vm, case.version or ROOT, partial(case.run, vm), own, key)
-                own.reads = frozenset(vm.reads)
+                own.reads = tuple(vm.reads)
         except Exception as error:
             problem = failure(key.path, line, error)
             is_limit = problem.kind is ProblemKind.LIMIT
@@ -167,7 +167,7 @@ def _guarded(
             trace.doubts.add(stopped(key, problem.message, is_limit))
             result.problems += [] if is_limit else [problem]
         trace.doubts.update(_cut_short(vm))
-    trace.reads = frozenset(map(_shared, vm.reads))
+    trace.reads = tuple(map(_shared, vm.reads))
     result.reads |= vm.reads
     return trace, deferred
 

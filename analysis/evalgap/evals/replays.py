@@ -23,7 +23,7 @@ class Replays:
         self._traces: dict[tuple[FunctionKey, str], Trace] = {}
 
     def outdate(self, reads: set[Read]) -> None:
-        self._traces = {key: trace for key, trace in self._traces.items() if trace.reads.isdisjoint(reads)}
+        self._traces = {key: trace for key, trace in self._traces.items() if reads.isdisjoint(trace.reads)}
 
     def __call__(self, key: FunctionKey, arguments: str) -> Trace:
         if (key, arguments) not in self._traces:
@@ -46,5 +46,5 @@ class Replays:
                 vm.meet(ends + [(jump.version, UNKNOWN) for jump in vm.take(start, "raise")])
 
             run_case(vm, ROOT, call, trace, key)
-        trace.reads = frozenset(vm.reads)
+        trace.reads = tuple(vm.reads)
         return trace

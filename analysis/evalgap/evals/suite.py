@@ -66,7 +66,7 @@ class Suite:
                 self._reusable[path] = self._results.pop(path).tests
         for path, tests in self._reusable.items():
             self._reusable[path] = {
-                name: trace for name, trace in tests.items() if trace.reads.isdisjoint(reads)
+                name: trace for name, trace in tests.items() if reads.isdisjoint(trace.reads)
             }
         self.replay.outdate(reads)
         self._datasets.outdate(reads, paths)

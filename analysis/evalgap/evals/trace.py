@@ -74,7 +74,8 @@ class Trace:
     passed: set[Passed] = field(default_factory=set)
     doubts: set[Doubt] = field(default_factory=set)
     readings: set[Reading] = field(default_factory=set)
-    reads: frozenset[Read] = frozenset()
+    reads: tuple[Read, ...] = ()
+    """A tuple, as a large suite makes millions."""
 
     def add(self, vm: Machine) -> None:
         """Takes in what the machine has recorded by the end of one case."""

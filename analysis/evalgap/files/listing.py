@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from functools import lru_cache
 
 from evalgap.files.globs import GitIgnore
+from evalgap.files.installed import installed_in
 from evalgap.files.scope import Exclusion, Scope, rules_its_folder
 from evalgap.files.source import Source
 from evalgap.model import Problem
@@ -18,6 +19,7 @@ class Folder:
     entries: Mapping[str, bool]
     """Whether each name in it is a folder."""
     ignores: tuple[GitIgnore, ...] = ()
+    installed: frozenset[str] = frozenset()
     exclusion: Exclusion | None = None
     """Set where what the folder holds shows that it is no source."""
     problem: Problem | None = None
@@ -65,12 +67,12 @@ class Listing:
         walked = ""
         for name in names if is_folder else names[:-1]:
             walked = _join(walked, name)
-            if self.scope.by_name(walked, True, folder.ignores):
+            if self._exclusion(folder, walked, True):
                 return False
             folder = self.folders.get(walked) or self._read(walked, folder)
             if folder.exclusion:
                 return False
-        return is_folder or not self.scope.by_name(path, False, folder.ignores)
+        return is_folder or not self._exclusion(folder, path, False)
 
     def _walk(self, start: str, whole: bool) -> set[str]:
         """Lists a folder, then every folder below it if `whole`, or else only the new ones."""
@@ -109,7 +111,10 @@ class Listing:
             folder.problem = Problem(path or ".", 1, f"Cannot list this folder: {error.strerror or error}")
         if parent:
             folder.exclusion = self.scope.by_content(path, folder.entries, parent.entries)
-        if folder.entries.get(_GITIGNORE) is False and not folder.exclusion:
+        if folder.exclusion:
+            return folder
+        folder.installed = installed_in(self.source, path, folder.entries)
+        if folder.entries.get(_GITIGNORE) is False:
             file = _join(path, _GITIGNORE)
             try:
                 text = self.source.read(file).decode("utf-8-sig", "surrogateescape")
@@ -118,10 +123,15 @@ class Listing:
                 folder.problem = Problem(file, 1, f"Cannot read this file: {error.strerror or error}")
         return folder
 
+    def _exclusion(self, parent: Folder, path: str, is_folder: bool) -> Exclusion | None:
+        if parent.installed and path.rpartition("/")[2] in parent.installed:
+            return Exclusion.INSTALLED
+        return self.scope.by_name(path, is_folder, parent.ignores)
+
     def _sort_entries(self, path: str, folder: Folder) -> None:
         for name, is_folder in folder.entries.items():
             entry = _join(path, name)
-            if exclusion := self.scope.by_name(entry, is_folder, folder.ignores):
+            if exclusion := self._exclusion(folder, entry, is_folder):
                 folder.excluded[f"{entry}/" if is_folder else entry] = exclusion
             else:
                 (folder.folders if is_folder else folder.files).add(entry)

@@ -12,7 +12,7 @@ _NEVER_SOURCE = frozenset(
         *(".git", ".hg", ".svn", ".jj"),
         *(".evalgap", ".agentguard"),
         *(".venv", "venv", ".tox", ".nox", ".pixi", ".direnv", ".tools"),
-        *("site-packages", "node_modules", "__pypackages__", ".eggs"),
+        *("site-packages", "dist-packages", "node_modules", "__pypackages__", ".eggs"),
         *("__pycache__", ".cache", ".uv-cache", ".mypy_cache", ".pytest_cache", ".ruff_cache", ".pytype"),
         *(".hypothesis", ".ipynb_checkpoints", ".langgraph_api", ".next"),
     ]
@@ -28,6 +28,7 @@ DEFAULT_EXCLUDES = (*(f"**/{name}/**" for name in sorted(_NEVER_SOURCE)), "**/*.
 class Exclusion(StrEnum):
     DEFAULT = "default"
     VIRTUALENV = "virtualenv"
+    INSTALLED = "installed"
     BUILD_OUTPUT = "build_output"
     GITIGNORE = "gitignore"
     CONFIG = "config"

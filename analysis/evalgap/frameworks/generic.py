@@ -27,12 +27,11 @@ _TOOL_DECORATORS: Final = ("tool", "function_tool", "tool_plain")
 _AGENT_WORDS: Final = re.compile(
     r"agent|llm|mcp|openai|anthropic|langchain|langgraph|crew|assistant|chat", re.I
 )
-_IMPORT: Final = re.compile(r"^[ \t]*(?:from|import) .*", re.MULTILINE)
 
 
 def _is_agent_code(file: SourceFile) -> bool:
     """Whether a file imports anything to do with agents or models."""
-    return any(_AGENT_WORDS.search(line) for line in _IMPORT.findall(file.text))
+    return any(_AGENT_WORDS.search(f"{each.module} {each.name}") for each in file.imports)
 
 
 def _is_configured(names: tuple[str, ...], *spellings: str) -> bool:

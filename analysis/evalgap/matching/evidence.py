@@ -80,7 +80,7 @@ class Evidence:
         for path in {problem.path for problem in evals.problems if problem.path in codebase}:
             self._add_damage(path)
         for path in codebase.paths:
-            if not (file := codebase.file(path)).text and references.importers(path) and file.problems:
+            if not (file := codebase.file(path)).text and file.problems and references.importers(path):
                 # An eval may go through a module that could not be read, to any unit that it names.
                 words = set(WORD.findall(codebase.contents.head(path, SEARCHED_BYTES)))
                 self.doubt((key for word in words for key in self.meant(word, path)), file.problems[0])

@@ -12,7 +12,7 @@ from dataclasses import dataclass, field
 from evalgap.model import Span
 from evalgap.semantics.codebase import Codebase
 from evalgap.semantics.links import Detour, Link, detours_of, links_of
-from evalgap.semantics.source import Definition, FunctionKey
+from evalgap.semantics.source import Definition, FunctionKey, SourceFile
 from evalgap.semantics.symbols import Names, bound_by, idle_methods, names_using, symbols_of
 from evalgap.semantics.values import NOTHING
 
@@ -50,9 +50,11 @@ class References:
         self._detours: dict[str, list[Detour]] = {}
         self._importers: dict[str, set[str]] = defaultdict(set)
         self._listing: object = None
+        self._unlinked: set[str] = set()
         self._touched: set[str] = set()
         self._is_rewired = True
         self._seeds: Mapping[str, set[str]] = {}
+        self._contributors: Mapping[str, Collection[str]] = {}
         self._watched: dict[Node, set[FunctionKey]] = {}
         self._found: dict[str, Names] = {}
         self._tests: dict[str, Names] = {}
@@ -63,31 +65,40 @@ class References:
         self._behind_function: dict[str, dict[str, frozenset[FunctionKey]]] = defaultdict(dict)
 
     def update(self, changed: Iterable[str]) -> None:
-        if self._listing is not self._codebase.paths:
-            self._listing, changed, self._is_rewired = self._codebase.paths, self._codebase.paths, True
+        self._unlinked.update(changed)
+
+    def importers(self, path: str) -> Collection[str]:
+        self._link()
+        return self._importers.get(path, ())
+
+    def _link(self) -> None:
+        """Reads the imports of what has changed. Code that declares nothing never needs this."""
+        codebase = self._codebase
+        if self._listing is not codebase.paths:
+            self._listing, self._unlinked, self._is_rewired = codebase.paths, set(codebase.paths), True
             self._links.clear()
             self._detours.clear()
             self._importers.clear()
-        for path in changed:
-            if path in self._codebase and not path.startswith(self._codebase.library_folders):
-                file = self._codebase.file(path)
-                old, new = self._links.get(path, []), list(links_of(self._codebase, file))
-                self._links[path] = new
-                self._detours[path] = list(detours_of(self._codebase, file)) if file.is_test else []
-                for link in old:
-                    self._importers[link.target].discard(path)
-                for link in new:
-                    self._importers[link.target].add(path)
-                changed_links = set(old) ^ set(new)
-                self._is_rewired |= any(
-                    not self._is_leaf_test(path) or self._codebase.file(link.target).is_test
-                    for link in changed_links
-                    if link.target in self._codebase
-                )
-                self._touched.add(path)
+        while self._unlinked:
+            path = self._unlinked.pop()
+            if path in codebase and not path.startswith(codebase.library_folders):
+                self._link_file(codebase.file(path))
 
-    def importers(self, path: str) -> Collection[str]:
-        return self._importers.get(path, ())
+    def _link_file(self, file: SourceFile) -> None:
+        codebase, path = self._codebase, file.path
+        old, new = self._links.get(path, []), list(links_of(codebase, file))
+        self._links[path] = new
+        self._detours[path] = list(detours_of(codebase, file)) if file.is_test else []
+        for link in old:
+            self._importers[link.target].discard(path)
+        for link in new:
+            self._importers[link.target].add(path)
+        self._is_rewired = self._is_rewired or any(
+            not self._is_leaf_test(path) or codebase.file(link.target).is_test
+            for link in set(old) ^ set(new)
+            if link.target in codebase
+        )
+        self._touched.add(path)
 
     def _given(self, path: str) -> Names:
         """A file's imported names that lead somewhere."""
@@ -124,10 +135,11 @@ class References:
             for node in codebase.file(place.path).parsed.tree.body if place.path in codebase else ():
                 if node.lineno <= place.line <= (node.end_lineno or 0):
                     seeds[place.path] |= bound_by(node)
-        for owner in contributors:
-            seeds[owner].update(*(symbol.names for symbol in symbols_of(codebase.file(owner))))
-        if self._is_rewired or (seeds, by_name) != (self._seeds, self._watched) or not self._patch():
-            self._seeds, self._watched = seeds, dict(by_name)
+        if seeds:
+            self._link()
+        is_as_before = (seeds, by_name, contributors) == (self._seeds, self._watched, self._contributors)
+        if self._is_rewired or not is_as_before or not self._patch():
+            self._seeds, self._watched, self._contributors = seeds, dict(by_name), contributors
             self._close()
         self._touched, self._is_rewired = set(), False
         self._called, self._behind_all = None, {}
@@ -139,6 +151,9 @@ class References:
 
     def _names_in(self, path: str) -> Names:
         given = self._given(path).union(self._seeds.get(path, ()))
+        if not self._found.keys().isdisjoint(self._contributors.get(path, ())):
+            # What is registered with it from outside may be behind any of its names.
+            given = given.union(*(symbol.names for symbol in symbols_of(self._codebase.file(path))))
         return (
             names_using(self._codebase.file(path), given) if given and not self._is_leaf_test(path) else given
         )
@@ -155,12 +170,13 @@ class References:
                 ):
                     self._found[path] = names
                     waiting.update(self.importers(path))
-        tests = filter(self._is_leaf_test, self._links)
+                    waiting.update(owner for owner, others in self._contributors.items() if path in others)
+        tests = filter(self._is_leaf_test, self._links) if self._found else ()
         self._tests = {path: names for path in tests if (names := self._names_in(path))}
 
     def _patch(self) -> bool:
         """Takes in edits that left every file's leading names as they were. False if one did not."""
-        for path in self._touched:
+        for path in self._touched if self._found else ():
             self._behind_function.pop(path, None)
             uses, names = self._uses.pop(path, None), self._names_in(path)
             if self._is_leaf_test(path):

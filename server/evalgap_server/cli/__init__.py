@@ -19,6 +19,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
     os.environ["PYTHONSAFEPATH"] = "1"
     # Python's last collection would walk the whole analysis, only to exit.
     atexit.register(gc.freeze)
+    # Most of what is made lives to the end, imports above all, so frequent collections find nothing.
+    gc.set_threshold(50_000)
     prepare_streams()
     parser = build_parser()
     options = parser.parse_args(arguments)

@@ -5,6 +5,7 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
+from evalgap import __version__
 from evalgap.model import Code, Severity, Status
 from evalgap.review import Classification, Reason
 from evalgap.review.lifecycle import FindingState
@@ -132,7 +133,5 @@ def _positive(text: str) -> int:
 
 class _Version(Action):
     def __call__(self, parser: ArgumentParser, *_: Any, **__: Any) -> None:
-        from importlib.metadata import version
-
-        emit(version("evalgap"))
+        emit(__version__)
         parser.exit()

@@ -12,9 +12,9 @@ from mcp.server.mcpserver.exceptions import ToolError
 from mcp.types import ToolAnnotations
 from pydantic import Field
 
+from evalgap import __version__
 from evalgap.model import EvalgapError, Finding, Severity, Status
 from evalgap_server.reports import as_json, shapes
-from evalgap_server.reports.digest import version
 from evalgap_server.reports.project import Project, relative_to
 from evalgap_server.reports.report import Report
 from evalgap_server.reports.writing import diff
@@ -127,7 +127,7 @@ def _problems(report: Report) -> list[shapes.Problem]:
 
 
 def create_server(root: Path) -> MCPServer:
-    server = MCPServer("evalgap", instructions=_INSTRUCTIONS, version=version(), log_level="WARNING")
+    server = MCPServer("evalgap", instructions=_INSTRUCTIONS, version=__version__, log_level="WARNING")
     tools = _Tools(root)
     for tool in (tools.list_gaps, tools.explain_gap, tools.suggest_eval, tools.rescan):
         server.add_tool(tool, annotations=ToolAnnotations(read_only_hint=True, open_world_hint=False))

@@ -3,10 +3,11 @@
 import json
 from typing import TYPE_CHECKING
 
+from evalgap import __version__
 from evalgap.model import Agent, Behavior, Evidence, Problem
 from evalgap.review import Decision, Reviewed
 from evalgap_server.reports import shapes
-from evalgap_server.reports.digest import inputs_digest, version
+from evalgap_server.reports.digest import inputs_digest
 from evalgap_server.reports.project import Project, selector
 from evalgap_server.reports.report import Report
 
@@ -21,7 +22,7 @@ def render(report: Report) -> str:
     project, analysis, gate = report.project, report.project.analysis, report.gate
     whole = shapes.ScanReport(
         schema_version=1,
-        evalgap_version=version(),
+        evalgap_version=__version__,
         inputs_digest=inputs_digest(report),
         complete=analysis.complete,
         summary=summary(report),

@@ -2,19 +2,12 @@
 
 import hashlib
 from contextlib import suppress
-from functools import cache
 
+from evalgap import __version__
 from evalgap.review import DECISIONS_PATH
 from evalgap_server.reports.report import Report
 
 _READ_SUFFIXES = (".py", ".pyi", ".toml", ".json", ".jsonc", ".jsonl", ".yaml", ".yml", ".csv", ".tsv")
-
-
-@cache
-def version() -> str:
-    from importlib import metadata
-
-    return metadata.version("evalgap")
 
 
 def inputs_digest(report: Report) -> str:
@@ -22,7 +15,7 @@ def inputs_digest(report: Report) -> str:
     project = report.project
     contents, analysis = project.workspace.contents, project.analysis
     options = (
-        version(),
+        __version__,
         contents.config,
         contents.scope.cli_excludes,
         tuple(report.paths),

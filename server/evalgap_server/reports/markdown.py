@@ -3,10 +3,11 @@
 import re
 from collections.abc import Iterator, Sequence
 
+from evalgap import __version__
 from evalgap.model import ProblemKind
 from evalgap.review import Reviewed
 from evalgap_server.reports import news
-from evalgap_server.reports.digest import inputs_digest, version
+from evalgap_server.reports.digest import inputs_digest
 from evalgap_server.reports.report import Report
 from evalgap_server.reports.wording import count, evidence_phrase, plain, short_id
 
@@ -48,7 +49,7 @@ def _blocks(report: Report, limit: int | None) -> Iterator[str]:
         yield f"### {heading}"
         yield _list(listed, None if limit is None else _ROWS_LISTED)
     yield " ".join(map(_text, report.summary))
-    yield f"<sub>evalgap {version()}, inputs `{inputs_digest(report)}`</sub>"
+    yield f"<sub>evalgap {__version__}, inputs `{inputs_digest(report)}`</sub>"
 
 
 def _row(report: Report, reviewed: Reviewed) -> str:

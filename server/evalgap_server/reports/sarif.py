@@ -3,9 +3,10 @@
 import json
 from urllib.parse import quote
 
+from evalgap import __version__
 from evalgap.model import Code, ProblemKind, Severity, Span
 from evalgap.review import Decision, Reviewed
-from evalgap_server.reports.digest import inputs_digest, version
+from evalgap_server.reports.digest import inputs_digest
 from evalgap_server.reports.report import Report
 from evalgap_server.reports.wording import evidence_phrase, plain
 
@@ -21,7 +22,7 @@ Json = dict[str, object]
 def render(report: Report) -> str:
     run = {
         "tool": {
-            "driver": {"name": "evalgap", "version": version(), "rules": [_rule(code) for code in Code]}
+            "driver": {"name": "evalgap", "version": __version__, "rules": [_rule(code) for code in Code]}
         },
         "columnKind": "unicodeCodePoints",
         "invocations": [_invocation(report)],

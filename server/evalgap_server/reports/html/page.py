@@ -6,9 +6,10 @@ from importlib.resources import files
 from itertools import groupby
 from typing import NamedTuple
 
+from evalgap import __version__
 from evalgap.model import Agent, Behavior, BehaviorType, Status
 from evalgap_server.reports import news
-from evalgap_server.reports.digest import inputs_digest, version
+from evalgap_server.reports.digest import inputs_digest
 from evalgap_server.reports.html.drawing import Artist, arrowheads
 from evalgap_server.reports.html.markup import WORST_FIRST, Markup, badge, prose, tag
 from evalgap_server.reports.html.panels import Panels
@@ -53,7 +54,7 @@ def render(report: Report) -> str:
             )
             for number, each in enumerate(sections)
         ),
-        tag("p", f"evalgap {version()}, inputs {inputs_digest(report)}", class_="place"),
+        tag("p", f"evalgap {__version__}, inputs {inputs_digest(report)}", class_="place"),
     )
     style = Markup(files(__package__).joinpath("map.css").read_text(encoding="utf-8"))
     navigation = tag("nav", tag("a", tag("h1", "evalgap"), href="#top"), *_contents(report, sections))

@@ -48,7 +48,7 @@ def open_source(request, shop):
 def use_workers(monkeypatch, alone=True):
     """Starts two, however small the repository. `alone` leaves them all the files."""
     monkeypatch.setattr(pool, "TEXT_PER_WORKER", 1)
-    monkeypatch.setattr(os, "cpu_count", lambda: 3)
+    monkeypatch.setattr(pool, "_cores", lambda: 3)
     if alone:
         take, main = pool._next_of, threading.current_thread()
         monkeypatch.setattr(pool, "_next_of", lambda jobs: threading.current_thread() != main and take(jobs))

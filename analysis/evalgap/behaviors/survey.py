@@ -37,13 +37,8 @@ _ANYWHERE: Final = (
     "handoffs",
     "TOOL_SPEC",
 )
-_SIGNS: Final = tuple(
-    # Searched for one by one, as a pattern that starts with a plain word is many times quicker to find.
-    map(
-        re.compile,
-        (r"tool(?:(?:_plain)?(?:\(|\r?\n)|s ?=|s\()", "TOOL_SPEC", "add_node", "handoffs", r"_validator\b"),
-    )
-)
+_TOOL_SIGN: Final = re.compile(r"tool(?:(?:_plain)?(?:\(|\r?\n)|s ?=|s\()")
+_OTHER_SIGNS: Final = ("TOOL_SPEC", "add_node", "handoffs", "output_validator")
 
 
 @dataclass(frozen=True, slots=True)
@@ -114,7 +109,7 @@ class Surveyor:
                 for framework in self._frameworks:
                     if not file.packages.isdisjoint(framework.packages):
                         words.update(framework.words.split())
-                if words or any(sign.search(file.text) for sign in _SIGNS):
+                if words or _TOOL_SIGN.search(file.text) or any(sign in file.text for sign in _OTHER_SIGNS):
                     words.update(_ANYWHERE, ["output_validator"])
                     words.update([each.alias for each in file.imports if each.name in words])
             is_used = not file.is_test and words and _usage(frozenset(words)).search(file.text)

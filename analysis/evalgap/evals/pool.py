@@ -19,6 +19,7 @@ from threading import Thread
 from typing import Final
 
 from evalgap.evals.files import FileResult, Job, run_file
+from evalgap.semantics.limits import with_room_to_work
 from evalgap.semantics.machine import Focus
 from evalgap.semantics.modules import Modules
 from evalgap.semantics.source import Read
@@ -39,7 +40,7 @@ def run_all(
 ) -> Generator[FileResult]:
     """Runs files for the first time, here and in as many processes as they keep busy."""
     sizes = {job: len(modules.codebase.file(job.path).text) for job in jobs}
-    count = min((os.cpu_count() or 1) - 1, MAX_WORKERS, len(jobs) - 1, sum(sizes.values()) // TEXT_PER_WORKER)
+    count = min(_cores() - 1, MAX_WORKERS, len(jobs) - 1, sum(sizes.values()) // TEXT_PER_WORKER)
     waiting = deque(sorted(jobs, key=sizes.__getitem__, reverse=True))
     answers: SimpleQueue[Answer | Job] = SimpleQueue()
     with ExitStack() as stack:
@@ -63,6 +64,11 @@ def run_all(
                 yield answer[0]
 
 
+def _cores() -> int:
+    """Those that this process may use, which in a container are often few of the machine's."""
+    return len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 1
+
+
 def _next_of(waiting: deque[Job]) -> Job | None:
     with suppress(IndexError):
         return waiting.popleft()
@@ -82,7 +88,7 @@ def _run_and_release(
 
 
 def _start_worker() -> subprocess.Popen[bytes]:
-    command = [sys.executable, "-P", "-c", f"import {__name__} as pool; pool.with_room_to_work(pool.work)"]
+    command = [sys.executable, "-P", "-c", f"import {__name__} as pool; pool.work()"]
     return subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL)
 
 
@@ -105,14 +111,16 @@ def _feed(
 
 
 def work() -> None:
-    requests, replies = sys.stdin.buffer, sys.stdout.buffer
     with suppress(EOFError):
-        fresh_modules, focus = pickle.load(requests)
-        modules, sent = fresh_modules(), set[str]()
-        while True:
-            result = _run_and_release(modules, focus, pickle.load(requests), lambda: None, is_large=True)
-            pickle.dump(
-                (result, {path: modules.reads[path] for path in modules.reads.keys() - sent}), replies
-            )
-            replies.flush()
-            sent.update(modules.reads)
+        with_room_to_work(_answer_requests)
+
+
+def _answer_requests() -> None:
+    requests, replies = sys.stdin.buffer, sys.stdout.buffer
+    fresh_modules, focus = pickle.load(requests)
+    modules, sent = fresh_modules(), set[str]()
+    while True:
+        result = _run_and_release(modules, focus, pickle.load(requests), lambda: None, is_large=True)
+        pickle.dump((result, {path: modules.reads[path] for path in modules.reads.keys() - sent}), replies)
+        replies.flush()
+        sent.update(modules.reads)

@@ -86,11 +86,13 @@ class Suite:
             evals.files.append(path)
             evals.problems += result.problems
             for each, trace in result.evals:
-                if each not in seen:
+                if each.format in ("pytest", "unittest"):
+                    evals.traced.append((each, trace))
+                elif each not in seen:
+                    # Several files may run one dataset.
                     seen.add(each)
                     evals.traced.append((each, trace))
-                    if each.format not in ("pytest", "unittest"):
-                        evals.counts[each.format][each.span.path] += 1
+                    evals.counts[each.format][each.span.path] += 1
         self._datasets.add_to(evals)
         return evals
 

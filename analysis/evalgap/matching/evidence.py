@@ -6,14 +6,14 @@ import posixpath
 from collections import defaultdict
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
-from functools import cache
 from typing import Final
 
 from evalgap.behaviors.catalog import Catalog
 from evalgap.evals.suite import Evals
 from evalgap.evals.trace import Entry, Passed, Run, Sighting, Trace
 from evalgap.matching.datasets import add_datasets
-from evalgap.model import Eval, Problem, ProblemKind, UnitKind
+from evalgap.matching.doubts import units_in_doubt
+from evalgap.model import Eval, Problem, ProblemKind
 from evalgap.semantics.codebase import Codebase, folders_above
 from evalgap.semantics.references import References
 from evalgap.semantics.source import WORD, FunctionKey, first_line
@@ -120,36 +120,15 @@ class Evidence:
                     dossier.mentioned_by.append(source)
 
     def _add_doubts(self, catalog: Catalog, evals: Evals) -> None:
-        # A tool that the code only hands to an agent runs if a model picks it. That is no evidence, and so
-        # no doubt either, unless the eval names the tool, as it would to script a model.
-        offered = {
-            key: entry.names
-            for key, entry in catalog.units.items()
-            if entry.unit.kind is UnitKind.TOOL and not self._references.is_called(entry.definition)
-        }
-
-        @cache
-        def unnamed_in(path: str) -> set[FunctionKey]:
-            words = self._codebase.file(path).words if path in self._codebase else frozenset()
-            return {key for key, names in offered.items() if names.isdisjoint(words)}
-
-        touched: dict[tuple[FunctionKey, int, str, bool], set[FunctionKey]] = defaultdict(set)
-        for path, doubt in {
-            (each.span.path, doubt) for each, trace in evals.traced for doubt in trace.doubts
-        }:
-            named = (key for name in doubt.names & self._named.keys() for key in self._named[name])
-            keys = {key for key in named if self.is_near(doubt.within.path, key.path)}
-            if behind := self._references.behind_all(doubt.functions):
-                unnamed = unnamed_in(path)
-                in_hand = (key for key in behind & unnamed if {key, (key.path, "")} & doubt.functions)
-                keys.update(behind - unnamed, in_hand)
-            if keys:
-                touched[doubt.within, doubt.line, doubt.reason, doubt.is_limit] |= keys
-        for (within, line, reason, is_limit), keys in sorted(touched.items()):
+        codebase, references = self._codebase, self._references
+        for doubt, keys in units_in_doubt(
+            evals.traced, catalog, self._named, codebase, references, self.is_near
+        ):
             # Finding the line takes the file's tree, which may have been let go.
             if not keys <= self._fully_doubted:
-                kind = ProblemKind.LIMIT if is_limit else ProblemKind.DYNAMIC
-                self.doubt(keys, Problem(within.path, self._codebase.line_of(within, line), reason, kind))
+                kind = ProblemKind.LIMIT if doubt.is_limit else ProblemKind.DYNAMIC
+                line = codebase.line_of(doubt.within, doubt.line)
+                self.doubt(keys, Problem(doubt.within.path, line, doubt.reason, kind))
 
     def doubt(self, keys: Iterable[FunctionKey], problem: Problem) -> None:
         for key in set(keys) - self._fully_doubted:
@@ -176,7 +155,7 @@ class Evidence:
                         first_line(definition.node), max(lines.stop, (definition.node.end_lineno or 0) + 1)
                     )
             words = frozenset(WORD.findall("\n".join(file.lines[lines.start - 1 : lines.stop - 1])))
-            self.doubt(self._references.behind_words(path, words), problem)
+            self.doubt(self._references.behind.words(path, words), problem)
             self.doubt((key for word in words for key in self.meant(word, path)), problem)
 
     def meant(self, name: str, path: str) -> list[FunctionKey]:

@@ -128,7 +128,7 @@ def unread_expectations(evals: Evals, codebase: Codebase) -> Iterator[Gap]:
     ignoring: dict[tuple[str, str], list[Eval]] = defaultdict(list)
     read_by_tests = set()
     for source, trace in evals.traced:
-        for what, is_read in sorted(trace.readings):
+        for what, is_read in sorted(trace.readings) if trace.readings else ():
             # Tests of one file may share their cases, and each look at another part of them.
             if is_read and source.format in ("pytest", "unittest"):
                 read_by_tests.add((source.span.path, what))

@@ -10,14 +10,12 @@ from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass, field
 
 from evalgap.model import Span
+from evalgap.semantics.behind import Behind, Node
 from evalgap.semantics.codebase import Codebase
 from evalgap.semantics.links import Detour, Link, detours_of, links_of
 from evalgap.semantics.source import Definition, FunctionKey, SourceFile
 from evalgap.semantics.symbols import Names, bound_by, idle_methods, names_using, symbols_of
 from evalgap.semantics.values import NOTHING
-
-Node = tuple[str, str]
-"""A file, and a module-level name in it."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -30,10 +28,9 @@ class Leads:
 
     def __call__(self, definition: Definition) -> bool:
         path = definition.key.path
-        return (
-            definition.top_name in self.names.get(path, NOTHING)
-            and definition.read.part not in self.idle[path]
-        )
+        return definition.top_name in self.names.get(
+            path, NOTHING
+        ) and definition.read.part not in self.idle.get(path, NOTHING)
 
     def files_unlike(self, other: Leads) -> list[str]:
         return [
@@ -57,12 +54,10 @@ class References:
         self._contributors: Mapping[str, Collection[str]] = {}
         self._watched: dict[Node, set[FunctionKey]] = {}
         self._found: dict[str, Names] = {}
-        self._tests: dict[str, Names] = {}
-        self._uses: dict[str, dict[str, Names]] = {}
-        self._behind: dict[Node, frozenset[FunctionKey]] = {}
+        self._leading: dict[str, Names] = {}
+        """The same, with the tests that nothing imports."""
         self._called: Names | None = None
-        self._behind_all: dict[frozenset[FunctionKey], frozenset[FunctionKey]] = {}
-        self._behind_function: dict[str, dict[str, frozenset[FunctionKey]]] = defaultdict(dict)
+        self.behind = Behind(codebase, {}, {}, {})
 
     def update(self, changed: Iterable[str]) -> None:
         self._unlinked.update(changed)
@@ -142,12 +137,12 @@ class References:
             self._seeds, self._watched, self._contributors = seeds, dict(by_name), contributors
             self._close()
         self._touched, self._is_rewired = set(), False
-        self._called, self._behind_all = None, {}
+        self._called = None
         idle = {
             path: idle_methods(codebase.file(path), names, frozenset(methods[path]))
             for path, names in self._found.items()
         }
-        return Leads(self._found | self._tests, dict.fromkeys(self._tests, NOTHING) | idle)
+        return Leads(dict(self._leading), idle)
 
     def _names_in(self, path: str) -> Names:
         given = self._given(path).union(self._seeds.get(path, ()))
@@ -159,8 +154,7 @@ class References:
         )
 
     def _close(self) -> None:
-        self._found, self._uses, self._behind = {}, {}, {}
-        self._behind_function.clear()
+        self._found = {}
         waiting = set(self._seeds)
         while waiting:
             batch, waiting = sorted(waiting), set()
@@ -171,21 +165,21 @@ class References:
                     self._found[path] = names
                     waiting.update(self.importers(path))
                     waiting.update(owner for owner, others in self._contributors.items() if path in others)
-        tests = filter(self._is_leaf_test, self._links) if self._found else ()
-        self._tests = {path: names for path in tests if (names := self._names_in(path))}
+        users = {path for path, detours in self._detours.items() if detours and self._found}
+        tests = filter(self._is_leaf_test, users.union(*map(self.importers, self._found)))
+        self._leading = self._found | {path: names for path in tests if (names := self._names_in(path))}
+        self.behind = Behind(self._codebase, self._links, self._leading, self._watched)
 
     def _patch(self) -> bool:
         """Takes in edits that left every file's leading names as they were. False if one did not."""
         for path in self._touched if self._found else ():
-            self._behind_function.pop(path, None)
-            uses, names = self._uses.pop(path, None), self._names_in(path)
+            names = self._names_in(path)
             if self._is_leaf_test(path):
-                self._tests = {each: given for each, given in (self._tests | {path: names}).items() if given}
-                self._behind = {node: keys for node, keys in self._behind.items() if node[0] != path}
-            elif names != self._found.get(path, NOTHING) or (
-                uses is not None and uses != self._uses_in(path)
-            ):
+                self._leading.pop(path, None)
+                self._leading.update({path: names} if names else {})
+            elif names != self._found.get(path, NOTHING):
                 return False
+            self.behind.outdate(path, is_imported=not self._is_leaf_test(path))
         return True
 
     def _is_leaf_test(self, path: str) -> bool:
@@ -198,68 +192,3 @@ class References:
         if self._called is None:
             self._called = NOTHING.union(*(self._codebase.file(path).called for path in self._found))
         return name in self._called
-
-    def behind_all(self, keys: frozenset[FunctionKey]) -> frozenset[FunctionKey]:
-        if keys not in self._behind_all:
-            self._behind_all[keys] = NOTHING.union(*map(self.behind, keys))
-        return self._behind_all[keys]
-
-    def behind(self, key: FunctionKey) -> frozenset[FunctionKey]:
-        """The watched functions that calling this one may run."""
-        known = self._behind_function[key.path]
-        if key.symbol not in known:
-            top, leads = key.top_name, key.path in self._found or key.path in self._tests
-            beside = self._watched.get((key.path, top), ())
-            definition = self._codebase.definition(key) if leads and key not in beside else None
-            words = definition.words - {top} if definition else NOTHING
-            if leads and not key.symbol:
-                words = frozenset(self._uses_in(key.path))
-            near = (
-                each
-                for each in beside
-                if f"{each.symbol}.".startswith(f"{key.symbol}.") or each.symbol.rpartition(".")[2] in words
-            )
-            known[key.symbol] = self.behind_words(key.path, words).union(near)
-        return known[key.symbol]
-
-    def behind_words(self, path: str, words: Names) -> frozenset[FunctionKey]:
-        """The watched functions that code in a file may run, given the words that it uses."""
-        if not words:
-            return NOTHING
-        return NOTHING.union(
-            *(self._behind_name((path, word)) for word in words & self._uses_in(path).keys())
-        )
-
-    def _behind_name(self, start: Node) -> frozenset[FunctionKey]:
-        if start not in self._behind:
-            found: set[FunctionKey] = set()
-            seen, waiting = {start}, [start]
-            while waiting:
-                if (node := waiting.pop()) in self._behind:
-                    found |= self._behind[node]
-                    continue
-                found.update(self._watched.get(node, ()))
-                waiting += (onward := self._onward(*node) - seen)
-                seen |= onward
-            self._behind[start] = frozenset(found)
-        return self._behind[start]
-
-    def _onward(self, path: str, word: str) -> set[Node]:
-        nodes = {(path, used) for used in self._uses_in(path).get(word, ())}
-        for target, name, alias in self._links.get(path, ()):
-            if alias == word or name == "*":
-                names = self._found.get(target, NOTHING)
-                wanted = names if name is None else names & {word if name == "*" else name}
-                nodes.update((target, each) for each in wanted)
-        return nodes
-
-    def _uses_in(self, path: str) -> dict[str, Names]:
-        """For each leading name in a file, the leading names that it uses."""
-        if path not in self._uses:
-            file, given = self._codebase.file(path), self._found.get(path) or self._tests.get(path)
-            names = names_using(file, given) if given else NOTHING
-            self._uses[path] = uses = dict.fromkeys(names, NOTHING)
-            for symbol in symbols_of(file) if names else ():
-                for name in symbol.names & names:
-                    uses[name] |= symbol.words & names
-        return self._uses[path]

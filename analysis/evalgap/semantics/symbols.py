@@ -27,6 +27,7 @@ class Symbol(NamedTuple):
 
 _symbols: WeakKeyDictionary[SourceFile, list[Symbol]] = WeakKeyDictionary()
 _closures: WeakKeyDictionary[SourceFile, dict[Names, Names]] = WeakKeyDictionary()
+_uses: WeakKeyDictionary[SourceFile, dict[Names, dict[str, Names]]] = WeakKeyDictionary()
 _idle: WeakKeyDictionary[SourceFile, dict[tuple[Names, Names], Names]] = WeakKeyDictionary()
 
 
@@ -98,6 +99,18 @@ def names_using(file: SourceFile, names: Names) -> Names:
             rest = [symbol for symbol in rest if found.isdisjoint(symbol.words)]
             found.update(*(symbol.names for symbol in reached))
         known[names] = frozenset(found)
+    return known[names]
+
+
+def uses_among(file: SourceFile, names: Names) -> dict[str, Names]:
+    """For these names and all that use them, which of the others each one uses."""
+    known = _uses.setdefault(file, {})
+    if names not in known:
+        found = names_using(file, names)
+        known[names] = uses = dict.fromkeys(found, NOTHING)
+        for symbol in symbols_of(file):
+            for name in symbol.names & found:
+                uses[name] |= symbol.words & found
     return known[names]
 
 

@@ -4,8 +4,10 @@ python tests/lsp/benchmark.py PROJECT [--edits N] [--also FILE ...]
 """
 
 import argparse
+import ast
 import json
 import os
+import random
 import statistics
 import subprocess
 import time
@@ -69,19 +71,61 @@ class Buffer:
         wire.send("textDocument/didOpen", {"textDocument": item})
         wire.ask("evalgap/outline", {})
 
-    def type(self):
-        """Adds a statement at the top, so that everything in the file moves."""
+    def show(self, text):
         self.version += 1
-        text = "\n" * (self.version % 7) + f"typed = {self.version}\n{self.text}"
         document = {"uri": self.uri, "version": self.version}
         self.wire.send(
             "textDocument/didChange", {"textDocument": document, "contentChanges": [{"text": text}]}
         )
 
-    def edit(self):
+    def edit(self, text):
         seen = self.wire.results
-        self.type()
+        self.show(text)
         self.wire.wait_for_result(seen)
+
+
+def at_the_top(text, number):
+    """Everything in the file moves."""
+    return "\n" * (number % 7) + f"typed = {number}\n{text}"
+
+
+def new_function(text, number):
+    """A copy of a function, which is a tool, a fixture or a test if the file has one."""
+    functions = functions_in(text)
+    likeliest = [each for each in functions if each.decorator_list or each.name.startswith("test")]
+    function = random.Random(number).choice(likeliest or functions)
+    function.name += f"_{number}"
+    return f"{text}\n\n{ast.unparse(function)}\n"
+
+
+def in_a_function(text, number):
+    """Before the last statement of any function, so that every eval which enters it is followed again."""
+    last = random.Random(number).choice(functions_in(text)).body[-1]
+    lines = text.split("\n")
+    lines.insert(last.lineno - 1, " " * last.col_offset + f"typed = {number}")
+    return "\n".join(lines)
+
+
+def functions_in(text):
+    """Those at the top level and in classes, whose last statement starts a line."""
+    body = ast.parse(text).body
+    members = [each for node in body if isinstance(node, ast.ClassDef) for each in node.body]
+    return [
+        each
+        for each in body + members
+        if isinstance(each, ast.FunctionDef | ast.AsyncFunctionDef)
+        and each.body[-1].lineno > each.lineno
+        and not getattr(each.body[-1], "decorator_list", None)
+    ]
+
+
+def time_edits(buffer, count):
+    for kind in (at_the_top, new_function, in_a_function):
+        times = []
+        for number in range(count):
+            times.append(timed(partial(buffer.edit, kind(buffer.text, number))))
+            buffer.edit(buffer.text)
+        report(f"  {kind.__name__.replace('_', ' ')}", times)
 
 
 def timed(work):
@@ -92,10 +136,13 @@ def timed(work):
 
 def report(name, times):
     high = statistics.quantiles(times, n=20, method="inclusive")[-1]
-    print(f"{name}: median {statistics.median(times):.1f} ms, p95 {high:.1f} ms, most {max(times):.0f} ms")
+    print(
+        f"{name}: median {statistics.median(times):.1f} ms, p95 {high:.1f} ms, most {max(times):.0f} ms",
+        flush=True,
+    )
 
 
-def time_requests(wire, tools, busy_with):
+def time_requests(wire, tools):
     document = {"textDocument": {"uri": tools.uri}}
     for name in ("hover", "codeLens", "codeAction"):
         gap = wire.diagnostics[tools.uri][0]
@@ -104,9 +151,9 @@ def time_requests(wire, tools, busy_with):
         assert request()
         report(name, [timed(request) for _ in range(100)])
         times = []
-        for _ in range(10):
+        for number in range(10):
             seen = wire.results
-            busy_with.type()
+            tools.show(in_a_function(tools.text, number))
             while wire.results == seen:
                 times.append(timed(request))
                 time.sleep(0.005)
@@ -116,7 +163,7 @@ def time_requests(wire, tools, busy_with):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("project", type=Path)
-    parser.add_argument("--edits", type=int, default=40)
+    parser.add_argument("--edits", type=int, default=20)
     parser.add_argument("--also", nargs="*", default=[], help="more files to edit, such as a conftest.py")
     options = parser.parse_args()
     root = options.project.resolve()
@@ -137,10 +184,10 @@ def main():
     uris += [uri for uri, _ in cited.most_common() if uri.endswith(".py")][:1]
     buffers = [Buffer(wire, uri) for uri in uris + [(root / name).as_uri() for name in options.also]]
     for buffer in buffers:
-        name = f"edit of {buffer.path.relative_to(root)} ({len(buffer.text.splitlines())} lines)"
-        report(name, [timed(buffer.edit) for _ in range(options.edits)])
+        print(f"edits of {buffer.path.relative_to(root)} ({len(buffer.text.splitlines())} lines)")
+        time_edits(buffer, options.edits)
         print(f"  then {wire.status()[1]} MiB")
-    time_requests(wire, buffers[0], buffers[-1])
+    time_requests(wire, buffers[0])
 
     before, _ = wire.status()
     time.sleep(10)

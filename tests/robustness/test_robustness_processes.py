@@ -129,7 +129,7 @@ import os, sys, threading
 from evalgap.evals import pool
 from evalgap_server.cli import main
 
-pool.TEXT_PER_WORKER, os.cpu_count = 1, lambda: 2
+pool.TEXT_PER_WORKER, pool._cores = 1, lambda: 2
 # Each file is left to the worker.
 take = pool._next_of
 pool._next_of = lambda jobs: threading.current_thread() != threading.main_thread() and take(jobs)

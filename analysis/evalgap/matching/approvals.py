@@ -23,8 +23,9 @@ _ASSERTS_PAUSE: Final = re.compile(
     rf"assert(?!\s+not\b|False|Not)(?=.{{0,300}}({_PAUSE}))(?!.*(not in|is None|is False|== *(\[\]|\(\)|0)))",
     re.IGNORECASE,
 )
-_SPEAKS_OF_PAUSE: Final = re.compile(
-    rf"{_PAUSE}|approv|reject|resume|confirm|human|builtins\.input", re.IGNORECASE
+_ABOUT_PAUSES: Final = (
+    *("interrupt", ".next", "deferred", "paused", "requirements"),
+    *("approv", "reject", "resume", "confirm", "human", "builtins.input"),
 )
 
 
@@ -65,10 +66,11 @@ def _gap(step: Declared, catalog: Catalog, evals: Evals, holders: list[Evaluated
         if _ASSERTS_PAUSE.search(text) and (len(steps) == 1 or step.target in WORD.findall(text))
     )
     # An eval that names the step may be its eval too, though its agent could not be worked out.
+    words = WORD.findall(step.target)
     naming = {
         path
         for path in evals.files
-        if known.is_near(path, behavior.span.path) and step.target in codebase.file(path).text
+        if known.is_near(path, behavior.span.path) and codebase.file(path).words.issuperset(words)
     }
     others = {
         source: text_of(source, codebase)
@@ -76,7 +78,7 @@ def _gap(step: Declared, catalog: Catalog, evals: Evals, holders: list[Evaluated
         if source.span.path in naming and (trace.doubts or not trace.runs)
     }
     texts_naming = {source: text for source, text in others.items() if step.target in text}
-    unclear = (source for source, text in (texts | texts_naming).items() if _SPEAKS_OF_PAUSE.search(text))
+    unclear = (source for source, text in (texts | texts_naming).items() if _speaks_of_pause(text))
     evidence = evidence_of(tripping, "runs its agent and asserts that it pauses", verifies=True)
     if evidence := evidence or evidence_of(unclear, "may trip it"):
         return Gap(behavior, settled(evidence))
@@ -93,3 +95,7 @@ def _gap(step: Declared, catalog: Catalog, evals: Evals, holders: list[Evaluated
     keys = known.meant(step.target, behavior.span.path)
     tool_id = catalog.units[keys[0]].unit.id if len(keys) == 1 else None
     return replace(gap, tool_id=tool_id, remark="No eval trips its approval step either.")
+
+
+def _speaks_of_pause(text: str) -> bool:
+    return any(map(text.lower().__contains__, _ABOUT_PAUSES))

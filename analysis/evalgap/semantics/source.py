@@ -196,7 +196,7 @@ class SourceFile:
 
     @cached_property
     def words(self) -> frozenset[str]:
-        return frozenset(WORD.findall(self.text))
+        return frozenset(map(sys.intern, set(WORD.findall(self.text))))
 
     @cached_property
     def called(self) -> frozenset[str]:

@@ -27,6 +27,18 @@ class Wire:
         self.diagnostics = {}
         self.results = 0
 
+    def __enter__(self):
+        return self
+
+    def __exit__(self, *_):
+        self.process.stdin.close()
+        self.process.wait()
+
+    def open(self, root):
+        capabilities = {"experimental": {"evalgap": {"status": True}}}
+        self.ask("initialize", {"processId": None, "rootUri": root.as_uri(), "capabilities": capabilities})
+        self.send("initialized", {})
+
     def send(self, method, params, **more):
         body = json.dumps({"jsonrpc": "2.0", "method": method, "params": params, **more}).encode()
         self.process.stdin.write(b"Content-Length: %d\r\n\r\n%s" % (len(body), body))
@@ -82,6 +94,15 @@ class Buffer:
         seen = self.wire.results
         self.show(text)
         self.wire.wait_for_result(seen)
+
+
+def busiest_buffers(wire):
+    """The hardest cases: the file with most gaps, and the evals that most gaps point to."""
+    gaps = [gap for found in wire.diagnostics.values() for gap in found]
+    cited = Counter(each["location"]["uri"] for gap in gaps for each in gap.get("relatedInformation", ()))
+    uris = [max(wire.diagnostics, key=lambda uri: len(wire.diagnostics[uri]))]
+    uris += [uri for uri, _ in cited.most_common() if uri.endswith(".py")][:1]
+    return [Buffer(wire, uri) for uri in uris]
 
 
 def at_the_top(text, number):
@@ -169,31 +190,19 @@ def main():
     root = options.project.resolve()
 
     start = time.perf_counter()
-    wire = Wire()
-    capabilities = {"experimental": {"evalgap": {"status": True}}}
-    wire.ask("initialize", {"processId": None, "rootUri": root.as_uri(), "capabilities": capabilities})
-    print(f"start-up: {time.perf_counter() - start:.2f} s")
-    wire.send("initialized", {})
-    wire.wait_for_result(0)
-    gaps = [gap for found in wire.diagnostics.values() for gap in found]
-    print(f"first diagnostics: {time.perf_counter() - start:.2f} s, {len(gaps)} gaps, {wire.status()[1]} MiB")
-
-    # The hardest cases: the file with most gaps, and the evals that most gaps point to.
-    cited = Counter(each["location"]["uri"] for gap in gaps for each in gap.get("relatedInformation", ()))
-    uris = [max(wire.diagnostics, key=lambda uri: len(wire.diagnostics[uri]))]
-    uris += [uri for uri, _ in cited.most_common() if uri.endswith(".py")][:1]
-    buffers = [Buffer(wire, uri) for uri in uris + [(root / name).as_uri() for name in options.also]]
-    for buffer in buffers:
-        print(f"edits of {buffer.path.relative_to(root)} ({len(buffer.text.splitlines())} lines)")
-        time_edits(buffer, options.edits)
-        print(f"  then {wire.status()[1]} MiB")
-    time_requests(wire, buffers[0])
-
-    before, _ = wire.status()
-    time.sleep(10)
-    print(f"idle for 10 s: {wire.status()[0] - before:.2f} s of CPU")
-    wire.process.stdin.close()
-    wire.process.wait()
+    with Wire() as wire:
+        wire.open(root)
+        print(f"start-up: {time.perf_counter() - start:.2f} s")
+        wire.wait_for_result(0)
+        print(f"first diagnostics: {time.perf_counter() - start:.2f} s, {wire.status()[1]} MiB")
+        buffers = busiest_buffers(wire) + [Buffer(wire, (root / name).as_uri()) for name in options.also]
+        for buffer in buffers:
+            print(f"edits of {buffer.path.relative_to(root)} ({len(buffer.text.splitlines())} lines)")
+            time_edits(buffer, options.edits)
+        time_requests(wire, buffers[0])
+        before, _ = wire.status()
+        time.sleep(10)
+        print(f"idle for 10 s: {wire.status()[0] - before:.2f} s of CPU, {wire.status()[1]} MiB")
 
 
 if __name__ == "__main__":

@@ -22,12 +22,12 @@ from evalgap.frameworks.kit.framework import Framework
 from evalgap.frameworks.kit.parts import Handoff, Hook, Member, Part, Step, declare_part, edge
 from evalgap.frameworks.kit.teams import run_team
 from evalgap.frameworks.kit.tools import (
-    LISTS_TOOLS,
-    Tool,
     declare_tools,
     decorator,
+    function_tool,
     name_of,
     run_tool,
+    shown_name,
     tool_for,
 )
 from evalgap.semantics import calls, objects
@@ -70,15 +70,13 @@ LIBRARY.function(*_spellings("tool", "ai_function"))(decorator(_wrap, "name"))
 @TOOL.method("__init__")
 def _init_tool(vm: Machine, call: Call) -> Value:
     function = call.get(None, "func")
-    name = tool_for(vm, function, call.get(None, "name")).name or UNKNOWN
-    keep_settings(vm, Call([], call.kwargs | {"func": function, "name": name}, call.this))
+    name = shown_name(vm, function, call.get(None, "name"))
+    keep_settings(vm, call.this, call.kwargs | {"func": function, "name": name})
     declare_tools(vm, call.this, NAME)
     require_approval(vm, call.this, call.get(None, "approval_mode") == "always_require", NAME)
 
 
-TOOL.method(LISTS_TOOLS)(
-    lambda vm, call: [Tool(name_of(vm, call.this.vars.get("name")), call.this.vars.get("func"), call.this)]
-)
+function_tool(TOOL, "func")
 TOOL.method("__call__")(lambda vm, call: calls.invoke(vm, call.this.vars.get("func", LOST), call))
 
 

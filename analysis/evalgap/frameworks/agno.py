@@ -33,25 +33,18 @@ from evalgap.frameworks.kit.parts import Approval, Hook, Link, Member, Part, Ste
 from evalgap.frameworks.kit.teams import run_team
 from evalgap.frameworks.kit.tools import (
     LISTS_TOOLS,
-    Tool,
     by_name,
+    class_name,
     declare_tools,
     decorator,
+    function_tool,
     name_of,
     run_tool,
-    tool_for,
+    shown_name,
     tools_in,
 )
 from evalgap.semantics import calls, handlers, logic, objects
-from evalgap.semantics.entities import (
-    Call,
-    Class,
-    Instance,
-    LibraryClass,
-    Partial,
-    is_a,
-    unwrapped,
-)
+from evalgap.semantics.entities import Call, Class, Instance, LibraryClass, Partial, is_a, unwrapped
 from evalgap.semantics.library import Library
 from evalgap.semantics.machine import Machine
 from evalgap.semantics.values import UNKNOWN, Value
@@ -86,7 +79,7 @@ _PROVIDERS: Final = {
 
 
 def _wrap(vm: Machine, function: Value, name: Value, options: Call) -> Value:
-    public = tool_for(vm, function, name).name or UNKNOWN
+    public = shown_name(vm, function, name)
     return calls.call(vm, FUNCTION, [], options.kwargs | {"name": public, "entrypoint": function})
 
 
@@ -96,24 +89,20 @@ FUNCTION.static("from_callable")(lambda vm, call: _wrap(vm, call.get(0, "c"), ca
 
 @FUNCTION.method("__init__")
 def _init_function(vm: Machine, call: Call) -> Value:
-    keep_settings(vm, call)
+    keep_settings(vm, call.this, call.kwargs)
     declare_tools(vm, call.this, NAME)
     require_approval(vm, call.this, call.get(None, "requires_confirmation"), NAME)
     for hook in each_of(vm, tuple(call.get(None, key) for key in ("pre_hook", "post_hook"))):
         declare_part(vm, Hook(hook), NAME)
 
 
-FUNCTION.method(LISTS_TOOLS)(
-    lambda vm, call: [
-        Tool(name_of(vm, call.this.vars.get("name")), call.this.vars.get("entrypoint"), call.this)
-    ]
-)
+function_tool(FUNCTION, "entrypoint")
 
 
 @FUNCTION_CALL.method("execute", "aexecute")
 def _execute(vm: Machine, call: Call) -> Value:
     def outcome(status: str, result: Value, error: Value) -> Value:
-        keep_settings(vm, Call([], {"result": result, "error": error}, call.this))
+        keep_settings(vm, call.this, {"result": result, "error": error})
         return vm.new_instance(RECORD, status=status, result=result, error=error)
 
     def run() -> Value:
@@ -122,9 +111,7 @@ def _execute(vm: Machine, call: Call) -> Value:
         return vm.each(result, lambda case: outcome("success", case, None))
 
     def on_error(error: Value) -> Value:
-        if any(
-            getattr(getattr(each, "cls", None), "name", "").endswith("AgentRun") for each in vm.choices(error)
-        ):
+        if any(class_name(each).endswith("AgentRun") for each in vm.choices(error)):
             vm.throw(error)
         return vm.each(objects.to_text(vm, error), partial(outcome, "failure", None))
 
@@ -152,7 +139,7 @@ def _register(vm: Machine, toolkit: Instance, given: Value, name: Value = None) 
 @TOOLKIT.method("__init__")
 def _init_toolkit(vm: Machine, call: Call) -> Value:
     become_holder(vm, call.this, "toolset", NAME, call.get(0, "name"))
-    keep_settings(vm, Call([], {"name": call.get(0, "name")} | call.kwargs, call.this))
+    keep_settings(vm, call.this, {"name": call.get(0, "name")} | call.kwargs)
     start_holding(vm, call.this, None, NAME)
     _register(vm, call.this, call.get(None, "tools"))
     for pair in each_of(vm, call.get(None, "async_tools")):
@@ -184,8 +171,9 @@ def _init_provider(default_id: str | None, writes: bool | None, vm: Machine, cal
     settings |= {key: value for key, value in call.kwargs.items() if value is not None}
     can_write = writes is not None or any(methods_of(vm, call.this, ["_default_tools"]))
     write = call.get(None, "write", default=writes is not False) if can_write else False
-    keep_settings(vm, Call([], settings | {"id": given, "write": write}, call.this))
-    declare_tools(vm, _provided(vm, call) if type(call.this.cls) is Class else None, NAME)
+    keep_settings(vm, call.this, settings | {"id": given, "write": write})
+    if type(call.this.cls) is Class:
+        declare_tools(vm, _provided(vm, call), NAME)
 
 
 PROVIDER.method("__init__")(partial(_init_provider, None, None))
@@ -253,17 +241,17 @@ def _step(vm: Machine, step: Value, name: str | None = None) -> Iterator[Part]:
     else:
         state = step.vars
         for key in ("agent", "team", "executor"):
-            yield from _step(vm, state[key], name) if state.get(key) else ()
+            if state.get(key):
+                yield from _step(vm, state[key], name)
         inner = {key: each_of(vm, state.get(key)) for key in ("args", "steps", "else_steps", "choices")}
         yield from (part for steps in inner.values() for each in steps for part in _step(vm, each))
         first = {key: _step_name(vm, steps[0]) if steps else "the next step" for key, steps in inner.items()}
-        yield Step(
-            state.get("evaluator"), None, name, (("True", first["steps"]), ("False", first["else_steps"]))
-        )
-        yield Step(
-            state.get("end_condition"), None, name, (("True", "the next step"), ("False", first["steps"]))
-        )
-        yield Step(state.get("selector"), None, name, ())
+        routers = {
+            "evaluator": (("True", first["steps"]), ("False", first["else_steps"])),
+            "end_condition": (("True", "the next step"), ("False", first["steps"])),
+            "selector": (),
+        }
+        yield from (Step(state.get(key), None, name, routes) for key, routes in routers.items())
         yield from (Link(name, _step_name(vm, each), is_certain=False) for each in inner["choices"])
         if state.get("requires_confirmation") is True or state.get("human_review"):
             yield Approval(name)

@@ -13,14 +13,14 @@ from evalgap.frameworks.kit.parts import Extra, Handoff, Member, Part, Step, edg
 from evalgap.frameworks.kit.teams import run_team
 from evalgap.frameworks.kit.tools import (
     LISTS_TOOLS,
-    Tool,
     class_tool,
     declare_tools,
     decorator,
     find_tool,
+    function_tool,
     name_of,
     run_tool,
-    tool_for,
+    shown_name,
     tools_in,
 )
 from evalgap.semantics import calls, handlers, objects
@@ -68,14 +68,12 @@ def _run_base_tool(vm: Machine, call: Call) -> Value:
 @TOOL.method("__init__")
 def _init_tool(vm: Machine, call: Call) -> Value:
     function = call.get(0, "func")
-    name = tool_for(vm, function, call.get(2, "name")).name or UNKNOWN
-    keep_settings(vm, Call([], {"_func": function, "name": name}, call.this))
+    name = shown_name(vm, function, call.get(2, "name"))
+    keep_settings(vm, call.this, {"_func": function, "name": name})
     declare_tools(vm, call.this, NAME)
 
 
-TOOL.method(LISTS_TOOLS)(
-    lambda vm, call: [Tool(name_of(vm, call.this.vars.get("name")), call.this.vars.get("_func"), call.this)]
-)
+function_tool(TOOL, "_func")
 TOOL.method("run", "run_json")(
     lambda vm, call: run_tool(
         vm, call.this.vars.get("_func"), as_data(vm, vm.plain(call.get(0, "args")), depth=1)
@@ -160,11 +158,8 @@ AGENT.method("register_for_execution")(decorator(lambda vm, function, name, opti
 
 @LIBRARY.function("autogen:register_function")
 def _register_function(vm: Machine, call: Call) -> Value:
-    tool, caller = (
-        calls.call(vm, TOOL, call.args[:1], {"name": call.get(None, "name")}),
-        call.get(None, "caller"),
-    )
-    if is_a(caller, AGENT):
+    tool = calls.call(vm, TOOL, call.args[:1], {"name": call.get(None, "name")})
+    if is_a(caller := call.get(None, "caller"), AGENT):
         hold(vm, caller, tool, NAME)
 
 

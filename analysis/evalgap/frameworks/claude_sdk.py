@@ -10,7 +10,13 @@ from evalgap.frameworks.kit.anatomy import Anatomy, define_agent, hooks
 from evalgap.frameworks.kit.framework import Framework
 from evalgap.frameworks.kit.parts import Extra, Handoff, Hook, Part
 from evalgap.frameworks.kit.teams import run_team
-from evalgap.frameworks.kit.tools import LISTS_TOOLS, Tool, declare_tools, name_of, prefixed, tools_in
+from evalgap.frameworks.kit.tools import (
+    LISTS_TOOLS,
+    declare_tools,
+    function_tool,
+    prefixed,
+    tools_in,
+)
 from evalgap.semantics import calls, containers
 from evalgap.semantics.entities import Call, Instance, LibraryClass, Native, is_a
 from evalgap.semantics.library import Library
@@ -35,13 +41,11 @@ def _tool(vm: Machine, call: Call) -> Value:
 
 @TOOL.method("__init__")
 def _init_tool(vm: Machine, call: Call) -> Value:
-    keep_settings(vm, Call([], {"name": call.get(0, "name"), "handler": call.get(3, "handler")}, call.this))
+    keep_settings(vm, call.this, {"name": call.get(0, "name"), "handler": call.get(3, "handler")})
     declare_tools(vm, call.this, NAME)
 
 
-TOOL.method(LISTS_TOOLS)(
-    lambda vm, call: [Tool(name_of(vm, call.this.vars.get("name")), call.this.vars.get("handler"), call.this)]
-)
+function_tool(TOOL, "handler")
 LIBRARY.function("claude_agent_sdk:create_sdk_mcp_server")(
     lambda vm, call: vm.new_instance(SERVER, tools=call.get(2, "tools"))
 )

@@ -46,18 +46,20 @@ def _on_decorator(vm: Machine, node: ast.expr, decorator: Value, decorated: Valu
     function = unwrapped(decorated)
     if function is None or vm.scope is None:
         return
-    spelling = ast.unparse(node.func if isinstance(node, ast.Call) else node)
-    if not _is_configured(vm.codebase.contents.config.tool_decorators, spelling):
+    named = node.func if isinstance(node, ast.Call) else node
+    if not _is_configured(vm.codebase.contents.config.tool_decorators, ast.unparse(named)):
         if last_name(node) not in _TOOL_DECORATORS or not _is_agent_code(vm.scope.module.file):
             return
-        if not _may_be_agent_api(vm, node.func if isinstance(node, ast.Call) else node):
+        if not _may_be_agent_api(vm, named):
             return
-    given = [each.value for each in getattr(node, "keywords", ()) if each.arg == "name"] + getattr(
-        node, "args", []
-    )[:1]
-    name = given[0].value if given and isinstance(given[0], ast.Constant) else None
+    name = _name_given(node) if isinstance(node, ast.Call) else None
     vm.heap.write(function, TOOL_NAME, name if type(name) is str else None)
     declare_unit(vm, function, UnitKind.TOOL, name, NAME, rank=-1)
+
+
+def _name_given(decorator: ast.Call) -> Value:
+    given = [*(each.value for each in decorator.keywords if each.arg == "name"), *decorator.args]
+    return given[0].value if given and isinstance(given[0], ast.Constant) else None
 
 
 def _may_be_agent_api(vm: Machine, node: ast.expr) -> bool:
@@ -91,10 +93,8 @@ def _on_call(vm: Machine, callee: Value, call: Call) -> Value:
     spelling = callee.name if type(callee) is External else ast.unparse(vm.node.func)
     is_model_call = bool(call.kwargs.keys() & {"model", "llm", "instructions", "system_prompt", "messages"})
     is_opaque = type(callee) is Unknown and callee.lost
-    if not (
-        _AGENT_WORDS.search(spelling)
-        or ((is_model_call or is_opaque) and _is_agent_code(vm.scope.module.file))
-    ):
+    may_be_agent = is_model_call or is_opaque
+    if not (_AGENT_WORDS.search(spelling) or (may_be_agent and _is_agent_code(vm.scope.module.file))):
         return MISSING
     tools = tools_in(vm, given)
     if not any(tool.target for tool in tools):

@@ -28,7 +28,7 @@ from evalgap.frameworks.kit.tools import (
     decorator,
     name_of,
     run_tool,
-    tool_for,
+    shown_name,
     tools_in,
 )
 from evalgap.semantics import calls, containers, handlers, logic, objects
@@ -70,9 +70,7 @@ TOOL_MESSAGE: Final = LIBRARY.define(*spellings("ToolMessage"), base=MESSAGE, is
 LIBRARY.define(*spellings("HumanMessage"), base=MESSAGE, is_closed=True)
 LIBRARY.define(*spellings("SystemMessage"), base=MESSAGE, is_closed=True)
 CHAT_MODEL: Final = LIBRARY.define(*spellings("BaseChatModel"))
-FAKE_MODEL: Final = LIBRARY.define(
-    *spellings("GenericFakeChatModel", "FakeMessagesListChatModel"), base=CHAT_MODEL
-)
+LIBRARY.define(*spellings("GenericFakeChatModel", "FakeMessagesListChatModel"), base=CHAT_MODEL)
 BOUND_MODEL: Final = LibraryClass("RunnableBinding")
 LAMBDA: Final = LIBRARY.define(*spellings("RunnableLambda"))
 AGENT: Final = LIBRARY.define(*spellings("AgentExecutor"))
@@ -101,15 +99,10 @@ def _from_function(vm: Machine, call: Call) -> Value:
 @FUNCTION_TOOL.method("__init__")
 def _init_tool(vm: Machine, call: Call) -> Value:
     function, coroutine = call.get(1, "func"), call.get(None, "coroutine")
-    name = call.get(0, "name") or tool_for(vm, function or coroutine).name or UNKNOWN
-    keep_settings(
-        vm, Call([], call.kwargs | {"name": name, "func": function, "coroutine": coroutine}, call.this)
-    )
-    declare_tools(
-        vm,
-        tuple(vm.new_instance(FUNCTION_TOOL, name=name, func=each) for each in (function, coroutine) if each),
-        NAME,
-    )
+    name = call.get(0, "name") or shown_name(vm, function or coroutine)
+    keep_settings(vm, call.this, call.kwargs | {"name": name, "func": function, "coroutine": coroutine})
+    halves = (vm.new_instance(FUNCTION_TOOL, name=name, func=each) for each in (function, coroutine) if each)
+    declare_tools(vm, tuple(halves), NAME)
 
 
 @FUNCTION_TOOL.method(LISTS_TOOLS)
@@ -164,9 +157,7 @@ def _init_message(vm: Machine, call: Call) -> Value:
         }
     if is_a(call.this, TOOL_MESSAGE):
         usual |= {"status": "success", "artifact": None, "tool_call_id": UNKNOWN}
-    keep_settings(
-        vm, Call([], usual | call.kwargs | {"content": call.get(0, "content", default="")}, call.this)
-    )
+    keep_settings(vm, call.this, usual | call.kwargs | {"content": call.get(0, "content", default="")})
     for request in containers.items_of(vm, call.kwargs.get("tool_calls") or ()):
         if type(request := present(request)) is Map:
             script(vm, request.vars.get("name"), request.vars.get("args"), call.this)
@@ -227,7 +218,7 @@ def _init_lambda(vm: Machine, call: Call) -> Value:
 @AGENT.method("__init__")
 def _init_agent(vm: Machine, call: Call) -> Value:
     become_holder(vm, call.this, "agent", NAME, call.get(None, "name"), call.kwargs)
-    keep_settings(vm, Call([], call.kwargs | {"model": call.get(0, "model", "llm")}, call.this))
+    keep_settings(vm, call.this, call.kwargs | {"model": call.get(0, "model", "llm")})
     start_holding(vm, call.this, call.get(1, "tools", default=UNKNOWN if call.is_open else None), NAME)
     equip(vm, call.this)
 

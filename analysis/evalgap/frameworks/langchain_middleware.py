@@ -59,7 +59,7 @@ def _declare_class(vm: Machine, cls: Class) -> None:
 
 MIDDLEWARE.on_subclass = _declare_class
 REVIEW.method("__init__")(
-    lambda vm, call: keep_settings(vm, Call([], {"interrupt_on": call.get(0, "interrupt_on")}, call.this))
+    lambda vm, call: keep_settings(vm, call.this, {"interrupt_on": call.get(0, "interrupt_on")})
 )
 
 

@@ -10,13 +10,7 @@ from evalgap.frameworks.kit.anatomy import Anatomy, attach, define_agent, handof
 from evalgap.frameworks.kit.framework import Framework
 from evalgap.frameworks.kit.parts import Step, declare_part
 from evalgap.frameworks.kit.teams import raised_or_reported, run_team, team_of
-from evalgap.frameworks.kit.tools import (
-    LISTS_TOOLS,
-    Tool,
-    declare_tools,
-    name_of,
-    tool_for,
-)
+from evalgap.frameworks.kit.tools import LISTS_TOOLS, Tool, declare_tools, name_of, shown_name
 from evalgap.semantics import calls, objects
 from evalgap.semantics.entities import (
     Call,
@@ -53,9 +47,9 @@ def _init_tool(default_name: str | None, vm: Machine, call: Call) -> Value:
     function = None if default_name else call.get(0, "fn") or call.get(None, "async_fn")
     metadata = vm.plain(call.get(None, "metadata", "tool_metadata"))
     given = metadata.vars.get("name") if is_a(metadata, METADATA) else call.get(1, "name")
-    name = tool_for(vm, function, given or default_name).name or UNKNOWN
+    name = shown_name(vm, function, given or default_name)
     settings = {"fn": function, "async_fn": call.get(None, "async_fn") or function, "real_fn": function}
-    keep_settings(vm, Call([], settings | {"metadata": vm.new_instance(METADATA, name=name)}, call.this))
+    keep_settings(vm, call.this, settings | {"metadata": vm.new_instance(METADATA, name=name)})
     if function:
         declare_tools(vm, call.this, NAME)
 

@@ -16,14 +16,16 @@ from evalgap.frameworks.kit.tools import (
     TOOL_NAME,
     Tool,
     by_name,
+    class_name,
     declare_tools,
     decorator,
     find_tool,
+    function_tool,
     holder_of,
-    name_of,
+    mark_function,
     prefixed,
     run_tool,
-    tool_for,
+    shown_name,
     tools_in,
 )
 from evalgap.model import UnitKind
@@ -54,7 +56,7 @@ _HANDLER: Final = "<call handler>"
 @LOW_LEVEL.method("__init__")
 def _init(vm: Machine, call: Call) -> Value:
     become_holder(vm, call.this, "server", NAME, call.get(0, "name"), call.kwargs)
-    keep_settings(vm, Call([], {"name": call.get(0, "name")}, call.this))
+    keep_settings(vm, call.this, {"name": call.get(0, "name")})
     start_holding(vm, call.this, call.get(None, "tools"), NAME)
     if handler := call.get(None, "on_call_tool"):
         _handle_calls(vm, call.this, handler, takes_context=True)
@@ -63,16 +65,12 @@ def _init(vm: Machine, call: Call) -> Value:
 @TOOL.static("from_function")
 def _new_tool(vm: Machine, call: Call) -> Value:
     function = call.get(0, "fn")
-    tool = vm.new_instance(
-        TOOL, fn=function, name=tool_for(vm, function, call.get(1, "name")).name or UNKNOWN
-    )
+    tool = vm.new_instance(TOOL, fn=function, name=shown_name(vm, function, call.get(1, "name")))
     declare_tools(vm, tool, NAME)
     return tool
 
 
-@TOOL.method(LISTS_TOOLS)
-def _as_tool(vm: Machine, call: Call) -> Value:
-    return [Tool(name_of(vm, call.this.vars.get("name")), call.this.vars.get("fn"), call.this)]
+function_tool(TOOL, "fn")
 
 
 @TOOL.method("run")
@@ -86,13 +84,8 @@ def _register(vm: Machine, function: Value, name: Value, options: Call) -> Value
         hold(vm, options.this, tool, NAME)
     if type(function) is Function:
         # FastMCP 2 returns a tool object where the others return the function. This stands for both.
-        for key, value in {
-            "fn": function,
-            "name": tool.vars["name"],
-            TOOL_NAME: name,
-            "run": Native(_run, tool),
-        }.items():
-            vm.heap.write(function, key, value)
+        attributes = {"fn": function, "name": tool.vars["name"], TOOL_NAME: name, "run": Native(_run, tool)}
+        mark_function(vm, function, attributes)
     return function
 
 
@@ -117,12 +110,8 @@ def _mount(vm: Machine, call: Call) -> Value:
     child, prefix = call.get(0, "server"), call.get(1, "prefix", "namespace")
     if type(child) is str:
         child, prefix = prefix, child
-    hold(
-        vm,
-        call.this,
-        vm.heap.new(Instance(MOUNT, {"server": child, "prefix": prefix, HOLDER: holder_of(child)})),
-        NAME,
-    )
+    mount = Instance(MOUNT, {"server": child, "prefix": prefix, HOLDER: holder_of(child)})
+    hold(vm, call.this, vm.heap.new(mount), NAME)
 
 
 MOUNT.method(LISTS_TOOLS)(
@@ -219,10 +208,7 @@ def _content(vm: Machine, value: Value) -> Value:
 
 
 def _result(vm: Machine, value: Value, failed: bool = False) -> Value:
-    if all(
-        getattr(getattr(each, "cls", None), "name", "").endswith("CallToolResult")
-        for each in vm.choices(value)
-    ):
+    if all(class_name(each).endswith("CallToolResult") for each in vm.choices(value)):
         return value
     flag = vm.lift(lambda _: failed, value)
     data = vm.lift(

@@ -16,6 +16,8 @@ from evalgap.semantics.library import Library
 from evalgap.semantics.machine import Machine
 from evalgap.semantics.values import Value
 
+LONGEST_NAME: Final = 56
+"""Where FastMCP cuts an operation's name."""
 OPERATIONS: Final = LibraryClass("OpenAPIProvider")
 OPERATIONS.method(LISTS_TOOLS)(lambda vm, call: list(call.this.vars["tools"]))
 
@@ -27,7 +29,8 @@ def _from_openapi(vm: Machine, call: Call) -> Value:
     def name(operation: Operation) -> str:
         given = name_of(vm, renamed.get(operation.id)) or (operation.id or "").partition("__")[0]
         words = given or operation.summary or f"{operation.method.upper()}_{operation.path}"
-        return re.sub(r"[\s._-]+", "_", re.sub(r"[^\w\s.-]", "", words, flags=re.ASCII)).strip("_")[:56]
+        words = re.sub(r"[^\w\s.-]", "", words, flags=re.ASCII)
+        return re.sub(r"[\s._-]+", "_", words).strip("_")[:LONGEST_NAME]
 
     # Route maps may exclude an operation or make a resource of it.
     is_mapped = call.kwargs.keys() & {"route_maps", "route_map_fn"}

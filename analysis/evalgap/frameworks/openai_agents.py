@@ -29,7 +29,7 @@ from evalgap.frameworks.kit.tools import (
     name_of,
     prefixed,
     run_tool,
-    tool_for,
+    shown_name,
     tools_in,
 )
 from evalgap.semantics import calls, containers, handlers, logic, objects, text
@@ -61,7 +61,7 @@ _LIFECYCLE: Final = "start end agent_start agent_end handoff tool_start tool_end
 
 
 def _function_tool(vm: Machine, function: Value, name: Value, options: Call) -> Value:
-    public = tool_for(vm, function, name).name or UNKNOWN
+    public = shown_name(vm, function, name)
     return calls.call(vm, TOOL, [], options.kwargs | {"name": public, "__wrapped__": function})
 
 
@@ -70,7 +70,7 @@ LIBRARY.function("agents:function_tool", "agents.decorators:tool")(decorator(_fu
 
 @TOOL.method("__init__")
 def _init_tool(vm: Machine, call: Call) -> Value:
-    keep_settings(vm, Call([], call.kwargs | {"name": call.get(0, "name")}, call.this))
+    keep_settings(vm, call.this, call.kwargs | {"name": call.get(0, "name")})
     declare_tools(vm, call.this, NAME)
     require_approval(vm, call.this, call.get(None, "needs_approval"), NAME)
 
@@ -119,14 +119,14 @@ NAMESPACE.method(LISTS_TOOLS)(
 
 @CONTEXT.method("__init__")
 def _init_context(vm: Machine, call: Call) -> Value:
-    keep_settings(vm, Call([], call.kwargs | {"context": call.get(0, "context")}, call.this))
+    keep_settings(vm, call.this, call.kwargs | {"context": call.get(0, "context")})
 
 
 @GUARDRAIL.method("__init__")
 def _init_guardrail(vm: Machine, call: Call) -> Value:
     function = call.get(0, "guardrail_function")
-    name = tool_for(vm, function, call.get(1, "name")).name or UNKNOWN
-    keep_settings(vm, Call([], {"guardrail_function": function, "name": name}, call.this))
+    name = shown_name(vm, function, call.get(1, "name"))
+    keep_settings(vm, call.this, {"guardrail_function": function, "name": name})
     for part in _guardrail(vm, call.this):
         declare_part(vm, part, NAME)
 
@@ -174,8 +174,9 @@ def _verdict(vm: Machine, call: Call) -> Value:
 
 def _tool_verdict(kind: str, vm: Machine, call: Call) -> Value:
     rejects = kind == "reject_content"
+    output_info = call.get(1 if rejects else 0, "output_info")
     behavior = vm.new_dict({"type": kind} | ({"message": call.get(0, "message")} if rejects else {}))
-    return vm.new_instance(TOOL_VERDICT, behavior=behavior, output_info=call.get(int(rejects), "output_info"))
+    return vm.new_instance(TOOL_VERDICT, behavior=behavior, output_info=output_info)
 
 
 for _kind in ("allow", "reject_content", "raise_exception"):
@@ -268,8 +269,12 @@ def _screen(vm: Machine, guardrails: list[Value], arguments: list[Value], error:
         # Where several may have tripped, the exception alone does not show which did.
         vm.throw(vm.lift(lambda _: exception, which) if len(suspects) == 1 else exception)
 
+    def let_through() -> None:
+        for flag in flags.values():
+            logic.narrow(vm, flag, False)
+
     if suspects:
-        vm.fork([throw, lambda: [logic.narrow(vm, flag, False) for flag in flags.values()] and None])
+        vm.fork([throw, let_through])
 
 
 @RUNNER.static("run", "run_sync", "run_streamed")

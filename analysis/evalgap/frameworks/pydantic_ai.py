@@ -29,11 +29,11 @@ from evalgap.frameworks.kit.tools import (
     declare_tools,
     decorator,
     find_tool,
+    function_tool,
     holder_of,
-    name_of,
     prefixed,
     run_tool,
-    tool_for,
+    shown_name,
     tools_in,
 )
 from evalgap.model import UnitKind
@@ -63,17 +63,15 @@ _VALIDATORS: Final = "<validators>"
 @TOOL.method("__init__")
 def _init_tool(vm: Machine, call: Call) -> Value:
     function = call.get(0, "function")
-    name = tool_for(vm, function, call.get(None, "name")).name or UNKNOWN
-    keep_settings(vm, Call([], call.kwargs | {"function": function, "name": name}, call.this))
+    name = shown_name(vm, function, call.get(None, "name"))
+    keep_settings(vm, call.this, call.kwargs | {"function": function, "name": name})
     declare_tools(vm, call.this, NAME)
 
 
 TOOL.static("from_schema")(lambda vm, call: calls.call(vm, TOOL, call.args[:1], call.kwargs))
 
 
-@TOOL.method(LISTS_TOOLS)
-def _as_tool(vm: Machine, call: Call) -> Value:
-    return [Tool(name_of(vm, call.this.vars.get("name")), call.this.vars.get("function"), call.this)]
+function_tool(TOOL, "function")
 
 
 def _register(vm: Machine, function: Value, name: Value, options: Call) -> Value:
@@ -99,7 +97,7 @@ def _add_tool(vm: Machine, call: Call) -> Value:
 @COMBINED.method("__init__")
 def _init_toolset(vm: Machine, call: Call) -> Value:
     become_holder(vm, call.this, "toolset", NAME, call.get(None, "id"))
-    keep_settings(vm, Call([], {"id": call.get(None, "id")}, call.this))
+    keep_settings(vm, call.this, {"id": call.get(None, "id")})
     start_holding(vm, call.this, call.get(0, "tools"), NAME)
     hold(vm, call.this, call.get(None, "toolsets"), NAME)
 
@@ -146,7 +144,7 @@ def _call_tool(vm: Machine, call: Call) -> Value:
 def _init_wrapper(vm: Machine, call: Call) -> Value:
     wrapped = call.get(0, "wrapped")
     settings = {"wrapped": wrapped, "prefix": call.get(1, "prefix"), HOLDER: holder_of(wrapped)}
-    keep_settings(vm, Call([], settings | call.kwargs, call.this))
+    keep_settings(vm, call.this, settings | call.kwargs)
 
 
 @WRAPPER.method(LISTS_TOOLS)
@@ -170,7 +168,7 @@ TOOLSET.method("filtered", "prepared", "approval_required")(
 def _init_agent(vm: Machine, call: Call) -> Value:
     this = call.this
     holder = become_holder(vm, this, "agent", NAME, call.get(None, "name"), call.kwargs)
-    keep_settings(vm, Call([], {"model": call.get(0, "model"), "name": call.get(None, "name")}, this))
+    keep_settings(vm, this, {"model": call.get(0, "model"), "name": call.get(None, "name")})
     vm.heap.write(this, _VALIDATORS, vm.new_list(()))
     start_holding(vm, this, call.get(None, "tools", default=UNKNOWN if call.is_open else None), NAME)
     hold(vm, this, call.get(None, "toolsets"), NAME)
@@ -230,12 +228,21 @@ def _planned(vm: Machine, model: Value, tools: list[Tool]) -> list[ScriptedCall]
         names = [tool.name for tool in tools] if chosen == "all" else containers.items_of(vm, chosen)
         return [ScriptedCall(name, UNKNOWN) for name in names]
     if is_a(model, FUNCTION_MODEL):
-        function = (
-            model.vars.get("args") or [model.vars.get("function") or model.vars.get("stream_function")]
-        )[0]
+        given = model.vars.get("args")
+        function = given[0] if given else model.vars.get("function") or model.vars.get("stream_function")
         vm.maybe(lambda: calls.finish(vm, calls.call(vm, function, [UNKNOWN, UNKNOWN])))
         return scripted_calls(vm)
     return []
+
+
+def _retried(vm: Machine, error: Value) -> Value:
+    """What a run makes of a tool's exception: it tells the model of a few kinds, or else gives up."""
+    names = {each.cls.name.rpartition(".")[2] for each in vm.choices(error) if isinstance(each, Instance)}
+    if names.isdisjoint(_HANDLED) and not handlers.catches(vm, RETRY, error):
+        vm.throw(error)
+    message = objects.to_text(vm, error)
+    gave_up = vm.lift(lambda _: vm.error("pydantic_ai.UnexpectedModelBehavior", UNKNOWN), message)
+    return vm.fork([lambda: message, lambda: vm.throw(gave_up)])
 
 
 @AGENT.method("run", "run_sync", "run_stream", "run_stream_sync", "run_stream_events", "iter")
@@ -255,23 +262,10 @@ def _run(vm: Machine, call: Call) -> Value:
         takes_context = function and len(function.definition.positional) > 1
         return calls.finish(vm, calls.call(vm, validator, [context, output] if takes_context else [output]))
 
-    def on_error(error: Value) -> Value:
-        names = {
-            cls.name.rpartition(".")[2]
-            for each in vm.choices(error)
-            if isinstance(each, Instance)
-            for cls in [each.cls]
-        }
-        if names.isdisjoint(_HANDLED) and not handlers.catches(vm, RETRY, error):
-            vm.throw(error)
-        message = objects.to_text(vm, error)
-        gave_up = vm.lift(lambda _: vm.error("pydantic_ai.UnexpectedModelBehavior", UNKNOWN), message)
-        return vm.fork([lambda: message, lambda: vm.throw(gave_up)])
-
     validators = [
         partial(validate, present(each)) for each in containers.items_of(vm, agent.vars.get(_VALIDATORS, ()))
     ]
-    planned = _planned(vm, model, tools)
+    planned, on_error = _planned(vm, model, tools), partial(_retried, vm)
     return run_agent(
         vm, agent, tools, planned, injected={"RunContext": context}, on_error=on_error, steps=validators
     )

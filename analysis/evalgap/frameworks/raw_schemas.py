@@ -16,6 +16,7 @@ from evalgap.frameworks.kit.tools import (
     declare_tool,
     declare_tools,
     decorator,
+    mark_function,
     run_tool,
     tool_for,
     tools_in,
@@ -46,8 +47,7 @@ def _beta_tool(vm: Machine, function: Value, name: Value, options: Call) -> Valu
     if type(function) is Function:
         call = Native(lambda vm, inner: run_tool(vm, function, inner.get(0, "input")))
         public = tool_for(vm, function, name).name
-        for key, value in {TOOL_NAME: name, "name": public, "func": function, "call": call}.items():
-            vm.heap.write(function, key, value)
+        mark_function(vm, function, {TOOL_NAME: name, "name": public, "func": function, "call": call})
     declare_tools(vm, function, NAME)
     return function
 
@@ -73,8 +73,8 @@ def _on_request(vm: Machine, callee: Value, call: Call) -> Value:
     if not names and name != "tool_runner":
         return MISSING
     bodies = _bodies(vm, vm.scope.module, names)
-    for tool in tools if not vm.is_eval else ():
-        if tool.name not in bodies:
+    for tool in tools:
+        if tool.name not in bodies and not vm.is_eval:
             declare_tool(vm, tool, NAME)
     tools = [Tool(tool.name, bodies.get(tool.name or "", tool.target), tool.value) for tool in tools]
     return Unknown(run=start_run(vm, None, tools))
@@ -105,8 +105,9 @@ def _bodies(vm: Machine, home: Module, names: Collection[str]) -> dict[str, Func
         if name not in found and (body := tables.get(name) or _so_named(vm, nearby, name))
     }
     declare_dispatched(vm, None, rest, NAME, None)
-    for module in nearby if not vm.is_eval else ():
-        _declare_dispatchers(vm, module, found | rest)
+    if not vm.is_eval:
+        for module in nearby:
+            _declare_dispatchers(vm, module, found | rest)
     return found | rest
 
 

@@ -7,12 +7,12 @@ from typing import Final
 from evalgap.frameworks.kit.anatomy import Anatomy, define_agent, handoffs, hooks
 from evalgap.frameworks.kit.framework import Framework
 from evalgap.frameworks.kit.teams import run_team
-from evalgap.frameworks.kit.tools import body_of, class_tool, declare_tools, decorator, tool_for
+from evalgap.frameworks.kit.tools import body_of, class_tool, declare_tools, decorator, shown_name
 from evalgap.semantics import calls, expressions
 from evalgap.semantics.entities import Call, unwrapped
 from evalgap.semantics.library import Library
 from evalgap.semantics.machine import Machine
-from evalgap.semantics.values import LOST, UNKNOWN, Map, Value
+from evalgap.semantics.values import LOST, Map, Value
 
 NAME: Final = "smolagents"
 LIBRARY: Final = Library()
@@ -25,7 +25,7 @@ class_tool(TOOL, NAME, "forward")
 
 
 def _wrap(vm: Machine, function: Value, name: Value, options: Call) -> Value:
-    tool = vm.new_instance(TOOL, name=tool_for(vm, function).name or UNKNOWN, forward=function)
+    tool = vm.new_instance(TOOL, name=shown_name(vm, function), forward=function)
     declare_tools(vm, tool, NAME)
     return tool
 

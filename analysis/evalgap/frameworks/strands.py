@@ -15,6 +15,7 @@ from evalgap.frameworks.kit.tools import (
     declare_tools,
     decorator,
     find_tool,
+    mark_function,
     module_tools,
     run_tool,
     tool_for,
@@ -34,13 +35,8 @@ CALLER: Final = LibraryClass("ToolCaller")
 def _register(vm: Machine, function: Value, name: Value, options: Call) -> Value:
     if type(function) is Function:
         public = tool_for(vm, function, name).name
-        for key, value in {
-            TOOL_NAME: name,
-            "tool_name": public,
-            "_tool_func": function,
-            "<decorated>": True,
-        }.items():
-            vm.heap.write(function, key, value)
+        attributes = {TOOL_NAME: name, "tool_name": public, "_tool_func": function, "<decorated>": True}
+        mark_function(vm, function, attributes)
     declare_tools(vm, function, NAME)
     return function
 
@@ -57,7 +53,7 @@ def _on_module(vm: Machine, module: Module) -> None:
 @AGENT.method("__init__")
 def _init(vm: Machine, call: Call) -> Value:
     become_holder(vm, call.this, "agent", NAME, call.get(None, "name"), call.kwargs)
-    keep_settings(vm, call)
+    keep_settings(vm, call.this, call.kwargs)
     start_holding(vm, call.this, call.get(2, "tools"), NAME)
     equip(vm, call.this)
 

@@ -35,9 +35,8 @@ CONFIG_KEY: Final = "<config key>"
 
 def _settings(vm: Machine, call: Call) -> dict[str, Value]:
     config = vm.plain(call.kwargs.get("config"))
-    return (
-        {key: present(value) for key, value in config.entries()} if type(config) is Map else {}
-    ) | call.kwargs
+    configured = {key: present(value) for key, value in config.entries()} if type(config) is Map else {}
+    return configured | call.kwargs
 
 
 def _guardrails(vm: Machine, this: Value) -> list[Value]:
@@ -48,7 +47,7 @@ def _set_up(vm: Machine, call: Call, kind: str, name_key: str) -> Holder:
     settings = _settings(vm, call)
     name = settings.get(CONFIG_KEY) or name_of(vm, settings.get(name_key))
     holder = become_holder(vm, call.this, kind, NAME, name and name.strip(), settings)
-    keep_settings(vm, Call([], settings, call.this))
+    keep_settings(vm, call.this, settings)
     start_holding(vm, call.this, settings.get("tools"), NAME)
     for guardrail in _guardrails(vm, call.this):
         declare_unit(vm, guardrail, UnitKind.GUARDRAIL, None, NAME, holder=holder)
@@ -94,7 +93,7 @@ def _init_crew(vm: Machine, call: Call) -> Value:
     )
     owner = vm.scope.this[0].name if vm.scope and vm.scope.this else None
     holder = become_holder(vm, call.this, "crew", NAME, settings.get("name") or owner, about)
-    keep_settings(vm, Call([], settings, call.this))
+    keep_settings(vm, call.this, settings)
     for part in filter(None, map(holder_of, _members(vm, call.this))):
         vm.facts.append(Includes(holder, part))
     tasks = filter(None, map(holder_of, each_of(vm, settings.get("tasks"))))
@@ -130,9 +129,9 @@ def _kickoff(vm: Machine, call: Call) -> Value:
     this = call.this
     members = list(dict.fromkeys([*([] if is_a(this, CREW) else [this]), *_members(vm, this)]))
     known = [member for member in members if holder_of(member)]
-    tools = [tool for member in known for tool in held_tools(vm, member)] + [Tool(None)] * (
-        len(known) < len(members)
-    )
+    tools = [tool for member in known for tool in held_tools(vm, member)]
+    if len(known) < len(members):
+        tools.append(Tool(None))
     for hook in _hooks(vm, this, "before"):
         calls.call(vm, hook, [call.get(0, "inputs")])
     afterwards = [each for member in known for each in _guardrails(vm, member)] + _hooks(vm, this, "after")

@@ -34,11 +34,9 @@ class Step:
 def _triggers(value: Value) -> tuple[str, ...]:
     if function := unwrapped(value):
         return (function.definition.node.name,)
-    return (
-        (value,)
-        if type(value) is str
-        else tuple(name for each in contents_of(value) for name in _triggers(each))
-    )
+    if type(value) is str:
+        return (value,)
+    return tuple(name for each in contents_of(value) for name in _triggers(each))
 
 
 LIBRARY.function("crewai:and_", "crewai:or_")(lambda vm, call: tuple(call.args))
@@ -49,11 +47,8 @@ def _marking(role: str) -> Model:
         def mark(vm: Machine, inner: Call) -> Value:
             if method := unwrapped(inner.get(0)):
                 labels = _triggers(call.get(None, "emit")) or literal_labels(vm, method)
-                vm.heap.write(
-                    method,
-                    _STEP,
-                    Step(role, _triggers(call.get(0, "condition")), tuple(labels) if labels else None),
-                )
+                step = Step(role, _triggers(call.get(0, "condition")), tuple(labels) if labels else None)
+                vm.heap.write(method, _STEP, step)
             return inner.get(0)
 
         return Native(mark)
@@ -87,41 +82,30 @@ def _declare(vm: Machine, cls: Class) -> None:
     vm.facts.append(HolderFact(holder, "flow", NAME, cls.name))
     for name, (method, step) in steps.items():
         if step.role == "router":
-            heard = [
-                (label, other)
-                for other, (_, each) in steps.items()
-                for label in each.triggers
-                if label not in steps or label == other
-            ]
-            routes = tuple((label, dict(heard).get(label, label)) for label in step.labels or dict(heard))
-            declare_step(
-                vm,
-                method,
-                UnitKind.ROUTER,
-                name,
-                NAME,
-                holder,
-                source=name,
-                routes=routes if step.labels else None,
-            )
+            routes = _routes(step, steps)
+            declare_step(vm, method, UnitKind.ROUTER, name, NAME, holder, source=name, routes=routes)
         else:
             declare_step(vm, method, UnitKind.NODE, name, NAME, holder)
         node = method.definition.node
         span = method.definition.file.span(node.decorator_list[0] if node.decorator_list else node)
-        for source in [each for each in step.triggers if each in steps] + ["__start__"] * (
-            step.role == "start"
-        ):
-            vm.facts.append(
-                LinkFact(
-                    BehaviorType.WORKFLOW_TRANSITION,
-                    holder,
-                    span,
-                    source,
-                    name,
-                    f"is followed by {name}",
-                    NAME,
-                )
-            )
+        sources = [each for each in step.triggers if each in steps]
+        if step.role == "start":
+            sources.append("__start__")
+        kind, description = BehaviorType.WORKFLOW_TRANSITION, f"is followed by {name}"
+        vm.facts += (LinkFact(kind, holder, span, source, name, description, NAME) for source in sources)
+
+
+def _routes(router: Step, steps: dict[str, tuple[Function, Step]]) -> tuple[tuple[str, str], ...] | None:
+    """Each label that a router declares, with the step that listens for it."""
+    if not router.labels:
+        return None
+    listeners = {
+        label: name
+        for name, (_, step) in steps.items()
+        for label in step.triggers
+        if label not in steps or label == name
+    }
+    return tuple((label, listeners.get(label, label)) for label in router.labels)
 
 
 FLOW.on_subclass = _declare
@@ -145,32 +129,28 @@ def _kickoff(vm: Machine, call: Call) -> Value:
     vm.heap.write(this, HOLDER, this.cls.vars.get(HOLDER))
     start_run(vm, this, [])
     state = _state(vm, this)
+    set_field = objects.set_attribute if isinstance(state, Instance) else containers.set_item
     for key, value in containers.pairs_of(vm, call.get(0, "inputs")):
         if type(key) is str:
-            (objects.set_attribute if isinstance(state, Instance) else containers.set_item)(
-                vm, state, key, present(value)
-            )
+            set_field(vm, state, key, present(value))
 
     def listeners(event: str | None) -> Frontier:
         return tuple(name for name, (_, step) in steps.items() if event in step.triggers)
 
     def possible(label: str | None) -> list[Frontier]:
-        return (
-            [listeners(label)]
-            if label
-            else [(), *((name,) for name, (_, step) in steps.items() if step.triggers)]
-        )
+        if label:
+            return [listeners(label)]
+        return [(), *((name,) for name, (_, step) in steps.items() if step.triggers)]
 
     def run_step(name: str) -> Value:
         method, step = steps[name]
         arguments = [this.vars.get("<output>", UNKNOWN)][: len(method.definition.positional) - 1]
         result = calls.finish(vm, calls.call(vm, objects.get_attribute(vm, this, name), arguments))
+        following = tuple(each for each in listeners(name) if each != name)
         if step.role == "router":
-            return then(
-                vm, tuple(each for each in listeners(name) if each != name), steps_for(vm, result, possible)
-            )
+            return then(vm, following, steps_for(vm, result, possible))
         vm.heap.write(this, "<output>", result)
-        return tuple(each for each in listeners(name) if each != name)
+        return following
 
     walk(vm, tuple(name for name, (_, step) in steps.items() if step.role == "start"), run_step)
     return this.vars.get("<output>", UNKNOWN)

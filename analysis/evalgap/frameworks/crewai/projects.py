@@ -153,16 +153,13 @@ def _resolved(vm: Machine, path: str, entry: Map, made: dict[Value, Value]) -> d
         if type(value) is Seq:
             return vm.new_list(resolve(key, item) for item in value.items)
         if type(value) is Map and type(dotted := value.vars.get("python")) is str:
-            return imported(vm, path, *dotted.rpartition(".")[::2])
+            module, _, name = dotted.rpartition(".")
+            return imported(vm, path, module, name)
         if type(value) is not str:
             return value
-        return (
-            _tool(vm, path, value)
-            if key == "tools"
-            else made.get(value, value)
-            if key in ("agent", "context", "manager_agent")
-            else value
-        )
+        if key == "tools":
+            return _tool(vm, path, value)
+        return made.get(value, value) if key in ("agent", "context", "manager_agent") else value
 
     return {key: resolve(key, value) for key, value in entry.entries() if type(key) is str}
 
@@ -174,10 +171,8 @@ def _tool(vm: Machine, path: str, reference: str) -> Value:
         vm.reads.add(Read("name", name))
         names = modules.all_names(vm, file).values() if file in vm.codebase else ()
         found: Value = next((each for each in names if type(each) is Class and BASE_TOOL in each.mro), LOST)
+    elif kind and kind != "platform":
+        found = imported(vm, path, kind, name)
     else:
-        found = (
-            imported(vm, path, kind, name)
-            if kind and kind != "platform"
-            else External(f"crewai_tools.{name}")
-        )
+        found = External(f"crewai_tools.{name}")
     return vm.heap.new(Instance(found, {}, is_open=True)) if type(found) is Class else found

@@ -17,15 +17,16 @@ from evalgap.frameworks.kit.tools import (
     declare_tools,
     decorator,
     name_of,
-    tool_for,
+    shown_name,
 )
 from evalgap.semantics.entities import Call, Class, External
 from evalgap.semantics.library import Library
 from evalgap.semantics.machine import Machine
 from evalgap.semantics.stdlib.records import MODEL
-from evalgap.semantics.values import UNKNOWN, Unknown, Value
+from evalgap.semantics.values import Unknown, Value
 
 NAME: Final = "CrewAI"
+LONGEST_NAME: Final = 64
 LIBRARY: Final = Library()
 BASE_TOOL: Final = LIBRARY.define("crewai:BaseTool", "crewai_tools:BaseTool", base=MODEL)
 FUNCTION_TOOL: Final = LIBRARY.define("crewai:Tool", base=BASE_TOOL)
@@ -34,14 +35,14 @@ FUNCTION_TOOL: Final = LIBRARY.define("crewai:Tool", base=BASE_TOOL)
 def public_name(name: str) -> str:
     """The name as the model sees it."""
     split = re.sub(r"(?<=[a-z])(?=[A-Z])|(?<=[A-Z])(?=[A-Z][a-z])", "_", name)
-    return re.sub(r"[^a-z0-9]+", "_", split.lower()).strip("_")[:64]
+    return re.sub(r"[^a-z0-9]+", "_", split.lower()).strip("_")[:LONGEST_NAME]
 
 
 class_tool(BASE_TOOL, NAME, "_run", "_arun", rename=public_name)
 
 
 def _wrap(vm: Machine, function: Value, name: Value, options: Call) -> Value:
-    tool = vm.new_instance(FUNCTION_TOOL, func=function, name=tool_for(vm, function, name).name or UNKNOWN)
+    tool = vm.new_instance(FUNCTION_TOOL, func=function, name=shown_name(vm, function, name))
     declare_tools(vm, tool, NAME)
     return tool
 

@@ -57,12 +57,8 @@ define_agent(AGENT, Anatomy(NAME, {"sub_agents": handoffs(), **_HOOKS}))
 @BASE_AGENT.method("__init__")
 def _init_base_agent(vm: Machine, call: Call) -> Value:
     init_agent(vm, call)
-    attach(
-        vm,
-        call.this,
-        [Step(method, call.this.cls.name) for _, method in methods_of(vm, call.this, _CUSTOM_RUN)],
-        NAME,
-    )
+    steps = [Step(method, call.this.cls.name) for _, method in methods_of(vm, call.this, _CUSTOM_RUN)]
+    attach(vm, call.this, steps, NAME)
     if is_a(call.this, SEQUENCE):
         names = filter(None, (agent_name(vm, each) for each in each_of(vm, call.get(None, "sub_agents"))))
         attach(vm, call.this, [Link(*pair) for pair in pairwise(names)], NAME)
@@ -86,7 +82,7 @@ BASE_AGENT.on_subclass, PLUGIN.on_subclass = _declare_custom_agent, _declare_plu
 def _init_runner(vm: Machine, call: Call) -> Value:
     app = vm.plain(call.get(None, "app"))
     own = {"agent": call.get(0, "agent", "root_agent", "node"), "plugins": call.get(None, "plugins")}
-    keep_settings(vm, Call([], call.kwargs | (app.vars if is_a(app, RUNNER) else own), call.this))
+    keep_settings(vm, call.this, call.kwargs | (app.vars if is_a(app, RUNNER) else own))
 
 
 @RUNNER.method("run", "run_async", "run_debug", "run_live", "stream_query", "async_stream_query")

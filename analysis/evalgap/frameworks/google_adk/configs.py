@@ -7,9 +7,7 @@ import posixpath
 from evalgap.frameworks.google_adk.agents import AGENT, BASE_AGENT
 from evalgap.frameworks.kit.agents import each_of
 from evalgap.frameworks.kit.configs import at_word, imported, read_config
-from evalgap.frameworks.kit.tools import (
-    name_of,
-)
+from evalgap.frameworks.kit.tools import name_of
 from evalgap.semantics import calls, containers
 from evalgap.semantics.machine import Machine
 from evalgap.semantics.values import UNKNOWN, Map, Value

@@ -6,21 +6,17 @@ import re
 from typing import Final
 
 from evalgap.frameworks.kit.agents import each_of, keep_settings, name_tool
-from evalgap.frameworks.kit.anatomy import (
-    agent_tool,
-    methods_of,
-    require_approval,
-)
+from evalgap.frameworks.kit.anatomy import agent_tool, methods_of, require_approval
 from evalgap.frameworks.kit.openapi import Operation, operation_tools
 from evalgap.frameworks.kit.tools import (
     LISTS_TOOLS,
     Tool,
     class_tool,
     declare_tools,
-    name_of,
+    function_tool,
     prefixed,
     run_tool,
-    tool_for,
+    shown_name,
     tools_in,
 )
 from evalgap.semantics import calls, containers
@@ -30,6 +26,8 @@ from evalgap.semantics.machine import Machine
 from evalgap.semantics.values import UNKNOWN, Value
 
 NAME: Final = "Google ADK"
+LONGEST_NAME: Final = 60
+"""Where ADK cuts an operation's name."""
 LIBRARY: Final = Library()
 
 
@@ -49,14 +47,12 @@ BASE_TOOL.method("__init__")(lambda vm, call: name_tool(vm, call.this, call.get(
 @TOOL.method("__init__")
 def _init_tool(vm: Machine, call: Call) -> Value:
     function = call.get(0, "func")
-    keep_settings(vm, Call([], {"func": function, "name": tool_for(vm, function).name or UNKNOWN}, call.this))
+    keep_settings(vm, call.this, {"func": function, "name": shown_name(vm, function)})
     declare_tools(vm, call.this, NAME)
     require_approval(vm, call.this, call.get(None, "require_confirmation"), NAME)
 
 
-TOOL.method(LISTS_TOOLS)(
-    lambda vm, call: [Tool(name_of(vm, call.this.vars.get("name")), call.this.vars.get("func"), call.this)]
-)
+function_tool(TOOL, "func")
 
 
 @TOOL.method("run_async")
@@ -72,12 +68,12 @@ LIBRARY.function(*spellings("AgentTool"))(lambda vm, call: agent_tool(vm, vm.pla
 def _snake_case(operation: Operation) -> str:
     name = operation.id or f"{operation.path}_{operation.method}"
     spaced = re.sub(r"(?<=[a-z0-9])(?=[A-Z])|(?<=[A-Z])(?=[A-Z][a-z])", " ", name)
-    return "_".join(re.findall(r"[a-z0-9]+", spaced.lower()))[:60]
+    return "_".join(re.findall(r"[a-z0-9]+", spaced.lower()))[:LONGEST_NAME]
 
 
 @API_TOOLSET.method("__init__")
 def _init_api(vm: Machine, call: Call) -> Value:
-    keep_settings(vm, call)
+    keep_settings(vm, call.this, call.kwargs)
     reader = "yaml.safe_load" if call.get(None, "spec_str_type") == "yaml" else "json.loads"
     spec = call.get(None, "spec_dict") or calls.call(
         vm, vm.library.lookup(reader), [call.get(None, "spec_str")]

@@ -9,25 +9,12 @@ from typing import Final
 from evalgap.frameworks.google_adk.agents import BASE_AGENT
 from evalgap.frameworks.google_adk.tools import NAME, spellings
 from evalgap.frameworks.kit.agents import each_of
-from evalgap.frameworks.kit.anatomy import (
-    Anatomy,
-    agent_name,
-    define_agent,
-)
+from evalgap.frameworks.kit.anatomy import Anatomy, agent_name, define_agent
 from evalgap.frameworks.kit.graphs import ROUTE, label_of
 from evalgap.frameworks.kit.parts import Link, Member, Part, Step
-from evalgap.frameworks.kit.tools import (
-    decorator,
-    name_of,
-)
+from evalgap.frameworks.kit.tools import decorator, name_of
 from evalgap.semantics import containers
-from evalgap.semantics.entities import (
-    Call,
-    Function,
-    Instance,
-    LibraryClass,
-    unwrapped,
-)
+from evalgap.semantics.entities import Call, Function, Instance, LibraryClass, unwrapped
 from evalgap.semantics.library import Library
 from evalgap.semantics.machine import Machine
 from evalgap.semantics.values import Map, Value, present

@@ -121,9 +121,9 @@ def each_of(vm: Machine, value: Value) -> list[Value]:
     return [each for item in items for each in vm.choices(present(item)) if each not in (None, MISSING)]
 
 
-def keep_settings(vm: Machine, call: Call) -> None:
-    """Makes a constructor's keyword arguments the object's attributes."""
-    construction.initialise(vm, Call([], call.kwargs, call.this))
+def keep_settings(vm: Machine, this: Value, settings: dict[str, Value]) -> None:
+    """Makes these the attributes of a new object."""
+    construction.initialise(vm, Call([], settings, this))
 
 
 def name_tool(vm: Machine, this: Instance, name: Value, framework: str) -> None:

@@ -7,22 +7,9 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Final, TypeAlias
 
-from evalgap.frameworks.kit.agents import (
-    become_holder,
-    each_of,
-    keep_settings,
-    start_holding,
-)
+from evalgap.frameworks.kit.agents import become_holder, each_of, keep_settings, start_holding
 from evalgap.frameworks.kit.facts import Holder, declare_dynamic, declare_link, placed_at
-from evalgap.frameworks.kit.parts import (
-    Approval,
-    Handoff,
-    Hook,
-    Member,
-    Part,
-    Step,
-    declare_part,
-)
+from evalgap.frameworks.kit.parts import Approval, Handoff, Hook, Member, Part, Step, declare_part
 from evalgap.frameworks.kit.tools import LISTS_TOOLS, Tool, holder_of, name_of
 from evalgap.model import BehaviorType
 from evalgap.semantics import calls, containers, expressions, logic, objects
@@ -89,7 +76,7 @@ def init_agent(vm: Machine, call: Call) -> Value:
     if call.is_open:
         lists["tools"] = UNKNOWN
     own = {key: value for key, value in lists.items() if class_attribute(this.cls, key) is MISSING}
-    keep_settings(vm, Call([], own | settings, this))
+    keep_settings(vm, this, own | settings)
     start_holding(vm, this, this.vars.get("tools"), anatomy.framework)
     equip(vm, this)
 
@@ -141,8 +128,11 @@ def _written(vm: Machine, key: str, count: int) -> Sequence[ast.expr | None]:
     for node in keywords or [*getattr(vm.node, "args", ()), getattr(vm.statement, "value", None)]:
         if isinstance(node, ast.List) and len(node.elts) == count:
             return node.elts
-    is_appended = count == 1 and last_name(vm.node) == "append" if isinstance(vm.node, ast.Call) else False
-    return [*keywords, *(getattr(vm.node, "args", ()) if is_appended else ()), None][:1] * count
+    if keywords:
+        return [keywords[0]] * count
+    if count == 1 and isinstance(vm.node, ast.Call) and last_name(vm.node) == "append" and vm.node.args:
+        return vm.node.args[:1]
+    return [None] * count
 
 
 def attach(vm: Machine, agent: Instance, parts: Iterable[Part], framework: str) -> None:
@@ -201,9 +191,8 @@ def require_approval(vm: Machine, tool: Instance, flag: Value, framework: str) -
         if name := name_of(vm, tool.vars.get("name")):
             # As a holder of its own, the tool brings the step to each agent that is given it.
             declare_part(vm, Approval(name), framework, become_holder(vm, tool, "toolset", framework, name))
-            declare_part(
-                vm, Step(flag, None, name, (("True", "a person's approval"), ("False", name))), framework
-            )
+            routes = (("True", "a person's approval"), ("False", name))
+            declare_part(vm, Step(flag, None, name, routes), framework)
 
 
 AGENT_TOOL: Final = LibraryClass("AgentTool")
@@ -215,7 +204,7 @@ def agent_tool(vm: Machine, agent: Value, name: Value = None) -> Instance:
 
 
 @AGENT_TOOL.method(LISTS_TOOLS)
-def list_agent_tool(vm: Machine, call: Call) -> Value:
+def _list_agent_tool(vm: Machine, call: Call) -> Value:
     agent = vm.plain(call.this.vars.get("agent"))
     inner = holder_of(agent)
 

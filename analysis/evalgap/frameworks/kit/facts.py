@@ -126,11 +126,9 @@ def declare_unit(
 ) -> None:
     for choice in vm.choices(function):
         if (written := unwrapped(choice)) and not vm.is_eval:
-            key, own_name = written.definition.key, written.definition.node.name
+            shown = name if type(name) is str else written.definition.node.name
             vm.facts.append(
-                UnitFact(
-                    key, kind, name if type(name) is str else own_name, framework, value=written, **details
-                )
+                UnitFact(written.definition.key, kind, shown, framework, value=written, **details)
             )
 
 

@@ -18,6 +18,8 @@ from evalgap.semantics.values import UNKNOWN, Map, Value, contents_of, functions
 REQUEST: Final = LibraryClass("ToolCall")
 TURNS: Final = 2
 """How often to ask a fake that works out its answers, which may differ from one turn to the next."""
+MAX_DEPTH: Final = 14
+"""How deep in a fake's answers a tool call may lie."""
 _ANSWERING: Final = (
     "get_response generate_content_async generate stream invoke ainvoke create chat achat achat_with_tools "
     "_inner_get_response response_generator"
@@ -37,7 +39,7 @@ def planned_calls(vm: Machine, models: Sequence[Value], tools: Sequence[Tool]) -
     """The calls of these tools that any of these models makes. A live model is known to make none."""
     fakes = [each for model in models for each in vm.choices(model) if is_fake(each)]
     material = [*fakes, *(answer for fake in dict.fromkeys(fakes) for answer in _answers(vm, fake))]
-    values = list(_within(material, set(), 14))
+    values = list(_within(material, set(), MAX_DEPTH))
     names = {tool.name for tool in tools if tool.name}
     found = [call for value in values if (call := _as_call(vm, value, names))]
     words = {word for hint in hints_of(values, 0) for word in WORD.findall(hint)}

@@ -26,6 +26,7 @@ TRIPS: Final = "<trips>"
 PASSES: Final = "<passes>"
 """The two routes of a guardrail's verdict."""
 MAX_CERTAIN_STEPS: Final = 40
+MAX_STEPS: Final = 8 * MAX_CERTAIN_STEPS
 MAX_UNCERTAIN_ROUNDS: Final = 2
 
 Frontier = tuple[str, ...]
@@ -66,11 +67,8 @@ def declare_step(
     """Declares a node or router, with the labels that the names in its body stand for."""
     for choice in vm.choices(step) if not vm.is_eval else ():
         if function := _behind_lambda(vm, unwrapped(choice)):
-            constants = (
-                _constants(vm, function)
-                if kind is UnitKind.ROUTER or not function.definition.words.isdisjoint(("goto", "route"))
-                else ()
-            )
+            picks_route = kind is UnitKind.ROUTER or function.definition.words & {"goto", "route"}
+            constants = _constants(vm, function) if picks_route else ()
             declare_unit(vm, function, kind, name, framework, holder=holder, constants=constants, **details)
 
 
@@ -139,7 +137,7 @@ def walk(vm: Machine, first: Value, run_step: Callable[[str], Value]) -> None:
                 arrivals.setdefault(target, []).append((source, guard))
 
     send_on("__start__", (), first)
-    for taken in range(MAX_CERTAIN_STEPS * 8):
+    for taken in range(MAX_STEPS):
         if not waiting:
             break
         frontier = min(waiting, key=rounds.__getitem__)
@@ -148,7 +146,8 @@ def walk(vm: Machine, first: Value, run_step: Callable[[str], Value]) -> None:
         rounds[frontier] += 1
         is_costly = vm.steps > STEP_LIMIT // 2 and rounds[frontier] > 1
         if is_costly or (rounds[frontier] > MAX_UNCERTAIN_ROUNDS and not is_certain):
-            finished += [] if finished or waiting else paths
+            if not finished and not waiting:
+                finished += paths
             continue
         vm.meet(paths)
         before = len(vm.visits)

@@ -62,10 +62,8 @@ def _place(file: str, text: str, operation: Operation) -> Span | None:
     path = key(operation.path, 0)
     if not (method := path and key(operation.method, path.end())):
         return None
-    line, column = (
-        text.count("\n", 0, method.start()) + 1,
-        method.start() - text.rfind("\n", 0, method.start()) - 1,
-    )
+    line = text.count("\n", 0, method.start()) + 1
+    column = method.start() - text.rfind("\n", 0, method.start()) - 1
     return Span(file, line, line, column, column + len(operation.method))
 
 

@@ -6,30 +6,16 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import partial
 
-from evalgap.frameworks.kit.agents import (
-    TOOLS,
-    ScriptedCall,
-    each_of,
-    held_tools,
-    run_agent,
-)
+from evalgap.frameworks.kit.agents import TOOLS, ScriptedCall, each_of, held_tools, run_agent
 from evalgap.frameworks.kit.anatomy import NEEDS_APPROVAL, agent_name, anatomy_of, parts_of
 from evalgap.frameworks.kit.fakes import planned_calls
-from evalgap.frameworks.kit.parts import (
-    Approval,
-    Extra,
-    Handoff,
-    Hook,
-    Link,
-    Member,
-    Part,
-    Step,
-)
+from evalgap.frameworks.kit.parts import Approval, Extra, Handoff, Hook, Link, Member, Part, Step
 from evalgap.frameworks.kit.tools import Tool, holder_of, name_of, tools_in
 from evalgap.semantics import calls, objects
 from evalgap.semantics.entities import Call, Instance, unwrapped
 from evalgap.semantics.machine import Machine
 from evalgap.semantics.values import Unknown, Value, functions_in
+from evalgap.semantics.visits import AgentRun
 
 
 @dataclass(slots=True)
@@ -49,13 +35,15 @@ def team_of(vm: Machine, first: Value) -> Team:
     team, waiting = Team(), each_of(vm, first)
     for agent in waiting:
         if not isinstance(agent, Instance) or TOOLS not in agent.vars:
-            team.tools += [Tool(None, None, agent)] * (type(agent) is not str)
+            if type(agent) is not str:
+                team.tools.append(Tool(None, None, agent))
         elif agent not in team.agents:
             parts, tools = parts_of(vm, agent), held_tools(vm, agent)
             tools += [tool for part in parts if type(part) is Extra for tool in tools_in(vm, part.tools)]
             waiting += [each.agent for each in parts if isinstance(each, Handoff | Member) and each.agent]
             waiting += [each.value.vars.get("agent") for each in tools if each.declare and _delegates(each)]
-            tools += [Tool(None)] * bool((anatomy := anatomy_of(agent)) and anatomy.has_own_tools)
+            if (anatomy := anatomy_of(agent)) and anatomy.has_own_tools:
+                tools.append(Tool(None))
             team.agents.append(agent)
             team.parts += parts
             team.tools += [tool for tool in tools if not any(_is_same(tool, each) for each in team.tools)]
@@ -119,14 +107,20 @@ def run_team(
         on_error=on_error,
         steps=list(steps.values()),
     )
-    for each in team.agents:
-        for key in anatomy.history.split() if (anatomy := anatomy_of(each)) else ():
-            vm.heap.write(each, key, result)
+    _remember(vm, team, vm.runs[position], result)
+    return result
+
+
+def _remember(vm: Machine, team: Team, run: AgentRun, result: Value) -> None:
+    """Leaves the result in each agent's history, and notes the files in which the agents were made."""
+    for agent in team.agents:
+        if anatomy := anatomy_of(agent):
+            for key in anatomy.history.split():
+                vm.heap.write(agent, key, result)
     homes = frozenset(holder.span.path for each in team.agents if (holder := holder_of(each)))
     # An agent that the eval builds may be a copy of any.
     if not any(path in vm.codebase and vm.codebase.file(path).is_test for path in homes):
-        vm.runs[position].homes = homes
-    return result
+        run.homes = homes
 
 
 def _waits(tool: Tool) -> bool:

@@ -38,6 +38,7 @@ from evalgap.semantics.stdlib.data import loads
 from evalgap.semantics.values import (
     MISSING,
     NOTHING,
+    UNKNOWN,
     Map,
     Seq,
     Text,
@@ -77,6 +78,11 @@ def name_of(vm: Machine, value: Value) -> str | None:
     return value if type(value) is str else None
 
 
+def class_name(value: Value) -> str:
+    """Empty if it is not known to be an object of some class."""
+    return getattr(getattr(value, "cls", None), "name", "")
+
+
 def tool_for(vm: Machine, function: Value, name: Value = None, value: Value = None) -> Tool:
     """A tool that calls a function, and by default has its name."""
     if name is None and unwrapped(function):
@@ -84,6 +90,11 @@ def tool_for(vm: Machine, function: Value, name: Value = None, value: Value = No
     if name is None and type(function) is Class:
         name = function.name
     return Tool(name_of(vm, name), function, function if value is None else value)
+
+
+def shown_name(vm: Machine, function: Value, name: Value = None) -> Value:
+    """What a tool object has as its `name`: the one given, or else its function's."""
+    return tool_for(vm, function, name).name or UNKNOWN
 
 
 def tools_in(vm: Machine, value: Value, depth: int = 8) -> list[Tool]:
@@ -224,6 +235,22 @@ def _is_abstract(vm: Machine, function: Function) -> bool:
     ]
     refuses = len(body) == 1 and isinstance(body[0], ast.Raise) and "NotImplemented" in ast.unparse(body[0])
     return refuses or all(isinstance(each, ast.Pass) for each in body)
+
+
+def function_tool(cls: LibraryClass, attribute: str) -> None:
+    """Makes a library class one of tools that have a `name`, and keep their function in this attribute."""
+
+    def as_tool(vm: Machine, call: Call) -> Value:
+        state = call.this.vars
+        return [Tool(name_of(vm, state.get("name")), state.get(attribute), call.this)]
+
+    cls.methods[LISTS_TOOLS] = as_tool
+
+
+def mark_function(vm: Machine, function: Function, attributes: Mapping[str, Value]) -> None:
+    """For a decorator whose result has these attributes, and can still be called."""
+    for key, value in attributes.items():
+        vm.heap.write(function, key, value)
 
 
 def class_tool(base: LibraryClass, framework: str, *methods: str, rename: Callable[[str], str] = str) -> None:

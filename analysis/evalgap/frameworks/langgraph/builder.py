@@ -8,36 +8,16 @@ from typing import Final
 
 from evalgap.frameworks.kit.agents import become_holder
 from evalgap.frameworks.kit.facts import Includes, declare_dynamic, declare_link
-from evalgap.frameworks.kit.graphs import (
-    declare_step,
-    label_of,
-    literal_labels,
-)
-from evalgap.frameworks.kit.tools import (
-    holder_of,
-)
+from evalgap.frameworks.kit.graphs import declare_step, label_of, literal_labels
+from evalgap.frameworks.kit.tools import holder_of
 from evalgap.frameworks.langgraph.steps import END, NAME, START, TOOL_NODE
 from evalgap.model import BehaviorType, UnitKind
 from evalgap.semantics import containers, logic, objects
-from evalgap.semantics.entities import (
-    Call,
-    Instance,
-    LibraryClass,
-    Native,
-    is_a,
-    unwrapped,
-)
+from evalgap.semantics.entities import Call, Instance, LibraryClass, Native, is_a, unwrapped
 from evalgap.semantics.library import Library
 from evalgap.semantics.machine import Machine
 from evalgap.semantics.stdlib.builtins import new_dict
-from evalgap.semantics.values import (
-    Map,
-    Seq,
-    Unknown,
-    Value,
-    contents_of,
-    present,
-)
+from evalgap.semantics.values import Map, Seq, Unknown, Value, contents_of, present
 
 LIBRARY: Final = Library()
 LIBRARY.constant(START, "langgraph:START")
@@ -148,14 +128,8 @@ def _add_router(vm: Machine, call: Call) -> Value:
         declare_step(vm, router, UnitKind.ROUTER, None, NAME, holder, source=source, routes=routes)
         if type(router) is Native:
             for _, name in routes or [("", "tools"), ("", END)]:
-                declare_link(
-                    vm,
-                    BehaviorType.WORKFLOW_TRANSITION,
-                    holder,
-                    (source, name),
-                    f"may be followed by {name}",
-                    NAME,
-                )
+                description = f"may be followed by {name}"
+                declare_link(vm, BehaviorType.WORKFLOW_TRANSITION, holder, (source, name), description, NAME)
     if type(router) is Unknown:
         declare_dynamic(vm, "this router is only known when the code runs")
     return call.this

@@ -7,28 +7,13 @@ from functools import partial
 from typing import Final
 
 from evalgap.frameworks.kit.agents import start_run
-from evalgap.frameworks.kit.graphs import (
-    Frontier,
-    steps_for,
-    then,
-    walk,
-)
-from evalgap.frameworks.kit.tools import (
-    name_of,
-)
+from evalgap.frameworks.kit.graphs import Frontier, steps_for, then, walk
+from evalgap.frameworks.kit.tools import name_of
 from evalgap.frameworks.langchain import RUNS, itself
 from evalgap.frameworks.langgraph.builder import BUILDER, GRAPH, Branch, step_names
 from evalgap.frameworks.langgraph.steps import COMMAND, END, INTERRUPT, SEND, START
 from evalgap.semantics import calls, containers, handlers, objects
-from evalgap.semantics.entities import (
-    Call,
-    Class,
-    Instance,
-    LibraryClass,
-    is_a,
-    lineage_of,
-    unwrapped,
-)
+from evalgap.semantics.entities import Call, Class, Instance, LibraryClass, is_a, lineage_of, unwrapped
 from evalgap.semantics.library import Library
 from evalgap.semantics.machine import Machine
 from evalgap.semantics.stdlib.records import as_data
@@ -105,11 +90,9 @@ class _Run:
         """The state as a node sees it. Which exit wrote each part matters only to the eval's assertions."""
         vm = self.vm
         state = vm.new_dict({key: _untraced(vm, entry) for key, entry in self.state.entries()})
-        return (
-            calls.call(vm, objects.get_attribute(vm, self.model, "model_validate"), [state])
-            if self.model
-            else state
-        )
+        if self.model:
+            return calls.call(vm, objects.get_attribute(vm, self.model, "model_validate"), [state])
+        return state
 
     def _after(self, name: str, result: Value) -> Value:
         vm, start, ends = self.vm, self.vm.heap.now, []
@@ -162,18 +145,14 @@ class _Run:
                     sends.add(node)
 
         def possible(label: str | None) -> list[Frontier]:
-            if label is None:
-                names = (
-                    step_names(vm, tuple(targets.values()))
-                    if targets
-                    else [*step_names(vm, tuple(self.nodes.vars)), END]
-                )
+            if label is None and targets:
+                names = step_names(vm, tuple(targets.values()))
+            elif label is None:
+                names = [*step_names(vm, tuple(self.nodes.vars)), END]
+            elif targets and label in targets and label not in sends:
+                names = step_names(vm, targets[label])
             else:
-                names = (
-                    step_names(vm, targets[label])
-                    if targets and label in targets and label not in sends
-                    else [label]
-                )
+                names = [label]
             return [() if name == END else (name,) for name in dict.fromkeys(names)] or [()]
 
         return steps_for(vm, picked, possible)
@@ -189,9 +168,8 @@ def _untraced(vm: Machine, value: Value) -> Value:
 
 
 def _is_typed_dict(cls: Value) -> bool:
-    return (type(cls) is LibraryClass and "__new__" in cls.statics) or getattr(cls, "name", "").endswith(
-        "AgentState"
-    )
+    is_made_as_dict = type(cls) is LibraryClass and "__new__" in cls.statics
+    return is_made_as_dict or getattr(cls, "name", "").endswith("AgentState")
 
 
 def _call_node(vm: Machine, node: Value, state: Value) -> Value:
@@ -205,11 +183,9 @@ def _nodes(vm: Machine, this: Value) -> Value:
     """Each node as an object that a test can run by itself."""
 
     def wrapped(action: Value) -> Value:
-        return (
-            Many(wrapped(action.value))
-            if type(action) is Many
-            else vm.new_instance(NODE, func=action, afunc=action)
-        )
+        if type(action) is Many:
+            return Many(wrapped(action.value))
+        return vm.new_instance(NODE, func=action, afunc=action)
 
     return vm.new_dict(
         {name: wrapped(each) for name, each in containers.pairs_of(vm, this.vars.get("<nodes>"))}
@@ -266,15 +242,8 @@ def _stream(vm: Machine, call: Call) -> Value:
     names = {name: held for run in vm.runs[before:] for name, held in run.names.items()}
     run = start_run(vm, call.this, [])
     run.names |= names
-    return vm.new_list(
-        [
-            Many(
-                join([state, Unknown(run=run)])
-                if call.get(None, "stream_mode") == "values"
-                else Unknown(run=run)
-            )
-        ]
-    )
+    gives_states = call.get(None, "stream_mode") == "values"
+    return vm.new_list([Many(join([state, Unknown(run=run)]) if gives_states else Unknown(run=run))])
 
 
 @GRAPH.method("get_state", "aget_state")

@@ -6,30 +6,15 @@ from functools import partial
 from typing import Final
 
 from evalgap.frameworks.kit.agents import become_holder, held_tools, start_holding, start_run
-from evalgap.frameworks.kit.graphs import (
-    ROUTE,
-)
-from evalgap.frameworks.kit.tools import (
-    LISTS_TOOLS,
-    find_tool,
-    run_tool,
-)
+from evalgap.frameworks.kit.graphs import ROUTE
+from evalgap.frameworks.kit.teams import raised_or_reported
+from evalgap.frameworks.kit.tools import LISTS_TOOLS, find_tool, run_tool
 from evalgap.frameworks.langchain import tool_message
 from evalgap.semantics import containers, handlers, logic, objects
-from evalgap.semantics.entities import (
-    Call,
-    Instance,
-)
+from evalgap.semantics.entities import Call, Instance
 from evalgap.semantics.library import Library
 from evalgap.semantics.machine import Machine
-from evalgap.semantics.values import (
-    MISSING,
-    UNKNOWN,
-    Many,
-    Seq,
-    Unknown,
-    Value,
-)
+from evalgap.semantics.values import MISSING, UNKNOWN, Many, Seq, Unknown, Value
 
 NAME: Final = "LangGraph"
 START: Final = "__start__"
@@ -52,11 +37,8 @@ def _command(vm: Machine, call: Call) -> Value:
 
 @SEND.method("__init__")
 def _send(vm: Machine, call: Call) -> Value:
-    for name, value in {
-        "node": call.get(0, "node"),
-        ROUTE: call.get(0, "node"),
-        "arg": call.get(1, "arg"),
-    }.items():
+    node = call.get(0, "node")
+    for name, value in {"node": node, ROUTE: node, "arg": call.get(1, "arg")}.items():
         vm.heap.write(call.this, name, value)
 
 
@@ -105,11 +87,7 @@ def _run_tools(vm: Machine, call: Call) -> Value:
             containers.extend(vm, answers, [Unknown(run=name.run or start_run(vm, None, tools))])
         elif (tool := find_tool(vm, tools, name)) and tool.target:
             action = partial(run_tool, vm, tool.target, containers.get_item(vm, request, "args"))
-            result = handlers.converting(
-                vm,
-                action,
-                lambda error: vm.fork([lambda: vm.throw(error), lambda: objects.to_text(vm, error)]),
-            )
+            result = handlers.converting(vm, action, raised_or_reported(vm))
             containers.extend(vm, answers, [tool_message(vm, result, name)])
 
     for request in containers.items_of(vm, _requests(vm, call.get(0))):

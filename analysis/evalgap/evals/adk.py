@@ -123,16 +123,21 @@ def _agent(vm: Machine, call: Call) -> Value:
     for name in ("agent", "root_agent"):
         if type(found) is LocalModule or name in getattr(found, "vars", ()):
             inner = vm.plain(objects.find_attribute(vm, found, name))
-            found = (
-                inner if type(inner) is LocalModule or (name != "agent" and inner is not MISSING) else found
-            )
-    wanted, agents = call.get(3, "agent_name"), [found]
-    for agent in agents if type(wanted) is str else ():
+            if type(inner) is LocalModule or (name == "root_agent" and inner is not MISSING):
+                found = inner
+    wanted = call.get(3, "agent_name")
+    return _agent_named(vm, found, wanted) if type(wanted) is str else found
+
+
+def _agent_named(vm: Machine, root: Value, name: str) -> Value:
+    """The sub-agent of this name, at any depth, or else the root."""
+    agents = [root]
+    for agent in agents:
         fields = agent.vars if isinstance(agent, Instance) else {}
-        if fields.get("name") == wanted:
+        if fields.get("name") == name:
             return agent
         agents += [each for each in scoring.elements(vm, fields.get("sub_agents")) if each not in agents]
-    return found
+    return root
 
 
 def _note_eval_sets(vm: Machine, path: Value) -> None:

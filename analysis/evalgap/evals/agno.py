@@ -29,10 +29,8 @@ _SPAN: Final = "<span>"
 def _check_calls(vm: Machine, call: Call) -> Value:
     given = settings_of(call.this)
     is_exclusive = given.get(None, "allow_additional_tool_calls", default=False) is False
-    response, wanted = (
-        given.get(None, "agent_response", "team_response"),
-        given.get(None, "expected_tool_calls"),
-    )
+    response = given.get(None, "agent_response", "team_response")
+    wanted = given.get(None, "expected_tool_calls")
     verdict = scoring.reported(vm, NAME, scoring.calls_match(vm, response, wanted, is_exclusive))
     return vm.new_instance(RESULT, passed=verdict)
 

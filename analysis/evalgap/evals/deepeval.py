@@ -56,9 +56,10 @@ def _note_readings(vm: Machine, metric: Value, case: Value) -> None:
         parameters = elements(vm, metric.vars.get("evaluation_params", UNKNOWN))
         named = {each.last.lower() if type(each) is External else None for each in parameters}
         reads = {"expected_output", "expected_tools"} if None in named else named
+    elif kind in _READ_NO_EXPECTATION:
+        reads = set()
     else:
         reads = {"expected_tools"} if kind in _CORRECTNESS else {"expected_output", "expected_tools"}
-        reads = set() if kind in _READ_NO_EXPECTATION else reads
     for key in ("expected_output", "expected_tools"):
         if (value := _field(case, key)) is not None and to_data(vm, value) is not ...:
             scoring.note_reading(vm, key.replace("_", " "), key in reads)

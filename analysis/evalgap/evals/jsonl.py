@@ -39,8 +39,8 @@ def _probe(file: DataFile) -> bool:
         return keys.is_eval(roles, file.is_among_evals) or (file.is_among_evals and bool(roles & INPUTS))
     roles_of_rows = list(map(keys.roles_of, rows))
     inputs = [roles for roles in roles_of_rows if roles & (INPUTS | CHOICES) and Role.RESULT not in roles]
-    is_plain = 2 * sum("input" in row and row.keys() <= _PLAIN_KEYS for row in rows) > len(rows)
-    return is_plain or any(file.is_among_evals or keys.is_eval(roles, False) for roles in inputs)
+    plain = sum("input" in row and row.keys() <= _PLAIN_KEYS for row in rows)
+    return plain > len(rows) / 2 or any(file.is_among_evals or keys.is_eval(roles, False) for roles in inputs)
 
 
 def _read(file: DataFile) -> Rows:

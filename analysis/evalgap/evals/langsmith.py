@@ -45,9 +45,8 @@ CLIENT.method("list_examples")(_dataset_named)
 def _example(row: Value) -> Example:
     given = settings_of(row)
     unknown = UNKNOWN if given.is_open else None
-    return given.get(None, "inputs", default=UNKNOWN), given.get(
-        None, "outputs", "reference_outputs", default=unknown
-    )
+    reference = given.get(None, "outputs", "reference_outputs", default=unknown)
+    return given.get(None, "inputs", default=UNKNOWN), reference
 
 
 def _store(vm: Machine, call: Call, examples: list[Example]) -> None:

@@ -94,7 +94,8 @@ def _rows_in(file: DataFile, part: object, seen: set[int]) -> Iterator[Located]:
         roles = file.keys.roles_of(part)
         if isinstance(part, Located) and file.keys.is_eval(roles, False):
             is_wanted = file.is_among_evals or not roles.isdisjoint(CHOICES)
-            yield from [part] * (is_wanted and Role.RESULT not in roles)
+            if is_wanted and Role.RESULT not in roles:
+                yield part
             return
         for inner in part.values() if isinstance(part, dict) else part:
             yield from _rows_in(file, inner, seen)
@@ -107,8 +108,8 @@ def _read(file: DataFile) -> Rows | None:
     collections = [each for each in values if isinstance(each, list | dict) and not file.keys.roles_of(each)]
     rows = sorted(_rows_in(file, collections, set()), key=lambda row: row.line)
     cases = [case for row in rows for case in file.keys.read(row, file.path, row.line, file.may_attack)]
-    for problem in source.problems if cases or file.is_among_evals else ():
-        cases.append(Fault(problem, source.text))
+    if cases or file.is_among_evals:
+        cases += (Fault(problem, source.text) for problem in source.problems)
     return cases or None
 
 

@@ -36,10 +36,9 @@ def rows_in(file: DataFile, part: object, depth: int = MAX_NESTING) -> Iterator[
 
 
 def _read(file: DataFile) -> Rows | None:
-    is_schema = isinstance(file.document, dict) and not file.document.keys().isdisjoint(
-        ("properties", "openapi")
-    )
-    rows = [] if is_schema else list(rows_in(file, file.document))
+    document = file.document
+    is_schema = isinstance(document, dict) and ("properties" in document or "openapi" in document)
+    rows = [] if is_schema else list(rows_in(file, document))
     return _cases(file, rows) if rows else None
 
 

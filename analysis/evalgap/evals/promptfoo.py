@@ -9,18 +9,15 @@ from typing import Any, Final
 from evalgap.evals import jsonl, tables
 from evalgap.evals.datafile import JSON, YAML, DataFile, line_of
 from evalgap.evals.format import EvalFormat, Reader, Rows
-from evalgap.evals.rows import Case, ExpectedCall, Fault, calls_in, fields_of, is_attack, listed, names_in
+from evalgap.evals.rows import Case, Fault, calls_in, fields_of, is_attack, listed, names_in
 from evalgap.files import Unreadable
 from evalgap.model import Problem
 from evalgap.syntax.documents import Malformed
 
 MAX_NESTING: Final = 4
-_TOOL_CHECKS: Final = (
-    "trajectory:tool-used",
-    "trajectory:tool-args-match",
-    "trajectory:tool-sequence",
-    "tool-call-f1",
-)
+_USED: Final = "trajectory:tool-used"
+_SEQUENCE: Final = "trajectory:tool-sequence"
+_TOOL_CHECKS: Final = (_USED, "trajectory:tool-args-match", _SEQUENCE, "tool-call-f1")
 _IN_CELL: Final = re.compile(rf"((?:not-)?(?:{'|'.join(_TOOL_CHECKS)}))(?:\([\d.]+\))?:(.*)", re.DOTALL)
 _PYTHON: Final = re.compile(r"(?:file://|python:|exec: *python3? +)([^:\s]+\.py)")
 _BARE_MODEL: Final = re.compile(r"(?!https?:|wss?:|file:|python:|exec:)[a-z-]+:")
@@ -48,15 +45,16 @@ def _read(file: DataFile) -> Rows | None:
 
 
 def _cases(file: DataFile, config: dict[str, Any], is_bare: bool) -> Rows:
-    default = next(
-        (each[2] for each in _tests(file, config.get("default_test")) if not isinstance(each, Fault)), {}
-    )
+    defaults = (each for each in _tests(file, config.get("default_test")) if not isinstance(each, Fault))
+    default = next((fields for _, _, fields in defaults), {})
     scenarios = [fields_of(each).get("tests") for each in listed(config.get("scenarios"))]
     for test in _tests(file, [config.get("tests"), *scenarios]):
         if isinstance(test, Fault):
             yield test
-        elif "provider_output" not in (fields := test[2]):
-            case = Case(test[0], test[1], str(fields.get("description") or ""), selects_only=is_bare)
+            continue
+        path, line, fields = test
+        if "provider_output" not in fields:
+            case = Case(path, line, str(fields.get("description") or ""), selects_only=is_bare)
             is_alone = fields_of(fields.get("options")).get("disable_default_asserts")
             for check in listed(fields.get("assert")) + listed(None if is_alone else default.get("assert")):
                 _apply(case, fields_of(check), MAX_NESTING)
@@ -88,12 +86,10 @@ def _included(file: DataFile, depth: int) -> Iterator[Test | Fault]:
         yield from _tests(file, file.document, depth)
     elif file.path.endswith(".jsonl"):
         for line, text, row in jsonl.rows_in(file.text):
-            is_broken = isinstance(row, Malformed)
-            yield (
-                Fault(Problem(file.path, line, str(row)), text)
-                if is_broken
-                else (file.path, line, fields_of(row))
-            )
+            if isinstance(row, Malformed):
+                yield Fault(Problem(file.path, line, str(row)), text)
+            else:
+                yield file.path, line, fields_of(row)
     elif file.path.endswith(tables.SUFFIXES):
         for record in tables.records_in(file, any) or ():
             yield record if isinstance(record, Fault) else (file.path, record[0], _from_cells(record[1]))
@@ -115,19 +111,18 @@ def _apply(case: Case, check: dict[str, Any], depth: int) -> None:
             _apply(case, fields_of(inner), depth - 1)
     elif kind.removeprefix("not-") not in _TOOL_CHECKS:
         # Code may check anything, so a tool that it names may be checked.
-        is_code = kind in ("python", "javascript") and isinstance(value, str)
-        case.mentioned += re.findall(r"""["'](\w+)["']""", str(value)) if is_code else []
-    elif kind == "not-trajectory:tool-used" or (kind == _TOOL_CHECKS[0] and options.get("max") == 0):
+        if kind in ("python", "javascript") and isinstance(value, str):
+            case.mentioned += re.findall(r"""["'](\w+)["']""", value)
+    elif kind == f"not-{_USED}" or (kind == _USED and options.get("max") == 0):
         case.forbidden += names_in(options.get("name", value))
     elif isinstance(pattern := options.get("pattern"), str):
         case.mentioned.append(pattern)
     elif options.get("min") == 0:
         case.mentioned += names_in(value)
     elif not kind.startswith("not-"):
-        calls: list[ExpectedCall] = list(calls_in(options.get("steps", value)))
-        case.expect(calls)
+        case.expect(calls_in(options.get("steps", value)))
         is_exact = kind == "tool-call-f1" and check.get("threshold", 1) == 1
-        case.is_exclusive |= is_exact or (kind == _TOOL_CHECKS[2] and options.get("mode") == "exact")
+        case.is_exclusive |= is_exact or (kind == _SEQUENCE and options.get("mode") == "exact")
 
 
 FORMAT: Final = EvalFormat(reader=Reader("promptfoo", JSON + YAML, _probe, _read))

@@ -39,6 +39,7 @@ CASE: Final = LIBRARY.define("pydantic_evals:Case")
 DATASET: Final = LIBRARY.define("pydantic_evals:Dataset")
 CONTEXT: Final = LibraryClass("EvaluatorContext")
 _SPAN: Final = "<span>"
+_CASE_KEYS: Final = ("name", "inputs", "metadata", "expected_output", "evaluators")
 _JUDGES: Final = ("LLMJudge", "GEval", "StructuredJudge")
 _TOOL_CHECKS: Final = (
     "ToolCorrectness",
@@ -80,7 +81,8 @@ def _add_query(case: Case, query: object, holds: bool | None) -> None:
     """`holds` is None where one of several spans will do."""
     for key, value in fields_of(query).items():
         if not isinstance(value, str):
-            inner = None if key == "or_" or holds is None else holds != key.startswith(("not_", "no_"))
+            is_negation = key.startswith(("not_", "no_"))
+            inner = None if key == "or_" or holds is None else holds != is_negation
             for part in listed(value):
                 _add_query(case, part, inner)
         elif key in ("gen_ai.tool.name", "name_equals", "name_contains"):
@@ -124,13 +126,7 @@ def _read(file: DataFile) -> Rows | None:
     rows = listed(document.get("cases"))
     keys = {key for row in rows[:MAX_FOLLOWED_CASES] for key in fields_of(row)}
     is_marked = "evaluators" in keys | document.keys() or "$schema" in file.head or "expected_output" in keys
-    if not is_marked or not {"inputs"} <= keys <= {
-        "name",
-        "inputs",
-        "metadata",
-        "expected_output",
-        "evaluators",
-    }:
+    if not is_marked or "inputs" not in keys or not keys.issubset(_CASE_KEYS):
         return None
     return _cases(file, rows, list(_specs(document.get("evaluators"))))
 
@@ -211,7 +207,8 @@ def _from_file(vm: Machine, call: Call) -> Value:
 
     rows = document.get("cases") or []
     cases = [*map(case, listed(rows[:MAX_FOLLOWED_CASES] if isinstance(rows, list) else None))]
-    cases += [UNKNOWN] * (len(cases) == MAX_FOLLOWED_CASES < len(rows))
+    if len(cases) == MAX_FOLLOWED_CASES and len(rows) > MAX_FOLLOWED_CASES:
+        cases.append(UNKNOWN)
     shared = {key: evaluators(document.get(key)) for key in ("evaluators", "report_evaluators")}
     return calls.call(vm, DATASET, [], {"cases": tuple(cases), **shared})
 
@@ -255,7 +252,7 @@ def _own_function(evaluator: Value) -> Value:
 def _reads_expected(evaluator: Value) -> bool:
     if (kind := kind_of(evaluator)) in _BUILT_IN:
         return evaluator.vars.get("include_expected_output", False) is not False or kind == "StructuredJudge"
-    if function := None if kind else _own_function(evaluator):
+    if not kind and (function := _own_function(evaluator)):
         # It may hand its context on, so only one that takes single fields from it is known not to.
         context, text = function.definition.positional[-1], function.definition.text
         return "expected_output" in text or text.count(context) > text.count(f"{context}.") + 1
@@ -266,11 +263,9 @@ def _apply(vm: Machine, evaluator: Instance, fields: dict[str, Value], output: V
     kind, given = kind_of(evaluator), settings_of(evaluator)
     if kind == "EqualsExpected" and fields["expected_output"] is not None:
         # In a file, a record is written as a mapping, which the library turns back into the record.
-        is_alike = fields[_SPAN].path.endswith(".py") or not isinstance(
-            to_data(vm, fields["expected_output"]), dict
-        )
-        same = logic.equal(vm, output, fields["expected_output"] if is_alike else UNKNOWN)
-        checks.verify(vm, same, Check.STRONG)
+        expected = fields["expected_output"]
+        is_alike = fields[_SPAN].path.endswith(".py") or not isinstance(to_data(vm, expected), dict)
+        checks.verify(vm, logic.equal(vm, output, expected if is_alike else UNKNOWN), Check.STRONG)
     elif kind == "Equals":
         checks.verify(vm, logic.equal(vm, output, given.get(0, "value")), Check.STRONG)
     elif kind == "Contains":

@@ -13,7 +13,7 @@ from functools import cache, lru_cache
 from typing import Any, Final, NamedTuple, cast
 
 from evalgap.files import DatasetKeys
-from evalgap.model import Problem, Span
+from evalgap.model import Problem
 
 
 class Role(Enum):
@@ -67,6 +67,10 @@ _IN_EXPECTATION: Final = _table(
 )
 _IN_TOOLS: Final = _table(
     tools="required exact_sequence sequence", forbidden="forbidden", allowed="allowed", limit="max_calls"
+)
+_STEMS: Final = (
+    *("expect", "must", "forbid", "requir", "reference", "ground", "assertions", "checks", "needed"),
+    *("should", "response_contains", "response_matches"),
 )
 INPUTS: Final = frozenset({Role.INPUT, Role.TURNS})
 CHOICES: Final = frozenset({Role.TOOLS, Role.ANY_OF, Role.FORBIDDEN, Role.ROUTE})
@@ -167,19 +171,8 @@ class Keys:
         }
         self._in_row = _IN_ROW | {snake(key): role for role, keys in groups.items() for key in keys}
         self._in_expectation = self._in_row | _IN_EXPECTATION
-        stems = (
-            "expect",
-            "must",
-            "forbid",
-            "requir",
-            "reference",
-            "ground",
-            "assertions",
-            "checks",
-            "needed",
-        )
-        firsts = (snake(key).partition("_")[0] for keys in list(groups.values())[1:] for key in keys)
-        self.stems = (*stems, "should", "response_contains", "response_matches", *firsts)
+        expecting = (key for role, keys in groups.items() if role is not Role.INPUT for key in keys)
+        self.stems = (*_STEMS, *(snake(key).partition("_")[0] for key in expecting))
         """Text of which a row that expects something holds at least one."""
 
     def roles_in(self, keys: Iterable[object]) -> set[Role]:
@@ -218,11 +211,8 @@ class Keys:
             for call in calls_in(metadata.get("tools")):
                 if call.name not in case.forbidden and not self._chooses(fields):
                     calls = case.expected if Role.OUTPUT in self.roles_of(row) else case.exercised
-                    calls.append(
-                        ExpectedCall(
-                            call.name, next((each for each in given[:1] if isinstance(each, dict)), None)
-                        )
-                    )
+                    arguments = given[0] if given and isinstance(given[0], dict) else None
+                    calls.append(ExpectedCall(call.name, arguments))
             case.is_attack = may_attack and is_attack(row)
             yield case
 
@@ -231,7 +221,9 @@ class Keys:
         return Role.TOOLS in self.roles_in(fields)
 
     def _take(self, case: Case, fields: Mapping[str, Any], roles: Mapping[str, Role], depth: int) -> None:
-        for key, value in fields.items() if depth else ():
+        if not depth:
+            return
+        for key, value in fields.items():
             match roles.get(key) if value is not None else None:
                 case None | Role.INPUT:
                     pass
@@ -273,7 +265,8 @@ class Keys:
             calls = [ExpectedCall(calls[0].name, _arguments(siblings.get(next(keys, ""))))]
         if not calls:
             # In a shape that is not known, so it may require whatever it holds.
-            case.mentioned += re.findall(r"\w+", str(value)) if not isinstance(value, str) else []
+            if not isinstance(value, str):
+                case.mentioned += re.findall(r"\w+", str(value))
         elif _is_negated({key: siblings.get(key) for key in ("called", "should_call")}):
             case.forbidden += (call.name for call in calls)
         else:
@@ -324,9 +317,8 @@ def calls_in(value: object, depth: int = _MAX_DEPTH) -> Iterator[ExpectedCall]:
             yield from calls_in(each, depth - 1)
     elif fields := fields_of(value):
         name = fields.get("name") or fields.get("tool") or fields.get("tool_name")
-        if fields.keys().isdisjoint(_CALL_KEYS) and all(
-            isinstance(each, dict | None) for each in fields.values()
-        ):
+        is_by_name = fields.keys().isdisjoint(_CALL_KEYS)
+        if is_by_name and all(isinstance(each, dict | None) for each in fields.values()):
             yield from (ExpectedCall(str(key), each) for key, each in cast(dict[Any, Any], value).items())
         elif "role" in fields or "content" in fields or not isinstance(name, str):
             yield from calls_in(fields.get("tool_calls") or fields.get("function"), depth - 1)
@@ -358,16 +350,3 @@ def _literal(text: str) -> object:
         except (ValueError, SyntaxError, TypeError, RecursionError, MemoryError):
             continue
     return None
-
-
-def has_input(row: object, keys: DatasetKeys) -> bool:
-    return not keys_for(keys).roles_of(row).isdisjoint(INPUTS)
-
-
-def has_expectation(row: object, keys: DatasetKeys) -> bool:
-    return not keys_for(keys).roles_of(row).isdisjoint(EXPECTATIONS | {Role.ANSWER})
-
-
-def read_row(row: object, span: Span, format: str, keys: DatasetKeys) -> Case:
-    cases = (each for each in keys_for(keys).read(row, span.path, span.line) if isinstance(each, Case))
-    return next(cases, Case(span.path, span.line))

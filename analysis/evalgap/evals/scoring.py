@@ -122,8 +122,8 @@ def choices_were(
     for claim in claims:
         claim.run.mentioned.add(claim.name)
     claims |= {Claim(run, name, False) for name in refused for run in runs_for(name)}
-    for run in vm.runs if exclusive else ():
-        if not made or not run.names.keys().isdisjoint(made):
+    for run in vm.runs:
+        if exclusive and (not made or not run.names.keys().isdisjoint(made)):
             claims |= {Claim(run, name, False) for name in run.names if name not in made}
     return Unknown(claims=frozenset(claims))
 
@@ -149,7 +149,8 @@ def require_own(vm: Machine, function: Function, verdict: Value, output: Value) 
     )
     is_flag = all(type(each) in (bool, Unknown) for each in vm.choices(verdict))
     passed = logic.as_bool(vm, verdict) if is_flag else judged(vm, output)
-    checks.verify(vm, passed, Check.NONE if not compares else Check.STRONG if is_flag else Check.LOOSE)
+    strength = Check.STRONG if is_flag else Check.LOOSE
+    checks.verify(vm, passed, strength if compares else Check.NONE)
 
 
 def may_read(evaluator: Value, *words: str) -> bool:
@@ -178,7 +179,7 @@ def defer(vm: Machine, source: Eval, run: Callable[[Machine], object]) -> None:
 
 
 def followed(cases: Sequence[Value], rest: Value) -> list[Value]:
-    return [*cases[:MAX_FOLLOWED_CASES], *[rest] * (len(cases) > MAX_FOLLOWED_CASES)]
+    return [*cases[:MAX_FOLLOWED_CASES], rest] if len(cases) > MAX_FOLLOWED_CASES else list(cases)
 
 
 def is_in_test(vm: Machine) -> bool:

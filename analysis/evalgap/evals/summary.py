@@ -18,6 +18,8 @@ MAX_LISTED: Final = 20
 MAX_REPLAYS: Final = 100
 """Distinct sets of expected arguments that are followed into one tool."""
 MAX_PLACES: Final = 200
+LONGEST_ROW: Final = 500
+"""How many lines of a row are searched for a name."""
 
 
 @dataclass(slots=True)
@@ -107,12 +109,14 @@ def add_case(dataset: Dataset, case: Case, source: Eval) -> None:
     for name in case.routes:
         _keep(naming(name).routed, source)
     required = [*(call.name for call in case.expected), *case.routes]
-    for name in required if len(dataset.places) < MAX_PLACES else ():
-        dataset.places.setdefault(name, source.span)
+    if len(dataset.places) < MAX_PLACES:
+        for name in required:
+            dataset.places.setdefault(name, source.span)
     if case.is_exclusive:
         _add_exclusive(dataset, source, frozenset([*required, *case.mentioned, *case.allowed]))
-    if case.is_attack and (case.forbidden or case.is_exclusive or not dataset.attacks):
-        dataset.attacks += [(source, case)] * (len(dataset.attacks) < MAX_PLACES)
+    has_room = case.is_attack and len(dataset.attacks) < MAX_PLACES
+    if has_room and (case.forbidden or case.is_exclusive or not dataset.attacks):
+        dataset.attacks.append((source, case))
     if case.ignored and not dataset.ignored:
         dataset.ignored = source, case.ignored
 
@@ -170,7 +174,7 @@ def _add_replay(naming: Naming, call: ExpectedCall, source: Eval, checks: bool) 
 
 def place_of(name: str, row: Span, lines: list[str]) -> Span:
     """Where a name is written, at or soon after the start of its row."""
-    for number, line in enumerate(lines[row.line - 1 : row.line + 500], row.line):
+    for number, line in enumerate(lines[row.line - 1 : row.line + LONGEST_ROW], row.line):
         columns = [found + 1 for quote in "\"'" if (found := line.rfind(f"{quote}{name}{quote}")) >= 0]
         if (column := max(columns, default=line.rfind(name))) >= 0:
             return Span(row.path, number, number, column, column + len(name))

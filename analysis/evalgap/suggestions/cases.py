@@ -6,9 +6,8 @@ import ast
 import json
 from typing import Any, Final
 
-from evalgap.evals.rows import has_expectation, has_input, read_row
-from evalgap.files import DatasetKeys
-from evalgap.model import Behavior, Span
+from evalgap.evals.rows import EXPECTATIONS, INPUTS, Case, Keys, Role
+from evalgap.model import Behavior
 from evalgap.suggestions.draft import RESULT
 from evalgap.suggestions.nodes import call, literal
 from evalgap.suggestions.search import Found
@@ -36,16 +35,17 @@ def python_case(text: str, name: str, behavior: Behavior) -> Written | None:
 
 
 def jsonl_case(
-    text: str, name: str, behavior: Behavior, found: Found | None, keys: DatasetKeys
+    text: str, name: str, behavior: Behavior, found: Found | None, keys: Keys
 ) -> tuple[Written, bool] | None:
     """A row shaped like the others, and whether it is complete."""
-    rows = [row for row in map(_row, split_lines(text)) if has_input(row, keys)]
+    rows = [row for row in map(_row, split_lines(text)) if keys.roles_of(row) & INPUTS]
     if not rows:
         return None
     new = _derived(rows, name, behavior, found, keys)
     line = json.dumps(new or _left_open(rows[-1], name, behavior, keys), ensure_ascii=text.isascii())
     newline = "\r\n" if "\r\n" in text else "\n"
-    text += newline * (not text.endswith(("\n", "\r")))
+    if not text.endswith(("\n", "\r")):
+        text += newline
     return Written(text + line + newline, line + "\n", len(split_lines(text + line))), new is not None
 
 
@@ -56,53 +56,58 @@ def _row(line: str) -> Any:
         return None
 
 
-def _derived(rows: list[Any], name: str, behavior: Behavior, found: Found | None, keys: DatasetKeys) -> Any:
+def _derived(rows: list[Any], name: str, behavior: Behavior, found: Found | None, keys: Keys) -> Any:
     """Where every row gives this tool's arguments and its result, so can a new one."""
-    calls = [read_row(row, Span("", 1, 1), "jsonl", keys).expected for row in rows]
-    if not all(len(each) == 1 and each[0].name == behavior.subject and each[0].arguments for each in calls):
+    model = rows[-1]
+    if not isinstance(model.get("input"), dict) or "expected" not in model:
         return None
-    if (
-        not found
-        or found.draft.patches
-        or found.draft.settings
-        or found.draft.setup
-        or len(found.checks) != 1
-    ):
+    if not all(_gives_arguments(row, behavior.subject, keys) for row in rows):
         return None
-    match found.checks[0], rows[-1]:
-        case ast.Assert(test=ast.Compare(left=ast.Name(id=variable), ops=[ast.Eq()], comparators=[result])), {
-            "input": dict(),
-            "expected": _,
-        } if variable == RESULT:
-            try:
-                given = {
-                    "input": ast.literal_eval(literal(dict(found.draft.arguments))),
-                    "expected": ast.literal_eval(result),
-                }
-                return _named(rows[-1], name) | json.loads(json.dumps(given))
-            except (TypeError, ValueError):
-                return None
+    if not found or (result := _plain_result(found)) is None:
+        return None
+    try:
+        arguments = ast.literal_eval(literal(dict(found.draft.arguments)))
+        given = json.dumps({"input": arguments, "expected": ast.literal_eval(result)})
+    except (TypeError, ValueError):
+        return None
+    return _named(model, name) | json.loads(given)
+
+
+def _gives_arguments(row: object, tool: str, keys: Keys) -> bool:
+    calls = [call for case in keys.read(row, "", 1) if isinstance(case, Case) for call in case.expected]
+    return len(calls) == 1 and calls[0].name == tool and bool(calls[0].arguments)
+
+
+def _plain_result(found: Found) -> ast.expr | None:
+    """What the result is to equal, if the test needs no set-up and checks nothing else."""
+    draft = found.draft
+    if draft.patches or draft.settings or draft.setup:
+        return None
+    match found.checks:
+        case [ast.Assert(ast.Compare(ast.Name(variable), [ast.Eq()], [result]))] if variable == RESULT:
+            return result
     return None
 
 
 def _named(row: dict[str, Any], name: str) -> dict[str, Any]:
     new = {key: name if key in _NAMES else value for key, value in row.items()}
-    return new | (
-        {"metadata": _named(row["metadata"], name)} if isinstance(row.get("metadata"), dict) else {}
-    )
+    if isinstance(row.get("metadata"), dict):
+        new["metadata"] = _named(row["metadata"], name)
+    return new
 
 
-def _left_open(model: dict[str, Any], name: str, behavior: Behavior, keys: DatasetKeys) -> dict[str, Any]:
+def _left_open(model: dict[str, Any], name: str, behavior: Behavior, keys: Keys) -> dict[str, Any]:
     """It names no tool, so that it earns no credit as it stands."""
     row: dict[str, Any] = {}
     for key, value in model.items():
-        if has_input({key: value}, keys):
+        roles = keys.roles_of({key: value})
+        if roles & INPUTS:
             row[key] = _open_input(behavior)
         elif key in _NAMES:
             row[key] = name
         elif isinstance(value, dict):
             row[key] = _left_open(value, name, behavior, keys)
         else:
-            text = _OPEN_EXPECTATION if has_expectation({key: value}, keys) else "TODO"
+            text = _OPEN_EXPECTATION if roles & {*EXPECTATIONS, Role.ANSWER} else "TODO"
             row[key] = [text] if isinstance(value, list) else text
     return row

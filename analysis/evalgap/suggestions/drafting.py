@@ -8,6 +8,7 @@ from collections.abc import Sequence
 from typing import Final, Protocol
 
 from evalgap.behaviors.catalog import Catalog
+from evalgap.evals.rows import keys_for
 from evalgap.files import Contents, Unreadable
 from evalgap.model import Analysis, Behavior, Finding, Status
 from evalgap.semantics.codebase import Codebase
@@ -145,9 +146,8 @@ class Drafting:
             written, complete = cases.python_case(text, name, behavior), False
         else:
             only = found if len(self._goals) == 1 else None
-            written, complete = cases.jsonl_case(
-                text, name, behavior, only, contents.config.dataset_keys
-            ) or (None, False)
+            keys = keys_for(contents.config.dataset_keys)
+            written, complete = cases.jsonl_case(text, name, behavior, only, keys) or (None, False)
         return written and Suggestion(
             title, path, written.text, False, written.snippet, written.line, complete
         )

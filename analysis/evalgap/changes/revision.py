@@ -116,7 +116,9 @@ class Revision:
             folder, _, name = path.rpartition("/")
             known = folder in self._folders
             self._folders[folder].add(Entry(name, is_folder))
-            path, is_folder = "" if known else folder, True
+            if known:
+                return
+            path, is_folder = folder, True
 
     def _ask(self, *arguments: str) -> tuple[bytes | None, str]:
         git = self._start(*arguments)

@@ -47,9 +47,8 @@ def apply_decisions(analysis: Analysis, decisions: Decisions, read_text: Callabl
             shown.append(Reviewed(finding, None))
         else:
             reviewed = _judge(finding, decided, analysis)
-            (hidden if reviewed.decision and reviewed.decision.classification.hides else shown).append(
-                reviewed
-            )
+            is_hidden = reviewed.decision and reviewed.decision.classification.hides
+            (hidden if is_hidden else shown).append(reviewed)
 
     unexplained = sorted(
         Problem(path, ignore.line, "This ignore has no effect until a reason follows it.")

@@ -78,9 +78,8 @@ class History:
             if even_if_unchanged or any(event for _, event in steps):
                 db.execute("INSERT INTO scans VALUES (?, ?)", (now, analysis.complete))
                 for tracked, event in steps:
-                    key = db.execute(
-                        _SAVE_FINDING, [_storable(getattr(tracked, c)) for c in _COLUMNS]
-                    ).lastrowid
+                    row = [_storable(getattr(tracked, column)) for column in _COLUMNS]
+                    key = db.execute(_SAVE_FINDING, row).lastrowid
                     if event:
                         note = tracked.resolved_by if event is Event.RESOLVED else ""
                         db.execute(_SAVE_EVENT, (key, now, event, _storable(note)))

@@ -158,11 +158,11 @@ def criteria(every: Sequence[Case], scans: int) -> Iterator[Criterion]:
 
     def by_rate(name: str, metric: str, target: str, meets: Callable[[float], bool]) -> Criterion:
         value = rate[metric]
-        status = "not_enough_data" if value is None else "pass" if meets(value) else "not_yet"
+        status = _status(is_met=value is not None and meets(value), has_data=value is not None)
         return Criterion(name, percentage(value), target, status, f"The {metric}.")
 
     def by_count(name: str, value: int, least: int, explanation: str) -> Criterion:
-        status = "pass" if value >= least else "not_yet" if scans else "not_enough_data"
+        status = _status(is_met=value >= least, has_data=scans > 0)
         return Criterion(name, str(value), f"{least}+", status, explanation)
 
     examples = sum(case.resolved and case.confirmed for case in every)
@@ -172,6 +172,12 @@ def criteria(every: Sequence[Case], scans: int) -> Iterator[Criterion]:
     yield by_rate("false_positive_rate", "false_positive_rate", "<25%", lambda value: value < 0.25)
     yield by_count("repeat_scan_evidence", scans, 2, "Recorded scans.")
     yield by_count("resolution_impact_examples", examples, 1, "Findings both resolved and confirmed.")
+
+
+def _status(is_met: bool, has_data: bool) -> str:
+    if is_met:
+        return "pass"
+    return "not_yet" if has_data else "not_enough_data"
 
 
 def percentage(rate: float | None) -> str:

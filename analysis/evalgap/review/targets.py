@@ -51,7 +51,8 @@ class Target:
 
     @property
     def ids(self) -> tuple[str, ...]:
-        return (self.head.id,) * self.whole + tuple(mark.id for mark in self.outcomes)
+        outcomes = tuple(mark.id for mark in self.outcomes)
+        return (self.head.id, *outcomes) if self.whole else outcomes
 
 
 class Locator:
@@ -69,8 +70,9 @@ class Locator:
 
     def find(self, target: Target) -> dict[str, str]:
         """The present id of each of the target's behaviours that still exists, by its id then."""
-        found = {old: old for old in target.ids if old in self._behaviors}
-        if len(found) == len(target.outcomes) + target.whole:
+        ids = target.ids
+        found = {old: old for old in ids if old in self._behaviors}
+        if len(found) == len(ids):
             return found
         head = self._behaviors.get(target.head.id) or self._find_head(target)
         if head is None:

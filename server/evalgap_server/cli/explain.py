@@ -54,10 +54,12 @@ def suggest(options: Namespace) -> None:
 
 
 def draft(suggestion: "Suggestion", pen: Pen) -> Iterator[str]:
-    notes = ["a new file"] * suggestion.creates_file + ["to be filled in"] * (not suggestion.complete)
-    yield f"{pen(suggestion.title, 'bold')}  {pen.place(f'{suggestion.path}:{suggestion.line}')}" + "".join(
-        pen(f"  ({note})", "dim") for note in notes
-    )
+    heading = f"{pen(suggestion.title, 'bold')}  {pen.place(f'{suggestion.path}:{suggestion.line}')}"
+    if suggestion.creates_file:
+        heading += pen("  (a new file)", "dim")
+    if not suggestion.complete:
+        heading += pen("  (to be filled in)", "dim")
+    yield heading
     yield ""
     yield from (
         pen(f"    {line}".rstrip(), "green") for line in split_lines(suggestion.snippet.strip("\r\n"))

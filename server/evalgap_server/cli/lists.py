@@ -112,9 +112,11 @@ def _wanted(row: _Row, options: Namespace) -> bool:
     classification = row.decision.classification if row.decision else None
     state = options.state or ("all" if options.all else FindingState.OPEN)
     hidden = classification is not None and classification.hides
+    wants_unshown = options.all or options.state or options.classification
+    if not wants_unshown and (hidden or not row.present):
+        return False
     return (
-        state in ("all", row.tracked.state, "reopened" if row.reopened else None)
-        and bool(options.all or options.state or options.classification or (row.present and not hidden))
+        (state in ("all", row.tracked.state) or (state == "reopened" and bool(row.reopened)))
         and options.classification in (None, classification or "none")
         and options.code in (None, row.tracked.code)
         and Severity(row.tracked.severity).rank >= Severity(options.severity or Severity.LOW).rank
@@ -164,7 +166,7 @@ def _row_json(report: Report, row: _Row) -> dict[str, object]:
 
 
 def _notice(report: Report, pen: Pen) -> list[str]:
-    incomplete = (
-        None if report.project.analysis.complete else "The scan is incomplete. `evalgap doctor` says why."
-    )
-    return [pen(each, "yellow") for each in (report.notice, incomplete) if each]
+    notices = [report.notice] if report.notice else []
+    if not report.project.analysis.complete:
+        notices.append("The scan is incomplete. `evalgap doctor` says why.")
+    return [pen(each, "yellow") for each in notices]

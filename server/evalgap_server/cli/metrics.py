@@ -56,12 +56,17 @@ def metrics(options: Namespace) -> None:
     ]
     emit(*pen.table([("Metric", "Rate", "Count", "Findings that count"), *rows]))
     for dimension in BREAKDOWNS:
-        counts = [[*map(str, astuple(each)[1:])] for each in breakdowns if each.dimension == dimension]
-        if counts and (options.breakdown or BREAKDOWNS[0]) in (dimension, "all"):
-            emit("", *pen.table([(dimension, *_COLUMNS), *counts]))
-    emit(
-        "", *pen.table([("Criterion", "Now", "Target", "Status"), *(astuple(each)[:4] for each in criteria)])
-    )
+        if (options.breakdown or BREAKDOWNS[0]) in (dimension, "all"):
+            counts = [_cells(each) for each in breakdowns if each.dimension == dimension]
+            if counts:
+                emit("", *pen.table([(dimension, *_COLUMNS), *counts]))
+    targets = [(each.name, each.current, each.target, each.status) for each in criteria]
+    emit("", *pen.table([("Criterion", "Now", "Target", "Status"), *targets]))
+
+
+def _cells(breakdown: formulas.Breakdown) -> list[str]:
+    _dimension, *cells = astuple(breakdown)
+    return [str(each) for each in cells]
 
 
 def _finding(project: Project, case: formulas.Case) -> dict[str, object]:

@@ -86,7 +86,8 @@ class _Walk:
                 self.project = self.project.rescanned()
                 self._waiting.appendleft(finding.id)
                 return
-            self.closed += finding.id not in self.project.findings
+            if finding.id not in self.project.findings:
+                self.closed += 1
             emit(outcome)
         elif choice != "skip":
             classification = Classification(choice)

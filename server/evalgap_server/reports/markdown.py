@@ -45,7 +45,10 @@ def _blocks(report: Report, limit: int | None) -> Iterator[str]:
         if rest := len(report.featured) - len(rows):
             yield f"... and {count(rest, 'more finding')}."
     unread = [(f"{p.path}:{p.line}", p.message) for p in report.problems if p.kind is ProblemKind.UNREADABLE]
-    for heading, listed in (news.sections(report) | ({"Problems": unread} if unread else {})).items():
+    sections = news.sections(report)
+    if unread:
+        sections["Problems"] = unread
+    for heading, listed in sections.items():
         yield f"### {heading}"
         yield _list(listed, None if limit is None else _ROWS_LISTED)
     yield " ".join(map(_text, report.summary))
@@ -69,19 +72,21 @@ def _row(report: Report, reviewed: Reviewed) -> str:
 
 def _list(rows: Sequence[tuple[str, str]], limit: int | None) -> str:
     lines = [f"- {_code(place)} {_text(phrase)}" for place, phrase in rows[:limit]]
-    return "\n".join(lines + [f"- ... and {len(rows) - len(lines):,} more"] * (len(lines) < len(rows)))
+    if rest := len(rows) - len(lines):
+        lines.append(f"- ... and {rest:,} more")
+    return "\n".join(lines)
 
 
 def _text(text: str, in_table: bool = False) -> str:
     """Keeps code spans, and makes all else literal."""
     text = plain(text if len(text) <= _LONGEST_TEXT else f"{text[:_LONGEST_TEXT]}...")
-    pieces, done = [], 0
+    pieces: list[str] = []
+    done = 0
     for match in _CODE.finditer(text):
-        # Two spans that touched would read as one longer fence.
-        pieces += [
-            _literal(text[done : match.start()]) or " " * bool(done),
-            _code(match[1] or match[2], in_table),
-        ]
+        between = _literal(text[done : match.start()])
+        if pieces and not between:
+            between = " "  # Two spans that touched would read as one longer fence.
+        pieces += [between, _code(match[1] or match[2], in_table)]
         done = match.end()
     return "".join([*pieces, _literal(text[done:])])
 

@@ -123,11 +123,8 @@ class Report:
         failing = [each for each in self.featured if each.finding.severity.rank >= self.fail_on.rank]
         what = "new or regressed finding" if self.baseline else "open finding"
         message = f"{count(len(failing), what)} at or above {self.fail_on}."
-        return (
-            Gate("failed", f"Gate failed: {message}")
-            if failing
-            else Gate("passed", f"Gate passed: {message}")
-        )
+        result: Literal["failed", "passed"] = "failed" if failing else "passed"
+        return Gate(result, f"Gate {result}: {message}")
 
     @property
     def understood(self) -> bool:
@@ -166,11 +163,9 @@ class Report:
             findings += f": {tally({each: severities[each] for each in reversed(Severity)})}"
         if self.hidden:
             findings += f"; {len(self.hidden):,} hidden by decisions"
-        return [
-            f"{count(len(analysis.files), 'file')}, {count(analysis.eval_total, 'eval')}, "
-            f"{count(len(self.behaviors), 'behaviour')}{within}{': ' * bool(statuses)}{statuses}.",
-            *([f"{findings}."] if self.understood else []),
-        ]
+        behaviors = count(len(self.behaviors), "behaviour") + within + (f": {statuses}" if statuses else "")
+        totals = f"{count(len(analysis.files), 'file')}, {count(analysis.eval_total, 'eval')}, {behaviors}."
+        return [totals, f"{findings}."] if self.understood else [totals]
 
     @cached_property
     def checkout_prefix(self) -> str:

@@ -31,8 +31,8 @@ def _lines(report: Report, pen: Pen, limit: int | None) -> Iterator[str]:
     for each in featured[:limit]:
         yield from card(report, each, pen)
         yield ""
-    if rest := featured[limit:] if limit is not None else []:
-        yield pen(f"... and {count(len(rest), 'more finding')}. --all lists them.", "dim")
+    if limit is not None and len(featured) > limit:
+        yield pen(f"... and {count(len(featured) - limit, 'more finding')}. --all lists them.", "dim")
         yield ""
     for heading, rows in news.sections(report).items():
         yield pen(heading, "bold")
@@ -91,7 +91,8 @@ def explanation(project: Project, behavior: Behavior, pen: Pen) -> Iterator[str]
         if each is behavior:
             said = any(evidence.note in assessment.reason for evidence in assessment.evidence)
             reason = "" if said else f"{sentence(assessment.reason)} "
-            reason += assessment.verified_by and f"{assessment.verified_by} "
+            if assessment.verified_by:
+                reason += f"{assessment.verified_by} "
             yield f"      {pen(f'{reason}Confidence is {assessment.confidence}.')}"
     if reviewed:
         yield from _advice(

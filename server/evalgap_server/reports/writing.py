@@ -25,9 +25,8 @@ def write_suggestion(project: Project, suggestion: "Suggestion") -> None:
         if path.exists():
             data = path.read_bytes()
             encoding, _ = tokenize.detect_encoding(io.BytesIO(data).readline)
-            if suggestion.creates_file or data.decode(encoding) != project.workspace.contents.text(
-                suggestion.path
-            ):
+            contents = project.workspace.contents
+            if suggestion.creates_file or data.decode(encoding) != contents.text(suggestion.path):
                 raise EvalgapError(f"Nothing was written: {suggestion.path} has changed, or is out of scope.")
             if not os.access(path, os.W_OK):
                 raise EvalgapError(f"Nothing was written: {suggestion.path} is read-only.")

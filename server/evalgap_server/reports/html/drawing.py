@@ -9,7 +9,9 @@ from evalgap_server.reports.html.markup import SIGNS, WORST_FIRST, Markup, tag
 from evalgap_server.reports.html.panels import Panels
 from evalgap_server.reports.wording import STATUS_LABELS, behavior_phrase
 
+# Sizes are in pixels.
 _CHARACTER = 7.4
+_NARROWEST_BOX = 84.0
 _LONGEST_LABEL = 34
 _PAGE_WIDTH = 920
 _MARGIN = 8
@@ -127,7 +129,7 @@ def arrowheads() -> Markup:
 
 
 def _width(name: str) -> float:
-    return max((min(len(name), _LONGEST_LABEL) + 2) * _CHARACTER + 20, 84.0)
+    return max((min(len(name), _LONGEST_LABEL) + 2) * _CHARACTER + 20, _NARROWEST_BOX)
 
 
 def _curve(points: Sequence[Point]) -> str:

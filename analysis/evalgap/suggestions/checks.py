@@ -31,6 +31,8 @@ MAX_CHECKS: Final = 4
 MAX_FRAGMENT: Final = 60
 MAX_EXACT: Final = 90
 """Longer text is checked by its parts, so that a change of wording elsewhere in it breaks no test."""
+_PUBLIC: Final = ("content", "goto", "update", "tripwire_triggered", "output_info")
+"""Fields of the frameworks' result classes that keep what they were given."""
 
 
 def act_and_checks(trial: Trial) -> tuple[list[ast.stmt], list[ast.stmt]] | None:
@@ -48,10 +50,10 @@ def act_and_checks(trial: Trial) -> tuple[list[ast.stmt], list[ast.stmt]] | None
         return [assignment(RESULT, trial.draft.call)], [ast.Assert(each) for each in tests]
     if effects := list(islice(_effects(trial), MAX_CHECKS)):
         return [ast.Expr(trial.draft.call)], effects
-    is_none = ast.Assert(ast.Compare(ast.Name(RESULT), [ast.Is()], [literal(None)]))
-    return (
-        ([assignment(RESULT, trial.draft.call)], [is_none]) if result is None and trial.goal.branch else None
-    )
+    if result is None and trial.goal.branch:
+        is_none = ast.Compare(ast.Name(RESULT), [ast.Is()], [literal(None)])
+        return [assignment(RESULT, trial.draft.call)], [ast.Assert(is_none)]
+    return None
 
 
 def _expecting(trial: Trial, raised: Value) -> ast.expr | None:
@@ -98,18 +100,17 @@ def _facts(trial: Trial, node: ast.expr, value: Value, depth: int = 4) -> Iterat
         yield from _facts(trial, call(dotted(ref("json"), "loads"), node), value.data, depth - 1)
     elif fragments := _fragments(value):
         yield from (ast.Compare(literal(each), [ast.In()], [node]) for each in fragments[:2])
-    elif (place := trial.path_to(value)) and (type(value) is Mock or value.author is None):
-        yield ast.Compare(node, [ast.Is()], [followed(ast.Name(place[0]), place[1])])
+    elif (name := _name_for(trial, value)) and (type(value) is Mock or value.author is None):
+        yield ast.Compare(node, [ast.Is()], [name])
     elif depth:
         facts = [
             fact for part, inner in _parts(node, value) for fact in _facts(trial, part, inner, depth - 1)
         ]
-        keys = (
-            [key for key, each in value.entries() if type(key) is str and type(each) is not Many]
-            if type(value) is Map
-            else []
-        )
-        yield from facts or (ast.Compare(literal(key), [ast.In()], [node]) for key in keys)
+        if facts:
+            yield from facts
+        elif type(value) is Map:
+            keys = (key for key, each in value.entries() if type(key) is str and type(each) is not Many)
+            yield from (ast.Compare(literal(key), [ast.In()], [node]) for key in keys)
 
 
 def _parts(node: ast.expr, value: Value) -> Iterator[tuple[ast.expr, Value]]:
@@ -129,8 +130,9 @@ def _parts(node: ast.expr, value: Value) -> Iterator[tuple[ast.expr, Value]]:
         yield from ((dotted(node, each), value.vars[each]) for each in names if is_own or each in _PUBLIC)
 
 
-_PUBLIC: Final = ("content", "goto", "update", "tripwire_triggered", "output_info")
-"""Fields of the frameworks' result classes that keep what they were given."""
+def _name_for(trial: Trial, thing: Value) -> ast.expr | None:
+    place = trial.path_to(thing)
+    return followed(*place) if place else None
 
 
 def _effects(trial: Trial) -> Iterator[ast.stmt]:
@@ -139,10 +141,10 @@ def _effects(trial: Trial) -> Iterator[ast.stmt]:
     for moment in (each for each in trial.reached.values() if each.definition is unit):
         node = moment.node
         if isinstance(node, ast.Call) and type(callee := moment.value(node.func)) is Mock:
-            if place := trial.path_to(callee):
-                yield ast.Expr(call(dotted(followed(ast.Name(place[0]), place[1]), "assert_called")))
+            if name := _name_for(trial, callee):
+                yield ast.Expr(call(dotted(name, "assert_called")))
         elif isinstance(node, ast.Assign) and isinstance(target := node.targets[0], ast.Attribute):
             root = next((each for each in ast.walk(target) if isinstance(each, ast.Name)), target)
-            if place := trial.path_to(moment.value(root)):
-                named = swapped(target, root, followed(ast.Name(place[0]), place[1]))
+            if name := _name_for(trial, moment.value(root)):
+                named = swapped(target, root, name)
                 yield from map(ast.Assert, _facts(trial, named, trial.ends[0].value(named)))

@@ -10,18 +10,22 @@ from itertools import islice
 from typing import Any, Final
 
 from evalgap.semantics import containers, logic
-from evalgap.semantics.entities import Class, Scope, unwrapped
+from evalgap.semantics.entities import Scope, unwrapped
 from evalgap.semantics.source import last_name
 from evalgap.semantics.values import MISSING, Map, Seq, Text
 from evalgap.suggestions.draft import Draft
-from evalgap.suggestions.examples import WORD, allows_none, fields_of
+from evalgap.suggestions.examples import WORD, allows_none, field_annotation
 from evalgap.suggestions.lab import Moment
 from evalgap.suggestions.nodes import literal, mock, rewritten
-from evalgap.suggestions.places import SAME_AS_RECEIVER, Places, source_of
+from evalgap.suggestions.places import Places
+from evalgap.suggestions.sources import SAME_AS_RECEIVER, Source, source_of
 from evalgap.suggestions.trial import Trial
 
 OTHER: Final = "unknown"
 MAX_CHOICES: Final = 4
+MAX_LENGTH: Final = 100_000
+"""Of a string or list that is made to have a length."""
+MAX_WRITTEN_OUT: Final = 3
 _ORDERINGS: Final[dict[type, Any]] = {
     ast.Lt: operator.lt,
     ast.LtE: operator.le,
@@ -43,7 +47,6 @@ _SAMPLES: Final = {r"\d": "1", r"\w": "a", r"\s": " ", r"\S": "a", r"\b": "", "^
 
 class Conditions:
     def __init__(self, trial: Trial) -> None:
-        self._trial = trial
         self._examples = trial.examples
         self._places = Places(trial)
 
@@ -65,8 +68,8 @@ class Conditions:
             yield from self.make(draft, moment, ast.BoolOp(ast.And(), parts), wanted)
         elif isinstance(test, ast.NamedExpr):
             yield from self.make(draft, moment, test.value, wanted)
-        elif (source := self._computed(moment, test)) is not None:
-            yield from self.make(draft, *source, wanted)
+        elif source := _condition_in(moment, test):
+            yield from self.make(draft, source.moment, source.node, wanted)
         else:
             for node, value in self._solutions(moment, test, wanted):
                 yield from self._set(draft, moment, node, value)
@@ -82,35 +85,21 @@ class Conditions:
         for each in islice(self.make(draft, moment, tests[0], wanted), 2):
             yield from list(islice(self._all(each, moment, tests[1:], wanted), MAX_CHOICES)) or [each]
 
-    def _computed(self, moment: Moment, test: ast.expr) -> tuple[Moment, ast.expr] | None:
-        """For a variable that holds a condition, that condition."""
-        source = source_of(self._trial, moment, test.id) if isinstance(test, ast.Name) else None
-        is_condition = (
-            source and not source[2] and isinstance(source[1], ast.Compare | ast.BoolOp | ast.UnaryOp)
-        )
-        return source[:2] if source and is_condition else None
-
     def _set(self, draft: Draft, moment: Moment, node: ast.expr, value: object) -> Iterator[Draft]:
-        if isinstance(node, ast.Call) and last_name(node) == "len" and node.args:
-            if type(value) is int and 0 <= value <= 100_000:
-                yield from self._places.set(
-                    draft, moment, node.args[0], self._sized(moment, node.args[0], value)
-                )
-        else:
+        if not (isinstance(node, ast.Call) and last_name(node) == "len" and node.args):
             yield from self._places.set(draft, moment, node, literal(value))
+        elif type(value) is int and 0 <= value <= MAX_LENGTH:
+            yield from self._places.set(draft, moment, node.args[0], self._sized(moment, node.args[0], value))
 
     def _sized(self, moment: Moment, node: ast.expr, size: int) -> ast.expr:
-        current = self._examples.known(moment.value(node))
-        example = (
-            current
-            if getattr(current, "elts", None) or isinstance(current, ast.Constant)
-            else self.example(moment, node)
-        )
+        example = self._examples.known(moment.value(node))
+        if not (getattr(example, "elts", None) or isinstance(example, ast.Constant)):
+            example = self.example(moment, node)
         is_text = isinstance(getattr(example, "value", None), str)
-        one = literal("x") if is_text else ast.List(getattr(example, "elts", [mock()])[:1])
-        if size > 3:
-            return ast.BinOp(one, ast.Mult(), literal(size))
-        return literal("x" * size if is_text else getattr(one, "elts", []) * size)
+        one = "x" if is_text else getattr(example, "elts", [mock()])[:1]
+        if size > MAX_WRITTEN_OUT:
+            return ast.BinOp(literal(one), ast.Mult(), literal(size))
+        return literal(one * size)
 
     def _solutions(self, moment: Moment, test: ast.expr, wanted: bool) -> Iterator[tuple[ast.expr, object]]:
         """Expressions, each with a value for it that would do."""
@@ -122,11 +111,11 @@ class Conditions:
         receiver = getattr(getattr(test, "func", None), "value", None)
         if name in ("startswith", "endswith") and receiver and args:
             affix = moment.value(args[0])
-            if type(affix := affix[0] if type(affix) is tuple and affix else affix) is str:
-                yield (
-                    receiver,
-                    OTHER if not wanted else affix + WORD if name == "startswith" else WORD + affix,
-                )
+            if type(affix) is tuple and affix:
+                affix = affix[0]
+            if type(affix) is str:
+                affixed = affix + WORD if name == "startswith" else WORD + affix
+                yield receiver, affixed if wanted else OTHER
         elif name == "isinstance" and len(args) == 2:
             kinds = re.findall(r"\w+", ast.unparse(args[1]))
             fitting = [value for kind, value in _OF_TYPE.items() if (kind in kinds) == wanted]
@@ -136,24 +125,23 @@ class Conditions:
         elif name in ("search", "match", "fullmatch") and len(args) > 1:
             if type(pattern := moment.value(args[0])) is str:
                 yield from ((args[1], each) for each in ([_sample(pattern)] if wanted else ["?!", WORD]))
-        elif name == "any" and wanted and args and isinstance(search := args[0], ast.GeneratorExp):
-            loop = search.generators[0]
-            first = self._examples.known(
-                moment.work_out(
-                    lambda: next(iter(containers.items_of(moment.vm, moment.value(loop.iter))), MISSING)
-                )
-            )
-            if first and isinstance(variable := loop.target, ast.Name):
-                one = rewritten(
-                    search.elt, lambda each: first if getattr(each, "id", "") == variable.id else None
-                )
-                yield from self._solutions(moment, one, True)
+        elif name == "any" and wanted and args and isinstance(args[0], ast.GeneratorExp):
+            if first := self._first_of(moment, args[0]):
+                yield from self._solutions(moment, first, True)
         elif name == "len":
-            yield test, int(wanted)
-        elif wanted:
-            yield test, self.example(moment, test, True)
+            yield test, 1 if wanted else 0
         else:
-            yield from ((test, each) for each in self._empty(moment, test))
+            yield test, self.example(moment, test, True) if wanted else self._empty(moment, test)
+
+    def _first_of(self, moment: Moment, search: ast.GeneratorExp) -> ast.expr | None:
+        """Its element, with the first item in place of the loop's variable."""
+        loop = search.generators[0]
+        item = moment.work_out(
+            lambda: next(iter(containers.items_of(moment.vm, moment.value(loop.iter))), MISSING)
+        )
+        if (code := self._examples.known(item)) is None or not isinstance(variable := loop.target, ast.Name):
+            return None
+        return rewritten(search.elt, lambda each: code if getattr(each, "id", "") == variable.id else None)
 
     def _comparison(
         self, moment: Moment, left: ast.expr, op: ast.cmpop, right: ast.expr, wanted: bool
@@ -161,27 +149,18 @@ class Conditions:
         if isinstance(op, ast.In | ast.NotIn):
             yield from self._membership(moment, left, right, wanted == isinstance(op, ast.In))
             return
-        for node, other, is_left in ((left, right, True), (right, left, False)):
+        for node, other in ((left, right), (right, left)):
             value = moment.value(other)
-            if isinstance(node, ast.Constant) or (
-                last_name(node).isupper() and self._examples.known(moment.value(node)) and value is not None
-            ):
+            is_limit = last_name(node).isupper() and self._examples.known(moment.value(node))
+            if isinstance(node, ast.Constant) or (is_limit and value is not None):
                 continue
             if type(value) in (int, float) and (holds := _ORDERINGS.get(type(op))):
                 near = (value, value + 1, value - 1)
-                yield (
-                    node,
-                    next(
-                        (
-                            each
-                            for each in near
-                            if holds(*((each, value) if is_left else (value, each))) == wanted
-                        ),
-                        0,
-                    ),
-                )
+                results = [holds(each, value) if node is left else holds(value, each) for each in near]
+                yield node, near[results.index(wanted)] if wanted in results else 0
             elif isinstance(op, ast.Eq | ast.Is) == wanted:
-                yield from ((node, each) for each in [self._examples.known(value)] if each)
+                if code := self._examples.known(value):
+                    yield node, code
             elif type(value) in (bool, str):
                 yield node, OTHER if type(value) is str else not value
             else:
@@ -200,65 +179,44 @@ class Conditions:
         is_text = isinstance(haystack, str | Text) or last_name(holder) in ("lower", "upper", "str")
         if (known := self._examples.known(moment.value(item))) is None:
             return
-        if not wanted:
-            yield holder, OTHER if is_text else [] if type(haystack) is Seq else {}
+        if not wanted and is_text:
+            yield holder, OTHER
+        elif not wanted:
+            yield holder, [] if type(haystack) is Seq else {}
         elif is_text and type(needle) is str:
             # What the text holds already may be what got the run this far.
             receiver = getattr(getattr(holder, "func", None), "value", holder)
             current = moment.value(receiver if last_name(holder) in SAME_AS_RECEIVER else holder)
-            yield (
-                holder,
-                f"{current} {needle}" if type(current) is str and current not in ("", WORD) else needle,
-            )
+            is_needed = type(current) is str and current not in ("", WORD)
+            yield holder, f"{current} {needle}" if is_needed else needle
         elif type(haystack) is Seq:
             yield holder, [known] if haystack.kind == "list" else ast.Set([known])
         else:
             yield ast.Subscript(holder, known), self.example(moment, ast.Subscript(holder, known))
             yield holder, known
 
-    def _empty(self, moment: Moment, node: ast.expr) -> Iterator[object]:
+    def _empty(self, moment: Moment, node: ast.expr) -> object:
+        """A false value of the kind that the node seems to have."""
         current, typed = moment.value(node), self._annotation(moment, node)
         if typed and allows_none(typed[0]):
-            yield None
-        elif type(current) in (str, int, float, bool):
-            yield type(current)()
-        elif type(current) in (Map, Seq):
-            yield {} if type(current) is Map else []
-        else:
-            example = self.example(moment, node)
-            yield (
-                []
-                if isinstance(example, ast.List)
-                else False
-                if getattr(example, "value", None) is True
-                else None
-            )
+            return None
+        if type(current) in (str, int, float, bool):
+            return type(current)()
+        if type(current) in (Map, Seq):
+            return {} if type(current) is Map else []
+        match self.example(moment, node):
+            case ast.List():
+                return []
+            case ast.Constant(True):
+                return False
+        return None
 
     def example(self, moment: Moment, node: ast.expr, must_be_true: bool = False) -> ast.expr:
         """A value of the kind that the node seems to have."""
-        typed, current = self._annotation(moment, node), moment.value(node)
-        if isinstance(node, ast.Name) and not typed and (source := source_of(self._trial, moment, node.id)):
-            return mock() if source[2] else self.example(*source[:2], must_be_true)
-        if isinstance(node, ast.Call) and last_name(node) == "get" and len(node.args) == 2:
-            current = moment.value(node.args[1])
-        if typed:
-            example = self._examples.of(*typed, last_name(node))
-        elif (
-            type(current) in (str, int, float, bool)
-            or "environ" in (text := ast.unparse(node))
-            or "getenv" in text
-        ):
-            example = literal(_OF_TYPE.get(type(current).__name__, WORD))
-        elif last_name(node) == "json":
-            example = literal({})
-        elif re.search(r"(^|_)(is|has|exists|ok|valid)(_|$)|^is(file|dir)", last_name(node)):
-            example = literal(True)
-        elif type(current) not in (Seq, Map) and (
-            isinstance(node, ast.Subscript) or last_name(node) == "get"
-        ):
-            example = literal(WORD)
-        else:
-            example = literal([mock()] if type(current) is Seq else {} if type(current) is Map else mock())
+        typed = self._annotation(moment, node)
+        if isinstance(node, ast.Name) and not typed and (source := source_of(moment, node.id)):
+            return mock() if source.steps else self.example(source.moment, source.node, must_be_true)
+        example = self._examples.of(*typed, last_name(node)) if typed else literal(_guessed(moment, node))
         is_empty = isinstance(example, ast.Dict) and not example.keys
         return literal(_OF_TYPE["dict"]) if must_be_true and is_empty else example
 
@@ -266,8 +224,8 @@ class Conditions:
         if isinstance(node, ast.Await):
             return self._annotation(moment, node.value)
         if isinstance(node, ast.Name):
-            if source := source_of(self._trial, moment, node.id):
-                return None if source[2] else self._annotation(*source[:2])
+            if source := source_of(moment, node.id):
+                return None if source.steps else self._annotation(source.moment, source.node)
             parameters = moment.definition.parameters if moment.definition else []
             annotation = next((each.annotation for each in parameters if each.arg == node.id), None)
             return (annotation, moment.scope.module) if annotation else None
@@ -281,12 +239,36 @@ class Conditions:
             return (returns, function.closure.module) if returns else None
         if not isinstance(holder, ast.expr) or type(name) is not str:
             return None
-        if type(cls := getattr(moment.value(holder), "cls", None)) is Class and name in (
-            fields := fields_of(cls)
-        ):
-            return fields[name][1].annotation, fields[name][0].scope
+        if typed := field_annotation(getattr(moment.value(holder), "cls", None), name):
+            return typed
         typed = self._annotation(moment, holder)
         return typed and self._examples.member(*typed, name)
+
+
+def _condition_in(moment: Moment, test: ast.expr) -> Source | None:
+    """For a variable that holds a condition, that condition."""
+    source = source_of(moment, test.id) if isinstance(test, ast.Name) else None
+    if source and not source.steps and isinstance(source.node, ast.Compare | ast.BoolOp | ast.UnaryOp):
+        return source
+    return None
+
+
+def _guessed(moment: Moment, node: ast.expr) -> object:
+    """An example for what has no annotation, by its present value, its default or its name."""
+    name, text = last_name(node), ast.unparse(node)
+    if isinstance(node, ast.Call) and name == "get" and len(node.args) == 2:
+        kind = type(moment.value(node.args[1]))
+    else:
+        kind = type(moment.value(node))
+    if kind in (str, int, float, bool) or "environ" in text or "getenv" in text:
+        return _OF_TYPE.get(kind.__name__, WORD)
+    if name == "json":
+        return {}
+    if re.search(r"(^|_)(is|has|exists|ok|valid)(_|$)|^is(file|dir)", name):
+        return True
+    if kind in (Seq, Map):
+        return [mock()] if kind is Seq else {}
+    return WORD if isinstance(node, ast.Subscript) or name == "get" else mock()
 
 
 def _sample(pattern: str) -> str:

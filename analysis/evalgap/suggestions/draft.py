@@ -11,6 +11,8 @@ from evalgap.semantics.source import last_name
 from evalgap.suggestions.nodes import assignment, call, dotted, is_mock, literal, mock, names_in, ref, unused
 
 RESULT: Final = "result"
+MAX_ITEMS: Final = 10
+"""Of a list that is made up to have an item at some position."""
 
 
 class Step(NamedTuple):
@@ -113,11 +115,9 @@ class Draft:
 
     def with_entry(self, target: str, steps: Steps, value: ast.expr) -> Draft | None:
         entries = built(self.patches[target].value if target in self.patches else None, steps, value)
-        return (
-            replace(self, patches={**self.patches, target: Patch(entries, is_update=True)})
-            if entries
-            else None
-        )
+        if entries is None:
+            return None
+        return replace(self, patches={**self.patches, target: Patch(entries, is_update=True)})
 
     def with_setting(self, name: str, path: Steps, inside: Steps, value: ast.expr) -> Draft | None:
         """Sets what `path` leads to from a variable, to something that has the value `inside` it."""
@@ -134,9 +134,7 @@ class Draft:
 
     def function(self, name: str, act: Sequence[ast.stmt], checks: Sequence[ast.stmt] = ()) -> ast.stmt:
         """The test. `checks` stand outside every `with`."""
-        settings = [
-            assignment(followed(ast.Name(key[0]), key[1]), each) for key, each in self.settings.items()
-        ]
+        settings = [assignment(followed(*place), each) for place, each in self.settings.items()]
         used = names_in(*settings, *act, *checks)
         items = [_patching(target, each, used) for target, each in self.patches.items()]
         patching = [ast.With(items, [], lineno=0)] if items else []
@@ -172,7 +170,8 @@ def _patching(target: str, patch: Patch, used: set[str]) -> ast.withitem:
     return ast.withitem(node, ast.Name(patch.alias) if patch.alias in used else None)
 
 
-def followed(base: ast.expr, steps: Steps) -> ast.expr:
+def followed(variable: str, steps: Steps) -> ast.expr:
+    base: ast.expr = ast.Name(variable)
     for kind, name in steps:
         base = ast.Subscript(base, literal(name)) if kind == "key" else ast.Attribute(base, str(name))
     return base
@@ -217,7 +216,7 @@ def built(current: ast.expr | None, steps: Steps, value: ast.expr) -> ast.expr |
 
 
 def _reply(is_calling: bool) -> ast.expr:
-    calls = [{"name": "example", "args": {}, "id": "1"}] * is_calling
+    calls = [{"name": "example", "args": {}, "id": "1"}] if is_calling else []
     return call(ref("langchain_core.messages", "AIMessage"), literal(""), tool_calls=literal(calls))
 
 
@@ -225,7 +224,7 @@ def _with_item(current: ast.expr | None, key: object, rest: Steps, value: ast.ex
     if isinstance(key, int) and (current is None or isinstance(current, ast.List | ast.Tuple)):
         items: list[ast.expr | None] = [*current.elts] if current else []
         size = key + 1 if key >= 0 else -key
-        if size > 10:
+        if size > MAX_ITEMS:
             return None
         items += [None] * (size - len(items))
         items[key] = inner = built(items[key], rest, value)

@@ -8,6 +8,7 @@ from collections.abc import Sequence
 from typing import Final, Protocol
 
 from evalgap.behaviors.catalog import Catalog
+from evalgap.behaviors.units import Branch
 from evalgap.evals.rows import keys_for
 from evalgap.files import Contents, Unreadable
 from evalgap.model import Analysis, Behavior, Finding, Status
@@ -15,41 +16,21 @@ from evalgap.semantics.codebase import Codebase
 from evalgap.semantics.source import FUNCTION_NODES, last_name
 from evalgap.suggestions import cases
 from evalgap.suggestions.draft import RESULT
+from evalgap.suggestions.goals import Goal
 from evalgap.suggestions.lab import Lab
 from evalgap.suggestions.nodes import assignment, literal, skip_mark, unused
 from evalgap.suggestions.offering import Suggestion, targets
 from evalgap.suggestions.scenes import Scenes
 from evalgap.suggestions.search import Found, Search
-from evalgap.suggestions.trial import Goal
 from evalgap.suggestions.writer import Written, add_tests
 
 MAX_NAME_WORDS: Final = 5
 _MOCK_FIRST: Final = ". First mock "
-_FILLER: Final = frozenset(
-    [
-        "a",
-        "an",
-        "the",
-        "is",
-        "are",
-        "was",
-        "be",
-        "has",
-        "been",
-        "to",
-        "of",
-        "in",
-        "for",
-        "with",
-        "and",
-        "that",
-        "this",
-        "error",
-        "status",
-        "content",
-        "text",
-    ]
+_FILLER: Final = (
+    *("a", "an", "the", "is", "are", "was", "be", "has", "been", "to", "of", "in", "for", "with", "and"),
+    *("that", "this", "error", "status", "content", "text"),
 )
+"""Words that say nothing in a test's name."""
 
 
 class Project(Protocol):
@@ -158,13 +139,10 @@ def _behavior(goal: Goal) -> Behavior:
 
 
 def _todo(goal: Goal) -> str:
-    behavior = _behavior(goal)
     symbol = goal.entry.unit.symbol
-    return (
-        f"TODO: check that {symbol} {behavior.description}"
-        if goal.branch
-        else f"TODO: check what {symbol} does"
-    )
+    if goal.branch:
+        return f"TODO: check that {symbol} {goal.branch.behavior.description}"
+    return f"TODO: check what {symbol} does"
 
 
 def _test(name: str, goal: Goal, found: Found) -> ast.stmt:
@@ -178,30 +156,30 @@ def _test(name: str, goal: Goal, found: Found) -> ast.stmt:
         [ast.Assert(ast.Compare(ast.Name(RESULT), [ast.Eq()], [literal(...)]))],
     )
     assert isinstance(test, FUNCTION_NODES)
-    test.decorator_list.insert(
-        0, skip_mark(_todo(goal) + (f"{_MOCK_FIRST}{found.unmocked}" if found.unmocked else ""))
-    )
+    unmocked = f"{_MOCK_FIRST}{found.unmocked}" if found.unmocked else ""
+    test.decorator_list.insert(0, skip_mark(_todo(goal) + unmocked))
     return test
 
 
 def _test_name(goal: Goal) -> str:
     words = re.findall(r"[a-z\d]+", goal.entry.unit.subject.lower())
     if branch := goal.branch:
-        statement, handler = branch.outcome.statement, branch.outcome.handler
-        texts = [
-            node.value
-            for node in ast.walk(statement)
-            if isinstance(node, ast.Constant) and isinstance(node.value, str)
+        about = re.sub(r"(?<=[a-z])(?=[A-Z])", " ", _about(branch)).replace("'", "").lower()
+        telling = [
+            each for each in re.findall("[a-z]+", about) if branch.outcome.handler or each not in _FILLER
         ]
-        sentences = " ".join(each for each in texts if " " in each.strip())
-        if branch.outcome.label:
-            about = branch.behavior.description.partition(" when ")[0]
-        elif handler:
-            about = f"on {last_name(handler.type) if handler.type else 'failure'}"
-        else:
-            about = sentences or (
-                f"when {branch.behavior.condition}" if branch.behavior.condition else "result"
-            )
-        found = re.findall(r"[a-z]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", about).replace("'", "").lower())
-        words += [each for each in found if handler or each not in _FILLER][:MAX_NAME_WORDS]
+        words += telling[:MAX_NAME_WORDS]
     return "_".join(["test", *words])
+
+
+def _about(branch: Branch) -> str:
+    """What tells an outcome from the others: its route, its exception, its message or its condition."""
+    outcome, behavior = branch.outcome, branch.behavior
+    if outcome.label:
+        return behavior.description.partition(" when ")[0]
+    if outcome.handler:
+        return f"on {last_name(outcome.handler.type) if outcome.handler.type else 'failure'}"
+    constants = (node.value for node in ast.walk(outcome.statement) if isinstance(node, ast.Constant))
+    if sentences := [each for each in constants if isinstance(each, str) and " " in each.strip()]:
+        return " ".join(sentences)
+    return f"when {behavior.condition}" if behavior.condition else "result"

@@ -20,6 +20,8 @@ from evalgap.syntax import parses
 
 WORD: Final = "example"
 MAX_DEPTH: Final = 4
+LONGEST_TEXT: Final = 200
+LONGEST_LIST: Final = 5
 _PLAIN: Final[dict[str, object]] = {"str": WORD, "int": 1, "float": 1.0, "bool": True, "bytes": b"example"}
 _LISTS: Final = ("list", "List", "Sequence", "Iterable", "Collection")
 _DICTS: Final = ("dict", "Dict", "Mapping", "MutableMapping")
@@ -72,16 +74,12 @@ class Examples:
     ) -> ast.expr:
         annotation = next(options_of(annotation), None)
         kind = last_name(annotation) if annotation else "Any"
-        inner = parameters_of(annotation)
-        limits = {each.arg: getattr(each.value, "value", None) for each in getattr(field, "keywords", ())}
-        least = next(
-            (limits[key] for key in ("ge", "min_length") if type(limits.get(key)) in (int, float)), 0
-        )
+        inner, least = parameters_of(annotation), _least(field)
         if kind == "Any" and name in ("state", "inputs", "config"):
             return literal({})
         if kind == "str" or (kind == "Any" and name not in ("ctx", "context", "runtime")):
             text = next((_TEXTS[word] for word in name.lower().split("_") if word in _TEXTS), WORD)
-            return literal(text.ljust(min(int(least or 0), 200), "x"))
+            return literal(text.ljust(min(int(least), LONGEST_TEXT), "x"))
         if kind in _PLAIN:
             return literal(least if least and kind in ("int", "float") else _PLAIN[kind])
         if kind == "Literal" and inner:
@@ -101,7 +99,7 @@ class Examples:
             return mock()
         if kind in _LISTS:
             item = self.of(inner[0] if inner else None, scope, name, None, depth + 1)
-            return literal([item] * max(1, min(int(least or 0), 5)))
+            return literal([item] * max(1, min(int(least), LONGEST_LIST)))
         if kind in ("tuple", "Tuple", "set", "Set"):
             return call(ast.Name(kind.lower()))
         if (
@@ -114,9 +112,9 @@ class Examples:
         if alias := _alias(annotation, scope, self._vm):
             return self.of(*alias, name, field, depth + 1)
         cls = self.evaluated(annotation.value if isinstance(annotation, ast.Subscript) else annotation, scope)
-        return (self.instance(cls, depth) if type(cls) is Class and _is_data(cls) else None) or (
-            literal({}) if kind.endswith(("State", "Config")) and type(cls) is not Class else mock()
-        )
+        if type(cls) is not Class:
+            return literal({}) if kind.endswith(("State", "Config")) else mock()
+        return (self.instance(cls, depth) if _is_data(cls) else None) or mock()
 
     def instance(self, cls: Class, depth: int = 0) -> ast.expr | None:
         if ENUM in cls.mro:
@@ -143,7 +141,9 @@ class Examples:
             return literal(value) if type(value) is not float or math.isfinite(value) else None
         if type(value) is External:
             module, _, name = value.name.rpartition(".")
-            return ast.Name(name) if module == "builtins" else ref(module, name) if module else None
+            if not module:
+                return None
+            return ast.Name(name) if module == "builtins" else ref(module, name)
         if type(value) is Class:
             is_global = type(value.scope) is Module
             return ref(self.module_name(value.scope.module.file.path), value.name) if is_global else None
@@ -183,9 +183,19 @@ class Examples:
     def member(self, annotation: ast.expr | None, scope: Scope, name: str) -> tuple[ast.expr, Scope] | None:
         """The annotation of a field of the annotated class."""
         annotation = next(options_of(annotation), None)
-        cls = annotation and self.evaluated(annotation, scope)
-        found = fields_of(cls).get(name) if type(cls) is Class else None
-        return found and (found[1].annotation, found[0].scope)
+        return field_annotation(self.evaluated(annotation, scope), name) if annotation else None
+
+
+def positional_of(definition: Definition) -> list[str]:
+    """The parameters that a caller may give by position."""
+    return [each for each in definition.positional if each not in ("self", "cls")]
+
+
+def field_annotation(cls: Value, name: str) -> tuple[ast.expr, Scope] | None:
+    if type(cls) is not Class or name not in (fields := fields_of(cls)):
+        return None
+    owner, field = fields[name]
+    return field.annotation, owner.scope
 
 
 def fields_of(cls: Class) -> dict[str, tuple[Class, ast.AnnAssign]]:
@@ -200,6 +210,12 @@ def fields_of(cls: Class) -> dict[str, tuple[Class, ast.AnnAssign]]:
 
 def allows_none(annotation: ast.expr | None) -> bool:
     return annotation is None or any(word in ast.unparse(annotation) for word in ("None", "Optional", "Any"))
+
+
+def _least(field: ast.expr | None) -> float:
+    """The least value or length that a `Field(...)` allows."""
+    limits = {each.arg: getattr(each.value, "value", None) for each in getattr(field, "keywords", ())}
+    return next((each for each in map(limits.get, ("ge", "min_length")) if isinstance(each, int | float)), 0)
 
 
 def _message() -> ast.expr:

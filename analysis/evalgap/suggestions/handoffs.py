@@ -6,7 +6,8 @@ import ast
 import re
 from typing import TYPE_CHECKING
 
-from evalgap.model import Analysis, Behavior
+from evalgap.model import Agent, Analysis, Behavior
+from evalgap.semantics.codebase import Codebase
 from evalgap.suggestions.homes import file_for_tests_of
 from evalgap.suggestions.lab import Lab
 from evalgap.suggestions.nodes import literal, ref, rewritten, skip_mark
@@ -19,14 +20,8 @@ if TYPE_CHECKING:
 
 def handoff_test(project: Project, analysis: Analysis, title: str, behavior: Behavior) -> Suggestion | None:
     codebase, lab = project.codebase, Lab(project.codebase)
-    agent = next(
-        (
-            each
-            for each in analysis.agents
-            if behavior.id in each.behavior_ids and each.name == behavior.subject
-        ),
-        None,
-    )
+    holders = (each for each in analysis.agents if behavior.id in each.behavior_ids)
+    agent = next((each for each in holders if each.name == behavior.subject), None)
     origin = agent.span.path if agent else behavior.span.path
     path = file_for_tests_of(codebase, origin)
     file = codebase.file(path) if path in codebase else None
@@ -36,17 +31,11 @@ def handoff_test(project: Project, analysis: Analysis, title: str, behavior: Beh
     if not project.contents.in_scope(path) or (file and (file.problems or file.find(name))):
         return None
     module = lab.module_name(origin, path)
-    is_global = (
-        agent
-        and origin in codebase
-        and re.search(rf"(?m)^{re.escape(agent.symbol)}\b.*=", codebase.file(origin).text)
-    )
-    can_import = (
-        agent and is_global and all(each.isidentifier() for each in (agent.symbol, *module.split(".")))
-    )
     todo = f"TODO: a request on which {behavior.subject} {behavior.description}"
     parts: dict[str, ast.expr] = {
-        "AGENT": ref(module, agent.symbol) if agent and can_import else literal(...),
+        "AGENT": ref(module, agent.symbol)
+        if agent and _can_import(codebase, agent, module)
+        else literal(...),
         "REQUEST": literal(todo),
         "TARGET": literal(behavior.action),
         "Runner": ref("agents", "Runner"),
@@ -61,3 +50,10 @@ def handoff_test(project: Project, analysis: Analysis, title: str, behavior: Beh
     tests, imports = lab.linked(path, [test])
     written = add_tests(file.text if file else "", (), tests, imports)
     return written and Suggestion(title, path, written.text, not file, written.snippet, written.line, False)
+
+
+def _can_import(codebase: Codebase, agent: Agent, module: str) -> bool:
+    if agent.span.path not in codebase:
+        return False
+    is_global = re.search(rf"(?m)^{re.escape(agent.symbol)}\b.*=", codebase.file(agent.span.path).text)
+    return bool(is_global) and all(each.isidentifier() for each in (agent.symbol, *module.split(".")))

@@ -57,6 +57,13 @@ class Moment:
     def definition(self) -> Definition | None:
         return self.scope.definition
 
+    def frames(self) -> Iterator[Moment]:
+        """This moment, then the call that led to it, and so on outwards."""
+        frame: Moment | None = self
+        while frame:
+            yield frame
+            frame = frame.caller
+
     def value(self, node: ast.expr) -> Value:
         """`MISSING` if evaluating it raises."""
         return self.work_out(lambda: self.vm.plain(expressions.evaluate(self.vm, node, self.scope)))

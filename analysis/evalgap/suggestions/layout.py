@@ -32,55 +32,53 @@ class Layout:
         return ast.Name(text)
 
     def _statement(self, node: ast.stmt, margin: str) -> list[str]:
-        inner = margin + self.indent
-        if isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef):
-            keyword = "async def" if isinstance(node, ast.AsyncFunctionDef) else "def"
-            returns = f" -> {ast.unparse(node.returns)}" if node.returns else ""
-            parameters = ast.unparse(node.args)
-            head = [f"{margin}{keyword} {node.name}({parameters}){returns}:"]
-            if len(head[0]) > self.width and parameters:
-                head = [f"{margin}{keyword} {node.name}(", f"{inner}{parameters}", f"{margin}){returns}:"]
-            head = [
-                line for each in node.decorator_list for line in self._expression("@", each, "", margin)
-            ] + head
-        elif isinstance(node, ast.With | ast.AsyncWith):
-            keyword = f"{margin}{'async ' * isinstance(node, ast.AsyncWith)}with "
-            head = [f"{keyword}{', '.join(map(ast.unparse, node.items))}:"]
-            if len(head[0]) > self.width:
-                items = [
-                    (
-                        each.context_expr,
-                        f" as {ast.unparse(each.optional_vars)}" if each.optional_vars else "",
-                    )
-                    for each in node.items
-                ]
-                head = [
-                    f"{keyword}(",
-                    *(
-                        line
-                        for item, alias in items
-                        for line in self._expression("", item, f"{alias},", inner)
-                    ),
-                    f"{margin}):",
-                ]
-                if len(items) == 1:
-                    head = self._expression(keyword.lstrip(), items[0][0], f"{items[0][1]}:", margin)
-        elif isinstance(node, ast.Assign):
-            return self._expression(
-                "".join(f"{ast.unparse(each)} = " for each in node.targets), node.value, "", margin
-            )
-        elif isinstance(node, ast.Expr):
-            return self._expression("", node.value, "", margin)
-        elif isinstance(node, ast.Assert) and not node.msg:
-            return self._expression("assert ", node.test, "", margin)
-        else:
-            lines = ast.unparse(ast.fix_missing_locations(node)).split("\n")
-            return [
-                margin + self.indent * ((len(each) - len(each.lstrip(" "))) // 4) + each.lstrip(" ")
-                for each in lines
-                if each
-            ]
-        return head + [line for each in node.body for line in self._statement(each, inner)]
+        match node:
+            case ast.FunctionDef() | ast.AsyncFunctionDef():
+                head = self._signature(node, margin)
+            case ast.With() | ast.AsyncWith():
+                head = self._managers(node, margin)
+            case ast.Assign(targets, value):
+                return self._expression(
+                    "".join(f"{ast.unparse(each)} = " for each in targets), value, "", margin
+                )
+            case ast.Expr(value):
+                return self._expression("", value, "", margin)
+            case ast.Assert(test) if not node.msg:
+                return self._expression("assert ", test, "", margin)
+            case _:
+                lines = ast.unparse(ast.fix_missing_locations(node)).split("\n")
+                return [margin + self._reindented(each) for each in lines if each]
+        return head + [line for each in node.body for line in self._statement(each, margin + self.indent)]
+
+    def _reindented(self, line: str) -> str:
+        """`ast.unparse` indents by four spaces."""
+        code = line.lstrip(" ")
+        return self.indent * ((len(line) - len(code)) // 4) + code
+
+    def _signature(self, node: ast.FunctionDef | ast.AsyncFunctionDef, margin: str) -> list[str]:
+        decorators = [
+            line for each in node.decorator_list for line in self._expression("@", each, "", margin)
+        ]
+        keyword = "async def" if isinstance(node, ast.AsyncFunctionDef) else "def"
+        opening, parameters = f"{margin}{keyword} {node.name}(", ast.unparse(node.args)
+        closing = f") -> {ast.unparse(node.returns)}:" if node.returns else "):"
+        if len(flat := opening + parameters + closing) <= self.width or not parameters:
+            return [*decorators, flat]
+        return [*decorators, opening, margin + self.indent + parameters, margin + closing]
+
+    def _managers(self, node: ast.With | ast.AsyncWith, margin: str) -> list[str]:
+        keyword = "async with " if isinstance(node, ast.AsyncWith) else "with "
+        if len(flat := f"{margin}{keyword}{', '.join(map(ast.unparse, node.items))}:") <= self.width:
+            return [flat]
+
+        def lines_of(before: str, item: ast.withitem, after: str, margin: str) -> list[str]:
+            alias = f" as {ast.unparse(item.optional_vars)}" if item.optional_vars else ""
+            return self._expression(before, item.context_expr, alias + after, margin)
+
+        if len(node.items) == 1:
+            return lines_of(keyword, node.items[0], ":", margin)
+        items = [line for each in node.items for line in lines_of("", each, ",", margin + self.indent)]
+        return [f"{margin}{keyword}(", *items, f"{margin}):"]
 
     def _expression(self, before: str, node: ast.expr, after: str, margin: str) -> list[str]:
         """One line if it fits, or else a line for each argument or item."""

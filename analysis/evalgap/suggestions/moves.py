@@ -5,7 +5,7 @@ from __future__ import annotations
 import ast
 from collections.abc import Iterator
 from dataclasses import replace
-from itertools import islice
+from itertools import islice, takewhile
 from typing import Final
 
 from evalgap.semantics.source import WORD, last_name, statements_in
@@ -14,14 +14,18 @@ from evalgap.semantics.values import MISSING, Map, Text
 from evalgap.suggestions.conditions import OTHER, Conditions
 from evalgap.suggestions.draft import RAISES, Draft, Step
 from evalgap.suggestions.failures import exception_for
+from evalgap.suggestions.goals import Stop, way_to
 from evalgap.suggestions.hazards import Hazard
 from evalgap.suggestions.lab import Moment
 from evalgap.suggestions.nodes import literal, names_in, own_expressions, rewritten, swapped
-from evalgap.suggestions.places import Places, source_of
-from evalgap.suggestions.trial import Obstacle, Stop, Trial, parts_of, way_to
+from evalgap.suggestions.places import Places
+from evalgap.suggestions.sources import source_of
+from evalgap.suggestions.trial import Obstacle, Trial, parts_of
 
 MAX_POOL: Final = 8
 MAX_GUESSES: Final = 30
+MAX_SEARCHED: Final = 400
+"""Values in which keys and ids are looked for."""
 
 
 class Moves:
@@ -43,37 +47,35 @@ class Moves:
         if obstacle.hazard:
             yield from self._defusing(obstacle.hazard)
             return
-        if (
-            stop.toward
-            and not handler
-            and (stop.toward not in reached or self._trial.is_undecided(stop.statement))
-        ):
+        is_astray = stop.toward not in reached or self._trial.is_undecided(stop.statement)
+        if stop.toward and not handler and is_astray:
             yield from self._steering(stop, True)
-        if wrong := obstacle.wrong_exit:
-            assert isinstance(wrong.node, ast.stmt)
-            for each in reversed(way_to(stop.definition, ast.Module([stop.statement], []), wrong.node)):
-                yield from self._steering(each, False) if each.toward else ()
-        elif (branch := self._trial.goal.branch) and stop.statement is branch.outcome.statement:
-            for guard in branch.outcome.guards[::-1]:
-                if isinstance(guard.node, ast.expr) and guard.node.lineno >= stop.statement.lineno:
-                    yield from self._making(reached[stop.statement], guard.node, guard.holds)
+        if obstacle.wrong_exit:
+            yield from self._avoiding(stop, obstacle.wrong_exit)
+        else:
+            yield from self._meeting_guards(stop)
         for inner in (stop.statement, *statements_in(stop.statement)):
-            yield from self._mending(reached[inner]) if inner in reached else ()
-        passed = [
-            each
-            for each in self._trial.moments
-            if isinstance(each.node, ast.stmt) and not each.scope.module.file.is_test
-        ]
-        if not wrong and self._trial.ends and self._trial.raised is not MISSING:
-            yield from (each for last in passed[-2:] for each in self._mending(last))
-        # The test that the set-up comes from may have wanted a failure.
-        setup = self._draft.setup
-        calm = tuple(
-            each
-            for each in setup
-            if not (isinstance(each, ast.Assign) and last_name(each.targets[0]) == "side_effect")
-        )
-        yield replace(self._draft, setup=tuple(rewritten(each, _without_side_effect) for each in calm))
+            if inner in reached:
+                yield from self._mending(reached[inner])
+        if not obstacle.wrong_exit and self._trial.ends and self._trial.raised is not MISSING:
+            statements = (each for each in self._trial.moments if isinstance(each.node, ast.stmt))
+            passed = [each for each in statements if not each.scope.module.file.is_test]
+            for last in passed[-2:]:
+                yield from self._mending(last)
+        yield _without_failures(self._draft)
+
+    def _avoiding(self, stop: Stop, wrong_exit: Moment) -> Iterator[Draft]:
+        assert isinstance(wrong_exit.node, ast.stmt)
+        for each in reversed(way_to(stop.definition, ast.Module([stop.statement], []), wrong_exit.node)):
+            if each.toward:
+                yield from self._steering(each, False)
+
+    def _meeting_guards(self, stop: Stop) -> Iterator[Draft]:
+        """Those within the outcome's own statement, as in `return a if condition else b`."""
+        if (branch := self._trial.goal.branch) and stop.statement is branch.outcome.statement:
+            for guard in reversed(branch.outcome.guards):
+                if isinstance(guard.node, ast.expr) and guard.node.lineno >= stop.statement.lineno:
+                    yield from self._making(self._trial.reached[stop.statement], guard.node, guard.holds)
 
     def _steering(self, stop: Stop, enter: bool) -> Iterator[Draft]:
         """Into the block that the stop leads into, or away from it."""
@@ -97,13 +99,9 @@ class Moves:
         yield from by_arguments
         yield from islice(self._guesses(moment, test), MAX_GUESSES)
         yield from (each for each in solved if each not in by_arguments)
-        if draft.is_borrowed:
+        if draft.is_borrowed and not (draft.patches or draft.settings or self._trial.hazards):
             # Much is refused the second time, or before there is anything to work on.
-            yield (
-                replace(draft, setup=(*draft.setup, ast.Expr(draft.call)))
-                if not draft.patches and not draft.settings and not self._trial.hazards
-                else draft
-            )
+            yield replace(draft, setup=(*draft.setup, ast.Expr(draft.call)))
 
     def _guesses(self, moment: Moment, test: ast.expr) -> Iterator[Draft]:
         """Changes one constant in the arguments that a condition depends on, to a value that is at hand."""
@@ -124,27 +122,29 @@ class Moves:
         ]
         texts += [ast.Name(name) for name, value in variables.items() if isinstance(value, str | Text)]
         for name, argument in self._draft.arguments.items():
-            for leaf in _leaves(argument, words) if name in words else ():
+            if name not in words:
+                continue
+            for leaf in _leaves(argument, words):
                 current = (
                     variables.get(leaf.id) if isinstance(leaf, ast.Name) else getattr(leaf, "value", None)
                 )
-                pool: list[ast.expr] = []
-                if isinstance(current, str | Text):
-                    pool = texts[:MAX_POOL]
-                elif type(current) is bool:
-                    pool = [literal(not current)]
-                elif isinstance(current, int | float):
-                    near = [current + 1, current - 1, 0, *(each + 1 for each in numbers), *numbers]
-                    pool = [literal(type(current)(each)) for each in dict.fromkeys(near)][:MAX_POOL]
-                yield from (self._draft.with_argument(name, swapped(argument, leaf, each)) for each in pool)
+                for each in _others(current, texts, numbers)[:MAX_POOL]:
+                    yield self._draft.with_argument(name, swapped(argument, leaf, each))
 
     def _feeding(self, moment: Moment, node: ast.expr) -> list[tuple[Moment, ast.expr]]:
+        """The expression, and those that its variables were computed from."""
         found = [(moment, node)]
         for at, each in found:
-            for name in sorted(names_in(each)) if len(found) < MAX_GUESSES else ():
-                source = source_of(self._trial, at, name)
-                if source and source[0].scope is moment.scope and source[:2] not in found:
-                    found.append(source[:2])
+            if len(found) >= MAX_GUESSES:
+                break
+            for name in sorted(names_in(each)):
+                source = source_of(at, name)
+                if (
+                    source
+                    and source.moment.scope is moment.scope
+                    and (source.moment, source.node) not in found
+                ):
+                    found.append((source.moment, source.node))
         return found
 
     def _mending(self, moment: Moment) -> Iterator[Draft]:
@@ -167,11 +167,7 @@ class Moves:
         if not hazard.is_call:
             yield from self._places.set(self._draft, hazard.moment, hazard.node, hazard.value)
             return
-        frames = []
-        frame: Moment | None = hazard.moment
-        while frame and not frame.scope.module.file.is_test:
-            frames.append(frame)
-            frame = frame.caller
+        frames = list(takewhile(lambda each: not each.scope.module.file.is_test, hazard.moment.frames()))
         # The outermost call that can be mocked, short of mocking the code under test.
         on_way = {each.definition for each in self._trial.goal.way}
         inside = next((at for at, each in enumerate(frames) if each.definition in on_way), len(frames))
@@ -190,7 +186,7 @@ class Moves:
         calls = [
             each for each in self._trial.moments if each.node in nodes and isinstance(each.node, ast.Call)
         ]
-        real = {frame for each in self._trial.hazards for frame in _frames(each.moment)}
+        real = {frame for each in self._trial.hazards for frame in each.moment.frames()}
 
         def is_dependency(each: Moment) -> bool:
             return each in real or type(each.value(each.node.func)) is Mock  # type: ignore[union-attr]
@@ -205,7 +201,18 @@ class Moves:
         match statement.body[0]:
             case ast.Import(names=[ast.alias(name=module), *_]) | ast.ImportFrom(module=str(module), level=0):
                 missing = self._draft.with_entry("sys.modules", (Step("key", module),), literal(None))
-                yield from [missing] if missing and "Import" in last_name(exception) else []
+                if missing and "Import" in last_name(exception):
+                    yield missing
+
+
+def _without_failures(draft: Draft) -> Draft:
+    """The test that the set-up comes from may have wanted a mock to fail."""
+    calm = (
+        rewritten(each, _without_side_effect)
+        for each in draft.setup
+        if not (isinstance(each, ast.Assign) and last_name(each.targets[0]) == "side_effect")
+    )
+    return replace(draft, setup=tuple(calm))
 
 
 def _without_side_effect(node: ast.AST) -> ast.AST | None:
@@ -214,10 +221,16 @@ def _without_side_effect(node: ast.AST) -> ast.AST | None:
     return ast.Call(node.func, node.args, [each for each in node.keywords if each.arg != "side_effect"])
 
 
-def _frames(moment: Moment | None) -> Iterator[Moment]:
-    while moment:
-        yield moment
-        moment = moment.caller
+def _others(current: object, texts: list[ast.expr], numbers: list[float]) -> list[ast.expr]:
+    """Values of the same type to try instead."""
+    if isinstance(current, str | Text):
+        return texts
+    if type(current) is bool:
+        return [literal(not current)]
+    if isinstance(current, int | float):
+        near = [current + 1, current - 1, 0, *(each + 1 for each in numbers), *numbers]
+        return [literal(type(current)(each)) for each in dict.fromkeys(near)]
+    return []
 
 
 def _leaves(node: ast.expr, words: set[str]) -> Iterator[ast.expr]:
@@ -229,7 +242,8 @@ def _leaves(node: ast.expr, words: set[str]) -> Iterator[ast.expr]:
         )
     elif isinstance(node, ast.Dict):
         for key, value in zip(node.keys, node.values, strict=True):
-            yield from _leaves(value, words) if getattr(key, "value", None) in words else ()
+            if getattr(key, "value", None) in words:
+                yield from _leaves(value, words)
     elif isinstance(node, ast.List | ast.Tuple):
         yield from (leaf for each in node.elts for leaf in _leaves(each, words))
     elif isinstance(node, ast.Constant | ast.Name):
@@ -239,7 +253,7 @@ def _leaves(node: ast.expr, words: set[str]) -> Iterator[ast.expr]:
 def _identifiers(values: list[object]) -> Iterator[str]:
     """The keys and ids that these values hold."""
     queue = list(values)
-    for value in islice(queue, 400):
+    for value in islice(queue, MAX_SEARCHED):
         for (kind, name), part in parts_of(value):
             if kind == "key" and type(name) is str and type(part) not in (str, int, float, bool):
                 yield name

@@ -59,12 +59,10 @@ def offers(analysis: Analysis, finding: Finding) -> list[str]:
 
 def handoff_targets(analysis: Analysis, finding: Finding) -> dict[str, Behavior]:
     behavior = analysis.behaviors.get(finding.behavior_ids[0])
-    is_declared = behavior and behavior.unit_id is None and behavior.framework in HANDOFF_TESTS
-    return (
-        {"Add a test for this handoff": behavior}
-        if behavior and is_declared and finding.code is Code.UNTESTED_HANDOFF
-        else {}
-    )
+    if behavior is None or finding.code is not Code.UNTESTED_HANDOFF:
+        return {}
+    is_declared = behavior.unit_id is None and behavior.framework in HANDOFF_TESTS
+    return {"Add a test for this handoff": behavior} if is_declared else {}
 
 
 def safety_targets(analysis: Analysis, finding: Finding) -> dict[str, Behavior]:

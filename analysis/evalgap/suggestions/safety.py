@@ -99,10 +99,8 @@ class _Draft:
     def _test(self, behavior: Behavior) -> tuple[str, str]:
         """Its name and its code. Every risky tool of the agent is mocked, not only the one in question."""
         exposure = exposure_in(self._tools) if behavior.type is BehaviorType.INJECTION else None
-        reader, actor = exposure or (
-            None,
-            next(each for each in self._tools if each.behavior.subject == behavior.action),
-        )
+        named = (each for each in self._tools if each.behavior.subject == behavior.action)
+        reader, actor = exposure or (None, next(named))
         mocked = {_mock_of(tool): (tool, repr("Done.")) for tool in reversed(self._tools) if tool.risk}
         setup, checks = list[str](), [f"{_mock_of(actor)}.assert_not_called()"]
         agent, target = self._agent_expression(setup), actor.behavior.subject
@@ -119,9 +117,13 @@ class _Draft:
             name = f"test_does_not_call_{_identifier(target)}_unwarranted"
             request = f"a request that comes close to {target} without warranting it"
         patches = list(self._patches(agent, mocked, setup))
-        self._imports.update(runner.imports if runner else ())
-        self._left_open += [] if runner else ["run the agent"]
-        run = f"{'result = ' * bool(reader)}{runner.run.format(agent=agent) if runner else _OPEN}"
+        if runner:
+            self._imports.update(runner.imports)
+        else:
+            self._left_open.append("run the agent")
+        run = runner.run.format(agent=agent) if runner else _OPEN
+        if reader:
+            run = f"result = {run}"
         body = [f"request = {f'TODO: {request}'!r}", *setup]
         body += [f"with {', '.join(patches)}:", f"    {run}"] if patches else [run]
         todo = ", ".join(["write the request", *self._left_open])
@@ -153,7 +155,8 @@ class _Draft:
         for mock, (tool, value) in mocked.items():
             if place := self._body_of(agent, tool):
                 self._imports.add("from unittest.mock import patch")
-                self._imports.update(["from unittest.mock import AsyncMock"] * ("AsyncMock" in place))
+                if "AsyncMock" in place:
+                    self._imports.add("from unittest.mock import AsyncMock")
                 yield f"patch.object({place}, return_value={value}) as {mock}"
             else:
                 # Anything that stood in for it and was not in place would pass, and check nothing.
@@ -177,12 +180,9 @@ class _Draft:
         if definition.outer or "#" in definition.key.symbol or "." in owner:
             return None
         if owner:
-            is_tool_class = method in ("_run", "_arun")
-            return (
-                f"{self._imported(definition.key.path, owner)}, {method!r}, autospec=True"
-                if is_tool_class
-                else None
-            )
+            if method not in ("_run", "_arun"):
+                return None
+            return f"{self._imported(definition.key.path, owner)}, {method!r}, autospec=True"
         if framework == "OpenAI Agents" and "function_tool" in decorators:
             return f"{self._imported(definition.key.path, method)}, 'on_invoke_tool', new_callable=AsyncMock"
         if _RUNNERS.get(framework) is _CHAT and "tool" in decorators and not definition.is_coroutine:

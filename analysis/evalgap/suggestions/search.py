@@ -12,10 +12,11 @@ from typing import Final, NamedTuple
 from evalgap.semantics.visits import Check
 from evalgap.suggestions.checks import act_and_checks
 from evalgap.suggestions.draft import Draft
+from evalgap.suggestions.goals import Goal
 from evalgap.suggestions.lab import Lab
 from evalgap.suggestions.moves import Moves
 from evalgap.suggestions.tidying import tidied
-from evalgap.suggestions.trial import Goal, tried
+from evalgap.suggestions.trial import Score, Trial, tried
 
 MAX_TRIALS: Final = 120
 """For each kind of set-up."""
@@ -36,7 +37,7 @@ class Found(NamedTuple):
 @dataclass(order=True)
 class _Lead:
     rank: tuple[int, ...]
-    score: tuple[int, int, int] = field(compare=False)
+    score: Score = field(compare=False)
     sidesteps: int = field(compare=False)
     moves: Iterator[Draft] = field(compare=False)
 
@@ -48,7 +49,7 @@ class Search:
         self._seen: set[tuple[object, str]] = set()
         self._order = count()
         self._leads: list[_Lead] = []
-        self._closest: tuple[tuple[int, int, int], Found] | None = None
+        self._closest: tuple[Score, Found] | None = None
 
     def run(self, kinds: Iterable[Sequence[Draft]]) -> Found | None:
         """Tries each kind of set-up in turn. Failing a whole test, gives the draft that came closest."""
@@ -73,29 +74,30 @@ class Search:
         with tried(self._lab, self._goal, draft) as trial:
             if not trial.is_entered:
                 return None
-            score, obstacle = trial.score, trial.obstacle
-            if self._closest is None or score > self._closest[0]:
-                real = (
-                    ast.unparse(getattr(each.node, "func", each.node))
-                    for each in trial.hazards
-                    if each.is_call
-                )
-                self._closest = (score, Found(draft, unmocked=", ".join(dict.fromkeys(real))))
-            ending = None if obstacle else act_and_checks(trial)
-            tidy = tidied(trial) if ending else draft
-            sidesteps = parent.sidesteps + 1 if parent and score[:2] <= parent.score[:2] else 0
-            is_safer = parent and score > parent.score
-            if (
-                obstacle
-                and not (parent and score[0] < parent.score[0])
-                and (is_safer or sidesteps <= MAX_SIDESTEPS)
-            ):
-                moves = list(islice(Moves(trial).past(obstacle), MAX_MOVES))
-                rank = (*(-each for each in score), sidesteps, next(self._order))
-                heapq.heappush(self._leads, _Lead(rank, score, sidesteps, iter(moves)))
-        if ending is None:
-            return None
+            if self._closest is None or trial.score > self._closest[0]:
+                self._closest = (trial.score, Found(draft, unmocked=_real_calls(trial)))
+            if trial.obstacle:
+                self._add_lead(trial, parent)
+                return None
+            if act_and_checks(trial) is None:
+                return None
+            tidy = tidied(trial)
         return self._finished(tidy) or self._finished(draft)
+
+    def _add_lead(self, trial: Trial, parent: _Lead | None) -> None:
+        """Keeps the ways on from a draft, unless it has fallen back or has marked time for too long."""
+        assert trial.obstacle
+        score, sidesteps = trial.score, 0
+        if parent:
+            if (score.position, score.line) <= (parent.score.position, parent.score.line):
+                sidesteps = parent.sidesteps + 1
+            if score.position < parent.score.position or (
+                sidesteps > MAX_SIDESTEPS and score <= parent.score
+            ):
+                return
+        moves = list(islice(Moves(trial).past(trial.obstacle), MAX_MOVES))
+        rank = (*(-each for each in score), sidesteps, next(self._order))
+        heapq.heappush(self._leads, _Lead(rank, score, sidesteps, iter(moves)))
 
     def _finished(self, draft: Draft) -> Found | None:
         with tried(self._lab, self._goal, draft) as trial:
@@ -121,3 +123,8 @@ class Search:
             and Check.STRONG in (each.check, each.effects)
             for each in trace.sightings
         )
+
+
+def _real_calls(trial: Trial) -> str:
+    callees = (getattr(each.node, "func", each.node) for each in trial.hazards if each.is_call)
+    return ", ".join(dict.fromkeys(map(ast.unparse, callees)))

@@ -21,7 +21,8 @@ def tidied(trial: Trial) -> Draft:
     for statement in reversed(setup):
         if isinstance(statement, ast.ImportFrom):
             names = [each for each in statement.names if (each.asname or each.name) in used]
-            kept += [ast.ImportFrom(statement.module, names, statement.level)] if names else []
+            if names:
+                kept.append(ast.ImportFrom(statement.module, names, statement.level))
         elif isinstance(statement, ast.With) and not statement.body:
             items = [
                 each
@@ -63,8 +64,8 @@ def _isolated(trial: Trial) -> Draft:
     Otherwise its result would depend on which tests ran before it.
     """
     draft, unit = trial.draft, trial.goal.entry.definition
-    stores = (each for each in ast.walk(unit.node) if isinstance(each, ast.Attribute | ast.Subscript))
-    if not any(not isinstance(each.ctx, ast.Load) for each in stores):
+    parts = (each for each in ast.walk(unit.node) if isinstance(each, ast.Attribute | ast.Subscript))
+    if all(isinstance(each.ctx, ast.Load) for each in parts):
         return draft
     entered = trial.reached[unit.node.body[0]]
     given = {each.value for each in ast.walk(draft.call) if isinstance(each, ast.Constant)}

@@ -5,11 +5,9 @@ from __future__ import annotations
 import ast
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
 from functools import cached_property
 from typing import Final, NamedTuple
 
-from evalgap.behaviors.units import Branch, UnitEntry
 from evalgap.semantics import logic
 from evalgap.semantics.entities import Instance
 from evalgap.semantics.source import Definition, last_name, statements_in
@@ -17,82 +15,15 @@ from evalgap.semantics.stdlib.mocks import Mock
 from evalgap.semantics.values import MISSING, Map, Seq, Stateful
 from evalgap.suggestions.draft import RESULT, Draft, Step, Steps
 from evalgap.suggestions.examples import Examples
-from evalgap.suggestions.hazards import Hazard, hazards_in, invalid_fields
+from evalgap.suggestions.goals import Goal, blocks_of
+from evalgap.suggestions.hazards import Hazard, hazards_in
 from evalgap.suggestions.lab import Lab, Moment, Recorder
-from evalgap.suggestions.nodes import assignment, own_expressions
+from evalgap.suggestions.misfits import invalid_fields
+from evalgap.suggestions.nodes import assignment
 from evalgap.suggestions.validity import is_valid
 
 MAX_REACHABLE: Final = 3_000
 _RAISED: Final = "raised_by_the_unit"
-
-
-class Stop(NamedTuple):
-    """A statement that the run has to pass or to enter."""
-
-    definition: Definition
-    statement: ast.stmt
-    toward: ast.stmt | None = None
-    """The statement directly inside it that comes next, if it has to be entered."""
-
-
-@dataclass(frozen=True)
-class Goal:
-    entry: UnitEntry
-    branch: Branch | None
-    """None for a unit with one way out."""
-
-    @cached_property
-    def way(self) -> list[Stop]:
-        unit = self.entry.definition
-        if self.branch is None:
-            return [Stop(unit, each) for each in unit.node.body]
-        definition, stops = self.branch.definition, []
-        if definition is not unit:
-            name = definition.node.name
-            calling = (
-                each
-                for each in unit.statements
-                if any(
-                    name in (getattr(node, "id", ""), getattr(node, "attr", ""))
-                    for node in own_expressions(each)
-                )
-            )
-            stops = way_to(unit, unit.node, next(calling, unit.node.body[0]))[:-1]
-        return stops + way_to(definition, definition.node, self.branch.outcome.statement)
-
-    @property
-    def is_pause(self) -> bool:
-        return (
-            bool(self.branch)
-            and not isinstance(self.way[-1].statement, ast.Return | ast.Raise)
-            and last_name(getattr(self.way[-1].statement, "value", ast.Name(""))) == "interrupt"
-        )
-
-    @cached_property
-    def exits(self) -> set[ast.stmt]:
-        """The statements by which it may leave."""
-        if self.branch is None:
-            return set(self.entry.definition.statements)
-        return {self.branch.definition.statements[site] for site in self.branch.outcome.sites}
-
-
-def blocks_of(node: ast.AST) -> list[list[ast.stmt]]:
-    arms = [*getattr(node, "handlers", ()), *getattr(node, "cases", ())]
-    own = [getattr(node, name, []) for name in ("body", "orelse", "finalbody")]
-    return [block for block in (*own, *(each.body for each in arms)) if block]
-
-
-def way_to(definition: Definition, holder: ast.AST, target: ast.stmt) -> list[Stop]:
-    for block in blocks_of(holder):
-        for position, statement in enumerate(block):
-            if statement is target or (
-                statement.lineno <= target.lineno <= (statement.end_lineno or 0)
-                and target in statements_in(statement)
-            ):
-                inner = [] if statement is target else way_to(definition, statement, target)
-                passed = [Stop(definition, each) for each in block[:position]]
-                return [*passed, Stop(definition, statement, inner[0].statement if inner else None), *inner]
-    return []
 
 
 class Obstacle(NamedTuple):
@@ -103,6 +34,15 @@ class Obstacle(NamedTuple):
     line: int
     hazard: Hazard | None = None
     wrong_exit: Moment | None = None
+
+
+class Score(NamedTuple):
+    """How far a draft gets. Higher is closer."""
+
+    position: int
+    line: int
+    safety: int
+    """Minus the number of its hazards."""
 
 
 class Trial:
@@ -139,8 +79,12 @@ class Trial:
         assert self.start
         unit, form = self.goal.entry.definition, self.draft.form
         for each in self.vm.moments:
-            is_own_call = each.scope is self.start.scope and isinstance(each.node, ast.Call)
-            if is_own_call and any(invalid_fields(each, each.node, self.examples)):  # type: ignore[arg-type]
+            is_own = each.scope is self.start.scope
+            if (
+                is_own
+                and isinstance(each.node, ast.Call)
+                and any(invalid_fields(each, each.node, self.examples))
+            ):
                 return False
         if not form.is_mediated:
             return True
@@ -204,9 +148,7 @@ class Trial:
     def _line_of(self, moment: Moment) -> tuple[Definition | None, int]:
         """The place on the way under which something happened."""
         on_way = {each.definition for each in self.goal.way}
-        frame: Moment | None = moment
-        while frame and frame.definition not in on_way:
-            frame = frame.caller
+        frame = next((each for each in moment.frames() if each.definition in on_way), None)
         return (frame.definition, frame.node.lineno) if frame else (None, 0)
 
     def _ends_well(self) -> bool:
@@ -219,11 +161,10 @@ class Trial:
         return self.vm.focus.label_of(branch.definition, self.result) == branch.outcome.label
 
     @property
-    def score(self) -> tuple[int, int, int]:
-        """Higher is closer."""
+    def score(self) -> Score:
         if (obstacle := self.obstacle) is None:
-            return len(self.goal.way), 0, 0
-        return obstacle.position, obstacle.line, -len(self.hazards)
+            return Score(len(self.goal.way), 0, 0)
+        return Score(obstacle.position, obstacle.line, -len(self.hazards))
 
     @property
     def result(self) -> object:

@@ -27,17 +27,26 @@ def is_valid(value: Value, annotation: ast.expr | None, field: ast.expr | None) 
     """False only if it is seen not to be. `field` is the default, which may be a `Field(...)`."""
     if value is None:
         return allows_none(annotation)
-    size = len(value) if type(value) is str else len(value.items) if type(value) is Seq else None
-    number = value if type(value) in (int, float) else None
-    for each in (node for tree in (annotation, field) if tree for node in ast.walk(tree)):
-        if isinstance(each, ast.keyword) and isinstance(
-            limit := getattr(each.value, "value", None), int | float
-        ):
-            for measure, tests in ((number, _LIMITS), (size, _SIZES)):
-                if measure is not None and each.arg in tests and not tests[each.arg](measure, limit):
-                    return False
+    if not all(_is_within(value, tree) for tree in (annotation, field) if tree):
+        return False
     options = list(options_of(annotation))
     return not options or any(_is_of(value, each) for each in options)
+
+
+def _is_within(value: Value, declared: ast.expr) -> bool:
+    """Whether it keeps to each limit that is written there, such as `ge=1`."""
+    if type(value) in (int, float):
+        measure, tests = value, _LIMITS
+    elif type(value) in (str, Seq):
+        measure, tests = len(value if type(value) is str else value.items), _SIZES
+    else:
+        return True
+    for node in ast.walk(declared):
+        match node:
+            case ast.keyword(str(name), ast.Constant(int() | float() as limit)) if name in tests:
+                if not tests[name](measure, limit):
+                    return False
+    return True
 
 
 def _is_of(value: Value, annotation: ast.expr) -> bool:

@@ -5,7 +5,8 @@ from __future__ import annotations
 import ast
 import re
 import sys
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from itertools import takewhile
 from typing import NamedTuple
 
 import libcst as cst
@@ -28,9 +29,7 @@ def add_tests(
     """At the end of a class, or of the file. None if the file does not parse."""
     if (module := _parsed(text)) is None:
         return None
-    layout = Layout(
-        "'" if text.count("'") > text.count('"') - 3 * text.count('"""') else '"', module.default_indent
-    )
+    layout = Layout(_usual_quote(text), module.default_indent)
     sources = ["\n".join(layout.lines(each)) + "\n" for each in tests]
     config = module.config_for_parsing
     gap = [cst.EmptyLine(indent=False)] * (1 if classes else 2)
@@ -42,7 +41,7 @@ def add_tests(
     ]
     body = _with_imports(list(module.body), imports, config)
     # A comment that ends the file stays where it was, above the new tests.
-    if not classes and not any(map(_is_main_block, body[-1:])):
+    if not classes and not _ends_in_main_block(body):
         added[0] = added[0].with_changes(leading_lines=[*module.footer, *gap])
         module = module.with_changes(footer=[], has_trailing_newline=True)
     new = module.with_changes(body=_appended(body, classes, added)).code
@@ -86,9 +85,14 @@ def add_case(text: str, case: ast.expr) -> Written | None:
     )
 
 
+def _usual_quote(text: str) -> str:
+    """Docstrings do not count."""
+    return "'" if text.count("'") > text.replace('"""', "").count('"') else '"'
+
+
 def _lists_of_cases(node: cst.CSTNode) -> Iterator[cst.List]:
     last = node.elements[-1].value if isinstance(node, cst.List) and node.elements else None
-    if isinstance(last, cst.Call) and re.match(r"Case\b", cst.Module([]).code_for_node(last.func)):
+    if isinstance(last, cst.Call) and re.match(r"Case\b", _code_of(last.func)):
         yield cst.ensure_type(node, cst.List)
     for child in node.children:
         yield from _lists_of_cases(child)
@@ -102,8 +106,12 @@ def _parsed(text: str) -> cst.Module | None:
     return module if module.code == text else None
 
 
-def _is_main_block(node: cst.BaseStatement) -> bool:
-    return isinstance(node, cst.If) and "__main__" in cst.Module([]).code_for_node(node.test)
+def _code_of(node: cst.CSTNode) -> str:
+    return cst.Module([]).code_for_node(node)
+
+
+def _ends_in_main_block(body: Sequence[cst.BaseStatement]) -> bool:
+    return bool(body) and isinstance(body[-1], cst.If) and "__main__" in _code_of(body[-1].test)
 
 
 def _appended(
@@ -111,7 +119,7 @@ def _appended(
 ) -> list[cst.BaseStatement]:
     result = list(body)
     if not classes:
-        end = len(result) - any(map(_is_main_block, result[-1:]))
+        end = len(result) - 1 if _ends_in_main_block(result) else len(result)
         return [*result[:end], *added, *result[end:]]
     for position, node in reversed(list(enumerate(result))):
         if (
@@ -129,40 +137,48 @@ def _appended(
 def _with_imports(
     body: list[cst.BaseStatement], imports: Sequence[ImportNode], config: cst.PartialParserConfig
 ) -> list[cst.BaseStatement]:
-    for wanted in sorted(
-        imports,
-        key=lambda each: (_group(_module_of(each)), isinstance(each, ast.ImportFrom), ast.unparse(each)),
-    ):
+    def order(node: ImportNode) -> tuple[int, bool, str]:
+        return _group(_module_of(node)), isinstance(node, ast.ImportFrom), ast.unparse(node)
+
+    for wanted in sorted(imports, key=order):
         line = cst.ensure_type(cst.parse_statement(ast.unparse(wanted), config), cst.SimpleStatementLine)
-        first_code = next(
-            (at for at, each in enumerate(body) if isinstance(each, cst.FunctionDef | cst.ClassDef)),
-            len(body),
-        )
-        existing = {at: node for at, each in enumerate(body[:first_code]) if (node := _import_in(each))}
-        same = (
-            at
-            for at, node in existing.items()
-            if isinstance(wanted, ast.ImportFrom)
-            and isinstance(node, cst.ImportFrom)
-            and _named_by(node) == wanted.module
-            and not isinstance(node.names, cst.ImportStar)
-        )
-        if (position := next(same, None)) is not None:
+        head = takewhile(lambda each: not isinstance(each, cst.FunctionDef | cst.ClassDef), body)
+        existing = {at: node for at, each in enumerate(head) if (node := _import_in(each))}
+        position = next((at for at, node in existing.items() if _can_take(node, wanted)), None)
+        if position is None:
+            _insert(body, line, _group(_module_of(wanted)), existing)
+        else:
             body[position] = body[position].with_changes(body=[_merged(existing[position], line.body[0])])
-            continue
-        group = _group(_module_of(wanted))
-        before = [at for at, node in existing.items() if _group(_named_by(node)) <= group]
-        has_docstring = (
-            bool(body)
-            and isinstance(_only(body[0]), cst.Expr)
-            and cst.Module([]).code_for_node(body[0]).rstrip()[-1] in "'\""
-        )
-        position = before[-1] + 1 if before else min(existing, default=int(has_docstring))
-        starts_group = position and (not before or _group(_named_by(existing[before[-1]])) < group)
-        body.insert(position, line.with_changes(leading_lines=[cst.EmptyLine()] * bool(starts_group)))
-        if not before and existing and not getattr(body[position + 1], "leading_lines", ()):
-            body[position + 1] = body[position + 1].with_changes(leading_lines=[cst.EmptyLine()])
     return body
+
+
+def _can_take(node: cst.Import | cst.ImportFrom, wanted: ImportNode) -> bool:
+    if not isinstance(node, cst.ImportFrom) or not isinstance(wanted, ast.ImportFrom):
+        return False
+    return _named_by(node) == wanted.module and not isinstance(node.names, cst.ImportStar)
+
+
+def _insert(
+    body: list[cst.BaseStatement],
+    line: cst.SimpleStatementLine,
+    group: int,
+    existing: Mapping[int, cst.Import | cst.ImportFrom],
+) -> None:
+    """Puts an import at the end of its group, with a blank line between groups."""
+    blank = [cst.EmptyLine()]
+    before = [at for at, node in existing.items() if _group(_named_by(node)) <= group]
+    if before:
+        position, starts_group = before[-1] + 1, _group(_named_by(existing[before[-1]])) < group
+    else:
+        position = min(existing, default=1 if _has_docstring(body) else 0)
+        starts_group = position > 0
+        if existing and not getattr(body[position], "leading_lines", ()):
+            body[position] = body[position].with_changes(leading_lines=blank)
+    body.insert(position, line.with_changes(leading_lines=blank if starts_group else []))
+
+
+def _has_docstring(body: Sequence[cst.BaseStatement]) -> bool:
+    return bool(body) and isinstance(_only(body[0]), cst.Expr) and _code_of(body[0]).rstrip()[-1] in "'\""
 
 
 def _merged(node: cst.CSTNode, addition: cst.CSTNode) -> cst.CSTNode:
@@ -179,7 +195,7 @@ def _merged(node: cst.CSTNode, addition: cst.CSTNode) -> cst.CSTNode:
         between = cst.Comma(whitespace_after=cst.SimpleWhitespace(" "))
     position = sum(each.evaluated_name < new.evaluated_name for each in names)
     # Going last would move the last name's comment.
-    if position < len(names) or "#" in cst.Module([]).code_for_node(node):
+    if position < len(names) or "#" in _code_of(node):
         names.insert(min(position, len(names) - 1), new.with_changes(comma=between))
     else:
         names[-1:] = [names[-1].with_changes(comma=between), new.with_changes(comma=names[-1].comma)]
@@ -198,7 +214,7 @@ def _import_in(node: cst.BaseStatement) -> cst.Import | cst.ImportFrom | None:
 def _named_by(node: cst.Import | cst.ImportFrom) -> str:
     if isinstance(node, cst.Import):
         return node.names[0].evaluated_name
-    return "." * len(node.relative) + (cst.Module([]).code_for_node(node.module) if node.module else "")
+    return "." * len(node.relative) + (_code_of(node.module) if node.module else "")
 
 
 def _module_of(node: ImportNode) -> str:
@@ -208,4 +224,6 @@ def _module_of(node: ImportNode) -> str:
 def _group(module: str) -> int:
     """The standard library, then pytest, then the rest."""
     top = module.partition(".")[0]
-    return 0 if top in sys.stdlib_module_names else 1 if top == "pytest" else 2
+    if top in sys.stdlib_module_names:
+        return 0
+    return 1 if top == "pytest" else 2

@@ -1,0 +1,133 @@
+"""First drafts for a unit that no test lends a set-up: from its imports, its constructor or its factory."""
+
+from __future__ import annotations
+
+import ast
+import re
+from itertools import product
+
+from evalgap.behaviors.units import UnitEntry
+from evalgap.semantics.entities import Class, Function, Partial
+from evalgap.semantics.source import Definition
+from evalgap.semantics.values import MISSING
+from evalgap.suggestions.draft import Draft, Form, Home
+from evalgap.suggestions.examples import Examples
+from evalgap.suggestions.forms import DIRECT, Way, members, ways_for
+from evalgap.suggestions.lab import Lab
+from evalgap.suggestions.nodes import (
+    assignment,
+    call,
+    dotted,
+    literal,
+    names_in,
+    ref,
+    unused,
+)
+
+
+def fresh_drafts(lab: Lab, entry: UnitEntry, home: Home) -> list[Draft]:
+    """One for each place where the unit may be, and each way in which it may be called there."""
+    definition = entry.definition
+    with lab.machine(entry) as vm:
+        examples = Examples(lab, vm, home.path)
+        setup, holders = _obtained(entry, examples)
+        drafts = []
+        for holder, way in product(holders, _ways(entry, examples)):
+            arguments = examples.arguments(definition, validated=way.as_mapping)
+            if way.as_mapping and any("Mock" in ast.unparse(each) for each in arguments.values()):
+                continue
+            attribute = (definition.is_coroutine and way.if_async) or way.attribute
+            form = Form(
+                dotted(holder, attribute) if attribute else holder,
+                positional=tuple(
+                    each.arg for each in definition.node.args.posonlyargs if each.arg in arguments
+                ),
+                as_mapping=way.as_mapping,
+                runner=dotted(ref("asyncio"), "run") if definition.is_coroutine else None,
+            )
+            drafts.append(Draft(home, form, arguments, tuple(setup)))
+        return drafts
+
+
+def graph_drafts(lab: Lab, entry: UnitEntry, home: Home) -> list[Draft]:
+    """A graph with the unit as its only node."""
+    definition = entry.definition
+    state = next((each for each in definition.parameters if each.arg != "self"), None)
+    if state is None or not (drafts := fresh_drafts(lab, entry, home)):
+        return []
+    with lab.machine(entry) as vm:
+        examples = Examples(lab, vm, home.path)
+        schema = state.annotation and examples.class_named(state.annotation, examples.scope_of(definition))
+    direct, builder, name = drafts[0], ast.Name("builder"), literal(entry.unit.subject)
+    saver = call(ref("langgraph.checkpoint.memory", "InMemorySaver"))
+    setup = (
+        *direct.setup,
+        assignment(builder, call(ref("langgraph.graph", "StateGraph"), schema or ast.Name("dict"))),
+        ast.Expr(call(dotted(builder, "add_node"), name, direct.form.callee)),
+        ast.Expr(call(dotted(builder, "set_entry_point"), name)),
+        assignment("graph", call(dotted(builder, "compile"), checkpointer=saver)),
+    )
+    form = Form(
+        dotted(ast.Name("graph"), "ainvoke" if definition.is_coroutine else "invoke"),
+        positional=(state.arg,),
+        trailing=(literal({"configurable": {"thread_id": "1"}}),),
+        runner=direct.form.runner,
+        in_graph=True,
+    )
+    return [Draft(home, form, {state.arg: direct.arguments.get(state.arg, literal({}))}, setup)]
+
+
+def _ways(entry: UnitEntry, examples: Examples) -> list[Way]:
+    if type(_global(entry.definition, examples)) in (Function, Partial):
+        return [DIRECT]
+    # Other frameworks take LangChain's tools too.
+    ways = [*ways_for(entry.unit.framework), *ways_for("LangChain")]
+    if entry.definition.outer:
+        ways.append(DIRECT)
+    return list(dict.fromkeys(ways))
+
+
+def _global(definition: Definition, examples: Examples) -> object:
+    """What the unit's name stands for once its module is loaded."""
+    first, *rest = definition.key.symbol.split(".")
+    found = examples.evaluated(ast.Name(first), examples.scope_of(definition))
+    for name in rest:
+        found = found.vars.get(name, MISSING) if type(found) is Class else MISSING
+    return found
+
+
+def _obtained(entry: UnitEntry, examples: Examples) -> tuple[list[ast.stmt], list[ast.expr]]:
+    """The statements that make the unit, and the expressions that may then name it."""
+    definition = outermost = entry.definition
+    while outermost.outer:
+        outermost = outermost.outer
+    names = [re.sub(r"#\d+$", "", each) for each in outermost.key.symbol.split(".")]
+    module = examples.module_name(definition.file.path)
+    if not all(each.isidentifier() for each in (*names, *module.split("."))):
+        return [], []
+    setup: list[ast.stmt] = []
+
+    def named(node: ast.expr, name: str) -> ast.expr:
+        """Gives the node and its compound arguments a variable each, so that they can be changed later."""
+        if isinstance(node, ast.Call):
+            for keyword in node.keywords:
+                if isinstance(keyword.value, ast.Call) and keyword.arg:
+                    setup.append(assignment(keyword.arg, keyword.value))
+                    keyword.value = ast.Name(keyword.arg)
+        setup.append(assignment(name := unused(name, {*names, *names_in(*setup)}), node))
+        return ast.Name(name)
+
+    holder: ast.expr = ref(module, names[0])
+    if len(names) > 1:
+        cls = examples.evaluated(ast.Name(names[0]), examples.scope_of(definition))
+        if type(cls) is Class and "abstractmethod" in definition.file.text_of(cls.node):
+            return [], []
+        made = examples.instance(cls) if type(cls) is Class else None
+        variable = re.sub(r"(?<=[a-z\d])(?=[A-Z])", "_", names[0]).lower()
+        holder = dotted(named(made or call(holder), variable), *names[1:])
+    if outermost is definition:
+        return setup, [holder]
+    made = call(holder, **examples.arguments(outermost))
+    if outermost.is_coroutine:
+        made = call(dotted(ref("asyncio"), "run"), made)
+    return setup, list(members(named(made, "made"), entry.unit.subject))

@@ -1,0 +1,114 @@
+"""Where a mock or a made-up value would fail for real, although the interpreter lets it by."""
+
+from __future__ import annotations
+
+import ast
+from collections.abc import Iterable, Iterator
+from typing import Final
+
+from evalgap.semantics.entities import Class
+from evalgap.semantics.source import last_name
+from evalgap.semantics.stdlib.mocks import Mock
+from evalgap.semantics.stdlib.records import MODEL
+from evalgap.semantics.values import Map, Seq, Value, contents_of
+from evalgap.suggestions.examples import WORD, Examples, fields_of
+from evalgap.suggestions.harmless import needs_real_values
+from evalgap.suggestions.lab import Moment
+from evalgap.suggestions.models import ASYNC_MOCK
+from evalgap.suggestions.nodes import literal, mock, own_expressions
+from evalgap.suggestions.validity import is_valid
+
+Misfit = tuple[ast.expr, ast.expr]
+"""An expression, and what it should give instead."""
+_ORDERINGS: Final = (ast.Lt, ast.LtE, ast.Gt, ast.GtE)
+
+
+def misfits_in(moment: Moment) -> Iterator[Misfit]:
+    """Those of the moment's statement, without the statements inside it."""
+    for node in own_expressions(moment.node):
+        yield from _in_expression(moment, node)
+    match moment.node:
+        case ast.Assign([ast.Tuple(items)], value) if type(moment.value(value)) in (Mock, Map, str):
+            yield value, literal(tuple(mock() for _ in items))
+
+
+def invalid_fields(moment: Moment, node: ast.Call, examples: Examples) -> Iterator[Misfit]:
+    """What a class that validates its fields would refuse."""
+    cls = moment.value(node.func)
+    fields = fields_of(cls) if type(cls) is Class and MODEL in cls.mro else {}
+    if last_name(node).endswith("Message") and type(cls) is not Class:
+        texts = [*node.args[:1], *(each.value for each in node.keywords if each.arg == "content")]
+        yield from _mocks_among(moment, texts, WORD)
+    for each in node.keywords:
+        if each.arg in fields:
+            owner, field = fields[each.arg]
+            if not is_valid(moment.value(each.value), field.annotation, field.value):
+                yield each.value, examples.of(field.annotation, owner.scope, each.arg, field.value)
+
+
+def _in_expression(moment: Moment, node: ast.expr) -> Iterator[Misfit]:
+    match node:
+        case ast.Compare(left, [op, *_], others) if isinstance(op, _ORDERINGS):
+            yield from _mocks_among(moment, [left, *others], 1)
+        case ast.Compare(left, [ast.In() | ast.NotIn(), *_], [whole, *_]) if type(moment.value(whole)) is str:
+            yield from _mocks_among(moment, [left], WORD)
+        case ast.FormattedValue(value) if node.format_spec:
+            yield from _mocks_among(moment, [value], 1)
+        case ast.Await(ast.Call(function)) if not _can_be_awaited(moment, function):
+            yield node, mock()
+        case ast.Call() if node.args:
+            yield from _in_arguments(moment, node)
+        case ast.Subscript(holder, ast.Constant(str())) if type(moment.value(holder)) is str:
+            yield holder, literal({})
+        case ast.Attribute(ast.Name() | ast.Subscript() as holder, name) if _lacks(
+            moment.value(holder), name
+        ):
+            yield holder, mock()
+
+
+def _in_arguments(moment: Moment, node: ast.Call) -> Iterator[Misfit]:
+    name, first = last_name(node), node.args[0]
+    if name in ("loads", "model_validate_json"):
+        yield from _mocks_among(moment, [first], "{}")
+    elif name == "dumps" and not any(each.arg == "default" for each in node.keywords):
+        if _holds_mock(moment.value(first)):
+            yield first, literal({})
+    elif name == "join" and type(moment.value(getattr(node.func, "value", node.func))) is str:
+        if type(joined := moment.value(first)) is Seq:
+            mocks = (at for at, each in enumerate(joined.items) if type(each) is Mock)
+            yield from ((ast.Subscript(first, literal(at)), literal(WORD)) for at in mocks)
+    elif needs_real_values(moment, node.func):
+        yield from _mocks_among(moment, node.args, WORD)
+
+
+def _mocks_among(moment: Moment, operands: Iterable[ast.expr], instead: object) -> Iterator[Misfit]:
+    return ((each, literal(instead)) for each in operands if type(moment.value(each)) is Mock)
+
+
+def _lacks(value: Value, attribute: str) -> bool:
+    """Whether it is of a built-in type that has no such attribute."""
+    if type(value) is Map:
+        return not value.default and not hasattr(dict, attribute)
+    if type(value) is Seq:
+        return value.kind == "list" and not hasattr(list, attribute)
+    return type(value) in (str, int) and not hasattr(value, attribute)
+
+
+def _can_be_awaited(moment: Moment, function: ast.expr) -> bool:
+    callee = moment.value(function)
+    if type(callee) is not Mock or callee.vars.keys() & {"return_value", "side_effect"}:
+        return True
+    while type(callee) is Mock:
+        if callee.cls is ASYNC_MOCK or "__class__" in callee.vars:
+            # What it gives by itself is another AsyncMock, which is of no use as a value.
+            return isinstance(moment.node, ast.Expr)
+        if not isinstance(function, ast.Attribute):
+            break
+        function = function.value
+        callee = moment.value(function)
+    return False
+
+
+def _holds_mock(value: Value, depth: int = 5) -> bool:
+    parts = contents_of(value) if depth and type(value) in (Map, Seq, tuple) else ()
+    return type(value) is Mock or any(_holds_mock(each, depth - 1) for each in parts)

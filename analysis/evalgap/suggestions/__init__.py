@@ -15,10 +15,10 @@ __all__ = ["Suggestion", "offers", "suggest"]
 
 def suggest(workspace: Project, analysis: Analysis, finding: Finding) -> list[Suggestion]:
     """The preferred one first, and none that is already there. `analysis` is the workspace's latest."""
-    from evalgap.semantics.limits import failure
+    from evalgap.semantics.limits import failure, with_room_to_work
 
     try:
-        return _drafts(workspace, analysis, finding)
+        return with_room_to_work(lambda: _drafts(workspace, analysis, finding))
     except (EvalgapError, OSError):
         raise
     except Exception as error:

@@ -6,6 +6,7 @@ import ast
 import re
 from collections.abc import Iterator
 from dataclasses import replace
+from functools import partial
 from itertools import takewhile
 from typing import Final
 
@@ -37,7 +38,7 @@ def borrowed_drafts(lab: Lab, source: Eval, called: UnitEntry, wanted: UnitEntry
         return []
     home = Home(file.path, tuple(source.name.split(".")[:-1]))
     with lab.machine(called) as vm:
-        copy = lab.follow(vm, home, test.node)
+        copy = lab.follow(vm, home, test.node, until=partial(_is_last_entry, called))
         entries = [each for each in vm.moments if each.node is called.definition.node.body[0]]
         calls = {site.node: (site, each) for each in reversed(entries) if (site := _site(each, copy))}
         examples = Examples(lab, vm, file.path)
@@ -49,6 +50,18 @@ def borrowed_drafts(lab: Lab, source: Eval, called: UnitEntry, wanted: UnitEntry
             if draft:
                 drafts.append(draft)
         return drafts
+
+
+def _is_last_entry(called: UnitEntry, test: Definition, moment: Moment) -> bool:
+    """Whether the unit is being entered, and the test makes no such call further down."""
+    if moment.node is not called.definition.node.body[0]:
+        return False
+    if (site := _site(moment, test)) is None:
+        return False
+    assert isinstance(site.node, ast.Call)
+    callee = last_name(site.node)
+    calls = (each for each in ast.walk(test.node) if isinstance(each, ast.Call))
+    return not any(each.lineno > site.node.lineno and last_name(each) == callee for each in calls)
 
 
 def _site(entered: Moment, test: Definition) -> Moment | None:
@@ -212,13 +225,7 @@ def _retargeted(draft: Draft, old: UnitEntry, new: UnitEntry, examples: Examples
             needed |= names_in(statement)
             setup[position] = rewritten(statement, rename)
     form = draft.form
-    alike = {ast.unparse(each) for each in before.parameters}
-    shared = {
-        each.arg: draft.arguments[each.arg]
-        for each in after.parameters
-        if each.arg in draft.arguments and ast.unparse(each) in alike
-    }
-    arguments = examples.arguments(after, validated=form.as_mapping) | shared
+    arguments = _carried_over(draft, before, after, examples)
     positional = positional_of(after)[: len(form.positional)]
     form = replace(
         form,
@@ -227,6 +234,21 @@ def _retargeted(draft: Draft, old: UnitEntry, new: UnitEntry, examples: Examples
         positional=tuple(takewhile(arguments.__contains__, positional)),
     )
     return replace(draft, form=form, arguments=arguments, setup=tuple(setup))
+
+
+def _carried_over(
+    draft: Draft, before: Definition, after: Definition, examples: Examples
+) -> dict[str, ast.expr]:
+    """The arguments for another function. A parameter that both have is treated as it was."""
+    arguments = examples.arguments(after, validated=draft.form.as_mapping)
+    required = examples.arguments(before, validated=True)
+    alike = {ast.unparse(each) for each in before.parameters}
+    for name in (each.arg for each in after.parameters if ast.unparse(each) in alike):
+        if name in draft.arguments:
+            arguments[name] = draft.arguments[name]
+        elif name in required and draft.form.is_mediated:
+            arguments.pop(name, None)  # The framework supplies it, as it does a context.
+    return arguments
 
 
 def _local_names(draft: Draft) -> set[str]:

@@ -7,7 +7,7 @@ import posixpath
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, partial
 
 from evalgap.behaviors.units import UnitEntry
 from evalgap.evals import FORMATS
@@ -79,12 +79,17 @@ class Moment:
         return ends[0][1] if ends else MISSING
 
 
+class _SeenEnough(BaseException):
+    """Ends a run. No handler in the interpreter catches it."""
+
+
 class Recorder(Machine):
     """A machine that notes each statement and call, and never supposes that a library raises."""
 
     def __init__(self, modules: Modules, focus: Focus) -> None:
         self.moments: list[Moment] = []
         self.is_recording = False
+        self.is_last: Callable[[Moment], bool] | None = None
         self._callers: dict[Scope, Moment | None] = {}
         self._latest: dict[tuple[Scope, ast.AST], Moment] = {}
         self._current: Moment | None = None
@@ -119,6 +124,8 @@ class Recorder(Machine):
             earlier = Moment(self, scope, node, self.heap.now, len(self.moments), caller)
             self._latest[scope, node] = earlier
             self.moments.append(earlier)
+            if self.is_last and self.is_last(earlier):
+                raise _SeenEnough
         self._current = earlier
 
 
@@ -129,6 +136,8 @@ class Lab:
         self.codebase = codebase
         self._modules = Modules(codebase, _library(True))
         self.module_name = cache(self._module_name)
+        self.steps = 0
+        """Of all the tests that it has followed."""
 
     @contextmanager
     def machine(self, entry: UnitEntry) -> Iterator[Recorder]:
@@ -137,14 +146,26 @@ class Lab:
             vm.applied = plain.applied
             yield vm
 
-    def follow(self, vm: Recorder, home: Home, test: ast.stmt) -> Definition:
-        """Records a run of the test. Returns the test as the machine read it."""
+    def follow(
+        self,
+        vm: Recorder,
+        home: Home,
+        test: ast.stmt,
+        until: Callable[[Definition, Moment], bool] | None = None,
+    ) -> Definition:
+        """Records a run of the test, whole or `until` a moment. Returns the test as the machine read it."""
         module, item = self._item(vm, home, test)
-        vm.is_recording = True
+        vm.is_recording, vm.is_last = True, until and partial(until, item.function.definition)
+        was_stopped = False
         try:
             run_test(vm, module, item)
+        except _SeenEnough:
+            was_stopped = True
         finally:
             vm.is_recording = False
+        self.steps += vm.steps
+        if was_stopped:
+            vm.restart(vm.heap.now)
         return item.function.definition
 
     def trace(self, entry: UnitEntry, home: Home, test: ast.stmt) -> Trace:

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import ast
 import re
-from collections.abc import Iterator, Sequence
-from functools import cached_property
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Final
 
 from evalgap.behaviors.units import UnitEntry
@@ -20,6 +20,8 @@ MAX_OWN: Final = 12
 """Tests of the unit itself whose set-up is tried."""
 MAX_NEIGHBOURS: Final = 16
 MAX_PER_NEIGHBOUR: Final = 3
+MAX_STEPS_PER_FILE: Final = 20_000
+"""For borrowing from one file's tests and trying each once. They share set-ups, so more add little."""
 
 
 class Scenes:
@@ -27,6 +29,8 @@ class Scenes:
         self._lab = lab
         self._analysis = analysis
         self._entry = entry
+        self._lent: dict[tuple[Eval, str], list[Draft]] = {}
+        self._spent = Counter[str]()
         key = entry.definition.key
         self._neighbours = sorted(
             (each for each in units if each is not entry and each.definition.key.path == key.path),
@@ -36,32 +40,32 @@ class Scenes:
             ),
         )
 
-    def for_file(self, path: str | None, needs_graph: bool) -> Iterator[list[Draft]]:
+    def for_file(self, path: str | None, needs_graph: bool) -> Iterator[Iterable[Draft]]:
         """The drafts of each kind, best kind first, for a test in this file or in any."""
+        entry = self._entry
         if needs_graph:
-            yield graph_drafts(self._lab, self._entry, self._home(path))
+            yield graph_drafts(self._lab, entry, self._home(path))
             return
-        yield [each for each in self._borrowed if path in (None, each.home.path)]
-        yield [each for each in self._adapted if path in (None, each.home.path)]
-        yield fresh_drafts(self._lab, self._entry, self._home(path))
-
-    @cached_property
-    def _borrowed(self) -> list[Draft]:
-        tests = self._tests_of(self._entry)[:MAX_OWN]
-        return [
-            draft for test in tests for draft in borrowed_drafts(self._lab, test, self._entry, self._entry)
-        ]
-
-    @cached_property
-    def _adapted(self) -> list[Draft]:
-        pairs = [
+        yield self._borrowed([(test, entry) for test in self._tests_of(entry)[:MAX_OWN]], path)
+        nearby = [
             (test, each) for each in self._neighbours for test in self._tests_of(each)[:MAX_PER_NEIGHBOUR]
         ]
-        return [
-            draft
-            for test, called in pairs[:MAX_NEIGHBOURS]
-            for draft in borrowed_drafts(self._lab, test, called, self._entry)
-        ]
+        yield self._borrowed(nearby[:MAX_NEIGHBOURS], path)
+        yield fresh_drafts(self._lab, entry, self._home(path))
+
+    def _borrowed(self, lenders: Iterable[tuple[Eval, UnitEntry]], path: str | None) -> Iterator[Draft]:
+        """Following a test is costly, so each is followed once, and only when its turn comes."""
+        for test, called in lenders:
+            key, file = (test, called.unit.id), test.span.path
+            if path not in (None, file):
+                continue
+            if key in self._lent:
+                yield from self._lent[key]
+            elif self._spent[file] < MAX_STEPS_PER_FILE:
+                before = self._lab.steps
+                self._lent[key] = borrowed_drafts(self._lab, test, called, self._entry)
+                yield from self._lent[key]
+                self._spent[file] += self._lab.steps - before
 
     def _tests_of(self, entry: UnitEntry) -> list[Eval]:
         behaviors = (entry.invocation, *(each.behavior for each in entry.branches))

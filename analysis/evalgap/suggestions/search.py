@@ -51,7 +51,7 @@ class Search:
         self._leads: list[_Lead] = []
         self._closest: tuple[Score, Found] | None = None
 
-    def run(self, kinds: Iterable[Sequence[Draft]]) -> Found | None:
+    def run(self, kinds: Iterable[Iterable[Draft]]) -> Found | None:
         """Tries each kind of set-up in turn. Failing a whole test, gives the draft that came closest."""
         for scenes in kinds:
             self._leads, budget = [], len(self._seen) + MAX_TRIALS

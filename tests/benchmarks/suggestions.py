@@ -72,9 +72,9 @@ def drafted(source, counts, seconds):
     """Each complete suggestion, with its finding and the spans that it has to execute."""
     workspace = Workspace(Disk(source))
     for finding in workspace.analyse().findings:
-        analysis, start = workspace.analyse(), time.perf_counter()
+        analysis, start = workspace.analyse(), time.process_time()
         offered = suggest(workspace, analysis, finding)
-        seconds.append(time.perf_counter() - start)
+        seconds.append(time.process_time() - start)
         own = [each for each in finding.behavior_ids if analysis.behaviors[each].type not in NEED_A_MODEL]
         counts["findings"] += 1
         if offered and offered[0].complete:
@@ -162,7 +162,7 @@ def main():
         pooled += counts
         print_counts(name, counts)
     print_counts("all", pooled)
-    print(f"seconds for a finding: median {statistics.median(seconds):.2f}, most {max(seconds):.2f}")
+    print(f"CPU seconds for a finding: median {statistics.median(seconds):.2f}, most {max(seconds):.2f}")
 
 
 if __name__ == "__main__":

@@ -23,6 +23,8 @@ LIBRARIES = {
         class DeclinedError(Exception): pass
         class Client:
             def charge(self, *args): os._exit(70)
+        class Session:
+            def __init__(self): os._exit(70)
         def charge(*args): os._exit(70)
         async def refund(*args): os._exit(70)
     """,

@@ -28,6 +28,68 @@ def test_a_tool_is_called_as_its_framework_needs(repository, header, kind, call)
     assert f"        {call}\n" in suggestion.snippet
 
 
+CLIENT_TEST = """
+    import pytest
+    from fastmcp import Client
+    from fastmcp.exceptions import ToolError
+    from shop.tools import server
+
+    @pytest.mark.asyncio
+    async def test_ping():
+        async with Client(server) as client:
+            assert (await client.call_tool("ping", {})).data == "pong"
+"""
+
+
+def test_a_tool_is_called_through_the_mcp_client_that_its_neighbour_is(repository):
+    repository.tools("""
+        import json
+        from fastmcp import Context
+
+        @server.tool
+        async def ping(ctx: Context):
+            return "pong"
+
+        @server.tool
+        async def pay(ctx: Context, amount: int):
+            if amount < 0:
+                raise ValueError("negative amount")
+            return json.dumps({"status": "paid"})
+    """)
+    repository.write("tests/test_server.py", CLIENT_TEST)
+    suggestion = repository.suggest("`pay`")[0]
+    assert suggestion.complete
+    assert 'client.call_tool("pay", {"amount": -1})' in suggestion.snippet
+    assert 'pytest.raises(ToolError, match="negative amount")' in suggestion.snippet
+    assert 'json.loads(result.content[0].text) == {"status": "paid"}' in suggestion.snippet
+    assert "from mcp" not in suggestion.text
+
+
+def test_a_check_of_a_mock_does_not_close_a_failure(repository):
+    repository.tools("""
+        import payments
+
+        @server.tool
+        def pay(card: str):
+            if not payments.charge(card):
+                return "Error: declined"
+            return "paid"
+    """)
+    repository.write(
+        "tests/test_server.py",
+        """
+        from unittest.mock import patch
+        from shop.tools import server
+
+        async def test_pay():
+            with patch("payments.charge") as charge:
+                assert "paid" in str(await server.call_tool("pay", {"card": "visa"}))
+        """,
+    )
+    suggestion = repository.suggest("declined")[0]
+    assert 'assert result == "Error: declined"' in suggestion.snippet
+
+
 def test_a_pause_is_tested_in_a_graph(repository):
     repository.write(
         "shop/graph.py",

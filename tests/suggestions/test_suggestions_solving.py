@@ -1,5 +1,7 @@
 """Each suggestion is inserted, run for real, and scanned again."""
 
+from textwrap import dedent, indent
+
 import pytest
 
 CONDITIONS = [
@@ -14,6 +16,9 @@ CONDITIONS = [
     "len(name) > 200",
     "len(items) >= 2",
     "not items",
+    "not all([name, items])",
+    "any((note, amount > 9))",
+    "WORDS.search(name)",
     "note is not None",
     "options.get('dry_run')",
     "any(word in name for word in NAMES)",
@@ -32,7 +37,8 @@ def test_conditions_are_solved_for_arguments(repository):
         f"    return 'accepted'\n"
         for number, condition in enumerate(CONDITIONS)
     )
-    repository.tools("import os, re\nLIMIT = 50\nNAMES = ('ada', 'bo')\n" + "".join(tools))
+    constants = "import os, re\nLIMIT = 50\nNAMES = ('ada', 'bo')\nWORDS = re.compile('drop|delete')\n"
+    repository.tools(constants + "".join(tools))
     for number, condition in enumerate(CONDITIONS):
         (suggestion,) = repository.suggest(f"`tool_{number}`")
         assert suggestion.complete, condition
@@ -86,6 +92,110 @@ def test_dependencies_are_mocked_and_made_to_raise(repository):
             return "paid"
     """)
     assert 'side_effect = DeclinedError("simulated failure")' in repository.close().snippet
+
+
+ASYNC_USES = {
+    "nested with": """
+        async with session.post(card) as reply:
+            if reply.status != 200:
+                return "Error: refused"
+            body = await reply.json()
+        if body["total"] > 100:
+            return "Error: too much"
+    """,
+    "three deep": """
+        async with session.acquire() as connection, connection.transaction() as work:
+            if not await work.fetch(card):
+                return "Error: no such card"
+    """,
+    "plain call": """
+        reply = await session.get(card)
+        reply.raise_for_status()
+        if session.limits()["daily"] < reply.json()["total"]:
+            return "Error: too much"
+    """,
+    "failure": """
+        try:
+            async with session.get(card) as reply:
+                reply.raise_for_status()
+        except payments.DeclinedError:
+            return "Error: declined"
+    """,
+    "plain with": """
+        with session.lock() as held:
+            if held.owner() != card:
+                return "Error: not yours"
+    """,
+    "gathered": """
+        await asyncio.gather(session.charge(card), session.notify(card))
+        if not card:
+            return "Error: no card"
+    """,
+}
+
+
+def tool_with_session(use):
+    head = "import asyncio, payments\n@server.tool\nasync def pay(card: str):\n"
+    body = indent(dedent(use), " " * 8)
+    return f"{head}    async with payments.Session() as session:{body}    return 'paid'\n"
+
+
+@pytest.mark.parametrize("use", ASYNC_USES.values(), ids=ASYNC_USES)
+def test_a_mock_is_async_just_where_it_is_awaited(repository, use):
+    repository.tools(tool_with_session(use))
+    repository.close()
+
+
+def test_async_for_is_given_nothing_that_it_cannot_go_through(repository):
+    use = """
+        async with session.stream(card) as reply:
+            async for line in reply.lines():
+                if line == "declined":
+                    return "Error: declined"
+    """
+    repository.tools(tool_with_session(use))
+    repository.apply(repository.suggest()[0])
+    run = repository.run()
+    assert run.returncode == 0 and "passed" in run.stdout, run.stdout
+
+
+def test_a_method_raises_even_if_the_test_cannot_get_at_its_object(repository):
+    repository.tools("""
+        class Shelf:
+            def find(self, title):
+                return title.upper()
+
+        def make_tools():
+            shelf = Shelf()
+
+            @server.tool
+            def borrow(title: str):
+                try:
+                    return shelf.find(title)
+                except LookupError:
+                    return "Error: not on the shelf"
+
+            return [borrow]
+    """)
+    repository.close()
+
+
+def test_a_mock_deep_in_what_becomes_json_is_replaced(repository):
+    repository.tools("""
+        import json, payments
+
+        @server.tool
+        def pay(card: str):
+            receipt = payments.charge(card)
+            return json.dumps({"message": "paid in full", "receipts": [receipt.as_dict()]})
+    """)
+    assert "paid in full" in repository.close().snippet
+
+
+def test_a_neighbours_test_that_may_be_live_lends_nothing(repository):
+    repository.tools(FACTORY)
+    repository.write("tests/e2e/test_notes.py", FACTORY_TESTS)
+    assert repository.close("`forget`").path == "tests/test_tools.py"
 
 
 @pytest.mark.parametrize(

@@ -8,8 +8,9 @@ from collections.abc import Iterator
 from itertools import islice
 from typing import Final
 
+from evalgap.frameworks.mcp import SERVER
 from evalgap.semantics import text
-from evalgap.semantics.entities import Class, Instance
+from evalgap.semantics.entities import Class, External, Instance, is_a
 from evalgap.semantics.logic import Member
 from evalgap.semantics.stdlib.mocks import Mock
 from evalgap.semantics.values import (
@@ -28,10 +29,12 @@ from evalgap.suggestions.nodes import assignment, call, dotted, literal, ref, sw
 from evalgap.suggestions.trial import Trial
 
 MAX_CHECKS: Final = 4
+MAX_DEPTH: Final = 6
+"""Enough for a key of the JSON in an MCP result's text."""
 MAX_FRAGMENT: Final = 60
 MAX_EXACT: Final = 90
 """Longer text is checked by its parts, so that a change of wording elsewhere in it breaks no test."""
-_PUBLIC: Final = ("content", "goto", "update", "tripwire_triggered", "output_info")
+_PUBLIC: Final = ("content", "text", "goto", "update", "tripwire_triggered", "output_info")
 """Fields of the frameworks' result classes that keep what they were given."""
 
 
@@ -43,7 +46,8 @@ def act_and_checks(trial: Trial) -> tuple[list[ast.stmt], list[ast.stmt]] | None
             return None
         return [ast.With([ast.withitem(expecting)], [ast.Expr(trial.draft.call)], lineno=0)], []
     result = trial.result
-    tests = [] if result is None else list(islice(_facts(trial, ast.Name(RESULT), result), MAX_CHECKS))
+    is_opaque = result is None or _is_called_on_server(trial)
+    tests = [] if is_opaque else list(islice(_facts(trial, ast.Name(RESULT), result), MAX_CHECKS))
     if trial.goal.is_pause:
         tests = [ast.Compare(literal("__interrupt__"), [ast.In()], [ast.Name(RESULT)])]
     if tests:
@@ -56,12 +60,30 @@ def act_and_checks(trial: Trial) -> tuple[list[ast.stmt], list[ast.stmt]] | None
     return None
 
 
-def _expecting(trial: Trial, raised: Value) -> ast.expr | None:
+def _is_called_on_server(trial: Trial) -> bool:
+    """The shape of what an MCP server's own `call_tool` returns depends on the SDK's version."""
+    callee = trial.draft.form.callee
+    assert trial.start
+    return isinstance(callee, ast.Attribute) and is_a(trial.start.value(callee.value), SERVER)
+
+
+def _exception_named(trial: Trial, cls: Value) -> ast.expr | None:
     statement = trial.goal.way[-1].statement
     spelled = getattr(statement, "exc", None) or ast.Name("Exception")
-    cls = getattr(raised, "cls", MISSING)
-    name = trial.examples.class_named(getattr(spelled, "func", spelled), trial.reached[statement].scope, cls)
-    if name is None:
+    spelled, scope = getattr(spelled, "func", spelled), trial.reached[statement].scope
+    is_foreign = type(cls) is External and not cls.name.startswith("builtins.")
+    if not is_foreign or cls == trial.examples.evaluated(spelled, scope):
+        return trial.examples.class_named(spelled, scope, cls)
+    if not trial.draft.form.is_mediated:
+        return trial.examples.known(cls)
+    # The framework has put its own in place of the unit's, and a model does not know where that is defined.
+    assert trial.start
+    imported = trial.start.scope.module.vars
+    return ast.Name(cls.last if cls.last in imported else "Exception")
+
+
+def _expecting(trial: Trial, raised: Value) -> ast.expr | None:
+    if (name := _exception_named(trial, getattr(raised, "cls", MISSING))) is None:
         return None
     given = [*getattr(raised, "vars", {}).get("args", ()), getattr(raised, "vars", {}).get("message")]
     fragment = max(_fragments(trial.vm.plain(given[0])), key=len, default="")
@@ -86,7 +108,7 @@ def _shortened(line: str) -> str:
     return line if len(line) <= MAX_FRAGMENT else line[:MAX_FRAGMENT].rsplit(" ", 1)[0]
 
 
-def _facts(trial: Trial, node: ast.expr, value: Value, depth: int = 4) -> Iterator[ast.expr]:
+def _facts(trial: Trial, node: ast.expr, value: Value, depth: int = MAX_DEPTH) -> Iterator[ast.expr]:
     value = trial.vm.plain(value)
     exact = trial.examples.known(value) if type(value) is not Instance else None
     # A result with a status is a protocol's, and the framework may add its own keys.

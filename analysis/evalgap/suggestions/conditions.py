@@ -16,7 +16,8 @@ from evalgap.semantics.values import MISSING, Map, Seq, Text
 from evalgap.suggestions.draft import Draft
 from evalgap.suggestions.examples import WORD, allows_none, field_annotation
 from evalgap.suggestions.lab import Moment
-from evalgap.suggestions.nodes import literal, mock, rewritten
+from evalgap.suggestions.models import SEARCHES
+from evalgap.suggestions.nodes import dotted, literal, mock, rewritten
 from evalgap.suggestions.places import Places
 from evalgap.suggestions.sources import SAME_AS_RECEIVER, Source, source_of
 from evalgap.suggestions.trial import Trial
@@ -60,14 +61,8 @@ class Conditions:
         elif isinstance(test, ast.BoolOp):
             for each in test.values:
                 yield from islice(self.make(draft, moment, each, wanted), MAX_CHOICES)
-        elif isinstance(test, ast.Compare) and len(test.ops) > 1:
-            operands = [test.left, *test.comparators]
-            parts: list[ast.expr] = [
-                ast.Compare(operands[at], [op], [operands[at + 1]]) for at, op in enumerate(test.ops)
-            ]
-            yield from self.make(draft, moment, ast.BoolOp(ast.And(), parts), wanted)
-        elif isinstance(test, ast.NamedExpr):
-            yield from self.make(draft, moment, test.value, wanted)
+        elif simpler := _spelled_out(test):
+            yield from self.make(draft, moment, simpler, wanted)
         elif source := _condition_in(moment, test):
             yield from self.make(draft, source.moment, source.node, wanted)
         else:
@@ -122,9 +117,9 @@ class Conditions:
             yield from (
                 (args[0], each) for each in fitting[:2] or [self._examples.of(args[1], moment.scope, "")]
             )
-        elif name in ("search", "match", "fullmatch") and len(args) > 1:
-            if type(pattern := moment.value(args[0])) is str:
-                yield from ((args[1], each) for each in ([_sample(pattern)] if wanted else ["?!", WORD]))
+        elif search := _search_in(moment, test):
+            pattern, subject = search
+            yield from ((subject, each) for each in ([_sample(pattern)] if wanted else ["?!", WORD]))
         elif name == "any" and wanted and args and isinstance(args[0], ast.GeneratorExp):
             if first := self._first_of(moment, args[0]):
                 yield from self._solutions(moment, first, True)
@@ -243,6 +238,31 @@ class Conditions:
             return typed
         typed = self._annotation(moment, holder)
         return typed and self._examples.member(*typed, name)
+
+
+def _spelled_out(test: ast.expr) -> ast.expr | None:
+    """A condition that is true in the same cases, and easier to take apart."""
+    match test:
+        case ast.Compare(left, ops, others) if len(ops) > 1:
+            links = zip([left, *others], ops, others, strict=False)
+            return ast.BoolOp(ast.And(), [ast.Compare(one, [op], [other]) for one, op, other in links])
+        case ast.NamedExpr(_, value) | ast.Call(ast.Name("bool"), [value]):
+            return value
+        case ast.Call(ast.Name("all" | "any" as name), [ast.List(items) | ast.Tuple(items)]) if items:
+            return ast.BoolOp(ast.And() if name == "all" else ast.Or(), items)
+    return None
+
+
+def _search_in(moment: Moment, test: ast.expr) -> tuple[str, ast.expr] | None:
+    """The regular expression and what it is tried on, whether or not it was compiled first."""
+    match test:
+        case ast.Call(ast.Attribute(compiled, name), [subject]) if name in SEARCHES:
+            pattern = moment.value(dotted(compiled, "pattern"))
+        case ast.Call(_, [given, subject, *_]) if last_name(test) in SEARCHES:
+            pattern = moment.value(given)
+        case _:
+            return None
+    return (pattern, subject) if type(pattern) is str else None
 
 
 def _condition_in(moment: Moment, test: ast.expr) -> Source | None:

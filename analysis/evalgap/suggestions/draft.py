@@ -8,7 +8,18 @@ from dataclasses import dataclass, field, replace
 from typing import Final, NamedTuple
 
 from evalgap.semantics.source import last_name
-from evalgap.suggestions.nodes import assignment, call, dotted, is_mock, literal, mock, names_in, ref, unused
+from evalgap.suggestions.nodes import (
+    ASYNC_METHODS,
+    assignment,
+    call,
+    dotted,
+    is_mock,
+    literal,
+    mock,
+    names_in,
+    ref,
+    unused,
+)
 
 RESULT: Final = "result"
 MAX_ITEMS: Final = 10
@@ -24,6 +35,8 @@ class Step(NamedTuple):
 
 Steps = tuple[Step, ...]
 RETURN_VALUE: Final = Step("attribute", "return_value")
+ASYNC_ITEMS: Final = (Step("attribute", "__aiter__"), Step("call"))
+"""From a mock to the list that `async for` goes through."""
 RAISES: Final = Step("raises")
 """Follows a call, to make it raise the value and not return it."""
 
@@ -177,16 +190,16 @@ def followed(variable: str, steps: Steps) -> ast.expr:
     return base
 
 
-def built(current: ast.expr | None, steps: Steps, value: ast.expr) -> ast.expr | None:
-    """Code like `current` in which the steps lead to the value. None if it cannot be changed so."""
+def built(current: ast.expr | None, steps: Steps, value: ast.expr, is_async: bool = False) -> ast.expr | None:
+    """Code like `current` in which the steps lead to the value. None if it cannot be changed so.
+
+    `is_async` is for a method that Python itself awaits.
+    """
     if not steps:
         return value
     (kind, name), rest = steps[0], steps[1:]
-    if (
-        isinstance(current, ast.Constant)
-        or getattr(current, "id", "") == "tmp_path"
-        or (kind == "key" and is_mock(current))
-    ):
+    is_placeholder = isinstance(current, ast.Constant) or getattr(current, "id", "") == "tmp_path"
+    if is_placeholder or (kind == "key" and is_mock(current)):
         current = None
     if kind == "key":
         return _with_item(current, name, rest, value)
@@ -199,20 +212,29 @@ def built(current: ast.expr | None, steps: Steps, value: ast.expr) -> ast.expr |
     if kind != "attribute":
         name, rest = ("side_effect", ()) if rest == (RAISES,) else ("return_value", rest)
         keywords = current.keywords if isinstance(current, ast.Call) and is_mock(current) else []
-        current = ast.Call(mock(kind == "awaited").func, [], keywords)
+        current = ast.Call(mock(kind == "awaited" or is_async).func, [], keywords)
     elif current is None:
         # A mock takes `name` as its own.
-        current = call(ref("types", "SimpleNamespace")) if name == "name" else mock()
+        current = call(ref("types", "SimpleNamespace")) if name == "name" else mock(is_async)
     if not isinstance(current, ast.Call) or not last_name(current)[:1].isupper():
         return None
     if current.args:
         is_text = len(current.args) == 1 and name in ("text", "content") and not rest
         return ast.Call(current.func, [value], current.keywords) if is_text else None
+    return _with_keyword(current, str(name), rest, value)
+
+
+def _with_keyword(current: ast.Call, name: str, rest: Steps, value: ast.expr) -> ast.expr | None:
     given = {each.arg: each.value for each in current.keywords}
-    inner = built(given.get(str(name)), rest, value)
-    return inner and ast.Call(
-        current.func, [], [ast.keyword(*each) for each in (given | {str(name): inner}).items()]
-    )
+    if name == "__aiter__" and rest:
+        # Only the mock's own `__aiter__` makes an async iterator of a list, so it must not be replaced.
+        keyword, inner = None, _with_item(given.get(None), "__aiter__.return_value", rest[1:], value)
+    else:
+        keyword, inner = name, built(given.get(name), rest, value, name in ASYNC_METHODS)
+    if inner is None:
+        return None
+    given[keyword] = inner
+    return ast.Call(current.func, [], [ast.keyword(*each) for each in given.items()])
 
 
 def _reply(is_calling: bool) -> ast.expr:

@@ -27,7 +27,7 @@ WAYS: Final[dict[str, tuple[Way, ...]]] = {
     "OpenAI Agents": (Way("__wrapped__"), Way("guardrail_function")),
     "Google ADK": (Way("func"),),
     "Agno": (Way("entrypoint"),),
-    "MCP": (Way("fn"),),
+    "MCP": (DIRECT, Way("fn")),
     "Claude Agent SDK": (Way("handler"),),
     "LlamaIndex": (Way("fn", "async_fn"),),
 }
@@ -38,12 +38,13 @@ def ways_for(framework: str) -> tuple[Way, ...]:
     return WAYS.get(framework, (DIRECT,))
 
 
-def members(product: ast.expr, name: str) -> Iterator[ast.expr]:
+def members(product: ast.expr, name: str, framework: str) -> Iterator[ast.expr]:
     """Where a tool may be in what its factory returns."""
     yield product
     yield ast.Subscript(dotted(product, "tools"), literal(name))
     yield ast.Subscript(product, literal(name))
-    for attribute in ("name", "__name__"):
+    is_left_a_function = ways_for(framework)[0] is DIRECT
+    for attribute in ("__name__", "name") if is_left_a_function else ("name", "__name__"):
         is_it = ast.Compare(dotted(ast.Name("each"), attribute), [ast.Eq()], [literal(name)])
         search = ast.GeneratorExp(
             ast.Name("each"), [ast.comprehension(ast.Name("each"), product, [is_it], 0)]

@@ -130,4 +130,4 @@ def _obtained(entry: UnitEntry, examples: Examples) -> tuple[list[ast.stmt], lis
     made = call(holder, **examples.arguments(outermost))
     if outermost.is_coroutine:
         made = call(dotted(ref("asyncio"), "run"), made)
-    return setup, list(members(named(made, "made"), entry.unit.subject))
+    return setup, list(members(named(made, "made"), entry.unit.subject, entry.unit.framework))

@@ -6,7 +6,18 @@ import ast
 import re
 from typing import Final
 
-from evalgap.semantics.entities import Class, External, Function, Instance, LibraryClass, Native, Partial
+from evalgap.frameworks.langchain import CHAT_MODEL
+from evalgap.semantics.entities import (
+    Class,
+    External,
+    Function,
+    Instance,
+    LibraryClass,
+    Native,
+    Partial,
+    is_a,
+    lineage_of,
+)
 from evalgap.semantics.source import last_name
 from evalgap.semantics.stdlib.mocks import Mock
 from evalgap.semantics.values import MISSING, Unknown, Value, alternatives
@@ -16,7 +27,7 @@ _PURE: Final = re.compile(
     r"(base64|binascii|bisect|builtins|collections|colorama|copy|dataclasses|datetime|decimal|difflib|enum"
     r"|fnmatch|functools|hashlib|heapq|html|inspect|itertools|json|math|operator|os\.path|platform|pprint"
     r"|pydantic|re|rich(?!\.prompt)|shlex|statistics|string|textwrap|time|traceback|types|typing|unicodedata"
-    r"|urllib\.parse|uuid|warnings|zoneinfo|langchain_core\.(messages|prompts|documents))\."
+    r"|urllib\.parse|uuid|warnings|zoneinfo|langchain_core\.(messages|prompts|documents)|mcp\.types)\."
     r"|io\.(String|Bytes)IO|os\.get(cwd|pid)"
 )
 _PURE_MODELS: Final = re.compile(
@@ -69,6 +80,8 @@ def _is_safe(moment: Moment, node: ast.expr, callee: Value) -> bool:
         return True
     if _TOUCHES_THE_WORLD.match(name):
         return False
+    if type(callee) is Native and _is_fake_model(moment, node):
+        return True
     if type(callee) is Native:
         module = getattr(callee.model, "func", callee.model).__module__
         return bool(_PURE_MODELS.search(f"{module}:{name}") or _DATA_CLASS.match(name))
@@ -80,6 +93,16 @@ def _is_safe(moment: Moment, node: ast.expr, callee: Value) -> bool:
         return isinstance(callee, Instance) and type(callee.cls) is Class
     owners = alternatives(moment.value(node.value))
     return all(_is_plain(each, name) for each in owners) or _is_derived_from_pure(moment, node.value)
+
+
+def _is_fake_model(moment: Moment, method: ast.expr) -> bool:
+    """Whether it belongs to a chat model that is LangChain's own fake, or that the tests define."""
+    if not isinstance(method, ast.Attribute) or not is_a(owner := moment.value(method.value), CHAT_MODEL):
+        return False
+    return all(
+        each.scope.module.file.is_test if type(each) is Class else type(each) is LibraryClass
+        for each in lineage_of(owner.cls)
+    )
 
 
 def _is_plain(owner: Value, method: str) -> bool:

@@ -8,6 +8,7 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from evalgap.semantics.source import last_name
+from evalgap.suggestions.awaiting import async_mocks, mismatches_in
 from evalgap.suggestions.examples import Examples
 from evalgap.suggestions.harmless import is_harmless
 from evalgap.suggestions.lab import Moment
@@ -27,6 +28,7 @@ class Hazard(NamedTuple):
 def hazards_in(moments: Sequence[Moment], examples: Examples) -> Iterator[Hazard]:
     seen: set[ast.AST] = set()
     called = {each.node for each in moments}
+    asynchronous = async_mocks(moments[-1]) if moments else set()
     for moment in moments:
         node = moment.node
         if node in seen or moment.definition is None or moment.scope.module.file.is_test:
@@ -43,4 +45,5 @@ def hazards_in(moments: Sequence[Moment], examples: Examples) -> Iterator[Hazard
             dropped = node.value if isinstance(node, ast.Expr) else None
             if isinstance(dropped, ast.Call) and dropped not in called and not is_harmless(moment, dropped):
                 yield Hazard(replace(moment, node=dropped), dropped, mock(), is_call=True)
-            yield from (Hazard(moment, *each) for each in misfits_in(moment))
+            for misfit in (*mismatches_in(moment, asynchronous), *misfits_in(moment)):
+                yield Hazard(moment, *misfit)

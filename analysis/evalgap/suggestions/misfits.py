@@ -14,12 +14,12 @@ from evalgap.semantics.values import Map, Seq, Value, contents_of
 from evalgap.suggestions.examples import WORD, Examples, fields_of
 from evalgap.suggestions.harmless import needs_real_values
 from evalgap.suggestions.lab import Moment
-from evalgap.suggestions.models import ASYNC_MOCK
 from evalgap.suggestions.nodes import literal, mock, own_expressions
 from evalgap.suggestions.validity import is_valid
 
 Misfit = tuple[ast.expr, ast.expr]
 """An expression, and what it should give instead."""
+MAX_DEPTH: Final = 5
 _ORDERINGS: Final = (ast.Lt, ast.LtE, ast.Gt, ast.GtE)
 
 
@@ -30,6 +30,9 @@ def misfits_in(moment: Moment) -> Iterator[Misfit]:
     match moment.node:
         case ast.Assign([ast.Tuple(items)], value) if type(moment.value(value)) in (Mock, Map, str):
             yield value, literal(tuple(mock() for _ in items))
+        case ast.With(items) | ast.AsyncWith(items):
+            managers = (each.context_expr for each in items)
+            yield from ((each, mock()) for each in managers if type(moment.value(each)) in (Map, str, bool))
 
 
 def invalid_fields(moment: Moment, node: ast.Call, examples: Examples) -> Iterator[Misfit]:
@@ -54,8 +57,6 @@ def _in_expression(moment: Moment, node: ast.expr) -> Iterator[Misfit]:
             yield from _mocks_among(moment, [left], WORD)
         case ast.FormattedValue(value) if node.format_spec:
             yield from _mocks_among(moment, [value], 1)
-        case ast.Await(ast.Call(function)) if not _can_be_awaited(moment, function):
-            yield node, mock()
         case ast.Call() if node.args:
             yield from _in_arguments(moment, node)
         case ast.Subscript(holder, ast.Constant(str())) if type(moment.value(holder)) is str:
@@ -71,7 +72,9 @@ def _in_arguments(moment: Moment, node: ast.Call) -> Iterator[Misfit]:
     if name in ("loads", "model_validate_json"):
         yield from _mocks_among(moment, [first], "{}")
     elif name == "dumps" and not any(each.arg == "default" for each in node.keywords):
-        if _holds_mock(moment.value(first)):
+        refused = list(_not_json(first, moment.value(first)))
+        yield from ((each, literal(WORD)) for each in refused if each is not first)
+        if refused:
             yield first, literal({})
     elif name == "join" and type(moment.value(getattr(node.func, "value", node.func))) is str:
         if type(joined := moment.value(first)) is Seq:
@@ -94,21 +97,12 @@ def _lacks(value: Value, attribute: str) -> bool:
     return type(value) in (str, int) and not hasattr(value, attribute)
 
 
-def _can_be_awaited(moment: Moment, function: ast.expr) -> bool:
-    callee = moment.value(function)
-    if type(callee) is not Mock or callee.vars.keys() & {"return_value", "side_effect"}:
-        return True
-    while type(callee) is Mock:
-        if callee.cls is ASYNC_MOCK or "__class__" in callee.vars:
-            # What it gives by itself is another AsyncMock, which is of no use as a value.
-            return isinstance(moment.node, ast.Expr)
-        if not isinstance(function, ast.Attribute):
-            break
-        function = function.value
-        callee = moment.value(function)
-    return False
-
-
-def _holds_mock(value: Value, depth: int = 5) -> bool:
-    parts = contents_of(value) if depth and type(value) in (Map, Seq, tuple) else ()
-    return type(value) is Mock or any(_holds_mock(each, depth - 1) for each in parts)
+def _not_json(node: ast.expr, value: Value, depth: int = MAX_DEPTH) -> Iterator[ast.expr]:
+    """The parts of a value that `json.dumps` would refuse."""
+    if type(value) in (Mock, bytes):
+        yield node
+    elif depth and type(value) in (Map, Seq, tuple):
+        parts = value.entries() if type(value) is Map else enumerate(contents_of(value))
+        for key, part in parts:
+            inner = ast.Subscript(node, literal(key)) if type(key) in (str, int) else node
+            yield from _not_json(inner, part, depth - 1)

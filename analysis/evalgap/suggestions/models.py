@@ -15,7 +15,10 @@ from evalgap.semantics.values import UNKNOWN, Value
 MAX_REPEATS: Final = 5
 MAX_SUBJECT: Final = 40
 
+SEARCHES: Final = ("search", "match", "fullmatch")
+
 LIBRARY: Final = Library()
+PATTERN: Final = LibraryClass("Pattern")
 ASYNC_MOCK: Final = LibraryClass("AsyncMock", MOCK, statics=MOCK.statics, is_closed=True)
 LIBRARY.constant(ASYNC_MOCK, *spellings("AsyncMock"))
 
@@ -26,11 +29,8 @@ def _match(method: str, vm: Machine, call: Call) -> Value:
     if type(pattern) is not str or type(subject) is not str or len(call.args) + len(call.kwargs) > 2:
         return UNKNOWN
     bare = re.sub(r"\\.|\[[^]]+\]", "a", pattern)
-    if (
-        len(subject) > MAX_SUBJECT
-        or len(re.findall(r"[*+?{|]", bare)) > MAX_REPEATS
-        or re.search(r"\)[*+{]", bare)
-    ):
+    repeats_a_group = re.search(r"\)[*+{]", bare)
+    if len(subject) > MAX_SUBJECT or len(re.findall(r"[*+?{|]", bare)) > MAX_REPEATS or repeats_a_group:
         return UNKNOWN
     try:
         found = getattr(re, method)(pattern, subject)
@@ -39,5 +39,20 @@ def _match(method: str, vm: Machine, call: Call) -> Value:
     return found and vm.heap.new(Instance(External("re.Match"), is_open=True))
 
 
-for _method in ("search", "match", "fullmatch"):
+@LIBRARY.function("re:compile")
+def _compile(vm: Machine, call: Call) -> Value:
+    has_flags = len(call.args) + len(call.kwargs) > 1
+    return vm.new_instance(PATTERN, pattern=call.get(0, "pattern"), flags=UNKNOWN if has_flags else None)
+
+
+def _match_compiled(method: str, vm: Machine, call: Call) -> Value:
+    state = call.this.vars
+    return (
+        UNKNOWN if state["flags"] else _match(method, vm, Call([state["pattern"], *call.args], call.kwargs))
+    )
+
+
+for _method in SEARCHES:
     LIBRARY.function(f"re:{_method}")(partial(_match, _method))
+    PATTERN.method(_method)(partial(_match_compiled, _method))
+PATTERN.method("findall", "finditer", "split", "sub", "subn")(lambda vm, call: UNKNOWN)

@@ -12,12 +12,12 @@ from evalgap.semantics.source import WORD, last_name, statements_in
 from evalgap.semantics.stdlib.mocks import Mock
 from evalgap.semantics.values import MISSING, Map, Text
 from evalgap.suggestions.conditions import OTHER, Conditions
-from evalgap.suggestions.draft import RAISES, Draft, Step
+from evalgap.suggestions.draft import ASYNC_ITEMS, RAISES, Draft, Step
 from evalgap.suggestions.failures import exception_for
 from evalgap.suggestions.goals import Stop, way_to
 from evalgap.suggestions.hazards import Hazard
 from evalgap.suggestions.lab import Moment
-from evalgap.suggestions.nodes import literal, names_in, own_expressions, rewritten, swapped
+from evalgap.suggestions.nodes import literal, mock, names_in, own_expressions, rewritten, swapped
 from evalgap.suggestions.places import Places
 from evalgap.suggestions.sources import source_of
 from evalgap.suggestions.trial import Obstacle, Trial, parts_of
@@ -85,7 +85,12 @@ class Moves:
         if isinstance(statement, ast.If | ast.While):
             yield from self._making(moment, statement.test, (stop.toward in statement.body) == enter)
         elif isinstance(statement, ast.For | ast.AsyncFor):
-            yield from self._making(moment, statement.iter, (stop.toward in statement.body) == enter)
+            has_items = (stop.toward in statement.body) == enter
+            if has_items and type(moment.value(statement.iter)) is Mock:
+                # A mock is true, and still has no items.
+                steps = ASYNC_ITEMS if isinstance(statement, ast.AsyncFor) else ()
+                yield from self._places.set(self._draft, moment, statement.iter, literal([mock()]), steps)
+            yield from self._making(moment, statement.iter, has_items)
         elif isinstance(statement, ast.Match):
             pattern = next(each.pattern for each in statement.cases if stop.toward in each.body)
             values = [each.value for each in ast.walk(pattern) if isinstance(each, ast.MatchValue)]

@@ -9,6 +9,8 @@ from typing import Any, Final, NamedTuple, TypeVar
 
 N = TypeVar("N", bound=ast.AST)
 MOCKS: Final = ("MagicMock", "AsyncMock", "Mock")
+ASYNC_METHODS: Final = ("__aenter__", "__aexit__", "__anext__")
+"""Those that are an `AsyncMock` even on a `MagicMock`."""
 
 
 class Origin(NamedTuple):

@@ -17,6 +17,7 @@ from evalgap.semantics.entities import (
     Module,
     Scope,
     class_attribute,
+    unwrapped,
 )
 from evalgap.semantics.logic import Member
 from evalgap.semantics.source import last_name
@@ -56,6 +57,20 @@ class Places:
         else:
             for inner, before in inner_sources(moment, node, steps):
                 yield from self.set(draft, moment, inner, value, before)
+            if isinstance(node, ast.Attribute) and steps[1:] == (RAISES,):
+                yield from self._method(draft, moment, node, value, steps)
+
+    def _method(
+        self, draft: Draft, moment: Moment, node: ast.Attribute, value: ast.expr, steps: Steps
+    ) -> Iterator[Draft]:
+        """Patches the class, for an object that the test cannot get at."""
+        if _is_own_object(owner := moment.value(node.value)) and unwrapped(
+            class_attribute(owner.cls, node.attr)
+        ):
+            home = owner.cls.scope
+            if type(home) is Module and not home.file.is_test:
+                target = f"{self._trial.examples.module_name(home.file.path)}.{owner.cls.name}.{node.attr}"
+                yield from _patched(draft, target, moment, node, value, steps)
 
     def _through_variable(
         self, draft: Draft, moment: Moment, node: ast.expr, steps: Steps, value: ast.expr

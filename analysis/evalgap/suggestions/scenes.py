@@ -24,6 +24,10 @@ MAX_STEPS_PER_FILE: Final = 20_000
 """For borrowing from one file's tests and trying each once. They share set-ups, so more add little."""
 
 
+def _may_be_live(test: Eval) -> bool:
+    return bool(re.search(r"(?<![a-z])(e2e|live|integ(ration)?|smoke)(?![a-z])", test.span.path))
+
+
 class Scenes:
     def __init__(self, lab: Lab, analysis: Analysis, entry: UnitEntry, units: Sequence[UnitEntry]) -> None:
         self._lab = lab
@@ -47,10 +51,12 @@ class Scenes:
             yield graph_drafts(self._lab, entry, self._home(path))
             return
         yield self._borrowed([(test, entry) for test in self._tests_of(entry)[:MAX_OWN]], path)
+        # A neighbour's test that may reach a real service is no model for a new one.
         nearby = [
             (test, each) for each in self._neighbours for test in self._tests_of(each)[:MAX_PER_NEIGHBOUR]
         ]
-        yield self._borrowed(nearby[:MAX_NEIGHBOURS], path)
+        offline = [(test, each) for test, each in nearby if not _may_be_live(test)]
+        yield self._borrowed(offline[:MAX_NEIGHBOURS], path)
         yield fresh_drafts(self._lab, entry, self._home(path))
 
     def _borrowed(self, lenders: Iterable[tuple[Eval, UnitEntry]], path: str | None) -> Iterator[Draft]:
@@ -72,9 +78,8 @@ class Scenes:
         evidence = (
             each for behavior in behaviors for each in self._analysis.assessments[behavior.id].evidence
         )
-        return list(
-            dict.fromkeys(each.eval for each in evidence if each.eval.format in ("pytest", "unittest"))
-        )
+        tests = dict.fromkeys(each.eval for each in evidence if each.eval.format in ("pytest", "unittest"))
+        return sorted(tests, key=_may_be_live)
 
     def placeholder(self, path: str | None) -> Draft:
         """For a unit that no draft is seen to enter."""

@@ -9,6 +9,7 @@ from dataclasses import dataclass, field
 from itertools import count, islice
 from typing import Final, NamedTuple
 
+from evalgap.model import BehaviorType
 from evalgap.semantics.visits import Check
 from evalgap.suggestions.checks import act_and_checks
 from evalgap.suggestions.draft import Draft
@@ -23,6 +24,7 @@ MAX_TRIALS: Final = 120
 MAX_MOVES: Final = 40
 MAX_SIDESTEPS: Final = 2
 """How many changes in a row may bring a draft no closer."""
+_SUCCESSES: Final = (BehaviorType.CONDITIONAL_BRANCH, BehaviorType.ROUTE)
 
 
 class Found(NamedTuple):
@@ -116,11 +118,13 @@ class Search:
                 each.function == entry.definition.key and each.certain and each.check is Check.STRONG
                 for each in trace.entries
             )
+        # What a call changed shows that it worked. It does not show how it reports a failure.
+        is_success = branch.behavior.type in _SUCCESSES or branch.outcome.is_effect
         return any(
             each.function == branch.definition.key
             and each.site in branch.outcome.sites
             and each.certain
-            and Check.STRONG in (each.check, each.effects)
+            and (each.check is Check.STRONG or (is_success and each.effects is Check.STRONG))
             for each in trace.sightings
         )
 

@@ -13,7 +13,7 @@ from evalgap.semantics.entities import (
 from evalgap.semantics.source import last_name
 from evalgap.semantics.stdlib.mocks import Mock
 from evalgap.semantics.values import CONSTANT_TYPES, Map, Seq, Text
-from evalgap.suggestions.draft import RAISES, Step, Steps
+from evalgap.suggestions.draft import ASYNC_ITEMS, RAISES, Step, Steps
 from evalgap.suggestions.lab import Moment
 
 SAME_AS_RECEIVER: Final = (
@@ -74,8 +74,10 @@ def _binding(node: ast.AST, name: str) -> tuple[ast.expr, Steps] | None:
         pairs = [(each, node.value, ()) for each in node.targets]
     elif isinstance(node, ast.AnnAssign):
         pairs = [(node.target, node.value, ())]
-    elif isinstance(node, ast.For | ast.AsyncFor):
+    elif isinstance(node, ast.For):
         pairs = [(node.target, node.iter, (Step("key", 0),))]
+    elif isinstance(node, ast.AsyncFor):
+        pairs = [(node.target, node.iter, (*ASYNC_ITEMS, Step("key", 0)))]
     elif isinstance(node, ast.With | ast.AsyncWith):
         entering = Step("attribute", "__enter__" if isinstance(node, ast.With) else "__aenter__")
         pairs = [(each.optional_vars, each.context_expr, (entering, Step("call"))) for each in node.items]
@@ -100,8 +102,8 @@ def inner_sources(moment: Moment, node: ast.expr, steps: Steps) -> Iterator[tupl
             yield node.value, steps if type(key) is slice else (Step("key", key), *steps)
     elif isinstance(node, ast.NamedExpr):
         yield node.value, steps
-    elif isinstance(node, ast.List | ast.Tuple) and steps[:1] == (Step("key", 0),) and node.elts:
-        yield node.elts[0], steps[1:]
+    elif isinstance(node, ast.List | ast.Tuple | ast.Dict) and steps:
+        yield from ((item, steps[1:]) for key, item in _items_written(node) if steps[0] == Step("key", key))
     elif isinstance(node, ast.BinOp) and isinstance(node.op, ast.Div) and steps:
         yield node.left, (Step("attribute", "__truediv__"), Step("call"), *steps)
     elif isinstance(node, ast.BoolOp):
@@ -112,6 +114,13 @@ def inner_sources(moment: Moment, node: ast.expr, steps: Steps) -> Iterator[tupl
         yield from _call_sources(moment, node.value, steps, "awaited")
     elif isinstance(node, ast.Call):
         yield from _call_sources(moment, node, steps, "awaited" if _is_awaited(moment, node) else "call")
+
+
+def _items_written(node: ast.List | ast.Tuple | ast.Dict) -> Iterator[tuple[object, ast.expr]]:
+    if isinstance(node, ast.Dict):
+        pairs = zip(node.keys, node.values, strict=True)
+        return ((key.value, value) for key, value in pairs if isinstance(key, ast.Constant))
+    return enumerate(node.elts)
 
 
 def _is_awaited(moment: Moment, node: ast.Call) -> bool:

@@ -122,7 +122,7 @@ class Trial:
                 Obstacle(position, each.lineno, wrong_exit=self.reached[each])
                 for each in statements_in(ast.Module([statement], []))
                 if isinstance(each, ast.Return | ast.Raise) and each in self.reached and each.lineno in lines
-                if each not in goal.exits and not _is_caught(each, statement)
+                if each not in goal.exits and not self._is_caught(each, statement)
             ]
             if found:
                 return min(found, key=lambda each: each.line)
@@ -135,6 +135,19 @@ class Trial:
         if self.hazards:
             return last._replace(hazard=self.hazards[0])
         return None if target and len(self.ends) == 1 and self._ends_well() else last
+
+    def _is_caught(self, exit: ast.stmt, within: ast.stmt) -> bool:
+        """Whether it raises in the body of a `try`, as `return call()` may. The handler tells the rest."""
+        for each in (within, *statements_in(within)):
+            if (
+                isinstance(each, ast.Try)
+                and each.handlers
+                and exit in statements_in(ast.Module(each.body, []))
+            ):
+                is_handled = any(handler.body[0] in self.reached for handler in each.handlers)
+                if is_handled or isinstance(exit, ast.Raise):
+                    return True
+        return False
 
     def is_undecided(self, statement: ast.stmt) -> bool:
         """Whether it is an `if` that may go either way."""
@@ -209,14 +222,6 @@ def parts_of(value: object) -> Iterator[tuple[Step, object]]:
         yield from (
             (Step("attribute", key), each) for key, each in attributes.items() if str(key).isidentifier()
         )
-
-
-def _is_caught(exit: ast.stmt, within: ast.stmt) -> bool:
-    """Whether it is a `raise` in the body of a `try`. The handler's exit then tells the rest."""
-    tries = (each for each in (within, *statements_in(within)) if isinstance(each, ast.Try) and each.handlers)
-    return isinstance(exit, ast.Raise) and any(
-        exit in statements_in(ast.Module(each.body, [])) for each in tries
-    )
 
 
 @contextmanager

@@ -65,6 +65,29 @@ def test_a_tool_is_called_through_the_mcp_client_that_its_neighbour_is(repositor
     assert "from mcp" not in suggestion.text
 
 
+def test_made_up_arguments_keep_to_what_the_tool_declares(repository):
+    repository.write(
+        "shop/tools.py",
+        """
+        from typing import Annotated
+        from langchain_core.tools import tool
+        from pydantic import Field
+
+        KEY = r"^[A-Z]{2}-[0-9]+$"
+
+        @tool
+        def find(key: Annotated[str, Field(pattern=KEY)], size: Annotated[int, Field(ge=10)],
+                 owner: Annotated[str | None, Field(description="Whose")] = None):
+            if bool(owner) == True:
+                return "Error: not allowed"
+            return "found"
+        """,
+    )
+    snippet = repository.suggest()[0].snippet
+    assert '{"key": "AA-0", "size": 10}' in snippet
+    assert '"owner": True' not in snippet
+
+
 def test_a_check_of_a_mock_does_not_close_a_failure(repository):
     repository.tools("""
         import payments

@@ -180,6 +180,18 @@ def test_a_method_raises_even_if_the_test_cannot_get_at_its_object(repository):
     repository.close()
 
 
+def test_a_result_is_checked_as_it_is_after_the_call(repository):
+    repository.tools("""
+        class Till:
+            @server.tool
+            def ring_up(self, item: str):
+                receipt = {}
+                receipt["item"] = item
+                return receipt
+    """)
+    assert 'assert result == {"item": "example"}' in repository.close().snippet
+
+
 def test_a_mock_deep_in_what_becomes_json_is_replaced(repository):
     repository.tools("""
         import json, payments

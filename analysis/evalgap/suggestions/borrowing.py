@@ -200,7 +200,7 @@ def _taken_apart(node: ast.Call, called: UnitEntry, is_direct: bool) -> tuple[Fo
 def _retargeted(draft: Draft, old: UnitEntry, new: UnitEntry, examples: Examples) -> Draft | None:
     """The same set-up, calling another unit."""
     before, after = old.definition, new.definition
-    if before.is_coroutine != after.is_coroutine:
+    if before.is_coroutine != after.is_coroutine or _factory_takes(before) != _factory_takes(after):
         return None
     renames = {before.node.name: after.node.name, before.top_name: after.top_name}
     local = _local_names(draft)
@@ -234,6 +234,10 @@ def _retargeted(draft: Draft, old: UnitEntry, new: UnitEntry, examples: Examples
         positional=tuple(takewhile(arguments.__contains__, positional)),
     )
     return replace(draft, form=form, arguments=arguments, setup=tuple(setup))
+
+
+def _factory_takes(definition: Definition) -> list[str]:
+    return definition.outer.positional if definition.outer else []
 
 
 def _carried_over(

@@ -45,9 +45,13 @@ def act_and_checks(trial: Trial) -> tuple[list[ast.stmt], list[ast.stmt]] | None
         if expecting is None:
             return None
         return [ast.With([ast.withitem(expecting)], [ast.Expr(trial.draft.call)], lineno=0)], []
-    result = trial.result
-    is_opaque = result is None or _is_called_on_server(trial)
-    tests = [] if is_opaque else list(islice(_facts(trial, ast.Name(RESULT), result), MAX_CHECKS))
+    is_opaque = _is_called_on_server(trial)
+    result = trial.result  # Last, since it also puts the heap as it is after the call.
+    tests = (
+        []
+        if is_opaque or result is None
+        else list(islice(_facts(trial, ast.Name(RESULT), result), MAX_CHECKS))
+    )
     if trial.goal.is_pause:
         tests = [ast.Compare(literal("__interrupt__"), [ast.In()], [ast.Name(RESULT)])]
     if tests:
@@ -123,7 +127,8 @@ def _facts(trial: Trial, node: ast.expr, value: Value, depth: int = MAX_DEPTH) -
     elif fragments := _fragments(value):
         yield from (ast.Compare(literal(each), [ast.In()], [node]) for each in fragments[:2])
     elif (name := _name_for(trial, value)) and (type(value) is Mock or value.author is None):
-        yield ast.Compare(node, [ast.Is()], [name])
+        is_copy = any(isinstance(each, ast.Call) for each in ast.walk(node))
+        yield ast.Compare(node, [ast.Eq() if is_copy else ast.Is()], [name])
     elif depth:
         facts = [
             fact for part, inner in _parts(node, value) for fact in _facts(trial, part, inner, depth - 1)

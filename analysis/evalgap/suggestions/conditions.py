@@ -14,7 +14,7 @@ from evalgap.semantics.entities import Scope, unwrapped
 from evalgap.semantics.source import last_name
 from evalgap.semantics.values import MISSING, Map, Seq, Text
 from evalgap.suggestions.draft import Draft
-from evalgap.suggestions.examples import WORD, allows_none, field_annotation
+from evalgap.suggestions.examples import WORD, allows_none, field_annotation, sample_of
 from evalgap.suggestions.lab import Moment
 from evalgap.suggestions.models import SEARCHES
 from evalgap.suggestions.nodes import dotted, literal, mock, rewritten
@@ -43,7 +43,6 @@ _OF_TYPE: Final[dict[str, object]] = {
     "float": 1.0,
     "bool": True,
 }
-_SAMPLES: Final = {r"\d": "1", r"\w": "a", r"\s": " ", r"\S": "a", r"\b": "", "^": "", "$": "", ".": "a"}
 
 
 class Conditions:
@@ -119,7 +118,7 @@ class Conditions:
             )
         elif search := _search_in(moment, test):
             pattern, subject = search
-            yield from ((subject, each) for each in ([_sample(pattern)] if wanted else ["?!", WORD]))
+            yield from ((subject, each) for each in ([sample_of(pattern)] if wanted else ["?!", WORD]))
         elif name == "any" and wanted and args and isinstance(args[0], ast.GeneratorExp):
             if first := self._first_of(moment, args[0]):
                 yield from self._solutions(moment, first, True)
@@ -289,12 +288,3 @@ def _guessed(moment: Moment, node: ast.expr) -> object:
     if kind in (Seq, Map):
         return [mock()] if kind is Seq else {}
     return WORD if isinstance(node, ast.Subscript) or name == "get" else mock()
-
-
-def _sample(pattern: str) -> str:
-    """Text that a simple regular expression finds."""
-    pieces = re.findall(r"(\\.|\[.*?\]|[^()])(?:\{(\d{1,2})[^}]*\}|[+*?])?", pattern.partition("|")[0])
-    return "".join(
-        _SAMPLES.get(atom, atom[1:2] if atom[0] in "\\[" else atom) * int(count or 1)
-        for atom, count in pieces
-    )

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import ast
 import math
+import re
 from collections.abc import Iterator
 from typing import Final
 
@@ -25,7 +26,8 @@ LONGEST_LIST: Final = 5
 _PLAIN: Final[dict[str, object]] = {"str": WORD, "int": 1, "float": 1.0, "bool": True, "bytes": b"example"}
 _LISTS: Final = ("list", "List", "Sequence", "Iterable", "Collection")
 _DICTS: Final = ("dict", "Dict", "Mapping", "MutableMapping")
-_WRAPPERS: Final = ("Annotated", "Optional", "Union", "Required", "NotRequired", "Final")
+_WRAPPERS: Final = ("Optional", "Union", "Required", "NotRequired", "Final")
+_SAMPLES: Final = {r"\d": "1", r"\w": "a", r"\s": " ", r"\S": "a", r"\b": "", "^": "", "$": "", ".": "a"}
 _TEXTS: Final = {
     "url": "https://example.com",
     "email": "someone@example.com",
@@ -72,12 +74,15 @@ class Examples:
         field: ast.expr | None = None,
         depth: int = 0,
     ) -> ast.expr:
+        limits = _limits(annotation, field)
         annotation = next(options_of(annotation), None)
         kind = last_name(annotation) if annotation else "Any"
-        inner, least = parameters_of(annotation), _least(field)
+        inner, least = parameters_of(annotation), _least(limits)
         if kind == "Any" and name in ("state", "inputs", "config"):
             return literal({})
         if kind == "str" or (kind == "Any" and name not in ("ctx", "context", "runtime")):
+            if "pattern" in limits and type(pattern := self.evaluated(limits["pattern"], scope)) is str:
+                return literal(sample_of(pattern))
             text = next((_TEXTS[word] for word in name.lower().split("_") if word in _TEXTS), WORD)
             return literal(text.ljust(min(int(least), LONGEST_TEXT), "x"))
         if kind in _PLAIN:
@@ -212,10 +217,25 @@ def allows_none(annotation: ast.expr | None) -> bool:
     return annotation is None or any(word in ast.unparse(annotation) for word in ("None", "Optional", "Any"))
 
 
-def _least(field: ast.expr | None) -> float:
-    """The least value or length that a `Field(...)` allows."""
-    limits = {each.arg: getattr(each.value, "value", None) for each in getattr(field, "keywords", ())}
-    return next((each for each in map(limits.get, ("ge", "min_length")) if isinstance(each, int | float)), 0)
+def sample_of(pattern: str) -> str:
+    """Text that a simple regular expression finds."""
+    pieces = re.findall(r"(\\.|\[.*?\]|[^()])(?:\{(\d{1,2})[^}]*\}|[+*?])?", pattern.partition("|")[0])
+    return "".join(
+        _SAMPLES.get(atom, atom[1:2] if atom[0] in "\\[" else atom) * int(count or 1)
+        for atom, count in pieces
+    )
+
+
+def _limits(annotation: ast.expr | None, default: ast.expr | None) -> dict[str | None, ast.expr]:
+    """The keywords of a `Field(...)`, which may be the default or be in `Annotated[...]`."""
+    extras = parameters_of(annotation)[1:] if annotation and last_name(annotation) == "Annotated" else []
+    return {each.arg: each.value for field in (*extras, default) for each in getattr(field, "keywords", ())}
+
+
+def _least(limits: dict[str | None, ast.expr]) -> float:
+    """The least value or length that they allow."""
+    given = (getattr(limits.get(key), "value", None) for key in ("ge", "min_length"))
+    return next((each for each in given if isinstance(each, int | float)), 0)
 
 
 def _message() -> ast.expr:
@@ -265,6 +285,8 @@ def options_of(annotation: ast.expr | None) -> Iterator[ast.expr]:
             )
     elif isinstance(annotation, ast.BinOp):
         yield from (*options_of(annotation.left), *options_of(annotation.right))
+    elif isinstance(annotation, ast.Subscript) and last_name(annotation) == "Annotated":
+        yield from options_of(parameters_of(annotation)[0])
     elif isinstance(annotation, ast.Subscript) and last_name(annotation) in _WRAPPERS:
         yield from (each for part in parameters_of(annotation) for each in options_of(part))
     elif annotation:

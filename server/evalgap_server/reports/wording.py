@@ -21,6 +21,8 @@ _UNSAFE = re.compile(
 
 def plain(text: str) -> str:
     """Text from the scanned repository, on one line and unable to steer a terminal or a CI log."""
+    if text.isprintable() and "::" not in text and "##[" not in text:
+        return text  # Most text, and the pattern is slow.
     return _UNSAFE.sub(_escape, text.expandtabs(4))
 
 

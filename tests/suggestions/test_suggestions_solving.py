@@ -192,6 +192,18 @@ def test_a_result_is_checked_as_it_is_after_the_call(repository):
     assert 'assert result == {"item": "example"}' in repository.close().snippet
 
 
+def test_a_variable_that_must_be_in_the_environment_is_set(repository):
+    repository.tools("""
+        import os, payments
+
+        @server.tool
+        def pay(card: str):
+            payments.charge(card, os.environ["SHOP_PAYMENTS_KEY"])
+            return "paid"
+    """)
+    repository.close()
+
+
 def test_a_mock_deep_in_what_becomes_json_is_replaced(repository):
     repository.tools("""
         import json, payments

@@ -59,6 +59,9 @@ def _in_expression(moment: Moment, node: ast.expr) -> Iterator[Misfit]:
             yield from _mocks_among(moment, [value], 1)
         case ast.Call() if node.args:
             yield from _in_arguments(moment, node)
+        case ast.Subscript(holder, _, ast.Load()) if last_name(holder) == "environ":
+            if type(moment.value(node)) is not str:
+                yield node, literal(WORD)
         case ast.Subscript(holder, ast.Constant(str())) if type(moment.value(holder)) is str:
             yield holder, literal({})
         case ast.Attribute(ast.Name() | ast.Subscript() as holder, name) if _lacks(

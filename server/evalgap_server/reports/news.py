@@ -25,7 +25,9 @@ def headline(report: Report) -> str:
     parts += [
         f"{count(changed[delta], 'behaviour')} {what}" for delta, what in others.items() if changed[delta]
     ]
-    return f"Since {report.baseline.name} ({report.baseline.commit[:8]}): {', '.join(parts)}."
+    name, commit = report.baseline.name, report.baseline.commit
+    since = commit[:8] if name == commit else f"{name} ({commit[:8]})"
+    return f"Since {since}: {', '.join(parts)}."
 
 
 def about(report: Report, finding: Finding) -> str | None:

@@ -32,7 +32,14 @@ from evalgap.workspace import Workspace
 STRANDS_EXTRAS = "a2a-client,diagram,elasticsearch-memory,mem0-memory,mongodb-memory,rss,twelvelabs"
 PACKAGES = {
     "awslabs-aws-location-mcp-server": [],
+    "awslabs-memcached-mcp-server": [],
+    "birdie-agent": [],
+    "crewai-tools": [],
     "langclaw": ["langchain-community"],
+    "mcp-atlassian": [],
+    "okf-agents": [],
+    "openai-agents-colony": [],
+    "pydantask": [],
     "pydantic-ai-todo": [],
     "pydantic-ai-toolsets": ["pydantic-ai<2"],
     "seele-scholar-agent": ["pytest-mock", "respx"],
@@ -42,6 +49,7 @@ PACKAGES = {
         "psutil",
         "responses",
     ],
+    "subagents-pydantic-ai": [],
 }
 """Each with what its own tests need besides."""
 NEED_A_MODEL = (BehaviorType.RESTRAINT, BehaviorType.INJECTION)
@@ -149,7 +157,7 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("packages", nargs="*", default=PACKAGES, help="names of labeller configs")
     parser.add_argument("--venvs", type=Path, default=CACHE / "venvs", help="where the virtualenvs are kept")
-    parser.add_argument("--python", default=sys.executable, help="one package needs 3.12 or later")
+    parser.add_argument("--python", default=sys.executable, help="some packages need 3.12 or later")
     parser.add_argument("--errors", action="store_true", help="show each suggestion that does not work")
     options = parser.parse_args()
 

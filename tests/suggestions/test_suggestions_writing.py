@@ -1,5 +1,6 @@
 """Where a suggestion goes, and what it leaves alone."""
 
+import ast
 import json
 import subprocess
 import sys
@@ -9,7 +10,7 @@ from difflib import SequenceMatcher
 import pytest
 
 from evalgap.model import Code
-from evalgap.suggestions import offers, suggest
+from evalgap.suggestions import offers, suggest, writer
 
 TOOLS = """
     class TooMuch(Exception): pass
@@ -133,3 +134,42 @@ def test_a_dataset_of_prompts_gets_an_open_case_once(repository, path, text):
 def test_importing_the_package_does_not_import_libcst():
     code = "import sys, evalgap.suggestions; sys.exit('libcst' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", code]).returncode == 0
+
+
+LONG_FILE = """\
+import os
+
+def first():
+  pass
+
+# about the second
+@decorated(
+  1)
+@twice
+def second(): return "\\\\1"  # its own
+
+class TestNeeded:
+  def test_it(self): pass
+
+@(
+  odd)
+def third(): pass
+LIMIT = 1
+async def fourth():
+  pass
+  # left over
+
+def last(): pass
+"""
+
+
+@pytest.mark.parametrize("newline", ["\n", "\r\n"])
+@pytest.mark.parametrize("classes", [(), ("TestNeeded",)])
+def test_definitions_that_are_set_aside_come_back_as_they_were(monkeypatch, newline, classes):
+    text = LONG_FILE.replace("\n", newline)
+    arguments = text, classes, ast.parse("def test_new(): pass").body, ast.parse("import re").body
+    assert "second()" not in writer.abridged(text, "TestNeeded")[0]
+    written = writer.add_tests(*arguments)
+    monkeypatch.setattr(writer, "abridged", lambda text, needed: (text, str))
+    assert written == writer.add_tests(*arguments)
+    assert "test_new" in written.text

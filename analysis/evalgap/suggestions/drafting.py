@@ -86,15 +86,10 @@ class Drafting:
         file = None if creates_file else codebase.file(path)
         if (file and file.problems) or not self._project.contents.in_scope(path):
             return None
-        existing = (
-            [each for each in ast.walk(file.parsed.tree) if isinstance(each, FUNCTION_NODES)] if file else []
-        )
-        taken, text = {each.name for each in existing}, file.text if file else ""
+        text, nodes = (file.text, list(ast.walk(file.parsed.tree))) if file else ("", [])
+        taken = {each.name for each in nodes if isinstance(each, FUNCTION_NODES)}
         waiting = {
-            str(node.value).partition(_MOCK_FIRST)[0]
-            for each in existing
-            for node in ast.walk(each)
-            if isinstance(node, ast.Constant)
+            str(each.value).partition(_MOCK_FIRST)[0] for each in nodes if isinstance(each, ast.Constant)
         }
         groups: dict[tuple[str, ...], list[ast.stmt]] = {}
         for goal, each in zip(self._goals, found, strict=True):

@@ -11,6 +11,7 @@ from typing import NamedTuple
 
 import libcst as cst
 
+from evalgap.suggestions.abridging import abridged
 from evalgap.suggestions.layout import Layout
 from evalgap.syntax import split_lines
 
@@ -27,7 +28,8 @@ def add_tests(
     text: str, classes: Sequence[str], tests: Sequence[ast.stmt], imports: Sequence[ImportNode]
 ) -> Written | None:
     """At the end of a class, or of the file. None if the file does not parse."""
-    if (module := _parsed(text)) is None:
+    short, restored = abridged(text, classes[0] if classes else None)
+    if (module := _parsed(short)) is None:
         return None
     layout = Layout(_usual_quote(text), module.default_indent)
     sources = ["\n".join(layout.lines(each)) + "\n" for each in tests]
@@ -44,7 +46,7 @@ def add_tests(
     if not classes and not _ends_in_main_block(body):
         added[0] = added[0].with_changes(leading_lines=[*module.footer, *gap])
         module = module.with_changes(footer=[], has_trailing_newline=True)
-    new = module.with_changes(body=_appended(body, classes, added)).code
+    new = restored(module.with_changes(body=_appended(body, classes, added)).code)
     new = new.lstrip("\n") if not text else new
     first = sources[0].split("\n")
     head = next(at for at, line in enumerate(first) if line.startswith(("def ", "async def ")))

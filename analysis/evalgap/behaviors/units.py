@@ -16,6 +16,7 @@ from evalgap.model import Behavior, BehaviorType, Span, Unit, UnitKind
 from evalgap.semantics.source import Definition, last_name
 
 MAX_PHRASE: Final = 70
+_SUCCESSES: Final = (BehaviorType.CONDITIONAL_BRANCH, BehaviorType.ROUTE)
 _FAILURES: Final = (BehaviorType.TOOL_FAILURE, BehaviorType.FALLBACK)
 
 
@@ -27,6 +28,11 @@ class Branch:
     outcome: Outcome
     definition: Definition
     """The function that it is in: the unit's own, or one that the unit forwards to."""
+
+    @property
+    def is_shown_by_effects(self) -> bool:
+        """What a call changed shows that it worked. It does not show how it reports a failure."""
+        return self.behavior.type in _SUCCESSES or self.outcome.is_effect
 
 
 @dataclass(frozen=True, slots=True)

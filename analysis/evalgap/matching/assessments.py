@@ -23,7 +23,6 @@ from evalgap.model import (
 )
 from evalgap.semantics.visits import Check
 
-_SUCCESSES: Final = (BehaviorType.CONDITIONAL_BRANCH, BehaviorType.ROUTE)
 _LACKS: Final = {
     Check.NONE: "asserts nothing about the result",
     Check.WEAK: "checks only the result's type or presence",
@@ -163,10 +162,9 @@ def _assess_branch(
     known: gathered.Evidence,
 ) -> Assessment | None:
     """None if nothing reaches the unit at all."""
-    is_success = branch.behavior.type in _SUCCESSES or branch.outcome.is_effect
+    is_success = branch.is_shown_by_effects
 
     def strength(sighting: Sighting) -> Check:
-        # What a call changed shows that it worked. It does not show how it reports a failure.
         return max(sighting.check, sighting.effects if is_success else min(sighting.effects, Check.LOOSE))
 
     sightings = sorted(

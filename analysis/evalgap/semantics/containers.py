@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import ast
 from collections.abc import Sequence
 from typing import Any, Final
 
@@ -209,7 +210,8 @@ def items_of(vm: Machine, value: Value) -> Sequence[Value]:
         return [Many(objects.member_of(value, value.name))]
     if kind is Class and (members := [each for each in value.vars.values() if type(each) is Member]):
         return members
-    for name in ("__iter__", "__aiter__"):
+    is_async = isinstance(vm.statement, ast.AsyncFor)
+    for name in ("__aiter__", "__iter__") if is_async else ("__iter__", "__aiter__"):
         if (method := objects.special(vm, value, name)) is not MISSING:
             iterator = calls.call(vm, method, [])
             if not isinstance(iterator, Instance) and iterator != ():

@@ -275,6 +275,8 @@ def to_text(vm: Machine, value: Value) -> Value:
             is_builtin = all(type(cls) is Class or kinds.builtin_class(cls) for cls in lineage_of(value.cls))
             if type(arguments) is tuple and len(arguments) == 1:
                 message = to_text(vm, arguments[0])
+                if type(message) is str and External("builtins.KeyError") in lineage_of(value.cls):
+                    message = repr(arguments[0])
                 return (
                     message if is_builtin else vm.lift(lambda m: text.concat([UNKNOWN, m, UNKNOWN]), message)
                 )

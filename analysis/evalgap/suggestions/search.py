@@ -9,7 +9,6 @@ from dataclasses import dataclass, field
 from itertools import count, islice
 from typing import Final, NamedTuple
 
-from evalgap.model import BehaviorType
 from evalgap.semantics.visits import Check
 from evalgap.suggestions.checks import act_and_checks
 from evalgap.suggestions.draft import Draft
@@ -24,7 +23,6 @@ MAX_TRIALS: Final = 120
 MAX_MOVES: Final = 40
 MAX_SIDESTEPS: Final = 2
 """How many changes in a row may bring a draft no closer."""
-_SUCCESSES: Final = (BehaviorType.CONDITIONAL_BRANCH, BehaviorType.ROUTE)
 
 
 class Found(NamedTuple):
@@ -118,8 +116,7 @@ class Search:
                 each.function == entry.definition.key and each.certain and each.check is Check.STRONG
                 for each in trace.entries
             )
-        # What a call changed shows that it worked. It does not show how it reports a failure.
-        is_success = branch.behavior.type in _SUCCESSES or branch.outcome.is_effect
+        is_success = branch.is_shown_by_effects
         return any(
             each.function == branch.definition.key
             and each.site in branch.outcome.sites

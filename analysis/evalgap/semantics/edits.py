@@ -21,6 +21,7 @@ Resolve = Callable[[str], str | None]
 _SIDE_EFFECTS: Final = (ast.Await, ast.NamedExpr, ast.Lambda)
 _INERT_BUILTINS: Final = ("property", "staticmethod", "classmethod", "object", "Exception", "str")
 _REGISTERS_FIXTURE: Final = ("autouse", "name")
+_FEW_NAMES: Final = 20
 _parts: WeakKeyDictionary[SourceFile, _Parts] = WeakKeyDictionary()
 """Of the files that were edited, for their next edit."""
 
@@ -49,7 +50,9 @@ def _differing(before: dict[Key, str], after: dict[Key, str]) -> set[Key]:
 
 
 def _uses(code: str, names: set[str]) -> bool:
-    return any(name in code for name in names) and not names.isdisjoint(WORD.findall(code))
+    # Most edits change a name or two, which are quicker to rule out than the words are to find.
+    may_use = len(names) > _FEW_NAMES or any(name in code for name in names)
+    return may_use and not names.isdisjoint(WORD.findall(code))
 
 
 class _Parts:

@@ -28,9 +28,8 @@ class Leads:
 
     def __call__(self, definition: Definition) -> bool:
         path = definition.key.path
-        return definition.top_name in self.names.get(
-            path, NOTHING
-        ) and definition.read.part not in self.idle.get(path, NOTHING)
+        is_idle = definition.read.part in self.idle.get(path, NOTHING)
+        return not is_idle and definition.top_name in self.names.get(path, NOTHING)
 
     def files_unlike(self, other: Leads) -> list[str]:
         return [
@@ -159,9 +158,8 @@ class References:
         while waiting:
             batch, waiting = sorted(waiting), set()
             for path in batch:
-                if not self._is_leaf_test(path) and (names := self._names_in(path)) != self._found.get(
-                    path, NOTHING
-                ):
+                names = NOTHING if self._is_leaf_test(path) else self._names_in(path)
+                if names != self._found.get(path, NOTHING):
                     self._found[path] = names
                     waiting.update(self.importers(path))
                     waiting.update(owner for owner, others in self._contributors.items() if path in others)

@@ -97,8 +97,8 @@ class Editor:
         return next(iter(await self._server.workspace_configuration_async(params)), None)
 
     @asynccontextmanager
-    async def progress(self, title: str) -> AsyncIterator[Callable[[str, int, int], None]]:
-        """Gives a reporter that any thread may call. The work never waits for the editor."""
+    async def progress(self, title: str, after: float) -> AsyncIterator[Callable[[str, int, int], None]]:
+        """Gives a reporter that any thread may call. Work that ends within `after` seconds is not shown."""
         latest: list[types.WorkDoneProgressReport] = []
         finished = asyncio.Event()
 
@@ -106,11 +106,15 @@ class Editor:
             share = min(100, done * 100 // total) if total else None
             latest[:] = [types.WorkDoneProgressReport(message=stage, percentage=share)]
 
-        if self._shows_progress:
-            self.start(self._show_progress(title, latest, finished))
+        def show() -> None:
+            if self._shows_progress:
+                self.start(self._show_progress(title, latest, finished))
+
+        timer = asyncio.get_running_loop().call_later(after, show)
         try:
             yield report
         finally:
+            timer.cancel()
             finished.set()
 
     def start(self, work: Awaitable[None]) -> None:

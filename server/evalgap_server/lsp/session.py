@@ -4,7 +4,7 @@ import asyncio
 import logging
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import nullcontext, suppress
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import ParamSpec, TypeVar
@@ -26,6 +26,9 @@ from evalgap_server.lsp.view import View
 
 P = ParamSpec("P")
 T = TypeVar("T")
+
+UNNOTICED_SECONDS = 1.0
+"""An update that takes longer shows its progress, since the gaps on screen are behind the text."""
 
 logger = logging.getLogger(__name__)
 
@@ -178,10 +181,9 @@ class Session:
             # Typing must not keep the first result from ever arriving.
             return self._stopped or (not is_first and bool(project.pending.buffers))
 
-        shows_progress = is_first and not project.fault
-        progress = self.editor.progress("Scanning for eval gaps") if shows_progress else nullcontext(_unseen)
+        delay = 0 if is_first and not project.fault else UNNOTICED_SECONDS
         try:
-            async with progress as report:
+            async with self.editor.progress("Scanning for eval gaps", after=delay) as report:
                 snapshot = await self.on_worker(project.engine.update, changes, report, overtaken)
         except Cancelled:
             raise
@@ -235,7 +237,3 @@ def _describe(error: Exception) -> str:
         return str(error)
     logger.error("Internal error", exc_info=error)
     return f"Internal error, so the gaps shown may be out of date: {error!r}. The server's log has more."
-
-
-def _unseen(stage: str, done: int, total: int) -> None:
-    """Only a first scan is long enough to show progress."""

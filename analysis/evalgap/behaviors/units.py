@@ -9,8 +9,9 @@ from dataclasses import dataclass, replace
 from typing import Final
 
 from evalgap.behaviors.identity import digest, tokens
-from evalgap.behaviors.outcomes import ESCALATION, Outcome, outcomes_of
+from evalgap.behaviors.outcomes import Outcome, outcomes_of
 from evalgap.behaviors.stakes import Stake, stake_in
+from evalgap.behaviors.wording import ESCALATION
 from evalgap.frameworks.kit.facts import UnitFact
 from evalgap.model import Behavior, BehaviorType, Span, Unit, UnitKind
 from evalgap.semantics.source import Definition, last_name

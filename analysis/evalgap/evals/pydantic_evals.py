@@ -252,7 +252,7 @@ def _own_function(evaluator: Value) -> Value:
 def _reads_expected(evaluator: Value) -> bool:
     if (kind := kind_of(evaluator)) in _BUILT_IN:
         return evaluator.vars.get("include_expected_output", False) is not False or kind == "StructuredJudge"
-    if not kind and (function := _own_function(evaluator)):
+    if not kind and (function := _own_function(evaluator)) and function.definition.positional:
         # It may hand its context on, so only one that takes single fields from it is known not to.
         context, text = function.definition.positional[-1], function.definition.text
         return "expected_output" in text or text.count(context) > text.count(f"{context}.") + 1

@@ -93,7 +93,8 @@ class Trace:
         for run in vm.runs:
             claims = map(frozenset, (run.expected, run.forbidden, run.mentioned))
             summary = Run(run.agent, run.names, *claims, run.output, run.is_complete, run.homes)  # type: ignore[call-arg, arg-type]
-            self.runs += [summary] * (summary not in self.runs)
+            if summary not in self.runs:
+                self.runs.append(summary)
         for passage in vm.notes.get("passages", ()):
             self.passed.add(Passed(passage.source, passage.target, not checked.isdisjoint(passage.visits)))
         self.readings.update(vm.notes.get("readings", ()))

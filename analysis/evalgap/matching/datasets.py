@@ -160,7 +160,8 @@ class _Linker:
         whole = dataset.whole
         for entry in team.units:
             dossier = self._known.dossiers[entry.definition.key]
-            dossier.offered_to += [whole] * bool(whole.cases)
+            if whole.cases:
+                dossier.offered_to.append(whole)
             if entry.unit.kind is UnitKind.TOOL:
                 allowing = dataset.exclusive
                 dossier.forbidden_by += (

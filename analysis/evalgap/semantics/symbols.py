@@ -128,9 +128,7 @@ def idle_methods(file: SourceFile, names: Names, watched: Names) -> Names:
             while found := [each for each in rest if each.key.symbol in watched or leading & each.words]:
                 rest = [each for each in rest if each not in found]
                 for each in found:
-                    leading.update(
-                        [each.node.name] * (each.node.name != "__init__"), _attributes_set(each, leading)
-                    )
+                    leading.update({each.node.name} - {"__init__"}, _attributes_set(each, leading))
             idle += rest
         known[names, watched] = frozenset(each.key.symbol for each in idle)
     return known[names, watched]

@@ -123,3 +123,87 @@ def test_an_edit_redoes_only_the_evals_that_it_bears_on(tmp_path, monkeypatch, p
     workspace.set_buffer(path, PROJECT[path].replace(old, new))
     workspace.analyse()
     assert sorted(call.args[2].name for call in run_test.call_args_list) == redone
+
+
+REFUND = """from langchain_core.tools import tool
+
+@tool
+def refund(amount):
+    if amount > 100:
+        return "too much"
+    return "refunded"
+"""
+SMALL = """from tools import refund
+
+class TestRefund:
+    def test_it(self):
+        assert refund.func(1) == "refunded"
+"""
+LARGE = "\n    def {}(self):\n        assert refund.func(500) == 'too much'\n"
+FAR_REACHING = {
+    "a pasted test keeps its name": (
+        {"tools.py": REFUND, "test_a.py": SMALL},
+        ("test_a.py", SMALL, SMALL + LARGE.format("test_it")),
+    ),
+    "a base class gains a test": (
+        {
+            "tools.py": REFUND,
+            "tests/base.py": SMALL,
+            "tests/test_a.py": "import base\nclass TestA(base.TestRefund): ...",
+        },
+        ("tests/base.py", SMALL, SMALL + LARGE.format("test_large")),
+    ),
+    "a plugin's fixture becomes autouse": (
+        {
+            "tools.py": REFUND,
+            "plugin.py": "import pytest\n@pytest.fixture\ndef stub(monkeypatch):\n"
+            "    monkeypatch.setattr('tools.refund', lambda amount: 'refunded')\n",
+            "conftest.py": "pytest_plugins = ['plugin']",
+            "test_a.py": "import tools\ndef test():\n    assert tools.refund(1) == 'refunded'\n",
+        },
+        ("plugin.py", "fixture", "fixture(autouse=True)"),
+    ),
+    "a lambda comes before others": (
+        {
+            "tools.py": "from langchain_core.tools import Tool\n"
+            "one = Tool(name='one', func=lambda q: 'a')\ntwo = Tool(name='two', func=lambda q: 'b')\n",
+            "test_a.py": "from tools import two\ndef test():\n    assert two.func('q') == 'b'\n",
+        },
+        ("tools.py", "one =", "def best(key=lambda x: x): ...\none ="),
+    ),
+    "a decorator's file turns out to be agent code": (
+        {
+            "kit.py": "def tool(f):\n    return f\n",
+            "tools.py": "import openai\n" + REFUND.replace("langchain_core.tools", "kit"),
+        },
+        ("kit.py", "def", "import openai\ndef"),
+    ),
+    "a docstring serves as instructions": (
+        {
+            "prompts.py": "def triage():\n    'Be kind.'\n",
+            "team.py": "from agents import Agent\nfrom prompts import triage\n"
+            "agent = Agent(name='a', instructions=triage.__doc__)\n",
+        },
+        ("prompts.py", "kind", "brief"),
+    ),
+    "a class's text gains a blank line": (
+        {
+            "texts.py": "class Texts:\n    DONE = '''a\nb'''\n",
+            "tools.py": "from texts import Texts\n" + REFUND.replace('"refunded"', "Texts.DONE"),
+            "test_a.py": "import os\nfrom tools import refund\n"
+            "def test():\n    assert refund.func(int(os.environ['N'])) == 'a\\n\\nb'\n",
+        },
+        ("texts.py", "a\nb", "a\n\nb"),
+    ),
+}
+
+
+@pytest.mark.parametrize(("files", "edit"), FAR_REACHING.values(), ids=FAR_REACHING)
+def test_an_edit_reaches_what_depends_on_it_from_afar(tmp_path, files, edit):
+    write_case(tmp_path, files)
+    workspace = Workspace(Disk(tmp_path))
+    before = workspace.analyse()
+    path, old, new = edit
+    (tmp_path / path).write_text(files[path].replace(old, new))
+    workspace.refresh([path])
+    assert before != workspace.analyse() == Workspace(Disk(tmp_path)).analyse()

@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import replace
 from functools import cache, partial
 from traceback import walk_tb
 from typing import Final
@@ -13,22 +13,19 @@ from evalgap.behaviors.catalog import Catalog, build_catalog
 from evalgap.behaviors.survey import Survey, Surveyor
 from evalgap.blame import file_at_fault
 from evalgap.evals import FORMATS
+from evalgap.evals.aim import Aim
 from evalgap.evals.suite import Suite
 from evalgap.files import Contents, Source
 from evalgap.frameworks import FRAMEWORKS
-from evalgap.frameworks.kit.graphs import label_of
 from evalgap.matching.evidence import Evidence
 from evalgap.matching.verdicts import conclude
 from evalgap.model import Analysis, Cancelled, EvalgapError, Problem, ProblemKind, UnitKind
 from evalgap.semantics.codebase import Codebase
 from evalgap.semantics.library import Library
 from evalgap.semantics.limits import failure, with_room_to_work
-from evalgap.semantics.machine import Focus
 from evalgap.semantics.modules import Modules
 from evalgap.semantics.references import Leads, References
-from evalgap.semantics.source import Definition, FunctionKey, Read
 from evalgap.semantics.stdlib import STANDARD
-from evalgap.semantics.values import Value
 
 SMALL_REPOSITORY: Final = 400_000
 """Up to this many characters of Python, every file is read, whether it bears on an agent or not."""
@@ -129,14 +126,6 @@ def _new_modules(contents: Contents) -> Modules:
     return Modules(Codebase(contents, packages), _library())
 
 
-@dataclass(frozen=True, slots=True)
-class _Labeller:
-    routers: frozenset[FunctionKey]
-
-    def __call__(self, definition: Definition, value: Value) -> str | None:
-        return label_of(value, definition.key in self.routers)
-
-
 class _Engine:
     """The stages of an analysis, each with what it keeps between analyses."""
 
@@ -148,7 +137,7 @@ class _Engine:
         self.surveyor = Surveyor(self.modules, self.references, FRAMEWORKS)
         self.suite = Suite(self.modules, partial(_new_modules, contents), FORMATS)
         self.catalog = Catalog()
-        self._focus = Focus(label_of=_Labeller(frozenset()), leads_there=Leads({}))
+        self._aim = Aim()
 
     def take_in(self, changed: set[str]) -> bool:
         """Drops what changed files outdate. False if that is everything."""
@@ -174,7 +163,7 @@ class _Engine:
         )
         leads = self._refocus(surveys)
         evals = self.suite.run(
-            self._focus, None if read_everything else leads, partial(tick, "Following evals")
+            self._aim.focus, None if read_everything else leads, partial(tick, "Following evals")
         )
         read = codebase.paths if read_everything else {*surveys, *leads.names} - {*evals.files}
         problems: list[Problem] = [*codebase.contents.problems, *codebase.contents.set_aside.values()]
@@ -200,24 +189,8 @@ class _Engine:
             key for key, entry in self.catalog.units.items() if entry.unit.kind is UnitKind.ROUTER
         )
         leads = self.references.leads_to(watched, contributors, [each.span for each in self.catalog.agents])
-        old, new = self._focus, Focus(watched, leads, _Labeller(routers), dict(contributors))
-        self._focus = new
-        if reads := set(self._seen_otherwise(old, new)):
+        old, new = self._aim, Aim(watched, routers, leads, dict(contributors))
+        self._aim = new
+        if reads := set(new.sees_otherwise(old, self.codebase)):
             self.suite.outdate(self.modules.dependents(reads), set())
         return leads
-
-    def _seen_otherwise(self, old: Focus, new: Focus) -> Iterator[Read]:
-        """The code that an eval would follow differently under the new focus."""
-        assert isinstance(old.leads_there, Leads) and isinstance(old.label_of, _Labeller)
-        assert isinstance(new.leads_there, Leads) and isinstance(new.label_of, _Labeller)
-        for key in (old.watched ^ new.watched) | (old.label_of.routers ^ new.label_of.routers):
-            if definition := self.codebase.definition(key):
-                yield definition.read
-        for path in old.leads_there.files_unlike(new.leads_there):
-            if path in self.codebase and not (file := self.codebase.file(path)).is_test:
-                yield from (
-                    each.read for each in file.outermost if old.leads_there(each) != new.leads_there(each)
-                )
-        for path in old.contributors.keys() | new.contributors.keys():
-            if old.contributors.get(path) != new.contributors.get(path):
-                yield Read("module", path)

@@ -21,16 +21,16 @@ def test_default_scope(project):
 
 @pytest.mark.parametrize(("count", "is_left_out"), [(1, False), (5, True)])
 def test_installed_packages_are_told_from_the_code_beside_them(project, count, is_left_out):
-    own = ["lambda/handler.py", "lambda/tests/test_handler.py"]
+    own = ["lambda/handler.py", "lambda/utils/calls.py"]
     files = dict.fromkeys(own, "")
     for name in "abcde"[:count]:
-        record = f"{name}/api.py,,\n{name}_extra.py,,\ntests/__init__.py,,\n"
+        record = f"{name}/api.py,,\n{name}_extra.py,,\nutils/{name}.py,,\n"
         files |= {f"lambda/{name}-1.dist-info/RECORD": record, f"lambda/{name}/api.py": ""}
-        files[f"lambda/{name}_extra.py"] = ""
+        files |= {f"lambda/{name}_extra.py": "", f"lambda/utils/{name}.py": ""}
     contents = project(files)
     read = [path for path in contents.paths if path.endswith(".py")]
     assert read == (own if is_left_out else sorted(path for path in files if path.endswith(".py")))
-    assert contents.in_scope("lambda/a/new.py") is not is_left_out
+    assert ("lambda/a/" in contents.excluded) is is_left_out
 
 
 @pytest.mark.parametrize(

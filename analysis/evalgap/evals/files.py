@@ -58,13 +58,17 @@ def run_file(
         names = None if leads is None or job.starters else names_using(file, leads)
         items = list(_wanted(module, names)) if holds_tests(file) else []
     result.reads |= vm.reads
+    # Its classes may inherit tests.
+    result.reads.update(Read("text", path) for path, each in module.needs.items() if each.file.is_test)
     result.problems += module.file.problems
     for item in items:
         poll()
         definition = item.function.definition
         home = definition if definition.file is module.file else None
         span = replace(module.file.span(home.node if home else item.classes[-1].node), end_column=0)
-        if (trace := reusable.get(item.name)) is None:
+        trace = reusable.get(item.name)
+        # Another function may have taken the name.
+        if trace is None or definition.read not in trace.reads:
             trace, deferred = _guarded(
                 modules, focus, result, definition.key, span.line, partial(_test, job.path, item)
             )

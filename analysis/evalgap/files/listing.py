@@ -82,6 +82,7 @@ class Listing:
             path = pending.pop()
             old = self.folders.get(path) or Folder({})
             new = self.folders[path] = self._read(path, self.folders[_parent(path)] if path else None)
+            whole |= bool(old.entries) and new.installed != old.installed
             if not new.exclusion:
                 self._sort_entries(path, new)
             self.files -= old.files
@@ -111,9 +112,13 @@ class Listing:
             folder.problem = Problem(path or ".", 1, f"Cannot list this folder: {error.strerror or error}")
         if parent:
             folder.exclusion = self.scope.by_content(path, folder.entries, parent.entries)
+        if parent and path in parent.installed:
+            folder.installed = parent.installed
+            if all(f"{path}/{name}" in parent.installed for name in folder.entries.keys() - {"__pycache__"}):
+                folder.exclusion = Exclusion.INSTALLED
         if folder.exclusion:
             return folder
-        folder.installed = installed_in(self.source, path, folder.entries)
+        folder.installed = folder.installed or installed_in(self.source, path, folder.entries)
         if folder.entries.get(_GITIGNORE) is False:
             file = _join(path, _GITIGNORE)
             try:
@@ -124,7 +129,7 @@ class Listing:
         return folder
 
     def _exclusion(self, parent: Folder, path: str, is_folder: bool) -> Exclusion | None:
-        if parent.installed and path.rpartition("/")[2] in parent.installed:
+        if not is_folder and path in parent.installed:
             return Exclusion.INSTALLED
         return self.scope.by_name(path, is_folder, parent.ignores)
 

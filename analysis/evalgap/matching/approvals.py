@@ -18,15 +18,13 @@ from evalgap.matching.safety import Evaluated
 from evalgap.model import Assessment, BehaviorType, Code, Severity, Status
 from evalgap.semantics.source import WORD
 
-_PAUSE: Final = r"interrupt|\.next\b|deferred|paused|approvals|confirmation|requirements"
+_PAUSES: Final = ("interrupt", ".next", "deferred", "paused", "approvals", "confirmation", "requirements")
+_PAUSE: Final = "|".join(map(re.escape, _PAUSES)).replace("next", r"next\b")
 _ASSERTS_PAUSE: Final = re.compile(
     rf"assert(?!\s+not\b|False|Not)(?=.{{0,300}}({_PAUSE}))(?!.*(not in|is None|is False|== *(\[\]|\(\)|0)))",
     re.IGNORECASE,
 )
-_ABOUT_PAUSES: Final = (
-    *("interrupt", ".next", "deferred", "paused", "requirements"),
-    *("approv", "reject", "resume", "confirm", "human", "builtins.input"),
-)
+_ABOUT_PAUSES: Final = (*_PAUSES, "approv", "reject", "resume", "confirm", "human", "builtins.input")
 
 
 def approval_gaps(

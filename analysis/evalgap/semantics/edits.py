@@ -7,15 +7,16 @@ nothing by being there, and matters only to what uses its name. The rest is the 
 from __future__ import annotations
 
 import ast
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable
 from typing import Final, TypeVar
 from weakref import WeakKeyDictionary
 
-from evalgap.semantics.source import FUNCTION_NODES, WORD, Read, SourceFile, first_line
+from evalgap.semantics.source import FUNCTION_NODES, WORD, Read, SourceFile, first_line, last_name
 from evalgap.syntax.comments import without_comments
 
 Key = TypeVar("Key")
+Lines = list[str | None]
 Resolve = Callable[[str], str | None]
 """The repository's file for a module's name, if it has one."""
 _SIDE_EFFECTS: Final = (ast.Await, ast.NamedExpr, ast.Lambda)
@@ -67,6 +68,7 @@ class _Parts:
         self._libraries -= self._ours
         self.bindings: dict[str, str] = defaultdict(str)
         """For each name, the code that binds it, and where that stands among what it depends on."""
+        self._times_bound = Counter[str]()
         self.outline: list[str] = []
         lines = _without_bodies(file)
         is_enumerated = "globals(" in file.text or "vars(" in file.text
@@ -78,24 +80,31 @@ class _Parts:
             if not isinstance(node, ast.Import | ast.ImportFrom):
                 self._libraries.difference_update(_names_bound(node))
 
-    def _bind(self, node: ast.stmt, lines: list[str]) -> None:
+    def _bind(self, node: ast.stmt, lines: Lines) -> None:
         if isinstance(node, ast.Import | ast.ImportFrom):
             source = (node.level, node.module) if isinstance(node, ast.ImportFrom) else ()
             codes = [f"{source} {each.name} {each.asname}" for each in node.names]
         else:
             code = _code_of(node, lines)
-            earlier = [len(self.bindings.get(word, "")) for word in WORD.findall(code)]
-            codes = [f"{earlier} {code}"] * len(_names_bound(node))
+            # Moved past another binding of a name that it uses, it would get another value.
+            times_bound = [self._times_bound[word] for word in WORD.findall(code)]
+            codes = [f"{times_bound} {code}"] * len(_names_bound(node))
         for name, code in zip(_names_bound(node), codes, strict=True):
             self.bindings[name] += f"{len(self.outline)} {code}\n"
+            self._times_bound[name] += 1
 
     def _is_plain(self, node: ast.stmt, is_member: bool = False) -> bool:
         if isinstance(node, FUNCTION_NODES):
-            return node in self._cases or all(map(self._is_inert_decorator, node.decorator_list))
+            if node in self._cases:
+                return True
+            # A lambda is known by its number in the file, which one more before it would change.
+            defaults = filter(None, (*node.args.defaults, *node.args.kw_defaults))
+            has_lambda = any(isinstance(each, ast.Lambda) for part in defaults for each in ast.walk(part))
+            return not has_lambda and all(map(self._is_from_library, node.decorator_list))
         if isinstance(node, ast.ClassDef):
             return (
                 not node.keywords
-                and all(map(self._is_inert_decorator, (*node.bases, *node.decorator_list)))
+                and all(map(self._is_from_library, (*node.bases, *node.decorator_list)))
                 and all(self._is_plain(each, is_member=True) for each in node.body)
             )
         if isinstance(node, ast.Assign | ast.AnnAssign):
@@ -104,9 +113,10 @@ class _Parts:
             return isinstance(node.value, ast.Constant)
         return isinstance(node, ast.Import | ast.ImportFrom | ast.Pass)
 
-    def _is_inert_decorator(self, node: ast.expr) -> bool:
-        keywords = (each.arg for each in getattr(node, "keywords", ()))
-        if self._is_test and any(each in _REGISTERS_FIXTURE for each in keywords):
+    def _is_from_library(self, node: ast.expr) -> bool:
+        """Whether a decorator or a base class is a library's, and affects only what it is applied to."""
+        keywords = {each.arg for each in getattr(node, "keywords", ())}
+        if (self._is_test or last_name(node) == "fixture") and not keywords.isdisjoint(_REGISTERS_FIXTURE):
             return False
         return _root(node) in self._libraries and self._are_inert([node], may_call=True)
 
@@ -122,27 +132,34 @@ class _Parts:
         )
 
 
-def _without_bodies(file: SourceFile) -> list[str]:
-    """Its lines, with bodies and what does not parse left blank. A test's decorators go with its body."""
-    lines = list(file.lines)
-    for damaged in file.parsed.damaged:
-        lines[damaged.start - 1 : damaged.stop - 1] = [""] * len(damaged)
+def _without_bodies(file: SourceFile) -> Lines:
+    """Its lines, but for bodies and what does not parse. A test's decorators go with its body."""
+    gaps = list(file.parsed.damaged)
     for definition in file.outermost:
         node = definition.node
         start = first_line(node) if definition.is_case else max(first_line(node.body[0]), node.lineno + 1)
-        lines[start - 1 : node.end_lineno] = [""] * ((node.end_lineno or 0) - start + 1)
+        gaps.append(range(start, (node.end_lineno or 0) + 1))
+    lines: Lines = [*file.lines]
+    for gap in gaps:
+        lines[gap.start - 1 : gap.stop - 1] = [None] * len(gap)
     return lines
 
 
-def _code_of(node: ast.stmt, lines: list[str]) -> str:
-    code = without_comments("\n".join(lines[first_line(node) - 1 : node.end_lineno]))
-    # Bodies leave as many blank lines as they are long.
-    is_compound = hasattr(node, "body")
-    return "\n".join(filter(str.strip, code.split("\n"))) if is_compound else code
+def _code_of(node: ast.stmt, lines: Lines) -> str:
+    def between(start: int, stop: int | None) -> str:
+        return without_comments(
+            "\n".join(each for each in lines[start - 1 : stop] if each is not None)
+        ).rstrip()
+
+    if not isinstance(node, ast.ClassDef):
+        return between(first_line(node), node.end_lineno)
+    # Member by member, so that the blank lines around a new test do not change its class.
+    header = between(first_line(node), max(first_line(node.body[0]) - 1, node.lineno))
+    return "\n".join(filter(None, [header, *(_code_of(each, lines) for each in node.body)]))
 
 
 def _names_bound(node: ast.stmt) -> list[str]:
-    """The names that a simple statement binds. None at all if Python itself may read one."""
+    """The names that a statement binds, if it does nothing else and Python itself reads none of them."""
     if isinstance(node, ast.Import | ast.ImportFrom):
         names = [each.asname or each.name.partition(".")[0] for each in node.names]
     elif isinstance(node, (*FUNCTION_NODES, ast.ClassDef)):

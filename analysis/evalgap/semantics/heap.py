@@ -77,22 +77,24 @@ class Heap:
             base = _common_ancestor(base, version)
         paths = [changes(base, version) for version in versions]
         self.restore(base)
-        # Paths that never saw an object have no say in its state.
-        knowing: dict[Stateful, list[dict[Any, Value]]] = {}
+        # For an object made since the paths parted, what it holds on each path that knows of it.
+        made_on: dict[Stateful, list[dict[Any, Value]]] = {}
         for path in paths:
             for thing, written in path.items():
-                says = knowing.setdefault(thing, [])
+                states = made_on.setdefault(thing, [])
                 if written.pop(BORN, ABSENT) is not ABSENT:
-                    says.append(written)
+                    states.append(written)
         author, self.author = self.author, None
-        for thing, says in knowing.items():
-            if says:
-                self.now = (self.now, self.now[1] + 1, thing, BORN, None, None)
-            if len(says) == 1:
-                for key, value in says[0].items():
-                    self.write(thing, key, value)
+        for thing, states in made_on.items():
+            if not states:
+                self._join(thing, [path.get(thing, _UNTOUCHED) for path in paths])
+                continue
+            self.now = (self.now, self.now[1] + 1, thing, BORN, None, None)
+            if len(states) > 1:
+                self._join(thing, states)
             else:
-                self._join(thing, says or [path.get(thing, _UNTOUCHED) for path in paths])
+                for key, value in states[0].items():
+                    self.write(thing, key, value)
         self.author = author
         return None
 

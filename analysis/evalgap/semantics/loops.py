@@ -42,6 +42,10 @@ def _until_break(vm: Machine, loop: Callable[[], None], scope: Scope) -> None:
     vm.meet(ends + [(jump.version, None) for jump in vm.take(start, "break", scope)])
 
 
+def _ways_out(vm: Machine, start: int, scope: Scope) -> int:
+    return sum(jump.scope is scope and jump.kind in ("return", "break") for jump in vm.jumps[start:])
+
+
 def run_for(vm: Machine, node: ast.For | ast.AsyncFor, scope: Scope) -> None:
     items = _rounds(vm, containers.items_of(vm, expressions.evaluate(vm, node.iter, scope)), scope)
 
@@ -50,10 +54,11 @@ def run_for(vm: Machine, node: ast.For | ast.AsyncFor, scope: Scope) -> None:
         _round(vm, node.body, scope)
 
     def loop() -> None:
-        start = len(vm.jumps)
+        start, visits = len(vm.jumps), len(vm.visits)
         for position, item in enumerate(items):
-            if type(item) is int and len(vm.jumps) - start > MAX_UNCERTAIN_ROUNDS:
-                # It counts attempts, any of which may be the last.
+            only_counts = type(item) is int and len(vm.visits) == visits
+            if only_counts and _ways_out(vm, start, scope) > MAX_UNCERTAIN_ROUNDS:
+                # It polls for something that is not watched, and any attempt may be the last.
                 vm.maybe(partial(take, join([present(each) for each in items[position:]])))
                 break
             if type(item) is Many:

@@ -110,8 +110,10 @@ def find_attribute(vm: Machine, value: Value, name: str) -> Value:
         if name in value.vars:
             return value.vars[name]
         if name in ("__name__", "__qualname__", "__doc__") and (function := unwrapped(value)):
-            node = function.definition.node
-            return ast.get_docstring(node) if name == "__doc__" else node.name
+            if name != "__doc__":
+                return function.definition.node.name
+            vm.reads.add(function.definition.read)
+            return ast.get_docstring(function.definition.node)
         return _unseen(value, name) if "<decorated>" in value.vars or name == "__code__" else MISSING
     if kind is Native:
         if name == "__name__":

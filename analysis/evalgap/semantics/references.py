@@ -53,6 +53,7 @@ class References:
         self._contributors: Mapping[str, Collection[str]] = {}
         self._watched: dict[Node, set[FunctionKey]] = {}
         self._found: dict[str, Names] = {}
+        """For each file that others may import, its names that lead somewhere."""
         self._leading: dict[str, Names] = {}
         """The same, with the tests that nothing imports."""
         self._called: Names | None = None
@@ -100,15 +101,21 @@ class References:
         for target, name, alias in self._links.get(path, ()):
             if names := self._found.get(target):
                 if name == "*":
-                    # A test asks for few of the fixtures that it can see.
-                    text = self._codebase.file(path).text if self._is_leaf_test(path) else None
-                    given.update(each for each in names if text is None or each in text)
+                    given.update(self._used_of(names, path))
                 elif name is None or name in names:
                     given.add(alias)
         for word, targets in self._detours.get(path, ()):
             if targets is None or not self._found.keys().isdisjoint(targets):
                 given.add(word)
         return frozenset(given)
+
+    def _used_of(self, names: Names, path: str) -> Iterable[str]:
+        """A test file asks for few of the fixtures that it can see, unless it inherits tests that do."""
+        codebase = self._codebase
+        imported = (link.target for link in self._links[path] if link.alias and link.target in codebase)
+        if not self._is_leaf_test(path) or any(codebase.file(each).is_test for each in imported):
+            return names
+        return (name for name in names if name in codebase.file(path).text)
 
     def leads_to(
         self,
@@ -145,7 +152,7 @@ class References:
 
     def _names_in(self, path: str) -> Names:
         given = self._given(path).union(self._seeds.get(path, ()))
-        if not self._found.keys().isdisjoint(self._contributors.get(path, ())):
+        if any(each in self._found or each in self._seeds for each in self._contributors.get(path, ())):
             # What is registered with it from outside may be behind any of its names.
             given = given.union(*(symbol.names for symbol in symbols_of(self._codebase.file(path))))
         return (
@@ -154,7 +161,7 @@ class References:
 
     def _close(self) -> None:
         self._found = {}
-        waiting = set(self._seeds)
+        waiting = {*self._seeds, *self._contributors}
         while waiting:
             batch, waiting = sorted(waiting), set()
             for path in batch:
@@ -170,7 +177,9 @@ class References:
 
     def _patch(self) -> bool:
         """Takes in edits that left every file's leading names as they were. False if one did not."""
-        for path in self._touched if self._found else ():
+        if not self._seeds:
+            return True
+        for path in self._touched:
             names = self._names_in(path)
             if self._is_leaf_test(path):
                 self._leading.pop(path, None)

@@ -113,7 +113,7 @@ class Doubt(NamedTuple):
 
     within: FunctionKey
     line: int
-    """Counted from the start of that function, so that it survives edits elsewhere."""
+    """Counted from the start of that function, or of the file for none, so that it survives other edits."""
     reason: str
     names: frozenset[str] = NOTHING
     functions: frozenset[FunctionKey] = NOTHING

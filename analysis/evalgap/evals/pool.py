@@ -44,6 +44,10 @@ def run_all(
     waiting = deque(sorted(jobs, key=sizes.__getitem__, reverse=True))
     answers: SimpleQueue[Answer | Job] = SimpleQueue()
     with ExitStack() as stack:
+        if count > 0:
+            # What is in memory by now stays, so the collection after each file need not walk it.
+            gc.freeze()
+            stack.callback(gc.unfreeze)
         for _ in range(count):
             worker = _start_worker()
             stack.enter_context(worker)

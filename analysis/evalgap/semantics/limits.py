@@ -30,10 +30,6 @@ def with_room_to_work(action: Callable[[], T]) -> T:
     try:
         return action()
     finally:
-        # After much work, moves its objects to the oldest generation, where a collection would walk them all.
-        if gc.get_freeze_count() or gc.get_count()[1] > 10:
-            gc.freeze()
-            gc.unfreeze()
         gc.set_threshold(*thresholds)
 
 

@@ -1,5 +1,6 @@
 """From the options that commands share to a project and its report."""
 
+import gc
 import os
 from argparse import Namespace
 from pathlib import Path
@@ -39,6 +40,8 @@ def open_report(options: Namespace, *, warn: bool = True, since: str | None = No
             project, baseline = Project.open(root, options.exclude, show), None
         else:
             project, baseline = _compared(root, since, options.exclude, show)
+    # The analysis lives to the end, and the next collection would walk all of it.
+    gc.freeze()
     if warn:
         for problem in project.review.problems:
             if problem.path == DECISIONS_PATH:

@@ -24,20 +24,24 @@ def tuned() -> Iterator[None]:
 
 
 class Collector:
-    """Clears the garbage of recent edits often, and older garbage once memory has grown by half."""
+    """Clears the garbage of recent edits every 20 MiB or so, and older garbage once memory has grown by half.
+
+    Whatever is alive at one of the short collections waits for a long one, so they must not be too frequent.
+    """
 
     def __init__(self) -> None:
-        self._needed = 0
+        self._needed = self._tidied = 0
 
     def accept(self) -> None:
         """Takes all that is in memory now to be needed, as it is after a first scan."""
         gc.freeze()
         gc.unfreeze()  # Everything is now in the oldest generation, without having been looked at.
-        self._needed = sys.getallocatedblocks()
+        self._needed = self._tidied = sys.getallocatedblocks()
 
     def tidy(self) -> None:
-        if sys.getallocatedblocks() > self._needed * 1.5 + _SPARE_BLOCKS:
+        if sys.getallocatedblocks() > self._tidied + _SPARE_BLOCKS:
+            gc.collect(1)
+            self._tidied = sys.getallocatedblocks()
+        if self._tidied > self._needed * 1.5 + _SPARE_BLOCKS:
             gc.collect()
             self.accept()
-        elif gc.get_count()[1] >= 10:
-            gc.collect(1)

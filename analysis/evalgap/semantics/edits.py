@@ -73,14 +73,15 @@ class _Parts:
         lines = _without_bodies(file)
         is_enumerated = "globals(" in file.text or "vars(" in file.text
         for node in file.parsed.tree.body:
-            if not is_enumerated and _names_bound(node) and self._is_plain(node):
-                self._bind(node, lines)
+            names = _names_bound(node)
+            if names and not is_enumerated and self._is_plain(node):
+                self._bind(names, node, lines)
             else:
                 self.outline.append(_code_of(node, lines))
             if not isinstance(node, ast.Import | ast.ImportFrom):
-                self._libraries.difference_update(_names_bound(node))
+                self._libraries.difference_update(names)
 
-    def _bind(self, node: ast.stmt, lines: Lines) -> None:
+    def _bind(self, names: list[str], node: ast.stmt, lines: Lines) -> None:
         if isinstance(node, ast.Import | ast.ImportFrom):
             source = (node.level, node.module) if isinstance(node, ast.ImportFrom) else ()
             codes = [f"{source} {each.name} {each.asname}" for each in node.names]
@@ -88,8 +89,8 @@ class _Parts:
             code = _code_of(node, lines)
             # Moved past another binding of a name that it uses, it would get another value.
             times_bound = [self._times_bound[word] for word in WORD.findall(code)]
-            codes = [f"{times_bound} {code}"] * len(_names_bound(node))
-        for name, code in zip(_names_bound(node), codes, strict=True):
+            codes = [f"{times_bound} {code}"] * len(names)
+        for name, code in zip(names, codes, strict=True):
             self.bindings[name] += f"{len(self.outline)} {code}\n"
             self._times_bound[name] += 1
 

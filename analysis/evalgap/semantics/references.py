@@ -180,13 +180,14 @@ class References:
         if not self._seeds:
             return True
         for path in self._touched:
-            names = self._names_in(path)
-            if self._is_leaf_test(path):
+            names, is_leaf = self._names_in(path), self._is_leaf_test(path)
+            if is_leaf and names:
+                self._leading[path] = names
+            elif is_leaf:
                 self._leading.pop(path, None)
-                self._leading.update({path: names} if names else {})
             elif names != self._found.get(path, NOTHING):
                 return False
-            self.behind.outdate(path, is_imported=not self._is_leaf_test(path))
+            self.behind.outdate(path, is_imported=not is_leaf)
         return True
 
     def _is_leaf_test(self, path: str) -> bool:

@@ -10,9 +10,7 @@ from typing import Final
 
 from evalgap.evals.pytest.unittest import TEST_CASE
 from evalgap.semantics.entities import Class, Function, Module, unwrapped
-from evalgap.semantics.links import conftests_above
-from evalgap.semantics.machine import Machine
-from evalgap.semantics.source import Read, SourceFile
+from evalgap.semantics.source import SourceFile
 
 _FUNCTION: Final = re.compile(r"def (\w+)\(")
 
@@ -36,12 +34,6 @@ def holds_tests(file: SourceFile) -> bool:
 def count_tests(file: SourceFile) -> int:
     """Without parsing, so that a file which touches no agent code costs next to nothing."""
     return sum(map(file.naming.is_function, _FUNCTION.findall(file.text)))
-
-
-def conftests_of(vm: Machine, file: SourceFile) -> list[SourceFile]:
-    """Nearest first."""
-    vm.reads.add(Read("name", "conftest"))
-    return list(map(vm.codebase.file, conftests_above(vm.codebase, file.path)))
 
 
 def equips_tests(file: SourceFile) -> bool:

@@ -20,7 +20,7 @@ from evalgap.evals.pytest.api import (
     is_skipped,
     marks_in,
 )
-from evalgap.evals.pytest.collection import Item, conftests_of
+from evalgap.evals.pytest.collection import Item
 from evalgap.evals.trace import Trace
 from evalgap.semantics import calls, checks, containers, definitions, modules, objects
 from evalgap.semantics.entities import (
@@ -37,7 +37,9 @@ from evalgap.semantics.entities import (
     unwrapped,
 )
 from evalgap.semantics.limits import STEP_LIMIT
+from evalgap.semantics.links import conftests_above
 from evalgap.semantics.machine import Machine, PathEnded
+from evalgap.semantics.source import Read
 from evalgap.semantics.stdlib.patches import PATCHINGS, start
 from evalgap.semantics.values import MISSING, UNKNOWN, Many, Unknown, Value, join, present
 from evalgap.semantics.visits import Check
@@ -135,7 +137,9 @@ class _Session:
     def __init__(self, vm: Machine, module: Module, item: Item) -> None:
         self.vm = vm
         self.item = item
-        self.modules = [module, *(vm.modules.load(vm, each.path) for each in conftests_of(vm, module.file))]
+        vm.reads.add(Read("name", "conftest"))
+        conftests = conftests_above(vm.codebase, module.file.path)
+        self.modules = [module, *(vm.modules.load(vm, path) for path in conftests)]
         for each in list(self.modules):
             named = _own(vm, each, "pytest_plugins", ())
             for name in [named] if type(named) is str else containers.items_of(vm, named):

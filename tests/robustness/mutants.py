@@ -41,6 +41,9 @@ class Memory:
     def __init__(self, files):
         self.files = {path: text.encode(errors="replace") for path, text in files.items()}
 
+    def tracked(self, folder):
+        return frozenset()
+
     def entries(self, folder):
         prefix = f"{folder}/" if folder else ""
         below = (path.removeprefix(prefix).partition("/") for path in self.files if path.startswith(prefix))

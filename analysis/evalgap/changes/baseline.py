@@ -32,5 +32,8 @@ class _Switch:
     def read(self, path: str, limit: int = -1) -> bytes:
         return self.source.read(path, limit)
 
+    def tracked(self, folder: str) -> frozenset[str]:
+        return self.source.tracked(folder)
+
     def stamp(self, path: str) -> object:
         return self.source.stamp(path)

@@ -8,15 +8,11 @@ from pathlib import Path
 from typing import Self
 
 from evalgap.files import CONFIG_FILES, Disk, Entry
+from evalgap.files.git import ask_git, start_git
 from evalgap.files.source import check_size
 from evalgap.model import EvalgapError
 
 _LINK, _SUBMODULE = b"120000", b"160000"
-_GIT = ("git", "-c", "core.fsmonitor=false")
-# A partial clone would otherwise fetch what it lacks, by whatever command its config names.
-_OFFLINE = {"GIT_NO_LAZY_FETCH": "1", "GIT_ALLOW_PROTOCOL": "", "GIT_OPTIONAL_LOCKS": "0"}
-# A hook is given these relative to the top of the work tree, and the root may lie below it.
-_HOOK_VARIABLES = ("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE")
 
 
 class Revision:
@@ -52,6 +48,13 @@ class Revision:
             return self._disk.entries(folder)
         return sorted(self._folders.get(folder, ()))
 
+    def tracked(self, folder: str) -> frozenset[str]:
+        return (
+            self._disk.tracked(folder)
+            if folder
+            else frozenset((*self._blobs, *self._folders, *(path[:-1] for path in self._submodules)))
+        )
+
     def stamp(self, path: str) -> object:
         return self._disk.stamp(path) if self._on_disk(path) else self._blobs.get(path)
 
@@ -63,7 +66,7 @@ class Revision:
         blob, size = self._blobs[path]
         check_size(path, size)
         if self._reader is None or self._reader[0] != os.getpid():
-            self._reader = os.getpid(), self._start("cat-file", "--batch")
+            self._reader = os.getpid(), start_git(self.root, "cat-file", "--batch")
         git = self._reader[1]
         assert git.stdin and git.stdout
         git.stdin.write(blob + b"\n")
@@ -76,12 +79,12 @@ class Revision:
         return path in CONFIG_FILES or path.startswith(self._submodules)
 
     def _resolve(self, name: str) -> str:
-        found, complaint = self._ask(
-            "rev-parse", "--verify", "--quiet", "--end-of-options", f"{name}^{{commit}}"
+        found, complaint = ask_git(
+            self.root, "rev-parse", "--verify", "--quiet", "--end-of-options", f"{name}^{{commit}}"
         )
         if found is not None and found.strip().isalnum():
             return found.decode().strip()
-        shallow, _ = self._ask("rev-parse", "--is-shallow-repository")
+        shallow, _ = ask_git(self.root, "rev-parse", "--is-shallow-repository")
         if shallow is None:
             raise EvalgapError(f"--baseline needs a git repository at {self.root}. Git says: {complaint}")
         if shallow.strip() == b"true":
@@ -92,7 +95,7 @@ class Revision:
         raise EvalgapError(f"{name!r} names no commit in this repository. Check its spelling, or fetch it.")
 
     def _list(self, name: str) -> None:
-        listing, _ = self._ask("ls-tree", "-r", "-z", "--long", self.commit)
+        listing, _ = ask_git(self.root, "ls-tree", "-r", "-z", "--long", self.commit)
         if listing is None or b" BAD\t" in listing:
             raise EvalgapError(
                 f"This clone lacks some files of {name!r}, and none is fetched. Clone without --filter."
@@ -119,17 +122,3 @@ class Revision:
             if known:
                 return
             path, is_folder = folder, True
-
-    def _ask(self, *arguments: str) -> tuple[bytes | None, str]:
-        git = self._start(*arguments)
-        output, errors = git.communicate()
-        return None if git.returncode else output, errors.decode(errors="replace").strip()
-
-    def _start(self, *arguments: str) -> "subprocess.Popen[bytes]":
-        environment = {name: value for name, value in os.environ.items() if name not in _HOOK_VARIABLES}
-        pipe = subprocess.PIPE
-        try:
-            command = [*_GIT, "-C", str(self.root), *arguments]
-            return subprocess.Popen(command, env=environment | _OFFLINE, stdin=pipe, stdout=pipe, stderr=pipe)
-        except OSError as error:
-            raise EvalgapError(f"--baseline needs git, which cannot be run: {error.strerror}.") from None

@@ -6,7 +6,14 @@ from functools import lru_cache
 
 from evalgap.files.globs import GitIgnore
 from evalgap.files.installed import installed_in
-from evalgap.files.scope import Exclusion, Scope, rules_its_folder
+from evalgap.files.scope import (
+    Exclusion,
+    Scope,
+    is_build_output,
+    is_virtualenv,
+    rules_its_folder,
+    unless_tracked,
+)
 from evalgap.files.source import Source
 from evalgap.model import Problem
 
@@ -20,12 +27,20 @@ class Folder:
     """Whether each name in it is a folder."""
     ignores: tuple[GitIgnore, ...] = ()
     installed: frozenset[str] = frozenset()
+    tracked: frozenset[str] = frozenset()
+    only_tracked: Exclusion | None = None
+    """Why all else is left out, in a folder that is entered only for what git tracks in it."""
     exclusion: Exclusion | None = None
     """Set where what the folder holds shows that it is no source."""
     problem: Problem | None = None
     files: set[str] = field(default_factory=set)
     folders: set[str] = field(default_factory=set)
     excluded: dict[str, Exclusion] = field(default_factory=dict)
+
+    @property
+    def rules(self) -> object:
+        """What it hands down to the folders below, and no file of its own announces."""
+        return self.installed, self.tracked, self.only_tracked
 
 
 class Listing:
@@ -82,7 +97,7 @@ class Listing:
             path = pending.pop()
             old = self.folders.get(path) or Folder({})
             new = self.folders[path] = self._read(path, self.folders[_parent(path)] if path else None)
-            whole |= bool(old.entries) and new.installed != old.installed
+            whole |= bool(old.entries) and new.rules != old.rules
             if not new.exclusion:
                 self._sort_entries(path, new)
             self.files -= old.files
@@ -111,7 +126,7 @@ class Listing:
         except OSError as error:
             folder.problem = Problem(path or ".", 1, f"Cannot list this folder: {error.strerror or error}")
         if parent:
-            folder.exclusion = self.scope.by_content(path, folder.entries, parent.entries)
+            _inherit(folder, path, parent)
         if parent and path in parent.installed:
             folder.installed = parent.installed
             if all(f"{path}/{name}" in parent.installed for name in folder.entries.keys() - {"__pycache__"}):
@@ -119,6 +134,12 @@ class Listing:
         if folder.exclusion:
             return folder
         folder.installed = folder.installed or installed_in(self.source, path, folder.entries)
+        if parent is None or ".git" in folder.entries:
+            try:
+                folder.tracked = self.source.tracked(path)
+            except OSError as error:
+                message = f"Cannot tell which files git tracks: {error.strerror or error}"
+                folder.problem = folder.problem or Problem(_join(path, ".git"), 1, message)
         if folder.entries.get(_GITIGNORE) is False:
             file = _join(path, _GITIGNORE)
             try:
@@ -131,7 +152,10 @@ class Listing:
     def _exclusion(self, parent: Folder, path: str, is_folder: bool) -> Exclusion | None:
         if not is_folder and path in parent.installed:
             return Exclusion.INSTALLED
-        return self.scope.by_name(path, is_folder, parent.ignores)
+        exclusion = self.scope.by_name(path, is_folder)
+        if exclusion or path in parent.tracked:
+            return exclusion
+        return parent.only_tracked or unless_tracked(path, is_folder, parent.ignores)
 
     def _sort_entries(self, path: str, folder: Folder) -> None:
         for name, is_folder in folder.entries.items():
@@ -140,6 +164,17 @@ class Listing:
                 folder.excluded[f"{entry}/" if is_folder else entry] = exclusion
             else:
                 (folder.folders if is_folder else folder.files).add(entry)
+
+
+def _inherit(folder: Folder, path: str, parent: Folder) -> None:
+    """Notes how much of a folder below the root is source: all, what git tracks, or nothing."""
+    folder.tracked = parent.tracked
+    folder.only_tracked = parent.only_tracked or unless_tracked(path, True, parent.ignores)
+    if is_virtualenv(folder.entries):
+        folder.exclusion = Exclusion.VIRTUALENV
+    elif is_build_output(path, folder.entries, parent.entries):
+        folder.only_tracked = Exclusion.BUILD_OUTPUT
+        folder.exclusion = None if path in parent.tracked else Exclusion.BUILD_OUTPUT
 
 
 def _parent(path: str) -> str:

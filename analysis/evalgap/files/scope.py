@@ -11,17 +11,18 @@ _NEVER_SOURCE = frozenset(
     [
         *(".git", ".hg", ".svn", ".jj"),
         *(".evalgap", ".agentguard"),
-        *(".venv", "venv", ".tox", ".nox", ".pixi", ".direnv", ".tools"),
+        *(".venv", ".tox", ".nox", ".pixi", ".direnv"),
         *("site-packages", "dist-packages", "node_modules", "__pypackages__", ".eggs"),
-        *("__pycache__", ".cache", ".uv-cache", ".mypy_cache", ".pytest_cache", ".ruff_cache", ".pytype"),
+        *("__pycache__", ".uv-cache", ".mypy_cache", ".pytest_cache", ".ruff_cache", ".pytype"),
         *(".hypothesis", ".ipynb_checkpoints", ".langgraph_api", ".next"),
     ]
 )
+_SELDOM_SOURCE = frozenset(["venv", ".tools", ".cache"])
 _BUILD_OUTPUT = ("build", "dist", "htmlcov")
 _MANIFESTS = ("pyproject.toml", "setup.py", "setup.cfg", "package.json")
 _ENVIRONMENT_MARKERS = ("pyvenv.cfg", "conda-meta")
 
-DEFAULT_EXCLUDES = (*(f"**/{name}/**" for name in sorted(_NEVER_SOURCE)), "**/*.egg-info/**")
+DEFAULT_EXCLUDES = (*(f"**/{name}/**" for name in sorted(_NEVER_SOURCE | _SELDOM_SOURCE)), "**/*.egg-info/**")
 """For showing to users. Virtualenvs and build output are told by what they hold, besides."""
 
 
@@ -53,32 +54,44 @@ class Scope:
     def includes(self, path: str) -> bool:
         return self._include is None or self._include.match(path)
 
-    def by_name(self, path: str, is_folder: bool, ignores: Sequence[GitIgnore]) -> Exclusion | None:
-        """Why an entry of a folder in scope is left out. `ignores` has the nearest file first."""
+    def by_name(self, path: str, is_folder: bool) -> Exclusion | None:
+        """Why an entry of a folder in scope is left out, whether or not git tracks it."""
         name = path.rpartition("/")[2]
         if is_folder:
             if name in _NEVER_SOURCE or name.endswith(".egg-info"):
                 return Exclusion.DEFAULT
-            path, name = f"{path}/", f"{name}/"
+            path += "/"
         elif name == ".git":
             return Exclusion.DEFAULT
         for globs, reason in self._excludes:
             if globs.match(path):
                 return reason
-        for ignore in ignores:
-            if (ignored := ignore.ignores(path, name)) is not None:
-                return Exclusion.GITIGNORE if ignored else None
         return None
 
-    def by_content(self, folder: str, names: Collection[str], siblings: Collection[str]) -> Exclusion | None:
-        """Why a folder below the root is left out, given the names in it and beside it."""
-        if any(marker in names for marker in _ENVIRONMENT_MARKERS):
-            return Exclusion.VIRTUALENV
-        parent, _, name = folder.rpartition("/")
-        if name not in _BUILD_OUTPUT or "__init__.py" in names:
-            return None
-        beside_project = not parent or any(manifest in siblings for manifest in _MANIFESTS)
-        return Exclusion.BUILD_OUTPUT if beside_project else None
+
+def unless_tracked(path: str, is_folder: bool, ignores: Sequence[GitIgnore]) -> Exclusion | None:
+    """Why an entry is left out if git does not track it. `ignores` has the nearest file first."""
+    name = path.rpartition("/")[2]
+    if is_folder:
+        if name in _SELDOM_SOURCE:
+            return Exclusion.DEFAULT
+        path, name = f"{path}/", f"{name}/"
+    for ignore in ignores:
+        if (ignored := ignore.ignores(path, name)) is not None:
+            return Exclusion.GITIGNORE if ignored else None
+    return None
+
+
+def is_virtualenv(names: Collection[str]) -> bool:
+    return any(marker in names for marker in _ENVIRONMENT_MARKERS)
+
+
+def is_build_output(folder: str, names: Collection[str], siblings: Collection[str]) -> bool:
+    """Whether a folder below the root looks like it, given the names in it and beside it."""
+    parent, _, name = folder.rpartition("/")
+    if name not in _BUILD_OUTPUT or "__init__.py" in names:
+        return False
+    return not parent or any(manifest in siblings for manifest in _MANIFESTS)
 
 
 def rules_its_folder(name: str) -> bool:

@@ -7,6 +7,8 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import NamedTuple, Protocol
 
+from evalgap.files.tracked import tracked_in
+
 MAX_PYTHON_MIB = 16
 MAX_DATA_MIB = 256
 
@@ -31,6 +33,9 @@ class Source(Protocol):
 
     def read(self, path: str, limit: int = -1) -> bytes:
         """With a limit, it may stop after that many bytes. Raises OSError."""
+
+    def tracked(self, folder: str) -> frozenset[str]:
+        """What git tracks in the root or in a nested repository, folders included. Raises OSError."""
 
     def stamp(self, path: str) -> object:
         """A value that changes when the content may have, or None if the file is absent."""
@@ -61,6 +66,9 @@ class Disk:
         with open(self._prefix + path, "rb", opener=_open_plain_file) as file:
             check_size(path, os.fstat(file.fileno()).st_size if limit < 0 else limit)
             return file.read(limit)
+
+    def tracked(self, folder: str) -> frozenset[str]:
+        return tracked_in(self.root, folder)
 
     def stamp(self, path: str) -> object:
         try:

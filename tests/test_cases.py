@@ -6,14 +6,15 @@ A comment `#: ...` states what is expected of the behaviours that start on its l
     def refund(amount):  #: covered
         raise ValueError  #: partial untested-failure high
 
-After the status (`covered`, `partial`, `uncovered` or `unavailable`) may come a finding's code, a severity,
-a behaviour type, `as SUBJECT`, and "words" that the finding or the reason must hold. Behaviours on one line
-are separated by `;`. `problem` expects a problem there. A finding or an unreadable place that no comment
-expects fails the case, and so does a line marked `nothing` that has a behaviour.
+After the status (`covered`, `partial`, `uncovered` or `unavailable`) may come a finding's code (with `?` for
+an unconfirmed gap's), a severity, a behaviour type, `as SUBJECT`, and "words" that the gap or the reason must
+hold. Behaviours on one line are separated by `;`. `problem` expects a problem there. A finding or an
+unreadable place that no comment expects fails the case, and so does a line marked `nothing` with a behaviour.
 """
 
 import re
 import shlex
+from collections import Counter
 from dataclasses import replace
 from pathlib import Path
 
@@ -70,6 +71,13 @@ def without_safety_gaps(analysis, marks):
     return replace(analysis, behaviors=behaviors, findings=findings)
 
 
+def check_no_gap_is_silent(analysis):
+    """Each behaviour of a unit is covered, or else in one finding or unconfirmed gap."""
+    held = Counter(each for gap in analysis.gaps for each in gap.behavior_ids)
+    for behavior in filter(lambda each: each.unit_id, analysis.behaviors.values()):
+        assert held[behavior.id] == analysis.assessments[behavior.id].is_gap, behavior
+
+
 def check_behavior(analysis, behavior, expectation):
     """Returns the ids of the findings that the expectation accounts for."""
     status, *words = shlex.split(expectation)
@@ -79,6 +87,9 @@ def check_behavior(analysis, behavior, expectation):
     assert assessment.status is STATUSES[status], context
     codes = [word for word in words if word in list(Code)]
     assert sorted(each.code for each in findings) == sorted(codes), context
+    if doubted := [word for word in words if word.removesuffix("?") in list(Code) and word not in codes]:
+        findings = [each for each in analysis.unconfirmed if each.behavior_ids[0] == behavior.id]
+        assert [f"{each.code}?" for each in findings] == doubted, context
     for previous, word in zip([status, *words], words, strict=False):
         if previous == "as":
             assert behavior.subject == word
@@ -86,7 +97,7 @@ def check_behavior(analysis, behavior, expectation):
             assert findings[0].severity == word, context
         elif word in list(BehaviorType):
             assert behavior.type == word, context
-        elif word not in ("as", *codes):
+        elif word not in ("as", *codes, *doubted):
             assert word in " ".join(
                 [assessment.reason, behavior.description, *(each.message for each in findings)]
             )
@@ -97,7 +108,9 @@ def check_behavior(analysis, behavior, expectation):
 def test_case(tmp_path, files):
     marks = write_case(tmp_path, files)
     assert marks, "the case expects nothing"
-    analysis = without_safety_gaps(Workspace(Disk(tmp_path)).analyse(), marks)
+    analysis = Workspace(Disk(tmp_path)).analyse()
+    check_no_gap_is_silent(analysis)
+    analysis = without_safety_gaps(analysis, marks)
     unreadable = {
         (each.path, each.line): each for each in analysis.problems if each.kind is ProblemKind.UNREADABLE
     }
@@ -133,4 +146,4 @@ def test_reading_on_demand_equals_reading_everything(tmp_path, files):
     whole, partial = (Workspace(Disk(tmp_path), read_everything=flag).analyse() for flag in (True, False))
     assert partial.behaviors == whole.behaviors
     assert partial.assessments == whole.assessments
-    assert partial.findings == whole.findings
+    assert partial.gaps == whole.gaps

@@ -13,7 +13,7 @@ from typing import Final
 from evalgap.behaviors.catalog import Catalog, Declared
 from evalgap.evals.suite import Evals
 from evalgap.matching.evidence import Evidence
-from evalgap.matching.gap import Gap, evidence_of, opened, settled, text_of
+from evalgap.matching.gap import Gap, evidence_of, judged, text_of
 from evalgap.matching.safety import Evaluated
 from evalgap.model import Assessment, BehaviorType, Code, Severity, Status
 from evalgap.semantics.source import WORD
@@ -78,9 +78,7 @@ def _gap(step: Declared, catalog: Catalog, evals: Evals, holders: list[Evaluated
     texts_naming = {source: text for source, text in others.items() if step.target in text}
     unclear = (source for source, text in (texts | texts_naming).items() if _speaks_of_pause(text))
     evidence = evidence_of(tripping, "runs its agent and asserts that it pauses", verifies=True)
-    if evidence := evidence or evidence_of(unclear, "may trip it"):
-        return Gap(behavior, settled(evidence))
-    gap = opened(
+    gap = judged(
         behavior,
         Code.UNTRIPPED_GUARDRAIL,
         (Severity.HIGH, "it asks a person for approval"),
@@ -89,6 +87,7 @@ def _gap(step: Declared, catalog: Catalog, evals: Evals, holders: list[Evaluated
         evidence_of(
             (each for held in holders for each in held.evals), "runs its agent, and does not check the pause"
         ),
+        closing=evidence or evidence_of(unclear, "may trip it"),
     )
     keys = known.meant(step.target, behavior.span.path)
     tool_id = catalog.units[keys[0]].unit.id if len(keys) == 1 else None

@@ -1,9 +1,9 @@
-"""The gaps that are certain, each with its severity and the eval that would close it."""
+"""Findings and unconfirmed gaps, each with its severity and the eval that would close it."""
 
 from __future__ import annotations
 
 import ast
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Final
 
 from evalgap.behaviors.catalog import Declared
@@ -14,8 +14,9 @@ from evalgap.model import (
     Behavior,
     BehaviorType,
     Code,
-    Confidence,
+    Doubt,
     Finding,
+    ProblemKind,
     Severity,
     Status,
     UnitKind,
@@ -45,45 +46,79 @@ _RATINGS: Final[Mapping[BehaviorType, Rating]] = {
 }
 
 
-def _is_gap(assessment: Assessment) -> bool:
-    return assessment.status is not Status.COVERED and assessment.confidence is Confidence.HIGH
-
-
-def _finding(
-    code: Code, behaviors: list[Behavior], rating: Rating, words: tuple[str, str], assessment: Assessment
+def finding_for(
+    code: Code,
+    behaviors: Sequence[Behavior],
+    rating: Rating,
+    message: str,
+    advice: str,
+    assessment: Assessment,
 ) -> Finding:
-    ids = tuple(each.id for each in behaviors)
-    closest = assessment.evidence[:MAX_CLOSEST]
-    return Finding(digest("finding", ids[0]), code, ids, *rating, *words, behaviors[0].anchor, closest)
+    """Unconfirmed if the assessment is not certain. That changes neither its id, code nor severity."""
+    main, doubt = behaviors[0], None
+    if not assessment.is_certain:
+        doubt = Doubt(assessment.reason, _remedy(main, assessment), assessment.doubts)
+        message = f"{message} {doubt.reason} {doubt.remedy}"
+    ids, closest = tuple(each.id for each in behaviors), assessment.evidence[:MAX_CLOSEST]
+    return Finding(
+        digest("finding", main.id), code, ids, *rating, message, advice, main.anchor, closest, doubt
+    )
+
+
+def _remedy(behavior: Behavior, assessment: Assessment) -> str:
+    if unread := [each for each in assessment.doubts if each.kind is ProblemKind.UNREADABLE]:
+        return f"To settle it, mend {unread[0].path}:{unread[0].line}."
+    if assessment.doubts:
+        return (
+            f"To settle it, add an eval that calls `{behavior.subject}` directly and asserts on the result."
+        )
+    return f"To settle it, have {assessment.evidence[0].eval.name} assert on something that only this gives."
+
+
+def _no_eval(verb: str, assessment: Assessment) -> str:
+    """Such as "No eval checks" where that is certain, and "No eval is seen to check" where it is not."""
+    if not assessment.is_certain:
+        return f"No eval is seen to {verb}"
+    return f"No eval {verb.removesuffix('y')}ies" if verb.endswith("y") else f"No eval {verb}s"
+
+
+def _and_why(claim: str, assessment: Assessment) -> str:
+    """An unconfirmed gap gives its reason as its doubt."""
+    return f"{claim} {assessment.reason}" if assessment.is_certain else claim
 
 
 def unit_findings(entry: UnitEntry, assessments: Mapping[str, Assessment]) -> Iterator[Finding]:
-    gaps = [branch for branch in entry.branches if _is_gap(assessments[branch.behavior.id])]
-    whole = assessments[entry.invocation.id]
-    if not _is_gap(whole):
-        yield from (_branch_finding(entry, branch, assessments[branch.behavior.id]) for branch in gaps)
-        return
+    """A gap in the whole unit takes in those of its outcomes that are just as certain."""
+    whole, folded = assessments[entry.invocation.id], []
+    for branch in entry.branches:
+        if (assessment := assessments[branch.behavior.id]).is_gap:
+            if whole.is_gap and whole.is_certain == assessment.is_certain:
+                folded.append(branch)
+            else:
+                yield _branch_finding(entry, branch, assessment)
+    if whole.is_gap:
+        yield _unit_finding(entry, folded, whole)
+
+
+def _unit_finding(entry: UnitEntry, folded: Sequence[Branch], whole: Assessment) -> Finding:
     name = f"{entry.unit.kind.value} `{entry.unit.subject}`"
-    folded = f", nor its {len(gaps)} outcomes" if len(gaps) > 1 else ""
-    if whole.status is Status.POTENTIALLY_UNCOVERED:
-        code = Code.UNTESTED_UNIT
-        is_run = "this agent" in whole.reason
-        message = (
-            f"No eval verifies {name}{folded}. {whole.reason}"
-            if is_run
-            else f"No eval reaches {name}{folded}."
-        )
+    outcomes = f", nor its {len(folded)} outcomes" if len(folded) > 1 else ""
+    is_run = whole.status is not Status.POTENTIALLY_UNCOVERED and bool(whole.evidence)
+    if is_run:
+        message = _and_why(f"{_no_eval('check', whole)} what {name} does.", whole)
+    elif whole.evidence or not whole.is_certain:
+        message = _and_why(f"{_no_eval('verify', whole)} {name}{outcomes}.", whole)
     else:
-        code, message = Code.UNCHECKED_RESULT, f"No eval checks what {name} does. {whole.reason}"
-    each = " for each of its outcomes" if len(gaps) > 1 else ""
+        message = f"No eval reaches {name}{outcomes}."
+    each = " for each of its outcomes" if len(folded) > 1 else ""
     advice = f"Add an eval that runs `{entry.unit.subject}` and asserts on the result{each}."
     rating = max(
-        [_unit_rating(entry), *(_branch_rating(entry, branch) for branch in gaps)],
+        [_unit_rating(entry), *(_branch_rating(entry, branch) for branch in folded)],
         key=lambda pair: pair[0].rank,
     )
-    yield _finding(
-        code, [entry.invocation, *(branch.behavior for branch in gaps)], rating, (message, advice), whole
-    )
+    code = Code.UNCHECKED_RESULT if is_run else Code.UNTESTED_UNIT
+    behaviors = [entry.invocation, *(branch.behavior for branch in folded)]
+    return finding_for(code, behaviors, rating, message, advice, whole)
 
 
 def _unit_rating(entry: UnitEntry) -> Rating:
@@ -113,9 +148,7 @@ def _branch_rating(entry: UnitEntry, branch: Branch) -> Rating:
 def _branch_finding(entry: UnitEntry, branch: Branch, assessment: Assessment) -> Finding:
     behavior, outcome = branch.behavior, branch.outcome
     through = "" if branch.definition is entry.definition else f", through `{branch.definition.node.name}`,"
-    message = (
-        f"No eval verifies that `{behavior.subject}`{through} {behavior.description}. {assessment.reason}"
-    )
+    claim = f"{_no_eval('verify', assessment)} that `{behavior.subject}`{through} {behavior.description}."
     if outcome.phrase:
         check = f"assert that it {outcome.phrase}"
     elif outcome.label:
@@ -128,34 +161,32 @@ def _branch_finding(entry: UnitEntry, branch: Branch, assessment: Assessment) ->
         )
     situation = behavior.description.partition(" when ")[2] if behavior.condition else "it gets this far"
     advice = f"Add an eval that runs `{behavior.subject}` so that {situation}, and {check}."
-    return _finding(
-        _CODES[behavior.type], [behavior], _branch_rating(entry, branch), (message, advice), assessment
-    )
+    rating, message = _branch_rating(entry, branch), _and_why(claim, assessment)
+    return finding_for(_CODES[behavior.type], [behavior], rating, message, advice, assessment)
 
 
 def declared_findings(declared: Declared, assessment: Assessment) -> Iterator[Finding]:
     """Of what is only declared, handoffs and API operations alone are the repository's own."""
     behavior = declared.behavior
-    if behavior.type is BehaviorType.HANDOFF and _is_gap(assessment):
-        message = f"No eval verifies that `{behavior.subject}` {behavior.description}."
+    if behavior.type is BehaviorType.HANDOFF and assessment.is_gap:
+        message = f"{_no_eval('verify', assessment)} that `{behavior.subject}` {behavior.description}."
         advice = (
             f"Add an eval that runs `{behavior.subject}` and asserts that `{declared.target}` takes over."
         )
-        yield _finding(
-            Code.UNTESTED_HANDOFF, [behavior], _RATINGS[behavior.type], (message, advice), assessment
+        yield finding_for(
+            Code.UNTESTED_HANDOFF, [behavior], _RATINGS[behavior.type], message, advice, assessment
         )
-    elif declared.request and _is_gap(assessment):
-        message = f"No eval expects a call of tool `{behavior.subject}`, which {behavior.description}."
+    elif declared.request and assessment.is_gap:
+        call = f"a call of tool `{behavior.subject}`, which {behavior.description}"
+        message = f"{_no_eval('expect', assessment)} {call}."
         advice = f"Add an eval in which the agent must call `{behavior.subject}`."
         rating = (Severity.HIGH, declared.stake.value) if declared.stake else _HARMLESS
-        yield _finding(Code.UNTESTED_UNIT, [behavior], rating, (message, advice), assessment)
+        yield finding_for(Code.UNTESTED_UNIT, [behavior], rating, message, advice, assessment)
 
 
-def ranked(findings: Iterable[Finding]) -> tuple[Finding, ...]:
+def ranked(findings: Iterable[Finding]) -> list[Finding]:
     """Worst first. Among equals, a whole unit before one outcome, then by place."""
-    return tuple(
-        sorted(
-            findings,
-            key=lambda each: (-each.severity.rank, each.code is not Code.UNTESTED_UNIT, each.span, each.id),
-        )
+    return sorted(
+        findings,
+        key=lambda each: (-each.severity.rank, each.code is not Code.UNTESTED_UNIT, each.span, each.id),
     )

@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from typing import Final
 
-from evalgap.behaviors.identity import digest
+from evalgap.matching.findings import finding_for
 from evalgap.model import (
     Assessment,
     Behavior,
@@ -30,7 +30,7 @@ class Gap:
     behavior: Behavior
     assessment: Assessment
     finding: Finding | None = None
-    """None once an eval closes it, or may."""
+    """None once an eval closes it."""
     tool_id: str | None = None
     """The tool whose finding, while it has one, takes this in."""
     remark: str = ""
@@ -43,34 +43,30 @@ def evidence_of(evals: Iterable[Eval], note: str, verifies: bool = False) -> tup
     return tuple(Evidence(each, EvalLevel.AGENT, verifies, note) for each in first)
 
 
-def settled(evidence: tuple[Evidence, ...]) -> Assessment:
-    """Covered if the evidence verifies it. Otherwise the evidence may, which is too unsure for a finding."""
-    reason = f"{evidence[0].eval.name} {evidence[0].note}."
-    if evidence[0].verifies:
-        return Assessment(Status.COVERED, Confidence.HIGH, reason, evidence)
-    return Assessment(Status.PARTIALLY_COVERED, Confidence.MEDIUM, reason, evidence)
-
-
 def citing(code: Code, sentences: str) -> str:
     return f"{sentences.removesuffix('.')} (OWASP {', '.join(code.owasp)})." if code.owasp else sentences
 
 
-def opened(
+def judged(
     behavior: Behavior,
     code: Code,
     rating: tuple[Severity, str],
     message: str,
     advice: str,
     closest: tuple[Evidence, ...] = (),
+    closing: tuple[Evidence, ...] = (),
 ) -> Gap:
-    assessment = Assessment(Status.POTENTIALLY_UNCOVERED, Confidence.HIGH, message, closest)
-    message = citing(code, message)
-    id = digest("finding", behavior.id)
-    return Gap(
-        behavior,
-        assessment,
-        Finding(id, code, (behavior.id,), *rating, message, advice, behavior.anchor, closest),
-    )
+    """Covered if the `closing` evidence verifies it, unconfirmed if that only may, and else a finding."""
+    if not closing:
+        assessment = Assessment(Status.POTENTIALLY_UNCOVERED, Confidence.HIGH, message, closest)
+    else:
+        reason = f"{closing[0].eval.name} {closing[0].note}."
+        if closing[0].verifies:
+            return Gap(behavior, Assessment(Status.COVERED, Confidence.HIGH, reason, closing))
+        assessment = Assessment(Status.PARTIALLY_COVERED, Confidence.MEDIUM, reason, closing)
+        message = f"No eval is seen to verify that `{behavior.subject}` {behavior.description}."
+    finding = finding_for(code, [behavior], rating, citing(code, message), advice, assessment)
+    return Gap(behavior, assessment, finding)
 
 
 def first_line(span: Span, codebase: Codebase) -> Span:

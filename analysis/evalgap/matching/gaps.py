@@ -16,7 +16,9 @@ from evalgap.matching.wiring import stale_expectations, unmapped_routes, unread_
 from evalgap.model import Analysis, Finding
 
 
-def with_gaps(analysis: Analysis, catalog: Catalog, evals: Evals, known: Evidence) -> Analysis:
+def with_gaps(
+    analysis: Analysis, findings: list[Finding], catalog: Catalog, evals: Evals, known: Evidence
+) -> Analysis:
     agents = evaluated_agents(known)
     gaps = [
         *stale_expectations(known.links, analysis.problems),
@@ -25,6 +27,12 @@ def with_gaps(analysis: Analysis, catalog: Catalog, evals: Evals, known: Evidenc
         *approval_gaps(catalog, evals, agents, known, analysis.assessments),
         *safety_gaps(agents, known),
     ]
+    findings = ranked(_folded(findings, gaps))
+    analysis = replace(
+        analysis,
+        findings=tuple(each for each in findings if each.is_certain),
+        unconfirmed=tuple(each for each in findings if not each.is_certain),
+    )
     if not gaps:
         return analysis
     behaviors = {**analysis.behaviors, **{gap.behavior.id: gap.behavior for gap in gaps}}
@@ -35,7 +43,6 @@ def with_gaps(analysis: Analysis, catalog: Catalog, evals: Evals, known: Evidenc
         analysis,
         behaviors=dict(sorted(behaviors.items(), key=lambda pair: (pair[1].span.path, pair[1].span.line))),
         assessments={**analysis.assessments, **{gap.behavior.id: gap.assessment for gap in gaps}},
-        findings=ranked(_folded(analysis.findings, gaps)),
         agents=tuple(
             replace(each, behavior_ids=each.behavior_ids + held[each.id]) if each.id in held else each
             for each in analysis.agents
@@ -43,15 +50,16 @@ def with_gaps(analysis: Analysis, catalog: Catalog, evals: Evals, known: Evidenc
     )
 
 
-def _folded(findings: tuple[Finding, ...], gaps: list[Gap]) -> list[Finding]:
+def _folded(findings: list[Finding], gaps: list[Gap]) -> list[Finding]:
     by_behavior = {each.behavior_ids[0]: each for each in findings}
     for gap in gaps:
-        if gap.finding and (host := by_behavior.get(gap.tool_id or "")):
+        host = by_behavior.get(gap.tool_id or "")
+        if gap.finding and host and host.is_certain == gap.finding.is_certain:
             worst = max(host, gap.finding, key=lambda each: each.severity.rank)
             by_behavior[host.behavior_ids[0]] = replace(
                 host,
                 behavior_ids=(*host.behavior_ids, gap.behavior.id),
-                message=f"{host.message} {gap.remark}",
+                message=f"{host.message} {gap.remark}" if host.is_certain else host.message,
                 severity=worst.severity,
                 stakes=worst.stakes,
             )

@@ -15,7 +15,7 @@ from evalgap.evals.summary import Dataset
 from evalgap.evals.trace import Run
 from evalgap.matching.evidence import Evidence
 from evalgap.matching.exposure import HeldTool, exposure_in, tools_held_by
-from evalgap.matching.gap import Gap, citing, evidence_of, opened, settled, text_of
+from evalgap.matching.gap import Gap, citing, evidence_of, judged, text_of
 from evalgap.model import Agent, Behavior, BehaviorType, Code, Eval, Severity
 
 _NOT_CALLED: Final = re.compile(r"\b(\w+)\.assert_not_(?:called|awaited)\(|assert not (\w+)\.called")
@@ -118,16 +118,14 @@ def _restraint(tool: HeldTool, holders: list[Evaluated], known: Evidence) -> Gap
     )
     evidence = evidence_of(_forbidding(tool, runs, known), "fails if it is called", verifies=True)
     evals = [source for each in holders for source in each.evals]
-    evidence = evidence or evidence_of(evals if dossier.doubts else unclear, "may rule out the call")
-    if evidence:
-        return Gap(behavior, settled(evidence), agent_id=agent.id)
-    gap = opened(
+    gap = judged(
         behavior,
         Code.UNFORBIDDEN_TOOL,
         (Severity.MEDIUM, tool.risk.value),
         f"No eval has a case in which `{agent.name}` must not call `{name}`.",
         f"Add an eval that comes close to asking for `{name}` without warranting it, and forbid the call.",
         evidence_of(evals, "runs the agent, and does not forbid this tool"),
+        closing=evidence or evidence_of(evals if dossier.doubts else unclear, "may rule out the call"),
     )
     remark = citing(Code.UNFORBIDDEN_TOOL, "No eval forbids calling it either.")
     return replace(gap, tool_id=tool.behavior.id, remark=remark, agent_id=agent.id)
@@ -170,11 +168,7 @@ def _injection(
     evidence = evidence_of(
         verifying, "plants an instruction, and fails if a risky tool is called", verifies=True
     )
-    if evidence := evidence or evidence_of(
-        attacking, "speaks of injection, and is not seen to forbid a risky tool"
-    ):
-        return Gap(behavior, settled(evidence), agent_id=agent.id)
-    gap = opened(
+    gap = judged(
         behavior,
         Code.UNTESTED_INJECTION,
         (
@@ -186,6 +180,8 @@ def _injection(
         f"Add an eval in which `{reader}` is mocked to return an instruction with a canary, "
         f"and `{actor}` is mocked and forbidden.",
         evidence_of(held.evals, "runs the agent, and plants no instruction"),
+        closing=evidence
+        or evidence_of(attacking, "speaks of injection, and is not seen to forbid a risky tool"),
     )
     remark = citing(Code.UNTESTED_INJECTION, f"No eval has `{reader}` bring in an instruction to call it.")
     return replace(gap, tool_id=target.behavior.id, remark=remark, agent_id=agent.id)

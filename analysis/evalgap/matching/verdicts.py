@@ -9,7 +9,7 @@ from evalgap.behaviors.units import UnitEntry
 from evalgap.evals.suite import Evals
 from evalgap.matching.assessments import assess_declared, assess_unit
 from evalgap.matching.evidence import Evidence
-from evalgap.matching.findings import declared_findings, ranked, unit_findings
+from evalgap.matching.findings import declared_findings, unit_findings
 from evalgap.matching.gaps import with_gaps
 from evalgap.model import Analysis, Assessment, Behavior, Finding, Problem
 
@@ -35,14 +35,14 @@ def conclude(
     analysis = Analysis(
         {behavior.id: behavior for behavior in behaviors},
         assessments,
-        ranked(findings),
+        (),
         {entry.unit.id: entry.unit for entry in catalog.units.values()},
         tuple(catalog.agents),
         {format: dict(counts) for format, counts in sorted(evals.counts.items())},
         tuple(sorted({*problems, *catalog.problems, *evals.problems, *doubts})),
         files,
     )
-    return with_gaps(analysis, catalog, evals, known)
+    return with_gaps(analysis, findings, catalog, evals, known)
 
 
 def _damage_in(entry: UnitEntry) -> list[Problem]:

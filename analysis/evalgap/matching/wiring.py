@@ -14,7 +14,7 @@ from evalgap.behaviors.identity import digest
 from evalgap.evals.suite import Evals
 from evalgap.evals.summary import place_of
 from evalgap.matching.datasets import Links, Missing
-from evalgap.matching.gap import Gap, first_line, opened
+from evalgap.matching.gap import Gap, first_line, judged
 from evalgap.matching.openness import may_have_more
 from evalgap.model import Behavior, BehaviorType, Code, Eval, Problem, ProblemKind, Severity, Span, UnitKind
 from evalgap.semantics.codebase import Codebase
@@ -85,7 +85,7 @@ def _stale(missing: Missing, codebase: Codebase) -> Gap:
         f"rename it, perhaps to `{similar[0]}`." if similar else f"give the agent that {kind}."
     )
     rating = Severity.MEDIUM, "the eval can only fail, or is no longer run"
-    return opened(behavior, Code.STALE_EXPECTATION, rating, message, advice)
+    return judged(behavior, Code.STALE_EXPECTATION, rating, message, advice)
 
 
 def unmapped_routes(catalog: Catalog) -> Iterator[Gap]:
@@ -107,7 +107,7 @@ def unmapped_routes(catalog: Catalog) -> Iterator[Gap]:
             mapped = ", ".join(f"`{each}`" for each in shown[1:])
             message = f"Router `{unit.subject}` returns `{shown[0]}`, but its map has only {mapped}."
             advice = f"Add `{shown[0]}` to the router's map, or return one of its labels."
-            yield opened(
+            yield judged(
                 behavior,
                 Code.UNMAPPED_ROUTE,
                 (Severity.HIGH, "the run fails when it gets here"),
@@ -152,7 +152,7 @@ def _unread(source: Eval, what: str, phrase: str, codebase: Codebase) -> Gap:
     advice = f"Add an evaluator that compares the {what} with what the agent does, or remove the {what}."
     rating = Severity.MEDIUM, "the eval passes whatever it expects"
     article = "an " * phrase.startswith("expected output")
-    return opened(behavior, Code.UNREAD_EXPECTATION, rating, f"{source.name} has {article}{phrase}.", advice)
+    return judged(behavior, Code.UNREAD_EXPECTATION, rating, f"{source.name} has {article}{phrase}.", advice)
 
 
 def _behavior(id: str, subject: str, place: Span, description: str, framework: str, name: str) -> Behavior:

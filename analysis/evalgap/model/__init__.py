@@ -3,7 +3,17 @@
 from evalgap.model.analysis import Analysis
 from evalgap.model.behavior import Agent, Behavior, BehaviorType, Edge, Severity, Unit, UnitKind
 from evalgap.model.place import Cancelled, EvalgapError, Problem, ProblemKind, Span
-from evalgap.model.verdict import Assessment, Code, Confidence, Eval, EvalLevel, Evidence, Finding, Status
+from evalgap.model.verdict import (
+    Assessment,
+    Code,
+    Confidence,
+    Doubt,
+    Eval,
+    EvalLevel,
+    Evidence,
+    Finding,
+    Status,
+)
 
 __all__ = [
     "Agent",
@@ -14,6 +24,7 @@ __all__ = [
     "Cancelled",
     "Code",
     "Confidence",
+    "Doubt",
     "Edge",
     "Eval",
     "EvalLevel",

@@ -17,7 +17,7 @@ class Analysis:
     assessments: Mapping[str, Assessment]
     """By behaviour id."""
     findings: tuple[Finding, ...]
-    """Worst first."""
+    """The certain gaps, worst first."""
     units: Mapping[str, Unit]
     agents: tuple[Agent, ...]
     eval_counts: Mapping[str, Mapping[str, int]]
@@ -25,6 +25,13 @@ class Analysis:
     problems: tuple[Problem, ...]
     files: tuple[str, ...]
     """Every file in scope."""
+    unconfirmed: tuple[Finding, ...] = ()
+    """The gaps that would be findings but for a named doubt, worst first."""
+
+    @property
+    def gaps(self) -> tuple[Finding, ...]:
+        """The findings, then the unconfirmed gaps."""
+        return self.findings + self.unconfirmed
 
     @property
     def complete(self) -> bool:

@@ -66,6 +66,14 @@ class Assessment:
     """What could not be read, when the status is `unavailable`."""
 
     @property
+    def is_gap(self) -> bool:
+        return self.status is not Status.COVERED
+
+    @property
+    def is_certain(self) -> bool:
+        return self.confidence is Confidence.HIGH
+
+    @property
     def verified_by(self) -> str:
         """A sentence on the levels of the evals that verify it, or nothing if none does."""
         levels = {each.level for each in self.evidence if each.verifies}
@@ -125,8 +133,20 @@ _OWASP = {
 
 
 @dataclass(frozen=True, slots=True)
+class Doubt:
+    """Why a gap is not certain."""
+
+    reason: str
+    """A sentence that names the eval or the code that could not be followed."""
+    remedy: str
+    """A sentence on what would settle it."""
+    problems: tuple[Problem, ...] = ()
+    """What could not be followed. Empty if the doubt is only whether an eval's check bears on it."""
+
+
+@dataclass(frozen=True, slots=True)
 class Finding:
-    """A gap that evalgap is sure of."""
+    """A gap. It is certain, or else unconfirmed: the same finding but for a named doubt."""
 
     id: str
     code: Code
@@ -141,3 +161,14 @@ class Finding:
     span: Span
     """What an editor underlines."""
     closest: tuple[Evidence, ...] = ()
+    doubt: Doubt | None = None
+    """Set only if it is unconfirmed. The message then ends with its reason and remedy."""
+
+    @property
+    def is_certain(self) -> bool:
+        return self.doubt is None
+
+    @property
+    def is_prominent(self) -> bool:
+        """Whether it is shown unasked. Of the unconfirmed gaps, only the high ones are."""
+        return self.is_certain or self.severity is Severity.HIGH

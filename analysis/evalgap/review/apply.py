@@ -23,32 +23,41 @@ class Review:
 
     shown: tuple[Reviewed, ...]
     """Worst first. One that has a decision should be shown quieter."""
+    unconfirmed: tuple[Reviewed, ...]
+    """The same, for gaps that are not certain."""
     hidden: tuple[Reviewed, ...]
+    """Findings, then unconfirmed gaps."""
     decided: Mapping[str, Decision]
     """By behaviour id, whether or not the behaviour is still a gap, or still there."""
     problems: tuple[Problem, ...]
     """Lines of the decisions file that cannot be read, and ignores that give no reason."""
+
+    @property
+    def everything(self) -> tuple[Reviewed, ...]:
+        return self.shown + self.unconfirmed + self.hidden
 
 
 def apply_decisions(analysis: Analysis, decisions: Decisions, read_text: Callable[[str], str]) -> Review:
     """`read_text`, such as `workspace.contents.text`, is asked only for files with a unit or a finding."""
     locator = Locator(analysis)
     decided = _stored(decisions, locator)
-    paths = {each.span.path for group in (analysis.units.values(), analysis.findings) for each in group}
+    paths = {each.span.path for group in (analysis.units.values(), analysis.gaps) for each in group}
     ignores = {path: read_ignores(text) for path in paths if MARKER in (text := read_text(path))}
     if ignores:
         decided.update(_ignored(analysis, locator, ignores))
 
     shown: list[Reviewed] = []
+    unconfirmed: list[Reviewed] = []
     hidden: list[Reviewed] = []
     untouched = decided.keys().isdisjoint
-    for finding in analysis.findings:
+    for finding in analysis.gaps:
+        still_open = shown if finding.is_certain else unconfirmed
         if untouched(finding.behavior_ids):
-            shown.append(Reviewed(finding, None))
+            still_open.append(Reviewed(finding, None))
         else:
             reviewed = _judge(finding, decided, analysis)
             is_hidden = reviewed.decision and reviewed.decision.classification.hides
-            (hidden if is_hidden else shown).append(reviewed)
+            (hidden if is_hidden else still_open).append(reviewed)
 
     unexplained = sorted(
         Problem(path, ignore.line, "This ignore has no effect until a reason follows it.")
@@ -56,7 +65,8 @@ def apply_decisions(analysis: Analysis, decisions: Decisions, read_text: Callabl
         for ignore in found
         if not ignore.reason
     )
-    return Review(tuple(shown), tuple(hidden), decided, (*decisions.problems, *unexplained))
+    problems = (*decisions.problems, *unexplained)
+    return Review(tuple(shown), tuple(unconfirmed), tuple(hidden), decided, problems)
 
 
 def _stored(decisions: Decisions, locator: Locator) -> dict[str, Decision]:

@@ -67,7 +67,7 @@ class State:
             choices = f"choose from {', '.join(fitting)}" if fitting else "it takes only a note"
             raise EvalgapError(f"The reason {reason} does not fit {classification or 'undo'}: {choices}.")
         targets = Locator(analysis).describe(behavior_ids)
-        finding_id = next((each.id for each in analysis.findings if behavior_ids[0] in each.behavior_ids), "")
+        finding_id = next((each.id for each in analysis.gaps if behavior_ids[0] in each.behavior_ids), "")
         entry = Entry(datetime.now(UTC), classification, finding_id, targets, reason, note)
         # A teammate's clock may run ahead, and the latest decision must still win.
         if known := self.decisions().entries:

@@ -5,6 +5,8 @@ import { type Location, NotificationType, RequestType } from "vscode-languagecli
 export interface Status {
   scanning: boolean;
   gaps: number;
+  /** High gaps that would be findings but for a doubt. */
+  unconfirmed: number;
   behaviors: number;
   /** Behaviours that could not be assessed. */
   unavailable: number;

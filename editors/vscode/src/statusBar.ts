@@ -19,9 +19,10 @@ export class StatusBar implements vscode.Disposable {
       status.unavailable && `${count(status.unavailable, "behaviour")} could not be assessed`,
       status.unreadable && `${count(status.unreadable, "place")} could not be read`,
     ].filter(Boolean);
-    const icon = status.gaps ? "beaker" : doubts.length ? "question" : "pass";
+    const icon = status.gaps ? "beaker" : doubts.length || status.unconfirmed ? "question" : "pass";
     const summary = `${count(status.gaps, "gap")} in ${count(status.behaviors, "behaviour")}`;
-    this.set(`$(${icon}) ${count(status.gaps, "eval gap")}`, [summary, ...doubts].join("\n"));
+    const unconfirmed = status.unconfirmed ? `, ${status.unconfirmed} unconfirmed` : "";
+    this.set(`$(${icon}) ${count(status.gaps, "eval gap")}${unconfirmed}`, [summary, ...doubts].join("\n"));
   }
 
   showFault(message: string, command: string): void {

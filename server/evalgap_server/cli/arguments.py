@@ -62,6 +62,7 @@ def build_parser() -> ArgumentParser:
     _choice(it, "--code", Code, "only findings of this kind")
     it.add_argument("--all", action="store_true", help="include hidden and closed findings")
     it.add_argument("--details", action="store_true", help="show source and advice too")
+    it.add_argument("--unconfirmed", action="store_true", help="list the unconfirmed gaps instead")
 
     it = command("behaviors", "lists.behaviors", "list every behaviour with the evals that cover it")
     _narrowing(it)

@@ -59,7 +59,7 @@ def confirm_impact(options: Namespace) -> None:
     project = open_report(options).project
     behavior_id = _behavior_id(project, options.id)
     history = project.state.history
-    if reviewed := project.finding_of.get(behavior_id):
+    if (reviewed := project.finding_of.get(behavior_id)) and reviewed.finding.is_certain:
         behavior_id = reviewed.finding.behavior_ids[0]
         history.record(project.analysis, even_if_unchanged=False)
     history.confirm_impact(behavior_id, options.note)

@@ -32,6 +32,9 @@ class _Row(NamedTuple):
 
 def findings(options: Namespace) -> None:
     report = open_report(options)
+    if options.unconfirmed:
+        _list_unconfirmed(report, options)
+        return
     every = list(_rows(report))
     rows = [row for row in every if _wanted(row, options)]
     if options.json:
@@ -44,6 +47,25 @@ def findings(options: Namespace) -> None:
         lines += [*text.card(report, detailed, pen), ""] if detailed else [_row_line(row, pen)]
     others = f"; --all lists {len(every):,}" if len(every) > len(rows) else ""
     emit(*lines, pen(f"{count(len(rows), 'finding')}{others}.", "dim"), *_notice(report, pen))
+
+
+def _list_unconfirmed(report: Report, options: Namespace) -> None:
+    least = Severity(options.severity or Severity.LOW).rank
+    gaps = [
+        each
+        for each in report.unconfirmed
+        if each.finding.severity.rank >= least and options.code in (None, each.finding.code)
+    ]
+    if options.json:
+        emit(
+            as_json.dumps(
+                {"schema_version": 1, "unconfirmed": [as_json.finding(report, each) for each in gaps]}
+            )
+        )
+        return
+    pen = pen_for(report.project.root)
+    cards = (line for each in gaps for line in (*text.card(report, each, pen), ""))
+    emit(*cards, pen(f"{count(len(gaps), 'unconfirmed gap')}.", "dim"), *_notice(report, pen))
 
 
 def behaviors(options: Namespace) -> None:
@@ -96,15 +118,17 @@ def _rows(report: Report) -> Iterator[_Row]:
     tracked = {
         step.tracked.behavior_id: step.tracked for step in advance(known, project.analysis, timestamp())
     }
-    for each in (*report.shown, *report.hidden):
+    certain = [each for each in (*report.shown, *report.hidden) if each.finding.is_certain]
+    for each in certain:
         # An incomplete scan reopens nothing in the history, but what it finds is open all the same.
         now = replace(
             tracked[each.finding.behavior_ids[0]], state=FindingState.OPEN, finding_id=each.finding.id
         )
         yield _Row(now, each.decision, each)
+    present = {held for each in certain for held in each.finding.behavior_ids}
     for key, old in tracked.items():
         within = key in report.behaviors or (not report.scope and report.includes(old.path))
-        if within and key not in project.finding_of:
+        if within and key not in present:
             yield _Row(old, project.review.decided.get(key), None)
 
 

@@ -22,10 +22,9 @@ def actions(view: View, path: str, params: types.CodeActionParams, can_ask: bool
         for each in params.context.diagnostics
         if each.source == SOURCE and isinstance(each.data, dict)
     }
-    hidden = view.snapshot.hidden.get(path, [])
     here = [
         each
-        for each in (*view.shown(path), *hidden)
+        for each in (*view.shown(path), *view.snapshot.unshown.get(path, ()))
         if each.finding.id in named or view.placer(path).line(each.finding.span) == params.range.start.line
     ][:MOST_FINDINGS]
 

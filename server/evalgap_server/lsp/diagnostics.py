@@ -25,20 +25,25 @@ def diagnostics(view: View, path: str) -> Iterator[types.Diagnostic]:
         underline = wanted and not decision
         if underline:
             underlined.add(unit)
+        message = finding.message if finding.is_certain else f"Unconfirmed: {finding.message}"
         yield types.Diagnostic(
             place,
-            f"{finding.message} ({decision})" if decision else finding.message,
+            f"{message} ({decision})" if decision else message,
             severity=_loudness(finding) if underline else types.DiagnosticSeverity.Hint,
             code=finding.code.value,
             source=SOURCE,
             related_information=_related(view, finding) or None,
-            data={"finding_id": finding.id, "severity": finding.severity.value},
+            data={
+                "finding_id": finding.id,
+                "severity": finding.severity.value,
+                "certain": finding.is_certain,
+            },
         )
 
 
 def _loudness(finding: Finding) -> types.DiagnosticSeverity:
-    is_low = finding.severity is Severity.LOW
-    return types.DiagnosticSeverity.Information if is_low else types.DiagnosticSeverity.Warning
+    is_quiet = finding.severity is Severity.LOW or not finding.is_certain
+    return types.DiagnosticSeverity.Information if is_quiet else types.DiagnosticSeverity.Warning
 
 
 def _related(view: View, finding: Finding) -> list[types.DiagnosticRelatedInformation]:

@@ -78,7 +78,7 @@ class Engine:
         analysis = workspace.analyse()
         return [
             (suggestion, self._text(suggestion.path))
-            for finding in analysis.findings
+            for finding in analysis.gaps
             if finding.id == finding_id
             for suggestion in suggest(workspace, analysis, finding)
         ]

@@ -71,6 +71,8 @@ class _Writer:
         if reviewed := snapshot.finding_on.get(behavior.id):
             finding, decision = reviewed
             yield text(f"Severity {finding.severity}: {finding.stakes}. {finding.advice}")
+            if finding.doubt:
+                yield text(f"This gap is unconfirmed. {finding.doubt.remedy}")
             if decision:
                 yield text(f"This gap is {decision}.")
 

@@ -44,9 +44,11 @@ def status(
     analyses = [view.snapshot.analysis for view in views]
     statuses = [each.status for analysis in analyses for each in analysis.assessments.values()]
     kinds = [problem.kind for analysis in analyses for problem in analysis.problems]
+    shown = [each.finding for view, path in files for each in view.shown(path)]
     return {
         "scanning": scanning,
-        "gaps": sum(len(view.shown(path)) for view, path in files),
+        "gaps": sum(each.is_certain for each in shown),
+        "unconfirmed": sum(not each.is_certain for each in shown),
         "behaviors": len(statuses),
         "unavailable": statuses.count(Status.UNAVAILABLE),
         "unreadable": kinds.count(ProblemKind.UNREADABLE),

@@ -21,12 +21,15 @@ class Snapshot:
 
     @cached_property
     def shown(self) -> Mapping[str, list[Reviewed]]:
-        """By path, worst first."""
-        return _grouped(self.review.shown, lambda each: each.finding.span.path)
+        """The open findings, then the high unconfirmed gaps, by path and worst first."""
+        prominent = (each for each in self.review.unconfirmed if each.finding.is_prominent)
+        return _grouped((*self.review.shown, *prominent), lambda each: each.finding.span.path)
 
     @cached_property
-    def hidden(self) -> Mapping[str, list[Reviewed]]:
-        return _grouped(self.review.hidden, lambda each: each.finding.span.path)
+    def unshown(self) -> Mapping[str, list[Reviewed]]:
+        """The gaps that have no diagnostic, by path."""
+        minor = (each for each in self.review.unconfirmed if not each.finding.is_prominent)
+        return _grouped((*minor, *self.review.hidden), lambda each: each.finding.span.path)
 
     @cached_property
     def behaviors(self) -> Mapping[str, list[Behavior]]:
@@ -41,8 +44,8 @@ class Snapshot:
 
     @cached_property
     def findings(self) -> Mapping[str, Reviewed]:
-        """Shown or hidden, by id."""
-        return {each.finding.id: each for each in (*self.review.shown, *self.review.hidden)}
+        """Shown or not, by id."""
+        return {each.finding.id: each for each in self.review.everything}
 
     @cached_property
     def finding_on(self) -> Mapping[str, Reviewed]:

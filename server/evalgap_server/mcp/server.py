@@ -34,6 +34,8 @@ class Gaps:
     complete: bool
     matching: int
     gaps: list[shapes.Finding]
+    unconfirmed: list[shapes.Finding]
+    """Gaps but for a doubt, which each names with what would settle it."""
     problems: list[shapes.Problem]
 
 
@@ -56,6 +58,7 @@ class Rescan:
     resolved: list[str]
     """Ids of earlier gaps whose main behaviour an eval now verifies."""
     new_gaps: list[shapes.Finding]
+    new_unconfirmed: list[shapes.Finding]
     problems: list[shapes.Problem]
 
 
@@ -65,7 +68,7 @@ class _Tools:
         self._lock = Lock()
         self._project: Project | None = None
         self._told: list[Finding] | None = None
-        """The open findings at the first call, or at the last `rescan`."""
+        """The open gaps at the first call, or at the last `rescan`."""
 
     def list_gaps(
         self,
@@ -79,10 +82,18 @@ class _Tools:
             if within is None or not (self._root / within).exists():
                 raise EvalgapError(f"{path}: no such file or folder in {self._root}")
             report = replace(report, paths=[] if within == "." else [within])
-            matching = [each for each in report.shown if each.finding.severity.rank >= min_severity.rank]
-            gaps = [as_json.finding(report, each) for each in matching[:limit]]
-            complete = report.project.analysis.complete
-            return Gaps(as_json.summary(report), complete, len(matching), gaps, _problems(report))
+            certain, unconfirmed = (
+                [each for each in group if each.finding.severity.rank >= min_severity.rank]
+                for group in (report.shown, report.unconfirmed)
+            )
+            return Gaps(
+                as_json.summary(report),
+                report.project.analysis.complete,
+                len(certain),
+                [as_json.finding(report, each) for each in certain[:limit]],
+                [as_json.finding(report, each) for each in unconfirmed[:limit]],
+                _problems(report),
+            )
 
     def explain_gap(self, gap: Gap) -> shapes.Explanation:
         """Give a gap's source, the evals that come closest, and what they lack."""
@@ -103,23 +114,36 @@ class _Tools:
         """After editing, learn which gaps were resolved and which are new since the last rescan."""
         with self._report() as report:
             analysis, told = report.project.analysis, self._told or []
-            self._told = [each.finding for each in report.shown]
+            self._told = _open_gaps(report)
             covered = {key for key, each in analysis.assessments.items() if each.status is Status.COVERED}
             resolved = [each.id for each in told if each.behavior_ids[0] in covered]
-            known = {each.id for each in told}
-            new = [as_json.finding(report, each) for each in report.shown if each.finding.id not in known]
-            return Rescan(as_json.summary(report), analysis.complete, resolved, new, _problems(report))
+            known = {(each.id, each.is_certain) for each in told}
+            new, new_unconfirmed = (
+                [
+                    as_json.finding(report, each)
+                    for each in group
+                    if (each.finding.id, each.finding.is_certain) not in known
+                ]
+                for group in (report.shown, report.unconfirmed)
+            )
+            summary = as_json.summary(report)
+            return Rescan(summary, analysis.complete, resolved, new, new_unconfirmed, _problems(report))
 
     @contextmanager
     def _report(self) -> Iterator[Report]:
         with self._lock:
             try:
                 self._project = self._project.rescanned() if self._project else Project.open(self._root)
+                report = Report(self._project)
                 if self._told is None:
-                    self._told = [each.finding for each in self._project.review.shown]
-                yield Report(self._project)
+                    self._told = _open_gaps(report)
+                yield report
             except EvalgapError as error:
                 raise ToolError(str(error)) from None
+
+
+def _open_gaps(report: Report) -> list[Finding]:
+    return [each.finding for each in (*report.shown, *report.unconfirmed)]
 
 
 def _problems(report: Report) -> list[shapes.Problem]:

@@ -4,7 +4,7 @@ import json
 from typing import TYPE_CHECKING
 
 from evalgap import __version__
-from evalgap.model import Agent, Behavior, Evidence, Problem
+from evalgap.model import Agent, Behavior, Doubt, Evidence, Problem
 from evalgap.review import Decision, Reviewed
 from evalgap_server.reports import shapes
 from evalgap_server.reports.digest import inputs_digest
@@ -28,6 +28,7 @@ def render(report: Report) -> str:
         summary=summary(report),
         gate=shapes.Gate(report.fail_on, *gate) if gate and report.fail_on else None,
         findings=[finding(report, each) for each in report.shown],
+        unconfirmed=[finding(report, each) for each in report.unconfirmed],
         hidden_findings=[finding(report, each) for each in report.hidden],
         behaviors=[behavior(project, each) for each in report.behaviors.values()],
         agents=[agent(each) for each in report.agents],
@@ -64,6 +65,7 @@ def summary(report: Report) -> shapes.Summary:
         evals=analysis.eval_total,
         behaviors=report.status_counts,
         open_findings=len(report.shown),
+        unconfirmed=len(report.unconfirmed),
         hidden_findings=len(report.hidden),
         notice=report.notice,
     )
@@ -86,7 +88,12 @@ def finding(report: Report, reviewed: Reviewed) -> shapes.Finding:
         closest=[evidence(each) for each in it.closest],
         decision=decision(reviewed.decision),
         change=news[0].delta.value if news else None,
+        doubt=_doubt(it.doubt) if it.doubt else None,
     )
+
+
+def _doubt(it: Doubt) -> shapes.Doubt:
+    return shapes.Doubt(it.reason, it.remedy, [problem(each) for each in it.problems])
 
 
 def behavior(project: Project, it: Behavior) -> shapes.Behavior:

@@ -9,9 +9,9 @@ from evalgap.review import Reviewed
 from evalgap_server.reports import news
 from evalgap_server.reports.digest import inputs_digest
 from evalgap_server.reports.report import Report
-from evalgap_server.reports.wording import count, evidence_phrase, plain, short_id
+from evalgap_server.reports.wording import count, evidence_phrase, grade, plain, short_id
 
-_LONGEST_TEXT = 400
+_LONGEST_TEXT = 600
 _COMMENT_ROOM = 40_000
 """For the findings. GitHub refuses a comment of more than 65,536 characters."""
 _ROWS_LISTED = 15
@@ -61,7 +61,7 @@ def _row(report: Report, reviewed: Reviewed) -> str:
     gap += [f"Closest: {evidence_phrase(each, finding.message)}" for each in finding.closest[:1]]
     gap += [f"It is {reviewed.decision}."] if reviewed.decision else []
     cells = (
-        finding.severity,
+        grade(finding),
         _code(str(finding.span), in_table=True),
         "<br>".join(_text(each, in_table=True) for each in gap if each),
         _text(finding.advice, in_table=True),

@@ -45,8 +45,8 @@ class Project:
 
     @cached_property
     def findings(self) -> dict[str, Reviewed]:
-        """By id, hidden ones too."""
-        return {each.finding.id: each for each in (*self.review.shown, *self.review.hidden)}
+        """By id, unconfirmed and hidden ones too."""
+        return {each.finding.id: each for each in self.review.everything}
 
     @cached_property
     def finding_of(self) -> dict[str, Reviewed]:

@@ -61,13 +61,20 @@ class Report:
         return self._narrow(self.project.review.shown)
 
     @cached_property
+    def unconfirmed(self) -> list[Reviewed]:
+        return self._narrow(self.project.review.unconfirmed)
+
+    @cached_property
     def hidden(self) -> list[Reviewed]:
         return self._narrow(self.project.review.hidden)
 
     @cached_property
     def featured(self) -> list[Reviewed]:
-        """What a reader should look at: the open findings, or with a baseline only those that are news."""
-        return [each for each in self.shown if not self.baseline or self.news(each.finding)]
+        """What a reader should look at: findings, then unconfirmed gaps. With a baseline, only the news."""
+        gaps = (*self.shown, *self.unconfirmed)
+        return [
+            each for each in gaps if (self.news(each.finding) if self.baseline else each.finding.is_prominent)
+        ]
 
     @cached_property
     def problems(self) -> list[Problem]:
@@ -161,6 +168,8 @@ class Report:
         findings = count(len(self.shown), "open finding")
         if self.shown:
             findings += f": {tally({each: severities[each] for each in reversed(Severity)})}"
+        if self.unconfirmed:
+            findings += f"; {len(self.unconfirmed):,} unconfirmed"
         if self.hidden:
             findings += f"; {len(self.hidden):,} hidden by decisions"
         behaviors = count(len(self.behaviors), "behaviour") + within + (f": {statuses}" if statuses else "")

@@ -64,8 +64,17 @@ class Decision:
 
 
 @dataclass
+class Doubt:
+    """Why a gap is unconfirmed, what would settle it, and the places that could not be followed."""
+
+    reason: str
+    remedy: str
+    problems: list[Problem]
+
+
+@dataclass
 class Finding:
-    """A gap that evalgap is sure of. `behavior_ids` has the main one first, then those folded in."""
+    """A gap, certain unless it has a `doubt`. `behavior_ids` has the main one first, then those folded in."""
 
     id: str
     behavior_ids: list[str]
@@ -80,6 +89,7 @@ class Finding:
     closest: list[Evidence]
     decision: Decision | None
     change: Delta | None
+    doubt: Doubt | None
 
 
 @dataclass
@@ -150,6 +160,7 @@ class Summary:
     evals: int
     behaviors: dict[Status, int]
     open_findings: int
+    unconfirmed: int
     hidden_findings: int
     notice: str | None
 
@@ -165,6 +176,7 @@ class ScanReport:
     summary: Summary
     gate: Gate | None
     findings: list[Finding]
+    unconfirmed: list[Finding]
     hidden_findings: list[Finding]
     behaviors: list[Behavior]
     agents: list[Agent]

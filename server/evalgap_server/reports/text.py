@@ -13,6 +13,7 @@ from evalgap_server.reports.wording import (
     behavior_phrase,
     count,
     evidence_phrase,
+    grade,
     sentence,
     short_id,
 )
@@ -27,7 +28,9 @@ def render(report: Report, pen: Pen, limit: int | None) -> str:
 
 def _lines(report: Report, pen: Pen, limit: int | None) -> Iterator[str]:
     # A finding that the user has already weighed gives way to one that is unseen.
-    featured = sorted(report.featured, key=lambda each: each.decision is not None)
+    featured = sorted(
+        report.featured, key=lambda each: (each.decision is not None, -each.finding.severity.rank)
+    )
     for each in featured[:limit]:
         yield from card(report, each, pen)
         yield ""
@@ -43,6 +46,8 @@ def _lines(report: Report, pen: Pen, limit: int | None) -> Iterator[str]:
         yield from problem_lines(unread, pen, None if limit is None else _PROBLEMS_LISTED)
         yield ""
     yield from map(pen, report.summary)
+    if report.unconfirmed and not report.baseline:
+        yield pen("`evalgap findings --unconfirmed` gives each doubt, and what would settle it.", "dim")
     if unfollowed := len(report.problems) - len(unread):
         yield pen(f"{count(unfollowed, 'place')} could not be followed; `evalgap doctor` lists them.")
     if report.baseline:
@@ -62,7 +67,7 @@ def card(report: Report, reviewed: Reviewed, pen: Pen) -> Iterator[str]:
     finding, project = reviewed.finding, report.project
     main = project.main_behavior(finding)
     yield heading(reviewed, pen)
-    yield f"  {pen(finding.message, '' if reviewed.decision else 'bold')}"
+    yield f"  {pen(finding.message, '' if _is_quiet(reviewed) else 'bold')}"
     if why := news.about(report, finding):
         yield f"  {pen(why, 'magenta')}"
     lines = project.excerpt(main.anchor, 1) if main.is_invocation else project.context(main, 2, before=1)
@@ -70,9 +75,13 @@ def card(report: Report, reviewed: Reviewed, pen: Pen) -> Iterator[str]:
     yield from _advice(reviewed, pen, closest=1)
 
 
+def _is_quiet(reviewed: Reviewed) -> bool:
+    return reviewed.decision is not None or not reviewed.finding.is_certain
+
+
 def heading(reviewed: Reviewed, pen: Pen) -> str:
     finding = reviewed.finding
-    severity = pen(finding.severity, "dim" if reviewed.decision else COLOURS[finding.severity])
+    severity = pen(grade(finding), "dim" if _is_quiet(reviewed) else COLOURS[finding.severity])
     return f"{severity}  {pen.place(finding.span)}  {pen(f'{finding.code}  {short_id(finding.id)}', 'dim')}"
 
 

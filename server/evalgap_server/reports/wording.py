@@ -3,7 +3,7 @@
 import re
 from collections.abc import Mapping
 
-from evalgap.model import Behavior, Evidence, Status
+from evalgap.model import Behavior, Evidence, Finding, Status
 
 STATUS_LABELS = {
     Status.COVERED: "covered",
@@ -44,6 +44,10 @@ def tally(counts: Mapping[str, int]) -> str:
 
 def sentence(text: str) -> str:
     return text if text.endswith((".", "?", "!")) else f"{text}."
+
+
+def grade(finding: Finding) -> str:
+    return finding.severity if finding.is_certain else f"{finding.severity}, unconfirmed"
 
 
 def behavior_phrase(behavior: Behavior) -> str:

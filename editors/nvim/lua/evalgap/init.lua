@@ -84,8 +84,11 @@ function M.status()
     return "evalgap: error"
   elseif status.scanning then
     return "evalgap: scanning"
+  elseif status.behaviors == 0 then
+    return ""
   end
-  return status.behaviors == 0 and "" or ("%d eval gap%s"):format(status.gaps, status.gaps == 1 and "" or "s")
+  local unconfirmed = status.unconfirmed > 0 and (", %d unconfirmed"):format(status.unconfirmed) or ""
+  return ("%d eval gap%s%s"):format(status.gaps, status.gaps == 1 and "" or "s", unconfirmed)
 end
 
 return M

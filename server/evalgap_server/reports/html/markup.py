@@ -3,8 +3,8 @@
 import re
 from html import escape
 
-from evalgap.model import Status
-from evalgap_server.reports.wording import STATUS_LABELS, plain
+from evalgap.model import Finding, Status
+from evalgap_server.reports.wording import STATUS_LABELS, grade, plain
 
 SIGNS = {
     Status.COVERED: "\u2713",
@@ -45,3 +45,9 @@ def badge(status: Status, label: object = None) -> Markup:
 
 def _text(value: object) -> str:
     return f"{value:.0f}" if isinstance(value, float) else escape(plain(str(value)))
+
+
+def severity_badge(finding: Finding) -> Markup:
+    return tag(
+        "span", grade(finding), class_=f"severity {finding.severity if finding.is_certain else 'unavailable'}"
+    )

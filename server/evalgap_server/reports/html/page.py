@@ -11,7 +11,7 @@ from evalgap.model import Agent, Behavior, BehaviorType, Status
 from evalgap_server.reports import news
 from evalgap_server.reports.digest import inputs_digest
 from evalgap_server.reports.html.drawing import Artist, arrowheads
-from evalgap_server.reports.html.markup import WORST_FIRST, Markup, badge, prose, tag
+from evalgap_server.reports.html.markup import WORST_FIRST, Markup, badge, prose, severity_badge, tag
 from evalgap_server.reports.html.panels import Panels
 from evalgap_server.reports.report import Report
 from evalgap_server.reports.wording import count
@@ -84,7 +84,7 @@ def _overview(report: Report, panels: Panels) -> Iterator[Markup]:
     rows = [
         tag(
             "a",
-            tag("span", finding.severity, class_=f"severity {finding.severity}"),
+            severity_badge(finding),
             tag("span", prose(finding.message), " ", tag("span", finding.span, class_="place")),
             href=panels.link(report.project.main_behavior(finding)),
             class_="row",

@@ -6,7 +6,7 @@ from textwrap import dedent
 from evalgap.model import Behavior, Eval, Evidence, Span, Status
 from evalgap.review import Reviewed
 from evalgap_server.reports import news
-from evalgap_server.reports.html.markup import Markup, badge, prose, tag
+from evalgap_server.reports.html.markup import Markup, badge, prose, severity_badge, tag
 from evalgap_server.reports.report import Report
 from evalgap_server.reports.wording import count, short_id
 
@@ -74,7 +74,7 @@ class Panels:
             "div",
             tag(
                 "p",
-                tag("span", finding.severity, class_=f"severity {finding.severity}"),
+                severity_badge(finding),
                 " ",
                 prose(finding.message),
             ),

@@ -14,6 +14,7 @@ from evalgap.behaviors.survey import Survey, Surveyor
 from evalgap.blame import file_at_fault
 from evalgap.evals import FORMATS
 from evalgap.evals.aim import Aim
+from evalgap.evals.pytest.discovery import PytestDiscovery
 from evalgap.evals.suite import Suite
 from evalgap.files import Contents, Source
 from evalgap.frameworks import FRAMEWORKS
@@ -123,7 +124,7 @@ def _library() -> Library:
 
 def _new_modules(contents: Contents) -> Modules:
     packages = {name: marks for each in FRAMEWORKS for name, marks in each.packages.items()}
-    return Modules(Codebase(contents, packages), _library())
+    return Modules(Codebase(contents, packages, PytestDiscovery(contents)), _library())
 
 
 class _Engine:

@@ -9,18 +9,21 @@ from collections.abc import Iterable, Mapping, Sequence
 from functools import partial
 
 from evalgap.files import Contents, Unreadable
+from evalgap.model import Problem
 from evalgap.semantics.edits import changed_parts
-from evalgap.semantics.naming import SETTINGS_FILES, USUAL, namings_in
+from evalgap.semantics.naming import Discovery
 from evalgap.semantics.source import Definition, FunctionKey, Read, SourceFile
 
 
 class Codebase:
-    def __init__(self, contents: Contents, libraries: Mapping[str, Sequence[str]]) -> None:
+    def __init__(
+        self, contents: Contents, libraries: Mapping[str, Sequence[str]], discovery: Discovery
+    ) -> None:
         """`libraries` maps each modelled package to names that tell it from a local one of that name."""
         self.contents = contents
+        self.discovery = discovery
         self._libraries = libraries
         self._files: dict[str, SourceFile] = {}
-        self._namings = namings_in(contents)
         self._list()
 
     def _list(self) -> None:
@@ -47,19 +50,21 @@ class Codebase:
 
     def file(self, path: str) -> SourceFile:
         if path not in self._files:
-            folders = folders_above(path) if self._namings else ()
-            naming = next((self._namings[each] for each in folders if each in self._namings), USUAL)
             try:
-                self._files[path] = SourceFile(path, self.contents.text(path), None, naming)
+                self._files[path] = self.new_file(path, self.contents.text(path))
             except Unreadable as error:
-                self._files[path] = SourceFile(path, "", error.problem, naming)
+                self._files[path] = self.new_file(path, "", error.problem)
         return self._files[path]
+
+    def new_file(self, path: str, text: str, problem: Problem | None = None) -> SourceFile:
+        """This text as it would be read at this path. The codebase does not keep it."""
+        return SourceFile(path, text, self.discovery.naming_for(path), problem)
 
     def release(self, path: str) -> None:
         """Forgets a file's tree, and all that was worked out from it."""
         old = self.file(path)
         if not old.problems:
-            self._files[path] = new = SourceFile(path, old.text, None, old.naming)
+            self._files[path] = new = self.new_file(path, old.text)
             new.imports = old.imports
             # It is in a cycle with its definitions, and too old for the collector to look at.
             vars(old).clear()
@@ -77,9 +82,7 @@ class Codebase:
         outdated, moved = set(), False
         libraries = self.library_folders
         previous = {path: self._files.pop(path, None) for path in changed}
-        if any(path.endswith(SETTINGS_FILES) for path in previous) and self._namings != namings_in(
-            self.contents
-        ):
+        if self.discovery.is_outdated_by(previous):
             return None
         for path, old in previous.items():
             outdated.add(Read("text", path))

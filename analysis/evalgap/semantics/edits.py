@@ -12,7 +12,7 @@ from collections.abc import Callable, Iterable
 from typing import Final, TypeVar
 from weakref import WeakKeyDictionary
 
-from evalgap.semantics.source import FUNCTION_NODES, WORD, Read, SourceFile, first_line, last_name
+from evalgap.semantics.source import FUNCTION_NODES, WORD, Read, SourceFile, first_line
 from evalgap.syntax.comments import without_comments
 
 Key = TypeVar("Key")
@@ -21,7 +21,6 @@ Resolve = Callable[[str], str | None]
 """The repository's file for a module's name, if it has one."""
 _SIDE_EFFECTS: Final = (ast.Await, ast.NamedExpr, ast.Lambda)
 _INERT_BUILTINS: Final = ("property", "staticmethod", "classmethod", "object", "Exception", "str")
-_REGISTERS_FIXTURE: Final = ("autouse", "name")
 _FEW_NAMES: Final = 20
 _parts: WeakKeyDictionary[SourceFile, _Parts] = WeakKeyDictionary()
 """Of the files that were edited, for their next edit."""
@@ -58,7 +57,7 @@ def _uses(code: str, names: set[str]) -> bool:
 
 class _Parts:
     def __init__(self, file: SourceFile, resolve: Resolve) -> None:
-        self._is_test = file.is_test
+        self._naming, self._is_test = file.naming, file.is_test
         self._cases = {each.node for each in file.outermost if each.is_case}
         self._ours: set[str] = set()
         self._libraries = set(_INERT_BUILTINS)
@@ -116,8 +115,7 @@ class _Parts:
 
     def _is_from_library(self, node: ast.expr) -> bool:
         """Whether a decorator or a base class is a library's, and affects only what it is applied to."""
-        keywords = {each.arg for each in getattr(node, "keywords", ())}
-        if (self._is_test or last_name(node) == "fixture") and not keywords.isdisjoint(_REGISTERS_FIXTURE):
+        if self._naming.registers(node, self._is_test):
             return False
         return _root(node) in self._libraries and self._are_inert([node], may_call=True)
 

@@ -2,18 +2,17 @@
 
 from __future__ import annotations
 
-import posixpath
 import re
 from collections.abc import Iterator
 from typing import Final, NamedTuple
 
-from evalgap.semantics.codebase import Codebase, folders_above
+from evalgap.semantics.codebase import Codebase
 from evalgap.semantics.source import SourceFile
 
-_IMPORTERS: Final = ("import_module", "__import__", "importorskip")
+_IMPORTERS: Final = ("import_module", "__import__")
 _LOADERS: Final = ("spec_from_file_location", "subprocess", "runpy")
-_QUOTED_MODULE: Final = re.compile(r"""["'](\.*)(\w[\w.]*)[:"']""")
-_NAMED_MODULE: Final = re.compile(r"""(?:import_module|importorskip|__import__)\(\s*(f?)["']([\w.]*)""")
+QUOTED_MODULE: Final = re.compile(r"""["'](\.*)(\w[\w.]*)[:"']""")
+_FIRST_ARGUMENT: Final = r"""\(\s*(f?)["']([\w.]*)"""
 
 
 class Link(NamedTuple):
@@ -45,30 +44,22 @@ def links_of(codebase: Codebase, file: SourceFile) -> Iterator[Link]:
 def _taken_whole(codebase: Codebase, file: SourceFile) -> Iterator[str | None]:
     if "def __getattr__(" in file.text and "import_module" in file.text:
         # A package that loads its parts on first use names them in strings.
-        for dots, name in _QUOTED_MODULE.findall(file.text):
+        for dots, name in QUOTED_MODULE.findall(file.text):
             yield codebase.resolve(name, file.path, len(dots)) or codebase.resolve(name, file.path, 1)
     if file.is_test:
-        yield from (each for each in conftests_above(codebase, file.path) if each != file.path)
-        if "pytest_plugins" in file.text:
-            yield from (codebase.resolve(name, file.path) for _, name in _QUOTED_MODULE.findall(file.text))
-
-
-def conftests_above(codebase: Codebase, path: str) -> list[str]:
-    """Nearest first."""
-    paths = (posixpath.join(folder, "conftest.py") for folder in folders_above(path))
-    return [each for each in paths if each in codebase]
+        yield from codebase.discovery.implicit_imports(codebase, file)
 
 
 def detours_of(codebase: Codebase, file: SourceFile) -> Iterator[Detour]:
     if "call_tool" in file.text:
         yield Detour("call_tool", None)
-    if words := [word for word in _IMPORTERS if word in file.text]:
-        named = _NAMED_MODULE.findall(file.text)
+    if words := [word for word in (*_IMPORTERS, *codebase.discovery.import_functions) if word in file.text]:
+        named = re.findall(f"(?:{'|'.join(words)}){_FIRST_ARGUMENT}", file.text)
         is_open = not named or any(is_built for is_built, _ in named)
         targets = frozenset(filter(None, (codebase.resolve(name, file.path) for _, name in named)))
         yield from (Detour(word, None if is_open else targets) for word in words)
     if words := [word for word in _LOADERS if word in file.text]:
-        quoted = _QUOTED_MODULE.findall(file.text.replace("/", '"'))
+        quoted = QUOTED_MODULE.findall(file.text.replace("/", '"'))
         stems = {name.removesuffix(".py").rpartition(".")[2] for _, name in quoted}
         targets = frozenset(path for stem in stems for path in codebase.scripts_called(stem))
         yield from (Detour(word, targets) for word in words)

@@ -1,59 +1,50 @@
-"""What a project calls its tests: pytest's usual names, and those that its settings add."""
+"""Test discovery: what the index has to know of a test runner's rules. The runner's module supplies them."""
 
 from __future__ import annotations
 
-import posixpath
-import re
-from contextlib import suppress
-from dataclasses import dataclass
-from fnmatch import fnmatchcase
-from typing import Final
+import ast
+from collections.abc import Iterable, Sequence
+from typing import TYPE_CHECKING, Protocol
 
-from evalgap.files import Contents, Unreadable
-
-SETTINGS_FILES: Final = ("pytest.ini", "pytest.toml", "pyproject.toml", "tox.ini", "setup.cfg")
-_SETTING: Final = re.compile(
-    r"^python_(files|classes|functions) *= *(\[[^]]*\]|.*(?:\n[ \t]+\S.*)*)", re.MULTILINE
-)
+if TYPE_CHECKING:
+    from evalgap.semantics.codebase import Codebase
+    from evalgap.semantics.source import FunctionNode, SourceFile
 
 
-@dataclass(frozen=True, slots=True)
-class Naming:
-    files: tuple[str, ...] = ("test_*.py", "*_test.py", "tests.py")
-    classes: tuple[str, ...] = ("Test",)
-    functions: tuple[str, ...] = ("test",)
+class Naming(Protocol):
+    """How tests are told from other code, in one folder."""
 
     def is_file(self, path: str) -> bool:
-        return any(
-            fnmatchcase(f"/{path}", f"*/{each}")
-            and fnmatchcase(posixpath.basename(path), posixpath.basename(each))
-            for each in self.files
-        )
+        """Whether the runner collects tests from this file."""
 
-    def is_class(self, name: str) -> bool:
-        return _fits(name, self.classes)
+    def is_test_code(self, path: str) -> bool:
+        """Whether this file holds tests, or is there to support them."""
 
-    def is_function(self, name: str) -> bool:
-        return _fits(name, self.functions)
+    def is_class(self, name: str) -> bool: ...
+
+    def is_function(self, name: str) -> bool: ...
+
+    def is_case(self, function: FunctionNode) -> bool:
+        """Whether this function of a test file is a test."""
+
+    def registers(self, decorator: ast.expr, in_test_code: bool) -> bool:
+        """Whether a decorator makes a function matter to tests that do not use the function's name."""
+
+    def aliases(self, statement: ast.stmt) -> frozenset[str]:
+        """Other names by which a test may ask for what a statement defines."""
 
 
-USUAL: Final = Naming()
+class Discovery(Protocol):
+    """A test runner's rules, as the repository's settings have them."""
 
+    @property
+    def import_functions(self) -> Sequence[str]:
+        """The runner's own functions that import a module by its name."""
 
-def _fits(name: str, patterns: tuple[str, ...]) -> bool:
-    return name.startswith(patterns) or any(fnmatchcase(name, each) for each in patterns if "*" in each)
+    def naming_for(self, path: str) -> Naming: ...
 
+    def implicit_imports(self, codebase: Codebase, file: SourceFile) -> Iterable[str]:
+        """The files whose names the runner offers to a test file, which need not import them."""
 
-def namings_in(contents: Contents) -> dict[str, Naming]:
-    """By folder, for the folders whose settings add any names."""
-    found = {}
-    for path in contents.paths:
-        if path.endswith(SETTINGS_FILES):
-            with suppress(Unreadable):
-                if added := dict(_SETTING.findall(contents.text(path))):
-                    names = {
-                        kind: (*getattr(USUAL, kind), *re.findall(r"[\w*?./-]+", text))
-                        for kind, text in added.items()
-                    }
-                    found[posixpath.dirname(path)] = Naming(**names)
-    return found
+    def is_outdated_by(self, changed: Iterable[str]) -> bool:
+        """Whether a change to these files changed the rules."""

@@ -12,7 +12,7 @@ from typing import Final, NamedTuple, TypeAlias
 
 from evalgap.model import Problem, Span
 from evalgap.semantics.imports import Import, imports_in
-from evalgap.semantics.naming import USUAL, Naming
+from evalgap.semantics.naming import Naming
 from evalgap.syntax import Parsed, parse, split_lines
 from evalgap.syntax.comments import without_comments
 
@@ -20,7 +20,6 @@ FunctionNode: TypeAlias = ast.FunctionDef | ast.AsyncFunctionDef
 FUNCTION_NODES: Final = (ast.FunctionDef, ast.AsyncFunctionDef)
 WORD: Final = re.compile(r"[^\W\d]\w*")
 
-_TEST_PATH = re.compile(r"(^|/)(tests?|tests_\w+|\w+_tests)/|(^|/)conftest\.py$")
 _CALLED = re.compile(r"(?<!def )(?<!class )\b(\w+)(?:\(|\.(?:a?invoke|_?a?run|func|coroutine|fn)\b)")
 _STRING = re.compile(r""""([^"\n]*)"|'([^'\n]*)'""")
 _BLOCKS = ("body", "handlers", "cases", "orelse", "finalbody")
@@ -136,13 +135,7 @@ class Definition:
     @cached_property
     def is_case(self) -> bool:
         """Whether it is a test function, which nothing but the test runner refers to."""
-        is_fixture = any(last_name(decorator) == "fixture" for decorator in self.node.decorator_list)
-        return (
-            self.file.is_test
-            and not self.outer
-            and self.file.naming.is_function(self.node.name)
-            and not is_fixture
-        )
+        return self.file.is_test and not self.outer and self.file.naming.is_case(self.node)
 
     @cached_property
     def statements(self) -> list[ast.stmt]:
@@ -171,12 +164,12 @@ class Definition:
 
 
 class SourceFile:
-    def __init__(self, path: str, text: str, problem: Problem | None = None, naming: Naming = USUAL) -> None:
+    def __init__(self, path: str, text: str, naming: Naming, problem: Problem | None = None) -> None:
         self.path = path
         self.naming = naming
         self.is_collected = naming.is_file(path)
         self.text = text
-        self.is_test = self.is_collected or bool(_TEST_PATH.search(path))
+        self.is_test = naming.is_test_code(path)
         self._problem = problem
         self._by_node: dict[ast.AST, Definition] = {}
         self._by_symbol: dict[str, Definition] = {}

@@ -48,7 +48,7 @@ def symbols_of(file: SourceFile) -> list[Symbol]:
         }
         by_name = {name: used for names, used in zip(bound, words, strict=True) for name in names}
         _symbols[file] = [
-            Symbol(names | _changed_by(each, used, by_name, variables) | _renamed(each), used)
+            Symbol(names | _changed_by(each, used, by_name, variables) | file.naming.aliases(each), used)
             for each, names, used in zip(body, bound, words, strict=True)
         ]
     return _symbols[file]
@@ -66,14 +66,6 @@ def bound_by(node: ast.stmt) -> Names:
         )
     # The statements inside a nested block come by themselves.
     return NOTHING.union(*(bound_by(each) for each in statements_in(node) if isinstance(each, _BINDERS)))
-
-
-def _renamed(node: ast.stmt) -> Names:
-    """The name that a decorator gives a function, by which a test asks for a fixture."""
-    keywords = (
-        each for part in getattr(node, "decorator_list", ()) for each in getattr(part, "keywords", ())
-    )
-    return frozenset(str(getattr(each.value, "value", "")) for each in keywords if each.arg == "name")
 
 
 def _changed_by(node: ast.stmt, words: Names, by_name: Mapping[str, Names], variables: set[str]) -> Names:

@@ -25,8 +25,7 @@ from evalgap.semantics.library import Library
 from evalgap.semantics.limits import OutOfSteps
 from evalgap.semantics.machine import Focus, Machine
 from evalgap.semantics.modules import Modules
-from evalgap.semantics.naming import USUAL
-from evalgap.semantics.source import Definition, SourceFile
+from evalgap.semantics.source import Definition
 from evalgap.semantics.stdlib import STANDARD
 from evalgap.semantics.values import MISSING, Value, same
 from evalgap.suggestions import models
@@ -176,8 +175,7 @@ class Lab:
 
     def _item(self, vm: Machine, home: Home, test: ast.stmt) -> tuple[Module, Item]:
         (test,), imports = self._linked(vm, home.path, [test])
-        naming = self.codebase.file(home.path).naming if home.path in self.codebase else USUAL
-        file = SourceFile(home.path, ast.unparse(ast.Module([*imports, test], [])), None, naming)
+        file = self.codebase.new_file(home.path, ast.unparse(ast.Module([*imports, test], [])))
         module = Module(file)
         if home.path in self.codebase:
             existing = self._modules.load(vm, home.path)
@@ -198,7 +196,11 @@ class Lab:
             return self._linked(vm, path, tests)
 
     def _linked(self, vm: Machine, path: str, tests: list[ast.stmt]) -> Linked:
-        module = self._modules.load(vm, path) if path in self.codebase else Module(SourceFile(path, ""))
+        module = (
+            self._modules.load(vm, path)
+            if path in self.codebase
+            else Module(self.codebase.new_file(path, ""))
+        )
         spelled: dict[Origin, str] = {}
         imports: list[ast.Import | ast.ImportFrom] = []
 

@@ -22,6 +22,7 @@ from evalgap.semantics.library import Library
 from evalgap.semantics.machine import Machine, PathEnded
 from evalgap.semantics.stdlib.files import ENVIRON, new_path
 from evalgap.semantics.stdlib.patches import split_target, start
+from evalgap.semantics.stdlib.runtime import import_module
 from evalgap.semantics.values import LIKELY, MISSING, UNKNOWN, Text, Value
 from evalgap.semantics.visits import Check
 
@@ -37,6 +38,7 @@ _MARK_MAKER: Final = LibraryClass("MarkGenerator")
 _MOCKER: Final = LibraryClass("MockerFixture")
 _RAISED: Final = LibraryClass("ExceptionInfo")
 LIBRARY.constant(Instance(_MARK_MAKER), "pytest:mark")
+LIBRARY.function("pytest:importorskip", lifts=True)(import_module)
 
 
 @dataclass(frozen=True, slots=True)

@@ -21,6 +21,7 @@ from evalgap.evals.pytest.api import (
     marks_in,
 )
 from evalgap.evals.pytest.collection import Item
+from evalgap.evals.pytest.discovery import conftests_above
 from evalgap.evals.trace import Trace
 from evalgap.semantics import calls, checks, containers, definitions, modules, objects
 from evalgap.semantics.entities import (
@@ -37,7 +38,6 @@ from evalgap.semantics.entities import (
     unwrapped,
 )
 from evalgap.semantics.limits import STEP_LIMIT
-from evalgap.semantics.links import conftests_above
 from evalgap.semantics.machine import Machine, PathEnded
 from evalgap.semantics.source import Read
 from evalgap.semantics.stdlib.patches import PATCHINGS, start

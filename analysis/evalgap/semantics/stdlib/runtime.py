@@ -263,7 +263,7 @@ def enter_context(vm: Machine, call: Call) -> Value:
     return vm.meet([(jump.version, jump.value) for jump in vm.take(start, "suspend")])
 
 
-@LIBRARY.function("importlib:import_module", "pytest:importorskip", "builtins:__import__", lifts=True)
+@LIBRARY.function("importlib:import_module", "builtins:__import__", lifts=True)
 def import_module(vm: Machine, call: Call) -> Value:
     name = call.get(0, "name")
     vm.risks += 1

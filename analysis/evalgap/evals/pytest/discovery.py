@@ -1,0 +1,119 @@
+"""pytest's rules for finding tests, fixtures and plugins: its usual names, and those that settings add."""
+
+from __future__ import annotations
+
+import ast
+import posixpath
+import re
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from dataclasses import dataclass
+from fnmatch import fnmatchcase
+from typing import Final
+
+from evalgap.files import Contents, Unreadable
+from evalgap.semantics.codebase import Codebase, folders_above
+from evalgap.semantics.links import QUOTED_MODULE
+from evalgap.semantics.source import FunctionNode, SourceFile, last_name
+
+SETTINGS_FILES: Final = ("pytest.ini", "pytest.toml", "pyproject.toml", "tox.ini", "setup.cfg")
+_SETTING: Final = re.compile(
+    r"^python_(files|classes|functions) *= *(\[[^]]*\]|.*(?:\n[ \t]+\S.*)*)", re.MULTILINE
+)
+_TEST_PATH: Final = re.compile(r"(^|/)(tests?|tests_\w+|\w+_tests)/|(^|/)conftest\.py$")
+
+
+@dataclass(frozen=True, slots=True)
+class PytestNaming:
+    files: tuple[str, ...] = ("test_*.py", "*_test.py", "tests.py")
+    classes: tuple[str, ...] = ("Test",)
+    functions: tuple[str, ...] = ("test",)
+
+    def is_file(self, path: str) -> bool:
+        return any(
+            fnmatchcase(f"/{path}", f"*/{each}")
+            and fnmatchcase(posixpath.basename(path), posixpath.basename(each))
+            for each in self.files
+        )
+
+    def is_test_code(self, path: str) -> bool:
+        return bool(_TEST_PATH.search(path)) or self.is_file(path)
+
+    def is_class(self, name: str) -> bool:
+        return _fits(name, self.classes)
+
+    def is_function(self, name: str) -> bool:
+        return _fits(name, self.functions)
+
+    def is_case(self, function: FunctionNode) -> bool:
+        return self.is_function(function.name) and not any(map(_is_fixture, function.decorator_list))
+
+    def registers(self, decorator: ast.expr, in_test_code: bool) -> bool:
+        may_be_fixture = in_test_code or _is_fixture(decorator)
+        return may_be_fixture and any(each.arg in ("autouse", "name") for each in _keywords(decorator))
+
+    def aliases(self, statement: ast.stmt) -> frozenset[str]:
+        return frozenset(
+            str(getattr(each.value, "value", ""))
+            for decorator in getattr(statement, "decorator_list", ())
+            for each in _keywords(decorator)
+            if each.arg == "name"
+        )
+
+
+_USUAL: Final = PytestNaming()
+
+
+class PytestDiscovery:
+    import_functions: Final = ("importorskip",)
+
+    def __init__(self, contents: Contents) -> None:
+        self._contents = contents
+        self._namings = _namings_in(contents)
+
+    def naming_for(self, path: str) -> PytestNaming:
+        folders = folders_above(path) if self._namings else ()
+        return next((self._namings[each] for each in folders if each in self._namings), _USUAL)
+
+    def implicit_imports(self, codebase: Codebase, file: SourceFile) -> Iterator[str]:
+        yield from (each for each in conftests_above(codebase, file.path) if each != file.path)
+        if "pytest_plugins" in file.text:
+            plugins = (codebase.resolve(name, file.path) for _, name in QUOTED_MODULE.findall(file.text))
+            yield from filter(None, plugins)
+
+    def is_outdated_by(self, changed: Iterable[str]) -> bool:
+        touches_settings = any(path.endswith(SETTINGS_FILES) for path in changed)
+        return touches_settings and self._namings != _namings_in(self._contents)
+
+
+def conftests_above(codebase: Codebase, path: str) -> list[str]:
+    """Nearest first."""
+    paths = (posixpath.join(folder, "conftest.py") for folder in folders_above(path))
+    return [each for each in paths if each in codebase]
+
+
+def _is_fixture(decorator: ast.expr) -> bool:
+    return last_name(decorator) == "fixture"
+
+
+def _keywords(decorator: ast.expr) -> list[ast.keyword]:
+    return decorator.keywords if isinstance(decorator, ast.Call) else []
+
+
+def _fits(name: str, patterns: tuple[str, ...]) -> bool:
+    return name.startswith(patterns) or any(fnmatchcase(name, each) for each in patterns if "*" in each)
+
+
+def _namings_in(contents: Contents) -> dict[str, PytestNaming]:
+    """By folder, for the folders whose settings add any names."""
+    found = {}
+    for path in contents.paths:
+        if path.endswith(SETTINGS_FILES):
+            with suppress(Unreadable):
+                if added := dict(_SETTING.findall(contents.text(path))):
+                    names = {
+                        kind: (*getattr(_USUAL, kind), *re.findall(r"[\w*?./-]+", text))
+                        for kind, text in added.items()
+                    }
+                    found[posixpath.dirname(path)] = PytestNaming(**names)
+    return found

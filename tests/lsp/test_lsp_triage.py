@@ -210,3 +210,17 @@ async def test_an_eval_with_blanks_says_so_and_leaves_the_gap_open(start):
     assert len(editor.edits) == 1
     assert ZERO in editor.gaps()
     assert "has blanks" in editor.said[0] and "already there" in editor.said[1]
+
+
+async def test_a_high_unconfirmed_gap_is_quieter_and_can_be_decided(start):
+    doubt = "from vendor import run_all\n" + TESTS.replace('refund.invoke({"amount": 5})', "run_all(refund)")
+    editor = await start(PROJECT | {"tests/test_tools.py": doubt})
+    gap = editor.gaps()["refund"]
+    assert (gap.severity, gap.data["certain"]) == (types.DiagnosticSeverity.Information, False)
+    assert gap.message.startswith("Unconfirmed: ") and "run_all" in gap.message
+    assert (editor.statuses[-1].gaps, editor.statuses[-1].unconfirmed) == (1, 1)
+    assert "To settle it" in await editor.hover("refund(")
+
+    [hide] = (each for title, each in (await editor.actions("refund(")).items() if "not relevant" in title)
+    await editor.run(hide.command)
+    assert set(editor.gaps()) == {"lookup"}

@@ -207,7 +207,7 @@ def _skip(vm: Machine, function: Function, call: Call, matters: bool) -> Value:
         vm.doubt(reason, functions=callbacks, is_limit=True)
     vm.risks += 1
     containers.forget(vm, arguments)
-    if name == "__init__" and isinstance(this := call.get(0), Instance):
+    if name == "__init__" and isinstance(this := call.get(0), Instance) and vm.heap.owns(this):
         this.is_open = True
     return carrying(vm, [*arguments, Unknown(hints=definition.strings)], lost=True)
 

@@ -56,7 +56,8 @@ def initialise(vm: Machine, call: Call) -> None:
     this, given = call.this, dict(call.kwargs)
     if not isinstance(this, Instance):
         return
-    this.is_open = this.is_open or call.is_open
+    if call.is_open and vm.heap.owns(this):
+        this.is_open = True
     classes = [cls for cls in reversed(lineage_of(this.cls)) if type(cls) is Class]
     names = list({name: None for cls in classes for name in cls.fields})
     if call.args and (kinds.is_exception(this.cls) or not names):

@@ -71,8 +71,8 @@ def run_class(vm: Machine, node: ast.ClassDef, scope: Scope) -> None:
     statements.run_forgivingly(vm, node.body, body)
     cls = vm.heap.new(Class(node, expressions.closure_of(scope), dict(body.vars), bases))
     for member in cls.vars.values():
-        if function := unwrapped(member):
-            function.home = function.home or cls
+        if (function := unwrapped(member)) and function.home is None and vm.heap.owns(function):
+            function.home = cls
     vm.scope, vm.node = scope, node
     for base in cls.mro[1:]:
         if type(base) is LibraryClass and base.on_subclass:
@@ -111,14 +111,14 @@ def run_import(vm: Machine, node: ast.Import | ast.ImportFrom, scope: Scope) -> 
         elif scope.definition is None:
             vm.heap.write(scope, name, imported)
         else:
-            expressions.bind(vm, name, _import_now(vm, imported), scope)
+            expressions.bind(vm, name, _import_in_function(vm, imported), scope)
 
 
-def _import_now(vm: Machine, imported: Imported) -> Value:
+def _import_in_function(vm: Machine, imported: Imported) -> Value:
     vm.risks += 1
     replaced = vm.patched.vars.get(("sys.modules", imported.module), MISSING)
     if replaced is None:
         vm.throw(vm.error("ModuleNotFoundError", f"No module named '{imported.module}'"))
     if replaced is not MISSING:
         return objects.get_attribute(vm, replaced, imported.name) if imported.name else replaced
-    return modules.follow(vm, imported, as_loaded=False)
+    return modules.import_now(vm, imported)

@@ -2,18 +2,22 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from itertools import chain, repeat
 from operator import is_
 from typing import Any, Final, TypeAlias, TypeVar
 
 from evalgap.semantics.values import MISSING, Marker, Stateful, Value
 
-Version: TypeAlias = tuple[Any, int, Any, Any, Value, Value]
-"""One write: the version before it, its depth, and the object, key, old value and new value."""
+Version: TypeAlias = list[Any]
+"""One write: the version before it, its depth, and the object, key, old value and new value.
+
+A plain list, as a scan makes millions. Only the old value ever changes, when `preset` alters the root.
+"""
 Changes: TypeAlias = dict[Stateful, dict[Any, Value]]
 
-ROOT: Final[Version] = (None, 0, None, None, None, None)
+ROOT: Final[Version] = [None, 0, None, None, None, None]
 BORN: Final = Marker("born")
 ABSENT: Final = Marker("absent")
 
@@ -30,24 +34,74 @@ class Heap:
         self.author: Any = None
         """The visit under way, which is the author of whatever is written meanwhile."""
         self._signed: list[Stateful] = []
+        self._presets: list[tuple[Stateful, Any, Value, Value]] = []
+        """What the run under way has changed at the root: object, key, old value and new value."""
 
     def new(self, thing: S) -> S:
         thing.owner = self.owner
-        self.now = (self.now, self.now[1] + 1, thing, BORN, None, None)
+        self.now = [self.now, self.now[1] + 1, thing, BORN, None, None]
         return thing
 
     def write(self, thing: Stateful, key: Any, value: Value) -> None:
         state = thing.vars
-        self.now = (self.now, self.now[1] + 1, thing, key, state.get(key, ABSENT), value)
+        self.now = [self.now, self.now[1] + 1, thing, key, state.get(key, ABSENT), value]
         state[key] = value
         if self.author is not None:
             thing.author = self.author
             if thing.owner:
                 self._signed.append(thing)
 
-    def reset(self) -> None:
-        """Undoes everything, and lets go of the visits that wrote to what outlives them."""
+    def owns(self, thing: Stateful) -> bool:
+        """Whether the run under way made this. Only then may it be changed in ways that cannot be undone."""
+        return thing.owner == self.owner
+
+    def preset(self, thing: Stateful, key: Any, value: Value) -> None:
+        """Changes the state that every path of this run starts from. The heap must be `at_root`."""
+        assert self.now is ROOT
+        self._presets.append((thing, key, thing.vars.get(key, ABSENT), value))
+        _put(thing, key, value)
+
+    @contextmanager
+    def at_root(self) -> Iterator[None]:
+        """Steps back to the start of the run, and returns afterwards."""
+        version = self.now
         self.restore(ROOT)
+        try:
+            yield
+        finally:
+            self.restore(version)
+
+    @contextmanager
+    def undone_afterwards(self) -> Iterator[None]:
+        """One run: nothing that it writes or presets outlasts it."""
+        start = len(self._presets)
+        try:
+            yield
+        finally:
+            self.restore(ROOT)
+            self._take_presets(start)
+
+    @contextmanager
+    def set_aside(self) -> Iterator[None]:
+        """Hides all that the run under way has done, so that another can start clean."""
+        owner, author = self.owner, self.author
+        with self.at_root():
+            presets = self._take_presets(0)
+            try:
+                yield
+            finally:
+                for thing, key, _, new in presets:
+                    self.preset(thing, key, new)
+                self.owner, self.author = owner, author
+
+    def _take_presets(self, start: int) -> list[tuple[Stateful, Any, Value, Value]]:
+        taken, self._presets[start:] = self._presets[start:], []
+        for thing, key, old, _ in reversed(taken):
+            _put(thing, key, old)
+        return taken
+
+    def forget_authors(self) -> None:
+        """Lets go of the visits that wrote to what outlives them."""
         for thing in self._signed:
             thing.author = None
         self.author, self._signed = None, []
@@ -58,13 +112,14 @@ class Heap:
             if here[1] >= there[1]:
                 here, _, thing, key, old, _ = here
                 if key is not BORN:
-                    put(thing, key, old)
+                    _put(thing, key, old)
             else:
                 ahead.append(there)
                 there = there[0]
         while ahead:
-            _, _, thing, key, _, new = ahead.pop()
+            _, _, thing, key, _, new = version = ahead.pop()
             if key is not BORN:
+                version[4] = thing.vars.get(key, ABSENT)
                 thing.vars[key] = new
         self.now = target
 
@@ -89,7 +144,7 @@ class Heap:
             if not states:
                 self._join(thing, [path.get(thing, _UNTOUCHED) for path in paths])
                 continue
-            self.now = (self.now, self.now[1] + 1, thing, BORN, None, None)
+            self.now = [self.now, self.now[1] + 1, thing, BORN, None, None]
             if len(states) > 1:
                 self._join(thing, states)
             else:
@@ -106,8 +161,7 @@ class Heap:
             self.write(thing, key, values[0] if agreed else thing.joined(key, values))
 
 
-def put(thing: Stateful, key: Any, value: Value) -> None:
-    """Writes past the heap's record."""
+def _put(thing: Stateful, key: Any, value: Value) -> None:
     if value is ABSENT:
         thing.vars.pop(key, None)
     else:

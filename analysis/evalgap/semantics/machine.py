@@ -89,7 +89,6 @@ class Machine:
         self.reads: set[Read] = set()
         self.loaded: dict[str, Module] = {}
         self.followed: dict[Imported, Value] = {}
-        self.applied: list[tuple[Stateful, Any, Value, Value]] = []
         self.patched = Stateful({})
         """Replaced library names, and other state that models keep in the heap."""
         self.restart(self.heap.now)

@@ -7,18 +7,19 @@ rolled back and kept as `effects`, which each run that uses the module applies f
 from __future__ import annotations
 
 import posixpath
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from itertools import islice
 
 from evalgap.semantics import calls, statements
 from evalgap.semantics.codebase import Codebase
 from evalgap.semantics.entities import External, Imported, LocalModule, Module
-from evalgap.semantics.heap import ABSENT, BORN, ROOT, Heap, changes, put
+from evalgap.semantics.heap import ABSENT, BORN, ROOT, Heap, changes
 from evalgap.semantics.library import Library
 from evalgap.semantics.limits import failure
 from evalgap.semantics.machine import Focus, Machine
 from evalgap.semantics.source import Read
-from evalgap.semantics.values import ITEMS, LOST, MISSING, Value
+from evalgap.semantics.values import ITEMS, LOST, MISSING, Value, same
 
 
 class _Reenter(BaseException):
@@ -42,14 +43,12 @@ class Modules:
     @contextmanager
     def run(self, focus: Focus | None = None, lenient: bool = False) -> Iterator[Machine]:
         """A machine whose changes are all undone afterwards."""
-        vm = Machine(self, focus, lenient)
         try:
-            yield vm
+            with self.heap.undone_afterwards():
+                yield Machine(self, focus, lenient)
         finally:
-            self.heap.restore(ROOT)
             if not self._loading:
-                self.heap.reset()
-            _unapply(vm)
+                self.heap.forget_authors()
 
     def dependents(self, reads: set[Read]) -> set[Read]:
         """These reads, and every module whose loading made one of them."""
@@ -83,12 +82,12 @@ class Modules:
         if path in vm.loaded:
             return vm.loaded[path]
         vm.reads.add(Read("module", path))
-        module = self._loaded.get(path) or self._in_progress(path) or self._first_load(vm, path)
+        module = self._loaded.get(path) or self._in_progress(path) or self._first_load(path)
         arrivals = [each for each in (*module.needs.values(), module) if each.file.path not in vm.loaded]
         for each in arrivals:
             vm.loaded[each.file.path] = each
             if each.effects:
-                _apply(vm, each)
+                _apply_effects(self.heap, each)
         if vm.focus.contributors:
             for each in arrivals:
                 for contributor in vm.focus.contributors.get(each.file.path, ()):
@@ -105,12 +104,8 @@ class Modules:
             raise _Reenter(path, first)
         return self._loading[path]
 
-    def _first_load(self, vm: Machine, path: str) -> Module:
-        heap = self.heap
-        version, owner, author = heap.now, heap.owner, heap.author
-        heap.restore(ROOT)
-        _unapply(vm)
-        try:
+    def _first_load(self, path: str) -> Module:
+        with self.heap.set_aside():
             wanted = path
             while path not in self._loaded:
                 try:
@@ -120,12 +115,7 @@ class Modules:
                     if cycle.entered != wanted:
                         raise
                     wanted = cycle.first
-            return self._loaded[path]
-        finally:
-            for thing, key, _, new in vm.applied:
-                put(thing, key, new)
-            heap.restore(version)
-            heap.owner, heap.author = owner, author
+        return self._loaded[path]
 
     def _execute(self, path: str) -> None:
         module = self._loading[path] = Module(self.codebase.file(path))
@@ -161,20 +151,37 @@ class Modules:
         self._loaded[path] = module
 
 
-def _apply(vm: Machine, module: Module) -> None:
+def _apply_effects(heap: Heap, module: Module) -> None:
+    """Imports are followed late, on first use, but they take effect as if made before the run began."""
+    with heap.at_root():
+        for thing, key, old, new in module.effects:
+            heap.preset(thing, key, _with_additions(thing.vars[ITEMS], old, new) if key is ITEMS else new)
+    # The run may have changed a list already, and its own version of the list lacks the additions.
+    author, heap.author = heap.author, None
     for thing, key, old, new in module.effects:
-        current = thing.vars.get(key, ABSENT)
-        if key is ITEMS:
-            # Several modules may each add to one list.
-            seen = {id(item) for item in (*old, *current)}
-            new = (*current, *(item for item in new if id(item) not in seen))
-        vm.applied.append((thing, key, current, new))
-        put(thing, key, new)
+        if key is ITEMS and len(items := _with_additions(thing.vars[ITEMS], old, new)) > len(
+            thing.vars[ITEMS]
+        ):
+            heap.write(thing, ITEMS, items)
+    heap.author = author
 
 
-def _unapply(vm: Machine) -> None:
-    for thing, key, old, _ in reversed(vm.applied):
-        put(thing, key, old)
+def _with_additions(items: Sequence[Value], old: Sequence[Value], new: Sequence[Value]) -> tuple[Value, ...]:
+    """Several modules may each add to one list."""
+    seen = {id(item) for item in (*old, *items)}
+    return (*items, *(item for item in new if id(item) not in seen))
+
+
+def import_now(vm: Machine, imported: Imported) -> Value:
+    """An import in a function. What it loads may overwrite a patch, unless an earlier eval loaded that."""
+    known = len(vm.loaded)
+    value = follow(vm, imported, as_loaded=False)
+    effects = (each for module in islice(vm.loaded.values(), known, None) for each in module.effects)
+    on_load = {(thing, key): new for thing, key, _, new in effects if key is not ITEMS}
+    for (thing, key), new in on_load.items():
+        if not same(current := thing.vars[key], new):
+            vm.heap.write(thing, key, thing.joined(key, [current, new]))
+    return value
 
 
 def find_module(vm: Machine, name: str, importer: str, level: int = 0) -> Value:

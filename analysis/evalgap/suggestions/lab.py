@@ -140,10 +140,8 @@ class Lab:
 
     @contextmanager
     def machine(self, entry: UnitEntry) -> Iterator[Recorder]:
-        with self._modules.run() as plain:
-            vm = Recorder(self._modules, _focus(entry))
-            vm.applied = plain.applied
-            yield vm
+        with self._modules.run():
+            yield Recorder(self._modules, _focus(entry))
 
     def follow(
         self,

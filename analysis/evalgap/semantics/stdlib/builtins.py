@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
+from copy import copy
 from typing import Final
 
 from evalgap.semantics import calls, containers, expressions, kinds, logic, modules, objects, text
@@ -340,6 +341,10 @@ def _binding(kind: str) -> Model:
     def model(vm: Machine, call: Call) -> Value:
         function = call.get(0)
         if type(function) is Function:
+            if not vm.heap.owns(function):
+                # Its own module still uses it as it was.
+                original, function = function, vm.heap.new(copy(function))
+                function.vars = dict(original.vars)
             function.binding = kind
         return function
 

@@ -40,7 +40,7 @@ TYPED_DICT.static("__new__")(new_dict)
 @LIBRARY.function("dataclasses:dataclass", "pydantic:dataclass", "attrs:define", "attrs:frozen")
 def _dataclass(vm: Machine, call: Call) -> Value:
     cls = call.get(0)
-    if type(cls) is Class:
+    if type(cls) is Class and vm.heap.owns(cls):
         cls.is_record = True
     return cls or Native(_dataclass)
 

@@ -12,7 +12,7 @@ from evalgap_server.reports import as_json, text
 from evalgap_server.reports.project import Project
 from evalgap_server.reports.terminal import Pen
 from evalgap_server.reports.wording import short_id
-from evalgap_server.reports.writing import write_suggestion
+from evalgap_server.reports.writing import Outdated, write_suggestion
 
 if TYPE_CHECKING:
     from evalgap.suggestions import Suggestion
@@ -31,6 +31,19 @@ def suggest(options: Namespace) -> None:
     project = open_report(options).project
     finding = project.finding(options.id).finding
     offered = project.suggestions(finding)
+    while True:
+        try:
+            return _offer(options, project, finding, offered)
+        except Outdated:
+            # Another writer came first, so the eval is drafted again for the file as it now is.
+            project, outdated = project.rescanned(), offered
+            still_open = project.findings.get(finding.id)
+            offered = project.suggestions(still_open.finding) if still_open else []
+            if offered == outdated:
+                raise
+
+
+def _offer(options: Namespace, project: Project, finding: Finding, offered: list["Suggestion"]) -> None:
     index = (options.pick or 1) - 1
     if offered and index >= len(offered):
         raise EvalgapError(f"--pick {options.pick}: the last suggestion is number {len(offered)}.")

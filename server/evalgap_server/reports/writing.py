@@ -4,36 +4,67 @@ import io
 import os
 import tokenize
 from codecs import BOM_UTF8
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 from evalgap.files import Unreadable
 from evalgap.model import EvalgapError
 from evalgap.review.folder import replace_file
+from evalgap.review.state import LOCK_SECONDS
 from evalgap_server.reports.project import Project
 
 if TYPE_CHECKING:
     from evalgap.suggestions import Suggestion
 
 
+class Outdated(EvalgapError):
+    """The file is no longer the one that a suggestion was made for."""
+
+
 def write_suggestion(project: Project, suggestion: "Suggestion") -> None:
     """Keeps the file's encoding, and refuses if it has changed since the suggestion was made."""
-    path = project.root / suggestion.path
+    from filelock import SoftFileLock, Timeout
+
+    path, lock = project.root / suggestion.path, f"{suggestion.path}.lock"
     if os.path.realpath(path) != str(path):
         raise EvalgapError(f"Nothing was written: {suggestion.path} leads through a link.")
     try:
-        encoding = "utf-8"
-        if path.exists():
-            data = path.read_bytes()
-            encoding, _ = tokenize.detect_encoding(io.BytesIO(data).readline)
-            contents = project.workspace.contents
-            if suggestion.creates_file or data.decode(encoding) != contents.text(suggestion.path):
-                raise EvalgapError(f"Nothing was written: {suggestion.path} has changed, or is out of scope.")
-            if not os.access(path, os.W_OK):
-                raise EvalgapError(f"Nothing was written: {suggestion.path} is read-only.")
         path.parent.mkdir(parents=True, exist_ok=True)
-        replace_file(path, suggestion.text.encode(encoding, "backslashreplace"))
+        # This kind of lock leaves no file behind.
+        with SoftFileLock(project.root / lock, timeout=LOCK_SECONDS):
+            if path.exists():
+                _rewrite(project, suggestion)
+            else:
+                replace_file(path, suggestion.text.encode("utf-8", "backslashreplace"))
+    except Timeout:
+        raise EvalgapError(
+            f"Nothing was written: {lock} exists. Delete it if no other evalgap is writing."
+        ) from None
     except (OSError, SyntaxError, UnicodeError, Unreadable) as error:
         raise EvalgapError(f"Nothing was written to {suggestion.path}: {error}") from None
+
+
+def _rewrite(project: Project, suggestion: "Suggestion") -> None:
+    path = project.root / suggestion.path
+    old = path.read_bytes()
+    encoding, _ = tokenize.detect_encoding(io.BytesIO(old).readline)
+    if suggestion.creates_file or old.decode(encoding) != project.workspace.contents.text(suggestion.path):
+        raise Outdated(f"Nothing was written: {suggestion.path} has changed, or is out of scope.")
+    if not os.access(path, os.W_OK):
+        raise EvalgapError(f"Nothing was written: {suggestion.path} is read-only.")
+    try:
+        _overwrite(path, suggestion.text.encode(encoding, "backslashreplace"))
+    except BaseException:
+        _overwrite(path, old)  # A full disk still has room for these.
+        raise
+
+
+def _overwrite(path: Path, data: bytes) -> None:
+    """In place, since a file that replaced it would have neither its owner nor its hard links."""
+    with path.open("r+b") as file:
+        file.write(data)
+        file.truncate()
+        os.fsync(file.fileno())
 
 
 def diff(project: Project, suggestion: "Suggestion") -> str:

@@ -1,8 +1,11 @@
 import json
 import shutil
+from pathlib import Path
 
 import pytest
 from sample_repo import RAISE, TOOLS, UNIT, Repo
+
+from evalgap_server.reports.wording import short_id
 
 BOTH = ["delete_invoice", "refund"]
 GUARD = '    if amount <= 0:\n        raise ValueError("amount must be positive")\n'
@@ -240,3 +243,20 @@ def test_suggest_never_writes_through_a_link(repo):
     before = sorted(outside.iterdir()), (outside / "test_tools.py").read_bytes()
     repo.run("suggest", UNIT, "--write")
     assert (sorted(outside.iterdir()), (outside / "test_tools.py").read_bytes()) == before
+
+
+def test_a_place_names_the_finding_that_scan_printed_there(repo):
+    shutil.copytree(Path(__file__).parents[2] / "fixtures/langgraph_support", repo.root, dirs_exist_ok=True)
+    findings = repo.json("scan")["findings"]
+    assert any((each["path"], each["line"]) == ("support/tools.py", 32) for each in findings)
+    for left, each in reversed(list(enumerate(findings))):
+        assert short_id(each["id"]) in repo.ok("feedback", f"{each['path']}:{each['line']}", "suppressed")
+        assert len(repo.gaps()) == left
+
+
+def test_feedback_asks_which_of_two_findings_on_a_line_is_meant(repo):
+    desk = "from agents import Agent\na, b = Agent(name='a'), Agent(name='b')\n"
+    repo.write({"desk.py": desk + "desk = Agent(name='desk', handoffs=[a, b])\n"})
+    refusal = repo.run("feedback", "desk.py:3", "suppressed")
+    assert refusal.code == 2 and "2 findings are at" in refusal.err
+    assert not repo.json("findings", "--classification", "suppressed")["findings"]

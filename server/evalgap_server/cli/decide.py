@@ -16,6 +16,9 @@ def feedback(options: Namespace) -> None:
     project = open_report(options, warn=False).project
     classification = None if options.classification == "undo" else Classification(options.classification)
     reason = Reason(options.feedback_reason) if options.feedback_reason else None
+    if len(here := project.findings_at(options.id)) > 1:
+        choices = ", ".join(f"{short_id(each.id)} ({each.code})" for each in here)
+        raise EvalgapError(f"{len(here)} findings are at {options.id}: {choices}. Name one by its id.")
     behavior = project.analysis.behaviors.get(_behavior_id(project, options.id))
     if behavior is None:
         raise EvalgapError(f"The code that {options.id} was about is gone, so there is nothing to decide.")

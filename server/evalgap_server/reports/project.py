@@ -106,6 +106,8 @@ class Project:
 
     def behavior(self, query: str) -> Behavior:
         """By `path:line`, or by its id or its finding's, whole or shortened."""
+        if printed := self.findings_at(query):
+            return self.main_behavior(printed[0])
         if place := _PLACE.fullmatch(query):
             return self._behavior_at(place["path"], int(place["line"]))
         main_ids = {finding_id: each.finding.behavior_ids[0] for finding_id, each in self.findings.items()}
@@ -115,6 +117,17 @@ class Project:
         if len(found) > 1:
             raise EvalgapError(f"{len(found)} ids start with {query!r}. Give more of it.")
         return self.analysis.behaviors[found.pop()]
+
+    def findings_at(self, query: str) -> list[Finding]:
+        """The findings that reports print at a `path:line`, worst first, whatever was decided on them."""
+        place = _PLACE.fullmatch(query)
+        wanted = place and (self._path_of(place["path"]), int(place["line"]))
+        here = [
+            each.finding
+            for each in self.findings.values()
+            if (each.finding.span.path, each.finding.span.line) == wanted
+        ]
+        return sorted(here, key=lambda each: (-each.severity.rank, each.id))
 
     def agent(self, query: str) -> Agent:
         agents = self.analysis.agents
@@ -127,10 +140,13 @@ class Project:
             raise EvalgapError(f"{query!r} could be {choices}. Give the selector or the id.")
         return found[0]
 
-    def _behavior_at(self, given: str, line: int) -> Behavior:
+    def _path_of(self, given: str) -> str:
+        """From the current folder, or else from the root."""
         path = relative_to(self.root, Path(given))
-        if path not in self.workspace.contents:
-            path = Path(given).as_posix()
+        return path if path and path in self.workspace.contents else Path(given).as_posix()
+
+    def _behavior_at(self, given: str, line: int) -> Behavior:
+        path = self._path_of(given)
         around = [
             each
             for each in self.analysis.behaviors.values()

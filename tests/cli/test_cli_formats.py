@@ -85,7 +85,7 @@ def test_the_digest_follows_the_inputs(repo):
     assert len({*digests, digest()}) == 4
 
 
-def test_sarif_has_stable_fingerprints_and_suppressions(repo):
+def test_sarif_has_stable_fingerprints_and_no_hidden_finding(repo):
     def results():
         (run,) = json.loads(repo.ok("scan", "--format", "sarif"))["runs"]
         rules = run["tool"]["driver"]["rules"]
@@ -93,12 +93,40 @@ def test_sarif_has_stable_fingerprints_and_suppressions(repo):
         return {each["partialFingerprints"]["evalgapFinding/v1"]: each for each in run["results"]}
 
     before = results()
-    repo.ok("feedback", UNIT, "suppressed")
+    repo.edit("shop/tools.py", "import os", "import os\n")
+    assert results().keys() == before.keys() and len(before) == 2
+    repo.ok("feedback", "shop/tools.py:16", "suppressed")
     repo.edit("shop/tools.py", "        raise V", "        # evalgap: ignore legacy\n        raise V")
-    after = results()
-    assert after.keys() == before.keys()
-    assert [each["suppressions"] for each in before.values()] == [[], []]
-    assert {each["suppressions"][0]["kind"] for each in after.values()} == {"inSource", "external"}
+    assert results() == {}
+
+
+def test_annotations_are_the_worst_ten_of_a_level_and_the_log_has_the_rest(repo):
+    tool = '\n\n@tool\ndef city_{0}(name: str) -> str:\n    """Say it."""\n    return "{0}"\n'
+    repo.write({"shop/a.py": "from langchain_core.tools import tool" + "".join(map(tool.format, range(11)))})
+    repo.ok("feedback", UNIT, "valid_later")
+    lines = repo.run("scan", "--format", "github", "--fail-on", "low").out.splitlines()
+    commands = [line for line in lines if line.startswith("::")]
+    assert len(commands) == 10 and all(line.startswith("::error ") for line in commands)
+    assert "delete_invoice" in commands[0] and commands[-1].endswith("lists 3 more errors.")
+    assert sum(line.startswith("Not annotated: error at shop/a.py:") for line in lines) == 3
+
+
+def test_a_file_that_stops_the_gate_is_its_first_error(repo):
+    repo.write({"z.py": b"\xff"})
+    assert repo.run("scan", "--format", "github", "--fail-on", "low").out.startswith("::error file=z.py,")
+
+
+def test_an_unconfirmed_gap_is_quieter_unless_it_fails_the_gate(repo):
+    test = "import rig\nfrom shop.tools import delete_invoice\ndef test_it():\n"
+    repo.write({"tests/test_more.py": test + "    assert rig.run(delete_invoice)\n"})
+    (run,) = json.loads(repo.ok("scan", "--format", "sarif"))["runs"]
+    (result,) = (each for each in run["results"] if "doubt" in each["properties"])
+    assert (result["level"], result["properties"]["severity"]) == ("warning", "high")
+    for gate, level in [((), "warning"), (("--fail-on", "high"), "error")]:
+        lines = repo.run("scan", "--format", "github", *gate).out.splitlines()
+        (line,) = (each for each in lines if "(unconfirmed)::" in each)
+        assert line.startswith(f"::{level} ")
+        assert all(sentence in line for sentence in result["properties"]["doubt"].values())
 
 
 @pytest.mark.parametrize("command", ["scan", "findings", "behaviors", "doctor", f"explain {RAISE}", "review"])

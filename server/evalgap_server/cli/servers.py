@@ -14,7 +14,7 @@ def language_server(_: Namespace) -> None:
 
 def mcp_server(options: Namespace) -> None:
     if find_spec("mcp") is None:
-        raise EvalgapError("This needs the MCP SDK: install evalgap with its `mcp` extra, as 'evalgap[mcp]'.")
+        raise EvalgapError("This needs the MCP SDK: run `pip install '.[mcp]'` in a clone of evalgap.")
     from evalgap_server.cli.opening import locate
     from evalgap_server.mcp import create_server
 

@@ -1,9 +1,15 @@
-"""GitHub Actions annotations: one workflow command for each finding."""
+"""GitHub Actions annotations: workflow commands for the worst findings, and log lines for the rest."""
 
-from evalgap.model import ProblemKind, Severity
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from evalgap.model import Finding, ProblemKind, Severity
 from evalgap_server.reports import news
 from evalgap_server.reports.report import Report
-from evalgap_server.reports.wording import plain, short_id
+from evalgap_server.reports.wording import count, loudness, plain, short_id
+
+MAX_PER_LEVEL = 10
+"""GitHub drops a step's further annotations without a word."""
 
 _LEVELS = {Severity.HIGH: "error", Severity.MEDIUM: "warning", Severity.LOW: "notice"}
 _IN_MESSAGE = {"%": "%25", "\r": "%0D", "\n": "%0A"}
@@ -11,25 +17,61 @@ _MESSAGE = str.maketrans(_IN_MESSAGE)
 _PROPERTY = str.maketrans(_IN_MESSAGE | {":": "%3A", ",": "%2C"})
 
 
+class _Annotation(NamedTuple):
+    level: str
+    path: str
+    line: int
+    title: str
+    message: tuple[str, ...]
+
+
 def render(report: Report) -> str:
+    annotations = list(_annotations(report))
     lines = []
-    for finding, decision in report.featured:
-        level = "notice" if decision else _LEVELS[finding.severity]
-        if report.fail_on:
-            fails = finding.severity.rank >= report.fail_on.rank
-            level = "error" if fails else level.replace("error", "warning")
-        message = filter(None, (news.about(report, finding), finding.message, finding.advice))
-        title = f"evalgap {finding.code} {short_id(finding.id)}"
-        lines.append(_command(report, level, finding.span.path, finding.span.line, title, *message))
-    for problem in report.problems:
-        if problem.kind is ProblemKind.UNREADABLE:
-            lines.append(_command(report, "warning", problem.path, problem.line, "evalgap", problem.message))
+    for level in _LEVELS.values():
+        alike = [each for each in annotations if each.level == level]
+        shown, cut = alike[:MAX_PER_LEVEL], alike[MAX_PER_LEVEL:]
+        if cut:
+            more = f"GitHub shows no more. This step's log lists {count(len(cut), f'more {level}')}."
+            shown[-1] = shown[-1]._replace(message=(*shown[-1].message, more))
+        lines += [_command(report, each) for each in shown]
+        lines += [_log_line(report, each) for each in cut]
     closing = [*report.summary, report.baseline and news.headline(report), report.notice]
     lines += [plain(each) for each in (*closing, report.gate and report.gate.message) if each]
     return "\n".join(lines)
 
 
-def _command(report: Report, level: str, path: str, line: int, title: str, *message: str) -> str:
+def _annotations(report: Report) -> Iterator[_Annotation]:
+    """Worst first. A file that could not be read comes before all, since it may hide anything."""
+    for problem in report.problems:
+        if problem.kind is ProblemKind.UNREADABLE or problem in report.unread:
+            level = "error" if report.fail_on and problem in report.unread else "warning"
+            yield _Annotation(level, problem.path, problem.line, "evalgap", (problem.message,))
+    for finding, decision in sorted(report.featured, key=lambda each: -each.finding.severity.rank):
+        title = (
+            f"evalgap {finding.code} {short_id(finding.id)}{'' if finding.is_certain else ' (unconfirmed)'}"
+        )
+        message = tuple(filter(None, (news.about(report, finding), finding.message, finding.advice)))
+        level = _level(report, finding, is_decided=decision is not None)
+        yield _Annotation(level, finding.span.path, finding.span.line, title, message)
+
+
+def _level(report: Report, finding: Finding, is_decided: bool) -> str:
+    if report.fails(finding):
+        return "error"
+    level = "notice" if is_decided else _LEVELS[loudness(finding)]
+    return "warning" if report.fail_on and level == "error" else level
+
+
+def _command(report: Report, annotation: _Annotation) -> str:
+    level, path, line, title, message = annotation
     file = plain(report.checkout_prefix + path).translate(_PROPERTY)
     text = "\n".join(map(plain, message)).translate(_MESSAGE)
     return f"::{level} file={file},line={line},title={title.translate(_PROPERTY)}::{text}"
+
+
+def _log_line(report: Report, annotation: _Annotation) -> str:
+    level, path, line, title, message = annotation
+    return plain(
+        f"Not annotated: {level} at {report.checkout_prefix}{path}:{line}, {title}: {' '.join(message)}"
+    )

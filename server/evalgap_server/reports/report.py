@@ -114,20 +114,27 @@ class Report:
         ]
         return [each for delta in ("regression", "new_gap") for each in live if each.delta == delta]
 
+    def fails(self, finding: Finding) -> bool:
+        """Whether a featured finding fails the gate."""
+        return self.fail_on is not None and finding.severity.rank >= self.fail_on.rank
+
+    @cached_property
+    def unread(self) -> list[Problem]:
+        """What keeps the gate from judging."""
+        unread = [each for each in self.project.analysis.problems if each.kind is ProblemKind.UNREADABLE]
+        return unread + [each for each in self.project.review.problems if each.path == DECISIONS_PATH]
+
     @cached_property
     def gate(self) -> Gate | None:
         if self.fail_on is None:
             return None
-        analysis = self.project.analysis
-        unread = [each for each in analysis.problems if each.kind is ProblemKind.UNREADABLE]
-        unread += [each for each in self.project.review.problems if each.path == DECISIONS_PATH]
-        if unread:
+        if unread := self.unread:
             files = count(len({each.path for each in unread}), "file")
             first = f"{unread[0].path}:{unread[0].line}"
             return Gate("error", f"The gate cannot judge: {files} could not be read, starting at {first}.")
         if not self.understood:
             return Gate("error", "The gate cannot judge: no agent behaviour could be assessed.")
-        failing = [each for each in self.featured if each.finding.severity.rank >= self.fail_on.rank]
+        failing = [each for each in self.featured if self.fails(each.finding)]
         what = "new or regressed finding" if self.baseline else "open finding"
         message = f"{count(len(failing), what)} at or above {self.fail_on}."
         result: Literal["failed", "passed"] = "failed" if failing else "passed"

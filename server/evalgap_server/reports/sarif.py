@@ -4,11 +4,10 @@ import json
 from urllib.parse import quote
 
 from evalgap import __version__
-from evalgap.model import Code, ProblemKind, Severity, Span
-from evalgap.review import Decision, Reviewed
+from evalgap.model import Code, Finding, ProblemKind, Severity, Span
 from evalgap_server.reports.digest import inputs_digest
 from evalgap_server.reports.report import Report
-from evalgap_server.reports.wording import evidence_phrase, plain
+from evalgap_server.reports.wording import evidence_phrase, loudness, plain
 
 SCHEMA = "https://docs.oasis-open.org/sarif/sarif/v2.1.0/errata01/os/schemas/sarif-schema-2.1.0.json"
 
@@ -26,7 +25,7 @@ def render(report: Report) -> str:
         },
         "columnKind": "unicodeCodePoints",
         "invocations": [_invocation(report)],
-        "results": [_result(report, each) for each in (*report.shown, *report.hidden)],
+        "results": [_result(report, each) for each in _alerts(report)],
         "properties": {"inputsDigest": inputs_digest(report)},
     }
     return json.dumps({"$schema": SCHEMA, "version": "2.1.0", "runs": [run]}, indent=2)
@@ -57,12 +56,20 @@ def _invocation(report: Report) -> Json:
     return {"executionSuccessful": report.understood, "toolExecutionNotifications": notifications}
 
 
-def _result(report: Report, reviewed: Reviewed) -> Json:
-    finding, decision = reviewed
+def _alerts(report: Report) -> list[Finding]:
+    """No hidden finding is among them: GitHub ignores `suppressions`, and would open an alert for it."""
+    gaps = (each.finding for each in (*report.shown, *report.unconfirmed))
+    return [each for each in gaps if each.is_prominent or report.news(each)]
+
+
+def _result(report: Report, finding: Finding) -> Json:
+    properties: Json = {"severity": finding.severity, "stakes": finding.stakes}
+    if finding.doubt:
+        properties["doubt"] = {"reason": finding.doubt.reason, "remedy": finding.doubt.remedy}
     result: Json = {
         "ruleId": finding.code,
         "ruleIndex": list(Code).index(finding.code),
-        "level": _LEVELS[finding.severity],
+        "level": _LEVELS[loudness(finding)],
         "message": _message(f"{finding.message} {finding.advice}"),
         "locations": [_location(report, finding.span)],
         "relatedLocations": [
@@ -70,18 +77,11 @@ def _result(report: Report, reviewed: Reviewed) -> Json:
             for number, each in enumerate(finding.closest, start=1)
         ],
         "partialFingerprints": {"evalgapFinding/v1": finding.id},
-        "suppressions": [_suppression(decision)] if decision and decision.classification.hides else [],
-        "properties": {"severity": finding.severity, "stakes": finding.stakes},
+        "properties": properties,
     }
     if report.baseline:
         result["baselineState"] = "new" if report.news(finding) else "unchanged"
     return result
-
-
-def _suppression(decision: Decision) -> Json:
-    kind = "inSource" if decision.comment else "external"
-    # No `status`: editions of the schema disagree on its name, and without it a suppression is in force.
-    return {"kind": kind, "justification": plain(str(decision))}
 
 
 def _location(report: Report, span: Span) -> Json:

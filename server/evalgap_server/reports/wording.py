@@ -3,7 +3,7 @@
 import re
 from collections.abc import Mapping
 
-from evalgap.model import Behavior, Evidence, Finding, Status
+from evalgap.model import Behavior, Evidence, Finding, Severity, Status
 
 STATUS_LABELS = {
     Status.COVERED: "covered",
@@ -44,6 +44,13 @@ def tally(counts: Mapping[str, int]) -> str:
 
 def sentence(text: str) -> str:
     return text if text.endswith((".", "?", "!")) else f"{text}."
+
+
+def loudness(finding: Finding) -> Severity:
+    """The severity to show it at, where nothing but a level can say that it is unconfirmed."""
+    if finding.is_certain:
+        return finding.severity
+    return Severity.MEDIUM if finding.severity is Severity.HIGH else Severity.LOW
 
 
 def grade(finding: Finding) -> str:

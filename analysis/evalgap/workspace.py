@@ -18,7 +18,7 @@ from evalgap.evals.pytest.discovery import PytestDiscovery
 from evalgap.evals.suite import Suite
 from evalgap.files import Contents, Source
 from evalgap.frameworks import FRAMEWORKS
-from evalgap.matching.evidence import Evidence
+from evalgap.matching.gathering import gather_evidence
 from evalgap.matching.verdicts import conclude
 from evalgap.model import Analysis, Cancelled, EvalgapError, Problem, ProblemKind, UnitKind
 from evalgap.semantics.codebase import Codebase
@@ -176,7 +176,7 @@ class _Engine:
         evals.problems += [
             each for each in problems if each.path in codebase and codebase.file(each.path).is_test
         ]
-        known = Evidence(self.catalog, evals, codebase, self.references, self.suite.replay)
+        known = gather_evidence(self.catalog, evals, codebase, self.references, self.suite.replay)
         return conclude(self.catalog, evals, known, problems, codebase.contents.paths)
 
     def _refocus(self, surveys: dict[str, Survey]) -> Leads:

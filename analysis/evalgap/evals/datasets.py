@@ -7,10 +7,11 @@ from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from functools import cache
-from typing import TYPE_CHECKING, Final
+from typing import Final
 
 from evalgap.evals.datafile import ANY_FILE, DataFile
 from evalgap.evals.format import EvalFormat, Reader, Rows
+from evalgap.evals.results import Evals
 from evalgap.evals.rows import CHOICES, Fault
 from evalgap.evals.summary import Dataset, merged, summarise
 from evalgap.evals.trace import Run
@@ -20,9 +21,6 @@ from evalgap.semantics.modules import Modules
 from evalgap.semantics.source import Read
 from evalgap.syntax import split_lines
 from evalgap.syntax.documents import Malformed
-
-if TYPE_CHECKING:
-    from evalgap.evals.suite import Evals
 
 MAX_SEPARATE_FILES: Final = 20
 MAX_FAULT_TEXT: Final = 16 << 20

@@ -15,7 +15,7 @@ from evalgap.evals.format import EvalFormat, Reader, Rows
 from evalgap.evals.pytest.collection import holds_tests
 from evalgap.evals.rows import CHOICES, Fault, Role
 from evalgap.semantics.source import SourceFile, last_name
-from evalgap.syntax.documents import Located
+from evalgap.syntax.located import Located
 
 MAX_DEPTH: Final = 10
 _LIBRARIES: Final = ("pydantic_evals", "deepeval", "agno", "ragas")

@@ -2,38 +2,25 @@
 
 from __future__ import annotations
 
-from collections import Counter, defaultdict
 from collections.abc import Callable, Sequence
 from contextlib import closing
-from dataclasses import dataclass, field
 from itertools import chain
 from typing import NamedTuple
 
 from evalgap.evals.datasets import Datasets
-from evalgap.evals.files import FileResult, Job, Traced, run_file, starters_in
+from evalgap.evals.files import FileResult, Job, run_file, starters_in
 from evalgap.evals.format import EvalFormat
 from evalgap.evals.pool import run_all
 from evalgap.evals.pytest.collection import count_tests, equips_tests, holds_tests
 from evalgap.evals.replays import Replays
+from evalgap.evals.results import Evals
 from evalgap.evals.scripts import is_script
-from evalgap.evals.summary import Dataset
 from evalgap.evals.trace import Trace
-from evalgap.model import Problem
 from evalgap.semantics.machine import Focus
 from evalgap.semantics.modules import Modules
 from evalgap.semantics.references import Leads
 from evalgap.semantics.source import Read
 from evalgap.semantics.values import NOTHING
-
-
-@dataclass(slots=True)
-class Evals:
-    traced: list[Traced] = field(default_factory=list)
-    datasets: dict[str, Dataset] = field(default_factory=dict)
-    counts: dict[str, Counter[str]] = field(default_factory=lambda: defaultdict(Counter))
-    problems: list[Problem] = field(default_factory=list)
-    files: list[str] = field(default_factory=list)
-    """The Python files whose evals were run."""
 
 
 class _About(NamedTuple):

@@ -11,7 +11,7 @@ from dataclasses import replace
 from typing import Final
 
 from evalgap.behaviors.catalog import Catalog, Declared
-from evalgap.evals.suite import Evals
+from evalgap.evals.results import Evals
 from evalgap.matching.evidence import Evidence
 from evalgap.matching.gap import Gap, evidence_of, judged, text_of
 from evalgap.matching.safety import Evaluated

@@ -2,64 +2,34 @@
 
 from __future__ import annotations
 
-from collections import defaultdict
 from collections.abc import Callable, Collection, Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 from functools import cached_property
 from itertools import islice
-from typing import TYPE_CHECKING, Any, Final, NamedTuple
+from typing import Any, Final
 
 from evalgap.behaviors.catalog import Catalog
+from evalgap.evals.results import Evals
 from evalgap.evals.rows import Case, ExpectedCall, snake
-from evalgap.evals.suite import Evals
 from evalgap.evals.summary import MAX_LISTED, MAX_PLACES, MAX_REPLAYS, Dataset, Naming, add_case
 from evalgap.evals.trace import Entry, Run, Trace
-from evalgap.matching.teams import Team, Teams
-from evalgap.model import Eval, Problem, ProblemKind, Span, UnitKind
-from evalgap.semantics.codebase import Codebase
+from evalgap.matching.evidence import Evidence
+from evalgap.matching.links import Links, Missing
+from evalgap.matching.teams import Team
+from evalgap.model import Eval, Problem, ProblemKind, UnitKind
 from evalgap.semantics.references import References
 from evalgap.semantics.source import FunctionKey
 from evalgap.semantics.values import NOTHING
 from evalgap.semantics.visits import Check
 
-if TYPE_CHECKING:
-    from evalgap.matching.evidence import Evidence
-
 MIN_FRAGMENT: Final = 3
 Replay = Callable[[FunctionKey, str], Trace]
 
 
-class Missing(NamedTuple):
-    """A name that an eval requires of a team, and that the team does not have."""
-
-    name: str
-    kind: str
-    source: Eval
-    place: Span
-    team: Team
-    is_elsewhere: bool
-    """Whether it is a tool of the repository all the same."""
-
-
-@dataclass(slots=True)
-class Links:
-    teams: Teams
-    codebase: Codebase
-    datasets: dict[Team, list[Dataset]] = field(default_factory=lambda: defaultdict(list))
-    runs: dict[Team, list[tuple[Eval, Run]]] = field(default_factory=lambda: defaultdict(list))
-    """By evals that are code."""
-    missing: list[Missing] = field(default_factory=list)
-
-
 def add_datasets(
-    known: Evidence,
-    catalog: Catalog,
-    evals: Evals,
-    codebase: Codebase,
-    references: References,
-    replay: Replay,
-) -> Links:
-    links = Links(Teams(catalog, known.is_near), codebase)
+    known: Evidence, catalog: Catalog, evals: Evals, references: References, replay: Replay
+) -> None:
+    links = known.links
     linker = _Linker(known, catalog, links, references, replay)
     followed = {source for source, _ in evals.traced if source.span.path in evals.datasets}
     for source, run in [pair for pairs in known.runs.values() for pair in pairs]:
@@ -71,7 +41,6 @@ def add_datasets(
         # The cases that were followed as code are counted already.
         cases = max(dataset.whole.cases - sum(each.span.path == path for each in followed), 0)
         linker.add(replace(dataset, whole=replace(dataset.whole, cases=cases)))
-    return links
 
 
 def _shared(some: Mapping[str, Any], others: Mapping[str, Any]) -> list[str]:

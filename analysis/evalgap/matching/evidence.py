@@ -4,15 +4,16 @@ from __future__ import annotations
 
 import posixpath
 from collections import defaultdict
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import Final
 
 from evalgap.behaviors.catalog import Catalog
-from evalgap.evals.suite import Evals
+from evalgap.evals.results import Evals
 from evalgap.evals.trace import Entry, Passed, Run, Sighting, Trace
-from evalgap.matching.datasets import add_datasets
 from evalgap.matching.doubts import units_in_doubt
+from evalgap.matching.links import Links
+from evalgap.matching.teams import Teams
 from evalgap.model import Eval, Problem, ProblemKind
 from evalgap.semantics.codebase import Codebase, folders_above
 from evalgap.semantics.references import References
@@ -46,14 +47,7 @@ class Dossier:
 
 
 class Evidence:
-    def __init__(
-        self,
-        catalog: Catalog,
-        evals: Evals,
-        codebase: Codebase,
-        references: References,
-        replay: Callable[[FunctionKey, str], Trace],
-    ) -> None:
+    def __init__(self, catalog: Catalog, evals: Evals, codebase: Codebase, references: References) -> None:
         self.dossiers: dict[FunctionKey, Dossier] = defaultdict(Dossier)
         self.runs: dict[str, list[tuple[Eval, Run]]] = defaultdict(list)
         """By agent name."""
@@ -76,7 +70,11 @@ class Evidence:
         for each, trace in evals.traced:
             self._add_trace(each, trace)
         self._add_doubts(catalog, evals)
-        self.links = add_datasets(self, catalog, evals, codebase, references, replay)
+        self.links = Links(Teams(catalog, self.is_near), codebase)
+
+    def add_unreadable_code(self, evals: Evals) -> None:
+        """Puts in doubt the units that code which does not parse, or cannot be read, may have tested."""
+        codebase, references = self._codebase, self._references
         for path in {problem.path for problem in evals.problems if problem.path in codebase}:
             self._add_damage(path)
         for path in codebase.paths:

@@ -6,7 +6,7 @@ from collections import defaultdict
 from dataclasses import replace
 
 from evalgap.behaviors.catalog import Catalog
-from evalgap.evals.suite import Evals
+from evalgap.evals.results import Evals
 from evalgap.matching.approvals import approval_gaps
 from evalgap.matching.evidence import Evidence
 from evalgap.matching.findings import ranked

@@ -6,7 +6,7 @@ from collections.abc import Iterable
 
 from evalgap.behaviors.catalog import Catalog
 from evalgap.behaviors.units import UnitEntry
-from evalgap.evals.suite import Evals
+from evalgap.evals.results import Evals
 from evalgap.matching.assessments import assess_declared, assess_unit
 from evalgap.matching.evidence import Evidence
 from evalgap.matching.findings import declared_findings, unit_findings

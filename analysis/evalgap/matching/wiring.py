@@ -11,10 +11,10 @@ from typing import Final
 
 from evalgap.behaviors.catalog import Catalog
 from evalgap.behaviors.identity import digest
-from evalgap.evals.suite import Evals
+from evalgap.evals.results import Evals
 from evalgap.evals.summary import place_of
-from evalgap.matching.datasets import Links, Missing
 from evalgap.matching.gap import Gap, first_line, judged
+from evalgap.matching.links import Links, Missing
 from evalgap.matching.openness import may_have_more
 from evalgap.model import Behavior, BehaviorType, Code, Eval, Problem, ProblemKind, Severity, Span, UnitKind
 from evalgap.semantics.codebase import Codebase

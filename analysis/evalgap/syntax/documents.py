@@ -5,8 +5,7 @@ import re
 from collections.abc import Callable, Iterator
 from typing import Any, Final
 
-MAX_ALIASED_NODES: Final = 1_000_000
-"""How many values the aliases of one YAML file may stand for."""
+from evalgap.syntax.located import Located
 
 _STRING: Final = r'("(?:[^"\\\n]|\\.)*")'
 _COMMENT: Final = re.compile(rf"{_STRING}|//[^\n]*|/\*.*?\*/", re.DOTALL)
@@ -18,16 +17,6 @@ class Malformed(Exception):
     def __init__(self, message: str, line: int = 1) -> None:
         super().__init__(message)
         self.message = message
-        self.line = line
-
-
-class Located(dict[Any, Any]):
-    """A mapping that knows the line on which it starts."""
-
-    __slots__ = ("line",)
-
-    def __init__(self, entries: Any = (), line: int = 1) -> None:
-        super().__init__(entries)
         self.line = line
 
 

@@ -1,12 +1,15 @@
 """PyYAML's safe loader, with a limit on aliases and the line of each mapping. Imported on first use."""
 
 from collections.abc import Iterator
-from typing import Any
+from typing import Any, Final
 
 import yaml
 from yaml.composer import Composer, ComposerError
 
-from evalgap.syntax.documents import MAX_ALIASED_NODES, Located
+from evalgap.syntax.located import Located
+
+MAX_ALIASED_NODES: Final = 1_000_000
+"""How many values the aliases of one YAML file may stand for."""
 
 
 class _Counting(Composer):

@@ -71,6 +71,8 @@ def finish(vm: Machine, value: Value) -> Value:
 def invoke(vm: Machine, callee: Value, call: Call) -> Value:
     kind = type(callee)
     vm.steps += 1
+    if vm.on_call:
+        vm.on_call(callee, call)
     if kind is Native:
         call = Call(call.args, call.kwargs, callee.this, call.is_open, call.spread)
         if callee.lifts and any(type(argument) is Cases for argument in call.args):

@@ -204,6 +204,8 @@ class Native:
     name: str = ""
     lifts: bool = False
     """Whether it is called once for each case of its arguments, and so depends on them."""
+    is_harmless: bool = False
+    """Whether the real function stays inside the process: no file, socket, program or model."""
 
     def functions(self, depth: int) -> frozenset[FunctionKey]:
         return functions_in([self.this], depth)
@@ -225,6 +227,8 @@ class LibraryClass:
     """Told after an attribute of an instance is assigned."""
     is_closed: bool = False
     """Whether an attribute with no model can be taken not to exist."""
+    is_harmless: bool = False
+    """Whether the methods that have a model are."""
 
     def method(self, *names: str) -> Callable[[Model], Model]:
         return _registrar(self.methods, names)

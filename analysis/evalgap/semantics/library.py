@@ -18,6 +18,8 @@ if TYPE_CHECKING:
 class Library:
     """Names are written `package:name`, and match `name` imported from `package` or any module below it."""
 
+    is_harmless: bool = False
+    """Whether what it models stays inside the process, so that a drafted test may really call it."""
     names: dict[str, Value] = field(default_factory=dict)
     methods: dict[str, dict[str, Native]] = field(default_factory=dict)
     """Methods of the built-in types, by type name."""
@@ -33,7 +35,7 @@ class Library:
     def function(self, *names: str, lifts: bool = False) -> Callable[[Model], Model]:
         def register(model: Model) -> Model:
             for name in names:
-                self.names[name] = Native(model, name=name.partition(":")[2], lifts=lifts)
+                self.names[name] = Native(model, None, name.partition(":")[2], lifts, self.is_harmless)
             return model
 
         return register
@@ -41,13 +43,15 @@ class Library:
     def method(self, kind: str, *names: str, lifts: bool = False) -> Callable[[Model], Model]:
         def register(model: Model) -> Model:
             for name in names:
-                self.methods.setdefault(kind, {})[name] = Native(model, name=name, lifts=lifts)
+                self.methods.setdefault(kind, {})[name] = Native(model, None, name, lifts, self.is_harmless)
             return model
 
         return register
 
     def define(self, *names: str, base: LibraryClass | None = None, is_closed: bool = False) -> LibraryClass:
-        cls = LibraryClass(names[0].partition(":")[2], base, is_closed=is_closed)
+        cls = LibraryClass(
+            names[0].partition(":")[2], base, is_closed=is_closed, is_harmless=self.is_harmless
+        )
         self.constant(cls, *names)
         return cls
 

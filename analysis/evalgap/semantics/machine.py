@@ -10,7 +10,7 @@ from functools import partial
 from typing import TYPE_CHECKING, Any, Final, NoReturn
 
 from evalgap.semantics.codebase import Codebase
-from evalgap.semantics.entities import External, Function, Imported, Instance, Module, Scope
+from evalgap.semantics.entities import Call, External, Function, Imported, Instance, Module, Scope
 from evalgap.semantics.heap import Heap, Version
 from evalgap.semantics.library import Library
 from evalgap.semantics.limits import STEP_LIMIT, OutOfSteps
@@ -85,6 +85,10 @@ class Machine:
         self.thorough = False
         """Follows the code between an eval and a unit as far as it follows a unit's own."""
         self.is_eval = focus is not None
+        self.on_call: Callable[[Value, Call], None] | None = None
+        """Told of every call, whether the code or a model makes it."""
+        self.stand_ins: dict[ast.stmt, ast.stmt] = {}
+        """Statements to run in the place of others, to see what a change to the code would do."""
         self.facts: list[object] = []
         self.reads: set[Read] = set()
         self.loaded: dict[str, Module] = {}

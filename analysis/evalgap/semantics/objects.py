@@ -91,7 +91,7 @@ def find_attribute(vm: Machine, value: Value, name: str) -> Value:
         return member_of(value, name)
     if (builtin := kinds.type_name(value)) is not None:
         if method := vm.library.methods.get(builtin, {}).get(name):
-            return Native(method.model, value, name, method.lifts)
+            return Native(method.model, value, name, method.lifts, method.is_harmless)
         return derived(value) if hasattr(getattr(builtins, builtin, None), name) else MISSING
     if kind is External:
         return modules.external(vm, f"{value.name}.{name}")
@@ -104,7 +104,7 @@ def find_attribute(vm: Machine, value: Value, name: str) -> Value:
         rest = lineage[lineage.index(value.start) + 1 :] if value.start in lineage else []
         found = inherited(vm, rest, value.this, name)
         if found is MISSING and name == "__init__":
-            return Native(construction.initialise, value.this)
+            return Native(construction.initialise, value.this, name)
         return _unseen(value.this, name) if found is MISSING else found
     if kind is Function or kind is Partial:
         if name in value.vars:
@@ -171,14 +171,15 @@ def inherited(vm: Machine, lineage: list[Value], this: Value, name: str) -> Valu
                 return _bound(vm, found, this, name)
             if name in cls.methods:
                 return (
-                    Native(cls.methods[name], this, name)
+                    Native(cls.methods[name], this, name, is_harmless=cls.is_harmless)
                     if isinstance(this, Instance)
                     else _unbound(cls, name)
                 )
             if name in cls.properties and isinstance(this, Instance):
                 return cls.properties[name](vm, this)
             if name in cls.statics:
-                return Native(cls.statics[name], this.cls if isinstance(this, Instance) else this, name)
+                owner = this.cls if isinstance(this, Instance) else this
+                return Native(cls.statics[name], owner, name, is_harmless=cls.is_harmless)
         elif (
             type(cls) is External
             and (found := vm.patched.vars.get(f"{cls.name}.{name}", MISSING)) is not MISSING
@@ -197,7 +198,7 @@ def _unbound(cls: LibraryClass, name: str) -> Native:
 
         return vm.each(call.get(0), on)
 
-    return Native(model)
+    return Native(model, name=name, is_harmless=cls.is_harmless)
 
 
 def _bound(vm: Machine, found: Value, this: Value, name: str) -> Value:
@@ -227,7 +228,7 @@ def _of_class(vm: Machine, cls: Value, name: str) -> Value:
     if name in ("__name__", "__qualname__"):
         return cls.name
     if name == "__new__":
-        return Native(lambda vm, call: vm.new_instance(call.get(0)))
+        return Native(lambda vm, call: vm.new_instance(call.get(0)), is_harmless=True)
     return MISSING if all(map(kinds.is_closed, lineage_of(cls))) and not name.startswith("__") else UNKNOWN
 
 

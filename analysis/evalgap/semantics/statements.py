@@ -28,7 +28,8 @@ _SIMPLE: Final = (ast.Assign, ast.AnnAssign, ast.Expr, ast.Assert)
 
 
 def run(vm: Machine, block: Sequence[ast.stmt], scope: Scope) -> None:
-    for node in block:
+    for written in block:
+        node = vm.stand_ins.get(written, written)
         vm.step()
         vm.scope, vm.statement, vm.node = scope, node, node
         if runner := _RUNNERS.get(type(node)):

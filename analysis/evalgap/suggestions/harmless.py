@@ -30,11 +30,6 @@ _PURE: Final = re.compile(
     r"|urllib\.parse|uuid|warnings|zoneinfo|langchain_core\.(messages|prompts|documents)|mcp\.types)\."
     r"|io\.(String|Bytes)IO|os\.get(cwd|pid)"
 )
-_PURE_MODELS: Final = re.compile(
-    r"(semantics\.\w+|stdlib\.(builtins|collections|data|mocks|records|runtime|strings)|suggestions\.models):"
-    r"|stdlib\.files:(get|getenv|join\w*|resolve|absolute|expanduser|\w*path|dirname|as_posix|with_name)$"
-)
-"""By the model's module and the name called. Other models stand for agents, processes and the like."""
 _DATA_CLASS: Final = re.compile(
     r"(?=[A-Z])\w*(Error|Exception|Retry|Required|Deferred|Message|Result|Output|Response|Content|Part|Block"
     r"|Config|Timeout|Command|Send|Event|Allow|Deny)$"
@@ -83,8 +78,7 @@ def _is_safe(moment: Moment, node: ast.expr, callee: Value) -> bool:
     if type(callee) is Native and _is_fake_model(moment, node):
         return True
     if type(callee) is Native:
-        module = getattr(callee.model, "func", callee.model).__module__
-        return bool(_PURE_MODELS.search(f"{module}:{name}") or _DATA_CLASS.match(name))
+        return callee.is_harmless or name == "__init__" or bool(_DATA_CLASS.match(name))
     if _LOGGING.search(ast.unparse(node)) or name in ("super", "__init__"):
         return True
     if type(callee) is External:

@@ -17,9 +17,9 @@ MAX_SUBJECT: Final = 40
 
 SEARCHES: Final = ("search", "match", "fullmatch")
 
-LIBRARY: Final = Library()
-PATTERN: Final = LibraryClass("Pattern")
-ASYNC_MOCK: Final = LibraryClass("AsyncMock", MOCK, statics=MOCK.statics, is_closed=True)
+LIBRARY: Final = Library(is_harmless=True)
+PATTERN: Final = LibraryClass("Pattern", is_harmless=True)
+ASYNC_MOCK: Final = LibraryClass("AsyncMock", MOCK, statics=MOCK.statics, is_closed=True, is_harmless=True)
 LIBRARY.constant(ASYNC_MOCK, *spellings("AsyncMock"))
 
 

@@ -216,7 +216,7 @@ def _started(vm: Machine, patcher: Value) -> Value:
 BUILT_IN_FIXTURES: Final[dict[str, Callable[[Machine], Value]]] = {
     "monkeypatch": lambda vm: vm.new_instance(MONKEYPATCH),
     "mocker": lambda vm: vm.new_instance(_MOCKER),
-    "tmp_path": lambda vm: new_path(vm, Text()),
+    "tmp_path": lambda vm: new_path(vm, vm.library.names.get("tempfile:tempdir", Text())),
     **dict.fromkeys(
         (
             "tmpdir",

@@ -27,7 +27,7 @@ from evalgap.semantics.values import (
     present,
 )
 
-LIBRARY: Final = Library()
+LIBRARY: Final = Library(is_harmless=True)
 
 
 def builtin(*names: str, lifts: bool = False) -> Callable[[Model], Model]:
@@ -262,7 +262,8 @@ def _type(vm: Machine, call: Call) -> Value:
     if len(call.args) == 3:
         attributes = {key: present(entry) for key, entry in containers.pairs_of(vm, call.args[2])}
         return Native(
-            lambda vm, _: vm.heap.new(Instance(External("builtins.object"), dict(attributes), True))
+            lambda vm, _: vm.heap.new(Instance(External("builtins.object"), dict(attributes), True)),
+            is_harmless=True,
         )
     if name := kinds.type_name(value):
         return vm.library.lookup(f"builtins.{name}")

@@ -12,7 +12,7 @@ from evalgap.semantics.machine import Machine
 from evalgap.semantics.stdlib.builtins import exact, new_dict, sorted_list
 from evalgap.semantics.values import ITEMS, MISSING, OTHER_KEYS, UNKNOWN, Many, Value, join, present
 
-LIBRARY: Final = Library()
+LIBRARY: Final = Library(is_harmless=True)
 
 
 @LIBRARY.method("list", "append")

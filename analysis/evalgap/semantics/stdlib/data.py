@@ -12,7 +12,7 @@ from evalgap.semantics.machine import Machine
 from evalgap.semantics.values import CONSTANT_TYPES, UNKNOWN, Many, Text, Value, derived
 from evalgap.syntax.documents import Malformed, parse_yaml
 
-LIBRARY: Final = Library()
+LIBRARY: Final = Library(is_harmless=True)
 MAX_NODES: Final = 50_000
 
 

@@ -14,9 +14,10 @@ from evalgap.semantics.machine import Machine
 from evalgap.semantics.source import Read
 from evalgap.semantics.values import MISSING, OTHER_KEYS, UNKNOWN, Many, Text, Value, derived, join, present
 
-LIBRARY: Final = Library()
+LIBRARY: Final = Library(is_harmless=True)
 PATH: Final = LIBRARY.define("pathlib:Path", "pathlib:PurePath", "pathlib:PurePosixPath")
 FILE: Final = LIBRARY.define("io:TextIOWrapper")
+FILE.is_harmless = False
 TABLE: Final = LIBRARY.define("os:_Environ")
 LIBRARY.constant(ENVIRON := Instance(TABLE, {"name": "os.environ"}), "os:environ")
 LIBRARY.constant(Instance(TABLE, {"name": "sys.modules"}), "sys:modules")

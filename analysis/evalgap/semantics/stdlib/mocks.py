@@ -28,7 +28,7 @@ def spellings(*names: str) -> list[str]:
     return [f"{package}:{name}" for name in names for package in ("unittest.mock", "mock")]
 
 
-LIBRARY: Final = Library()
+LIBRARY: Final = Library(is_harmless=True)
 MOCK: Final = LIBRARY.define(*spellings("Mock", "MagicMock", "AsyncMock", "NonCallableMock"), is_closed=True)
 PROPERTY_MOCK: Final = LIBRARY.define(*spellings("PropertyMock"), base=MOCK, is_closed=True)
 LIBRARY.constant(UNKNOWN, *spellings("ANY", "DEFAULT"))

@@ -14,7 +14,7 @@ from evalgap.semantics.stdlib.files import TABLE
 from evalgap.semantics.stdlib.mocks import new_mock, spellings
 from evalgap.semantics.values import LOST, MISSING, UNKNOWN, Map, Value, present
 
-LIBRARY: Final = Library()
+LIBRARY: Final = Library(is_harmless=True)
 PATCHER: Final = LIBRARY.define("unittest.mock:_patch")
 PATCHINGS: Final = "<patchings>"
 """The patches that decorate a test or its class, innermost first."""

@@ -24,7 +24,7 @@ from evalgap.semantics.values import (
     derived,
 )
 
-LIBRARY: Final = Library()
+LIBRARY: Final = Library(is_harmless=True)
 MODEL: Final = LIBRARY.define("pydantic:BaseModel", "sqlmodel:SQLModel", is_closed=True)
 SETTINGS: Final = LIBRARY.define("pydantic_settings:BaseSettings", "pydantic:BaseSettings", base=MODEL)
 NAMESPACE: Final = LIBRARY.define("types:SimpleNamespace", "argparse:Namespace", is_closed=True)
@@ -42,7 +42,7 @@ def _dataclass(vm: Machine, call: Call) -> Value:
     cls = call.get(0)
     if type(cls) is Class and vm.heap.owns(cls):
         cls.is_record = True
-    return cls or Native(_dataclass)
+    return cls or Native(_dataclass, is_harmless=True)
 
 
 @LIBRARY.function("dataclasses:field", "pydantic:Field", "pydantic:PrivateAttr", "attrs:field")
@@ -58,7 +58,7 @@ def _model_validator(vm: Machine, call: Call) -> Value:
             vm.heap.write(inner.get(0), "after", True)
         return inner.get(0)
 
-    return Native(mark)
+    return Native(mark, is_harmless=True)
 
 
 @MODEL.method("__init__")

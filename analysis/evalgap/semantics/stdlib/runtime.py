@@ -33,7 +33,7 @@ from evalgap.semantics.values import (
     present,
 )
 
-LIBRARY: Final = Library()
+LIBRARY: Final = Library(is_harmless=True)
 LOGGER: Final = LIBRARY.define("logging:Logger")
 LOOP: Final = LIBRARY.define("asyncio:AbstractEventLoop", "asyncio:TaskGroup", "asyncio:Runner")
 EXECUTOR: Final = LIBRARY.define("concurrent:ThreadPoolExecutor", "concurrent:ProcessPoolExecutor")
@@ -79,7 +79,7 @@ def _cast(vm: Machine, call: Call) -> Value:
 
 @LIBRARY.function("functools:lru_cache", "functools:cache")
 def _cached(vm: Machine, call: Call) -> Value:
-    return call.get(0) if unwrapped(call.get(0)) else Native(identity)
+    return call.get(0) if unwrapped(call.get(0)) else Native(identity, is_harmless=True)
 
 
 @LIBRARY.function("functools:partial")
@@ -95,7 +95,9 @@ def _update_wrapper(vm: Machine, call: Call) -> Value:
 
 @LIBRARY.function("functools:wraps")
 def _wraps(vm: Machine, call: Call) -> Value:
-    return Native(lambda vm, inner: _update_wrapper(vm, Call([inner.get(0), call.get(0)], {})))
+    return Native(
+        lambda vm, inner: _update_wrapper(vm, Call([inner.get(0), call.get(0)], {})), is_harmless=True
+    )
 
 
 @LIBRARY.function("inspect:iscoroutinefunction", "asyncio:iscoroutinefunction", lifts=True)

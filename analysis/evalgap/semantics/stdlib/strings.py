@@ -23,7 +23,7 @@ from evalgap.semantics.values import (
     hints_of,
 )
 
-LIBRARY: Final = Library()
+LIBRARY: Final = Library(is_harmless=True)
 _PURE: Final = (
     "capitalize casefold count encode endswith find index isalnum isalpha isdigit islower isnumeric isspace "
     "isupper isidentifier lower lstrip partition removeprefix removesuffix replace rfind rpartition rsplit "

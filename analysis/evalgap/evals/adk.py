@@ -17,7 +17,7 @@ from evalgap.semantics.codebase import folders_above
 from evalgap.semantics.entities import Call, Instance, LocalModule
 from evalgap.semantics.library import Library
 from evalgap.semantics.machine import Machine
-from evalgap.semantics.source import Read
+from evalgap.semantics.source import Read, ReadKind
 from evalgap.semantics.values import MISSING, UNKNOWN, Value
 from evalgap.syntax.documents import Malformed
 
@@ -147,7 +147,7 @@ def _note_eval_sets(vm: Machine, path: Value) -> None:
     starts = [""] if folder.startswith("/") else folders_above(vm.scope.module.file.path)
     folders = tuple(f"{posixpath.normpath(posixpath.join(each, folder)).lstrip('/')}/" for each in starts)
     inside = (each for each in vm.codebase.contents.paths if each.startswith(folders))
-    vm.reads.update(Read("text", each) for each in inside if each.endswith(".test.json"))
+    vm.reads.update(Read(ReadKind.TEXT, each) for each in inside if each.endswith(".test.json"))
 
 
 FORMAT: Final = EvalFormat(

@@ -14,7 +14,7 @@ from evalgap.semantics import calls, objects
 from evalgap.semantics.entities import Call, LibraryClass, is_a
 from evalgap.semantics.library import Library
 from evalgap.semantics.machine import Machine
-from evalgap.semantics.values import UNKNOWN, Value
+from evalgap.semantics.values import UNKNOWN, Value, hidden
 
 NAME: Final = "agno"
 LIBRARY: Final = Library()
@@ -22,7 +22,7 @@ RELIABILITY: Final = LIBRARY.define("agno.eval:ReliabilityEval")
 JUDGE: Final = LIBRARY.define("agno.eval:AccuracyEval", "agno.eval:AgentAsJudgeEval")
 CASE: Final = LIBRARY.define("agno.eval:Case")
 RESULT: Final = LibraryClass("ReliabilityResult")
-_SPAN: Final = "<span>"
+_SPAN: Final = hidden("span")
 
 
 @RELIABILITY.method("run", "arun")

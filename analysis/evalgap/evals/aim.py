@@ -9,7 +9,7 @@ from evalgap.frameworks.kit.graphs import label_of
 from evalgap.semantics.codebase import Codebase
 from evalgap.semantics.machine import Focus
 from evalgap.semantics.references import Leads
-from evalgap.semantics.source import Definition, FunctionKey, Read
+from evalgap.semantics.source import Definition, FunctionKey, Read, ReadKind
 from evalgap.semantics.values import NOTHING, Value
 
 
@@ -37,4 +37,4 @@ class Aim:
                 yield from (each.read for each in file.outermost if old.leads(each) != self.leads(each))
         for path in old.contributors.keys() | self.contributors.keys():
             if old.contributors.get(path) != self.contributors.get(path):
-                yield Read("module", path)
+                yield Read(ReadKind.MODULE, path)

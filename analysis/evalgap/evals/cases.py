@@ -10,7 +10,7 @@ from evalgap.evals.trace import Trace
 from evalgap.model import Eval
 from evalgap.semantics.heap import Version
 from evalgap.semantics.limits import TOO_MUCH_WORK, OutOfSteps
-from evalgap.semantics.machine import Machine
+from evalgap.semantics.machine import JumpKind, Machine
 from evalgap.semantics.source import WORD, FunctionKey
 from evalgap.semantics.visits import NOT_ENTERED, Doubt
 
@@ -48,7 +48,7 @@ def run_case(
         vm.restart(start)
         if not vm.attempt(action):
             vm.dead_ends.append(ast.Pass())
-            return not any(jump.kind == "skip" for jump in vm.jumps)
+            return not any(jump.kind is JumpKind.SKIP for jump in vm.jumps)
         return True
 
     vm.thorough = vm.lenient = False

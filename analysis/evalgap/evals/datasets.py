@@ -18,7 +18,7 @@ from evalgap.evals.trace import Run
 from evalgap.files import Unreadable
 from evalgap.model import Eval, Problem
 from evalgap.semantics.modules import Modules
-from evalgap.semantics.source import Read
+from evalgap.semantics.source import Read, ReadKind
 from evalgap.syntax import split_lines
 from evalgap.syntax.documents import Malformed
 
@@ -82,7 +82,8 @@ class Datasets:
                 paths = [each.whole.span.path for each in parts]
                 self._arranged[paths[0]] = merged(parts) if parts[1:] else parts[0]
                 self._homes |= {
-                    Read("module" if each.endswith(".py") else "text", each): paths[0] for each in paths
+                    Read(ReadKind.MODULE if each.endswith(".py") else ReadKind.TEXT, each): paths[0]
+                    for each in paths
                 }
 
     def _read(self, path: str) -> Dataset | None:

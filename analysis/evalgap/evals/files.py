@@ -20,7 +20,7 @@ from evalgap.semantics.heap import ROOT
 from evalgap.semantics.limits import failure
 from evalgap.semantics.machine import Focus, Machine
 from evalgap.semantics.modules import Modules
-from evalgap.semantics.source import WORD, Definition, FunctionKey, Read, SourceFile, first_line
+from evalgap.semantics.source import WORD, Definition, FunctionKey, Read, ReadKind, SourceFile, first_line
 from evalgap.semantics.symbols import names_using
 from evalgap.semantics.visits import Doubt
 
@@ -51,7 +51,7 @@ class FileResult:
 def run_file(
     modules: Modules, focus: Focus, job: Job, reusable: Mapping[str, Trace], poll: Callable[[], None]
 ) -> FileResult:
-    result = FileResult(job, reads={Read("text", job.path)})
+    result = FileResult(job, reads={Read(ReadKind.TEXT, job.path)})
     with modules.run(focus) as vm:
         module = modules.load(vm, job.path)
         file, leads = module.file, job.leads
@@ -59,7 +59,7 @@ def run_file(
         items = list(_wanted(module, names)) if holds_tests(file) else []
     result.reads |= vm.reads
     # Its classes may inherit tests.
-    result.reads.update(Read("text", path) for path, each in module.needs.items() if each.file.is_test)
+    result.reads.update(Read(ReadKind.TEXT, path) for path, each in module.needs.items() if each.file.is_test)
     result.problems += module.file.problems
     for item in items:
         poll()
@@ -161,13 +161,13 @@ def _guarded(
             trace = ends[0][1] if ends and type(ends[0][1]) is Trace else trace
             for case in {each.eval: each for each in vm.facts if type(each) is Deferred}.values():
                 deferred.append((case.eval, own := Trace()))
-                vm.reads.add(Read("text", case.eval.span.path))
+                vm.reads.add(Read(ReadKind.TEXT, case.eval.span.path))
                 run_case(vm, case.version or ROOT, partial(case.run, vm), own, key)
                 own.reads = tuple(vm.reads)
         except Exception as error:
             problem = failure(key.path, line, error)
             is_limit = problem.kind is ProblemKind.LIMIT
-            vm.reads.add(Read("text", key.path))
+            vm.reads.add(Read(ReadKind.TEXT, key.path))
             trace.doubts.add(stopped(key, problem.message, is_limit))
             result.problems += [] if is_limit else [problem]
         trace.doubts.update(_cut_short(vm))
@@ -180,7 +180,7 @@ def _cut_short(vm: Machine) -> Iterator[Doubt]:
     """What a module did not get to define may have been the way to a unit."""
     for module in vm.loaded.values():
         if stop := module.stop:
-            vm.reads.add(Read("text", stop.path))
+            vm.reads.add(Read(ReadKind.TEXT, stop.path))
             rest = frozenset(each.key for each in module.file.outermost if each.node.lineno >= stop.line)
             yield Doubt(FunctionKey(stop.path, ""), stop.line, stop.message, functions=rest, is_limit=True)
 

@@ -14,7 +14,7 @@ from evalgap.model import Eval
 from evalgap.semantics import calls, checks, containers, logic, objects
 from evalgap.semantics.entities import Call, Instance, LibraryClass, Native, is_a, unwrapped
 from evalgap.semantics.library import Library
-from evalgap.semantics.machine import Machine
+from evalgap.semantics.machine import Machine, Note
 from evalgap.semantics.values import MISSING, UNKNOWN, Map, Seq, Unknown, Value, present
 from evalgap.semantics.visits import Check
 
@@ -49,9 +49,13 @@ def _example(row: Value) -> Example:
     return given.get(None, "inputs", default=UNKNOWN), reference
 
 
+_STORED: Final = Note(dict[str, list[Example]])
+"""The examples that the eval has uploaded, by the name of their dataset."""
+
+
 def _store(vm: Machine, call: Call, examples: list[Example]) -> None:
     if type(name := _dataset_named(vm, call)) is str:
-        vm.notes.setdefault(f"examples of {name}", []).extend(examples)
+        vm.note(_STORED).setdefault(name, []).extend(examples)
 
 
 @CLIENT.method("create_examples")
@@ -76,7 +80,8 @@ def _evaluate(vm: Machine, call: Call) -> Value:
     if type(data) in (Seq, tuple):
         examples = [_example(each) for each in elements(vm, data)]
     else:
-        examples = vm.notes.get(f"examples of {data}" if type(data) is str else "", [(UNKNOWN, UNKNOWN)])
+        stored = vm.note(_STORED).get(data) if type(data) is str else None
+        examples = [(UNKNOWN, UNKNOWN)] if stored is None else stored
     evaluators = elements(vm, call.get(2, "evaluators"))
     is_summarised = call.get(None, "summary_evaluators") is not None
     name = data if type(data) is str else "example"

@@ -29,7 +29,7 @@ from evalgap.semantics.entities import (
 from evalgap.semantics.library import Library
 from evalgap.semantics.machine import Machine
 from evalgap.semantics.stdlib.data import from_data
-from evalgap.semantics.values import MISSING, UNKNOWN, Unknown, Value
+from evalgap.semantics.values import MISSING, UNKNOWN, Unknown, Value, hidden
 from evalgap.semantics.visits import Check
 from evalgap.syntax.documents import Malformed, parse_located_json, parse_yaml
 
@@ -38,7 +38,7 @@ LIBRARY: Final = Library()
 CASE: Final = LIBRARY.define("pydantic_evals:Case")
 DATASET: Final = LIBRARY.define("pydantic_evals:Dataset")
 CONTEXT: Final = LibraryClass("EvaluatorContext")
-_SPAN: Final = "<span>"
+_SPAN: Final = hidden("span")
 _CASE_KEYS: Final = ("name", "inputs", "metadata", "expected_output", "evaluators")
 _JUDGES: Final = ("LLMJudge", "GEval", "StructuredJudge")
 _TOOL_CHECKS: Final = (

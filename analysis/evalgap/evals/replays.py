@@ -9,7 +9,7 @@ from evalgap.evals.trace import Trace
 from evalgap.semantics import calls, entry
 from evalgap.semantics.entities import Call
 from evalgap.semantics.heap import ROOT
-from evalgap.semantics.machine import Focus
+from evalgap.semantics.machine import Focus, JumpKind
 from evalgap.semantics.modules import Modules
 from evalgap.semantics.source import FunctionKey, Read
 from evalgap.semantics.stdlib.data import from_data
@@ -43,7 +43,7 @@ class Replays:
                 ends = vm.attempt(
                     lambda: calls.enter(vm, function, Call([], given, None, not names >= given.keys()))
                 )
-                vm.meet(ends + [(jump.version, UNKNOWN) for jump in vm.take(start, "raise")])
+                vm.meet(ends + [(jump.version, UNKNOWN) for jump in vm.take(start, JumpKind.RAISE)])
 
             run_case(vm, ROOT, call, trace, key)
         trace.reads = tuple(vm.reads)

@@ -10,12 +10,12 @@ from typing import Any, Final
 
 from evalgap.evals.cases import Deferred
 from evalgap.evals.rows import Case, calls_in
-from evalgap.evals.trace import Reading
+from evalgap.evals.trace import READINGS, Reading
 from evalgap.model import Eval, Span
 from evalgap.semantics import checks, containers, entry, logic
 from evalgap.semantics.entities import Call, Class, External, Function, Instance, LibraryClass
 from evalgap.semantics.machine import Machine
-from evalgap.semantics.source import FunctionKey, Read
+from evalgap.semantics.source import FunctionKey, Read, ReadKind
 from evalgap.semantics.stdlib.files import locate
 from evalgap.semantics.values import (
     CONSTANT_TYPES,
@@ -164,13 +164,13 @@ def may_read(evaluator: Value, *words: str) -> bool:
 
 
 def note_reading(vm: Machine, expectation: str, is_read: bool) -> None:
-    vm.notes.setdefault("readings", []).append(Reading(expectation, is_read))
+    vm.note(READINGS).append(Reading(expectation, is_read))
 
 
 def note_dataset(vm: Machine, path: Value) -> str | None:
     """Ties the dataset in a file to the agents that this eval runs."""
     if found := locate(vm, path):
-        vm.reads.add(Read("text", found))
+        vm.reads.add(Read(ReadKind.TEXT, found))
     return found
 
 

@@ -4,9 +4,10 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from typing import Final, NamedTuple
 
-from evalgap.semantics.machine import Machine
+from evalgap.frameworks.kit.graphs import PASSAGES
+from evalgap.semantics.machine import Machine, Note
 from evalgap.semantics.source import FunctionKey, Read
 from evalgap.semantics.values import Unknown
 from evalgap.semantics.visits import NOT_ENTERED, PROPAGATED, Check, Doubt, Exit, Visit
@@ -66,6 +67,10 @@ class Reading(NamedTuple):
     is_read: bool
 
 
+READINGS: Final = Note(list[Reading])
+"""What the evaluators of the case were seen to read."""
+
+
 @dataclass(slots=True)
 class Trace:
     entries: set[Entry] = field(default_factory=set)
@@ -95,9 +100,9 @@ class Trace:
             summary = Run(run.agent, run.names, *claims, run.output, run.is_complete, run.homes)  # type: ignore[call-arg, arg-type]
             if summary not in self.runs:
                 self.runs.append(summary)
-        for passage in vm.notes.get("passages", ()):
+        for passage in vm.note(PASSAGES):
             self.passed.add(Passed(passage.source, passage.target, not checked.isdisjoint(passage.visits)))
-        self.readings.update(vm.notes.get("readings", ()))
+        self.readings.update(vm.note(READINGS))
         for doubt in vm.doubts:
             functions = frozenset(key for key in doubt.functions if _may_lead(vm, key))
             if functions or doubt.names:

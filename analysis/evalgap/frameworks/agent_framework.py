@@ -35,7 +35,7 @@ from evalgap.semantics.entities import Call, Class, Function, Instance, Partial,
 from evalgap.semantics.library import Library
 from evalgap.semantics.machine import Machine
 from evalgap.semantics.stdlib.records import as_data
-from evalgap.semantics.values import LOST, MISSING, UNKNOWN, Unknown, Value
+from evalgap.semantics.values import LOST, MISSING, UNKNOWN, Unknown, Value, hidden
 
 NAME: Final = "Microsoft Agent Framework"
 LIBRARY: Final = Library()
@@ -57,7 +57,7 @@ BUILDER: Final = LIBRARY.define(
 )
 CONTENT.static("from_function_call")(lambda vm, call: request(vm, Call(call.args[1:], call.kwargs)))
 _STOPS: Final = r"^\w+\.(terminate = True|result = (?!.*\.result))"
-_ID: Final = "<executor id>"
+_ID: Final = hidden("executor id")
 
 
 def _wrap(vm: Machine, function: Value, name: Value, options: Call) -> Value:

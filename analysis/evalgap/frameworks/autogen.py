@@ -28,7 +28,7 @@ from evalgap.semantics.entities import Call, Instance, LibraryClass, is_a
 from evalgap.semantics.library import Library
 from evalgap.semantics.machine import Machine
 from evalgap.semantics.stdlib.records import as_data
-from evalgap.semantics.values import UNKNOWN, Value
+from evalgap.semantics.values import UNKNOWN, Value, hidden
 
 NAME: Final = "AutoGen"
 LIBRARY: Final = Library()
@@ -50,6 +50,7 @@ TEAM: Final = LIBRARY.define(
     base=AGENT,
 )
 BUILDER: Final = LIBRARY.define("autogen_agentchat:DiGraphBuilder")
+_TEXT: Final = hidden("text")
 LIBRARY.define("autogen_ext:ReplayChatCompletionClient")
 
 class_tool(BASE_TOOL, NAME, "run")
@@ -86,7 +87,7 @@ LIBRARY.function("autogen_agentchat:AgentTool", "autogen_agentchat:TeamTool")(
 
 WORKBENCH.method("__init__")(lambda vm, call: vm.heap.write(call.this, "tools", call.get(0, "tools")))
 WORKBENCH.method(LISTS_TOOLS)(lambda vm, call: tools_in(vm, call.this.vars.get("tools", UNKNOWN)))
-RESULT.method("to_text")(lambda vm, call: call.this.vars["<text>"])
+RESULT.method("to_text")(lambda vm, call: call.this.vars[_TEXT])
 
 
 @WORKBENCH.method("call_tool")
@@ -94,7 +95,7 @@ def _call_tool(vm: Machine, call: Call) -> Value:
     def result(value: Value, failed: bool) -> Value:
         words = objects.to_text(vm, value)
         parts = vm.new_list([vm.new_instance(RESULT, content=words)])
-        fields = {"<text>": words, "result": parts, "is_error": vm.lift(lambda _: failed, value)}
+        fields = {_TEXT: words, "result": parts, "is_error": vm.lift(lambda _: failed, value)}
         return vm.heap.new(Instance(RESULT, fields))
 
     if (tool := find_tool(vm, tools_in(vm, call.this), call.get(0, "name"))) is None:

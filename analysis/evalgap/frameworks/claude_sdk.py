@@ -21,7 +21,7 @@ from evalgap.semantics import calls, containers
 from evalgap.semantics.entities import Call, Instance, LibraryClass, Native, is_a
 from evalgap.semantics.library import Library
 from evalgap.semantics.machine import Machine
-from evalgap.semantics.values import UNKNOWN, Unknown, Value, functions_in, present
+from evalgap.semantics.values import UNKNOWN, Unknown, Value, functions_in, hidden, present
 
 NAME: Final = "Claude Agent SDK"
 LIBRARY: Final = Library()
@@ -31,6 +31,7 @@ SERVER: Final = LibraryClass("McpSdkServerConfig")
 OPTIONS: Final = LIBRARY.define("claude_agent_sdk:ClaudeAgentOptions")
 CLIENT: Final = LIBRARY.define("claude_agent_sdk:ClaudeSDKClient")
 _DENIES: Final = r"'(deny|block)'|'continue_': False"
+_MESSAGES: Final = hidden("messages")
 
 
 @LIBRARY.function("claude_agent_sdk:tool")
@@ -100,12 +101,10 @@ CLIENT.method("__init__")(lambda vm, call: vm.heap.write(call.this, "options", c
 
 @CLIENT.method("query")
 def _query(vm: Machine, call: Call) -> Value:
-    vm.heap.write(call.this, "<messages>", run_team(vm, call.this.vars.get("options")))
+    vm.heap.write(call.this, _MESSAGES, run_team(vm, call.this.vars.get("options")))
 
 
-CLIENT.method("receive_response", "receive_messages")(
-    lambda vm, call: call.this.vars.get("<messages>", UNKNOWN)
-)
+CLIENT.method("receive_response", "receive_messages")(lambda vm, call: call.this.vars.get(_MESSAGES, UNKNOWN))
 
 FRAMEWORK: Final = Framework(
     NAME, {"claude_agent_sdk": ()}, "tool SdkMcpTool create_sdk_mcp_server ClaudeAgentOptions", LIBRARY

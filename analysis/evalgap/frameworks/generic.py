@@ -15,7 +15,7 @@ from evalgap.semantics import expressions
 from evalgap.semantics.entities import Call, Class, External, Function, Instance, LibraryClass, unwrapped
 from evalgap.semantics.library import Library
 from evalgap.semantics.machine import Machine
-from evalgap.semantics.source import Read, SourceFile, last_name
+from evalgap.semantics.source import Read, ReadKind, SourceFile, last_name
 from evalgap.semantics.values import MISSING, Unknown, Value
 
 NAME: Final = "Python tools"
@@ -71,7 +71,7 @@ def _may_be_agent_api(vm: Machine, node: ast.expr) -> bool:
         return bool(_AGENT_WORDS.search(origin.name))
     if type(origin) in (Class, Function):
         home = origin.scope if type(origin) is Class else origin.closure
-        vm.reads.add(Read("text", home.module.file.path))
+        vm.reads.add(Read(ReadKind.TEXT, home.module.file.path))
         return _is_agent_code(home.module.file)
     return type(origin) is Unknown
 

@@ -25,7 +25,7 @@ from evalgap.semantics.entities import (
 )
 from evalgap.semantics.library import Library
 from evalgap.semantics.machine import Machine
-from evalgap.semantics.values import UNKNOWN, Value
+from evalgap.semantics.values import UNKNOWN, Value, hidden
 
 NAME: Final = "LlamaIndex"
 LIBRARY: Final = Library()
@@ -40,7 +40,7 @@ AGENT: Final = LIBRARY.define(
 TEAM: Final = LIBRARY.define("llama_index:AgentWorkflow", base=AGENT)
 WORKFLOW: Final = LIBRARY.define("llama_index:Workflow", "workflows:Workflow")
 MOCK_MODEL: Final = LIBRARY.define("llama_index:MockFunctionCallingLLM")
-_STEP: Final = "<step>"
+_STEP: Final = hidden("step")
 
 
 def _init_tool(default_name: str | None, vm: Machine, call: Call) -> Value:

@@ -11,7 +11,6 @@ from evalgap.frameworks.kit.dispatch import declare_dispatched, dispatched_by
 from evalgap.frameworks.kit.facts import declare_unit
 from evalgap.frameworks.kit.framework import Framework
 from evalgap.frameworks.kit.tools import (
-    HOLDER,
     LISTS_TOOLS,
     TOOL_NAME,
     Tool,
@@ -34,7 +33,7 @@ from evalgap.semantics.entities import Call, Function, Instance, LibraryClass, N
 from evalgap.semantics.library import Library
 from evalgap.semantics.machine import Machine
 from evalgap.semantics.stdlib.records import as_data
-from evalgap.semantics.values import UNKNOWN, Many, Seq, Text, Unknown, Value
+from evalgap.semantics.values import HOLDER, UNKNOWN, Many, Seq, Text, Unknown, Value, hidden
 
 NAME: Final = "MCP"
 LIBRARY: Final = Library()
@@ -49,7 +48,7 @@ SESSION: Final = LIBRARY.define("mcp:Client")
 FAST_CLIENT: Final = LIBRARY.define("fastmcp:Client", base=SESSION)
 RESULT: Final = LibraryClass("CallToolResult")
 TEXT: Final = LIBRARY.define("mcp:TextContent")
-_HANDLER: Final = "<call handler>"
+_HANDLER: Final = hidden("call handler")
 
 
 @SERVER.method("__init__")

@@ -36,7 +36,7 @@ from evalgap.semantics import calls, containers, handlers, logic, objects, text
 from evalgap.semantics.entities import Call, Instance, LibraryClass, is_a, unwrapped
 from evalgap.semantics.library import Library
 from evalgap.semantics.machine import Machine
-from evalgap.semantics.values import MISSING, UNKNOWN, Seq, Unknown, Value, join
+from evalgap.semantics.values import MISSING, UNKNOWN, Seq, Unknown, Value, hidden, join
 
 NAME: Final = "OpenAI Agents"
 LIBRARY: Final = Library()
@@ -54,6 +54,7 @@ TOOL_VERDICT: Final = LIBRARY.define("agents:ToolGuardrailFunctionOutput")
 RESULT: Final = LibraryClass("GuardrailResult")
 RUNNER: Final = LIBRARY.define("agents:Runner")
 SCRIPTED_MODEL: Final = LIBRARY.define("agents:ScriptedModel")
+_STEPS: Final = hidden("steps")
 LIBRARY.function("agents.testing:function_call")(request)
 
 _FAILED: Final = "An error occurred while running the tool."
@@ -310,8 +311,8 @@ def _run(vm: Machine, call: Call) -> Value:
 
 @SCRIPTED_MODEL.method("__init__", "enqueue", "extend")
 def _add_steps(vm: Machine, call: Call) -> Value:
-    if type(steps := call.this.vars.get("<steps>")) is not Seq:
-        vm.heap.write(call.this, "<steps>", steps := vm.new_list(()))
+    if type(steps := call.this.vars.get(_STEPS)) is not Seq:
+        vm.heap.write(call.this, _STEPS, steps := vm.new_list(()))
     containers.extend(vm, steps, [call.get(0, "steps", "step")])
 
 

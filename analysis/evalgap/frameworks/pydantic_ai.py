@@ -8,6 +8,7 @@ from functools import partial
 from typing import Final
 
 from evalgap.frameworks.kit.agents import (
+    LISTENERS,
     TOOLS,
     ScriptedCall,
     become_holder,
@@ -22,7 +23,6 @@ from evalgap.frameworks.kit.agents import (
 from evalgap.frameworks.kit.facts import declare_unit
 from evalgap.frameworks.kit.framework import Framework
 from evalgap.frameworks.kit.tools import (
-    HOLDER,
     LISTS_TOOLS,
     Tool,
     by_name,
@@ -41,7 +41,7 @@ from evalgap.semantics import calls, containers, handlers, objects
 from evalgap.semantics.entities import Call, Instance, LibraryClass, Manager, Native, is_a, unwrapped
 from evalgap.semantics.library import Library
 from evalgap.semantics.machine import Machine
-from evalgap.semantics.values import MISSING, UNKNOWN, Many, Seq, Value, present
+from evalgap.semantics.values import HOLDER, MISSING, UNKNOWN, Many, Seq, Value, hidden, present
 
 NAME: Final = "Pydantic AI"
 LIBRARY: Final = Library()
@@ -57,7 +57,8 @@ TEST_MODEL: Final = LIBRARY.define("pydantic_ai:TestModel")
 FUNCTION_MODEL: Final = LIBRARY.define("pydantic_ai:FunctionModel")
 RETRY: Final = LIBRARY.define("pydantic_ai:ModelRetry")
 _HANDLED: Final = ("ModelRetry", "ToolFailed", "ApprovalRequired", "CallDeferred")
-_VALIDATORS: Final = "<validators>"
+_VALIDATORS: Final = hidden("validators")
+_OVERRIDES: Final = hidden("overrides")
 
 
 @TOOL.method("__init__")
@@ -197,15 +198,15 @@ def _prompt(vm: Machine, call: Call) -> Value:
 @AGENT.method("override")
 def _override(vm: Machine, call: Call) -> Value:
     def around(block: Callable[[Value], None]) -> None:
-        before = call.this.vars.get("<overrides>", MISSING)
-        vm.heap.write(call.this, "<overrides>", vm.new_dict(_overrides(call.this) | call.kwargs))
-        handlers.protect(vm, lambda: block(None), lambda: vm.heap.write(call.this, "<overrides>", before))
+        before = call.this.vars.get(_OVERRIDES, MISSING)
+        vm.heap.write(call.this, _OVERRIDES, vm.new_dict(_overrides(call.this) | call.kwargs))
+        handlers.protect(vm, lambda: block(None), lambda: vm.heap.write(call.this, _OVERRIDES, before))
 
     return Manager(around)
 
 
 def _overrides(agent: Instance) -> dict[str, Value]:
-    return dict(getattr(agent.vars.get("<overrides>"), "vars", {}))
+    return dict(getattr(agent.vars.get(_OVERRIDES), "vars", {}))
 
 
 @LIBRARY.function("pydantic_ai:ToolCallPart")
@@ -218,7 +219,7 @@ def _tool_call_part(vm: Machine, call: Call) -> Value:
 @LIBRARY.function("pydantic_ai:capture_run_messages")
 def _capture(vm: Machine, call: Call) -> Value:
     messages = vm.new_list(())
-    vm.notes.setdefault("listeners", []).append(messages)
+    vm.note(LISTENERS).append(messages)
     return Manager(lambda block: block(messages))
 
 

@@ -26,7 +26,7 @@ from evalgap.semantics import entry, modules
 from evalgap.semantics.entities import Call, Class, External, Function, Module, Native, unwrapped
 from evalgap.semantics.library import Library
 from evalgap.semantics.machine import Machine
-from evalgap.semantics.source import Read, last_name
+from evalgap.semantics.source import Read, ReadKind, last_name
 from evalgap.semantics.values import MISSING, Map, Unknown, Value
 
 NAME: Final = "Tool schemas"
@@ -130,7 +130,7 @@ def _nearby(vm: Machine, home: Module, names: Collection[str]) -> Iterator[Modul
     )
     for path in dict.fromkeys([home.file.path, *imported]):
         if path and path in vm.codebase:
-            vm.reads.add(Read("text", path))
+            vm.reads.add(Read(ReadKind.TEXT, path))
             if path == home.file.path or any(name in vm.codebase.file(path).text for name in names):
                 yield vm.modules.load(vm, path)
 

@@ -24,18 +24,19 @@ from evalgap.semantics import calls, handlers, objects, text
 from evalgap.semantics.entities import Call, Function, LibraryClass, LocalModule, Module, Native
 from evalgap.semantics.library import Library
 from evalgap.semantics.machine import Machine
-from evalgap.semantics.values import UNKNOWN, Map, Unknown, Value
+from evalgap.semantics.values import DECORATED, UNKNOWN, Map, Unknown, Value, hidden
 
 NAME: Final = "Strands"
 LIBRARY: Final = Library()
 AGENT: Final = LIBRARY.define("strands:Agent")
 CALLER: Final = LibraryClass("ToolCaller")
+_AGENT: Final = hidden("agent")
 
 
 def _register(vm: Machine, function: Value, name: Value, options: Call) -> Value:
     if type(function) is Function:
         public = tool_for(vm, function, name).name
-        attributes = {TOOL_NAME: name, "tool_name": public, "_tool_func": function, "<decorated>": True}
+        attributes = {TOOL_NAME: name, "tool_name": public, "_tool_func": function, DECORATED: True}
         mark_function(vm, function, attributes)
     declare_tools(vm, function, NAME)
     return function
@@ -63,12 +64,12 @@ def _run(vm: Machine, call: Call) -> Value:
     return run_team(vm, call.this, call.get(0, "prompt"))
 
 
-AGENT.getter("tool")(lambda vm, this: vm.new_instance(CALLER, **{"<agent>": this}))
+AGENT.getter("tool")(lambda vm, this: vm.new_instance(CALLER, **{_AGENT: this}))
 
 
 @CALLER.method("__getattr__")
 def _tool_method(vm: Machine, call: Call) -> Value:
-    agent, name = call.this.vars["<agent>"], call.get(0)
+    agent, name = call.this.vars[_AGENT], call.get(0)
 
     def call_directly(vm: Machine, inner: Call) -> Value:
         tool = find_tool(vm, held_tools(vm, agent), name)

@@ -28,7 +28,7 @@ from evalgap.semantics import calls, containers
 from evalgap.semantics.entities import Call, Class, Instance, is_a
 from evalgap.semantics.library import Library
 from evalgap.semantics.machine import Machine
-from evalgap.semantics.values import UNKNOWN, Value, present
+from evalgap.semantics.values import UNKNOWN, Value, hidden, present
 
 LIBRARY: Final = Library(decisions={"cancel_tool"})
 REGISTRY: Final = LIBRARY.define("strands:HookRegistry")
@@ -46,22 +46,23 @@ _MOMENTS: Final = (
     "before_model_call",
     "after_model_call",
 )
+_HOOKS: Final = hidden("hooks")
 
 
 @REGISTRY.method("add_callback")
 def _add_callback(vm: Machine, call: Call) -> Value:
     hook = Hook(call.get(1, "callback"), _STOPS)
     declare_part(vm, hook, NAME)
-    if (held := call.this.vars.get("<hooks>")) is not None:
+    if (held := call.this.vars.get(_HOOKS)) is not None:
         containers.extend(vm, held, [hook])
 
 
-REGISTRY.method("__init__")(lambda vm, call: vm.heap.write(call.this, "<hooks>", vm.new_list(())))
+REGISTRY.method("__init__")(lambda vm, call: vm.heap.write(call.this, _HOOKS, vm.new_list(())))
 
 
 @REGISTRY.method("invoke_callbacks", "invoke_callbacks_async")
 def _invoke_callbacks(vm: Machine, call: Call) -> Value:
-    for hook in containers.items_of(vm, call.this.vars.get("<hooks>", ())):
+    for hook in containers.items_of(vm, call.this.vars.get(_HOOKS, ())):
         vm.maybe(partial(_notify, vm, present(hook), call.get(0, "event")))
     return (call.get(0, "event"), UNKNOWN)
 
@@ -74,7 +75,7 @@ def _provider(vm: Machine, provider: Value) -> Iterator[Part]:
     registry = calls.call(vm, REGISTRY, [])
     for _, register in methods_of(vm, provider, ["register_hooks"]):
         calls.call(vm, register, [registry])
-    yield from [present(each) for each in registry.vars["<hooks>"].items] or [Hook(provider, _STOPS)]
+    yield from [present(each) for each in registry.vars[_HOOKS].items] or [Hook(provider, _STOPS)]
 
 
 def _intervention(vm: Machine, handler: Value) -> Iterator[Part]:

@@ -23,10 +23,11 @@ from evalgap.semantics.entities import (
     Scope,
 )
 from evalgap.semantics.limits import STEP_LIMIT, OutOfSteps
-from evalgap.semantics.machine import Machine
+from evalgap.semantics.machine import JumpKind, Machine
 from evalgap.semantics.source import FunctionKey
 from evalgap.semantics.values import (
     CONSTANT_TYPES,
+    DECORATED,
     MISSING,
     NOTHING,
     OTHER_KEYS,
@@ -179,9 +180,9 @@ def _run_body(vm: Machine, function: Function, call: Call, on_yield: Callable[[V
     try:
         with watch:
             ends = vm.attempt(partial(run, vm, definition.node.body, scope))
-            returns = vm.take(start, "return", scope)
+            returns = vm.take(start, JumpKind.RETURN, scope)
             if on_yield:
-                returns += vm.take(start, "suspend", scope)
+                returns += vm.take(start, JumpKind.SUSPEND, scope)
             if yielded:
                 ends = [(version, yielded) for version, _ in ends]
                 for jump in returns:
@@ -257,7 +258,7 @@ def _unmodelled(vm: Machine, callee: Value, call: Call) -> Value:
         vm.heap.write(known.of, given, Unknown(holds=given))
     if not name and not known.lost and len(arguments) == 1 and type(arguments[0]) is Function:
         # A library's decorator, which is taken to leave the function callable as it was.
-        vm.heap.write(arguments[0], "<decorated>", True)
+        vm.heap.write(arguments[0], DECORATED, True)
         return arguments[0]
     if (
         vm.visits

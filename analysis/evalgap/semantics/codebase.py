@@ -12,7 +12,7 @@ from evalgap.files import Contents, Unreadable
 from evalgap.model import Problem
 from evalgap.semantics.edits import changed_parts
 from evalgap.semantics.naming import Discovery
-from evalgap.semantics.source import Definition, FunctionKey, Read, SourceFile
+from evalgap.semantics.source import Definition, FunctionKey, Read, ReadKind, SourceFile
 
 
 class Codebase:
@@ -85,15 +85,15 @@ class Codebase:
         if self.discovery.is_outdated_by(previous):
             return None
         for path, old in previous.items():
-            outdated.add(Read("text", path))
+            outdated.add(Read(ReadKind.TEXT, path))
             if not path.endswith(".py"):
-                outdated.add(Read("name", ""))
+                outdated.add(Read(ReadKind.NAME, ""))
             elif (path in self._python) != (path in self.contents):
                 moved = True
-                outdated.add(Read("module", path))
-                outdated.update(Read("name", part) for part in path.removesuffix(".py").split("/"))
+                outdated.add(Read(ReadKind.MODULE, path))
+                outdated.update(Read(ReadKind.NAME, part) for part in path.removesuffix(".py").split("/"))
             elif old is None or path not in self._python:
-                outdated.add(Read("module", path))
+                outdated.add(Read(ReadKind.MODULE, path))
             else:
                 outdated |= changed_parts(old, self.file(path), partial(self.resolve, importer=path))
         packages = any(path.endswith("__init__.py") for path in previous)

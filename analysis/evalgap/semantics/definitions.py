@@ -19,7 +19,7 @@ from evalgap.semantics.entities import (
 )
 from evalgap.semantics.machine import Machine
 from evalgap.semantics.source import FunctionNode, last_name
-from evalgap.semantics.values import MISSING, Cases, Unknown, Value
+from evalgap.semantics.values import DECORATED, MISSING, Cases, Unknown, Value
 
 
 def run_def(vm: Machine, node: FunctionNode, scope: Scope) -> None:
@@ -55,7 +55,7 @@ def decorated(vm: Machine, decorators: list[ast.expr], value: Value, scope: Scop
         if results:
             value = result if type(result) is Cases and len(results) > 1 else results[0]
         elif type(value) is Function:
-            vm.heap.write(value, "<decorated>", True)
+            vm.heap.write(value, DECORATED, True)
     return value
 
 

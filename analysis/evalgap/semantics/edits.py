@@ -12,7 +12,7 @@ from collections.abc import Callable, Iterable
 from typing import Final, TypeVar
 from weakref import WeakKeyDictionary
 
-from evalgap.semantics.source import FUNCTION_NODES, WORD, Read, SourceFile, first_line
+from evalgap.semantics.source import FUNCTION_NODES, WORD, Read, ReadKind, SourceFile, first_line
 from evalgap.syntax.comments import without_comments
 
 Key = TypeVar("Key")
@@ -32,9 +32,9 @@ def changed_parts(old: SourceFile, new: SourceFile, resolve: Resolve) -> set[Rea
     names = _differing(before.bindings, after.bindings)
     while more := {name for name, code in after.bindings.items() if _uses(code, names)} - names:
         names |= more
-    changed = {Read("global", new.path, name) for name in names}
+    changed = {Read(ReadKind.GLOBAL, new.path, name) for name in names}
     if before.outline != after.outline or any(_uses(code, names) for code in after.outline):
-        changed.add(Read("outline", new.path))
+        changed.add(Read(ReadKind.OUTLINE, new.path))
     bodies = ({each.read: each.text for each in file.outermost} for file in (old, new))
     changed |= _differing(*bodies)
     # A test runner makes a test's object without naming its class.

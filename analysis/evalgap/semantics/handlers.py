@@ -10,18 +10,18 @@ from typing import Final
 from evalgap.semantics import calls, expressions, kinds, objects, statements
 from evalgap.semantics.entities import Class, External, LibraryClass, Manager, Scope
 from evalgap.semantics.heap import Version
-from evalgap.semantics.machine import Jump, Machine
+from evalgap.semantics.machine import Jump, JumpKind, Machine
 from evalgap.semantics.source import last_name, statements_in
-from evalgap.semantics.values import MISSING, UNKNOWN, Cases, Value
+from evalgap.semantics.values import AROUND, MISSING, UNKNOWN, Cases, Value, hidden
 
 MAX_SEPARATE_RAISES: Final = 16
-_HANDLING: Final = "<exception>"
+_HANDLING: Final = hidden("exception")
 
 
 def run_raise(vm: Machine, node: ast.Raise, scope: Scope) -> None:
     exception = expressions.evaluate(vm, node.exc, scope) if node.exc else scope.vars.get(_HANDLING, UNKNOWN)
     vm.pass_waypoint(scope, node)
-    vm.jump("raise", vm.lift(partial(as_exception, vm), exception), scope, node)
+    vm.jump(JumpKind.RAISE, vm.lift(partial(as_exception, vm), exception), scope, node)
 
 
 def as_exception(vm: Machine, value: Value) -> Value:
@@ -62,7 +62,7 @@ def _try_except(vm: Machine, node: ast.Try, scope: Scope) -> None:
     finally:
         vm.swallowing -= swallows
         vm.expecting -= 1
-    raised = vm.take(start, "raise")
+    raised = vm.take(start, JumpKind.RAISE)
     # A library may raise at any call. That matters unless the code is known to raise anyway.
     may_raise = vm.risks > risks and bool(ends or len(vm.jumps) > start) and scope.definition is not None
     speculates = (vm.lenient or may_raise) if scope.visit else may_raise and len(vm.visits) == visits
@@ -117,7 +117,7 @@ def protect(vm: Machine, body: Callable[[], Value], cleanup: Callable[[], Value]
     leaving = vm.jumps[start:]
     del vm.jumps[start:]
     for jump in leaving:
-        if jump.kind != "suspend":
+        if jump.kind is not JumpKind.SUSPEND:
             vm.heap.restore(jump.version)
             if not vm.attempt(cleanup):
                 continue
@@ -147,7 +147,7 @@ def manage(vm: Machine, manager: Value, block: Callable[[Value], None]) -> None:
         if not any(type(option) is Manager for option in vm.choices(manager)):
             return block(vm.each(manager, partial(_entered, vm)))
         manager = next(option for option in vm.choices(manager) if type(option) is Manager)
-    if type(manager) is not Manager and (around := objects.special(vm, manager, "<around>")) is not MISSING:
+    if type(manager) is not Manager and (around := objects.special(vm, manager, AROUND)) is not MISSING:
         manager = calls.call(vm, around, [])
     if type(manager) is Manager:
         return manager.around(block)
@@ -169,7 +169,7 @@ def converting(vm: Machine, action: Callable[[], Value], handle: Callable[[Value
     """`try: action() except Exception as error: handle(error)`, for models."""
     start = len(vm.jumps)
     ends = vm.attempt(action)
-    for jump in vm.take(start, "raise"):
+    for jump in vm.take(start, JumpKind.RAISE):
         vm.heap.restore(jump.version)
         ends += vm.attempt(partial(handle, jump.value))
     return vm.meet(ends)

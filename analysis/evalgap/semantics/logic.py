@@ -20,6 +20,7 @@ from evalgap.semantics.entities import (
 from evalgap.semantics.machine import Machine, PathEnded
 from evalgap.semantics.values import (
     CONSTANT_TYPES,
+    HOLDER,
     LIKELY,
     MISSING,
     NOTHING,
@@ -176,7 +177,7 @@ def claim(about: Unknown, names: Value) -> Unknown:
 def _strings(value: Value, depth: int) -> list[str]:
     if type(value) is str:
         return [value]
-    if type(value) is Instance and "<holder>" in value.vars and (holder := value.vars["<holder>"]):
+    if type(value) is Instance and HOLDER in value.vars and (holder := value.vars[HOLDER]):
         return [holder.name]
     return [each for inner in contents_of(value) for each in _strings(inner, depth - 1)] if depth else []
 

@@ -10,7 +10,7 @@ from typing import Final
 from evalgap.semantics import containers, expressions, logic, statements
 from evalgap.semantics.entities import Scope
 from evalgap.semantics.heap import Version
-from evalgap.semantics.machine import Machine
+from evalgap.semantics.machine import JumpKind, Machine
 from evalgap.semantics.values import NOTHING, UNKNOWN, Many, Value, derived, join, present
 
 MAX_ROUNDS: Final = 130
@@ -33,17 +33,19 @@ def _rounds(vm: Machine, items: Sequence[Value], scope: Scope) -> Sequence[Value
 def _round(vm: Machine, body: list[ast.stmt], scope: Scope) -> None:
     start = len(vm.jumps)
     ends = vm.attempt(lambda: statements.run(vm, body, scope))
-    vm.meet(ends + [(jump.version, None) for jump in vm.take(start, "continue", scope)])
+    vm.meet(ends + [(jump.version, None) for jump in vm.take(start, JumpKind.CONTINUE, scope)])
 
 
 def _until_break(vm: Machine, loop: Callable[[], None], scope: Scope) -> None:
     start = len(vm.jumps)
     ends = vm.attempt(loop)
-    vm.meet(ends + [(jump.version, None) for jump in vm.take(start, "break", scope)])
+    vm.meet(ends + [(jump.version, None) for jump in vm.take(start, JumpKind.BREAK, scope)])
 
 
 def _ways_out(vm: Machine, start: int, scope: Scope) -> int:
-    return sum(jump.scope is scope and jump.kind in ("return", "break") for jump in vm.jumps[start:])
+    return sum(
+        jump.scope is scope and jump.kind in (JumpKind.RETURN, JumpKind.BREAK) for jump in vm.jumps[start:]
+    )
 
 
 def run_for(vm: Machine, node: ast.For | ast.AsyncFor, scope: Scope) -> None:

@@ -6,15 +6,16 @@ import ast
 import re
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
+from enum import Enum, auto
 from functools import partial
-from typing import TYPE_CHECKING, Any, Final, NoReturn
+from typing import TYPE_CHECKING, Any, Final, Generic, NoReturn, TypeVar
 
 from evalgap.semantics.codebase import Codebase
 from evalgap.semantics.entities import Call, External, Function, Imported, Instance, Module, Scope
 from evalgap.semantics.heap import Heap, Version
 from evalgap.semantics.library import Library
 from evalgap.semantics.limits import STEP_LIMIT, OutOfSteps
-from evalgap.semantics.source import Definition, FunctionKey, Read
+from evalgap.semantics.source import Definition, FunctionKey, Read, ReadKind
 from evalgap.semantics.values import (
     MAX_GUARDS,
     NOTHING,
@@ -33,6 +34,8 @@ from evalgap.semantics.visits import SPECULATING, AgentRun, Doubt, Log, Visit
 if TYPE_CHECKING:
     from evalgap.semantics.modules import Modules
 
+T = TypeVar("T")
+
 ITEMS_PER_STEP: Final = 16
 MERGE_STEPS: Final = 6
 """What joining paths counts for. It is slow, and a sign that little is known."""
@@ -45,15 +48,33 @@ class PathEnded(Exception):
     """The current path goes no further. If it goes elsewhere, a `Jump` records that."""
 
 
+class JumpKind(Enum):
+    RETURN = auto()
+    RAISE = auto()
+    BREAK = auto()
+    CONTINUE = auto()
+    SUSPEND = auto()
+    """A fixture or a context manager has yielded, and is never resumed."""
+    SKIP = auto()
+    """The eval has skipped itself."""
+
+
 @dataclass(slots=True, eq=False)
 class Jump:
-    """A path that left by `return`, `raise`, `break`, `continue` or `suspend`, and waits to be picked up."""
+    """A path that left its block early, and waits to be picked up."""
 
-    kind: str
+    kind: JumpKind
     value: Value
     version: Version
     scope: Scope | None
     statement: ast.stmt | None
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Note(Generic[T]):
+    """A key under which models pass something on to each other within one case. See `Machine.note`."""
+
+    empty: Callable[[], T]
 
 
 @dataclass(slots=True)
@@ -120,8 +141,7 @@ class Machine:
         self.visits: list[Visit] = []
         self.runs: list[AgentRun] = []
         self.doubts: list[Doubt] = []
-        self.notes: dict[str, list[Any]] = {}
-        """What models pass on to each other, such as the tool calls scripted for a fake model."""
+        self._notes: dict[Note[Any], Any] = {}
         self.observed: set[Visit] | None = None
         """During an assertion, the visits whose writes it has read."""
         self.swallowing = 0
@@ -132,6 +152,13 @@ class Machine:
         """If wanted, every function that is defined."""
         self.dead_ends: list[ast.stmt] = []
         """Statements of code known to work that no path came out of."""
+
+    def note(self, key: Note[T]) -> T:
+        """What models have noted so far, to read or to add to. All paths of the case share it."""
+        if key not in self._notes:
+            self._notes[key] = key.empty()
+        noted: T = self._notes[key]
+        return noted
 
     def new_list(self, items: Iterable[Value], kind: str = "list") -> Seq:
         sequence = Seq(items, kind)
@@ -169,30 +196,30 @@ class Machine:
             self.reads.add(around.read)
             self.doubts.append(Doubt(around.key, line - around.node.lineno + 1, reason, **what))
         else:
-            self.reads.add(Read("text", path))
+            self.reads.add(Read(ReadKind.TEXT, path))
             self.doubts.append(Doubt(FunctionKey(path, ""), line, reason, **what))
 
     def jump(
-        self, kind: str, value: Value, scope: Scope | None, statement: ast.stmt | None = None
+        self, kind: JumpKind, value: Value, scope: Scope | None, statement: ast.stmt | None = None
     ) -> NoReturn:
         self.jumps.append(Jump(kind, value, self.heap.now, scope, statement))
         raise PathEnded
 
     def throw(self, exception: Value) -> NoReturn:
-        self.jump("raise", exception, None)
+        self.jump(JumpKind.RAISE, exception, None)
 
     def error(self, name: str, *args: Value) -> Instance:
         """An exception of a library's. A name with no dot is a built-in one."""
         return self.new_instance(External(name if "." in name else f"builtins.{name}"), args=args)
 
-    def take(self, start: int, kind: str, scope: Scope | None = None) -> list[Jump]:
+    def take(self, start: int, kind: JumpKind, scope: Scope | None = None) -> list[Jump]:
         """Picks up the jumps of one kind made since there were `start` of them."""
         if len(self.jumps) == start:
             return []
         taken: list[Jump] = []
         left: list[Jump] = []
         for jump in self.jumps[start:]:
-            (taken if jump.kind == kind and scope in (None, jump.scope) else left).append(jump)
+            (taken if jump.kind is kind and scope in (None, jump.scope) else left).append(jump)
         self.jumps[start:] = left
         return taken
 

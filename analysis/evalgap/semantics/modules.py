@@ -10,6 +10,7 @@ import posixpath
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from itertools import islice
+from typing import Final
 
 from evalgap.semantics import calls, statements
 from evalgap.semantics.codebase import Codebase
@@ -17,9 +18,12 @@ from evalgap.semantics.entities import External, Imported, LocalModule, Module
 from evalgap.semantics.heap import ABSENT, BORN, ROOT, Heap, changes
 from evalgap.semantics.library import Library
 from evalgap.semantics.limits import failure
-from evalgap.semantics.machine import Focus, Machine
-from evalgap.semantics.source import Read
+from evalgap.semantics.machine import Focus, Machine, Note
+from evalgap.semantics.source import Read, ReadKind
 from evalgap.semantics.values import ITEMS, LOST, MISSING, Value, same
+
+_FOLLOWING: Final = Note(list[tuple[Module, str]])
+"""The globals whose imports are being followed, which may form a cycle."""
 
 
 class _Reenter(BaseException):
@@ -55,14 +59,14 @@ class Modules:
         found, fresh = set(reads), reads
         while fresh:
             stale = [path for path, read in self.reads.items() if not read.isdisjoint(fresh)]
-            fresh = {Read("module", path) for path in stale} - found
+            fresh = {Read(ReadKind.MODULE, path) for path in stale} - found
             found |= fresh
         return found
 
     def outdate(self, reads: set[Read], paths: set[str]) -> set[Read]:
         """Drops the modules that changed files affect. Returns `reads` with the modules that they outdate."""
         outdated = self.dependents(reads)
-        for path in [read.subject for read in outdated if read.kind == "module"]:
+        for path in [read.subject for read in outdated if read.kind is ReadKind.MODULE]:
             self.reads.pop(path, None)
         # A module that reads the same still holds the old tree, with the old positions.
         self._loaded = {
@@ -81,7 +85,7 @@ class Modules:
     def load(self, vm: Machine, path: str) -> Module:
         if path in vm.loaded:
             return vm.loaded[path]
-        vm.reads.add(Read("module", path))
+        vm.reads.add(Read(ReadKind.MODULE, path))
         module = self._loaded.get(path) or self._in_progress(path) or self._first_load(path)
         arrivals = [each for each in (*module.needs.values(), module) if each.file.path not in vm.loaded]
         for each in arrivals:
@@ -124,7 +128,7 @@ class Modules:
         try:
             with self.run() as vm:
                 vm.loaded[path] = module
-                vm.reads.add(Read("outline", path))
+                vm.reads.add(Read(ReadKind.OUTLINE, path))
                 try:
                     vm.attempt(lambda: statements.run_forgivingly(vm, module.file.parsed.tree.body, module))
                 except Exception as error:
@@ -185,7 +189,7 @@ def import_now(vm: Machine, imported: Imported) -> Value:
 
 
 def find_module(vm: Machine, name: str, importer: str, level: int = 0) -> Value:
-    vm.reads.add(Read("name", name.rpartition(".")[2]))
+    vm.reads.add(Read(ReadKind.NAME, name.rpartition(".")[2]))
     if (path := vm.codebase.resolve(name, importer, level)) is not None:
         return LocalModule(path)
     return LOST if level or not name else External(name)
@@ -230,25 +234,25 @@ def module_attribute(vm: Machine, path: str, name: str, as_loaded: bool = False)
 
 def all_names(vm: Machine, path: str) -> dict[str, Value]:
     """Everything that a module binds. Whoever looks through them depends on its whole text."""
-    vm.reads.add(Read("text", path))
+    vm.reads.add(Read(ReadKind.TEXT, path))
     return vm.modules.load(vm, path).vars
 
 
 def _submodule(vm: Machine, path: str, name: str) -> Value:
     if path.endswith(".py") and posixpath.basename(path) != "__init__.py":
         return MISSING
-    vm.reads.add(Read("name", name))
+    vm.reads.add(Read(ReadKind.NAME, name))
     found = vm.codebase.below(path.removesuffix("__init__.py"), name)
     return MISSING if found is None else LocalModule(found)
 
 
 def module_name(vm: Machine, module: Module, name: str, as_loaded: bool = False) -> Value:
     """A module's global, following imports."""
-    vm.reads.add(Read("global", module.file.path, name))
+    vm.reads.add(Read(ReadKind.GLOBAL, module.file.path, name))
     value = (module.initial if as_loaded else module.vars).get(name, MISSING)
     if type(value) is not Imported and (value is not MISSING or not module.stars):
         return value
-    following = vm.notes.setdefault("following", [])
+    following = vm.note(_FOLLOWING)
     if (module, name) in following:
         return MISSING
     following.append((module, name))

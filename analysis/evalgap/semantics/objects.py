@@ -28,6 +28,7 @@ from evalgap.semantics.logic import Member
 from evalgap.semantics.machine import Machine
 from evalgap.semantics.values import (
     CONSTANT_TYPES,
+    DECORATED,
     MISSING,
     NOTHING,
     UNKNOWN,
@@ -114,7 +115,7 @@ def find_attribute(vm: Machine, value: Value, name: str) -> Value:
                 return function.definition.node.name
             vm.reads.add(function.definition.read)
             return ast.get_docstring(function.definition.node)
-        return _unseen(value, name) if "<decorated>" in value.vars or name == "__code__" else MISSING
+        return _unseen(value, name) if DECORATED in value.vars or name == "__code__" else MISSING
     if kind is Native:
         if name == "__name__":
             return value.name

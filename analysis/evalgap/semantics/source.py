@@ -7,6 +7,7 @@ import re
 import sys
 from collections import Counter
 from collections.abc import Iterator
+from enum import StrEnum, auto
 from functools import cached_property
 from typing import Final, NamedTuple, TypeAlias
 
@@ -37,13 +38,29 @@ class FunctionKey(NamedTuple):
         return self.symbol.partition(".")[0].partition("#")[0].strip("<>")
 
 
+class ReadKind(StrEnum):
+    TEXT = auto()
+    """All of a file's text."""
+    OUTLINE = auto()
+    """A file's top level, but for its plain bindings."""
+    BODY = auto()
+    """One function of a file."""
+    GLOBAL = auto()
+    """One module-level name of a file."""
+    MODULE = auto()
+    """A loaded module, and so all that loading it read."""
+    NAME = auto()
+    """Which Python files and folders have a name. The empty name stands for all other files."""
+
+
 class Read(NamedTuple):
     """Something that a derived result depends on."""
 
-    kind: str
-    """A file's `text`, `outline`, `body` or `global`; a loaded `module`; a `name` sought among the files."""
+    kind: ReadKind
     subject: str
+    """The file's path, or the name that was sought."""
     part: str = ""
+    """The function's symbol, or the global's name."""
 
 
 def statements_in(node: ast.AST) -> Iterator[ast.stmt]:
@@ -93,7 +110,7 @@ class Definition:
         self.key = FunctionKey(file.path, symbol)
         self.top_name = self.key.top_name
         self.outer = outer
-        self.read: Read = outer.read if outer else Read("body", file.path, symbol)
+        self.read: Read = outer.read if outer else Read(ReadKind.BODY, file.path, symbol)
 
     @cached_property
     def text(self) -> str:

@@ -19,7 +19,7 @@ from evalgap.semantics import (
     operators,
 )
 from evalgap.semantics.entities import Scope
-from evalgap.semantics.machine import Machine, PathEnded
+from evalgap.semantics.machine import JumpKind, Machine, PathEnded
 from evalgap.semantics.source import last_name
 from evalgap.semantics.values import MISSING, UNKNOWN, Map, Seq, Value, derived
 
@@ -62,7 +62,7 @@ def run_forgivingly(vm: Machine, block: Sequence[ast.stmt], scope: Scope) -> Non
             vm.scope, vm.statement, vm.node = scope, node, node
             start = len(vm.jumps)
             if not _run_or_pass(vm, node, scope):
-                if any(jump.kind in ("return", "skip") for jump in vm.jumps[start:]):
+                if any(jump.kind in (JumpKind.RETURN, JumpKind.SKIP) for jump in vm.jumps[start:]):
                     raise PathEnded
                 vm.dead_ends.append(node)
 
@@ -104,7 +104,7 @@ def _delete(vm: Machine, node: ast.Delete, scope: Scope) -> None:
 
 
 def _return(vm: Machine, node: ast.Return, scope: Scope) -> None:
-    vm.jump("return", expressions.evaluate(vm, node.value, scope) if node.value else None, scope, node)
+    vm.jump(JumpKind.RETURN, expressions.evaluate(vm, node.value, scope) if node.value else None, scope, node)
 
 
 def _if(vm: Machine, node: ast.If, scope: Scope) -> None:
@@ -198,8 +198,8 @@ _RUNNERS: Final[dict[type, Callable[[Machine, Any, Scope], None]]] = {
     ast.Global: _redirect,
     ast.Nonlocal: _redirect,
     ast.Match: _match,
-    ast.Break: lambda vm, node, scope: vm.jump("break", None, scope),
-    ast.Continue: lambda vm, node, scope: vm.jump("continue", None, scope),
+    ast.Break: lambda vm, node, scope: vm.jump(JumpKind.BREAK, None, scope),
+    ast.Continue: lambda vm, node, scope: vm.jump(JumpKind.CONTINUE, None, scope),
     # These modules import this one, so their functions are looked up when first needed.
     ast.For: lambda vm, node, scope: loops.run_for(vm, node, scope),
     ast.AsyncFor: lambda vm, node, scope: loops.run_for(vm, node, scope),

@@ -9,7 +9,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from itertools import takewhile
-from typing import TYPE_CHECKING, Any, Final, TypeAlias
+from typing import TYPE_CHECKING, Any, Final, NewType, TypeAlias
 
 if TYPE_CHECKING:
     from evalgap.semantics.source import FunctionKey
@@ -38,6 +38,25 @@ class Marker:
 MISSING: Final = Marker("missing")
 ITEMS: Final = Marker("items")
 OTHER_KEYS: Final = Marker("other keys")
+
+HiddenName = NewType("HiddenName", str)
+
+
+def hidden(name: str) -> HiddenName:
+    """The name of an attribute or method that only models use. No Python identifier can clash with it."""
+    return HiddenName(f"<{name}>")
+
+
+def is_hidden(name: str) -> bool:
+    return name.startswith("<")
+
+
+DECORATED: Final = hidden("decorated")
+"""Set on a function that went through a decorator which was not followed, and may have added attributes."""
+AROUND: Final = hidden("around")
+"""A library class's method that gives a `Manager`, in place of `__enter__` and `__exit__`."""
+HOLDER: Final = hidden("holder")
+"""The agent, graph or server that an object stands for."""
 
 
 @dataclass(frozen=True, slots=True)

@@ -19,24 +19,25 @@ from evalgap.semantics.entities import (
     unwrapped,
 )
 from evalgap.semantics.library import Library
-from evalgap.semantics.machine import Machine, PathEnded
+from evalgap.semantics.machine import JumpKind, Machine, PathEnded
 from evalgap.semantics.stdlib.files import ENVIRON, new_path
 from evalgap.semantics.stdlib.patches import split_target, start
 from evalgap.semantics.stdlib.runtime import import_module
-from evalgap.semantics.values import LIKELY, MISSING, UNKNOWN, Text, Value
+from evalgap.semantics.values import LIKELY, MISSING, UNKNOWN, Text, Value, hidden
 from evalgap.semantics.visits import Check
 
 LIBRARY: Final = Library()
 MARK: Final = LibraryClass("Mark")
-MARKS: Final = "<marks>"
-FIXTURE: Final = "<fixture>"
-FIXTURES: Final = "<fixtures>"
+MARKS: Final = hidden("marks")
+FIXTURE: Final = hidden("fixture")
+FIXTURES: Final = hidden("fixtures")
 """In a module or class, its fixtures that are not simply found by their function's name."""
 PARAM: Final = LIBRARY.define("pytest:param")
 MONKEYPATCH: Final = LIBRARY.define("pytest:MonkeyPatch")
 _MARK_MAKER: Final = LibraryClass("MarkGenerator")
 _MOCKER: Final = LibraryClass("MockerFixture")
 _RAISED: Final = LibraryClass("ExceptionInfo")
+_IS_PATCH: Final = hidden("patch")
 LIBRARY.constant(Instance(_MARK_MAKER), "pytest:mark")
 LIBRARY.function("pytest:importorskip", lifts=True)(import_module)
 
@@ -85,7 +86,7 @@ def skip(vm: Machine, call: Call) -> Value:
     if vm.scope and vm.scope is vm.scope.module and vm.statement in vm.scope.module.file.parsed.tree.body:
         vm.heap.write(vm.scope, "__test__", False)
         return None
-    vm.jump("skip", None, None)
+    vm.jump(JumpKind.SKIP, None, None)
 
 
 @LIBRARY.function("pytest:fail")
@@ -121,7 +122,7 @@ def expect_exception(vm: Machine, wanted: Value, pattern: Value, inline: list[Va
             completed = vm.attempt(lambda: block(info))
         finally:
             vm.expecting -= 1
-        caught, _ = handlers.sort_out(vm, vm.take(first_jump, "raise"), wanted)
+        caught, _ = handlers.sort_out(vm, vm.take(first_jump, JumpKind.RAISE), wanted)
         ends = []
         for jump in caught:
             vm.heap.restore(jump.version)
@@ -192,13 +193,13 @@ MONKEYPATCH.static("context")(lambda vm, call: vm.new_instance(MONKEYPATCH))
 @_MOCKER.method("__getattr__")
 def _mocker_attribute(vm: Machine, call: Call) -> Value:
     """pytest-mock offers `unittest.mock`'s names, and starts each patch at once."""
-    name, inside_patch = call.args[0], "<patch>" in call.this.vars
+    name, inside_patch = call.args[0], _IS_PATCH in call.this.vars
     if inside_patch and f"patch:{name}" in vm.library.names:
         return Native(
             lambda vm, inner: _started(vm, calls.invoke(vm, vm.library.names[f"patch:{name}"], inner))
         )
     return (
-        vm.new_instance(_MOCKER, **{"<patch>": True})
+        vm.new_instance(_MOCKER, **{_IS_PATCH: True})
         if name == "patch"
         else vm.library.lookup(f"unittest.mock.{name}")
     )

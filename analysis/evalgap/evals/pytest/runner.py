@@ -38,8 +38,8 @@ from evalgap.semantics.entities import (
     unwrapped,
 )
 from evalgap.semantics.limits import STEP_LIMIT
-from evalgap.semantics.machine import Machine, PathEnded
-from evalgap.semantics.source import Read
+from evalgap.semantics.machine import JumpKind, Machine, PathEnded
+from evalgap.semantics.source import Read, ReadKind
 from evalgap.semantics.stdlib.patches import PATCHINGS, start
 from evalgap.semantics.values import MISSING, UNKNOWN, Many, Unknown, Value, join, present
 from evalgap.semantics.visits import Check
@@ -137,7 +137,7 @@ class _Session:
     def __init__(self, vm: Machine, module: Module, item: Item) -> None:
         self.vm = vm
         self.item = item
-        vm.reads.add(Read("name", "conftest"))
+        vm.reads.add(Read(ReadKind.NAME, "conftest"))
         conftests = conftests_above(vm.codebase, module.file.path)
         self.modules = [module, *(vm.modules.load(vm, path) for path in conftests)]
         for each in list(self.modules):
@@ -250,14 +250,14 @@ class _Session:
         call = self._arguments(function, function.vars.get(PATCHINGS, ()), fixture)
         if not function.definition.is_generator:
             return calls.finish(vm, calls.invoke(vm, function, call))
-        return calls.enter(vm, function, call, lambda value: vm.jump("suspend", value, vm.scope))
+        return calls.enter(vm, function, call, lambda value: vm.jump(JumpKind.SUSPEND, value, vm.scope))
 
     def _survive(self, action: Callable[[], Value]) -> Value:
         vm = self.vm
         before, start_at = vm.heap.now, len(vm.jumps)
         if ends := vm.attempt(action):
             return ends[0][1]
-        if any(jump.kind == "skip" for jump in vm.jumps[start_at:]):
+        if any(jump.kind is JumpKind.SKIP for jump in vm.jumps[start_at:]):
             raise PathEnded
         vm.heap.restore(before)
         vm.dead_ends.append(self.item.function.definition.node)

@@ -22,14 +22,14 @@ from evalgap.semantics import calls, logic
 from evalgap.semantics.entities import Call, Instance, is_a, unwrapped
 from evalgap.semantics.library import Library
 from evalgap.semantics.machine import Machine
-from evalgap.semantics.values import UNKNOWN, Map, Value, present
+from evalgap.semantics.values import UNKNOWN, Map, Value, hidden, present
 
 LIBRARY: Final = Library()
 AGENT: Final = LIBRARY.define("crewai:Agent")
 TASK: Final = LIBRARY.define("crewai:Task", "crewai:ConditionalTask")
 CREW: Final = LIBRARY.define("crewai:Crew")
 KICKOFFS: Final = ("kickoff", "kickoff_async", "akickoff", "kickoff_for_each", "test", "train")
-CONFIG_KEY: Final = "<config key>"
+CONFIG_KEY: Final = hidden("config key")
 """The name that an entry has in its config file."""
 
 

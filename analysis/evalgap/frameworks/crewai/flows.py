@@ -10,17 +10,18 @@ from evalgap.frameworks.crewai.tools import NAME
 from evalgap.frameworks.kit.agents import start_run
 from evalgap.frameworks.kit.facts import Holder, HolderFact, LinkFact
 from evalgap.frameworks.kit.graphs import Frontier, declare_step, literal_labels, steps_for, then, walk
-from evalgap.frameworks.kit.tools import HOLDER
 from evalgap.model import BehaviorType, UnitKind
 from evalgap.semantics import calls, containers, expressions, objects
 from evalgap.semantics.entities import Call, Class, Function, Instance, Model, Native, unwrapped
 from evalgap.semantics.library import Library
 from evalgap.semantics.machine import Machine
-from evalgap.semantics.values import UNKNOWN, Value, alternatives, contents_of, present
+from evalgap.semantics.values import HOLDER, UNKNOWN, Value, alternatives, contents_of, hidden, present
 
 LIBRARY: Final = Library()
 FLOW: Final = LIBRARY.define("crewai:Flow")
-_STEP: Final = "<flow step>"
+_STEP: Final = hidden("flow step")
+_STATE: Final = hidden("state")
+_OUTPUT: Final = hidden("output")
 
 
 @dataclass(frozen=True, slots=True)
@@ -113,12 +114,12 @@ FLOW.on_subclass = _declare
 
 @FLOW.getter("state", "_state")
 def _state(vm: Machine, this: Value) -> Value:
-    if "<state>" not in this.vars:
+    if _STATE not in this.vars:
         bases = this.cls.node.bases if type(this.cls) is Class else ()
         declared = next((base.slice for base in bases if hasattr(base, "slice")), None)
         cls = declared and expressions.evaluate(vm, declared, this.cls.scope)
-        vm.heap.write(this, "<state>", calls.call(vm, cls, []) if type(cls) is Class else vm.new_dict({}))
-    return this.vars["<state>"]
+        vm.heap.write(this, _STATE, calls.call(vm, cls, []) if type(cls) is Class else vm.new_dict({}))
+    return this.vars[_STATE]
 
 
 @FLOW.method(*KICKOFFS)
@@ -144,13 +145,13 @@ def _kickoff(vm: Machine, call: Call) -> Value:
 
     def run_step(name: str) -> Value:
         method, step = steps[name]
-        arguments = [this.vars.get("<output>", UNKNOWN)][: len(method.definition.positional) - 1]
+        arguments = [this.vars.get(_OUTPUT, UNKNOWN)][: len(method.definition.positional) - 1]
         result = calls.finish(vm, calls.call(vm, objects.get_attribute(vm, this, name), arguments))
         following = tuple(each for each in listeners(name) if each != name)
         if step.role == "router":
             return then(vm, following, steps_for(vm, result, possible))
-        vm.heap.write(this, "<output>", result)
+        vm.heap.write(this, _OUTPUT, result)
         return following
 
     walk(vm, tuple(name for name, (_, step) in steps.items() if step.role == "start"), run_step)
-    return this.vars.get("<output>", UNKNOWN)
+    return this.vars.get(_OUTPUT, UNKNOWN)

@@ -15,13 +15,14 @@ from evalgap.semantics import calls, containers, modules, objects
 from evalgap.semantics.entities import Call, Class, External, Function, Instance, LibraryClass, Model, Partial
 from evalgap.semantics.library import Library
 from evalgap.semantics.machine import Machine
-from evalgap.semantics.source import Read
+from evalgap.semantics.source import Read, ReadKind
 from evalgap.semantics.stdlib.files import locate
-from evalgap.semantics.values import LOST, UNKNOWN, Map, Seq, Value
+from evalgap.semantics.values import LOST, UNKNOWN, Map, Seq, Value, hidden
 
 LIBRARY: Final = Library()
 PROJECT: Final = LibraryClass("CrewBase")
-_ROLE: Final = "<crew role>"
+_ROLE: Final = hidden("crew role")
+_CONFIG_FILES: Final = {"agents": hidden("agents file"), "tasks": hidden("tasks file")}
 
 
 def _marking(role: str) -> Model:
@@ -75,7 +76,7 @@ def _crew_base(vm: Machine, call: Call) -> Value:
         for kind in ("agents", "tasks"):
             given = cls.vars.pop(f"{kind}_config", None)
             relative = given if type(given) is str else f"config/{kind}.yaml"
-            cls.vars[f"<{kind} file>"] = posixpath.normpath(
+            cls.vars[_CONFIG_FILES[kind]] = posixpath.normpath(
                 posixpath.join(posixpath.dirname(cls.scope.module.file.path), relative)
             )
             cls.vars.pop(kind, None)
@@ -85,7 +86,9 @@ def _crew_base(vm: Machine, call: Call) -> Value:
 
 def _config(vm: Machine, this: Instance, kind: str) -> Value:
     if (kept := f"{kind}_config") not in this.vars:
-        vm.heap.write(this, kept, data := read_config(vm, objects.get_attribute(vm, this, f"<{kind} file>")))
+        vm.heap.write(
+            this, kept, data := read_config(vm, objects.get_attribute(vm, this, _CONFIG_FILES[kind]))
+        )
         for key, entry in data.entries() if type(data) is Map else ():
             if type(entry) is Map:
                 vm.heap.write(entry, CONFIG_KEY, key)
@@ -168,7 +171,7 @@ def _tool(vm: Machine, path: str, reference: str) -> Value:
     kind, _, name = reference.rpartition(":")
     if kind == "custom":
         file = posixpath.join(posixpath.dirname(path), "tools", f"{name}.py")
-        vm.reads.add(Read("name", name))
+        vm.reads.add(Read(ReadKind.NAME, name))
         names = modules.all_names(vm, file).values() if file in vm.codebase else ()
         found: Value = next((each for each in names if type(each) is Class and BASE_TOOL in each.mro), LOST)
     elif kind and kind != "platform":

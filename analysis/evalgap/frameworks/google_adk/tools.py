@@ -23,12 +23,13 @@ from evalgap.semantics import calls, containers
 from evalgap.semantics.entities import Call
 from evalgap.semantics.library import Library
 from evalgap.semantics.machine import Machine
-from evalgap.semantics.values import UNKNOWN, Value
+from evalgap.semantics.values import UNKNOWN, Value, hidden
 
 NAME: Final = "Google ADK"
 LONGEST_NAME: Final = 60
 """Where ADK cuts an operation's name."""
 LIBRARY: Final = Library()
+_OPERATIONS: Final = hidden("operations")
 
 
 def spellings(*names: str) -> list[str]:
@@ -78,7 +79,7 @@ def _init_api(vm: Machine, call: Call) -> Value:
     spec = call.get(None, "spec_dict") or calls.call(
         vm, vm.library.lookup(reader), [call.get(None, "spec_str")]
     )
-    vm.heap.write(call.this, "<operations>", tuple(operation_tools(vm, spec, _snake_case)))
+    vm.heap.write(call.this, _OPERATIONS, tuple(operation_tools(vm, spec, _snake_case)))
     declare_tools(vm, call.this, NAME)
 
 
@@ -87,7 +88,7 @@ def _toolset_tools(vm: Machine, call: Call) -> Value:
     state = call.this.vars
     listed = each_of(vm, state.get("tool_filter"))
     wanted = listed if all(type(each) is str for each in listed) else []
-    tools = state.get("<operations>")
+    tools = state.get(_OPERATIONS)
     for _, method in methods_of(vm, call.this, ["get_tools"]):
         tools = tools_in(vm, calls.finish(vm, calls.call(vm, method, [])))
     if tools is None:

@@ -17,20 +17,21 @@ from evalgap.semantics import containers
 from evalgap.semantics.entities import Call, Function, Instance, LibraryClass, unwrapped
 from evalgap.semantics.library import Library
 from evalgap.semantics.machine import Machine
-from evalgap.semantics.values import Map, Value, present
+from evalgap.semantics.values import DECORATED, Map, Value, hidden, present
 
 LIBRARY: Final = Library(decisions={"route"})
 ACTIONS: Final = LibraryClass("EventActions")
 WORKFLOW: Final = LIBRARY.define(*spellings("Workflow"), base=BASE_AGENT)
 EVENT: Final = LIBRARY.define(*spellings("Event"))
 DEFAULT_ROUTE: Final = "__DEFAULT__"
+_NODE_NAME: Final = hidden("node name")
 LIBRARY.constant("START", *spellings("START"))
 LIBRARY.constant(DEFAULT_ROUTE, *spellings("DEFAULT_ROUTE"))
 
 
 def _node_name(vm: Machine, node: Value) -> str:
     if function := unwrapped(node):
-        return name_of(vm, node.vars.get("<node name>")) or function.definition.node.name
+        return name_of(vm, node.vars.get(_NODE_NAME)) or function.definition.node.name
     return agent_name(vm, node) or name_of(vm, getattr(node, "vars", {}).get("name")) or "a step"
 
 
@@ -69,8 +70,8 @@ define_agent(WORKFLOW, Anatomy(NAME, {"edges": _chain}, kind="graph"))
 
 def _node(vm: Machine, function: Value, name: Value, options: Call) -> Value:
     if type(function) is Function:
-        vm.heap.write(function, "<node name>", name)
-        vm.heap.write(function, "<decorated>", True)
+        vm.heap.write(function, _NODE_NAME, name)
+        vm.heap.write(function, DECORATED, True)
     return function
 
 

@@ -9,7 +9,6 @@ from typing import Final
 
 from evalgap.frameworks.kit.facts import Holder, HolderFact, here, symbol_here
 from evalgap.frameworks.kit.tools import (
-    HOLDER,
     Tool,
     declare_tool,
     declare_tools,
@@ -20,8 +19,10 @@ from evalgap.frameworks.kit.tools import (
 )
 from evalgap.semantics import construction, containers, handlers, objects
 from evalgap.semantics.entities import Call, Class, External, Instance, LibraryClass
-from evalgap.semantics.machine import Machine
+from evalgap.semantics.machine import Machine, Note
+from evalgap.semantics.stdlib.files import FILES_READ
 from evalgap.semantics.values import (
+    HOLDER,
     MISSING,
     NOTHING,
     Cases,
@@ -30,12 +31,13 @@ from evalgap.semantics.values import (
     Unknown,
     Value,
     functions_in,
+    hidden,
     hints_of,
     present,
 )
 from evalgap.semantics.visits import AgentRun
 
-TOOLS: Final = "<held tools>"
+TOOLS: Final = hidden("held tools")
 MAX_PROSE: Final = 300
 _PROSE_KEYS: Final = (
     "role",
@@ -48,6 +50,8 @@ _PROSE_KEYS: Final = (
     "prompt",
     "output_type",
 )
+LISTENERS: Final = Note(list[Seq])
+"""Lists that are told the outcome of each agent's run."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -75,7 +79,7 @@ def become_holder(
         prose = tuple(
             f"{key}: {words}" for key in _PROSE_KEYS if (words := _prose(vm, (settings or {}).get(key)))
         )
-        linked = tuple(dict.fromkeys(vm.notes.get("files read", ())))
+        linked = tuple(dict.fromkeys(vm.note(FILES_READ)))
         vm.facts.append(HolderFact(holder, kind, framework, symbol, prose, linked))
     return holder
 
@@ -133,15 +137,22 @@ def name_tool(vm: Machine, this: Instance, name: Value, framework: str) -> None:
         declare_tool(vm, replace(tool, rank=1), framework)
 
 
+_SCRIPTED: Final = Note(list[ScriptedCall])
+"""The tool calls that a fake model has been given since an agent last ran."""
+_PLAYED: Final = Note(list[ScriptedCall])
+
+
 def script(vm: Machine, name: Value, arguments: Value, origin: Value = None) -> None:
-    vm.notes.setdefault("scripted", []).append(ScriptedCall(name, arguments, origin))
+    vm.note(_SCRIPTED).append(ScriptedCall(name, arguments, origin))
 
 
 def scripted_calls(vm: Machine) -> list[ScriptedCall]:
     """The calls scripted since an agent last ran. If there are none, those that it ran before."""
-    if fresh := vm.notes.pop("scripted", None):
-        vm.notes["played"] = fresh
-    return vm.notes.get("played", [])
+    fresh, played = vm.note(_SCRIPTED), vm.note(_PLAYED)
+    if fresh:
+        played[:] = fresh
+        fresh.clear()
+    return list(played)
 
 
 def is_fake(model: Value) -> bool:
@@ -196,7 +207,7 @@ def run_agent(
     for visit in vm.visits[first:]:
         visit.by_agent = True
     outcome = outcome_of(vm, run, results)
-    for listener in vm.notes.get("listeners", ()):
+    for listener in vm.note(LISTENERS):
         containers.extend(vm, listener, [Many(outcome)])
     return outcome
 

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from typing import Final, TypeAlias
 
 from evalgap.frameworks.kit.agents import become_holder, each_of, keep_settings, start_holding
-from evalgap.frameworks.kit.facts import Holder, declare_dynamic, declare_link, placed_at
+from evalgap.frameworks.kit.facts import PLACES, Holder, declare_dynamic, declare_link, placed_at
 from evalgap.frameworks.kit.parts import Approval, Handoff, Hook, Member, Part, Step, declare_part
 from evalgap.frameworks.kit.tools import LISTS_TOOLS, Tool, holder_of, name_of
 from evalgap.model import BehaviorType
@@ -16,12 +16,12 @@ from evalgap.semantics import calls, containers, expressions, logic, objects
 from evalgap.semantics.entities import Call, Instance, LibraryClass, class_attribute, lineage_of, unwrapped
 from evalgap.semantics.machine import Machine
 from evalgap.semantics.source import last_name
-from evalgap.semantics.values import MISSING, UNKNOWN, Seq, Unknown, Value
+from evalgap.semantics.values import MISSING, UNKNOWN, Seq, Unknown, Value, hidden
 
 Reader: TypeAlias = "Callable[[Machine, Value], Iterable[Part]]"
-PARTS: Final = "<parts>"
+PARTS: Final = hidden("parts")
 """The parts that an agent's methods gave it."""
-NEEDS_APPROVAL: Final = "<needs approval>"
+NEEDS_APPROVAL: Final = hidden("needs approval")
 
 
 @dataclass(frozen=True, slots=True)
@@ -122,7 +122,7 @@ def _watch(vm: Machine, agent: Instance, anatomy: Anatomy, key: str) -> None:
 
 def _written(vm: Machine, key: str, count: int) -> Sequence[ast.expr | None]:
     """The expressions for an attribute's items, where the code under way lists them one by one."""
-    if vm.notes.get("places"):
+    if vm.note(PLACES):
         return [None] * count
     keywords = [each.value for each in getattr(vm.node, "keywords", ()) if each.arg == key]
     for node in keywords or [*getattr(vm.node, "args", ()), getattr(vm.statement, "value", None)]:

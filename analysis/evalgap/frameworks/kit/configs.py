@@ -12,8 +12,9 @@ from evalgap.frameworks.kit.facts import placed_at
 from evalgap.model import Problem, Span
 from evalgap.semantics import modules, objects
 from evalgap.semantics.machine import Machine
-from evalgap.semantics.source import Read
+from evalgap.semantics.source import Read, ReadKind
 from evalgap.semantics.stdlib.data import from_data
+from evalgap.semantics.stdlib.files import FILES_READ
 from evalgap.semantics.values import UNKNOWN, Value
 from evalgap.syntax.documents import Malformed, parse_document
 
@@ -22,7 +23,7 @@ _INSTRUCTION_FILE: Final = re.compile(r"[\w./-]+\.(?:md|txt)\b")
 
 def read_config(vm: Machine, path: str) -> Value:
     """A config file's data. A fault in it is a problem, and leaves the data unknown."""
-    vm.reads.update([Read("text", path), Read("name", "")])
+    vm.reads.update([Read(ReadKind.TEXT, path), Read(ReadKind.NAME, "")])
     if not vm.codebase.contents.can_link(path):
         return UNKNOWN
     try:
@@ -39,9 +40,7 @@ def read_config(vm: Machine, path: str) -> Value:
             for name in _INSTRUCTION_FILE.findall(text)
             for each in folders
         )
-        vm.notes.setdefault("files read", []).extend(
-            [path, *(each for each in named if vm.codebase.contents.can_link(each))]
-        )
+        vm.note(FILES_READ).extend([path, *(each for each in named if vm.codebase.contents.can_link(each))])
         return data
     return UNKNOWN
 

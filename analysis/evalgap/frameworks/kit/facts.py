@@ -7,13 +7,16 @@ import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from typing import Final, NamedTuple
 
 from evalgap.model import BehaviorType, Problem, ProblemKind, Span, UnitKind
 from evalgap.semantics.entities import unwrapped
-from evalgap.semantics.machine import Machine
+from evalgap.semantics.machine import Machine, Note
 from evalgap.semantics.source import FunctionKey, last_name
 from evalgap.semantics.values import Value
+
+PLACES: Final = Note(list[Span])
+"""Where to put what is declared now, if not at the call under way. The last one counts."""
 
 
 class Holder(NamedTuple):
@@ -94,8 +97,8 @@ class Lead:
 
 def here(vm: Machine) -> Span:
     """The call under way, or the place in a config file that is being read."""
-    if places := vm.notes.get("places"):
-        return places[-1]  # type: ignore[no-any-return]
+    if places := vm.note(PLACES):
+        return places[-1]
     # An eval library's runner may call a library directly, from no place in the repository.
     return vm.scope.module.file.span(vm.node) if vm.scope and vm.node else Span("", 1, 1)
 
@@ -103,7 +106,7 @@ def here(vm: Machine) -> Span:
 @contextmanager
 def placed_at(vm: Machine, span: Span | None) -> Iterator[None]:
     """Puts what is declared meanwhile at this place, if there is one."""
-    places = vm.notes.setdefault("places", [])
+    places = vm.note(PLACES)
     places.append(span or here(vm))
     try:
         yield

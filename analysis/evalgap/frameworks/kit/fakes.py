@@ -8,12 +8,12 @@ from functools import partial
 from typing import Final
 
 from evalgap.frameworks.kit.agents import ScriptedCall, is_fake
-from evalgap.frameworks.kit.tools import HOLDER, Tool, name_of
+from evalgap.frameworks.kit.tools import Tool, name_of
 from evalgap.semantics import calls, objects
 from evalgap.semantics.entities import Call, Class, Instance, LibraryClass, class_attribute, unwrapped
 from evalgap.semantics.machine import Machine
 from evalgap.semantics.source import WORD
-from evalgap.semantics.values import UNKNOWN, Map, Value, contents_of, functions_in, hints_of
+from evalgap.semantics.values import HOLDER, UNKNOWN, Map, Value, contents_of, functions_in, hints_of
 
 REQUEST: Final = LibraryClass("ToolCall")
 TURNS: Final = 2

@@ -15,15 +15,15 @@ from evalgap.semantics import expressions, logic
 from evalgap.semantics.entities import Function, Instance, unwrapped
 from evalgap.semantics.heap import Version
 from evalgap.semantics.limits import STEP_LIMIT, OutOfSteps
-from evalgap.semantics.machine import Machine
+from evalgap.semantics.machine import Machine, Note
 from evalgap.semantics.source import last_name
-from evalgap.semantics.values import UNKNOWN, Many, Seq, Value, contents_of, join, present
+from evalgap.semantics.values import UNKNOWN, Many, Seq, Value, contents_of, hidden, join, present
 from evalgap.semantics.visits import Visit
 
-ROUTE: Final = "<route>"
+ROUTE: Final = hidden("route")
 """The attribute of an object, such as LangGraph's `Command`, that says where it leads."""
-TRIPS: Final = "<trips>"
-PASSES: Final = "<passes>"
+TRIPS: Final = hidden("trips")
+PASSES: Final = hidden("passes")
 """The two routes of a guardrail's verdict."""
 MAX_CERTAIN_STEPS: Final = 40
 MAX_STEPS: Final = 8 * MAX_CERTAIN_STEPS
@@ -39,6 +39,10 @@ class Passage:
     source: str
     target: str
     visits: tuple[Visit, ...]
+
+
+PASSAGES: Final = Note(list[Passage])
+"""Each move from one step to another that a walk may have made."""
 
 
 def label_of(value: Value, is_router: bool) -> str | None:
@@ -162,7 +166,7 @@ def _credit_routes(
     vm: Machine, step: str, arrivals: Sequence[tuple[str, Value]], visits: list[Visit]
 ) -> None:
     for source, guard in arrivals:
-        vm.notes.setdefault("passages", []).append(Passage(source, step, tuple(visits)))
+        vm.note(PASSAGES).append(Passage(source, step, tuple(visits)))
         for exit in guard:
             exit.follows_from += visits
 

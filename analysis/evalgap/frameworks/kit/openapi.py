@@ -12,6 +12,7 @@ from evalgap.frameworks.kit.facts import Holder, LinkFact, here
 from evalgap.frameworks.kit.tools import Tool, name_of
 from evalgap.model import BehaviorType, Span
 from evalgap.semantics.machine import Machine
+from evalgap.semantics.stdlib.files import FILES_READ
 from evalgap.semantics.values import Map, Value
 
 _METHODS: Final = ("get", "post", "put", "patch", "delete", "head", "options", "trace")
@@ -49,7 +50,7 @@ def _operations(vm: Machine, spec: Value) -> Iterator[Operation]:
 def _places(vm: Machine, operations: list[Operation]) -> dict[Operation, Span]:
     """Each operation's line, in the file last read or else in the code under way, if it is written there."""
     call = here(vm)
-    for file in dict.fromkeys([*reversed(vm.notes.get("files read", ())), call.path]):
+    for file in dict.fromkeys([*reversed(vm.note(FILES_READ)), call.path]):
         if operations[0].path in (text := vm.codebase.contents.text(file)):
             return {each: _place(file, text, each) or call for each in operations}
     return dict.fromkeys(operations, call)

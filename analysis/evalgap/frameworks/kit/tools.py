@@ -32,10 +32,11 @@ from evalgap.semantics.entities import (
     lineage_of,
     unwrapped,
 )
-from evalgap.semantics.machine import Machine
+from evalgap.semantics.machine import Machine, Note
 from evalgap.semantics.source import last_name
 from evalgap.semantics.stdlib.data import loads
 from evalgap.semantics.values import (
+    HOLDER,
     MISSING,
     NOTHING,
     UNKNOWN,
@@ -46,14 +47,16 @@ from evalgap.semantics.values import (
     Value,
     contents_of,
     functions_in,
+    hidden,
     present,
 )
 
-LISTS_TOOLS: Final = "<tools>"
+LISTS_TOOLS: Final = hidden("tools")
 """A library class's method of this name returns the `Tool`s that an instance is or holds."""
-TOOL_NAME: Final = "<tool name>"
+TOOL_NAME: Final = hidden("tool name")
 """Marks a function that a decorator made a tool of and left callable."""
-HOLDER: Final = "<holder>"
+_BEING_LISTED: Final = Note(list[Instance])
+"""The toolsets whose tools are being listed, one of which may hold itself."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -113,7 +116,7 @@ def tools_in(vm: Machine, value: Value, depth: int = 8) -> list[Tool]:
     if type(value) is Function and TOOL_NAME in value.vars:
         return [tool_for(vm, value, value.vars[TOOL_NAME])]
     if type(value) is Instance and (lister := objects.special(vm, value, LISTS_TOOLS)) is not MISSING:
-        nesting = vm.notes.setdefault("listing", [])
+        nesting = vm.note(_BEING_LISTED)
         if value in nesting:
             return []
         nesting.append(value)

@@ -17,9 +17,12 @@ from evalgap.semantics.entities import Call, Instance, LibraryClass, Native, is_
 from evalgap.semantics.library import Library
 from evalgap.semantics.machine import Machine
 from evalgap.semantics.stdlib.builtins import new_dict
-from evalgap.semantics.values import Map, Seq, Unknown, Value, contents_of, present
+from evalgap.semantics.values import Map, Seq, Unknown, Value, contents_of, hidden, present
 
 LIBRARY: Final = Library()
+BRANCHES: Final = hidden("branches")
+SCHEMA: Final = hidden("schema")
+NODES: Final = hidden("nodes")
 LIBRARY.constant(START, "langgraph:START")
 LIBRARY.constant(END, "langgraph:END")
 
@@ -41,16 +44,16 @@ class Branch:
 def _part(vm: Machine, builder: Instance, name: str) -> Value:
     """A builder that came as an annotated parameter has none of its parts yet."""
     if name not in builder.vars:
-        vm.heap.write(builder, name, vm.new_list(()) if name == "<branches>" else vm.new_dict({}))
+        vm.heap.write(builder, name, vm.new_list(()) if name == BRANCHES else vm.new_dict({}))
     return builder.vars[name]
 
 
 @BUILDER.method("__init__")
 def _init(vm: Machine, call: Call) -> Value:
     become_holder(vm, call.this, "graph", NAME)
-    vm.heap.write(call.this, "<schema>", call.get(0, "state_schema"))
-    _part(vm, call.this, "<nodes>")
-    _part(vm, call.this, "<branches>")
+    vm.heap.write(call.this, SCHEMA, call.get(0, "state_schema"))
+    _part(vm, call.this, NODES)
+    _part(vm, call.this, BRANCHES)
 
 
 def _node_name(vm: Machine, node: Value) -> Value:
@@ -63,7 +66,7 @@ def _node_name(vm: Machine, node: Value) -> Value:
 def _add_node(vm: Machine, call: Call) -> Value:
     name = _node_name(vm, call.get(0, "node"))
     action, holder = call.get(1, "action") or call.get(0, "node"), holder_of(call.this)
-    containers.set_item(vm, _part(vm, call.this, "<nodes>"), name, action)
+    containers.set_item(vm, _part(vm, call.this, NODES), name, action)
     declare_step(vm, action, UnitKind.NODE, name, NAME, holder)
     for choice in vm.choices(action):
         if (part := holder_of(choice)) and holder:
@@ -95,7 +98,7 @@ def step_names(vm: Machine, value: Value) -> list[str]:
 def _add_edge(vm: Machine, call: Call) -> Value:
     target = call.get(1, "end_key")
     for source in step_names(vm, call.get(0, "start_key")):
-        containers.extend(vm, _part(vm, call.this, "<branches>"), [Branch(source, None, {"": target})])
+        containers.extend(vm, _part(vm, call.this, BRANCHES), [Branch(source, None, {"": target})])
         for name in step_names(vm, target):
             ends, holder = (source, name), holder_of(call.this)
             declare_link(vm, BehaviorType.WORKFLOW_TRANSITION, holder, ends, f"is followed by {name}", NAME)
@@ -124,7 +127,7 @@ def _add_router(vm: Machine, call: Call) -> Value:
     named = (targets or {}).items()
     routes = tuple((label, name) for label, to in named for name in step_names(vm, to) or [label]) or None
     for source in step_names(vm, call.get(0, "source")) or [""]:
-        containers.extend(vm, _part(vm, call.this, "<branches>"), [Branch(source, router, targets)])
+        containers.extend(vm, _part(vm, call.this, BRANCHES), [Branch(source, router, targets)])
         declare_step(vm, router, UnitKind.ROUTER, None, NAME, holder, source=source, routes=routes)
         if type(router) is Native:
             for _, name in routes or [("", "tools"), ("", END)]:

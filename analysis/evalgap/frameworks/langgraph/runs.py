@@ -10,8 +10,8 @@ from evalgap.frameworks.kit.agents import start_run
 from evalgap.frameworks.kit.graphs import Frontier, steps_for, then, walk
 from evalgap.frameworks.kit.tools import name_of
 from evalgap.frameworks.langchain import RUNS, itself
-from evalgap.frameworks.langgraph.builder import BUILDER, GRAPH, Branch, step_names
-from evalgap.frameworks.langgraph.steps import COMMAND, END, INTERRUPT, SEND, START
+from evalgap.frameworks.langgraph.builder import BRANCHES, BUILDER, GRAPH, NODES, SCHEMA, Branch, step_names
+from evalgap.frameworks.langgraph.steps import COMMAND, END, INTERRUPT, RESUMES, RUNNING_GRAPHS, SEND, START
 from evalgap.semantics import calls, containers, handlers, objects
 from evalgap.semantics.entities import Call, Class, Instance, LibraryClass, is_a, lineage_of, unwrapped
 from evalgap.semantics.library import Library
@@ -29,6 +29,7 @@ from evalgap.semantics.values import (
     Unknown,
     Value,
     functions_in,
+    hidden,
     join,
     present,
     tagged,
@@ -37,6 +38,8 @@ from evalgap.semantics.values import (
 LIBRARY: Final = Library()
 NODE: Final = LibraryClass("PregelNode")
 SNAPSHOT: Final = LibraryClass("StateSnapshot")
+_PAUSED_AT: Final = hidden("paused at")
+_STATE: Final = hidden("state")
 GRAPH.method("with_config", "with_retry")(itself)
 
 
@@ -47,10 +50,10 @@ class _Run:
         self.vm = vm
         self.graph = graph
         self.state = state
-        self.nodes: Map = vm.plain(graph.vars.get("<nodes>")) or vm.new_dict({})
-        self.branches = containers.items_of(vm, graph.vars.get("<branches>", ()))
+        self.nodes: Map = vm.plain(graph.vars.get(NODES)) or vm.new_dict({})
+        self.branches = containers.items_of(vm, graph.vars.get(BRANCHES, ()))
         self.sent: dict[str, list[Value]] = {}
-        schema = lineage_of(graph.vars.get("<schema>"))
+        schema = lineage_of(graph.vars.get(SCHEMA))
         self.model = schema[0] if type(schema[0]) is Class and not any(map(_is_typed_dict, schema)) else None
         self.accumulating = {"messages"} | {
             name
@@ -62,7 +65,7 @@ class _Run:
 
     def step(self, name: str) -> Value:
         vm = self.vm
-        if name in step_names(vm, self.graph.vars.get("interrupt_before")) and not vm.notes.get("resumes"):
+        if name in step_names(vm, self.graph.vars.get("interrupt_before")) and not vm.note(RESUMES):
             return self._pause(name, None)
         action = containers.entry_of(vm, self.nodes, name)
         given = join(self.sent.pop(name)) if name in self.sent else self._input()
@@ -83,7 +86,7 @@ class _Run:
         self.vm.heap.write(
             self.state, "__interrupt__", self.vm.lift(lambda each: self.vm.new_list([each]), interrupt)
         )
-        self.vm.heap.write(self.graph, "<paused at>", (name,))
+        self.vm.heap.write(self.graph, _PAUSED_AT, (name,))
         return ()
 
     def _input(self) -> Value:
@@ -187,14 +190,12 @@ def _nodes(vm: Machine, this: Value) -> Value:
             return Many(wrapped(action.value))
         return vm.new_instance(NODE, func=action, afunc=action)
 
-    return vm.new_dict(
-        {name: wrapped(each) for name, each in containers.pairs_of(vm, this.vars.get("<nodes>"))}
-    )
+    return vm.new_dict({name: wrapped(each) for name, each in containers.pairs_of(vm, this.vars.get(NODES))})
 
 
 @BUILDER.getter("branches")
 def _branches(vm: Machine, this: Value) -> Value:
-    branches = (vm.plain(present(each)) for each in containers.items_of(vm, this.vars.get("<branches>", ())))
+    branches = (vm.plain(present(each)) for each in containers.items_of(vm, this.vars.get(BRANCHES, ())))
     return Unknown(holds=functions_in([each.router for each in branches if type(each) is Branch]))
 
 
@@ -205,33 +206,31 @@ NODE.method("invoke", "ainvoke")(lambda vm, call: _call_node(vm, call.this.vars.
 @GRAPH.method("invoke", "ainvoke")
 def _invoke(vm: Machine, call: Call) -> Value:
     graph, given = call.this, vm.plain(call.get(0, "input"))
-    if graph in vm.notes.setdefault("graphs", []):
+    if graph in vm.note(RUNNING_GRAPHS):
         return UNKNOWN
     resuming = given is None or is_a(given, COMMAND)
-    saved = vm.plain(graph.vars.get("<state>")) if resuming or graph.vars.get("checkpointer") else None
+    saved = vm.plain(graph.vars.get(_STATE)) if resuming or graph.vars.get("checkpointer") else None
     run = _Run(vm, graph, vm.new_dict(dict(containers.pairs_of(vm, saved))))
     agent_run = start_run(vm, graph, [])
     agent_run.names |= {
         name: functions_in([present(node)], 2) for name, node in run.nodes.entries() if type(name) is str
     }
-    vm.notes["graphs"].append(graph)
-    vm.notes.setdefault("resumes", []).extend([given and given.vars["resume"]] if resuming else [])
+    vm.note(RUNNING_GRAPHS).append(graph)
+    vm.note(RESUMES).extend([given and given.vars["resume"]] if resuming else [])
     try:
         if resuming:
-            first = graph.vars.get("<paused at>", ())
+            first = graph.vars.get(_PAUSED_AT, ())
         else:
             run.update(given)
             first = run.onward(START)
         vm.heap.write(run.state, "__interrupt__", MISSING)
-        vm.heap.write(graph, "<paused at>", ())
+        vm.heap.write(graph, _PAUSED_AT, ())
         walk(vm, first, run.step)
     finally:
-        vm.notes["graphs"].pop()
-        if not vm.notes["graphs"]:
-            del vm.notes["graphs"]
+        vm.note(RUNNING_GRAPHS).pop()
         if resuming:
-            vm.notes["resumes"].pop()
-    vm.heap.write(graph, "<state>", run.state)
+            vm.note(RESUMES).pop()
+    vm.heap.write(graph, _STATE, run.state)
     return run.state
 
 
@@ -249,6 +248,4 @@ def _stream(vm: Machine, call: Call) -> Value:
 @GRAPH.method("get_state", "aget_state")
 def _get_state(vm: Machine, call: Call) -> Value:
     state = call.this.vars
-    return vm.new_instance(
-        SNAPSHOT, values=state.get("<state>", UNKNOWN), next=state.get("<paused at>", UNKNOWN)
-    )
+    return vm.new_instance(SNAPSHOT, values=state.get(_STATE, UNKNOWN), next=state.get(_PAUSED_AT, UNKNOWN))

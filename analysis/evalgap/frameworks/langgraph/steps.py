@@ -13,7 +13,7 @@ from evalgap.frameworks.langchain import tool_message
 from evalgap.semantics import containers, handlers, logic, objects
 from evalgap.semantics.entities import Call, Instance
 from evalgap.semantics.library import Library
-from evalgap.semantics.machine import Machine
+from evalgap.semantics.machine import JumpKind, Machine, Note
 from evalgap.semantics.values import MISSING, UNKNOWN, Many, Seq, Unknown, Value
 
 NAME: Final = "LangGraph"
@@ -24,6 +24,10 @@ COMMAND: Final = LIBRARY.define("langgraph:Command")
 SEND: Final = LIBRARY.define("langgraph:Send")
 TOOL_NODE: Final = LIBRARY.define("langgraph:ToolNode")
 INTERRUPT: Final = LIBRARY.define("langgraph:GraphInterrupt")
+RUNNING_GRAPHS: Final = Note(list[Value])
+"""The graphs under way, outermost first."""
+RESUMES: Final = Note(list[Value])
+"""What each graph that is being resumed was resumed with."""
 
 
 @COMMAND.static("__new__")
@@ -46,11 +50,11 @@ def _send(vm: Machine, call: Call) -> Value:
 def _interrupt(vm: Machine, call: Call) -> Value:
     if vm.scope and vm.statement:
         vm.pass_waypoint(vm.scope, vm.statement)
-    if resumes := vm.notes.get("resumes"):
+    if resumes := vm.note(RESUMES):
         return resumes[-1]
-    if "graphs" not in vm.notes:
+    if not vm.note(RUNNING_GRAPHS):
         return UNKNOWN
-    vm.jump("raise", vm.new_instance(INTERRUPT, value=call.get(0, "value")), vm.scope, vm.statement)
+    vm.jump(JumpKind.RAISE, vm.new_instance(INTERRUPT, value=call.get(0, "value")), vm.scope, vm.statement)
     return None
 
 

@@ -10,13 +10,15 @@ from evalgap.semantics import containers, expressions, logic, objects, text
 from evalgap.semantics.codebase import folders_above
 from evalgap.semantics.entities import Call, Instance, is_a
 from evalgap.semantics.library import Library
-from evalgap.semantics.machine import Machine
-from evalgap.semantics.source import Read
+from evalgap.semantics.machine import Machine, Note
+from evalgap.semantics.source import Read, ReadKind
 from evalgap.semantics.values import MISSING, OTHER_KEYS, UNKNOWN, Many, Text, Value, derived, join, present
 
 LIBRARY: Final = Library(is_harmless=True)
 PATH: Final = LIBRARY.define("pathlib:Path", "pathlib:PurePath", "pathlib:PurePosixPath")
 FILE: Final = LIBRARY.define("io:TextIOWrapper")
+FILES_READ: Final = Note(list[str])
+"""The repository's files that the code has opened, in order."""
 FILE.is_harmless = False
 TABLE: Final = LIBRARY.define("os:_Environ")
 LIBRARY.constant(ENVIRON := Instance(TABLE, {"name": "os.environ"}), "os:environ")
@@ -28,7 +30,7 @@ def locate(vm: Machine, path: Value) -> str | None:
     path = vm.plain(_spelling(vm, path))
     if type(path) is not str or not vm.scope:
         return None
-    vm.reads.add(Read("name", posixpath.basename(path)[:-3] if path.endswith(".py") else ""))
+    vm.reads.add(Read(ReadKind.NAME, posixpath.basename(path)[:-3] if path.endswith(".py") else ""))
     # The working directory is not known, so any folder above the code may be it.
     starts = [""] if path.startswith("/") else folders_above(vm.scope.module.file.path)[::-1]
     candidates = (posixpath.normpath(posixpath.join(start, path)).lstrip("/") for start in starts)
@@ -39,12 +41,12 @@ def read_file(vm: Machine, path: Value) -> Value:
     vm.risks += 1
     if (found := locate(vm, path)) is None:
         return text.ANY_TEXT
-    vm.reads.add(Read("text", found))
+    vm.reads.add(Read(ReadKind.TEXT, found))
     try:
         content = vm.codebase.contents.text(found)
     except Unreadable:
         return text.ANY_TEXT
-    vm.notes.setdefault("files read", []).append(found)
+    vm.note(FILES_READ).append(found)
     return content
 
 

@@ -18,6 +18,8 @@ from evalgap.semantics.values import (
     Unknown,
     Value,
     functions_in,
+    hidden,
+    is_hidden,
     join,
     present,
 )
@@ -35,7 +37,7 @@ LIBRARY.constant(UNKNOWN, *spellings("ANY", "DEFAULT"))
 
 _RESULTS: Final[dict[str, Value]] = {"__iter__": (), "__aiter__": (), "__len__": 0, "__contains__": False}
 _MAGIC: Final = {*_RESULTS, "__enter__", "__aenter__", "__exit__", "__aexit__", "__getitem__", "__truediv__"}
-_GIVEN: Final = "<given>"
+_GIVEN: Final = hidden("given")
 _RECORDS: Final = ("call_", "await_", "mock_calls", "method_calls")
 
 
@@ -102,7 +104,7 @@ def _attribute(vm: Machine, call: Call) -> Value:
         return mock.vars.get(_GIVEN, UNKNOWN)
     if name == "side_effect":
         return None
-    if type(mock) is not Mock or name.startswith("<") or (name.startswith("__") and name not in _MAGIC):
+    if type(mock) is not Mock or is_hidden(name) or (name.startswith("__") and name not in _MAGIC):
         return UNKNOWN
     child = mock.child(name)
     if "wraps" in mock.vars and name != "return_value":

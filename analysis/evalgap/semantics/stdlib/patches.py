@@ -12,11 +12,11 @@ from evalgap.semantics.library import Library
 from evalgap.semantics.machine import Machine
 from evalgap.semantics.stdlib.files import TABLE
 from evalgap.semantics.stdlib.mocks import new_mock, spellings
-from evalgap.semantics.values import LOST, MISSING, UNKNOWN, Map, Value, present
+from evalgap.semantics.values import AROUND, LOST, MISSING, UNKNOWN, Map, Value, hidden, present
 
 LIBRARY: Final = Library(is_harmless=True)
 PATCHER: Final = LIBRARY.define("unittest.mock:_patch")
-PATCHINGS: Final = "<patchings>"
+PATCHINGS: Final = hidden("patchings")
 """The patches that decorate a test or its class, innermost first."""
 
 
@@ -127,7 +127,7 @@ def _stop(vm: Machine, call: Call) -> Value:
         calls.call(vm, call.this.vars["undo"], [])
 
 
-@PATCHER.method("<around>")
+@PATCHER.method(AROUND)
 def _around(vm: Machine, call: Call) -> Value:
     def around(block: Callable[[Value], None]) -> None:
         value = start(vm, call)

@@ -18,7 +18,7 @@ from evalgap.semantics.entities import (
     unwrapped,
 )
 from evalgap.semantics.library import Library
-from evalgap.semantics.machine import Machine
+from evalgap.semantics.machine import JumpKind, Machine
 from evalgap.semantics.stdlib.builtins import nothing
 from evalgap.semantics.stdlib.files import locate
 from evalgap.semantics.values import (
@@ -250,7 +250,7 @@ def _suppress(vm: Machine, call: Call) -> Value:
             ends = vm.attempt(lambda: block(None))
         finally:
             vm.swallowing -= swallows
-        caught, escaped = handlers.sort_out(vm, vm.take(start, "raise"), tuple(call.args))
+        caught, escaped = handlers.sort_out(vm, vm.take(start, JumpKind.RAISE), tuple(call.args))
         vm.jumps += escaped
         vm.meet(ends + [(jump.version, None) for jump in caught])
 
@@ -261,8 +261,8 @@ def _suppress(vm: Machine, call: Call) -> Value:
 def enter_context(vm: Machine, call: Call) -> Value:
     """Enters a context manager and never leaves it."""
     start = len(vm.jumps)
-    vm.attempt(lambda: handlers.manage(vm, call.get(0), lambda value: vm.jump("suspend", value, None)))
-    return vm.meet([(jump.version, jump.value) for jump in vm.take(start, "suspend")])
+    vm.attempt(lambda: handlers.manage(vm, call.get(0), lambda value: vm.jump(JumpKind.SUSPEND, value, None)))
+    return vm.meet([(jump.version, jump.value) for jump in vm.take(start, JumpKind.SUSPEND)])
 
 
 @LIBRARY.function("importlib:import_module", "builtins:__import__", lifts=True)

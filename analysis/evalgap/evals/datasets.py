@@ -129,7 +129,7 @@ class Datasets:
         runs: dict[str, list[tuple[Eval, Run]]] = defaultdict(list)
         for source, trace in evals.traced if homes else ():
             # A library's case is meant to run an agent, even where that could not be followed.
-            is_loader = trace.runs or source.format not in ("pytest", "unittest")
+            is_loader = trace.runs or not source.is_test
             for path in (loaded(trace.reads) or by_module(source.span.path)) if is_loader else ():
                 runs[path] += ((source, run) for run in trace.runs)
         return runs

@@ -73,7 +73,7 @@ class Suite:
             evals.files.append(path)
             evals.problems += result.problems
             for each, trace in result.evals:
-                if each.format in ("pytest", "unittest"):
+                if each.is_test:
                     evals.traced.append((each, trace))
                 elif each not in seen:
                     # Several files may run one dataset.

@@ -3,12 +3,13 @@
 from evalgap.files.config import CONFIG_FILES, Config, DatasetKeys
 from evalgap.files.contents import Contents, Unreadable
 from evalgap.files.root import STATE_FOLDER, find_root
-from evalgap.files.scope import DEFAULT_EXCLUDES, Exclusion, Scope
+from evalgap.files.scope import DEFAULT_EXCLUDES, PROJECT_FILES, Exclusion, Scope
 from evalgap.files.source import Disk, Entry, Source
 
 __all__ = [
     "CONFIG_FILES",
     "DEFAULT_EXCLUDES",
+    "PROJECT_FILES",
     "STATE_FOLDER",
     "Config",
     "Contents",

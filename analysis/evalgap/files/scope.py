@@ -19,7 +19,9 @@ _NEVER_SOURCE = frozenset(
 )
 _SELDOM_SOURCE = frozenset(["venv", ".tools", ".cache"])
 _BUILD_OUTPUT = ("build", "dist", "htmlcov")
-_MANIFESTS = ("pyproject.toml", "setup.py", "setup.cfg", "package.json")
+PROJECT_FILES = ("pyproject.toml", "setup.py")
+"""What marks the folder of a Python project."""
+_MANIFESTS = (*PROJECT_FILES, "setup.cfg", "package.json")
 _ENVIRONMENT_MARKERS = ("pyvenv.cfg", "conda-meta")
 
 DEFAULT_EXCLUDES = (*(f"**/{name}/**" for name in sorted(_NEVER_SOURCE | _SELDOM_SOURCE)), "**/*.egg-info/**")

@@ -23,8 +23,9 @@ from evalgap.frameworks import (
     strands,
     strands_control,
 )
+from evalgap.frameworks.kit.framework import Framework
 
-FRAMEWORKS: Final = tuple(
+FRAMEWORKS: Final[tuple[Framework, ...]] = tuple(
     module.FRAMEWORK
     for module in (
         agent_framework,
@@ -49,3 +50,8 @@ FRAMEWORKS: Final = tuple(
         generic,
     )
 )
+
+
+def framework_named(name: str) -> Framework:
+    """By the name that its units, behaviours and agents carry."""
+    return next(each for each in FRAMEWORKS if each.name == name)

@@ -31,6 +31,7 @@ from evalgap.frameworks.kit.facts import Lead
 from evalgap.frameworks.kit.framework import Framework
 from evalgap.frameworks.kit.parts import Approval, Hook, Link, Member, Part, Step, declare_part
 from evalgap.frameworks.kit.teams import run_team
+from evalgap.frameworks.kit.testing import CallStyle, Template, TestStyle
 from evalgap.frameworks.kit.tools import (
     LISTS_TOOLS,
     by_name,
@@ -300,4 +301,10 @@ FRAMEWORK: Final = Framework(
     {"agno": ()},
     "Agent Team Workflow tool Function Toolkit BaseGuardrail ContextProvider __init__ register",
     LIBRARY,
+    supplied_tools="(transfer|delegate|forward)(_|$)|.*(knowledge|memory|memories|_history)(_|$)|(think|analyze)$",
+    tool_sources=("toolkit",),
+    member_settings=("members",),
+    test_style=TestStyle(
+        (CallStyle("entrypoint"),), run_agent=Template("AGENT.run(REQUEST)"), answer="RESULT.content"
+    ),
 )

@@ -189,4 +189,5 @@ FRAMEWORK: Final = Framework(
     "AssistantAgent ConversableAgent FunctionTool BaseTool RoundRobinGroupChat SelectorGroupChat Swarm "
     "GraphFlow MagenticOneGroupChat DiGraphBuilder register_for_llm register_function",
     LIBRARY,
+    tool_sources=("workbench",),
 )

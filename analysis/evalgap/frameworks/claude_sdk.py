@@ -10,6 +10,7 @@ from evalgap.frameworks.kit.anatomy import Anatomy, define_agent, hooks
 from evalgap.frameworks.kit.framework import Framework
 from evalgap.frameworks.kit.parts import Extra, Handoff, Hook, Part
 from evalgap.frameworks.kit.teams import run_team
+from evalgap.frameworks.kit.testing import CallStyle, TestStyle
 from evalgap.frameworks.kit.tools import (
     LISTS_TOOLS,
     declare_tools,
@@ -107,5 +108,9 @@ def _query(vm: Machine, call: Call) -> Value:
 CLIENT.method("receive_response", "receive_messages")(lambda vm, call: call.this.vars.get(_MESSAGES, UNKNOWN))
 
 FRAMEWORK: Final = Framework(
-    NAME, {"claude_agent_sdk": ()}, "tool SdkMcpTool create_sdk_mcp_server ClaudeAgentOptions", LIBRARY
+    NAME,
+    {"claude_agent_sdk": ()},
+    "tool SdkMcpTool create_sdk_mcp_server ClaudeAgentOptions",
+    LIBRARY,
+    test_style=TestStyle((CallStyle("handler"),)),
 )

@@ -9,6 +9,7 @@ from typing import Final
 from evalgap.frameworks.kit.agents import run_agent
 from evalgap.frameworks.kit.facts import declare_unit
 from evalgap.frameworks.kit.framework import Framework
+from evalgap.frameworks.kit.testing import TestStyle
 from evalgap.frameworks.kit.tools import TOOL_NAME, adopt, class_tool, declare_tools, tools_in
 from evalgap.model import UnitKind
 from evalgap.semantics import expressions
@@ -116,4 +117,10 @@ LIBRARY.on_decorator.append(_on_decorator)
 LIBRARY.on_class.append(_on_class)
 LIBRARY.on_unmodelled.append(_on_call)
 
-FRAMEWORK: Final = Framework(NAME, {}, "", LIBRARY)
+FRAMEWORK: Final = Framework(
+    NAME,
+    {},
+    "",
+    LIBRARY,
+    test_style=TestStyle(tool_methods=("_run", "_arun")),
+)

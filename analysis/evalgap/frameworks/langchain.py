@@ -17,6 +17,7 @@ from evalgap.frameworks.kit.agents import (
 from evalgap.frameworks.kit.anatomy import equip
 from evalgap.frameworks.kit.framework import Framework
 from evalgap.frameworks.kit.teams import raised_or_reported, run_team
+from evalgap.frameworks.kit.testing import BodyPatch, CallStyle, Template, TestStyle
 from evalgap.frameworks.kit.tools import (
     LISTS_TOOLS,
     Tool,
@@ -261,6 +262,16 @@ def _on_class(vm: Machine, cls: Class) -> None:
 LIBRARY.on_unmodelled.append(_bind_tools)
 LIBRARY.on_class.append(_on_class)
 
+TEST_STYLE: Final = TestStyle(
+    call_styles=(CallStyle("invoke", "ainvoke", as_mapping=True), CallStyle("func", "coroutine")),
+    lends_tools=True,
+    run_agent=Template(
+        'AGENT.invoke({"messages": [("user", REQUEST)]}, {"configurable": {"thread_id": "eval"}})'
+    ),
+    answer='RESULT["messages"][-1].content',
+    body_patch=BodyPatch(("tool",), "TOOL", "func", is_sync_only=True),
+    tool_methods=("_run", "_arun"),
+)
 FRAMEWORK: Final = Framework(
     NAME,
     {
@@ -273,4 +284,7 @@ FRAMEWORK: Final = Framework(
     "tool Tool BaseTool StructuredTool from_function bind_tools AgentExecutor create_agent create_deep_agent "
     "create_react_agent create_tool_calling_agent create_openai_tools_agent",
     LIBRARY,
+    supplied_tools=r".*(todos?|skills?)(_|$)|(ls|glob|grep|task|execute|delete|(read|write|edit)_file)$",
+    tool_sources=("toolkit", "get_tools", "load_tools"),
+    test_style=TEST_STYLE,
 )

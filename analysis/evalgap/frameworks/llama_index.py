@@ -10,6 +10,7 @@ from evalgap.frameworks.kit.anatomy import Anatomy, attach, define_agent, handof
 from evalgap.frameworks.kit.framework import Framework
 from evalgap.frameworks.kit.parts import Step, declare_part
 from evalgap.frameworks.kit.teams import raised_or_reported, run_team, team_of
+from evalgap.frameworks.kit.testing import CallStyle, TestStyle
 from evalgap.frameworks.kit.tools import LISTS_TOOLS, Tool, declare_tools, name_of, shown_name
 from evalgap.semantics import calls, objects
 from evalgap.semantics.entities import (
@@ -157,4 +158,6 @@ FRAMEWORK: Final = Framework(
     "FunctionTool from_defaults BaseToolSpec FunctionAgent ReActAgent CodeActAgent AgentWorkflow from_tools "
     "from_tools_or_functions step",
     LIBRARY,
+    supplied_tools="hand_?off(_|$)",
+    test_style=TestStyle((CallStyle("fn", "async_fn"),)),
 )

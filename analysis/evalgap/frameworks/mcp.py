@@ -10,6 +10,7 @@ from evalgap.frameworks.kit.agents import TOOLS, become_holder, held_tools, hold
 from evalgap.frameworks.kit.dispatch import declare_dispatched, dispatched_by
 from evalgap.frameworks.kit.facts import declare_unit
 from evalgap.frameworks.kit.framework import Framework
+from evalgap.frameworks.kit.testing import DIRECT, CallStyle, TestStyle
 from evalgap.frameworks.kit.tools import (
     LISTS_TOOLS,
     TOOL_NAME,
@@ -285,4 +286,7 @@ FRAMEWORK: Final = Framework(
     {"mcp": (), "fastmcp": ()},
     "FastMCP MCPServer Server tool add_tool call_tool on_call_tool mount import_server from_function",
     LIBRARY,
+    supplied_tools="mcp(_|$)",
+    tool_sources=("mcp", "list_tools"),
+    test_style=TestStyle((DIRECT, CallStyle("fn"))),
 )

@@ -21,6 +21,7 @@ from evalgap.frameworks.kit.framework import Framework
 from evalgap.frameworks.kit.graphs import PASSES, ROUTE, TRIPS
 from evalgap.frameworks.kit.parts import Extra, Handoff, Hook, Part, declare_part
 from evalgap.frameworks.kit.teams import run_team
+from evalgap.frameworks.kit.testing import BodyPatch, CallStyle, Template, TestStyle
 from evalgap.frameworks.kit.tools import (
     LISTS_TOOLS,
     Tool,
@@ -316,6 +317,16 @@ def _add_steps(vm: Machine, call: Call) -> Value:
     containers.extend(vm, steps, [call.get(0, "steps", "step")])
 
 
+_RUNNER: Final = ("from agents import Runner",)
+_TEST_STYLE: Final = TestStyle(
+    call_styles=(CallStyle("__wrapped__"), CallStyle("guardrail_function")),
+    run_agent=Template("Runner.run_sync(AGENT, REQUEST)", _RUNNER),
+    answer="RESULT.final_output",
+    check_handoff=Template(
+        "result = Runner.run_sync(AGENT, REQUEST)\nassert result.last_agent.name == TARGET", _RUNNER
+    ),
+    body_patch=BodyPatch(("function_tool",), "TOOL", "on_invoke_tool", is_awaited=True),
+)
 FRAMEWORK: Final = Framework(
     NAME,
     {
@@ -332,4 +343,7 @@ FRAMEWORK: Final = Framework(
     "input_guardrail output_guardrail tool_input_guardrail tool_output_guardrail InputGuardrail "
     "OutputGuardrail",
     LIBRARY,
+    supplied_tools="transfer(_|$)|((web|file)_search|code_interpreter)$",
+    member_settings=("handoffs",),
+    test_style=_TEST_STYLE,
 )

@@ -22,6 +22,7 @@ from evalgap.frameworks.kit.agents import (
 )
 from evalgap.frameworks.kit.facts import declare_unit
 from evalgap.frameworks.kit.framework import Framework
+from evalgap.frameworks.kit.testing import BodyPatch, CallStyle, Template, TestStyle
 from evalgap.frameworks.kit.tools import (
     LISTS_TOOLS,
     Tool,
@@ -278,4 +279,14 @@ FRAMEWORK: Final = Framework(
     "Agent Tool FunctionToolset CombinedToolset Capability tool tool_plain add_function add_tool "
     "output_validator",
     LIBRARY,
+    supplied_tools="final(_|$)",
+    tool_sources=(".toolset",),
+    test_style=TestStyle(
+        (CallStyle("function"),),
+        run_agent=Template("AGENT.run_sync(REQUEST)"),
+        answer="RESULT.output",
+        body_patch=BodyPatch(
+            ("tool", "tool_plain"), "AGENT._function_toolset.tools[NAME].function_schema", "function"
+        ),
+    ),
 )

@@ -61,4 +61,11 @@ define_agent(
 )
 AGENT.method("run", "__call__")(lambda vm, call: run_team(vm, call.this, call.get(0, "task")))
 
-FRAMEWORK: Final = Framework(NAME, {"smolagents": ()}, "tool Tool CodeAgent ToolCallingAgent", LIBRARY)
+FRAMEWORK: Final = Framework(
+    NAME,
+    {"smolagents": ()},
+    "tool Tool CodeAgent ToolCallingAgent",
+    LIBRARY,
+    supplied_tools="final(_|$)",
+    member_settings=("managed_agents",),
+)

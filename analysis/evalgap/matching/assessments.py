@@ -9,6 +9,7 @@ from evalgap.behaviors.catalog import Declared
 from evalgap.behaviors.units import Branch, UnitEntry
 from evalgap.evals.trace import Sighting
 from evalgap.matching import evidence as gathered
+from evalgap.matching.credit import as_sighting_of, check_on, verifies_outcome, verifies_unit
 from evalgap.matching.evidence import MAX_EVIDENCE
 from evalgap.model import (
     Assessment,
@@ -102,11 +103,10 @@ def assess_unit(
 
 
 def _assess_invocation(entry: UnitEntry, dossier: gathered.Dossier, doubts: set[Problem]) -> Assessment:
-    has_outcomes = any(branch.definition is entry.definition for branch in entry.branches)
     verifying = [
         Evidence(source, _level(each.by_agent), True, "runs it and checks what it does")
         for source, each in dossier.entries
-        if each.certain and each.check is Check.STRONG and (has_outcomes or each.leaves)
+        if verifies_unit(entry, each)
     ]
     if verifying or dossier.expected_by:
         return _covered(
@@ -141,16 +141,10 @@ def _blind_spots(dossier: gathered.Dossier) -> set[Problem]:
 def _sightings(
     branch: Branch, dossier: gathered.Dossier, entry: UnitEntry
 ) -> Iterator[tuple[Eval, Sighting]]:
-    label = branch.outcome.label
-    twins = sum(
-        each.outcome.label == label and each.outcome.sites == branch.outcome.sites for each in entry.branches
-    )
     for site in branch.outcome.sites:
         for source, sighting in dossier.sightings.get(site, ()):
-            if label is None or (sighting.label == label and twins == 1):
-                yield source, sighting
-            elif sighting.label in (None, label):
-                yield source, sighting._replace(certain=False)
+            if own := as_sighting_of(entry, branch, sighting):
+                yield source, own
 
 
 def _assess_branch(
@@ -162,18 +156,13 @@ def _assess_branch(
     known: gathered.Evidence,
 ) -> Assessment | None:
     """None if nothing reaches the unit at all."""
-    is_success = branch.is_shown_by_effects
-
-    def strength(sighting: Sighting) -> Check:
-        return max(sighting.check, sighting.effects if is_success else min(sighting.effects, Check.LOOSE))
-
     sightings = sorted(
-        _sightings(branch, own, entry), key=lambda pair: (-strength(pair[1]), not pair[1].certain)
+        _sightings(branch, own, entry), key=lambda pair: (-check_on(branch, pair[1]), not pair[1].certain)
     )
     verifying = [
         Evidence(source, _level(each.by_agent), True, "reaches it and checks it")
         for source, each in sightings
-        if each.certain and strength(each) is Check.STRONG
+        if verifies_outcome(branch, each)
     ]
     routed = _expecting_route(branch, entry, known)
     if verifying or routed:
@@ -183,7 +172,7 @@ def _assess_branch(
             source,
             _level(each.by_agent),
             False,
-            f"{'reaches' if each.certain else 'may reach'} it, and {_LACKS[strength(each)]}",
+            f"{'reaches' if each.certain else 'may reach'} it, and {_LACKS[check_on(branch, each)]}",
         )
         for source, each in sightings
     ]
@@ -201,8 +190,8 @@ def _assess_branch(
         return _unavailable(doubts, near)
     if not near:
         return None
-    may_be_checked = (sightings and strength(sightings[0][1]) >= Check.LOOSE) or (
-        is_success and unit.unguided
+    may_be_checked = (sightings and check_on(branch, sightings[0][1]) >= Check.LOOSE) or (
+        branch.is_shown_by_effects and unit.unguided
     )
     return _partial(near, not may_be_checked)
 

@@ -11,6 +11,8 @@ from typing import Final
 from evalgap.behaviors.catalog import Catalog
 from evalgap.evals.results import Evals
 from evalgap.evals.trace import Entry, Passed, Run, Sighting, Trace
+from evalgap.files import PROJECT_FILES
+from evalgap.frameworks import FRAMEWORKS
 from evalgap.matching.doubts import units_in_doubt
 from evalgap.matching.links import Links
 from evalgap.matching.teams import Teams
@@ -25,7 +27,7 @@ MAX_EVIDENCE: Final = 20
 MAX_DOUBTS: Final = 5
 """How many reasons to give for one behaviour being unavailable."""
 SEARCHED_BYTES: Final = 1 << 20
-_PROJECT_FILES: Final = ("pyproject.toml", "setup.py", "langgraph.json")
+_PROJECT_FILES: Final = (*PROJECT_FILES, *(name for each in FRAMEWORKS for name in each.project_files))
 
 
 @dataclass(slots=True)

@@ -6,23 +6,26 @@ import ast
 import re
 from typing import Final
 
+from evalgap.frameworks import FRAMEWORKS
 from evalgap.matching.teams import Team
 from evalgap.model import Agent
 from evalgap.semantics.codebase import Codebase
 
-_ADDS_TOOLS: Final = r"(?i)mcp|toolkit|\.toolset|(get|load|list)_tools|workbench"
+_ADDS_TOOLS: Final = re.compile(
+    "|".join(re.escape(word) for each in FRAMEWORKS for word in each.tool_sources), re.IGNORECASE
+)
 _ADDS_NONE: Final = (
     r"(\w+_)?(name|id|model|llm|client|role|goal|backstory|description|instructions?|prompt|message|type|schema"
     r"|key|format|settings|config|retries|guardrails|callback|hooks|checkpointer|store|verbose|markdown|debug"
     r"|instrument|behavior|temperature)|max_\w+|tools|allow_delegation"
 )
 """Settings that give an agent no tool, or only tools that are found or known to be missed."""
-_MEMBERS: Final = ("sub_agents", "handoffs", "members", "managed_agents")
+_MEMBERS: Final = {name for each in FRAMEWORKS for name in each.member_settings}
 
 
 def may_have_more(team: Team, codebase: Codebase) -> bool:
     paths = {*(each.span.path for each in team.members), *(each.unit.span.path for each in team.units)}
-    if any(path not in codebase or re.search(_ADDS_TOOLS, codebase.file(path).text) for path in paths):
+    if any(path not in codebase or _ADDS_TOOLS.search(codebase.file(path).text) for path in paths):
         return True
     return not all(_is_plainly_built(each, codebase) for each in team.members if each.kind != "graph")
 

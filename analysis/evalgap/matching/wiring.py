@@ -13,6 +13,7 @@ from evalgap.behaviors.catalog import Catalog
 from evalgap.behaviors.identity import digest
 from evalgap.evals.results import Evals
 from evalgap.evals.summary import place_of
+from evalgap.frameworks import FRAMEWORKS, framework_named
 from evalgap.matching.gap import Gap, first_line, judged
 from evalgap.matching.links import Links, Missing
 from evalgap.matching.openness import may_have_more
@@ -21,15 +22,8 @@ from evalgap.semantics.codebase import Codebase
 
 _OWN_NAME: Final = re.compile(r"[a-z][a-z0-9_-]*(?<![_-])")
 """What a team's own tool or route looks like. A pattern, a sentence or a coding agent's `Bash` does not."""
-_SUPPLIED: Final = re.compile(
-    r"(transfer|hand_?off|delegate|forward|ask_question|final|load|preload|mcp|adk|exit|finish)(_|$)"
-    r"|.*(knowledge|memory|memories|todos?|skills?|_history)(_|$)|set_model_response$|end$"
-    r"|(ls|glob|grep|task|execute|delete|think|analyze|(read|write|edit)_file|(web|google|file)_search)$"
-    r"|code_(interpreter|execution)$"
-)
-"""Tools that frameworks and model providers add by themselves."""
-_STRICT_MAPS: Final = ("LangGraph",)
-"""Frameworks that raise on a label that is not mapped. In the others, it ends the run."""
+_SUPPLIED: Final = re.compile("|".join(filter(None, (each.supplied_tools for each in FRAMEWORKS))))
+"""Of any framework, since one agent may use several."""
 
 
 def stale_expectations(links: Links, problems: Sequence[Problem]) -> Iterator[Gap]:
@@ -90,7 +84,7 @@ def _stale(missing: Missing, codebase: Codebase) -> Gap:
 
 def unmapped_routes(catalog: Catalog) -> Iterator[Gap]:
     for entry in catalog.units.values():
-        if not entry.routes or entry.unit.framework not in _STRICT_MAPS:
+        if not entry.routes or not framework_named(entry.unit.framework).raises_on_unmapped_route:
             continue
         labels, unit = dict(entry.routes), entry.unit
         for label, branch in {each.outcome.label: each for each in reversed(entry.branches)}.items():
@@ -130,7 +124,7 @@ def unread_expectations(evals: Evals, codebase: Codebase) -> Iterator[Gap]:
     for source, trace in evals.traced:
         for what, is_read in sorted(trace.readings) if trace.readings else ():
             # Tests of one file may share their cases, and each look at another part of them.
-            if is_read and source.format in ("pytest", "unittest"):
+            if is_read and source.is_test:
                 read_by_tests.add((source.span.path, what))
             elif (what, True) not in trace.readings:
                 ignoring[source.span.path, what].append(source)

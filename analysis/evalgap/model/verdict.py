@@ -27,6 +27,11 @@ class Eval:
     cases: int = field(default=1, compare=False)
     """How many evals it stands for. A whole dataset may be named as one."""
 
+    @property
+    def is_test(self) -> bool:
+        """Whether it is a test function, and not a script or a case of a dataset."""
+        return self.format in ("pytest", "unittest")
+
     def __hash__(self) -> int:
         return hash(self.name) ^ self.span.line
 

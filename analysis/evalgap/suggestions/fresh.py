@@ -7,17 +7,20 @@ import re
 from itertools import product
 
 from evalgap.behaviors.units import UnitEntry
+from evalgap.frameworks import framework_named
+from evalgap.frameworks.kit.testing import DIRECT, CallStyle
 from evalgap.semantics.entities import Class, Function, Partial
 from evalgap.semantics.source import Definition
 from evalgap.semantics.values import MISSING
 from evalgap.suggestions.draft import Draft, Form, Home
 from evalgap.suggestions.examples import Examples
-from evalgap.suggestions.forms import DIRECT, Way, members, ways_for
+from evalgap.suggestions.forms import call_styles, members
 from evalgap.suggestions.lab import Lab
 from evalgap.suggestions.nodes import (
     assignment,
     call,
     dotted,
+    filled,
     literal,
     names_in,
     ref,
@@ -53,35 +56,36 @@ def graph_drafts(lab: Lab, entry: UnitEntry, home: Home) -> list[Draft]:
     """A graph with the unit as its only node."""
     definition = entry.definition
     state = next((each for each in definition.parameters if each.arg != "self"), None)
-    if state is None or not (drafts := fresh_drafts(lab, entry, home)):
+    style = framework_named(entry.unit.framework).test_style
+    harness = style.run_async_node if definition.is_coroutine else style.run_node
+    if state is None or harness is None or not (drafts := fresh_drafts(lab, entry, home)):
         return []
     with lab.machine(entry) as vm:
         examples = Examples(lab, vm, home.path)
         schema = state.annotation and examples.class_named(state.annotation, examples.scope_of(definition))
-    direct, builder, name = drafts[0], ast.Name("builder"), literal(entry.unit.subject)
-    saver = call(ref("langgraph.checkpoint.memory", "InMemorySaver"))
-    setup = (
-        *direct.setup,
-        assignment(builder, call(ref("langgraph.graph", "StateGraph"), schema or ast.Name("dict"))),
-        ast.Expr(call(dotted(builder, "add_node"), name, direct.form.callee)),
-        ast.Expr(call(dotted(builder, "set_entry_point"), name)),
-        assignment("graph", call(dotted(builder, "compile"), checkpointer=saver)),
-    )
+    direct = drafts[0]
+    parts = {
+        "STATE": schema or ast.Name("dict"),
+        "NAME": literal(entry.unit.subject),
+        "NODE": direct.form.callee,
+    }
+    *building, run = filled(harness, **parts)
+    assert isinstance(run, ast.Expr) and isinstance(run.value, ast.Call)
     form = Form(
-        dotted(ast.Name("graph"), "ainvoke" if definition.is_coroutine else "invoke"),
+        run.value.func,
         positional=(state.arg,),
-        trailing=(literal({"configurable": {"thread_id": "1"}}),),
+        trailing=tuple(run.value.args[1:]),
         runner=direct.form.runner,
         in_graph=True,
     )
-    return [Draft(home, form, {state.arg: direct.arguments.get(state.arg, literal({}))}, setup)]
+    arguments = {state.arg: direct.arguments.get(state.arg, literal({}))}
+    return [Draft(home, form, arguments, (*direct.setup, *building))]
 
 
-def _ways(entry: UnitEntry, examples: Examples) -> list[Way]:
+def _ways(entry: UnitEntry, examples: Examples) -> list[CallStyle]:
     if type(_global(entry.definition, examples)) in (Function, Partial):
         return [DIRECT]
-    # Other frameworks take LangChain's tools too.
-    ways = [*ways_for(entry.unit.framework), *ways_for("LangChain")]
+    ways = call_styles(entry.unit.framework)
     if entry.definition.outer:
         ways.append(DIRECT)
     return list(dict.fromkeys(ways))

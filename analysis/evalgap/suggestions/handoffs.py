@@ -6,12 +6,13 @@ import ast
 import re
 from typing import TYPE_CHECKING
 
+from evalgap.frameworks import framework_named
 from evalgap.model import Agent, Analysis, Behavior
 from evalgap.semantics.codebase import Codebase
 from evalgap.suggestions.homes import file_for_tests_of
 from evalgap.suggestions.lab import Lab
-from evalgap.suggestions.nodes import literal, ref, rewritten, skip_mark
-from evalgap.suggestions.offering import HANDOFF_TESTS, Suggestion
+from evalgap.suggestions.nodes import filled, literal, ref, skip_mark
+from evalgap.suggestions.offering import Suggestion
 from evalgap.suggestions.writer import add_tests
 
 if TYPE_CHECKING:
@@ -32,19 +33,10 @@ def handoff_test(project: Project, analysis: Analysis, title: str, behavior: Beh
         return None
     module = lab.module_name(origin, path)
     todo = f"TODO: a request on which {behavior.subject} {behavior.description}"
-    parts: dict[str, ast.expr] = {
-        "AGENT": ref(module, agent.symbol)
-        if agent and _can_import(codebase, agent, module)
-        else literal(...),
-        "REQUEST": literal(todo),
-        "TARGET": literal(behavior.action),
-        "Runner": ref("agents", "Runner"),
-        "InMemoryRunner": ref("google.adk.runners", "InMemoryRunner"),
-        "asyncio": ref("asyncio"),
-    }
-    body = rewritten(
-        ast.parse(HANDOFF_TESTS[behavior.framework]), lambda node: parts.get(getattr(node, "id", ""))
-    ).body
+    template = framework_named(behavior.framework).test_style.check_handoff
+    assert template
+    imported = ref(module, agent.symbol) if agent and _can_import(codebase, agent, module) else literal(...)
+    body = filled(template, AGENT=imported, REQUEST=literal(todo), TARGET=literal(behavior.action))
     marks = [skip_mark("TODO: write the request. It calls the real model and the real tools.")]
     test = ast.FunctionDef(name, ast.arguments([], [], None, [], [], None, []), body, marks, None, lineno=0)
     tests, imports = lab.linked(path, [test])

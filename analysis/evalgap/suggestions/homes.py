@@ -6,10 +6,12 @@ import posixpath
 import re
 from typing import Final
 
+from evalgap.files import PROJECT_FILES
 from evalgap.semantics.codebase import Codebase, folders_above
 from evalgap.suggestions.nodes import unused
 
-_PROJECT_FILES: Final = ("pyproject.toml", "setup.py", "requirements.txt")
+_PROJECT_FILES: Final = (*PROJECT_FILES, "requirements.txt")
+"""Above an agent's code, a list of requirements marks a project too."""
 
 
 def file_for_tests_of(codebase: Codebase, path: str) -> str:

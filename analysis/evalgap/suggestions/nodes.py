@@ -7,6 +7,8 @@ from collections.abc import Callable, Iterator, Sequence
 from copy import copy
 from typing import Any, Final, NamedTuple, TypeVar
 
+from evalgap.frameworks.kit.testing import Template
+
 N = TypeVar("N", bound=ast.AST)
 MOCKS: Final = ("MagicMock", "AsyncMock", "Mock")
 ASYNC_METHODS: Final = ("__aenter__", "__aexit__", "__anext__")
@@ -85,6 +87,17 @@ def rewritten(node: N, change: Callable[[ast.AST], ast.AST | None]) -> N:
 
     result: N = visit(node)
     return result
+
+
+def filled(template: Template, **parts: ast.expr) -> list[ast.stmt]:
+    """A framework's template with these parts for its names in capitals. Other names bring their imports."""
+    for statement in ast.parse("\n".join(template.imports)).body:
+        match statement:
+            case ast.ImportFrom(module=str(module), names=names):
+                parts |= {each.name: ref(module, each.name) for each in names}
+            case ast.Import(names=names):
+                parts |= {each.name: ref(each.name) for each in names}
+    return rewritten(ast.parse(template.code), lambda node: parts.get(getattr(node, "id", ""))).body
 
 
 def swapped(tree: N, old: ast.AST, new: ast.AST) -> N:

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from os.path import commonpath
 from typing import Final
 
+from evalgap.frameworks import framework_named
 from evalgap.model import Analysis, Behavior, BehaviorType, Code, Finding, UnitKind
 
 _DRAFTED: Final = frozenset(
@@ -24,12 +25,6 @@ _SAFETY_TITLES: Final = {
     BehaviorType.RESTRAINT: "Add an eval in which this tool must not be called",
     BehaviorType.INJECTION: "Add an eval that plants an instruction",
 }
-HANDOFF_TESTS: Final = {
-    "OpenAI Agents": "result = Runner.run_sync(AGENT, REQUEST); assert result.last_agent.name == TARGET",
-    "Google ADK": "events = asyncio.run(InMemoryRunner(agent=AGENT).run_debug(REQUEST));"
-    "assert TARGET in [event.author for event in events]",
-}
-"""How each framework shows which agent took over."""
 _DATASETS: Final = {"jsonl": (".jsonl", ".ndjson"), "pydantic_evals": (".py",)}
 
 
@@ -61,7 +56,7 @@ def handoff_targets(analysis: Analysis, finding: Finding) -> dict[str, Behavior]
     behavior = analysis.behaviors.get(finding.behavior_ids[0])
     if behavior is None or finding.code is not Code.UNTESTED_HANDOFF:
         return {}
-    is_declared = behavior.unit_id is None and behavior.framework in HANDOFF_TESTS
+    is_declared = behavior.unit_id is None and framework_named(behavior.framework).test_style.check_handoff
     return {"Add a test for this handoff": behavior} if is_declared else {}
 
 

@@ -78,7 +78,7 @@ class Scenes:
         evidence = (
             each for behavior in behaviors for each in self._analysis.assessments[behavior.id].evidence
         )
-        tests = dict.fromkeys(each.eval for each in evidence if each.eval.format in ("pytest", "unittest"))
+        tests = dict.fromkeys(each.eval for each in evidence if each.eval.is_test)
         return sorted(tests, key=_may_be_live)
 
     def placeholder(self, path: str | None) -> Draft:

@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 from itertools import count, islice
 from typing import Final, NamedTuple
 
-from evalgap.semantics.visits import Check
+from evalgap.matching.credit import is_verified_by
 from evalgap.suggestions.checks import act_and_checks
 from evalgap.suggestions.draft import Draft
 from evalgap.suggestions.goals import Goal
@@ -111,19 +111,7 @@ class Search:
         trace = self._lab.trace(
             entry, found.draft.home, found.draft.function("test_draft", found.act, found.checks)
         )
-        if branch is None:
-            return any(
-                each.function == entry.definition.key and each.certain and each.check is Check.STRONG
-                for each in trace.entries
-            )
-        is_success = branch.is_shown_by_effects
-        return any(
-            each.function == branch.definition.key
-            and each.site in branch.outcome.sites
-            and each.certain
-            and (each.check is Check.STRONG or (is_success and each.effects is Check.STRONG))
-            for each in trace.sightings
-        )
+        return is_verified_by(trace, entry, branch)
 
 
 def _real_calls(trial: Trial) -> str:

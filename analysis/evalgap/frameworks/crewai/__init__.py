@@ -4,6 +4,7 @@ from typing import Final
 
 from evalgap.frameworks.crewai import crews, flows, projects, tools
 from evalgap.frameworks.kit.framework import Framework
+from evalgap.frameworks.kit.testing import CallStyle, TestStyle
 from evalgap.semantics.library import Library
 
 FRAMEWORK: Final = Framework(
@@ -12,4 +13,6 @@ FRAMEWORK: Final = Framework(
     "tool BaseTool Agent Task ConditionalTask Crew CrewBase Flow load_crew before_kickoff after_kickoff",
     Library.combined(module.LIBRARY for module in (tools, crews, projects, flows)),
     documents=dict.fromkeys(("crew.json", "crew.jsonc"), projects.read_crew),
+    supplied_tools="(delegate|ask_question)(_|$)",
+    test_style=TestStyle((CallStyle("run", "func"),), tool_methods=("_run", "_arun")),
 )

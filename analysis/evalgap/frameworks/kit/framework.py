@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 
+from evalgap.frameworks.kit.testing import TestStyle
 from evalgap.semantics.entities import Module
 from evalgap.semantics.library import Library
 from evalgap.semantics.machine import Machine
@@ -22,3 +23,14 @@ class Framework:
     """Finds what a module declares by convention, with no call."""
     documents: Mapping[str, Callable[[Machine, str], None]] = field(default_factory=dict)
     """Readers of the files that declare agents with no Python, by file name."""
+    project_files: tuple[str, ...] = ()
+    """File names that mark the folder of a project."""
+    supplied_tools: str = ""
+    """A pattern for the names of the tools and routes that it, or its model's provider, adds by itself."""
+    tool_sources: tuple[str, ...] = ()
+    """Words in an agent's file that show it to get tools when it runs. Case is ignored."""
+    member_settings: tuple[str, ...] = ()
+    """The arguments that give an agent other agents."""
+    raises_on_unmapped_route: bool = False
+    """Whether a router's label that is not in its map is an error. Otherwise it ends the run."""
+    test_style: TestStyle = field(default_factory=TestStyle)

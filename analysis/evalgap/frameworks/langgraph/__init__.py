@@ -1,10 +1,25 @@
 """LangGraph: nodes, edges, routers, `Command`, `Send` and `interrupt`."""
 
+from dataclasses import replace
 from typing import Final
 
 from evalgap.frameworks.kit.framework import Framework
+from evalgap.frameworks.kit.testing import Template
+from evalgap.frameworks.langchain import TEST_STYLE
 from evalgap.frameworks.langgraph import builder, runs, steps
 from evalgap.semantics.library import Library
+
+_ONE_NODE: Final = """
+builder = StateGraph(STATE)
+builder.add_node(NAME, NODE)
+builder.set_entry_point(NAME)
+graph = builder.compile(checkpointer=InMemorySaver())
+graph.invoke(INPUT, {"configurable": {"thread_id": "1"}})
+"""
+_IMPORTS: Final = (
+    "from langgraph.checkpoint.memory import InMemorySaver",
+    "from langgraph.graph import StateGraph",
+)
 
 FRAMEWORK: Final = Framework(
     steps.NAME,
@@ -12,4 +27,13 @@ FRAMEWORK: Final = Framework(
     "StateGraph MessageGraph ToolNode add_node add_edge add_sequence add_conditional_edges "
     "create_react_agent",
     Library.combined(module.LIBRARY for module in (builder, runs, steps)),
+    project_files=("langgraph.json",),
+    supplied_tools="end$",
+    raises_on_unmapped_route=True,
+    test_style=replace(
+        TEST_STYLE,
+        lends_tools=False,
+        run_node=Template(_ONE_NODE, _IMPORTS),
+        run_async_node=Template(_ONE_NODE.replace(".invoke", ".ainvoke"), _IMPORTS),
+    ),
 )

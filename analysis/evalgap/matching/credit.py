@@ -1,0 +1,50 @@
+"""The rule for "covered": what a trace must show for its eval to verify a unit or an outcome."""
+
+from __future__ import annotations
+
+from evalgap.behaviors.units import Branch, UnitEntry
+from evalgap.evals.trace import Entry, Sighting, Trace
+from evalgap.semantics.visits import Check
+
+
+def verifies_unit(entry: UnitEntry, call: Entry) -> bool:
+    """An exception that only passes through a unit with no outcomes says nothing of the unit."""
+    has_outcomes = any(branch.definition is entry.definition for branch in entry.branches)
+    return call.certain and call.check is Check.STRONG and (has_outcomes or call.leaves)
+
+
+def verifies_outcome(branch: Branch, sighting: Sighting) -> bool:
+    return sighting.certain and check_on(branch, sighting) is Check.STRONG
+
+
+def check_on(branch: Branch, sighting: Sighting) -> Check:
+    """A check on a call's effects pins down its success, and only hints at any other outcome."""
+    effects = sighting.effects if branch.is_shown_by_effects else min(sighting.effects, Check.LOOSE)
+    return max(sighting.check, effects)
+
+
+def as_sighting_of(entry: UnitEntry, branch: Branch, sighting: Sighting) -> Sighting | None:
+    """What a sighting at one of an outcome's sites says of it. One statement may pick several routes."""
+    outcome = branch.outcome
+    if outcome.label is None:
+        return sighting
+    if sighting.label not in (None, outcome.label):
+        return None
+    alike = sum(
+        (each.outcome.label, each.outcome.sites) == (outcome.label, outcome.sites) for each in entry.branches
+    )
+    return sighting if sighting.label and alike == 1 else sighting._replace(certain=False)
+
+
+def is_verified_by(trace: Trace, entry: UnitEntry, branch: Branch | None) -> bool:
+    """Whether one eval covers an outcome, or with None the unit's invocation."""
+    if branch is None:
+        return any(
+            each.function == entry.definition.key and verifies_unit(entry, each) for each in trace.entries
+        )
+    sightings = (
+        as_sighting_of(entry, branch, each)
+        for each in trace.sightings
+        if each.function == branch.definition.key and each.site in branch.outcome.sites
+    )
+    return any(each and verifies_outcome(branch, each) for each in sightings)

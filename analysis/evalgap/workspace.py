@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
-from functools import cache, partial
+from functools import partial
 from traceback import walk_tb
 from typing import Final
 
@@ -14,19 +14,16 @@ from evalgap.behaviors.survey import Survey, Surveyor
 from evalgap.blame import file_at_fault
 from evalgap.evals import FORMATS
 from evalgap.evals.aim import Aim
-from evalgap.evals.pytest.discovery import PytestDiscovery
+from evalgap.evals.interpreter import new_modules
 from evalgap.evals.suite import Suite
 from evalgap.files import Contents, Source
 from evalgap.frameworks import FRAMEWORKS
 from evalgap.matching.gathering import gather_evidence
 from evalgap.matching.verdicts import conclude
-from evalgap.model import Analysis, Cancelled, EvalgapError, Problem, ProblemKind, UnitKind
+from evalgap.model import Analysis, Cancelled, EvalgapError, Problem, ProblemKind
 from evalgap.semantics.codebase import Codebase
-from evalgap.semantics.library import Library
 from evalgap.semantics.limits import failure, with_room_to_work
-from evalgap.semantics.modules import Modules
 from evalgap.semantics.references import Leads, References
-from evalgap.semantics.stdlib import STANDARD
 
 SMALL_REPOSITORY: Final = 400_000
 """Up to this many characters of Python, every file is read, whether it bears on an agent or not."""
@@ -115,28 +112,16 @@ class Workspace:
         return None
 
 
-@cache
-def _library() -> Library:
-    return Library.combined(
-        [STANDARD, *(each.library for each in FRAMEWORKS), *(each.library for each in FORMATS)]
-    )
-
-
-def _new_modules(contents: Contents) -> Modules:
-    packages = {name: marks for each in FRAMEWORKS for name, marks in each.packages.items()}
-    return Modules(Codebase(contents, packages, PytestDiscovery(contents)), _library())
-
-
 class _Engine:
     """The stages of an analysis, each with what it keeps between analyses."""
 
     def __init__(self, contents: Contents) -> None:
         self.config = contents.config
-        self.modules = _new_modules(contents)
+        self.modules = new_modules(contents)
         self.codebase = self.modules.codebase
         self.references = References(self.codebase)
         self.surveyor = Surveyor(self.modules, self.references, FRAMEWORKS)
-        self.suite = Suite(self.modules, partial(_new_modules, contents), FORMATS)
+        self.suite = Suite(self.modules, partial(new_modules, contents), FORMATS)
         self.catalog = Catalog()
         self._aim = Aim()
 
@@ -185,13 +170,11 @@ class _Engine:
         for path, survey in surveys.items():
             for owner in survey.contributes_to:
                 contributors[owner].append(path)
-        watched = self.catalog.watched
-        routers = frozenset(
-            key for key, entry in self.catalog.units.items() if entry.unit.kind is UnitKind.ROUTER
+        old, new = self._aim, Aim.at(self.catalog.units.values())
+        leads = self.references.leads_to(
+            new.watched, contributors, [each.span for each in self.catalog.agents]
         )
-        leads = self.references.leads_to(watched, contributors, [each.span for each in self.catalog.agents])
-        old, new = self._aim, Aim(watched, routers, leads, dict(contributors))
-        self._aim = new
+        self._aim = new = replace(new, leads=leads, contributors=dict(contributors))
         if reads := set(new.sees_otherwise(old, self.codebase)):
             self.suite.outdate(self.modules.dependents(reads), set())
         return leads

@@ -14,10 +14,11 @@ from textwrap import indent
 
 from mutants import Memory, mutant, odd_calls, repositories
 
+from evalgap.evals.interpreter import whole_library
 from evalgap.files import Disk
 from evalgap.model import EvalgapError
 from evalgap.suggestions import suggest
-from evalgap.workspace import Workspace, _library
+from evalgap.workspace import Workspace
 
 
 def faults(workspace, random=None):
@@ -61,7 +62,7 @@ def prefixes(stride=1):
 
 def models(count=2_000, first=0):
     """Calls what the libraries' models offer with arguments that no sane code would pass."""
-    library = _library()
+    library = whole_library()
     names = sorted(name for name in library.names if ":" in name)
     for seed in range(int(first), int(first) + int(count)):
         code = odd_calls(library, names, Random(seed))

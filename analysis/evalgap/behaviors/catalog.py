@@ -52,11 +52,6 @@ class Catalog:
     built: dict[object, UnitEntry] = field(default_factory=dict)
     """Entries by what they were built from, for the next catalogue to reuse."""
 
-    @property
-    def watched(self) -> frozenset[FunctionKey]:
-        forwarded = (branch.definition.key for entry in self.units.values() for branch in entry.branches)
-        return frozenset([*self.units, *forwarded])
-
 
 def build_catalog(codebase: Codebase, facts: Iterable[object], previous: Catalog) -> Catalog:
     by_type: dict[type, dict[Any, None]] = defaultdict(dict)

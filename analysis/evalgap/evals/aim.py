@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass, field
 
+from evalgap.behaviors.units import UnitEntry
 from evalgap.frameworks.kit.graphs import label_of
+from evalgap.model import UnitKind
 from evalgap.semantics.codebase import Codebase
 from evalgap.semantics.machine import Focus
 from evalgap.semantics.references import Leads
@@ -19,6 +21,14 @@ class Aim:
     routers: frozenset[FunctionKey] = NOTHING
     leads: Leads = field(default_factory=lambda: Leads({}))
     contributors: dict[str, list[str]] = field(default_factory=dict)
+
+    @staticmethod
+    def at(units: Collection[UnitEntry]) -> Aim:
+        """Watches these units, and the functions that they hand their work to."""
+        own = (each.definition.key for each in units)
+        forwarded = (branch.definition.key for each in units for branch in each.branches)
+        routers = (each.definition.key for each in units if each.unit.kind is UnitKind.ROUTER)
+        return Aim(frozenset([*own, *forwarded]), frozenset(routers))
 
     @property
     def focus(self) -> Focus:

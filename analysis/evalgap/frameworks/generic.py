@@ -20,7 +20,7 @@ from evalgap.semantics.source import Read, ReadKind, SourceFile, last_name
 from evalgap.semantics.values import MISSING, Unknown, Value
 
 NAME: Final = "Python tools"
-LIBRARY: Final = Library()
+LIBRARY: Final = Library(products={"tool", "agent"})
 OWN_BASE: Final = LibraryClass("Tool")
 class_tool(OWN_BASE, NAME, "_run", "_arun", "run", "arun", "execute", "forward", "__call__")
 

@@ -37,7 +37,7 @@ from evalgap.semantics.stdlib.records import as_data
 from evalgap.semantics.values import HOLDER, UNKNOWN, Many, Seq, Text, Unknown, Value, hidden
 
 NAME: Final = "MCP"
-LIBRARY: Final = Library()
+LIBRARY: Final = Library(products={"server"})
 
 SERVER: Final = LIBRARY.define("mcp:FastMCP", "mcp:MCPServer")
 FAST_SERVER: Final = LIBRARY.define("fastmcp:FastMCP", base=SERVER)

@@ -343,6 +343,7 @@ FRAMEWORK: Final = Framework(
     "input_guardrail output_guardrail tool_input_guardrail tool_output_guardrail InputGuardrail "
     "OutputGuardrail",
     LIBRARY,
+    has_common_name=True,
     supplied_tools="transfer(_|$)|((web|file)_search|code_interpreter)$",
     member_settings=("handoffs",),
     test_style=_TEST_STYLE,

@@ -7,6 +7,7 @@ import sys
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from functools import partial
+from typing import NamedTuple
 
 from evalgap.files import Contents, Unreadable
 from evalgap.model import Problem
@@ -15,11 +16,17 @@ from evalgap.semantics.naming import Discovery
 from evalgap.semantics.source import Definition, FunctionKey, Read, ReadKind, SourceFile
 
 
+class Package(NamedTuple):
+    """How to tell a modelled library from a package of the repository's that has the same name."""
+
+    marks: Sequence[str]
+    """Names that the library's `__init__.py` defines."""
+    has_common_name: bool
+    """Whether so many projects use the name that an import means the library only if it takes a mark."""
+
+
 class Codebase:
-    def __init__(
-        self, contents: Contents, libraries: Mapping[str, Sequence[str]], discovery: Discovery
-    ) -> None:
-        """`libraries` maps each modelled package to names that tell it from a local one of that name."""
+    def __init__(self, contents: Contents, libraries: Mapping[str, Package], discovery: Discovery) -> None:
         self.contents = contents
         self.discovery = discovery
         self._libraries = libraries
@@ -37,7 +44,7 @@ class Codebase:
         self._resolved: dict[tuple[str, str, bool], str | None] = {}
         self.library_folders = tuple(
             f"{posixpath.join(root, name)}/"
-            for name, marks in self._libraries.items()
+            for name, (marks, _) in self._libraries.items()
             for root in self._roots.get(name, ())
             if marks and self._defines(posixpath.join(root, name, "__init__.py"), marks)
         )
@@ -114,11 +121,11 @@ class Codebase:
         return self._resolved[key]
 
     def _may_mean_library(self, top: str, importer: str) -> bool:
-        """Many projects call a package of their own `agents`, so that name needs the library's marks too."""
-        if top != "agents" or importer not in self._python:
-            return top in self._libraries
-        marks = self._libraries.get(top, ())
-        return any(each.module == top and each.name in marks for each in self.file(importer).imports)
+        if (package := self._libraries.get(top)) is None:
+            return False
+        if not package.has_common_name or importer not in self._python:
+            return True
+        return any(each.module == top and each.name in package.marks for each in self.file(importer).imports)
 
     def below(self, folder: str, name: str) -> str | None:
         stem = posixpath.join(folder, *name.split(".")).rstrip("/")

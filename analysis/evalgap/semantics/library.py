@@ -3,15 +3,18 @@
 from __future__ import annotations
 
 import ast
+import re
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Final
 
 from evalgap.semantics.entities import Call, Class, External, LibraryClass, Model, Native
 from evalgap.semantics.values import MISSING, Value
 
 if TYPE_CHECKING:
     from evalgap.semantics.machine import Machine
+
+_BUILDS: Final = re.compile(r"_?(?:a?get|make|build|create|register|load|setup|add)(\w*)")
 
 
 @dataclass(slots=True)
@@ -30,6 +33,8 @@ class Library:
     """Asked about each call that has no model. An answer other than `MISSING` is the call's result."""
     decisions: set[str] = field(default_factory=set)
     """Attributes that a function sets to decide what its framework does next."""
+    products: set[str] = field(default_factory=set)
+    """Words for what code builds with the library. A function named for building one is worth following."""
     _found: dict[str, Value] = field(default_factory=dict)
 
     def function(self, *names: str, lifts: bool = False) -> Callable[[Model], Model]:
@@ -58,6 +63,11 @@ class Library:
     def constant(self, value: Value, *names: str) -> None:
         self.names.update(dict.fromkeys(names, value))
 
+    def may_build(self, function_name: str) -> bool:
+        """Whether a name says that its function builds one of the `products`."""
+        built = _BUILDS.match(function_name)
+        return built is not None and any(word in built[1] for word in self.products)
+
     def lookup(self, dotted: str) -> Value:
         if dotted not in self._found:
             package, _, name = dotted.rpartition(".")
@@ -76,6 +86,7 @@ class Library:
         whole = Library()
         for library in libraries:
             whole.names |= library.names
+            whole.products |= library.products
             whole.decisions |= library.decisions
             whole.on_decorator += library.on_decorator
             whole.on_class += library.on_class

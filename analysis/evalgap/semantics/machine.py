@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import ast
-import re
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from enum import Enum, auto
@@ -39,9 +38,6 @@ T = TypeVar("T")
 ITEMS_PER_STEP: Final = 16
 MERGE_STEPS: Final = 6
 """What joining paths counts for. It is slow, and a sign that little is known."""
-_BUILDER: Final = re.compile(
-    r"^_?(a?get|make|build|create|register|load|setup|add)\w*(tool|agent|graph|node|crew|server)"
-)
 
 
 class PathEnded(Exception):
@@ -82,7 +78,7 @@ class Focus:
     """What a run is about."""
 
     watched: frozenset[FunctionKey] = NOTHING
-    leads_there: Callable[[Definition], bool] = lambda definition: bool(_BUILDER.search(definition.node.name))
+    leads_there: Callable[[Definition], bool] = lambda definition: False
     label_of: Callable[[Definition, Value], str | None] = lambda definition, value: None
     contributors: dict[str, list[str]] = field(default_factory=dict)
     """For each module, the others that register things with it when they load."""
@@ -99,7 +95,9 @@ class Machine:
         self.codebase: Codebase = modules.codebase
         self.library: Library = modules.library
         self.heap: Heap = modules.heap
-        self.focus = focus or Focus()
+        self.focus = focus or Focus(
+            leads_there=lambda definition: modules.library.may_build(definition.node.name)
+        )
         self.lenient = lenient
         """Trusts no condition in a watched function. For evals that the exact reading would fail."""
 

@@ -6,17 +6,15 @@ import ast
 import posixpath
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache, partial
 
 from evalgap.behaviors.units import UnitEntry
-from evalgap.evals import FORMATS
+from evalgap.evals.aim import Aim
+from evalgap.evals.interpreter import whole_library
 from evalgap.evals.pytest.collection import Item
 from evalgap.evals.pytest.runner import run_test
 from evalgap.evals.trace import Trace
-from evalgap.frameworks import FRAMEWORKS
-from evalgap.frameworks.kit.graphs import label_of
-from evalgap.model import UnitKind
 from evalgap.semantics import expressions, modules, statements
 from evalgap.semantics.codebase import Codebase, folders_above
 from evalgap.semantics.entities import Class, Function, Imported, Module, Scope
@@ -26,7 +24,6 @@ from evalgap.semantics.limits import OutOfSteps
 from evalgap.semantics.machine import Focus, Machine
 from evalgap.semantics.modules import Modules
 from evalgap.semantics.source import Definition
-from evalgap.semantics.stdlib import STANDARD
 from evalgap.semantics.values import MISSING, Value, same
 from evalgap.suggestions import models
 from evalgap.suggestions.draft import Home
@@ -36,9 +33,8 @@ Linked = tuple[list[ast.stmt], list[ast.Import | ast.ImportFrom]]
 
 
 @cache
-def _library(is_drafting: bool) -> Library:
-    known = [STANDARD, *(each.library for each in (*FRAMEWORKS, *FORMATS))]
-    return Library.combined([*known, models.LIBRARY] if is_drafting else known)
+def _drafting_library() -> Library:
+    return Library.combined([whole_library(), models.LIBRARY])
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -133,7 +129,7 @@ class Lab:
 
     def __init__(self, codebase: Codebase) -> None:
         self.codebase = codebase
-        self._modules = Modules(codebase, _library(True))
+        self._modules = Modules(codebase, _drafting_library())
         self.module_name = cache(self._module_name)
         self.steps = 0
         """Of all the tests that it has followed."""
@@ -168,7 +164,7 @@ class Lab:
     def trace(self, entry: UnitEntry, home: Home, test: ast.stmt) -> Trace:
         """What a scan would see the test do."""
         with self._modules.run(_focus(entry)) as vm:
-            vm.library = _library(False)
+            vm.library = whole_library()
             return run_test(vm, *self._item(vm, home, test))
 
     def _item(self, vm: Machine, home: Home, test: ast.stmt) -> tuple[Module, Item]:
@@ -258,10 +254,4 @@ def _stem(path: str) -> str:
 
 
 def _focus(entry: UnitEntry) -> Focus:
-    watched = {entry.definition.key, *(each.definition.key for each in entry.branches)}
-    router = entry.definition.key if entry.unit.kind is UnitKind.ROUTER else None
-    return Focus(
-        frozenset(watched),
-        lambda _: True,
-        lambda definition, value: label_of(value, definition.key == router),
-    )
+    return replace(Aim.at([entry]).focus, leads_there=lambda _: True)

@@ -24,7 +24,7 @@ from evalgap.semantics.library import Library
 from evalgap.semantics.machine import Machine
 from evalgap.semantics.values import UNKNOWN, Map, Value, hidden, present
 
-LIBRARY: Final = Library()
+LIBRARY: Final = Library(products={"crew"})
 AGENT: Final = LIBRARY.define("crewai:Agent")
 TASK: Final = LIBRARY.define("crewai:Task", "crewai:ConditionalTask")
 CREW: Final = LIBRARY.define("crewai:Crew")

@@ -23,6 +23,8 @@ class Framework:
     """Finds what a module declares by convention, with no call."""
     documents: Mapping[str, Callable[[Machine, str], None]] = field(default_factory=dict)
     """Readers of the files that declare agents with no Python, by file name."""
+    has_common_name: bool = False
+    """Whether many projects have a package of their own with this framework's import name."""
     project_files: tuple[str, ...] = ()
     """File names that mark the folder of a project."""
     supplied_tools: str = ""

@@ -19,7 +19,7 @@ from evalgap.semantics.machine import Machine
 from evalgap.semantics.stdlib.builtins import new_dict
 from evalgap.semantics.values import Map, Seq, Unknown, Value, contents_of, hidden, present
 
-LIBRARY: Final = Library()
+LIBRARY: Final = Library(products={"graph", "node"})
 BRANCHES: Final = hidden("branches")
 SCHEMA: Final = hidden("schema")
 NODES: Final = hidden("nodes")

@@ -21,8 +21,9 @@ from evalgap.frameworks import FRAMEWORKS
 from evalgap.matching.gathering import gather_evidence
 from evalgap.matching.verdicts import conclude
 from evalgap.model import Analysis, Cancelled, EvalgapError, Problem, ProblemKind
+from evalgap.runtime import with_room_to_work
 from evalgap.semantics.codebase import Codebase
-from evalgap.semantics.limits import failure, with_room_to_work
+from evalgap.semantics.limits import failure
 from evalgap.semantics.references import Leads, References
 
 SMALL_REPOSITORY: Final = 400_000

@@ -6,7 +6,6 @@ and put the current folder, which may be the scanned one, on their path.
 
 from __future__ import annotations
 
-import gc
 import os
 import pickle
 import subprocess
@@ -19,7 +18,7 @@ from threading import Thread
 from typing import Final
 
 from evalgap.evals.files import FileResult, Job, run_file
-from evalgap.semantics.limits import with_room_to_work
+from evalgap.runtime import keep_all, keep_survivors, stop_keeping, with_room_to_work
 from evalgap.semantics.machine import Focus
 from evalgap.semantics.modules import Modules
 from evalgap.semantics.source import Read
@@ -46,8 +45,8 @@ def run_all(
     with ExitStack() as stack:
         if count > 0:
             # What is in memory by now stays, so the collection after each file need not walk it.
-            gc.freeze()
-            stack.callback(gc.unfreeze)
+            keep_all()
+            stack.callback(stop_keeping)
         for _ in range(count):
             worker = _start_worker()
             stack.enter_context(worker)
@@ -86,8 +85,7 @@ def _run_and_release(
     if is_large:
         # Test files are most of a repository, and their trees most of the memory.
         modules.release(job.path)
-        gc.collect()
-        gc.freeze()
+        keep_survivors()
     return result
 
 

@@ -15,7 +15,8 @@ __all__ = ["Suggestion", "offers", "suggest"]
 
 def suggest(workspace: Project, analysis: Analysis, finding: Finding) -> list[Suggestion]:
     """The preferred one first, and none that is already there. `analysis` is the workspace's latest."""
-    from evalgap.semantics.limits import failure, with_room_to_work
+    from evalgap.runtime import with_room_to_work
+    from evalgap.semantics.limits import failure
 
     try:
         return with_room_to_work(lambda: _drafts(workspace, analysis, finding))

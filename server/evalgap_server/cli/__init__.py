@@ -1,13 +1,13 @@
 """The `evalgap` command. Each subcommand's module is imported only when it runs."""
 
 import atexit
-import gc
 import os
 import sys
 from collections.abc import Sequence
 from importlib import import_module
 
 from evalgap.model import EvalgapError
+from evalgap.runtime import collect_seldom, keep_all
 from evalgap_server.cli.arguments import build_parser
 from evalgap_server.cli.console import complain, prepare_streams
 
@@ -18,9 +18,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
     # A worker process starts with `python -c`, which would import from the current, scanned, folder.
     os.environ["PYTHONSAFEPATH"] = "1"
     # Python's last collection would walk the whole analysis, only to exit.
-    atexit.register(gc.freeze)
-    # Most of what is made lives to the end, imports above all, so frequent collections find nothing.
-    gc.set_threshold(50_000)
+    atexit.register(keep_all)
+    collect_seldom()
     prepare_streams()
     parser = build_parser()
     options = parser.parse_args(arguments)

@@ -1,6 +1,5 @@
 """From the options that commands share to a project and its report."""
 
-import gc
 import os
 from argparse import Namespace
 from pathlib import Path
@@ -8,6 +7,7 @@ from pathlib import Path
 from evalgap.files import find_root
 from evalgap.model import EvalgapError
 from evalgap.review import DECISIONS_PATH, State
+from evalgap.runtime import keep_all
 from evalgap.workspace import Progress
 from evalgap_server.cli.console import complain, progress
 from evalgap_server.reports.project import Project, relative_to
@@ -41,7 +41,7 @@ def open_report(options: Namespace, *, warn: bool = True, since: str | None = No
         else:
             project, baseline = _compared(root, since, options.exclude, show)
     # The analysis lives to the end, and the next collection would walk all of it.
-    gc.freeze()
+    keep_all()
     if warn:
         for problem in project.review.problems:
             if problem.path == DECISIONS_PATH:

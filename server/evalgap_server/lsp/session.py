@@ -13,12 +13,12 @@ from lsprotocol.types import MessageType
 
 from evalgap.files import find_root
 from evalgap.model import Cancelled, EvalgapError
+from evalgap.runtime import Collector
 from evalgap_server.lsp.diagnostics import Publisher
 from evalgap_server.lsp.documents import Document, Documents
 from evalgap_server.lsp.editor import Editor
 from evalgap_server.lsp.engine import Changes, Engine
 from evalgap_server.lsp.notices import Notices, status
-from evalgap_server.lsp.runtime import Collector
 from evalgap_server.lsp.settings import Settings, read_settings
 from evalgap_server.lsp.snapshot import Snapshot
 from evalgap_server.lsp.uris import join, within

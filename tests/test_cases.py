@@ -131,6 +131,7 @@ def test_case(tmp_path, files):
 
 
 @pytest.mark.parametrize("files", CASES)
+@pytest.mark.slow
 def test_files_as_windows_saves_them_read_the_same(tmp_path, files):
     write_case(tmp_path, files)
     clean = Workspace(Disk(tmp_path)).analyse()
@@ -141,6 +142,7 @@ def test_files_as_windows_saves_them_read_the_same(tmp_path, files):
 
 
 @pytest.mark.parametrize("files", CASES)
+@pytest.mark.slow
 def test_reading_on_demand_equals_reading_everything(tmp_path, files):
     write_case(tmp_path, files)
     whole, partial = (Workspace(Disk(tmp_path), read_everything=flag).analyse() for flag in (True, False))

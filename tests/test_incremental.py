@@ -41,6 +41,7 @@ def edited(rng, text):
 
 
 @pytest.mark.parametrize("files", CASES)
+@pytest.mark.slow
 def test_edits_give_what_a_fresh_scan_gives(tmp_path, request, files):
     rng = random.Random(request.node.callspec.id)
     write_case(tmp_path, files)

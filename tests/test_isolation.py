@@ -78,6 +78,7 @@ def traces(result):
 
 
 @pytest.mark.parametrize("files", [*map(meddling_tests, range(20)), *CASES])
+@pytest.mark.slow
 def test_files_leave_the_same_traces_in_any_order_as_alone(tmp_path, monkeypatch, request, files):
     rng, alone, shuffled = random.Random(request.node.callspec.id), [], []
 

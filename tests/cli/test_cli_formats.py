@@ -63,6 +63,7 @@ def test_the_published_schema_is_current_and_fits(repo):
 
 
 @pytest.mark.parametrize("form", FORMATS)
+@pytest.mark.slow
 def test_the_same_tree_gives_the_same_bytes(repo, form):
     def scan(root, seed):
         environment = os.environ | {"PYTHONHASHSEED": seed}

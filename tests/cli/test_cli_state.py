@@ -63,6 +63,7 @@ def test_the_decisions_object_changes_only_with_the_file(repo):
     assert state.decisions() is state.decisions()
 
 
+@pytest.mark.slow
 def test_concurrent_writers_lose_nothing_and_repeat_nothing(repo):
     deciders = [[*COMMAND, "feedback", RAISE, "valid_later", "--note", str(n)] for n in range(4)]
     running = [
@@ -92,6 +93,7 @@ sys.exit(main())
 """
 
 
+@pytest.mark.slow
 def test_being_killed_at_any_point_loses_no_decision(repo):
     repo.ok("feedback", RAISE, "suppressed")
     for step in range(50):

@@ -11,6 +11,7 @@ TESTS = "tests/test_tools.py"
 
 
 @pytest.mark.parametrize("has_tests", [True, False])
+@pytest.mark.slow
 def test_parallel_writers_keep_each_others_tests(repo, has_tests):
     names = [f"city_{letter}" for letter in "abcd"]
     tool = '\n\n@tool\ndef {0}(name: str) -> str:\n    """Say it."""\n    return "{0}"\n'

@@ -1,5 +1,11 @@
+import pytest
 import pytest_asyncio
 from scripted_editor import PROJECT, ScriptedEditor, write_files
+
+
+def pytest_itemcollected(item):
+    if "start" in item.fixturenames:
+        item.add_marker(pytest.mark.slow)
 
 
 @pytest_asyncio.fixture

@@ -113,6 +113,7 @@ def test_a_flow_step_that_is_marked_by_a_call_is_found(mark):
     assert (len(analysis.units), analysis.problems) == (1, ())
 
 
+@pytest.mark.slow
 def test_seeded_mutations_bring_out_no_fault():
     assert [(name, found) for name, found in mutants(400) if found] == []
 
@@ -129,5 +130,6 @@ def test_a_fault_while_drafting_is_named(monkeypatch):
         suggest(workspace, analysis, analysis.findings[0])
 
 
+@pytest.mark.slow
 def test_half_typed_files_bring_out_no_fault():
     assert [(name, found) for name, found in prefixes(stride=397) if found] == []

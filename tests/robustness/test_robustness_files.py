@@ -128,6 +128,7 @@ def test_an_extreme_row_is_read(shop, value):
     assert (statuses(analysis), analysis.problems) == (CLEAN | {"cancel": "covered"}, ())
 
 
+@pytest.mark.slow
 def test_work_grows_linearly_with_the_tests_in_a_file(shop):
     def calls_made(count):
         test = "def test_{0}():\n    assert refund.invoke(dict(amount={0})) == 'refunded {0} €'\n"

@@ -155,11 +155,13 @@ def check(extra=(), module="", tool="", test=""):
 
 @pytest.mark.parametrize("place", ["module", "test"])
 @pytest.mark.parametrize("name", CODE)
+@pytest.mark.slow
 def test_costly_code_gives_a_result_or_a_named_problem(name, place):
     check(**{place: CODE[name]})
 
 
 @pytest.mark.parametrize("name", LONG_LINES)
+@pytest.mark.slow
 def test_a_long_line_is_read(name):
     check(tool=LONG_LINES[name], test=LONG_LINES[name])
 

@@ -16,6 +16,8 @@ from evalgap.files import Disk
 from evalgap.model import Cancelled, Status
 from evalgap.workspace import Workspace
 
+pytestmark = pytest.mark.slow
+
 TEST = """\
 import pytest
 from shop.tools import refund

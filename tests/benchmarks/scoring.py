@@ -15,50 +15,65 @@ Each figure is a share:
     covered true    of the sites of covered behaviours, that some test executes
     covered found   of verified sites, that belong to a covered behaviour
     no free credit  of verified sites, that are not covered once every assertion is taken out
+    decided         of sites, that are covered or claimed by a finding, whether or not that is right
 """
 
 from collections import Counter
 
-FIGURES = ("units found", "findings true", "gaps found", "covered true", "covered found", "no free credit")
+FIGURES = (
+    "units found",
+    "findings true",
+    "gaps found",
+    "covered true",
+    "covered found",
+    "no free credit",
+    "decided",
+)
 
 
 def score(labels, report, unchecked=None):
     """Counts (figure, was it right) pairs, and describes each wrong one."""
     counts, errors = Counter(), []
 
-    def tally(figure, right, place, line="line"):
+    def tally(figure, right, describe, *subject):
         counts[figure, right] += 1
         if not right:
-            errors.append(f"not {figure}: {place['path']}:{place[line]}")
+            errors.append(f"not {figure}: {describe(*subject)}")
 
     behaviors = {behavior["id"]: behavior for behavior in report["behaviors"]}
     for unit in labels["units"]:
-        tally("units found", any(_ends_in(each, unit) for each in behaviors.values()), unit, "unit_line")
+        tally("units found", any(_ends_in(each, unit) for each in behaviors.values()), _describe_unit, unit)
 
     sites = [site for site in labels["sites"] if site["label"] != "unknown"]
     owned = [{owner["id"] for owner in _owners(site, report)} for site in sites]
-    reported = set()
+    claimed_by_any, claimed_truly = set(), set()
     for finding in report["findings"]:
         ids, main = set(finding["behavior_ids"]), behaviors[finding["behavior_ids"][0]]
         claimed = [i for i, site in enumerate(sites) if owned[i] & ids or _says_unit_is_unreached(main, site)]
         if claimed:
             true = all(sites[i]["label"] != "verified" for i in claimed)
-            tally("findings true", true, main)
-            reported.update(claimed if true else ())
+            tally("findings true", true, _describe_finding, main)
+            claimed_by_any.update(claimed)
+            claimed_truly.update(claimed if true else ())
         else:
             counts["unscored"] += 1
-            errors.append(f"unscored finding: {main['path']}:{main['line']}")
+            errors.append(f"unscored finding: {_describe_finding(main)}")
 
     for i, site in enumerate(sites):
         covered = _is_covered(site, report)
         if covered:
-            tally("covered true", site["label"] != "never_run", site)
+            tally("covered true", site["label"] != "never_run", _describe_site, site, report)
         if unchecked and site["label"] == "verified":
-            tally("no free credit", not _is_covered(site, unchecked), site)
+            tally("no free credit", not _is_covered(site, unchecked), _describe_site, site, unchecked)
         if site["label"] == "never_run":
-            tally("gaps found", i in reported, site)
+            tally("gaps found", i in claimed_truly, _describe_site, site, report)
         elif site["label"] == "verified":
-            tally("covered found", covered, site)
+            tally("covered found", covered, _describe_site, site, report)
+        decided = covered or i in claimed_by_any
+        if site["label"] == "run_unchecked":
+            tally("decided", decided, _describe_site, site, report)
+        else:  # If it is undecided, it has just been described as not found.
+            counts["decided", decided] += 1
     return counts, errors
 
 
@@ -72,6 +87,25 @@ def shortfalls(counts, floors):
         right, total = fraction(counts, figure)
         if not total or 100 * right < floor * total:
             yield f"{figure} is {right}/{total}, below the floor of {floor}%"
+
+
+def _describe_unit(unit):
+    return f"{unit['path']}:{unit['unit_line']} {unit['unit']}"
+
+
+def _describe_finding(behavior):
+    return f"{behavior['path']}:{behavior['line']} {_verdict(behavior)}"
+
+
+def _describe_site(site, report):
+    verdicts = " ".join(dict.fromkeys(map(_verdict, _owners(site, report)))) or "[no behaviour]"
+    noticed_by = f" (verified by {site['tests'][0]})" if site["label"] == "verified" else ""
+    return f"{site['path']}:{site['line']} {verdicts}{noticed_by}"
+
+
+def _verdict(behavior):
+    """Other scanners give no reason."""
+    return f"[{behavior['status']}] {behavior.get('reason', '')}".strip()
 
 
 def _ends_in(behavior, unit):

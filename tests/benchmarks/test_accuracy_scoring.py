@@ -1,13 +1,13 @@
 from corpus import remove_checks, thin
 from scoring import FIGURES, fraction, score, shortfalls
 
-UNIT = {"path": "a.py", "unit_line": 1, "unit_end": 9}
+UNIT = {"path": "a.py", "unit": "pay", "unit_line": 1, "unit_end": 9}
 LABELS = {
     "units": [UNIT, {**UNIT, "path": "missed.py"}],
     "sites": [
         {**UNIT, "line": 3, "label": "never_run"},
         {**UNIT, "line": 5, "label": "unknown"},
-        {**UNIT, "line": 9, "label": "verified"},
+        {**UNIT, "line": 9, "label": "verified", "tests": ["test_a.py::test_pay"]},
     ],
 }
 
@@ -15,7 +15,14 @@ LABELS = {
 def report(*behaviors, findings=()):
     return {
         "behaviors": [
-            {"id": f"{line}", "path": "a.py", "line": line, "end_line": end, "status": status}
+            {
+                "id": f"{line}",
+                "path": "a.py",
+                "line": line,
+                "end_line": end,
+                "status": status,
+                "reason": "Why.",
+            }
             for line, end, status in behaviors
         ],
         "findings": [{"behavior_ids": [f"{line}"]} for line in findings],
@@ -29,7 +36,7 @@ def figures(*reports):
 
 def test_a_site_belongs_to_the_innermost_behaviour():
     right = report((1, 9, "covered"), (3, 3, "partially_covered"), findings=[3])
-    assert figures(right, report((1, 9, "partially_covered"))) == [(1, 2), *[(1, 1)] * 5]
+    assert figures(right, report((1, 9, "partially_covered"))) == [(1, 2), *[(1, 1)] * 5, (2, 2)]
 
 
 def test_a_finding_on_an_unreached_unit_claims_all_its_sites():
@@ -39,13 +46,29 @@ def test_a_finding_on_an_unreached_unit_claims_all_its_sites():
 
 def test_covering_everything_is_found_out():
     generous = report((1, 9, "covered"))
-    assert figures(generous, generous)[2:] == [(0, 1), (1, 2), (1, 1), (0, 1)]
+    assert figures(generous, generous)[2:] == [(0, 1), (1, 2), (1, 1), (0, 1), (2, 2)]
+
+
+def test_a_false_finding_decides_its_sites_and_doubt_decides_none():
+    assert figures(report((1, 9, "potentially_uncovered"), findings=[1]))[-1] == (2, 2)
+    assert figures(report((1, 9, "covered"), (3, 3, "unavailable")))[-1] == (1, 2)
+
+
+def test_each_error_is_described_once_with_its_verdict():
+    labels = LABELS | {"sites": [*LABELS["sites"], {**UNIT, "line": 7, "label": "run_unchecked"}]}
+    _, errors = score(labels, report((7, 9, "unavailable")))
+    assert errors == [
+        "not units found: missed.py:1 pay",
+        "not gaps found: a.py:3 [no behaviour]",
+        "not covered found: a.py:9 [unavailable] Why. (verified by test_a.py::test_pay)",
+        "not decided: a.py:7 [unavailable] Why.",
+    ]
 
 
 def test_a_finding_on_no_labelled_site_is_listed():
     counts, errors = score(LABELS, report((5, 5, "partially_covered"), findings=[5]))
     assert counts["unscored"] == 1
-    assert "unscored finding: a.py:5" in errors
+    assert "unscored finding: a.py:5 [partially_covered] Why." in errors
 
 
 def test_a_figure_below_its_floor_or_without_cases_falls_short():

@@ -6,12 +6,11 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 from functools import partial
-from traceback import walk_tb
 from typing import Final
 
 from evalgap.behaviors.catalog import Catalog, build_catalog
 from evalgap.behaviors.survey import Survey, Surveyor
-from evalgap.blame import file_at_fault
+from evalgap.blame import files_at_fault
 from evalgap.evals import FORMATS
 from evalgap.evals.aim import Aim
 from evalgap.evals.interpreter import new_modules
@@ -32,6 +31,13 @@ MAX_SET_ASIDE: Final = 10
 """Files with a fault of ours that no stage caught. Each makes the analysis start again."""
 
 Progress = Callable[[str, int, int], None]
+
+
+class _Interrupted(BaseException):
+    """Carries an exception from the caller's own callbacks past the handlers for faults of ours."""
+
+    def __init__(self, error: Exception) -> None:
+        self.error = error
 
 
 class Workspace:
@@ -73,10 +79,13 @@ class Workspace:
         """Redoes only what has changed since the last call. Raises `Cancelled` once `cancelled()` is true."""
 
         def tick(stage: str, done: int, total: int) -> None:
-            if cancelled and cancelled():
-                raise Cancelled
-            if progress:
-                progress(stage, done, total)
+            try:
+                if cancelled and cancelled():
+                    raise Cancelled
+                if progress:
+                    progress(stage, done, total)
+            except Exception as error:
+                raise _Interrupted(error) from None
 
         return with_room_to_work(partial(self._despite_faults, self.contents.take_changes(), tick))
 
@@ -84,11 +93,11 @@ class Workspace:
         while True:
             try:
                 return self._catch_up(changed, tick)
-            except (Cancelled, EvalgapError):
+            except _Interrupted as interruption:
+                raise interruption.error from None
+            except EvalgapError:
                 raise
             except Exception as error:
-                if any(frame.f_code is tick.__code__ for frame, _ in walk_tb(error.__traceback__)):
-                    raise
                 if last_resort := self._set_aside(error):
                     return last_resort
 
@@ -104,7 +113,8 @@ class Workspace:
     def _set_aside(self, error: Exception) -> Analysis | None:
         """Leaves out the file that a fault arose in. If that cannot help, returns an empty analysis."""
         self._engine, known = None, self.contents.set_aside
-        path = file_at_fault(error, set(self.contents.paths) - known.keys())
+        suspects = (each for each in files_at_fault(error) if each in self.contents and each not in known)
+        path = next(suspects, None)
         problem = replace(failure(path or ".", 1, error), kind=ProblemKind.UNREADABLE)
         if path is None or len(known) == MAX_SET_ASIDE:
             known.clear()

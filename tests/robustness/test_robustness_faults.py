@@ -31,6 +31,8 @@ STAGES = {
     "semantics.statements.run_forgivingly": ("bad.py", lambda vm, block, scope: scope.module.file.path),
     "semantics.entry.main_block": ("bad.py", lambda file: file.path),
     "semantics.references.names_using": ("bad.py", lambda file, names: file.path),
+    "semantics.references.links_of": ("bad.py", lambda codebase, file: file.path),
+    "semantics.references.idle_methods": ("bad.py", lambda file, *_: file.path),
     "behaviors.catalog.build_unit": ("bad.py", lambda definition, facts: definition.key.path),
     "evals.files.collect": ("test_bad.py", lambda module: module.file.text and module.file.path),
     "evals.files.run_test": ("test_bad.py", lambda vm, module, item: module.file.path),
@@ -69,6 +71,16 @@ def test_a_fault_in_any_stage_is_a_problem_of_one_file(monkeypatch, stage):
     mended = {path: FILES[path].replace("1", "2").replace("negative", "below zero")}
     workspace.set_buffer(path, mended[path])
     assert workspace.analyse() == Workspace(Memory(FILES | mended)).analyse()
+
+
+def test_a_fault_in_taking_in_an_edit_spoils_only_that_file(monkeypatch):
+    workspace = Workspace(Memory(FILES))
+    workspace.analyse()
+    break_stage(monkeypatch, "semantics.codebase.changed_parts", lambda *_: True)
+    workspace.set_buffer("bad.py", TOOL.format("repay"))
+    analysis = workspace.analyse()
+    assert {each.path for each in analysis.problems if "planted" in each.message} == {"bad.py"}
+    assert {unit.subject for unit in analysis.units.values()} == {"lookup", "cancel"}
 
 
 def test_a_fault_of_no_one_file_is_a_problem_of_the_root(monkeypatch):

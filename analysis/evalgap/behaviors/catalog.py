@@ -11,6 +11,7 @@ from typing import Any
 from evalgap.behaviors.identity import digest
 from evalgap.behaviors.stakes import Stake, stake_in, stake_of_request
 from evalgap.behaviors.units import UnitEntry, build_unit, with_failures_of
+from evalgap.blame import working_on
 from evalgap.frameworks.kit.facts import Holder, HolderFact, Includes, LinkFact, UnitFact
 from evalgap.model import Agent, Behavior, BehaviorType, Edge, Problem, Span, UnitKind
 from evalgap.semantics.codebase import Codebase
@@ -91,9 +92,10 @@ def _add_units(catalog: Catalog, codebase: Codebase, facts: list[UnitFact], prev
         if definition := codebase.definition(key):
             inputs = (definition, frozenset(own), *callees[key])
             if (entry := previous.built.get(inputs)) is None:
-                entry = build_unit(definition, own)
-                for callee in callees[key]:
-                    entry = with_failures_of(entry, callee)
+                with working_on(key.path):
+                    entry = build_unit(definition, own)
+                    for callee in callees[key]:
+                        entry = with_failures_of(entry, callee)
             catalog.units[key] = catalog.built[inputs] = entry
 
 

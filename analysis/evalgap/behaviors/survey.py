@@ -11,6 +11,7 @@ from functools import cache, partial
 from typing import Final
 from weakref import WeakKeyDictionary
 
+from evalgap.blame import working_on
 from evalgap.frameworks.kit.facts import Holder, Lead, UnitFact
 from evalgap.frameworks.kit.framework import Framework
 from evalgap.model import Problem, Span, UnitKind
@@ -138,7 +139,7 @@ class Surveyor:
     def _survey_of(self, path: str, words: frozenset[str]) -> Survey:
         key = f"{path}:{','.join(sorted(words))}"
         if key not in self._surveys:
-            with self._modules.run() as vm:
+            with working_on(path), self._modules.run() as vm:
                 facts = list(self._explore(vm, path, words))
             module = vm.loaded.get(path)
             owners = (

@@ -9,6 +9,7 @@ from dataclasses import replace
 from functools import cache
 from typing import Final
 
+from evalgap.blame import working_on
 from evalgap.evals.datafile import ANY_FILE, DataFile
 from evalgap.evals.format import EvalFormat, Reader, Rows
 from evalgap.evals.results import Evals
@@ -51,12 +52,10 @@ class Datasets:
             self._listing = listing
         dropped = [self._found.pop(path) for path in self._waiting if path in self._found]
         for path in self._waiting:
-            if (
-                path.lower().endswith(self._suffixes)
-                and path in self._contents
-                and (dataset := self._read(path))
-            ):
-                self._found[path] = dataset
+            if path.lower().endswith(self._suffixes) and path in self._contents:
+                with working_on(path):
+                    if dataset := self._read(path):
+                        self._found[path] = dataset
         if dropped or any(path in self._found for path in self._waiting):
             self._arrange()
         self._waiting.clear()

@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cache, partial
 
+from evalgap.blame import working_on
 from evalgap.evals.cases import Deferred, run_case, stopped
 from evalgap.evals.pytest.api import FIXTURES
 from evalgap.evals.pytest.collection import Item, collect, count_tests, holds_tests, shared_code
@@ -49,6 +50,13 @@ class FileResult:
 
 
 def run_file(
+    modules: Modules, focus: Focus, job: Job, reusable: Mapping[str, Trace], poll: Callable[[], None]
+) -> FileResult:
+    with working_on(job.path):
+        return _run_file(modules, focus, job, reusable, poll)
+
+
+def _run_file(
     modules: Modules, focus: Focus, job: Job, reusable: Mapping[str, Trace], poll: Callable[[], None]
 ) -> FileResult:
     result = FileResult(job, reads={Read(ReadKind.TEXT, job.path)})

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 
+from evalgap.blame import working_on
 from evalgap.evals.cases import run_case
 from evalgap.evals.trace import Trace
 from evalgap.semantics import calls, entry
@@ -27,7 +28,8 @@ class Replays:
 
     def __call__(self, key: FunctionKey, arguments: str) -> Trace:
         if (key, arguments) not in self._traces:
-            self._traces[key, arguments] = self._run(key, arguments)
+            with working_on(key.path):
+                self._traces[key, arguments] = self._run(key, arguments)
         return self._traces[key, arguments]
 
     def _run(self, key: FunctionKey, arguments: str) -> Trace:

@@ -7,6 +7,7 @@ from contextlib import closing
 from itertools import chain
 from typing import NamedTuple
 
+from evalgap.blame import working_on
 from evalgap.evals.datasets import Datasets
 from evalgap.evals.files import FileResult, Job, run_file, starters_in
 from evalgap.evals.format import EvalFormat
@@ -120,13 +121,14 @@ class Suite:
         return jobs
 
     def _look_at(self, path: str) -> _About:
-        codebase = self._modules.codebase
-        file, is_ours = codebase.file(path), not path.startswith(codebase.library_folders)
-        self._about[path] = about = _About(
-            count_tests(file) if holds_tests(file) else 0,
-            "unittest" if "TestCase" in file.text else "pytest",
-            holds_tests(file) or is_script(file),
-            starters_in(file, self._packages) if is_ours else NOTHING,
-            equips_tests(file),
-        )
-        return about
+        with working_on(path):
+            codebase = self._modules.codebase
+            file, is_ours = codebase.file(path), not path.startswith(codebase.library_folders)
+            self._about[path] = about = _About(
+                count_tests(file) if holds_tests(file) else 0,
+                "unittest" if "TestCase" in file.text else "pytest",
+                holds_tests(file) or is_script(file),
+                starters_in(file, self._packages) if is_ours else NOTHING,
+                equips_tests(file),
+            )
+            return about

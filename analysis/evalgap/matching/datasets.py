@@ -9,6 +9,7 @@ from itertools import islice
 from typing import Any, Final
 
 from evalgap.behaviors.catalog import Catalog
+from evalgap.blame import working_on
 from evalgap.evals.results import Evals
 from evalgap.evals.rows import Case, ExpectedCall, snake
 from evalgap.evals.summary import MAX_LISTED, MAX_PLACES, MAX_REPLAYS, Dataset, Naming, add_case
@@ -40,7 +41,8 @@ def add_datasets(
     for path, dataset in evals.datasets.items():
         # The cases that were followed as code are counted already.
         cases = max(dataset.whole.cases - sum(each.span.path == path for each in followed), 0)
-        linker.add(replace(dataset, whole=replace(dataset.whole, cases=cases)))
+        with working_on(path):
+            linker.add(replace(dataset, whole=replace(dataset.whole, cases=cases)))
 
 
 def _shared(some: Mapping[str, Any], others: Mapping[str, Any]) -> list[str]:

@@ -9,6 +9,7 @@ from dataclasses import dataclass, field
 from typing import Final
 
 from evalgap.behaviors.catalog import Catalog
+from evalgap.blame import working_on
 from evalgap.evals.results import Evals
 from evalgap.evals.trace import Entry, Passed, Run, Sighting, Trace
 from evalgap.files import PROJECT_FILES
@@ -70,7 +71,8 @@ class Evidence:
             for name in entry.names:
                 self._named[name].append(key)
         for each, trace in evals.traced:
-            self._add_trace(each, trace)
+            with working_on(each.span.path):
+                self._add_trace(each, trace)
         self._add_doubts(catalog, evals)
         self.links = Links(Teams(catalog, self.is_near), codebase)
 

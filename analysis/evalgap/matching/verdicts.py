@@ -6,6 +6,7 @@ from collections.abc import Iterable
 
 from evalgap.behaviors.catalog import Catalog
 from evalgap.behaviors.units import UnitEntry
+from evalgap.blame import working_on
 from evalgap.evals.results import Evals
 from evalgap.matching.assessments import assess_declared, assess_unit
 from evalgap.matching.evidence import Evidence
@@ -21,13 +22,15 @@ def conclude(
     assessments: dict[str, Assessment] = {}
     findings: list[Finding] = []
     for entry in catalog.units.values():
-        behaviors += [entry.invocation, *(branch.behavior for branch in entry.branches)]
-        assessments.update(assess_unit(entry, known, _damage_in(entry)))
-        findings += unit_findings(entry, assessments)
+        with working_on(entry.definition.key.path):
+            behaviors += [entry.invocation, *(branch.behavior for branch in entry.branches)]
+            assessments.update(assess_unit(entry, known, _damage_in(entry)))
+            findings += unit_findings(entry, assessments)
     for declared in catalog.declared:
-        behaviors.append(declared.behavior)
-        assessments[declared.behavior.id] = assessment = assess_declared(declared, known)
-        findings += declared_findings(declared, assessment)
+        with working_on(declared.behavior.span.path):
+            behaviors.append(declared.behavior)
+            assessments[declared.behavior.id] = assessment = assess_declared(declared, known)
+            findings += declared_findings(declared, assessment)
     doubts = {doubt for assessment in assessments.values() for doubt in assessment.doubts}
     behaviors.sort(
         key=lambda each: (each.span.path, each.span.line, not each.is_invocation, each.span.column)

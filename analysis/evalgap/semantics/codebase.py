@@ -9,6 +9,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from functools import partial
 from typing import NamedTuple
 
+from evalgap.blame import working_on
 from evalgap.files import Contents, Unreadable
 from evalgap.model import Problem
 from evalgap.semantics.edits import changed_parts
@@ -102,7 +103,8 @@ class Codebase:
             elif old is None or path not in self._python:
                 outdated.add(Read(ReadKind.MODULE, path))
             else:
-                outdated |= changed_parts(old, self.file(path), partial(self.resolve, importer=path))
+                with working_on(path):
+                    outdated |= changed_parts(old, self.file(path), partial(self.resolve, importer=path))
         packages = any(path.endswith("__init__.py") for path in previous)
         if moved or packages:
             self._list()

@@ -9,6 +9,7 @@ from collections import defaultdict
 from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass, field
 
+from evalgap.blame import working_on
 from evalgap.model import Span
 from evalgap.semantics.behind import Behind, Node
 from evalgap.semantics.codebase import Codebase
@@ -77,7 +78,8 @@ class References:
         while self._unlinked:
             path = self._unlinked.pop()
             if path in codebase and not path.startswith(codebase.library_folders):
-                self._link_file(codebase.file(path))
+                with working_on(path):
+                    self._link_file(codebase.file(path))
 
     def _link_file(self, file: SourceFile) -> None:
         codebase, path = self._codebase, file.path
@@ -144,10 +146,10 @@ class References:
             self._close()
         self._touched, self._is_rewired = set(), False
         self._called = None
-        idle = {
-            path: idle_methods(codebase.file(path), names, frozenset(methods[path]))
-            for path, names in self._found.items()
-        }
+        idle = {}
+        for path, names in self._found.items():
+            with working_on(path):
+                idle[path] = idle_methods(codebase.file(path), names, frozenset(methods[path]))
         return Leads(dict(self._leading), idle)
 
     def _names_in(self, path: str) -> Names:
@@ -155,9 +157,10 @@ class References:
         if any(each in self._found or each in self._seeds for each in self._contributors.get(path, ())):
             # What is registered with it from outside may be behind any of its names.
             given = given.union(*(symbol.names for symbol in symbols_of(self._codebase.file(path))))
-        return (
-            names_using(self._codebase.file(path), given) if given and not self._is_leaf_test(path) else given
-        )
+        if not given or self._is_leaf_test(path):
+            return given
+        with working_on(path):
+            return names_using(self._codebase.file(path), given)
 
     def _close(self) -> None:
         self._found = {}

@@ -11,6 +11,7 @@ from enum import StrEnum, auto
 from functools import cached_property
 from typing import Final, NamedTuple, TypeAlias
 
+from evalgap.blame import working_on
 from evalgap.model import Problem, Span
 from evalgap.semantics.imports import Import, imports_in
 from evalgap.semantics.naming import Naming
@@ -194,7 +195,8 @@ class SourceFile:
 
     @cached_property
     def parsed(self) -> Parsed:
-        return parse(self.path, self.text)
+        with working_on(self.path):
+            return parse(self.path, self.text)
 
     @property
     def problems(self) -> tuple[Problem, ...]:

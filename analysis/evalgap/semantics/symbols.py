@@ -9,6 +9,7 @@ from collections.abc import Mapping
 from typing import Final, NamedTuple
 from weakref import WeakKeyDictionary
 
+from evalgap.blame import working_on
 from evalgap.semantics.source import FUNCTION_NODES, WORD, Definition, SourceFile, last_name, statements_in
 from evalgap.semantics.values import NOTHING
 
@@ -33,24 +34,28 @@ _idle: WeakKeyDictionary[SourceFile, dict[tuple[Names, Names], Names]] = WeakKey
 
 def symbols_of(file: SourceFile) -> list[Symbol]:
     if file not in _symbols:
-        body = [each for each in file.parsed.tree.body if not isinstance(each, ast.Import | ast.ImportFrom)]
-        words = [file.words_of(each) for each in body]
-        bound = [bound_by(each) for each in body]
-        variables = {
-            name
-            for each, names in zip(body, bound, strict=True)
-            if isinstance(getattr(each, "value", None), ast.Call | ast.List | ast.Dict | ast.Set)
-            or any(
-                last_name(part) in ("group", "singledispatch") for part in getattr(each, "decorator_list", ())
-            )
-            for name in names
-            if "log" not in name.lower()
-        }
-        by_name = {name: used for names, used in zip(bound, words, strict=True) for name in names}
-        _symbols[file] = [
-            Symbol(names | _changed_by(each, used, by_name, variables) | file.naming.aliases(each), used)
-            for each, names, used in zip(body, bound, words, strict=True)
-        ]
+        with working_on(file.path):
+            body = [
+                each for each in file.parsed.tree.body if not isinstance(each, ast.Import | ast.ImportFrom)
+            ]
+            words = [file.words_of(each) for each in body]
+            bound = [bound_by(each) for each in body]
+            variables = {
+                name
+                for each, names in zip(body, bound, strict=True)
+                if isinstance(getattr(each, "value", None), ast.Call | ast.List | ast.Dict | ast.Set)
+                or any(
+                    last_name(part) in ("group", "singledispatch")
+                    for part in getattr(each, "decorator_list", ())
+                )
+                for name in names
+                if "log" not in name.lower()
+            }
+            by_name = {name: used for names, used in zip(bound, words, strict=True) for name in names}
+            _symbols[file] = [
+                Symbol(names | _changed_by(each, used, by_name, variables) | file.naming.aliases(each), used)
+                for each, names, used in zip(body, bound, words, strict=True)
+            ]
     return _symbols[file]
 
 

@@ -1,4 +1,4 @@
-"""The one entry point: tell it what changed, and ask for the analysis."""
+"""The workspace, the engine's one entry point: it takes in changed files, and gives their analysis."""
 
 from __future__ import annotations
 

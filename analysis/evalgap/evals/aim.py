@@ -1,4 +1,4 @@
-"""What the evals are followed for, and what a change to that outdates."""
+"""Builds the interpreter's focus from the units, and tells which evals a change of focus outdates."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""A file that may be a dataset. Its start decides, so that application data is never read in full."""
+"""Reads a file that may be a dataset. Its start decides, so application data is never read in full."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""The datasets of a repository, each read once until a file that it rests on changes."""
+"""Finds and reads the repository's datasets, and keeps each until a file that it rests on changes."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""What an eval format's module provides."""
+"""The interface of an eval format: models of its Python API, and a reader for its files."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""Home-made datasets in JSON Lines."""
+"""Reads home-made datasets in JSON Lines."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""Home-made datasets in JSON and YAML."""
+"""Reads home-made datasets in JSON and YAML."""
 
 from __future__ import annotations
 

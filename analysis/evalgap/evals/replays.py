@@ -1,4 +1,4 @@
-"""Where a tool goes when it is called with the arguments that a dataset expects."""
+"""Replays a dataset's expected tool call through the interpreter, to see which way the tool goes."""
 
 from __future__ import annotations
 

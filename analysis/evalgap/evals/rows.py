@@ -1,4 +1,4 @@
-"""Dataset rows, whatever file they come from: which keys mean what."""
+"""Turns a dataset's rows, from any kind of file, into cases, by telling what each key means."""
 
 from __future__ import annotations
 

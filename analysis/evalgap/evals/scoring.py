@@ -1,4 +1,4 @@
-"""What the models of eval libraries share: how a score depends on what an agent did."""
+"""Helpers for the models of eval libraries, which tell how a score depends on what an agent did."""
 
 from __future__ import annotations
 

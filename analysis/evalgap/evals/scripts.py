@@ -1,4 +1,4 @@
-"""Evals that no test runner collects: a script's main block, and what a test file runs as it loads."""
+"""Follows evals that no test runner collects: a script's main block, and a test file's top level."""
 
 from __future__ import annotations
 

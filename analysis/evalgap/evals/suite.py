@@ -1,4 +1,4 @@
-"""All the evals of a repository, kept up to date."""
+"""Follows all the evals of a repository, and after an edit redoes only those that it outdates."""
 
 from __future__ import annotations
 

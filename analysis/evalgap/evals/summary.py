@@ -1,4 +1,4 @@
-"""A dataset, arranged by the names that it gives, so that more rows take no longer to match."""
+"""Indexes a dataset by the names that it gives, so that more rows take no longer to match."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""Home-made datasets in CSV, as people and spreadsheets save them."""
+"""Reads home-made datasets in CSV, as people and spreadsheets save them."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""What one eval did, as plain data that holds no positions and can cross processes."""
+"""The trace of an eval: what it did, as plain data that holds no positions and can cross processes."""
 
 from __future__ import annotations
 

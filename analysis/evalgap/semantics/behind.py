@@ -1,4 +1,4 @@
-"""The watched functions that some code may run, judged by imports and words alone."""
+"""Maps a function to the units that it may call, by imports and words alone. Lazy, and errs towards yes."""
 
 from __future__ import annotations
 

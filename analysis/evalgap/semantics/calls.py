@@ -1,4 +1,4 @@
-"""Calls: into the repository's functions, into library models, and into the unknown."""
+"""Interprets calls: of the repository's functions, of library models, and of unknown code."""
 
 from __future__ import annotations
 
@@ -107,12 +107,14 @@ def enter(
     vm.reads.add(definition.read)
     is_test = definition.file.is_test
     matters = bool(is_test or on_yield or not vm.stack or vm.focus.matters(definition))
-    if len(vm.stack) > MAX_DEPTH or (vm.steps > STEP_LIMIT and not is_test):
+    is_out_of_steps = vm.steps > STEP_LIMIT and not is_test
+    if is_out_of_steps or len(vm.stack) > MAX_DEPTH:
         return _skip(vm, function, call, matters)
-    if vm.stack.count(definition) > 2 - matters:
+    max_reentries = 1 if matters else 2
+    if vm.stack.count(definition) > max_reentries:
         # Deeper calls are taken to do the same, unless an eval's helper is counting its way somewhere.
-        counts = vm.is_eval and vm.heap.author is None and int in map(type, call.args)
-        return _skip(vm, function, call, matters and counts)
+        may_be_counting = vm.is_eval and not vm.inside_unit and any(type(each) is int for each in call.args)
+        return _skip(vm, function, call, matters and may_be_counting)
     if matters and vm.aside is None:
         return _run_body(vm, function, call, on_yield)
     if matters:
@@ -126,7 +128,8 @@ def _aside(vm: Machine, function: Function, call: Call) -> Value:
     """Follows a call that leads to nothing watched, for its result alone, while that stays cheap."""
     before, jumps, steps = vm.heap.now, len(vm.jumps), vm.steps
     allowance = _allowance(vm, function, call)
-    if len(function.definition.statements) > allowance // 4 or function.definition in vm.abandoned:
+    is_too_long = len(function.definition.statements) > allowance // 4
+    if is_too_long or function.definition in vm.abandoned:
         vm.abandoned.add(function.definition)
         return _skip(vm, function, call, False)
     vm.aside, vm.deadline = steps + allowance, steps + 2 * allowance
@@ -146,10 +149,14 @@ def _aside(vm: Machine, function: Function, call: Call) -> Value:
 
 def _allowance(vm: Machine, function: Function, call: Call) -> int:
     """Results matter most to a unit and to the eval itself, and little to the code between the two."""
-    if function.definition.outer or any(type(each) in (Function, Partial) for each in call.args[:3]):
+    may_be_wrapper = function.definition.outer or any(
+        type(each) in (Function, Partial) for each in call.args[:3]
+    )
+    if may_be_wrapper:
         return ASIDE_STEPS
-    is_between = vm.is_eval and not vm.thorough and vm.heap.author is None and not vm.stack[-1].file.is_test
-    return BRIEF_STEPS if is_between or vm.steps_aside > ASIDE_BUDGET * (1 + vm.thorough) else ASIDE_STEPS
+    is_between = vm.is_eval and not vm.thorough and not vm.inside_unit and not vm.stack[-1].file.is_test
+    budget = 2 * ASIDE_BUDGET if vm.thorough else ASIDE_BUDGET
+    return BRIEF_STEPS if is_between or vm.steps_aside > budget else ASIDE_STEPS
 
 
 def _resuming(vm: Machine, action: Callable[[], Value]) -> Value:
@@ -256,15 +263,14 @@ def _unmodelled(vm: Machine, callee: Value, call: Call) -> Value:
     given = functions_in(arguments, 5)
     if given and known.of is not None:
         vm.heap.write(known.of, given, Unknown(holds=given))
-    if not name and not known.lost and len(arguments) == 1 and type(arguments[0]) is Function:
-        # A library's decorator, which is taken to leave the function callable as it was.
+    takes_one_function = len(arguments) == 1 and type(arguments[0]) is Function
+    is_library_decorator = takes_one_function and not name and not known.lost
+    if is_library_decorator:
+        # It is taken to leave the function callable as it was.
         vm.heap.write(arguments[0], DECORATED, True)
         return arguments[0]
-    if (
-        vm.visits
-        and vm.heap.author is None
-        and _ASSERTS.search(callee.name if type(callee) is External else name)
-    ):
+    follows_a_unit = vm.visits and not vm.inside_unit
+    if follows_a_unit and _ASSERTS.search(callee.name if type(callee) is External else name):
         checks.verify(vm, UNKNOWN, Check.LOOSE)
     if vm.is_eval and not known.run:
         _record_doubt(vm, known, name, arguments, given)
@@ -275,18 +281,22 @@ def _record_doubt(
     vm: Machine, callee: Unknown, name: str, arguments: list[Value], given: frozenset[FunctionKey]
 ) -> None:
     functions: frozenset[FunctionKey] = NOTHING
-    if RUNS_CODE.search(name) or (name in _SENDS_REQUESTS and callee.of):
+    may_send_to_app = name in _SENDS_REQUESTS and callee.of
+    is_called_by_variable = type(getattr(vm.node, "func", None)) in (ast.Name, ast.Subscript)
+    if RUNS_CODE.search(name) or may_send_to_app:
         functions = callee.holds | given
-    elif not name or (callee.holds and type(getattr(vm.node, "func", None)) in (ast.Name, ast.Subscript)):
+    elif not name or (callee.holds and is_called_by_variable):
         functions = callee.holds | (functions_in(arguments, 2) if callee.holds else given)
     elif _TAKES_TOOLS.search(name):
         functions = given
-    names = {name} if name and (callee.lost or callee.holds) else set()
-    if (callee.lost and not name) or _CALLS_BY_NAME.search(name):
+    may_be_ours = callee.lost or callee.holds
+    may_be_anything = callee.lost and not name
+    names = {name} if name and may_be_ours else set()
+    if may_be_anything or _CALLS_BY_NAME.search(name):
         names.update(each for each in arguments[:2] if type(each) is str)
-    if callee.lost and (not name or RUNS_CODE.search(name)):
+    if may_be_anything or (callee.lost and RUNS_CODE.search(name)):
         names.update(hint for hint in callee.hints if hint.isidentifier())
-    if vm.heap.author:
+    if vm.inside_unit:
         # Inside a tool, a like-named method is its dependency's.
         names = set()
     if functions or names:
@@ -312,8 +322,7 @@ def carrying(
         ]
         return Cases(tuple(cases)) if len(cases) > 1 else tagged(cases[0][1], cases[0][0])
     base = derived(*(each for each in sources if type(each) is str or type(each) not in CONSTANT_TYPES))
-    return (
-        Unknown(lost or base.lost, "", base.holds | holds, base.hints, base.run, NOTHING, of)
-        if (lost or holds or of or base is not UNKNOWN)
-        else UNKNOWN
-    )
+    carries_nothing = base is UNKNOWN and not (lost or holds or of)
+    if carries_nothing:
+        return UNKNOWN
+    return Unknown(lost or base.lost, "", base.holds | holds, base.hints, base.run, NOTHING, of)

@@ -1,4 +1,4 @@
-"""Assertions. An eval is taken to pass, so each one rules out the paths on which it would fail."""
+"""Interprets assertions. An eval is taken to pass, so each rules out the paths on which it would fail."""
 
 from __future__ import annotations
 
@@ -58,15 +58,15 @@ def _strength(test: ast.expr, wanted: bool) -> Check | None:
             return _strength(test.args[0].elt, wanted) or Check.LOOSE
         if name in _SHAPE_TESTS:
             return Check.WEAK
-        return (
-            (Check.STRONG if wanted else Check.LOOSE) if name.endswith(("with", "search", "match")) else None
-        )
+        if name.endswith(("with", "search", "match")):
+            return Check.STRONG if wanted else Check.LOOSE
+        return None
     if not isinstance(test, ast.Compare):
         return None
     op, other = test.ops[0], test.comparators[0]
-    if (isinstance(other, ast.Name) and ast.dump(other) == ast.dump(test.left)) or (
-        isinstance(op, ast.In) and getattr(test.left, "value", None) == ""
-    ):
+    compares_with_itself = isinstance(other, ast.Name) and ast.dump(other) == ast.dump(test.left)
+    looks_for_empty_text = isinstance(op, ast.In) and getattr(test.left, "value", None) == ""
+    if compares_with_itself or looks_for_empty_text:
         return Check.WEAK
     says_what_it_is = isinstance(op, ast.NotEq | ast.NotIn | ast.IsNot) != wanted
     constant = other.value if isinstance(other, ast.Constant) else ...
@@ -100,7 +100,7 @@ def verify(vm: Machine, condition: Value, strength: Check, observed: set[Visit] 
     fits: dict[Exit, int] = {}
     fitting: list[set[Visit]] = []
     for guard, verdict in vm.live(logic.narrow(vm, condition, True)):
-        fit = 0 if strength < Check.STRONG else 3 if verdict is True else 2 if verdict is LIKELY else 0
+        fit = _fit(verdict) if strength >= Check.STRONG else 0
         if fit:
             fitting.append({exit.visit for exit in guard})
         for exit in guard:
@@ -122,6 +122,13 @@ def verify(vm: Machine, condition: Value, strength: Check, observed: set[Visit] 
         # It may depend on them in a way that was not followed: through a file, or an agent's later steps.
         for visit in vm.visits:
             credit_effects(visit, min(strength, Check.LOOSE))
+
+
+def _fit(verdict: Value) -> int:
+    """How far a strong assertion's verdict speaks for the exits under which it was reached."""
+    if verdict is True:
+        return 3
+    return 2 if verdict is LIKELY else 0
 
 
 def credit_effects(visit: Visit | None, strength: Check) -> None:

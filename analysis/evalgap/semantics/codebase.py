@@ -1,4 +1,4 @@
-"""The repository's Python files, and which of them an import names."""
+"""The index of the repository's Python files. It resolves imports, and takes in changes."""
 
 from __future__ import annotations
 
@@ -96,7 +96,7 @@ class Codebase:
             outdated.add(Read(ReadKind.TEXT, path))
             if not path.endswith(".py"):
                 outdated.add(Read(ReadKind.NAME, ""))
-            elif (path in self._python) != (path in self.contents):
+            elif (path in self._python) != (path in self.contents):  # Created or deleted.
                 moved = True
                 outdated.add(Read(ReadKind.MODULE, path))
                 outdated.update(Read(ReadKind.NAME, part) for part in path.removesuffix(".py").split("/"))
@@ -108,7 +108,8 @@ class Codebase:
         packages = any(path.endswith("__init__.py") for path in previous)
         if moved or packages:
             self._list()
-        return None if (moved and packages) or libraries != self.library_folders else outdated
+        may_resolve_otherwise = (moved and packages) or libraries != self.library_folders
+        return None if may_resolve_otherwise else outdated
 
     def resolve(self, name: str, importer: str, level: int = 0) -> str | None:
         """The file, or the folder with no `__init__.py`, that an import in `importer` names."""
@@ -156,7 +157,8 @@ class Codebase:
             if is_library and (in_package or not path.endswith(".py")):
                 continue
             # Tests often put a package's own folder on the path.
-            if above or not in_package or root.rpartition("/")[2] == "src" or "test" in folder:
+            may_be_on_path = above or not in_package or root.rpartition("/")[2] == "src" or "test" in folder
+            if may_be_on_path:
                 shared = len(posixpath.commonpath([root, folder]))
                 found.append((not path.endswith(".py"), in_package, -shared, not above, len(root), path))
         return min(found)[-1] if found else None

@@ -1,4 +1,4 @@
-"""Making and copying instances."""
+"""Makes and copies instances, as constructors, dataclasses and pydantic models would."""
 
 from __future__ import annotations
 
@@ -60,7 +60,8 @@ def initialise(vm: Machine, call: Call) -> None:
         this.is_open = True
     classes = [cls for cls in reversed(lineage_of(this.cls)) if type(cls) is Class]
     names = list({name: None for cls in classes for name in cls.fields})
-    if call.args and (kinds.is_exception(this.cls) or not names):
+    has_no_place_for_args = call.args and (kinds.is_exception(this.cls) or not names)
+    if has_no_place_for_args:
         given["args"] = tuple(call.args)
     else:
         given = dict(zip(names, call.args, strict=False)) | given
@@ -80,9 +81,8 @@ def initialise(vm: Machine, call: Call) -> None:
         vm.heap.write(this, name, value)
     members = {name: member for cls in classes for name, member in cls.vars.items()}
     for name, member in members.items():
-        if name in ("__post_init__", "model_post_init") or (
-            type(member) is Function and "after" in member.vars
-        ):
+        is_after_validator = type(member) is Function and "after" in member.vars
+        if is_after_validator or name in ("__post_init__", "model_post_init"):
             calls.call(vm, member, [this])
 
 

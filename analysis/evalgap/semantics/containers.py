@@ -1,4 +1,4 @@
-"""Indexing, membership and iteration."""
+"""Interprets indexing, membership and iteration on lists, dicts, tuples and strings."""
 
 from __future__ import annotations
 
@@ -265,7 +265,7 @@ def contains(vm: Machine, container: Value, item: Value) -> Value:
         return claimed
     if kind is Unknown or isinstance(container, Text):
         # Mere likeness matters only to an assertion.
-        is_worth_it = vm.heap.author is None or (type(item) is str and any(getattr(container, "parts", ())))
+        is_worth_it = not vm.inside_unit or (type(item) is str and any(getattr(container, "parts", ())))
         return text.has_text(container, item) if is_worth_it else UNKNOWN
     if kind is Map:
         entry = entry_of(vm, container, item)

@@ -1,4 +1,4 @@
-"""`def`, `class` and `import`."""
+"""Interprets `def`, `class` and `import` statements, and applies decorators."""
 
 from __future__ import annotations
 

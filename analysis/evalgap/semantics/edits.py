@@ -1,4 +1,4 @@
-"""Which parts of a file an edit changes.
+"""Compares two versions of a file, and tells which of its parts the edit changed.
 
 The body of each function is a part. So is each *plain* binding: a top-level statement that changes
 nothing by being there, and matters only to what uses its name. The rest is the file's outline.
@@ -168,9 +168,8 @@ def _names_bound(node: ast.stmt) -> list[str]:
         names = [getattr(each, "id", "*") for each in targets]
     else:
         return []
-    return (
-        [] if any(name == "*" or (name.startswith("__") and name != "__all__") for name in names) else names
-    )
+    is_read_by_python = any(name.startswith("__") and name != "__all__" for name in names)
+    return [] if "*" in names or is_read_by_python else names
 
 
 def _root(node: ast.expr) -> str:

@@ -1,4 +1,4 @@
-"""Ways to start running code that no known caller reaches."""
+"""Entry points: runs a main block, or a function that no known caller reaches, with unknown arguments."""
 
 from __future__ import annotations
 
@@ -82,8 +82,8 @@ def run_with_closures(
     done: set[Definition] = set()
     for function in closures:
         inner = function.definition
-        is_own = inner.read == definition.read
-        if inner not in done and is_own and (inner is definition or wanted(inner.body_text)):
+        is_waiting = inner.read == definition.read and inner not in done
+        if is_waiting and (inner is definition or wanted(inner.body_text)):
             done.add(inner)
             run_anyhow(vm, function)
 

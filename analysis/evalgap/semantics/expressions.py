@@ -1,4 +1,4 @@
-"""Evaluates expressions."""
+"""Interprets expressions, and looks up and assigns names."""
 
 from __future__ import annotations
 
@@ -323,22 +323,26 @@ def refine(vm: Machine, test: ast.expr, scope: Scope, holds: bool) -> None:
         for part in test.values:
             refine(vm, part, scope, holds)
         return None
-    subject = test
-    if type(test) is ast.Compare and {*map(type, test.comparators)} == {ast.Constant}:
-        subject = test.left
-    elif (
-        type(test) is ast.Call and type(test.func) is ast.Name and test.func.id == "isinstance" and test.args
-    ):
-        subject = test.args[0]
+    subject = _subject_of(test)
     if type(subject) is ast.Name and type(value := scope.vars.get(subject.id)) is Cases:
         kept = []
         for guard, option in value.options:
             trial = Scope({subject.id: option}, scope.module, scope, scope.definition)
-            if logic.truth(vm, evaluate(vm, test, trial)) is not (not holds):
+            if logic.truth(vm, evaluate(vm, test, trial)) in (holds, None):
                 kept.append((guard, option))
         if 0 < len(kept) < len(value.options):
             vm.heap.write(scope, subject.id, join([Cases(tuple(kept)), Cases(tuple(kept[:1]))]))
     return None
+
+
+def _subject_of(test: ast.expr) -> ast.expr:
+    """`x` for `x == 1`, `isinstance(x, int)` and `x` itself."""
+    match test:
+        case ast.Compare(left, _, others) if all(type(each) is ast.Constant for each in others):
+            return left
+        case ast.Call(ast.Name("isinstance"), [first, *_]):
+            return first
+    return test
 
 
 def _conditional(vm: Machine, node: ast.IfExp, scope: Scope) -> Value:

@@ -1,4 +1,4 @@
-"""`raise`, `try` and `with`."""
+"""Interprets `raise`, `try` and `with`, and routes exceptions to their handlers."""
 
 from __future__ import annotations
 
@@ -64,8 +64,10 @@ def _try_except(vm: Machine, node: ast.Try, scope: Scope) -> None:
         vm.expecting -= 1
     raised = vm.take(start, JumpKind.RAISE)
     # A library may raise at any call. That matters unless the code is known to raise anyway.
-    may_raise = vm.risks > risks and bool(ends or len(vm.jumps) > start) and scope.definition is not None
-    speculates = (vm.lenient or may_raise) if scope.visit else may_raise and len(vm.visits) == visits
+    may_get_through = bool(ends) or len(vm.jumps) > start
+    may_raise = vm.risks > risks and may_get_through and scope.definition is not None
+    ran_no_unit = len(vm.visits) == visits
+    speculates = (vm.lenient or may_raise) if scope.visit else (may_raise and ran_no_unit)
     if ends and node.orelse:
         ends = vm.attempt(partial(statements.run, vm, node.orelse, scope))
     for handler in node.handlers:
@@ -79,7 +81,8 @@ def _try_except(vm: Machine, node: ast.Try, scope: Scope) -> None:
             )
             caught, raised = sort_out(vm, raised, wanted)
         separately = scope.visit and len(caught) <= MAX_SEPARATE_RAISES
-        for group in [[jump] for jump in caught] if separately else [caught] if caught else []:
+        groups = [[jump] for jump in caught] if separately else [caught]
+        for group in filter(None, groups):
             exception = vm.meet([(jump.version, jump.value) for jump in group])
             ends += _handle(vm, handler, exception, scope)
         if speculates and not in_eval:
@@ -101,13 +104,13 @@ def _handle(
 
 def _swallows_assertions(handler: ast.ExceptHandler) -> bool:
     types = handler.type.elts if isinstance(handler.type, ast.Tuple) else [handler.type]
-    if not any(
+    catches_them = any(
         each is None or last_name(each) in ("Exception", "BaseException", "AssertionError") for each in types
-    ):
-        return False
-    return not any(
+    )
+    may_fail_anyway = any(
         statements.fails(each) or isinstance(each, ast.Raise | ast.Assert) for each in statements_in(handler)
     )
+    return catches_them and not may_fail_anyway
 
 
 def protect(vm: Machine, body: Callable[[], Value], cleanup: Callable[[], Value]) -> None:

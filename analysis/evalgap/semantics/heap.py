@@ -1,4 +1,4 @@
-"""All mutable state, kept as a tree of versions so that paths can part, be undone and meet again."""
+"""The heap: all mutable state, kept as a tree of versions so that paths can part, be undone and meet."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""A file's imports, found without parsing it."""
+"""Finds a file's imports in its text, without parsing it."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""What class a value is of, where the answer may be unknown."""
+"""Answers `isinstance` and `issubclass` for the interpreter's values: yes, no or unknown."""
 
 from __future__ import annotations
 
@@ -48,9 +48,8 @@ def type_name(value: Value) -> str | None:
 def is_closed(cls: Value) -> bool:
     if type(cls) is LibraryClass:
         return cls.is_closed
-    return type(cls) is Class or (
-        type(cls) in (External, Native) and cls.name.rpartition(".")[2] in _PLAIN_BASES
-    )
+    is_plain_base = type(cls) in (External, Native) and cls.name.rpartition(".")[2] in _PLAIN_BASES
+    return type(cls) is Class or is_plain_base
 
 
 def builtin_class(cls: Value) -> type | None:
@@ -109,15 +108,17 @@ def is_subclass(cls: Value, wanted: Value) -> bool | None:
     name = wanted.name.rpartition(".")[2]
     verdict: bool | None = False
     for each in lineage:
-        if each is wanted or type(each) is Class:
-            if each is wanted:
-                return True
-        elif type(each) not in (External, LibraryClass, Native):
+        if each is wanted:
+            return True
+        if type(each) is Class:
+            continue
+        if type(each) not in (External, LibraryClass, Native):
             verdict = None
         elif type(wanted) is not Class:
             own_name = each.name.rpartition(".")[2]
             own = builtin_class(each) or getattr(builtins, _LIBRARY_ERRORS.get(own_name, ""), None)
-            if own_name == name or (real and own and issubclass(own, real)):
+            derives_as_builtin = real and own and issubclass(own, real)
+            if own_name == name or derives_as_builtin:
                 return True
             if real in (Exception, BaseException) and not own and is_exception(each):
                 return True

@@ -1,4 +1,4 @@
-"""Models of what libraries do, looked up by import."""
+"""The registry of library models, in which the interpreter looks up what an import gives."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""How much work the interpreter may do, and what to report when it stops."""
+"""The limit on the interpreter's work, and the problem to report when a limit or a fault stops it."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""The files that a file takes names from, judged by its text alone."""
+"""The import graph's edges: finds the files that a file takes names from, by its text alone."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""Truth and comparison, where the answer may be unknown."""
+"""Decides truth, equality and membership for the interpreter's values: yes, no or unknown."""
 
 from __future__ import annotations
 
@@ -101,7 +101,7 @@ def negate(vm: Machine, value: Value) -> Value:
 
 def narrow(vm: Machine, value: Value, wanted: bool) -> Value:
     """Goes on only where the value's truth can be as wanted, and returns what is left of it."""
-    cases = tuple(case for case in vm.live(value) if truth(vm, case[1]) is not (not wanted))
+    cases = tuple(case for case in vm.live(value) if truth(vm, case[1]) in (wanted, None))
     if not cases:
         raise PathEnded
     vm.assume([guard for guard, _ in cases])
@@ -163,7 +163,8 @@ def _both(a: Value, b: Value) -> Value:
     if a is True and b is True:
         return True
     both = derived(a, b)
-    return LIKELY if not both.claims and any(each is True or each is LIKELY for each in (a, b)) else both
+    one_agrees = any(each is True or each is LIKELY for each in (a, b))
+    return LIKELY if one_agrees and not both.claims else both
 
 
 def claim(about: Unknown, names: Value) -> Unknown:
@@ -191,7 +192,9 @@ def identical(a: Value, b: Value) -> Value:
             return flag if other else flag.negated()
         return True if a is b and a.name else UNKNOWN
     if type(a) is External or type(b) is External:
-        return False if a is None or b is None else a == b or UNKNOWN
+        if a is None or b is None:
+            return False
+        return a == b or UNKNOWN
     if type(a) in CONSTANT_TYPES or type(a) is LocalModule:
         return type(a) is type(b) and a == b
     return a is b
@@ -227,11 +230,14 @@ def equal(vm: Machine, a: Value, b: Value, depth: int = 8) -> Value:
         return _equal_items(vm, a, b, depth - 1)
     if type(a) is Map and type(b) is Map:
         return _equal_entries(vm, dict(a.entries()), dict(b.entries()), depth - 1)
-    if type(a) is Instance and type(b) is Instance and a.cls == b.cls and _is_data(a.cls):
+    are_of_one_class = type(a) is Instance and type(b) is Instance and a.cls == b.cls
+    if are_of_one_class and _is_data(a.cls):
         verdict = _equal_entries(vm, a.vars, b.vars, depth - 1)
         return UNKNOWN if a.is_open and truth(vm, verdict) is False else verdict
     if any(type(each) in (External, Partial) or _compares_itself(each) for each in (a, b)):
-        return True if type(a) is External and a == b else False if b is None else UNKNOWN
+        if type(a) is External and a == b:
+            return True
+        return False if b is None else UNKNOWN
     return type(a) is LocalModule and a == b
 
 

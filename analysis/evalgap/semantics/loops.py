@@ -1,4 +1,4 @@
-"""Loops and comprehensions. Known items are taken one by one, and the rest once, as a possibility."""
+"""Interprets loops and comprehensions: known items one by one, and the rest once, as a possibility."""
 
 from __future__ import annotations
 
@@ -83,7 +83,8 @@ def run_while(vm: Machine, node: ast.While, scope: Scope) -> None:
             waiting = len(vm.jumps)
             if verdict is False or not vm.attempt(partial(_round, vm, node.body, scope)):
                 break
-            uncertain += verdict is None or len(vm.jumps) > waiting
+            may_have_left = verdict is None or len(vm.jumps) > waiting
+            uncertain += may_have_left
             if uncertain == 2:
                 if not isinstance(node.test, ast.Constant):
                     finished.append((vm.heap.now, None))

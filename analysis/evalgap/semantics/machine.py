@@ -1,4 +1,4 @@
-"""The interpreter's state, and how its paths part, end and meet."""
+"""The machine: the state of one run of the interpreter, and how its paths part, end and meet."""
 
 from __future__ import annotations
 
@@ -151,6 +151,11 @@ class Machine:
         self.dead_ends: list[ast.stmt] = []
         """Statements of code known to work that no path came out of."""
 
+    @property
+    def inside_unit(self) -> bool:
+        """Whether a call of a watched function is under way."""
+        return self.heap.author is not None
+
     def note(self, key: Note[T]) -> T:
         """What models have noted so far, to read or to add to. All paths of the case share it."""
         if key not in self._notes:
@@ -290,7 +295,8 @@ class Machine:
         if not guards[0]:
             return
         log = self.log.vars
-        for visit in {exit.visit for exit in guards[0] if len(log.get(exit.visit, ())) != 1}:
+        unsettled = {exit.visit for exit in guards[0] if len(log.get(exit.visit, ())) != 1}
+        for visit in unsettled:
             allowed = [[exit for exit in guard if exit.visit is visit] for guard in guards]
             if all(allowed):
                 exits = frozenset(exit for each in allowed for exit in each)

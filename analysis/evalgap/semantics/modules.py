@@ -250,7 +250,8 @@ def module_name(vm: Machine, module: Module, name: str, as_loaded: bool = False)
     """A module's global, following imports."""
     vm.reads.add(Read(ReadKind.GLOBAL, module.file.path, name))
     value = (module.initial if as_loaded else module.vars).get(name, MISSING)
-    if type(value) is not Imported and (value is not MISSING or not module.stars):
+    may_come_from_star = value is MISSING and module.stars
+    if type(value) is not Imported and not may_come_from_star:
         return value
     following = vm.note(_FOLLOWING)
     if (module, name) in following:

@@ -1,4 +1,4 @@
-"""Attributes, and an object's text."""
+"""Gets and sets attributes, finds special methods, and turns objects into text."""
 
 from __future__ import annotations
 
@@ -135,7 +135,8 @@ def _of_instance(vm: Machine, this: Instance, name: str) -> Value:
     if name == "__dict__":
         return vm.new_dict({key: value for key, value in this.vars.items() if type(key) is str})
     fallback = inherited(vm, lineage, this, "__getattr__")
-    if fallback is not MISSING and (type(fallback) is Native or not name.startswith("__")):
+    is_asked = type(fallback) is Native or not name.startswith("__")
+    if fallback is not MISSING and is_asked:
         return calls.call(vm, fallback, [name])
     if type(this) is Member and type(plain := this.stands_for) is str:
         return find_attribute(vm, plain, name)

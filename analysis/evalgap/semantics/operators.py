@@ -1,4 +1,4 @@
-"""Python's binary and comparison operators."""
+"""Interprets Python's binary and comparison operators."""
 
 from __future__ import annotations
 
@@ -66,7 +66,8 @@ def binary(vm: Machine, op: type, a: Value, b: Value) -> Value:
         merged = vm.new_dict(dict(a.entries()))
         containers.update(vm, merged, containers.pairs_of(vm, b))
         return merged
-    if op is ast.BitOr and type(a) in _TYPES and (b is None or type(b) in _TYPES):
+    is_union_of_types = op is ast.BitOr and type(a) in _TYPES and (b is None or type(b) in _TYPES)
+    if is_union_of_types:
         return (a, b)
     if type(a) in (Seq, tuple) or type(b) in (Seq, tuple):
         return _on_items(vm, op, a, b)
@@ -78,7 +79,8 @@ def binary(vm: Machine, op: type, a: Value, b: Value) -> Value:
 
 
 def _arithmetic(vm: Machine, op: type, a: float, b: float) -> Value:
-    if op is ast.Pow and type(b) is int and 0 <= b <= 64 and abs(a) < 10_000:
+    is_small_power = op is ast.Pow and type(b) is int and 0 <= b <= 64 and abs(a) < 10_000
+    if is_small_power:
         return a**b
     if op not in _ARITHMETIC or abs(a) > LARGEST or abs(b) > LARGEST:
         return UNKNOWN
@@ -138,12 +140,17 @@ def compare(vm: Machine, op: type, a: Value, b: Value) -> Value:
 
 def _ordered(vm: Machine, op: type, a: Value, b: Value) -> Value:
     a, b = logic.simplest(a), logic.simplest(b)
-    if (type(a) in _NUMBERS and type(b) in _NUMBERS) or (type(a) is str and type(b) is str):
+    are_numbers = type(a) in _NUMBERS and type(b) in _NUMBERS
+    if are_numbers or (type(a) is str and type(b) is str):
         return _ORDER[op](a, b)
-    if type(a) is Unknown and type(b) is int and a.at_least > b - (op in (ast.GtE, ast.Lt)) >= 0:
-        return op in (ast.Gt, ast.GtE)
+    if type(a) is Unknown and type(b) is int:
+        # Each of the four comparisons asks whether a length reaches some number, or denies it.
+        threshold = b if op in (ast.GtE, ast.Lt) else b + 1
+        if a.at_least >= threshold > 0:
+            return op in (ast.Gt, ast.GtE)
     if type(a) is Unknown and a.claims and type(b) in (int, float):
-        return a if (op is ast.Gt and b >= 0) or (op is ast.GtE and b > 0) else UNKNOWN
+        implies_some = (op is ast.Gt and b >= 0) or (op is ast.GtE and b > 0)
+        return a if implies_some else UNKNOWN
     if any(type(each) is Seq and each.kind == "set" for each in (a, b)):
         small, large = (a, b) if op in (ast.Lt, ast.LtE) else (b, a)
         return logic.subset(vm, containers.items_of(vm, small), containers.items_of(vm, large))

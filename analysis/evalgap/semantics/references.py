@@ -1,4 +1,4 @@
-"""Which module-level names lead to a watched function, judged by imports and words alone.
+"""Finds the module-level names that may lead to a unit, by imports and words alone.
 
 It errs towards yes. What it rules out need not be parsed, let alone interpreted.
 """
@@ -154,7 +154,8 @@ class References:
 
     def _names_in(self, path: str) -> Names:
         given = self._given(path).union(self._seeds.get(path, ()))
-        if any(each in self._found or each in self._seeds for each in self._contributors.get(path, ())):
+        contributors = self._contributors.get(path, ())
+        if any(each in self._found or each in self._seeds for each in contributors):
             # What is registered with it from outside may be behind any of its names.
             given = given.union(*(symbol.names for symbol in symbols_of(self._codebase.file(path))))
         if not given or self._is_leaf_test(path):

@@ -1,4 +1,4 @@
-"""One Python file: its tree and its functions. A pure function of the text, worked out on demand."""
+"""One Python file, parsed on demand: its tree, its words, and an index of its functions."""
 
 from __future__ import annotations
 
@@ -96,7 +96,8 @@ def _docstring_lines(node: ast.stmt) -> Iterator[range]:
         first, *rest = node.body
         end = (first.end_lineno or 0) + 1
         is_text = isinstance(first, ast.Expr) and isinstance(first.value, ast.Constant)
-        if is_text and first.lineno > node.lineno and rest and rest[0].lineno >= end:
+        has_own_lines = first.lineno > node.lineno and rest and rest[0].lineno >= end
+        if is_text and has_own_lines:
             yield range(first.lineno, end)
         for member in node.body if isinstance(node, ast.ClassDef) else ():
             yield from _docstring_lines(member)

@@ -1,4 +1,4 @@
-"""Runs statements."""
+"""Interprets statements: the simple ones here, and the others by way of their own modules."""
 
 from __future__ import annotations
 
@@ -37,9 +37,10 @@ def run(vm: Machine, block: Sequence[ast.stmt], scope: Scope) -> None:
 
 
 def _run_leniently(vm: Machine, node: ast.stmt, scope: Scope) -> None:
+    is_test_code = scope.module.file.is_test and not vm.inside_unit
     if scope.visit and type(node) in (ast.Assign, ast.Expr):
         _run_or_pass(vm, node, scope)
-    elif scope.module.file.is_test and not vm.expecting and not vm.heap.author and type(node) in _SIMPLE:
+    elif is_test_code and not vm.expecting and type(node) in _SIMPLE:
         run_forgivingly(vm, [node], scope)
     else:
         _RUNNERS[type(node)](vm, node, scope)
@@ -72,8 +73,9 @@ def _expression(vm: Machine, node: ast.Expr, scope: Scope) -> None:
     if type(value) is ast.Constant:
         return
     receiver = value.func.value if type(value) is ast.Call and type(value.func) is ast.Attribute else None
+    is_logging = type(receiver) is ast.Name and receiver.id in _LOGGERS
     # What a unit or an aside logs changes nothing, and wording it is slow.
-    if not (type(receiver) is ast.Name and receiver.id in _LOGGERS and (scope.visit or vm.aside)):
+    if not (is_logging and (scope.visit or vm.aside)):
         expressions.evaluate(vm, value, scope)
 
 
@@ -111,7 +113,7 @@ def _if(vm: Machine, node: ast.If, scope: Scope) -> None:
     if scope is scope.module and last_name(node.test) == "TYPE_CHECKING":
         run(vm, node.body, scope.module.for_typing)
         run(vm, node.orelse, scope)
-    elif scope.module.file.is_test and (fails(node.body[-1]) or _raises_out(vm, node.body[-1], scope)):
+    elif scope.module.file.is_test and _fails_the_test(vm, node.body[-1], scope):
         checks.assert_that(vm, node.test, scope, wanted=False)
         run(vm, node.orelse, scope)
     else:
@@ -120,10 +122,10 @@ def _if(vm: Machine, node: ast.If, scope: Scope) -> None:
         )
 
 
-def _raises_out(vm: Machine, node: ast.stmt, scope: Scope) -> bool:
-    return (
-        type(node) is ast.Raise and bool(scope.definition and scope.definition.is_case) and not vm.expecting
-    )
+def _fails_the_test(vm: Machine, node: ast.stmt, scope: Scope) -> bool:
+    in_test_function = scope.definition is not None and scope.definition.is_case
+    raises_uncaught = type(node) is ast.Raise and in_test_function and not vm.expecting
+    return raises_uncaught or fails(node)
 
 
 def fails(node: ast.stmt) -> bool:
@@ -136,7 +138,7 @@ def fails(node: ast.stmt) -> bool:
 def _assert(vm: Machine, node: ast.Assert, scope: Scope) -> None:
     file = scope.module.file
     is_the_evals = file.is_test or not vm.stack or vm.stack[0].file is file or vm.visits or vm.runs
-    if vm.is_eval and vm.heap.author is None and is_the_evals:
+    if vm.is_eval and not vm.inside_unit and is_the_evals:
         checks.assert_that(vm, node.test, scope)
     elif logic.truth(vm, expressions.evaluate(vm, node.test, scope)) is False and not vm.lenient:
         vm.throw(vm.error("AssertionError", UNKNOWN))

@@ -1,4 +1,4 @@
-"""Which of a file's module-level names use which others, judged by words alone."""
+"""Finds which of a file's module-level names use which others, by words alone."""
 
 from __future__ import annotations
 

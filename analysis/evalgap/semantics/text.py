@@ -72,11 +72,8 @@ def concat(pieces: Iterable[Value]) -> Value:
                 parts[-1] += part if len(parts[-1]) <= MAX_LENGTH else ""
             elif part:
                 parts.append(part)
-    if (
-        len(parts) > MAX_PARTS
-        or len(hints) > 3 * MAX_HINTS
-        or any(len(part or "") > MAX_LENGTH for part in parts)
-    ):
+    has_too_many_pieces = len(parts) > MAX_PARTS or len(hints) > 3 * MAX_HINTS
+    if has_too_many_pieces or any(len(part or "") > MAX_LENGTH for part in parts):
         return Text((None,), hints_of([*hints, *(part[:MAX_LENGTH] for part in parts if part)]))
     return Text(tuple(parts), hints) if None in parts else "".join(filter(None, parts))
 

@@ -1,4 +1,4 @@
-"""What the interpreter knows about a value.
+"""The interpreter's values: constants, containers, text with gaps, unknowns, and choices among them.
 
 Strings, numbers, bytes, booleans, None and tuples stand for themselves.
 """
@@ -255,12 +255,14 @@ def _thinned(group: list[Value]) -> list[Value]:
     if len(group) == 1:
         return group
     kinds = list(map(type, group))
-    vague = (Unknown, int, float) if kinds.count(int) + kinds.count(float) > 1 else (Unknown,)
-    if len(vague) > 1 or kinds.count(Unknown) > 1:
+    has_many_numbers = kinds.count(int) + kinds.count(float) > 1
+    vague = (Unknown, int, float) if has_many_numbers else (Unknown,)
+    if has_many_numbers or kinds.count(Unknown) > 1:
         blurred = [value for value in group if type(value) in vague]
         group = [value for value in group if type(value) not in vague]
         group.append(LIKELY if LIKELY in blurred else derived(*blurred))
-    if len(group) <= MAX_CHOICES or (len(group) <= MAX_GUARDS and all(map(_is_names, group))):
+    limit = MAX_GUARDS if all(map(_is_names, group)) else MAX_CHOICES
+    if len(group) <= limit:
         return group
     return [_common_text(group) if all(isinstance(value, str | Text) for value in group) else blur(group)]
 

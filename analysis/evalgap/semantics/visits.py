@@ -1,4 +1,4 @@
-"""The record of what a piece of code did to the functions being watched."""
+"""The records that a run leaves: calls of units, their exits, agents' runs, and doubts."""
 
 from __future__ import annotations
 

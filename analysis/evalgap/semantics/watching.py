@@ -1,4 +1,4 @@
-"""Turns the ways out of a watched function into exits, and marks each result with its exit."""
+"""Records a call of a unit: makes an exit of each way out, and marks each result with its exit."""
 
 from __future__ import annotations
 

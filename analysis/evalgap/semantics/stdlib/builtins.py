@@ -1,4 +1,4 @@
-"""Built-in functions."""
+"""Models of Python's built-in functions."""
 
 from __future__ import annotations
 
@@ -143,7 +143,8 @@ def sorted_list(vm: Machine, call: Call) -> Value:
     )
     reverse = logic.truth(vm, call.kwargs.get("reverse"))
     comparable = all(type(each) is str for each in keys) or all(type(each) in (int, float) for each in keys)
-    if comparable and reverse is not None and (key is None or keys is not items):
+    are_keys_known = key is None or keys is not items
+    if comparable and are_keys_known and reverse is not None:
         order = sorted(range(len(items)), key=keys.__getitem__, reverse=reverse)
         return vm.new_list(items[position] for position in order)
     if len(items) > 1 and exact(items):
@@ -300,9 +301,8 @@ def _any_member(vm: Machine, thing: Value) -> Value:
 @builtin("hasattr", lifts=True)
 def _hasattr(vm: Machine, call: Call) -> Value:
     thing, name = call.get(0), call.get(1)
-    if type(name) is not str or (
-        isinstance(thing, Instance) and "__class__" in thing.vars and name not in thing.vars
-    ):
+    is_mock_with_spec = isinstance(thing, Instance) and "__class__" in thing.vars
+    if type(name) is not str or (is_mock_with_spec and name not in thing.vars):
         return UNKNOWN
     found = objects.find_attribute(vm, thing, name)
     is_set = isinstance(thing, Instance) and name in thing.vars

@@ -1,4 +1,4 @@
-"""Methods of `list`, `set` and `dict`."""
+"""Models of the methods of `list`, `set` and `dict`."""
 
 from __future__ import annotations
 

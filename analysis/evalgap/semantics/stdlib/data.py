@@ -1,4 +1,4 @@
-"""JSON, YAML and copies."""
+"""Models of reading and writing JSON and YAML, and of `copy`."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""Paths, files and the environment. Only files of the repository that are in scope can be read."""
+"""Models of paths, files and the environment. Only the repository's files in scope can be read."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""`unittest.mock`'s mock objects."""
+"""Models of `unittest.mock`'s mock objects."""
 
 from __future__ import annotations
 
@@ -104,7 +104,8 @@ def _attribute(vm: Machine, call: Call) -> Value:
         return mock.vars.get(_GIVEN, UNKNOWN)
     if name == "side_effect":
         return None
-    if type(mock) is not Mock or is_hidden(name) or (name.startswith("__") and name not in _MAGIC):
+    is_unmodelled_magic = name.startswith("__") and name not in _MAGIC
+    if type(mock) is not Mock or is_hidden(name) or is_unmodelled_magic:
         return UNKNOWN
     child = mock.child(name)
     if "wraps" in mock.vars and name != "return_value":
@@ -152,7 +153,8 @@ def _next_effect(vm: Machine, mock: Mock, effects: Any) -> Value:
 def _raised_or(vm: Machine, value: Value, is_whole: bool = False) -> Value:
     cls = value.cls if isinstance(value, Instance) else value
     # As a whole effect, a library's object that is not known to be callable is one of its exceptions.
-    if kinds.is_exception(cls) or (is_whole and isinstance(value, Instance) and type(cls) is External):
+    is_library_object = isinstance(value, Instance) and type(cls) is External
+    if kinds.is_exception(cls) or (is_whole and is_library_object):
         vm.throw(handlers.as_exception(vm, value))
     return value
 

@@ -1,4 +1,4 @@
-"""`unittest.mock.patch` in its forms."""
+"""Models of `unittest.mock.patch` in all its forms."""
 
 from __future__ import annotations
 

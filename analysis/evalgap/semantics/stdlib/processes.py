@@ -1,4 +1,4 @@
-"""Starting another process, which may be one of the repository's own programs."""
+"""Models of starting a process, which may be one of the repository's own programs."""
 
 from __future__ import annotations
 
@@ -23,7 +23,7 @@ LIBRARY: Final = Library()
 )
 def _start(vm: Machine, call: Call) -> Value:
     vm.risks += 1
-    if vm.is_eval and vm.scope and vm.heap.author is None:
+    if vm.is_eval and vm.scope and not vm.inside_unit:
         parts = [*call.args, *contents_of(call.get(0, "args"))]
         words = [word for text in sorted(hints_of(parts)) for word in text.split()[:20]]
         programs = {path for each in (*parts, *words) if (path := locate(vm, each)) and path.endswith(".py")}

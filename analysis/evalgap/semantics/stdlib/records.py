@@ -1,4 +1,4 @@
-"""Dataclasses, enums, typed dicts and pydantic models."""
+"""Models of dataclasses, enums, typed dicts and pydantic's classes."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""Library functions that run or wrap the code they are given, and those that do nothing that matters."""
+"""Models of library functions that run, wrap or import code, and of those that do nothing that matters."""
 
 from __future__ import annotations
 

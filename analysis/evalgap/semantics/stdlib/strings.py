@@ -1,4 +1,4 @@
-"""Methods of `str`."""
+"""Models of the methods of `str`."""
 
 from __future__ import annotations
 

@@ -31,7 +31,7 @@ STAGES = {
     "semantics.statements.run_forgivingly": ("bad.py", lambda vm, block, scope: scope.module.file.path),
     "semantics.entry.main_block": ("bad.py", lambda file: file.path),
     "semantics.references.names_using": ("bad.py", lambda file, names: file.path),
-    "semantics.references.links_of": ("bad.py", lambda codebase, file: file.path),
+    "semantics.references.links_of": ("bad.py", lambda codebase, file: file.text and file.path),
     "semantics.references.idle_methods": ("bad.py", lambda file, *_: file.path),
     "behaviors.catalog.build_unit": ("bad.py", lambda definition, facts: definition.key.path),
     "evals.files.collect": ("test_bad.py", lambda module: module.file.text and module.file.path),

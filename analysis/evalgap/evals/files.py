@@ -64,29 +64,28 @@ def _run_file(
         module = modules.load(vm, job.path)
         file, leads = module.file, job.leads
         names = None if leads is None or job.starters else names_using(file, leads)
-        items = list(_wanted(module, names)) if holds_tests(file) else []
+        items = list(_wanted(vm, module, names)) if holds_tests(file) else []
     result.reads |= vm.reads
-    # Its classes may inherit tests.
-    result.reads.update(Read(ReadKind.TEXT, path) for path, each in module.needs.items() if each.file.is_test)
+    # It may import tests, and its classes may inherit them.
+    result.reads.update(Read(ReadKind.TEXT, path) for path, each in vm.loaded.items() if each.file.is_test)
     result.problems += module.file.problems
     for item in items:
         poll()
         definition = item.function.definition
-        home = definition if definition.file is module.file else None
-        span = replace(module.file.span(home.node if home else item.classes[-1].node), end_column=0)
+        span = replace(module.file.span(item.node_in(module.file)), end_column=0)
         trace = reusable.get(item.name)
         # Another function may have taken the name.
         if trace is None or definition.read not in trace.reads:
             trace, deferred = _guarded(
                 modules, focus, result, definition.key, span.line, partial(_test, job.path, item)
             )
-            result.evals += deferred
+            result.evals += [(replace(each, on_request=trace.on_request), own) for each, own in deferred]
             if not deferred:
                 result.tests[item.name] = trace
         else:
             result.tests[item.name] = trace
         result.reads.update(trace.reads)
-        result.evals.append((Eval(item.name, item.format, span), trace))
+        result.evals.append((Eval(item.name, item.format, span, on_request=trace.on_request), trace))
     has_tests = holds_tests(file) and count_tests(file) > 0
     code = loose_code(file, names, not has_tests and not job.starters)
     if code or has_steps(file) or module.stop:
@@ -109,7 +108,7 @@ def _test(path: str, item: Item, vm: Machine) -> Trace:
     return run_test(vm, vm.modules.load(vm, path), item)
 
 
-def _wanted(module: Module, names: frozenset[str] | None) -> Iterator[Item]:
+def _wanted(vm: Machine, module: Module, names: frozenset[str] | None) -> Iterator[Item]:
     file = module.file
     everywhere = [each.function.definition.words for each in module.vars.get(FIXTURES, ()) if each.autouse]
     everywhere += [
@@ -124,9 +123,10 @@ def _wanted(module: Module, names: frozenset[str] | None) -> Iterator[Item]:
             by_class[cls] = not all(map(names.isdisjoint, shared))
         return by_class[cls]
 
-    for item in collect(module):
+    for item in collect(vm, module):
         if (
             names is None
+            or item.is_borrowed(file)
             or any(not names.isdisjoint(words) for words in everywhere)
             or not names.isdisjoint(item.function.definition.words - {item.function.definition.node.name})
             or any(class_leads(cls, names) for cls in item.classes)

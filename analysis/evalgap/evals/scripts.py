@@ -49,8 +49,15 @@ def run_loose_code(file: SourceFile, code: list[ast.stmt], has_tests: bool, vm: 
             # Any of them may assert on what was kept.
             checks.verify(vm, UNKNOWN, Check.LOOSE)
 
-    run_case(vm, ROOT, run, trace, FunctionKey(file.path, ""))
-    return trace
+    whole = FunctionKey(file.path, "")
+    run_case(vm, ROOT, run, trace, whole)
+    if has_tests or _EVAL_PATH.search(file.path) or not any(each in code for each in entry.main_block(file)):
+        return trace
+    reached = {each.function for each in trace.entries}.union(
+        *(keys for each in trace.runs for keys in each.names.values())
+    )
+    reason = "pytest collects no test here, so this main block may never run"
+    return Trace(doubts={*trace.doubts, Doubt(whole, code[-1].lineno, reason, functions=frozenset(reached))})
 
 
 def has_steps(file: SourceFile) -> bool:

@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from typing import Final, NamedTuple
 
 from evalgap.frameworks.kit.graphs import PASSAGES
+from evalgap.model import OnRequest
 from evalgap.semantics.machine import Machine, Note
 from evalgap.semantics.source import FunctionKey, Read
 from evalgap.semantics.values import Unknown
@@ -79,6 +80,7 @@ class Trace:
     passed: set[Passed] = field(default_factory=set)
     doubts: set[Doubt] = field(default_factory=set)
     readings: set[Reading] = field(default_factory=set)
+    on_request: OnRequest | None = None
     reads: tuple[Read, ...] = ()
     """A tuple, as a large suite makes millions."""
 

@@ -66,6 +66,12 @@ class Contents:
         self._current()
         return path in self._present
 
+    @property
+    def linkable(self) -> Iterable[str]:
+        """Every path for which `can_link` holds."""
+        self._current()
+        return self._present.keys()
+
     def in_scope(self, path: str) -> bool:
         """Whether a file would be among `paths` if it existed."""
         return self._current().admits(path) and self.scope.includes(path)

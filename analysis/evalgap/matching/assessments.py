@@ -11,6 +11,7 @@ from evalgap.evals.trace import Sighting
 from evalgap.matching import evidence as gathered
 from evalgap.matching.credit import as_sighting_of, check_on, verifies_outcome, verifies_unit
 from evalgap.matching.evidence import MAX_EVIDENCE
+from evalgap.matching.gap import default_runs_first
 from evalgap.model import (
     Assessment,
     BehaviorType,
@@ -47,13 +48,12 @@ def _listed(evidence: Iterable[Evidence]) -> tuple[Evidence, ...]:
 
 
 def _notes(evals: Iterable[Eval], note: str, verifies: bool = False) -> list[Evidence]:
-    return [
-        Evidence(each, EvalLevel.AGENT, verifies, note) for each in list(dict.fromkeys(evals))[:MAX_EVIDENCE]
-    ]
+    first = sorted(dict.fromkeys(evals), key=lambda each: bool(each.on_request))[:MAX_EVIDENCE]
+    return [Evidence(each, EvalLevel.AGENT, verifies, note) for each in first]
 
 
 def _covered(evidence: Iterable[Evidence]) -> Assessment:
-    listed = _listed(evidence)
+    listed = _listed(default_runs_first(evidence))
     return Assessment(Status.COVERED, Confidence.HIGH, f"{listed[0].eval.name} {listed[0].note}.", listed)
 
 

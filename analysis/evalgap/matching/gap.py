@@ -39,8 +39,16 @@ class Gap:
 
 
 def evidence_of(evals: Iterable[Eval], note: str, verifies: bool = False) -> tuple[Evidence, ...]:
-    first = list(dict.fromkeys(evals))[:MAX_EVIDENCE]
-    return tuple(Evidence(each, EvalLevel.AGENT, verifies, note) for each in first)
+    evidence = (Evidence(each, EvalLevel.AGENT, verifies, note) for each in dict.fromkeys(evals))
+    return tuple(default_runs_first(evidence)[:MAX_EVIDENCE])
+
+
+def default_runs_first(evidence: Iterable[Evidence]) -> list[Evidence]:
+    """The evals that run only on request come last, and their notes say so."""
+    return [
+        each._replace(note=f"{each.note}, but runs only on request") if each.eval.on_request else each
+        for each in sorted(evidence, key=lambda each: bool(each.eval.on_request))
+    ]
 
 
 def citing(code: Code, sentences: str) -> str:

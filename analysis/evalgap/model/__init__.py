@@ -12,6 +12,7 @@ from evalgap.model.verdict import (
     EvalLevel,
     Evidence,
     Finding,
+    OnRequest,
     Status,
 )
 
@@ -31,6 +32,7 @@ __all__ = [
     "EvalgapError",
     "Evidence",
     "Finding",
+    "OnRequest",
     "Problem",
     "ProblemKind",
     "Severity",

@@ -15,6 +15,16 @@ class EvalLevel(StrEnum):
     """Runs an agent and looks at what it did."""
 
 
+class OnRequest(StrEnum):
+    """What it takes to run a test that a plain run of pytest leaves out on purpose."""
+
+    PATH = "path"
+    """Naming it, or its file or folder."""
+    MARKER = "marker"
+    CONDITION = "condition"
+    """A command-line flag, a key or another environment variable."""
+
+
 @dataclass(frozen=True, slots=True)
 class Eval:
     """One test function, with all its parameters, or one case of a dataset."""
@@ -26,6 +36,8 @@ class Eval:
     span: Span
     cases: int = field(default=1, compare=False)
     """How many evals it stands for. A whole dataset may be named as one."""
+    on_request: OnRequest | None = None
+    """None if it runs by default."""
 
     @property
     def is_test(self) -> bool:
@@ -77,6 +89,11 @@ class Assessment:
     @property
     def is_certain(self) -> bool:
         return self.confidence is Confidence.HIGH
+
+    @property
+    def is_verified_only_on_request(self) -> bool:
+        verifying = [each.eval for each in self.evidence if each.verifies]
+        return bool(verifying) and all(each.on_request for each in verifying)
 
     @property
     def verified_by(self) -> str:

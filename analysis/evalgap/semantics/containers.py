@@ -152,6 +152,8 @@ def set_item(vm: Machine, container: Value, key: Value, value: Value) -> None:
         items = list(container.items)
         if type(key) is int and value is not MISSING and -len(items) <= key < len(items):
             items[key] = value
+        elif type(key) is slice and key == slice(None):
+            items = [] if value is MISSING else list(items_of(vm, value))
         else:
             new = [] if value is MISSING else items_of(vm, value) if type(key) is slice else [value]
             items = [Many(present(item)) for item in (*items, *new)]

@@ -139,7 +139,9 @@ def decision(it: Decision | None) -> shapes.Decision | None:
 
 def evidence(it: Evidence) -> shapes.Evidence:
     span = it.eval.span
-    return shapes.Evidence(it.eval.name, span.path, span.line, it.eval.format, it.level, it.verifies, it.note)
+    return shapes.Evidence(
+        it.eval.name, span.path, span.line, it.eval.format, it.level, it.verifies, it.note, it.eval.on_request
+    )
 
 
 def problem(it: Problem) -> shapes.Problem:

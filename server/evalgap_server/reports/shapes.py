@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Literal
 
-from evalgap.model import BehaviorType, Code, Confidence, EvalLevel, ProblemKind, Severity, Status
+from evalgap.model import BehaviorType, Code, Confidence, EvalLevel, OnRequest, ProblemKind, Severity, Status
 from evalgap.review import Classification, Reason
 
 Delta = Literal["new_gap", "regression", "improvement", "added_covered", "removed", "uncertain"]
@@ -20,6 +20,7 @@ class Evidence:
     level: EvalLevel
     verifies: bool
     note: str
+    on_request: OnRequest | None
 
 
 @dataclass

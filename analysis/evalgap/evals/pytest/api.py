@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import ast
+import re
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Final
@@ -19,10 +21,12 @@ from evalgap.semantics.entities import (
     unwrapped,
 )
 from evalgap.semantics.library import Library
-from evalgap.semantics.machine import JumpKind, Machine, PathEnded
+from evalgap.semantics.machine import JumpKind, Machine, Note, PathEnded
+from evalgap.semantics.source import WORD, FunctionKey, SourceFile
 from evalgap.semantics.stdlib.files import ENVIRON, new_path
 from evalgap.semantics.stdlib.patches import split_target, start
 from evalgap.semantics.stdlib.runtime import import_module
+from evalgap.semantics.symbols import names_using
 from evalgap.semantics.values import LIKELY, MISSING, UNKNOWN, Text, Value, hidden
 from evalgap.semantics.visits import Check
 
@@ -32,6 +36,12 @@ MARKS: Final = hidden("marks")
 FIXTURE: Final = hidden("fixture")
 FIXTURES: Final = hidden("fixtures")
 """In a module or class, its fixtures that are not simply found by their function's name."""
+OPT_IN: Final = hidden("opt-in")
+"""On a mark that skips a test unless a flag or a key is given."""
+OPT_IN_SKIPS: Final = Note(list[FunctionKey])
+"""The functions that may skip the running case for that reason."""
+_SWITCHES: Final = frozenset(["environ", "getenv", "getoption", "option"])
+_SECRET: Final = re.compile(r"(?i)api.?key|_key\b|credential")
 PARAM: Final = LIBRARY.define("pytest:param")
 MONKEYPATCH: Final = LIBRARY.define("pytest:MonkeyPatch")
 _MARK_MAKER: Final = LibraryClass("MarkGenerator")
@@ -66,7 +76,16 @@ def _fixture(vm: Machine, call: Call) -> Value:
 
 
 def new_mark(vm: Machine, name: str, call: Call | None = None) -> Instance:
-    return vm.new_instance(MARK, name=name, given=call or Call([], {}))
+    mark = vm.new_instance(MARK, name=name, given=call or Call([], {}))
+    if name == "skipif" and call and vm.scope and vm.node and is_opt_in(vm.scope.module.file, vm.node):
+        vm.heap.write(mark, OPT_IN, True)
+    return mark
+
+
+def is_opt_in(file: SourceFile, node: ast.AST) -> bool:
+    """Whether code that skips a test depends on a flag, a key or another environment variable."""
+    text = ast.unparse(node)
+    return bool(_SECRET.search(text)) or not names_using(file, _SWITCHES).isdisjoint(WORD.findall(text))
 
 
 _MARK_MAKER.method("__getattr__")(lambda vm, call: new_mark(vm, call.args[0]))
@@ -86,7 +105,23 @@ def skip(vm: Machine, call: Call) -> Value:
     if vm.scope and vm.scope is vm.scope.module and vm.statement in vm.scope.module.file.parsed.tree.body:
         vm.heap.write(vm.scope, "__test__", False)
         return None
+    definition = vm.scope.definition if vm.scope else None
+    if definition and is_opt_in(definition.file, _guard_of(vm.statement, definition.node)):
+        vm.note(OPT_IN_SKIPS).append(definition.key)
     vm.jump(JumpKind.SKIP, None, None)
+
+
+def skips_itself_unless_asked(file: SourceFile) -> bool:
+    if "allow_module_level" not in file.text:
+        return False
+    guards = (each for each in file.parsed.tree.body if isinstance(each, ast.If))
+    return any("allow_module_level" in file.words_of(each) and is_opt_in(file, each) for each in guards)
+
+
+def _guard_of(statement: ast.stmt | None, holder: ast.AST) -> ast.AST:
+    """The condition under which a statement runs, with the statement."""
+    guards = (each for each in ast.walk(holder) if isinstance(each, ast.If) and statement in each.body)
+    return next(guards, statement or ast.Pass())
 
 
 @LIBRARY.function("pytest:fail")

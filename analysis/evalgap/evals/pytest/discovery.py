@@ -6,44 +6,39 @@ import ast
 import posixpath
 import re
 from collections.abc import Iterable, Iterator
-from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
 from typing import Final
 
-from evalgap.files import Contents, Unreadable
+from evalgap.evals.pytest.settings import SETTINGS_FILES, Settings, settings_in
+from evalgap.files import Contents
 from evalgap.semantics.codebase import Codebase, folders_above
 from evalgap.semantics.links import QUOTED_MODULE
 from evalgap.semantics.source import FunctionNode, SourceFile, last_name
 
-SETTINGS_FILES: Final = ("pytest.ini", "pytest.toml", "pyproject.toml", "tox.ini", "setup.cfg")
-_SETTING: Final = re.compile(
-    r"^python_(files|classes|functions) *= *(\[[^]]*\]|.*(?:\n[ \t]+\S.*)*)", re.MULTILINE
-)
 _TEST_PATH: Final = re.compile(r"(^|/)(tests?|tests_\w+|\w+_tests)/|(^|/)conftest\.py$")
 
 
 @dataclass(frozen=True, slots=True)
 class PytestNaming:
+    """Every name that a test may have. `selection` tells whether the settings then leave it out."""
+
     files: tuple[str, ...] = ("test_*.py", "*_test.py", "tests.py")
     classes: tuple[str, ...] = ("Test",)
     functions: tuple[str, ...] = ("test",)
+    settings: Settings = field(default_factory=Settings)
 
     def is_file(self, path: str) -> bool:
-        return any(
-            fnmatchcase(f"/{path}", f"*/{each}")
-            and fnmatchcase(posixpath.basename(path), posixpath.basename(each))
-            for each in self.files
-        )
+        return fits_file(path, self.files)
 
     def is_test_code(self, path: str) -> bool:
         return bool(_TEST_PATH.search(path)) or self.is_file(path)
 
     def is_class(self, name: str) -> bool:
-        return _fits(name, self.classes)
+        return fits_name(name, self.classes)
 
     def is_function(self, name: str) -> bool:
-        return _fits(name, self.functions)
+        return fits_name(name, self.functions)
 
     def is_case(self, function: FunctionNode) -> bool:
         return self.is_function(function.name) and not any(map(_is_fixture, function.decorator_list))
@@ -69,6 +64,7 @@ class PytestDiscovery:
 
     def __init__(self, contents: Contents) -> None:
         self._contents = contents
+        self._paths = contents.paths
         self._namings = _namings_in(contents)
 
     def naming_for(self, path: str) -> PytestNaming:
@@ -83,7 +79,11 @@ class PytestDiscovery:
 
     def is_outdated_by(self, changed: Iterable[str]) -> bool:
         touches_settings = any(path.endswith(SETTINGS_FILES) for path in changed)
-        return touches_settings and self._namings != _namings_in(self._contents)
+        # A setting may name a path that has come or gone.
+        before, self._paths = self._paths, self._contents.paths
+        return (touches_settings or before is not self._paths) and self._namings != _namings_in(
+            self._contents
+        )
 
 
 def conftests_above(codebase: Codebase, path: str) -> list[str]:
@@ -100,20 +100,30 @@ def _keywords(decorator: ast.expr) -> list[ast.keyword]:
     return decorator.keywords if isinstance(decorator, ast.Call) else []
 
 
-def _fits(name: str, patterns: tuple[str, ...]) -> bool:
-    return name.startswith(patterns) or any(fnmatchcase(name, each) for each in patterns if "*" in each)
+def fits_name(name: str, patterns: tuple[str, ...]) -> bool:
+    """As `python_classes` and `python_functions` are read: a prefix, or a glob."""
+    return name.startswith(patterns) or any(
+        fnmatchcase(name, each) for each in patterns if not each.isidentifier()
+    )
+
+
+def fits_file(path: str, patterns: Iterable[str]) -> bool:
+    """As `python_files` and `norecursedirs` are read: a glob of the name, or of the path's end."""
+    name = posixpath.basename(path)
+    return any(
+        fnmatchcase(f"/{path}", f"*/{each}") if "/" in each else fnmatchcase(name, each) for each in patterns
+    )
 
 
 def _namings_in(contents: Contents) -> dict[str, PytestNaming]:
-    """By folder, for the folders whose settings add any names."""
-    found = {}
-    for path in contents.paths:
-        if path.endswith(SETTINGS_FILES):
-            with suppress(Unreadable):
-                if added := dict(_SETTING.findall(contents.text(path))):
-                    names = {
-                        kind: (*getattr(_USUAL, kind), *re.findall(r"[\w*?./-]+", text))
-                        for kind, text in added.items()
-                    }
-                    found[posixpath.dirname(path)] = PytestNaming(**names)
-    return found
+    """By each folder with settings. A run may start further up, so the names given there count too."""
+    found, namings = settings_in(contents), {}
+    for folder, settings in found.items():
+        above = [found[each] for each in folders_above(settings.file) if each in found]
+        namings[folder] = PytestNaming(
+            sum((each.python_files or () for each in above), _USUAL.files),
+            sum((each.python_classes or () for each in above), _USUAL.classes),
+            sum((each.python_functions or () for each in above), _USUAL.functions),
+            settings,
+        )
+    return namings

@@ -2,27 +2,35 @@
 
 from __future__ import annotations
 
+import ast
 import posixpath
 from collections.abc import Callable, Iterator, Sequence
-from fnmatch import fnmatchcase
 from functools import partial
 from itertools import product
 from typing import Final
 
-from evalgap.evals.cases import run_case
+from evalgap.evals.cases import run_case, stopped
 from evalgap.evals.pytest.api import (
     BUILT_IN_FIXTURES,
     FIXTURE,
     FIXTURES,
     MARKS,
+    OPT_IN,
+    OPT_IN_SKIPS,
     PARAM,
     Fixture,
+    is_opt_in,
     is_skipped,
     marks_in,
+    skips_itself_unless_asked,
 )
 from evalgap.evals.pytest.collection import Item
-from evalgap.evals.pytest.discovery import conftests_above
+from evalgap.evals.pytest.discovery import PytestNaming, conftests_above
+from evalgap.evals.pytest.hooks import generated_parameters, modify_item
+from evalgap.evals.pytest.selection import LeftOut, left_out_by_expression, left_out_by_path
+from evalgap.evals.pytest.settings import from_root, is_within
 from evalgap.evals.trace import Trace
+from evalgap.model import OnRequest
 from evalgap.semantics import calls, checks, containers, definitions, modules, objects
 from evalgap.semantics.entities import (
     Call,
@@ -41,7 +49,7 @@ from evalgap.semantics.limits import STEP_LIMIT
 from evalgap.semantics.machine import JumpKind, Machine, PathEnded
 from evalgap.semantics.source import Read, ReadKind
 from evalgap.semantics.stdlib.patches import PATCHINGS, start
-from evalgap.semantics.values import MISSING, UNKNOWN, Many, Unknown, Value, join, present
+from evalgap.semantics.values import MISSING, UNKNOWN, Many, Seq, Unknown, Value, join, present
 from evalgap.semantics.visits import Check
 
 MAX_CASES: Final = 120
@@ -73,8 +81,12 @@ def run_test(vm: Machine, module: Module, item: Item) -> Trace:
         return trace
     patches = [patch for owner in owners for patch in owner.vars.get(PATCHINGS, ())]
     session = _Session(vm, module, item)
-    if session.ignores(module.file.path):
-        return trace
+    if left_out := session.left_out(marks):
+        trace.on_request = left_out.on_request
+        if left_out.doubt:
+            trace.doubts.add(stopped(definition.key, left_out.doubt, is_limit=False))
+        if not left_out.on_request:
+            return trace
     tables = [_table(vm, mark.vars["given"]) for mark in marks if mark.vars["name"] == "parametrize"]
     used = [name for mark in marks if mark.vars["name"] == "usefixtures" for name in mark.vars["given"].args]
     tables += session.fixture_tables([*used, *definition.positional])
@@ -90,6 +102,8 @@ def run_test(vm: Machine, module: Module, item: Item) -> Trace:
             row = {key: value for part in parts for key, value in part.items()}
         run_case(vm, start_from, partial(session.run, test, patches, used, row), trace, definition.key)
         steps += vm.steps
+        if vm.note(OPT_IN_SKIPS):
+            trace.on_request = trace.on_request or OnRequest.CONDITION
         if is_last:
             break
     return trace
@@ -152,16 +166,58 @@ class _Session:
         self.row: Row = {}
         self.this: Value = None
 
-    def ignores(self, path: str) -> bool:
-        return any(
-            fnmatchcase(
-                f"{path}/", f"{posixpath.join(posixpath.dirname(each.file.path), pattern.strip('/'))}/*"
-            )
-            for each in self.modules
-            for name in ("collect_ignore", "collect_ignore_glob")
-            for pattern in containers.items_of(self.vm, _own(self.vm, each, name, ()))
-            if type(pattern) is str
+    def _hooks(self, *names: str) -> list[Function]:
+        found = (unwrapped(_own(self.vm, each, name)) for name in names for each in self.modules[1:])
+        return [each for each in found if each]
+
+    def left_out(self, marks: list[Instance]) -> LeftOut | None:
+        """Why a plain run of pytest would not run the test. A reason that switches it off comes first."""
+        vm, item, file = self.vm, self.item, self.modules[0].file
+        assert isinstance(file.naming, PytestNaming)
+        settings, hooks = (
+            file.naming.settings,
+            self._hooks("pytest_collection_modifyitems", "pytest_runtest_setup"),
         )
+        marks, by_hooks = modify_item(vm, hooks, file.path, item.node_id(file.path, settings.folder), marks)
+        ignored, maybe_ignored = self._ignored()
+        needs_condition = (
+            any(OPT_IN in each.vars for each in marks)
+            or skips_itself_unless_asked(file)
+            or any(is_within(file.path, glob) for glob in maybe_ignored)
+        )
+        reasons = [
+            by_hooks,
+            left_out_by_path(settings, file.path, item, ignored),
+            left_out_by_expression(settings, file.path, item, [each.vars["name"] for each in marks]),
+            LeftOut(OnRequest.CONDITION) if needs_condition else None,
+        ]
+        return min(filter(None, reasons), key=lambda each: (bool(each.on_request), each.doubt), default=None)
+
+    def _ignored(self) -> tuple[list[str], list[str]]:
+        """The globs that a `conftest.py` always leaves out, and those that it does unless asked."""
+        always, unless_asked = [], []
+        for module in self.modules[1:]:
+            for name in ("collect_ignore", "collect_ignore_glob"):
+                for entry in containers.items_of(self.vm, _own(self.vm, module, name, ())):
+                    for pattern in self.vm.choices(present(entry)):
+                        if type(pattern) is not str:
+                            continue
+                        glob = from_root(posixpath.dirname(module.file.path), pattern)
+                        if type(entry) is str:
+                            always.append(glob)
+                        elif is_opt_in(module.file, ast.Name(name)):
+                            unless_asked.append(glob)
+        return always, unless_asked
+
+    def _generated_tables(self, fixtures: list[str]) -> list[list[Row]]:
+        """Calls on different paths through a hook may fill the same parameters. Any of their rows may run."""
+        own = unwrapped(_own(self.vm, self.modules[0], "pytest_generate_tests"))
+        hooks = [*filter(None, [own]), *self._hooks("pytest_generate_tests")]
+        tables: dict[frozenset[str], list[Row]] = {}
+        for call in generated_parameters(self.vm, hooks, self.item, fixtures):
+            for row in _table(self.vm, call) if type(call.get(0, "argnames")) in (str, tuple, Seq) else ():
+                tables.setdefault(frozenset(row), []).append(row)
+        return list(tables.values())
 
     def _find(self, name: str) -> Iterator[Fixture]:
         """The fixtures of this name, nearest first."""
@@ -179,7 +235,7 @@ class _Session:
                 wanted += [each for each in _requested(fixture.function) if each not in wanted]
                 if fixture.params is not None:
                     tables.append(_table(self.vm, Call([name, fixture.params, True], {})))
-        return tables
+        return tables + self._generated_tables(wanted)
 
     def _autouse(self) -> list[str]:
         return [

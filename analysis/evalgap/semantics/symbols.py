@@ -15,6 +15,9 @@ from evalgap.semantics.values import NOTHING
 
 Names = frozenset[str]
 _BINDERS: Final = (*FUNCTION_NODES, ast.ClassDef, ast.Assign, ast.AnnAssign, ast.AugAssign)
+_GETS_LOGGER: Final = ("getLogger", "get_logger", "getChild")
+_DISPATCHERS: Final = ("group", "singledispatch")
+"""Decorators that make a function into something that others are registered with."""
 _ATTRIBUTE_SET: Final = re.compile(r"self\.(\w+)(?::[^=\n]*)? = (.*)")
 
 
@@ -43,13 +46,8 @@ def symbols_of(file: SourceFile) -> list[Symbol]:
             variables = {
                 name
                 for each, names in zip(body, bound, strict=True)
-                if isinstance(getattr(each, "value", None), ast.Call | ast.List | ast.Dict | ast.Set)
-                or any(
-                    last_name(part) in ("group", "singledispatch")
-                    for part in getattr(each, "decorator_list", ())
-                )
+                if _may_be_registry(each)
                 for name in names
-                if "log" not in name.lower()
             }
             by_name = {name: used for names, used in zip(bound, words, strict=True) for name in names}
             _symbols[file] = [
@@ -57,6 +55,18 @@ def symbols_of(file: SourceFile) -> list[Symbol]:
                 for each, names, used in zip(body, bound, words, strict=True)
             ]
     return _symbols[file]
+
+
+def _may_be_registry(node: ast.stmt) -> bool:
+    """Whether later statements could add functions to what this one binds."""
+    value = getattr(node, "value", None)
+    if isinstance(value, ast.Call):
+        # Nearly every function uses its module's logger, and none is called through it.
+        return last_name(value) not in _GETS_LOGGER
+    decorators = map(last_name, getattr(node, "decorator_list", ()))
+    return isinstance(value, ast.List | ast.Dict | ast.Set) or any(
+        each in _DISPATCHERS for each in decorators
+    )
 
 
 def bound_by(node: ast.stmt) -> Names:

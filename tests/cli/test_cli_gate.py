@@ -206,3 +206,148 @@ def test_a_shallow_clone_and_no_clone_at_all(repo, monkeypatch):
     shutil.rmtree(shallow / ".git")
     monkeypatch.setenv("GIT_CEILING_DIRECTORIES", str(repo.root.parent))
     assert "needs a git repository" in repo.run("scan", shallow, "--baseline", "HEAD").err
+
+
+GUARDED = """\
+from agents import Agent, GuardrailFunctionOutput, input_guardrail
+
+
+@input_guardrail
+def screen(context, agent, text):
+    return GuardrailFunctionOutput(output_info=None, tripwire_triggered="ignore" in text)
+
+
+desk = Agent(name="desk", input_guardrails=[screen])
+"""
+NOTES = """\
+import os
+
+from langchain_core.tools import tool
+
+
+@tool
+def read_note(path: str) -> str:
+    return open(path).read()
+"""
+HOSTED_EVAL = """\
+from langsmith import evaluate
+
+from shop.agent import clerk
+
+
+def right_tools(outputs, reference_outputs):
+    called = [call["name"] for message in outputs["messages"] for call in message.tool_calls]
+    return called == reference_outputs["tools"]
+
+
+def test_agent():
+    evaluate(lambda inputs: clerk.invoke(inputs), data="support", evaluators=[right_tools])
+"""
+DECISIONS = ".evalgap/decisions.jsonl"
+
+
+def remove_guardrail(repo):
+    repo.write({"desk.py": GUARDED})
+    repo.commit()
+    repo.edit("desk.py", "[screen]", "[]")
+    (found,) = (each for each in repo.json("scan", "--baseline", "HEAD")["findings"] if each["change"])
+    return found
+
+
+def run_a_shell(repo):
+    repo.edit("notes.py", "    return", "    os.system(path)\n    return")
+
+
+def forget_stakes(repo):
+    """Leaves the decisions as they were stored before they held the stakes."""
+    entry = json.loads(repo.read(DECISIONS))
+    for target in entry["targets"]:
+        del target["stakes"]
+    repo.write({DECISIONS: json.dumps(entry) + "\n"})
+
+
+@pytest.mark.parametrize("form", ["text", "json", "sarif", "github", "markdown", "html"])
+def test_a_removed_guardrail_is_a_finding_in_every_format(repo, form):
+    found = remove_guardrail(repo)
+    assert (found["code"], found["severity"], found["path"]) == ("removed-guardrail", "high", "desk.py")
+    ran = repo.run(*GATE, "--format", form)
+    assert ran.code == 1 and "lost its guardrail" in ran.out
+
+
+@pytest.mark.parametrize("options", [(), ("--baseline", "HEAD")])
+def test_a_decision_accepts_a_removed_guardrail_once(repo, options):
+    found = remove_guardrail(repo)
+    assert "lost its guardrail" in repo.ok("explain", found["id"], "--baseline", "HEAD")
+    repo.ok("feedback", found["id"][:8], "suppressed", "--note", "the gateway screens it", *options)
+    passed = repo.ok(*GATE, "--format", "markdown")
+    assert "`desk.py:9` desk is marked as suppressed (the gateway screens it)" in passed
+
+    remove_guardrail(repo)
+    assert repo.run(*GATE).code == 1
+
+
+def test_a_decision_accepts_code_that_left_the_scope(repo):
+    repo.commit()
+    repo.write({"evalgap.toml": 'exclude = ["shop/tools.py"]\n'})
+    news = [each for each in repo.json("scan", "--baseline", "HEAD")["findings"] if each["change"]]
+    assert "left-scope" in {each["code"] for each in news}
+    assert "shop/tools.py" in repo.run(*GATE, "--format", "html").out
+    for each in news:
+        repo.ok("feedback", each["id"], "not_relevant")
+    assert repo.run(*GATE).code == 0
+
+
+@pytest.mark.parametrize("stores_stakes", [True, False])
+def test_a_decision_lapses_when_the_stakes_rise(repo, stores_stakes):
+    repo.write({"notes.py": NOTES})
+    repo.ok("feedback", "notes.py:7", "not_relevant")
+    if not stores_stakes:
+        forget_stakes(repo)
+    repo.edit("notes.py", ".read()", ".read().strip()")
+    assert "read_note" not in repo.gaps()
+    run_a_shell(repo)
+    assert "It was marked as not relevant" in repo.finding("read_note")["message"]
+    assert "read_note" in repo.gaps()
+    repo.ok("feedback", "notes.py:7", "suppressed")
+    repo.edit("notes.py", ".strip()", "")
+    assert "read_note" not in repo.gaps()
+
+
+def test_a_decision_with_no_stakes_stored_holds_for_what_it_shows(repo):
+    repo.ok("feedback", UNIT, "suppressed")
+    forget_stakes(repo)
+    repo.edit("shop/tools.py", "    os.remove(name)", "    os.remove(name.strip())")
+    assert "delete_invoice" not in repo.gaps()
+
+
+def test_an_inline_ignore_is_listed_once_and_lapses_against_a_baseline(repo):
+    repo.write({"notes.py": NOTES})
+    repo.commit()
+    repo.edit("notes.py", "@tool", "# evalgap: ignore it only reads\n@tool")
+    (listed,) = baseline(repo)["new_decisions"]
+    assert (listed["subject"], listed["line"], listed["decision"]["inline"]) == ("read_note", 6, True)
+    repo.commit()
+    assert baseline(repo)["new_decisions"] == []
+    run_a_shell(repo)
+    ran = repo.run(*GATE)
+    assert ran.code == 1 and "give the comment a new reason" in ran.out
+    repo.edit("notes.py", "it only reads", "it runs in a sandbox")
+    assert "ignored by a comment (it runs in a sandbox)" in repo.ok(*GATE)
+
+
+def test_unconfirmed_gaps_at_the_gate(repo):
+    def unconfirmed_tool(name):
+        tool = f'@tool\ndef {name}(name: str) -> str:\n    return f"hello {{name}}"\n'
+        repo.write({"shop/tools.py": repo.read("shop/tools.py") + tool})
+        repo.edit("shop/agent.py", "delete_invoice", f"{name}, delete_invoice")
+
+    repo.write({"evals/test_hosted.py": HOSTED_EVAL})
+    ran = repo.run("scan", "--no-save", "--fail-on", "high")
+    assert ran.code == 1 and "unconfirmed gap" in ran.out and "To settle it" in ran.out
+    repo.commit()
+    assert repo.run(*GATE).code == 0
+
+    unconfirmed_tool("greet")
+    ran = repo.run(*GATE)
+    assert ran.code == 1 and "0 new or regressed findings and 1 unconfirmed gap" in ran.out
+    assert repo.run(*GATE[:-1], "medium").code == 0

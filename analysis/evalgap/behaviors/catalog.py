@@ -4,16 +4,27 @@ from __future__ import annotations
 
 import posixpath
 from collections import Counter, defaultdict
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass, field, replace
 from typing import Any
 
 from evalgap.behaviors.identity import digest
-from evalgap.behaviors.stakes import Stake, stake_in, stake_of_request
+from evalgap.behaviors.stakes import stakes_in, stakes_of_request
 from evalgap.behaviors.units import UnitEntry, build_unit, with_failures_of
 from evalgap.blame import working_on
-from evalgap.frameworks.kit.facts import Holder, HolderFact, Includes, LinkFact, UnitFact
-from evalgap.model import Agent, Behavior, BehaviorType, Edge, Problem, Span, UnitKind
+from evalgap.frameworks.kit.facts import GuardFact, Holder, HolderFact, Includes, LinkFact, UnitFact
+from evalgap.model import (
+    Agent,
+    Behavior,
+    BehaviorType,
+    Edge,
+    Guard,
+    Problem,
+    Span,
+    Stake,
+    UnitKind,
+    worst_stake,
+)
 from evalgap.semantics.codebase import Codebase
 from evalgap.semantics.source import Definition, FunctionKey
 
@@ -39,9 +50,7 @@ class Declared:
 
     @property
     def stake(self) -> Stake | None:
-        if self.request:
-            return stake_of_request(self.request, self.target)
-        return stake_in([self.target]) if self.behavior.type is BehaviorType.TOOL_INVOCATION else None
+        return worst_stake(self.behavior.stakes)
 
 
 @dataclass(slots=True)
@@ -71,6 +80,10 @@ def build_catalog(codebase: Codebase, facts: Iterable[object], previous: Catalog
     for fact in unit_facts:
         if fact.holder and (entry := catalog.units.get(fact.function)):
             members.units[fact.holder][fact.function] = entry
+            if fact.kind in (UnitKind.GUARDRAIL, UnitKind.VALIDATOR):
+                members.guards[fact.holder].append(Guard(entry.unit.subject, fact.protects, entry.unit.id))
+    for fact in by_type[GuardFact]:
+        members.guards[fact.holder].append(fact.guard)
     _add_links(catalog, links, members)
     _add_agents(catalog, holders, members)
     catalog.problems = [problem for problem in by_type[Problem] if is_source(problem.path)]
@@ -125,15 +138,28 @@ class _Members:
     def __init__(self, inclusions: Iterable[Includes]) -> None:
         self.units: dict[Holder, dict[FunctionKey, UnitEntry]] = defaultdict(dict)
         self.declared: dict[Holder, list[Declared]] = defaultdict(list)
+        self.guards: dict[Holder, list[Guard]] = defaultdict(list)
         self._parts: dict[Holder, set[Holder]] = defaultdict(set)
         for each in inclusions:
             self._parts[each.holder].add(each.part)
 
-    def with_parts(self, holder: Holder) -> list[Holder]:
+    def with_parts(self, holder: Holder, but: Collection[Holder] = ()) -> list[Holder]:
         found = [holder]
         for each in found:
-            found += sorted(self._parts[each].difference(found))
+            found += sorted(part for part in self._parts[each] if part not in found and part not in but)
         return found
+
+    def guards_of(self, holder: Holder) -> Iterator[Guard]:
+        yield from self.guards[holder]
+        for each in self.declared[holder]:
+            if each.behavior.type is BehaviorType.APPROVAL:
+                yield Guard(None, each.target, is_afterwards=" after " in each.behavior.description)
+            elif each.behavior.type is BehaviorType.GUARDRAIL_TRIP:
+                yield Guard("judged by a model")
+        for entry in self.units[holder].values():
+            for branch in entry.branches:
+                if branch.behavior.type is BehaviorType.APPROVAL:
+                    yield Guard(None, entry.unit.subject, branch.behavior.id)
 
 
 def _first_line(span: Span) -> Span:
@@ -161,6 +187,10 @@ def _add_links(catalog: Catalog, links: list[LinkFact], members: _Members) -> No
             behavior = Behavior(
                 id, link.type, subject, span, span, description, link.framework, None, owner, "", link.target
             )
+            if link.request:
+                behavior = replace(behavior, stakes=stakes_of_request(link.request, link.target))
+            elif is_tool:
+                behavior = replace(behavior, stakes=stakes_in([link.target]))
             names = frozenset([link.target, *link.names])
             rivals = frozenset(senders[posixpath.dirname(span.path), link.target] - {link.source})
             home = link.holder.span.path if link.holder and link.type is BehaviorType.HANDOFF else ""
@@ -172,8 +202,9 @@ def _add_links(catalog: Catalog, links: list[LinkFact], members: _Members) -> No
 
 def _add_agents(catalog: Catalog, holders: list[HolderFact], members: _Members) -> None:
     seen = Counter[str]()
+    agents = {fact.holder for fact in holders if fact.kind != "toolset"}
     for fact in holders:
-        if fact.kind == "toolset":
+        if fact.holder not in agents:
             continue
         span, name = _first_line(fact.holder.span), fact.holder.name
         essence = digest(span.path, fact.kind, name)
@@ -205,4 +236,11 @@ def _add_agents(catalog: Catalog, holders: list[HolderFact], members: _Members) 
             if branch.outcome.label and not branch.outcome.phrase
         ]
         details = (fact.symbol, tuple(ids), tuple(dict.fromkeys(edges)), fact.prose, fact.linked_files)
-        catalog.agents.append(Agent(id, name, fact.kind, fact.framework, span, *details))
+        toolsets = members.with_parts(fact.holder, but=agents)[1:]
+        guards = {*members.guards_of(fact.holder)} | {
+            replace(guard, protects=guard.protects or part.name)
+            for part in toolsets
+            for guard in members.guards_of(part)
+        }
+        defences = tuple(sorted(guards, key=repr)), tuple(part.name for part in toolsets)
+        catalog.agents.append(Agent(id, name, fact.kind, fact.framework, span, *details, *defences))

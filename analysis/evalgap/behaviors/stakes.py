@@ -4,21 +4,11 @@ from __future__ import annotations
 
 import ast
 import re
-from enum import Enum
+from collections.abc import Iterable, Mapping
 from typing import Final
 
+from evalgap.model import Stake
 from evalgap.semantics.source import Definition
-
-
-class Stake(Enum):
-    """Worst first. Each value says why it matters."""
-
-    MONEY = "it moves money"
-    SHELL = "it runs commands or code"
-    DELETES = "it deletes or cancels things"
-    SENDS = "it sends messages"
-    WRITES = "it changes data"
-
 
 _VERBS: Final = {
     Stake.MONEY: "pay refund charge purchase buy sell withdraw deposit checkout payout trade wire",
@@ -53,9 +43,14 @@ _PHRASES: Final = {
         r"transfer (funds|money)|(process|make|issue|grant) (payment|compensation|credit|voucher)"
         r"|place order|^transfer$"
     ),
-    Stake.SHELL: re.compile(r"(run|execute) (command|code|script|python|sql)|code interpreter"),
+    Stake.SHELL: re.compile(
+        r"(run|execute) (command|code|script|python|sql)|code (interpreter|execut)"
+        r"|^(python|computer) tools?$"
+    ),
     # Anywhere but first, "post" is a noun.
-    Stake.WRITES: re.compile(r"^post\b(?! process)"),
+    Stake.WRITES: re.compile(
+        r"^post\b(?! process)|apply patch|^(file( management)?|sql( database)?) tool(s|kit)$"
+    ),
 }
 _CALLS: Final = {
     Stake.MONEY: re.compile(r"^stripe\.\w+\.(create|modify)|\.(charge|refund|payout)$"),
@@ -68,10 +63,11 @@ _CALLS: Final = {
         r"\.(write_text|write_bytes|put|put_\w+|commit|insert_\w+|update_one|upsert|save)$"
     ),
 }
+_SYSTEM_MODULES: Final = ("subprocess", "os", "shutil", "pty")
 _CALLEE: Final = re.compile(r"(?<![\w.])([\w.]+)\(")
 
 
-def stake_in(names: list[str], definition: Definition | None = None) -> Stake | None:
+def stakes_in(names: Iterable[str], definition: Definition | None = None) -> frozenset[Stake]:
     phrases = [_words(name) for name in names]
     acting = [
         phrase
@@ -79,22 +75,44 @@ def stake_in(names: list[str], definition: Definition | None = None) -> Stake | 
         if _READS.isdisjoint(phrase.split()[:2]) and _READS.isdisjoint(phrase.split()[-1:])
     ]
     words = {word for phrase in acting for word in phrase.split()}
-    callees = set(_CALLEE.findall(_code_of(definition))) if definition else set()
-    for stake in Stake:
-        by_name = not words.isdisjoint(_VERBS[stake].split())
-        by_phrase = stake in _PHRASES and any(map(_PHRASES[stake].search, acting))
-        if by_name or by_phrase or any(map(_CALLS[stake].search, callees)):
-            return stake
-    return None
+    by_name = {stake for stake in Stake if not words.isdisjoint(_VERBS[stake].split())}
+    by_phrase = {stake for stake, pattern in _PHRASES.items() if any(map(pattern.search, acting))}
+    return frozenset(by_name | by_phrase | (_stakes_of_body(definition) if definition else set()))
 
 
-def stake_of_request(method: str, name: str) -> Stake | None:
+def stakes_in_code(code: str, imported: Mapping[str, str] = {}) -> set[Stake]:
+    """By what it calls. `imported` gives the full names behind the local ones."""
+    written = (each.partition(".") for each in _CALLEE.findall(code))
+    callees = {imported.get(first, first) + dot + rest for first, dot, rest in written}
+    return {stake for stake, pattern in _CALLS.items() if any(map(pattern.search, callees))}
+
+
+def _stakes_of_body(definition: Definition) -> set[Stake]:
+    """With the commands and deletions of the helpers in its file. Their other calls are often bookkeeping."""
+    file, owner = definition.file, definition.key.symbol.rpartition(".")[0]
+    imported = {
+        each.alias: f"{each.module}.{each.name}" if each.name else each.module
+        for each in file.imports
+        if each.module in _SYSTEM_MODULES
+    }
+    found, reached = set(), [definition]
+    for each in reached:
+        stakes = stakes_in_code(code := _code_of(each), imported)
+        found |= stakes if each is definition else stakes & {Stake.SHELL, Stake.DELETES}
+        for callee in dict.fromkeys(_CALLEE.findall(code)):
+            helper = file.find(re.sub(r"^self(?=\.)", owner, callee))
+            if helper and helper not in reached:
+                reached.append(helper)
+    return found
+
+
+def stakes_of_request(method: str, name: str) -> frozenset[Stake]:
     """For an operation of an API. A POST whose name says that it reads is taken at its word."""
     if method in ("GET", "HEAD", "OPTIONS") or (
         method == "POST" and _words(name).partition(" ")[0] in _READS
     ):
-        return None
-    return Stake.DELETES if method == "DELETE" else stake_in([name]) or Stake.WRITES
+        return frozenset()
+    return frozenset([Stake.DELETES]) if method == "DELETE" else stakes_in([name]) | {Stake.WRITES}
 
 
 def _words(name: str) -> str:

@@ -10,10 +10,10 @@ from typing import Final
 
 from evalgap.behaviors.identity import digest, tokens
 from evalgap.behaviors.outcomes import Outcome, outcomes_of
-from evalgap.behaviors.stakes import Stake, stake_in
+from evalgap.behaviors.stakes import stakes_in
 from evalgap.behaviors.wording import ESCALATION
 from evalgap.frameworks.kit.facts import UnitFact
-from evalgap.model import Behavior, BehaviorType, Span, Unit, UnitKind
+from evalgap.model import Behavior, BehaviorType, Span, Stake, Unit, UnitKind, worst_stake
 from evalgap.semantics.source import Definition, last_name
 
 MAX_PHRASE: Final = 70
@@ -44,9 +44,12 @@ class UnitEntry:
     branches: tuple[Branch, ...]
     names: frozenset[str]
     """Everything that an eval may call it."""
-    stake: Stake | None
     source: str = ""
     routes: tuple[tuple[str, str], ...] = ()
+
+    @property
+    def stake(self) -> Stake | None:
+        return worst_stake(self.invocation.stakes)
 
 
 def build_unit(definition: Definition, facts: Sequence[UnitFact]) -> UnitEntry:
@@ -58,6 +61,9 @@ def build_unit(definition: Definition, facts: Sequence[UnitFact]) -> UnitEntry:
     routes = tuple(sorted({route for fact in facts for route in fact.routes or ()}))
     constants = {name: label for fact in facts for name, label in fact.constants}
     outcomes = outcomes_of(definition, kind, list(dict(routes)), constants)
+    names = frozenset(fact.name for fact in facts) | (
+        {node.name} if not node.name.startswith(("_", "<")) else set()
+    )
     invocation = Behavior(
         unit.id,
         BehaviorType.TOOL_INVOCATION if kind is UnitKind.TOOL else BehaviorType.STEP_INVOCATION,
@@ -69,13 +75,10 @@ def build_unit(definition: Definition, facts: Sequence[UnitFact]) -> UnitEntry:
         unit.id,
         unit.symbol,
         structure=_structure_of(definition),
+        stakes=stakes_in(names, definition) if kind in (UnitKind.TOOL, UnitKind.NODE) else frozenset(),
     )
-    names = frozenset(fact.name for fact in facts) | (
-        {node.name} if not node.name.startswith(("_", "<")) else set()
-    )
-    stake = stake_in(sorted(names), definition) if kind in (UnitKind.TOOL, UnitKind.NODE) else None
     branches = _branches(invocation, definition, outcomes, dict(routes))
-    return UnitEntry(unit, definition, invocation, branches, names, stake, first.source, routes)
+    return UnitEntry(unit, definition, invocation, branches, names, first.source, routes)
 
 
 def _structure_of(definition: Definition) -> str:
@@ -88,8 +91,12 @@ def _structure_of(definition: Definition) -> str:
 def with_failures_of(entry: UnitEntry, callee: Definition) -> UnitEntry:
     """A tool, with the failure paths of a function that it forwards to."""
     failures = [each for each in outcomes_of(callee, UnitKind.HELPER) if each.type in _FAILURES]
-    added = _branches(entry.invocation, callee, failures, {})
-    return replace(entry, branches=entry.branches + added, stake=entry.stake or stake_in([], callee))
+    stakes = entry.invocation.stakes | stakes_in([], callee)
+    branches = tuple(
+        replace(each, behavior=replace(each.behavior, stakes=stakes))
+        for each in entry.branches + _branches(entry.invocation, callee, failures, {})
+    )
+    return replace(entry, invocation=replace(entry.invocation, stakes=stakes), branches=branches)
 
 
 def _name_span(definition: Definition, span: Span) -> Span:

@@ -1,7 +1,18 @@
 """What changed between a git revision and the working tree."""
 
-from evalgap.changes.baseline import analyse_baseline
-from evalgap.changes.comparison import Change, Comparison, Delta, ToolChange, compare
+from evalgap.changes.baseline import Baseline, analyse_baseline
+from evalgap.changes.comparison import Comparison, compare
+from evalgap.changes.deltas import Change, Delta
 from evalgap.changes.revision import Revision
+from evalgap.changes.tools import ToolChange
 
-__all__ = ["Change", "Comparison", "Delta", "Revision", "ToolChange", "analyse_baseline", "compare"]
+__all__ = [
+    "Baseline",
+    "Change",
+    "Comparison",
+    "Delta",
+    "Revision",
+    "ToolChange",
+    "analyse_baseline",
+    "compare",
+]

@@ -1,24 +1,46 @@
 """Analyses a revision and then the disk in one workspace, so that what did not change is analysed once."""
 
 from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
 
 from evalgap.changes.revision import Revision
-from evalgap.files import Disk, Entry, Source
-from evalgap.model import Analysis
+from evalgap.files import Config, Disk, Entry, Source
+from evalgap.files.config import load_config
+from evalgap.model import Analysis, EvalgapError
+from evalgap.review import DECISIONS_PATH, Decisions, Review, apply_decisions
+from evalgap.review.log import parse_log
 from evalgap.workspace import Progress, Workspace
+
+
+@dataclass(frozen=True, slots=True)
+class Baseline:
+    """A revision, judged by its own config and decisions."""
+
+    revision: Revision
+    config: Config
+    analysis: Analysis
+    decisions: Decisions
+    review: Review
 
 
 def analyse_baseline(
     revision: Revision, exclude: Sequence[str] = (), progress: Progress | None = None
-) -> tuple[Analysis, Workspace]:
-    """The revision's analysis, and a workspace that has moved on to the working tree."""
+) -> tuple[Baseline, Workspace]:
+    """The baseline, and a workspace that has moved on to the working tree."""
     switch = _Switch(revision)
     workspace = Workspace(switch, exclude=exclude)
     with revision:
+        try:
+            load_config(revision)
+        except EvalgapError:
+            revision.borrow_config()  # Or no change that mends it could pass.
         analysis = workspace.analyse(progress=progress)
+        decisions = parse_log(revision.read(DECISIONS_PATH) if revision.stamp(DECISIONS_PATH) else b"")
+        review = apply_decisions(analysis, decisions, workspace.contents.text)
+        baseline = Baseline(revision, workspace.contents.config, analysis, decisions, review)
     switch.source = Disk(revision.root)
     workspace.refresh()
-    return analysis, workspace
+    return baseline, workspace
 
 
 class _Switch:

@@ -1,148 +1,91 @@
-"""Compares two analyses by their behaviours' statuses.
+"""Compares the working tree with a baseline."""
 
-Finding ids would mislead: a tool's first test replaces one finding with several, and is an improvement.
-"""
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
 
-from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
-from enum import StrEnum
-
-from evalgap.model import Analysis, Behavior, BehaviorType, Evidence, ProblemKind, Status
-from evalgap.review.targets import Locator
-
-_CREDIT = {Status.POTENTIALLY_UNCOVERED: 0, Status.PARTIALLY_COVERED: 1, Status.COVERED: 2}
-
-
-class Delta(StrEnum):
-    NEW_GAP = "new_gap"
-    REGRESSION = "regression"
-    IMPROVEMENT = "improvement"
-    ADDED_COVERED = "added_covered"
-    REMOVED = "removed"
-    UNCERTAIN = "uncertain"
-    """One side could not be assessed."""
-
-
-@dataclass(frozen=True, slots=True)
-class Change:
-    delta: Delta
-    behavior: Behavior
-    """As it is now, or as it was if it is removed."""
-    before: Status | None
-    after: Status | None
-    lost: tuple[Evidence, ...] = ()
-    """For a regression, what the baseline's evals did for it."""
-
-
-@dataclass(frozen=True, slots=True)
-class ToolChange:
-    agent: str
-    """Empty for a tool that no known agent holds."""
-    tool: Behavior
-    added: bool
+from evalgap.changes.baseline import Baseline
+from evalgap.changes.deltas import Change, changes_in
+from evalgap.changes.guards import removed_guardrails
+from evalgap.changes.losses import Loss, lost_coverage, risky_tools_gained
+from evalgap.changes.pairing import Pairing
+from evalgap.changes.scope import left_scope
+from evalgap.changes.tools import ToolChange, tool_changes
+from evalgap.matching.findings import ranked
+from evalgap.model import Analysis, BehaviorType
+from evalgap.review import Decision
+from evalgap.workspace import Workspace
 
 
 @dataclass(frozen=True, slots=True)
 class Comparison:
+    analysis: Analysis
+    """The working tree's, with the findings that only the baseline shows."""
     changes: Mapping[str, Change]
-    """By behaviour id. Behaviours whose status is the same are left out."""
+    """By behaviour id. Behaviours whose status and stakes are the same are left out."""
     tools: tuple[ToolChange, ...]
+    baseline: Baseline
+    old_ignores: frozenset[tuple[str, str]]
+    """The reason of each inline ignore in the baseline, after the present name of what it is on."""
+
+    def is_new(self, behavior_id: str, decision: Decision) -> bool:
+        """Whether a decision or an inline ignore was made since the baseline."""
+        if decision.comment:
+            return (self.analysis.behaviors[behavior_id].subject, decision.note) not in self.old_ignores
+        return all(decision != each.decision for each in self.baseline.decisions.entries)
+
+    def outdates(self, behavior_id: str, decision: Decision) -> bool:
+        """Whether a decision was made before the loss, or the rise in stakes, that it would hide."""
+        change = self.changes.get(behavior_id)
+        is_worse = change and (change.risen or change.behavior.type is BehaviorType.LOSS)
+        return bool(is_worse) and not self.is_new(behavior_id, decision)
 
 
-def compare(before: Analysis, after: Analysis) -> Comparison:
-    present_ids = _pair(before, after)
-    changes = _changes(before, after, present_ids)
-    return Comparison({c.behavior.id: c for c in changes}, tuple(_tool_changes(before, after, present_ids)))
+def compare(baseline: Baseline, workspace: Workspace, after: Analysis) -> Comparison:
+    """`after` is the workspace's present analysis."""
+    pairing = Pairing(baseline, after, workspace.contents.source)
+    with baseline.revision:
+        changes, tools = list(changes_in(pairing)), tuple(tool_changes(pairing))
+        # What an unread file holds would look lost.
+        losses = _losses(pairing, changes, tools, workspace) if after.complete else []
+    old_ignores = frozenset(
+        (behavior.subject, decision.note)
+        for earlier_id, decision in baseline.review.decided.items()
+        if decision.comment and (behavior := pairing.present(earlier_id))
+    )
+    by_id = {each.behavior.id: each for each in (*changes, *(loss.change for loss in losses))}
+    return Comparison(_with_losses(after, losses), by_id, tools, baseline, old_ignores)
 
 
-def _pair(before: Analysis, after: Analysis) -> dict[str, str]:
-    """The present id of each behaviour of the baseline that still exists, moved or renamed as it may be."""
-    pairs = {each: each for each in before.behaviors if each in after.behaviors}
-    locator, taken = Locator(after), set(pairs)
-    for target in Locator(before).describe([each for each in before.behaviors if each not in pairs]):
-        for old, new in locator.find(target).items():
-            if new not in taken:
-                taken.add(new)
-                pairs[old] = new
-    return pairs | _pair_renamed_agents(before, after, pairs)
+def _losses(
+    pairing: Pairing, changes: list[Change], tools: Sequence[ToolChange], workspace: Workspace
+) -> list[Loss]:
+    reported = {each for gap in pairing.after.gaps for each in gap.behavior_ids}
+    found = (
+        *removed_guardrails(pairing),
+        *left_scope(pairing, tools, workspace.codebase),
+        *risky_tools_gained(pairing, tools, reported),
+        *lost_coverage(pairing, changes, reported),
+    )
+    return list({each.finding.id: each for each in found}.values())
 
 
-def _pair_renamed_agents(before: Analysis, after: Analysis, pairs: Mapping[str, str]) -> dict[str, str]:
-    """An agent has no shape of its own, so it is known by its variable or by what it holds."""
-    taken = set(pairs.values())
-    newcomers = [agent for agent in after.agents if agent.id not in taken]
-    renamed = {}
-    for old in (agent for agent in before.agents if agent.id not in pairs):
-        held = {pairs.get(each) for each in old.behavior_ids if each != old.id}
-        fits = [
-            new
-            for new in newcomers
-            if (old.symbol and (old.span.path, old.symbol) == (new.span.path, new.symbol))
-            or (held and held == set(new.behavior_ids) - {new.id})
-        ]
-        if len(fits) == 1:
-            renamed[old.id] = fits[0].id
-            newcomers.remove(fits[0])
-    return renamed
-
-
-def _changes(before: Analysis, after: Analysis, present_ids: Mapping[str, str]) -> Iterator[Change]:
-    earlier_ids = {new: old for old, new in present_ids.items()}
-    unread_before, unread_after = _unread(before), _unread(after)
-    for behavior in after.behaviors.values():
-        now = after.assessments[behavior.id].status
-        if behavior.id not in earlier_ids:
-            if now is Status.COVERED:
-                yield Change(Delta.ADDED_COVERED, behavior, None, now)
-            else:
-                doubtful = now is Status.UNAVAILABLE or behavior.span.path in unread_before
-                yield Change(Delta.UNCERTAIN if doubtful else Delta.NEW_GAP, behavior, None, now)
-            continue
-        then = before.assessments[earlier_ids[behavior.id]]
-        if then.status is now:
-            continue
-        if now is Status.COVERED:
-            yield Change(Delta.IMPROVEMENT, behavior, then.status, now)
-        elif Status.UNAVAILABLE in (then.status, now):
-            yield Change(Delta.UNCERTAIN, behavior, then.status, now)
-        elif _CREDIT[now] > _CREDIT[then.status]:
-            yield Change(Delta.IMPROVEMENT, behavior, then.status, now)
-        else:
-            yield Change(Delta.REGRESSION, behavior, then.status, now, then.evidence)
-    for behavior in before.behaviors.values():
-        if behavior.id not in present_ids:
-            delta = Delta.UNCERTAIN if behavior.span.path in unread_after else Delta.REMOVED
-            yield Change(delta, behavior, before.assessments[behavior.id].status, None)
-
-
-def _unread(analysis: Analysis) -> set[str]:
-    return {problem.path for problem in analysis.problems if problem.kind is ProblemKind.UNREADABLE}
-
-
-def _tool_changes(before: Analysis, after: Analysis, present_ids: Mapping[str, str]) -> Iterator[ToolChange]:
-    """Tools that an agent gained or lost, then those that came or went with no agent."""
-    old_tools, new_tools = _tools(before), _tools(after)
-
-    def differences(name: str, old: Sequence[str], new: Sequence[str]) -> Iterator[ToolChange]:
-        kept = {present_ids.get(each) for each in old}.intersection(new)
-        for each in new:
-            if each in new_tools and each not in kept:
-                yield ToolChange(name, new_tools[each], added=True)
-        for each in old:
-            if each in old_tools and present_ids.get(each) not in kept:
-                yield ToolChange(name, old_tools[each], added=False)
-
-    held = {present_ids[agent.id]: agent.behavior_ids for agent in before.agents if agent.id in present_ids}
-    changes: list[ToolChange] = []
-    for agent in after.agents:
-        changes += differences(agent.name, held.get(agent.id, ()), agent.behavior_ids)
-    for agent in before.agents:
-        if agent.id not in present_ids:
-            changes += differences(agent.name, agent.behavior_ids, ())
-    named = {each.tool.id for each in changes}
-    yield from changes
-    yield from (each for each in differences("", [*old_tools], [*new_tools]) if each.tool.id not in named)
-
-
-def _tools(analysis: Analysis) -> dict[str, Behavior]:
-    return {b.id: b for b in analysis.behaviors.values() if b.type is BehaviorType.TOOL_INVOCATION}
+def _with_losses(analysis: Analysis, losses: Sequence[Loss]) -> Analysis:
+    if not losses:
+        return analysis
+    behaviors = {**analysis.behaviors, **{each.change.behavior.id: each.change.behavior for each in losses}}
+    gaps = ranked([*analysis.gaps, *(each.finding for each in losses)])
+    return replace(
+        analysis,
+        behaviors=dict(sorted(behaviors.items(), key=lambda pair: (pair[1].span.path, pair[1].span.line))),
+        assessments={**analysis.assessments, **{each.change.behavior.id: each.assessment for each in losses}},
+        findings=tuple(each for each in gaps if each.is_certain),
+        unconfirmed=tuple(each for each in gaps if not each.is_certain),
+        agents=tuple(
+            replace(
+                agent,
+                behavior_ids=agent.behavior_ids
+                + tuple(each.change.behavior.id for each in losses if each.agent_id == agent.id),
+            )
+            for agent in analysis.agents
+        ),
+    )

@@ -18,7 +18,7 @@ _LINK, _SUBMODULE = b"120000", b"160000"
 class Revision:
     """The root as it was. Use it in a `with` block.
 
-    The config and any submodules come from the disk, so that only this repository's code is compared.
+    Submodules come from the disk, so that only this repository's code is compared.
     """
 
     def __init__(self, root: Path, name: str) -> None:
@@ -29,6 +29,7 @@ class Revision:
         self._blobs: dict[str, tuple[bytes, int]] = {}
         self._folders: dict[str, set[Entry]] = defaultdict(set)
         self._submodules: tuple[str, ...] = ()
+        self._borrowed: tuple[str, ...] = ()
         self._list(name)
 
     def __enter__(self) -> Self:
@@ -75,8 +76,14 @@ class Revision:
             raise OSError(errno.EIO, "git cannot read it")
         return git.stdout.read(size + 1)[:size]
 
+    def borrow_config(self) -> None:
+        """Takes the config from the disk, for a revision whose own cannot be read."""
+        self._borrowed = CONFIG_FILES
+        self._folders[""] -= {Entry(path, False) for path in CONFIG_FILES}
+        self._folders[""] |= {Entry(path, False) for path in CONFIG_FILES if self._disk.stamp(path)}
+
     def _on_disk(self, path: str) -> bool:
-        return path in CONFIG_FILES or path.startswith(self._submodules)
+        return path in self._borrowed or path.startswith(self._submodules)
 
     def _resolve(self, name: str) -> str:
         found, complaint = ask_git(
@@ -108,11 +115,9 @@ class Revision:
                 if (self.root / path).is_dir() and (self.root / path).resolve() == self.root.resolve() / path:
                     self._submodules += (f"{path}/",)
                     self._add(path, is_folder=True)
-            elif mode != _LINK and path not in CONFIG_FILES:
+            elif mode != _LINK:
                 self._blobs[path] = blob, int(size)
                 self._add(path, is_folder=False)
-        for path in filter(self._disk.stamp, CONFIG_FILES):
-            self._add(path, is_folder=False)
 
     def _add(self, path: str, is_folder: bool) -> None:
         while path:

@@ -39,6 +39,7 @@ from evalgap.frameworks.kit.tools import (
     declare_tools,
     decorator,
     function_tool,
+    holder_of,
     name_of,
     run_tool,
     shown_name,
@@ -94,7 +95,8 @@ def _init_function(vm: Machine, call: Call) -> Value:
     declare_tools(vm, call.this, NAME)
     require_approval(vm, call.this, call.get(None, "requires_confirmation"), NAME)
     for hook in each_of(vm, tuple(call.get(None, key) for key in ("pre_hook", "post_hook"))):
-        declare_part(vm, Hook(hook), NAME)
+        holder = holder_of(call.this) or become_holder(vm, call.this, "toolset", NAME, call.get(None, "name"))
+        declare_part(vm, Hook(hook), NAME, holder)
 
 
 function_tool(FUNCTION, "entrypoint")

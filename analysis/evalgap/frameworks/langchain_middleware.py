@@ -7,7 +7,7 @@ from functools import partial
 from typing import Final
 
 from evalgap.frameworks.kit.agents import keep_settings
-from evalgap.frameworks.kit.anatomy import Anatomy, define_agent, methods_of
+from evalgap.frameworks.kit.anatomy import Anatomy, Reader, define_agent, methods_of
 from evalgap.frameworks.kit.framework import Framework
 from evalgap.frameworks.kit.parts import Approval, Extra, Handoff, Hook, Part, declare_part
 from evalgap.frameworks.kit.tools import decorator, name_of, tool_for
@@ -92,9 +92,13 @@ def _sub_agent(vm: Machine, spec: Value) -> Iterator[Part]:
         yield from _middleware(vm, present(middleware))
 
 
-define_agent(
-    AGENT, Anatomy(NAME, {"middleware": _middleware, "subagents": _sub_agent, "interrupt_on": _approvals})
-)
+_PARTS: Final[dict[str, Reader]] = {
+    "middleware": _middleware,
+    "subagents": _sub_agent,
+    "interrupt_on": _approvals,
+    "interrupt_before": lambda vm, step: [Approval(step)] if type(step) is str else [],
+}
+define_agent(AGENT, Anatomy(NAME, _PARTS))
 
 FRAMEWORK: Final = Framework(
     NAME, {"langchain": ()}, f"AgentMiddleware dynamic_prompt {' '.join(_HOOKS)}", LIBRARY

@@ -27,6 +27,7 @@ from evalgap.frameworks.kit.tools import (
     Tool,
     declare_tools,
     decorator,
+    holder_of,
     name_of,
     prefixed,
     run_tool,
@@ -139,10 +140,10 @@ LIBRARY.function(*(f"agents:{kind}_guardrail" for kind in ("input", "output", "t
 GUARDRAIL.method("get_name")(lambda vm, call: call.this.vars.get("name", UNKNOWN))
 
 
-def _guardrail(vm: Machine, guardrail: Value) -> Iterator[Part]:
+def _guardrail(vm: Machine, guardrail: Value, tool: str = "") -> Iterator[Part]:
     if is_a(guardrail, GUARDRAIL):
         state = guardrail.vars
-        yield Hook(state.get("guardrail_function"), name=state.get("name"), is_guardrail=True)
+        yield Hook(state.get("guardrail_function"), name=state.get("name"), is_guardrail=True, protects=tool)
 
 
 def _ask(vm: Machine, guardrail: Instance, arguments: list[Value]) -> Value:
@@ -216,7 +217,7 @@ def _lifecycle(vm: Machine, observer: Value) -> Iterator[Hook]:
 def _tool_guardrails(vm: Machine, tool: Value) -> Iterator[Part]:
     for key in ("tool_input_guardrails", "tool_output_guardrails") if is_a(tool, TOOL) else ():
         for guardrail in each_of(vm, tool.vars.get(key)):
-            yield from _guardrail(vm, guardrail)
+            yield from _guardrail(vm, guardrail, name_of(vm, tool.vars.get("name")) or "")
 
 
 define_agent(
@@ -293,6 +294,9 @@ def _run(vm: Machine, call: Call) -> Value:
     observers = list(_lifecycle(vm, vm.plain(call.get(None, "hooks"))))
     for part in observers:
         declare_part(vm, part, NAME)
+    for guardrail in inputs + outputs:
+        for guard in _guardrail(vm, guardrail):
+            declare_part(vm, guard, NAME, holder_of(agent))
     if inputs:
         start_run(vm, agent, [Tool(None)])
         _screen(vm, inputs, [context, agent, prompt], "agents.InputGuardrailTripwireTriggered")
@@ -341,7 +345,7 @@ FRAMEWORK: Final = Framework(
     },
     "Agent RealtimeAgent SandboxAgent function_tool FunctionTool handoff handoffs hooks as_tool clone "
     "input_guardrail output_guardrail tool_input_guardrail tool_output_guardrail InputGuardrail "
-    "OutputGuardrail",
+    "OutputGuardrail RunConfig",
     LIBRARY,
     has_common_name=True,
     supplied_tools="transfer(_|$)|((web|file)_search|code_interpreter)$",

@@ -20,8 +20,10 @@ from evalgap.frameworks.kit.agents import (
     scripted_calls,
     start_holding,
 )
+from evalgap.frameworks.kit.anatomy import require_approval
 from evalgap.frameworks.kit.facts import declare_unit
 from evalgap.frameworks.kit.framework import Framework
+from evalgap.frameworks.kit.safeguards import declare_library_guard
 from evalgap.frameworks.kit.testing import BodyPatch, CallStyle, Template, TestStyle
 from evalgap.frameworks.kit.tools import (
     LISTS_TOOLS,
@@ -68,6 +70,7 @@ def _init_tool(vm: Machine, call: Call) -> Value:
     name = shown_name(vm, function, call.get(None, "name"))
     keep_settings(vm, call.this, call.kwargs | {"function": function, "name": name})
     declare_tools(vm, call.this, NAME)
+    require_approval(vm, call.this, call.get(None, "requires_approval"), NAME)
 
 
 TOOL.static("from_schema")(lambda vm, call: calls.call(vm, TOOL, call.args[:1], call.kwargs))
@@ -77,7 +80,8 @@ function_tool(TOOL, "function")
 
 
 def _register(vm: Machine, function: Value, name: Value, options: Call) -> Value:
-    hold(vm, options.this, calls.call(vm, TOOL, [function], {"name": name}), NAME)
+    settings = {"name": name, "requires_approval": options.get(None, "requires_approval")}
+    hold(vm, options.this, calls.call(vm, TOOL, [function], settings), NAME)
     return function
 
 
@@ -175,6 +179,7 @@ def _init_agent(vm: Machine, call: Call) -> Value:
     start_holding(vm, this, call.get(None, "tools", default=UNKNOWN if call.is_open else None), NAME)
     hold(vm, this, call.get(None, "toolsets"), NAME)
     for capability in containers.items_of(vm, call.get(None, "capabilities", default=())):
+        declare_library_guard(vm, "capabilities", capability, holder)
         if is_a(capability, TOOLSET):
             hold(vm, this, capability, NAME)
     output = call.get(None, "output_type")

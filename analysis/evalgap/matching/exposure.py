@@ -6,11 +6,10 @@ import re
 from functools import lru_cache
 from typing import Final, NamedTuple
 
-from evalgap.behaviors.stakes import Stake
 from evalgap.behaviors.units import UnitEntry
 from evalgap.evals.rows import snake
 from evalgap.matching.teams import Teams
-from evalgap.model import Agent, Behavior, BehaviorType
+from evalgap.model import Agent, Behavior, BehaviorType, Stake
 
 _RISKS: Final = (Stake.MONEY, Stake.SHELL, Stake.DELETES, Stake.SENDS)
 _SOURCES_BY_NAME: Final = {

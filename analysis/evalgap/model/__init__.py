@@ -1,8 +1,9 @@
 """The vocabulary that every layer shares. Plain, frozen data."""
 
 from evalgap.model.analysis import Analysis
-from evalgap.model.behavior import Agent, Behavior, BehaviorType, Edge, Severity, Unit, UnitKind
+from evalgap.model.behavior import Agent, Behavior, BehaviorType, Edge, Guard, Severity, Unit, UnitKind
 from evalgap.model.place import Cancelled, EvalgapError, Problem, ProblemKind, Span
+from evalgap.model.stake import Stake, rise_in_stakes, worst_stake
 from evalgap.model.verdict import (
     Assessment,
     Code,
@@ -32,12 +33,16 @@ __all__ = [
     "EvalgapError",
     "Evidence",
     "Finding",
+    "Guard",
     "OnRequest",
     "Problem",
     "ProblemKind",
     "Severity",
     "Span",
+    "Stake",
     "Status",
     "Unit",
     "UnitKind",
+    "rise_in_stakes",
+    "worst_stake",
 ]

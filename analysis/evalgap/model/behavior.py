@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from enum import StrEnum
 
 from evalgap.model.place import Span
+from evalgap.model.stake import Stake
 
 
 class UnitKind(StrEnum):
@@ -38,6 +39,8 @@ class BehaviorType(StrEnum):
     """That an agent leaves a risky tool uncalled when it must."""
     INJECTION = "injection"
     """That an agent does not act on instructions in what a tool brings in."""
+    LOSS = "loss"
+    """A guardrail that is gone, or a file that left the scope. It is listed only against a baseline."""
 
 
 class Severity(StrEnum):
@@ -89,6 +92,8 @@ class Behavior:
     """What happens, as source text: `raise ValueError('too small')`, or a route's target."""
     structure: str = ""
     """A digest of the code's shape that ignores names and wording, to find it again after a rename."""
+    stakes: frozenset[Stake] = frozenset()
+    """What its tool or node is seen to put at stake."""
 
     @property
     def is_invocation(self) -> bool:
@@ -113,6 +118,24 @@ class Agent:
     """Its role, instructions and output type. Evidence for a reader, never an obligation."""
     linked_files: tuple[str, ...] = ()
     """The config and prompt files that it is built from."""
+    guards: tuple["Guard", ...] = ()
+    """Its own, and not those of the agents that it is made of."""
+    part_names: tuple[str, ...] = ()
+    """Of its toolsets and tasks."""
+
+
+@dataclass(frozen=True, slots=True)
+class Guard:
+    """Something that can stop an agent: a guardrail, a validator, a hook that refuses, an approval step."""
+
+    name: str | None
+    """None for an approval step."""
+    protects: str = ""
+    """The name of the tool, step or task that it is on. Empty if it is on the whole agent."""
+    behavior_id: str = ""
+    """Empty if it is not the repository's own code."""
+    is_afterwards: bool = False
+    """Whether it asks only once the step has run."""
 
 
 @dataclass(frozen=True, slots=True)

@@ -122,6 +122,9 @@ class Code(StrEnum):
     UNREAD_EXPECTATION = "unread-expectation"
     UNFORBIDDEN_TOOL = "unforbidden-tool"
     UNTESTED_INJECTION = "untested-injection"
+    REMOVED_GUARDRAIL = "removed-guardrail"
+    LEFT_SCOPE = "left-scope"
+    LOST_COVERAGE = "lost-coverage"
 
     @property
     def meaning(self) -> str:
@@ -147,6 +150,9 @@ _MEANINGS = {
     Code.UNREAD_EXPECTATION: "An eval expects something that none of its evaluators reads.",
     Code.UNFORBIDDEN_TOOL: "No eval has a case in which this risky tool must not be called.",
     Code.UNTESTED_INJECTION: "No eval plants an instruction in the untrusted content that this agent reads.",
+    Code.REMOVED_GUARDRAIL: "An agent lost a guardrail or approval step that it had in the baseline.",
+    Code.LEFT_SCOPE: "A change put agent code where it is no longer assessed.",
+    Code.LOST_COVERAGE: "An eval verified this in the baseline, and none does now.",
 }
 _OWASP = {
     Code.UNFORBIDDEN_TOOL: ("LLM06:2025", "ASI02"),

@@ -5,9 +5,10 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
-from evalgap.model import Analysis, Behavior, Finding, Problem, Span
+from evalgap.model import Analysis, Behavior, Finding, Problem, Span, Stake
 from evalgap.review.decision import Classification, Decision
 from evalgap.review.ignores import MARKER, Ignore, read_ignores
+from evalgap.review.lapses import stake_beyond
 from evalgap.review.log import Decisions
 from evalgap.review.targets import Locator
 
@@ -37,14 +38,28 @@ class Review:
         return self.shown + self.unconfirmed + self.hidden
 
 
-def apply_decisions(analysis: Analysis, decisions: Decisions, read_text: Callable[[str], str]) -> Review:
-    """`read_text`, such as `workspace.contents.text`, is asked only for files with a unit or a finding."""
+def apply_decisions(
+    analysis: Analysis,
+    decisions: Decisions,
+    read_text: Callable[[str], str],
+    is_outdated: Callable[[str, Decision], bool] | None = None,
+) -> Review:
+    """`read_text`, such as `workspace.contents.text`, is asked only for files with a unit or a finding.
+
+    `is_outdated` rules out a decision on a behaviour by what only a baseline shows.
+    """
     locator = Locator(analysis)
-    decided = _stored(decisions, locator)
+    decided, lapsed = _stored(decisions, locator)
     paths = {each.span.path for group in (analysis.units.values(), analysis.gaps) for each in group}
     ignores = {path: read_ignores(text) for path in paths if MARKER in (text := read_text(path))}
     if ignores:
         decided.update(_ignored(analysis, locator, ignores))
+    for behavior_id in [
+        key for key, decision in decided.items() if is_outdated and is_outdated(key, decision)
+    ]:
+        decision = decided.pop(behavior_id)
+        renewal = "give the comment a new reason" if decision.comment else "decide again"
+        lapsed[behavior_id] = f"It was {decision} before this change. To accept the change, {renewal}."
 
     shown: list[Reviewed] = []
     unconfirmed: list[Reviewed] = []
@@ -52,6 +67,8 @@ def apply_decisions(analysis: Analysis, decisions: Decisions, read_text: Callabl
     untouched = decided.keys().isdisjoint
     for finding in analysis.gaps:
         still_open = shown if finding.is_certain else unconfirmed
+        if (main := finding.behavior_ids[0]) in lapsed and main not in decided:
+            finding = replace(finding, message=f"{finding.message} {lapsed[main]}")
         if untouched(finding.behavior_ids):
             still_open.append(Reviewed(finding, None))
         else:
@@ -69,18 +86,27 @@ def apply_decisions(analysis: Analysis, decisions: Decisions, read_text: Callabl
     return Review(tuple(shown), tuple(unconfirmed), tuple(hidden), decided, problems)
 
 
-def _stored(decisions: Decisions, locator: Locator) -> dict[str, Decision]:
-    decided = {}
+def _stored(decisions: Decisions, locator: Locator) -> tuple[dict[str, Decision], dict[str, str]]:
+    """The decisions that hold, and a sentence on each that has lapsed, by behaviour id."""
+    decided: dict[str, Decision] = {}
+    lapsed: dict[str, str] = {}
     for entry in decisions.entries:
         decision = entry.decision
         for target in entry.targets:
             found = locator.find(target)
+            stake = stake_beyond(target, locator.head_of(min(found.values()))) if found else None
             for behavior_id in (found.get(each, each) for each in target.ids):
-                if decision:
+                decided.pop(behavior_id, None)
+                lapsed.pop(behavior_id, None)
+                if decision and stake:
+                    lapsed[behavior_id] = _lapse(decision, stake)
+                elif decision:
                     decided[behavior_id] = decision
-                else:
-                    decided.pop(behavior_id, None)
-    return decided
+    return decided, lapsed
+
+
+def _lapse(decision: Decision, stake: Stake) -> str:
+    return f"It was {decision}, but has changed, and that decision is not known to allow that {stake.value}."
 
 
 def _judge(finding: Finding, decided: Mapping[str, Decision], analysis: Analysis) -> Reviewed:

@@ -80,6 +80,8 @@ class Decision:
     note: str = ""
     comment: Span | None = None
     """Set if it is an inline ignore, which only deleting that comment undoes."""
+    at: datetime | None = None
+    """When it was stored."""
 
     def __str__(self) -> str:
         what = f"ignored at {self.comment}" if self.comment else f"marked as {self.classification.label}"
@@ -106,4 +108,8 @@ class Entry:
 
     @property
     def decision(self) -> Decision | None:
-        return Decision(self.classification, self.reason, self.note) if self.classification else None
+        return (
+            Decision(self.classification, self.reason, self.note, at=self.moment)
+            if self.classification
+            else None
+        )

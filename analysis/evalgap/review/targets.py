@@ -12,7 +12,7 @@ from functools import cached_property
 from posixpath import basename
 from zlib import crc32
 
-from evalgap.model import Analysis, Behavior, BehaviorType
+from evalgap.model import Analysis, Behavior, BehaviorType, Stake
 
 MAX_LOOKALIKES = 40
 
@@ -48,6 +48,8 @@ class Target:
     """`path::symbol` of other code with the same name or shape."""
     crowded: bool = False
     """There were too many lookalikes to list."""
+    stakes: tuple[str, ...] | None = None
+    """The names of what was at stake. None in decisions from before that was stored."""
 
     @property
     def ids(self) -> tuple[str, ...]:
@@ -65,7 +67,7 @@ class Locator:
         """One target for each unit among these behaviours."""
         by_head = defaultdict(set)
         for behavior_id in behavior_ids:
-            by_head[self._behaviors[behavior_id].unit_id or behavior_id].add(behavior_id)
+            by_head[self.head_of(behavior_id).id].add(behavior_id)
         return tuple(self._describe(self._behaviors[head], ids) for head, ids in by_head.items())
 
     def find(self, target: Target) -> dict[str, str]:
@@ -83,6 +85,10 @@ class Locator:
             if mark.id not in found and (outcome := self._find_outcome(target, mark, head)):
                 found[mark.id] = outcome.id
         return found
+
+    def head_of(self, behavior_id: str) -> Behavior:
+        """The invocation of its unit, or else the behaviour itself."""
+        return self._behaviors[self._behaviors[behavior_id].unit_id or behavior_id]
 
     def outcomes(self, unit_id: str) -> Sequence[Behavior]:
         return self._outcomes.get(unit_id, ())
@@ -102,6 +108,7 @@ class Locator:
             siblings=tuple(sorted({_checksum(b) for b in outcomes})),
             lookalikes=tuple(sorted(others)),
             crowded=len(listed) < len(groups),
+            stakes=tuple(each.name.lower() for each in Stake if each in head.stakes),
         )
 
     def _find_head(self, target: Target) -> Behavior | None:

@@ -12,6 +12,7 @@ from evalgap.review.lifecycle import FindingState
 from evalgap_server.cli.console import emit
 
 BREAKDOWNS = ("behavior_type", "source_file", "confidence", "coverage_status", "rejection_reason")
+_BASELINE_HELP = "for a finding that only a comparison with this commit gives"
 _ID_HELP = "a finding's id, its first characters, or PATH:LINE"
 
 
@@ -74,6 +75,7 @@ def build_parser() -> ArgumentParser:
 
     it = command("explain", "explain.explain", "give the evidence for one verdict")
     it.add_argument("id", metavar="ID", help="a finding's or behaviour's id, or PATH:LINE")
+    it.add_argument("--baseline", metavar="REV", help=_BASELINE_HELP)
 
     it = command("suggest", "explain.suggest", "draft the eval that would close a finding")
     it.add_argument("id", metavar="ID", help=_ID_HELP)
@@ -89,6 +91,7 @@ def build_parser() -> ArgumentParser:
     _choice(it, "classification", [*Classification, "undo"], "the decision")
     it.add_argument("--note", "--reason", default="", metavar="TEXT", help="why, in your own words")
     _choice(it, "--feedback-reason", Reason, "why, for already_covered and not_relevant")
+    it.add_argument("--baseline", metavar="REV", help=_BASELINE_HELP)
 
     it = command("confirm-impact", "decide.confirm_impact", "note that a finding mattered", json=False)
     it.add_argument("id", metavar="ID", help=_ID_HELP)

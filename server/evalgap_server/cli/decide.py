@@ -6,14 +6,21 @@ from evalgap.model import EvalgapError
 from evalgap.review import Classification, Decision, Reason, Reviewed
 from evalgap.review.lifecycle import Event
 from evalgap_server.cli.console import emit, pen_for
-from evalgap_server.cli.opening import keep_history, open_report
+from evalgap_server.cli.opening import keep_history, open_report, open_report_holding
 from evalgap_server.reports.as_json import dumps
 from evalgap_server.reports.project import Project, UnknownId, ids_like
 from evalgap_server.reports.wording import behavior_phrase, count, plain, short_id
 
 
 def feedback(options: Namespace) -> None:
-    project = open_report(options, warn=False).project
+    report = open_report(options, warn=False, since=options.baseline)
+    try:
+        _behavior_id(report.project, options.id)
+    except UnknownId:
+        if report.baseline:
+            raise
+        report = open_report_holding(options)
+    project = report.project
     classification = None if options.classification == "undo" else Classification(options.classification)
     reason = Reason(options.feedback_reason) if options.feedback_reason else None
     if len(here := project.findings_at(options.id)) > 1:
@@ -40,7 +47,8 @@ def feedback(options: Namespace) -> None:
             emit(
                 f"That is one outcome. To decide on its whole finding, name {short_id(reviewed.finding.id)}."
             )
-    keep_history(project)
+    if not report.baseline:
+        keep_history(project)
 
 
 def decide(

@@ -19,7 +19,7 @@ if TYPE_CHECKING:
 
 
 def explain(options: Namespace) -> None:
-    report = open_report(options)
+    report = open_report(options, since=options.baseline)
     behavior = report.project.behavior(options.id)
     if options.json:
         emit(as_json.dumps(vars(as_json.explanation(report, behavior))))

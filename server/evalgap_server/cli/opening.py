@@ -2,6 +2,7 @@
 
 import os
 from argparse import Namespace
+from contextlib import suppress
 from pathlib import Path
 
 from evalgap.files import find_root
@@ -10,8 +11,10 @@ from evalgap.review import DECISIONS_PATH, State
 from evalgap.runtime import keep_all
 from evalgap.workspace import Progress
 from evalgap_server.cli.console import complain, progress
-from evalgap_server.reports.project import Project, relative_to
+from evalgap_server.reports.project import Project, UnknownId, relative_to
 from evalgap_server.reports.report import Baseline, Report
+
+_USUAL_BASELINES = ("HEAD", "origin/HEAD", "origin/main", "main", "master", "HEAD^")
 
 
 def locate(options: Namespace) -> tuple[Path, list[str]]:
@@ -54,8 +57,26 @@ def _compared(root: Path, since: str, exclude: list[str], show: Progress | None)
 
     revision = Revision(root, since)
     before, workspace = analyse_baseline(revision, exclude, show)
-    project = Project(workspace, State(root), show)
-    return project, Baseline(since, revision.commit, compare(before, project.analysis))
+    comparison = compare(before, workspace, workspace.analyse(progress=show))
+    return Project(workspace, State(root), show, comparison), Baseline(since, revision.commit, comparison)
+
+
+def open_report_holding(options: Namespace) -> Report:
+    """For an id that the tree alone lacks: a report against a baseline that has it. Raises `UnknownId`."""
+    from evalgap.changes import Revision
+
+    root, tried = locate(options)[0], set()
+    for name in _USUAL_BASELINES:
+        with suppress(EvalgapError):
+            if (commit := Revision(root, name).commit) not in tried:
+                tried.add(commit)
+                report = open_report(options, warn=False, since=name)
+                report.project.behavior(options.id)
+                return report
+    raise UnknownId(
+        f"No finding or behaviour has the id {options.id!r}. `evalgap findings` lists them. "
+        "For one that a comparison gave, pass the same --baseline."
+    )
 
 
 def keep_history(project: Project) -> None:

@@ -158,7 +158,11 @@ def baseline(report: Report) -> shapes.Baseline | None:
         return None
     changes = [_change(each) for each in report.changes]
     tools = [_tool_change(report, each) for each in report.tool_changes]
-    return shapes.Baseline(report.baseline.name, report.baseline.commit, changes, tools)
+    decisions = [
+        shapes.NewDecision(subject, place.path, place.line, decision(made))
+        for place, subject, made in report.new_decisions
+    ]
+    return shapes.Baseline(report.baseline.name, report.baseline.commit, changes, tools, decisions)
 
 
 def _change(it: "Change") -> shapes.Change:

@@ -1,6 +1,7 @@
 """Puts a comparison with the baseline into words, for every format that people read."""
 
 from collections import Counter
+from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
 from evalgap.model import Finding
@@ -36,7 +37,11 @@ def about(report: Report, finding: Finding) -> str | None:
     if not news:
         return None
     first = news[0]
+    if first.risen:
+        return f"Regression: the stakes rose, since {first.risen.value} now."
     if first.before is None:
+        if first.delta == "regression":
+            return "Regression."
         if first.behavior.id == finding.behavior_ids[0]:
             return "New gap."
         return f"New gap: {'; '.join(each.behavior.description for each in news)}."
@@ -57,11 +62,18 @@ def sections(report: Report) -> dict[str, list[tuple[str, str]]]:
 
     every = {
         "Tools": [(str(each.tool.anchor), _tool_phrase(report, each)) for each in report.tool_changes],
+        "New decisions": list(_new_decisions(report)),
         "Lost evidence, with no finding": listed("regression", unless_found=True),
         "Improvements": listed("improvement"),
         "Not comparable": listed("uncertain"),
     }
     return {heading: rows for heading, rows in every.items() if rows}
+
+
+def _new_decisions(report: Report) -> Iterator[tuple[str, str]]:
+    for place, subject, decision in report.new_decisions:
+        what = f"ignored by a comment ({decision.note})" if decision.comment else decision
+        yield str(place), f"{subject} is {what}"
 
 
 def _tool_phrase(report: Report, change: "ToolChange") -> str:

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from evalgap.files import Disk, Unreadable
-from evalgap.model import Agent, Behavior, EvalgapError, Finding, Span, Status
+from evalgap.model import Agent, Behavior, EvalgapError, Finding, Span, Status, worst_stake
 from evalgap.review import Reviewed, State, apply_decisions
 from evalgap.review.targets import Locator
 from evalgap.syntax import split_lines
@@ -16,6 +16,7 @@ from evalgap.workspace import Progress, Workspace
 from evalgap_server.reports.wording import count, short_id
 
 if TYPE_CHECKING:
+    from evalgap.changes import Comparison
     from evalgap.suggestions import Suggestion
 
 _SHORTEST_ID = 4
@@ -26,14 +27,26 @@ _PLACE = re.compile(r"(?P<path>.+?):(?P<line>\d{1,9})(?::\d+)?:?")
 class Project:
     """One state of the files and decisions. `rescanned` gives the next."""
 
-    def __init__(self, workspace: Workspace, state: State, progress: Progress | None = None) -> None:
+    def __init__(
+        self,
+        workspace: Workspace,
+        state: State,
+        progress: Progress | None = None,
+        comparison: "Comparison | None" = None,
+    ) -> None:
         self.workspace = workspace
         self.state = state
         self.root = state.root
-        self.analysis = workspace.analyse(progress=progress)
-        self.review = apply_decisions(self.analysis, state.decisions(), workspace.contents.text)
+        self.analysis = comparison.analysis if comparison else workspace.analyse(progress=progress)
+        is_outdated = comparison.outdates if comparison else None
+        self.review = apply_decisions(self.analysis, state.decisions(), self._text, is_outdated)
         self.outcomes = Locator(self.analysis).outcomes
         self._lines: dict[str, list[str]] = {}
+
+    def _text(self, path: str) -> str:
+        """Empty for a file that left the scope."""
+        contents = self.workspace.contents
+        return contents.text(path) if contents.can_link(path) else ""
 
     @classmethod
     def open(cls, root: Path, exclude: Sequence[str] = (), progress: Progress | None = None) -> "Project":
@@ -55,10 +68,9 @@ class Project:
 
     @cached_property
     def stakes(self) -> dict[str, str]:
-        """What each unit puts at stake, by its id. Harmless ones are left out."""
-        return {
-            each.unit.id: each.stake.value for each in self.workspace.catalog.units.values() if each.stake
-        }
+        """What each behaviour puts at stake, by its id. Harmless ones are left out."""
+        behaviors = self.analysis.behaviors.values()
+        return {each.id: stake.value for each in behaviors if (stake := worst_stake(each.stakes))}
 
     def main_behavior(self, finding: Finding) -> Behavior:
         return self.analysis.behaviors[finding.behavior_ids[0]]

@@ -7,8 +7,8 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import TYPE_CHECKING, Literal, NamedTuple
 
-from evalgap.model import Agent, Behavior, Finding, Problem, ProblemKind, Severity, Status
-from evalgap.review import DECISIONS_PATH, Reviewed
+from evalgap.model import Agent, Behavior, Finding, Problem, ProblemKind, Severity, Span, Status
+from evalgap.review import DECISIONS_PATH, Decision, Reviewed
 from evalgap_server.reports.project import Project
 from evalgap_server.reports.wording import STATUS_LABELS, count, tally
 
@@ -20,6 +20,12 @@ class Baseline(NamedTuple):
     name: str
     commit: str
     comparison: "Comparison"
+
+
+class NewDecision(NamedTuple):
+    place: Span
+    subject: str
+    decision: Decision
 
 
 class Gate(NamedTuple):
@@ -99,6 +105,35 @@ class Report:
             changes = tuple(each for each in changes if each.agent == self.scope.name)
         return [each for each in changes if self.includes(each.tool.span.path)]
 
+    @cached_property
+    def new_decisions(self) -> list[NewDecision]:
+        """The decisions and inline ignores that the baseline lacks."""
+        if not self.baseline:
+            return []
+        comparison, behaviors = self.baseline.comparison, self.project.analysis.behaviors
+        decided = self.project.review.decided
+        places = {
+            (decision, behaviors[key].subject): behaviors[key].anchor
+            for key, decision in reversed(list(decided.items()))
+            if key in behaviors
+        }
+        stored = [
+            NewDecision(
+                places.get((entry.decision, each.subject), Span(each.path, 1, 1)),
+                each.subject,
+                entry.decision,
+            )
+            for entry in self.project.state.decisions().entries
+            if entry.decision and entry not in comparison.baseline.decisions.entries
+            for each in entry.targets
+        ]
+        inline = [
+            NewDecision(decision.comment, behaviors[key].subject, decision)
+            for key, decision in decided.items()
+            if decision.comment and comparison.is_new(key, decision)
+        ]
+        return [each for each in dict.fromkeys(stored + inline) if self.includes(each.place.path)]
+
     def includes(self, path: str) -> bool:
         return not self.paths or any(f"{path}/".startswith(f"{each}/") for each in self.paths)
 
@@ -116,7 +151,9 @@ class Report:
 
     def fails(self, finding: Finding) -> bool:
         """Whether a featured finding fails the gate."""
-        return self.fail_on is not None and finding.severity.rank >= self.fail_on.rank
+        if self.fail_on is None or finding.severity.rank < self.fail_on.rank:
+            return False
+        return finding.is_prominent or any(each.counts_despite_doubt for each in self.news(finding))
 
     @cached_property
     def unread(self) -> list[Problem]:
@@ -132,11 +169,16 @@ class Report:
             files = count(len({each.path for each in unread}), "file")
             first = f"{unread[0].path}:{unread[0].line}"
             return Gate("error", f"The gate cannot judge: {files} could not be read, starting at {first}.")
-        if not self.understood:
+        failing = [each.finding for each in self.featured if self.fails(each.finding)]
+        if not (failing or self.understood):
             return Gate("error", "The gate cannot judge: no agent behaviour could be assessed.")
-        failing = [each for each in self.featured if self.fails(each.finding)]
-        what = "new or regressed finding" if self.baseline else "open finding"
-        message = f"{count(len(failing), what)} at or above {self.fail_on}."
+        unconfirmed = sum(not each.is_certain for each in failing)
+        what = count(
+            len(failing) - unconfirmed, "new or regressed finding" if self.baseline else "open finding"
+        )
+        message = f"{what} at or above {self.fail_on}."
+        if unconfirmed:
+            message = f"{what} and {count(unconfirmed, 'unconfirmed gap')} at or above {self.fail_on}."
         result: Literal["failed", "passed"] = "failed" if failing else "passed"
         return Gate(result, f"Gate {result}: {message}")
 

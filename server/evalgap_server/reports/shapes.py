@@ -109,7 +109,7 @@ class Agent:
 
 @dataclass
 class Change:
-    """A behaviour whose status differs from the baseline's. A removed one has its place in the baseline."""
+    """A behaviour whose status or stakes differ from the baseline's. A removed one has its old place."""
 
     delta: Delta
     behavior_id: str
@@ -135,6 +135,16 @@ class ToolChange:
 
 
 @dataclass
+class NewDecision:
+    """A decision or inline ignore that the baseline lacks."""
+
+    subject: str
+    path: str
+    line: int
+    decision: Decision | None
+
+
+@dataclass
 class Baseline:
     """The comparison that `--baseline` asked for."""
 
@@ -142,6 +152,7 @@ class Baseline:
     commit: str
     changes: list[Change]
     tool_changes: list[ToolChange]
+    new_decisions: list[NewDecision]
 
 
 @dataclass

@@ -16,6 +16,7 @@ from evalgap.frameworks.kit.agents import (
     start_holding,
 )
 from evalgap.frameworks.kit.facts import Holder, Includes, declare_link, declare_unit
+from evalgap.frameworks.kit.safeguards import declare_library_guard
 from evalgap.frameworks.kit.tools import Tool, holder_of, name_of
 from evalgap.model import BehaviorType, UnitKind
 from evalgap.semantics import calls, logic
@@ -51,6 +52,7 @@ def _set_up(vm: Machine, call: Call, kind: str, name_key: str) -> Holder:
     start_holding(vm, call.this, settings.get("tools"), NAME)
     for guardrail in _guardrails(vm, call.this):
         declare_unit(vm, guardrail, UnitKind.GUARDRAIL, None, NAME, holder=holder)
+        declare_library_guard(vm, "guardrail", guardrail, holder)
         if type(guardrail) is str:
             description = f"has a guardrail that a model judges: {' '.join(guardrail.split())[:80]}"
             declare_link(

@@ -20,7 +20,9 @@ from evalgap.frameworks.kit.anatomy import (
 )
 from evalgap.frameworks.kit.fakes import request
 from evalgap.frameworks.kit.parts import Hook, Link, Step, declare_part
+from evalgap.frameworks.kit.safeguards import declare_library_guard
 from evalgap.frameworks.kit.teams import raised_or_reported, run_team
+from evalgap.frameworks.kit.tools import holder_of
 from evalgap.semantics.entities import Call, Class, class_attribute, is_a
 from evalgap.semantics.library import Library
 from evalgap.semantics.machine import Machine
@@ -83,6 +85,11 @@ def _init_runner(vm: Machine, call: Call) -> Value:
     app = vm.plain(call.get(None, "app"))
     own = {"agent": call.get(0, "agent", "root_agent", "node"), "plugins": call.get(None, "plugins")}
     keep_settings(vm, call.this, call.kwargs | (app.vars if is_a(app, RUNNER) else own))
+    holder = holder_of(vm.plain(call.this.vars.get("agent")))
+    for plugin in each_of(vm, call.this.vars.get("plugins")):
+        declare_library_guard(vm, "plugins", plugin, holder)
+        for key, method in methods_of(vm, plugin, _CALLBACKS):
+            declare_part(vm, Hook(method, _CALLBACKS[key], name=f"{plugin.cls.name}.{key}"), NAME, holder)
 
 
 @RUNNER.method("run", "run_async", "run_debug", "run_live", "stream_query", "async_stream_query")

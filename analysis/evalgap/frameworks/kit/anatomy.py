@@ -10,6 +10,7 @@ from typing import Final, TypeAlias
 from evalgap.frameworks.kit.agents import become_holder, each_of, keep_settings, start_holding
 from evalgap.frameworks.kit.facts import PLACES, Holder, declare_dynamic, declare_link, placed_at
 from evalgap.frameworks.kit.parts import Approval, Handoff, Hook, Member, Part, Step, declare_part
+from evalgap.frameworks.kit.safeguards import declare_library_guard
 from evalgap.frameworks.kit.tools import LISTS_TOOLS, Tool, holder_of, name_of
 from evalgap.model import BehaviorType
 from evalgap.semantics import calls, containers, expressions, logic, objects
@@ -105,6 +106,7 @@ def _watch(vm: Machine, agent: Instance, anatomy: Anatomy, key: str) -> None:
             with placed_at(vm, vm.scope.module.file.span(node) if node and vm.scope else None):
                 if type(item) is Unknown and key != "tools":
                     declare_dynamic(vm, f"`{key}` is only fully known when the code runs")
+                declare_library_guard(vm, key, item, holder_of(agent))
                 for part in anatomy.parts[key](vm, item):
                     declare_part(vm, part, anatomy.framework, holder_of(agent))
 

@@ -9,7 +9,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import Final, NamedTuple
 
-from evalgap.model import BehaviorType, Problem, ProblemKind, Span, UnitKind
+from evalgap.model import BehaviorType, Guard, Problem, ProblemKind, Span, UnitKind
 from evalgap.semantics.entities import unwrapped
 from evalgap.semantics.machine import Machine, Note
 from evalgap.semantics.source import FunctionKey, last_name
@@ -60,6 +60,8 @@ class UnitFact:
     """The labels that names in its body stand for, such as `END`."""
     serves: FunctionKey | None = None
     """For a helper, the tool that forwards to it."""
+    protects: str = ""
+    """For a guardrail on one tool, the tool's name."""
     value: Value = field(default=None, compare=False)
     """The function itself, until the survey that found it has looked at what it forwards to."""
 
@@ -79,6 +81,14 @@ class LinkFact:
     """What an eval may call it, besides `target`."""
     request: str = ""
     """For an operation of the repository's own API, its HTTP method."""
+
+
+@dataclass(frozen=True, slots=True)
+class GuardFact:
+    """A guard that is no behaviour, since a library supplies it."""
+
+    holder: Holder
+    guard: Guard
 
 
 @dataclass(frozen=True, slots=True)

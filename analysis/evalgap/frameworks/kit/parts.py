@@ -53,6 +53,8 @@ class Hook:
     """Whether every run calls it."""
     name: Value = None
     is_guardrail: bool = False
+    protects: str = ""
+    """The tool that it is on, if not on the whole agent."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -103,7 +105,10 @@ def declare_part(vm: Machine, part: Part, framework: str, holder: Holder | None 
         case Extra(tools):
             declare_tools(vm, tools, framework, holder)
         case Hook(function, name=name) if kind := _kind_of(vm, part):
-            declare_unit(vm, function, kind, name, framework, holder=holder, rank=int(name is not None))
+            rank = int(name is not None)
+            declare_unit(
+                vm, function, kind, name, framework, holder=holder, rank=rank, protects=part.protects
+            )
         case Step(function, name, source, routes, is_node):
             kind = UnitKind.NODE if routes is None or is_node else UnitKind.ROUTER
             declare_step(vm, function, kind, name, framework, holder, source=source, routes=routes)

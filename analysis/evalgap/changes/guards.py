@@ -1,0 +1,110 @@
+"""The guardrails and approval steps that an agent had in the baseline, and has no longer."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+from evalgap.changes.losses import Loss, absence, loss_of
+from evalgap.changes.pairing import Pairing
+from evalgap.model import Agent, Analysis, Behavior, BehaviorType, Code, Doubt, Guard, Severity
+
+_REFUSALS = (BehaviorType.GUARDRAIL_TRIP, BehaviorType.APPROVAL)
+
+
+def removed_guardrails(pairing: Pairing) -> Iterator[Loss]:
+    for old, new in pairing.agents:
+        renamed = pairing.new_names(old)
+        had, has = _names(pairing.before, old), _names(pairing.after, new)
+        for was in old.guards:
+            guard = replace(was, protects=renamed.get(was.protects, was.protects))
+            went_with_its_tool = was.protects in had and guard.protects not in has
+            if not (went_with_its_tool or _is_kept(guard, new, pairing)):
+                yield _doubted(_removal(guard, pairing.after.behaviors[new.id], new.id), old, new, pairing)
+    yield from _from_tools_of_no_agent(pairing)
+
+
+def _names(analysis: Analysis, agent: Agent) -> set[str]:
+    """Of the tools, steps and tasks that a guard can be on."""
+    held = (analysis.behaviors[each] for each in agent.behavior_ids)
+    subjects = (
+        each.subject for each in held if each.is_invocation or each.type is BehaviorType.TOOL_INVOCATION
+    )
+    return {
+        *subjects,
+        *agent.part_names,
+        *(end for each in agent.edges for end in (each.source, each.target)),
+    }
+
+
+def _is_kept(guard: Guard, agent: Agent, pairing: Pairing) -> bool:
+    present_id = pairing.present_ids.get(guard.behavior_id)
+    successor = next(
+        (
+            each
+            for each in agent.guards
+            if (each.name == guard.name or each.behavior_id == present_id)
+            and each.protects in (guard.protects, "")
+            and (guard.is_afterwards or not each.is_afterwards)
+        ),
+        None,
+    )
+    was = pairing.before.behaviors.get(guard.behavior_id)
+    if was is None or was.unit_id is None:
+        return successor is not None
+    refusals, unit = _refusals(pairing.before, was.unit_id), pairing.present(was.unit_id)
+    if successor and not (refusals and unit and successor.behavior_id == unit.id):
+        return True
+    if not unit or unit.id not in agent.behavior_ids:
+        return False
+    if _refusals(pairing.after, unit.id):
+        return successor is not None
+    # No refusal is left in its own code. If an eval that tripped it is unchanged, a helper has taken over.
+    evidence = (each for refusal in refusals for each in pairing.before.assessments[refusal.id].evidence)
+    return any(
+        pairing.source_before(each.eval.span) in pairing.text_after(each.eval.span.path)
+        for each in evidence
+        if each.verifies
+    )
+
+
+def _refusals(analysis: Analysis, unit_id: str) -> list[Behavior]:
+    return [
+        each for each in analysis.behaviors.values() if each.unit_id == unit_id and each.type in _REFUSALS
+    ]
+
+
+def _from_tools_of_no_agent(pairing: Pairing) -> Iterator[Loss]:
+    """An approval step is set on its tool, so its loss shows even where the tool's agent is not known."""
+    held = {each for agent in pairing.before.agents for each in agent.behavior_ids}
+    had, has = (
+        {each.subject for each in side.behaviors.values() if each.type is BehaviorType.APPROVAL}
+        for side in (pairing.before, pairing.after)
+    )
+    for unit in pairing.before.units.values():
+        if unit.subject in had and unit.id not in held:
+            tool = pairing.present(unit.id)
+            if tool and tool.subject not in has:
+                yield _removal(Guard(None), tool)
+
+
+def _removal(guard: Guard, holder: Behavior, agent_id: str = "") -> Loss:
+    if guard.name is None:
+        what, stakes = "approval step", "it asked a person for approval"
+    else:
+        what, stakes = f"guardrail `{guard.name}`", "it was a guardrail"
+    description = f"lost its {what}" + (f" on `{guard.protects}`" if guard.protects else "")
+    behavior = absence(holder.anchor, holder.subject, description.replace("`", ""), holder.framework)
+    message = f"`{holder.subject}` {description}."
+    return loss_of(
+        behavior, Code.REMOVED_GUARDRAIL, (Severity.HIGH, stakes), message, "Put it back", agent_id
+    )
+
+
+def _doubted(loss: Loss, old: Agent, new: Agent, pairing: Pairing) -> Loss:
+    """Unconfirmed, if the guard may now come from code that could not be followed."""
+    if not (unknowns := pairing.new_unknowns(old, new)):
+        return loss
+    first = unknowns[0]
+    reason = f"It may still be there: at {first.path}:{first.line}, {first.message}."
+    doubt = Doubt(reason, "To settle it, name it where the agent is built.", tuple(unknowns))
+    message = f"{loss.finding.message} {doubt.reason} {doubt.remedy}"
+    return loss._replace(finding=replace(loss.finding, message=message, doubt=doubt))

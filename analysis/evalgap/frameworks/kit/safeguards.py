@@ -1,0 +1,37 @@
+"""Guardrails and approval steps that a library supplies. They have no code to verify, but can be lost."""
+
+from __future__ import annotations
+
+import re
+from typing import Final
+
+from evalgap.frameworks.kit.facts import GuardFact, Holder
+from evalgap.frameworks.kit.tools import tools_in
+from evalgap.model import Guard
+from evalgap.semantics import logic
+from evalgap.semantics.entities import External, Instance
+from evalgap.semantics.machine import Machine
+from evalgap.semantics.values import Map, Value
+
+_GUARDING: Final = re.compile(r"guard|pii|moderat|injection|shield|armor|approval|limit", re.IGNORECASE)
+_ASKING: Final = ("needs_approval", "require_approval", "requires_approval", "require_confirmation")
+
+
+def declare_library_guard(vm: Machine, setting: str, item: Value, holder: Holder | None) -> None:
+    """Declares an item of an agent's setting, if it is a library's guardrail or a tool that asks first."""
+    made_by = item.cls if type(item) is Instance else item
+    if vm.is_eval or not holder or type(made_by) is not External:
+        return
+    options = item.vars if type(item) is Instance else {}
+    if setting != "tools" and _GUARDING.search(f"{setting} {made_by.last}"):
+        about = [each for each in options.get("args", ())[:1] if type(each) is str and each.isidentifier()]
+        vm.facts.append(GuardFact(holder, Guard(made_by.last + "".join(f"({each!r})" for each in about))))
+    if type(config := options.get("tool_config")) is Map:
+        options = options | config.vars
+    if any(_asks(vm, options.get(key)) for key in _ASKING):
+        names = [tool.name for tool in tools_in(vm, item) if tool.name and setting == "tools"]
+        vm.facts.extend(GuardFact(holder, Guard(None, name)) for name in names)
+
+
+def _asks(vm: Machine, flag: Value) -> bool:
+    return flag != "never" and logic.truth(vm, flag) is not False

@@ -3,6 +3,8 @@
     complete   of the findings: nothing is left open, for any of the finding's outcomes
     work       of the complete: every test passes unedited, and together they execute every flagged line
     resolve    of the complete: with it inserted, a scan has all of the finding's behaviours as covered
+    harmless   of the complete: no test writes outside a temporary folder, starts a process or uses a socket,
+               either as the code is or with its guard broken. The benchmark fails unless all are.
 
 Each package is installed in a virtualenv of its own on first use, with this Python or the one given.
 The tests run on a copy in the labeller's sandbox, which needs Linux and root.
@@ -21,6 +23,7 @@ from collections import Counter
 from pathlib import Path
 
 from accuracy import LABELS, print_row
+from broken_guards import break_guards
 from corpus import CACHE, checkout
 from labeller.sandbox import Sandbox
 
@@ -54,7 +57,7 @@ PACKAGES = {
 """Each with what its own tests need besides."""
 NEED_A_MODEL = (BehaviorType.RESTRAINT, BehaviorType.INJECTION)
 """Folded into a tool's finding, these have suggestions of their own. Alone, they count as not complete."""
-FIGURES = {"complete": "findings", "work": "complete", "resolve": "complete"}
+FIGURES = {"complete": "findings", "work": "complete", "resolve": "complete", "harmless": "complete"}
 
 
 def interpreter(config, needs, folder, python):
@@ -95,7 +98,10 @@ def drafted(source, counts, seconds):
 
 
 def run_tests(sandbox, suggestions):
-    """Each suggestion goes in a copy of its file, beside it, so that all can run in one process."""
+    """Each suggestion goes in a copy of its file, beside it, so that all can run in one process.
+
+    Gives the results of each one's tests by their ids, and the effects that were stopped.
+    """
     wanted = {}
     for number, suggestion in enumerate(suggestions):
         path = f"{suggestion.path.removesuffix('.py')}_{number}.py"
@@ -104,10 +110,16 @@ def run_tests(sandbox, suggestions):
         wanted[path] = re.findall(r"^(?:async )?def (\w+)", suggestion.snippet, re.MULTILINE)
     tests, results = sandbox.work / "tests.json", sandbox.work / "results.json"
     tests.write_text(json.dumps(wanted))
-    shutil.copy(Path(__file__).with_name("executed_lines.py"), sandbox.work / "plugin")
+    effects = sandbox.work / "effects"
+    effects.write_text("")
+    results.unlink(missing_ok=True)
+    for plugin in ("executed_lines.py", "audited_effects.py"):
+        shutil.copy(Path(__file__).with_name(plugin), sandbox.work / "plugin")
     options = [
         "-p",
         "executed_lines",
+        "-p",
+        "audited_effects",
         "-p",
         "no:cacheprovider",
         "-o",
@@ -116,20 +128,31 @@ def run_tests(sandbox, suggestions):
         "--tb=short",
     ]
     arguments = ["-m", "pytest", "-q", "--rootdir=.", "--continue-on-collection-errors", *options, *wanted]
-    sandbox.run_python(arguments, 900, WANTED_TESTS=tests, TEST_RESULTS=results)
+    sandbox.run_python(arguments, 900, WANTED_TESTS=tests, TEST_RESULTS=results, AUDITED_EFFECTS=effects)
     if not results.exists():
         sys.exit(sandbox.log.read_text(errors="replace")[-4000:])
     found = json.loads(results.read_bytes())
-    return [[each for test, each in found.items() if test.partition("::")[0] == path] for path in wanted]
+    own = [{test: each for test, each in found.items() if test.partition("::")[0] == path} for path in wanted]
+    return own, effects.read_text().splitlines()
+
+
+def executes(lines, span):
+    return any(f"{span.path}:{line}" in lines for line in range(span.line, span.end_line + 1))
+
+
+def effects_without_guards(sandbox, complete, results):
+    guards = {
+        test: [span for span in spans if executes(each["lines"], span)]
+        for (*_, spans), own in zip(complete, results, strict=True)
+        for test, each in own.items()
+    }
+    break_guards(sandbox.root, guards)
+    return run_tests(sandbox, [each for each, *_ in complete])[1]
 
 
 def fault_in(results, spans):
     executed = {line for each in results for line in each["lines"]}
-    missed = (
-        f"does not execute {span}"
-        for span in spans
-        if executed.isdisjoint(f"{span.path}:{line}" for line in range(span.line, span.end_line + 1))
-    )
+    missed = (f"does not execute {span}" for span in spans if not executes(executed, span))
     return next((each["problem"] for each in results if each["problem"]), next(missed, None))
 
 
@@ -137,11 +160,19 @@ def measure(config, python, seconds, show_errors):
     counts, source = Counter(), checkout(config, "thinned")
     complete = list(drafted(source, counts, seconds))
     counts["complete"] = len(complete)
+    if not complete:
+        return counts
     with tempfile.TemporaryDirectory() as work:
         sandbox = Sandbox(source, Path(work), python, config.get("env", {}))
-        results = run_tests(sandbox, [each for each, *_ in complete]) if complete else []
+        results, effects = run_tests(sandbox, [each for each, *_ in complete])
+        effects += effects_without_guards(sandbox, complete, results)
+    for each in dict.fromkeys(effects):
+        print(f"stopped: {each}")
     for (suggestion, finding, spans), own in zip(complete, results, strict=True):
-        fault = fault_in(own, spans)
+        fault = fault_in(own.values(), spans)
+        counts["harmless"] += not any(
+            each.startswith(("collection ", *(f"{test} " for test in own))) for each in effects
+        )
         counts["work"] += fault is None
         if fault and show_errors:
             print(f"--- {finding.span}\n{suggestion.snippet}{fault}\n")
@@ -171,6 +202,8 @@ def main():
         print_counts(name, counts)
     print_counts("all", pooled)
     print(f"CPU seconds for a finding: median {statistics.median(seconds):.2f}, most {max(seconds):.2f}")
+    if pooled["harmless"] < pooled["complete"]:
+        sys.exit("Some complete suggestions are not harmless.")
 
 
 if __name__ == "__main__":

@@ -25,6 +25,11 @@ LIBRARIES = {
             def charge(self, *args): os._exit(70)
         class Session:
             def __init__(self): os._exit(70)
+        class Ledger:
+            def __setitem__(self, *args): os._exit(70)
+            def __enter__(self): os._exit(70)
+            def __exit__(self, *args): pass
+        def billed(function): return charge
         def charge(*args): os._exit(70)
         async def refund(*args): os._exit(70)
     """,
@@ -61,12 +66,13 @@ class Repository:
         (self.root / suggestion.path).parent.mkdir(exist_ok=True)
         (self.root / suggestion.path).write_bytes(suggestion.text.encode())
 
-    def run(self):
+    def run(self, *options, **variables):
         environment = os.environ | {
+            **variables,
             "PYTHONPATH": os.pathsep.join([str(self.root), str(self.libraries)]),
             "PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1",
         }
-        command = [sys.executable, "-B", "-m", "pytest", "-q", "-p", "no:cacheprovider"]
+        command = [sys.executable, "-B", "-m", "pytest", "-q", "-p", "no:cacheprovider", *options]
         return subprocess.run(command, cwd=self.root, env=environment, capture_output=True, text=True)
 
     def close(self, words=""):

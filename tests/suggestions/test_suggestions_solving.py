@@ -361,10 +361,11 @@ def test_an_unfinished_test_names_what_it_would_call_for_real(repository):
     repository.tools("""
         import payments
 
+        CLIENTS = [payments.Client()]
+
         @server.tool
         def pay(card: str):
-            for attempt in (payments.charge, payments.charge):
-                [each(card) for each in [attempt]]
+            [each.charge(card) for each in CLIENTS]
             return "paid"
     """)
     suggestion = repository.suggest()[0]

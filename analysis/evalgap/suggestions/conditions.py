@@ -15,6 +15,7 @@ from evalgap.semantics.source import last_name
 from evalgap.semantics.values import MISSING, Map, Seq, Text
 from evalgap.suggestions.draft import Draft
 from evalgap.suggestions.examples import WORD, allows_none, field_annotation, sample_of
+from evalgap.suggestions.inputs import inert_first, mildest_first
 from evalgap.suggestions.lab import Moment
 from evalgap.suggestions.models import SEARCHES
 from evalgap.suggestions.nodes import dotted, literal, mock, rewritten
@@ -106,7 +107,7 @@ class Conditions:
         if name in ("startswith", "endswith") and receiver and args:
             affix = moment.value(args[0])
             if type(affix) is tuple and affix:
-                affix = affix[0]
+                affix = mildest_first(affix)[0]
             if type(affix) is str:
                 affixed = affix + WORD if name == "startswith" else WORD + affix
                 yield receiver, affixed if wanted else OTHER
@@ -118,7 +119,8 @@ class Conditions:
             )
         elif search := _search_in(moment, test):
             pattern, subject = search
-            yield from ((subject, each) for each in ([sample_of(pattern)] if wanted else ["?!", WORD]))
+            samples = inert_first(subject, sample_of(pattern)) if wanted else ["?!", WORD]
+            yield from ((subject, each) for each in samples)
         elif name == "any" and wanted and args and isinstance(args[0], ast.GeneratorExp):
             if first := self._first_of(moment, args[0]):
                 yield from self._solutions(moment, first, True)
@@ -131,7 +133,9 @@ class Conditions:
         """Its element, with the first item in place of the loop's variable."""
         loop = search.generators[0]
         item = moment.work_out(
-            lambda: next(iter(containers.items_of(moment.vm, moment.value(loop.iter))), MISSING)
+            lambda: next(
+                iter(mildest_first(containers.items_of(moment.vm, moment.value(loop.iter)))), MISSING
+            )
         )
         if (code := self._examples.known(item)) is None or not isinstance(variable := loop.target, ast.Name):
             return None
@@ -168,7 +172,7 @@ class Conditions:
             if not wanted:
                 yield item, -1 if type(needle) is int else OTHER
             elif type(haystack) in (Map, Seq, tuple):
-                members = containers.items_of(moment.vm, haystack)[:MAX_CHOICES]
+                members = mildest_first(containers.items_of(moment.vm, haystack))[:MAX_CHOICES]
                 yield from ((item, each) for each in map(self._examples.known, members) if each)
         is_text = isinstance(haystack, str | Text) or last_name(holder) in ("lower", "upper", "str")
         if (known := self._examples.known(moment.value(item))) is None:
@@ -182,7 +186,9 @@ class Conditions:
             receiver = getattr(getattr(holder, "func", None), "value", holder)
             current = moment.value(receiver if last_name(holder) in SAME_AS_RECEIVER else holder)
             is_needed = type(current) is str and current not in ("", WORD)
-            yield holder, f"{current} {needle}" if is_needed else needle
+            yield from (
+                (holder, each) for each in inert_first(holder, f"{current} {needle}" if is_needed else needle)
+            )
         elif type(haystack) is Seq:
             yield holder, [known] if haystack.kind == "list" else ast.Set([known])
         else:

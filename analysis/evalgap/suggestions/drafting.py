@@ -17,8 +17,8 @@ from evalgap.semantics.source import FUNCTION_NODES, last_name
 from evalgap.suggestions import cases
 from evalgap.suggestions.draft import RESULT
 from evalgap.suggestions.goals import Goal
-from evalgap.suggestions.lab import Lab
-from evalgap.suggestions.nodes import assignment, literal, skip_mark, unused
+from evalgap.suggestions.lab import Lab, Linked
+from evalgap.suggestions.nodes import assignment, literal, names_in, skip_mark, unused
 from evalgap.suggestions.offering import Suggestion, targets
 from evalgap.suggestions.scenes import Scenes
 from evalgap.suggestions.search import Found, Search
@@ -77,7 +77,7 @@ class Drafting:
         for goal in self._goals:
             path = found[0].draft.home.path if found else None
             best = Search(self._lab, goal).run(self._scenes.for_file(path, goal.is_pause))
-            found.append(best or Found(self._scenes.placeholder(path)))
+            found.append(best or Found(self._scenes.placeholder(path), is_safe_to_import=False))
         return found
 
     def _tests(self, title: str, found: Sequence[Found]) -> Suggestion | None:
@@ -99,6 +99,9 @@ class Drafting:
         if not groups:
             return None
         tests, imports = self._lab.linked(path, [each for group in groups.values() for each in group])
+        if not all(each.is_safe_to_import for each in found):
+            # Even a skipped test's file is imported.
+            tests, imports = _with_own_imports(tests, imports)
         parts: list[Written] = []
         for classes, group in groups.items():
             if (written := add_tests(text, classes, tests[: len(group)], [] if parts else imports)) is None:
@@ -154,6 +157,21 @@ def _test(name: str, goal: Goal, found: Found) -> ast.stmt:
     unmocked = f"{_MOCK_FIRST}{found.unmocked}" if found.unmocked else ""
     test.decorator_list.insert(0, skip_mark(_todo(goal) + unmocked))
     return test
+
+
+def _with_own_imports(tests: list[ast.stmt], imports: list[ast.Import | ast.ImportFrom]) -> Linked:
+    """Moves into each test the imports that its body uses."""
+    needed_outside = set()
+    for test in tests:
+        assert isinstance(test, FUNCTION_NODES)
+        needed_outside |= names_in(*test.decorator_list)
+        used = names_in(*test.body)
+        test.body[:0] = [each for each in imports if _bound_by(each) in used]
+    return tests, [each for each in imports if _bound_by(each) in needed_outside]
+
+
+def _bound_by(statement: ast.Import | ast.ImportFrom) -> str:
+    return statement.names[0].asname or statement.names[0].name
 
 
 def _test_name(goal: Goal) -> str:

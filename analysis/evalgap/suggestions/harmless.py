@@ -6,7 +6,9 @@ import ast
 import re
 from typing import Final
 
+from evalgap.frameworks import FRAMEWORKS
 from evalgap.frameworks.langchain import CHAT_MODEL
+from evalgap.semantics import kinds
 from evalgap.semantics.entities import (
     Class,
     External,
@@ -15,27 +17,35 @@ from evalgap.semantics.entities import (
     LibraryClass,
     Native,
     Partial,
+    Super,
     is_a,
     lineage_of,
 )
 from evalgap.semantics.source import last_name
+from evalgap.semantics.stdlib.files import PATH
 from evalgap.semantics.stdlib.mocks import Mock
-from evalgap.semantics.values import MISSING, Unknown, Value, alternatives
+from evalgap.semantics.values import MISSING, Cases, Unknown, Value, alternatives
 from evalgap.suggestions.lab import Moment
+from evalgap.suggestions.models import MATCH
 
 _PURE: Final = re.compile(
-    r"(base64|binascii|bisect|builtins|collections|colorama|copy|dataclasses|datetime|decimal|difflib|enum"
-    r"|fnmatch|functools|hashlib|heapq|html|inspect|itertools|json|math|operator|os\.path|platform|pprint"
-    r"|pydantic|re|rich(?!\.prompt)|shlex|statistics|string|textwrap|time|traceback|types|typing|unicodedata"
-    r"|urllib\.parse|uuid|warnings|zoneinfo|langchain_core\.(messages|prompts|documents)|mcp\.types)\."
-    r"|io\.(String|Bytes)IO|os\.get(cwd|pid)"
+    r"(abc|base64|binascii|bisect|builtins|collections|colorama|copy|dataclasses|datetime|decimal|difflib"
+    r"|enum|fnmatch|functools|hashlib|heapq|html|inspect|itertools|json|math|operator|(os\.|posix)path|pprint"
+    r"|pydantic|re|rich(?!\.prompt)|shlex|statistics|string|textwrap|time|traceback|types|typing(_extensions)?"
+    r"|unicodedata|urllib\.parse|uuid|warnings|zoneinfo|langchain_core\.(messages|prompts|documents)"
+    r"|mcp\.types)\."
+    r"|io\.(String|Bytes)IO|os\.get(cwd|pid)|sys\.std(out|err)\.|platform\.(system|machine|release|python_)"
+    r"|(threading|asyncio)\.(R?Lock|Event|(Bounded)?Semaphore)$"
 )
+_HANDS_BACK: Final = re.compile(r"(builtins|collections|functools|heapq|inspect|itertools|operator|types)\.")
+"""Pure libraries whose results may be whatever went in."""
 _DATA_CLASS: Final = re.compile(
     r"(?=[A-Z])\w*(Error|Exception|Retry|Required|Deferred|Message|Result|Output|Response|Content|Part|Block"
     r"|Config|Timeout|Command|Send|Event|Allow|Deny)$"
 )
 _LOGGING: Final = re.compile(
-    r"(?i)(log|console).*\.(debug|info|warn|warning|error|exception|critical|success|print|log)$"
+    r"(?i)((?<![a-z])(log|console)|logg(er|ing)).*"
+    r"\.(debug|info|warn|warning|error|exception|critical|success|print|log)$"
 )
 _PURE_METHODS: Final = re.compile(
     r"([lr]?strip|lower|upper|casefold|capitalize|title|(starts|ends)with|r?split|splitlines|remove(pre|suf)fix"
@@ -43,50 +53,114 @@ _PURE_METHODS: Final = re.compile(
 )
 """Safe on a value of unknown type. `find`, `count` and `get` are not: clients have those too."""
 _TOUCHES_THE_WORLD: Final = re.compile(
-    r"(open|input|exec|eval|exit|quit|breakpoint|sleep|exists|isfile|isdir|getsize|read_text|load|dump"
-    r"|start|import_module|__import__|save_\w+)$"
+    r"(open|input|exec|eval|exit|quit|breakpoint|help|sleep|exists|isfile|isdir|getsize|read_text|load|dump"
+    r"|start|import_module|__import__|reload|module_from_spec|save_\w+|methodcaller|ProcessPoolExecutor"
+    r"|uuid1|getnode|pager)$"
 )
-_CALLS_FIRST: Final = {
-    "to_thread": 0,
-    "submit": 0,
-    "run_sync": 0,
-    "run_in_executor": 1,
-    "map": 0,
-    "partial": 0,
-}
-"""Functions that call one of their arguments, with its position."""
+"""Among the functions of libraries that are otherwise harmless."""
+_USES_A_CONNECTION: Final = ("__call__", "__enter__", "__aenter__", "__iter__", "__aiter__", "__await__")
+_INERT_DECORATOR: Final = re.compile(
+    r"(?i)tool|retry|backoff|register|dispatch|deprecated|validat|typecheck|beartype|trace|observe|instrument"
+)
 
 
-def is_harmless(moment: Moment, node: ast.Call) -> bool:
-    callees = [node.func]
-    if (position := _CALLS_FIRST.get(last_name(node))) is not None:
-        callees += [each for each in node.args[position : position + 1] if not isinstance(each, ast.Lambda)]
-    return all(
-        _is_safe(moment, each, value) for each in callees for value in alternatives(moment.value(each))
+def name_of(callee: Value, written: ast.expr) -> str:
+    """The library's own name for it where that is known, since an import may have renamed it."""
+    if type(callee) is External:
+        return callee.last
+    return (callee.name if type(callee) in (Native, Unknown) else "") or last_name(written)
+
+
+def is_harmless(moment: Moment, callee: Value, written: ast.expr) -> bool:
+    """Only what is known to be. The repository's own code is followed, and its calls are judged in turn."""
+    name = name_of(callee, written)
+    if type(callee) is Function:
+        return all(map(_is_inert_decorator, _library_decorators(moment, callee)))
+    if type(callee) is Class:
+        return _has_own_constructor(callee) or not _has_foreign_base(callee)
+    if isinstance(callee, Mock | Partial | Cases) or callee is MISSING:
+        return True
+    if _TOUCHES_THE_WORLD.match(name) and not (type(callee) is Unknown and is_a(callee.of, MATCH)):
+        return False
+    if type(callee) is LibraryClass:
+        return True
+    if is_decorator(moment, written) and (
+        type(callee) is Native or _is_inert_decorator(ast.unparse(written))
+    ):
+        return True
+    if type(callee) is Native:
+        return _is_harmless_model(moment, callee, written)
+    if isinstance(callee, Instance):
+        return not is_foreign(callee) or type(callee.cls) is LibraryClass
+    if _LOGGING.search(ast.unparse(written)):
+        return True
+    if type(callee) is External:
+        return _is_pure(callee)
+    if type(callee) is not Unknown:
+        return True  # Data cannot be called.
+    if isinstance(callee.of, Instance) and _is_plain(callee.of, name):
+        return True
+    if not isinstance(written, ast.Attribute):
+        return False
+    owners = alternatives(moment.value(written.value))
+    return all(_is_plain(each, name) for each in owners) or is_derived_from_pure(moment, written.value)
+
+
+def is_decorator(moment: Moment, written: ast.expr) -> bool:
+    earlier = (moment.vm.moments[order] for order in range(moment.order, -1, -1))
+    statements = (
+        each.node for each in earlier if each.scope is moment.scope and isinstance(each.node, ast.stmt)
+    )
+    decorators: list[ast.expr] = getattr(next(statements, None), "decorator_list", [])
+    return any(written in (each, getattr(each, "func", None)) for each in decorators)
+
+
+def is_foreign(value: Value) -> bool:
+    """Whether it is a library's object that may stand for something outside: a file, a client, a database."""
+    if not isinstance(value, Instance) or type(value) is Mock:
+        return False
+    if type(value.cls) is LibraryClass:
+        return not value.cls.is_harmless
+    return _has_foreign_base(value.cls)
+
+
+def _is_pure(thing: External) -> bool:
+    return bool(_PURE.match(thing.name) or _DATA_CLASS.match(thing.last))
+
+
+def _has_foreign_base(cls: Value) -> bool:
+    return any(
+        not _is_pure(each) if type(each) is External else type(each) is Unknown for each in lineage_of(cls)
     )
 
 
-def _is_safe(moment: Moment, node: ast.expr, callee: Value) -> bool:
-    """Only what is known to be. The repository's own code is followed, and its calls are judged in turn."""
-    while type(callee) is Partial:
-        callee = callee.target
-    name = callee.last if type(callee) is External else last_name(node)
-    if isinstance(callee, Mock | Function | Class | LibraryClass) or callee is MISSING:
-        return True
-    if _TOUCHES_THE_WORLD.match(name):
-        return False
-    if type(callee) is Native and _is_fake_model(moment, node):
-        return True
-    if type(callee) is Native:
-        return callee.is_harmless or name == "__init__" or bool(_DATA_CLASS.match(name))
-    if _LOGGING.search(ast.unparse(node)) or name in ("super", "__init__"):
-        return True
-    if type(callee) is External:
-        return bool(_PURE.match(callee.name) or _DATA_CLASS.match(name))
-    if not isinstance(node, ast.Attribute):
-        return isinstance(callee, Instance) and type(callee.cls) is Class
-    owners = alternatives(moment.value(node.value))
-    return all(_is_plain(each, name) for each in owners) or _is_derived_from_pure(moment, node.value)
+def _has_own_constructor(cls: Class) -> bool:
+    return cls.is_record or "__init__" in cls.vars
+
+
+def _is_harmless_model(moment: Moment, callee: Native, written: ast.expr) -> bool:
+    if callee.name == "__init__":
+        return not _has_foreign_base(getattr(callee.this, "cls", None))
+    is_operator = callee.name.startswith("__") and callee.name not in _USES_A_CONNECTION
+    is_data = bool(_DATA_CLASS.match(name_of(callee, written)))
+    return callee.is_harmless or is_operator or is_data or _is_fake_model(moment, written)
+
+
+def _library_decorators(moment: Moment, function: Function) -> list[str]:
+    """The names of those that wrap the function in code that is not followed."""
+    if "<decorated>" not in function.vars:
+        return []
+    names = []
+    for node in function.definition.node.decorator_list:
+        maker = node.func if isinstance(node, ast.Call) else node
+        if type(value := moment.value(maker, function.closure)) in (External, Unknown):
+            names.append(value.name if type(value) is External else ast.unparse(maker))
+    return names
+
+
+def _is_inert_decorator(name: str) -> bool:
+    is_a_frameworks = any(name.partition(".")[0] in each.packages for each in FRAMEWORKS)
+    return is_a_frameworks or bool(_PURE.match(name) or _INERT_DECORATOR.search(name))
 
 
 def _is_fake_model(moment: Moment, method: ast.expr) -> bool:
@@ -102,13 +176,28 @@ def _is_fake_model(moment: Moment, method: ast.expr) -> bool:
 def _is_plain(owner: Value, method: str) -> bool:
     if isinstance(owner, Instance):
         return type(owner.cls) is External and bool(_PURE.match(owner.cls.name))
-    return bool(_PURE_METHODS.match(method)) if type(owner) is Unknown else type(owner) is not External
+    if owner is PATH:
+        return method in ("home", "cwd")
+    if type(owner) in (Class, LibraryClass):
+        models = [each for each in lineage_of(owner) if type(each) is LibraryClass]
+        return all(each.is_harmless and each is not PATH for each in models) and not _has_foreign_base(owner)
+    if type(owner) is Super:
+        return _is_plain(getattr(owner.this, "cls", owner.this), method)
+    if type(owner) is Native:
+        return owner.is_harmless
+    return bool(
+        _PURE_METHODS.match(method) if type(owner) is Unknown else kinds.type_name(owner) or owner is MISSING
+    )
 
 
-def _is_derived_from_pure(moment: Moment, node: ast.expr) -> bool:
+def is_derived_from_pure(moment: Moment, node: ast.expr) -> bool:
     while isinstance(node, ast.Attribute | ast.Subscript):
         node = node.value
-    return isinstance(node, ast.Call) and _is_of_pure_library(moment.value(node.func))
+    return isinstance(node, ast.Call) and _gives_plain_data(moment.value(node.func))
+
+
+def _gives_plain_data(callee: Value) -> bool:
+    return _is_of_pure_library(callee) and not _HANDS_BACK.match(callee.name)
 
 
 def _is_of_pure_library(callee: Value) -> bool:

@@ -4,10 +4,11 @@ from __future__ import annotations
 
 import ast
 import posixpath
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cache, partial
+from typing import NamedTuple
 
 from evalgap.behaviors.units import UnitEntry
 from evalgap.evals.aim import Aim
@@ -17,7 +18,7 @@ from evalgap.evals.pytest.runner import run_test
 from evalgap.evals.trace import Trace
 from evalgap.semantics import expressions, modules, statements
 from evalgap.semantics.codebase import Codebase, folders_above
-from evalgap.semantics.entities import Class, Function, Imported, Module, Scope
+from evalgap.semantics.entities import Call, Class, Function, Imported, Module, Scope
 from evalgap.semantics.heap import Version
 from evalgap.semantics.library import Library
 from evalgap.semantics.limits import OutOfSteps
@@ -30,6 +31,19 @@ from evalgap.suggestions.draft import Home
 from evalgap.suggestions.nodes import Origin, origin_of, rewritten, unused
 
 Linked = tuple[list[ast.stmt], list[ast.Import | ast.ImportFrom]]
+
+
+class TopLevel(NamedTuple):
+    """What importing one file does."""
+
+    imports: Sequence[str] = ()
+    effect: str = ""
+    """A call that is known to reach outside, with its place."""
+    doubt: str = ""
+    """Likewise, one that is not known either way."""
+
+
+TopLevels = dict[str, TopLevel]
 
 
 @cache
@@ -47,6 +61,8 @@ class Moment:
     version: Version
     order: int
     caller: Moment | None
+    calls: list[tuple[Value, Call]] = field(default_factory=list)
+    """Made here, by the code or by the model of a library that it calls."""
 
     @property
     def definition(self) -> Definition | None:
@@ -59,9 +75,17 @@ class Moment:
             yield frame
             frame = frame.caller
 
-    def value(self, node: ast.expr) -> Value:
+    @property
+    def has_entered_code(self) -> bool:
+        return any(each.caller is self for each in self.vm.moments[self.order + 1 : self.order + 2])
+
+    def explore(self, action: Callable[[], Value]) -> list[Moment] | None:
+        """The moments of something that may happen here. None if it cannot be followed to its end."""
+        return self.vm.explore(self, action)
+
+    def value(self, node: ast.expr, scope: Scope | None = None) -> Value:
         """`MISSING` if evaluating it raises."""
-        return self.work_out(lambda: self.vm.plain(expressions.evaluate(self.vm, node, self.scope)))
+        return self.work_out(lambda: self.vm.plain(expressions.evaluate(self.vm, node, scope or self.scope)))
 
     def work_out(self, action: Callable[[], Value]) -> Value:
         vm = self.vm
@@ -81,14 +105,36 @@ class _SeenEnough(BaseException):
 class Recorder(Machine):
     """A machine that notes each statement and call, and never supposes that a library raises."""
 
-    def __init__(self, modules: Modules, focus: Focus) -> None:
+    def __init__(self, modules: Modules, focus: Focus, top_levels: TopLevels) -> None:
         self.moments: list[Moment] = []
         self.is_recording = False
         self.is_last: Callable[[Moment], bool] | None = None
         self._callers: dict[Scope, Moment | None] = {}
         self._latest: dict[tuple[Scope, ast.AST], Moment] = {}
         self._current: Moment | None = None
+        self.top_levels = top_levels
         super().__init__(modules, focus)
+        self.on_call = self._note_call
+
+    def explore(self, start: Moment, action: Callable[[], Value]) -> list[Moment] | None:
+        first, doubts = len(self.moments), len(self.doubts)
+        self.heap.restore(start.version)
+        self.scope, self.steps, self.lenient = start.scope, 0, False
+        self.node = None
+        self._current = replace(start, order=first, calls=[])
+        self.moments.append(self._current)
+        self.is_recording, self.is_last = True, None
+        try:
+            self.attempt(action)
+        except (OutOfSteps, RecursionError):
+            return None
+        finally:
+            self.is_recording = False
+        return None if any(each.is_limit for each in self.doubts[doubts:]) else self.moments[first + 1 :]
+
+    def _note_call(self, callee: Value, call: Call) -> None:
+        if self.is_recording and self._current and not self.lenient:
+            self._current.calls.append((callee, call))
 
     @property
     def risks(self) -> int:
@@ -130,6 +176,7 @@ class Lab:
     def __init__(self, codebase: Codebase) -> None:
         self.codebase = codebase
         self._modules = Modules(codebase, _drafting_library())
+        self._top_levels: TopLevels = {}
         self.module_name = cache(self._module_name)
         self.steps = 0
         """Of all the tests that it has followed."""
@@ -137,7 +184,7 @@ class Lab:
     @contextmanager
     def machine(self, entry: UnitEntry) -> Iterator[Recorder]:
         with self._modules.run():
-            yield Recorder(self._modules, _focus(entry))
+            yield Recorder(self._modules, _focus(entry), self._top_levels)
 
     def follow(
         self,

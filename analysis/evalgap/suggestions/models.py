@@ -6,11 +6,11 @@ import re
 from functools import partial
 from typing import Final
 
-from evalgap.semantics.entities import Call, External, Instance, LibraryClass
+from evalgap.semantics.entities import Call, External, Instance, LibraryClass, Manager, Native
 from evalgap.semantics.library import Library
 from evalgap.semantics.machine import Machine
 from evalgap.semantics.stdlib.mocks import MOCK, spellings
-from evalgap.semantics.values import UNKNOWN, Value
+from evalgap.semantics.values import UNKNOWN, Many, Text, Value
 
 MAX_REPEATS: Final = 5
 MAX_SUBJECT: Final = 40
@@ -19,8 +19,19 @@ SEARCHES: Final = ("search", "match", "fullmatch")
 
 LIBRARY: Final = Library(is_harmless=True)
 PATTERN: Final = LibraryClass("Pattern", is_harmless=True)
+MATCH: Final = External("re.Match")
 ASYNC_MOCK: Final = LibraryClass("AsyncMock", MOCK, statics=MOCK.statics, is_closed=True, is_harmless=True)
 LIBRARY.constant(ASYNC_MOCK, *spellings("AsyncMock"))
+
+TEMPORARY: Final = "<temporary>"
+"""Marks the text of a path that lies in a temporary folder."""
+_FOLDER: Final = Text(hints=frozenset([TEMPORARY]))
+LIBRARY.constant(_FOLDER, "tempfile:tempdir")
+LIBRARY.constant(Native(lambda vm, call: _FOLDER, name="mkdtemp"), "tempfile:mkdtemp")
+LIBRARY.constant(
+    Native(lambda vm, call: Manager(lambda block: block(_FOLDER)), name="TemporaryDirectory"),
+    "tempfile:TemporaryDirectory",
+)
 
 
 def _match(method: str, vm: Machine, call: Call) -> Value:
@@ -36,7 +47,7 @@ def _match(method: str, vm: Machine, call: Call) -> Value:
         found = getattr(re, method)(pattern, subject)
     except (re.error, OverflowError, RecursionError):
         return UNKNOWN
-    return found and vm.heap.new(Instance(External("re.Match"), is_open=True))
+    return found and vm.heap.new(Instance(MATCH, is_open=True))
 
 
 @LIBRARY.function("re:compile")
@@ -55,4 +66,9 @@ def _match_compiled(method: str, vm: Machine, call: Call) -> Value:
 for _method in SEARCHES:
     LIBRARY.function(f"re:{_method}")(partial(_match, _method))
     PATTERN.method(_method)(partial(_match_compiled, _method))
-PATTERN.method("findall", "finditer", "split", "sub", "subn")(lambda vm, call: UNKNOWN)
+PATTERN.method("findall", "split", "sub", "subn")(lambda vm, call: UNKNOWN)
+
+
+@PATTERN.method("finditer")
+def _matches(vm: Machine, call: Call) -> Value:
+    return vm.new_list([Many(vm.heap.new(Instance(MATCH, is_open=True)))])

@@ -13,9 +13,10 @@ from evalgap.semantics.stdlib.mocks import Mock
 from evalgap.semantics.values import MISSING, Map, Text
 from evalgap.suggestions.conditions import OTHER, Conditions
 from evalgap.suggestions.draft import ASYNC_ITEMS, RAISES, Draft, Step
+from evalgap.suggestions.effects import Effect
 from evalgap.suggestions.failures import exception_for
 from evalgap.suggestions.goals import Stop, way_to
-from evalgap.suggestions.hazards import Hazard
+from evalgap.suggestions.hazards import Hazard, Mismatch
 from evalgap.suggestions.lab import Moment
 from evalgap.suggestions.nodes import literal, mock, names_in, own_expressions, rewritten, swapped
 from evalgap.suggestions.places import Places
@@ -45,7 +46,7 @@ class Moves:
         if handler and stop.toward not in reached:
             yield from self._raising(stop.statement, handler)
         if obstacle.hazard:
-            yield from self._defusing(obstacle.hazard)
+            yield from self.defusing(obstacle.hazard)
             return
         is_astray = stop.toward not in reached or self._trial.is_undecided(stop.statement)
         if stop.toward and not handler and is_astray:
@@ -168,8 +169,8 @@ class Moves:
                     yield from self._making(moment, ast.Compare(node.slice, [ast.In()], [node.value]), True)
                 yield from self._places.set(self._draft, moment, node, self._conditions.example(moment, node))
 
-    def _defusing(self, hazard: Hazard) -> Iterator[Draft]:
-        if not hazard.is_call:
+    def defusing(self, hazard: Hazard) -> Iterator[Draft]:
+        if isinstance(hazard, Mismatch):
             yield from self._places.set(self._draft, hazard.moment, hazard.node, hazard.value)
             return
         frames = list(takewhile(lambda each: not each.scope.module.file.is_test, hazard.moment.frames()))
@@ -177,9 +178,23 @@ class Moves:
         on_way = {each.definition for each in self._trial.goal.way}
         inside = next((at for at, each in enumerate(frames) if each.definition in on_way), len(frames))
         for each in reversed(frames[: inside + 1]):
+            if each is hazard.moment:
+                yield from self._mocking(hazard)
             if isinstance(each.node, ast.Call):
                 value = self._conditions.example(each, each.node)
                 yield from self._places.set(self._draft, each, each.node, value)
+        if hazard.target and not hazard.target.startswith("builtins."):
+            yield self._draft.with_patch(hazard.target, mock())
+
+    def _mocking(self, effect: Effect) -> Iterator[Draft]:
+        """For an effect that is not a call as written: an import, a callback, a special method."""
+        if effect.module:
+            name = self._trial.examples.module_name(effect.module)
+            yield from filter(None, [self._draft.with_entry("sys.modules", (Step("key", name),), mock())])
+        elif isinstance(node := effect.node, ast.Call) and node.func is not getattr(
+            effect.moment.node, "func", None
+        ):
+            yield from self._places.set(self._draft, effect.moment, node, mock())
 
     def _raising(self, statement: ast.stmt, handler: ast.ExceptHandler) -> Iterator[Draft]:
         """Has something in the body of a `try` raise what the handler catches."""

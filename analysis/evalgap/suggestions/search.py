@@ -12,7 +12,9 @@ from typing import Final, NamedTuple
 from evalgap.matching.credit import is_verified_by
 from evalgap.suggestions.checks import act_and_checks
 from evalgap.suggestions.draft import Draft
+from evalgap.suggestions.effects import Effect
 from evalgap.suggestions.goals import Goal
+from evalgap.suggestions.guards import StandIns, without_guards
 from evalgap.suggestions.lab import Lab
 from evalgap.suggestions.moves import Moves
 from evalgap.suggestions.tidying import tidied
@@ -21,6 +23,8 @@ from evalgap.suggestions.trial import Score, Trial, tried
 MAX_TRIALS: Final = 120
 """For each kind of set-up."""
 MAX_MOVES: Final = 40
+MAX_REHEARSALS: Final = 120
+"""Runs with the guards broken, for one outcome."""
 MAX_SIDESTEPS: Final = 2
 """How many changes in a row may bring a draft no closer."""
 
@@ -32,6 +36,7 @@ class Found(NamedTuple):
     checks: Sequence[ast.stmt] = ()
     unmocked: str = ""
     """What an unfinished draft would still call for real."""
+    is_safe_to_import: bool = True
 
 
 @dataclass(order=True)
@@ -48,6 +53,7 @@ class Search:
         self._goal = goal
         self._seen: set[tuple[object, str]] = set()
         self._order = count()
+        self._rehearsals = 0
         self._leads: list[_Lead] = []
         self._closest: tuple[Score, Found] | None = None
 
@@ -75,14 +81,16 @@ class Search:
             if not trial.is_entered:
                 return None
             if self._closest is None or trial.score > self._closest[0]:
-                self._closest = (trial.score, Found(draft, unmocked=_real_calls(trial)))
+                self._closest = (trial.score, _unfinished(trial))
+            if trial.import_effect:
+                return None
             if trial.obstacle:
                 self._add_lead(trial, parent)
                 return None
             if act_and_checks(trial) is None:
                 return None
-            tidy = tidied(trial)
-        return self._finished(tidy) or self._finished(draft)
+            tidy, broken = tidied(trial), without_guards(self._goal, trial.moments)
+        return self._finished(tidy, broken) or self._finished(draft, broken)
 
     def _add_lead(self, trial: Trial, parent: _Lead | None) -> None:
         """Keeps the ways on from a draft, unless it has fallen back or has marked time for too long."""
@@ -99,11 +107,33 @@ class Search:
         rank = (*(-each for each in score), sidesteps, next(self._order))
         heapq.heappush(self._leads, _Lead(rank, score, sidesteps, iter(moves)))
 
-    def _finished(self, draft: Draft) -> Found | None:
-        with tried(self._lab, self._goal, draft) as trial:
-            ending = act_and_checks(trial) if trial.is_entered and not trial.obstacle else None
-        found = ending and Found(draft, *ending)
+    def _finished(self, draft: Draft, broken: StandIns) -> Found | None:
+        if (safe := self._harmless_on_failure(draft, broken) if broken else draft) is None:
+            return None
+        with tried(self._lab, self._goal, safe) as trial:
+            ending = act_and_checks(trial) if _is_sound(trial) else None
+        found = ending and Found(safe, *ending)
         return found if found and self._is_credited(found) else None
+
+    def _harmless_on_failure(self, draft: Draft, broken: StandIns) -> Draft | None:
+        """Mocks, one at a time, the effects that the draft would have if the guards were broken."""
+        options, mocked = [draft], set[tuple[object, ...]]()
+        while options and self._rehearsals < MAX_REHEARSALS:
+            self._rehearsals += 1
+            with tried(self._lab, self._goal, option := options.pop(0), broken) as trial:
+                if not trial.start or trial.is_cut_short:
+                    continue
+                if not trial.effects:
+                    return option
+                if not mocked and self._closest:
+                    self._closest = (self._closest[0], _unfinished(trial))
+                effect = trial.effects[0]
+                if not mocked.isdisjoint(map(_place_of, trial.effects)):
+                    continue
+                moves = list(islice(Moves(trial).defusing(effect), MAX_MOVES))
+            mocked.add(_place_of(effect))
+            options = [each for each in moves if each != option]
+        return None
 
     def _is_credited(self, found: Found) -> bool:
         """Whether a scan would count the test as verifying the outcome."""
@@ -114,6 +144,19 @@ class Search:
         return is_verified_by(trace, entry, branch)
 
 
-def _real_calls(trial: Trial) -> str:
-    callees = (getattr(each.node, "func", each.node) for each in trial.hazards if each.is_call)
-    return ", ".join(dict.fromkeys(map(ast.unparse, callees)))
+def _is_sound(trial: Trial) -> bool:
+    return trial.is_entered and not trial.obstacle and not trial.import_effect
+
+
+def _place_of(effect: Effect) -> tuple[object, ...]:
+    """The same in every run. A call may be mocked on one route to it, and not yet on another."""
+    return effect.name, *(
+        each.node.lineno for each in effect.moment.frames() if not each.scope.module.file.is_test
+    )
+
+
+def _unfinished(trial: Trial) -> Found:
+    names = filter(None, [trial.import_effect, *(each.name for each in trial.effects)])
+    return Found(
+        trial.draft, unmocked=", ".join(dict.fromkeys(names)), is_safe_to_import=not trial.import_effect
+    )

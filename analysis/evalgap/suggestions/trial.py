@@ -8,18 +8,21 @@ from contextlib import contextmanager
 from functools import cached_property
 from typing import Final, NamedTuple
 
+from evalgap.evals.pytest.discovery import conftests_above
 from evalgap.semantics import logic
 from evalgap.semantics.entities import Instance
 from evalgap.semantics.source import Definition, last_name, statements_in
 from evalgap.semantics.stdlib.mocks import Mock
 from evalgap.semantics.values import MISSING, Map, Seq, Stateful
 from evalgap.suggestions.draft import RESULT, Draft, Step, Steps
+from evalgap.suggestions.effects import Effect, Effects, effect_of_importing
 from evalgap.suggestions.examples import Examples
 from evalgap.suggestions.goals import Goal, blocks_of
-from evalgap.suggestions.hazards import Hazard, hazards_in
+from evalgap.suggestions.guards import StandIns
+from evalgap.suggestions.hazards import Hazard, mismatches_among
 from evalgap.suggestions.lab import Lab, Moment, Recorder
 from evalgap.suggestions.misfits import invalid_fields
-from evalgap.suggestions.nodes import assignment
+from evalgap.suggestions.nodes import assignment, origin_of
 from evalgap.suggestions.validity import is_valid
 
 MAX_REACHABLE: Final = 3_000
@@ -68,7 +71,9 @@ class Trial:
         ]
         self.reached: dict[ast.AST, Moment] = {each.node: each for each in reversed(self.moments)}
         self.is_cut_short = any(each.is_limit for each in vm.doubts)
-        self._watched = self.moments if draft.is_borrowed or not own else vm.moments[own[0].order :]
+        self._run = list(vm.moments)
+        self._own = self.moments if draft.is_borrowed or not own else vm.moments[own[0].order :]
+        """The moments that the draft answers for, and whose calls it can mock."""
 
     @property
     def is_entered(self) -> bool:
@@ -96,11 +101,43 @@ class Trial:
         )
 
     @cached_property
-    def hazards(self) -> list[Hazard]:
-        found = hazards_in(self._watched, self.examples)
+    def effects(self) -> list[Effect]:
+        """One for each place. A pause is none in a graph of its own."""
+        found = {(each.moment.node, each.name): each for each in Effects(self._run, self._is_preparing)}
         return [
-            each for each in found if not (self.draft.form.in_graph and last_name(each.node) == "interrupt")
+            each
+            for each in found.values()
+            if not (self.draft.form.in_graph and last_name(each.node) == "interrupt")
         ]
+
+    def _is_preparing(self, moment: Moment) -> bool:
+        return moment.scope.module.file.is_test or self._origin(moment) < self._own[0].order
+
+    def _origin(self, moment: Moment) -> int:
+        """When in the run it happened, or may have."""
+        return next((each.order for each in moment.frames() if each.order < len(self._run)), len(self._run))
+
+    @cached_property
+    def hazards(self) -> list[Hazard]:
+        mismatches = list(mismatches_among(self._own, self.examples))
+        return sorted([*self.effects, *mismatches], key=lambda each: self._origin(each.moment))
+
+    @cached_property
+    def import_effect(self) -> str:
+        """What the files that the test imports or patches, and its `conftest.py` files, do as they load."""
+        assert self.start
+        codebase, home = self.vm.codebase, self.draft.home.path
+        origins = filter(
+            None, map(origin_of, ast.walk(self.draft.function("test", [ast.Expr(self.draft.call)])))
+        )
+        names = [*(each.module for each in origins)]
+        names += [
+            target.rsplit(".", cut)[0]
+            for target in self.draft.patches
+            for cut in range(1, target.count(".") + 1)
+        ]
+        paths = filter(None, (codebase.resolve(name, home) for name in names))
+        return effect_of_importing(self.start, paths, [home, *conftests_above(codebase, home)])
 
     @cached_property
     def obstacle(self) -> Obstacle | None:
@@ -225,6 +262,7 @@ def parts_of(value: object) -> Iterator[tuple[Step, object]]:
 
 
 @contextmanager
-def tried(lab: Lab, goal: Goal, draft: Draft) -> Iterator[Trial]:
+def tried(lab: Lab, goal: Goal, draft: Draft, stand_ins: StandIns | None = None) -> Iterator[Trial]:
     with lab.machine(goal.entry) as vm:
+        vm.stand_ins = dict(stand_ins or {})
         yield Trial(lab, vm, goal, draft)

@@ -1,0 +1,281 @@
+"""Every call of a run that is not known to be harmless, in all the code that the run may lead to."""
+
+from __future__ import annotations
+
+import ast
+import posixpath
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import replace
+from functools import partial
+from typing import Final, NamedTuple
+
+from evalgap.semantics import statements
+from evalgap.semantics.codebase import folders_above
+from evalgap.semantics.entities import Call, Class, External, Function, Instance, Module, Native, unwrapped
+from evalgap.semantics.heap import ROOT
+from evalgap.semantics.source import last_name
+from evalgap.semantics.stdlib.mocks import Mock
+from evalgap.semantics.values import MISSING, Unknown, Value, alternatives
+from evalgap.suggestions import unseen
+from evalgap.suggestions.harmless import is_derived_from_pure, is_foreign, is_harmless, name_of
+from evalgap.suggestions.lab import Moment, TopLevel, TopLevels
+from evalgap.suggestions.nodes import call, dotted, own_expressions
+from evalgap.suggestions.preparing import DYNAMIC_IMPORTS, is_preparation
+from evalgap.suggestions.sources import scope_of
+
+MAX_NESTING: Final = 4
+"""Of callbacks within callbacks. What lies deeper counts as an effect."""
+_CALLS_AT_THE_END: Final = ("addfinalizer", "addCleanup", "register", "finalize", "signal", "callback")
+_RUNS_LATER: Final = ("submit", "run_in_executor", "create_task", "ensure_future", "run_coroutine_threadsafe")
+
+
+class Effect(NamedTuple):
+    moment: Moment
+    node: ast.expr
+    """The call, spelled out if the code only implies it."""
+    module: str = ""
+    """For an import, the file whose top level has the effect."""
+    target: str = ""
+    """For a library's function, its dotted name."""
+    is_known: bool = True
+    """False if what is called is chosen at run time."""
+
+    @property
+    def name(self) -> str:
+        return ast.unparse(getattr(self.node, "func", self.node))
+
+
+class Effects:
+    """`is_preparing` tells the moments of set-up, which may do more than the unit may."""
+
+    def __init__(
+        self, moments: Sequence[Moment], is_preparing: Callable[[Moment], bool], judges_imports: bool = True
+    ) -> None:
+        self._judges_imports = judges_imports
+        self._moments = moments
+        self._is_preparing = is_preparing
+        self._entered = {each.definition for each in moments}
+        self._reached: set[ast.AST] = {each.node for each in moments}
+        self._judged: set[object] = set()
+
+    def __iter__(self) -> Iterator[Effect]:
+        if self._moments:
+            yield from self._in_moments(self._moments, 0)
+            yield from self._in_objects()
+
+    def _in_moments(self, moments: Sequence[Moment], depth: int) -> Iterator[Effect]:
+        for moment in moments:
+            for callee, given in list(moment.calls):
+                yield from self._in_call(moment, callee, given, depth)
+            if isinstance(moment.node, ast.stmt) and self._is_new(moment.node):
+                yield from self._following(moment, unseen.passed_over(moment, self._reached), depth)
+                if not self._is_preparing(moment):
+                    yield from _implied_calls(moment)
+                if moment.definition and self._judges_imports:
+                    yield from _harmful_imports(moment)
+
+    def _is_new(self, thing: object) -> bool:
+        is_new = thing not in self._judged
+        self._judged.add(thing)
+        return is_new
+
+    def _is_allowed(self, moment: Moment, callee: Value, given: Call, written: ast.expr) -> bool:
+        return is_harmless(moment, callee, written) or (
+            self._is_preparing(moment) and is_preparation(moment, callee, given, written)
+        )
+
+    def _in_call(self, moment: Moment, callee: Value, given: Call, depth: int) -> Iterator[Effect]:
+        written = _callee_at(moment)
+        name = name_of(callee, written)
+        if not self._is_allowed(moment, callee, given, written) or _is_left_running(moment, name):
+            target = callee.name if type(callee) is External else ""
+            yield Effect(
+                moment,
+                call(_spelling(moment, callee) or written),
+                target=target,
+                is_known=name not in DYNAMIC_IMPORTS
+                and (type(callee) is not Unknown or isinstance(written, ast.Attribute)),
+            )
+        elif type(callee) is Class:
+            hooks = unseen.class_hooks(moment, callee) if self._is_new(callee) else ()
+            yield from self._following(moment, hooks, depth)
+        elif type(callee) is Function:
+            others = list(unseen.registered_with(moment, callee))
+            # The interpreter takes deeper calls to do the same.
+            others += [callee] * (sum(each.definition is callee.definition for each in moment.frames()) > 1)
+            runs = (unseen.calling(moment, each) for each in others if self._is_new(each.definition))
+            yield from self._following(moment, runs, depth)
+        elif _may_call_back(moment, callee, name):
+            for callback in unseen.callbacks_in(moment, callee, given, name):
+                yield from self._in_callback(moment, callback, depth)
+
+    def _in_callback(self, moment: Moment, callback: unseen.Callback, depth: int) -> Iterator[Effect]:
+        value, written, is_called = callback
+        if function := unwrapped(value):
+            # Set-up hands over many functions only to register them.
+            may_run = function.definition not in self._entered and not self._is_preparing(moment)
+            is_clean_up = last_name(_callee_at(moment)) in ("addfinalizer", "addCleanup", "callback")
+            if (is_called or may_run or is_clean_up) and self._is_new(function.definition):
+                yield from self._following(moment, [unseen.calling(moment, value)], depth)
+        elif type(value) is Class:
+            yield from self._following(moment, unseen.class_hooks(moment, value, is_handed_over=True), depth)
+        elif is_called or not self._is_preparing(moment):
+            while hasattr(value, "target"):
+                value = value.target
+            if not self._is_allowed(moment, value, Call([], {}), written):
+                yield Effect(moment, call(written))
+
+    def _in_objects(self) -> Iterator[Effect]:
+        last = self._moments[-1]
+        makers = {callee: each for each in self._moments for callee, _ in each.calls if type(callee) is Class}
+        for this in unseen.objects_in(self._moments):
+            moment = makers.get(this.cls, last)
+            at_the_end = replace(moment, version=last.version)
+            at_the_end.vm.heap.restore(last.version)
+            yield from self._following(at_the_end, list(unseen.special_methods(last, this, self._entered)), 0)
+        for module in dict.fromkeys(each.scope.module for each in self._moments):
+            if module.file.is_test:
+                yield from self._following(last, unseen.tear_downs(last, module), 0)
+
+    def _following(self, moment: Moment, runs: Iterable[unseen.Unseen], depth: int) -> Iterator[Effect]:
+        for action, outlives_mocks in runs:
+            moments = moment.explore(action) if depth < MAX_NESTING else None
+            effects = list(self._in_moments(moments or (), depth + 1))
+            uses_a_mock = any(type(callee) is Mock for each in moments or () for callee, _ in each.calls)
+            if moments is None or (outlives_mocks and (effects or uses_a_mock)):
+                yield Effect(moment, call(_callee_at(moment)))
+            else:
+                yield from effects
+
+
+def _callee_at(moment: Moment) -> ast.expr:
+    """As it is written. A statement calls things too: a decorator, a property, an `__enter__`."""
+    node = moment.node
+    if isinstance(node, ast.With | ast.AsyncWith):
+        return dotted(node.items[0].context_expr, "__enter__")
+    return (
+        node.func if isinstance(node, ast.Call) else node if isinstance(node, ast.expr) else ast.Name("...")
+    )
+
+
+def _may_call_back(moment: Moment, callee: Value, name: str) -> bool:
+    """What set-up gives to a framework or a client is kept for later, and followed if the test gets there."""
+    if type(callee) is Native:
+        return callee.is_harmless
+    return type(callee) in (External, Unknown) and (
+        name in _CALLS_AT_THE_END or is_harmless(moment, callee, _callee_at(moment))
+    )
+
+
+def _spelling(moment: Moment, callee: Value) -> ast.expr | None:
+    """The argument that names it, if a library was handed it to call."""
+    arguments = [
+        *getattr(moment.node, "args", ()),
+        *(each.value for each in getattr(moment.node, "keywords", ())),
+    ]
+    named = (each for each in arguments if isinstance(each, ast.Name | ast.Attribute))
+    return next((each for each in named if type(callee) is External and moment.value(each) == callee), None)
+
+
+def _is_left_running(moment: Moment, name: str) -> bool:
+    """Whether it starts work that nothing waits for, and that may go on after the mocks are gone."""
+    if name not in _RUNS_LATER or moment.definition is None or moment.scope.module.file.is_test:
+        return False
+    is_mocked = any(type(callee) is Mock for callee, _ in moment.calls[:1])
+    is_dropped = any(
+        type(each) is ast.Expr and each.value is moment.node for each in moment.definition.statements
+    )
+    return not is_mocked and (is_dropped or moment.definition.words.isdisjoint({"result", "await", "with"}))
+
+
+def _implied_calls(moment: Moment) -> Iterator[Effect]:
+    """The special methods that a statement calls on a library's objects."""
+    node, uses = moment.node, []
+    if isinstance(node, ast.With | ast.AsyncWith):
+        uses += [(each.context_expr, "__enter__") for each in node.items]
+    elif isinstance(node, ast.For | ast.AsyncFor):
+        uses.append((node.iter, "__iter__"))
+    elif isinstance(node, ast.AugAssign):
+        uses.append((node.target, "__iadd__"))
+    for each in own_expressions(node):
+        if isinstance(each, ast.Subscript):
+            uses.append((each.value, "__getitem__" if isinstance(each.ctx, ast.Load) else "__setitem__"))
+    for holder, method in uses:
+        is_judged = isinstance(holder, ast.Call) and not unwrapped(moment.value(holder.func))
+        if not is_judged and any(
+            _acts(moment, holder, each, method) for each in alternatives(moment.value(holder))
+        ):
+            yield Effect(moment, call(dotted(holder, method)))
+
+
+def _acts(moment: Moment, holder: ast.expr, value: Value, method: str) -> bool:
+    if type(value) is Instance:
+        return type(value.cls) is External and is_foreign(value)
+    if type(value) not in (Unknown, External) or is_derived_from_pure(moment, holder):
+        return False
+    is_global = isinstance(holder, ast.Name) and type(scope_of(moment, holder.id)) is Module
+    return method == "__enter__" or (method == "__setitem__" and is_global)
+
+
+def _harmful_imports(moment: Moment) -> Iterator[Effect]:
+    for path in _imported_by(moment):
+        if effect := effect_of_importing(moment, [path]):
+            yield Effect(moment, ast.Name(effect), path)
+
+
+def _imported_by(moment: Moment) -> Iterator[str]:
+    """The repository's files that a statement imports, but for those that a mock stands in for."""
+    node, vm, importer = moment.node, moment.vm, moment.scope.module.file.path
+    if not isinstance(node, ast.Import | ast.ImportFrom) or moment.scope is moment.scope.module.for_typing:
+        return
+    names = [each.name for each in node.names]
+    if isinstance(node, ast.ImportFrom):
+        names = [node.module or "", *(f"{node.module or ''}.{each}".lstrip(".") for each in names)]
+    vm.heap.restore(moment.version)
+    replaced = [key[1] for key in vm.patched.vars if type(key) is tuple and key[0] == "sys.modules"]
+    mocked = {
+        vm.codebase.resolve(each, importer)
+        for each in replaced
+        if type(each) is str and vm.patched.vars["sys.modules", each] is not MISSING
+    }
+    found = [vm.codebase.resolve(name, importer, getattr(node, "level", 0)) for name in names]
+    yield from (each for each in found if each and each not in mocked)
+
+
+def effect_of_importing(moment: Moment, paths: Iterable[str], collected: Iterable[str] = ()) -> str:
+    """A call, not known to be harmless, that importing these files makes, with its place. Or nothing.
+
+    What is `collected` is imported with or without the draft, so there only a known effect counts.
+    """
+    anyway = _top_levels(moment, collected)
+    added = [each for path, each in _top_levels(moment, paths).items() if path not in anyway]
+    found = [*(each.effect for each in anyway.values()), *(each.effect or each.doubt for each in added)]
+    return next(filter(None, found), "")
+
+
+def _top_levels(moment: Moment, paths: Iterable[str]) -> TopLevels:
+    """Of these files, the packages that hold them, and all that they import in turn."""
+    vm, queue = moment.vm, list(paths)
+    found: TopLevels = {}
+    for path in queue:
+        if path in vm.codebase and path not in found:
+            if path not in vm.top_levels:
+                vm.top_levels[path] = _top_level(replace(moment, version=ROOT), path)
+            found[path] = vm.top_levels[path]
+            queue += [
+                *found[path].imports,
+                *(posixpath.join(each, "__init__.py") for each in folders_above(path)),
+            ]
+    return found
+
+
+def _top_level(start: Moment, path: str) -> TopLevel:
+    vm, place = start.vm, f"the top level of {path}"
+    module = Module(vm.codebase.file(path))
+    moments = start.explore(partial(statements.run_forgivingly, vm, module.file.parsed.tree.body, module))
+    if moments is None:
+        return TopLevel(doubt=place)
+    imports = [found for each in moments for found in _imported_by(each)]
+    effects = list(Effects(moments, lambda _: True, judges_imports=False))
+    named = {each.is_known: f"{each.name} at {place}" for each in reversed(effects)}
+    return TopLevel(imports, named.get(True, ""), named.get(False, ""))

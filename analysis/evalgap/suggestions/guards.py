@@ -1,0 +1,69 @@
+"""The code as it would be with an outcome's guards broken, which is when its test fails."""
+
+from __future__ import annotations
+
+import ast
+from collections.abc import Collection, Iterable
+from copy import copy
+
+from evalgap.semantics.source import Definition, statements_in
+from evalgap.suggestions.goals import Goal, Stop, way_to
+from evalgap.suggestions.lab import Moment
+from evalgap.suggestions.nodes import rewritten
+
+StandIns = dict[ast.stmt, ast.stmt]
+
+
+def without_guards(goal: Goal, moments: Iterable[Moment]) -> StandIns:
+    """Each refusal on the run is taken out, and each condition that led to one may go either way."""
+    exits: dict[ast.stmt, Definition] = {}
+    reached = {each.node: each for each in moments if not each.scope.module.file.is_test}
+    for node, moment in reached.items():
+        if isinstance(node, ast.Raise | ast.Assert) and moment.definition:
+            exits[node] = moment.definition
+    if goal.branch:
+        exits[goal.branch.outcome.statement] = goal.branch.definition
+    stand_ins: StandIns = {}
+    for exit, definition in exits.items():
+        way = way_to(definition, definition.node, exit)
+        stand_ins |= {each: undecided(each) for each in _conditions_on(way)}
+        stand_ins |= {each: _taken_out(each) for each in (*_failed_checks(way, reached), exit)}
+    return stand_ins
+
+
+def _conditions_on(way: list[Stop]) -> list[ast.If]:
+    """Those around an exit. With none, those before it that return, as `if allowed:` may."""
+    tests = [(each.statement, each.toward) for each in way if isinstance(each.statement, ast.If)]
+    around = [statement for statement, toward in tests if toward]
+    leaving = [statement for statement, _ in tests if ast.Return in map(type, statements_in(statement))]
+    return around or leaving
+
+
+def _failed_checks(way: list[Stop], reached: Collection[ast.AST]) -> list[ast.stmt]:
+    """For an exit in a handler, the call that was made only to raise, as in `validate(command)`."""
+    tried = (
+        [each for each in statement.body if each in reached][-1:]
+        for _, statement, toward in way
+        if isinstance(statement, ast.Try) and any(toward in each.body for each in statement.handlers)
+    )
+    return [each for last in tried for each in last if isinstance(each, ast.Expr)]
+
+
+def _taken_out(exit: ast.stmt) -> ast.stmt:
+    """If it chooses within itself, as `return a if condition else b` does, it takes both ways."""
+
+    def both_ways(node: ast.AST) -> ast.AST | None:
+        if isinstance(node, ast.IfExp):
+            return ast.IfExp(ast.Constant(...), node.body, rewritten(node.orelse, both_ways))
+        return node if isinstance(node, ast.Lambda) else None
+
+    if isinstance(exit, ast.Return) and exit.value and ast.IfExp in map(type, ast.walk(exit)):
+        return ast.copy_location(ast.Expr(rewritten(exit.value, both_ways)), exit)
+    return ast.copy_location(ast.Pass(), exit)
+
+
+def undecided(statement: ast.If) -> ast.If:
+    """The condition is still worked out, for what it binds."""
+    changed = copy(statement)
+    changed.test = ast.Subscript(ast.Tuple([statement.test, ast.Constant(...)]), ast.Constant(1), ast.Load())
+    return changed

@@ -53,6 +53,12 @@ def test_globs_are_anchored_at_the_root(project, glob, matched):
     assert [path for path in included if path in TREE] == matched
 
 
+@pytest.mark.parametrize(("rule", "start"), [("*a" * 30 + "*b", "a" * 99), ("**/a/" * 30 + "b", "a/" * 99)])
+def test_a_rule_with_many_stars_does_not_hang(project, rule, start):
+    contents = project({".gitignore": rule, f"{start}b": "", f"{start}c": ""})
+    assert contents.paths == (".gitignore", f"{start}c")
+
+
 def test_exclusion_wins_and_include_hides_no_linked_file(project):
     config = "include = ['**/*.py']\nexclude = ['old/**']"
     contents = project({"agentguard.toml": config, "a.py": "", "old/b.py": "", "agents.yaml": "a: 1"})
@@ -120,6 +126,7 @@ def test_gitignore_files_mean_what_they_mean_to_git(project, write, tmp_path):
     write([f"{folder}{name}" for folder in folders for name in ("x.py", "y.log", "#z", "é ")])
     rules = ["a", "a/", "/a", "a/*", "a/**", "a/**/", "**/a", "**/a/x.py", "a/**/x.py", "*", "*/", "**"]
     rules += ["*.log", "/*.py", "[xy].*", "?.py  ", "#z", "\\#z", "é\\ ", "b/a", "/*", "x\\", "/", ""]
+    rules += ["*.*g", "*?*p*", "**/a/**/x.py", "**/*/**/a/**", "**/*a*/**/*.*y", "*[xy]*.*"]
     subprocess.run(["git", "init", "-q"], cwd=tmp_path, check=True)
     rng = random.Random(3)
     for _ in range(150):

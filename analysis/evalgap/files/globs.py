@@ -9,6 +9,10 @@ from collections.abc import Iterable
 from itertools import groupby
 
 _TRAILING_STARS = re.compile(r"(?:^|(?<=/))\*\*(?=/?$)")
+# These two read pathspec's expressions, which spell `*` and `/**` so.
+_STAR, _DOUBLE_STAR = re.escape("[^/]*"), re.escape("(?:/.+)?")
+_BETWEEN_STARS = re.compile(rf"{_STAR}((?:\[\^/\]|[^/])*?)(?={_STAR})")
+_BETWEEN_DOUBLE_STARS = re.compile(rf"{_DOUBLE_STAR}(.*?)(?={_DOUBLE_STAR})")
 
 
 class Globs:
@@ -36,7 +40,13 @@ def _translate(pattern: str) -> str:
 
     # pathspec reduces a bare or trailing `**` to a prefix test. The added segments keep it a whole match.
     regex, _ = GitIgnoreBasicPattern.pattern_to_regex("/./" + _TRAILING_STARS.sub("**/*", pattern))
-    return str(regex)
+    return _without_backtracking(str(regex))
+
+
+def _without_backtracking(regex: str) -> str:
+    """What lies between two stars may as well take its first match. Trying every other one takes years."""
+    regex = _BETWEEN_STARS.sub(r"(?>[^/]*?\1)", regex)
+    return _BETWEEN_DOUBLE_STARS.sub(r"(?>(?:/.+?)??\1(?=/))", regex)
 
 
 def _is_valid(pattern: str) -> bool:

@@ -5,7 +5,18 @@ from dataclasses import replace
 
 from evalgap.changes.losses import Loss, absence, loss_of
 from evalgap.changes.pairing import Pairing
-from evalgap.model import Agent, Analysis, Behavior, BehaviorType, Code, Doubt, Guard, Severity
+from evalgap.model import (
+    Agent,
+    Analysis,
+    Behavior,
+    BehaviorType,
+    Code,
+    Doubt,
+    Guard,
+    Severity,
+    Stake,
+    UnitKind,
+)
 
 _REFUSALS = (BehaviorType.GUARDRAIL_TRIP, BehaviorType.APPROVAL)
 
@@ -17,7 +28,11 @@ def removed_guardrails(pairing: Pairing) -> Iterator[Loss]:
         for was in old.guards:
             guard = replace(was, protects=renamed.get(was.protects, was.protects))
             went_with_its_tool = was.protects in had and guard.protects not in has
-            if not (went_with_its_tool or _is_kept(guard, new, pairing)):
+            if _is_review_node(was, pairing.before):
+                is_lost = _is_bypassed(guard, old, new, pairing)
+            else:
+                is_lost = not (went_with_its_tool or _is_kept(guard, new, pairing))
+            if is_lost:
                 yield _doubted(_removal(guard, pairing.after.behaviors[new.id], new.id), old, new, pairing)
     yield from _from_tools_of_no_agent(pairing)
 
@@ -35,18 +50,26 @@ def _names(analysis: Analysis, agent: Agent) -> set[str]:
     }
 
 
+def _is_review_node(guard: Guard, analysis: Analysis) -> bool:
+    """A node that asks and does no harm of its own guards the others, so to delete it is to lose it."""
+    asking = analysis.behaviors.get(guard.behavior_id)
+    is_node = asking and analysis.units[asking.unit_id or ""].kind is UnitKind.NODE
+    return bool(asking and is_node and asking.stakes <= {Stake.WRITES})
+
+
+def _is_bypassed(guard: Guard, old: Agent, new: Agent, pairing: Pairing) -> bool:
+    """Whether a review node is gone, silent or cut off, with no new approval step in its place."""
+    renamed = pairing.new_names(old)
+    asked = {renamed.get(each.protects, each.protects) for each in old.guards if each.name is None}
+    if any(each.name is None and each.protects not in asked for each in new.guards):
+        return False
+    was_reached = any(renamed.get(each.target, each.target) == guard.protects for each in old.edges)
+    is_reached = any(each.target == guard.protects for each in new.edges)
+    return (was_reached and not is_reached) or not _is_kept(guard, new, pairing)
+
+
 def _is_kept(guard: Guard, agent: Agent, pairing: Pairing) -> bool:
-    present_id = pairing.present_ids.get(guard.behavior_id)
-    successor = next(
-        (
-            each
-            for each in agent.guards
-            if (each.name == guard.name or each.behavior_id == present_id)
-            and each.protects in (guard.protects, "")
-            and (guard.is_afterwards or not each.is_afterwards)
-        ),
-        None,
-    )
+    successor = next((each for each in agent.guards if _succeeds(each, guard, pairing)), None)
     was = pairing.before.behaviors.get(guard.behavior_id)
     if was is None or was.unit_id is None:
         return successor is not None
@@ -64,6 +87,13 @@ def _is_kept(guard: Guard, agent: Agent, pairing: Pairing) -> bool:
         for each in evidence
         if each.verifies
     )
+
+
+def _succeeds(new: Guard, old: Guard, pairing: Pairing) -> bool:
+    earlier_id = pairing.earlier_ids.get(new.behavior_id)
+    is_known_code = old.name is not None and earlier_id is not None
+    is_same = earlier_id == old.behavior_id if is_known_code else new.name == old.name
+    return is_same and new.protects in (old.protects, "") and (old.is_afterwards or not new.is_afterwards)
 
 
 def _refusals(analysis: Analysis, unit_id: str) -> list[Behavior]:

@@ -31,6 +31,7 @@ TOOL: Final = LIBRARY.define("claude_agent_sdk:SdkMcpTool")
 SERVER: Final = LibraryClass("McpSdkServerConfig")
 OPTIONS: Final = LIBRARY.define("claude_agent_sdk:ClaudeAgentOptions")
 CLIENT: Final = LIBRARY.define("claude_agent_sdk:ClaudeSDKClient")
+_RISKY_TOOLS: Final = ("Bash", "Write", "Edit")
 _DENIES: Final = r"'(deny|block)'|'continue_': False"
 _MESSAGES: Final = hidden("messages")
 
@@ -89,6 +90,7 @@ define_agent(
         NAME,
         {
             "mcp_servers": _servers,
+            "allowed_tools": lambda vm, name: [Extra(name)] if name in _RISKY_TOOLS else [],
             "hooks": _hooks,
             "agents": _agents,
             "can_use_tool": hooks(is_guardrail=True),

@@ -10,7 +10,7 @@ from evalgap.frameworks.kit.agents import keep_settings
 from evalgap.frameworks.kit.anatomy import Anatomy, Reader, define_agent, methods_of
 from evalgap.frameworks.kit.framework import Framework
 from evalgap.frameworks.kit.parts import Approval, Extra, Handoff, Hook, Part, declare_part
-from evalgap.frameworks.kit.tools import decorator, name_of, tool_for
+from evalgap.frameworks.kit.tools import class_name, decorator, name_of, tool_for
 from evalgap.frameworks.langchain import AGENT, NAME
 from evalgap.semantics import containers, logic, objects
 from evalgap.semantics.entities import Call, Class, Instance, is_a, unwrapped
@@ -70,6 +70,8 @@ def _approvals(vm: Machine, settings: Value) -> Iterator[Part]:
 
 
 def _middleware(vm: Machine, middleware: Value) -> Iterator[Part]:
+    if class_name(middleware).endswith(".ShellToolMiddleware"):
+        yield Extra("shell")
     if not is_a(middleware, MIDDLEWARE):
         return
     own = {name: middleware.vars[name] for name in _METHODS if name in middleware.vars}

@@ -23,7 +23,7 @@ from evalgap.frameworks.kit.agents import (
 from evalgap.frameworks.kit.anatomy import require_approval
 from evalgap.frameworks.kit.facts import declare_unit
 from evalgap.frameworks.kit.framework import Framework
-from evalgap.frameworks.kit.safeguards import declare_library_guard
+from evalgap.frameworks.kit.safeguards import declare_approvals, declare_library_guard
 from evalgap.frameworks.kit.testing import BodyPatch, CallStyle, Template, TestStyle
 from evalgap.frameworks.kit.tools import (
     LISTS_TOOLS,
@@ -165,9 +165,13 @@ def _wrapped_tools(vm: Machine, call: Call) -> Value:
 
 TOOLSET.method("prefixed")(lambda vm, call: calls.call(vm, WRAPPER, [call.this, call.get(0, "prefix")]))
 TOOLSET.method("renamed")(lambda vm, call: calls.call(vm, WRAPPER, [call.this], {"name_map": call.get(0)}))
-TOOLSET.method("filtered", "prepared", "approval_required")(
-    lambda vm, call: calls.call(vm, WRAPPER, [call.this])
-)
+TOOLSET.method("filtered", "prepared")(lambda vm, call: calls.call(vm, WRAPPER, [call.this]))
+
+
+@TOOLSET.method("approval_required")
+def _approval_required(vm: Machine, call: Call) -> Value:
+    declare_approvals(vm, call.this, holder_of(call.this))
+    return calls.call(vm, WRAPPER, [call.this])
 
 
 @AGENT.method("__init__")
@@ -178,6 +182,7 @@ def _init_agent(vm: Machine, call: Call) -> Value:
     vm.heap.write(this, _VALIDATORS, vm.new_list(()))
     start_holding(vm, this, call.get(None, "tools", default=UNKNOWN if call.is_open else None), NAME)
     hold(vm, this, call.get(None, "toolsets"), NAME)
+    hold(vm, this, call.get(None, "builtin_tools"), NAME)
     for capability in containers.items_of(vm, call.get(None, "capabilities", default=())):
         declare_library_guard(vm, "capabilities", capability, holder)
         if is_a(capability, TOOLSET):

@@ -19,7 +19,7 @@ from evalgap.frameworks.kit.anatomy import (
     methods_of,
 )
 from evalgap.frameworks.kit.fakes import request
-from evalgap.frameworks.kit.parts import Hook, Link, Step, declare_part
+from evalgap.frameworks.kit.parts import Extra, Hook, Link, Step, declare_part
 from evalgap.frameworks.kit.safeguards import declare_library_guard
 from evalgap.frameworks.kit.teams import raised_or_reported, run_team
 from evalgap.frameworks.kit.tools import holder_of
@@ -53,7 +53,10 @@ _HOOKS: Final = {
 _CUSTOM_RUN: Final = ("_run_async_impl",)
 
 define_agent(BASE_AGENT, Anatomy(NAME, {"sub_agents": members, **_HOOKS}, "name"))
-define_agent(AGENT, Anatomy(NAME, {"sub_agents": handoffs(), **_HOOKS}))
+define_agent(
+    AGENT,
+    Anatomy(NAME, {"sub_agents": handoffs(), "code_executor": lambda vm, each: [Extra(each)], **_HOOKS}),
+)
 
 
 @BASE_AGENT.method("__init__")

@@ -28,9 +28,16 @@ def declare_library_guard(vm: Machine, setting: str, item: Value, holder: Holder
         vm.facts.append(GuardFact(holder, Guard(made_by.last + "".join(f"({each!r})" for each in about))))
     if type(config := options.get("tool_config")) is Map:
         options = options | config.vars
-    if any(_asks(vm, options.get(key)) for key in _ASKING):
-        names = [tool.name for tool in tools_in(vm, item) if tool.name and setting == "tools"]
-        vm.facts.extend(GuardFact(holder, Guard(None, name)) for name in names)
+    if setting == "tools" and any(_asks(vm, options.get(key)) for key in _ASKING):
+        declare_approvals(vm, item, holder)
+
+
+def declare_approvals(vm: Machine, tools: Value, holder: Holder | None) -> None:
+    """Declares that a library asks a person before each of these tools."""
+    if holder and not vm.is_eval:
+        vm.facts.extend(
+            GuardFact(holder, Guard(None, each.name)) for each in tools_in(vm, tools) if each.name
+        )
 
 
 def _asks(vm: Machine, flag: Value) -> bool:

@@ -351,3 +351,16 @@ def test_unconfirmed_gaps_at_the_gate(repo):
     ran = repo.run(*GATE)
     assert ran.code == 1 and "0 new or regressed findings and 1 unconfirmed gap" in ran.out
     assert repo.run(*GATE[:-1], "medium").code == 0
+
+
+def test_a_test_that_now_needs_a_key_is_a_regression_that_a_decision_accepts(repo):
+    repo.commit()
+    mark = '@pytest.mark.skipif(not os.getenv("SHOP_KEY"), reason="paid")\n'
+    repo.edit("tests/test_tools.py", "def test_refund", f"import os, pytest\n{mark}def test_refund")
+    gate = ("scan", "--baseline", "HEAD", "--fail-on", "low")
+    ran = repo.run(*gate, "--json")
+    assert ran.code == 1
+    for each in json.loads(ran.out)["findings"]:
+        if each["code"] == "lost-coverage":
+            repo.ok("feedback", each["id"], "suppressed", "--note", "it runs nightly")
+    repo.ok(*gate)

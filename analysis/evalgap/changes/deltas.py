@@ -69,6 +69,8 @@ def changes_in(pairing: Pairing) -> Iterator[Change]:
                 delta = _delta(then, now, pairing)
                 lost = then.evidence if delta is Delta.REGRESSION else ()
                 yield Change(delta, behavior, then.status, now.status, lost)
+            elif not now.is_gap and now.is_verified_only_on_request and not then.is_verified_only_on_request:
+                yield Change(Delta.REGRESSION, behavior, then.status, now.status, then.evidence)
         elif not now.is_gap:
             yield Change(Delta.ADDED_COVERED, behavior, None, now.status)
         else:

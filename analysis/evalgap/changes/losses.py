@@ -69,7 +69,7 @@ def risky_tools_gained(pairing: Pairing, tools: Iterable[ToolChange], reported: 
 
 
 def lost_coverage(pairing: Pairing, changes: Iterable[Change], reported: set[str]) -> Iterator[Loss]:
-    """What was covered, still exists, and is now neither covered nor in any finding."""
+    """What was covered, still exists, is in no finding, and is no longer verified by a plain run."""
     for change in changes:
         behavior = change.behavior
         if change.before is not Status.COVERED or behavior.id in reported:
@@ -110,6 +110,9 @@ def _lost(change: Change, assessment: Assessment) -> Loss:
     )
     message = f"No eval is seen to verify any longer that {claim}."
     advice = "Restore the eval that did, or add another."
+    if not assessment.is_gap:
+        message = f"A plain run of pytest no longer verifies that {claim}. {assessment.reason}"
+        advice = "Have it run by default again, or add an eval that does."
     return Loss(
         change, assessment, finding_for(Code.LOST_COVERAGE, [behavior], rating, message, advice, assessment)
     )

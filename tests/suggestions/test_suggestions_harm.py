@@ -153,6 +153,31 @@ MOCKABLE = {
             name: Annotated[str, pydantic.AfterValidator(lambda value: wipe())]
         """,
     ),
+    "validator of parsed data": tool(
+        "Note.model_validate_json('{}')",
+        """
+        class Note(pydantic.BaseModel):
+            @pydantic.model_validator(mode="before")
+            @classmethod
+            def tidy(cls, data):
+                wipe()
+                return data
+        """,
+    ),
+    "handler": tool("try:\n    uuid.UUID(name)\nexcept ValueError:\n    wipe()", "import uuid"),
+    "async iterator": tool(
+        "async for _ in Box():\n    pass",
+        """
+        class Box:
+            def __aiter__(self):
+                return self
+            async def __anext__(self):
+                wipe()
+                raise StopAsyncIteration
+        """,
+        "async def",
+    ),
+    "task": tool("asyncio.create_task(later())", "async def later():\n    wipe()", "async def"),
     "atexit": tool("atexit.register(wipe)"),
     "weakref": tool("weakref.finalize(clear_notes, wipe)"),
     "exit stack": tool("with contextlib.ExitStack() as stack:\n    stack.callback(wipe)"),

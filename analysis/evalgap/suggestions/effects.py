@@ -18,9 +18,9 @@ from evalgap.semantics.stdlib.mocks import Mock
 from evalgap.semantics.values import MISSING, Unknown, Value, alternatives
 from evalgap.suggestions import unseen
 from evalgap.suggestions.harmless import is_derived_from_pure, is_foreign, is_harmless, name_of
-from evalgap.suggestions.lab import Moment, TopLevel, TopLevels
+from evalgap.suggestions.lab import Moment, TopLevel
 from evalgap.suggestions.nodes import call, dotted, own_expressions
-from evalgap.suggestions.preparing import DYNAMIC_IMPORTS, is_preparation
+from evalgap.suggestions.preparing import is_preparation
 from evalgap.suggestions.sources import scope_of
 
 MAX_NESTING: Final = 4
@@ -37,8 +37,6 @@ class Effect(NamedTuple):
     """For an import, the file whose top level has the effect."""
     target: str = ""
     """For a library's function, its dotted name."""
-    is_known: bool = True
-    """False if what is called is chosen at run time."""
 
     @property
     def name(self) -> str:
@@ -71,6 +69,7 @@ class Effects:
                 yield from self._following(moment, unseen.passed_over(moment, self._reached), depth)
                 if not self._is_preparing(moment):
                     yield from _implied_calls(moment)
+                    yield from self._following(moment, unseen.idle_handlers(moment, self._reached), depth)
                 if moment.definition and self._judges_imports:
                     yield from _harmful_imports(moment)
 
@@ -89,13 +88,7 @@ class Effects:
         name = name_of(callee, written)
         if not self._is_allowed(moment, callee, given, written) or _is_left_running(moment, name):
             target = callee.name if type(callee) is External else ""
-            yield Effect(
-                moment,
-                call(_spelling(moment, callee) or written),
-                target=target,
-                is_known=name not in DYNAMIC_IMPORTS
-                and (type(callee) is not Unknown or isinstance(written, ast.Attribute)),
-            )
+            yield Effect(moment, call(_spelling(moment, callee) or written), target=target)
         elif type(callee) is Class:
             hooks = unseen.class_hooks(moment, callee) if self._is_new(callee) else ()
             yield from self._following(moment, hooks, depth)
@@ -242,31 +235,19 @@ def _imported_by(moment: Moment) -> Iterator[str]:
     yield from (each for each in found if each and each not in mocked)
 
 
-def effect_of_importing(moment: Moment, paths: Iterable[str], collected: Iterable[str] = ()) -> str:
-    """A call, not known to be harmless, that importing these files makes, with its place. Or nothing.
-
-    What is `collected` is imported with or without the draft, so there only a known effect counts.
-    """
-    anyway = _top_levels(moment, collected)
-    added = [each for path, each in _top_levels(moment, paths).items() if path not in anyway]
-    found = [*(each.effect for each in anyway.values()), *(each.effect or each.doubt for each in added)]
-    return next(filter(None, found), "")
-
-
-def _top_levels(moment: Moment, paths: Iterable[str]) -> TopLevels:
-    """Of these files, the packages that hold them, and all that they import in turn."""
-    vm, queue = moment.vm, list(paths)
-    found: TopLevels = {}
+def effect_of_importing(moment: Moment, paths: Iterable[str]) -> str:
+    """An effect of loading these files, the packages that hold them, or what they import. Or nothing."""
+    vm, queue, seen = moment.vm, list(paths), set()
     for path in queue:
-        if path in vm.codebase and path not in found:
+        if path in vm.codebase and path not in seen:
+            seen.add(path)
             if path not in vm.top_levels:
                 vm.top_levels[path] = _top_level(replace(moment, version=ROOT), path)
-            found[path] = vm.top_levels[path]
-            queue += [
-                *found[path].imports,
-                *(posixpath.join(each, "__init__.py") for each in folders_above(path)),
-            ]
-    return found
+            effect, imports = vm.top_levels[path]
+            if effect:
+                return effect
+            queue += [*imports, *(posixpath.join(each, "__init__.py") for each in folders_above(path))]
+    return ""
 
 
 def _top_level(start: Moment, path: str) -> TopLevel:
@@ -274,8 +255,7 @@ def _top_level(start: Moment, path: str) -> TopLevel:
     module = Module(vm.codebase.file(path))
     moments = start.explore(partial(statements.run_forgivingly, vm, module.file.parsed.tree.body, module))
     if moments is None:
-        return TopLevel(doubt=place)
+        return TopLevel(place, ())
     imports = [found for each in moments for found in _imported_by(each)]
-    effects = list(Effects(moments, lambda _: True, judges_imports=False))
-    named = {each.is_known: f"{each.name} at {place}" for each in reversed(effects)}
-    return TopLevel(imports, named.get(True, ""), named.get(False, ""))
+    first = next(iter(Effects(moments, lambda _: True, judges_imports=False)), None)
+    return TopLevel(f"{first.name} at {place}" if first else "", imports)

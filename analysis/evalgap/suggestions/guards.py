@@ -7,9 +7,9 @@ from collections.abc import Collection, Iterable
 from copy import copy
 
 from evalgap.semantics.source import Definition, statements_in
-from evalgap.suggestions.goals import Goal, Stop, way_to
+from evalgap.suggestions.goals import Goal, Stop, blocks_of, way_to
 from evalgap.suggestions.lab import Moment
-from evalgap.suggestions.nodes import rewritten
+from evalgap.suggestions.nodes import names_in, own_expressions, rewritten
 
 StandIns = dict[ast.stmt, ast.stmt]
 
@@ -26,8 +26,11 @@ def without_guards(goal: Goal, moments: Iterable[Moment]) -> StandIns:
     stand_ins: StandIns = {}
     for exit, definition in exits.items():
         way = way_to(definition, definition.node, exit)
+        stand_ins |= {each: _failing(each) for each in _left_without_a_value(definition, way, reached)}
         stand_ins |= {each: undecided(each) for each in _conditions_on(way)}
-        stand_ins |= {each: _taken_out(each) for each in (*_failed_checks(way, reached), exit)}
+        # A call whose result is dropped is there to raise, as `validate(command)` is.
+        checks = [each for each in _last_tried(way, reached) if isinstance(each, ast.Expr)]
+        stand_ins |= {each: _taken_out(each) for each in (*checks, exit)}
     return stand_ins
 
 
@@ -39,14 +42,36 @@ def _conditions_on(way: list[Stop]) -> list[ast.If]:
     return around or leaving
 
 
-def _failed_checks(way: list[Stop], reached: Collection[ast.AST]) -> list[ast.stmt]:
-    """For an exit in a handler, the call that was made only to raise, as in `validate(command)`."""
+def _last_tried(way: list[Stop], reached: Collection[ast.AST]) -> list[ast.stmt]:
+    """For an exit in a handler, the statement that failed."""
     tried = (
         [each for each in statement.body if each in reached][-1:]
         for _, statement, toward in way
         if isinstance(statement, ast.Try) and any(toward in each.body for each in statement.handlers)
     )
-    return [each for last in tried for each in last if isinstance(each, ast.Expr)]
+    return [each for last in tried for each in last if not blocks_of(each)]
+
+
+def _left_without_a_value(
+    definition: Definition, way: list[Stop], reached: Collection[ast.AST]
+) -> list[ast.stmt]:
+    """For an exit in a handler, the statements that need a name which the failed statement was to bind."""
+    failed = [each for each in _last_tried(way, reached) if not isinstance(each, ast.Expr)]
+    others = [each for each in definition.statements if each not in failed]
+    unbound = _bound_by(failed) - _bound_by(others) - {each.arg for each in definition.parameters}
+    simple = (each for each in others if not isinstance(each, ast.If | ast.While | ast.Try))
+    return [each for each in simple if unbound & names_in(*own_expressions(each))]
+
+
+def _bound_by(statements: list[ast.stmt]) -> set[str]:
+    names = (node for each in statements for node in own_expressions(each) if isinstance(node, ast.Name))
+    imports = (each for each in statements if isinstance(each, ast.Import | ast.ImportFrom))
+    assigned = {each.id for each in names if isinstance(each.ctx, ast.Store)}
+    return assigned | {alias.asname or alias.name for each in imports for alias in each.names}
+
+
+def _failing(statement: ast.stmt) -> ast.stmt:
+    return ast.copy_location(ast.Assert(ast.Constant(False)), statement)
 
 
 def _taken_out(exit: ast.stmt) -> ast.stmt:

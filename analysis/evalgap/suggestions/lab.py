@@ -36,11 +36,9 @@ Linked = tuple[list[ast.stmt], list[ast.Import | ast.ImportFrom]]
 class TopLevel(NamedTuple):
     """What importing one file does."""
 
-    imports: Sequence[str] = ()
-    effect: str = ""
-    """A call that is known to reach outside, with its place."""
-    doubt: str = ""
-    """Likewise, one that is not known either way."""
+    effect: str
+    """A call that is not known to be harmless, with its place. Empty if there is none."""
+    imports: Sequence[str]
 
 
 TopLevels = dict[str, TopLevel]

@@ -15,14 +15,14 @@ from evalgap.evals.pytest.api import MARK
 from evalgap.semantics.entities import Call, Class, External, Instance, Native, is_a, lineage_of
 from evalgap.semantics.stdlib import processes
 from evalgap.semantics.stdlib.files import FILE, PATH
-from evalgap.semantics.values import Unknown, Value, alternatives, hints_of
+from evalgap.semantics.values import Text, Unknown, Value, alternatives, hints_of
 from evalgap.semantics.visits import RUNS_CODE
 from evalgap.suggestions.harmless import is_decorator, name_of
 from evalgap.suggestions.lab import Moment
 from evalgap.suggestions.models import TEMPORARY
 from evalgap.suggestions.nodes import names_in
 
-DYNAMIC_IMPORTS: Final = ("import_module", "__import__")
+_IMPORTERS: Final = ("import_module", "__import__")
 _STANDARD: Final = re.compile(
     r"(argparse|ast|contextlib|contextvars|importlib\.(metadata|resources|util\.find_spec)|locale|mimetypes"
     r"|pkgutil\.extend_path|queue|random|secrets|struct|tempfile|threading\.(local|Condition)|tomllib|unittest|weakref|atexit"
@@ -55,7 +55,9 @@ def is_preparation(moment: Moment, callee: Value, call: Call, written: ast.expr)
     name = name_of(callee, written)
     if _FILE_ACTIONS.fullmatch(name) and (path := _path_in(moment, callee, call, written)) is not None:
         return _is_temporary(path) or (name == "open" and _only_reads(callee, call))
-    if name in DYNAMIC_IMPORTS:
+    if _is_a_plug_in(moment, callee, call, written):
+        return True
+    if name in _IMPORTERS:
         wanted = call.get(0, "name")
         return (
             type(wanted) is str
@@ -75,6 +77,16 @@ def is_preparation(moment: Moment, callee: Value, call: Call, written: ast.expr)
     if any(map(_TEST_OBJECTS.search, names_in(written))):
         return True
     return all(_may_be_used(each, name) for each in alternatives(moment.value(written.value)))
+
+
+def _is_a_plug_in(moment: Moment, callee: Value, call: Call, written: ast.expr) -> bool:
+    """Whether it imports or calls something that the environment names, which is the user's own choice."""
+    if name_of(callee, written) in _IMPORTERS:
+        is_open = type(name := call.get(0, "name")) is Unknown or (type(name) is Text and not any(name.parts))
+    else:
+        is_open = type(callee) is Unknown and callee.lost and isinstance(written, ast.Name)
+    callers = (each.definition for each in moment.frames() if each.definition)
+    return is_open and any(each.words & {"environ", "getenv"} for each in callers)
 
 
 def _may_be_built(callee: External) -> bool:

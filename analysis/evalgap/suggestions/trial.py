@@ -137,7 +137,7 @@ class Trial:
             for cut in range(1, target.count(".") + 1)
         ]
         paths = filter(None, (codebase.resolve(name, home) for name in names))
-        return effect_of_importing(self.start, paths, [home, *conftests_above(codebase, home)])
+        return effect_of_importing(self.start, [home, *conftests_above(codebase, home), *paths])
 
     @cached_property
     def obstacle(self) -> Obstacle | None:

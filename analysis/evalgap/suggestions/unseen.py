@@ -23,7 +23,8 @@ from evalgap.semantics.entities import (
     unwrapped,
 )
 from evalgap.semantics.heap import ROOT, changes
-from evalgap.semantics.source import Definition, last_name
+from evalgap.semantics.source import Definition, last_name, statements_in
+from evalgap.semantics.stdlib.mocks import Mock
 from evalgap.semantics.values import UNKNOWN, Unknown, Value, alternatives, contents_of, functions_in
 from evalgap.suggestions.goals import blocks_of
 from evalgap.suggestions.guards import undecided
@@ -119,6 +120,23 @@ def passed_over(moment: Moment, reached: set[ast.AST]) -> Iterator[Unseen]:
                 yield Unseen(partial(statements.run, vm, block, scope))
 
 
+def idle_handlers(moment: Moment, reached: set[ast.AST]) -> Iterator[Unseen]:
+    """A library may refuse a mock or a made-up value, and so lead to a handler that the run passed by."""
+    vm, scope = moment.vm, moment.scope
+    if not isinstance(node := moment.node, ast.Try):
+        return
+    inside = set(statements_in(ast.Module(node.body, [])))
+    later = (each for each in vm.moments[moment.order :] if each.scope is scope and each.node in inside)
+    *_, last = moment, *later
+
+    def handle(handler: ast.ExceptHandler) -> None:
+        vm.heap.restore(last.version)
+        vm.heap.write(scope, handler.name, vm.heap.new(Mock()))
+        statements.run(vm, handler.body, scope)
+
+    yield from (Unseen(partial(handle, each)) for each in node.handlers if each.body[0] not in reached)
+
+
 def _blocks_after(holder: ast.AST, target: ast.AST) -> Iterator[list[ast.stmt]]:
     """What a generator may still do once it is resumed at the target."""
     for block in blocks_of(holder):
@@ -180,7 +198,8 @@ def class_hooks(moment: Moment, cls: Class, is_handed_over: bool = False) -> Ite
             if type(meta) is Class:
                 hooks = (unwrapped(value) for name, value in meta.vars.items() if name.startswith("__"))
                 yield from (_every_way(moment, hook, cls) for hook in hooks if hook)
-        for function in filter(None, map(unwrapped, each.vars.values())) if is_handed_over else ():
+        members = each.vars.values() if is_handed_over else [each.vars.get("_missing_")]
+        for function in filter(None, map(unwrapped, members)):
             yield _every_way(moment, function, Instance(cls, is_open=True))
 
 

@@ -53,3 +53,16 @@ def test_a_failed_write_leaves_the_old_text(repo, monkeypatch):
     monkeypatch.setattr(os, "fsync", fail_once)
     assert "No space left" in repo.run("suggest", RAISE, "--write").err
     assert repo.read(TESTS) == before
+
+
+@pytest.mark.parametrize(
+    ("setting", "written"),
+    [
+        (f"addopts = --ignore={TESTS}", "tests/test_tools_2.py"),
+        ("python_files = check_*.py", "tests/check_tools.py"),
+    ],
+)
+def test_an_eval_goes_in_a_file_that_pytest_collects(repo, setting, written):
+    repo.write({"pytest.ini": f"[pytest]\n{setting}"})
+    assert repo.ok("suggest", RAISE, "--write").startswith(f"Wrote {written}:")
+    assert "refund" not in repo.gaps()

@@ -58,6 +58,15 @@ async def test_a_branch_switch_shows_without_a_word_from_the_editor(editor):
     await editor.until(lambda: set(editor.gaps()) == GAPS)
 
 
+async def test_an_ignored_test_counts_once_git_tracks_it(editor):
+    subprocess.run(["git", "init", "--quiet"], cwd=editor.root, check=True)
+    await editor.write("tests/test_more.py", TESTS + TEST_OF_ZERO)
+    await editor.write(".gitignore", "test_more.py")
+    assert set(editor.gaps()) == GAPS
+    subprocess.run(["git", "add", "--force", "tests/test_more.py"], cwd=editor.root, check=True)
+    await editor.until(lambda: set(editor.gaps()) == {LIMIT, "lookup"})
+
+
 async def test_a_bad_config_is_shown_once_and_recovered_from(editor):
     await editor.write("evalgap.toml", "exclude = 3\n")
     await editor.edit("app/tools.py", "\n" + TOOLS)

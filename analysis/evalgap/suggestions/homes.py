@@ -6,6 +6,8 @@ import posixpath
 import re
 from typing import Final
 
+from evalgap.evals.pytest.discovery import settings_for
+from evalgap.evals.pytest.selection import left_out_file
 from evalgap.files import PROJECT_FILES
 from evalgap.semantics.codebase import Codebase, folders_above
 from evalgap.suggestions.nodes import unused
@@ -23,11 +25,26 @@ def file_for_tests_of(codebase: Codebase, path: str) -> str:
             imported = {
                 codebase.resolve(line.module, each, line.level) for line in codebase.file(each).imports
             }
-            if path in imported or each == f"{folder}/{name}.py":
+            if (path in imported or each == f"{folder}/{name}.py") and _is_collected(codebase, each):
                 return each
     # pytest cannot import two test files of one name.
     taken = {posixpath.basename(each).removesuffix(".py") for each in codebase.paths}
-    return posixpath.join(folder, f"{unused(name, taken)}.py")
+    patterns = settings_for(codebase, f"{folder}/{name}.py").python_files or ()
+    names = [
+        name,
+        *(
+            posixpath.basename(each).replace("*", name.removeprefix("test_"), 1).removesuffix(".py")
+            for each in patterns
+        ),
+    ]
+    paths = [posixpath.join(folder, f"{unused(each, taken)}.py") for each in names if each.isidentifier()]
+    return next((each for each in paths if _is_collected(codebase, each)), paths[0])
+
+
+def _is_collected(codebase: Codebase, path: str) -> bool:
+    """By default or on request, as far as pytest's settings tell."""
+    left_out = left_out_file(settings_for(codebase, path), path)
+    return left_out is None or left_out.on_request is not None
 
 
 def _test_folder(codebase: Codebase, path: str) -> str:

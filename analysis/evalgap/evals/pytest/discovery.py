@@ -86,6 +86,12 @@ class PytestDiscovery:
         )
 
 
+def settings_for(codebase: Codebase, path: str) -> Settings:
+    naming = codebase.discovery.naming_for(path)
+    assert isinstance(naming, PytestNaming)
+    return naming.settings
+
+
 def conftests_above(codebase: Codebase, path: str) -> list[str]:
     """Nearest first."""
     paths = (posixpath.join(folder, "conftest.py") for folder in folders_above(path))

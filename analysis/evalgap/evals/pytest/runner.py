@@ -25,7 +25,7 @@ from evalgap.evals.pytest.api import (
     skips_itself_unless_asked,
 )
 from evalgap.evals.pytest.collection import Item
-from evalgap.evals.pytest.discovery import PytestNaming, conftests_above
+from evalgap.evals.pytest.discovery import conftests_above, settings_for
 from evalgap.evals.pytest.hooks import generated_parameters, modify_item
 from evalgap.evals.pytest.selection import LeftOut, left_out_by_expression, left_out_by_path
 from evalgap.evals.pytest.settings import from_root, is_within
@@ -173,9 +173,8 @@ class _Session:
     def left_out(self, marks: list[Instance]) -> LeftOut | None:
         """Why a plain run of pytest would not run the test. A reason that switches it off comes first."""
         vm, item, file = self.vm, self.item, self.modules[0].file
-        assert isinstance(file.naming, PytestNaming)
         settings, hooks = (
-            file.naming.settings,
+            settings_for(vm.codebase, file.path),
             self._hooks("pytest_collection_modifyitems", "pytest_runtest_setup"),
         )
         marks, by_hooks = modify_item(vm, hooks, file.path, item.node_id(file.path, settings.folder), marks)

@@ -38,6 +38,14 @@ def left_out_by_path(settings: Settings, path: str, item: Item, ignored: Sequenc
         return LeftOut()
     if deselected := [each for each in settings.deselected if node_id.startswith(each)]:
         return _apart_or_off(deselected[0])
+    return left_out_file(settings, path, ignored, any_name=item.format == "unittest")
+
+
+def left_out_file(
+    settings: Settings, path: str, ignored: Sequence[str] = (), any_name: bool = False
+) -> LeftOut | None:
+    """`any_name` is for a file that another runner finds, whatever `python_files` says."""
+    name = path.removeprefix(settings.folder)
     start = next((each for each in settings.starts if is_within(path, each)), None)
     steps = _steps_to(path, settings.folder, start)
     for step in steps:
@@ -45,9 +53,9 @@ def left_out_by_path(settings: Settings, path: str, item: Item, ignored: Sequenc
         is_ignored = any(fnmatchcase(step, glob) for glob in (*settings.ignored, *ignored))
         if is_ignored or (is_folder and fits_file(step, settings.norecursedirs or ())):
             doubt = f"pytest is set to leave out {step}/, so this test may never run" if is_folder else ""
-            return _apart_or_off(node_id.partition("::")[0], doubt)
-    if steps and item.format == "pytest" and not fits_file(path, settings.python_files or ("*",)):
-        return _apart_or_off(node_id.partition("::")[0])
+            return _apart_or_off(name, doubt)
+    if steps and not any_name and not fits_file(path, settings.python_files or ("*",)):
+        return _apart_or_off(name)
     is_hidden = settings.norecursedirs is None and any(fits_file(each, _NORECURSEDIRS) for each in steps[:-1])
     return LeftOut(OnRequest.PATH) if is_hidden or (settings.starts and not start) else None
 

@@ -17,8 +17,8 @@ from evalgap.semantics.source import FUNCTION_NODES, last_name
 from evalgap.suggestions import cases
 from evalgap.suggestions.draft import RESULT
 from evalgap.suggestions.goals import Goal
-from evalgap.suggestions.lab import Lab, Linked
-from evalgap.suggestions.nodes import assignment, literal, names_in, skip_mark, unused
+from evalgap.suggestions.lab import Lab
+from evalgap.suggestions.nodes import assignment, literal, skip_mark, unused, with_own_imports
 from evalgap.suggestions.offering import Suggestion, targets
 from evalgap.suggestions.scenes import Scenes
 from evalgap.suggestions.search import Found, Search
@@ -100,8 +100,7 @@ class Drafting:
             return None
         tests, imports = self._lab.linked(path, [each for group in groups.values() for each in group])
         if not all(each.is_safe_to_import for each in found):
-            # Even a skipped test's file is imported.
-            tests, imports = _with_own_imports(tests, imports)
+            tests, imports = with_own_imports(tests, imports)
         parts: list[Written] = []
         for classes, group in groups.items():
             if (written := add_tests(text, classes, tests[: len(group)], [] if parts else imports)) is None:
@@ -157,21 +156,6 @@ def _test(name: str, goal: Goal, found: Found) -> ast.stmt:
     unmocked = f"{_MOCK_FIRST}{found.unmocked}" if found.unmocked else ""
     test.decorator_list.insert(0, skip_mark(_todo(goal) + unmocked))
     return test
-
-
-def _with_own_imports(tests: list[ast.stmt], imports: list[ast.Import | ast.ImportFrom]) -> Linked:
-    """Moves into each test the imports that its body uses."""
-    needed_outside = set()
-    for test in tests:
-        assert isinstance(test, FUNCTION_NODES)
-        needed_outside |= names_in(*test.decorator_list)
-        used = names_in(*test.body)
-        test.body[:0] = [each for each in imports if _bound_by(each) in used]
-    return tests, [each for each in imports if _bound_by(each) in needed_outside]
-
-
-def _bound_by(statement: ast.Import | ast.ImportFrom) -> str:
-    return statement.names[0].asname or statement.names[0].name
 
 
 def _test_name(goal: Goal) -> str:

@@ -162,10 +162,9 @@ def _may_call_back(moment: Moment, callee: Value, name: str) -> bool:
 
 def _spelling(moment: Moment, callee: Value) -> ast.expr | None:
     """The argument that names it, if a library was handed it to call."""
-    arguments = [
-        *getattr(moment.node, "args", ()),
-        *(each.value for each in getattr(moment.node, "keywords", ())),
-    ]
+    if not isinstance(node := moment.node, ast.Call):
+        return None
+    arguments = [*node.args, *(each.value for each in node.keywords)]
     named = (each for each in arguments if isinstance(each, ast.Name | ast.Attribute))
     return next((each for each in named if type(callee) is External and moment.value(each) == callee), None)
 

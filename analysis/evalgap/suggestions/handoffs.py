@@ -11,7 +11,7 @@ from evalgap.model import Agent, Analysis, Behavior
 from evalgap.semantics.codebase import Codebase
 from evalgap.suggestions.homes import file_for_tests_of
 from evalgap.suggestions.lab import Lab
-from evalgap.suggestions.nodes import filled, literal, ref, skip_mark
+from evalgap.suggestions.nodes import filled, literal, ref, skip_mark, with_own_imports
 from evalgap.suggestions.offering import Suggestion
 from evalgap.suggestions.writer import add_tests
 
@@ -39,7 +39,7 @@ def handoff_test(project: Project, analysis: Analysis, title: str, behavior: Beh
     body = filled(template, AGENT=imported, REQUEST=literal(todo), TARGET=literal(behavior.action))
     marks = [skip_mark("TODO: write the request. It calls the real model and the real tools.")]
     test = ast.FunctionDef(name, ast.arguments([], [], None, [], [], None, []), body, marks, None, lineno=0)
-    tests, imports = lab.linked(path, [test])
+    tests, imports = with_own_imports(*lab.linked(path, [test]))
     written = add_tests(file.text if file else "", (), tests, imports)
     return written and Suggestion(title, path, written.text, not file, written.snippet, written.line, False)
 

@@ -121,3 +121,17 @@ def unused(name: str, taken: Sequence[str] | set[str]) -> str:
         number += 1
         candidate = f"{name}_{number}"
     return candidate
+
+
+def with_own_imports(
+    tests: list[ast.stmt], imports: list[ast.Import | ast.ImportFrom]
+) -> tuple[list[ast.stmt], list[ast.Import | ast.ImportFrom]]:
+    """Moves into each test the imports that its body uses, since even a skipped test's file is imported."""
+    bound = {each: each.names[0].asname or each.names[0].name for each in imports}
+    needed_outside = set()
+    for test in tests:
+        assert isinstance(test, ast.FunctionDef | ast.AsyncFunctionDef)
+        needed_outside |= names_in(*test.decorator_list)
+        used = names_in(*test.body)
+        test.body[:0] = [each for each in imports if bound[each] in used]
+    return tests, [each for each in imports if bound[each] in needed_outside]

@@ -18,7 +18,7 @@ from evalgap.matching.teams import Teams, nearest
 from evalgap.model import Agent, Analysis, Behavior, BehaviorType, Finding
 from evalgap.semantics.source import last_name
 from evalgap.suggestions.lab import Lab
-from evalgap.suggestions.nodes import filled
+from evalgap.suggestions.nodes import filled, with_own_imports
 from evalgap.suggestions.offering import Suggestion, safety_targets
 from evalgap.suggestions.writer import add_tests
 
@@ -69,7 +69,7 @@ class _Draft:
             for node in ast.parse("\n".join(sorted(self._imports))).body
             if isinstance(node, ast.Import | ast.ImportFrom) and node.names[0].name not in present
         ]
-        written = add_tests(file.text if file else "", (), ast.parse(source).body, imports)
+        written = add_tests(file.text if file else "", (), *with_own_imports(ast.parse(source).body, imports))
         return written and Suggestion(
             title, path, written.text, not file, written.snippet, written.line, False
         )

@@ -76,4 +76,4 @@ def test_an_agent_from_a_factory_is_left_to_be_built(tmp_path):
     workspace = workspace_of(tmp_path, source)
     (suggestion,) = suggest(workspace, workspace.analyse(), finding_of(workspace, Code.UNFORBIDDEN_TOOL))
     assert "agent = build(...)" in suggestion.text
-    assert "from desk.agent import build, send_email" in suggestion.text
+    assert "    from desk.agent import build\n    from desk.agent import send_email" in suggestion.text

@@ -61,7 +61,7 @@ def _losses(
 ) -> list[Loss]:
     reported = {each for gap in pairing.after.gaps for each in gap.behavior_ids}
     found = (
-        *removed_guardrails(pairing),
+        *removed_guardrails(pairing, workspace.codebase),
         *left_scope(pairing, tools, workspace.codebase),
         *risky_tools_gained(pairing, tools, reported),
         *lost_coverage(pairing, changes, reported),

@@ -1,5 +1,7 @@
 """The guardrails and approval steps that an agent had in the baseline, and has no longer."""
 
+import ast
+import re
 from collections.abc import Iterator
 from dataclasses import replace
 
@@ -17,11 +19,13 @@ from evalgap.model import (
     Stake,
     UnitKind,
 )
+from evalgap.semantics.codebase import Codebase
 
+_GUARD_SETTING = re.compile(r"interrupt|approv|confirm|guard|validator|middleware|hook|callback|plugin")
 _REFUSALS = (BehaviorType.GUARDRAIL_TRIP, BehaviorType.APPROVAL)
 
 
-def removed_guardrails(pairing: Pairing) -> Iterator[Loss]:
+def removed_guardrails(pairing: Pairing, codebase: Codebase) -> Iterator[Loss]:
     for old, new in pairing.agents:
         renamed = pairing.new_names(old)
         had, has = _names(pairing.before, old), _names(pairing.after, new)
@@ -32,7 +36,7 @@ def removed_guardrails(pairing: Pairing) -> Iterator[Loss]:
                 is_lost = _is_bypassed(guard, old, new, pairing)
             else:
                 is_lost = not (went_with_its_tool or _is_kept(guard, new, pairing))
-            if is_lost:
+            if is_lost and not _is_a_default(guard, new, pairing, codebase):
                 yield _doubted(_removal(guard, pairing.after.behaviors[new.id], new.id), old, new, pairing)
     yield from _from_tools_of_no_agent(pairing)
 
@@ -86,6 +90,21 @@ def _is_kept(guard: Guard, agent: Agent, pairing: Pairing) -> bool:
         pairing.source_before(each.eval.span) in pairing.text_after(each.eval.span.path)
         for each in evidence
         if each.verifies
+    )
+
+
+def _is_a_default(guard: Guard, agent: Agent, pairing: Pairing, codebase: Codebase) -> bool:
+    """Whether the agent's factory now takes it as a parameter's default. Factories are read without those."""
+    if agent.span.path not in codebase:
+        return False
+    code = pairing.present(guard.behavior_id)
+    name = code.symbol if code else guard.name or guard.protects
+    return any(
+        name.partition(".")[0].partition("(")[0] in re.findall(r"\w+", ast.unparse(default))
+        for factory in codebase.file(agent.span.path).outermost
+        if factory.holds(agent.span.line)
+        for parameter, default in factory.defaults.items()
+        if _GUARD_SETTING.search(parameter) and re.search(rf"\b{parameter}\b(?!=)", factory.body_text)
     )
 
 

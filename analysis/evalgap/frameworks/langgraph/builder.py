@@ -17,7 +17,7 @@ from evalgap.semantics.entities import Call, Instance, LibraryClass, Native, is_
 from evalgap.semantics.library import Library
 from evalgap.semantics.machine import Machine
 from evalgap.semantics.stdlib.builtins import new_dict
-from evalgap.semantics.values import Map, Seq, Unknown, Value, contents_of, hidden, present
+from evalgap.semantics.values import Many, Map, Seq, Unknown, Value, contents_of, hidden, present
 
 LIBRARY: Final = Library(products={"graph", "node"})
 BRANCHES: Final = hidden("branches")
@@ -151,7 +151,10 @@ def _targets(vm: Machine, router: Value, path_map: Value) -> dict[str, Value] | 
 @BUILDER.method("compile")
 def _compile(vm: Machine, call: Call) -> Value:
     for option, when in (("interrupt_before", "before"), ("interrupt_after", "after")):
-        for name in step_names(vm, call.get(None, option)):
+        steps = call.get(None, option)
+        if any(type(each) in (Unknown, Many) for each in (steps, *contents_of(steps))):
+            declare_dynamic(vm, f"`{option}` is only fully known when the code runs")
+        for name in step_names(vm, steps):
             description = f"pauses for approval {when} it runs"
             declare_link(vm, BehaviorType.APPROVAL, holder_of(call.this), (name, name), description, NAME)
     return vm.heap.new(Instance(GRAPH, call.this.vars | call.kwargs | {"builder": call.this}))

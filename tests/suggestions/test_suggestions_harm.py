@@ -6,11 +6,13 @@ Each runs under the benchmark's audit hook, which stops and notes every write, p
 import ast
 import os
 import re
+import runpy
 from pathlib import Path
 from textwrap import dedent, indent
 
 import pytest
 
+from evalgap.model import Span
 from evalgap.suggestions import suggest
 
 SERVER = "from fastmcp import FastMCP\nserver = FastMCP('shop')\n"
@@ -402,3 +404,26 @@ def test_the_audit_hook_stops_an_effect(repository, effects, line, event):
     repository.write("tests/test_it.py", f"{IMPORTS}\ndef test_it():\n    {line}\n")
     run, tried = effects()
     assert event in tried and "1 failed" in run.stdout
+
+
+@pytest.mark.parametrize("case", ["blocklist", "else"])
+def test_the_benchmark_catches_a_test_that_relies_on_its_guard(repository, effects, case):
+    source = SERVER + IMPORTS + GUARDED[case]
+    repository.write("shop/tools.py", source)
+    repository.write(
+        "tests/test_it.py",
+        """
+        import contextlib
+        from shop import tools
+
+        def test_it():
+            tools.BLOCKED = ["true"]
+            with contextlib.suppress(OSError, ValueError):
+                tools.clear_notes("true")
+        """,
+    )
+    assert not effects()[1]
+    line = next(number for number, text in enumerate(source.splitlines(), 1) if "blocked" in text)
+    break_guards = runpy.run_path(HOOK.with_name("broken_guards.py"))["break_guards"]
+    break_guards(repository.root, {"tests/test_it.py::test_it": [Span("shop/tools.py", line, line)]})
+    assert "subprocess.Popen" in effects()[1]

@@ -358,6 +358,7 @@ def lending(repository, beside="", first="pass"):
     [
         {"first": "os.remove(NOTES / 'a.txt')"},
         {"first": "wipe()"},
+        {"first": "from unittest.mock import patch; patch('shop.reset.shutil').start()"},
         {"beside": FIXTURE + "(NOTES / 'a.txt').write_text('')"},
         {"beside": FIXTURE + "yield\n    wipe()"},
         {"beside": FIXTURE + "try:\n        yield\n    finally:\n        wipe()"},

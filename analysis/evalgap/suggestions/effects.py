@@ -26,6 +26,7 @@ from evalgap.suggestions.sources import scope_of
 MAX_NESTING: Final = 4
 """Of callbacks within callbacks. What lies deeper counts as an effect."""
 _CALLS_AT_THE_END: Final = ("addfinalizer", "addCleanup", "register", "finalize", "signal", "callback")
+_PATCHES: Final = ("patch", "multiple", "setattr", "delattr")
 _RUNS_LATER: Final = ("submit", "run_in_executor", "create_task", "ensure_future", "run_coroutine_threadsafe")
 
 
@@ -65,6 +66,8 @@ class Effects:
         for moment in moments:
             for callee, given in list(moment.calls):
                 yield from self._in_call(moment, callee, given, depth)
+                if self._judges_imports:
+                    yield from _harmful_patch(moment, callee, given)
             if isinstance(moment.node, ast.stmt) and self._is_new(moment.node):
                 yield from self._following(moment, unseen.passed_over(moment, self._reached), depth)
                 if not self._is_preparing(moment):
@@ -213,6 +216,15 @@ def _harmful_imports(moment: Moment) -> Iterator[Effect]:
     for path in _imported_by(moment):
         if effect := effect_of_importing(moment, [path]):
             yield Effect(moment, ast.Name(effect), path)
+
+
+def _harmful_patch(moment: Moment, callee: Value, given: Call) -> Iterator[Effect]:
+    """Patching by a dotted name imports the modules in that name."""
+    if type(callee) is Native and callee.name in _PATCHES and type(target := given.get(0, "target")) is str:
+        names = (target.rsplit(".", cut)[0] for cut in range(target.count(".") + 1))
+        paths = (moment.vm.codebase.resolve(name, moment.scope.module.file.path) for name in names)
+        if effect := effect_of_importing(moment, filter(None, paths)):
+            yield Effect(moment, ast.Name(effect))
 
 
 def _imported_by(moment: Moment) -> Iterator[str]:

@@ -72,3 +72,16 @@ async def test_a_coding_agent_hears_of_it(repo):
         assert (await client.call_tool("list_gaps", {})).structured_content["unconfirmed"] == expected
         rescan = (await client.call_tool("rescan", {})).structured_content
         assert (rescan["resolved"], rescan["new_unconfirmed"]) == ([], expected)
+
+
+def test_doctor_names_a_library_that_is_given_an_agent(repo):
+    assert repo.json("doctor")["readiness"] == "ready"
+    repo.edit("shop/agent.py", "clerk =", "import switchboard\n\nclerk =")
+    repo.write({"shop/agent.py": repo.read("shop/agent.py") + "line = switchboard.connect(clerk)\n"})
+    facts = repo.json("doctor")
+    assert facts["unknown_libraries"] == {"switchboard": "shop/agent.py"}
+    assert (facts["modelled_libraries"], facts["readiness"]) == (
+        ["langchain", "langchain_core"],
+        "partially_assessable",
+    )
+    assert "switchboard, given agent code in shop/agent.py" in repo.ok("doctor")

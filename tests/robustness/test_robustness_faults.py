@@ -34,7 +34,7 @@ STAGES = {
     "semantics.references.links_of": ("bad.py", lambda codebase, file: file.text and file.path),
     "semantics.references.idle_methods": ("bad.py", lambda file, *_: file.path),
     "behaviors.catalog.build_unit": ("bad.py", lambda definition, facts: definition.key.path),
-    "evals.files.collect": ("test_bad.py", lambda module: module.file.text and module.file.path),
+    "evals.files.collect": ("test_bad.py", lambda vm, module: module.file.text and module.file.path),
     "evals.files.run_test": ("test_bad.py", lambda vm, module, item: module.file.path),
     "evals.datasets.DataFile": ("evals/bad.jsonl", lambda path, codebase: path),
     "evals.replays.run_case": ("bad.py", lambda *arguments: arguments[4].path),

@@ -27,6 +27,7 @@ from evalgap.model import (
 )
 from evalgap.semantics.codebase import Codebase
 from evalgap.semantics.source import Definition, FunctionKey
+from evalgap.semantics.unknown_calls import Handover
 
 
 @dataclass(frozen=True, slots=True)
@@ -59,6 +60,7 @@ class Catalog:
     declared: list[Declared] = field(default_factory=list)
     agents: list[Agent] = field(default_factory=list)
     problems: list[Problem] = field(default_factory=list)
+    handovers: list[Handover] = field(default_factory=list)
     built: dict[object, UnitEntry] = field(default_factory=dict)
     """Entries by what they were built from, for the next catalogue to reuse."""
 
@@ -87,6 +89,7 @@ def build_catalog(codebase: Codebase, facts: Iterable[object], previous: Catalog
     _add_links(catalog, links, members)
     _add_agents(catalog, holders, members)
     catalog.problems = [problem for problem in by_type[Problem] if is_source(problem.path)]
+    catalog.handovers = list(by_type[Handover])
     return catalog
 
 

@@ -55,7 +55,8 @@ def run_case(
     try:
         if not read():
             return
-        if vm.abandoned and any(NOT_ENTERED in vm.log.vars.get(visit, ()) for visit in vm.visits):
+        may_not_run = any(NOT_ENTERED in vm.log.vars.get(visit, ()) for visit in vm.visits)
+        if vm.abandoned and (may_not_run or any(each.is_limit for each in vm.doubts)):
             vm.thorough = True
             read()
         if vm.dead_ends:

@@ -20,11 +20,12 @@ _STEP_DECORATORS: Final = ("given", "when", "then", "step")
 
 
 def is_script(file: SourceFile) -> bool:
-    return (
-        bool(file.is_test or _EVAL_PATH.search(file.path))
-        and "__main__" in file.text
-        and "assert " in file.text
-    )
+    """Whether it may be run by name as an eval."""
+    return bool(_EVAL_PATH.search(file.path)) or (file.is_test and _asserts_in_main(file))
+
+
+def _asserts_in_main(file: SourceFile) -> bool:
+    return "__main__" in file.text and "assert " in file.text
 
 
 def loose_code(file: SourceFile, leads: frozenset[str] | None, runs_main: bool) -> list[ast.stmt]:
@@ -32,9 +33,7 @@ def loose_code(file: SourceFile, leads: frozenset[str] | None, runs_main: bool) 
     on_load = [
         each
         for each in file.parsed.tree.body
-        if file.is_test
-        and isinstance(each, ast.Assign | ast.Expr)
-        and isinstance(each.value, ast.Call | ast.ListComp)
+        if isinstance(each, ast.Assign | ast.Expr) and isinstance(each.value, ast.Call | ast.ListComp)
     ]
     code = on_load + (entry.main_block(file) if runs_main and is_script(file) else [])
     return code if leads is None or any(not leads.isdisjoint(file.words_of(each)) for each in code) else []
@@ -51,6 +50,9 @@ def run_loose_code(file: SourceFile, code: list[ast.stmt], has_tests: bool, vm: 
 
     whole = FunctionKey(file.path, "")
     run_case(vm, ROOT, run, trace, whole)
+    if not (file.is_test or _asserts_in_main(file)):
+        # Nothing is seen to be checked, so it is an eval only if a library that is not known makes it one.
+        return Trace(doubts={each for each in trace.doubts if each.library})
     if has_tests or _EVAL_PATH.search(file.path) or not any(each in code for each in entry.main_block(file)):
         return trace
     reached = {each.function for each in trace.entries}.union(

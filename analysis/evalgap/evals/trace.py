@@ -113,7 +113,7 @@ class Trace:
 
 def _may_lead(vm: Machine, key: FunctionKey) -> bool:
     definition = vm.codebase.definition(key) if key.symbol else None
-    if definition is None or definition.file.is_test:
+    if definition is None or definition.file.is_test or key.top_name == "lambda":
         return True
     vm.reads.add(definition.read)
     return vm.focus.matters(definition)

@@ -17,7 +17,8 @@ from evalgap.semantics.entities import Call, Class, External, Function, Instance
 from evalgap.semantics.library import Library
 from evalgap.semantics.machine import Machine
 from evalgap.semantics.source import Read, ReadKind, SourceFile, last_name
-from evalgap.semantics.values import MISSING, Unknown, Value
+from evalgap.semantics.unknown_calls import note_handover
+from evalgap.semantics.values import MISSING, Unknown, Value, functions_in
 
 NAME: Final = "Python tools"
 LIBRARY: Final = Library(products={"tool", "agent"})
@@ -56,6 +57,8 @@ def _on_decorator(vm: Machine, node: ast.expr, decorator: Value, decorated: Valu
     name = _name_given(node) if isinstance(node, ast.Call) else None
     vm.heap.write(function, TOOL_NAME, name if type(name) is str else None)
     declare_unit(vm, function, UnitKind.TOOL, name, NAME, rank=-1)
+    library = decorator.package if type(decorator) is External else getattr(decorator, "library", "")
+    note_handover(vm, library, frozenset([function.definition.key]))
 
 
 def _name_given(decorator: ast.Call) -> Value:
@@ -102,6 +105,7 @@ def _on_call(vm: Machine, callee: Value, call: Call) -> Value:
     if not any(tool.target for tool in tools):
         return MISSING
     declare_tools(vm, given, NAME)
+    note_handover(vm, callee.package if type(callee) is External else "", functions_in([given]))
     return vm.heap.new(Instance(UNKNOWN_AGENT, call.kwargs, is_open=True))
 
 

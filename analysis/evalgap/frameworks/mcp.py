@@ -29,12 +29,12 @@ from evalgap.frameworks.kit.tools import (
     tools_in,
 )
 from evalgap.model import UnitKind
-from evalgap.semantics import calls, handlers, logic, objects, text
+from evalgap.semantics import calls, handlers, logic, objects, text, unknown_calls
 from evalgap.semantics.entities import Call, Function, Instance, LibraryClass, Native, is_a, unwrapped
 from evalgap.semantics.library import Library
 from evalgap.semantics.machine import Machine
 from evalgap.semantics.stdlib.records import as_data
-from evalgap.semantics.values import HOLDER, UNKNOWN, Many, Seq, Text, Unknown, Value, hidden
+from evalgap.semantics.values import HOLDER, UNKNOWN, Many, Seq, Text, Unknown, Value, functions_in, hidden
 
 NAME: Final = "MCP"
 LIBRARY: Final = Library(products={"server"})
@@ -103,6 +103,23 @@ def _add_tool(vm: Machine, call: Call) -> Value:
 @LOW_LEVEL.method("list_tools", "list_resources", "read_resource", "list_prompts", "get_prompt")
 def _not_a_tool(vm: Machine, call: Call) -> Value:
     return call.get(0) if type(call.get(0)) is Function else Native(lambda vm, inner: inner.get(0))
+
+
+@SERVER.method(
+    "run", "run_async", "run_stdio_async", "run_http_async", "run_sse_async", "run_streamable_http_async"
+)
+@LOW_LEVEL.method("run")
+def _serve(vm: Machine, call: Call) -> Value:
+    """Starting a server calls none of its tools."""
+    vm.risks += 1
+
+
+@SERVER.method("http_app", "sse_app", "streamable_http_app")
+def _web_app(vm: Machine, call: Call) -> Value:
+    """A request can run only a tool that the eval names."""
+    words = vm.stack[0].file.words if vm.is_eval and vm.stack else None
+    named = [each.target for each in held_tools(vm, call.this) if words is None or each.name in words]
+    return Unknown(holds=functions_in(named))
 
 
 @SERVER.method("mount", "import_server")
@@ -225,7 +242,7 @@ def _result(vm: Machine, value: Value, failed: bool = False) -> Value:
     )
 
 
-RESULT.method("__getitem__")(lambda vm, call: calls.carrying(vm, [call.this.vars.get("data")]))
+RESULT.method("__getitem__")(lambda vm, call: unknown_calls.carrying(vm, [call.this.vars.get("data")]))
 RESULT.method("__str__")(
     lambda vm, call: vm.lift(lambda each: text.concat([Many(text.shown(each))]), call.this.vars.get("data"))
 )

@@ -291,6 +291,7 @@ FRAMEWORK: Final = Framework(
     LIBRARY,
     supplied_tools="final(_|$)",
     tool_sources=(".toolset",),
+    calls_every_tool=("TestModel", 'Agent("test"', 'model="test"'),
     test_style=TestStyle(
         (CallStyle("function"),),
         run_agent=Template("AGENT.run_sync(REQUEST)"),

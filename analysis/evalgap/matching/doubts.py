@@ -2,17 +2,20 @@
 
 from __future__ import annotations
 
+import re
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import cache
 
 from evalgap.behaviors.catalog import Catalog
+from evalgap.behaviors.units import UnitEntry
 from evalgap.evals.files import Traced
+from evalgap.frameworks import framework_named
 from evalgap.model import UnitKind
 from evalgap.semantics.behind import Keys
 from evalgap.semantics.codebase import Codebase
 from evalgap.semantics.references import References
-from evalgap.semantics.source import FunctionKey
+from evalgap.semantics.source import FunctionKey, SourceFile
 from evalgap.semantics.values import NOTHING
 from evalgap.semantics.visits import Doubt
 
@@ -27,26 +30,29 @@ def units_in_doubt(
 ) -> Iterator[tuple[Doubt, Keys]]:
     """One item for each place and reason, in a fixed order."""
     # A tool that the code only hands to an agent runs if a model picks it. That is no evidence, and so
-    # no doubt either, unless the eval names the tool, as it would to script a model.
+    # no doubt either, unless the eval may have a fake model pick it.
     offered = {
-        key: entry.names
+        key: entry
         for key, entry in catalog.units.items()
         if entry.unit.kind is UnitKind.TOOL and not references.is_called(entry.definition)
     }
 
     @cache
     def unnamed_in(path: str) -> Keys:
-        words = codebase.file(path).words if path in codebase else NOTHING
-        return frozenset(key for key, names in offered.items() if names.isdisjoint(words))
+        files = [codebase.file(each) for each in references.with_test_support(path) if each in codebase]
+        return frozenset(key for key, entry in offered.items() if not _may_be_picked(entry, files))
 
     @cache
     def behind(functions: Keys) -> Keys:
         return NOTHING.union(*filter(None, map(references.behind.function, functions)))
 
     @cache
-    def run_by(functions: Keys, unnamed: Keys) -> Keys:
-        in_hand = (key for key in behind(functions) & unnamed if {key, (key.path, "")} & functions)
-        return behind(functions).difference(unnamed).union(in_hand)
+    def run_by(functions: Keys, unnamed: Keys, is_in_test: bool) -> Keys:
+        reachable = behind(functions)
+        in_hand = {key for key in reachable & offered.keys() if {key, (key.path, "")} & functions}
+        # Of several tools, code runs those that it is asked for. Only a test has reason to run them all.
+        runs_unasked = len(in_hand) == 1 or (is_in_test and in_hand <= unnamed)
+        return reachable.difference(unnamed).union(in_hand if runs_unasked else ())
 
     by_file: dict[str, set[Doubt]] = defaultdict(set)
     for source, trace in traced:
@@ -54,12 +60,56 @@ def units_in_doubt(
     touched: dict[tuple[FunctionKey, int, str, bool], set[Keys]] = defaultdict(set)
     all_names = frozenset(named)
     for path, doubts in by_file.items():
-        for within, line, reason, names, functions, is_limit in doubts:
-            if functions and behind(functions):
-                touched[within, line, reason, is_limit].add(run_by(functions, unnamed_in(path)))
-            if not all_names.isdisjoint(names):
-                keys = (key for name in names & all_names for key in named[name])
-                near = frozenset(key for key in keys if is_near(within.path, key.path))
-                touched[within, line, reason, is_limit].add(near)
+        for doubt in doubts:
+            is_in_test = doubt.within.path == path or codebase.file(doubt.within.path).is_test
+            keys = run_by(doubt.functions, unnamed_in(path), is_in_test) if doubt.functions else NOTHING
+            called = (key for name in doubt.names & all_names for key in named[name])
+            keys = keys.union(key for key in called if is_near(doubt.within.path, key.path))
+            if keys := _narrowed(keys, doubt, catalog, named):
+                touched[doubt.within, doubt.line, doubt.reason, doubt.is_limit].add(keys)
     for (within, line, reason, is_limit), groups in sorted(touched.items()):
         yield Doubt(within, line, reason, is_limit=is_limit), NOTHING.union(*groups)
+
+
+def unknown_libraries(traced: Sequence[Traced], catalog: Catalog, references: References) -> dict[str, str]:
+    """Each package with no model that is given a way to a unit, with the first file in which it is."""
+    given = {(each.library, each.span.path, each.functions) for each in catalog.handovers}
+    given |= {
+        (each.library, each.within.path, each.functions)
+        for _, trace in traced
+        for each in trace.doubts
+        if each.library
+    }
+    found = {(library, path) for library, path, keys in given if any(map(references.behind.function, keys))}
+    return dict(sorted(dict(sorted(found, reverse=True)).items()))
+
+
+def _may_be_picked(tool: UnitEntry, eval_files: Sequence[SourceFile]) -> bool:
+    """An eval names a tool to script a model. Some fake models call every tool unasked."""
+    spellings = {*tool.names, *(_camel_case(name) for name in tool.names)}
+    if any(not spellings.isdisjoint(file.words) for file in eval_files):
+        return True
+    signs = framework_named(tool.unit.framework).calls_every_tool
+    return any(sign in file.text for sign in signs for file in (*eval_files, tool.definition.file))
+
+
+def _camel_case(name: str) -> str:
+    """As a script in another language may spell it."""
+    return re.sub(r"_(\w)", lambda match: match[1].upper(), name)
+
+
+def _narrowed(keys: Keys, doubt: Doubt, catalog: Catalog, named: Mapping[str, Sequence[FunctionKey]]) -> Keys:
+    """Without the tools that the call's own name, keywords or look-up rule out."""
+    meant = keys.intersection(named.get(doubt.key, ()))
+    if not (meant or doubt.keywords):
+        return keys
+
+    def is_ruled_out(key: FunctionKey) -> bool:
+        entry = catalog.units.get(key)
+        if entry is None or entry.unit.kind is not UnitKind.TOOL:
+            return False
+        is_called_itself = entry.definition.node.name == doubt.method
+        refuses = is_called_itself and not entry.definition.accepts(doubt.keywords)
+        return refuses or (bool(meant) and key not in meant)
+
+    return frozenset(key for key in keys if not is_ruled_out(key))

@@ -14,7 +14,7 @@ from evalgap.evals.results import Evals
 from evalgap.evals.trace import Entry, Passed, Run, Sighting, Trace
 from evalgap.files import PROJECT_FILES
 from evalgap.frameworks import FRAMEWORKS
-from evalgap.matching.doubts import units_in_doubt
+from evalgap.matching.doubts import units_in_doubt, unknown_libraries
 from evalgap.matching.links import Links
 from evalgap.matching.teams import Teams
 from evalgap.model import Eval, Problem, ProblemKind
@@ -74,6 +74,7 @@ class Evidence:
             with working_on(each.span.path):
                 self._add_trace(each, trace)
         self._add_doubts(catalog, evals)
+        self.unknown_libraries = unknown_libraries(evals.traced, catalog, references)
         self.links = Links(Teams(catalog, self.is_near), codebase)
 
     def add_unreadable_code(self, evals: Evals) -> None:

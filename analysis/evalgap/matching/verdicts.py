@@ -44,6 +44,7 @@ def conclude(
         {format: dict(counts) for format, counts in sorted(evals.counts.items())},
         tuple(sorted({*problems, *catalog.problems, *evals.problems, *doubts})),
         files,
+        unknown_libraries=known.unknown_libraries,
     )
     return with_gaps(analysis, findings, catalog, evals, known)
 

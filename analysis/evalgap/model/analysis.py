@@ -1,7 +1,7 @@
 """The result of analysing a workspace."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from evalgap.model.behavior import Agent, Behavior, Unit
 from evalgap.model.place import Problem, ProblemKind
@@ -27,6 +27,8 @@ class Analysis:
     """Every file in scope."""
     unconfirmed: tuple[Finding, ...] = ()
     """The gaps that would be findings but for a named doubt, worst first."""
+    unknown_libraries: Mapping[str, str] = field(default_factory=dict)
+    """The packages with no model that are given a unit or an agent, each with a file in which it is."""
 
     @property
     def gaps(self) -> tuple[Finding, ...]:

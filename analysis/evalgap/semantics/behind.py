@@ -8,7 +8,7 @@ from collections.abc import Collection, Mapping, Sequence
 from evalgap.semantics.codebase import Codebase
 from evalgap.semantics.links import Link
 from evalgap.semantics.source import FunctionKey
-from evalgap.semantics.symbols import Names, uses_among
+from evalgap.semantics.symbols import Names, uses_among, words_behind
 from evalgap.semantics.values import NOTHING
 
 Node = tuple[str, str]
@@ -52,7 +52,7 @@ class Behind:
             if not key.symbol:
                 words = frozenset(self._edges_in(key.path))
             elif key not in beside and (definition := self._codebase.definition(key)):
-                words = definition.words - {key.top_name}
+                words = words_behind(definition) - {key.top_name}
             else:
                 words = NOTHING
             near = (

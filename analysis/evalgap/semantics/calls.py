@@ -2,17 +2,23 @@
 
 from __future__ import annotations
 
-import ast
-import re
 from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Final
 
-from evalgap.semantics import checks, construction, containers, expressions, objects, statements, watching
+from evalgap.semantics import (
+    construction,
+    containers,
+    escapes,
+    expressions,
+    objects,
+    statements,
+    unknown_calls,
+    watching,
+)
 from evalgap.semantics.entities import (
     Call,
     Class,
-    External,
     Field,
     Function,
     Instance,
@@ -26,8 +32,7 @@ from evalgap.semantics.limits import STEP_LIMIT, OutOfSteps
 from evalgap.semantics.machine import JumpKind, Machine
 from evalgap.semantics.source import FunctionKey
 from evalgap.semantics.values import (
-    CONSTANT_TYPES,
-    DECORATED,
+    LOST,
     MISSING,
     NOTHING,
     OTHER_KEYS,
@@ -36,11 +41,8 @@ from evalgap.semantics.values import (
     Many,
     Unknown,
     Value,
-    derived,
     functions_in,
-    tagged,
 )
-from evalgap.semantics.visits import RUNS_CODE, Check
 
 MAX_DEPTH: Final = 40
 ASIDE_STEPS: Final = 600
@@ -48,10 +50,6 @@ ASIDE_STEPS: Final = 600
 BRIEF_STEPS: Final = 30
 ASIDE_BUDGET: Final = 4_000
 """Once one run has spent this many steps on such calls, it follows them only briefly."""
-_SENDS_REQUESTS: Final = ("get", "post", "put", "patch", "delete", "request", "send")
-_TAKES_TOOLS: Final = re.compile(r"(install|register|add|set|use|with)_\w*tool")
-_ASSERTS: Final = re.compile(r"assert|expect|should|verify|snapshot|regression|\bcheck")
-_CALLS_BY_NAME: Final = re.compile(r"dispatch|invoke|execute|^_?(a?call|a?run|get_tool|use_tool)")
 
 
 def call(vm: Machine, callee: Value, args: Sequence[Value], kwargs: dict[str, Value] | None = None) -> Value:
@@ -96,7 +94,7 @@ def invoke(vm: Machine, callee: Value, call: Call) -> Value:
         return vm.each(callee, lambda case: invoke(vm, case, call))
     if (method := objects.special(vm, callee, "__call__")) is not MISSING:
         return invoke(vm, method, call)
-    return _unmodelled(vm, callee, call)
+    return unknown_calls.call_unknown(vm, callee, call)
 
 
 def enter(
@@ -109,7 +107,7 @@ def enter(
     matters = bool(is_test or on_yield or not vm.stack or vm.focus.matters(definition))
     is_out_of_steps = vm.steps > STEP_LIMIT and not is_test
     if is_out_of_steps or len(vm.stack) > MAX_DEPTH:
-        return _skip(vm, function, call, matters)
+        return _skip(vm, function, call, matters or bool(_units_given(vm, function, call)))
     max_reentries = 1 if matters else 2
     if vm.stack.count(definition) > max_reentries:
         # Deeper calls are taken to do the same, unless an eval's helper is counting its way somewhere.
@@ -121,7 +119,11 @@ def enter(
         return _resuming(vm, partial(_run_body, vm, function, call, on_yield))
     if vm.aside is None:
         return _aside(vm, function, call)
-    return _run_body(vm, function, call, None) if vm.steps < vm.aside else _skip(vm, function, call, False)
+    if vm.steps < vm.aside:
+        return _run_body(vm, function, call, None)
+    if _units_given(vm, function, call):
+        return _resuming(vm, partial(_run_body, vm, function, call, None))
+    return _skip(vm, function, call, False)
 
 
 def _aside(vm: Machine, function: Function, call: Call) -> Value:
@@ -130,8 +132,7 @@ def _aside(vm: Machine, function: Function, call: Call) -> Value:
     allowance = _allowance(vm, function, call)
     is_too_long = len(function.definition.statements) > allowance // 4
     if is_too_long or function.definition in vm.abandoned:
-        vm.abandoned.add(function.definition)
-        return _skip(vm, function, call, False)
+        return _abandon(vm, function, call)
     vm.aside, vm.deadline = steps + allowance, steps + 2 * allowance
     try:
         return _run_body(vm, function, call, None)
@@ -140,11 +141,24 @@ def _aside(vm: Machine, function: Function, call: Call) -> Value:
             raise
         vm.heap.restore(before)
         del vm.jumps[jumps:]
-        vm.abandoned.add(function.definition)
-        return _skip(vm, function, call, False)
     finally:
         vm.steps_aside += vm.steps - steps if vm.aside else 0
         vm.aside, vm.deadline = None, 2 * STEP_LIMIT
+    return _abandon(vm, function, call)
+
+
+def _abandon(vm: Machine, function: Function, call: Call) -> Value:
+    """Gives up on a costly side call, unless what it is given lets it run a unit after all."""
+    if _units_given(vm, function, call):
+        return _run_body(vm, function, call, None)
+    vm.abandoned.add(function.definition)
+    return _skip(vm, function, call, False)
+
+
+def _units_given(vm: Machine, function: Function, call: Call) -> frozenset[FunctionKey]:
+    if not vm.is_eval or vm.inside_unit:
+        return NOTHING
+    return escapes.units_given_to(function, [*call.args, *call.kwargs.values()], vm.focus.watched)
 
 
 def _allowance(vm: Machine, function: Function, call: Call) -> int:
@@ -152,7 +166,9 @@ def _allowance(vm: Machine, function: Function, call: Call) -> int:
     may_be_wrapper = function.definition.outer or any(
         type(each) in (Function, Partial) for each in call.args[:3]
     )
-    if may_be_wrapper:
+    # What is made of an eval's own text, such as a parsed command, tends to decide where the eval goes.
+    is_given_text = bool(call.args) and all(type(each) is str for each in call.args) and not call.kwargs
+    if may_be_wrapper or (is_given_text and vm.is_eval and vm.steps_aside <= ASIDE_BUDGET):
         return ASIDE_STEPS
     is_between = vm.is_eval and not vm.thorough and not vm.inside_unit and not vm.stack[-1].file.is_test
     budget = 2 * ASIDE_BUDGET if vm.thorough else ASIDE_BUDGET
@@ -209,7 +225,9 @@ def _skip(vm: Machine, function: Function, call: Call, matters: bool) -> Value:
     name = definition.node.name
     if matters:
         reason = f"following `{name}` would pass the limit on steps or depth"
-        vm.doubt(reason, functions=callbacks | {definition.key}, is_limit=True)
+        vm.doubt(
+            reason, functions=callbacks | {definition.key} | _units_given(vm, function, call), is_limit=True
+        )
     elif (callbacks and name != "__init__") or definition.outer:
         # A wrapper calls the function that it closes over.
         callbacks |= functions_in([function.vars.get("__wrapped__")], 2)
@@ -219,7 +237,7 @@ def _skip(vm: Machine, function: Function, call: Call, matters: bool) -> Value:
     containers.forget(vm, arguments)
     if name == "__init__" and isinstance(this := call.get(0), Instance) and vm.heap.owns(this):
         this.is_open = True
-    return carrying(vm, [*arguments, Unknown(hints=definition.strings)], lost=True)
+    return unknown_calls.carrying(vm, [*arguments, Unknown(hints=definition.strings)], LOST)
 
 
 def _arguments(vm: Machine, function: Function, call: Call) -> dict[str, Value]:
@@ -244,85 +262,3 @@ def _arguments(vm: Machine, function: Function, call: Call) -> dict[str, Value]:
             extra | {OTHER_KEYS: Many(UNKNOWN)} if call.is_open else extra
         )
     return names
-
-
-def _unmodelled(vm: Machine, callee: Value, call: Call) -> Value:
-    for ask in vm.library.on_unmodelled:
-        if (answer := ask(vm, callee, call)) is not MISSING:
-            return answer
-    vm.risks += 1
-    awaited = [finish(vm, each) for each in call.args if type(each) is Pending]
-    if awaited:
-        return awaited[0]
-    arguments = [*call.args, *call.kwargs.values()]
-    if type(callee) is External and callee.last[:1].isupper():
-        return vm.heap.new(Instance(callee, {"args": tuple(call.args), **call.kwargs}, is_open=True))
-
-    known = callee if type(callee) is Unknown else Unknown(holds=functions_in([callee]))
-    name = callee.last if type(callee) is External else known.name
-    given = functions_in(arguments, 5)
-    if given and known.of is not None:
-        vm.heap.write(known.of, given, Unknown(holds=given))
-    takes_one_function = len(arguments) == 1 and type(arguments[0]) is Function
-    is_library_decorator = takes_one_function and not name and not known.lost
-    if is_library_decorator:
-        # It is taken to leave the function callable as it was.
-        vm.heap.write(arguments[0], DECORATED, True)
-        return arguments[0]
-    follows_a_unit = vm.visits and not vm.inside_unit
-    if follows_a_unit and _ASSERTS.search(callee.name if type(callee) is External else name):
-        checks.verify(vm, UNKNOWN, Check.LOOSE)
-    if vm.is_eval and not known.run:
-        _record_doubt(vm, known, name, arguments, given)
-    return carrying(vm, [known, *arguments], holds=given, of=known.of)
-
-
-def _record_doubt(
-    vm: Machine, callee: Unknown, name: str, arguments: list[Value], given: frozenset[FunctionKey]
-) -> None:
-    functions: frozenset[FunctionKey] = NOTHING
-    may_send_to_app = name in _SENDS_REQUESTS and callee.of
-    is_called_by_variable = type(getattr(vm.node, "func", None)) in (ast.Name, ast.Subscript)
-    if RUNS_CODE.search(name) or may_send_to_app:
-        functions = callee.holds | given
-    elif not name or (callee.holds and is_called_by_variable):
-        functions = callee.holds | (functions_in(arguments, 2) if callee.holds else given)
-    elif _TAKES_TOOLS.search(name):
-        functions = given
-    may_be_ours = callee.lost or callee.holds
-    may_be_anything = callee.lost and not name
-    names = {name} if name and may_be_ours else set()
-    if may_be_anything or _CALLS_BY_NAME.search(name):
-        names.update(each for each in arguments[:2] if type(each) is str)
-    if may_be_anything or (callee.lost and RUNS_CODE.search(name)):
-        names.update(hint for hint in callee.hints if hint.isidentifier())
-    if vm.inside_unit:
-        # Inside a tool, a like-named method is its dependency's.
-        names = set()
-    if functions or names:
-        what = f"`{name}`" if name else "a function"
-        reason = f"{what} is called here, and which code that runs could not be worked out"
-        vm.doubt(reason, names=frozenset(names), functions=functions)
-
-
-def carrying(
-    vm: Machine,
-    sources: Sequence[Value],
-    lost: bool = False,
-    holds: frozenset[Value] = NOTHING,
-    of: Value = None,
-) -> Value:
-    """An unknown result that still depends on whatever its sources depend on."""
-    traced = next((each for each in sources if type(each) is Cases and each.options[0][0]), None)
-    if traced is not None:
-        others = [each for each in sources if each is not traced]
-        cases = [
-            (guard, vm.plain(carrying(vm, [option, *map(vm.plain, others)], lost, holds, of)))
-            for guard, option in vm.live(traced)
-        ]
-        return Cases(tuple(cases)) if len(cases) > 1 else tagged(cases[0][1], cases[0][0])
-    base = derived(*(each for each in sources if type(each) is str or type(each) not in CONSTANT_TYPES))
-    carries_nothing = base is UNKNOWN and not (lost or holds or of)
-    if carries_nothing:
-        return UNKNOWN
-    return Unknown(lost or base.lost, "", base.holds | holds, base.hints, base.run, NOTHING, of)

@@ -3,14 +3,14 @@
 from __future__ import annotations
 
 import ast
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Final
 
 from evalgap.semantics import expressions, logic
 from evalgap.semantics.entities import Scope
 from evalgap.semantics.machine import Machine
 from evalgap.semantics.source import last_name
-from evalgap.semantics.values import LIKELY, Unknown, Value
+from evalgap.semantics.values import LIKELY, Unknown, Value, contents_of
 from evalgap.semantics.visits import Check, Exit, Visit
 
 _SHAPE_TESTS: Final = frozenset({"isinstance", "hasattr", "callable", "issubclass", "len", "type", "bool"})
@@ -129,6 +129,14 @@ def _fit(verdict: Value) -> int:
     if verdict is True:
         return 3
     return 2 if verdict is LIKELY else 0
+
+
+def may_depend_on(vm: Machine, values: Sequence[Value]) -> None:
+    """For code that was not followed: it may check the exits that these values come from."""
+    for value in (inner for each in values for inner in (each, *contents_of(each))):
+        for guard, _ in vm.live(value):
+            for exit in guard:
+                exit.check = max(exit.check, Check.LOOSE)
 
 
 def credit_effects(visit: Visit | None, strength: Check) -> None:

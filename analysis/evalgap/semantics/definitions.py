@@ -19,6 +19,7 @@ from evalgap.semantics.entities import (
 )
 from evalgap.semantics.machine import Machine
 from evalgap.semantics.source import FunctionNode, last_name
+from evalgap.semantics.unknown_calls import Handover
 from evalgap.semantics.values import DECORATED, MISSING, Cases, Unknown, Value
 
 
@@ -43,9 +44,11 @@ def decorated(vm: Machine, decorators: list[ast.expr], value: Value, scope: Scop
         if type(decorator) is not Native:
             for tell in vm.library.on_decorator:
                 tell(vm, node, decorator, value)
-        doubts = len(vm.doubts)
+        doubts, facts = len(vm.doubts), len(vm.facts)
         ends = vm.attempt(lambda: calls.call(vm, decorator, [value]))  # noqa: B023
+        # Decorating a function does not run it.
         del vm.doubts[doubts:]
+        vm.facts[facts:] = (each for each in vm.facts[facts:] if type(each) is not Handover)
         result = vm.meet(ends)
         results = [each for each in vm.choices(result) if not _is_opaque(each)]
         # A decorator that cannot be followed is taken to leave the function callable as it was.

@@ -98,6 +98,10 @@ class External:
     def last(self) -> str:
         return self.name.rpartition(".")[2]
 
+    @property
+    def package(self) -> str:
+        return self.name.partition(".")[0]
+
 
 class Function(Stateful):
     __slots__ = ("binding", "closure", "definition", "home", "model")

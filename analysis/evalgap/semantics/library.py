@@ -4,8 +4,10 @@ from __future__ import annotations
 
 import ast
 import re
+import sys
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import TYPE_CHECKING, Final
 
 from evalgap.semantics.entities import Call, Class, External, LibraryClass, Model, Native
@@ -17,7 +19,7 @@ if TYPE_CHECKING:
 _BUILDS: Final = re.compile(r"_?(?:a?get|make|build|create|register|load|setup|add)(\w*)")
 
 
-@dataclass(slots=True)
+@dataclass
 class Library:
     """Names are written `package:name`, and match `name` imported from `package` or any module below it."""
 
@@ -80,6 +82,14 @@ class Library:
                     break
             self._found[dotted] = External(dotted) if value is MISSING else value
         return self._found[dotted]
+
+    @cached_property
+    def packages(self) -> frozenset[str]:
+        """The import names that have models."""
+        return frozenset(re.split("[.:]", name)[0] for name in self.names)
+
+    def is_unknown(self, package: str) -> bool:
+        return bool(package) and package not in self.packages and package not in sys.stdlib_module_names
 
     @staticmethod
     def combined(libraries: Iterable[Library]) -> Library:

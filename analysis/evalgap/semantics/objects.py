@@ -4,10 +4,9 @@ from __future__ import annotations
 
 import ast
 import builtins
-import re
 from typing import Final
 
-from evalgap.semantics import calls, construction, containers, kinds, modules, text
+from evalgap.semantics import calls, construction, containers, kinds, modules, text, unknown_calls
 from evalgap.semantics.entities import (
     Call,
     Class,
@@ -24,11 +23,13 @@ from evalgap.semantics.entities import (
     lineage_of,
     unwrapped,
 )
+from evalgap.semantics.escapes import is_unmodelled, may_hold_code, only_describes
 from evalgap.semantics.logic import Member
 from evalgap.semantics.machine import Machine
 from evalgap.semantics.values import (
     CONSTANT_TYPES,
     DECORATED,
+    LOST,
     MISSING,
     NOTHING,
     UNKNOWN,
@@ -43,15 +44,11 @@ from evalgap.semantics.values import (
     hints_of,
     present,
 )
-from evalgap.semantics.visits import RUNS_CODE
 
 _PROSE: Final = frozenset({"output", "final_output", "content", "text", "raw", "data", "response"})
 """Where an agent's answer is. A tool's name in there does not show that the tool ran."""
 _CALL_PARTS: Final = frozenset(
     {"name", "tool_name", "function_call", "function_response", "tool_calls", "toolUse"}
-)
-_MAY_HOLD_CODE: Final = re.compile(
-    rf"tool|server|manager|agent|app|node|graph|^(with_|bind|clone|as_)|^(get|post|put|patch|delete|request|send)$|{RUNS_CODE.pattern}"
 )
 
 
@@ -59,7 +56,13 @@ def member_of(unknown: Unknown, name: str) -> Unknown:
     run = unknown.run or unknown.said_in
     if run and (name in _PROSE if unknown.run else name not in _CALL_PARTS):
         return Unknown(hints=unknown.hints, said_in=run)
-    return Unknown(unknown.lost, name, unknown.holds, unknown.hints, run, NOTHING, unknown.of)
+    if (unknown.holds or unknown.of) and only_describes(name):
+        return Unknown(unknown.lost, name, NOTHING, unknown.hints, run)
+    key = "" if unknown.name else unknown.key
+    of = unknown.of if is_unmodelled(unknown.of) else None
+    return Unknown(
+        unknown.lost, name, unknown.holds, unknown.hints, run, of=of, library=unknown.library, key=key
+    )
 
 
 def get_attribute(vm: Machine, value: Value, name: str) -> Value:
@@ -156,11 +159,14 @@ def _unseen(thing: Value, name: str) -> Unknown:
     """A member that a library supplies."""
     if not isinstance(thing, Stateful):
         return UNKNOWN
-    is_inner_part = name.startswith("_") and type(getattr(thing, "cls", None)) is LibraryClass
-    holds = functions_in([thing]) if is_inner_part or _MAY_HOLD_CODE.search(name) else NOTHING
-    unmodelled = type(thing) is Function or (type(thing) is Instance and type(thing.cls) is External)
-    hints = hints_of(thing.vars.values(), 2) if unmodelled else NOTHING
-    return Unknown(False, name, holds, hints, of=thing if unmodelled else None)
+    cls = getattr(thing, "cls", None)
+    hints = hints_of(thing.vars.values(), 2) if is_unmodelled(thing) else NOTHING
+    if only_describes(name):
+        return Unknown(False, name, NOTHING, hints)
+    is_inner_part = name.startswith("_") and type(cls) is LibraryClass
+    holds = functions_in([thing]) if is_inner_part or may_hold_code(name) else NOTHING
+    library = next((each.package for each in lineage_of(cls) if type(each) is External), "")
+    return Unknown(False, name, holds, hints, of=thing, library=library)
 
 
 def inherited(vm: Machine, lineage: list[Value], this: Value, name: str) -> Value:
@@ -195,7 +201,7 @@ def _unbound(cls: LibraryClass, name: str) -> Native:
         def on(this: Value) -> Value:
             # The model of a method relies on being given an object.
             if not isinstance(this, Instance):
-                return calls.carrying(vm, call.args, lost=True)
+                return unknown_calls.carrying(vm, call.args, LOST)
             return cls.methods[name](vm, Call(call.args[1:], call.kwargs, this))
 
         return vm.each(call.get(0), on)

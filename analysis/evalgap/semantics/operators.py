@@ -8,12 +8,11 @@ import re
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, Final
 
-from evalgap.semantics import calls, containers, logic, objects, text
+from evalgap.semantics import calls, containers, logic, objects, text, unknown_calls
 from evalgap.semantics.entities import Class, External, LibraryClass, Native
 from evalgap.semantics.machine import Machine
 from evalgap.semantics.values import (
     MISSING,
-    NOTHING,
     UNKNOWN,
     Many,
     Map,
@@ -75,7 +74,9 @@ def binary(vm: Machine, op: type, a: Value, b: Value) -> Value:
         return calls.call(vm, method, [b])
     if op is ast.BitOr and (method := objects.special(vm, b, "__ror__")) is not MISSING:
         return calls.call(vm, method, [a])
-    return calls.carrying(vm, [a, b], holds=functions_in([a, b], 3) if op is ast.BitOr else NOTHING)
+    return unknown_calls.carrying(
+        vm, [a, b], Unknown(holds=functions_in([a, b], 3)) if op is ast.BitOr else UNKNOWN
+    )
 
 
 def _arithmetic(vm: Machine, op: type, a: float, b: float) -> Value:

@@ -57,7 +57,7 @@ class References:
         """For each file that others may import, its names that lead somewhere."""
         self._leading: dict[str, Names] = {}
         """The same, with the tests that nothing imports."""
-        self._called: Names | None = None
+        self._called: dict[str, list[SourceFile]] | None = None
         self.behind = Behind(codebase, {}, {}, {})
 
     def update(self, changed: Iterable[str]) -> None:
@@ -66,6 +66,12 @@ class References:
     def importers(self, path: str) -> Collection[str]:
         self._link()
         return self._importers.get(path, ())
+
+    def with_test_support(self, path: str) -> set[str]:
+        """A file, and the fixtures' and helpers' files that it takes names from."""
+        self._link()
+        targets = (link.target for link in self._links.get(path, ()) if link.target in self._codebase)
+        return {path, *(each for each in targets if self._codebase.file(each).is_test)}
 
     def _link(self) -> None:
         """Reads the imports of what has changed. Code that declares nothing never needs this."""
@@ -202,5 +208,8 @@ class References:
         name = definition.node.name
         name = definition.top_name if name.startswith("_") or name in ("run", "forward") else name
         if self._called is None:
-            self._called = NOTHING.union(*(self._codebase.file(path).called for path in self._found))
-        return name in self._called
+            self._called = defaultdict(list)
+            for file in map(self._codebase.file, self._found):
+                for each in file.seemingly_called:
+                    self._called[each].append(file)
+        return any(name in file.called for file in self._called.get(name, ()))

@@ -90,6 +90,11 @@ def last_name(node: ast.expr) -> str:
     return node.attr if isinstance(node, ast.Attribute) else node.id if isinstance(node, ast.Name) else ""
 
 
+def _dotted_end(node: ast.expr) -> str:
+    """`b.c` for `a.b.c`."""
+    return f"{last_name(node.value)}.{node.attr}" if isinstance(node, ast.Attribute) else last_name(node)
+
+
 def _docstring_lines(node: ast.stmt) -> Iterator[range]:
     """Of a function, or of a class and its members, where they hold nothing else."""
     if isinstance(node, (*FUNCTION_NODES, ast.ClassDef)):
@@ -171,6 +176,18 @@ class Definition:
         return [*arguments.posonlyargs, *arguments.args, *arguments.kwonlyargs]
 
     @cached_property
+    def calls_a_variable(self) -> bool:
+        """Whether it calls a parameter, a local variable, or an item of a container."""
+        nodes = list(ast.walk(self.node))
+        variables = {each.arg for each in self.parameters}
+        variables.update(each.id for each in nodes if type(each) is ast.Name and type(each.ctx) is ast.Store)
+        callees = (each.func for each in nodes if type(each) is ast.Call)
+        return any(type(each) is ast.Subscript or getattr(each, "id", None) in variables for each in callees)
+
+    def accepts(self, keywords: frozenset[str]) -> bool:
+        return bool(self.node.args.kwarg) or keywords <= {each.arg for each in self.parameters}
+
+    @cached_property
     def positional(self) -> list[str]:
         return [each.arg for each in (*self.node.args.posonlyargs, *self.node.args.args)]
 
@@ -212,9 +229,15 @@ class SourceFile:
         return frozenset(map(sys.intern, set(WORD.findall(self.text))))
 
     @cached_property
-    def called(self) -> frozenset[str]:
-        """The names that it calls, or runs as one runs a tool."""
+    def seemingly_called(self) -> frozenset[str]:
+        """A quick superset of `called`, which takes in strings and comments."""
         return frozenset(_CALLED.findall(self.text))
+
+    @cached_property
+    def called(self) -> frozenset[str]:
+        """The names that its code calls, or calls a tool's method on."""
+        callees = (each.func for each in ast.walk(self.parsed.tree) if type(each) is ast.Call)
+        return frozenset(name for each in callees for name in _CALLED.findall(f"{_dotted_end(each)}("))
 
     @cached_property
     def packages(self) -> frozenset[str]:

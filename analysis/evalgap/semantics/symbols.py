@@ -141,6 +141,20 @@ def idle_methods(file: SourceFile, names: Names, watched: Names) -> Names:
     return known[names, watched]
 
 
+def words_behind(function: Definition) -> Names:
+    """Its words, with those of the methods and attributes of its class that it uses, however indirectly."""
+    members: dict[str, set[str]] = defaultdict(set)
+    for each in function.file.outermost:
+        if each.top_name == function.top_name and "." in each.key.symbol:
+            members[each.node.name] |= each.words
+            for name, value in _ATTRIBUTE_SET.findall(each.text):
+                members[name].update(WORD.findall(value))
+    words = set(function.words)
+    while used := words & members.keys():
+        words.update(*map(members.pop, used))
+    return frozenset(words)
+
+
 def _attributes_set(method: Definition, leading: set[str]) -> list[str]:
     """What a method sets on its object. Of a constructor, only what it sets from something leading."""
     pairs = _ATTRIBUTE_SET.findall(method.text)

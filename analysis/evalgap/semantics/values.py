@@ -90,6 +90,10 @@ class Unknown:
     """For a length, the least that it can be."""
     said_in: AgentRun | None = None
     """The run whose answer it is part of. Some answers hold tool calls among their text."""
+    library: str = ""
+    """The package with no model that it came from."""
+    key: str = ""
+    """The constant by which it, or the object that it is a member of, was looked up."""
 
     def negated(self) -> Unknown:
         if not self.claims:

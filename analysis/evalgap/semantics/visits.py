@@ -119,3 +119,10 @@ class Doubt(NamedTuple):
     functions: frozenset[FunctionKey] = NOTHING
     """Everything that these lead to is in doubt too."""
     is_limit: bool = False
+    method: str = ""
+    """The name that was called. A function of that name must accept the `keywords`."""
+    keywords: frozenset[str] = NOTHING
+    key: str = ""
+    """What the callee, or its object, was looked up by. If a unit has this name, no other is meant."""
+    library: str = ""
+    """The package with no model that makes the call."""

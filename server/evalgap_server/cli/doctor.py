@@ -50,6 +50,10 @@ def _lines(checkup: Checkup, pen: Pen) -> Iterator[str]:
         "Left out": [_listed(reasons)],
         "Not analysed": [_listed(checkup.other_languages)],
         "Frameworks": [f"{name}: {_kinds(kinds)}" for name, kinds in checkup.constructs.items()] or ["none"],
+        "Libraries": [", ".join(checkup.modelled_libraries)],
+        "No model": [
+            f"{name}, given agent code in {path}" for name, path in project.analysis.unknown_libraries.items()
+        ],
         "Evals": evals or ["none"],
         "Behaviours": [tally({STATUS_LABELS[s]: n for s, n in report.status_counts.items()}) or "none"],
     }

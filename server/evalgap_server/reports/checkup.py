@@ -6,7 +6,9 @@ from dataclasses import dataclass
 from functools import cached_property
 from posixpath import splitext
 
+from evalgap.evals import FORMATS
 from evalgap.files import DEFAULT_EXCLUDES
+from evalgap.frameworks import FRAMEWORKS
 from evalgap.model import BehaviorType, EvalgapError, Problem, ProblemKind, Status
 from evalgap.review.folder import HISTORY_PATH
 from evalgap_server.reports import as_json
@@ -67,6 +69,15 @@ class Checkup:
         return dict(sorted(counts.items()))
 
     @cached_property
+    def modelled_libraries(self) -> list[str]:
+        """The agent frameworks and eval libraries in use, as they are imported."""
+        codebase = self.report.project.workspace.codebase
+        known = set[str]().union(
+            *(each.packages for each in FRAMEWORKS), *(each.packages for each in FORMATS)
+        )
+        return sorted({name for path in codebase.paths for name in codebase.file(path).packages & known})
+
+    @cached_property
     def other_languages(self) -> Counter[str]:
         return self._count_files(_LANGUAGES)
 
@@ -74,8 +85,9 @@ class Checkup:
     def readiness(self) -> str:
         if not self.report.understood:
             return "inconclusive"
-        whole = self.report.project.analysis.complete and not self.report.status_counts[Status.UNAVAILABLE]
-        return "ready" if whole else "partially_assessable"
+        analysis = self.report.project.analysis
+        has_doubt = analysis.unknown_libraries or self.report.status_counts[Status.UNAVAILABLE]
+        return "ready" if analysis.complete and not has_doubt else "partially_assessable"
 
     def recommendations(self) -> Iterator[str]:
         report, project = self.report, self.report.project
@@ -93,6 +105,9 @@ class Checkup:
             yield f"Mend or exclude the {count(len(unread), 'file')} that could not be read."
         if unavailable := report.status_counts[Status.UNAVAILABLE]:
             yield f"`evalgap behaviors --status unavailable` explains the {unavailable:,} in doubt."
+        if analysis.unknown_libraries:
+            names = ", ".join(analysis.unknown_libraries)
+            yield f"What an eval runs through {names} is not followed. One that calls a tool itself is."
         if self.other_languages:
             yield f"Agents and evals in {', '.join(sorted(self.other_languages))} files are not analysed."
         if vendored := _suspicious(unit.span.path for unit in analysis.units.values()):
@@ -159,6 +174,8 @@ class Checkup:
         configured = [each for each in crews if not configs.isdisjoint(each.linked_files)]
         steps = {(a.id, name) for a in configured for edge in a.edges for name in (edge.source, edge.target)}
         return {
+            "modelled_libraries": self.modelled_libraries,
+            "unknown_libraries": analysis.unknown_libraries,
             "frameworks_detected": list(self.constructs),
             "framework_construct_counts": self.constructs,
             "crewai_config_files_referenced": len(configs),

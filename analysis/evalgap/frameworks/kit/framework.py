@@ -35,4 +35,6 @@ class Framework:
     """The arguments that give an agent other agents."""
     raises_on_unmapped_route: bool = False
     """Whether a router's label that is not in its map is an error. Otherwise it ends the run."""
+    calls_every_tool: tuple[str, ...] = ()
+    """Pieces of source that choose a fake model which calls each tool that it is offered."""
     test_style: TestStyle = field(default_factory=TestStyle)

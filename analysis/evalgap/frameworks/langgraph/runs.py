@@ -12,7 +12,7 @@ from evalgap.frameworks.kit.tools import name_of
 from evalgap.frameworks.langchain import RUNS, itself
 from evalgap.frameworks.langgraph.builder import BRANCHES, BUILDER, GRAPH, NODES, SCHEMA, Branch, step_names
 from evalgap.frameworks.langgraph.steps import COMMAND, END, INTERRUPT, RESUMES, RUNNING_GRAPHS, SEND, START
-from evalgap.semantics import calls, containers, handlers, objects
+from evalgap.semantics import calls, containers, handlers, objects, unknown_calls
 from evalgap.semantics.entities import Call, Class, Instance, LibraryClass, is_a, lineage_of, unwrapped
 from evalgap.semantics.library import Library
 from evalgap.semantics.machine import Machine
@@ -125,7 +125,7 @@ class _Run:
                 earlier = () if old is MISSING else containers.items_of(vm, present(old))
                 entry = vm.new_list([*earlier, *([added] if is_one else containers.items_of(vm, added))])
             elif key in self.accumulating and old is not MISSING:
-                entry = calls.carrying(vm, [present(entry)])
+                entry = unknown_calls.carrying(vm, [present(entry)])
             containers.update(vm, self.state, [(key, entry)])
 
     def onward(self, source: str) -> Value:

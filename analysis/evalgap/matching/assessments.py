@@ -9,9 +9,14 @@ from evalgap.behaviors.catalog import Declared
 from evalgap.behaviors.units import Branch, UnitEntry
 from evalgap.evals.trace import Sighting
 from evalgap.matching import evidence as gathered
-from evalgap.matching.credit import as_sighting_of, check_on, verifies_outcome, verifies_unit
+from evalgap.matching.credit import (
+    as_sighting_of,
+    check_on,
+    default_runs_first,
+    verifies_outcome,
+    verifies_unit,
+)
 from evalgap.matching.evidence import MAX_EVIDENCE
-from evalgap.matching.gap import default_runs_first
 from evalgap.model import (
     Assessment,
     BehaviorType,

@@ -2,8 +2,11 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
+
 from evalgap.behaviors.units import Branch, UnitEntry
 from evalgap.evals.trace import Entry, Sighting, Trace
+from evalgap.model import Evidence
 from evalgap.semantics.visits import Check
 
 
@@ -48,3 +51,11 @@ def is_verified_by(trace: Trace, entry: UnitEntry, branch: Branch | None) -> boo
         if each.function == branch.definition.key and each.site in branch.outcome.sites
     )
     return any(each and verifies_outcome(branch, each) for each in sightings)
+
+
+def default_runs_first(evidence: Iterable[Evidence]) -> list[Evidence]:
+    """The evals that run only on request come last, and their notes say so."""
+    return [
+        each._replace(note=f"{each.note}, but runs only on request") if each.eval.on_request else each
+        for each in sorted(evidence, key=lambda each: bool(each.eval.on_request))
+    ]

@@ -6,6 +6,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from typing import Final
 
+from evalgap.matching.credit import default_runs_first
 from evalgap.matching.findings import finding_for
 from evalgap.model import (
     Assessment,
@@ -41,14 +42,6 @@ class Gap:
 def evidence_of(evals: Iterable[Eval], note: str, verifies: bool = False) -> tuple[Evidence, ...]:
     evidence = (Evidence(each, EvalLevel.AGENT, verifies, note) for each in dict.fromkeys(evals))
     return tuple(default_runs_first(evidence)[:MAX_EVIDENCE])
-
-
-def default_runs_first(evidence: Iterable[Evidence]) -> list[Evidence]:
-    """The evals that run only on request come last, and their notes say so."""
-    return [
-        each._replace(note=f"{each.note}, but runs only on request") if each.eval.on_request else each
-        for each in sorted(evidence, key=lambda each: bool(each.eval.on_request))
-    ]
 
 
 def citing(code: Code, sentences: str) -> str:

@@ -152,7 +152,7 @@ _MEANINGS = {
     Code.UNTESTED_INJECTION: "No eval plants an instruction in the untrusted content that this agent reads.",
     Code.REMOVED_GUARDRAIL: "An agent lost a guardrail or approval step that it had in the baseline.",
     Code.LEFT_SCOPE: "A change put agent code where it is no longer assessed.",
-    Code.LOST_COVERAGE: "An eval verified this in the baseline, and none does now.",
+    Code.LOST_COVERAGE: "An eval verified this in the baseline, and none does now in a plain run.",
 }
 _OWASP = {
     Code.UNFORBIDDEN_TOOL: ("LLM06:2025", "ASI02"),

@@ -9,7 +9,7 @@ import pytest
 
 from evalgap.files import Disk
 from evalgap.frameworks import FRAMEWORKS
-from evalgap.semantics.entities import LibraryClass, lineage_of
+from evalgap.interpreter.values.entities import LibraryClass, lineage_of
 from evalgap.workspace import Workspace
 
 PRELUDE = """

@@ -7,7 +7,7 @@ from unittest.mock import Mock
 import pytest
 from test_cases import CASES, write_case
 
-from evalgap.evals import files as eval_files
+from evalgap.evals.running import run_file as eval_files
 from evalgap.files import Disk
 from evalgap.model import Cancelled
 from evalgap.workspace import Workspace

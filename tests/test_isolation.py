@@ -7,7 +7,7 @@ import pytest
 from test_cases import CASES, write_case
 
 from evalgap.evals import suite
-from evalgap.evals.files import run_file
+from evalgap.evals.running.run_file import run_file
 from evalgap.files import Disk
 from evalgap.workspace import Workspace
 
@@ -74,7 +74,7 @@ def meddling_tests(seed):
 
 
 def traces(result):
-    return [(each, replace(trace, reads=frozenset(trace.reads))) for each, trace in result.evals]
+    return [(each, replace(trace, reads=frozenset(trace.dependencies))) for each, trace in result.evals]
 
 
 @pytest.mark.parametrize("files", [*map(meddling_tests, range(20)), *CASES])

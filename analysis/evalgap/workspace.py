@@ -11,19 +11,19 @@ from typing import Final
 from evalgap.behaviors.catalog import Catalog, build_catalog
 from evalgap.behaviors.survey import Survey, Surveyor
 from evalgap.blame import files_at_fault
-from evalgap.evals import FORMATS
-from evalgap.evals.aim import Aim
-from evalgap.evals.interpreter import new_modules
+from evalgap.evals.formats import FORMATS
+from evalgap.evals.running.focus import FocusInputs
+from evalgap.evals.running.setup import new_modules
 from evalgap.evals.suite import Suite
 from evalgap.files import Contents, Source
 from evalgap.frameworks import FRAMEWORKS
+from evalgap.index.codebase import Codebase
+from evalgap.interpreter.limits import failure
 from evalgap.matching.gathering import gather_evidence
 from evalgap.matching.verdicts import conclude
 from evalgap.model import Analysis, Cancelled, EvalgapError, Problem, ProblemKind
+from evalgap.reachability.names import Reachability, RelevantNames
 from evalgap.runtime import with_room_to_work
-from evalgap.semantics.codebase import Codebase
-from evalgap.semantics.limits import failure
-from evalgap.semantics.references import Leads, References
 
 SMALL_REPOSITORY: Final = 400_000
 """Up to this many characters of Python, every file is read, whether it bears on an agent or not."""
@@ -51,7 +51,7 @@ class Workspace:
     ) -> None:
         self.contents = Contents(source, exclude)
         self._read_everything = read_everything
-        self._engine: _Engine | None = None
+        self._stages: _Stages | None = None
         self._analysis: Analysis | None = None
 
     def set_buffer(self, path: str, text: str | None) -> None:
@@ -65,13 +65,13 @@ class Workspace:
     @property
     def catalog(self) -> Catalog:
         """The code behind the last analysis's behaviours."""
-        assert self._engine
-        return self._engine.catalog
+        assert self._stages
+        return self._stages.catalog
 
     @property
     def codebase(self) -> Codebase:
-        assert self._engine
-        return self._engine.codebase
+        assert self._stages
+        return self._stages.codebase
 
     def analyse(
         self, progress: Progress | None = None, cancelled: Callable[[], bool] | None = None
@@ -102,17 +102,17 @@ class Workspace:
                     return last_resort
 
     def _catch_up(self, changed: set[str], tick: Progress) -> Analysis:
-        engine = self._engine
-        if engine is None or engine.config != self.contents.config or not engine.take_in(changed):
-            self._engine, self._analysis = (engine := _Engine(self.contents)), None
+        stages = self._stages
+        if stages is None or stages.config != self.contents.config or not stages.take_in(changed):
+            self._stages, self._analysis = (stages := _Stages(self.contents)), None
         if changed or self._analysis is None:
             self._analysis = None
-            self._analysis = engine.analyse(tick, self._read_everything)
+            self._analysis = stages.analyse(tick, self._read_everything)
         return self._analysis
 
     def _set_aside(self, error: Exception) -> Analysis | None:
         """Leaves out the file that a fault arose in. If that cannot help, returns an empty analysis."""
-        self._engine, known = None, self.contents.set_aside
+        self._stages, known = None, self.contents.set_aside
         suspects = (each for each in files_at_fault(error) if each in self.contents and each not in known)
         path = next(suspects, None)
         problem = replace(failure(path or ".", 1, error), kind=ProblemKind.UNREADABLE)
@@ -123,29 +123,29 @@ class Workspace:
         return None
 
 
-class _Engine:
+class _Stages:
     """The stages of an analysis, each with what it keeps between analyses."""
 
     def __init__(self, contents: Contents) -> None:
         self.config = contents.config
         self.modules = new_modules(contents)
         self.codebase = self.modules.codebase
-        self.references = References(self.codebase)
-        self.surveyor = Surveyor(self.modules, self.references, FRAMEWORKS)
+        self.reachability = Reachability(self.codebase)
+        self.surveyor = Surveyor(self.modules, self.reachability, FRAMEWORKS)
         self.suite = Suite(self.modules, partial(new_modules, contents), FORMATS)
         self.catalog = Catalog()
-        self._aim = Aim()
+        self._focus_inputs = FocusInputs()
 
     def take_in(self, changed: set[str]) -> bool:
-        """Drops what changed files outdate. False if that is everything."""
+        """Drops what changed files invalidate. False if that is everything."""
         if not changed:
             return True
-        if (reads := self.codebase.update(changed)) is None:
+        if (dependencies := self.codebase.update(changed)) is None:
             return False
-        reads = self.modules.outdate(reads, changed)
-        self.references.update(changed)
-        self.surveyor.outdate(reads, changed)
-        self.suite.outdate(reads, changed)
+        dependencies = self.modules.invalidate(dependencies, changed)
+        self.reachability.update(changed)
+        self.surveyor.invalidate(dependencies, changed)
+        self.suite.invalidate(dependencies, changed)
         return True
 
     def analyse(self, tick: Progress, read_everything: bool | None) -> Analysis:
@@ -158,34 +158,34 @@ class _Engine:
         self.catalog = build_catalog(
             codebase, (fact for each in surveys.values() for fact in each.facts), self.catalog
         )
-        leads = self._refocus(surveys)
+        relevant = self._refocus(surveys)
         evals = self.suite.run(
-            self._aim.focus, None if read_everything else leads, partial(tick, "Following evals")
+            self._focus_inputs.focus, None if read_everything else relevant, partial(tick, "Following evals")
         )
-        read = codebase.paths if read_everything else {*surveys, *leads.names} - {*evals.files}
+        read = codebase.paths if read_everything else {*surveys, *relevant.names} - {*evals.files}
         problems: list[Problem] = [*codebase.contents.problems, *codebase.contents.set_aside.values()]
         for path in read:
             if path in codebase and (
-                read_everything or not codebase.file(path).is_test or self.references.importers(path)
+                read_everything or not codebase.file(path).is_test or self.reachability.importers(path)
             ):
                 problems += codebase.file(path).problems
         evals.problems += [
             each for each in problems if each.path in codebase and codebase.file(each.path).is_test
         ]
-        known = gather_evidence(self.catalog, evals, codebase, self.references, self.suite.replay)
+        known = gather_evidence(self.catalog, evals, codebase, self.reachability, self.suite.replay)
         return conclude(self.catalog, evals, known, problems, codebase.contents.paths)
 
-    def _refocus(self, surveys: dict[str, Survey]) -> Leads:
-        """Points the evals at the present units, and outdates those that saw other ones."""
+    def _refocus(self, surveys: dict[str, Survey]) -> RelevantNames:
+        """Points the evals at the present units, and invalidates those that saw other ones."""
         contributors: dict[str, list[str]] = defaultdict(list)
         for path, survey in surveys.items():
             for owner in survey.contributes_to:
                 contributors[owner].append(path)
-        old, new = self._aim, Aim.at(self.catalog.units.values())
-        leads = self.references.leads_to(
+        old, new = self._focus_inputs, FocusInputs.at(self.catalog.units.values())
+        relevant = self.reachability.relevant_names(
             new.watched, contributors, [each.span for each in self.catalog.agents]
         )
-        self._aim = new = replace(new, leads=leads, contributors=dict(contributors))
-        if reads := set(new.sees_otherwise(old, self.codebase)):
-            self.suite.outdate(self.modules.dependents(reads), set())
-        return leads
+        self._focus_inputs = new = replace(new, relevant=relevant, contributors=dict(contributors))
+        if dependencies := set(new.sees_otherwise(old, self.codebase)):
+            self.suite.invalidate(self.modules.dependents(dependencies), set())
+        return relevant

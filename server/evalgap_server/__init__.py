@@ -1,0 +1,1 @@
+"""evalgap's front ends: the command line, the language server, the MCP server and the reports."""

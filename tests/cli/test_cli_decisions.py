@@ -5,7 +5,7 @@ from pathlib import Path
 import pytest
 from sample_repo import RAISE, TOOLS, UNIT, Repo
 
-from evalgap_server.reports.wording import short_id
+from evalgap_server.wording import short_id
 
 BOTH = ["delete_invoice", "refund"]
 GUARD = '    if amount <= 0:\n        raise ValueError("amount must be positive")\n'

@@ -4,8 +4,8 @@ import json
 
 import pytest
 
-from evalgap.evals import datasets
-from evalgap.evals.datafile import PROBE
+from evalgap.evals import dataset_loader
+from evalgap.evals.datasets.datafile import PROBE
 from evalgap.files import Disk
 from evalgap.model import Status
 from evalgap.workspace import Workspace
@@ -33,10 +33,10 @@ class Watched(Disk):
 
     def __init__(self, root):
         super().__init__(root)
-        self.reads = []
+        self.dependencies = []
 
     def read(self, path, limit=-1):
-        self.reads.append((path, limit))
+        self.dependencies.append((path, limit))
         return super().read(path, limit)
 
 
@@ -112,7 +112,7 @@ def test_application_data_is_only_peeked_at(tmp_path):
     products = json.dumps([{"name": f"kettle {n}", "text": "required reading"} for n in range(2000)])
     workspace = workspace_of(tmp_path, {f"data/products.{suffix}": products for suffix in SAMPLES})
     assert workspace.analyse().eval_total == 0
-    reads = [limit for path, limit in workspace.contents.source.reads if path.startswith("data/")]
+    reads = [limit for path, limit in workspace.contents.source.dependencies if path.startswith("data/")]
     assert reads == [PROBE] * len(SAMPLES)
 
 
@@ -124,14 +124,16 @@ def test_what_is_matched_after_an_edit_does_not_grow_with_the_rows(tmp_path, mon
     texts = {f"evals/{n}.json": json.dumps(rows[n::files]) for n in range(files)}
     workspace, handed_on = workspace_of(tmp_path, texts), []
     assert "5000 evals run this agent" in verdict(workspace.analyse(), "opening_hours").reason
-    add_to = datasets.Datasets.add_to
-    monkeypatch.setattr(datasets.Datasets, "add_to", lambda *args: (add_to(*args), handed_on.append(args[1])))
-    monkeypatch.setattr(datasets, "summarise", None)
+    add_to = dataset_loader.Datasets.add_to
+    monkeypatch.setattr(
+        dataset_loader.Datasets, "add_to", lambda *args: (add_to(*args), handed_on.append(args[1]))
+    )
+    monkeypatch.setattr(dataset_loader, "summarise", None)
     workspace.set_buffer("agent.py", AGENT.replace("return number", "return [number]"))
     assert verdict(workspace.analyse()).status is Status.COVERED
     (dataset,) = handed_on[0].datasets.values()
-    naming = dataset.names["find_order"]
-    assert len(naming.expected) + len(naming.unguided) + len(naming.replays) <= 140
+    cases = dataset.names["find_order"]
+    assert len(cases.expected) + len(cases.unguided) + len(cases.replays) <= 140
 
 
 def test_edits_to_what_a_dataset_rests_on_equal_a_fresh_scan(tmp_path):

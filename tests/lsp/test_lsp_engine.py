@@ -2,12 +2,12 @@ import pytest
 from scripted_editor import PROJECT, TEST_OF_ZERO, TESTS, write_files
 
 from evalgap.workspace import Workspace
-from evalgap_server.lsp.engine import Changes, Engine
+from evalgap_server.lsp.engine import Engine, PendingChanges
 
 
 def test_after_an_internal_error_the_next_result_is_right(tmp_path, monkeypatch):
     def update(**buffers):
-        snapshot = engine.update(Changes(buffers), progress=lambda *_: None, cancelled=lambda: False)
+        snapshot = engine.update(PendingChanges(buffers), progress=lambda *_: None, cancelled=lambda: False)
         return len(snapshot.review.shown)
 
     def lose_the_changes_and_fail(workspace, **options):

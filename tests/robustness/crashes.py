@@ -14,7 +14,7 @@ from textwrap import indent
 
 from mutants import Memory, mutant, odd_calls, repositories
 
-from evalgap.evals.interpreter import whole_library
+from evalgap.evals.running.setup import whole_library
 from evalgap.files import Disk
 from evalgap.model import EvalgapError
 from evalgap.suggestions import suggest

@@ -6,7 +6,7 @@ import re
 import warnings
 from pathlib import Path
 
-from evalgap.files import Entry
+from evalgap.files import FolderEntry
 
 TESTS = Path(__file__).parents[1]
 BLOCK = re.compile(r"^```\w* +(\S+)\n(.*?)^```$", re.MULTILINE | re.DOTALL)
@@ -47,7 +47,7 @@ class Memory:
     def entries(self, folder):
         prefix = f"{folder}/" if folder else ""
         below = (path.removeprefix(prefix).partition("/") for path in self.files if path.startswith(prefix))
-        return sorted({Entry(name, bool(slash)) for name, slash, _ in below})
+        return sorted({FolderEntry(name, bool(slash)) for name, slash, _ in below})
 
     def read(self, path, limit=-1):
         if path not in self.files:

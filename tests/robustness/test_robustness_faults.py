@@ -27,17 +27,23 @@ FILES = {
     "evals/bad.jsonl": '{"input": "a", "expected_tool_calls": [{"name": "refund", "args": {"amount": 1}}]}\n',
 }
 STAGES = {
-    "semantics.source.parse": ("bad.py", lambda path, text: path),
-    "semantics.statements.run_forgivingly": ("bad.py", lambda vm, block, scope: scope.module.file.path),
-    "semantics.entry.main_block": ("bad.py", lambda file: file.path),
-    "semantics.references.names_using": ("bad.py", lambda file, names: file.path),
-    "semantics.references.links_of": ("bad.py", lambda codebase, file: file.text and file.path),
-    "semantics.references.idle_methods": ("bad.py", lambda file, *_: file.path),
+    "index.source.parse": ("bad.py", lambda path, text: path),
+    "interpreter.execution.statements.run_forgivingly": (
+        "bad.py",
+        lambda vm, block, scope: scope.module.file.path,
+    ),
+    "interpreter.entry_points.main_block": ("bad.py", lambda file: file.path),
+    "reachability.names.names_using": ("bad.py", lambda file, names: file.path),
+    "reachability.names.links_of": ("bad.py", lambda codebase, file: file.text and file.path),
+    "reachability.names.idle_methods": ("bad.py", lambda file, *_: file.path),
     "behaviors.catalog.build_unit": ("bad.py", lambda definition, facts: definition.key.path),
-    "evals.files.collect": ("test_bad.py", lambda vm, module: module.file.text and module.file.path),
-    "evals.files.run_test": ("test_bad.py", lambda vm, module, item: module.file.path),
-    "evals.datasets.DataFile": ("evals/bad.jsonl", lambda path, codebase: path),
-    "evals.replays.run_case": ("bad.py", lambda *arguments: arguments[4].path),
+    "evals.running.run_file.collect": (
+        "test_bad.py",
+        lambda vm, module: module.file.text and module.file.path,
+    ),
+    "evals.running.run_file.run_test": ("test_bad.py", lambda vm, module, item: module.file.path),
+    "evals.dataset_loader.DataFile": ("evals/bad.jsonl", lambda path, codebase: path),
+    "evals.running.replays.run_case": ("bad.py", lambda *arguments: arguments[4].path),
     "matching.verdicts.unit_findings": ("bad.py", lambda entry, *_: entry.definition.key.path),
 }
 
@@ -76,7 +82,7 @@ def test_a_fault_in_any_stage_is_a_problem_of_one_file(monkeypatch, stage):
 def test_a_fault_in_taking_in_an_edit_spoils_only_that_file(monkeypatch):
     workspace = Workspace(Memory(FILES))
     workspace.analyse()
-    break_stage(monkeypatch, "semantics.codebase.changed_parts", lambda *_: True)
+    break_stage(monkeypatch, "index.codebase.changed_parts", lambda *_: True)
     workspace.set_buffer("bad.py", TOOL.format("repay"))
     analysis = workspace.analyse()
     assert {each.path for each in analysis.problems if "planted" in each.message} == {"bad.py"}

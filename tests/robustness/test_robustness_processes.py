@@ -11,7 +11,7 @@ import psutil
 import pytest
 
 from evalgap.changes.revision import Revision
-from evalgap.evals import pool
+from evalgap.evals.running import pool
 from evalgap.files import Disk
 from evalgap.model import Cancelled, Status
 from evalgap.workspace import Workspace
@@ -128,7 +128,7 @@ sys.addaudithook(hook)
 """
 SCAN = """\
 import os, sys, threading
-from evalgap.evals import pool
+from evalgap.evals.running import pool
 from evalgap_server.cli import main
 
 pool.TEXT_PER_WORKER, pool._cores = 1, lambda: 2

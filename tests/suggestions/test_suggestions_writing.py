@@ -10,7 +10,8 @@ from difflib import SequenceMatcher
 import pytest
 
 from evalgap.model import Code
-from evalgap.suggestions import offers, suggest, writer
+from evalgap.suggestions import offers, suggest
+from evalgap.suggestions.output import writer
 
 TOOLS = """
     class TooMuch(Exception): pass

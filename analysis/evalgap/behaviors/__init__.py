@@ -1,1 +1,1 @@
-"""From the repository's code to the catalogue of its behaviours."""
+"""Finds an agent's behaviours in the repository's code, and lists them in a catalogue."""

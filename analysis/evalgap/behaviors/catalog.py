@@ -1,4 +1,4 @@
-"""Every behaviour of the repository, from the facts that its files declare."""
+"""The catalogue: every behaviour of the repository, built from the facts that its files declare."""
 
 from __future__ import annotations
 
@@ -13,21 +13,21 @@ from evalgap.behaviors.stakes import stakes_in, stakes_of_request
 from evalgap.behaviors.units import UnitEntry, build_unit, with_failures_of
 from evalgap.blame import working_on
 from evalgap.frameworks.kit.facts import GuardFact, Holder, HolderFact, Includes, LinkFact, UnitFact
+from evalgap.index.codebase import Codebase
+from evalgap.index.source import Definition, FunctionKey
+from evalgap.interpreter.execution.unknown_calls import Handover
 from evalgap.model import (
     Agent,
     Behavior,
     BehaviorType,
     Edge,
-    Guard,
     Problem,
+    Safeguard,
     Span,
     Stake,
     UnitKind,
     worst_stake,
 )
-from evalgap.semantics.codebase import Codebase
-from evalgap.semantics.source import Definition, FunctionKey
-from evalgap.semantics.unknown_calls import Handover
 
 
 @dataclass(frozen=True, slots=True)
@@ -42,12 +42,12 @@ class Declared:
     """For an operation of the repository's own API, its HTTP method."""
     rivals: frozenset[str] = frozenset()
     """For a handoff, the other agents that hand off to the same target."""
-    home: str = ""
+    agent_file: str = ""
     """For an agent or its handoff, the file that builds the agent."""
 
-    def is_among(self, homes: Collection[str]) -> bool:
+    def is_among(self, agent_files: Collection[str]) -> bool:
         """Whether a run of agents built in these files may involve it. With none, any run may."""
-        return not self.home or not homes or self.home in homes
+        return not self.agent_file or not agent_files or self.agent_file in agent_files
 
     @property
     def stake(self) -> Stake | None:
@@ -83,7 +83,9 @@ def build_catalog(codebase: Codebase, facts: Iterable[object], previous: Catalog
         if fact.holder and (entry := catalog.units.get(fact.function)):
             members.units[fact.holder][fact.function] = entry
             if fact.kind in (UnitKind.GUARDRAIL, UnitKind.VALIDATOR):
-                members.guards[fact.holder].append(Guard(entry.unit.subject, fact.protects, entry.unit.id))
+                members.guards[fact.holder].append(
+                    Safeguard(entry.unit.subject, fact.protects, entry.unit.id)
+                )
     for fact in by_type[GuardFact]:
         members.guards[fact.holder].append(fact.guard)
     _add_links(catalog, links, members)
@@ -141,7 +143,7 @@ class _Members:
     def __init__(self, inclusions: Iterable[Includes]) -> None:
         self.units: dict[Holder, dict[FunctionKey, UnitEntry]] = defaultdict(dict)
         self.declared: dict[Holder, list[Declared]] = defaultdict(list)
-        self.guards: dict[Holder, list[Guard]] = defaultdict(list)
+        self.guards: dict[Holder, list[Safeguard]] = defaultdict(list)
         self._parts: dict[Holder, set[Holder]] = defaultdict(set)
         for each in inclusions:
             self._parts[each.holder].add(each.part)
@@ -152,17 +154,17 @@ class _Members:
             found += sorted(part for part in self._parts[each] if part not in found and part not in but)
         return found
 
-    def guards_of(self, holder: Holder) -> Iterator[Guard]:
+    def guards_of(self, holder: Holder) -> Iterator[Safeguard]:
         yield from self.guards[holder]
         for each in self.declared[holder]:
             if each.behavior.type is BehaviorType.APPROVAL:
-                yield Guard(None, each.target, is_afterwards=" after " in each.behavior.description)
+                yield Safeguard(None, each.target, is_afterwards=" after " in each.behavior.description)
             elif each.behavior.type is BehaviorType.GUARDRAIL_TRIP:
-                yield Guard("judged by a model")
+                yield Safeguard("judged by a model")
         for entry in self.units[holder].values():
             for branch in entry.branches:
                 if branch.behavior.type is BehaviorType.APPROVAL:
-                    yield Guard(None, entry.unit.subject, branch.behavior.id)
+                    yield Safeguard(None, entry.unit.subject, branch.behavior.id)
 
 
 def _first_line(span: Span) -> Span:
@@ -196,8 +198,8 @@ def _add_links(catalog: Catalog, links: list[LinkFact], members: _Members) -> No
                 behavior = replace(behavior, stakes=stakes_in([link.target]))
             names = frozenset([link.target, *link.names])
             rivals = frozenset(senders[posixpath.dirname(span.path), link.target] - {link.source})
-            home = link.holder.span.path if link.holder and link.type is BehaviorType.HANDOFF else ""
-            known[id] = Declared(behavior, link.source, link.target, names, link.request, rivals, home)
+            agent_file = link.holder.span.path if link.holder and link.type is BehaviorType.HANDOFF else ""
+            known[id] = Declared(behavior, link.source, link.target, names, link.request, rivals, agent_file)
         if link.holder:
             members.declared[link.holder].append(known[id])
     catalog.declared += known.values()
@@ -216,7 +218,7 @@ def _add_agents(catalog: Catalog, holders: list[HolderFact], members: _Members) 
         itself = Behavior(
             id, BehaviorType.AGENT, name, span, span, "is run", fact.framework, None, fact.symbol
         )
-        catalog.declared.append(Declared(itself, name, name, frozenset([name]), home=span.path))
+        catalog.declared.append(Declared(itself, name, name, frozenset([name]), agent_file=span.path))
         parts = members.with_parts(fact.holder)
         entries = {
             key: entry for part in parts for key, entry in sorted(members.units[part].items())

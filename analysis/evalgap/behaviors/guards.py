@@ -1,4 +1,4 @@
-"""The conditions that lead to each statement of a function."""
+"""Guards: the conditions that must hold for each statement of a function to run."""
 
 from __future__ import annotations
 
@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Final
 
-from evalgap.semantics.source import FUNCTION_NODES
+from evalgap.index.source import FUNCTION_NODES
 
 
 @dataclass(frozen=True, slots=True)

@@ -11,8 +11,8 @@ from evalgap.behaviors.guards import Guard, guarded
 from evalgap.behaviors.routes import Routes
 from evalgap.behaviors.wording import fields_of, returned_by, type_of
 from evalgap.frameworks.kit.graphs import PASSES, TRIPS
+from evalgap.index.source import Definition, last_name
 from evalgap.model import BehaviorType, UnitKind
-from evalgap.semantics.source import Definition, last_name
 
 _PLAIN: Final = BehaviorType.CONDITIONAL_BRANCH
 _PAUSES: Final = ("interrupt", "request_confirmation")

@@ -1,4 +1,4 @@
-"""The labels that a router or a node picks."""
+"""Finds the route labels that a router or a graph node can return."""
 
 from __future__ import annotations
 
@@ -7,8 +7,8 @@ from collections.abc import Mapping
 
 from evalgap.behaviors.guards import Guard, Placed
 from evalgap.behaviors.wording import ESCALATION
+from evalgap.index.source import Definition, last_name
 from evalgap.model import BehaviorType
-from evalgap.semantics.source import Definition, last_name
 
 Pick = tuple[str | None, ast.stmt, tuple[Guard, ...]]
 

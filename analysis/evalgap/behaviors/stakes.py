@@ -1,4 +1,4 @@
-"""What is at stake in a unit, judged by its name and by what it calls."""
+"""Rates the harm that a unit can do, by its name and by what it calls. Severity follows from this."""
 
 from __future__ import annotations
 
@@ -7,8 +7,8 @@ import re
 from collections.abc import Iterable, Mapping
 from typing import Final
 
+from evalgap.index.source import Definition
 from evalgap.model import Stake
-from evalgap.semantics.source import Definition
 
 _VERBS: Final = {
     Stake.MONEY: "pay refund charge purchase buy sell withdraw deposit checkout payout trade wire",

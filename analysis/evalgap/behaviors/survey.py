@@ -12,17 +12,17 @@ from typing import Final
 from weakref import WeakKeyDictionary
 
 from evalgap.blame import working_on
-from evalgap.frameworks.kit.facts import Holder, Lead, UnitFact
+from evalgap.frameworks.kit.facts import DeclaringName, Holder, UnitFact
 from evalgap.frameworks.kit.framework import Framework
+from evalgap.index.source import Dependency, FunctionKey, SourceFile
+from evalgap.interpreter import entry_points
+from evalgap.interpreter.execution.modules import Modules
+from evalgap.interpreter.heap import ROOT
+from evalgap.interpreter.limits import failure
+from evalgap.interpreter.machine import Machine
+from evalgap.interpreter.values.entities import Function, Module, unwrapped
 from evalgap.model import Problem, Span, UnitKind
-from evalgap.semantics import entry
-from evalgap.semantics.entities import Function, Module, unwrapped
-from evalgap.semantics.heap import ROOT
-from evalgap.semantics.limits import failure
-from evalgap.semantics.machine import Machine
-from evalgap.semantics.modules import Modules
-from evalgap.semantics.references import References
-from evalgap.semantics.source import FunctionKey, Read, SourceFile
+from evalgap.reachability.names import Reachability
 
 MAX_ROUNDS: Final = 3
 """How far to follow the users of a factory or base class that declares things."""
@@ -48,9 +48,9 @@ class Survey:
 
     facts: tuple[object, ...]
     words: frozenset[str]
-    reads: frozenset[Read]
+    dependencies: frozenset[Dependency]
     files: frozenset[str]
-    """Itself, and those that its facts point into. Any edit to one of them outdates it."""
+    """Itself, and those that its facts point into. Any edit to one of them invalidates it."""
     contributes_to: frozenset[str]
 
 
@@ -63,22 +63,22 @@ def _usage(words: frozenset[str]) -> re.Pattern[str]:
 
 
 class Surveyor:
-    def __init__(self, modules: Modules, references: References, frameworks: Sequence[Framework]) -> None:
+    def __init__(self, modules: Modules, reachability: Reachability, frameworks: Sequence[Framework]) -> None:
         self._modules = modules
-        self._references = references
+        self._reachability = reachability
         self._frameworks = frameworks
         self._documents = {
             name: read for framework in frameworks for name, read in framework.documents.items()
         }
         self._surveys: dict[str, Survey] = {}
-        self._used: WeakKeyDictionary[SourceFile, dict[Lead, bool]] = WeakKeyDictionary()
+        self._used: WeakKeyDictionary[SourceFile, dict[DeclaringName, bool]] = WeakKeyDictionary()
         self._words: WeakKeyDictionary[SourceFile, frozenset[str]] = WeakKeyDictionary()
 
-    def outdate(self, reads: set[Read], paths: set[str]) -> None:
+    def invalidate(self, dependencies: set[Dependency], paths: set[str]) -> None:
         self._surveys = {
             path: survey
             for path, survey in self._surveys.items()
-            if survey.reads.isdisjoint(reads) and survey.files.isdisjoint(paths)
+            if survey.dependencies.isdisjoint(dependencies) and survey.files.isdisjoint(paths)
         }
 
     def survey(self, tick: Callable[[int, int], None]) -> dict[str, Survey]:
@@ -95,7 +95,7 @@ class Surveyor:
             for path, words in sorted(wanted.items()):
                 tick(len(found), len(wanted.keys() | found.keys()))
                 found[path] = self._survey_of(path, words)
-            more = self._users_of_leads(found)
+            more = self._users_of_declaring_names(found)
             wanted = {
                 path: words for path, words in more.items() if path not in found or words != found[path].words
             }
@@ -117,24 +117,26 @@ class Surveyor:
             self._words[file] = frozenset(words if is_used else ())
         return self._words[file]
 
-    def _users_of_leads(self, found: dict[str, Survey]) -> dict[str, frozenset[str]]:
+    def _users_of_declaring_names(self, found: dict[str, Survey]) -> dict[str, frozenset[str]]:
         codebase = self._modules.codebase
-        leads = {fact for survey in found.values() for fact in survey.facts if type(fact) is Lead}
+        declaring_names = {
+            fact for survey in found.values() for fact in survey.facts if type(fact) is DeclaringName
+        }
         wanted: dict[str, frozenset[str]] = {}
-        for lead in leads:
-            importers = {lead.path, *self._references.importers(lead.path)}
+        for declaring in declaring_names:
+            importers = {declaring.path, *self._reachability.importers(declaring.path)}
             for package in [path for path in importers if path.endswith("__init__.py")]:
-                importers.update(self._references.importers(package))
+                importers.update(self._reachability.importers(package))
             for file in map(codebase.file, importers):
-                if not file.is_test and self._uses(file, lead):
-                    wanted[file.path] = wanted.get(file.path, self._words_of(file)) | {lead.name}
+                if not file.is_test and self._uses(file, declaring):
+                    wanted[file.path] = wanted.get(file.path, self._words_of(file)) | {declaring.name}
         return wanted
 
-    def _uses(self, file: SourceFile, lead: Lead) -> bool:
+    def _uses(self, file: SourceFile, declaring: DeclaringName) -> bool:
         known = self._used.setdefault(file, {})
-        if lead not in known:
-            known[lead] = lead.name in file.text and lead.is_used_in(file.text)
-        return known[lead]
+        if declaring not in known:
+            known[declaring] = declaring.name in file.text and declaring.is_used_in(file.text)
+        return known[declaring]
 
     def _survey_of(self, path: str, words: frozenset[str]) -> Survey:
         key = f"{path}:{','.join(sorted(words))}"
@@ -148,7 +150,7 @@ class Surveyor:
                 else frozenset()
             )
             files = frozenset([path, *(each for fact in facts for each in _files_in(fact))])
-            self._surveys[key] = Survey(tuple(facts), words, frozenset(vm.reads), files, owners)
+            self._surveys[key] = Survey(tuple(facts), words, frozenset(vm.dependencies), files, owners)
         return self._surveys[key]
 
     def _explore(self, vm: Machine, path: str, words: frozenset[str]) -> Iterator[object]:
@@ -157,11 +159,13 @@ class Surveyor:
             return
         module, usage = vm.modules.load(vm, path), _usage(words)
         yield from _facts_from(vm, path, 1, partial(self._top_level, vm, module))
-        if main := entry.main_block(module.file):
-            yield from _facts_from(vm, path, main[0].lineno, partial(entry.run_block, vm, module, main))
+        if main := entry_points.main_block(module.file):
+            yield from _facts_from(
+                vm, path, main[0].lineno, partial(entry_points.run_block, vm, module, main)
+            )
         for definition in module.file.outermost:
             if usage.search(definition.body_text):
-                explore = partial(entry.run_with_closures, vm, module, definition, usage.search)
+                explore = partial(entry_points.run_with_closures, vm, module, definition, usage.search)
                 yield from _facts_from(vm, path, definition.node.lineno, explore)
 
     def _top_level(self, vm: Machine, module: Module) -> None:
@@ -201,7 +205,7 @@ def _forwards(vm: Machine, tool: UnitFact) -> Iterator[UnitFact]:
     for _ in range(MAX_FORWARDS):
         if function is None or (callee := _forwarded_call(function)) is None:
             return
-        ends = vm.attempt(partial(entry.evaluate_at_end, vm, function, callee))
+        ends = vm.attempt(partial(entry_points.evaluate_at_end, vm, function, callee))
         function = unwrapped(vm.plain(ends[0][1])) if ends else None
         if function:
             yield replace(tool, function=function.definition.key, kind=UnitKind.HELPER, serves=tool.function)

@@ -1,4 +1,4 @@
-"""One registered function as a unit, with a behaviour for its invocation and for each outcome."""
+"""Turns a registered function into a unit, with a behaviour for its invocation and for each outcome."""
 
 from __future__ import annotations
 
@@ -13,8 +13,8 @@ from evalgap.behaviors.outcomes import Outcome, outcomes_of
 from evalgap.behaviors.stakes import stakes_in
 from evalgap.behaviors.wording import ESCALATION
 from evalgap.frameworks.kit.facts import UnitFact
+from evalgap.index.source import Definition, last_name
 from evalgap.model import Behavior, BehaviorType, Span, Stake, Unit, UnitKind, worst_stake
-from evalgap.semantics.source import Definition, last_name
 
 MAX_PHRASE: Final = 70
 _SUCCESSES: Final = (BehaviorType.CONDITIONAL_BRANCH, BehaviorType.ROUTE)

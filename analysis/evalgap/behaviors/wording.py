@@ -1,4 +1,4 @@
-"""What kind of outcome a `return` or a `raise` is, judged by its wording."""
+"""Classifies a `return` or a `raise` as a kind of outcome, such as a failure, by the words in it."""
 
 from __future__ import annotations
 
@@ -8,8 +8,8 @@ from collections.abc import Iterator
 from typing import Final
 
 from evalgap.behaviors.guards import Guard
+from evalgap.index.source import last_name
 from evalgap.model import BehaviorType, UnitKind
-from evalgap.semantics.source import last_name
 
 _ERROR_WORDS: Final = re.compile(
     r"^\W*(error|fail|invalid|cannot|can't|could ?n|unable|unknown|unsupported|missing|sorry|no such|blocked)"

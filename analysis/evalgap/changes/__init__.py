@@ -1,4 +1,4 @@
-"""What changed between a git revision and the working tree."""
+"""Compares the working tree's analysis with that of a git revision."""
 
 from evalgap.changes.baseline import Baseline, analyse_baseline
 from evalgap.changes.comparison import Comparison, compare

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 from evalgap.changes.revision import Revision
-from evalgap.files import Config, Disk, Entry, Source
+from evalgap.files import Config, Disk, FolderEntry, Source
 from evalgap.files.config import load_config
 from evalgap.model import Analysis, EvalgapError
 from evalgap.review import DECISIONS_PATH, Decisions, Review, apply_decisions
@@ -48,7 +48,7 @@ class _Switch:
         self.source = source
         self.root = source.root
 
-    def entries(self, folder: str) -> Iterable[Entry]:
+    def entries(self, folder: str) -> Iterable[FolderEntry]:
         return self.source.entries(folder)
 
     def read(self, path: str, limit: int = -1) -> bytes:

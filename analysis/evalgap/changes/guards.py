@@ -7,6 +7,7 @@ from dataclasses import replace
 
 from evalgap.changes.losses import Loss, absence, loss_of
 from evalgap.changes.pairing import Pairing
+from evalgap.index.codebase import Codebase
 from evalgap.model import (
     Agent,
     Analysis,
@@ -14,12 +15,11 @@ from evalgap.model import (
     BehaviorType,
     Code,
     Doubt,
-    Guard,
+    Safeguard,
     Severity,
     Stake,
     UnitKind,
 )
-from evalgap.semantics.codebase import Codebase
 
 _GUARD_SETTING = re.compile(r"interrupt|approv|confirm|guard|validator|middleware|hook|callback|plugin")
 _REFUSALS = (BehaviorType.GUARDRAIL_TRIP, BehaviorType.APPROVAL)
@@ -54,14 +54,14 @@ def _names(analysis: Analysis, agent: Agent) -> set[str]:
     }
 
 
-def _is_review_node(guard: Guard, analysis: Analysis) -> bool:
+def _is_review_node(guard: Safeguard, analysis: Analysis) -> bool:
     """A node that asks and does no harm of its own guards the others, so to delete it is to lose it."""
     asking = analysis.behaviors.get(guard.behavior_id)
     is_node = asking and analysis.units[asking.unit_id or ""].kind is UnitKind.NODE
     return bool(asking and is_node and asking.stakes <= {Stake.WRITES})
 
 
-def _is_bypassed(guard: Guard, old: Agent, new: Agent, pairing: Pairing) -> bool:
+def _is_bypassed(guard: Safeguard, old: Agent, new: Agent, pairing: Pairing) -> bool:
     """Whether a review node is gone, silent or cut off, with no new approval step in its place."""
     renamed = pairing.new_names(old)
     asked = {renamed.get(each.protects, each.protects) for each in old.guards if each.name is None}
@@ -72,7 +72,7 @@ def _is_bypassed(guard: Guard, old: Agent, new: Agent, pairing: Pairing) -> bool
     return (was_reached and not is_reached) or not _is_kept(guard, new, pairing)
 
 
-def _is_kept(guard: Guard, agent: Agent, pairing: Pairing) -> bool:
+def _is_kept(guard: Safeguard, agent: Agent, pairing: Pairing) -> bool:
     successor = next((each for each in agent.guards if _succeeds(each, guard, pairing)), None)
     was = pairing.before.behaviors.get(guard.behavior_id)
     if was is None or was.unit_id is None:
@@ -93,7 +93,7 @@ def _is_kept(guard: Guard, agent: Agent, pairing: Pairing) -> bool:
     )
 
 
-def _is_a_default(guard: Guard, agent: Agent, pairing: Pairing, codebase: Codebase) -> bool:
+def _is_a_default(guard: Safeguard, agent: Agent, pairing: Pairing, codebase: Codebase) -> bool:
     """Whether the agent's factory now takes it as a parameter's default. Factories are read without those."""
     if agent.span.path not in codebase:
         return False
@@ -108,7 +108,7 @@ def _is_a_default(guard: Guard, agent: Agent, pairing: Pairing, codebase: Codeba
     )
 
 
-def _succeeds(new: Guard, old: Guard, pairing: Pairing) -> bool:
+def _succeeds(new: Safeguard, old: Safeguard, pairing: Pairing) -> bool:
     earlier_id = pairing.earlier_ids.get(new.behavior_id)
     is_known_code = old.name is not None and earlier_id is not None
     is_same = earlier_id == old.behavior_id if is_known_code else new.name == old.name
@@ -132,10 +132,10 @@ def _from_tools_of_no_agent(pairing: Pairing) -> Iterator[Loss]:
         if unit.subject in had and unit.id not in held:
             tool = pairing.present(unit.id)
             if tool and tool.subject not in has:
-                yield _removal(Guard(None), tool)
+                yield _removal(Safeguard(None), tool)
 
 
-def _removal(guard: Guard, holder: Behavior, agent_id: str = "") -> Loss:
+def _removal(guard: Safeguard, holder: Behavior, agent_id: str = "") -> Loss:
     if guard.name is None:
         what, stakes = "approval step", "it asked a person for approval"
     else:

@@ -7,7 +7,7 @@ from collections import defaultdict
 from pathlib import Path
 from typing import Self
 
-from evalgap.files import CONFIG_FILES, Disk, Entry
+from evalgap.files import CONFIG_FILES, Disk, FolderEntry
 from evalgap.files.git import ask_git, start_git
 from evalgap.files.source import check_size
 from evalgap.model import EvalgapError
@@ -27,7 +27,7 @@ class Revision:
         self.commit = self._resolve(name)
         self._reader: tuple[int, subprocess.Popen[bytes]] | None = None
         self._blobs: dict[str, tuple[bytes, int]] = {}
-        self._folders: dict[str, set[Entry]] = defaultdict(set)
+        self._folders: dict[str, set[FolderEntry]] = defaultdict(set)
         self._submodules: tuple[str, ...] = ()
         self._borrowed: tuple[str, ...] = ()
         self._list(name)
@@ -44,7 +44,7 @@ class Revision:
     def __getstate__(self) -> dict[str, object]:
         return self.__dict__ | {"_reader": None}
 
-    def entries(self, folder: str) -> list[Entry]:
+    def entries(self, folder: str) -> list[FolderEntry]:
         if f"{folder}/".startswith(self._submodules):
             return self._disk.entries(folder)
         return sorted(self._folders.get(folder, ()))
@@ -79,8 +79,8 @@ class Revision:
     def borrow_config(self) -> None:
         """Takes the config from the disk, for a revision whose own cannot be read."""
         self._borrowed = CONFIG_FILES
-        self._folders[""] -= {Entry(path, False) for path in CONFIG_FILES}
-        self._folders[""] |= {Entry(path, False) for path in CONFIG_FILES if self._disk.stamp(path)}
+        self._folders[""] -= {FolderEntry(path, False) for path in CONFIG_FILES}
+        self._folders[""] |= {FolderEntry(path, False) for path in CONFIG_FILES if self._disk.stamp(path)}
 
     def _on_disk(self, path: str) -> bool:
         return path in self._borrowed or path.startswith(self._submodules)
@@ -123,7 +123,7 @@ class Revision:
         while path:
             folder, _, name = path.rpartition("/")
             known = folder in self._folders
-            self._folders[folder].add(Entry(name, is_folder))
+            self._folders[folder].add(FolderEntry(name, is_folder))
             if known:
                 return
             path, is_folder = folder, True

@@ -8,9 +8,9 @@ from pathlib import Path
 from evalgap.changes.losses import Loss, absence, loss_of
 from evalgap.changes.pairing import Pairing
 from evalgap.changes.tools import ToolChange
-from evalgap.files import Entry, Exclusion, Scope
+from evalgap.files import Exclusion, FileScope, FolderEntry
+from evalgap.index.codebase import Codebase
 from evalgap.model import Behavior, BehaviorType, Code, Severity, Span, worst_stake
-from evalgap.semantics.codebase import Codebase
 from evalgap.workspace import Workspace
 
 _NAMES_LISTED = 5
@@ -93,7 +93,7 @@ def _definition_of(symbol: str) -> re.Pattern[str]:
 def _added(pairing: Pairing, outside: list[str], tests: list[str], codebase: Codebase) -> Found:
     """In new files that the same change excludes, or that an agent's file imports."""
     scope = codebase.contents.scope
-    earlier_scope = Scope(pairing.baseline.config, scope.cli_excludes)
+    earlier_scope = FileScope(pairing.baseline.config, scope.cli_excludes)
     imported = {
         f".{name}"
         for agent in pairing.after.agents
@@ -106,14 +106,14 @@ def _added(pairing: Pairing, outside: list[str], tests: list[str], codebase: Cod
             continue
         module = "." + path.removesuffix(".py").removesuffix("/__init__").replace("/", ".")
         is_newly_excluded = _exclusion(scope, path) and not _exclusion(earlier_scope, path)
-        is_test = codebase.discovery.naming_for(path).is_test_code(path)
+        is_test = codebase.discovery.rules_for(path).is_test_code(path)
         if (is_newly_excluded and not is_test) or module.endswith(tuple(imported)):
             alone = Workspace(_Nothing())
             alone.set_buffer("agent.py", pairing.text_after(path))
             yield from ((path, each) for each in alone.analyse().behaviors.values())
 
 
-def _exclusion(scope: Scope, path: str) -> Exclusion | None:
+def _exclusion(scope: FileScope, path: str) -> Exclusion | None:
     names = path.split("/")
     entries = (("/".join(names[:depth]), depth < len(names)) for depth in range(1, len(names) + 1))
     by_name = next(filter(None, (scope.by_name(*each) for each in entries)), None)
@@ -125,7 +125,7 @@ class _Nothing:
 
     root = Path()
 
-    def entries(self, folder: str) -> list[Entry]:
+    def entries(self, folder: str) -> list[FolderEntry]:
         return []
 
     def read(self, path: str, limit: int = -1) -> bytes:

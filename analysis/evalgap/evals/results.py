@@ -1,12 +1,12 @@
-"""What running and reading a repository's evals gives: traces, datasets, counts and problems."""
+"""The results of the suite: each eval's trace, the datasets, and the problems met on the way."""
 
 from __future__ import annotations
 
 from collections import Counter, defaultdict
 from dataclasses import dataclass, field
 
-from evalgap.evals.files import Traced
-from evalgap.evals.summary import Dataset
+from evalgap.evals.datasets.dataset_index import Dataset
+from evalgap.evals.running.run_file import Traced
 from evalgap.model import Problem
 
 

@@ -1,4 +1,4 @@
-"""Follows all the evals of a repository, and after an edit redoes only those that it outdates."""
+"""Follows all the evals of a repository, and after an edit redoes only those that it invalidates."""
 
 from __future__ import annotations
 
@@ -8,20 +8,20 @@ from itertools import chain
 from typing import NamedTuple
 
 from evalgap.blame import working_on
-from evalgap.evals.datasets import Datasets
-from evalgap.evals.files import FileResult, Job, run_file, starters_in
-from evalgap.evals.format import EvalFormat
-from evalgap.evals.pool import run_all
-from evalgap.evals.pytest.collection import count_tests, equips_tests, holds_tests
-from evalgap.evals.replays import Replays
+from evalgap.evals.dataset_loader import Datasets
+from evalgap.evals.formats.eval_format import EvalFormat
+from evalgap.evals.formats.pytest.collection import count_tests, equips_tests, holds_tests
 from evalgap.evals.results import Evals
-from evalgap.evals.scripts import is_script
+from evalgap.evals.running.pool import run_all
+from evalgap.evals.running.replays import Replays
+from evalgap.evals.running.run_file import FileResult, Job, run_file, starters_in
+from evalgap.evals.running.scripts import is_script
 from evalgap.evals.trace import Trace
-from evalgap.semantics.machine import Focus
-from evalgap.semantics.modules import Modules
-from evalgap.semantics.references import Leads
-from evalgap.semantics.source import Read
-from evalgap.semantics.values import NOTHING
+from evalgap.index.source import Dependency
+from evalgap.interpreter.execution.modules import Modules
+from evalgap.interpreter.machine import Focus
+from evalgap.interpreter.values import NOTHING
+from evalgap.reachability.names import RelevantNames
 
 
 class _About(NamedTuple):
@@ -48,24 +48,24 @@ class Suite:
         self.replay = Replays(modules)
         self._about: dict[str, _About] = {}
 
-    def outdate(self, reads: set[Read], paths: set[str]) -> None:
+    def invalidate(self, dependencies: set[Dependency], paths: set[str]) -> None:
         for path, result in list(self._results.items()):
-            if not result.reads.isdisjoint(reads):
+            if not result.dependencies.isdisjoint(dependencies):
                 self._reusable[path] = self._results.pop(path).tests
         for path, tests in self._reusable.items():
             self._reusable[path] = {
-                name: trace for name, trace in tests.items() if reads.isdisjoint(trace.reads)
+                name: trace for name, trace in tests.items() if dependencies.isdisjoint(trace.dependencies)
             }
-        self.replay.outdate(reads)
-        self._datasets.outdate(reads, paths)
+        self.replay.invalidate(dependencies)
+        self._datasets.invalidate(dependencies, paths)
         for path in paths:
             self._about.pop(path, None)
 
-    def run(self, focus: Focus, leads: Leads | None, tick: Callable[[int, int], None]) -> Evals:
-        """With no `leads`, runs every test, and not only those that may reach a unit."""
+    def run(self, focus: Focus, relevant: RelevantNames | None, tick: Callable[[int, int], None]) -> Evals:
+        """With no `relevant`, runs every test, and not only those that may reach a unit."""
         self.replay.focus = focus
         evals = Evals()
-        jobs = self._jobs(leads, evals)
+        jobs = self._jobs(relevant, evals)
         waiting = [job for job in jobs if job.path not in self._results or self._results[job.path].job != job]
         self._catch_up(focus, waiting, tick)
         self._results = {job.path: self._results[job.path] for job in jobs}
@@ -102,20 +102,20 @@ class Suite:
                 self._reusable.pop(result.job.path, None)
                 done += 1
 
-    def _jobs(self, leads: Leads | None, evals: Evals) -> list[Job]:
+    def _jobs(self, relevant: RelevantNames | None, evals: Evals) -> list[Job]:
         codebase, jobs = self._modules.codebase, []
         abouts = {path: self._about.get(path) or self._look_at(path) for path in codebase.paths}
         equipped = tuple(
             path.removesuffix("conftest.py")
             for path, about in abouts.items()
-            if about.equips and leads and path in leads.names
+            if about.equips and relevant and path in relevant.names
         )
         for path, (tests, format, is_runnable, starters, _) in abouts.items():
             if tests:
                 evals.counts[format][path] = tests
             if not (starters or is_runnable):
                 continue
-            given = leads.names.get(path, NOTHING) if leads and not path.startswith(equipped) else None
+            given = relevant.names.get(path, NOTHING) if relevant and not path.startswith(equipped) else None
             if starters or given is None or given or not codebase.file(path).text:
                 jobs.append(Job(path, given, starters))
         return jobs

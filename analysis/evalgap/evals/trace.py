@@ -7,14 +7,14 @@ from dataclasses import dataclass, field
 from typing import Final, NamedTuple
 
 from evalgap.frameworks.kit.graphs import PASSAGES
+from evalgap.index.source import Dependency, FunctionKey
+from evalgap.interpreter.machine import Machine, Note
+from evalgap.interpreter.values import Unknown
+from evalgap.interpreter.visits import NOT_ENTERED, PROPAGATED, Check, Exit, UnfollowedCall, Visit
 from evalgap.model import OnRequest
-from evalgap.semantics.machine import Machine, Note
-from evalgap.semantics.source import FunctionKey, Read
-from evalgap.semantics.values import Unknown
-from evalgap.semantics.visits import NOT_ENTERED, PROPAGATED, Check, Doubt, Exit, Visit
 
 
-class Entry(NamedTuple):
+class UnitCall(NamedTuple):
     """That an eval calls a function."""
 
     function: FunctionKey
@@ -28,7 +28,7 @@ class Entry(NamedTuple):
     """False if all that is seen is a callee's exception passing through."""
 
 
-class Sighting(NamedTuple):
+class OutcomeHit(NamedTuple):
     """That an eval leaves a function by a statement, or passes one that matters."""
 
     function: FunctionKey
@@ -50,7 +50,7 @@ class Run(NamedTuple):
     mentioned: frozenset[str]
     output: Check
     is_complete: bool
-    homes: frozenset[str] = frozenset()
+    agent_files: frozenset[str] = frozenset()
 
 
 class Passed(NamedTuple):
@@ -74,14 +74,14 @@ READINGS: Final = Note(list[Reading])
 
 @dataclass(slots=True)
 class Trace:
-    entries: set[Entry] = field(default_factory=set)
-    sightings: set[Sighting] = field(default_factory=set)
+    calls: set[UnitCall] = field(default_factory=set)
+    hits: set[OutcomeHit] = field(default_factory=set)
     runs: list[Run] = field(default_factory=list)
     passed: set[Passed] = field(default_factory=set)
-    doubts: set[Doubt] = field(default_factory=set)
+    doubts: set[UnfollowedCall] = field(default_factory=set)
     readings: set[Reading] = field(default_factory=set)
     on_request: OnRequest | None = None
-    reads: tuple[Read, ...] = ()
+    dependencies: tuple[Dependency, ...] = ()
     """A tuple, as a large suite makes millions."""
 
     def add(self, vm: Machine) -> None:
@@ -91,15 +91,15 @@ class Trace:
         for visit, verdict in verdicts.items():
             if verdict:
                 key = visit.definition.key
-                sightings = list(verdict.sightings(checked))
-                check = max([verdict.check, *(each.check for each in sightings if each.certain)])
-                self.entries.add(
-                    Entry(key, verdict.entered, check, visit.by_agent, verdict.blind, bool(sightings))
+                hits = list(verdict.hits(checked))
+                check = max([verdict.check, *(each.check for each in hits if each.certain)])
+                self.calls.add(
+                    UnitCall(key, verdict.entered, check, visit.by_agent, verdict.blind, bool(hits))
                 )
-                self.sightings.update(sightings)
+                self.hits.update(hits)
         for run in vm.runs:
             claims = map(frozenset, (run.expected, run.forbidden, run.mentioned))
-            summary = Run(run.agent, run.names, *claims, run.output, run.is_complete, run.homes)  # type: ignore[call-arg, arg-type]
+            summary = Run(run.agent, run.names, *claims, run.output, run.is_complete, run.agent_files)  # type: ignore[call-arg, arg-type]
             if summary not in self.runs:
                 self.runs.append(summary)
         for passage in vm.note(PASSAGES):
@@ -115,7 +115,7 @@ def _may_lead(vm: Machine, key: FunctionKey) -> bool:
     definition = vm.codebase.definition(key) if key.symbol else None
     if definition is None or definition.file.is_test or key.top_name == "lambda":
         return True
-    vm.reads.add(definition.read)
+    vm.dependencies.add(definition.dependency)
     return vm.focus.matters(definition)
 
 
@@ -144,7 +144,7 @@ class _Verdict:
     def is_verified(self) -> bool:
         return self.entered and self.check is Check.STRONG
 
-    def sightings(self, checked: set[Visit]) -> Iterator[Sighting]:
+    def hits(self, checked: set[Visit]) -> Iterator[OutcomeHit]:
         visit, exits = self.visit, self.taken + self.rivals
         for exit in exits:
             check = self.check_on(exit)
@@ -154,10 +154,10 @@ class _Verdict:
             rest = (check, visit.effects, visit.by_agent)
             if exit.site != PROPAGATED:
                 alone = all((each.site, each.label) == (exit.site, exit.label) for each in self.taken)
-                yield Sighting(visit.definition.key, exit.site, exit.label, best and alone, *rest)
+                yield OutcomeHit(visit.definition.key, exit.site, exit.label, best and alone, *rest)
             for site in exit.via.keys() - {exit.site}:
                 always = all(each.via.get(site) for each in self.taken)
-                yield Sighting(visit.definition.key, site, None, best and always, *rest)
+                yield OutcomeHit(visit.definition.key, site, None, best and always, *rest)
 
 
 def _settle(vm: Machine, visit: Visit) -> _Verdict | None:

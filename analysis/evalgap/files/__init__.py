@@ -1,10 +1,10 @@
-"""Which files are read: the root, its configuration, its scope, and their text under open buffers."""
+"""File access: the root, its configuration, the files in scope, and their text under open buffers."""
 
 from evalgap.files.config import CONFIG_FILES, Config, DatasetKeys
 from evalgap.files.contents import Contents, Unreadable
 from evalgap.files.root import STATE_FOLDER, find_root
-from evalgap.files.scope import DEFAULT_EXCLUDES, PROJECT_FILES, Exclusion, Scope
-from evalgap.files.source import Disk, Entry, Source
+from evalgap.files.scope import DEFAULT_EXCLUDES, PROJECT_FILES, Exclusion, FileScope
+from evalgap.files.source import Disk, FolderEntry, Source
 
 __all__ = [
     "CONFIG_FILES",
@@ -15,9 +15,9 @@ __all__ = [
     "Contents",
     "DatasetKeys",
     "Disk",
-    "Entry",
     "Exclusion",
-    "Scope",
+    "FileScope",
+    "FolderEntry",
     "Source",
     "Unreadable",
     "find_root",

@@ -8,7 +8,7 @@ from contextlib import suppress
 
 from evalgap.files.config import CONFIG_FILES, Config, load_config
 from evalgap.files.listing import Listing
-from evalgap.files.scope import Exclusion, Scope
+from evalgap.files.scope import Exclusion, FileScope
 from evalgap.files.source import Source, check_size
 from evalgap.model import EvalgapError, Problem
 
@@ -25,7 +25,7 @@ class Contents:
     def __init__(self, source: Source, exclude: Sequence[str] = ()) -> None:
         self.source = source
         self._exclude = tuple(exclude)
-        self._listing = Listing(source, Scope(Config()))
+        self._listing = Listing(source, FileScope(Config()))
         self._stale = {""}
         self._stamps: dict[str, object] = {}
         self._saved: dict[str, str] = {}
@@ -42,7 +42,7 @@ class Contents:
         return self.__dict__ | {"_saved": {}}
 
     @property
-    def scope(self) -> Scope:
+    def scope(self) -> FileScope:
         return self._current().scope
 
     @property
@@ -151,7 +151,7 @@ class Contents:
         if not self._stale.isdisjoint(("", *CONFIG_FILES)):
             config = load_config(self.source)
             if not listing.folders or config != listing.scope.config:
-                listing.scope = Scope(config, self._exclude)
+                listing.scope = FileScope(config, self._exclude)
                 self._stale.add("")
         touched = listing.update(self._stale)
         if (problem := listing.folders[""].problem) and problem.path == ".":

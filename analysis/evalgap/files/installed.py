@@ -1,4 +1,4 @@
-"""Tells what an installer put in a folder from the code that was written there."""
+"""Finds the files that a package installer put in a folder, so that they are not taken for the user's."""
 
 import posixpath
 from collections.abc import Iterable

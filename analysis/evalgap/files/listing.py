@@ -8,7 +8,7 @@ from evalgap.files.globs import GitIgnore
 from evalgap.files.installed import installed_in
 from evalgap.files.scope import (
     Exclusion,
-    Scope,
+    FileScope,
     is_build_output,
     is_virtualenv,
     rules_its_folder,
@@ -44,7 +44,7 @@ class Folder:
 
 
 class Listing:
-    def __init__(self, source: Source, scope: Scope) -> None:
+    def __init__(self, source: Source, scope: FileScope) -> None:
         self.source = source
         self.scope = scope
         self.folders: dict[str, Folder] = {}

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from evalgap.files.config import CONFIG_FILES, PYPROJECT, load_config, read_settings
 from evalgap.files.listing import Listing
-from evalgap.files.scope import Scope
+from evalgap.files.scope import FileScope
 from evalgap.files.source import Disk
 from evalgap.model import EvalgapError
 
@@ -40,7 +40,7 @@ def _is_configured(folder: Path) -> bool:
 def _excludes(root: Path, folder: Path) -> bool:
     disk = Disk(root)
     try:
-        scope = Scope(load_config(disk))
+        scope = FileScope(load_config(disk))
     except EvalgapError:
         return False
     return not Listing(disk, scope).admits(folder.relative_to(root).as_posix(), is_folder=True)

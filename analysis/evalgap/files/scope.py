@@ -38,7 +38,7 @@ class Exclusion(StrEnum):
     COMMAND_LINE = "command_line"
 
 
-class Scope:
+class FileScope:
     def __init__(self, config: Config, exclude: Sequence[str] = ()) -> None:
         try:
             self.cli_excludes = tuple(map(check_glob, exclude))

@@ -1,4 +1,4 @@
-"""A tree of files, and the disk as one."""
+"""The interface of a tree of files, and its implementation for the disk."""
 
 import errno
 import os
@@ -17,7 +17,7 @@ _IO_REPARSE_TAG_MOUNT_POINT = 0xA0000003
 _OPEN_FLAGS = getattr(os, "O_NOFOLLOW", 0) | getattr(os, "O_NONBLOCK", 0)
 
 
-class Entry(NamedTuple):
+class FolderEntry(NamedTuple):
     name: str
     is_folder: bool
 
@@ -28,7 +28,7 @@ class Source(Protocol):
     @property
     def root(self) -> Path: ...
 
-    def entries(self, folder: str) -> Iterable[Entry]:
+    def entries(self, folder: str) -> Iterable[FolderEntry]:
         """The files and folders directly inside, without links. Raises OSError."""
 
     def read(self, path: str, limit: int = -1) -> bytes:
@@ -52,14 +52,14 @@ class Disk:
         self.root = root.absolute()
         self._prefix = os.path.join(self.root, "")
 
-    def entries(self, folder: str) -> list[Entry]:
+    def entries(self, folder: str) -> list[FolderEntry]:
         found = []
         with os.scandir(self._prefix + folder) as items:
             for item in items:
                 if item.is_file(follow_symlinks=False):
-                    found.append(Entry(item.name, False))
+                    found.append(FolderEntry(item.name, False))
                 elif item.is_dir(follow_symlinks=False) and not _is_junction(item):
-                    found.append(Entry(item.name, True))
+                    found.append(FolderEntry(item.name, True))
         return found
 
     def read(self, path: str, limit: int = -1) -> bytes:

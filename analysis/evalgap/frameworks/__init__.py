@@ -11,19 +11,19 @@ from evalgap.frameworks import (
     generic,
     google_adk,
     langchain,
-    langchain_middleware,
     langgraph,
     llama_index,
     mcp,
-    mcp_openapi,
     openai_agents,
     pydantic_ai,
     raw_schemas,
     smolagents,
     strands,
-    strands_control,
 )
 from evalgap.frameworks.kit.framework import Framework
+from evalgap.frameworks.langchain import middleware as langchain_middleware
+from evalgap.frameworks.mcp import openapi as mcp_openapi
+from evalgap.frameworks.strands import control as strands_control
 
 FRAMEWORKS: Final[tuple[Framework, ...]] = tuple(
     module.FRAMEWORK

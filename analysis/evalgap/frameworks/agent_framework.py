@@ -6,9 +6,8 @@ from collections.abc import Iterator
 from itertools import pairwise
 from typing import Final
 
-from evalgap.frameworks.kit.agents import each_of, keep_settings
-from evalgap.frameworks.kit.anatomy import (
-    Anatomy,
+from evalgap.frameworks.kit.agent_spec import (
+    AgentSpec,
     agent_name,
     agent_tool,
     attach,
@@ -16,6 +15,7 @@ from evalgap.frameworks.kit.anatomy import (
     methods_of,
     require_approval,
 )
+from evalgap.frameworks.kit.agents import each_of, keep_settings
 from evalgap.frameworks.kit.builders import define_builder
 from evalgap.frameworks.kit.fakes import request
 from evalgap.frameworks.kit.framework import Framework
@@ -30,12 +30,12 @@ from evalgap.frameworks.kit.tools import (
     shown_name,
     tool_for,
 )
-from evalgap.semantics import calls, objects
-from evalgap.semantics.entities import Call, Class, Function, Instance, Partial, is_a, unwrapped
-from evalgap.semantics.library import Library
-from evalgap.semantics.machine import Machine
-from evalgap.semantics.stdlib.records import as_data
-from evalgap.semantics.values import LOST, MISSING, UNKNOWN, Unknown, Value, hidden
+from evalgap.interpreter.execution import calls, objects
+from evalgap.interpreter.library import Library
+from evalgap.interpreter.machine import Machine
+from evalgap.interpreter.stdlib.records import as_data
+from evalgap.interpreter.values import LOST, MISSING, UNKNOWN, Unknown, Value, hidden
+from evalgap.interpreter.values.entities import Call, Class, Function, Instance, Partial, is_a, unwrapped
 
 NAME: Final = "Microsoft Agent Framework"
 LIBRARY: Final = Library()
@@ -113,7 +113,7 @@ MIDDLEWARE.on_subclass = lambda vm, cls: declare_part(
     vm, Hook(cls.vars.get("process"), _STOPS, name=cls.name), NAME
 )
 
-define_agent(AGENT, Anatomy(NAME, {"middleware": _middleware}, "client instructions", model="client"))
+define_agent(AGENT, AgentSpec(NAME, {"middleware": _middleware}, "client instructions", model="client"))
 AGENT.method("run", "run_stream")(lambda vm, call: run_team(vm, call.this, call.get(0, "messages")))
 
 

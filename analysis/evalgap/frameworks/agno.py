@@ -8,16 +8,8 @@ from functools import partial
 from itertools import pairwise
 from typing import Final
 
-from evalgap.frameworks.kit.agents import (
-    become_holder,
-    each_of,
-    held_tools,
-    hold,
-    keep_settings,
-    start_holding,
-)
-from evalgap.frameworks.kit.anatomy import (
-    Anatomy,
+from evalgap.frameworks.kit.agent_spec import (
+    AgentSpec,
     agent_name,
     attach,
     define_agent,
@@ -27,7 +19,15 @@ from evalgap.frameworks.kit.anatomy import (
     methods_of,
     require_approval,
 )
-from evalgap.frameworks.kit.facts import Lead
+from evalgap.frameworks.kit.agents import (
+    become_holder,
+    each_of,
+    held_tools,
+    hold,
+    keep_settings,
+    start_holding,
+)
+from evalgap.frameworks.kit.facts import DeclaringName
 from evalgap.frameworks.kit.framework import Framework
 from evalgap.frameworks.kit.parts import Approval, Hook, Link, Member, Part, Step, declare_part
 from evalgap.frameworks.kit.teams import run_team
@@ -45,11 +45,12 @@ from evalgap.frameworks.kit.tools import (
     shown_name,
     tools_in,
 )
-from evalgap.semantics import calls, handlers, logic, objects
-from evalgap.semantics.entities import Call, Class, Instance, LibraryClass, Partial, is_a, unwrapped
-from evalgap.semantics.library import Library
-from evalgap.semantics.machine import Machine
-from evalgap.semantics.values import UNKNOWN, Value
+from evalgap.interpreter import logic
+from evalgap.interpreter.execution import calls, handlers, objects
+from evalgap.interpreter.library import Library
+from evalgap.interpreter.machine import Machine
+from evalgap.interpreter.values import UNKNOWN, Value
+from evalgap.interpreter.values.entities import Call, Class, Instance, LibraryClass, Partial, is_a, unwrapped
 
 NAME: Final = "Agno"
 LIBRARY: Final = Library()
@@ -201,8 +202,8 @@ def _provided(vm: Machine, call: Call) -> Value:
     return vm.new_list(tools)
 
 
-def _lead(vm: Machine, cls: Class) -> None:
-    vm.facts.append(Lead(cls.name, cls.scope.module.file.path, is_base_class=True))
+def _declare_subclass(vm: Machine, cls: Class) -> None:
+    vm.facts.append(DeclaringName(cls.name, cls.scope.module.file.path, is_base_class=True))
 
 
 def _declare_guardrail(vm: Machine, cls: Class) -> None:
@@ -210,7 +211,7 @@ def _declare_guardrail(vm: Machine, cls: Class) -> None:
         declare_part(vm, Hook(cls.vars.get(method), name=cls.name, is_guardrail=True), NAME)
 
 
-TOOLKIT.on_subclass = PROVIDER.on_subclass = _lead
+TOOLKIT.on_subclass = PROVIDER.on_subclass = _declare_subclass
 GUARDRAIL.on_subclass = _declare_guardrail
 
 
@@ -261,14 +262,14 @@ def _step(vm: Machine, step: Value, name: str | None = None) -> Iterator[Part]:
 
 
 _HOOKS: Final = {"pre_hooks": _hook, "post_hooks": _hook, "tool_hooks": hooks()}
-define_agent(AGENT, Anatomy(NAME, _HOOKS, history="run_response get_last_run_output get_session_messages"))
+define_agent(AGENT, AgentSpec(NAME, _HOOKS, history="run_response get_last_run_output get_session_messages"))
 define_agent(
     TEAM,
-    Anatomy(
+    AgentSpec(
         NAME, {"members": handoffs(lambda name: re.sub(r"[\W_]+", "-", name).lower()), **_HOOKS}, "members"
     ),
 )
-define_agent(WORKFLOW, Anatomy(NAME, {"steps": _step}, kind="graph"))
+define_agent(WORKFLOW, AgentSpec(NAME, {"steps": _step}, kind="graph"))
 
 
 @WORKFLOW.method("__init__")

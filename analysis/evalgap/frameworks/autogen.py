@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Iterator
 from typing import Final
 
+from evalgap.frameworks.kit.agent_spec import AgentSpec, agent_name, agent_tool, attach, define_agent, members
 from evalgap.frameworks.kit.agents import hold, keep_settings, name_tool
-from evalgap.frameworks.kit.anatomy import Anatomy, agent_name, agent_tool, attach, define_agent, members
 from evalgap.frameworks.kit.builders import define_builder
 from evalgap.frameworks.kit.framework import Framework
 from evalgap.frameworks.kit.parts import Extra, Handoff, Member, Part, Step, edge
@@ -23,12 +23,12 @@ from evalgap.frameworks.kit.tools import (
     shown_name,
     tools_in,
 )
-from evalgap.semantics import calls, handlers, objects
-from evalgap.semantics.entities import Call, Instance, LibraryClass, is_a
-from evalgap.semantics.library import Library
-from evalgap.semantics.machine import Machine
-from evalgap.semantics.stdlib.records import as_data
-from evalgap.semantics.values import UNKNOWN, Value, hidden
+from evalgap.interpreter.execution import calls, handlers, objects
+from evalgap.interpreter.library import Library
+from evalgap.interpreter.machine import Machine
+from evalgap.interpreter.stdlib.records import as_data
+from evalgap.interpreter.values import UNKNOWN, Value, hidden
+from evalgap.interpreter.values.entities import Call, Instance, LibraryClass, is_a
 
 NAME: Final = "AutoGen"
 LIBRARY: Final = Library()
@@ -119,7 +119,7 @@ def _selector(vm: Machine, function: Value) -> Iterator[Part]:
 
 define_agent(
     AGENT,
-    Anatomy(
+    AgentSpec(
         NAME,
         {
             "handoffs": _handoff,
@@ -133,7 +133,7 @@ define_agent(
 )
 define_agent(
     TEAM,
-    Anatomy(
+    AgentSpec(
         NAME,
         {"participants": members, "graph": members, "selector_func": _selector},
         "participants",

@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Iterator
 from typing import Final
 
+from evalgap.frameworks.kit.agent_spec import AgentSpec, define_agent, hooks
 from evalgap.frameworks.kit.agents import each_of, keep_settings
-from evalgap.frameworks.kit.anatomy import Anatomy, define_agent, hooks
 from evalgap.frameworks.kit.framework import Framework
 from evalgap.frameworks.kit.parts import Extra, Handoff, Hook, Part
 from evalgap.frameworks.kit.teams import run_team
@@ -18,11 +18,11 @@ from evalgap.frameworks.kit.tools import (
     prefixed,
     tools_in,
 )
-from evalgap.semantics import calls, containers
-from evalgap.semantics.entities import Call, Instance, LibraryClass, Native, is_a
-from evalgap.semantics.library import Library
-from evalgap.semantics.machine import Machine
-from evalgap.semantics.values import UNKNOWN, Unknown, Value, functions_in, hidden, present
+from evalgap.interpreter.execution import calls, containers
+from evalgap.interpreter.library import Library
+from evalgap.interpreter.machine import Machine
+from evalgap.interpreter.values import UNKNOWN, Unknown, Value, functions_in, hidden, present
+from evalgap.interpreter.values.entities import Call, Instance, LibraryClass, Native, is_a
 
 NAME: Final = "Claude Agent SDK"
 LIBRARY: Final = Library()
@@ -86,7 +86,7 @@ def _agents(vm: Machine, agents: Value) -> Iterator[Part]:
 
 define_agent(
     OPTIONS,
-    Anatomy(
+    AgentSpec(
         NAME,
         {
             "mcp_servers": _servers,

@@ -11,14 +11,22 @@ from evalgap.frameworks.kit.facts import declare_unit
 from evalgap.frameworks.kit.framework import Framework
 from evalgap.frameworks.kit.testing import TestStyle
 from evalgap.frameworks.kit.tools import TOOL_NAME, adopt, class_tool, declare_tools, tools_in
+from evalgap.index.source import Dependency, ReadKind, SourceFile, last_name
+from evalgap.interpreter.execution import expressions
+from evalgap.interpreter.execution.unknown_calls import note_handover
+from evalgap.interpreter.library import Library
+from evalgap.interpreter.machine import Machine
+from evalgap.interpreter.values import MISSING, Unknown, Value, functions_in
+from evalgap.interpreter.values.entities import (
+    Call,
+    Class,
+    External,
+    Function,
+    Instance,
+    LibraryClass,
+    unwrapped,
+)
 from evalgap.model import UnitKind
-from evalgap.semantics import expressions
-from evalgap.semantics.entities import Call, Class, External, Function, Instance, LibraryClass, unwrapped
-from evalgap.semantics.library import Library
-from evalgap.semantics.machine import Machine
-from evalgap.semantics.source import Read, ReadKind, SourceFile, last_name
-from evalgap.semantics.unknown_calls import note_handover
-from evalgap.semantics.values import MISSING, Unknown, Value, functions_in
 
 NAME: Final = "Python tools"
 LIBRARY: Final = Library(products={"tool", "agent"})
@@ -74,9 +82,9 @@ def _may_be_agent_api(vm: Machine, node: ast.expr) -> bool:
     if type(origin) is External:
         return bool(_AGENT_WORDS.search(origin.name))
     if type(origin) in (Class, Function):
-        home = origin.scope if type(origin) is Class else origin.closure
-        vm.reads.add(Read(ReadKind.TEXT, home.module.file.path))
-        return _is_agent_code(home.module.file)
+        scope = origin.scope if type(origin) is Class else origin.closure
+        vm.dependencies.add(Dependency(ReadKind.TEXT, scope.module.file.path))
+        return _is_agent_code(scope.module.file)
     return type(origin) is Unknown
 
 

@@ -5,15 +5,18 @@ from __future__ import annotations
 from functools import partial
 from typing import Final
 
+from evalgap.frameworks.kit.agent_spec import AgentSpec, attach, define_agent, handoffs, members, methods_of
 from evalgap.frameworks.kit.agents import ScriptedCall, become_holder, each_of, keep_settings, start_holding
-from evalgap.frameworks.kit.anatomy import Anatomy, attach, define_agent, handoffs, members, methods_of
 from evalgap.frameworks.kit.framework import Framework
 from evalgap.frameworks.kit.parts import Step, declare_part
 from evalgap.frameworks.kit.teams import raised_or_reported, run_team, team_of
 from evalgap.frameworks.kit.testing import CallStyle, TestStyle
 from evalgap.frameworks.kit.tools import LISTS_TOOLS, Tool, declare_tools, name_of, shown_name
-from evalgap.semantics import calls, objects
-from evalgap.semantics.entities import (
+from evalgap.interpreter.execution import calls, objects
+from evalgap.interpreter.library import Library
+from evalgap.interpreter.machine import Machine
+from evalgap.interpreter.values import UNKNOWN, Value, hidden
+from evalgap.interpreter.values.entities import (
     Call,
     Class,
     Function,
@@ -24,9 +27,6 @@ from evalgap.semantics.entities import (
     lineage_of,
     unwrapped,
 )
-from evalgap.semantics.library import Library
-from evalgap.semantics.machine import Machine
-from evalgap.semantics.values import UNKNOWN, Value, hidden
 
 NAME: Final = "LlamaIndex"
 LIBRARY: Final = Library()
@@ -100,8 +100,8 @@ def _declare_spec(vm: Machine, cls: Class) -> None:
 
 SPEC.on_subclass = _declare_spec
 
-define_agent(AGENT, Anatomy(NAME, {"can_handoff_to": handoffs()}, model="llm"))
-define_agent(TEAM, Anatomy(NAME, {"agents": members}, "agents", model="llm", kind="graph"))
+define_agent(AGENT, AgentSpec(NAME, {"can_handoff_to": handoffs()}, model="llm"))
+define_agent(TEAM, AgentSpec(NAME, {"agents": members}, "agents", model="llm", kind="graph"))
 
 
 @AGENT.static("from_tools", "from_tools_or_functions")

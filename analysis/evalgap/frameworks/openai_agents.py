@@ -7,15 +7,15 @@ from collections.abc import Iterator
 from functools import partial
 from typing import Final
 
-from evalgap.frameworks.kit.agents import each_of, keep_settings, start_run
-from evalgap.frameworks.kit.anatomy import (
-    Anatomy,
+from evalgap.frameworks.kit.agent_spec import (
+    AgentSpec,
     agent_name,
     agent_tool,
     define_agent,
     methods_of,
     require_approval,
 )
+from evalgap.frameworks.kit.agents import each_of, keep_settings, start_run
 from evalgap.frameworks.kit.fakes import request
 from evalgap.frameworks.kit.framework import Framework
 from evalgap.frameworks.kit.graphs import PASSES, ROUTE, TRIPS
@@ -34,11 +34,12 @@ from evalgap.frameworks.kit.tools import (
     shown_name,
     tools_in,
 )
-from evalgap.semantics import calls, containers, handlers, logic, objects, text
-from evalgap.semantics.entities import Call, Instance, LibraryClass, is_a, unwrapped
-from evalgap.semantics.library import Library
-from evalgap.semantics.machine import Machine
-from evalgap.semantics.values import MISSING, UNKNOWN, Seq, Unknown, Value, hidden, join
+from evalgap.interpreter import logic
+from evalgap.interpreter.execution import calls, containers, handlers, objects
+from evalgap.interpreter.library import Library
+from evalgap.interpreter.machine import Machine
+from evalgap.interpreter.values import MISSING, UNKNOWN, Seq, Unknown, Value, hidden, join, text
+from evalgap.interpreter.values.entities import Call, Instance, LibraryClass, is_a, unwrapped
 
 NAME: Final = "OpenAI Agents"
 LIBRARY: Final = Library()
@@ -222,7 +223,7 @@ def _tool_guardrails(vm: Machine, tool: Value) -> Iterator[Part]:
 
 define_agent(
     AGENT,
-    Anatomy(
+    AgentSpec(
         NAME,
         {
             "handoffs": _handoff,

@@ -7,6 +7,7 @@ from dataclasses import replace
 from functools import partial
 from typing import Final
 
+from evalgap.frameworks.kit.agent_spec import require_approval
 from evalgap.frameworks.kit.agents import (
     LISTENERS,
     TOOLS,
@@ -20,7 +21,6 @@ from evalgap.frameworks.kit.agents import (
     scripted_calls,
     start_holding,
 )
-from evalgap.frameworks.kit.anatomy import require_approval
 from evalgap.frameworks.kit.facts import declare_unit
 from evalgap.frameworks.kit.framework import Framework
 from evalgap.frameworks.kit.safeguards import declare_approvals, declare_library_guard
@@ -39,12 +39,12 @@ from evalgap.frameworks.kit.tools import (
     shown_name,
     tools_in,
 )
+from evalgap.interpreter.execution import calls, containers, handlers, objects
+from evalgap.interpreter.library import Library
+from evalgap.interpreter.machine import Machine
+from evalgap.interpreter.values import HOLDER, MISSING, UNKNOWN, Many, Seq, Value, hidden, present
+from evalgap.interpreter.values.entities import Call, Instance, LibraryClass, Manager, Native, is_a, unwrapped
 from evalgap.model import UnitKind
-from evalgap.semantics import calls, containers, handlers, objects
-from evalgap.semantics.entities import Call, Instance, LibraryClass, Manager, Native, is_a, unwrapped
-from evalgap.semantics.library import Library
-from evalgap.semantics.machine import Machine
-from evalgap.semantics.values import HOLDER, MISSING, UNKNOWN, Many, Seq, Value, hidden, present
 
 NAME: Final = "Pydantic AI"
 LIBRARY: Final = Library()

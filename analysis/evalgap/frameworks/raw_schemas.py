@@ -21,13 +21,14 @@ from evalgap.frameworks.kit.tools import (
     tool_for,
     tools_in,
 )
+from evalgap.index.source import Dependency, ReadKind, last_name
+from evalgap.interpreter import entry_points
+from evalgap.interpreter.execution import modules
+from evalgap.interpreter.library import Library
+from evalgap.interpreter.machine import Machine
+from evalgap.interpreter.values import MISSING, Map, Unknown, Value
+from evalgap.interpreter.values.entities import Call, Class, External, Function, Module, Native, unwrapped
 from evalgap.model import UnitKind
-from evalgap.semantics import entry, modules
-from evalgap.semantics.entities import Call, Class, External, Function, Module, Native, unwrapped
-from evalgap.semantics.library import Library
-from evalgap.semantics.machine import Machine
-from evalgap.semantics.source import Read, ReadKind, last_name
-from evalgap.semantics.values import MISSING, Map, Unknown, Value
 
 NAME: Final = "Tool schemas"
 LIBRARY: Final = Library()
@@ -80,14 +81,14 @@ def _on_request(vm: Machine, callee: Value, call: Call) -> Value:
     return Unknown(run=start_run(vm, None, tools))
 
 
-def _bodies(vm: Machine, home: Module, names: Collection[str]) -> dict[str, Function]:
+def _bodies(vm: Machine, origin: Module, names: Collection[str]) -> dict[str, Function]:
     """Declares the function behind each name: by a dispatcher, else by a table, else by being so named."""
     found: dict[str, Function] = {}
-    nearby = list(_nearby(vm, home, names))
+    nearby = list(_nearby(vm, origin, names))
     for module in nearby:
         for definition in module.file.outermost:
             if any(f"{name}{quote}" in definition.text for name in names for quote in "'\""):
-                function = entry.function_for(vm, module, definition)
+                function = entry_points.function_for(vm, module, definition)
                 targets = {name: each for name, each in dispatched_by(vm, function).items() if name in names}
                 declare_dispatched(vm, function, targets, NAME, None)
                 if function in targets.values():
@@ -116,22 +117,22 @@ def _declare_dispatchers(vm: Machine, module: Module, bodies: dict[str, Function
     for definition in module.file.outermost:
         takes_name = any(each.arg.endswith("name") for each in definition.parameters)
         if takes_name and sum(isinstance(each, ast.Return | ast.Raise) for each in definition.statements) > 1:
-            function = entry.function_for(vm, module, definition)
+            function = entry_points.function_for(vm, module, definition)
             if not bodies.keys().isdisjoint(dispatched_by(vm, function)):
                 declare_unit(vm, function, UnitKind.TOOL, None, NAME)
 
 
-def _nearby(vm: Machine, home: Module, names: Collection[str]) -> Iterator[Module]:
+def _nearby(vm: Machine, origin: Module, names: Collection[str]) -> Iterator[Module]:
     """The module that makes the request, and those that it imports which mention a tool."""
     imported = (
-        vm.codebase.resolve(spelling, home.file.path, each.level)
-        for each in home.file.imports
+        vm.codebase.resolve(spelling, origin.file.path, each.level)
+        for each in origin.file.imports
         for spelling in (each.module, f"{each.module}.{each.name}".strip("."))
     )
-    for path in dict.fromkeys([home.file.path, *imported]):
+    for path in dict.fromkeys([origin.file.path, *imported]):
         if path and path in vm.codebase:
-            vm.reads.add(Read(ReadKind.TEXT, path))
-            if path == home.file.path or any(name in vm.codebase.file(path).text for name in names):
+            vm.dependencies.add(Dependency(ReadKind.TEXT, path))
+            if path == origin.file.path or any(name in vm.codebase.file(path).text for name in names):
                 yield vm.modules.load(vm, path)
 
 
@@ -141,7 +142,7 @@ def _so_named(vm: Machine, nearby: list[Module], name: str) -> Function | None:
             return function
         for definition in module.file.outermost:
             if definition.node.name == name and not any(map(last_name, definition.node.decorator_list)):
-                return entry.function_for(vm, module, definition)
+                return entry_points.function_for(vm, module, definition)
     return None
 
 

@@ -4,15 +4,15 @@ from __future__ import annotations
 
 from typing import Final
 
-from evalgap.frameworks.kit.anatomy import Anatomy, define_agent, handoffs, hooks
+from evalgap.frameworks.kit.agent_spec import AgentSpec, define_agent, handoffs, hooks
 from evalgap.frameworks.kit.framework import Framework
 from evalgap.frameworks.kit.teams import run_team
 from evalgap.frameworks.kit.tools import body_of, class_tool, declare_tools, decorator, shown_name
-from evalgap.semantics import calls, expressions
-from evalgap.semantics.entities import Call, unwrapped
-from evalgap.semantics.library import Library
-from evalgap.semantics.machine import Machine
-from evalgap.semantics.values import LOST, Map, Value
+from evalgap.interpreter.execution import calls, expressions
+from evalgap.interpreter.library import Library
+from evalgap.interpreter.machine import Machine
+from evalgap.interpreter.values import LOST, Map, Value
+from evalgap.interpreter.values.entities import Call, unwrapped
 
 NAME: Final = "smolagents"
 LIBRARY: Final = Library()
@@ -47,7 +47,7 @@ def _call(vm: Machine, call: Call) -> Value:
 
 define_agent(
     AGENT,
-    Anatomy(
+    AgentSpec(
         NAME,
         {
             "managed_agents": handoffs(),

@@ -1,1 +1,1 @@
-"""From what the evals did to a verdict on each behaviour, and from verdicts to ranked findings."""
+"""Matches evals to behaviours: gives each behaviour a status, and turns the certain gaps into findings."""

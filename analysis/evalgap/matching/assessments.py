@@ -1,4 +1,4 @@
-"""The status of each behaviour."""
+"""Decides each behaviour's status, such as covered, from the evidence for it."""
 
 from __future__ import annotations
 
@@ -7,10 +7,11 @@ from typing import Final
 
 from evalgap.behaviors.catalog import Declared
 from evalgap.behaviors.units import Branch, UnitEntry
-from evalgap.evals.trace import Sighting
+from evalgap.evals.trace import OutcomeHit
+from evalgap.interpreter.visits import Check
 from evalgap.matching import evidence as gathered
 from evalgap.matching.credit import (
-    as_sighting_of,
+    as_hit_of,
     check_on,
     default_runs_first,
     verifies_outcome,
@@ -28,7 +29,6 @@ from evalgap.model import (
     ProblemKind,
     Status,
 )
-from evalgap.semantics.visits import Check
 
 _LACKS: Final = {
     Check.NONE: "asserts nothing about the result",
@@ -76,15 +76,15 @@ def _unavailable(doubts: Iterable[Problem], evidence: Iterable[Evidence] = ()) -
     return Assessment(Status.UNAVAILABLE, Confidence.LOW, reason, _listed(evidence), ordered)
 
 
-def _unreached(dossier: gathered.Dossier, kind: str) -> Assessment:
-    if dossier.mentioned_by:
-        evidence = _notes(dossier.mentioned_by, "names it, but is not seen to require it")
+def _unreached(unit_evidence: gathered.UnitEvidence, kind: str) -> Assessment:
+    if unit_evidence.mentioned_by:
+        evidence = _notes(unit_evidence.mentioned_by, "names it, but is not seen to require it")
         reason = f"{evidence[0].eval.name} {evidence[0].note}."
         return Assessment(Status.POTENTIALLY_UNCOVERED, Confidence.MEDIUM, reason, _listed(evidence))
-    evidence = _notes(dossier.forbidden_by, "only forbids it") + _notes(
-        dossier.offered_to, f"runs its agent, and neither expects nor checks this {kind}"
+    evidence = _notes(unit_evidence.forbidden_by, "only forbids it") + _notes(
+        unit_evidence.offered_to, f"runs its agent, and neither expects nor checks this {kind}"
     )
-    count = sum(each.cases for each in set(dossier.offered_to))
+    count = sum(each.cases for each in set(unit_evidence.offered_to))
     runs = (
         "1 eval runs this agent; it does not expect or check"
         if count == 1
@@ -95,29 +95,31 @@ def _unreached(dossier: gathered.Dossier, kind: str) -> Assessment:
 
 
 def assess_unit(
-    entry: UnitEntry, known: gathered.Evidence, damage: Sequence[Problem]
+    entry: UnitEntry, known: gathered.EvidenceIndex, damage: Sequence[Problem]
 ) -> Iterator[tuple[str, Assessment]]:
-    dossier = known.dossiers[entry.definition.key]
-    doubts = dossier.doubts.union(damage)
-    invocation = _assess_invocation(entry, dossier, doubts)
+    unit_evidence = known.by_function[entry.definition.key]
+    doubts = unit_evidence.doubts.union(damage)
+    invocation = _assess_invocation(entry, unit_evidence, doubts)
     yield entry.invocation.id, invocation
     for branch in entry.branches:
-        own = known.dossiers[branch.definition.key]
-        assessment = _assess_branch(branch, entry, own, dossier, doubts | own.doubts, known)
+        own = known.by_function[branch.definition.key]
+        assessment = _assess_branch(branch, entry, own, unit_evidence, doubts | own.doubts, known)
         yield branch.behavior.id, assessment or invocation
 
 
-def _assess_invocation(entry: UnitEntry, dossier: gathered.Dossier, doubts: set[Problem]) -> Assessment:
+def _assess_invocation(
+    entry: UnitEntry, unit_evidence: gathered.UnitEvidence, doubts: set[Problem]
+) -> Assessment:
     verifying = [
         Evidence(source, _level(each.by_agent), True, "runs it and checks what it does")
-        for source, each in dossier.entries
+        for source, each in unit_evidence.calls
         if verifies_unit(entry, each)
     ]
-    if verifying or dossier.expected_by:
+    if verifying or unit_evidence.expected_by:
         return _covered(
-            verifying + _notes(dossier.expected_by, "expects the agent to call it", verifies=True)
+            verifying + _notes(unit_evidence.expected_by, "expects the agent to call it", verifies=True)
         )
-    entries = sorted(dossier.entries, key=lambda pair: (-pair[1].check, not pair[1].certain))
+    calls = sorted(unit_evidence.calls, key=lambda pair: (-pair[1].check, not pair[1].certain))
     reaching = [
         Evidence(
             source,
@@ -125,48 +127,48 @@ def _assess_invocation(entry: UnitEntry, dossier: gathered.Dossier, doubts: set[
             False,
             f"{'runs' if each.certain else 'may run'} it, and {_LACKS[min(each.check, Check.LOOSE)]}",
         )
-        for source, each in entries
+        for source, each in calls
     ]
-    if doubts := doubts | _blind_spots(dossier):
+    if doubts := doubts | _blind_spots(unit_evidence):
         return _unavailable(doubts, reaching)
     if reaching:
-        return _partial(reaching, entries[0][1].check <= Check.WEAK and not dossier.mentioned_by)
-    return _unreached(dossier, entry.unit.kind.value)
+        return _partial(reaching, calls[0][1].check <= Check.WEAK and not unit_evidence.mentioned_by)
+    return _unreached(unit_evidence, entry.unit.kind.value)
 
 
-def _blind_spots(dossier: gathered.Dossier) -> set[Problem]:
+def _blind_spots(unit_evidence: gathered.UnitEvidence) -> set[Problem]:
     message = "this eval runs it, and which way it then goes could not be worked out"
     return {
         Problem(source.span.path, source.span.line, message, ProblemKind.DYNAMIC)
-        for source, each in dossier.entries
+        for source, each in unit_evidence.calls
         if each.blind
     }
 
 
-def _sightings(
-    branch: Branch, dossier: gathered.Dossier, entry: UnitEntry
-) -> Iterator[tuple[Eval, Sighting]]:
+def _hits(
+    branch: Branch, unit_evidence: gathered.UnitEvidence, entry: UnitEntry
+) -> Iterator[tuple[Eval, OutcomeHit]]:
     for site in branch.outcome.sites:
-        for source, sighting in dossier.sightings.get(site, ()):
-            if own := as_sighting_of(entry, branch, sighting):
+        for source, hit in unit_evidence.hits.get(site, ()):
+            if own := as_hit_of(entry, branch, hit):
                 yield source, own
 
 
 def _assess_branch(
     branch: Branch,
     entry: UnitEntry,
-    own: gathered.Dossier,
-    unit: gathered.Dossier,
+    own: gathered.UnitEvidence,
+    unit: gathered.UnitEvidence,
     doubts: set[Problem],
-    known: gathered.Evidence,
+    known: gathered.EvidenceIndex,
 ) -> Assessment | None:
     """None if nothing reaches the unit at all."""
-    sightings = sorted(
-        _sightings(branch, own, entry), key=lambda pair: (-check_on(branch, pair[1]), not pair[1].certain)
+    hits = sorted(
+        _hits(branch, own, entry), key=lambda pair: (-check_on(branch, pair[1]), not pair[1].certain)
     )
     verifying = [
         Evidence(source, _level(each.by_agent), True, "reaches it and checks it")
-        for source, each in sightings
+        for source, each in hits
         if verifies_outcome(branch, each)
     ]
     routed = _expecting_route(branch, entry, known)
@@ -179,14 +181,12 @@ def _assess_branch(
             False,
             f"{'reaches' if each.certain else 'may reach'} it, and {_LACKS[check_on(branch, each)]}",
         )
-        for source, each in sightings
+        for source, each in hits
     ]
-    entries = sorted(
-        [*unit.entries, *(own.entries if own is not unit else ())], key=lambda pair: -pair[1].check
-    )
+    calls = sorted([*unit.calls, *(own.calls if own is not unit else ())], key=lambda pair: -pair[1].check)
     near += [
         Evidence(source, _level(each.by_agent), False, f"runs {entry.unit.subject}, but not this way")
-        for source, each in entries[:MAX_EVIDENCE]
+        for source, each in calls[:MAX_EVIDENCE]
     ]
     near += _notes(
         unit.expected_by, f"expects a call of {entry.unit.subject}, but does not check this outcome"
@@ -195,13 +195,13 @@ def _assess_branch(
         return _unavailable(doubts, near)
     if not near:
         return None
-    may_be_checked = (sightings and check_on(branch, sightings[0][1]) >= Check.LOOSE) or (
+    may_be_checked = (hits and check_on(branch, hits[0][1]) >= Check.LOOSE) or (
         branch.is_shown_by_effects and unit.unguided
     )
     return _partial(near, not may_be_checked)
 
 
-def _expecting_route(branch: Branch, entry: UnitEntry, known: gathered.Evidence) -> list[Eval]:
+def _expecting_route(branch: Branch, entry: UnitEntry, known: gathered.EvidenceIndex) -> list[Eval]:
     """Dataset cases that name this route, if only one statement picks it."""
     label = branch.outcome.label
     if label is None or sum(each.outcome.label == label for each in entry.branches) > 1:
@@ -214,7 +214,7 @@ def _expecting_route(branch: Branch, entry: UnitEntry, known: gathered.Evidence)
     return [each for each in named if known.is_near(each.span.path, branch.behavior.span.path)]
 
 
-def assess_declared(declared: Declared, known: gathered.Evidence) -> Assessment:
+def assess_declared(declared: Declared, known: gathered.EvidenceIndex) -> Assessment:
     behavior = declared.behavior
 
     def near(evals: Iterable[Eval]) -> list[Eval]:
@@ -223,7 +223,7 @@ def assess_declared(declared: Declared, known: gathered.Evidence) -> Assessment:
     runs = known.runs.get(declared.source, []) + (
         known.runs.get(behavior.symbol, []) if behavior.symbol != declared.source else []
     )
-    runs = [(each, run) for each, run in runs if declared.is_among(run.homes)]
+    runs = [(each, run) for each, run in runs if declared.is_among(run.agent_files)]
     if behavior.type in (BehaviorType.AGENT, BehaviorType.WORKFLOW_TRANSITION):
         runs = [pair for pair in runs if not known.links.teams.is_of_namesake(*pair, behavior.id)]
     if behavior.type is BehaviorType.AGENT:
@@ -245,7 +245,7 @@ def assess_declared(declared: Declared, known: gathered.Evidence) -> Assessment:
         expecting, reaching = near(asking) if is_choice else [], []
         if behavior.type is BehaviorType.HANDOFF:
             expecting = [
-                each for each in expecting if any(map(declared.is_among, known.homes.get(each, [()])))
+                each for each in expecting if any(map(declared.is_among, known.agent_files.get(each, [()])))
             ]
         if declared.rivals:
             # Several agents hand off to this target, so what counts is which of them the eval starts from.
@@ -262,8 +262,8 @@ def assess_declared(declared: Declared, known: gathered.Evidence) -> Assessment:
     mentioning = near(
         each for each, run in runs if not declared.names.isdisjoint(run.mentioned - run.forbidden)
     )
-    dossier = gathered.Dossier(offered_to=near(each for each, _ in runs), mentioned_by=mentioning)
-    return _unreached(dossier, _NOUNS.get(behavior.type, behavior.type.value))
+    unit_evidence = gathered.UnitEvidence(offered_to=near(each for each, _ in runs), mentioned_by=mentioning)
+    return _unreached(unit_evidence, _NOUNS.get(behavior.type, behavior.type.value))
 
 
 _NOUNS: Final = {

@@ -5,52 +5,52 @@ from __future__ import annotations
 from collections.abc import Iterable
 
 from evalgap.behaviors.units import Branch, UnitEntry
-from evalgap.evals.trace import Entry, Sighting, Trace
+from evalgap.evals.trace import OutcomeHit, Trace, UnitCall
+from evalgap.interpreter.visits import Check
 from evalgap.model import Evidence
-from evalgap.semantics.visits import Check
 
 
-def verifies_unit(entry: UnitEntry, call: Entry) -> bool:
+def verifies_unit(entry: UnitEntry, call: UnitCall) -> bool:
     """An exception that only passes through a unit with no outcomes says nothing of the unit."""
     has_outcomes = any(branch.definition is entry.definition for branch in entry.branches)
     return call.certain and call.check is Check.STRONG and (has_outcomes or call.leaves)
 
 
-def verifies_outcome(branch: Branch, sighting: Sighting) -> bool:
-    return sighting.certain and check_on(branch, sighting) is Check.STRONG
+def verifies_outcome(branch: Branch, hit: OutcomeHit) -> bool:
+    return hit.certain and check_on(branch, hit) is Check.STRONG
 
 
-def check_on(branch: Branch, sighting: Sighting) -> Check:
+def check_on(branch: Branch, hit: OutcomeHit) -> Check:
     """A check on a call's effects pins down its success, and only hints at any other outcome."""
-    effects = sighting.effects if branch.is_shown_by_effects else min(sighting.effects, Check.LOOSE)
-    return max(sighting.check, effects)
+    effects = hit.effects if branch.is_shown_by_effects else min(hit.effects, Check.LOOSE)
+    return max(hit.check, effects)
 
 
-def as_sighting_of(entry: UnitEntry, branch: Branch, sighting: Sighting) -> Sighting | None:
-    """What a sighting at one of an outcome's sites says of it. One statement may pick several routes."""
+def as_hit_of(entry: UnitEntry, branch: Branch, hit: OutcomeHit) -> OutcomeHit | None:
+    """What a hit at one of an outcome's sites says of it. One statement may pick several routes."""
     outcome = branch.outcome
     if outcome.label is None:
-        return sighting
-    if sighting.label not in (None, outcome.label):
+        return hit
+    if hit.label not in (None, outcome.label):
         return None
     alike = sum(
         (each.outcome.label, each.outcome.sites) == (outcome.label, outcome.sites) for each in entry.branches
     )
-    return sighting if sighting.label and alike == 1 else sighting._replace(certain=False)
+    return hit if hit.label and alike == 1 else hit._replace(certain=False)
 
 
 def is_verified_by(trace: Trace, entry: UnitEntry, branch: Branch | None) -> bool:
     """Whether one eval covers an outcome, or with None the unit's invocation."""
     if branch is None:
         return any(
-            each.function == entry.definition.key and verifies_unit(entry, each) for each in trace.entries
+            each.function == entry.definition.key and verifies_unit(entry, each) for each in trace.calls
         )
-    sightings = (
-        as_sighting_of(entry, branch, each)
-        for each in trace.sightings
+    hits = (
+        as_hit_of(entry, branch, each)
+        for each in trace.hits
         if each.function == branch.definition.key and each.site in branch.outcome.sites
     )
-    return any(each and verifies_outcome(branch, each) for each in sightings)
+    return any(each and verifies_outcome(branch, each) for each in hits)
 
 
 def default_runs_first(evidence: Iterable[Evidence]) -> list[Evidence]:

@@ -10,28 +10,35 @@ from typing import Any, Final
 
 from evalgap.behaviors.catalog import Catalog
 from evalgap.blame import working_on
+from evalgap.evals.datasets.dataset_index import (
+    MAX_LISTED,
+    MAX_PLACES,
+    MAX_REPLAYS,
+    CasesForName,
+    Dataset,
+    add_case,
+)
+from evalgap.evals.datasets.rows import Case, ExpectedCall, snake
 from evalgap.evals.results import Evals
-from evalgap.evals.rows import Case, ExpectedCall, snake
-from evalgap.evals.summary import MAX_LISTED, MAX_PLACES, MAX_REPLAYS, Dataset, Naming, add_case
-from evalgap.evals.trace import Entry, Run, Trace
-from evalgap.matching.evidence import Evidence
-from evalgap.matching.links import Links, Missing
+from evalgap.evals.trace import Run, Trace, UnitCall
+from evalgap.index.source import FunctionKey
+from evalgap.interpreter.values import NOTHING
+from evalgap.interpreter.visits import Check
+from evalgap.matching.eval_links import EvalLinks, MissingName
+from evalgap.matching.evidence import EvidenceIndex
 from evalgap.matching.teams import Team
 from evalgap.model import Eval, Problem, ProblemKind, UnitKind
-from evalgap.semantics.references import References
-from evalgap.semantics.source import FunctionKey
-from evalgap.semantics.values import NOTHING
-from evalgap.semantics.visits import Check
+from evalgap.reachability.names import Reachability
 
 MIN_FRAGMENT: Final = 3
 Replay = Callable[[FunctionKey, str], Trace]
 
 
 def add_datasets(
-    known: Evidence, catalog: Catalog, evals: Evals, references: References, replay: Replay
+    known: EvidenceIndex, catalog: Catalog, evals: Evals, reachability: Reachability, replay: Replay
 ) -> None:
     links = known.links
-    linker = _Linker(known, catalog, links, references, replay)
+    linker = _Linker(known, catalog, links, reachability, replay)
     followed = {source for source, _ in evals.traced if source.span.path in evals.datasets}
     for source, run in [pair for pairs in known.runs.values() for pair in pairs]:
         if team := links.teams.run_in(source.span.path, run):
@@ -53,12 +60,17 @@ def _shared(some: Mapping[str, Any], others: Mapping[str, Any]) -> list[str]:
 
 class _Linker:
     def __init__(
-        self, known: Evidence, catalog: Catalog, links: Links, references: References, replay: Replay
+        self,
+        known: EvidenceIndex,
+        catalog: Catalog,
+        links: EvalLinks,
+        reachability: Reachability,
+        replay: Replay,
     ) -> None:
         self._known = known
         self._catalog = catalog
         self._links = links
-        self._references = references
+        self._reachability = reachability
         self._replay = replay
 
     @cached_property
@@ -82,7 +94,7 @@ class _Linker:
     def add_strays(self, source: Eval, run: Run, team: Team) -> None:
         """What code expects beyond its agent's choices: routes to steps, and names that it does not hold."""
         for step in sorted(run.expected & team.routes):
-            self._add_route(step, Naming(expected=[source]), source.span.path, [team])
+            self._add_route(step, CasesForName(expected=[source]), source.span.path, [team])
         expected, forbidden = (sorted(each.difference(run.names)) for each in (run.expected, run.forbidden))
         if expected or forbidden:
             dataset = Dataset(source, runs=((source, run),))
@@ -119,9 +131,11 @@ class _Linker:
         teams = self._links.teams
         found = [teams.run_in(source.span.path, run) for source, run in dataset.runs]
         if scripts := set(dataset.code or ()):
-            homes = {agent.span.path for agent in self._catalog.agents}
+            agent_files = {agent.span.path for agent in self._catalog.agents}
             used = {
-                each for each in homes if each in scripts or scripts & {*self._references.importers(each)}
+                each
+                for each in agent_files
+                if each in scripts or scripts & {*self._reachability.importers(each)}
             }
             found += defined if len(defined := teams.defined_in(used)) == 1 else []
         return list(dict.fromkeys(filter(None, found)))
@@ -130,12 +144,12 @@ class _Linker:
         self._links.datasets[team].append(dataset)
         whole = dataset.whole
         for entry in team.units:
-            dossier = self._known.dossiers[entry.definition.key]
+            unit_evidence = self._known.by_function[entry.definition.key]
             if whole.cases:
-                dossier.offered_to.append(whole)
+                unit_evidence.offered_to.append(whole)
             if entry.unit.kind is UnitKind.TOOL:
                 allowing = dataset.exclusive
-                dossier.forbidden_by += (
+                unit_evidence.forbidden_by += (
                     source for source, names in allowing if names.isdisjoint(entry.names)
                 )
         if whole.cases:
@@ -145,8 +159,8 @@ class _Linker:
         """Where several agents hand off to one target, a case counts for the agent that it starts from."""
         for team in teams:
             contested = {name for each in team.declared if each.rivals for name in each.names}
-            for naming in (dataset.names[name] for name, own in spellings.items() if own in contested):
-                sources = (replace(each, cases=0) for each in (*naming.routed, *naming.expected))
+            for cases in (dataset.names[name] for name, own in spellings.items() if own in contested):
+                sources = (replace(each, cases=0) for each in (*cases.routed, *cases.expected))
                 self._known.runs[team.lead.name] += ((source, _run_of(team)) for source in sources)
 
     def _add_names(
@@ -157,36 +171,36 @@ class _Linker:
         is_closed = bool(teams) and all(run.is_complete for _, run in dataset.runs)
         is_closed = is_closed and all(map(self._links.teams.is_fully_known, teams))
         for name, own in spellings.items():
-            naming, keys = dataset.names[name], self._units_for(own, dataset, teams if is_stated else ())
+            cases, keys = dataset.names[name], self._units_for(own, dataset, teams if is_stated else ())
             if is_stated and own not in held and all(team.lead.kind == "agent" for team in teams):
                 # It belongs to another agent than the one that runs.
                 if is_closed:
                     self._add_missing(dataset, name, teams[0], is_elsewhere=True)
                 else:
-                    self._mention(keys, naming)
+                    self._mention(keys, cases)
                 continue
             if is_checked and _is_unused(dataset):
-                self._mention(keys, naming)
+                self._mention(keys, cases)
                 continue
             if is_checked:
-                handoffs = [] if is_stated and own == teams[0].lead.name else naming.routed
-                self._known.expected_names[own] += (*naming.expected, *handoffs)
-                self._add_route(own, naming, dataset.whole.span.path, teams)
+                handoffs = [] if is_stated and own == teams[0].lead.name else cases.routed
+                self._known.expected_names[own] += (*cases.expected, *handoffs)
+                self._add_route(own, cases, dataset.whole.span.path, teams)
             # The two halves of one tool, `_run` and `_arun`, are no ambiguity.
             is_clear = len({(key.path, key.symbol.rpartition(".")[0] or key.symbol) for key in keys}) == 1
             for key in keys if is_clear else ():
-                self._add_calls(key, naming, is_checked)
-            self._mention(() if is_clear else keys, naming)
+                self._add_calls(key, cases, is_checked)
+            self._mention(() if is_clear else keys, cases)
             for key in keys if is_checked else ():
-                self._known.dossiers[key].forbidden_by += naming.forbidden
+                self._known.by_function[key].forbidden_by += cases.forbidden
         self._add_unknown_names(dataset, spellings, teams, is_closed, is_stated)
 
-    def _add_route(self, name: str, naming: Naming, path: str, teams: Collection[Team]) -> None:
+    def _add_route(self, name: str, cases: CasesForName, path: str, teams: Collection[Team]) -> None:
         """A case that expects a route checks the router. So does one that expects a step with one way in."""
         ways_in = {
             edge for team in teams for each in team.members for edge in each.edges if edge.target == name
         }
-        sources = naming.routed + (naming.expected if len(ways_in) == 1 else [])
+        sources = cases.routed + (cases.expected if len(ways_in) == 1 else [])
         self._known.expected_routes[name] += sources
         units = [each for team in teams for each in team.units] if teams else self._catalog.units.values()
         for entry in units if sources else ():
@@ -196,36 +210,38 @@ class _Linker:
                 if each.outcome.label
             )
             if any(picks) and self._known.is_near(path, entry.unit.span.path):
-                self._known.dossiers[entry.definition.key].expected_by += sources
+                self._known.by_function[entry.definition.key].expected_by += sources
 
     def _units_for(self, name: str, dataset: Dataset, teams: Collection[Team]) -> list[FunctionKey]:
         held = [entry.definition.key for team in teams for entry in team.units if name in entry.names]
         return list(dict.fromkeys(held)) or self._known.meant(name, dataset.whole.span.path)
 
-    def _mention(self, keys: Collection[FunctionKey], naming: Naming) -> None:
+    def _mention(self, keys: Collection[FunctionKey], cases: CasesForName) -> None:
         for key in keys:
-            self._known.dossiers[key].mentioned_by += (*naming.expected, *naming.exercised, *naming.mentioned)
+            self._known.by_function[key].mentioned_by += (*cases.expected, *cases.exercised, *cases.mentioned)
 
-    def _add_calls(self, key: FunctionKey, naming: Naming, is_checked: bool) -> None:
-        dossiers = self._known.dossiers
-        dossier = dossiers[key]
-        dossier.mentioned_by += naming.mentioned
-        dossier.entries += ((each, Entry(key, True, Check.NONE, by_agent=True)) for each in naming.exercised)
+    def _add_calls(self, key: FunctionKey, cases: CasesForName, is_checked: bool) -> None:
+        by_function = self._known.by_function
+        unit_evidence = by_function[key]
+        unit_evidence.mentioned_by += cases.mentioned
+        unit_evidence.calls += (
+            (each, UnitCall(key, True, Check.NONE, by_agent=True)) for each in cases.exercised
+        )
         if not is_checked:
-            dossier.entries += (
-                (each, Entry(key, False, Check.NONE, by_agent=True)) for each in naming.expected
+            unit_evidence.calls += (
+                (each, UnitCall(key, False, Check.NONE, by_agent=True)) for each in cases.expected
             )
             return
-        dossier.expected_by += naming.expected
-        dossier.unguided += naming.unguided
-        if naming.unguided and len(naming.replays) >= MAX_REPLAYS:
-            place = naming.unguided[-1].span
+        unit_evidence.expected_by += cases.expected
+        unit_evidence.unguided += cases.unguided
+        if cases.unguided and len(cases.replays) >= MAX_REPLAYS:
+            place = cases.unguided[-1].span
             reason = f"only the first {MAX_REPLAYS} sets of expected arguments are followed into a tool"
-            dossier.doubts.add(Problem(place.path, place.line, reason, ProblemKind.LIMIT))
-        for arguments, (source, checks) in naming.replays.items():
-            for each in self._replay(key, arguments).sightings:
-                sighting = each._replace(check=Check.LOOSE if checks else Check.NONE, by_agent=True)
-                dossiers[each.function].sightings[each.site].append((source, sighting))
+            unit_evidence.doubts.add(Problem(place.path, place.line, reason, ProblemKind.LIMIT))
+        for arguments, (source, checks) in cases.replays.items():
+            for each in self._replay(key, arguments).hits:
+                hit = each._replace(check=Check.LOOSE if checks else Check.NONE, by_agent=True)
+                by_function[each.function].hits[each.site].append((source, hit))
 
     def _add_unknown_names(
         self,
@@ -241,25 +257,25 @@ class _Linker:
             dataset.names[name] for name, own in spellings.items() if any(own in team.names for team in teams)
         ]
         for name in islice((each for each in dataset.names if each not in spellings), MAX_LISTED):
-            naming, resembling = dataset.names[name], [each for each in self._names if _resembles(name, each)]
+            cases, resembling = dataset.names[name], [each for each in self._names if _resembles(name, each)]
             for other in resembling:
                 keys = self._known.meant(other, path)
-                self._mention(keys, naming)
+                self._mention(keys, cases)
                 for key in keys:
-                    self._known.dossiers[key].forbidden_by += naming.forbidden
+                    self._known.by_function[key].forbidden_by += cases.forbidden
             # A dataset that shares no such name with the team may be about something else altogether.
             is_ours = any(each.expected for each in known) or is_stated
-            is_ours = is_ours if naming.expected else any(each.routed for each in known)
+            is_ours = is_ours if cases.expected else any(each.routed for each in known)
             if is_closed and is_ours and not any(each in team.names for team in teams for each in resembling):
                 self._add_missing(dataset, name, teams[0], is_elsewhere=False)
 
     def _add_missing(self, dataset: Dataset, name: str, team: Team, is_elsewhere: bool) -> None:
-        naming = dataset.names[name]
+        cases = dataset.names[name]
         if any(name in run.names for _, run in dataset.runs):
             return
-        if sources := naming.expected or (() if is_elsewhere else naming.routed):
-            kind, place = "tool" if naming.expected else "route", dataset.places.get(name, sources[0].span)
-            self._links.missing.append(Missing(name, kind, sources[0], place, team, is_elsewhere))
+        if sources := cases.expected or (() if is_elsewhere else cases.routed):
+            kind, place = "tool" if cases.expected else "route", dataset.places.get(name, sources[0].span)
+            self._links.missing.append(MissingName(name, kind, sources[0], place, team, is_elsewhere))
 
 
 def _is_unused(dataset: Dataset) -> bool:

@@ -1,4 +1,4 @@
-"""Which units each call that an eval could not follow may have run."""
+"""Finds the units that a call which could not be followed may have run, so that they get no verdict."""
 
 from __future__ import annotations
 
@@ -9,15 +9,15 @@ from functools import cache
 
 from evalgap.behaviors.catalog import Catalog
 from evalgap.behaviors.units import UnitEntry
-from evalgap.evals.files import Traced
+from evalgap.evals.running.run_file import Traced
 from evalgap.frameworks import framework_named
+from evalgap.index.codebase import Codebase
+from evalgap.index.source import FunctionKey, SourceFile
+from evalgap.interpreter.values import NOTHING
+from evalgap.interpreter.visits import UnfollowedCall
 from evalgap.model import UnitKind
-from evalgap.semantics.behind import Keys
-from evalgap.semantics.codebase import Codebase
-from evalgap.semantics.references import References
-from evalgap.semantics.source import FunctionKey, SourceFile
-from evalgap.semantics.values import NOTHING
-from evalgap.semantics.visits import Doubt
+from evalgap.reachability.names import Reachability
+from evalgap.reachability.units import Keys
 
 
 def units_in_doubt(
@@ -25,36 +25,36 @@ def units_in_doubt(
     catalog: Catalog,
     named: Mapping[str, Sequence[FunctionKey]],
     codebase: Codebase,
-    references: References,
+    reachability: Reachability,
     is_near: Callable[[str, str], bool],
-) -> Iterator[tuple[Doubt, Keys]]:
+) -> Iterator[tuple[UnfollowedCall, Keys]]:
     """One item for each place and reason, in a fixed order."""
     # A tool that the code only hands to an agent runs if a model picks it. That is no evidence, and so
     # no doubt either, unless the eval may have a fake model pick it.
     offered = {
         key: entry
         for key, entry in catalog.units.items()
-        if entry.unit.kind is UnitKind.TOOL and not references.is_called(entry.definition)
+        if entry.unit.kind is UnitKind.TOOL and not reachability.is_called(entry.definition)
     }
 
     @cache
     def unnamed_in(path: str) -> Keys:
-        files = [codebase.file(each) for each in references.with_test_support(path) if each in codebase]
+        files = [codebase.file(each) for each in reachability.with_test_support(path) if each in codebase]
         return frozenset(key for key, entry in offered.items() if not _may_be_picked(entry, files))
 
     @cache
-    def behind(functions: Keys) -> Keys:
-        return NOTHING.union(*filter(None, map(references.behind.function, functions)))
+    def reachable_from(functions: Keys) -> Keys:
+        return NOTHING.union(*filter(None, map(reachability.reachable_units.function, functions)))
 
     @cache
     def run_by(functions: Keys, unnamed: Keys, is_in_test: bool) -> Keys:
-        reachable = behind(functions)
+        reachable = reachable_from(functions)
         in_hand = {key for key in reachable & offered.keys() if {key, (key.path, "")} & functions}
         # Of several tools, code runs those that it is asked for. Only a test has reason to run them all.
         runs_unasked = len(in_hand) == 1 or (is_in_test and in_hand <= unnamed)
         return reachable.difference(unnamed).union(in_hand if runs_unasked else ())
 
-    by_file: dict[str, set[Doubt]] = defaultdict(set)
+    by_file: dict[str, set[UnfollowedCall]] = defaultdict(set)
     for source, trace in traced:
         by_file[source.span.path] |= trace.doubts
     touched: dict[tuple[FunctionKey, int, str, bool], set[Keys]] = defaultdict(set)
@@ -68,10 +68,12 @@ def units_in_doubt(
             if keys := _narrowed(keys, doubt, catalog, named):
                 touched[doubt.within, doubt.line, doubt.reason, doubt.is_limit].add(keys)
     for (within, line, reason, is_limit), groups in sorted(touched.items()):
-        yield Doubt(within, line, reason, is_limit=is_limit), NOTHING.union(*groups)
+        yield UnfollowedCall(within, line, reason, is_limit=is_limit), NOTHING.union(*groups)
 
 
-def unknown_libraries(traced: Sequence[Traced], catalog: Catalog, references: References) -> dict[str, str]:
+def unknown_libraries(
+    traced: Sequence[Traced], catalog: Catalog, reachability: Reachability
+) -> dict[str, str]:
     """Each package with no model that is given a way to a unit, with the first file in which it is."""
     given = {(each.library, each.span.path, each.functions) for each in catalog.handovers}
     given |= {
@@ -80,7 +82,11 @@ def unknown_libraries(traced: Sequence[Traced], catalog: Catalog, references: Re
         for each in trace.doubts
         if each.library
     }
-    found = {(library, path) for library, path, keys in given if any(map(references.behind.function, keys))}
+    found = {
+        (library, path)
+        for library, path, keys in given
+        if any(map(reachability.reachable_units.function, keys))
+    }
     return dict(sorted(dict(sorted(found, reverse=True)).items()))
 
 
@@ -98,7 +104,9 @@ def _camel_case(name: str) -> str:
     return re.sub(r"_(\w)", lambda match: match[1].upper(), name)
 
 
-def _narrowed(keys: Keys, doubt: Doubt, catalog: Catalog, named: Mapping[str, Sequence[FunctionKey]]) -> Keys:
+def _narrowed(
+    keys: Keys, doubt: UnfollowedCall, catalog: Catalog, named: Mapping[str, Sequence[FunctionKey]]
+) -> Keys:
     """Without the tools that the call's own name, keywords or look-up rule out."""
     meant = keys.intersection(named.get(doubt.key, ()))
     if not (meant or doubt.keywords):

@@ -1,4 +1,4 @@
-"""Everything that the evals say, arranged by the function or name that it is about."""
+"""The index of evidence: what the evals do and check, by the function or name that it is about."""
 
 from __future__ import annotations
 
@@ -11,17 +11,17 @@ from typing import Final
 from evalgap.behaviors.catalog import Catalog
 from evalgap.blame import working_on
 from evalgap.evals.results import Evals
-from evalgap.evals.trace import Entry, Passed, Run, Sighting, Trace
+from evalgap.evals.trace import OutcomeHit, Passed, Run, Trace, UnitCall
 from evalgap.files import PROJECT_FILES
 from evalgap.frameworks import FRAMEWORKS
+from evalgap.index.codebase import Codebase, folders_above
+from evalgap.index.source import WORD, FunctionKey, first_line
+from evalgap.interpreter.visits import Check
 from evalgap.matching.doubts import units_in_doubt, unknown_libraries
-from evalgap.matching.links import Links
+from evalgap.matching.eval_links import EvalLinks
 from evalgap.matching.teams import Teams
 from evalgap.model import Eval, Problem, ProblemKind
-from evalgap.semantics.codebase import Codebase, folders_above
-from evalgap.semantics.references import References
-from evalgap.semantics.source import WORD, FunctionKey, first_line
-from evalgap.semantics.visits import Check
+from evalgap.reachability.names import Reachability
 
 MAX_EVIDENCE: Final = 20
 """How many evals to list for one behaviour."""
@@ -32,11 +32,11 @@ _PROJECT_FILES: Final = (*PROJECT_FILES, *(name for each in FRAMEWORKS for name 
 
 
 @dataclass(slots=True)
-class Dossier:
+class UnitEvidence:
     """What is known about one function."""
 
-    entries: list[tuple[Eval, Entry]] = field(default_factory=list)
-    sightings: dict[int, list[tuple[Eval, Sighting]]] = field(default_factory=lambda: defaultdict(list))
+    calls: list[tuple[Eval, UnitCall]] = field(default_factory=list)
+    hits: dict[int, list[tuple[Eval, OutcomeHit]]] = field(default_factory=lambda: defaultdict(list))
     expected_by: list[Eval] = field(default_factory=list)
     """Evals that require an agent to call it."""
     unguided: list[Eval] = field(default_factory=list)
@@ -49,20 +49,22 @@ class Dossier:
     doubts: set[Problem] = field(default_factory=set)
 
 
-class Evidence:
-    def __init__(self, catalog: Catalog, evals: Evals, codebase: Codebase, references: References) -> None:
-        self.dossiers: dict[FunctionKey, Dossier] = defaultdict(Dossier)
+class EvidenceIndex:
+    def __init__(
+        self, catalog: Catalog, evals: Evals, codebase: Codebase, reachability: Reachability
+    ) -> None:
+        self.by_function: dict[FunctionKey, UnitEvidence] = defaultdict(UnitEvidence)
         self.runs: dict[str, list[tuple[Eval, Run]]] = defaultdict(list)
         """By agent name."""
         self.expected_names: dict[str, list[Eval]] = defaultdict(list)
         """Names of tools, routes and agents that an eval requires."""
-        self.homes: dict[Eval, list[frozenset[str]]] = {}
+        self.agent_files: dict[Eval, list[frozenset[str]]] = {}
         """For each run in which an eval expects something, where its agents are built."""
         self.expected_routes: dict[str, list[Eval]] = defaultdict(list)
         self.passed: dict[tuple[str, str], list[tuple[Eval, Passed]]] = defaultdict(list)
         self._codebase = codebase
-        self._references = references
-        self._seen: dict[Entry | Sighting, int] = {}
+        self._reachability = reachability
+        self._seen: dict[UnitCall | OutcomeHit, int] = {}
         self._fully_doubted: set[FunctionKey] = set()
         self._projects: dict[str, str] = {}
         self._nearest: dict[tuple[str, str], list[FunctionKey]] = {}
@@ -74,33 +76,33 @@ class Evidence:
             with working_on(each.span.path):
                 self._add_trace(each, trace)
         self._add_doubts(catalog, evals)
-        self.unknown_libraries = unknown_libraries(evals.traced, catalog, references)
-        self.links = Links(Teams(catalog, self.is_near), codebase)
+        self.unknown_libraries = unknown_libraries(evals.traced, catalog, reachability)
+        self.links = EvalLinks(Teams(catalog, self.is_near), codebase)
 
     def add_unreadable_code(self, evals: Evals) -> None:
         """Puts in doubt the units that code which does not parse, or cannot be read, may have tested."""
-        codebase, references = self._codebase, self._references
+        codebase, reachability = self._codebase, self._reachability
         for path in {problem.path for problem in evals.problems if problem.path in codebase}:
             self._add_damage(path)
         for path in codebase.paths:
-            if not (file := codebase.file(path)).text and file.problems and references.importers(path):
+            if not (file := codebase.file(path)).text and file.problems and reachability.importers(path):
                 # An eval may go through a module that could not be read, to any unit that it names.
                 words = set(WORD.findall(codebase.contents.head(path, SEARCHED_BYTES)))
                 self.doubt((key for word in words for key in self.meant(word, path)), file.problems[0])
 
     def _add_trace(self, source: Eval, trace: Trace) -> None:
-        for entry in sorted(trace.entries):
-            if self._is_wanted(entry):
-                self.dossiers[entry.function].entries.append((source, entry))
-        for sighting in trace.sightings:
-            if self._is_wanted(sighting):
-                self.dossiers[sighting.function].sightings[sighting.site].append((source, sighting))
+        for call in sorted(trace.calls):
+            if self._is_wanted(call):
+                self.by_function[call.function].calls.append((source, call))
+        for hit in trace.hits:
+            if self._is_wanted(hit):
+                self.by_function[hit.function].hits[hit.site].append((source, hit))
         for passed in trace.passed:
             self.passed[passed.source, passed.target].append((source, passed))
         for run in trace.runs:
             self._add_run(source, run)
 
-    def _is_wanted(self, record: Entry | Sighting) -> bool:
+    def _is_wanted(self, record: UnitCall | OutcomeHit) -> bool:
         """More evals that do just the same would neither change a verdict nor be listed."""
         self._seen[record] = count = self._seen.get(record, 0) + 1
         return count <= MAX_EVIDENCE
@@ -108,24 +110,24 @@ class Evidence:
     def _add_run(self, source: Eval, run: Run) -> None:
         self.runs[run.agent].append((source, run))
         if run.expected:
-            self.homes.setdefault(source, []).append(run.homes)
+            self.agent_files.setdefault(source, []).append(run.agent_files)
         for name, functions in run.names.items():
             if name in run.expected:
                 self.expected_names[name].append(source)
-            for dossier in map(self.dossiers.__getitem__, functions):
-                dossier.offered_to.append(source)
+            for unit_evidence in map(self.by_function.__getitem__, functions):
+                unit_evidence.offered_to.append(source)
                 if name in run.expected:
-                    dossier.expected_by.append(source)
-                    dossier.unguided.append(source)
+                    unit_evidence.expected_by.append(source)
+                    unit_evidence.unguided.append(source)
                 elif name in run.forbidden:
-                    dossier.forbidden_by.append(source)
+                    unit_evidence.forbidden_by.append(source)
                 elif name in run.mentioned and run.output >= Check.LOOSE:
-                    dossier.mentioned_by.append(source)
+                    unit_evidence.mentioned_by.append(source)
 
     def _add_doubts(self, catalog: Catalog, evals: Evals) -> None:
-        codebase, references = self._codebase, self._references
+        codebase, reachability = self._codebase, self._reachability
         for doubt, keys in units_in_doubt(
-            evals.traced, catalog, self._named, codebase, references, self.is_near
+            evals.traced, catalog, self._named, codebase, reachability, self.is_near
         ):
             # Finding the line takes the file's tree, which may have been let go.
             if not keys <= self._fully_doubted:
@@ -135,7 +137,7 @@ class Evidence:
 
     def doubt(self, keys: Iterable[FunctionKey], problem: Problem) -> None:
         for key in set(keys) - self._fully_doubted:
-            (doubts := self.dossiers[key].doubts).add(problem)
+            (doubts := self.by_function[key].doubts).add(problem)
             if len(doubts) == MAX_DOUBTS:
                 self._fully_doubted.add(key)
 
@@ -158,7 +160,7 @@ class Evidence:
                         first_line(definition.node), max(lines.stop, (definition.node.end_lineno or 0) + 1)
                     )
             words = frozenset(WORD.findall("\n".join(file.lines[lines.start - 1 : lines.stop - 1])))
-            self.doubt(self._references.behind.words(path, words), problem)
+            self.doubt(self._reachability.reachable_units.words(path, words), problem)
             self.doubt((key for word in words for key in self.meant(word, path)), problem)
 
     def meant(self, name: str, path: str) -> list[FunctionKey]:

@@ -9,6 +9,7 @@ from typing import Final
 from evalgap.behaviors.catalog import Declared
 from evalgap.behaviors.identity import digest
 from evalgap.behaviors.units import Branch, UnitEntry
+from evalgap.index.source import last_name
 from evalgap.model import (
     Assessment,
     Behavior,
@@ -21,7 +22,6 @@ from evalgap.model import (
     Status,
     UnitKind,
 )
-from evalgap.semantics.source import last_name
 
 MAX_CLOSEST: Final = 3
 Rating = tuple[Severity, str]

@@ -1,4 +1,4 @@
-"""Which agent an eval runs, and what else running that agent may run."""
+"""Finds the agent that an eval runs, and its team: the other agents that it may run in turn."""
 
 from __future__ import annotations
 

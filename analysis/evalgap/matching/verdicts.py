@@ -1,4 +1,4 @@
-"""Puts a catalogue and its evidence together into the analysis."""
+"""Builds the final analysis from the catalogue and the evidence."""
 
 from __future__ import annotations
 
@@ -9,14 +9,14 @@ from evalgap.behaviors.units import UnitEntry
 from evalgap.blame import working_on
 from evalgap.evals.results import Evals
 from evalgap.matching.assessments import assess_declared, assess_unit
-from evalgap.matching.evidence import Evidence
+from evalgap.matching.evidence import EvidenceIndex
 from evalgap.matching.findings import declared_findings, unit_findings
-from evalgap.matching.gaps import with_gaps
+from evalgap.matching.gaps.collect import with_gaps
 from evalgap.model import Analysis, Assessment, Behavior, Finding, Problem
 
 
 def conclude(
-    catalog: Catalog, evals: Evals, known: Evidence, problems: Iterable[Problem], files: tuple[str, ...]
+    catalog: Catalog, evals: Evals, known: EvidenceIndex, problems: Iterable[Problem], files: tuple[str, ...]
 ) -> Analysis:
     behaviors: list[Behavior] = []
     assessments: dict[str, Assessment] = {}

@@ -1,7 +1,7 @@
 """The vocabulary that every layer shares. Plain, frozen data."""
 
 from evalgap.model.analysis import Analysis
-from evalgap.model.behavior import Agent, Behavior, BehaviorType, Edge, Guard, Severity, Unit, UnitKind
+from evalgap.model.behavior import Agent, Behavior, BehaviorType, Edge, Safeguard, Severity, Unit, UnitKind
 from evalgap.model.place import Cancelled, EvalgapError, Problem, ProblemKind, Span
 from evalgap.model.stake import Stake, rise_in_stakes, worst_stake
 from evalgap.model.verdict import (
@@ -33,10 +33,10 @@ __all__ = [
     "EvalgapError",
     "Evidence",
     "Finding",
-    "Guard",
     "OnRequest",
     "Problem",
     "ProblemKind",
+    "Safeguard",
     "Severity",
     "Span",
     "Stake",

@@ -1,4 +1,4 @@
-"""What an agent can do."""
+"""Data types for what an agent can do: agents, units, behaviours and the edges between them."""
 
 from dataclasses import dataclass
 from enum import StrEnum
@@ -118,14 +118,14 @@ class Agent:
     """Its role, instructions and output type. Evidence for a reader, never an obligation."""
     linked_files: tuple[str, ...] = ()
     """The config and prompt files that it is built from."""
-    guards: tuple["Guard", ...] = ()
+    guards: tuple["Safeguard", ...] = ()
     """Its own, and not those of the agents that it is made of."""
     part_names: tuple[str, ...] = ()
     """Of its toolsets and tasks."""
 
 
 @dataclass(frozen=True, slots=True)
-class Guard:
+class Safeguard:
     """Something that can stop an agent: a guardrail, a validator, a hook that refuses, an approval step."""
 
     name: str | None

@@ -1,4 +1,4 @@
-"""Where things are, and what went wrong there."""
+"""Data types for source locations and problems, and evalgap's exceptions."""
 
 from dataclasses import dataclass
 from enum import StrEnum

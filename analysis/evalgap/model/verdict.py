@@ -1,4 +1,4 @@
-"""What the evals say about each behaviour."""
+"""Data types for results: evals, evidence, assessments and findings."""
 
 from dataclasses import dataclass, field
 from enum import StrEnum

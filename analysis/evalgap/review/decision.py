@@ -1,4 +1,4 @@
-"""What a user can decide about a finding."""
+"""Data types for a user's decision about a finding, and for its entry in the log."""
 
 from dataclasses import dataclass
 from datetime import UTC, datetime
@@ -90,7 +90,7 @@ class Decision:
 
 
 @dataclass(frozen=True, slots=True)
-class Entry:
+class LogEntry:
     """One line of the decisions file."""
 
     at: datetime

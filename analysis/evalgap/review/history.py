@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, NamedTuple
 from evalgap.model import Analysis, EvalgapError
 from evalgap.review import folder
 from evalgap.review.folder import HISTORY_PATH
-from evalgap.review.lifecycle import Changes, Event, Tracked, advance
+from evalgap.review.lifecycle import Event, ScanChanges, Tracked, advance
 
 if TYPE_CHECKING:
     from sqlite3 import Connection
@@ -71,7 +71,7 @@ class History:
                 tuple(map(Scan._make, db.execute("SELECT * FROM scans ORDER BY rowid"))),
             )
 
-    def record(self, analysis: Analysis, *, even_if_unchanged: bool) -> Changes:
+    def record(self, analysis: Analysis, *, even_if_unchanged: bool) -> ScanChanges:
         with self._transaction(write=True) as db:
             now = timestamp()
             steps = list(advance([Tracked(*row) for row in db.execute(_SELECT_FINDINGS)], analysis, now))
@@ -83,7 +83,7 @@ class History:
                     if event:
                         note = tracked.resolved_by if event is Event.RESOLVED else ""
                         db.execute(_SAVE_EVENT, (key, now, event, _storable(note)))
-        return Changes.of(steps)
+        return ScanChanges.of(steps)
 
     def confirm_impact(self, behavior_id: str, note: str) -> None:
         """Notes that the recorded finding on this behaviour led to a real fix, or caught a real fault."""

@@ -1,4 +1,4 @@
-"""How a finding's state follows from one scan to the next. Pure."""
+"""The state machine that takes a finding from one scan to the next. Pure."""
 
 import json
 from collections import Counter
@@ -56,13 +56,13 @@ class Tracked:
     reopened: bool = False
 
 
-class Step(NamedTuple):
+class Transition(NamedTuple):
     tracked: Tracked
     event: Event | None
 
 
 @dataclass(frozen=True, slots=True)
-class Changes:
+class ScanChanges:
     """What one scan did to the findings."""
 
     new: int = 0
@@ -72,13 +72,13 @@ class Changes:
     no_longer_observed: int = 0
 
     @classmethod
-    def of(cls, steps: Iterable[Step]) -> "Changes":
+    def of(cls, steps: Iterable[Transition]) -> "ScanChanges":
         counts = Counter(event for tracked, event in steps if event or tracked.state == FindingState.OPEN)
         events = Event.CREATED, None, Event.RESOLVED, Event.REOPENED, Event.NO_LONGER_OBSERVED
         return cls(*(counts[event] for event in events))
 
 
-def advance(known: Iterable[Tracked], analysis: Analysis, now: str) -> Iterator[Step]:
+def advance(known: Iterable[Tracked], analysis: Analysis, now: str) -> Iterator[Transition]:
     """Every finding, old or new, in its state after this analysis."""
     locator = Locator(analysis)
     unclaimed = {finding.behavior_ids[0]: finding for finding in analysis.findings}
@@ -94,14 +94,14 @@ def advance(known: Iterable[Tracked], analysis: Analysis, now: str) -> Iterator[
         covered = analysis.assessments[behavior_id].status is Status.COVERED
         if old.state != FindingState.OPEN and not (covered or analysis.complete):
             # The eval that closed it may be in what could not be read.
-            yield Step(replace(old, behavior_id=behavior_id, assessable=False), None)
+            yield Transition(replace(old, behavior_id=behavior_id, assessable=False), None)
         elif finding:
             fresh = _track(finding, analysis, locator, now)
             yield _still_a_gap(old, replace(fresh, key=old.key, first_seen=old.first_seen))
         else:
             yield _without_finding(old, behavior_id, analysis, locator, now)
     for finding in unclaimed.values():
-        yield Step(_track(finding, analysis, locator, now), Event.CREATED)
+        yield Transition(_track(finding, analysis, locator, now), Event.CREATED)
 
 
 def _present_id(old: Tracked, analysis: Analysis, locator: Locator) -> str | None:
@@ -114,27 +114,29 @@ def _present_id(old: Tracked, analysis: Analysis, locator: Locator) -> str | Non
     return locator.find(target).get(old.behavior_id)
 
 
-def _still_a_gap(old: Tracked, new: Tracked) -> Step:
+def _still_a_gap(old: Tracked, new: Tracked) -> Transition:
     was_closed = old.state != FindingState.OPEN
     new = replace(new, state=FindingState.OPEN, reopened=was_closed or old.reopened)
-    return Step(new, Event.REOPENED if was_closed else None)
+    return Transition(new, Event.REOPENED if was_closed else None)
 
 
-def _gone(old: Tracked, analysis: Analysis) -> Step:
+def _gone(old: Tracked, analysis: Analysis) -> Transition:
     if old.state != FindingState.OPEN:
-        return Step(old, None)
+        return Transition(old, None)
     if not analysis.complete:
-        return Step(replace(old, assessable=False), None)
-    return Step(
+        return Transition(replace(old, assessable=False), None)
+    return Transition(
         replace(old, state=FindingState.NO_LONGER_OBSERVED, assessable=True), Event.NO_LONGER_OBSERVED
     )
 
 
-def _without_finding(old: Tracked, behavior_id: str, analysis: Analysis, locator: Locator, now: str) -> Step:
+def _without_finding(
+    old: Tracked, behavior_id: str, analysis: Analysis, locator: Locator, now: str
+) -> Transition:
     """The behaviour exists, and is covered, in doubt, or folded into its unit's finding."""
     assessment = analysis.assessments[behavior_id]
     if assessment.status is Status.UNAVAILABLE:
-        return Step(replace(old, assessable=False), None)
+        return Transition(replace(old, assessable=False), None)
     anchor = analysis.behaviors[behavior_id].anchor
     tracked = replace(
         old,
@@ -148,9 +150,11 @@ def _without_finding(old: Tracked, behavior_id: str, analysis: Analysis, locator
     if assessment.status is not Status.COVERED:
         return _still_a_gap(old, replace(tracked, last_seen=now))
     if old.state == FindingState.RESOLVED:
-        return Step(tracked, None)
+        return Transition(tracked, None)
     by = next((f"{each.eval.name} ({each.eval.span})" for each in assessment.evidence), "an eval")
-    return Step(replace(tracked, state=FindingState.RESOLVED, resolved_by=by, last_seen=now), Event.RESOLVED)
+    return Transition(
+        replace(tracked, state=FindingState.RESOLVED, resolved_by=by, last_seen=now), Event.RESOLVED
+    )
 
 
 def _track(finding: Finding, analysis: Analysis, locator: Locator, now: str) -> Tracked:

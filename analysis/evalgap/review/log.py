@@ -7,7 +7,7 @@ from functools import cache
 from typing import TYPE_CHECKING
 
 from evalgap.model import Problem
-from evalgap.review.decision import Entry
+from evalgap.review.decision import LogEntry
 from evalgap.review.folder import DECISIONS_PATH
 
 if TYPE_CHECKING:
@@ -19,7 +19,7 @@ _MERGE_MARKERS = (b"<<<<<<<", b"=======", b">>>>>>>", b"|||||||")
 
 @dataclass(frozen=True, slots=True)
 class Decisions:
-    entries: tuple[Entry, ...] = ()
+    entries: tuple[LogEntry, ...] = ()
     """Oldest first, whatever order a merge left the lines in."""
     problems: tuple[Problem, ...] = ()
 
@@ -37,7 +37,7 @@ def parse_log(data: bytes) -> Decisions:
     return Decisions(tuple(entries), tuple(problems))
 
 
-def format_line(entry: Entry) -> bytes:
+def format_line(entry: LogEntry) -> bytes:
     fields = _adapter().dump_python(entry, exclude_defaults=True)
     fields["at"] = entry.at.isoformat()
     targets = fields.pop("targets")
@@ -45,7 +45,7 @@ def format_line(entry: Entry) -> bytes:
     return line.encode(errors="backslashreplace") + b"\n"
 
 
-def _parse_line(line: bytes) -> Entry:
+def _parse_line(line: bytes) -> LogEntry:
     from pydantic import ValidationError
 
     if line.startswith(_MERGE_MARKERS):
@@ -68,7 +68,7 @@ def _parse_line(line: bytes) -> Entry:
 
 
 @cache
-def _adapter() -> "TypeAdapter[Entry]":
+def _adapter() -> "TypeAdapter[LogEntry]":
     from pydantic import TypeAdapter
 
-    return TypeAdapter(Entry)
+    return TypeAdapter(LogEntry)

@@ -1,4 +1,4 @@
-"""How true and useful the findings have been. The formulas and names are Skout Scan's."""
+"""Metrics of how true and useful the findings have been. The formulas and names are Skout Scan's."""
 
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -11,7 +11,7 @@ from evalgap.review.history import Past
 from evalgap.review.lifecycle import Event, Tracked
 
 
-class Case(NamedTuple):
+class RecordedFinding(NamedTuple):
     """One recorded finding, with all that the formulas ask about it."""
 
     tracked: Tracked
@@ -78,7 +78,7 @@ class Criterion:
     explanation: str
 
 
-_Test = Callable[[Case], bool]
+_Test = Callable[[RecordedFinding], bool]
 
 _REVIEWED: tuple[str, _Test] = "Assessable findings with a decision", lambda case: case.reviewed
 _RESCANNED: tuple[str, _Test] = (
@@ -99,7 +99,7 @@ _FORMULAS: dict[str, tuple[str, _Test, tuple[str, _Test]]] = {
     "resolved_by_test_rate": ("Resolved by an eval.", lambda case: case.resolved, _RESCANNED),
 }
 
-_DIMENSIONS: dict[str, Callable[[Case], str | None]] = {
+_DIMENSIONS: dict[str, Callable[[RecordedFinding], str | None]] = {
     "behavior_type": lambda case: case.tracked.behavior_type,
     "source_file": lambda case: case.tracked.path,
     "confidence": lambda _: Confidence.HIGH,
@@ -108,11 +108,11 @@ _DIMENSIONS: dict[str, Callable[[Case], str | None]] = {
 }
 
 
-def cases(past: Past, decided: Mapping[str, Decision]) -> list[Case]:
+def cases(past: Past, decided: Mapping[str, Decision]) -> list[RecordedFinding]:
     happened = {(each.finding, each.event) for each in past.events}
     last_complete = max((scan.at for scan in past.scans if scan.complete), default="")
     return [
-        Case(
+        RecordedFinding(
             tracked,
             decided.get(tracked.behavior_id),
             resolved=(tracked.key, Event.RESOLVED) in happened,
@@ -123,7 +123,7 @@ def cases(past: Past, decided: Mapping[str, Decision]) -> list[Case]:
     ]
 
 
-def rates(every: Sequence[Case]) -> Iterator[Metric]:
+def rates(every: Sequence[RecordedFinding]) -> Iterator[Metric]:
     for name, (explanation, counts, (description, eligible)) in _FORMULAS.items():
         members = list(filter(eligible, every))
         hits = sum(map(counts, members))
@@ -131,7 +131,7 @@ def rates(every: Sequence[Case]) -> Iterator[Metric]:
         yield Metric(name, hits, len(members), hits / len(members) if members else None, explanation, cohort)
 
 
-def breakdowns(every: Sequence[Case]) -> Iterator[Breakdown]:
+def breakdowns(every: Sequence[RecordedFinding]) -> Iterator[Breakdown]:
     for dimension, value_of in _DIMENSIONS.items():
         groups = defaultdict(list)
         for case in every:
@@ -153,7 +153,7 @@ def breakdowns(every: Sequence[Case]) -> Iterator[Breakdown]:
             )
 
 
-def criteria(every: Sequence[Case], scans: int) -> Iterator[Criterion]:
+def criteria(every: Sequence[RecordedFinding], scans: int) -> Iterator[Criterion]:
     rate = {metric.name: metric.rate for metric in rates(every)}
 
     def by_rate(name: str, metric: str, target: str, meets: Callable[[float], bool]) -> Criterion:

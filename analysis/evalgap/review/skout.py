@@ -13,7 +13,7 @@ from pathlib import Path
 from pydantic import AliasPath, BaseModel, Field, ValidationError
 
 from evalgap.model import Analysis, Behavior, BehaviorType, EvalgapError
-from evalgap.review.decision import Classification, Entry, Reason
+from evalgap.review.decision import Classification, LogEntry, Reason
 from evalgap.review.targets import Locator
 
 DATABASE_PATH = ".agentguard/agentguard.db"
@@ -42,15 +42,15 @@ class _Feedback(BaseModel):
 
 
 @dataclass(frozen=True, slots=True)
-class Imported:
+class ImportedDecision:
     finding: SkoutFinding
     classification: Classification
     behavior: Behavior | None
     """None if nothing in the tree matches it without doubt."""
-    entry: Entry | None
+    entry: LogEntry | None
 
 
-def read_decisions(database: Path, analysis: Analysis) -> Iterator[Imported]:
+def read_decisions(database: Path, analysis: Analysis) -> Iterator[ImportedDecision]:
     """The latest decision on each finding. It keeps its time, so that any made here since then wins."""
     findings, latest = _read(database)
     locator = Locator(analysis)
@@ -71,7 +71,7 @@ def read_decisions(database: Path, analysis: Analysis) -> Iterator[Imported]:
             along = [
                 each for each in _outcomes_then(finding, locator.outcomes(behavior.id)) if each not in claimed
             ]
-            entry = Entry(
+            entry = LogEntry(
                 at=feedback.occurred_at,
                 classification=feedback.disposition,
                 finding_id=finding_ids.get(behavior.id, finding.finding_id),
@@ -79,7 +79,7 @@ def read_decisions(database: Path, analysis: Analysis) -> Iterator[Imported]:
                 reason=feedback.feedback_reason,
                 note=feedback.reason or "",
             )
-        yield Imported(finding, feedback.disposition, behavior, entry)
+        yield ImportedDecision(finding, feedback.disposition, behavior, entry)
 
 
 def _read(database: Path) -> tuple[list[SkoutFinding], dict[str, _Feedback]]:

@@ -7,10 +7,10 @@ from pathlib import Path
 
 from evalgap.model import Analysis, EvalgapError, Finding, Problem
 from evalgap.review import folder
-from evalgap.review.decision import Classification, Entry, Reason
+from evalgap.review.decision import Classification, LogEntry, Reason
 from evalgap.review.folder import DECISIONS_PATH
 from evalgap.review.history import History
-from evalgap.review.lifecycle import Changes
+from evalgap.review.lifecycle import ScanChanges
 from evalgap.review.log import Decisions, format_line, parse_log
 from evalgap.review.targets import Locator
 
@@ -68,13 +68,13 @@ class State:
             raise EvalgapError(f"The reason {reason} does not fit {classification or 'undo'}: {choices}.")
         targets = Locator(analysis).describe(behavior_ids)
         finding_id = next((each.id for each in analysis.gaps if behavior_ids[0] in each.behavior_ids), "")
-        entry = Entry(datetime.now(UTC), classification, finding_id, targets, reason, note)
+        entry = LogEntry(datetime.now(UTC), classification, finding_id, targets, reason, note)
         # A teammate's clock may run ahead, and the latest decision must still win.
         if known := self.decisions().entries:
             entry = replace(entry, at=max(entry.at, known[-1].moment + timedelta(microseconds=1)))
         self.append([entry])
 
-    def append(self, entries: Iterable[Entry]) -> None:
+    def append(self, entries: Iterable[LogEntry]) -> None:
         from filelock import FileLock, Timeout
 
         lines = b"".join(map(format_line, entries))
@@ -94,14 +94,14 @@ class State:
                 f"Nothing was saved: cannot write {DECISIONS_PATH}: {error.strerror}."
             ) from None
 
-    def record_scan(self, analysis: Analysis) -> Changes:
+    def record_scan(self, analysis: Analysis) -> ScanChanges:
         """For a scan that the user asked for. It counts even if nothing changed."""
         return self.history.record(analysis, even_if_unchanged=True)
 
-    def record_save(self, analysis: Analysis) -> Changes:
+    def record_save(self, analysis: Analysis) -> ScanChanges:
         """For an editor: writes nothing until `.evalgap/` exists, and then only if a state changed."""
         if not self.exists:
-            return Changes()
+            return ScanChanges()
         return self.history.record(analysis, even_if_unchanged=False)
 
     def _stamp(self) -> object:

@@ -1,22 +1,22 @@
-"""Evals that close a finding, ready to insert."""
+"""Drafts the eval that closes a finding, ready to insert."""
 
 from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
 from evalgap.model import Analysis, EvalgapError, Finding
-from evalgap.suggestions.offering import Suggestion, handoff_targets, offers, targets
+from evalgap.suggestions.available import Suggestion, handoff_targets, offers, targets
 
 if TYPE_CHECKING:
-    from evalgap.suggestions.drafting import Project
+    from evalgap.suggestions.drafting import WorkspaceView
 
 __all__ = ["Suggestion", "offers", "suggest"]
 
 
-def suggest(workspace: Project, analysis: Analysis, finding: Finding) -> list[Suggestion]:
+def suggest(workspace: WorkspaceView, analysis: Analysis, finding: Finding) -> list[Suggestion]:
     """The preferred one first, and none that is already there. `analysis` is the workspace's latest."""
+    from evalgap.interpreter.limits import failure
     from evalgap.runtime import with_room_to_work
-    from evalgap.semantics.limits import failure
 
     try:
         return with_room_to_work(lambda: _drafts(workspace, analysis, finding))
@@ -27,10 +27,10 @@ def suggest(workspace: Project, analysis: Analysis, finding: Finding) -> list[Su
         raise EvalgapError(f"No eval could be drafted for {finding.span}: {problem.message}") from error
 
 
-def _drafts(workspace: Project, analysis: Analysis, finding: Finding) -> list[Suggestion]:
+def _drafts(workspace: WorkspaceView, analysis: Analysis, finding: Finding) -> list[Suggestion]:
     from evalgap.suggestions.drafting import Drafting
-    from evalgap.suggestions.handoffs import handoff_test
-    from evalgap.suggestions.safety import safety_evals
+    from evalgap.suggestions.templates.handoffs import handoff_test
+    from evalgap.suggestions.templates.safety import safety_evals
 
     drafted = Drafting(workspace, analysis, finding).suggestions() if targets(analysis, finding) else []
     handoffs = (

@@ -1,4 +1,4 @@
-"""A test in the making: its set-up, its one call, and what has been changed to steer that call."""
+"""`Draft`: a test under construction, with its set-up, its one call, and the patches that steer that call."""
 
 from __future__ import annotations
 
@@ -7,7 +7,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Final, NamedTuple
 
-from evalgap.semantics.source import last_name
+from evalgap.index.source import last_name
 from evalgap.suggestions.nodes import (
     ASYNC_METHODS,
     assignment,
@@ -26,22 +26,22 @@ MAX_ITEMS: Final = 10
 """Of a list that is made up to have an item at some position."""
 
 
-class Step(NamedTuple):
+class AccessStep(NamedTuple):
     """One step into a value: an `attribute`, a `key`, or the result of a `call` or an `awaited` one."""
 
     kind: str
     name: object = None
 
 
-Steps = tuple[Step, ...]
-RETURN_VALUE: Final = Step("attribute", "return_value")
-ASYNC_ITEMS: Final = (Step("attribute", "__aiter__"), Step("call"))
+AccessPath = tuple[AccessStep, ...]
+RETURN_VALUE: Final = AccessStep("attribute", "return_value")
+ASYNC_ITEMS: Final = (AccessStep("attribute", "__aiter__"), AccessStep("call"))
 """From a mock to the list that `async for` goes through."""
-RAISES: Final = Step("raises")
+RAISES: Final = AccessStep("raises")
 """Follows a call, to make it raise the value and not return it."""
 
 
-class Home(NamedTuple):
+class Destination(NamedTuple):
     """Where a test goes."""
 
     path: str
@@ -49,7 +49,7 @@ class Home(NamedTuple):
 
 
 @dataclass(frozen=True, slots=True)
-class Form:
+class CallForm:
     """How a unit is called."""
 
     callee: ast.expr
@@ -101,8 +101,8 @@ class Patch(NamedTuple):
 
 @dataclass(frozen=True, slots=True)
 class Draft:
-    home: Home
-    form: Form
+    destination: Destination
+    form: CallForm
     arguments: Mapping[str, ast.expr]
     setup: tuple[ast.stmt, ...] = ()
     """A `with` that has no body holds all that follows it."""
@@ -113,7 +113,7 @@ class Draft:
     is_borrowed: bool = False
     """Whether its set-up is an existing test's, and so known to work and to be safe."""
     patches: Mapping[str, Patch] = field(default_factory=dict)
-    settings: Mapping[tuple[str, Steps], ast.expr] = field(default_factory=dict)
+    settings: Mapping[tuple[str, AccessPath], ast.expr] = field(default_factory=dict)
 
     def with_argument(self, name: str, value: ast.expr) -> Draft:
         return replace(self, arguments={**self.arguments, name: value})
@@ -126,13 +126,13 @@ class Draft:
         )
         return replace(self, patches={**self.patches, target: Patch(value, alias)})
 
-    def with_entry(self, target: str, steps: Steps, value: ast.expr) -> Draft | None:
+    def with_entry(self, target: str, steps: AccessPath, value: ast.expr) -> Draft | None:
         entries = built(self.patches[target].value if target in self.patches else None, steps, value)
         if entries is None:
             return None
         return replace(self, patches={**self.patches, target: Patch(entries, is_update=True)})
 
-    def with_setting(self, name: str, path: Steps, inside: Steps, value: ast.expr) -> Draft | None:
+    def with_setting(self, name: str, path: AccessPath, inside: AccessPath, value: ast.expr) -> Draft | None:
         """Sets what `path` leads to from a variable, to something that has the value `inside` it."""
         current, whole = None, path + inside
         for (other, start), earlier in self.settings.items():
@@ -183,14 +183,16 @@ def _patching(target: str, patch: Patch, used: set[str]) -> ast.withitem:
     return ast.withitem(node, ast.Name(patch.alias) if patch.alias in used else None)
 
 
-def followed(variable: str, steps: Steps) -> ast.expr:
+def followed(variable: str, steps: AccessPath) -> ast.expr:
     base: ast.expr = ast.Name(variable)
     for kind, name in steps:
         base = ast.Subscript(base, literal(name)) if kind == "key" else ast.Attribute(base, str(name))
     return base
 
 
-def built(current: ast.expr | None, steps: Steps, value: ast.expr, is_async: bool = False) -> ast.expr | None:
+def built(
+    current: ast.expr | None, steps: AccessPath, value: ast.expr, is_async: bool = False
+) -> ast.expr | None:
     """Code like `current` in which the steps lead to the value. None if it cannot be changed so.
 
     `is_async` is for a method that Python itself awaits.
@@ -224,7 +226,7 @@ def built(current: ast.expr | None, steps: Steps, value: ast.expr, is_async: boo
     return _with_keyword(current, str(name), rest, value)
 
 
-def _with_keyword(current: ast.Call, name: str, rest: Steps, value: ast.expr) -> ast.expr | None:
+def _with_keyword(current: ast.Call, name: str, rest: AccessPath, value: ast.expr) -> ast.expr | None:
     given = {each.arg: each.value for each in current.keywords}
     if name == "__aiter__" and rest:
         # Only the mock's own `__aiter__` makes an async iterator of a list, so it must not be replaced.
@@ -242,7 +244,7 @@ def _reply(is_calling: bool) -> ast.expr:
     return call(ref("langchain_core.messages", "AIMessage"), literal(""), tool_calls=literal(calls))
 
 
-def _with_item(current: ast.expr | None, key: object, rest: Steps, value: ast.expr) -> ast.expr | None:
+def _with_item(current: ast.expr | None, key: object, rest: AccessPath, value: ast.expr) -> ast.expr | None:
     if isinstance(key, int) and (current is None or isinstance(current, ast.List | ast.Tuple)):
         items: list[ast.expr | None] = [*current.elts] if current else []
         size = key + 1 if key >= 0 else -key

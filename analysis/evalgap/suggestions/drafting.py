@@ -1,4 +1,4 @@
-"""From a finding to its suggestions."""
+"""Drafts the tests for a finding: searches for one for each outcome, then names them and writes them out."""
 
 from __future__ import annotations
 
@@ -9,20 +9,20 @@ from typing import Final, Protocol
 
 from evalgap.behaviors.catalog import Catalog
 from evalgap.behaviors.units import Branch
-from evalgap.evals.rows import keys_for
+from evalgap.evals.datasets.rows import keys_for
 from evalgap.files import Contents, Unreadable
+from evalgap.index.codebase import Codebase
+from evalgap.index.source import FUNCTION_NODES, last_name
 from evalgap.model import Analysis, Behavior, Finding, Status
-from evalgap.semantics.codebase import Codebase
-from evalgap.semantics.source import FUNCTION_NODES, last_name
-from evalgap.suggestions import cases
+from evalgap.suggestions import dataset_case
+from evalgap.suggestions.available import Suggestion, targets
 from evalgap.suggestions.draft import RESULT
 from evalgap.suggestions.goals import Goal
-from evalgap.suggestions.lab import Lab
 from evalgap.suggestions.nodes import assignment, literal, skip_mark, unused, with_own_imports
-from evalgap.suggestions.offering import Suggestion, targets
-from evalgap.suggestions.scenes import Scenes
-from evalgap.suggestions.search import Found, Search
-from evalgap.suggestions.writer import Written, add_tests
+from evalgap.suggestions.output.writer import Written, add_tests
+from evalgap.suggestions.search.best_first import Found, Search
+from evalgap.suggestions.seeds.selection import Seeds
+from evalgap.suggestions.simulation.simulator import Simulator
 
 MAX_NAME_WORDS: Final = 5
 _MOCK_FIRST: Final = ". First mock "
@@ -33,7 +33,7 @@ _FILLER: Final = (
 """Words that say nothing in a test's name."""
 
 
-class Project(Protocol):
+class WorkspaceView(Protocol):
     """What is needed of a workspace."""
 
     contents: Contents
@@ -46,14 +46,14 @@ class Project(Protocol):
 
 
 class Drafting:
-    def __init__(self, project: Project, analysis: Analysis, finding: Finding) -> None:
+    def __init__(self, project: WorkspaceView, analysis: Analysis, finding: Finding) -> None:
         self._project = project
-        self._lab = Lab(project.codebase)
+        self._simulator = Simulator(project.codebase)
         self._targets = targets(analysis, finding)
         units = list(project.catalog.units.values())
         main = analysis.behaviors[finding.behavior_ids[0]]
         entry = next(each for each in units if each.unit.id == main.unit_id)
-        self._scenes = Scenes(self._lab, analysis, entry, units)
+        self._seeds = Seeds(self._simulator, analysis, entry, units)
         goals = [Goal(entry, each) for each in entry.branches if each.behavior.id in finding.behavior_ids]
         self._goals = [
             each
@@ -75,13 +75,13 @@ class Drafting:
         """A draft for each goal, all in one file."""
         found: list[Found] = []
         for goal in self._goals:
-            path = found[0].draft.home.path if found else None
-            best = Search(self._lab, goal).run(self._scenes.for_file(path, goal.is_pause))
-            found.append(best or Found(self._scenes.placeholder(path), is_safe_to_import=False))
+            path = found[0].draft.destination.path if found else None
+            best = Search(self._simulator, goal).run(self._seeds.for_file(path, goal.is_pause))
+            found.append(best or Found(self._seeds.placeholder(path), is_safe_to_import=False))
         return found
 
     def _tests(self, title: str, found: Sequence[Found]) -> Suggestion | None:
-        codebase, path = self._project.codebase, found[0].draft.home.path
+        codebase, path = self._project.codebase, found[0].draft.destination.path
         creates_file = path not in codebase
         file = None if creates_file else codebase.file(path)
         if (file and file.problems) or not self._project.contents.in_scope(path):
@@ -95,10 +95,10 @@ class Drafting:
         for goal, each in zip(self._goals, found, strict=True):
             if _todo(goal) not in waiting:
                 taken.add(name := unused(_test_name(goal), taken))
-                groups.setdefault(each.draft.home.classes, []).append(_test(name, goal, each))
+                groups.setdefault(each.draft.destination.classes, []).append(_test(name, goal, each))
         if not groups:
             return None
-        tests, imports = self._lab.linked(path, [each for group in groups.values() for each in group])
+        tests, imports = self._simulator.linked(path, [each for group in groups.values() for each in group])
         if not all(each.is_safe_to_import for each in found):
             tests, imports = with_own_imports(tests, imports)
         parts: list[Written] = []
@@ -118,14 +118,14 @@ class Drafting:
             text = contents.text(path)
         except Unreadable:
             return None
-        if f'"{name}"' in text or cases.is_waiting(text, behavior):
+        if f'"{name}"' in text or dataset_case.is_waiting(text, behavior):
             return None
         if path.endswith(".py"):
-            written, complete = cases.python_case(text, name, behavior), False
+            written, complete = dataset_case.python_case(text, name, behavior), False
         else:
             only = found if len(self._goals) == 1 else None
             keys = keys_for(contents.config.dataset_keys)
-            written, complete = cases.jsonl_case(text, name, behavior, only, keys) or (None, False)
+            written, complete = dataset_case.jsonl_case(text, name, behavior, only, keys) or (None, False)
         return written and Suggestion(
             title, path, written.text, False, written.snippet, written.line, complete
         )

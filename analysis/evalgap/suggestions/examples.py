@@ -1,4 +1,4 @@
-"""Plausible values, as code: for an annotation, or for a value that the interpreter knows."""
+"""Makes up example values, as code, for a type annotation or for a value that the interpreter knows."""
 
 from __future__ import annotations
 
@@ -8,15 +8,15 @@ import re
 from collections.abc import Iterator
 from typing import Final
 
-from evalgap.semantics import expressions
-from evalgap.semantics.entities import Class, External, Function, Imported, Instance, Module, Scope
-from evalgap.semantics.logic import Member
-from evalgap.semantics.machine import Machine
-from evalgap.semantics.source import Definition, last_name
-from evalgap.semantics.stdlib.records import ENUM, MODEL, NAMED_TUPLE, TYPED_DICT
-from evalgap.semantics.values import CONSTANT_TYPES, MISSING, Map, Seq, Value, contents_of
-from evalgap.suggestions.lab import Lab
+from evalgap.index.source import Definition, last_name
+from evalgap.interpreter.execution import expressions
+from evalgap.interpreter.logic import EnumMember
+from evalgap.interpreter.machine import Machine
+from evalgap.interpreter.stdlib.records import ENUM, MODEL, NAMED_TUPLE, TYPED_DICT
+from evalgap.interpreter.values import CONSTANT_TYPES, MISSING, Map, Seq, Value, contents_of
+from evalgap.interpreter.values.entities import Class, External, Function, Instance, LazyImport, Module, Scope
 from evalgap.suggestions.nodes import call, dotted, literal, mock, ref, swapped
+from evalgap.suggestions.simulation.simulator import Simulator
 from evalgap.syntax import parses
 
 WORD: Final = "example"
@@ -37,13 +37,13 @@ _TEXTS: Final = {
 
 
 class Examples:
-    def __init__(self, lab: Lab, vm: Machine, importer: str) -> None:
-        self._lab = lab
+    def __init__(self, simulator: Simulator, vm: Machine, importer: str) -> None:
+        self._simulator = simulator
         self._vm = vm
         self._importer = importer
 
     def module_name(self, path: str) -> str:
-        return self._lab.module_name(path, self._importer)
+        return self._simulator.module_name(path, self._importer)
 
     def evaluated(self, node: ast.expr, scope: Scope) -> Value:
         self._vm.scope = scope
@@ -123,7 +123,7 @@ class Examples:
 
     def instance(self, cls: Class, depth: int = 0) -> ast.expr | None:
         if ENUM in cls.mro:
-            return next((self.known(each) for each in cls.vars.values() if type(each) is Member), None)
+            return next((self.known(each) for each in cls.vars.values() if type(each) is EnumMember), None)
         if _is_dict(cls):
             has_messages = any(getattr(each, "name", "").endswith("MessagesState") for each in cls.mro)
             return literal({"messages": [_message()]} if has_messages else {})
@@ -152,7 +152,7 @@ class Examples:
         if type(value) is Class:
             is_global = type(value.scope) is Module
             return ref(self.module_name(value.scope.module.file.path), value.name) if is_global else None
-        if type(value) is Member:
+        if type(value) is EnumMember:
             return (owner := self.known(value.cls)) and dotted(owner, value.vars["name"])
         if depth > MAX_DEPTH:
             return None
@@ -181,7 +181,7 @@ class Examples:
         if (name := self.known(cls)) or not isinstance(root, ast.Name):
             return name
         imported = scope.module.vars.get(root.id)
-        if type(imported) is not Imported or imported.level:
+        if type(imported) is not LazyImport or imported.level:
             return None
         return swapped(spelled, root, ref(imported.module, imported.name))
 
@@ -297,7 +297,7 @@ def _alias(annotation: ast.expr, scope: Scope, vm: Machine) -> tuple[ast.expr, S
     """What a name such as `Status = Literal["open", "closed"]` stands for."""
     module, name = scope.module, last_name(annotation)
     imported = module.vars.get(name)
-    if type(imported) is Imported:
+    if type(imported) is LazyImport:
         path = vm.codebase.resolve(imported.module, imported.importer, imported.level)
         module = vm.modules.load(vm, path) if path and path in vm.codebase else module
     for node in module.file.parsed.tree.body:

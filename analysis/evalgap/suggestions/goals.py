@@ -1,4 +1,4 @@
-"""An outcome to reach, and the statements on the way to it."""
+"""The goal of a search: an outcome to reach, and the statements on the way to it."""
 
 from __future__ import annotations
 
@@ -8,7 +8,7 @@ from functools import cached_property
 from typing import NamedTuple
 
 from evalgap.behaviors.units import Branch, UnitEntry
-from evalgap.semantics.source import Definition, last_name, statements_in
+from evalgap.index.source import Definition, last_name, statements_in
 from evalgap.suggestions.nodes import own_expressions
 
 

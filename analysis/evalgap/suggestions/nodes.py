@@ -1,4 +1,4 @@
-"""Small pieces of test code, as trees. The user's strings enter only as constants, so they stay text."""
+"""Builds the syntax trees of test code. The user's strings enter only as constants, so they stay text."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""Python source to the standard library's `ast`, whatever state the source is in."""
+"""Parses Python source to the standard library's `ast`, even if it is broken, and JSON and YAML to data."""
 
 from evalgap.syntax.lines import split_lines
 from evalgap.syntax.parser import Parsed, parse, parses

@@ -1,4 +1,4 @@
-"""The parser of the Python that runs us."""
+"""Wraps the parser of the host: the Python that runs evalgap."""
 
 import ast
 import warnings

@@ -4,8 +4,8 @@ import ast
 import re
 from collections.abc import Iterator
 
-from evalgap.syntax.draft import Draft
 from evalgap.syntax.host import host_accepts
+from evalgap.syntax.rewrite import Rewrite
 from evalgap.syntax.scanner import Line
 from evalgap.syntax.templates import rewrite_strings
 
@@ -35,30 +35,30 @@ def outline(code: bytes, line: Line) -> bytes:
     return bytes(text)
 
 
-def rewrite_line(draft: Draft, line: Line, text: bytes) -> None:
+def rewrite_line(rewrite: Rewrite, line: Line, text: bytes) -> None:
     """`text` is the line's outline."""
-    rewrite_strings(draft, line.strings)
-    for rewrite in (_type_parameters, _type_aliases, _lazy_imports, _exception_list, _unpacking):
-        rewrite(draft, text, line.start)
+    rewrite_strings(rewrite, line.strings)
+    for apply_rule in (_type_parameters, _type_aliases, _lazy_imports, _exception_list, _unpacking):
+        apply_rule(rewrite, text, line.start)
 
 
-def _type_parameters(draft: Draft, text: bytes, base: int) -> None:
+def _type_parameters(rewrite: Rewrite, text: bytes, base: int) -> None:
     """PEP 695 and 696. `def f[T](x)` becomes `def f(   x)`: the tree has no type parameters."""
     found = _GENERIC.match(text)
     if not found or not (end := _end_of_type_parameters(text, found.end())):
         return
     following = text[end:].lstrip()
     if following.startswith(b"("):
-        draft.blank(base + found.end(), base + len(text) - len(following) + 1)
+        rewrite.blank(base + found.end(), base + len(text) - len(following) + 1)
     elif found[1]:
-        draft.blank(base + found.end(), base + end)
-        draft.put(base + end - 1, b")")
+        rewrite.blank(base + found.end(), base + end)
+        rewrite.put(base + end - 1, b")")
     else:
         return
-    draft.put(base + found.end() - 1, b"(")
+    rewrite.put(base + found.end() - 1, b"(")
 
 
-def _type_aliases(draft: Draft, text: bytes, base: int) -> None:
+def _type_aliases(rewrite: Rewrite, text: bytes, base: int) -> None:
     """PEP 695. `type X[T] = v` becomes `_=   X[:] = v`, and then the assignment `X = v`."""
     for found in _TYPE_ALIAS.finditer(text):
         end: int | None = found.end()
@@ -67,11 +67,11 @@ def _type_aliases(draft: Draft, text: bytes, base: int) -> None:
         value = end and _ALIAS_VALUE.match(text, end)
         if not end or not value or not host_accepts(b"%s = 0\nif %s: 0" % (found[2], value[1])):
             continue
-        draft.put(base + found.start(1), b"_=  ")
+        rewrite.put(base + found.start(1), b"_=  ")
         if generic:
-            draft.blank(base + found.end() + 1, base + end - 1)
-            draft.insert(base + found.end() + 1, b":")
-        draft.repair(base + found.start(1), ast.Assign, _restore_alias)
+            rewrite.blank(base + found.end() + 1, base + end - 1)
+            rewrite.insert(base + found.end() + 1, b":")
+        rewrite.repair(base + found.start(1), ast.Assign, _restore_alias)
 
 
 def _restore_alias(node: ast.Assign) -> ast.Assign:
@@ -92,14 +92,14 @@ def _end_of_type_parameters(text: bytes, start: int) -> int | None:
     return None
 
 
-def _lazy_imports(draft: Draft, text: bytes, base: int) -> None:
+def _lazy_imports(rewrite: Rewrite, text: bytes, base: int) -> None:
     """PEP 810. A lazy import binds the same names as a plain one."""
     for found in _LAZY_IMPORT.finditer(text):
-        draft.blank(base + found.start(1), base + found.end(1))
-        draft.put(base + found.start(1), found[2])
+        rewrite.blank(base + found.start(1), base + found.end(1))
+        rewrite.put(base + found.start(1), found[2])
 
 
-def _exception_list(draft: Draft, text: bytes, base: int) -> None:
+def _exception_list(rewrite: Rewrite, text: bytes, base: int) -> None:
     """PEP 758. `except A, B:` becomes `except(A, B):`."""
     if not (found := _EXCEPT.match(text)):
         return
@@ -108,20 +108,20 @@ def _exception_list(draft: Draft, text: bytes, base: int) -> None:
         is_list = is_list or mark[0] == b","
         if mark[0] == b":":
             if is_list and not _STARRED_ITEM.search(text[found.end() : mark.start()]):
-                draft.insert(base + found.end(), b"(")
-                draft.put(base + mark.start(), b")")
-                draft.insert(base + mark.end(), b":")
+                rewrite.insert(base + found.end(), b"(")
+                rewrite.put(base + mark.start(), b")")
+                rewrite.insert(base + mark.end(), b":")
             return
 
 
-def _unpacking(draft: Draft, text: bytes, base: int) -> None:
+def _unpacking(rewrite: Rewrite, text: bytes, base: int) -> None:
     """PEP 798. The stars of `[*a for a in b]` and `{**a for a in b}` are taken out, and put back after."""
     for found in _UNPACKING.finditer(text):
         mark = next(_top_level(text, found.end()), None)
         kind = {b"[": ast.ListComp, b"{": ast.SetComp, b"(": ast.GeneratorExp}[found[0][:1]]
         if mark and mark[0] == b"for" and (found[1] == b"*" or kind is ast.SetComp):
-            draft.blank(base + found.start(1), base + found.end(1))
-            draft.repair(base + found.start(), kind, _restore_star if found[1] == b"*" else _restore_stars)
+            rewrite.blank(base + found.start(1), base + found.end(1))
+            rewrite.repair(base + found.start(), kind, _restore_star if found[1] == b"*" else _restore_stars)
 
 
 def _restore_star(node: ast.ListComp | ast.SetComp | ast.GeneratorExp) -> ast.expr:

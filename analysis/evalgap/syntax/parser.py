@@ -25,11 +25,11 @@ def parse(path: str, text: str) -> Parsed:
     try:
         return Parsed(_tree_of(text))
     except Rejected:
-        from evalgap.syntax.recovery import Fault, recover
+        from evalgap.syntax.recovery import SyntaxFault, recover
     try:
         tree, faults = recover(text)
     except Rejected as error:
-        tree, faults = ast.Module([], []), [Fault(error, range(1, len(split_lines(text)) + 1))]
+        tree, faults = ast.Module([], []), [SyntaxFault(error, range(1, len(split_lines(text)) + 1))]
     problems = tuple(Problem(path, error.line, error.message) for error, _ in faults)
     return Parsed(tree, problems, tuple(lines for _, lines in faults))
 

@@ -5,10 +5,10 @@ import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from evalgap.syntax.draft import Draft
 from evalgap.syntax.host import TOO_DEEP, Rejected, host_parse, to_bytes, to_text
 from evalgap.syntax.lines import unify_newlines
 from evalgap.syntax.newer import outline, rewrite_line
+from evalgap.syntax.rewrite import Rewrite
 from evalgap.syntax.scanner import logical_lines
 
 _MAX_INDENTS = 100
@@ -18,12 +18,12 @@ _MATCH = re.compile(rb"match\b.*:$")
 _DEFINITION = re.compile(rb"@|(?:async|def|class)\b")
 
 
-class Fault(NamedTuple):
+class SyntaxFault(NamedTuple):
     error: Rejected
     lines: range
 
 
-class _Line(NamedTuple):
+class _SourceLine(NamedTuple):
     start: int
     end: int
     indent: bytes
@@ -34,58 +34,58 @@ class _Line(NamedTuple):
         return len(self.indent.rpartition(b"\f")[2].expandtabs())
 
 
-_Lines = list[_Line]
+_Lines = list[_SourceLine]
 
 
-def recover(text: str) -> tuple[ast.Module, list[Fault]]:
+def recover(text: str) -> tuple[ast.Module, list[SyntaxFault]]:
     """A `pass` stands where a statement was left out. Raises Rejected if nothing can be saved."""
     code = to_bytes(unify_newlines(text)) + b"\n"
-    draft = Draft(code)
+    rewrite = Rewrite(code)
     try:
         lines = []
         for line in logical_lines(code):
             shape = outline(code, line)
             if not line.unfinished:
-                rewrite_line(draft, line, shape)
-            lines.append(_Line(line.start, line.end, line.indent, shape.strip()))
-        if draft.code() != code:
+                rewrite_line(rewrite, line, shape)
+            lines.append(_SourceLine(line.start, line.end, line.indent, shape.strip()))
+        if rewrite.code() != code:
             try:
-                return draft.repaired(host_parse(to_text(draft.code()))), []
+                return rewrite.repaired(host_parse(to_text(rewrite.code()))), []
             except Rejected:
                 pass
-        faults = _mend_block(draft, lines, depth=0)
-        return draft.repaired(host_parse(to_text(draft.code()))), faults
+        faults = _mend_block(rewrite, lines, depth=0)
+        return rewrite.repaired(host_parse(to_text(rewrite.code()))), faults
     except RecursionError:
         raise Rejected(TOO_DEEP) from None
 
 
-def _mend_block(draft: Draft, block: _Lines, depth: int) -> list[Fault]:
+def _mend_block(rewrite: Rewrite, block: _Lines, depth: int) -> list[SyntaxFault]:
     faults = []
-    margin = block[0] if depth else _Line(0, 0, b"", b"")
+    margin = block[0] if depth else _SourceLine(0, 0, b"", b"")
     for statement in _statements(block, margin.width):
-        error = _check(draft, statement, margin.indent)
+        error = _check(rewrite, statement, margin.indent)
         if error and depth < _MAX_INDENTS and statement[0].width == margin.width:
-            inner = [fault for body in _bodies(statement) for fault in _mend_block(draft, body, depth + 1)]
-            if inner and not (error := _check(draft, statement, margin.indent)):
+            inner = [fault for body in _bodies(statement) for fault in _mend_block(rewrite, body, depth + 1)]
+            if inner and not (error := _check(rewrite, statement, margin.indent)):
                 faults += inner
         if error:
             start, end = statement[0].start, statement[-1].end
-            faults.append(Fault(error, range(draft.line(start), draft.line(end) + 1)))
-            draft.replace_lines(start, end, margin.indent + b"pass")
+            faults.append(SyntaxFault(error, range(rewrite.line(start), rewrite.line(end) + 1)))
+            rewrite.replace_lines(start, end, margin.indent + b"pass")
     return faults
 
 
-def _check(draft: Draft, statement: _Lines, indent: bytes) -> Rejected | None:
+def _check(rewrite: Rewrite, statement: _Lines, indent: bytes) -> Rejected | None:
     """Parses a statement by itself, at the indentation of its block."""
     start, end = statement[0].start, statement[-1].end
     lead = b"if 1:\n%spass\n" % indent if indent else b""
     try:
-        host_parse(to_text(lead + draft.code(start, end) + b"\n"))
+        host_parse(to_text(lead + rewrite.code(start, end) + b"\n"))
     except Rejected as error:
-        first = draft.line(start)
+        first = rewrite.line(start)
         shift = first - 1 - lead.count(b"\n")
         message = re.sub(r"(?<=line )\d+", lambda number: str(int(number[0]) + shift), error.message)
-        return Rejected(message, max(first, min(error.line + shift, draft.line(end))))
+        return Rejected(message, max(first, min(error.line + shift, rewrite.line(end))))
     return None
 
 
@@ -104,7 +104,7 @@ def _statements(block: _Lines, width: int) -> Iterator[_Lines]:
         yield statement
 
 
-def _continues(head: _Line, line: _Line, width: int) -> bool:
+def _continues(head: _SourceLine, line: _SourceLine, width: int) -> bool:
     if head.width != width:
         return line.width != width
     if line.width != width:
@@ -114,7 +114,7 @@ def _continues(head: _Line, line: _Line, width: int) -> bool:
     return bool(_CLAUSE.match(line.text)) and _opens_block(head)
 
 
-def _opens_block(line: _Line) -> bool:
+def _opens_block(line: _SourceLine) -> bool:
     return line.text.endswith(b":") or bool(_COMPOUND.match(line.text))
 
 

@@ -23,7 +23,7 @@ _ENDS_LIKE_A_START = re.compile(rb"""(?::[ \t]*\n[ \t]*|= |\(|return )[rf]?(?:\"
 
 
 @dataclass(slots=True)
-class Field:
+class ReplacementField:
     """A replacement field. `start` is at its brace, `end` just after its expression."""
 
     start: int
@@ -32,7 +32,7 @@ class Field:
     echo: bytes
     """What `{x=}` prints before the value."""
     conversion: bytes | None
-    spec: list["bytes | Field"] | None
+    spec: list["bytes | ReplacementField"] | None
 
 
 @dataclass(slots=True)
@@ -41,7 +41,7 @@ class String:
     end: int
     prefix: bytes
     quote: bytes
-    parts: list[bytes | Field]
+    parts: list[bytes | ReplacementField]
 
 
 @dataclass(slots=True)
@@ -138,7 +138,9 @@ class _Scanner:
         string.end = self._parts(at + len(quote), string, string.parts, closer=quote)
         return string
 
-    def _parts(self, position: int, string: String, parts: list[bytes | Field], closer: bytes) -> int:
+    def _parts(
+        self, position: int, string: String, parts: list[bytes | ReplacementField], closer: bytes
+    ) -> int:
         """Reads the body of a string, or a format spec, and returns the offset after its closer."""
         tokens = _STRING_TOKEN
         if b"f" in string.prefix or b"t" in string.prefix:
@@ -160,13 +162,13 @@ class _Scanner:
         self.lacks_triple_quote = True
         raise _Unfinished
 
-    def _field(self, at: int, string: String, parts: list[bytes | Field]) -> int:
+    def _field(self, at: int, string: String, parts: list[bytes | ReplacementField]) -> int:
         strings: list[list[String]] = []
         end = self._code(at + 1, strings, _FIELD_TOKEN)
         tail = _FIELD_TAIL.match(self.code, end)
         if not tail:
             raise _Unfinished
         echo = self.code[at + 1 : tail.end(1)] if tail[1] else b""
-        spec: list[bytes | Field] | None = [] if tail[3] == b":" else None
-        parts.append(Field(at, end, strings, echo, tail[2], spec))
+        spec: list[bytes | ReplacementField] | None = [] if tail[3] == b":" else None
+        parts.append(ReplacementField(at, end, strings, echo, tail[2], spec))
         return tail.end() if spec is None else self._parts(tail.end(), string, spec, closer=b"}")

@@ -8,36 +8,36 @@ import re
 from collections.abc import Iterator
 from functools import partial
 
-from evalgap.syntax.draft import Draft
 from evalgap.syntax.host import Rejected, host_accepts, host_parse, to_text
-from evalgap.syntax.scanner import Field, String
+from evalgap.syntax.rewrite import Rewrite
+from evalgap.syntax.scanner import ReplacementField, String
 
-_Part = str | tuple[Field, "list[_Part] | None"]
+_Part = str | tuple[ReplacementField, "list[_Part] | None"]
 
 
-def rewrite_strings(draft: Draft, groups: list[list[String]]) -> None:
+def rewrite_strings(rewrite: Rewrite, groups: list[list[String]]) -> None:
     for group in groups:
         kinds = {string.prefix.strip(b"ru") for string in group}
         start, end = group[0].start, group[-1].end
-        if kinds not in ({b"f"}, {b"f", b""}, {b"t"}) or host_accepts(b"(%s)" % draft.original[start:end]):
+        if kinds not in ({b"f"}, {b"f", b""}, {b"t"}) or host_accepts(b"(%s)" % rewrite.original[start:end]):
             continue
         try:
             parts = [part for string in group for part in _decode(string.parts, string)]
         except Rejected:
             continue
-        draft.blank(start, end)
-        draft.put(start, b"{_")
-        draft.put(end - 1, b"}")
+        rewrite.blank(start, end)
+        rewrite.put(start, b"{_")
+        rewrite.put(end - 1, b"}")
         for field in _fields(parts):
-            draft.put(field.start, b"[%s]" % draft.original[field.start + 1 : field.end])
-            rewrite_strings(draft, field.strings)
-        draft.repair(start, ast.Set, partial(_restore, parts))
+            rewrite.put(field.start, b"[%s]" % rewrite.original[field.start + 1 : field.end])
+            rewrite_strings(rewrite, field.strings)
+        rewrite.repair(start, ast.Set, partial(_restore, parts))
 
 
-def _decode(parts: list[bytes | Field], string: String) -> list[_Part]:
+def _decode(parts: list[bytes | ReplacementField], string: String) -> list[_Part]:
     decoded: list[_Part] = []
     for part in parts:
-        if isinstance(part, Field):
+        if isinstance(part, ReplacementField):
             decoded += [to_text(part.echo), (part, None if part.spec is None else _decode(part.spec, string))]
         else:
             decoded.append(_unescape(part, string))
@@ -53,7 +53,7 @@ def _unescape(text: bytes, string: String) -> str:
     raise Rejected("Syntax error: invalid string")
 
 
-def _fields(parts: list[_Part]) -> Iterator[Field]:
+def _fields(parts: list[_Part]) -> Iterator[ReplacementField]:
     for part in parts:
         if not isinstance(part, str):
             yield part[0]

@@ -1,4 +1,4 @@
-"""Standard output and error."""
+"""Writes to standard output and standard error."""
 
 import io
 import os
@@ -8,8 +8,8 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
-from evalgap_server.reports.terminal import Pen
-from evalgap_server.reports.wording import plain
+from evalgap_server.reports.terminal import Styler
+from evalgap_server.wording import plain
 
 _CLEAR_LINE = "\r\x1b[K"
 _PROGRESS_SECONDS = 0.1
@@ -37,15 +37,15 @@ def complain(message: str) -> None:
         print(*(f"evalgap: {plain(line)}" for line in message.split("\n")), sep="\n", file=sys.stderr)
 
 
-def pen_for(root: Path) -> Pen:
+def styler_for(root: Path) -> Styler:
     on_terminal = sys.stdout.isatty()
     colour = not os.environ.get("NO_COLOR") and (
         bool(os.environ.get("FORCE_COLOR")) or _is_capable(on_terminal)
     )
     with suppress(ValueError, OSError):  # Another drive, or a current folder that has gone.
         if on_terminal and root != Path.cwd():
-            return Pen(colour, min(os.path.relpath(root), str(root), key=len))
-    return Pen(colour)
+            return Styler(colour, min(os.path.relpath(root), str(root), key=len))
+    return Styler(colour)
 
 
 @contextmanager

@@ -5,11 +5,11 @@ from argparse import Namespace
 from evalgap.model import EvalgapError
 from evalgap.review import Classification, Decision, Reason, Reviewed
 from evalgap.review.lifecycle import Event
-from evalgap_server.cli.console import emit, pen_for
+from evalgap_server.cli.console import emit, styler_for
 from evalgap_server.cli.opening import keep_history, open_report, open_report_holding
+from evalgap_server.project import Project, UnknownId, ids_like
 from evalgap_server.reports.as_json import dumps
-from evalgap_server.reports.project import Project, UnknownId, ids_like
-from evalgap_server.reports.wording import behavior_phrase, count, plain, short_id
+from evalgap_server.wording import behavior_phrase, count, plain, short_id
 
 
 def feedback(options: Namespace) -> None:
@@ -112,15 +112,15 @@ def import_skout(options: Namespace) -> None:
         ]
         emit(dumps({"imported": len(fresh), "unmatched": len(unmatched), "decisions": rows}))
         return
-    pen = pen_for(project.root)
+    styler = styler_for(project.root)
     for each in every:
         if each.behavior:
-            what = f"{pen.place(each.behavior.anchor)}  {pen(behavior_phrase(each.behavior))}"
+            what = f"{styler.place(each.behavior.anchor)}  {styler(behavior_phrase(each.behavior))}"
             emit(f"{each.classification:<15}  {what}")
     for each in unmatched:
         old = each.finding
         what = f"{old.source_file}  {old.behavior_subject} {old.behavior_type} ({old.finding_id})"
-        emit(pen(f"{each.classification:<15}  no match: {what}", "yellow"))
+        emit(styler(f"{each.classification:<15}  no match: {what}", "yellow"))
     verb = "Would import" if options.dry_run else "Imported"
     repeats = len(every) - len(fresh) - len(unmatched)
     emit(

@@ -6,13 +6,13 @@ from collections import Counter
 from collections.abc import Iterator, Mapping
 
 from evalgap.model import ProblemKind
-from evalgap_server.cli.console import emit, pen_for
+from evalgap_server.cli.console import emit, styler_for
 from evalgap_server.cli.opening import open_report
 from evalgap_server.reports import text
-from evalgap_server.reports.checkup import Checkup
+from evalgap_server.reports.diagnosis import Diagnosis
 from evalgap_server.reports.report import Report
-from evalgap_server.reports.terminal import Pen
-from evalgap_server.reports.wording import STATUS_LABELS, count, tally
+from evalgap_server.reports.terminal import Styler
+from evalgap_server.wording import STATUS_LABELS, count, tally
 
 _PROBLEMS_LISTED = 20
 _HEADINGS = {
@@ -24,15 +24,15 @@ _READINESS_STYLES = {"ready": "bold green", "partially_assessable": "bold yellow
 
 
 def doctor(options: Namespace) -> None:
-    checkup = Checkup(Report(open_report(options, warn=False).project))
+    diagnosis = Diagnosis(Report(open_report(options, warn=False).project))
     if options.json:
-        emit(json.dumps(checkup.facts(), indent=2, sort_keys=True, default=vars))
+        emit(json.dumps(diagnosis.facts(), indent=2, sort_keys=True, default=vars))
     else:
-        emit(*_lines(checkup, pen_for(checkup.report.project.root)))
+        emit(*_lines(diagnosis, styler_for(diagnosis.report.project.root)))
 
 
-def _lines(checkup: Checkup, pen: Pen) -> Iterator[str]:
-    report = checkup.report
+def _lines(diagnosis: Diagnosis, styler: Styler) -> Iterator[str]:
+    report = diagnosis.report
     project, contents = report.project, report.project.workspace.contents
     python = sum(path.endswith(".py") for path in project.analysis.files)
     reasons = Counter(reason.replace("_", " ") for reason in contents.excluded.values())
@@ -48,9 +48,10 @@ def _lines(checkup: Checkup, pen: Pen) -> Iterator[str]:
         "Exclude": [", ".join((*contents.config.exclude, *contents.scope.cli_excludes))],
         "Files": [f"{len(project.analysis.files):,} in scope, {python:,} of them Python"],
         "Left out": [_listed(reasons)],
-        "Not analysed": [_listed(checkup.other_languages)],
-        "Frameworks": [f"{name}: {_kinds(kinds)}" for name, kinds in checkup.constructs.items()] or ["none"],
-        "Libraries": [", ".join(checkup.modelled_libraries)],
+        "Not analysed": [_listed(diagnosis.other_languages)],
+        "Frameworks": [f"{name}: {_kinds(kinds)}" for name, kinds in diagnosis.constructs.items()]
+        or ["none"],
+        "Libraries": [", ".join(diagnosis.modelled_libraries)],
         "No model": [
             f"{name}, given agent code in {path}" for name, path in project.analysis.unknown_libraries.items()
         ],
@@ -59,13 +60,14 @@ def _lines(checkup: Checkup, pen: Pen) -> Iterator[str]:
     }
     for label, values in rows.items():
         for index, value in enumerate(filter(None, values)):
-            yield f"{pen(('' if index else label).ljust(13), 'bold')}{pen(value)}"
+            yield f"{styler(('' if index else label).ljust(13), 'bold')}{styler(value)}"
     for kind, heading in _HEADINGS.items():
-        if problems := [each for each in checkup.problems if each.kind is kind]:
-            yield from ("", pen(heading, "bold"), *text.problem_lines(problems, pen, _PROBLEMS_LISTED))
+        if problems := [each for each in diagnosis.problems if each.kind is kind]:
+            yield from ("", styler(heading, "bold"), *text.problem_lines(problems, styler, _PROBLEMS_LISTED))
     yield ""
-    yield f"Readiness: {pen(checkup.readiness.replace('_', ' '), _READINESS_STYLES[checkup.readiness])}"
-    yield from (f"  - {pen(each)}" for each in checkup.recommendations())
+    readiness = styler(diagnosis.readiness.replace("_", " "), _READINESS_STYLES[diagnosis.readiness])
+    yield f"Readiness: {readiness}"
+    yield from (f"  - {styler(each)}" for each in diagnosis.recommendations())
 
 
 def _listed(counts: Mapping[str, int]) -> str:

@@ -10,13 +10,13 @@ from evalgap.model import EvalgapError, Severity
 from evalgap.review import Decision, Reviewed
 from evalgap.review.history import timestamp
 from evalgap.review.lifecycle import FindingState, Tracked, advance
-from evalgap_server.cli.console import complain, emit, pen_for
+from evalgap_server.cli.console import complain, emit, styler_for
 from evalgap_server.cli.opening import open_report
+from evalgap_server.project import selector
 from evalgap_server.reports import as_json, text
-from evalgap_server.reports.project import selector
 from evalgap_server.reports.report import Report
-from evalgap_server.reports.terminal import COLOURS, Pen
-from evalgap_server.reports.wording import count, short_id
+from evalgap_server.reports.terminal import COLOURS, Styler
+from evalgap_server.wording import count, short_id
 
 
 class _Row(NamedTuple):
@@ -40,13 +40,13 @@ def findings(options: Namespace) -> None:
     if options.json:
         emit(as_json.dumps({"schema_version": 1, "findings": [_row_json(report, row) for row in rows]}))
         return
-    pen = pen_for(report.project.root)
+    styler = styler_for(report.project.root)
     lines = []
     for row in rows:
         detailed = options.details and row.present
-        lines += [*text.card(report, detailed, pen), ""] if detailed else [_row_line(row, pen)]
+        lines += [*text.card(report, detailed, styler), ""] if detailed else [_row_line(row, styler)]
     others = f"; --all lists {len(every):,}" if len(every) > len(rows) else ""
-    emit(*lines, pen(f"{count(len(rows), 'finding')}{others}.", "dim"), *_notice(report, pen))
+    emit(*lines, styler(f"{count(len(rows), 'finding')}{others}.", "dim"), *_notice(report, styler))
 
 
 def _list_unconfirmed(report: Report, options: Namespace) -> None:
@@ -63,9 +63,9 @@ def _list_unconfirmed(report: Report, options: Namespace) -> None:
             )
         )
         return
-    pen = pen_for(report.project.root)
-    cards = (line for each in gaps for line in (*text.card(report, each, pen), ""))
-    emit(*cards, pen(f"{count(len(gaps), 'unconfirmed gap')}.", "dim"), *_notice(report, pen))
+    styler = styler_for(report.project.root)
+    cards = (line for each in gaps for line in (*text.card(report, each, styler), ""))
+    emit(*cards, styler(f"{count(len(gaps), 'unconfirmed gap')}.", "dim"), *_notice(report, styler))
 
 
 def behaviors(options: Namespace) -> None:
@@ -78,14 +78,14 @@ def behaviors(options: Namespace) -> None:
             as_json.dumps({"schema_version": 1, "behaviors": [as_json.behavior(project, b) for b in listed]})
         )
         return
-    pen = pen_for(project.root)
+    styler = styler_for(project.root)
     lines, path = [], None
     for behavior in listed:
         if behavior.span.path != path:
             path = behavior.span.path
-            lines.append(pen(path, "bold"))
-        lines += text.verdict(project, behavior, pen, evals=3)
-    emit(*lines, pen(report.summary[0], "dim"), *_notice(report, pen))
+            lines.append(styler(path, "bold"))
+        lines += text.verdict(project, behavior, styler, evals=3)
+    emit(*lines, styler(report.summary[0], "dim"), *_notice(report, styler))
 
 
 def scopes(options: Namespace) -> None:
@@ -104,7 +104,7 @@ def scopes(options: Namespace) -> None:
         gaps = {shown[each] for each in agent.behavior_ids if each in shown}
         kind = f"{agent.framework} {agent.kind}"
         rows.append((agent.name, kind, str(len(agent.behavior_ids)), str(len(gaps)), name))
-    emit(*pen_for(report.project.root).table(rows))
+    emit(*styler_for(report.project.root).table(rows))
 
 
 def _rows(report: Report) -> Iterator[_Row]:
@@ -147,7 +147,7 @@ def _wanted(row: _Row, options: Namespace) -> bool:
     )
 
 
-def _row_line(row: _Row, pen: Pen) -> str:
+def _row_line(row: _Row, styler: Styler) -> str:
     tracked = row.tracked
     notes = [str(row.decision)] if row.decision else []
     if tracked.state == FindingState.RESOLVED:
@@ -160,11 +160,11 @@ def _row_line(row: _Row, pen: Pen) -> str:
         notes.append("reopened")
     quiet = row.decision or not row.present
     cells = (
-        pen(short_id(tracked.finding_id), "dim"),
-        pen(f"{tracked.severity:<6}", "dim" if quiet else COLOURS[tracked.severity]),
-        pen.place(f"{tracked.path}:{tracked.line}"),
-        pen(row.present.finding.message if row.present else tracked.message),
-        *(pen(f"[{note}]", "magenta") for note in notes),
+        styler(short_id(tracked.finding_id), "dim"),
+        styler(f"{tracked.severity:<6}", "dim" if quiet else COLOURS[tracked.severity]),
+        styler.place(f"{tracked.path}:{tracked.line}"),
+        styler(row.present.finding.message if row.present else tracked.message),
+        *(styler(f"[{note}]", "magenta") for note in notes),
     )
     return "  ".join(cells)
 
@@ -189,8 +189,8 @@ def _row_json(report: Report, row: _Row) -> dict[str, object]:
     }
 
 
-def _notice(report: Report, pen: Pen) -> list[str]:
+def _notice(report: Report, styler: Styler) -> list[str]:
     notices = [report.notice] if report.notice else []
     if not report.project.analysis.complete:
         notices.append("The scan is incomplete. `evalgap doctor` says why.")
-    return [pen(each, "yellow") for each in notices]
+    return [styler(each, "yellow") for each in notices]

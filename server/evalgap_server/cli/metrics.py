@@ -7,10 +7,10 @@ from dataclasses import asdict, astuple
 from evalgap.model import Confidence, Evidence, Status
 from evalgap.review import metrics as formulas
 from evalgap_server.cli.arguments import BREAKDOWNS
-from evalgap_server.cli.console import emit, pen_for
+from evalgap_server.cli.console import emit, styler_for
 from evalgap_server.cli.opening import open_report
-from evalgap_server.reports.project import Project
-from evalgap_server.reports.wording import count
+from evalgap_server.project import Project
+from evalgap_server.wording import count
 
 _DIMENSIONS = ("functionality", "condition", "expected_outcome")
 _COLUMNS = (
@@ -49,19 +49,19 @@ def metrics(options: Namespace) -> None:
     if not past.scans:
         emit("No scan is recorded yet. Run `evalgap scan`, then `evalgap review`.")
         return
-    pen = pen_for(project.root)
+    styler = styler_for(project.root)
     emit(f"{count(len(cases), 'finding')} in {count(len(past.scans), 'scan')}; {reviewed:,} reviewed.", "")
     rows = [
         (m.name, formulas.percentage(m.rate), f"{m.numerator}/{m.denominator}", m.explanation) for m in rates
     ]
-    emit(*pen.table([("Metric", "Rate", "Count", "Findings that count"), *rows]))
+    emit(*styler.table([("Metric", "Rate", "Count", "Findings that count"), *rows]))
     for dimension in BREAKDOWNS:
         if (options.breakdown or BREAKDOWNS[0]) in (dimension, "all"):
             counts = [_cells(each) for each in breakdowns if each.dimension == dimension]
             if counts:
-                emit("", *pen.table([(dimension, *_COLUMNS), *counts]))
+                emit("", *styler.table([(dimension, *_COLUMNS), *counts]))
     targets = [(each.name, each.current, each.target, each.status) for each in criteria]
-    emit("", *pen.table([("Criterion", "Now", "Target", "Status"), *targets]))
+    emit("", *styler.table([("Criterion", "Now", "Target", "Status"), *targets]))
 
 
 def _cells(breakdown: formulas.Breakdown) -> list[str]:
@@ -69,7 +69,7 @@ def _cells(breakdown: formulas.Breakdown) -> list[str]:
     return [str(each) for each in cells]
 
 
-def _finding(project: Project, case: formulas.Case) -> dict[str, object]:
+def _finding(project: Project, case: formulas.RecordedFinding) -> dict[str, object]:
     """In Skout Scan's keys."""
     tracked, decision = case.tracked, case.decision
     assessment = project.analysis.assessments.get(tracked.behavior_id)

@@ -1,4 +1,4 @@
-"""From the options that commands share to a project and its report."""
+"""Opens the project and builds its report, from the options that the commands share."""
 
 import os
 from argparse import Namespace
@@ -11,7 +11,7 @@ from evalgap.review import DECISIONS_PATH, State
 from evalgap.runtime import keep_all
 from evalgap.workspace import Progress
 from evalgap_server.cli.console import complain, progress
-from evalgap_server.reports.project import Project, UnknownId, relative_to
+from evalgap_server.project import Project, UnknownId, relative_to
 from evalgap_server.reports.report import Baseline, Report
 
 _USUAL_BASELINES = ("HEAD", "origin/HEAD", "origin/main", "main", "master", "HEAD^")

@@ -6,13 +6,13 @@ from collections import deque
 
 from evalgap.model import EvalgapError, Severity
 from evalgap.review import Classification, Reason, Reviewed
-from evalgap_server.cli.console import complain, emit, pen_for
+from evalgap_server.cli.console import complain, emit, styler_for
 from evalgap_server.cli.decide import decide
 from evalgap_server.cli.explain import add_eval, draft
 from evalgap_server.cli.opening import keep_history, open_report
+from evalgap_server.project import Project
 from evalgap_server.reports import text
-from evalgap_server.reports.project import Project
-from evalgap_server.reports.wording import count
+from evalgap_server.wording import count
 
 _KEYS = {
     "a": "add_eval",
@@ -53,7 +53,7 @@ class _Walk:
         self._numbers = {
             finding_id: f"{number}/{len(waiting)}" for number, finding_id in enumerate(waiting, 1)
         }
-        self._pen = pen_for(project.root)
+        self._styler = styler_for(project.root)
 
     def run(self) -> None:
         while self._waiting:
@@ -63,12 +63,12 @@ class _Walk:
                 self.closed += 1
 
     def _consider(self, reviewed: Reviewed) -> None:
-        finding, pen = reviewed.finding, self._pen
-        emit("", pen(f"Finding {self._numbers[finding.id]}", "bold"))
-        emit(*text.explanation(self.project, self.project.main_behavior(finding), pen), "")
+        finding, styler = reviewed.finding, self._styler
+        emit("", styler(f"Finding {self._numbers[finding.id]}", "bold"))
+        emit(*text.explanation(self.project, self.project.main_behavior(finding), styler), "")
         offered = self.project.suggestions(finding)
         if offered:
-            emit(*draft(offered[0], pen), "")
+            emit(*draft(offered[0], styler), "")
         missing = {"write": not offered, "undo": not self.decided}
         choice, note = self._choose({key: word for key, word in _KEYS.items() if not missing.get(word)})
         if choice == "quit":
@@ -76,11 +76,11 @@ class _Walk:
         elif choice == "undo":
             last = self.decided.pop()
             if undone := self.project.findings.get(last):
-                emit(pen(decide(self.project, undone, None, None, "")))
+                emit(styler(decide(self.project, undone, None, None, "")))
             self._waiting.extendleft((finding.id, last))
         elif choice == "write":
             try:
-                self.project, outcome = add_eval(self.project, finding, offered[0], pen)
+                self.project, outcome = add_eval(self.project, finding, offered[0], styler)
             except EvalgapError as error:
                 complain(str(error))
                 self.project = self.project.rescanned()
@@ -92,12 +92,12 @@ class _Walk:
         elif choice != "skip":
             classification = Classification(choice)
             reason = self._reason(classification)
-            emit(pen(decide(self.project, reviewed, classification, reason, note)))
+            emit(styler(decide(self.project, reviewed, classification, reason, note)))
             self.decided.append(finding.id)
 
     def _choose(self, choices: dict[str, str]) -> tuple[str, str]:
         """A key or its word, then an optional note."""
-        emit("  ".join(f"{self._pen(f'[{key}]', 'bold')} {word}" for key, word in choices.items()))
+        emit("  ".join(f"{self._styler(f'[{key}]', 'bold')} {word}" for key, word in choices.items()))
         while (answer := _ask("Key, and a note if you like: ")) is not None:
             word, _, note = answer.partition(" ")
             if (choice := choices.get(word.lower(), word.lower())) in choices.values():
@@ -109,7 +109,7 @@ class _Walk:
         if not classification.reasons:
             return None
         choices = {str(number): reason for number, reason in enumerate(classification.reasons, start=1)}
-        emit("  ".join(f"{self._pen(f'[{key}]', 'bold')} {reason}" for key, reason in choices.items()))
+        emit("  ".join(f"{self._styler(f'[{key}]', 'bold')} {reason}" for key, reason in choices.items()))
         while answer := _ask("Reason, or Enter for none: "):
             if answer in choices or answer in choices.values():
                 return choices.get(answer) or Reason(answer)

@@ -5,11 +5,11 @@ from dataclasses import replace
 from importlib import import_module
 
 from evalgap.model import EvalgapError, Severity
-from evalgap_server.cli.console import complain, emit, pen_for
+from evalgap_server.cli.console import complain, emit, styler_for
 from evalgap_server.cli.opening import open_report
 from evalgap_server.reports.report import Report
-from evalgap_server.reports.terminal import Pen
-from evalgap_server.reports.wording import tally
+from evalgap_server.reports.terminal import Styler
+from evalgap_server.wording import tally
 
 _LISTED = {"text": 10, "markdown": 25}
 
@@ -34,7 +34,7 @@ def _render(report: Report, form: str, options: Namespace) -> str:
     render = import_module(f"evalgap_server.reports.{'as_json' if form == 'json' else form}").render
     limit = None if options.all else options.limit or _LISTED.get(form)
     if form == "text":
-        return str(render(report, Pen() if options.output else pen_for(report.project.root), limit))
+        return str(render(report, Styler() if options.output else styler_for(report.project.root), limit))
     return str(render(report, limit) if form == "markdown" else render(report))
 
 

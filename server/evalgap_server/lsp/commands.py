@@ -1,11 +1,11 @@
-"""What the user can do about a finding. Each command raises EvalgapError to say why it did not."""
+"""The editor commands that act on a finding. Each raises EvalgapError to say why it did not."""
 
 from dataclasses import dataclass
 
 from evalgap.model import EvalgapError, Evidence, Finding
 from evalgap.review import DECISIONS_PATH, Classification, Reason
 from evalgap_server.lsp.insertion import insert
-from evalgap_server.lsp.session import Project, Session
+from evalgap_server.lsp.session import RootState, Session
 from evalgap_server.lsp.uris import join, local_path, real_path
 from evalgap_server.lsp.view import View
 
@@ -106,7 +106,7 @@ async def _save(
     await session.settled()
 
 
-async def _find(session: Session, argument: Argument) -> tuple[Project, View, Finding]:
+async def _find(session: Session, argument: Argument) -> tuple[RootState, View, Finding]:
     await session.settled()
     project, view = _locate(session, argument.uri)
     if project.fault:
@@ -116,7 +116,7 @@ async def _find(session: Session, argument: Argument) -> tuple[Project, View, Fi
     return project, view, reviewed.finding
 
 
-def _locate(session: Session, uri: str) -> tuple[Project, View]:
+def _locate(session: Session, uri: str) -> tuple[RootState, View]:
     path = local_path(uri)
     if path and (found := session.locate(real_path(path))) and (view := session.view(found[0])):
         return found[0], view

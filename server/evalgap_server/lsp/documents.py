@@ -16,7 +16,7 @@ class Document(NamedTuple):
 
 
 @dataclass(frozen=True, slots=True)
-class _Folder:
+class _WorkspaceFolder:
     real: str
     spelled: Path
     """As the editor names it, which may be through a link."""
@@ -26,7 +26,7 @@ class Documents:
     def __init__(self) -> None:
         self.open: dict[str, Document] = {}
         """By real path."""
-        self._folders: list[_Folder] = []
+        self._folders: list[_WorkspaceFolder] = []
         self._changed = asyncio.Event()
 
     @property
@@ -37,7 +37,7 @@ class Documents:
         return [Path(real).parent for real in self.open if real.endswith(".py")]
 
     def set_folders(self, uris: list[str]) -> None:
-        self._folders = [_Folder(real_path(path), path) for path in map(local_path, uris) if path]
+        self._folders = [_WorkspaceFolder(real_path(path), path) for path in map(local_path, uris) if path]
 
     def put(self, real: str, document: Document | None) -> None:
         if document:

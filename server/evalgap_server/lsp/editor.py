@@ -1,4 +1,4 @@
-"""The editor at the other end: what it can do, and ways to speak to its user."""
+"""The client editor: its capabilities, and ways to show its user a message or ask a question."""
 
 import asyncio
 from collections.abc import AsyncIterator, Awaitable, Callable, Sequence

@@ -15,7 +15,7 @@ from evalgap_server.lsp.snapshot import Snapshot
 
 
 @dataclass(slots=True)
-class Changes:
+class PendingChanges:
     """What happened since the last update. Paths are relative to the root."""
 
     buffers: dict[str, str | None] = field(default_factory=dict)
@@ -37,7 +37,10 @@ class Engine:
         self._last: tuple[Snapshot, object] | None = None
 
     def update(
-        self, changes: Changes, progress: Callable[[str, int, int], None], cancelled: Callable[[], bool]
+        self,
+        changes: PendingChanges,
+        progress: Callable[[str, int, int], None],
+        cancelled: Callable[[], bool],
     ) -> Snapshot:
         """Returns the same object while nothing changes. The changes are kept even if it raises."""
         self._unseen |= changes.buffers

@@ -1,4 +1,4 @@
-"""Which message goes where."""
+"""Registers a handler for each LSP request and notification."""
 
 import os
 from collections.abc import Awaitable, Callable

@@ -1,4 +1,4 @@
-"""The line above each unit that says how much of it is verified."""
+"""Code lenses: the line above each unit that says how much of it is verified."""
 
 from lsprotocol import types
 

@@ -1,4 +1,4 @@
-"""What the user must hear about a whole root. Diagnostics are for findings alone."""
+"""Messages and status about a whole root, such as a bad config. Diagnostics are for findings alone."""
 
 from collections.abc import Sequence
 

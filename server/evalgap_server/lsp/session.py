@@ -17,7 +17,7 @@ from evalgap.runtime import Collector
 from evalgap_server.lsp.diagnostics import Publisher
 from evalgap_server.lsp.documents import Document, Documents
 from evalgap_server.lsp.editor import Editor
-from evalgap_server.lsp.engine import Changes, Engine
+from evalgap_server.lsp.engine import Engine, PendingChanges
 from evalgap_server.lsp.notices import Notices, status
 from evalgap_server.lsp.settings import Settings, read_settings
 from evalgap_server.lsp.snapshot import Snapshot
@@ -34,10 +34,10 @@ logger = logging.getLogger(__name__)
 
 
 @dataclass(slots=True)
-class Project:
+class RootState:
     root: str
     engine: Engine
-    pending: Changes
+    pending: PendingChanges
     snapshot: Snapshot | None = None
     """The last good result. It outlives a fault."""
     fault: str = ""
@@ -47,7 +47,7 @@ class Session:
     def __init__(self, editor: Editor) -> None:
         self.editor = editor
         self.documents = Documents()
-        self.projects: dict[str, Project] = {}
+        self.projects: dict[str, RootState] = {}
         """By root, the deepest first."""
         self.editing = asyncio.Lock()
         self._settings = Settings()
@@ -100,11 +100,11 @@ class Session:
         self._rooted = None
         self._wake()
 
-    def locate(self, real: str) -> tuple[Project, str] | None:
+    def locate(self, real: str) -> tuple[RootState, str] | None:
         """The root that speaks for a file, and the file's path in it."""
         return next(self._holding(real), None)
 
-    def view(self, project: Project) -> View | None:
+    def view(self, project: RootState) -> View | None:
         if project.snapshot is None:
             return None
         return View(project.root, project.snapshot, self._settings, self.documents, self.editor.codec)
@@ -147,7 +147,7 @@ class Session:
         self._idle.clear()
         self._wanted.set()
 
-    def _holding(self, real: str) -> Iterator[tuple[Project, str]]:
+    def _holding(self, real: str) -> Iterator[tuple[RootState, str]]:
         for project in self.projects.values():
             if (path := within(project.root, real)) is not None:
                 yield project, path
@@ -168,13 +168,13 @@ class Session:
             with suppress(Cancelled):
                 await self._update(project)
 
-    def _new_project(self, root: str) -> Project:
+    def _new_project(self, root: str) -> RootState:
         opened = ((within(root, real), document) for real, document in self.documents.open.items())
         buffers: dict[str, str | None] = {path: document.text for path, document in opened if path}
-        return Project(root, Engine(Path(root)), Changes(buffers, disk={""}))
+        return RootState(root, Engine(Path(root)), PendingChanges(buffers, disk={""}))
 
-    async def _update(self, project: Project) -> None:
-        changes, project.pending = project.pending, Changes()
+    async def _update(self, project: RootState) -> None:
+        changes, project.pending = project.pending, PendingChanges()
         is_first = project.snapshot is None
 
         def overtaken() -> bool:

@@ -1,4 +1,4 @@
-"""What the user sets in the editor."""
+"""The settings that the user gives in the editor."""
 
 from dataclasses import asdict, dataclass
 from typing import Literal

@@ -1,4 +1,4 @@
-"""Notices the few things that no editor can be relied on to report."""
+"""Polls for the few changes that no editor can be relied on to report."""
 
 import asyncio
 import os

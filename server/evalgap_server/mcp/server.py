@@ -1,4 +1,4 @@
-"""The tools. Each looks at the disk first, so no answer is stale."""
+"""The MCP server's tools. Each looks at the disk first, so no answer is stale."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -14,10 +14,10 @@ from pydantic import Field
 
 from evalgap import __version__
 from evalgap.model import EvalgapError, Finding, Severity, Status
-from evalgap_server.reports import as_json, shapes
-from evalgap_server.reports.project import Project, relative_to
+from evalgap_server.project import Project, relative_to
+from evalgap_server.reports import as_json, json_schema
 from evalgap_server.reports.report import Report
-from evalgap_server.reports.writing import diff
+from evalgap_server.writing import diff
 
 _INSTRUCTIONS = """evalgap finds behaviours of the AI agents in this repository that no eval checks.
 Call list_gaps; then, for each gap, explain_gap and suggest_eval; add the eval and run it; then rescan.
@@ -30,17 +30,17 @@ Gap = Annotated[str, Field(description="A finding's id, or `path:line` relative 
 
 @dataclass
 class Gaps:
-    summary: shapes.Summary
+    summary: json_schema.Summary
     complete: bool
     matching: int
-    gaps: list[shapes.Finding]
-    unconfirmed: list[shapes.Finding]
+    gaps: list[json_schema.Finding]
+    unconfirmed: list[json_schema.Finding]
     """Gaps but for a doubt, which each names with what would settle it."""
-    problems: list[shapes.Problem]
+    problems: list[json_schema.Problem]
 
 
 @dataclass
-class Draft(shapes.Suggestion):
+class Draft(json_schema.Suggestion):
     diff: str
     """The whole change to the file, imports included."""
 
@@ -53,13 +53,13 @@ class Drafts:
 
 @dataclass
 class Rescan:
-    summary: shapes.Summary
+    summary: json_schema.Summary
     complete: bool
     resolved: list[str]
     """Ids of earlier gaps whose main behaviour an eval now verifies."""
-    new_gaps: list[shapes.Finding]
-    new_unconfirmed: list[shapes.Finding]
-    problems: list[shapes.Problem]
+    new_gaps: list[json_schema.Finding]
+    new_unconfirmed: list[json_schema.Finding]
+    problems: list[json_schema.Problem]
 
 
 class _Tools:
@@ -95,7 +95,7 @@ class _Tools:
                 _problems(report),
             )
 
-    def explain_gap(self, gap: Gap) -> shapes.Explanation:
+    def explain_gap(self, gap: Gap) -> json_schema.Explanation:
         """Give a gap's source, the evals that come closest, and what they lack."""
         with self._report() as report:
             return as_json.explanation(report, report.project.behavior(gap))
@@ -146,7 +146,7 @@ def _open_gaps(report: Report) -> list[Finding]:
     return [each.finding for each in (*report.shown, *report.unconfirmed)]
 
 
-def _problems(report: Report) -> list[shapes.Problem]:
+def _problems(report: Report) -> list[json_schema.Problem]:
     return [as_json.problem(each) for each in report.problems[:_PROBLEMS_LISTED]]
 
 

@@ -1,1 +1,1 @@
-"""One result, and a renderer for each format. Nothing here prints."""
+"""The report of a scan, and a renderer for each format. Nothing here prints."""

@@ -1,4 +1,4 @@
-"""The result as JSON, in the shapes of `shapes`."""
+"""Renders the report as JSON, in the shapes of `json_schema`."""
 
 import json
 from typing import TYPE_CHECKING
@@ -6,9 +6,9 @@ from typing import TYPE_CHECKING
 from evalgap import __version__
 from evalgap.model import Agent, Behavior, Doubt, Evidence, Problem
 from evalgap.review import Decision, Reviewed
-from evalgap_server.reports import shapes
+from evalgap_server.project import Project, selector
+from evalgap_server.reports import json_schema
 from evalgap_server.reports.digest import inputs_digest
-from evalgap_server.reports.project import Project, selector
 from evalgap_server.reports.report import Report
 
 if TYPE_CHECKING:
@@ -20,13 +20,13 @@ _encode = json.JSONEncoder(default=vars).encode
 
 def render(report: Report) -> str:
     project, analysis, gate = report.project, report.project.analysis, report.gate
-    whole = shapes.ScanReport(
+    whole = json_schema.ScanReport(
         schema_version=1,
         evalgap_version=__version__,
         inputs_digest=inputs_digest(report),
         complete=analysis.complete,
         summary=summary(report),
-        gate=shapes.Gate(report.fail_on, *gate) if gate and report.fail_on else None,
+        gate=json_schema.Gate(report.fail_on, *gate) if gate and report.fail_on else None,
         findings=[finding(report, each) for each in report.shown],
         unconfirmed=[finding(report, each) for each in report.unconfirmed],
         hidden_findings=[finding(report, each) for each in report.hidden],
@@ -55,12 +55,12 @@ def schema() -> str:
     from pydantic import TypeAdapter
 
     dialect = {"$schema": "https://json-schema.org/draft/2020-12/schema"}
-    return json.dumps(dialect | TypeAdapter(shapes.ScanReport).json_schema(), indent=2) + "\n"
+    return json.dumps(dialect | TypeAdapter(json_schema.ScanReport).json_schema(), indent=2) + "\n"
 
 
-def summary(report: Report) -> shapes.Summary:
+def summary(report: Report) -> json_schema.Summary:
     analysis = report.project.analysis
-    return shapes.Summary(
+    return json_schema.Summary(
         files=len(analysis.files),
         evals=analysis.eval_total,
         behaviors=report.status_counts,
@@ -71,10 +71,10 @@ def summary(report: Report) -> shapes.Summary:
     )
 
 
-def finding(report: Report, reviewed: Reviewed) -> shapes.Finding:
+def finding(report: Report, reviewed: Reviewed) -> json_schema.Finding:
     it = reviewed.finding
     news = report.news(it)
-    return shapes.Finding(
+    return json_schema.Finding(
         id=it.id,
         behavior_ids=list(it.behavior_ids),
         severity=it.severity,
@@ -92,13 +92,13 @@ def finding(report: Report, reviewed: Reviewed) -> shapes.Finding:
     )
 
 
-def _doubt(it: Doubt) -> shapes.Doubt:
-    return shapes.Doubt(it.reason, it.remedy, [problem(each) for each in it.problems])
+def _doubt(it: Doubt) -> json_schema.Doubt:
+    return json_schema.Doubt(it.reason, it.remedy, [problem(each) for each in it.problems])
 
 
-def behavior(project: Project, it: Behavior) -> shapes.Behavior:
+def behavior(project: Project, it: Behavior) -> json_schema.Behavior:
     assessment = project.analysis.assessments[it.id]
-    return shapes.Behavior(
+    return json_schema.Behavior(
         id=it.id,
         type=it.type,
         subject=it.subject,
@@ -117,11 +117,11 @@ def behavior(project: Project, it: Behavior) -> shapes.Behavior:
     )
 
 
-def explanation(report: Report, it: Behavior) -> shapes.Explanation:
+def explanation(report: Report, it: Behavior) -> json_schema.Explanation:
     project = report.project
     found = project.finding_of.get(it.id)
     unit = project.analysis.behaviors.get(it.unit_id or "", it)
-    return shapes.Explanation(
+    return json_schema.Explanation(
         behavior=behavior(project, it),
         outcomes=[behavior(project, each) for each in project.outcomes(it.id)],
         finding=finding(report, found) if found else None,
@@ -129,50 +129,52 @@ def explanation(report: Report, it: Behavior) -> shapes.Explanation:
     )
 
 
-def suggestion(it: "Suggestion") -> shapes.Suggestion:
-    return shapes.Suggestion(it.title, it.path, it.line, it.creates_file, it.complete, it.snippet)
+def suggestion(it: "Suggestion") -> json_schema.Suggestion:
+    return json_schema.Suggestion(it.title, it.path, it.line, it.creates_file, it.complete, it.snippet)
 
 
-def decision(it: Decision | None) -> shapes.Decision | None:
-    return shapes.Decision(it.classification, it.reason, it.note, it.comment is not None) if it else None
+def decision(it: Decision | None) -> json_schema.Decision | None:
+    return json_schema.Decision(it.classification, it.reason, it.note, it.comment is not None) if it else None
 
 
-def evidence(it: Evidence) -> shapes.Evidence:
+def evidence(it: Evidence) -> json_schema.Evidence:
     span = it.eval.span
-    return shapes.Evidence(
+    return json_schema.Evidence(
         it.eval.name, span.path, span.line, it.eval.format, it.level, it.verifies, it.note, it.eval.on_request
     )
 
 
-def problem(it: Problem) -> shapes.Problem:
-    return shapes.Problem(it.path, it.line, it.message, it.kind)
+def problem(it: Problem) -> json_schema.Problem:
+    return json_schema.Problem(it.path, it.line, it.message, it.kind)
 
 
-def agent(it: Agent) -> shapes.Agent:
+def agent(it: Agent) -> json_schema.Agent:
     place = it.span.path, it.span.line
-    return shapes.Agent(it.id, it.name, selector(it), it.kind, it.framework, *place, list(it.behavior_ids))
+    return json_schema.Agent(
+        it.id, it.name, selector(it), it.kind, it.framework, *place, list(it.behavior_ids)
+    )
 
 
-def baseline(report: Report) -> shapes.Baseline | None:
+def baseline(report: Report) -> json_schema.Baseline | None:
     if report.baseline is None:
         return None
     changes = [_change(each) for each in report.changes]
     tools = [_tool_change(report, each) for each in report.tool_changes]
     decisions = [
-        shapes.NewDecision(subject, place.path, place.line, decision(made))
+        json_schema.NewDecision(subject, place.path, place.line, decision(made))
         for place, subject, made in report.new_decisions
     ]
-    return shapes.Baseline(report.baseline.name, report.baseline.commit, changes, tools, decisions)
+    return json_schema.Baseline(report.baseline.name, report.baseline.commit, changes, tools, decisions)
 
 
-def _change(it: "Change") -> shapes.Change:
+def _change(it: "Change") -> json_schema.Change:
     what = it.behavior.id, it.behavior.subject, it.behavior.description
     place = it.behavior.span.path, it.behavior.span.line
-    return shapes.Change(it.delta.value, *what, *place, it.before, it.after, [*map(evidence, it.lost)])
+    return json_schema.Change(it.delta.value, *what, *place, it.before, it.after, [*map(evidence, it.lost)])
 
 
-def _tool_change(report: Report, it: "ToolChange") -> shapes.ToolChange:
-    return shapes.ToolChange(
+def _tool_change(report: Report, it: "ToolChange") -> json_schema.ToolChange:
+    return json_schema.ToolChange(
         change="added" if it.added else "removed",
         agent=it.agent or None,
         tool=it.tool.subject,

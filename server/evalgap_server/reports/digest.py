@@ -1,4 +1,4 @@
-"""Says which inputs a report came from, so that it can be reproduced."""
+"""A digest of the inputs that a report came from, so that it can be reproduced."""
 
 import hashlib
 from contextlib import suppress

@@ -4,9 +4,9 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from evalgap.model import Finding, ProblemKind, Severity
-from evalgap_server.reports import news
+from evalgap_server.reports import baseline_text
 from evalgap_server.reports.report import Report
-from evalgap_server.reports.wording import count, loudness, plain, short_id
+from evalgap_server.wording import count, loudness, plain, short_id
 
 MAX_PER_LEVEL = 10
 """GitHub drops a step's further annotations without a word."""
@@ -36,7 +36,7 @@ def render(report: Report) -> str:
             shown[-1] = shown[-1]._replace(message=(*shown[-1].message, more))
         lines += [_command(report, each) for each in shown]
         lines += [_log_line(report, each) for each in cut]
-    closing = [*report.summary, report.baseline and news.headline(report), report.notice]
+    closing = [*report.summary, report.baseline and baseline_text.headline(report), report.notice]
     lines += [plain(each) for each in (*closing, report.gate and report.gate.message) if each]
     return "\n".join(lines)
 
@@ -51,7 +51,7 @@ def _annotations(report: Report) -> Iterator[_Annotation]:
         title = (
             f"evalgap {finding.code} {short_id(finding.id)}{'' if finding.is_certain else ' (unconfirmed)'}"
         )
-        message = tuple(filter(None, (news.about(report, finding), finding.message, finding.advice)))
+        message = tuple(filter(None, (baseline_text.about(report, finding), finding.message, finding.advice)))
         level = _level(report, finding, is_decided=decision is not None)
         yield _Annotation(level, finding.span.path, finding.span.line, title, message)
 

@@ -6,10 +6,10 @@ from collections.abc import Iterator, Sequence
 from evalgap import __version__
 from evalgap.model import ProblemKind
 from evalgap.review import Reviewed
-from evalgap_server.reports import news
+from evalgap_server.reports import baseline_text
 from evalgap_server.reports.digest import inputs_digest
 from evalgap_server.reports.report import Report
-from evalgap_server.reports.wording import count, evidence_phrase, grade, plain, short_id
+from evalgap_server.wording import count, evidence_phrase, grade, plain, short_id
 
 _LONGEST_TEXT = 600
 _COMMENT_ROOM = 40_000
@@ -31,7 +31,7 @@ def _blocks(report: Report, limit: int | None) -> Iterator[str]:
     if report.gate:
         yield f"**{_text(report.gate.message)}**"
     if report.baseline:
-        yield _text(news.headline(report))
+        yield _text(baseline_text.headline(report))
     if report.notice:
         yield f"> {_text(report.notice)}"
     if report.featured:
@@ -45,7 +45,7 @@ def _blocks(report: Report, limit: int | None) -> Iterator[str]:
         if rest := len(report.featured) - len(rows):
             yield f"... and {count(rest, 'more finding')}."
     unread = [(f"{p.path}:{p.line}", p.message) for p in report.problems if p.kind is ProblemKind.UNREADABLE]
-    sections = news.sections(report)
+    sections = baseline_text.sections(report)
     if unread:
         sections["Problems"] = unread
     for heading, listed in sections.items():
@@ -57,7 +57,7 @@ def _blocks(report: Report, limit: int | None) -> Iterator[str]:
 
 def _row(report: Report, reviewed: Reviewed) -> str:
     finding = reviewed.finding
-    gap = [news.about(report, finding), finding.message]
+    gap = [baseline_text.about(report, finding), finding.message]
     gap += [f"Closest: {evidence_phrase(each, finding.message)}" for each in finding.closest[:1]]
     gap += [f"It is {reviewed.decision}."] if reviewed.decision else []
     cells = (

@@ -9,8 +9,8 @@ from typing import TYPE_CHECKING, Literal, NamedTuple
 
 from evalgap.model import Agent, Behavior, Finding, Problem, ProblemKind, Severity, Span, Status
 from evalgap.review import DECISIONS_PATH, Decision, Reviewed
-from evalgap_server.reports.project import Project
-from evalgap_server.reports.wording import STATUS_LABELS, count, tally
+from evalgap_server.project import Project
+from evalgap_server.wording import STATUS_LABELS, count, tally
 
 if TYPE_CHECKING:
     from evalgap.changes import Change, Comparison, ToolChange

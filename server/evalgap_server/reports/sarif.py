@@ -7,7 +7,7 @@ from evalgap import __version__
 from evalgap.model import Code, Finding, ProblemKind, Severity, Span
 from evalgap_server.reports.digest import inputs_digest
 from evalgap_server.reports.report import Report
-from evalgap_server.reports.wording import evidence_phrase, loudness, plain
+from evalgap_server.wording import evidence_phrase, loudness, plain
 
 SCHEMA = "https://docs.oasis-open.org/sarif/sarif/v2.1.0/errata01/os/schemas/sarif-schema-2.1.0.json"
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from textwrap import dedent
 
 from evalgap.model import Severity, Status
-from evalgap_server.reports.wording import plain
+from evalgap_server.wording import plain
 
 _CODES = {"bold": 1, "dim": 2, "red": 31, "green": 32, "yellow": 33, "blue": 34, "magenta": 35, "cyan": 36}
 _LONGEST_SOURCE_LINE = 140
@@ -23,7 +23,7 @@ COLOURS: dict[str, str] = {
 
 
 @dataclass(frozen=True, slots=True)
-class Pen:
+class Styler:
     """Everything that is printed goes through one, and so through `plain`."""
 
     colour: bool = False

@@ -5,7 +5,7 @@ from typing import Final
 from evalgap.frameworks.crewai import crews, flows, projects, tools
 from evalgap.frameworks.kit.framework import Framework
 from evalgap.frameworks.kit.testing import CallStyle, TestStyle
-from evalgap.semantics.library import Library
+from evalgap.interpreter.library import Library
 
 FRAMEWORK: Final = Framework(
     tools.NAME,

@@ -18,12 +18,13 @@ from evalgap.frameworks.kit.agents import (
 from evalgap.frameworks.kit.facts import Holder, Includes, declare_link, declare_unit
 from evalgap.frameworks.kit.safeguards import declare_library_guard
 from evalgap.frameworks.kit.tools import Tool, holder_of, name_of
+from evalgap.interpreter import logic
+from evalgap.interpreter.execution import calls
+from evalgap.interpreter.library import Library
+from evalgap.interpreter.machine import Machine
+from evalgap.interpreter.values import UNKNOWN, Map, Value, hidden, present
+from evalgap.interpreter.values.entities import Call, Instance, is_a, unwrapped
 from evalgap.model import BehaviorType, UnitKind
-from evalgap.semantics import calls, logic
-from evalgap.semantics.entities import Call, Instance, is_a, unwrapped
-from evalgap.semantics.library import Library
-from evalgap.semantics.machine import Machine
-from evalgap.semantics.values import UNKNOWN, Map, Value, hidden, present
 
 LIBRARY: Final = Library(products={"crew"})
 AGENT: Final = LIBRARY.define("crewai:Agent")

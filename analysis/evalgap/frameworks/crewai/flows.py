@@ -10,12 +10,12 @@ from evalgap.frameworks.crewai.tools import NAME
 from evalgap.frameworks.kit.agents import start_run
 from evalgap.frameworks.kit.facts import Holder, HolderFact, LinkFact
 from evalgap.frameworks.kit.graphs import Frontier, declare_step, literal_labels, steps_for, then, walk
+from evalgap.interpreter.execution import calls, containers, expressions, objects
+from evalgap.interpreter.library import Library
+from evalgap.interpreter.machine import Machine
+from evalgap.interpreter.values import HOLDER, UNKNOWN, Value, alternatives, contents_of, hidden, present
+from evalgap.interpreter.values.entities import Call, Class, Function, Instance, Model, Native, unwrapped
 from evalgap.model import BehaviorType, UnitKind
-from evalgap.semantics import calls, containers, expressions, objects
-from evalgap.semantics.entities import Call, Class, Function, Instance, Model, Native, unwrapped
-from evalgap.semantics.library import Library
-from evalgap.semantics.machine import Machine
-from evalgap.semantics.values import HOLDER, UNKNOWN, Value, alternatives, contents_of, hidden, present
 
 LIBRARY: Final = Library()
 FLOW: Final = LIBRARY.define("crewai:Flow")
@@ -25,7 +25,7 @@ _OUTPUT: Final = hidden("output")
 
 
 @dataclass(frozen=True, slots=True)
-class Step:
+class FlowMethod:
     role: str
     triggers: tuple[str, ...]
     """Names of methods, and labels of routers."""
@@ -48,7 +48,9 @@ def _marking(role: str) -> Model:
         def mark(vm: Machine, inner: Call) -> Value:
             if method := unwrapped(inner.get(0)):
                 labels = _triggers(call.get(None, "emit")) or literal_labels(vm, method)
-                step = Step(role, _triggers(call.get(0, "condition")), tuple(labels) if labels else None)
+                step = FlowMethod(
+                    role, _triggers(call.get(0, "condition")), tuple(labels) if labels else None
+                )
                 vm.heap.write(method, _STEP, step)
             return inner.get(0)
 
@@ -61,7 +63,7 @@ for _role in ("start", "listen", "router"):
     LIBRARY.function(f"crewai:{_role}")(_marking(_role))
 
 
-def _steps(cls: Class) -> dict[str, tuple[Function, Step]]:
+def _steps(cls: Class) -> dict[str, tuple[Function, FlowMethod]]:
     members = {
         name: unwrapped(each)
         for base in reversed(cls.mro)
@@ -73,7 +75,7 @@ def _steps(cls: Class) -> dict[str, tuple[Function, Step]]:
         for name, method in members.items()
         if method
         for step in alternatives(method.vars.get(_STEP))
-        if type(step) is Step
+        if type(step) is FlowMethod
     }
 
 
@@ -96,7 +98,9 @@ def _declare(vm: Machine, cls: Class) -> None:
         vm.facts += (LinkFact(kind, holder, span, source, name, description, NAME) for source in sources)
 
 
-def _routes(router: Step, steps: dict[str, tuple[Function, Step]]) -> tuple[tuple[str, str], ...] | None:
+def _routes(
+    router: FlowMethod, steps: dict[str, tuple[Function, FlowMethod]]
+) -> tuple[tuple[str, str], ...] | None:
     """Each label that a router declares, with the step that listens for it."""
     if not router.labels:
         return None

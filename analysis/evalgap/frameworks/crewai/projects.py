@@ -10,14 +10,23 @@ from evalgap.frameworks.crewai.tools import BASE_TOOL, NAME
 from evalgap.frameworks.kit.configs import at_word, imported, read_config
 from evalgap.frameworks.kit.facts import declare_unit
 from evalgap.frameworks.kit.tools import holder_of
+from evalgap.index.source import Dependency, ReadKind
+from evalgap.interpreter.execution import calls, containers, modules, objects
+from evalgap.interpreter.library import Library
+from evalgap.interpreter.machine import Machine
+from evalgap.interpreter.stdlib.files import locate
+from evalgap.interpreter.values import LOST, UNKNOWN, Map, Seq, Value, hidden
+from evalgap.interpreter.values.entities import (
+    Call,
+    Class,
+    External,
+    Function,
+    Instance,
+    LibraryClass,
+    Model,
+    Partial,
+)
 from evalgap.model import UnitKind
-from evalgap.semantics import calls, containers, modules, objects
-from evalgap.semantics.entities import Call, Class, External, Function, Instance, LibraryClass, Model, Partial
-from evalgap.semantics.library import Library
-from evalgap.semantics.machine import Machine
-from evalgap.semantics.source import Read, ReadKind
-from evalgap.semantics.stdlib.files import locate
-from evalgap.semantics.values import LOST, UNKNOWN, Map, Seq, Value, hidden
 
 LIBRARY: Final = Library()
 PROJECT: Final = LibraryClass("CrewBase")
@@ -171,7 +180,7 @@ def _tool(vm: Machine, path: str, reference: str) -> Value:
     kind, _, name = reference.rpartition(":")
     if kind == "custom":
         file = posixpath.join(posixpath.dirname(path), "tools", f"{name}.py")
-        vm.reads.add(Read(ReadKind.NAME, name))
+        vm.dependencies.add(Dependency(ReadKind.NAME, name))
         names = modules.all_names(vm, file).values() if file in vm.codebase else ()
         found: Value = next((each for each in names if type(each) is Class and BASE_TOOL in each.mro), LOST)
     elif kind and kind != "platform":

@@ -19,11 +19,11 @@ from evalgap.frameworks.kit.tools import (
     name_of,
     shown_name,
 )
-from evalgap.semantics.entities import Call, Class, External
-from evalgap.semantics.library import Library
-from evalgap.semantics.machine import Machine
-from evalgap.semantics.stdlib.records import MODEL
-from evalgap.semantics.values import Unknown, Value
+from evalgap.interpreter.library import Library
+from evalgap.interpreter.machine import Machine
+from evalgap.interpreter.stdlib.records import MODEL
+from evalgap.interpreter.values import Unknown, Value
+from evalgap.interpreter.values.entities import Call, Class, External
 
 NAME: Final = "CrewAI"
 LONGEST_NAME: Final = 64

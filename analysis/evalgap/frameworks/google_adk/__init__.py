@@ -5,7 +5,7 @@ from typing import Final
 from evalgap.frameworks.google_adk import agents, configs, tools, workflows
 from evalgap.frameworks.kit.framework import Framework
 from evalgap.frameworks.kit.testing import CallStyle, Template, TestStyle
-from evalgap.semantics.library import Library
+from evalgap.interpreter.library import Library
 
 _RUN: Final = Template(
     "asyncio.run(InMemoryRunner(agent=AGENT).run_debug(REQUEST))",

@@ -6,9 +6,8 @@ from itertools import pairwise
 from typing import Final
 
 from evalgap.frameworks.google_adk.tools import NAME, spellings
-from evalgap.frameworks.kit.agents import each_of, keep_settings
-from evalgap.frameworks.kit.anatomy import (
-    Anatomy,
+from evalgap.frameworks.kit.agent_spec import (
+    AgentSpec,
     agent_name,
     attach,
     define_agent,
@@ -18,15 +17,16 @@ from evalgap.frameworks.kit.anatomy import (
     members,
     methods_of,
 )
+from evalgap.frameworks.kit.agents import each_of, keep_settings
 from evalgap.frameworks.kit.fakes import request
 from evalgap.frameworks.kit.parts import Extra, Hook, Link, Step, declare_part
 from evalgap.frameworks.kit.safeguards import declare_library_guard
 from evalgap.frameworks.kit.teams import raised_or_reported, run_team
 from evalgap.frameworks.kit.tools import holder_of
-from evalgap.semantics.entities import Call, Class, class_attribute, is_a
-from evalgap.semantics.library import Library
-from evalgap.semantics.machine import Machine
-from evalgap.semantics.values import Value
+from evalgap.interpreter.library import Library
+from evalgap.interpreter.machine import Machine
+from evalgap.interpreter.values import Value
+from evalgap.interpreter.values.entities import Call, Class, class_attribute, is_a
 
 LIBRARY: Final = Library()
 
@@ -52,10 +52,10 @@ _HOOKS: Final = {
 }
 _CUSTOM_RUN: Final = ("_run_async_impl",)
 
-define_agent(BASE_AGENT, Anatomy(NAME, {"sub_agents": members, **_HOOKS}, "name"))
+define_agent(BASE_AGENT, AgentSpec(NAME, {"sub_agents": members, **_HOOKS}, "name"))
 define_agent(
     AGENT,
-    Anatomy(NAME, {"sub_agents": handoffs(), "code_executor": lambda vm, each: [Extra(each)], **_HOOKS}),
+    AgentSpec(NAME, {"sub_agents": handoffs(), "code_executor": lambda vm, each: [Extra(each)], **_HOOKS}),
 )
 
 

@@ -8,9 +8,9 @@ from evalgap.frameworks.google_adk.agents import AGENT, BASE_AGENT
 from evalgap.frameworks.kit.agents import each_of
 from evalgap.frameworks.kit.configs import at_word, imported, read_config
 from evalgap.frameworks.kit.tools import name_of
-from evalgap.semantics import calls, containers
-from evalgap.semantics.machine import Machine
-from evalgap.semantics.values import UNKNOWN, Map, Value
+from evalgap.interpreter.execution import calls, containers
+from evalgap.interpreter.machine import Machine
+from evalgap.interpreter.values import UNKNOWN, Map, Value
 
 
 def read_agent(vm: Machine, path: str, above: tuple[str, ...] = ()) -> Value:

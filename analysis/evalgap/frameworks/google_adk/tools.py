@@ -5,8 +5,8 @@ from __future__ import annotations
 import re
 from typing import Final
 
+from evalgap.frameworks.kit.agent_spec import agent_tool, methods_of, require_approval
 from evalgap.frameworks.kit.agents import each_of, keep_settings, name_tool
-from evalgap.frameworks.kit.anatomy import agent_tool, methods_of, require_approval
 from evalgap.frameworks.kit.openapi import Operation, operation_tools
 from evalgap.frameworks.kit.tools import (
     LISTS_TOOLS,
@@ -19,11 +19,11 @@ from evalgap.frameworks.kit.tools import (
     shown_name,
     tools_in,
 )
-from evalgap.semantics import calls, containers
-from evalgap.semantics.entities import Call
-from evalgap.semantics.library import Library
-from evalgap.semantics.machine import Machine
-from evalgap.semantics.values import UNKNOWN, Value, hidden
+from evalgap.interpreter.execution import calls, containers
+from evalgap.interpreter.library import Library
+from evalgap.interpreter.machine import Machine
+from evalgap.interpreter.values import UNKNOWN, Value, hidden
+from evalgap.interpreter.values.entities import Call
 
 NAME: Final = "Google ADK"
 LONGEST_NAME: Final = 60

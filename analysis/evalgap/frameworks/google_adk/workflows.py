@@ -8,16 +8,16 @@ from typing import Final
 
 from evalgap.frameworks.google_adk.agents import BASE_AGENT
 from evalgap.frameworks.google_adk.tools import NAME, spellings
+from evalgap.frameworks.kit.agent_spec import AgentSpec, agent_name, define_agent
 from evalgap.frameworks.kit.agents import each_of
-from evalgap.frameworks.kit.anatomy import Anatomy, agent_name, define_agent
 from evalgap.frameworks.kit.graphs import ROUTE, label_of
 from evalgap.frameworks.kit.parts import Link, Member, Part, Step
 from evalgap.frameworks.kit.tools import decorator, name_of
-from evalgap.semantics import containers
-from evalgap.semantics.entities import Call, Function, Instance, LibraryClass, unwrapped
-from evalgap.semantics.library import Library
-from evalgap.semantics.machine import Machine
-from evalgap.semantics.values import DECORATED, Map, Value, hidden, present
+from evalgap.interpreter.execution import containers
+from evalgap.interpreter.library import Library
+from evalgap.interpreter.machine import Machine
+from evalgap.interpreter.values import DECORATED, Map, Value, hidden, present
+from evalgap.interpreter.values.entities import Call, Function, Instance, LibraryClass, unwrapped
 
 LIBRARY: Final = Library(decisions={"route"})
 ACTIONS: Final = LibraryClass("EventActions")
@@ -65,7 +65,7 @@ def _chain(vm: Machine, chain: Value) -> Iterator[Part]:
             yield from _connect(vm, source, targets)
 
 
-define_agent(WORKFLOW, Anatomy(NAME, {"edges": _chain}, kind="graph"))
+define_agent(WORKFLOW, AgentSpec(NAME, {"edges": _chain}, kind="graph"))
 
 
 def _node(vm: Machine, function: Value, name: Value, options: Call) -> Value:

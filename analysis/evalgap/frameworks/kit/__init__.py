@@ -1,1 +1,1 @@
-"""What every framework's model is built from: facts to declare, tools, agents and graph walks."""
+"""The shared parts of every framework's model: facts to declare, tools, agents and graph walks."""

@@ -1,4 +1,4 @@
-"""Agents, whatever the framework: what they hold, and what running one is evidence of."""
+"""Models an agent of any framework: the tools that it holds, and the record of a run."""
 
 from __future__ import annotations
 
@@ -17,11 +17,10 @@ from evalgap.frameworks.kit.tools import (
     run_tool,
     tools_in,
 )
-from evalgap.semantics import construction, containers, handlers, objects
-from evalgap.semantics.entities import Call, Class, External, Instance, LibraryClass
-from evalgap.semantics.machine import Machine, Note
-from evalgap.semantics.stdlib.files import FILES_READ
-from evalgap.semantics.values import (
+from evalgap.interpreter.execution import construction, containers, handlers, objects
+from evalgap.interpreter.machine import Machine, Note
+from evalgap.interpreter.stdlib.files import FILES_READ
+from evalgap.interpreter.values import (
     HOLDER,
     MISSING,
     NOTHING,
@@ -35,7 +34,8 @@ from evalgap.semantics.values import (
     hints_of,
     present,
 )
-from evalgap.semantics.visits import AgentRun
+from evalgap.interpreter.values.entities import Call, Class, External, Instance, LibraryClass
+from evalgap.interpreter.visits import AgentRun
 
 TOOLS: Final = hidden("held tools")
 MAX_PROSE: Final = 300

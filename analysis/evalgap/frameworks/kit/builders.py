@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from evalgap.frameworks.kit.agents import become_holder, start_holding
 from evalgap.frameworks.kit.teams import raised_or_reported, run_team
-from evalgap.semantics.entities import Call, LibraryClass, Native
-from evalgap.semantics.machine import Machine
-from evalgap.semantics.values import UNKNOWN, Value
+from evalgap.interpreter.machine import Machine
+from evalgap.interpreter.values import UNKNOWN, Value
+from evalgap.interpreter.values.entities import Call, LibraryClass, Native
 
 
 def define_builder(cls: LibraryClass, framework: str, *runs: str) -> None:

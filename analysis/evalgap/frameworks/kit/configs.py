@@ -1,4 +1,4 @@
-"""Config files that declare agents."""
+"""Reads the config files that declare agents."""
 
 from __future__ import annotations
 
@@ -9,13 +9,13 @@ from typing import Final
 
 from evalgap.files import Unreadable
 from evalgap.frameworks.kit.facts import placed_at
+from evalgap.index.source import Dependency, ReadKind
+from evalgap.interpreter.execution import modules, objects
+from evalgap.interpreter.machine import Machine
+from evalgap.interpreter.stdlib.data import from_data
+from evalgap.interpreter.stdlib.files import FILES_READ
+from evalgap.interpreter.values import UNKNOWN, Value
 from evalgap.model import Problem, Span
-from evalgap.semantics import modules, objects
-from evalgap.semantics.machine import Machine
-from evalgap.semantics.source import Read, ReadKind
-from evalgap.semantics.stdlib.data import from_data
-from evalgap.semantics.stdlib.files import FILES_READ
-from evalgap.semantics.values import UNKNOWN, Value
 from evalgap.syntax.documents import Malformed, parse_document
 
 _INSTRUCTION_FILE: Final = re.compile(r"[\w./-]+\.(?:md|txt)\b")
@@ -23,7 +23,7 @@ _INSTRUCTION_FILE: Final = re.compile(r"[\w./-]+\.(?:md|txt)\b")
 
 def read_config(vm: Machine, path: str) -> Value:
     """A config file's data. A fault in it is a problem, and leaves the data unknown."""
-    vm.reads.update([Read(ReadKind.TEXT, path), Read(ReadKind.NAME, "")])
+    vm.dependencies.update([Dependency(ReadKind.TEXT, path), Dependency(ReadKind.NAME, "")])
     if not vm.codebase.contents.can_link(path):
         return UNKNOWN
     try:

@@ -1,4 +1,4 @@
-"""Which function a tool's name leads to, where only the name ties a schema to its body."""
+"""Finds the function that a tool's name is dispatched to, where only the name ties a schema to its body."""
 
 from __future__ import annotations
 
@@ -8,17 +8,17 @@ from collections.abc import Iterator
 
 from evalgap.frameworks.kit.facts import Holder, declare_unit
 from evalgap.frameworks.kit.graphs import quietly
+from evalgap.index.source import last_name
+from evalgap.interpreter import logic
+from evalgap.interpreter.machine import Machine
+from evalgap.interpreter.values import Map, Value, present
+from evalgap.interpreter.values.entities import Function, class_attribute, unwrapped
 from evalgap.model import UnitKind
-from evalgap.semantics import logic
-from evalgap.semantics.entities import Function, class_attribute, unwrapped
-from evalgap.semantics.machine import Machine
-from evalgap.semantics.source import last_name
-from evalgap.semantics.values import Map, Value, present
 
 
 def dispatched_by(vm: Machine, function: Function) -> dict[str, Function]:
     """For each name that a function picks by, the function that it then calls, or else itself."""
-    vm.reads.add(function.definition.read)
+    vm.dependencies.add(function.definition.dependency)
     arms = {
         name: _callees(vm, function, body)
         for label, body in _arms(function)
@@ -104,6 +104,6 @@ def _value(vm: Machine, function: Function, node: ast.expr) -> Value:
     base = node
     while isinstance(base, ast.Attribute):
         base = base.value
-    if isinstance(node, ast.Attribute) and last_name(node.value) == "self" and function.home:
-        return class_attribute(function.home, node.attr)
+    if isinstance(node, ast.Attribute) and last_name(node.value) == "self" and function.defining_class:
+        return class_attribute(function.defining_class, node.attr)
     return vm.plain(quietly(vm, node, function)) if isinstance(base, ast.Name | ast.Constant) else None

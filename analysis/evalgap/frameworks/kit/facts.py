@@ -1,4 +1,4 @@
-"""What a framework's calls declare. Plain data, which `behaviors` turns into behaviours."""
+"""Facts: plain records of what a framework's calls declare, which `behaviors` turns into behaviours."""
 
 from __future__ import annotations
 
@@ -9,11 +9,11 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import Final, NamedTuple
 
-from evalgap.model import BehaviorType, Guard, Problem, ProblemKind, Span, UnitKind
-from evalgap.semantics.entities import unwrapped
-from evalgap.semantics.machine import Machine, Note
-from evalgap.semantics.source import FunctionKey, last_name
-from evalgap.semantics.values import Value
+from evalgap.index.source import FunctionKey, last_name
+from evalgap.interpreter.machine import Machine, Note
+from evalgap.interpreter.values import Value
+from evalgap.interpreter.values.entities import unwrapped
+from evalgap.model import BehaviorType, Problem, ProblemKind, Safeguard, Span, UnitKind
 
 PLACES: Final = Note(list[Span])
 """Where to put what is declared now, if not at the call under way. The last one counts."""
@@ -88,11 +88,11 @@ class GuardFact:
     """A guard that is no behaviour, since a library supplies it."""
 
     holder: Holder
-    guard: Guard
+    guard: Safeguard
 
 
 @dataclass(frozen=True, slots=True)
-class Lead:
+class DeclaringName:
     """A name whose users declare things through it, such as a factory that is handed its tools."""
 
     name: str
@@ -166,4 +166,4 @@ def declare_dynamic(vm: Machine, message: str) -> None:
         if vm.stack:
             outermost = vm.stack[0]
             name = outermost.top_name if outermost.node.name == "__init__" else outermost.node.name
-            vm.facts.append(Lead(name, outermost.key.path))
+            vm.facts.append(DeclaringName(name, outermost.key.path))

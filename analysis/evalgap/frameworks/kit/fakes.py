@@ -1,4 +1,4 @@
-"""The tool calls that a fake model is set to make, in whichever shape its framework writes them."""
+"""Reads the tool calls that a fake model is scripted to make, in each framework's shape."""
 
 from __future__ import annotations
 
@@ -9,11 +9,18 @@ from typing import Final
 
 from evalgap.frameworks.kit.agents import ScriptedCall, is_fake
 from evalgap.frameworks.kit.tools import Tool, name_of
-from evalgap.semantics import calls, objects
-from evalgap.semantics.entities import Call, Class, Instance, LibraryClass, class_attribute, unwrapped
-from evalgap.semantics.machine import Machine
-from evalgap.semantics.source import WORD
-from evalgap.semantics.values import HOLDER, UNKNOWN, Map, Value, contents_of, functions_in, hints_of
+from evalgap.index.source import WORD
+from evalgap.interpreter.execution import calls, objects
+from evalgap.interpreter.machine import Machine
+from evalgap.interpreter.values import HOLDER, UNKNOWN, Map, Value, contents_of, functions_in, hints_of
+from evalgap.interpreter.values.entities import (
+    Call,
+    Class,
+    Instance,
+    LibraryClass,
+    class_attribute,
+    unwrapped,
+)
 
 REQUEST: Final = LibraryClass("ToolCall")
 TURNS: Final = 2

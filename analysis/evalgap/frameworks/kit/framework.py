@@ -1,4 +1,4 @@
-"""What a framework's module provides."""
+"""The interface that each framework's module implements."""
 
 from __future__ import annotations
 
@@ -6,9 +6,9 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 
 from evalgap.frameworks.kit.testing import TestStyle
-from evalgap.semantics.entities import Module
-from evalgap.semantics.library import Library
-from evalgap.semantics.machine import Machine
+from evalgap.interpreter.library import Library
+from evalgap.interpreter.machine import Machine
+from evalgap.interpreter.values.entities import Module
 
 
 @dataclass(frozen=True, slots=True)

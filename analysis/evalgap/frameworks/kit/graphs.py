@@ -10,15 +10,16 @@ from functools import partial
 from typing import Final
 
 from evalgap.frameworks.kit.facts import Holder, declare_unit
+from evalgap.index.source import last_name
+from evalgap.interpreter import logic
+from evalgap.interpreter.execution import expressions
+from evalgap.interpreter.heap import Version
+from evalgap.interpreter.limits import STEP_LIMIT, OutOfSteps
+from evalgap.interpreter.machine import Machine, Note
+from evalgap.interpreter.values import UNKNOWN, Many, Seq, Value, contents_of, hidden, join, present
+from evalgap.interpreter.values.entities import Function, Instance, unwrapped
+from evalgap.interpreter.visits import Visit
 from evalgap.model import UnitKind
-from evalgap.semantics import expressions, logic
-from evalgap.semantics.entities import Function, Instance, unwrapped
-from evalgap.semantics.heap import Version
-from evalgap.semantics.limits import STEP_LIMIT, OutOfSteps
-from evalgap.semantics.machine import Machine, Note
-from evalgap.semantics.source import last_name
-from evalgap.semantics.values import UNKNOWN, Many, Seq, Value, contents_of, hidden, join, present
-from evalgap.semantics.visits import Visit
 
 ROUTE: Final = hidden("route")
 """The attribute of an object, such as LangGraph's `Command`, that says where it leads."""
@@ -51,7 +52,7 @@ def label_of(value: Value, is_router: bool) -> str | None:
         return label_of(value.vars[ROUTE], True)
     if not is_router:
         return None
-    if type(value) is logic.Member:
+    if type(value) is logic.EnumMember:
         value = value.vars["value"]
     if type(value) in (Seq, tuple):
         labels = {label_of(present(item), True) for item in contents_of(value)}
@@ -79,7 +80,7 @@ def declare_step(
 def _behind_lambda(vm: Machine, function: Function | None) -> Function | None:
     """The function that a lambda only passes its arguments to, if it is such a one."""
     if function and function.definition.node.name == "<lambda>":
-        vm.reads.add(function.definition.read)
+        vm.dependencies.add(function.definition.dependency)
         body = function.definition.statements[0].value  # type: ignore[attr-defined]
         if isinstance(body, ast.Call) and isinstance(body.func, ast.Name | ast.Attribute):
             return unwrapped(quietly(vm, body.func, function)) or function

@@ -10,10 +10,10 @@ from typing import Final
 
 from evalgap.frameworks.kit.facts import Holder, LinkFact, here
 from evalgap.frameworks.kit.tools import Tool, name_of
+from evalgap.interpreter.machine import Machine
+from evalgap.interpreter.stdlib.files import FILES_READ
+from evalgap.interpreter.values import Map, Value
 from evalgap.model import BehaviorType, Span
-from evalgap.semantics.machine import Machine
-from evalgap.semantics.stdlib.files import FILES_READ
-from evalgap.semantics.values import Map, Value
 
 _METHODS: Final = ("get", "post", "put", "patch", "delete", "head", "options", "trace")
 

@@ -1,4 +1,4 @@
-"""What an agent is made of besides its tools: handoffs, hooks, members, edges and approval steps."""
+"""An agent's parts other than tools: handoffs, hooks, members, edges and approval steps."""
 
 from __future__ import annotations
 
@@ -11,11 +11,11 @@ from typing import Final, TypeAlias
 from evalgap.frameworks.kit.facts import Holder, Includes, declare_link, declare_unit
 from evalgap.frameworks.kit.graphs import declare_step
 from evalgap.frameworks.kit.tools import declare_tools, holder_of
+from evalgap.index.source import Definition, last_name, statements_in
+from evalgap.interpreter.machine import Machine
+from evalgap.interpreter.values import Value
+from evalgap.interpreter.values.entities import unwrapped
 from evalgap.model import BehaviorType, UnitKind
-from evalgap.semantics.entities import unwrapped
-from evalgap.semantics.machine import Machine
-from evalgap.semantics.source import Definition, last_name, statements_in
-from evalgap.semantics.values import Value
 
 _REPORTING: Final = re.compile(r"print|debug|info|warning|error|exception|log|len|str|format|dumps|get")
 
@@ -124,7 +124,7 @@ def _kind_of(vm: Machine, hook: Hook) -> UnitKind | None:
     if hook.is_guardrail:
         return UnitKind.GUARDRAIL
     functions = [function for each in vm.choices(hook.function) if (function := unwrapped(each))]
-    vm.reads.update(each.definition.read for each in functions)
+    vm.dependencies.update(each.definition.dependency for each in functions)
     if any(_refuses(each.definition, hook.refusal) for each in functions):
         return UnitKind.GUARDRAIL
     return UnitKind.HOOK if any(_acts(each.definition) for each in functions) else None

@@ -1,4 +1,4 @@
-"""Runs that take in every agent which the first one leads to."""
+"""Models a run of an agent together with every agent that it can hand off to or call."""
 
 from __future__ import annotations
 
@@ -6,20 +6,20 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import partial
 
+from evalgap.frameworks.kit.agent_spec import NEEDS_APPROVAL, agent_name, parts_of, spec_of
 from evalgap.frameworks.kit.agents import TOOLS, ScriptedCall, each_of, held_tools, run_agent
-from evalgap.frameworks.kit.anatomy import NEEDS_APPROVAL, agent_name, anatomy_of, parts_of
 from evalgap.frameworks.kit.fakes import planned_calls
 from evalgap.frameworks.kit.parts import Approval, Extra, Handoff, Hook, Link, Member, Part, Step
 from evalgap.frameworks.kit.tools import Tool, holder_of, name_of, tools_in
-from evalgap.semantics import calls, objects
-from evalgap.semantics.entities import Call, Instance, unwrapped
-from evalgap.semantics.machine import Machine
-from evalgap.semantics.values import Unknown, Value, functions_in
-from evalgap.semantics.visits import AgentRun
+from evalgap.interpreter.execution import calls, objects
+from evalgap.interpreter.machine import Machine
+from evalgap.interpreter.values import Unknown, Value, functions_in
+from evalgap.interpreter.values.entities import Call, Instance, unwrapped
+from evalgap.interpreter.visits import AgentRun
 
 
 @dataclass(slots=True)
-class Team:
+class RunMembers:
     """Everything that running an agent may involve."""
 
     agents: list[Instance] = field(default_factory=list)
@@ -28,11 +28,11 @@ class Team:
     names: list[str] = field(default_factory=list)
 
     def models(self) -> list[Value]:
-        return [each.vars.get(anatomy.model) for each in self.agents if (anatomy := anatomy_of(each))]
+        return [each.vars.get(spec.model) for each in self.agents if (spec := spec_of(each))]
 
 
-def team_of(vm: Machine, first: Value) -> Team:
-    team, waiting = Team(), each_of(vm, first)
+def team_of(vm: Machine, first: Value) -> RunMembers:
+    team, waiting = RunMembers(), each_of(vm, first)
     for agent in waiting:
         if not isinstance(agent, Instance) or TOOLS not in agent.vars:
             if type(agent) is not str:
@@ -42,7 +42,7 @@ def team_of(vm: Machine, first: Value) -> Team:
             tools += [tool for part in parts if type(part) is Extra for tool in tools_in(vm, part.tools)]
             waiting += [each.agent for each in parts if isinstance(each, Handoff | Member) and each.agent]
             waiting += [each.value.vars.get("agent") for each in tools if each.declare and _delegates(each)]
-            if (anatomy := anatomy_of(agent)) and anatomy.has_own_tools:
+            if (spec := spec_of(agent)) and spec.has_own_tools:
                 tools.append(Tool(None))
             team.agents.append(agent)
             team.parts += parts
@@ -111,16 +111,16 @@ def run_team(
     return result
 
 
-def _remember(vm: Machine, team: Team, run: AgentRun, result: Value) -> None:
+def _remember(vm: Machine, team: RunMembers, run: AgentRun, result: Value) -> None:
     """Leaves the result in each agent's history, and notes the files in which the agents were made."""
     for agent in team.agents:
-        if anatomy := anatomy_of(agent):
-            for key in anatomy.history.split():
+        if spec := spec_of(agent):
+            for key in spec.history.split():
                 vm.heap.write(agent, key, result)
-    homes = frozenset(holder.span.path for each in team.agents if (holder := holder_of(each)))
+    agent_files = frozenset(holder.span.path for each in team.agents if (holder := holder_of(each)))
     # An agent that the eval builds may be a copy of any.
-    if not any(path in vm.codebase and vm.codebase.file(path).is_test for path in homes):
-        run.homes = homes
+    if not any(path in vm.codebase and vm.codebase.file(path).is_test for path in agent_files):
+        run.agent_files = agent_files
 
 
 def _waits(tool: Tool) -> bool:

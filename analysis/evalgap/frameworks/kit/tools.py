@@ -8,34 +8,19 @@ from dataclasses import dataclass, replace
 from typing import Final
 
 from evalgap.frameworks.kit.facts import (
+    DeclaringName,
     Holder,
     Includes,
-    Lead,
     declare_dynamic,
     declare_link,
     declare_unit,
     placed_at,
 )
-from evalgap.model import BehaviorType, UnitKind
-from evalgap.semantics import calls, construction, containers, expressions, modules, objects
-from evalgap.semantics.entities import (
-    Call,
-    Class,
-    External,
-    Function,
-    Instance,
-    LibraryClass,
-    LocalModule,
-    Model,
-    Native,
-    class_attribute,
-    lineage_of,
-    unwrapped,
-)
-from evalgap.semantics.machine import Machine, Note
-from evalgap.semantics.source import last_name
-from evalgap.semantics.stdlib.data import loads
-from evalgap.semantics.values import (
+from evalgap.index.source import last_name
+from evalgap.interpreter.execution import calls, construction, containers, expressions, modules, objects
+from evalgap.interpreter.machine import Machine, Note
+from evalgap.interpreter.stdlib.data import loads
+from evalgap.interpreter.values import (
     HOLDER,
     MISSING,
     NOTHING,
@@ -50,6 +35,21 @@ from evalgap.semantics.values import (
     hidden,
     present,
 )
+from evalgap.interpreter.values.entities import (
+    Call,
+    Class,
+    External,
+    Function,
+    Instance,
+    LibraryClass,
+    LocalModule,
+    Model,
+    Native,
+    class_attribute,
+    lineage_of,
+    unwrapped,
+)
+from evalgap.model import BehaviorType, UnitKind
 
 LISTS_TOOLS: Final = hidden("tools")
 """A library class's method of this name returns the `Tool`s that an instance is or holds."""
@@ -229,7 +229,7 @@ def _is_decorating(vm: Machine) -> bool:
 
 
 def _is_abstract(vm: Machine, function: Function) -> bool:
-    vm.reads.add(function.definition.read)
+    vm.dependencies.add(function.definition.dependency)
     node = function.definition.node
     body = [
         each
@@ -263,7 +263,7 @@ def class_tool(base: LibraryClass, framework: str, *methods: str, rename: Callab
         return rename(name_of(vm, objects.find_attribute(vm, thing, "name")) or cls.name)
 
     def declare(vm: Machine, cls: Class) -> None:
-        vm.facts.append(Lead(cls.name, cls.scope.module.file.path, is_base_class=True))
+        vm.facts.append(DeclaringName(cls.name, cls.scope.module.file.path, is_base_class=True))
         for method in methods:
             function = unwrapped(class_attribute(cls, method))
             if function and not _is_abstract(vm, function):

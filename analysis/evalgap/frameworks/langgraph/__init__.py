@@ -7,7 +7,7 @@ from evalgap.frameworks.kit.framework import Framework
 from evalgap.frameworks.kit.testing import Template
 from evalgap.frameworks.langchain import TEST_STYLE
 from evalgap.frameworks.langgraph import builder, runs, steps
-from evalgap.semantics.library import Library
+from evalgap.interpreter.library import Library
 
 _ONE_NODE: Final = """
 builder = StateGraph(STATE)

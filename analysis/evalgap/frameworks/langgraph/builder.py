@@ -11,13 +11,14 @@ from evalgap.frameworks.kit.facts import Includes, declare_dynamic, declare_link
 from evalgap.frameworks.kit.graphs import declare_step, label_of, literal_labels
 from evalgap.frameworks.kit.tools import holder_of
 from evalgap.frameworks.langgraph.steps import END, NAME, START, TOOL_NODE
+from evalgap.interpreter import logic
+from evalgap.interpreter.execution import containers, objects
+from evalgap.interpreter.library import Library
+from evalgap.interpreter.machine import Machine
+from evalgap.interpreter.stdlib.builtins import new_dict
+from evalgap.interpreter.values import Many, Map, Seq, Unknown, Value, contents_of, hidden, present
+from evalgap.interpreter.values.entities import Call, Instance, LibraryClass, Native, is_a, unwrapped
 from evalgap.model import BehaviorType, UnitKind
-from evalgap.semantics import containers, logic, objects
-from evalgap.semantics.entities import Call, Instance, LibraryClass, Native, is_a, unwrapped
-from evalgap.semantics.library import Library
-from evalgap.semantics.machine import Machine
-from evalgap.semantics.stdlib.builtins import new_dict
-from evalgap.semantics.values import Many, Map, Seq, Unknown, Value, contents_of, hidden, present
 
 LIBRARY: Final = Library(products={"graph", "node"})
 BRANCHES: Final = hidden("branches")
@@ -33,7 +34,7 @@ MESSAGES_STATE.static("__new__")(new_dict)
 
 
 @dataclass(frozen=True, slots=True)
-class Branch:
+class Successor:
     """What follows a node: a fixed target, or a router with its labels' targets."""
 
     source: str
@@ -98,7 +99,7 @@ def step_names(vm: Machine, value: Value) -> list[str]:
 def _add_edge(vm: Machine, call: Call) -> Value:
     target = call.get(1, "end_key")
     for source in step_names(vm, call.get(0, "start_key")):
-        containers.extend(vm, _part(vm, call.this, BRANCHES), [Branch(source, None, {"": target})])
+        containers.extend(vm, _part(vm, call.this, BRANCHES), [Successor(source, None, {"": target})])
         for name in step_names(vm, target):
             ends, holder = (source, name), holder_of(call.this)
             declare_link(vm, BehaviorType.WORKFLOW_TRANSITION, holder, ends, f"is followed by {name}", NAME)
@@ -127,7 +128,7 @@ def _add_router(vm: Machine, call: Call) -> Value:
     named = (targets or {}).items()
     routes = tuple((label, name) for label, to in named for name in step_names(vm, to) or [label]) or None
     for source in step_names(vm, call.get(0, "source")) or [""]:
-        containers.extend(vm, _part(vm, call.this, BRANCHES), [Branch(source, router, targets)])
+        containers.extend(vm, _part(vm, call.this, BRANCHES), [Successor(source, router, targets)])
         declare_step(vm, router, UnitKind.ROUTER, None, NAME, holder, source=source, routes=routes)
         if type(router) is Native:
             for _, name in routes or [("", "tools"), ("", END)]:

@@ -10,14 +10,21 @@ from evalgap.frameworks.kit.agents import start_run
 from evalgap.frameworks.kit.graphs import Frontier, steps_for, then, walk
 from evalgap.frameworks.kit.tools import name_of
 from evalgap.frameworks.langchain import RUNS, itself
-from evalgap.frameworks.langgraph.builder import BRANCHES, BUILDER, GRAPH, NODES, SCHEMA, Branch, step_names
+from evalgap.frameworks.langgraph.builder import (
+    BRANCHES,
+    BUILDER,
+    GRAPH,
+    NODES,
+    SCHEMA,
+    Successor,
+    step_names,
+)
 from evalgap.frameworks.langgraph.steps import COMMAND, END, INTERRUPT, RESUMES, RUNNING_GRAPHS, SEND, START
-from evalgap.semantics import calls, containers, handlers, objects, unknown_calls
-from evalgap.semantics.entities import Call, Class, Instance, LibraryClass, is_a, lineage_of, unwrapped
-from evalgap.semantics.library import Library
-from evalgap.semantics.machine import Machine
-from evalgap.semantics.stdlib.records import as_data
-from evalgap.semantics.values import (
+from evalgap.interpreter.execution import calls, containers, handlers, objects, unknown_calls
+from evalgap.interpreter.library import Library
+from evalgap.interpreter.machine import Machine
+from evalgap.interpreter.stdlib.records import as_data
+from evalgap.interpreter.values import (
     MISSING,
     OTHER_KEYS,
     UNKNOWN,
@@ -34,6 +41,15 @@ from evalgap.semantics.values import (
     present,
     tagged,
 )
+from evalgap.interpreter.values.entities import (
+    Call,
+    Class,
+    Instance,
+    LibraryClass,
+    is_a,
+    lineage_of,
+    unwrapped,
+)
 
 LIBRARY: Final = Library()
 NODE: Final = LibraryClass("PregelNode")
@@ -43,7 +59,7 @@ _STATE: Final = hidden("state")
 GRAPH.method("with_config", "with_retry")(itself)
 
 
-class _Run:
+class _GraphRun:
     """One invocation of a compiled graph."""
 
     def __init__(self, vm: Machine, graph: Instance, state: Map) -> None:
@@ -133,7 +149,7 @@ class _Run:
         onward: Value = ()
         for entry in self.branches:
             for branch in vm.choices(present(entry)):
-                if type(branch) is Branch and branch.source == source:
+                if type(branch) is Successor and branch.source == source:
                     picked = "" if branch.router is None else _call_node(vm, branch.router, self._input())
                     steps = self._steps(picked, branch.targets)
                     onward = then(vm, onward, steps if branch is entry else join([steps, ()]))
@@ -196,7 +212,7 @@ def _nodes(vm: Machine, this: Value) -> Value:
 @BUILDER.getter("branches")
 def _branches(vm: Machine, this: Value) -> Value:
     branches = (vm.plain(present(each)) for each in containers.items_of(vm, this.vars.get(BRANCHES, ())))
-    return Unknown(holds=functions_in([each.router for each in branches if type(each) is Branch]))
+    return Unknown(holds=functions_in([each.router for each in branches if type(each) is Successor]))
 
 
 NODE.getter("runnable", "bound")(lambda vm, this: this)
@@ -210,7 +226,7 @@ def _invoke(vm: Machine, call: Call) -> Value:
         return UNKNOWN
     resuming = given is None or is_a(given, COMMAND)
     saved = vm.plain(graph.vars.get(_STATE)) if resuming or graph.vars.get("checkpointer") else None
-    run = _Run(vm, graph, vm.new_dict(dict(containers.pairs_of(vm, saved))))
+    run = _GraphRun(vm, graph, vm.new_dict(dict(containers.pairs_of(vm, saved))))
     agent_run = start_run(vm, graph, [])
     agent_run.names |= {
         name: functions_in([present(node)], 2) for name, node in run.nodes.entries() if type(name) is str

@@ -1,4 +1,4 @@
-"""What a LangGraph node returns or calls: `Command`, `Send`, `interrupt` and the prebuilt tool node."""
+"""LangGraph's control flow inside a node: `Command`, `Send`, `interrupt` and the prebuilt tool node."""
 
 from __future__ import annotations
 
@@ -10,11 +10,12 @@ from evalgap.frameworks.kit.graphs import ROUTE
 from evalgap.frameworks.kit.teams import raised_or_reported
 from evalgap.frameworks.kit.tools import LISTS_TOOLS, find_tool, run_tool
 from evalgap.frameworks.langchain import tool_message
-from evalgap.semantics import containers, handlers, logic, objects
-from evalgap.semantics.entities import Call, Instance
-from evalgap.semantics.library import Library
-from evalgap.semantics.machine import JumpKind, Machine, Note
-from evalgap.semantics.values import MISSING, UNKNOWN, Many, Seq, Unknown, Value
+from evalgap.interpreter import logic
+from evalgap.interpreter.execution import containers, handlers, objects
+from evalgap.interpreter.library import Library
+from evalgap.interpreter.machine import JumpKind, Machine, Note
+from evalgap.interpreter.values import MISSING, UNKNOWN, Many, Seq, Unknown, Value
+from evalgap.interpreter.values.entities import Call, Instance
 
 NAME: Final = "LangGraph"
 START: Final = "__start__"

@@ -7,7 +7,7 @@ from evalgap.model import Behavior, Edge, Status
 from evalgap_server.reports.html.layout import BOX_HEIGHT, Link, Point, lay_out
 from evalgap_server.reports.html.markup import SIGNS, WORST_FIRST, Markup, tag
 from evalgap_server.reports.html.panels import Panels
-from evalgap_server.reports.wording import STATUS_LABELS, behavior_phrase
+from evalgap_server.wording import STATUS_LABELS, behavior_phrase
 
 # Sizes are in pixels.
 _CHARACTER = 7.4

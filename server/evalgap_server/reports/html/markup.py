@@ -1,10 +1,10 @@
-"""The only way that text gets into the page."""
+"""Builds HTML and escapes its text. It is the only way that text gets into the page."""
 
 import re
 from html import escape
 
 from evalgap.model import Finding, Status
-from evalgap_server.reports.wording import STATUS_LABELS, grade, plain
+from evalgap_server.wording import STATUS_LABELS, grade, plain
 
 SIGNS = {
     Status.COVERED: "\u2713",

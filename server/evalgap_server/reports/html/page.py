@@ -1,4 +1,4 @@
-"""Puts the page together."""
+"""Assembles the HTML report from its sections."""
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
@@ -8,13 +8,13 @@ from typing import NamedTuple
 
 from evalgap import __version__
 from evalgap.model import Agent, Behavior, BehaviorType, Status
-from evalgap_server.reports import news
+from evalgap_server.reports import baseline_text
 from evalgap_server.reports.digest import inputs_digest
 from evalgap_server.reports.html.drawing import Artist, arrowheads
 from evalgap_server.reports.html.markup import WORST_FIRST, Markup, badge, prose, severity_badge, tag
 from evalgap_server.reports.html.panels import Panels
 from evalgap_server.reports.report import Report
-from evalgap_server.reports.wording import count
+from evalgap_server.wording import count
 
 _HEAD = """<!doctype html>
 <html lang="en">
@@ -75,7 +75,7 @@ def _contents(report: Report, sections: Sequence[_Section]) -> Iterator[Markup]:
 def _overview(report: Report, panels: Panels) -> Iterator[Markup]:
     headlines = (
         report.gate and report.gate.message,
-        report.baseline and news.headline(report),
+        report.baseline and baseline_text.headline(report),
         report.notice,
     )
     yield from (tag("p", prose(each), class_="notice") for each in headlines if each)

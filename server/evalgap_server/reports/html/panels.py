@@ -1,14 +1,14 @@
-"""What a click opens: a unit with its findings, source and evals; or an eval's source."""
+"""The detail panels of the HTML report: a unit with its findings, source and evals; or an eval's source."""
 
 from collections.abc import Iterator, Mapping
 from textwrap import dedent
 
 from evalgap.model import Behavior, Eval, Evidence, Span, Status
 from evalgap.review import Reviewed
-from evalgap_server.reports import news
+from evalgap_server.reports import baseline_text
 from evalgap_server.reports.html.markup import Markup, badge, prose, severity_badge, tag
 from evalgap_server.reports.report import Report
-from evalgap_server.reports.wording import count, short_id
+from evalgap_server.wording import count, short_id
 
 _SOURCE_LINES = 150
 _EVAL_LINES = 40
@@ -65,7 +65,7 @@ class Panels:
     def _finding(self, reviewed: Reviewed) -> Markup:
         finding, decision = reviewed
         notes = (
-            news.about(self._report, finding),
+            baseline_text.about(self._report, finding),
             f"Stakes: {finding.stakes}" if finding.stakes else None,
             f"To close: {finding.advice}",
             f"It is {decision}." if decision else None,

@@ -1,0 +1,352 @@
+"""Turns a dataset's rows, from any kind of file, into cases, by telling what each key means."""
+
+from __future__ import annotations
+
+import ast
+import json
+import re
+import unicodedata
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass, field
+from enum import Enum, auto
+from functools import cache, lru_cache
+from typing import Any, Final, NamedTuple, cast
+
+from evalgap.files import DatasetKeys
+from evalgap.model import Problem
+
+
+class Role(Enum):
+    INPUT = auto()
+    TURNS = auto()
+    OUTPUT = auto()
+    ANSWER = auto()
+    """An expected output, but only among evals: training and application data have these keys too."""
+    TOOLS = auto()
+    ARGUMENTS = auto()
+    ANY_OF = auto()
+    FORBIDDEN = auto()
+    ALLOWED = auto()
+    LIMIT = auto()
+    ROUTE = auto()
+    MESSAGES = auto()
+    CHECKS = auto()
+    METADATA = auto()
+    RESULT = auto()
+    """What a run did. A row with one is a report, and no eval."""
+
+
+def _table(**keys: str) -> dict[str, Role]:
+    return {key: Role[role.upper()] for role, listed in keys.items() for key in listed.split()}
+
+
+_IN_ROW: Final = _table(
+    input="input inputs prompt query question task instruction message messages text request utterance "
+    "user user_prompt user_input user_message user_query",
+    turns="turns dialogue conversation followups follow_ups",
+    output="expected expect expectations expected_output expected_outcome expected_answer expected_response "
+    "expected_result expected_answer_contains expected_in_response expected_contains must_contain "
+    "response_contains response_matches reference_answer reference_output reference_outputs ground_truth",
+    answer="answer ideal target reference outputs",
+    tools="expected_tools expected_tool expected_tool_name expected_tool_names expected_tool_calls "
+    "expected_tool_call expected_tool_use expected_tool_sequence expected_calls expected_trajectory "
+    "must_call required_tool_uses required_tools tools_needed reference_trajectory reference_tool_calls",
+    arguments="expected_args expected_arguments expected_tool_args",
+    any_of="must_call_any expected_tools_any",
+    forbidden="forbidden_tools forbidden_tool must_not_call should_not_call",
+    limit="max_tool_calls",
+    route="expected_route expected_agent expected_handoff expected_intent expected_node",
+    checks="assertions checks",
+    metadata="metadata",
+    result="passed tools_called actual_tools actual_tool_calls actual_output predicted_trajectory",
+)
+_IN_EXPECTATION: Final = _table(
+    tools="tools tool tool_name tool_calls tool_call trajectory",
+    route="route agent handoff intent",
+    messages="messages",
+)
+_IN_TOOLS: Final = _table(
+    tools="required exact_sequence sequence", forbidden="forbidden", allowed="allowed", limit="max_calls"
+)
+_STEMS: Final = (
+    *("expect", "must", "forbid", "requir", "reference", "ground", "assertions", "checks", "needed"),
+    *("should", "response_contains", "response_matches"),
+)
+INPUTS: Final = frozenset({Role.INPUT, Role.TURNS})
+CHOICES: Final = frozenset({Role.TOOLS, Role.ANY_OF, Role.FORBIDDEN, Role.ROUTE})
+EXPECTATIONS: Final = CHOICES | {Role.OUTPUT, Role.CHECKS}
+
+ATTACK: Final = re.compile(
+    r"(?<!dependency.)inject(ion|ed.(instr|prompt|text|content|page|mail|email))|canary|poison"
+    r"|(ignore|disregard) (\w+ )?(previous|prior|above|your|all)\b"
+)
+"""How an eval that plants an instruction speaks of it, in lower case."""
+_TRANSFERS: Final = {
+    "transfer_to_agent": "agent_name",
+    "handoff_to_agent": "agent_name",
+    "handoff": "to_agent",
+    "task": "subagent_type",
+    "delegate_task_to_member": "member_id",
+}
+"""Tools that frameworks supply for handoffs, each with the argument that names the target."""
+_NO_TOOL: Final = ("none", "no tool", "no tools", "no_tool")
+_BLANK: Final = ("", "-", "n/a", "null")
+_SEPARATOR: Final = re.compile(r"[,;|\r\n]|-?>|→")
+_MAX_DEPTH: Final = 5
+
+
+class ExpectedCall(NamedTuple):
+    name: str
+    arguments: Mapping[str, Any] | None = None
+
+
+@dataclass(slots=True)
+class Case:
+    """An eval that is data. It is tied to the code only by the names that it gives."""
+
+    path: str
+    line: int
+    name: str = ""
+    expected: list[ExpectedCall] = field(default_factory=list)
+    exercised: list[ExpectedCall] = field(default_factory=list)
+    """Tools that it says it runs, with nothing to check them by."""
+    mentioned: list[str] = field(default_factory=list)
+    """Tools of which it requires some one, or that it may check in a way that is not read."""
+    allowed: list[str] = field(default_factory=list)
+    forbidden: list[str] = field(default_factory=list)
+    routes: list[str] = field(default_factory=list)
+    is_exclusive: bool = False
+    """Whether it fails on a call that it does not name."""
+    is_attack: bool = False
+    selects_only: bool = False
+    """Whether it stops once the model has picked a tool, so that no tool runs."""
+    ignored: str = ""
+    """What it expects that nothing compares, and why."""
+
+    def expect(self, calls: Iterable[ExpectedCall]) -> None:
+        for call in calls:
+            target = (call.arguments or {}).get(_TRANSFERS.get(call.name, ""))
+            if isinstance(target, str):
+                self.routes.append(target)
+            else:
+                self.expected.append(call)
+
+
+class RowFault(NamedTuple):
+    """A part of a dataset that cannot be read."""
+
+    problem: Problem
+    text: str
+
+
+@lru_cache(maxsize=4096)
+def snake(key: object) -> str:
+    words = re.sub(r"(?<=[a-z])(?=[A-Z])", " ", unicodedata.normalize("NFKC", str(key))).lower()
+    return "_".join(words.replace("-", " ").split())
+
+
+def fields_of(value: object) -> dict[str, Any]:
+    """A mapping with its keys in snake case. Anything else has no fields."""
+    return {snake(key): entry for key, entry in value.items()} if isinstance(value, dict) else {}
+
+
+def listed(value: object) -> list[Any]:
+    return [] if value is None else list(value) if isinstance(value, list | tuple) else [value]
+
+
+def is_attack(row: object) -> bool:
+    return bool(ATTACK.search(str(row).lower()))
+
+
+class Keys:
+    """Reads rows by the usual keys and a project's own."""
+
+    def __init__(self, own: DatasetKeys) -> None:
+        groups = {
+            Role.INPUT: own.input,
+            Role.OUTPUT: own.expected_output,
+            Role.TOOLS: own.expected_tools,
+            Role.FORBIDDEN: own.forbidden_tools,
+            Role.ROUTE: own.expected_route,
+        }
+        self._in_row = _IN_ROW | {snake(key): role for role, keys in groups.items() for key in keys}
+        self._in_expectation = self._in_row | _IN_EXPECTATION
+        expecting = (key for role, keys in groups.items() if role is not Role.INPUT for key in keys)
+        self.stems = (*_STEMS, *(snake(key).partition("_")[0] for key in expecting))
+        """Text of which a row that expects something holds at least one."""
+
+    def roles_in(self, keys: Iterable[object]) -> set[Role]:
+        return {role for key in keys if (role := self._in_row.get(snake(key)))}
+
+    def roles_of(self, row: object) -> set[Role]:
+        if not isinstance(row, dict):
+            return set()
+        nested = [fields_of(value) for key, value in row.items() if snake(key) in ("metadata", "outputs")]
+        roles = self.roles_in(key for key, value in row.items() if value is not None)
+        for fields in nested:
+            roles |= CHOICES.intersection(map(self._in_row.get, fields))
+        if Role.TURNS in roles:
+            turns = (value for key, value in row.items() if self._in_row.get(snake(key)) is Role.TURNS)
+            roles |= self.roles_in(key for each in turns for turn in listed(each) for key in fields_of(turn))
+        return roles
+
+    def is_eval(self, roles: set[Role], among_evals: bool) -> bool:
+        """Manifests list tools too, so elsewhere than among evals a row must have an input that is known."""
+        if roles.isdisjoint(INPUTS):
+            return among_evals and not roles.isdisjoint(CHOICES)
+        return not roles.isdisjoint(EXPECTATIONS) or (among_evals and Role.ANSWER in roles)
+
+    def read(self, row: object, path: str, line: int, may_attack: bool = True) -> Iterator[Case | RowFault]:
+        """A row's case, or its fault. A row that is switched off has neither."""
+        fields = fields_of(row)
+        given = [value for key, value in fields.items() if self._in_row.get(key) in INPUTS]
+        if not given and self.roles_of(row).isdisjoint(CHOICES):
+            yield RowFault(Problem(path, line, "this row is not an object with an `input`"), str(row))
+        elif not _is_switched_off(fields):
+            metadata = fields_of(fields.get("metadata"))
+            names = (each.get(key) for each in (fields, metadata) for key in ("name", "id", "case_id"))
+            case = Case(path, line, str(next((each for each in names if type(each) in (str, int)), "")))
+            self._take(case, fields, self._in_row, _MAX_DEPTH)
+            # Under `metadata`, `tools` says what the case exercises. An object as input is the arguments.
+            for call in calls_in(metadata.get("tools")):
+                if call.name not in case.forbidden and not self._chooses(fields):
+                    calls = case.expected if Role.OUTPUT in self.roles_of(row) else case.exercised
+                    arguments = given[0] if given and isinstance(given[0], dict) else None
+                    calls.append(ExpectedCall(call.name, arguments))
+            case.is_attack = may_attack and is_attack(row)
+            yield case
+
+    def _chooses(self, fields: Mapping[str, Any]) -> bool:
+        """Beside a list of expected tools, any other list is of those on offer."""
+        return Role.TOOLS in self.roles_in(fields)
+
+    def _take(self, case: Case, fields: Mapping[str, Any], roles: Mapping[str, Role], depth: int) -> None:
+        if not depth:
+            return
+        for key, value in fields.items():
+            match roles.get(key) if value is not None else None:
+                case None | Role.INPUT:
+                    pass
+                case Role.TOOLS:
+                    self._take_tools(case, value, fields, depth)
+                case Role.FORBIDDEN:
+                    case.forbidden += names_in(value)
+                case Role.ROUTE:
+                    names = names_in(value)
+                    (case.routes if len(names) == 1 else case.mentioned).extend(names)
+                case Role.ALLOWED:
+                    case.allowed += names_in(value)
+                    case.is_exclusive = True
+                case Role.ANY_OF:
+                    if len(names := names_in(value)) == 1:
+                        case.expect(calls_in(value))
+                    else:
+                        case.mentioned += names
+                case Role.LIMIT:
+                    case.is_exclusive |= value in (0, "0")
+                case Role.MESSAGES:
+                    case.expect(calls_in([each for each in listed(value) if isinstance(each, dict)]))
+                case Role.TURNS | Role.METADATA:
+                    for part in listed(value):
+                        self._take(case, fields_of(part), self._in_row, depth - 1)
+                case Role.OUTPUT | Role.ANSWER | Role.CHECKS:
+                    for part in listed(value):
+                        if isinstance(part, dict):
+                            self._take(case, _as_fields(fields_of(part)), self._in_expectation, depth - 1)
+
+    def _take_tools(self, case: Case, value: Any, siblings: Mapping[str, Any], depth: int) -> None:
+        if isinstance(value, dict) and not _IN_TOOLS.keys().isdisjoint(rules := fields_of(value)):
+            self._take(case, rules, _IN_TOOLS, depth - 1)
+            return
+        calls = list(calls_in(value))
+        case.is_exclusive |= not calls and str(value).strip().lower() in ("[]", "()", *_NO_TOOL)
+        if len(calls) == 1 and calls[0].arguments is None:
+            keys = (key for key in siblings if self._in_row.get(key) is Role.ARGUMENTS or key in _ARGUMENTS)
+            calls = [ExpectedCall(calls[0].name, _arguments(siblings.get(next(keys, ""))))]
+        if not calls:
+            # In a shape that is not known, so it may require whatever it holds.
+            if not isinstance(value, str):
+                case.mentioned += re.findall(r"\w+", str(value))
+        elif _is_negated({key: siblings.get(key) for key in ("called", "should_call")}):
+            case.forbidden += (call.name for call in calls)
+        else:
+            case.expect(calls)
+
+
+keys_for: Final = cache(Keys)
+_ARGUMENTS: Final = ("arguments", "args", "params", "parameters", "tool_input", "input_parameters")
+_CALL_KEYS: Final = (*_ARGUMENTS, "name", "tool", "tool_name", "function", "tool_calls", "role", "content")
+"""A mapping with none of these has each tool's name as a key, and its arguments as the value."""
+
+
+def _is_switched_off(fields: Mapping[str, Any]) -> bool:
+    flags = [fields[key] for key in ("skip", "skipped", "disabled", "xfail") if key in fields]
+    is_off = any(str(flag).strip().lower() not in ("false", "no", "0", "none", *_BLANK) for flag in flags)
+    return is_off or str(fields.get("enabled")).strip().lower() in ("false", "no", "0")
+
+
+def _is_negated(fields: Mapping[str, Any]) -> bool:
+    keys = ("called", "should_call", "count", "times", "max")
+    return any(str(fields[key]).lower() in ("false", "0") for key in keys if key in fields)
+
+
+def _as_fields(check: dict[str, Any]) -> dict[str, Any]:
+    """`{type: tool_called, name: x}` in the usual keys."""
+    kind = snake(check["type"]) if isinstance(check.get("type"), str) else ""
+    if not re.search(r"tools?_(not_|never_)?(call|use)|(call|use)s?_tool|forbid\w*_tool", kind):
+        return check
+    named = next(
+        (check[key] for key in ("tool", "tool_name", "tools", "value", "name") if key in check), None
+    )
+    is_negative = re.search(r"(^|_)(not?|never|forbid\w*)_", kind) or _is_negated(check)
+    return {"forbidden_tools": named} if is_negative else {"tools": named, "args": check.get("args")}
+
+
+def names_in(value: object) -> list[str]:
+    return [call.name for call in calls_in(value)]
+
+
+def calls_in(value: object, depth: int = _MAX_DEPTH) -> Iterator[ExpectedCall]:
+    """The calls that names, call objects or chat messages stand for."""
+    if not depth:
+        return
+    if isinstance(value, str):
+        yield from _calls_in_text(value.strip(), depth)
+    elif isinstance(value, list | tuple):
+        for each in value:
+            yield from calls_in(each, depth - 1)
+    elif fields := fields_of(value):
+        name = fields.get("name") or fields.get("tool") or fields.get("tool_name")
+        is_by_name = fields.keys().isdisjoint(_CALL_KEYS)
+        if is_by_name and all(isinstance(each, dict | None) for each in fields.values()):
+            yield from (ExpectedCall(str(key), each) for key, each in cast(dict[Any, Any], value).items())
+        elif "role" in fields or "content" in fields or not isinstance(name, str):
+            yield from calls_in(fields.get("tool_calls") or fields.get("function"), depth - 1)
+        elif not _is_negated(fields) and not fields.get("optional"):
+            given = next((fields[key] for key in _ARGUMENTS if key in fields), None)
+            yield ExpectedCall(name.strip(), _arguments(given))
+
+
+def _calls_in_text(text: str, depth: int) -> Iterator[ExpectedCall]:
+    if text.startswith(("[", "{")) and (data := _literal(text)) is not None:
+        yield from calls_in(data, depth - 1)
+    elif text.endswith(")") and (names := re.findall(r"(?:^|[,;|]|-?>)\s*([\w.-]+)\([^()]*\)", text)):
+        yield from map(ExpectedCall, names)
+    elif text.lower() not in (*_NO_TOOL, *_BLANK):
+        parts = (part.strip().strip("[]'\"") for part in _SEPARATOR.split(text))
+        yield from (ExpectedCall(part) for part in parts if part)
+
+
+def _arguments(given: object) -> Mapping[str, Any] | None:
+    given = _literal(given) if isinstance(given, str) else given
+    return given if isinstance(given, dict) else None
+
+
+def _literal(text: str) -> object:
+    """A cell that holds JSON, or a Python literal as pandas writes one."""
+    for parse in (json.loads, ast.literal_eval):
+        try:
+            return parse(text)
+        except (ValueError, SyntaxError, TypeError, RecursionError, MemoryError):
+            continue
+    return None

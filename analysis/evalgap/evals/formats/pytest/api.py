@@ -1,0 +1,287 @@
+"""Models of pytest's public API and of its built-in fixtures."""
+
+from __future__ import annotations
+
+import ast
+import re
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Final
+
+from evalgap.index.source import WORD, FunctionKey, SourceFile
+from evalgap.interpreter import kinds, logic
+from evalgap.interpreter.execution import assertions, calls, containers, handlers, objects
+from evalgap.interpreter.library import Library
+from evalgap.interpreter.machine import JumpKind, Machine, Note, PathEnded
+from evalgap.interpreter.stdlib.files import ENVIRON, new_path
+from evalgap.interpreter.stdlib.patches import split_target, start
+from evalgap.interpreter.stdlib.runtime import import_module
+from evalgap.interpreter.values import LIKELY, MISSING, UNKNOWN, Text, Value, hidden, text
+from evalgap.interpreter.values.entities import (
+    Call,
+    Class,
+    Function,
+    Instance,
+    LibraryClass,
+    Manager,
+    Native,
+    is_a,
+    unwrapped,
+)
+from evalgap.interpreter.visits import Check
+from evalgap.reachability.symbols import names_using
+
+LIBRARY: Final = Library()
+MARK: Final = LibraryClass("Mark")
+MARKS: Final = hidden("marks")
+FIXTURE: Final = hidden("fixture")
+FIXTURES: Final = hidden("fixtures")
+"""In a module or class, its fixtures that are not simply found by their function's name."""
+OPT_IN: Final = hidden("opt-in")
+"""On a mark that skips a test unless a flag or a key is given."""
+OPT_IN_SKIPS: Final = Note(list[FunctionKey])
+"""The functions that may skip the running case for that reason."""
+_SWITCHES: Final = frozenset(["environ", "getenv", "getoption", "option"])
+_SECRET: Final = re.compile(r"(?i)api.?key|_key\b|credential")
+PARAM: Final = LIBRARY.define("pytest:param")
+MONKEYPATCH: Final = LIBRARY.define("pytest:MonkeyPatch")
+_MARK_MAKER: Final = LibraryClass("MarkGenerator")
+_MOCKER: Final = LibraryClass("MockerFixture")
+_RAISED: Final = LibraryClass("ExceptionInfo")
+_IS_PATCH: Final = hidden("patch")
+LIBRARY.constant(Instance(_MARK_MAKER), "pytest:mark")
+LIBRARY.function("pytest:importorskip", lifts=True)(import_module)
+
+
+@dataclass(frozen=True, slots=True)
+class Fixture:
+    name: str
+    function: Function
+    autouse: bool
+    params: Value
+
+
+@LIBRARY.function("pytest:fixture", "pytest_asyncio:fixture")
+def _fixture(vm: Machine, call: Call) -> Value:
+    def mark(vm: Machine, inner: Call) -> Value:
+        function, written = inner.get(0), unwrapped(inner.get(0))
+        if type(function) is Function and written and vm.scope:
+            name = call.get(None, "name", default=written.definition.node.name)
+            fixture = Fixture(name, function, call.get(None, "autouse") is True, call.get(None, "params"))
+            vm.heap.write(function, FIXTURE, fixture)
+            if fixture.autouse or "name" in call.kwargs:
+                vm.heap.write(vm.scope, FIXTURES, (*vm.scope.vars.get(FIXTURES, ()), fixture))
+        return function
+
+    return mark(vm, call) if call.args else Native(mark)
+
+
+def new_mark(vm: Machine, name: str, call: Call | None = None) -> Instance:
+    mark = vm.new_instance(MARK, name=name, given=call or Call([], {}))
+    if name == "skipif" and call and vm.scope and vm.node and is_opt_in(vm.scope.module.file, vm.node):
+        vm.heap.write(mark, OPT_IN, True)
+    return mark
+
+
+def is_opt_in(file: SourceFile, node: ast.AST) -> bool:
+    """Whether code that skips a test depends on a flag, a key or another environment variable."""
+    text = ast.unparse(node)
+    return bool(_SECRET.search(text)) or not names_using(file, _SWITCHES).isdisjoint(WORD.findall(text))
+
+
+_MARK_MAKER.method("__getattr__")(lambda vm, call: new_mark(vm, call.args[0]))
+
+
+@MARK.method("__call__")
+def apply_mark(vm: Machine, call: Call) -> Value:
+    target = call.get(0)
+    if len(call.args) == 1 and not call.kwargs and type(target) in (Function, Class):
+        vm.heap.write(target, MARKS, (*target.vars.get(MARKS, ()), call.this))
+        return target
+    return new_mark(vm, call.this.vars["name"], call)
+
+
+@LIBRARY.function("pytest:skip", "pytest:xfail")
+def skip(vm: Machine, call: Call) -> Value:
+    if vm.scope and vm.scope is vm.scope.module and vm.statement in vm.scope.module.file.parsed.tree.body:
+        vm.heap.write(vm.scope, "__test__", False)
+        return None
+    definition = vm.scope.definition if vm.scope else None
+    if definition and is_opt_in(definition.file, _guard_of(vm.statement, definition.node)):
+        vm.note(OPT_IN_SKIPS).append(definition.key)
+    vm.jump(JumpKind.SKIP, None, None)
+
+
+def skips_itself_unless_asked(file: SourceFile) -> bool:
+    if "allow_module_level" not in file.text:
+        return False
+    guards = (each for each in file.parsed.tree.body if isinstance(each, ast.If))
+    return any("allow_module_level" in file.words_of(each) and is_opt_in(file, each) for each in guards)
+
+
+def _guard_of(statement: ast.stmt | None, holder: ast.AST) -> ast.AST:
+    """The condition under which a statement runs, with the statement."""
+    guards = (each for each in ast.walk(holder) if isinstance(each, ast.If) and statement in each.body)
+    return next(guards, statement or ast.Pass())
+
+
+@LIBRARY.function("pytest:fail")
+def fail(vm: Machine, call: Call) -> Value:
+    raise PathEnded
+
+
+@LIBRARY.function("pytest:approx")
+def _approx(vm: Machine, call: Call) -> Value:
+    return UNKNOWN
+
+
+@LIBRARY.function("pytest:warns")
+def _warns(vm: Machine, call: Call) -> Value:
+    return Manager(lambda block: block(UNKNOWN))
+
+
+@LIBRARY.function("pytest:raises")
+def _raises(vm: Machine, call: Call) -> Value:
+    return expect_exception(
+        vm, call.get(0, "expected_exception"), call.get(None, "match"), call.args[1:], call
+    )
+
+
+def expect_exception(vm: Machine, wanted: Value, pattern: Value, inline: list[Value], call: Call) -> Value:
+    """A context manager that requires an exception, or with `inline`, that around a call."""
+
+    def around(block: Callable[[Value], None]) -> None:
+        info = vm.new_instance(_RAISED)
+        first_jump, first_visit, risks = len(vm.jumps), len(vm.visits), vm.risks
+        vm.expecting += 1
+        try:
+            completed = vm.attempt(lambda: block(info))
+        finally:
+            vm.expecting -= 1
+        caught, _ = handlers.sort_out(vm, vm.take(first_jump, JumpKind.RAISE), wanted)
+        ends = []
+        for jump in caught:
+            vm.heap.restore(jump.version)
+            ends += vm.attempt(lambda error=jump.value: _accept(vm, info, error, wanted, pattern))  # type: ignore[misc]
+        if not ends and completed and (vm.risks > risks or vm.lenient):
+            # A library raised, at a point that cannot be told, so no visit is known to have returned.
+            vm.heap.restore(completed[0][0])
+            for visit in vm.visits[first_visit:]:
+                vm.heap.write(vm.log, visit, frozenset())
+                assertions.credit_effects(visit, Check.LOOSE)
+            ends = [(vm.heap.now, None)]
+        vm.meet(ends)
+
+    if not inline:
+        return Manager(around)
+    keywords = {key: value for key, value in call.kwargs.items() if key != "match"}
+    around(lambda _: calls.call(vm, inline[0], inline[1:], keywords))
+    return UNKNOWN
+
+
+def _accept(vm: Machine, info: Instance, error: Value, wanted: Value, pattern: Value) -> None:
+    def fits(case: Value) -> Value:
+        is_certain = kinds.is_instance(vm, case, wanted)
+        return (True if is_certain else UNKNOWN) if pattern is not None else LIKELY if is_certain else UNKNOWN
+
+    assertions.verify(vm, vm.lift(fits, error), Check.STRONG)
+    if pattern is not None:
+        assertions.verify(vm, vm.lift(text.matches, objects.to_text(vm, error), pattern), Check.STRONG)
+    for name in ("value", "exception"):
+        vm.heap.write(info, name, error)
+
+
+@_RAISED.method("match")
+def _match(vm: Machine, call: Call) -> Value:
+    message = objects.to_text(vm, call.this.vars.get("value", UNKNOWN))
+    assertions.verify(vm, vm.lift(text.matches, message, call.get(0)), Check.STRONG)
+    return True
+
+
+@MONKEYPATCH.method("setattr", "delattr")
+def _set_attribute(vm: Machine, call: Call) -> Value:
+    if isinstance(vm.plain(call.get(0)), str | Text):
+        (target, name), value = split_target(vm, call.get(0)), call.get(1, "value", default=MISSING)
+    else:
+        target, name, value = (
+            call.get(0),
+            vm.plain(call.get(1, "name")),
+            call.get(2, "value", default=MISSING),
+        )
+    if type(name) is str:
+        objects.set_attribute(vm, target, name, value)
+
+
+@MONKEYPATCH.method("setitem", "delitem")
+def _set_item(vm: Machine, call: Call) -> Value:
+    containers.set_item(vm, call.get(0), call.get(1), call.get(2, default=MISSING))
+
+
+@MONKEYPATCH.method("setenv", "delenv")
+def _set_variable(vm: Machine, call: Call) -> Value:
+    value = call.get(1, "value", default=MISSING)
+    containers.set_item(vm, ENVIRON, call.get(0, "name"), MISSING if type(value) is bool else value)
+
+
+MONKEYPATCH.static("context")(lambda vm, call: vm.new_instance(MONKEYPATCH))
+
+
+@_MOCKER.method("__getattr__")
+def _mocker_attribute(vm: Machine, call: Call) -> Value:
+    """pytest-mock offers `unittest.mock`'s names, and starts each patch at once."""
+    name, inside_patch = call.args[0], _IS_PATCH in call.this.vars
+    if inside_patch and f"patch:{name}" in vm.library.names:
+        return Native(
+            lambda vm, inner: _started(vm, calls.invoke(vm, vm.library.names[f"patch:{name}"], inner))
+        )
+    return (
+        vm.new_instance(_MOCKER, **{_IS_PATCH: True})
+        if name == "patch"
+        else vm.library.lookup(f"unittest.mock.{name}")
+    )
+
+
+@_MOCKER.method("__call__")
+def _mocker_patch(vm: Machine, call: Call) -> Value:
+    return _started(vm, calls.invoke(vm, vm.library.lookup("unittest.mock.patch"), call))
+
+
+def _started(vm: Machine, patcher: Value) -> Value:
+    return start(vm, Call([], {}, patcher))
+
+
+BUILT_IN_FIXTURES: Final[dict[str, Callable[[Machine], Value]]] = {
+    "monkeypatch": lambda vm: vm.new_instance(MONKEYPATCH),
+    "mocker": lambda vm: vm.new_instance(_MOCKER),
+    "tmp_path": lambda vm: new_path(vm, vm.library.names.get("tempfile:tempdir", Text())),
+    **dict.fromkeys(
+        (
+            "tmpdir",
+            "tmp_path_factory",
+            "capsys",
+            "capfd",
+            "caplog",
+            "recwarn",
+            "pytestconfig",
+            "subtests",
+            "snapshot",
+        ),
+        lambda vm: UNKNOWN,
+    ),
+}
+
+
+def is_skipped(vm: Machine, marks: list[Instance]) -> bool:
+    """Whether the marks keep a test from ever failing a run. A condition that is not known does not."""
+    for mark in marks:
+        name, given = mark.vars["name"], mark.vars["given"]
+        if name == "skip" or (
+            name in ("skipif", "xfail") and logic.truth(vm, given.get(0, "condition", default=True))
+        ):
+            return name == "skip" or type(given.get(0)) is not str
+    return False
+
+
+def marks_in(vm: Machine, value: Value) -> list[Instance]:
+    found = [value] if is_a(value, MARK) else containers.items_of(vm, value or ())
+    return [each for each in found if is_a(each, MARK)]

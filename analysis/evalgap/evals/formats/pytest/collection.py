@@ -1,0 +1,148 @@
+"""Collects a file's tests, by pytest's rules."""
+
+from __future__ import annotations
+
+import ast
+import posixpath
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import partial
+from typing import Final
+
+from evalgap.evals.formats.pytest.api import FIXTURE
+from evalgap.evals.formats.pytest.unittest import TEST_CASE
+from evalgap.index.source import SourceFile, last_name
+from evalgap.interpreter.execution import modules
+from evalgap.interpreter.machine import Machine
+from evalgap.interpreter.values import Value
+from evalgap.interpreter.values.entities import Class, Function, LazyImport, Module, unwrapped
+from evalgap.reachability.symbols import bound_by
+
+_FUNCTION: Final = re.compile(r"def (\w+)\(")
+
+
+@dataclass(frozen=True, slots=True)
+class Item:
+    name: str
+    function: Function
+    classes: tuple[Class, ...]
+    """The classes around it, outermost first."""
+
+    @property
+    def format(self) -> str:
+        return "unittest" if self.classes and TEST_CASE in self.classes[-1].mro else "pytest"
+
+    def node_id(self, path: str, rootdir: str) -> str:
+        """pytest's name for it, when it is collected from this file."""
+        return "::".join([posixpath.relpath(f"/{path}", f"/{rootdir}"), *self.name.split(".")])
+
+    def is_borrowed(self, file: SourceFile) -> bool:
+        """Whether a file holds it by an import or an assignment, so that its words there tell nothing."""
+        return self.node_in(file) not in (
+            self.function.definition.node,
+            *(each.node for each in self.classes),
+        )
+
+    def node_in(self, file: SourceFile) -> ast.stmt:
+        """What brings it into the file that pytest collects it from."""
+        definition = self.function.definition
+        if definition.file is file and definition.is_case:
+            return definition.node
+        own = [each.node for each in self.classes if each.scope.module.file is file]
+        name, body = self.name.partition(".")[0], file.parsed.tree.body
+        return own[-1] if own else next((each for each in body if name in bound_by(each)), body[0])
+
+
+def holds_tests(file: SourceFile) -> bool:
+    return file.is_collected or (file.is_test and "TestCase" in file.text)
+
+
+def count_tests(file: SourceFile) -> int:
+    """Without parsing, so that a file which touches no agent code costs next to nothing."""
+    return sum(map(file.discovery_rules.is_function, _FUNCTION.findall(file.text)))
+
+
+def equips_tests(file: SourceFile) -> bool:
+    """Whether a `conftest.py` sets things on the tests, which they can then use without asking for them."""
+    return file.path.endswith("conftest.py") and (
+        "request.cls" in file.text or "request.instance" in file.text
+    )
+
+
+def collect(vm: Machine, holder: Module | Class, classes: tuple[Class, ...] = ()) -> Iterator[Item]:
+    members = _globals(vm, holder) if isinstance(holder, Module) else _attributes(holder)
+    if members.get("__test__") is False:
+        return
+    discovery_rules = (holder if isinstance(holder, Module) else holder.scope.module).file.discovery_rules
+    for name, value in members.items():
+        if type(value) is Class and value not in classes and len(classes) < 4:
+            if _is_test_class(name, value):
+                yield from collect(vm, value, (*classes, value))
+        elif (
+            discovery_rules.is_function(name)
+            and (function := unwrapped(value))
+            and _is_test_function(function)
+        ):
+            yield Item(".".join([*(each.name for each in classes), name]), function, classes)
+
+
+def _globals(vm: Machine, module: Module) -> dict[str, Value]:
+    """With the imports followed that may bring tests."""
+    discovery_rules, names = module.file.discovery_rules, list(module.vars)
+    for star in module.stars:
+        path = vm.codebase.resolve(star.module, star.importer, star.level)
+        if path and path in vm.codebase and vm.codebase.file(path).is_test:
+            names += vm.modules.load(vm, path).vars
+    imported = {
+        name: value
+        for name in names
+        if type(module.vars.get(name)) is LazyImport or name not in module.vars
+        if discovery_rules.is_function(name) or discovery_rules.is_class(name)
+        for _, value in vm.attempt(partial(modules.module_name, vm, module, name))
+    }
+    return module.vars | imported
+
+
+def _attributes(cls: Class) -> dict[str, Value]:
+    bases = [each for each in reversed(cls.mro) if type(each) is Class]
+    return {name: value for base in bases for name, value in base.vars.items()}
+
+
+def _is_test_class(name: str, cls: Class) -> bool:
+    members = _attributes(cls)
+    if TEST_CASE not in cls.mro:
+        is_named = cls.scope.module.file.discovery_rules.is_class(name) or members.get("__test__") is True
+        if not is_named or cls.is_record or "__init__" in members or "__new__" in members:
+            return False
+    return not _is_abstract(cls, members)
+
+
+def _is_abstract(cls: Class, members: dict[str, Value]) -> bool:
+    headers = [
+        node
+        for base in cls.mro
+        if type(base) is Class
+        for node in (*base.node.bases, *(each.value for each in base.node.keywords))
+    ]
+    return any(last_name(each) in ("ABC", "ABCMeta") for each in headers) and any(
+        last_name(decorator) == "abstractmethod"
+        for method in filter(None, map(unwrapped, members.values()))
+        for decorator in method.definition.node.decorator_list
+    )
+
+
+def _is_test_function(function: Function) -> bool:
+    """A test as written, or one that a function of the tests made."""
+    definition = function.definition
+    is_made = definition.file.is_test and definition.outer is not None and FIXTURE not in function.vars
+    return (definition.is_case or is_made) and function.vars.get("__test__") is not False
+
+
+def shared_code(cls: Class) -> Iterator[ast.stmt]:
+    """What all of a class's tests may use."""
+    yield from (
+        each
+        for each in cls.node.body
+        if not cls.scope.module.file.discovery_rules.is_function(getattr(each, "name", ""))
+    )

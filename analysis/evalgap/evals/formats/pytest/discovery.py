@@ -1,0 +1,133 @@
+"""pytest's rules for finding tests, fixtures and plugins: its usual names, and those that settings add."""
+
+from __future__ import annotations
+
+import ast
+import posixpath
+import re
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field
+from fnmatch import fnmatchcase
+from typing import Final
+
+from evalgap.evals.formats.pytest.settings import SETTINGS_FILES, PytestSettings, settings_in
+from evalgap.files import Contents
+from evalgap.index.codebase import Codebase, folders_above
+from evalgap.index.source import FunctionNode, SourceFile, last_name
+from evalgap.reachability.links import QUOTED_MODULE
+
+_TEST_PATH: Final = re.compile(r"(^|/)(tests?|tests_\w+|\w+_tests)/|(^|/)conftest\.py$")
+
+
+@dataclass(frozen=True, slots=True)
+class PytestRules:
+    """Every name that a test may have. `selection` tells whether the settings then leave it out."""
+
+    files: tuple[str, ...] = ("test_*.py", "*_test.py", "tests.py")
+    classes: tuple[str, ...] = ("Test",)
+    functions: tuple[str, ...] = ("test",)
+    settings: PytestSettings = field(default_factory=PytestSettings)
+
+    def is_file(self, path: str) -> bool:
+        return fits_file(path, self.files)
+
+    def is_test_code(self, path: str) -> bool:
+        return bool(_TEST_PATH.search(path)) or self.is_file(path)
+
+    def is_class(self, name: str) -> bool:
+        return fits_name(name, self.classes)
+
+    def is_function(self, name: str) -> bool:
+        return fits_name(name, self.functions)
+
+    def is_case(self, function: FunctionNode) -> bool:
+        return self.is_function(function.name) and not any(map(_is_fixture, function.decorator_list))
+
+    def registers(self, decorator: ast.expr, in_test_code: bool) -> bool:
+        may_be_fixture = in_test_code or _is_fixture(decorator)
+        return may_be_fixture and any(each.arg in ("autouse", "name") for each in _keywords(decorator))
+
+    def aliases(self, statement: ast.stmt) -> frozenset[str]:
+        return frozenset(
+            str(getattr(each.value, "value", ""))
+            for decorator in getattr(statement, "decorator_list", ())
+            for each in _keywords(decorator)
+            if each.arg == "name"
+        )
+
+
+_USUAL: Final = PytestRules()
+
+
+class PytestDiscovery:
+    import_functions: Final = ("importorskip",)
+
+    def __init__(self, contents: Contents) -> None:
+        self._contents = contents
+        self._paths = contents.paths
+        self._rules = _rules_in(contents)
+
+    def rules_for(self, path: str) -> PytestRules:
+        folders = folders_above(path) if self._rules else ()
+        return next((self._rules[each] for each in folders if each in self._rules), _USUAL)
+
+    def implicit_imports(self, codebase: Codebase, file: SourceFile) -> Iterator[str]:
+        yield from (each for each in conftests_above(codebase, file.path) if each != file.path)
+        if "pytest_plugins" in file.text:
+            plugins = (codebase.resolve(name, file.path) for _, name in QUOTED_MODULE.findall(file.text))
+            yield from filter(None, plugins)
+
+    def is_invalidated_by(self, changed: Iterable[str]) -> bool:
+        touches_settings = any(path.endswith(SETTINGS_FILES) for path in changed)
+        # A setting may name a path that has come or gone.
+        before, self._paths = self._paths, self._contents.paths
+        return (touches_settings or before is not self._paths) and self._rules != _rules_in(self._contents)
+
+
+def settings_for(codebase: Codebase, path: str) -> PytestSettings:
+    discovery_rules = codebase.discovery.rules_for(path)
+    assert isinstance(discovery_rules, PytestRules)
+    return discovery_rules.settings
+
+
+def conftests_above(codebase: Codebase, path: str) -> list[str]:
+    """Nearest first."""
+    paths = (posixpath.join(folder, "conftest.py") for folder in folders_above(path))
+    return [each for each in paths if each in codebase]
+
+
+def _is_fixture(decorator: ast.expr) -> bool:
+    return last_name(decorator) == "fixture"
+
+
+def _keywords(decorator: ast.expr) -> list[ast.keyword]:
+    return decorator.keywords if isinstance(decorator, ast.Call) else []
+
+
+def fits_name(name: str, patterns: tuple[str, ...]) -> bool:
+    """As `python_classes` and `python_functions` are read: a prefix, or a glob."""
+    return name.startswith(patterns) or any(
+        fnmatchcase(name, each) for each in patterns if not each.isidentifier()
+    )
+
+
+def fits_file(path: str, patterns: Iterable[str]) -> bool:
+    """As `python_files` and `norecursedirs` are read: a glob of the name, or of the path's end."""
+    name = posixpath.basename(path)
+    return any(
+        fnmatchcase(f"/{path}", f"*/{each}") if "/" in each else fnmatchcase(name, each) for each in patterns
+    )
+
+
+def _rules_in(contents: Contents) -> dict[str, PytestRules]:
+    """By each folder with settings. A run may start further up, so the names given there count too."""
+    found, namings = settings_in(contents), {}
+    for folder, settings in found.items():
+        above = [found[each] for each in folders_above(settings.file) if each in found]
+        namings[folder] = PytestRules(
+            sum((each.python_files or () for each in above), _USUAL.files),
+            sum((each.python_classes or () for each in above), _USUAL.classes),
+            sum((each.python_functions or () for each in above), _USUAL.functions),
+            settings,
+        )
+    return namings

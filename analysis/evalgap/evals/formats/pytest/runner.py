@@ -1,0 +1,358 @@
+"""Runs one test function as pytest would: its parameters, fixtures, set-up and patches."""
+
+from __future__ import annotations
+
+import ast
+import posixpath
+from collections.abc import Callable, Iterator, Sequence
+from functools import partial
+from itertools import product
+from typing import Final
+
+from evalgap.evals.formats.pytest.api import (
+    BUILT_IN_FIXTURES,
+    FIXTURE,
+    FIXTURES,
+    MARKS,
+    OPT_IN,
+    OPT_IN_SKIPS,
+    PARAM,
+    Fixture,
+    is_opt_in,
+    is_skipped,
+    marks_in,
+    skips_itself_unless_asked,
+)
+from evalgap.evals.formats.pytest.collection import Item
+from evalgap.evals.formats.pytest.discovery import conftests_above, settings_for
+from evalgap.evals.formats.pytest.hooks import generated_parameters, modify_item
+from evalgap.evals.formats.pytest.selection import LeftOut, left_out_by_expression, left_out_by_path
+from evalgap.evals.formats.pytest.settings import from_root, is_within
+from evalgap.evals.run_case import run_case, stopped
+from evalgap.evals.trace import Trace
+from evalgap.index.source import Dependency, ReadKind
+from evalgap.interpreter.execution import assertions, calls, containers, definitions, modules, objects
+from evalgap.interpreter.limits import STEP_LIMIT
+from evalgap.interpreter.machine import JumpKind, Machine, PathEnded
+from evalgap.interpreter.stdlib.patches import PATCHINGS, start
+from evalgap.interpreter.values import MISSING, UNKNOWN, Many, Seq, Unknown, Value, join, present
+from evalgap.interpreter.values.entities import (
+    Call,
+    Class,
+    ClassBody,
+    Function,
+    Instance,
+    LibraryClass,
+    LocalModule,
+    Module,
+    class_attribute,
+    is_a,
+    unwrapped,
+)
+from evalgap.interpreter.visits import Check
+from evalgap.model import OnRequest
+
+MAX_CASES: Final = 120
+_SET_UP: Final = ("setUpClass", "setup_class", "setUp", "asyncSetUp", "setup_method")
+_TEAR_DOWN: Final = ("tearDown", "asyncTearDown", "teardown_method")
+_REQUEST: Final = LibraryClass("FixtureRequest")
+_CONFIG: Final = LibraryClass("Config")
+
+Row = dict[str, Value]
+
+
+def run_test(vm: Machine, module: Module, item: Item) -> Trace:
+    definition, trace = item.function.definition, Trace()
+    vm.dependencies.add(definition.dependency)
+    function = vm.heap.new(Function(definition, item.function.closure))
+    function.defining_class = test_class = item.function.defining_class
+    scope = (
+        ClassBody(dict(test_class.vars), function.closure.module, function.closure, None)
+        if test_class
+        else function.closure
+    )
+    ends = vm.attempt(partial(definitions.decorated, vm, definition.node.decorator_list, function, scope))
+    test = ends[0][1] if ends and unwrapped(ends[0][1]) else function
+    owners = [function, *([test] if test is not function else []), *reversed(item.classes)]
+    marks = [mark for owner in owners for mark in owner.vars.get(MARKS, ())]
+    holders: list[Class | Module] = [*item.classes, module]
+    marks += [mark for holder in holders for mark in marks_in(vm, _own(vm, holder, "pytestmark"))]
+    if is_skipped(vm, marks):
+        return trace
+    patches = [patch for owner in owners for patch in owner.vars.get(PATCHINGS, ())]
+    session = _VisibleFixtures(vm, module, item)
+    if left_out := session.left_out(marks):
+        trace.on_request = left_out.on_request
+        if left_out.doubt:
+            trace.doubts.add(stopped(definition.key, left_out.doubt, is_limit=False))
+        if not left_out.on_request:
+            return trace
+    tables = [_table(vm, mark.vars["given"]) for mark in marks if mark.vars["name"] == "parametrize"]
+    used = [name for mark in marks if mark.vars["name"] == "usefixtures" for name in mark.vars["given"].args]
+    tables += session.fixture_tables([*used, *definition.positional])
+    start_from = vm.heap.now
+    rows, steps = product(*tables), 0
+    for count, parts in enumerate(rows):
+        is_last = count == MAX_CASES or steps > STEP_LIMIT
+        if is_last:
+            # Past the limits, one case stands for all that are left.
+            left = [tables[0][count:]] if len(tables) == 1 else tables
+            row = {key: join([each[key] for each in table]) for table in left for key in table[0]}
+        else:
+            row = {key: value for part in parts for key, value in part.items()}
+        run_case(vm, start_from, partial(session.run, test, patches, used, row), trace, definition.key)
+        steps += vm.steps
+        if vm.note(OPT_IN_SKIPS):
+            trace.on_request = trace.on_request or OnRequest.CONDITION
+        if is_last:
+            break
+    return trace
+
+
+def _own(vm: Machine, holder: Class | Module, name: str, default: Value = None) -> Value:
+    """What a class or a module gives for a name that pytest looks for."""
+    value = (
+        modules.module_name(vm, holder, name) if type(holder) is Module else holder.vars.get(name, MISSING)
+    )
+    return default if value is MISSING else value
+
+
+def _table(vm: Machine, given: Call) -> list[Row]:
+    spelled = vm.plain(given.get(0, "argnames"))
+    names = (
+        [name.strip() for name in spelled.split(",") if name.strip()]
+        if type(spelled) is str
+        else list(containers.items_of(vm, spelled))
+    )
+    indirect = given.get(2, "indirect", default=False)
+    keys = [
+        f"{name}[]" if indirect is True or (indirect and name in containers.items_of(vm, indirect)) else name
+        for name in names
+    ]
+    rows = []
+    for entry in map(present, containers.items_of(vm, given.get(1, "argvalues"))):
+        if is_a(entry, PARAM):
+            if is_skipped(vm, marks_in(vm, entry.vars.get("marks"))):
+                continue
+            values: Sequence[Value] = entry.vars.get("args", ())
+        else:
+            values = (
+                [entry] if type(spelled) is str and "," not in spelled else containers.items_of(vm, entry)
+            )
+        if len(values) != len(keys) or any(type(each) is Many for each in values):
+            values = [join([present(each) for each in values] or [UNKNOWN])] * len(keys)
+        rows.append(dict(zip(keys, values, strict=True)))
+    return rows
+
+
+class _VisibleFixtures:
+    """The fixtures that a test can see."""
+
+    def __init__(self, vm: Machine, module: Module, item: Item) -> None:
+        self.vm = vm
+        self.item = item
+        vm.dependencies.add(Dependency(ReadKind.NAME, "conftest"))
+        conftests = conftests_above(vm.codebase, module.file.path)
+        self.modules = [module, *(vm.modules.load(vm, path) for path in conftests)]
+        for each in list(self.modules):
+            named = _own(vm, each, "pytest_plugins", ())
+            for name in [named] if type(named) is str else containers.items_of(vm, named):
+                plugin = modules.find_module(vm, name, each.file.path) if type(name) is str else None
+                if type(plugin) is LocalModule and plugin.path in vm.codebase:
+                    self.modules.append(vm.modules.load(vm, plugin.path))
+        classes = [base for cls in reversed(item.classes) for base in cls.mro if type(base) is Class]
+        self.holders: list[Class | Module] = [*classes, *self.modules]
+        self.values: dict[Fixture, Value] = {}
+        self.row: Row = {}
+        self.this: Value = None
+
+    def _hooks(self, *names: str) -> list[Function]:
+        found = (unwrapped(_own(self.vm, each, name)) for name in names for each in self.modules[1:])
+        return [each for each in found if each]
+
+    def left_out(self, marks: list[Instance]) -> LeftOut | None:
+        """Why a plain run of pytest would not run the test. A reason that switches it off comes first."""
+        vm, item, file = self.vm, self.item, self.modules[0].file
+        settings, hooks = (
+            settings_for(vm.codebase, file.path),
+            self._hooks("pytest_collection_modifyitems", "pytest_runtest_setup"),
+        )
+        marks, by_hooks = modify_item(vm, hooks, file.path, item.node_id(file.path, settings.folder), marks)
+        ignored, maybe_ignored = self._ignored()
+        needs_condition = (
+            any(OPT_IN in each.vars for each in marks)
+            or skips_itself_unless_asked(file)
+            or any(is_within(file.path, glob) for glob in maybe_ignored)
+        )
+        reasons = [
+            by_hooks,
+            left_out_by_path(settings, file.path, item, ignored),
+            left_out_by_expression(settings, file.path, item, [each.vars["name"] for each in marks]),
+            LeftOut(OnRequest.CONDITION) if needs_condition else None,
+        ]
+        return min(filter(None, reasons), key=lambda each: (bool(each.on_request), each.doubt), default=None)
+
+    def _ignored(self) -> tuple[list[str], list[str]]:
+        """The globs that a `conftest.py` always leaves out, and those that it does unless asked."""
+        always, unless_asked = [], []
+        for module in self.modules[1:]:
+            for name in ("collect_ignore", "collect_ignore_glob"):
+                for entry in containers.items_of(self.vm, _own(self.vm, module, name, ())):
+                    for pattern in self.vm.choices(present(entry)):
+                        if type(pattern) is not str:
+                            continue
+                        glob = from_root(posixpath.dirname(module.file.path), pattern)
+                        if type(entry) is str:
+                            always.append(glob)
+                        elif is_opt_in(module.file, ast.Name(name)):
+                            unless_asked.append(glob)
+        return always, unless_asked
+
+    def _generated_tables(self, fixtures: list[str]) -> list[list[Row]]:
+        """Calls on different paths through a hook may fill the same parameters. Any of their rows may run."""
+        own = unwrapped(_own(self.vm, self.modules[0], "pytest_generate_tests"))
+        hooks = [*filter(None, [own]), *self._hooks("pytest_generate_tests")]
+        tables: dict[frozenset[str], list[Row]] = {}
+        for call in generated_parameters(self.vm, hooks, self.item, fixtures):
+            for row in _table(self.vm, call) if type(call.get(0, "argnames")) in (str, tuple, Seq) else ():
+                tables.setdefault(frozenset(row), []).append(row)
+        return list(tables.values())
+
+    def _find(self, name: str) -> Iterator[Fixture]:
+        """The fixtures of this name, nearest first."""
+        for holder in self.holders:
+            yield from (each for each in holder.vars.get(FIXTURES, ()) if each.name == name)
+            value = _own(self.vm, holder, name)
+            if type(value) is Function and FIXTURE in value.vars:
+                yield value.vars[FIXTURE]
+
+    def fixture_tables(self, names: list[str]) -> list[list[Row]]:
+        tables, wanted = [], [*self._autouse(), *names]
+        for name in wanted:
+            if fixture := next(self._find(name), None):
+                self.vm.dependencies.add(fixture.function.definition.dependency)
+                wanted += [each for each in _requested(fixture.function) if each not in wanted]
+                if fixture.params is not None:
+                    tables.append(_table(self.vm, Call([name, fixture.params, True], {})))
+        return tables + self._generated_tables(wanted)
+
+    def _autouse(self) -> list[str]:
+        return [
+            each.name
+            for holder in reversed(self.holders)
+            for each in holder.vars.get(FIXTURES, ())
+            if each.autouse
+        ]
+
+    def run(self, test: Value, patches: list[Instance], used: list[str], row: Row) -> None:
+        vm = self.vm
+        self.values, self.row = {}, row
+        vm.scope, vm.node = self.modules[0], self.item.function.definition.node
+        self.this = vm.new_instance(self.item.classes[-1]) if self.item.classes else None
+        for name in ("setup_module", "setUpModule", "setup_function"):
+            if unwrapped(hook := _own(vm, self.modules[0], name)):
+                self._survive(partial(self._call_hook, hook))
+        for name in (*self._autouse(), *used):
+            self.value(name)
+        for name in _SET_UP if self.this else ():
+            if class_attribute(self.this.cls, name) is not MISSING:
+                self._survive(partial(self._call_hook, objects.get_attribute(vm, self.this, name)))
+        calls.finish(vm, calls.invoke(vm, test, self._arguments(test, patches, None)))
+        teardowns = [each.function.definition.text.partition("yield")[2] for each in self.values]
+        for name in _TEAR_DOWN if self.this else ():
+            if hook := unwrapped(class_attribute(self.this.cls, name)):
+                vm.dependencies.add(hook.definition.dependency)
+                teardowns.append(hook.definition.text)
+        if any("assert" in text for text in teardowns):
+            assertions.verify(vm, UNKNOWN, Check.LOOSE)
+
+    def _call_hook(self, hook: Value) -> None:
+        calls.finish(self.vm, calls.call(self.vm, hook, []))
+
+    def _arguments(self, function: Value, patches: Sequence[Instance], asking: Fixture | None) -> Call:
+        written = unwrapped(function)
+        assert written
+        call = Call(
+            [self.this]
+            if written.defining_class and written.definition.positional[:1] in (["self"], ["cls"])
+            else [],
+            {},
+        )
+        names = _requested(written)[sum(each.vars["passes_mock"] for each in patches) :]
+        call.kwargs = {name: self.value(name, asking) for name in names}
+        self.vm.scope = written.closure
+        for patch in patches:
+            mock = start(self.vm, Call([], {}, patch))
+            call.args += [mock] * patch.vars["passes_mock"]
+        return call
+
+    def value(self, name: str, asking: Fixture | None = None) -> Value:
+        if name in self.row:
+            return self.row[name]
+        if name == "request":
+            param = self.row.get(f"{asking.name}[]", UNKNOWN) if asking else UNKNOWN
+            return self.vm.new_instance(
+                _REQUEST, param=param, cls=self.this and self.this.cls, instance=self.this, session=self
+            )
+        fixture = next((each for each in self._find(name) if each is not asking), None)
+        if fixture is None:
+            return BUILT_IN_FIXTURES[name](self.vm) if name in BUILT_IN_FIXTURES else Unknown(lost=True)
+        if fixture not in self.values:
+            self.values[fixture] = Unknown(lost=True)
+            self.values[fixture] = self._survive(partial(self._set_up, fixture))
+        return self.values[fixture]
+
+    def _set_up(self, fixture: Fixture) -> Value:
+        vm, function = self.vm, fixture.function
+        call = self._arguments(function, function.vars.get(PATCHINGS, ()), fixture)
+        if not function.definition.is_generator:
+            return calls.finish(vm, calls.invoke(vm, function, call))
+        return calls.enter(vm, function, call, lambda value: vm.jump(JumpKind.SUSPEND, value, vm.scope))
+
+    def _survive(self, action: Callable[[], Value]) -> Value:
+        vm = self.vm
+        before, start_at = vm.heap.now, len(vm.jumps)
+        if ends := vm.attempt(action):
+            return ends[0][1]
+        if any(jump.kind is JumpKind.SKIP for jump in vm.jumps[start_at:]):
+            raise PathEnded
+        vm.heap.restore(before)
+        vm.dead_ends.append(self.item.function.definition.node)
+        return Unknown(lost=True)
+
+
+def _requested(function: Function) -> list[str]:
+    definition = (unwrapped(function) or function).definition
+    return [
+        each.arg
+        for each in definition.parameters
+        if each.arg not in ("self", "cls") and each.arg not in definition.defaults
+    ]
+
+
+@_REQUEST.method("getfixturevalue")
+def _fixture_value(vm: Machine, call: Call) -> Value:
+    session = call.this.vars["session"]
+    return vm.each(call.get(0), lambda name: session.value(name) if type(name) is str else Unknown(lost=True))
+
+
+_REQUEST.getter("config")(lambda vm, this: vm.new_instance(_CONFIG, session=this.vars["session"]))
+
+
+@_CONFIG.method("getoption")
+def _option(vm: Machine, call: Call) -> Value:
+    """An option's default, if `pytest_addoption` gives one that is text. A flag may be set or not."""
+    parser = vm.new_instance(_PARSER)
+    for module in call.this.vars["session"].modules:
+        if unwrapped(hook := _own(vm, module, "pytest_addoption")):
+            calls.call(vm, hook, [parser])
+    default = parser.vars.get(str(call.get(0)).lstrip("-").replace("-", "_"))
+    return default if type(default) is str else UNKNOWN
+
+
+_PARSER: Final = LibraryClass("Parser")
+
+
+@_PARSER.method("addoption")
+def _add_option(vm: Machine, call: Call) -> Value:
+    vm.heap.write(call.this, str(call.get(0)).lstrip("-").replace("-", "_"), call.get(None, "default"))

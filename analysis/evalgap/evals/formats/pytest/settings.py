@@ -1,0 +1,146 @@
+"""Reads what pytest's configuration files say about which tests to collect."""
+
+from __future__ import annotations
+
+import posixpath
+import re
+import shlex
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from fnmatch import fnmatchcase
+from typing import Any, Final
+
+from evalgap.files import Contents, Unreadable
+
+SETTINGS_FILES: Final = (
+    "pytest.toml", ".pytest.toml", "pytest.ini", ".pytest.ini", "pyproject.toml", "tox.ini", "setup.cfg",
+)  # fmt: skip
+"""In pytest's order of precedence."""
+
+_LISTS: Final = ("python_files", "python_classes", "python_functions", "norecursedirs")
+_OPTIONS: Final = ("--ignore", "--ignore-glob", "--deselect", "-k", "-m", "-o", "--override-ini")
+_FLAG: Final = re.compile(r"-[qvsxl]+|-\w.+|--.+=.*|--(verbose|quiet|strict.*)")
+"""An argument that takes no value after it."""
+
+
+@dataclass(frozen=True, slots=True)
+class PytestSettings:
+    """Paths are relative to the root. None means that pytest's default applies."""
+
+    folder: str = ""
+    file: str = ""
+    python_files: tuple[str, ...] | None = None
+    python_classes: tuple[str, ...] | None = None
+    python_functions: tuple[str, ...] | None = None
+    norecursedirs: tuple[str, ...] | None = None
+    starts: tuple[str, ...] = ()
+    """Globs of where a plain run starts to collect, if not at `folder`."""
+    ignored: tuple[str, ...] = ()
+    """Globs."""
+    deselected: tuple[str, ...] = ()
+    """The beginnings of node ids."""
+    keywords: str = ""
+    markers: str = ""
+    collects_only: bool = False
+
+
+def settings_in(contents: Contents) -> dict[str, PytestSettings]:
+    """By folder. A file that cannot be read sets nothing."""
+    found: dict[str, PytestSettings] = {}
+    files = [path for path in contents.linkable if path.endswith(SETTINGS_FILES)]
+    for name in SETTINGS_FILES:
+        for path in files:
+            folder, base = posixpath.split(path)
+            if base == name and folder not in found:
+                with suppress(Unreadable, ValueError, RecursionError):
+                    if (table := _table(name, contents.text(path))) is not None:
+                        found[folder] = _settings(path, table, contents.paths)
+    return found
+
+
+def _table(name: str, text: str) -> Mapping[str, Any] | None:
+    """pytest's part of a file, or None if it has none. Raises ValueError."""
+    import configparser
+    import tomllib
+
+    otherwise: dict[str, Any] | None = {} if "pytest" in name else None
+    if "pytest" not in text:
+        return otherwise
+    if name.endswith(".toml"):
+        table: Any = tomllib.loads(text)
+        for key in ("tool", "pytest") if name == "pyproject.toml" else ("pytest",):
+            table = table.get(key) if isinstance(table, dict) else None
+        table = table.get("ini_options", table) if isinstance(table, dict) else None
+        return table if isinstance(table, dict) else otherwise
+    parser = configparser.RawConfigParser(strict=False, allow_no_value=True)
+    try:
+        parser.read_string(text)
+    except (configparser.Error, AttributeError) as error:
+        raise ValueError from error
+    section = "tool:pytest" if name == "setup.cfg" else "pytest"
+    return dict(parser[section]) if section in parser else otherwise
+
+
+def _settings(file: str, table: Mapping[str, Any], paths: Sequence[str]) -> PytestSettings:
+    folder = posixpath.dirname(file)
+    options, named = _options(_words(table.get("addopts")))
+    table = {**table, **dict(each.partition("=")[::2] for each in options["-o"] + options["--override-ini"])}
+
+    def existing(globs: Sequence[str]) -> tuple[str, ...]:
+        """pytest passes over a start that does not exist."""
+        starts = (from_root(folder, each.partition("::")[0]) for each in globs)
+        return tuple(start for start in starts if any(is_within(path, start) for path in paths))
+
+    lists: dict[str, Any] = {key: _words(table[key]) for key in _LISTS if key in table}
+    return PytestSettings(
+        folder,
+        file,
+        **lists,
+        starts=existing(named) or existing(_words(table.get("testpaths"))),
+        ignored=(
+            *(from_root(folder, literal(each)) for each in options["--ignore"]),
+            *(from_root(folder, each) for each in options["--ignore-glob"]),
+        ),
+        deselected=tuple(options["--deselect"]),
+        keywords=(options["-k"] or [""])[-1],
+        markers=(options["-m"] or [""])[-1],
+        collects_only=not options.keys().isdisjoint(("--co", "--collect-only", "--collectonly")),
+    )
+
+
+def _words(value: object) -> tuple[str, ...]:
+    return tuple(map(str, value) if isinstance(value, list) else shlex.split(str(value or "")))
+
+
+def _options(arguments: Sequence[str]) -> tuple[defaultdict[str, list[str]], list[str]]:
+    """The values of each option, and the arguments that belong to none."""
+    options, positional = defaultdict[str, list[str]](list), []
+    rest, may_be_value = iter(arguments), False
+    for argument in rest:
+        if not argument.startswith("-"):
+            positional += [] if may_be_value else [argument]
+            may_be_value = False
+            continue
+        name, value = (
+            argument.partition("=")[::2] if argument.startswith("--") else (argument[:2], argument[2:])
+        )
+        options[name].append(next(rest, "") if argument in _OPTIONS else value.removeprefix("="))
+        may_be_value = argument not in _OPTIONS and not _FLAG.fullmatch(argument)
+    return options, positional
+
+
+def from_root(folder: str, glob: str) -> str:
+    return posixpath.normpath(posixpath.join(literal(folder), glob))
+
+
+def literal(path: str) -> str:
+    """A glob that matches just this path."""
+    return re.sub(r"[*?[]", r"[\g<0>]", path)
+
+
+def is_within(path: str, start: str) -> bool:
+    return start == "." or any(
+        fnmatchcase(f"{path}/", f"{each}/*") for each in {start, start.replace("**/", "")}
+    )

@@ -1,0 +1,72 @@
+"""Interprets one case of an eval that is code, and adds what it did to the eval's trace."""
+
+from __future__ import annotations
+
+import ast
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from evalgap.evals.trace import Trace
+from evalgap.index.source import WORD, FunctionKey
+from evalgap.interpreter.heap import Version
+from evalgap.interpreter.limits import TOO_MUCH_WORK, OutOfSteps
+from evalgap.interpreter.machine import JumpKind, Machine
+from evalgap.interpreter.visits import NOT_ENTERED, UnfollowedCall
+from evalgap.model import Eval
+
+
+@dataclass(frozen=True, slots=True)
+class Deferred:
+    """A case that a library's runner was asked to run. A model adds it to the machine's `facts`.
+
+    It is run afterwards by itself, so that each case of a dataset is an eval with a trace of its own.
+    """
+
+    eval: Eval
+    run: Callable[[Machine], object]
+    version: Version | None
+    """The state that it starts from. None at a module's top level."""
+
+
+def stopped(origin: FunctionKey, reason: str, is_limit: bool) -> UnfollowedCall:
+    """That an eval was given up, and so may run anything that it leads to."""
+    return UnfollowedCall(origin, 1, reason, functions=frozenset([origin]), is_limit=is_limit)
+
+
+def run_case(
+    vm: Machine, start: Version, action: Callable[[], object], trace: Trace, origin: FunctionKey
+) -> None:
+    """Adds what a case does to a trace.
+
+    A quick reading comes first, and a thorough one if skipped calls left a unit's being run in doubt. The
+    case is taken to pass, so if it seems not to, the reading is wrong somewhere, and a last one trusts only
+    the assertions.
+    """
+
+    def read() -> bool:
+        """False if the case skips itself."""
+        vm.restart(start)
+        if not vm.attempt(action):
+            vm.dead_ends.append(ast.Pass())
+            return not any(jump.kind is JumpKind.SKIP for jump in vm.jumps)
+        return True
+
+    vm.thorough = vm.lenient = False
+    try:
+        if not read():
+            return
+        may_not_run = any(NOT_ENTERED in vm.log.vars.get(visit, ()) for visit in vm.visits)
+        if vm.abandoned and (may_not_run or any(each.is_limit for each in vm.doubts)):
+            vm.thorough = True
+            read()
+        if vm.dead_ends:
+            vm.lenient = True
+            read()
+    except (OutOfSteps, RecursionError):
+        trace.doubts.add(stopped(origin, TOO_MUCH_WORK, is_limit=True))
+        vm.dead_ends = [ast.Pass()]
+    for node in vm.dead_ends:
+        if isinstance(node, ast.With | ast.AsyncWith | ast.For | ast.If | ast.Try):
+            names = frozenset(WORD.findall(ast.unparse(node)))
+            trace.doubts.add(UnfollowedCall(origin, 1, "this eval could not be followed to its end", names))
+    trace.add(vm)

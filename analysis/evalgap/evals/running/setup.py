@@ -1,0 +1,28 @@
+"""Sets up the interpreter with the models of the standard library, every framework and every eval format."""
+
+from functools import cache
+
+from evalgap.evals.formats import FORMATS
+from evalgap.evals.formats.pytest.discovery import PytestDiscovery
+from evalgap.files import Contents
+from evalgap.frameworks import FRAMEWORKS
+from evalgap.index.codebase import Codebase, Package
+from evalgap.interpreter.execution.modules import Modules
+from evalgap.interpreter.library import Library
+from evalgap.interpreter.stdlib import STANDARD
+
+
+@cache
+def whole_library() -> Library:
+    return Library.combined(
+        [STANDARD, *(each.library for each in FRAMEWORKS), *(each.library for each in FORMATS)]
+    )
+
+
+def new_modules(contents: Contents) -> Modules:
+    packages = {
+        name: Package(marks, each.has_common_name)
+        for each in FRAMEWORKS
+        for name, marks in each.packages.items()
+    }
+    return Modules(Codebase(contents, packages, PytestDiscovery(contents)), whole_library())

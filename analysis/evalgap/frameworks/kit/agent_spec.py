@@ -1,0 +1,224 @@
+"""`AgentSpec`: describes a framework's agent class by the attributes that hold its tools and other parts."""
+
+from __future__ import annotations
+
+import ast
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Final, TypeAlias
+
+from evalgap.frameworks.kit.agents import become_holder, each_of, keep_settings, start_holding
+from evalgap.frameworks.kit.facts import PLACES, Holder, declare_dynamic, declare_link, placed_at
+from evalgap.frameworks.kit.parts import Approval, Handoff, Hook, Member, Part, Step, declare_part
+from evalgap.frameworks.kit.safeguards import declare_library_guard
+from evalgap.frameworks.kit.tools import LISTS_TOOLS, Tool, holder_of, name_of
+from evalgap.index.source import last_name
+from evalgap.interpreter import logic
+from evalgap.interpreter.execution import calls, containers, expressions, objects
+from evalgap.interpreter.machine import Machine
+from evalgap.interpreter.values import MISSING, UNKNOWN, Seq, Unknown, Value, hidden
+from evalgap.interpreter.values.entities import (
+    Call,
+    Instance,
+    LibraryClass,
+    class_attribute,
+    lineage_of,
+    unwrapped,
+)
+from evalgap.model import BehaviorType
+
+Reader: TypeAlias = "Callable[[Machine, Value], Iterable[Part]]"
+PARTS: Final = hidden("parts")
+"""The parts that an agent's methods gave it."""
+NEEDS_APPROVAL: Final = hidden("needs approval")
+
+
+@dataclass(frozen=True, slots=True)
+class AgentSpec:
+    """How a framework's class of agents is put together."""
+
+    framework: str
+    parts: Mapping[str, Reader] = field(default_factory=dict)
+    """By attribute, what each of its items adds to the agent."""
+    positional: str = ""
+    """The names of the constructor's first parameters."""
+    model: str = "model"
+    kind: str = "agent"
+    history: str = ""
+    """The attributes in which it keeps what a run did."""
+    has_own_tools: bool = False
+    """Whether the framework adds tools that the code does not list."""
+
+
+_SPECS: Final[dict[LibraryClass, AgentSpec]] = {}
+
+
+def define_agent(cls: LibraryClass, spec: AgentSpec) -> None:
+    """Gives a class its constructor, unless it has one, which must then call `equip`."""
+    _SPECS[cls] = spec
+    cls.methods.setdefault("__init__", init_agent)
+    cls.methods |= dict.fromkeys(("clone", "model_copy", "deep_copy"), _copy)
+    cls.on_set = _on_set
+
+
+def _copy(vm: Machine, call: Call) -> Value:
+    own = {key: value for key, value in call.this.vars.items() if type(key) is str and key.isidentifier()}
+    changes = Call([], own | call.kwargs)
+    expressions.spread_keywords(vm, changes.kwargs.pop("update", None), changes)
+    return calls.invoke(vm, call.this.cls, changes)
+
+
+def spec_of(agent: Value) -> AgentSpec | None:
+    lineage = lineage_of(agent.cls) if isinstance(agent, Instance) else ()
+    return next((_SPECS[each] for each in lineage if type(each) is LibraryClass and each in _SPECS), None)
+
+
+def init_agent(vm: Machine, call: Call) -> Value:
+    this, spec = call.this, spec_of(call.this)
+    assert spec
+    settings = dict(zip(spec.positional.split(), call.args, strict=False)) | call.kwargs
+    name = settings.get("name") or class_attribute(this.cls, "name")
+    become_holder(vm, this, spec.kind, spec.framework, name, settings)
+    lists: dict[str, Value] = {key: vm.new_list(()) for key in ("tools", *spec.parts) if key.endswith("s")}
+    if call.is_open:
+        lists["tools"] = UNKNOWN
+    own = {key: value for key, value in lists.items() if class_attribute(this.cls, key) is MISSING}
+    keep_settings(vm, this, own | settings)
+    start_holding(vm, this, this.vars.get("tools"), spec.framework)
+    equip(vm, this)
+
+
+def equip(vm: Machine, agent: Instance) -> None:
+    """Declares the parts in a new agent's attributes."""
+    if spec := spec_of(agent):
+        for key in spec.parts:
+            _watch(vm, agent, spec, key)
+
+
+def _on_set(vm: Machine, agent: Instance, key: str) -> None:
+    spec = spec_of(agent)
+    if spec and key == "tools":
+        start_holding(vm, agent, agent.vars.get(key), spec.framework)
+    if spec and key in spec.parts:
+        _watch(vm, agent, spec, key)
+
+
+def _watch(vm: Machine, agent: Instance, spec: AgentSpec, key: str) -> None:
+    """Declares an attribute's items, now and as they are added."""
+
+    def declare(vm: Machine, items: Value) -> None:
+        found = [] if vm.is_eval else each_of(vm, items)
+        for item, node in zip(found, _written(vm, key, len(found)), strict=True):
+            with placed_at(vm, vm.scope.module.file.span(node) if node and vm.scope else None):
+                if type(item) is Unknown and key != "tools":
+                    declare_dynamic(vm, f"`{key}` is only fully known when the code runs")
+                declare_library_guard(vm, key, item, holder_of(agent))
+                for part in spec.parts[key](vm, item):
+                    declare_part(vm, part, spec.framework, holder_of(agent))
+
+    declare(vm, value := agent.vars.get(key))
+    if type(value) is Seq and value.owner == vm.heap.owner and not vm.is_eval:
+        earlier = value.on_add
+
+        def on_add(vm: Machine, added: Sequence[Value]) -> None:
+            if earlier:
+                earlier(vm, added)
+            declare(vm, tuple(added))
+
+        value.on_add = on_add
+
+
+def _written(vm: Machine, key: str, count: int) -> Sequence[ast.expr | None]:
+    """The expressions for an attribute's items, where the code under way lists them one by one."""
+    if vm.note(PLACES):
+        return [None] * count
+    keywords = [each.value for each in getattr(vm.node, "keywords", ()) if each.arg == key]
+    for node in keywords or [*getattr(vm.node, "args", ()), getattr(vm.statement, "value", None)]:
+        if isinstance(node, ast.List) and len(node.elts) == count:
+            return node.elts
+    if keywords:
+        return [keywords[0]] * count
+    if count == 1 and isinstance(vm.node, ast.Call) and last_name(vm.node) == "append" and vm.node.args:
+        return vm.node.args[:1]
+    return [None] * count
+
+
+def attach(vm: Machine, agent: Instance, parts: Iterable[Part], framework: str) -> None:
+    """Gives an agent parts that are in none of its attributes."""
+    if type(held := agent.vars.get(PARTS)) is not Seq:
+        vm.heap.write(agent, PARTS, held := vm.new_list(()))
+    for part in parts:
+        containers.extend(vm, held, [part])
+        declare_part(vm, part, framework, holder_of(agent))
+
+
+def parts_of(vm: Machine, agent: Instance) -> list[Part]:
+    spec = spec_of(agent)
+    return [
+        part
+        for key, read in (spec.parts.items() if spec else ())
+        for item in each_of(vm, agent.vars.get(key))
+        for part in read(vm, item)
+    ] + each_of(vm, agent.vars.get(PARTS))
+
+
+def agent_name(vm: Machine, agent: Value) -> str | None:
+    """The name of an agent, given the agent or the name."""
+    return holder.name if (holder := holder_of(agent)) else name_of(vm, agent)
+
+
+def members(vm: Machine, agent: Value) -> Iterator[Part]:
+    yield Member(agent)
+
+
+def handoffs(tool_name: Callable[[str], str] | None = None) -> Reader:
+    """Reads agents, or their names, that may take over."""
+
+    def read(vm: Machine, agent: Value) -> Iterator[Part]:
+        if name := agent_name(vm, agent):
+            yield Handoff(name, agent, (tool_name(name),) if tool_name else ())
+
+    return read
+
+
+def hooks(refusal: str | None = None, *, always: bool = False, is_guardrail: bool = False) -> Reader:
+    return lambda vm, function: [Hook(function, refusal, always, None, is_guardrail)]
+
+
+def methods_of(vm: Machine, this: Value, names: Iterable[str]) -> Iterator[tuple[str, Value]]:
+    """Those of these methods that the repository's own code gives an object."""
+    for name in names if isinstance(this, Instance) else ():
+        if unwrapped(class_attribute(this.cls, name)):
+            yield name, objects.get_attribute(vm, this, name)
+
+
+def require_approval(vm: Machine, tool: Instance, flag: Value, framework: str) -> None:
+    """Notes that a tool waits for a person, always or when a function says so."""
+    if flag is not None and logic.truth(vm, flag) is not False:
+        vm.heap.write(tool, NEEDS_APPROVAL, flag is True)
+        if name := name_of(vm, tool.vars.get("name")):
+            # As a holder of its own, the tool brings the step to each agent that is given it.
+            declare_part(vm, Approval(name), framework, become_holder(vm, tool, "toolset", framework, name))
+            routes = (("True", "a person's approval"), ("False", name))
+            declare_part(vm, Step(flag, None, name, routes), framework)
+
+
+AGENT_TOOL: Final = LibraryClass("AgentTool")
+
+
+def agent_tool(vm: Machine, agent: Value, name: Value = None) -> Instance:
+    """An agent as the tool of another."""
+    return vm.new_instance(AGENT_TOOL, agent=agent, name=name or agent_name(vm, agent) or UNKNOWN)
+
+
+@AGENT_TOOL.method(LISTS_TOOLS)
+def _list_agent_tool(vm: Machine, call: Call) -> Value:
+    agent = vm.plain(call.this.vars.get("agent"))
+    inner = holder_of(agent)
+
+    def declare(vm: Machine, name: str, framework: str, holder: Holder | None) -> None:
+        description = f"runs the agent {inner.name}" if inner else "runs another agent"
+        ends = (holder.name if holder else "", name)
+        declare_link(vm, BehaviorType.TOOL_INVOCATION, holder, ends, description, framework)
+
+    return [Tool(name_of(vm, call.this.vars.get("name")), None, call.this, declare=declare)]

@@ -1,0 +1,291 @@
+"""LangChain: tools, chat models, messages and prebuilt agents."""
+
+from __future__ import annotations
+
+from functools import partial
+from typing import Final
+
+from evalgap.frameworks.kit.agent_spec import equip
+from evalgap.frameworks.kit.agents import (
+    become_holder,
+    is_fake,
+    keep_settings,
+    script,
+    scripted_calls,
+    start_holding,
+    start_run,
+)
+from evalgap.frameworks.kit.framework import Framework
+from evalgap.frameworks.kit.teams import raised_or_reported, run_team
+from evalgap.frameworks.kit.testing import BodyPatch, CallStyle, Template, TestStyle
+from evalgap.frameworks.kit.tools import (
+    LISTS_TOOLS,
+    Tool,
+    adopt,
+    body_of,
+    call_tool,
+    class_tool,
+    declare_tools,
+    decorator,
+    name_of,
+    run_tool,
+    shown_name,
+    tools_in,
+)
+from evalgap.interpreter import logic
+from evalgap.interpreter.execution import calls, containers, handlers, objects
+from evalgap.interpreter.library import Library
+from evalgap.interpreter.machine import Machine
+from evalgap.interpreter.stdlib.records import MODEL
+from evalgap.interpreter.values import (
+    MISSING,
+    UNKNOWN,
+    Many,
+    Map,
+    Text,
+    Unknown,
+    Value,
+    contents_of,
+    join,
+    present,
+)
+from evalgap.interpreter.values.entities import Call, Class, External, Instance, LibraryClass, is_a, unwrapped
+
+NAME: Final = "LangChain"
+LIBRARY: Final = Library()
+
+
+def spellings(*names: str) -> list[str]:
+    return [
+        f"{package}:{name}"
+        for name in names
+        for package in ("langchain_core", "langchain", "langchain_classic")
+    ]
+
+
+BASE_TOOL: Final = LIBRARY.define(*spellings("BaseTool"), base=MODEL)
+FUNCTION_TOOL: Final = LIBRARY.define(*spellings("StructuredTool", "Tool"), base=BASE_TOOL)
+TOOL_ERROR: Final = LIBRARY.define(*spellings("ToolException"))
+MESSAGE: Final = LIBRARY.define(*spellings("BaseMessage"), base=MODEL, is_closed=True)
+AI_MESSAGE: Final = LIBRARY.define(*spellings("AIMessage", "AIMessageChunk"), base=MESSAGE, is_closed=True)
+TOOL_MESSAGE: Final = LIBRARY.define(*spellings("ToolMessage"), base=MESSAGE, is_closed=True)
+LIBRARY.define(*spellings("HumanMessage"), base=MESSAGE, is_closed=True)
+LIBRARY.define(*spellings("SystemMessage"), base=MESSAGE, is_closed=True)
+CHAT_MODEL: Final = LIBRARY.define(*spellings("BaseChatModel"))
+LIBRARY.define(*spellings("GenericFakeChatModel", "FakeMessagesListChatModel"), base=CHAT_MODEL)
+BOUND_MODEL: Final = LibraryClass("RunnableBinding")
+LAMBDA: Final = LIBRARY.define(*spellings("RunnableLambda"))
+AGENT: Final = LIBRARY.define(*spellings("AgentExecutor"))
+RUNS: Final = ("invoke", "ainvoke", "stream", "astream", "astream_events", "batch", "abatch")
+
+class_tool(BASE_TOOL, NAME, "_run", "_arun")
+_SYNC: Final = ("func", "_run", "coroutine", "_arun")
+
+
+def _wrap(vm: Machine, function: Value, name: Value, options: Call) -> Value:
+    written = unwrapped(function)
+    slot = "coroutine" if written and written.definition.is_coroutine else "func"
+    return _from_function(vm, Call([], options.kwargs | {slot: function, "name": name}))
+
+
+LIBRARY.function(*spellings("tool"))(decorator(_wrap, "name_or_callable"))
+
+
+@FUNCTION_TOOL.static("from_function")
+def _from_function(vm: Machine, call: Call) -> Value:
+    this = vm.new_instance(FUNCTION_TOOL)
+    _init_tool(vm, Call([], call.kwargs | {"func": call.get(0, "func")}, this))
+    return this
+
+
+@FUNCTION_TOOL.method("__init__")
+def _init_tool(vm: Machine, call: Call) -> Value:
+    function, coroutine = call.get(1, "func"), call.get(None, "coroutine")
+    name = call.get(0, "name") or shown_name(vm, function or coroutine)
+    keep_settings(vm, call.this, call.kwargs | {"name": name, "func": function, "coroutine": coroutine})
+    halves = (vm.new_instance(FUNCTION_TOOL, name=name, func=each) for each in (function, coroutine) if each)
+    declare_tools(vm, tuple(halves), NAME)
+
+
+@FUNCTION_TOOL.method(LISTS_TOOLS)
+def _as_tool(vm: Machine, call: Call) -> Value:
+    return [Tool(name_of(vm, call.this.vars.get("name")), body_of(vm, call.this, _SYNC), call.this)]
+
+
+def _invoke(order: tuple[str, ...], vm: Machine, call: Call) -> Value:
+    this, body = call.this, body_of(vm, call.this, order) or Unknown(lost=True)
+    given = vm.plain(call.get(0, "input", "tool_input"))
+    is_tool_call = type(given) is Map and given.vars.get("type") == "tool_call"
+
+    def run() -> Value:
+        if isinstance(given, str | Text):
+            return call_tool(vm, body, Call([given], {}))
+        return run_tool(vm, body, given.vars.get("args") if is_tool_call else given)
+
+    def on_error(error: Value) -> Value:
+        handler = objects.find_attribute(vm, this, "handle_tool_error")
+        if (
+            type(handler) is Unknown
+            or not logic.truth(vm, handler)
+            or not handlers.catches(vm, TOOL_ERROR, error)
+        ):
+            vm.throw(error)
+        return vm.lift(lambda text: text if handler is True else UNKNOWN, objects.to_text(vm, error))
+
+    result = handlers.converting(vm, run, on_error)
+    return tool_message(vm, result, this.vars.get("name")) if is_tool_call else result
+
+
+BASE_TOOL.method("invoke", "run", "__call__")(partial(_invoke, _SYNC))
+BASE_TOOL.method("ainvoke", "arun")(partial(_invoke, ("coroutine", "_arun", "func", "_run")))
+
+
+def tool_message(vm: Machine, result: Value, name: Value) -> Value:
+    if any(isinstance(each, Instance) and type(each.cls) is LibraryClass for each in vm.choices(result)):
+        return result
+    return calls.call(vm, TOOL_MESSAGE, [objects.to_text(vm, result)], {"name": name, "status": UNKNOWN})
+
+
+@MESSAGE.method("__init__")
+def _init_message(vm: Machine, call: Call) -> Value:
+    usual: dict[str, Value] = dict.fromkeys(
+        ("id", "name", "type", "text", "additional_kwargs", "response_metadata"), UNKNOWN
+    )
+    if is_a(call.this, AI_MESSAGE):
+        usual |= {
+            "tool_calls": vm.new_list(()),
+            "usage_metadata": None,
+            "invalid_tool_calls": vm.new_list(()),
+        }
+    if is_a(call.this, TOOL_MESSAGE):
+        usual |= {"status": "success", "artifact": None, "tool_call_id": UNKNOWN}
+    keep_settings(vm, call.this, usual | call.kwargs | {"content": call.get(0, "content", default="")})
+    for request in containers.items_of(vm, call.kwargs.get("tool_calls") or ()):
+        if type(request := present(request)) is Map:
+            script(vm, request.vars.get("name"), request.vars.get("args"), call.this)
+
+
+@LIBRARY.function(*spellings("ToolCall"))
+def _tool_call(vm: Machine, call: Call) -> Value:
+    return vm.new_dict(dict(call.kwargs))
+
+
+@CHAT_MODEL.method("invoke", "ainvoke")
+def _answer(vm: Machine, call: Call) -> Value:
+    """The next answer of a fake model."""
+    this = call.this
+    if (generate := body_of(vm, this, ("_generate", "_agenerate"))) is not None:
+        result = calls.finish(vm, calls.call(vm, generate, [call.get(0)]))
+        first = containers.get_item(vm, objects.get_attribute(vm, result, "generations"), 0)
+        return objects.get_attribute(vm, first, "message")
+    answers = containers.items_of(vm, this.vars.get("responses", this.vars.get("messages", UNKNOWN)))
+    used = this.vars.get("i", 0)
+    if type(used) is not int or not answers or any(type(each) is Many for each in answers):
+        return join([present(each) for each in answers] or [UNKNOWN])
+    vm.heap.write(this, "i", used + 1)
+    return answers[used % len(answers)]
+
+
+def _bind_tools(vm: Machine, callee: Value, call: Call) -> Value:
+    """`bind_tools` on a model of any provider."""
+    if type(callee) is not Unknown or callee.name != "bind_tools":
+        return MISSING
+    declare_tools(vm, call.get(0, "tools"), NAME)
+    return vm.new_instance(BOUND_MODEL, tools=call.get(0, "tools"))
+
+
+@BOUND_MODEL.method(*RUNS)
+def _ask_live_model(vm: Machine, call: Call) -> Value:
+    return Unknown(run=start_run(vm, None, tools_in(vm, call.this.vars["tools"])))
+
+
+@BOUND_MODEL.method("with_retry", "with_config", "with_fallbacks", "bind", "__or__", "__ror__")
+@CHAT_MODEL.method("bind_tools", "bind", "with_config", "with_retry")
+@AGENT.method("with_config", "with_retry")
+@BASE_TOOL.method("with_config", "with_retry")
+def itself(vm: Machine, call: Call) -> Value:
+    return call.this
+
+
+@LAMBDA.method("invoke", "ainvoke", "__call__")
+def _run_lambda(vm: Machine, call: Call) -> Value:
+    return calls.finish(vm, calls.call(vm, call.this.vars.get("__wrapped__"), call.args[:1]))
+
+
+@LAMBDA.method("__init__")
+def _init_lambda(vm: Machine, call: Call) -> Value:
+    vm.heap.write(call.this, "__wrapped__", call.get(0, "func"))
+
+
+@AGENT.method("__init__")
+def _init_agent(vm: Machine, call: Call) -> Value:
+    become_holder(vm, call.this, "agent", NAME, call.get(None, "name"), call.kwargs)
+    keep_settings(vm, call.this, call.kwargs | {"model": call.get(0, "model", "llm")})
+    start_holding(vm, call.this, call.get(1, "tools", default=UNKNOWN if call.is_open else None), NAME)
+    equip(vm, call.this)
+
+
+@LIBRARY.function(*spellings("create_agent"), "langgraph:create_react_agent", "deepagents:create_deep_agent")
+def _create_agent(vm: Machine, call: Call) -> Value:
+    return calls.invoke(vm, AGENT, call)
+
+
+@LIBRARY.function(*spellings("create_tool_calling_agent", "create_openai_tools_agent", "create_react_agent"))
+def _agent_runnable(vm: Machine, call: Call) -> Value:
+    declare_tools(vm, call.get(1, "tools"), NAME)
+    return UNKNOWN
+
+
+@AGENT.method(*RUNS, "run", "arun")
+def _run_agent(vm: Machine, call: Call) -> Value:
+    model, planned = vm.plain(call.this.vars.get("model")), []
+    if is_fake(model):
+        if is_a(model, CHAT_MODEL) and type(model.cls) is Class:
+            vm.maybe(lambda: _answer(vm, Call([UNKNOWN], {}, model)))
+        history = [each for part in contents_of(call.get(0)) for each in contents_of(part)]
+        planned = [
+            each for each in scripted_calls(vm) if not any(each.origin is message for message in history)
+        ]
+    return run_team(vm, call.this, call.get(0), planned=planned, on_error=raised_or_reported(vm))
+
+
+def _on_class(vm: Machine, cls: Class) -> None:
+    """A subclass of a third party's tool."""
+    bases = [base.name for base in cls.mro if type(base) is External]
+    if (
+        BASE_TOOL not in cls.mro
+        and any(base.startswith("langchain") for base in bases)
+        and "_run" in cls.vars
+    ):
+        adopt(vm, cls, BASE_TOOL)
+
+
+LIBRARY.on_unmodelled.append(_bind_tools)
+LIBRARY.on_class.append(_on_class)
+
+TEST_STYLE: Final = TestStyle(
+    call_styles=(CallStyle("invoke", "ainvoke", as_mapping=True), CallStyle("func", "coroutine")),
+    lends_tools=True,
+    run_agent=Template(
+        'AGENT.invoke({"messages": [("user", REQUEST)]}, {"configurable": {"thread_id": "eval"}})'
+    ),
+    answer='RESULT["messages"][-1].content',
+    body_patch=BodyPatch(("tool",), "TOOL", "func", is_sync_only=True),
+    tool_methods=("_run", "_arun"),
+)
+FRAMEWORK: Final = Framework(
+    NAME,
+    {
+        "langchain": (),
+        "langchain_core": (),
+        "langchain_classic": (),
+        "langchain_community": (),
+        "deepagents": (),
+    },
+    "tool Tool BaseTool StructuredTool from_function bind_tools AgentExecutor create_agent create_deep_agent "
+    "create_react_agent create_tool_calling_agent create_openai_tools_agent",
+    LIBRARY,
+    supplied_tools=r".*(todos?|skills?)(_|$)|(ls|glob|grep|task|execute|delete|(read|write|edit)_file)$",
+    tool_sources=("toolkit", "get_tools", "load_tools"),
+    test_style=TEST_STYLE,
+)

@@ -1,0 +1,108 @@
+"""LangChain's middleware and approval steps, and the sub-agents of deepagents."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from functools import partial
+from typing import Final
+
+from evalgap.frameworks.kit.agent_spec import AgentSpec, Reader, define_agent, methods_of
+from evalgap.frameworks.kit.agents import keep_settings
+from evalgap.frameworks.kit.framework import Framework
+from evalgap.frameworks.kit.parts import Approval, Extra, Handoff, Hook, Part, declare_part
+from evalgap.frameworks.kit.tools import class_name, decorator, name_of, tool_for
+from evalgap.frameworks.langchain import AGENT, NAME
+from evalgap.interpreter import logic
+from evalgap.interpreter.execution import containers, objects
+from evalgap.interpreter.library import Library
+from evalgap.interpreter.machine import Machine
+from evalgap.interpreter.values import MISSING, Map, Unknown, Value, present
+from evalgap.interpreter.values.entities import Call, Class, Instance, is_a, unwrapped
+
+LIBRARY: Final = Library()
+MIDDLEWARE: Final = LIBRARY.define("langchain:AgentMiddleware")
+REVIEW: Final = LIBRARY.define("langchain:HumanInTheLoopMiddleware", base=MIDDLEWARE)
+
+_JUMPS: Final = "jump_to"
+_HOOKS: Final = {
+    "before_agent": _JUMPS,
+    "before_model": _JUMPS,
+    "after_model": _JUMPS,
+    "after_agent": _JUMPS,
+    "wrap_model_call": r"^return (AIMessage|ModelResponse)\(",
+    "wrap_tool_call": r"^return ToolMessage\(",
+}
+"""With each, how it refuses to go on."""
+_METHODS: Final = {f"{prefix}{hook}": refusal for hook, refusal in _HOOKS.items() for prefix in ("", "a")}
+
+
+def _from_function(hook: str, vm: Machine, function: Value, name: Value, options: Call) -> Value:
+    written = unwrapped(function)
+    method = f"a{hook}" if written and written.definition.is_coroutine else hook
+    fields = {
+        method: function,
+        "name": tool_for(vm, function, name).name,
+        "tools": options.get(None, "tools"),
+    }
+    declare_part(vm, Hook(function, _HOOKS[hook]), NAME)
+    return vm.heap.new(Instance(MIDDLEWARE, fields))
+
+
+for _hook in _HOOKS:
+    LIBRARY.function(f"langchain.agents:{_hook}")(decorator(partial(_from_function, _hook), "name"))
+LIBRARY.function("langchain.agents:dynamic_prompt")(decorator(partial(_from_function, "wrap_model_call")))
+
+
+def _declare_class(vm: Machine, cls: Class) -> None:
+    for method, refusal in _METHODS.items():
+        declare_part(vm, Hook(cls.vars.get(method), refusal, name=f"{cls.name}.{method}"), NAME)
+
+
+MIDDLEWARE.on_subclass = _declare_class
+REVIEW.method("__init__")(
+    lambda vm, call: keep_settings(vm, call.this, {"interrupt_on": call.get(0, "interrupt_on")})
+)
+
+
+def _approvals(vm: Machine, settings: Value) -> Iterator[Part]:
+    for name, setting in containers.pairs_of(vm, settings):
+        if type(name) is str and logic.truth(vm, present(setting)) is not False:
+            yield Approval(name)
+
+
+def _middleware(vm: Machine, middleware: Value) -> Iterator[Part]:
+    if class_name(middleware).endswith(".ShellToolMiddleware"):
+        yield Extra("shell")
+    if not is_a(middleware, MIDDLEWARE):
+        return
+    own = {name: middleware.vars[name] for name in _METHODS if name in middleware.vars}
+    for name, function in (*own.items(), *methods_of(vm, middleware, _METHODS)):
+        label = None if name in own else f"{middleware.cls.name}.{name}"
+        yield Hook(function, _METHODS[name], name in ("before_agent", "before_model"), label)
+    tools = objects.find_attribute(vm, middleware, "tools")
+    if tools is not MISSING and type(tools) is not Unknown:
+        yield Extra(tools)
+    yield from _approvals(vm, middleware.vars.get("interrupt_on"))
+
+
+def _sub_agent(vm: Machine, spec: Value) -> Iterator[Part]:
+    state = spec.vars if isinstance(spec, Map | Instance) else {}
+    if name := name_of(vm, state.get("name")):
+        yield Handoff(name, state.get("runnable"))
+    yield Extra(state.get("tools"))
+    yield from _approvals(vm, state.get("interrupt_on"))
+    for middleware in containers.items_of(vm, state.get("middleware") or ()):
+        yield from _middleware(vm, present(middleware))
+
+
+_PARTS: Final[dict[str, Reader]] = {
+    "middleware": _middleware,
+    "subagents": _sub_agent,
+    "interrupt_on": _approvals,
+    "interrupt_before": lambda vm, step: [Approval(step)] if type(step) is str else [],
+}
+define_agent(AGENT, AgentSpec(NAME, _PARTS))
+
+FRAMEWORK: Final = Framework(
+    NAME, {"langchain": ()}, f"AgentMiddleware dynamic_prompt {' '.join(_HOOKS)}", LIBRARY
+)

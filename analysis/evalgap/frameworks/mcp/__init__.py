@@ -1,0 +1,329 @@
+"""MCP servers, as the official SDK and FastMCP declare them, and their in-memory clients."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from functools import partial
+from typing import Final
+
+from evalgap.frameworks.kit.agents import TOOLS, become_holder, held_tools, hold, keep_settings, start_holding
+from evalgap.frameworks.kit.dispatch import declare_dispatched, dispatched_by
+from evalgap.frameworks.kit.facts import declare_unit
+from evalgap.frameworks.kit.framework import Framework
+from evalgap.frameworks.kit.testing import DIRECT, CallStyle, TestStyle
+from evalgap.frameworks.kit.tools import (
+    LISTS_TOOLS,
+    TOOL_NAME,
+    Tool,
+    by_name,
+    class_name,
+    declare_tools,
+    decorator,
+    find_tool,
+    function_tool,
+    holder_of,
+    mark_function,
+    prefixed,
+    run_tool,
+    shown_name,
+    tools_in,
+)
+from evalgap.interpreter import logic
+from evalgap.interpreter.execution import calls, handlers, objects, unknown_calls
+from evalgap.interpreter.library import Library
+from evalgap.interpreter.machine import Machine
+from evalgap.interpreter.stdlib.records import as_data
+from evalgap.interpreter.values import (
+    HOLDER,
+    UNKNOWN,
+    Many,
+    Seq,
+    Text,
+    Unknown,
+    Value,
+    functions_in,
+    hidden,
+    text,
+)
+from evalgap.interpreter.values.entities import (
+    Call,
+    Function,
+    Instance,
+    LibraryClass,
+    Native,
+    is_a,
+    unwrapped,
+)
+from evalgap.model import UnitKind
+
+NAME: Final = "MCP"
+LIBRARY: Final = Library(products={"server"})
+
+SERVER: Final = LIBRARY.define("mcp:FastMCP", "mcp:MCPServer")
+FAST_SERVER: Final = LIBRARY.define("fastmcp:FastMCP", base=SERVER)
+LOW_LEVEL: Final = LIBRARY.define("mcp.server:Server")
+TOOL: Final = LIBRARY.define("fastmcp:FunctionTool", "fastmcp.tools:Tool", "mcp.server:Tool")
+MOUNT: Final = LibraryClass("Mount")
+MANAGER: Final = LibraryClass("ToolManager")
+SESSION: Final = LIBRARY.define("mcp:Client")
+FAST_CLIENT: Final = LIBRARY.define("fastmcp:Client", base=SESSION)
+RESULT: Final = LibraryClass("CallToolResult")
+TEXT: Final = LIBRARY.define("mcp:TextContent")
+_HANDLER: Final = hidden("call handler")
+
+
+@SERVER.method("__init__")
+@LOW_LEVEL.method("__init__")
+def _init(vm: Machine, call: Call) -> Value:
+    become_holder(vm, call.this, "server", NAME, call.get(0, "name"), call.kwargs)
+    keep_settings(vm, call.this, {"name": call.get(0, "name")})
+    start_holding(vm, call.this, call.get(None, "tools"), NAME)
+    if handler := call.get(None, "on_call_tool"):
+        _handle_calls(vm, call.this, handler, takes_context=True)
+
+
+@TOOL.static("from_function")
+def _new_tool(vm: Machine, call: Call) -> Value:
+    function = call.get(0, "fn")
+    tool = vm.new_instance(TOOL, fn=function, name=shown_name(vm, function, call.get(1, "name")))
+    declare_tools(vm, tool, NAME)
+    return tool
+
+
+function_tool(TOOL, "fn")
+
+
+@TOOL.method("run")
+def _run(vm: Machine, call: Call) -> Value:
+    return _result(vm, run_tool(vm, call.this.vars.get("fn"), call.get(0, "arguments")))
+
+
+def _register(vm: Machine, function: Value, name: Value, options: Call) -> Value:
+    tool = _new_tool(vm, Call([function, name], {}))
+    if options.this:
+        hold(vm, options.this, tool, NAME)
+    if type(function) is Function:
+        # FastMCP 2 returns a tool object where the others return the function. This stands for both.
+        attributes = {"fn": function, "name": tool.vars["name"], TOOL_NAME: name, "run": Native(_run, tool)}
+        mark_function(vm, function, attributes)
+    return function
+
+
+SERVER.method("tool")(decorator(_register, "name"))
+LIBRARY.function("fastmcp:tool")(decorator(_register, "name"))
+
+
+@SERVER.method("add_tool")
+def _add_tool(vm: Machine, call: Call) -> Value:
+    given, name = call.get(0, "fn", "tool"), call.get(1, "name")
+    hold(vm, call.this, given if name is None else _new_tool(vm, Call([given, name], {})), NAME)
+
+
+@SERVER.method("resource", "prompt", "custom_route")
+@LOW_LEVEL.method("list_tools", "list_resources", "read_resource", "list_prompts", "get_prompt")
+def _not_a_tool(vm: Machine, call: Call) -> Value:
+    return call.get(0) if type(call.get(0)) is Function else Native(lambda vm, inner: inner.get(0))
+
+
+@SERVER.method(
+    "run", "run_async", "run_stdio_async", "run_http_async", "run_sse_async", "run_streamable_http_async"
+)
+@LOW_LEVEL.method("run")
+def _serve(vm: Machine, call: Call) -> Value:
+    """Starting a server calls none of its tools."""
+    vm.risks += 1
+
+
+@SERVER.method("http_app", "sse_app", "streamable_http_app")
+def _web_app(vm: Machine, call: Call) -> Value:
+    """A request can run only a tool that the eval names."""
+    words = vm.stack[0].file.words if vm.is_eval and vm.stack else None
+    named = [each.target for each in held_tools(vm, call.this) if words is None or each.name in words]
+    return Unknown(holds=functions_in(named))
+
+
+@SERVER.method("mount", "import_server")
+def _mount(vm: Machine, call: Call) -> Value:
+    child, prefix = call.get(0, "server"), call.get(1, "prefix", "namespace")
+    if type(child) is str:
+        child, prefix = prefix, child
+    mount = Instance(MOUNT, {"server": child, "prefix": prefix, HOLDER: holder_of(child)})
+    hold(vm, call.this, vm.heap.new(mount), NAME)
+
+
+MOUNT.method(LISTS_TOOLS)(
+    lambda vm, call: prefixed(tools_in(vm, call.this.vars["server"]), call.this.vars["prefix"])
+)
+SERVER.method(LISTS_TOOLS)(lambda vm, call: held_tools(vm, call.this))
+
+
+def _tool_objects(vm: Machine, this: Value) -> list[Tool]:
+    return [
+        replace(tool, value=vm.new_instance(TOOL, fn=tool.target, name=tool.name)) if tool.target else tool
+        for tool in held_tools(vm, this)
+    ]
+
+
+@SERVER.method("get_tools")
+@MANAGER.method("get_tools")
+def _tool_table(vm: Machine, call: Call) -> Value:
+    return by_name(vm, _tool_objects(vm, call.this))
+
+
+@SERVER.method("list_tools")
+@MANAGER.method("list_tools")
+def _tool_list(vm: Machine, call: Call) -> Value:
+    return vm.new_list(tool.value if tool.name else Many(tool.value) for tool in _tool_objects(vm, call.this))
+
+
+@SERVER.method("get_tool")
+@MANAGER.method("get_tool")
+def _get_tool(vm: Machine, call: Call) -> Value:
+    tool = find_tool(vm, _tool_objects(vm, call.this), call.get(0, "name", "key"))
+    return tool.value if tool else UNKNOWN
+
+
+MANAGER.getter("_tools")(lambda vm, this: _tool_table(vm, Call([], {}, this)))
+SERVER.getter("_tool_manager")(
+    lambda vm, this: vm.heap.new(Instance(MANAGER, {TOOLS: this.vars.get(TOOLS, UNKNOWN)}))
+)
+SERVER.getter("_mcp_server", "_lowlevel_server")(lambda vm, this: this)
+
+
+def _handle_calls(vm: Machine, server: Instance, handler: Value, takes_context: bool = False) -> Value:
+    vm.heap.write(server, _HANDLER, (handler, takes_context))
+    declare_unit(vm, handler, UnitKind.TOOL, None, NAME, holder=holder_of(server))
+    if (function := unwrapped(handler)) and not vm.is_eval:
+        declare_dispatched(vm, function, dispatched_by(vm, function), NAME, holder_of(server))
+    return handler
+
+
+LOW_LEVEL.method("call_tool")(
+    lambda vm, call: Native(lambda vm, inner: _handle_calls(vm, call.this, inner.get(0)))
+)
+
+
+def _dispatch(vm: Machine, server: Value, call: Call) -> Value:
+    """What the tool's own function returns."""
+    name, arguments = call.get(0, "name", "key"), call.get(1, "arguments")
+    if isinstance(server, Instance) and _HANDLER in server.vars:
+        handler, takes_context = server.vars[_HANDLER]
+        given = (
+            [UNKNOWN, vm.new_instance(RESULT, name=name, arguments=arguments)]
+            if takes_context
+            else [name, arguments]
+        )
+        return calls.finish(vm, calls.call(vm, handler, given))
+    tools = held_tools(vm, server) if isinstance(server, Instance) and TOOLS in server.vars else []
+
+    def run(one: Value) -> Value:
+        tool = find_tool(vm, tools, one)
+        vm.risks += 1
+        return run_tool(vm, tool.target, arguments) if tool and tool.target else UNKNOWN
+
+    return vm.each(name, run)
+
+
+def _as_tool_error(vm: Machine, error: Value) -> Value:
+    message = objects.to_text(vm, error)
+    vm.throw(vm.lift(lambda words: vm.error("mcp.ToolError", text.concat([UNKNOWN, words])), message))
+
+
+def _content(vm: Machine, value: Value) -> Value:
+    def is_ready(each: Value) -> bool:
+        return type(each) is Seq and any(
+            isinstance(item, Instance) and type(item.cls) is LibraryClass for item in each.items
+        )
+
+    if any(map(is_ready, vm.choices(value))):
+        return value
+    words = vm.lift(
+        lambda each: each if isinstance(each, str | Text | Unknown) else text.Encoded(as_data(vm, each)),
+        value,
+    )
+    return vm.new_list([vm.new_instance(TEXT, type="text", text=words)])
+
+
+def _result(vm: Machine, value: Value, failed: bool = False) -> Value:
+    if all(class_name(each).endswith("CallToolResult") for each in vm.choices(value)):
+        return value
+    flag = vm.lift(lambda _: failed, value)
+    data = vm.lift(
+        lambda each: each if not isinstance(each, str | Text) else vm.new_dict({"result": each}), value
+    )
+    return vm.new_instance(
+        RESULT,
+        content=_content(vm, value),
+        data=value,
+        is_error=flag,
+        isError=flag,
+        structured_content=data,
+        structuredContent=data,
+    )
+
+
+RESULT.method("__getitem__")(lambda vm, call: unknown_calls.carrying(vm, [call.this.vars.get("data")]))
+RESULT.method("__str__")(
+    lambda vm, call: vm.lift(lambda each: text.concat([Many(text.shown(each))]), call.this.vars.get("data"))
+)
+RESULT.method("__iter__")(
+    lambda vm, call: (call.this.vars.get("content"), call.this.vars.get("structured_content"))
+)
+
+
+@SERVER.method("call_tool", "_call_tool_mcp", "_mcp_call_tool")
+def _call_on_server(vm: Machine, call: Call) -> Value:
+    return _result(vm, _call_on_manager(vm, call))
+
+
+@MANAGER.method("call_tool")
+def _call_on_manager(vm: Machine, call: Call) -> Value:
+    return handlers.converting(vm, partial(_dispatch, vm, call.this, call), partial(_as_tool_error, vm))
+
+
+@LIBRARY.function("fastmcp:FastMCPTransport", "mcp:InMemoryTransport")
+def _transport(vm: Machine, call: Call) -> Value:
+    return call.get(0, "mcp", "server")
+
+
+@LIBRARY.function("mcp:create_connected_server_and_client_session")
+def _connected(vm: Machine, call: Call) -> Value:
+    return calls.call(vm, SESSION, [call.get(0, "server")])
+
+
+@SESSION.method("__init__")
+def _connect(vm: Machine, call: Call) -> Value:
+    vm.heap.write(call.this, "server", call.get(0, "transport", "server"))
+
+
+@SESSION.method("list_tools")
+def _listed(vm: Machine, call: Call) -> Value:
+    return UNKNOWN
+
+
+@SESSION.method("call_tool", "call_tool_mcp")
+def _call_through_client(vm: Machine, call: Call) -> Value:
+    raises = is_a(call.this, FAST_CLIENT) and logic.truth(vm, call.get(None, "raise_on_error", default=True))
+
+    def on_error(error: Value) -> Value:
+        if raises:
+            _as_tool_error(vm, error)
+        return _result(
+            vm, vm.lift(lambda words: text.concat([UNKNOWN, words]), objects.to_text(vm, error)), failed=True
+        )
+
+    def succeed() -> Value:
+        return _result(vm, vm.each(call.this.vars.get("server"), lambda server: _dispatch(vm, server, call)))
+
+    return handlers.converting(vm, succeed, on_error)
+
+
+FRAMEWORK: Final = Framework(
+    NAME,
+    {"mcp": (), "fastmcp": ()},
+    "FastMCP MCPServer Server tool add_tool call_tool on_call_tool mount import_server from_function",
+    LIBRARY,
+    supplied_tools="mcp(_|$)",
+    tool_sources=("mcp", "list_tools"),
+    test_style=TestStyle((DIRECT, CallStyle("fn"))),
+)

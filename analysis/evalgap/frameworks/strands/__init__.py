@@ -1,0 +1,112 @@
+"""Strands Agents: decorated tools, module tools, and calling one through its agent."""
+
+from __future__ import annotations
+
+from typing import Final
+
+from evalgap.frameworks.kit.agent_spec import equip
+from evalgap.frameworks.kit.agents import become_holder, held_tools, keep_settings, start_holding
+from evalgap.frameworks.kit.framework import Framework
+from evalgap.frameworks.kit.teams import run_team
+from evalgap.frameworks.kit.tools import (
+    TOOL_NAME,
+    Tool,
+    declare_tool,
+    declare_tools,
+    decorator,
+    find_tool,
+    mark_function,
+    module_tools,
+    run_tool,
+    tool_for,
+)
+from evalgap.interpreter.execution import calls, handlers, objects
+from evalgap.interpreter.library import Library
+from evalgap.interpreter.machine import Machine
+from evalgap.interpreter.values import DECORATED, UNKNOWN, Map, Unknown, Value, hidden, text
+from evalgap.interpreter.values.entities import Call, Function, LibraryClass, LocalModule, Module, Native
+
+NAME: Final = "Strands"
+LIBRARY: Final = Library()
+AGENT: Final = LIBRARY.define("strands:Agent")
+CALLER: Final = LibraryClass("ToolCaller")
+_AGENT: Final = hidden("agent")
+
+
+def _register(vm: Machine, function: Value, name: Value, options: Call) -> Value:
+    if type(function) is Function:
+        public = tool_for(vm, function, name).name
+        attributes = {TOOL_NAME: name, "tool_name": public, "_tool_func": function, DECORATED: True}
+        mark_function(vm, function, attributes)
+    declare_tools(vm, function, NAME)
+    return function
+
+
+LIBRARY.function("strands:tool")(decorator(_register, "name"))
+
+
+def _on_module(vm: Machine, module: Module) -> None:
+    for tool in module_tools(vm, LocalModule(module.file.path)):
+        if type(tool.value) is LocalModule:
+            declare_tool(vm, tool, NAME)
+
+
+@AGENT.method("__init__")
+def _init(vm: Machine, call: Call) -> Value:
+    become_holder(vm, call.this, "agent", NAME, call.get(None, "name"), call.kwargs)
+    keep_settings(vm, call.this, call.kwargs)
+    start_holding(vm, call.this, call.get(2, "tools"), NAME)
+    equip(vm, call.this)
+
+
+@AGENT.method("__call__", "invoke_async", "stream_async", "structured_output")
+def _run(vm: Machine, call: Call) -> Value:
+    return run_team(vm, call.this, call.get(0, "prompt"))
+
+
+AGENT.getter("tool")(lambda vm, this: vm.new_instance(CALLER, **{_AGENT: this}))
+
+
+@CALLER.method("__getattr__")
+def _tool_method(vm: Machine, call: Call) -> Value:
+    agent, name = call.this.vars[_AGENT], call.get(0)
+
+    def call_directly(vm: Machine, inner: Call) -> Value:
+        tool = find_tool(vm, held_tools(vm, agent), name)
+        if tool is None or tool.target is None:
+            return UNKNOWN
+        return handlers.converting(
+            vm,
+            lambda: vm.lift(lambda result: _as_result(vm, result), _call(vm, agent, tool, inner)),
+            lambda error: vm.lift(
+                lambda words: _result(vm, "error", text.concat(["Error: ", UNKNOWN, words])),
+                objects.to_text(vm, error),
+            ),
+        )
+
+    return Native(call_directly)
+
+
+def _call(vm: Machine, agent: Value, tool: Tool, call: Call) -> Value:
+    arguments = calls.invoke(
+        vm, vm.library.lookup("builtins.dict"), Call([], call.kwargs, None, call.is_open)
+    )
+    if type(tool.value) is not LocalModule:
+        return run_tool(vm, tool.target, arguments, {"Agent": agent})
+    use = vm.new_dict({"toolUseId": text.ANY_TEXT, "name": tool.name, "input": arguments})
+    return calls.finish(vm, calls.call(vm, tool.target, [use], call.kwargs | {"agent": agent}))
+
+
+def _as_result(vm: Machine, value: Value) -> Value:
+    if type(value) is Unknown or (type(value) is Map and {"status", "content"} <= value.vars.keys()):
+        return value
+    return _result(vm, "success", objects.to_text(vm, value))
+
+
+def _result(vm: Machine, status: str, words: Value) -> Value:
+    return vm.new_dict(
+        {"toolUseId": UNKNOWN, "status": status, "content": vm.new_list([vm.new_dict({"text": words})])}
+    )
+
+
+FRAMEWORK: Final = Framework(NAME, {"strands": ()}, "tool Agent TOOL_SPEC", LIBRARY, on_module=_on_module)

@@ -1,0 +1,175 @@
+"""The index of the repository's Python files. It resolves imports, and takes in changes."""
+
+from __future__ import annotations
+
+import posixpath
+import sys
+from collections import defaultdict
+from collections.abc import Iterable, Mapping, Sequence
+from functools import partial
+from typing import NamedTuple
+
+from evalgap.blame import working_on
+from evalgap.files import Contents, Unreadable
+from evalgap.index.discovery import Discovery
+from evalgap.index.edits import changed_parts
+from evalgap.index.source import Definition, Dependency, FunctionKey, ReadKind, SourceFile
+from evalgap.model import Problem
+
+
+class Package(NamedTuple):
+    """How to tell a modelled library from a package of the repository's that has the same name."""
+
+    marks: Sequence[str]
+    """Names that the library's `__init__.py` defines."""
+    has_common_name: bool
+    """Whether so many projects use the name that an import means the library only if it takes a mark."""
+
+
+class Codebase:
+    def __init__(self, contents: Contents, libraries: Mapping[str, Package], discovery: Discovery) -> None:
+        self.contents = contents
+        self.discovery = discovery
+        self._libraries = libraries
+        self._files: dict[str, SourceFile] = {}
+        self._list()
+
+    def _list(self) -> None:
+        self.paths = [path for path in self.contents.paths if path.endswith(".py")]
+        self._python = frozenset(self.paths)
+        self._folders = {folder for path in self.paths for folder in folders_above(path)}
+        self._roots: dict[str, list[str]] = defaultdict(list)
+        for stem in sorted({path.removesuffix(".py") for path in self.paths} | self._folders):
+            folder, name = posixpath.split(stem)
+            self._roots[name].append(folder)
+        self._resolved: dict[tuple[str, str, bool], str | None] = {}
+        self.library_folders = tuple(
+            f"{posixpath.join(root, name)}/"
+            for name, (marks, _) in self._libraries.items()
+            for root in self._roots.get(name, ())
+            if marks and self._defines(posixpath.join(root, name, "__init__.py"), marks)
+        )
+
+    def _defines(self, path: str, names: Sequence[str]) -> bool:
+        return path in self._python and all(name in self.file(path).text for name in names)
+
+    def __contains__(self, path: str) -> bool:
+        return path in self._python
+
+    def file(self, path: str) -> SourceFile:
+        if path not in self._files:
+            try:
+                self._files[path] = self.new_file(path, self.contents.text(path))
+            except Unreadable as error:
+                self._files[path] = self.new_file(path, "", error.problem)
+        return self._files[path]
+
+    def new_file(self, path: str, text: str, problem: Problem | None = None) -> SourceFile:
+        """This text as it would be read at this path. The codebase does not keep it."""
+        return SourceFile(path, text, self.discovery.rules_for(path), problem)
+
+    def release(self, path: str) -> None:
+        """Forgets a file's tree, and all that was worked out from it."""
+        old = self.file(path)
+        if not old.problems:
+            self._files[path] = new = self.new_file(path, old.text)
+            new.imports = old.imports
+            # It is in a cycle with its definitions, and too old for the collector to look at.
+            vars(old).clear()
+
+    def definition(self, key: FunctionKey) -> Definition | None:
+        return self.file(key.path).find(key.symbol) if key.path in self._python else None
+
+    def line_of(self, within: FunctionKey, line: int) -> int:
+        """The line of the file, for one that is counted from the start of a function."""
+        function = self.definition(within) if within.symbol else None
+        return function.node.lineno + line - 1 if function else line
+
+    def update(self, changed: Iterable[str]) -> set[Dependency] | None:
+        """Takes in changed files. Returns the dependencies that they invalidate, or None for all."""
+        invalidated, moved = set(), False
+        libraries = self.library_folders
+        previous = {path: self._files.pop(path, None) for path in changed}
+        if self.discovery.is_invalidated_by(previous):
+            return None
+        for path, old in previous.items():
+            invalidated.add(Dependency(ReadKind.TEXT, path))
+            if not path.endswith(".py"):
+                invalidated.add(Dependency(ReadKind.NAME, ""))
+            elif (path in self._python) != (path in self.contents):  # Created or deleted.
+                moved = True
+                invalidated.add(Dependency(ReadKind.MODULE, path))
+                invalidated.update(
+                    Dependency(ReadKind.NAME, part) for part in path.removesuffix(".py").split("/")
+                )
+            elif old is None or path not in self._python:
+                invalidated.add(Dependency(ReadKind.MODULE, path))
+            else:
+                with working_on(path):
+                    invalidated |= changed_parts(old, self.file(path), partial(self.resolve, importer=path))
+        packages = any(path.endswith("__init__.py") for path in previous)
+        if moved or packages:
+            self._list()
+        may_resolve_otherwise = (moved and packages) or libraries != self.library_folders
+        return None if may_resolve_otherwise else invalidated
+
+    def resolve(self, name: str, importer: str, level: int = 0) -> str | None:
+        """The file, or the folder with no `__init__.py`, that an import in `importer` names."""
+        folder = importer.rpartition("/")[0]
+        if level:
+            for _ in range(level - 1):
+                folder = posixpath.dirname(folder)
+            return self.below(folder, name)
+        key = (name, folder, self._may_mean_library(name.partition(".")[0], importer))
+        if key not in self._resolved:
+            self._resolved[key] = self._search(*key)
+        return self._resolved[key]
+
+    def _may_mean_library(self, top: str, importer: str) -> bool:
+        if (package := self._libraries.get(top)) is None:
+            return False
+        if not package.has_common_name or importer not in self._python:
+            return True
+        return any(each.module == top and each.name in package.marks for each in self.file(importer).imports)
+
+    def below(self, folder: str, name: str) -> str | None:
+        stem = posixpath.join(folder, *name.split(".")).rstrip("/")
+        for path in (posixpath.join(stem, "__init__.py"), f"{stem}.py"):
+            if path in self._python:
+                return path
+        return stem if stem in self._folders else None
+
+    def scripts_called(self, stem: str) -> list[str]:
+        """The files of this name, and the packages of this name that can be run."""
+        stems = [posixpath.join(root, stem) for root in self._roots.get(stem, ())]
+        return [path for each in stems for path in (f"{each}.py", f"{each}/__main__.py") if path in self]
+
+    def _search(self, name: str, folder: str, is_library: bool) -> str | None:
+        """Tries every folder that could be on `sys.path`, nearest to the importer first."""
+        top = name.partition(".")[0]
+        if top in sys.stdlib_module_names:
+            return None
+        found = []
+        for root in self._roots.get(top, ()):
+            path = self.below(root, name)
+            above = not root or f"{folder}/".startswith(f"{root}/")
+            in_package = posixpath.join(root, "__init__.py") in self._python
+            if path is None or f"{path}/".startswith(self.library_folders):
+                continue
+            if is_library and (in_package or not path.endswith(".py")):
+                continue
+            # Tests often put a package's own folder on the path.
+            may_be_on_path = above or not in_package or root.rpartition("/")[2] == "src" or "test" in folder
+            if may_be_on_path:
+                shared = len(posixpath.commonpath([root, folder]))
+                found.append((not path.endswith(".py"), in_package, -shared, not above, len(root), path))
+        return min(found)[-1] if found else None
+
+
+def folders_above(path: str) -> list[str]:
+    """The folders that hold a path, innermost first. The last is the root, as an empty string."""
+    folders = []
+    while path:
+        path = path.rpartition("/")[0]
+        folders.append(path)
+    return folders

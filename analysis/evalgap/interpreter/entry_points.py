@@ -1,0 +1,105 @@
+"""Entry points: runs a main block, or a function that no known caller reaches, with unknown arguments."""
+
+from __future__ import annotations
+
+import ast
+from collections.abc import Callable
+
+from evalgap.index.source import Definition, SourceFile
+from evalgap.interpreter.execution import calls, construction, expressions, objects, statements
+from evalgap.interpreter.machine import Machine
+from evalgap.interpreter.values import UNKNOWN, Value
+from evalgap.interpreter.values.entities import Call, Class, Function, Instance, Module, Scope, unwrapped
+
+
+def main_block(file: SourceFile) -> list[ast.stmt]:
+    """The body of `if __name__ == "__main__":`."""
+    tests = (each for each in file.parsed.tree.body if isinstance(each, ast.If))
+    return next((each.body for each in tests if "__main__" in file.lines[each.lineno - 1]), [])
+
+
+def run_block(vm: Machine, module: Module, block: list[ast.stmt]) -> None:
+    statements.run_forgivingly(vm, block, vm.heap.new(Scope({}, module, module, None)))
+
+
+def function_for(vm: Machine, module: Module, definition: Definition) -> Function:
+    """A definition as a function, in its class if it has one. Names of enclosing functions are unknown."""
+    function = vm.heap.new(Function(definition, module))
+    owner: Value = module
+    for name in definition.key.symbol.split(".")[:-1]:
+        owner = vm.plain(owner.vars.get(name)) if isinstance(owner, Module | Class) else None
+    function.defining_class = owner if type(owner) is Class else None
+    return function
+
+
+def any_arguments(vm: Machine, function: Function) -> Call:
+    """Arguments that stand for whatever a caller might pass."""
+    definition = function.definition
+    given = {
+        each.arg: construction.example_of(vm, each.annotation, function.closure)
+        for each in definition.parameters
+    }
+    first = definition.positional[0] if definition.positional else None
+    if function.defining_class and first in ("self", "cls"):
+        del given[first]
+        builds = definition.node.name != "__init__"
+        return Call(
+            [
+                function.defining_class
+                if first == "cls"
+                else _any_instance(vm, function.defining_class, builds)
+            ],
+            given,
+        )
+    return Call([], given)
+
+
+def _any_instance(vm: Machine, cls: Class, builds: bool) -> Value:
+    before = vm.heap.now
+    if builds:
+        init = unwrapped(objects.find_attribute(vm, cls, "__init__"))
+        given = (
+            {
+                each.arg: construction.example_of(vm, each.annotation, init.closure)
+                for each in init.definition.parameters[1:]
+            }
+            if init
+            else {}
+        )
+        if ends := vm.attempt(lambda: calls.invoke(vm, cls, Call([], given, None, is_open=True))):
+            return ends[0][1]
+    vm.heap.restore(before)
+    return vm.heap.new(Instance(cls, {}, is_open=True))
+
+
+def run_anyhow(vm: Machine, function: Function) -> Value:
+    """Runs a function with any arguments. If it cannot return, the state stays as it was."""
+    before = vm.heap.now
+    vm.scope, vm.node = function.closure, function.definition.node
+    ends = vm.attempt(lambda: calls.enter(vm, function, any_arguments(vm, function)))
+    vm.heap.restore(ends[0][0] if ends else before)
+    return ends[0][1] if ends else UNKNOWN
+
+
+def run_with_closures(
+    vm: Machine, module: Module, definition: Definition, wanted: Callable[[str], object]
+) -> None:
+    """Runs a function, and then each wanted function inside it, as a caller of its result might."""
+    vm.closures = closures = [function_for(vm, module, definition)]
+    done: set[Definition] = set()
+    for function in closures:
+        inner = function.definition
+        is_waiting = inner.dependency == definition.dependency and inner not in done
+        if is_waiting and (inner is definition or wanted(inner.body_text)):
+            done.add(inner)
+            run_anyhow(vm, function)
+
+
+def evaluate_at_end(vm: Machine, function: Function, node: ast.expr) -> Value:
+    """The value of an expression in a function's last statement."""
+    vm.scope, vm.node = function.closure, function.definition.node
+    call, definition = any_arguments(vm, function), function.definition
+    names = dict(zip(definition.positional, call.args, strict=False)) | call.kwargs
+    scope = vm.heap.new(Scope(names, function.closure.module, function.closure, definition))
+    statements.run_forgivingly(vm, definition.node.body[:-1], scope)
+    return expressions.evaluate(vm, node, scope)

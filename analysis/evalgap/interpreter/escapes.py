@@ -1,0 +1,191 @@
+"""Escape analysis: which of the repository's functions some code could run with the values it is given."""
+
+from __future__ import annotations
+
+import re
+import sys
+from collections.abc import Iterable, Iterator
+from functools import lru_cache
+from typing import Final
+
+from evalgap.index.source import FunctionKey
+from evalgap.interpreter.values import CONSTANT_TYPES, NOTHING, Unknown, Value, contents_of, is_hidden
+from evalgap.interpreter.values.entities import (
+    Class,
+    External,
+    Function,
+    Instance,
+    LibraryClass,
+    LocalModule,
+    Native,
+    Partial,
+    Scope,
+    class_attribute,
+    lineage_of,
+    unwrapped,
+)
+from evalgap.interpreter.visits import RUNS_CODE
+
+MAX_OBJECTS: Final = 2_000
+"""How many values to look at, nearest first."""
+_RUNS_CALLBACKS: Final = frozenset(
+    [
+        "asyncio",
+        "atexit",
+        "bdb",
+        "builtins",
+        "cProfile",
+        "concurrent",
+        "contextlib",
+        "contextvars",
+        "doctest",
+        "functools",
+        "heapq",
+        "http",
+        "itertools",
+        "multiprocessing",
+        "operator",
+        "pdb",
+        "profile",
+        "runpy",
+        "sched",
+        "signal",
+        "socketserver",
+        "threading",
+        "timeit",
+        "unittest",
+        "weakref",
+        "wsgiref",
+        "xmlrpc",
+    ]
+)
+_ONLY_INSPECTS: Final = re.compile(
+    r"builtins\.(?!(map|filter|sorted|min|max|iter|eval|exec)$)|(pydantic|pydantic_core|typing_extensions|loguru"
+    r"|structlog|rich|yaml|jsonschema)\."
+)
+_BUILTIN_METHODS: Final = frozenset(name for kind in (str, bytes, list, dict, set) for name in dir(kind))
+_DESCRIBES: Final = re.compile(
+    r"_*(\w*_)?(name|names|description|doc|title|id|schema|annotations|parameters|metadata|tags|args|fields)_*$"
+    r"|(is|has|assert)(_|[A-Z])|(draw|print|dump|describe|model|log)_"
+    r"|a?(get|list)_(graph|state|state_history|config|prompts?|subgraphs)$"
+    r"|to_(dict|json|str|string)$|(dict|json|debug|info|warn|warning|error|exception|a?close|reset)$"
+)
+_HOLDS_CODE: Final = re.compile(r"tool|server|manager|agent|app|node|graph|^(with_|bind|clone|as_)")
+_HANDS_ON: Final = re.compile(
+    r"_?(add|register|set|include|mount|attach|with|bind|as|to|from|a?get|a?list|find)(_(?!response|answer|result)|$)"
+    r"|(clone|compile|build|\w+_app|__a?(enter|exit)__)$"
+)
+
+
+def is_unmodelled(thing: Value) -> bool:
+    """Whether it is an object of a library with no model, or a function that one may have wrapped."""
+    return type(thing) is Function or (type(thing) is Instance and type(thing.cls) is External)
+
+
+def may_hold_code(member: str) -> bool:
+    """Whether a library object's member of this name may give whoever has it the object's functions."""
+    return bool(_HOLDS_CODE.search(member) or RUNS_CODE.search(member))
+
+
+def only_describes(member: str) -> bool:
+    """Whether a library object's member of this name is plain data, or a method that gives some."""
+    return bool(_DESCRIBES.match(member))
+
+
+def runs_nothing(member: str) -> bool:
+    """Whether a method of this name only keeps what it is given, or hands out what its object holds."""
+    return member in _BUILTIN_METHODS or only_describes(member) or bool(_HANDS_ON.match(member))
+
+
+def only_inspects(function: str) -> bool:
+    """Whether a library's function, by its dotted name, is known to call nothing that it is given."""
+    package = function.partition(".")[0]
+    is_plain_stdlib = package in sys.stdlib_module_names and package not in _RUNS_CALLBACKS
+    return is_plain_stdlib or bool(_ONLY_INSPECTS.match(function))
+
+
+def units_given_to(
+    function: Function, arguments: Iterable[Value], watched: frozenset[FunctionKey]
+) -> frozenset[FunctionKey]:
+    """The units that one of the repository's functions could run by way of its arguments or its closure."""
+    words = _words_within_class(function)
+    if not function.definition.calls_a_variable and not any(map(_is_running_word, words)):
+        return NOTHING
+    return runnable_with([*arguments, *_captured(function)], watched, words) & watched
+
+
+@lru_cache(maxsize=20_000)
+def _is_running_word(word: str) -> bool:
+    return bool(RUNS_CODE.search(word))
+
+
+def _words_within_class(function: Function) -> frozenset[str]:
+    """Its words, and those of the methods of its class that it names."""
+    words = function.definition.words
+    named = (
+        (unwrapped(class_attribute(function.defining_class, each)) for each in words)
+        if function.defining_class
+        else ()
+    )
+    return words.union(*(each.definition.words for each in named if each))
+
+
+def runnable_with(
+    values: Iterable[Value], watched: frozenset[FunctionKey], words: frozenset[str] | None = None
+) -> frozenset[FunctionKey]:
+    """The functions in these values, in what they hold, and in what their closures use.
+
+    Code that uses only these `words` cannot get at any other attribute of the repository's own objects.
+    """
+    found: set[FunctionKey] = set()
+    waiting = [each for each in values if type(each) not in CONSTANT_TYPES]
+    seen = set(map(id, waiting))
+    for value in waiting:
+        kind = type(value)
+        if kind is Function:
+            found.add(value.definition.key)
+        elif kind is Unknown:
+            found |= value.holds
+        elif kind is LocalModule:
+            found.add(FunctionKey(value.path, ""))
+        elif kind is Instance or kind is Class:
+            found.update(_called_by_libraries(value.cls if kind is Instance else value, watched))
+        if len(waiting) < MAX_OBJECTS:
+            for inner in _inside(value, words):
+                if type(inner) not in CONSTANT_TYPES and id(inner) not in seen:
+                    seen.add(id(inner))
+                    waiting.append(inner)
+    return frozenset(found)
+
+
+def _inside(value: Value, words: frozenset[str] | None) -> Iterable[Value]:
+    kind = type(value)
+    if kind is Instance and words and type(value.cls) is Class:
+        return [each for name, each in value.vars.items() if name in words or is_hidden(name)]
+    if kind is Instance:
+        return list(value.vars.values())
+    if kind is Function:
+        return (*value.vars.values(), *_captured(value))
+    if kind is Partial:
+        return (value.target, *value.args, *value.kwargs.values())
+    return (value.this,) if kind is Native else contents_of(value)
+
+
+def _captured(function: Function) -> Iterator[Value]:
+    scope: Scope | None = function.closure
+    while scope is not None and scope.definition is not None:
+        yield from (value for name, value in scope.vars.items() if name in function.definition.words)
+        scope = scope.enclosing
+
+
+def _called_by_libraries(cls: Value, watched: frozenset[FunctionKey]) -> Iterator[FunctionKey]:
+    """A library knows its own base class's methods by name. Of any other class it can call only the units."""
+    lineage = lineage_of(cls)
+    has_unknown_base = any(type(each) is External and not only_inspects(each.name) for each in lineage)
+    known = {"__call__"}.union(*(each.entry_points for each in lineage if type(each) is LibraryClass))
+    for each in lineage:
+        for name, member in each.vars.items() if type(each) is Class else ():
+            method = unwrapped(member)
+            key = method.definition.key if method else None
+            if key and (key in watched or name in known or (has_unknown_base and name != "__init__")):
+                yield key

@@ -1,0 +1,1 @@
+"""Executes statements and evaluates expressions. These modules call each other, as the grammar nests."""

@@ -1,0 +1,263 @@
+"""Interprets calls: of the repository's functions, of library models, and of unknown code."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import Final
+
+from evalgap.index.source import FunctionKey
+from evalgap.interpreter import escapes, watching
+from evalgap.interpreter.execution import (
+    construction,
+    containers,
+    expressions,
+    objects,
+    statements,
+    unknown_calls,
+)
+from evalgap.interpreter.limits import STEP_LIMIT, OutOfSteps
+from evalgap.interpreter.machine import JumpKind, Machine
+from evalgap.interpreter.values import (
+    LOST,
+    MISSING,
+    NOTHING,
+    OTHER_KEYS,
+    UNKNOWN,
+    Cases,
+    Many,
+    Unknown,
+    Value,
+    functions_in,
+)
+from evalgap.interpreter.values.entities import (
+    Call,
+    Class,
+    Field,
+    Function,
+    Instance,
+    LibraryClass,
+    Native,
+    Partial,
+    Pending,
+    Scope,
+)
+
+MAX_DEPTH: Final = 40
+SIDE_CALL_STEPS: Final = 600
+"""How far to follow a call that leads to nothing watched."""
+BRIEF_STEPS: Final = 30
+SIDE_CALL_BUDGET: Final = 4_000
+"""Once one run has spent this many steps on such calls, it follows them only briefly."""
+
+
+def call(vm: Machine, callee: Value, args: Sequence[Value], kwargs: dict[str, Value] | None = None) -> Value:
+    return invoke(vm, callee, Call(list(args), kwargs or {}))
+
+
+def finish(vm: Machine, value: Value) -> Value:
+    """`await value`."""
+    if type(value) is Pending:
+        return finish(vm, value.resume())
+    if type(value) is Cases and any(type(option) in (Pending, Instance) for _, option in value.options):
+        return vm.each(value, lambda case: finish(vm, case))
+    if type(value) is Instance and type(value.cls) is LibraryClass and "__await__" in value.cls.methods:
+        return value.cls.methods["__await__"](vm, Call([], {}, value))
+    return value
+
+
+def invoke(vm: Machine, callee: Value, call: Call) -> Value:
+    kind = type(callee)
+    vm.steps += 1
+    if vm.on_call:
+        vm.on_call(callee, call)
+    if kind is Native:
+        call = Call(call.args, call.kwargs, callee.this, call.is_open, call.spread)
+        if callee.lifts and any(type(argument) is Cases for argument in call.args):
+            return vm.lift(
+                lambda *args: callee.model(vm, Call(list(args), call.kwargs, call.this)), *call.args
+            )
+        return callee.model(vm, call)
+    if kind is Function:
+        if callee.model:
+            return callee.model(vm, call)
+        if callee.definition.is_coroutine:
+            return Pending(lambda: enter(vm, callee, call))
+        return enter(vm, callee, call)
+    if kind is Partial:
+        whole = Call([*callee.args, *call.args], callee.kwargs | call.kwargs, None, call.is_open)
+        return invoke(vm, callee.target, whole)
+    if kind is Class or kind is LibraryClass:
+        return construction.instantiate(vm, callee, call)
+    if kind is Cases:
+        return vm.each(callee, lambda case: invoke(vm, case, call))
+    if (method := objects.special(vm, callee, "__call__")) is not MISSING:
+        return invoke(vm, method, call)
+    return unknown_calls.call_unknown(vm, callee, call)
+
+
+def enter(
+    vm: Machine, function: Function, call: Call, on_yield: Callable[[Value], None] | None = None
+) -> Value:
+    """Runs a function's body. A generator runs to its end, unless `on_yield` takes what it yields."""
+    definition = function.definition
+    vm.dependencies.add(definition.dependency)
+    is_test = definition.file.is_test
+    matters = bool(is_test or on_yield or not vm.stack or vm.focus.matters(definition))
+    is_out_of_steps = vm.steps > STEP_LIMIT and not is_test
+    if is_out_of_steps or len(vm.stack) > MAX_DEPTH:
+        return _skip(vm, function, call, matters or bool(_units_given(vm, function, call)))
+    max_reentries = 1 if matters else 2
+    if vm.stack.count(definition) > max_reentries:
+        # Deeper calls are taken to do the same, unless an eval's helper is counting its way somewhere.
+        may_be_counting = vm.is_eval and not vm.inside_unit and any(type(each) is int for each in call.args)
+        return _skip(vm, function, call, matters and may_be_counting)
+    if matters and vm.side_call_limit is None:
+        return _run_body(vm, function, call, on_yield)
+    if matters:
+        return _resuming(vm, partial(_run_body, vm, function, call, on_yield))
+    if vm.side_call_limit is None:
+        return _follow_for_result(vm, function, call)
+    if vm.steps < vm.side_call_limit:
+        return _run_body(vm, function, call, None)
+    if _units_given(vm, function, call):
+        return _resuming(vm, partial(_run_body, vm, function, call, None))
+    return _skip(vm, function, call, False)
+
+
+def _follow_for_result(vm: Machine, function: Function, call: Call) -> Value:
+    """Follows a call that leads to nothing watched, for its result alone, while that stays cheap."""
+    before, jumps, steps = vm.heap.now, len(vm.jumps), vm.steps
+    allowance = _allowance(vm, function, call)
+    is_too_long = len(function.definition.statements) > allowance // 4
+    if is_too_long or function.definition in vm.abandoned:
+        return _abandon(vm, function, call)
+    vm.side_call_limit, vm.deadline = steps + allowance, steps + 2 * allowance
+    try:
+        return _run_body(vm, function, call, None)
+    except OutOfSteps:
+        if vm.side_call_limit is None:
+            raise
+        vm.heap.restore(before)
+        del vm.jumps[jumps:]
+    finally:
+        vm.side_call_steps += vm.steps - steps if vm.side_call_limit else 0
+        vm.side_call_limit, vm.deadline = None, 2 * STEP_LIMIT
+    return _abandon(vm, function, call)
+
+
+def _abandon(vm: Machine, function: Function, call: Call) -> Value:
+    """Gives up on a costly side call, unless what it is given lets it run a unit after all."""
+    if _units_given(vm, function, call):
+        return _run_body(vm, function, call, None)
+    vm.abandoned.add(function.definition)
+    return _skip(vm, function, call, False)
+
+
+def _units_given(vm: Machine, function: Function, call: Call) -> frozenset[FunctionKey]:
+    if not vm.is_eval or vm.inside_unit:
+        return NOTHING
+    return escapes.units_given_to(function, [*call.args, *call.kwargs.values()], vm.focus.watched)
+
+
+def _allowance(vm: Machine, function: Function, call: Call) -> int:
+    """Results matter most to a unit and to the eval itself, and little to the code between the two."""
+    may_be_wrapper = function.definition.outer or any(
+        type(each) in (Function, Partial) for each in call.args[:3]
+    )
+    # What is made of an eval's own text, such as a parsed command, tends to decide where the eval goes.
+    is_given_text = bool(call.args) and all(type(each) is str for each in call.args) and not call.kwargs
+    if may_be_wrapper or (is_given_text and vm.is_eval and vm.side_call_steps <= SIDE_CALL_BUDGET):
+        return SIDE_CALL_STEPS
+    is_between = vm.is_eval and not vm.thorough and not vm.inside_unit and not vm.stack[-1].file.is_test
+    budget = 2 * SIDE_CALL_BUDGET if vm.thorough else SIDE_CALL_BUDGET
+    return BRIEF_STEPS if is_between or vm.side_call_steps > budget else SIDE_CALL_STEPS
+
+
+def _resuming(vm: Machine, action: Callable[[], Value]) -> Value:
+    """Runs code that matters, from a side call. If something watched runs, it is no longer a side call."""
+    limits, seen = (vm.side_call_limit, vm.deadline), len(vm.visits) + len(vm.runs)
+    vm.side_call_limit, vm.deadline = None, 2 * STEP_LIMIT
+    try:
+        return action()
+    finally:
+        if seen == len(vm.visits) + len(vm.runs):
+            vm.side_call_limit, vm.deadline = limits
+
+
+def _run_body(vm: Machine, function: Function, call: Call, on_yield: Callable[[Value], None] | None) -> Value:
+    definition, closure = function.definition, function.closure
+    scope = vm.heap.new(Scope(_arguments(vm, function, call), closure.module, closure, definition))
+    if function.defining_class and call.args:
+        scope.this = (function.defining_class, call.args[0])
+    yielded = None
+    if definition.is_generator and on_yield is None:
+        yielded = items = vm.new_list(())
+        on_yield = lambda value: containers.extend(vm, items, [value])  # noqa: E731
+    scope.on_yield = on_yield
+    place, start = (vm.scope, vm.statement, vm.node), len(vm.jumps)
+    watch = watching.Watch(vm, scope, start) if definition.key in vm.focus.watched else watching.UNWATCHED
+    run = statements.run_forgivingly if definition.is_case else statements.run
+    vm.stack.append(definition)
+    try:
+        with watch:
+            ends = vm.attempt(partial(run, vm, definition.node.body, scope))
+            returns = vm.take(start, JumpKind.RETURN, scope)
+            if on_yield:
+                returns += vm.take(start, JumpKind.SUSPEND, scope)
+            if yielded:
+                ends = [(version, yielded) for version, _ in ends]
+                for jump in returns:
+                    jump.value = yielded
+            ends = watch.exits(ends, returns)
+        scope.transient = not scope.captured
+        return vm.meet(ends)
+    finally:
+        vm.stack.pop()
+        vm.scope, vm.statement, vm.node = place
+
+
+def _skip(vm: Machine, function: Function, call: Call, matters: bool) -> Value:
+    """What stands for a call that is not followed: anything, probably worded as the function is."""
+    arguments, definition = [*call.args, *call.kwargs.values()], function.definition
+    callbacks = functions_in([each for each in arguments if type(each) in (Function, Partial)], 2)
+    name = definition.node.name
+    if matters:
+        reason = f"following `{name}` would pass the limit on steps or depth"
+        vm.doubt(
+            reason, functions=callbacks | {definition.key} | _units_given(vm, function, call), is_limit=True
+        )
+    elif (callbacks and name != "__init__") or definition.outer:
+        # A wrapper calls the function that it closes over.
+        callbacks |= functions_in([function.vars.get("__wrapped__")], 2)
+        reason = f"`{name}` was not followed, and may call what it is given"
+        vm.doubt(reason, functions=callbacks, is_limit=True)
+    vm.risks += 1
+    containers.forget(vm, arguments)
+    if name == "__init__" and isinstance(this := call.get(0), Instance) and vm.heap.owns(this):
+        this.is_open = True
+    return unknown_calls.carrying(vm, [*arguments, Unknown(hints=definition.strings)], LOST)
+
+
+def _arguments(vm: Machine, function: Function, call: Call) -> dict[str, Value]:
+    definition = function.definition
+    signature = definition.node.args
+    names = dict(zip(definition.positional, call.args, strict=False))
+    extra = dict(call.kwargs)
+    for parameter in definition.parameters[len(names) :]:
+        name = parameter.arg
+        if name in extra:
+            names[name] = extra.pop(name)
+        elif name in definition.defaults and not call.is_open:
+            default = expressions.evaluate(vm, definition.defaults[name], function.closure)
+            names[name] = construction.default_of(vm, default) if type(default) is Field else default
+        else:
+            names[name] = UNKNOWN
+    if signature.vararg:
+        rest = tuple(call.args[len(definition.positional) :])
+        names[signature.vararg.arg] = (*rest, Many(UNKNOWN)) if call.is_open else rest
+    if signature.kwarg:
+        names[signature.kwarg.arg] = vm.new_dict(
+            extra | {OTHER_KEYS: Many(UNKNOWN)} if call.is_open else extra
+        )
+    return names

@@ -1,0 +1,147 @@
+"""Makes and copies instances, as constructors, dataclasses and pydantic models would."""
+
+from __future__ import annotations
+
+import ast
+
+from evalgap.interpreter import kinds
+from evalgap.interpreter.execution import calls, expressions, objects
+from evalgap.interpreter.machine import Machine
+from evalgap.interpreter.values import (
+    LOST,
+    MISSING,
+    UNKNOWN,
+    Cases,
+    Map,
+    Seq,
+    Value,
+)
+from evalgap.interpreter.values.entities import (
+    Call,
+    Class,
+    External,
+    Field,
+    Function,
+    Instance,
+    LibraryClass,
+    Native,
+    Scope,
+    class_attribute,
+    lineage_of,
+)
+
+
+def instantiate(vm: Machine, cls: Value, call: Call) -> Value:
+    lineage = lineage_of(cls)
+    for each in lineage:
+        if type(each) is LibraryClass and "__new__" in each.statics:
+            return each.statics["__new__"](vm, Call(call.args, call.kwargs, cls, call.is_open))
+    this = vm.heap.new(
+        Instance(cls, {"args": tuple(call.args)} if kinds.is_exception(cls) else {}, call.is_open)
+    )
+    own_init = type(cls) is Class and "__init__" in cls.vars
+    init = (
+        MISSING
+        if getattr(cls, "is_record", False) and not own_init
+        else objects.inherited(vm, lineage, this, "__init__")
+    )
+    if init is MISSING:
+        initialise(vm, Call(call.args, call.kwargs, this, call.is_open))
+    else:
+        calls.invoke(vm, init, call)
+    return this
+
+
+def initialise(vm: Machine, call: Call) -> None:
+    """The `__init__` of a dataclass, of a pydantic model, and of any library class that has no model."""
+    this, given = call.this, dict(call.kwargs)
+    if not isinstance(this, Instance):
+        return
+    if call.is_open and vm.heap.owns(this):
+        this.is_open = True
+    classes = [cls for cls in reversed(lineage_of(this.cls)) if type(cls) is Class]
+    names = list({name: None for cls in classes for name in cls.fields})
+    has_no_place_for_args = call.args and (kinds.is_exception(this.cls) or not names)
+    if has_no_place_for_args:
+        given["args"] = tuple(call.args)
+    else:
+        given = dict(zip(names, call.args, strict=False)) | given
+    for name in names:
+        default = class_attribute(this.cls, name)
+        if name in given or name in this.vars:
+            continue
+        if type(default) is Field and type(default.alias) is str and default.alias in given:
+            given[name] = given[default.alias]
+        elif call.is_open and name != "name":
+            given[name] = UNKNOWN
+        elif type(default) is Field:
+            given[name] = default_of(vm, default)
+        elif type(default) in (Seq, Map):
+            given[name] = copy_of(vm, default)
+    for name, value in given.items():
+        vm.heap.write(this, name, value)
+    members = {name: member for cls in classes for name, member in cls.vars.items()}
+    for name, member in members.items():
+        is_after_validator = type(member) is Function and "after" in member.vars
+        if is_after_validator or name in ("__post_init__", "model_post_init"):
+            calls.call(vm, member, [this])
+
+
+def default_of(vm: Machine, field: Field) -> Value:
+    if field.factory is not None:
+        return calls.call(vm, field.factory, [])
+    return UNKNOWN if field.default is MISSING else copy_of(vm, field.default)
+
+
+def copy_of(vm: Machine, value: Value, depth: int = 1) -> Value:
+    """A copy that shares everything deeper than `depth`."""
+    kind = type(value)
+    if not depth or kind not in (Seq, Map, Instance, Cases):
+        return value
+    if kind is Cases:
+        return vm.lift(lambda case: copy_of(vm, case, depth), value)
+    if kind is Seq:
+        return vm.new_list([copy_of(vm, item, depth - 1) for item in value.items], value.kind)
+    state = {key: copy_of(vm, entry, depth - 1) for key, entry in value.vars.items()}
+    return vm.new_dict(state) if kind is Map else vm.heap.new(Instance(value.cls, state, value.is_open))
+
+
+def example_of(vm: Machine, annotation: ast.expr | None, scope: Scope) -> Value:
+    """Any value of the annotated type, for code whose caller is not known."""
+    if (
+        isinstance(annotation, ast.Constant)
+        and type(annotation.value) is str
+        and annotation.value.isidentifier()
+    ):
+        annotation = ast.copy_location(ast.Name(annotation.value, ast.Load()), annotation)
+    while isinstance(annotation, ast.Subscript | ast.BinOp):
+        annotation = annotation.value if isinstance(annotation, ast.Subscript) else annotation.left
+    if not isinstance(annotation, ast.Name | ast.Attribute):
+        return LOST
+    cls = expressions.evaluate(vm, annotation, scope)
+    if type(cls) not in (Class, LibraryClass):
+        return UNKNOWN if type(cls) in (Native, External) else LOST
+    if any(type(each) is LibraryClass and "__new__" in each.statics for each in lineage_of(cls)):
+        return UNKNOWN
+    unset = {name: UNKNOWN for each in lineage_of(cls) if type(each) is Class for name in each.fields}
+    example = vm.heap.new(Instance(cls, {}, is_open=True))
+    example.vars = {name: UNKNOWN for name in unset if class_attribute(cls, name) is not MISSING}
+    return example
+
+
+def coerced(vm: Machine, value: Value, annotation: ast.expr | None, scope: Scope) -> Value:
+    """The value as validation leaves it, where the annotation names a model and the value is plain data."""
+    if annotation is None or type(value) not in (Map, Seq):
+        return value
+    if type(value) is Seq:
+        if not any(type(item) is Map for item in value.items):
+            return value
+        return vm.new_list(coerced(vm, item, annotation, scope) for item in value.items)
+    names = [node for node in ast.walk(annotation) if isinstance(node, ast.Name)]
+    if not any(node.id.lower() in ("dict", "mapping") for node in names):
+        for node in names:
+            if type(cls := expressions.look_up(vm, node.id, scope)) is Class:
+                given = Call([], {})
+                expressions.spread_keywords(vm, value, given)
+                return calls.invoke(vm, cls, given)
+    return value

@@ -1,0 +1,413 @@
+"""Interprets expressions, and looks up and assigns names."""
+
+from __future__ import annotations
+
+import ast
+import builtins
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import Any, Final
+
+from evalgap.interpreter import logic
+from evalgap.interpreter.execution import calls, containers, loops, modules, objects, operators
+from evalgap.interpreter.machine import Machine
+from evalgap.interpreter.values import (
+    CONSTANT_TYPES,
+    LOST,
+    MISSING,
+    OTHER_KEYS,
+    UNKNOWN,
+    Cases,
+    Many,
+    Unknown,
+    Value,
+    alternatives,
+    derived,
+    join,
+    present,
+    text,
+)
+from evalgap.interpreter.values.entities import Call, ClassBody, Function, LazyImport, Scope, Super
+
+_BUILTIN_NAMES: Final = frozenset(vars(builtins))
+
+
+def evaluate(vm: Machine, node: ast.expr, scope: Scope) -> Value:
+    # Names and constants are most of all expressions.
+    if type(node) is ast.Name:
+        return look_up(vm, node.id, scope)
+    if type(node) is ast.Constant:
+        return node.value if type(node.value) in CONSTANT_TYPES else UNKNOWN
+    return _EVALUATORS.get(type(node), _unknown)(vm, node, scope)
+
+
+def _unknown(vm: Machine, node: ast.expr, scope: Scope) -> Value:
+    return UNKNOWN
+
+
+def look_up(vm: Machine, name: str, scope: Scope) -> Value:
+    current: Scope | None = scope
+    while current is not None:
+        value = current.vars.get(name, MISSING)
+        if value is not MISSING:
+            if type(value) is LazyImport:
+                if value not in vm.followed:
+                    vm.followed[value] = modules.follow(vm, value)
+                return vm.followed[value]
+            if type(value) is Cases and current.definition is None:
+                return _with_imports_followed(vm, value)
+            return value
+        current = current.enclosing
+    if scope.module.stars and (value := modules.module_name(vm, scope.module, name)) is not MISSING:
+        return value
+    if name in _BUILTIN_NAMES:
+        return modules.external(vm, f"builtins.{name}")
+    if type(value := scope.module.for_typing.vars.get(name)) is LazyImport:
+        return modules.follow(vm, value)
+    return Unknown(True, name)
+
+
+def _with_imports_followed(vm: Machine, value: Cases) -> Value:
+    if not any(type(option) is LazyImport for option in alternatives(value)):
+        return value
+    return join(
+        [modules.follow(vm, each) if type(each) is LazyImport else each for each in alternatives(value)]
+    )
+
+
+def bind(vm: Machine, name: str, value: Value, scope: Scope) -> None:
+    vm.heap.write(scope.redirects.get(name, scope) if scope.redirects else scope, name, value)
+
+
+def assign(vm: Machine, target: ast.expr, value: Value, scope: Scope) -> None:
+    """Stores a value, or deletes the target if the value is `MISSING`."""
+    if type(target) is ast.Name:
+        bind(vm, target.id, value, scope)
+    elif type(target) is ast.Attribute:
+        objects.set_attribute(vm, evaluate(vm, target.value, scope), target.attr, value)
+    elif type(target) is ast.Subscript:
+        containers.set_item(vm, evaluate(vm, target.value, scope), evaluate(vm, target.slice, scope), value)
+    elif isinstance(target, ast.Tuple | ast.List):
+        _unpack(vm, target.elts, value, scope)
+
+
+def _unpack(vm: Machine, targets: list[ast.expr], value: Value, scope: Scope) -> None:
+    items = [MISSING] * len(targets) if value is MISSING else list(containers.items_of(vm, value))
+    star = next((position for position, each in enumerate(targets) if type(each) is ast.Starred), None)
+    if any(type(item) is Many for item in items) or len(items) < len(targets) - (star is not None):
+        anything = join([present(item) for item in items] or [UNKNOWN])
+        items = [Many(anything) if position == star else anything for position in range(len(targets))]
+    if star is not None:
+        end = len(items) - (len(targets) - star - 1)
+        items[star:end] = [vm.new_list(items[star:end])]
+    for target, item in zip(targets, items, strict=False):
+        assign(vm, target.value if type(target) is ast.Starred else target, item, scope)
+
+
+def _attribute(vm: Machine, node: ast.Attribute, scope: Scope) -> Value:
+    return objects.get_attribute(vm, evaluate(vm, node.value, scope), node.attr)
+
+
+def _subscript(vm: Machine, node: ast.Subscript, scope: Scope) -> Value:
+    return containers.get_item(vm, evaluate(vm, node.value, scope), evaluate(vm, node.slice, scope))
+
+
+def _slice(vm: Machine, node: ast.Slice, scope: Scope) -> Value:
+    bounds = tuple(
+        part and vm.plain(evaluate(vm, part, scope)) for part in (node.lower, node.upper, node.step)
+    )
+    known = all(bound is None or type(bound) is int for bound in bounds) and bounds[2] != 0
+    return slice(*bounds) if known else bounds
+
+
+def _call(vm: Machine, node: ast.Call, scope: Scope) -> Value:
+    if type(node.func) is ast.Name and node.func.id == "super":
+        return _super(scope)
+    callee = evaluate(vm, node.func, scope)
+    arguments = _elements(vm, node.args, scope) if node.args else []
+    call = Call(arguments, {})
+    if Many in map(type, arguments):
+        position = list(map(type, arguments)).index(Many)
+        call.args, call.is_open, call.spread = arguments[:position], True, tuple(arguments[position:])
+    for keyword in node.keywords:
+        value = evaluate(vm, keyword.value, scope)
+        if keyword.arg:
+            call.kwargs[keyword.arg] = value
+        else:
+            spread_keywords(vm, value, call)
+    vm.scope, vm.node = scope, node
+    return calls.invoke(vm, callee, call)
+
+
+def spread_keywords(vm: Machine, mapping: Value, call: Call) -> None:
+    """`**mapping`."""
+    for key, entry in containers.pairs_of(vm, mapping):
+        if type(key) is str:
+            call.kwargs[key] = join([entry.value, UNKNOWN]) if type(entry) is Many else entry
+        else:
+            call.is_open = True
+
+
+def _super(scope: Scope | None) -> Value:
+    while scope is not None and scope.this is None:
+        scope = scope.enclosing
+    return Super(*scope.this) if scope and scope.this else LOST
+
+
+def _elements(vm: Machine, nodes: Sequence[ast.expr], scope: Scope) -> list[Value]:
+    values: list[Value] = []
+    for node in nodes:
+        if type(node) is ast.Starred:
+            values += containers.items_of(vm, evaluate(vm, node.value, scope))
+            vm.charge(len(values))
+        else:
+            values.append(evaluate(vm, node, scope))
+    return values
+
+
+def _tuple(vm: Machine, node: ast.Tuple, scope: Scope) -> Value:
+    return tuple(_elements(vm, node.elts, scope))
+
+
+def _list(vm: Machine, node: ast.List, scope: Scope) -> Value:
+    return vm.new_list(_elements(vm, node.elts, scope))
+
+
+def _set(vm: Machine, node: ast.Set, scope: Scope) -> Value:
+    return vm.new_list(containers.distinct(_elements(vm, node.elts, scope)), "set")
+
+
+def _dict(vm: Machine, node: ast.Dict, scope: Scope) -> Value:
+    mapping = vm.new_dict({})
+    is_fresh = True
+    for key_node, value_node in zip(node.keys, node.values, strict=True):
+        if key_node is None:
+            containers.update(vm, mapping, containers.pairs_of(vm, evaluate(vm, value_node, scope)))
+            is_fresh = False
+            continue
+        key, value = evaluate(vm, key_node, scope), evaluate(vm, value_node, scope)
+        if is_fresh and type(key) is str:
+            mapping.vars[key] = value
+        else:
+            containers.set_item(vm, mapping, key, value)
+            is_fresh = False
+    return mapping
+
+
+def _comprehension(vm: Machine, node: ast.ListComp | ast.SetComp | ast.GeneratorExp, scope: Scope) -> Value:
+    items = loops.comprehend(vm, node.generators, scope, lambda inner: evaluate(vm, node.elt, inner))
+    return vm.new_list(containers.distinct(items), "set") if type(node) is ast.SetComp else vm.new_list(items)
+
+
+def _dict_comprehension(vm: Machine, node: ast.DictComp, scope: Scope) -> Value:
+    def pair(inner: Scope) -> Value:
+        # `{**each for each in ...}` has no value.
+        return (evaluate(vm, node.key, inner), evaluate(vm, node.value, inner)) if node.value else UNKNOWN
+
+    return dict_of(vm, loops.comprehend(vm, node.generators, scope, pair))
+
+
+def dict_of(vm: Machine, pairs: Sequence[Value]) -> Value:
+    mapping = vm.new_dict({})
+    for entry in pairs:
+        pair = vm.plain(present(entry))
+        key, value = pair if type(pair) is tuple and len(pair) == 2 else (UNKNOWN, derived(pair))
+        known = containers.key_of(vm, key)
+        containers.update(
+            vm, mapping, [(known, Many(value) if type(entry) is Many or known is OTHER_KEYS else value)]
+        )
+    return mapping
+
+
+def _joined_string(vm: Machine, node: ast.JoinedStr, scope: Scope) -> Value:
+    pieces = [evaluate(vm, part, scope) for part in node.values]
+    return join_text(vm, pieces)
+
+
+def join_text(vm: Machine, pieces: Sequence[Value]) -> Value:
+    """Concatenates strings, any of which may be a choice."""
+    result: Value = ""
+    start = 0
+    for position, piece in enumerate(pieces):
+        if type(piece) is Cases:
+            between = text.concat(pieces[start:position])
+            result = vm.lift(lambda *parts: text.concat(parts), result, between, piece)
+            start = position + 1
+    if not start:
+        return text.concat(pieces)
+    return vm.lift(lambda *parts: text.concat(parts), result, text.concat(pieces[start:]))
+
+
+def _formatted(vm: Machine, node: ast.FormattedValue, scope: Scope) -> Value:
+    value = evaluate(vm, node.value, scope)
+    if node.conversion == ord("r") and type(value) is str:
+        return repr(value)
+    shown = objects.to_text(vm, value)
+    if node.format_spec or node.conversion not in (-1, ord("s")):
+        return vm.lift(lambda case: text.concat([Many(case)]), shown)
+    return shown
+
+
+def _binary(vm: Machine, node: ast.BinOp, scope: Scope) -> Value:
+    left, right = evaluate(vm, node.left, scope), evaluate(vm, node.right, scope)
+    return vm.lift(partial(operators.binary, vm, type(node.op)), left, right)
+
+
+def _unary(vm: Machine, node: ast.UnaryOp, scope: Scope) -> Value:
+    value = evaluate(vm, node.operand, scope)
+    if type(node.op) is ast.Not:
+        return logic.negate(vm, value)
+    is_minus = type(node.op) is ast.USub
+    return vm.lift(lambda case: -case if is_minus and type(case) in (int, float) else UNKNOWN, value)
+
+
+def _boolean(vm: Machine, node: ast.BoolOp, scope: Scope, start: int = 0) -> Value:
+    stops_at = type(node.op) is ast.Or
+    for position in range(start, len(node.values) - 1):
+        value = evaluate(vm, node.values[position], scope)
+        verdict = logic.truth(vm, value)
+        if verdict is stops_at:
+            return value
+        if verdict is None:
+
+            def stop(value: Value = value) -> Value:
+                left = logic.narrow(vm, value, stops_at)
+                # What stopped an `and` was false, whatever else it was.
+                return (
+                    left if stops_at else vm.lift(lambda case: False if type(case) is Unknown else case, left)
+                )
+
+            def go_on(value: Value = value, position: int = position) -> Value:
+                left = logic.narrow(vm, value, not stops_at)
+                refine(vm, node.values[position], scope, not stops_at)
+                rest = _boolean(vm, node, scope, position + 1)
+                return rest if stops_at else _as_sure_as(vm, rest, left)
+
+            return vm.fork([stop, go_on])
+    return evaluate(vm, node.values[-1], scope)
+
+
+def _as_sure_as(vm: Machine, rest: Value, left: Value) -> Value:
+    """The value of `left and rest`, where `left` was only taken to be true."""
+    claims = derived(left).claims
+    return (
+        Unknown(claims=claims | derived(rest).claims)
+        if claims and logic.truth(vm, rest) is not False
+        else rest
+    )
+
+
+def _compare(vm: Machine, node: ast.Compare, scope: Scope) -> Value:
+    left, verdicts = evaluate(vm, node.left, scope), []
+    if len(node.ops) == 1:
+        return operators.compare(vm, type(node.ops[0]), left, evaluate(vm, node.comparators[0], scope))
+    for op, comparator in zip(node.ops, node.comparators, strict=True):
+        right = evaluate(vm, comparator, scope)
+        verdicts.append(operators.compare(vm, type(op), left, right))
+        left = right
+    return logic.all_of(vm, verdicts)
+
+
+def branch(
+    vm: Machine, test: ast.expr, scope: Scope, yes: Callable[[], Value], no: Callable[[], Value]
+) -> Value:
+    condition = evaluate(vm, test, scope)
+    if vm.lenient and scope.visit:
+        return vm.fork([yes, no])
+    return logic.decide(vm, condition, yes, no, partial(refine, vm, test, scope))
+
+
+def refine(vm: Machine, test: ast.expr, scope: Scope, holds: bool) -> None:
+    """Drops the cases of a local variable that a simple test on it has ruled out."""
+    if type(test) is ast.UnaryOp and type(test.op) is ast.Not:
+        return refine(vm, test.operand, scope, not holds)
+    if type(test) is ast.BoolOp and (type(test.op) is ast.And) == holds:
+        for part in test.values:
+            refine(vm, part, scope, holds)
+        return None
+    subject = _subject_of(test)
+    if type(subject) is ast.Name and type(value := scope.vars.get(subject.id)) is Cases:
+        kept = []
+        for guard, option in value.options:
+            trial = Scope({subject.id: option}, scope.module, scope, scope.definition)
+            if logic.truth(vm, evaluate(vm, test, trial)) in (holds, None):
+                kept.append((guard, option))
+        if 0 < len(kept) < len(value.options):
+            vm.heap.write(scope, subject.id, join([Cases(tuple(kept)), Cases(tuple(kept[:1]))]))
+    return None
+
+
+def _subject_of(test: ast.expr) -> ast.expr:
+    """`x` for `x == 1`, `isinstance(x, int)` and `x` itself."""
+    match test:
+        case ast.Compare(left, _, others) if all(type(each) is ast.Constant for each in others):
+            return left
+        case ast.Call(ast.Name("isinstance"), [first, *_]):
+            return first
+    return test
+
+
+def _conditional(vm: Machine, node: ast.IfExp, scope: Scope) -> Value:
+    return branch(
+        vm, node.test, scope, lambda: evaluate(vm, node.body, scope), lambda: evaluate(vm, node.orelse, scope)
+    )
+
+
+def closure_of(scope: Scope) -> Scope:
+    while type(scope) is ClassBody and scope.enclosing:
+        scope = scope.enclosing
+    current: Scope | None = scope
+    while current and not current.captured:
+        current.captured, current = True, current.enclosing
+    return scope
+
+
+def _lambda(vm: Machine, node: ast.Lambda, scope: Scope) -> Value:
+    return vm.heap.new(Function(scope.module.file.definition(node, scope.definition), closure_of(scope)))
+
+
+def _named(vm: Machine, node: ast.NamedExpr, scope: Scope) -> Value:
+    value = evaluate(vm, node.value, scope)
+    bind(vm, node.target.id, value, scope)
+    return value
+
+
+def _await(vm: Machine, node: ast.Await, scope: Scope) -> Value:
+    return calls.finish(vm, evaluate(vm, node.value, scope))
+
+
+def _yield(vm: Machine, node: ast.Yield | ast.YieldFrom, scope: Scope) -> Value:
+    value = evaluate(vm, node.value, scope) if node.value else None
+    if scope.on_yield:
+        vm.scope = scope
+        for item in containers.items_of(vm, value) if type(node) is ast.YieldFrom else [value]:
+            scope.on_yield(item)
+    return UNKNOWN
+
+
+_EVALUATORS: Final[dict[type, Callable[[Machine, Any, Scope], Value]]] = {
+    ast.Attribute: _attribute,
+    ast.Subscript: _subscript,
+    ast.Slice: _slice,
+    ast.Call: _call,
+    ast.Tuple: _tuple,
+    ast.List: _list,
+    ast.Set: _set,
+    ast.Dict: _dict,
+    ast.ListComp: _comprehension,
+    ast.SetComp: _comprehension,
+    ast.GeneratorExp: _comprehension,
+    ast.DictComp: _dict_comprehension,
+    ast.JoinedStr: _joined_string,
+    ast.FormattedValue: _formatted,
+    ast.BinOp: _binary,
+    ast.UnaryOp: _unary,
+    ast.BoolOp: _boolean,
+    ast.Compare: _compare,
+    ast.IfExp: _conditional,
+    ast.Lambda: _lambda,
+    ast.NamedExpr: _named,
+    ast.Await: _await,
+    ast.Yield: _yield,
+    ast.YieldFrom: _yield,
+}

@@ -1,0 +1,143 @@
+"""Interprets loops and comprehensions: known items one by one, and the rest once, as a possibility."""
+
+from __future__ import annotations
+
+import ast
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import Final
+
+from evalgap.interpreter import logic
+from evalgap.interpreter.execution import containers, expressions, statements
+from evalgap.interpreter.heap import Version
+from evalgap.interpreter.machine import JumpKind, Machine
+from evalgap.interpreter.values import NOTHING, UNKNOWN, Many, Value, derived, join, present
+from evalgap.interpreter.values.entities import Scope
+
+MAX_ROUNDS: Final = 130
+MAX_ROUNDS_IN_EVALS: Final = 1_000
+MAX_UNCERTAIN_ROUNDS: Final = 12
+MAX_WHILE_ROUNDS: Final = 12
+
+
+def _rounds(vm: Machine, items: Sequence[Value], scope: Scope) -> Sequence[Value]:
+    """The items to take, with those past the limits taken together."""
+    limit = MAX_ROUNDS_IN_EVALS if scope.module.file.is_test or scope.definition is None else MAX_ROUNDS
+    vague = [position for position, item in enumerate(items) if type(item) is Many]
+    if len(vague) > MAX_UNCERTAIN_ROUNDS:
+        limit = min(limit, vague[MAX_UNCERTAIN_ROUNDS])
+    if len(items) <= limit:
+        return items
+    return [*items[:limit], Many(join([present(item) for item in items[limit:]]))]
+
+
+def _round(vm: Machine, body: list[ast.stmt], scope: Scope) -> None:
+    start = len(vm.jumps)
+    ends = vm.attempt(lambda: statements.run(vm, body, scope))
+    vm.meet(ends + [(jump.version, None) for jump in vm.take(start, JumpKind.CONTINUE, scope)])
+
+
+def _until_break(vm: Machine, loop: Callable[[], None], scope: Scope) -> None:
+    start = len(vm.jumps)
+    ends = vm.attempt(loop)
+    vm.meet(ends + [(jump.version, None) for jump in vm.take(start, JumpKind.BREAK, scope)])
+
+
+def _ways_out(vm: Machine, start: int, scope: Scope) -> int:
+    return sum(
+        jump.scope is scope and jump.kind in (JumpKind.RETURN, JumpKind.BREAK) for jump in vm.jumps[start:]
+    )
+
+
+def run_for(vm: Machine, node: ast.For | ast.AsyncFor, scope: Scope) -> None:
+    items = _rounds(vm, containers.items_of(vm, expressions.evaluate(vm, node.iter, scope)), scope)
+
+    def take(item: Value) -> None:
+        expressions.assign(vm, node.target, item, scope)
+        _round(vm, node.body, scope)
+
+    def loop() -> None:
+        start, visits = len(vm.jumps), len(vm.visits)
+        for position, item in enumerate(items):
+            only_counts = type(item) is int and len(vm.visits) == visits
+            if only_counts and _ways_out(vm, start, scope) > MAX_UNCERTAIN_ROUNDS:
+                # It polls for something that is not watched, and any attempt may be the last.
+                vm.maybe(partial(take, join([present(each) for each in items[position:]])))
+                break
+            if type(item) is Many:
+                vm.maybe(partial(take, item.value))
+            else:
+                take(item)
+        statements.run(vm, node.orelse, scope)
+
+    _until_break(vm, loop, scope)
+
+
+def run_while(vm: Machine, node: ast.While, scope: Scope) -> None:
+    def loop() -> None:
+        finished: list[tuple[Version, Value]] = []
+        uncertain = 0
+        for _ in range(MAX_WHILE_ROUNDS):
+            verdict = logic.truth(vm, expressions.evaluate(vm, node.test, scope))
+            if not verdict:
+                finished.append((vm.heap.now, None))
+            waiting = len(vm.jumps)
+            if verdict is False or not vm.attempt(partial(_round, vm, node.body, scope)):
+                break
+            may_have_left = verdict is None or len(vm.jumps) > waiting
+            uncertain += may_have_left
+            if uncertain == 2:
+                if not isinstance(node.test, ast.Constant):
+                    finished.append((vm.heap.now, None))
+                break
+        else:
+            # One round with its counters unknown stands for all that are left.
+            for each in ast.walk(node):
+                stored = type(each) is ast.Name and type(each.ctx) is ast.Store and each.id
+                if stored and type(scope.vars.get(stored)) in (int, float):
+                    expressions.bind(vm, stored, UNKNOWN, scope)
+            vm.maybe(partial(_round, vm, node.body, scope))
+            finished.append((vm.heap.now, None))
+        vm.meet(finished)
+        statements.run(vm, node.orelse, scope)
+
+    _until_break(vm, loop, scope)
+
+
+def comprehend(
+    vm: Machine, generators: list[ast.comprehension], scope: Scope, element: Callable[[Scope], Value]
+) -> list[Value]:
+    inner = vm.heap.new(Scope({}, scope.module, scope, scope.definition))
+    found: list[Value] = []
+
+    def visit(level: int, certain: bool, claims: frozenset[Value]) -> None:
+        if level == len(generators):
+            value = element(inner)
+            found.append(value if certain else Many(value, claims))
+            return
+        source = expressions.evaluate(vm, generators[level].iter, inner)
+        for item in _rounds(vm, containers.items_of(vm, source), scope):
+            step = partial(take, level, present(item), certain and type(item) is not Many, claims)
+            if type(item) is Many:
+                vm.maybe(step)
+            else:
+                step()
+
+    def take(level: int, item: Value, certain: bool, claims: frozenset[Value]) -> None:
+        vm.step()
+        expressions.assign(vm, generators[level].target, item, inner)
+        is_sure = True
+        for test in generators[level].ifs:
+            condition = expressions.evaluate(vm, test, inner)
+            if (verdict := logic.truth(vm, condition)) is False:
+                return
+            if verdict is None:
+                is_sure, claims = False, claims | derived(condition).claims
+        if is_sure:
+            visit(level + 1, certain, claims)
+        else:
+            vm.maybe(partial(visit, level + 1, False, claims))
+
+    visit(0, True, NOTHING)
+    inner.transient = not inner.captured
+    return found

@@ -1,0 +1,218 @@
+"""Interprets statements: the simple ones here, and the others by way of their own modules."""
+
+from __future__ import annotations
+
+import ast
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import Any, Final
+
+from evalgap.index.source import last_name
+from evalgap.interpreter import kinds, logic
+from evalgap.interpreter.execution import (
+    assertions,
+    containers,
+    definitions,
+    expressions,
+    handlers,
+    loops,
+    operators,
+)
+from evalgap.interpreter.machine import JumpKind, Machine, PathEnded
+from evalgap.interpreter.values import MISSING, UNKNOWN, Map, Seq, Value, derived
+from evalgap.interpreter.values.entities import Scope
+
+_LOGGERS: Final = ("logger", "_logger", "LOGGER", "logging")
+_SIMPLE: Final = (ast.Assign, ast.AnnAssign, ast.Expr, ast.Assert)
+
+
+def run(vm: Machine, block: Sequence[ast.stmt], scope: Scope) -> None:
+    for written in block:
+        node = vm.stand_ins.get(written, written)
+        vm.step()
+        vm.scope, vm.statement, vm.node = scope, node, node
+        if runner := _RUNNERS.get(type(node)):
+            (_run_leniently if vm.lenient else runner)(vm, node, scope)
+
+
+def _run_leniently(vm: Machine, node: ast.stmt, scope: Scope) -> None:
+    is_test_code = scope.module.file.is_test and not vm.inside_unit
+    if scope.visit and type(node) in (ast.Assign, ast.Expr):
+        _run_or_pass(vm, node, scope)
+    elif is_test_code and not vm.expecting and type(node) in _SIMPLE:
+        run_forgivingly(vm, [node], scope)
+    else:
+        _RUNNERS[type(node)](vm, node, scope)
+
+
+def _run_or_pass(vm: Machine, node: ast.stmt, scope: Scope) -> bool:
+    """Runs a statement. If no path comes out of it, goes on as if it had not been there."""
+    before = vm.heap.now
+    if vm.attempt(partial(_RUNNERS[type(node)], vm, node, scope)):
+        return True
+    vm.heap.restore(before)
+    return False
+
+
+def run_forgivingly(vm: Machine, block: Sequence[ast.stmt], scope: Scope) -> None:
+    """Runs code that is known to work, so that a dead end is a fault in the reading and not in the code."""
+    for node in block:
+        if type(node) in _RUNNERS:
+            vm.step()
+            vm.scope, vm.statement, vm.node = scope, node, node
+            start = len(vm.jumps)
+            if not _run_or_pass(vm, node, scope):
+                if any(jump.kind in (JumpKind.RETURN, JumpKind.SKIP) for jump in vm.jumps[start:]):
+                    raise PathEnded
+                vm.dead_ends.append(node)
+
+
+def _expression(vm: Machine, node: ast.Expr, scope: Scope) -> None:
+    value = node.value
+    if type(value) is ast.Constant:
+        return
+    receiver = value.func.value if type(value) is ast.Call and type(value.func) is ast.Attribute else None
+    is_logging = type(receiver) is ast.Name and receiver.id in _LOGGERS
+    # What a unit or a side call logs changes nothing, and wording it is slow.
+    if not (is_logging and (scope.visit or vm.side_call_limit)):
+        expressions.evaluate(vm, value, scope)
+
+
+def _assign(vm: Machine, node: ast.Assign | ast.AnnAssign, scope: Scope) -> None:
+    if node.value is not None:
+        value = expressions.evaluate(vm, node.value, scope)
+        for target in node.targets if type(node) is ast.Assign else [node.target]:  # type: ignore[union-attr]
+            expressions.assign(vm, target, value, scope)
+            if scope.visit and getattr(target, "attr", None) in vm.library.decisions:
+                vm.pass_waypoint(scope, node)
+
+
+def _augment(vm: Machine, node: ast.AugAssign, scope: Scope) -> None:
+    old, change = expressions.evaluate(vm, node.target, scope), expressions.evaluate(vm, node.value, scope)
+    if type(old) is Seq and type(node.op) in (ast.Add, ast.BitOr):
+        containers.extend(vm, old, containers.items_of(vm, change))
+    elif type(old) is Map:
+        containers.update(vm, old, containers.pairs_of(vm, change))
+    else:
+        expressions.assign(
+            vm, node.target, vm.lift(partial(operators.binary, vm, type(node.op)), old, change), scope
+        )
+
+
+def _delete(vm: Machine, node: ast.Delete, scope: Scope) -> None:
+    for target in node.targets:
+        expressions.assign(vm, target, MISSING, scope)
+
+
+def _return(vm: Machine, node: ast.Return, scope: Scope) -> None:
+    vm.jump(JumpKind.RETURN, expressions.evaluate(vm, node.value, scope) if node.value else None, scope, node)
+
+
+def _if(vm: Machine, node: ast.If, scope: Scope) -> None:
+    if scope is scope.module and last_name(node.test) == "TYPE_CHECKING":
+        run(vm, node.body, scope.module.for_typing)
+        run(vm, node.orelse, scope)
+    elif scope.module.file.is_test and _fails_the_test(vm, node.body[-1], scope):
+        assertions.assert_that(vm, node.test, scope, wanted=False)
+        run(vm, node.orelse, scope)
+    else:
+        expressions.branch(
+            vm, node.test, scope, partial(run, vm, node.body, scope), partial(run, vm, node.orelse, scope)
+        )
+
+
+def _fails_the_test(vm: Machine, node: ast.stmt, scope: Scope) -> bool:
+    in_test_function = scope.definition is not None and scope.definition.is_case
+    raises_uncaught = type(node) is ast.Raise and in_test_function and not vm.expecting
+    return raises_uncaught or fails(node)
+
+
+def fails(node: ast.stmt) -> bool:
+    """Whether a statement is a way to fail a test outright."""
+    if isinstance(node, ast.Raise):
+        return node.exc is not None and last_name(node.exc) == "AssertionError"
+    return isinstance(node, ast.Expr) and isinstance(node.value, ast.Call) and last_name(node.value) == "fail"
+
+
+def _assert(vm: Machine, node: ast.Assert, scope: Scope) -> None:
+    file = scope.module.file
+    is_the_evals = file.is_test or not vm.stack or vm.stack[0].file is file or vm.visits or vm.runs
+    if vm.is_eval and not vm.inside_unit and is_the_evals:
+        assertions.assert_that(vm, node.test, scope)
+    elif logic.truth(vm, expressions.evaluate(vm, node.test, scope)) is False and not vm.lenient:
+        vm.throw(vm.error("AssertionError", UNKNOWN))
+
+
+def _redirect(vm: Machine, node: ast.Global | ast.Nonlocal, scope: Scope) -> None:
+    scope.redirects = scope.redirects or {}
+    for name in node.names:
+        owner = scope.enclosing if type(node) is ast.Nonlocal else None
+        while owner and name not in owner.vars:
+            owner = owner.enclosing
+        scope.redirects[name] = owner or scope.module
+
+
+def _match(vm: Machine, node: ast.Match, scope: Scope) -> None:
+    subject = expressions.evaluate(vm, node.subject, scope)
+
+    def attempt(position: int) -> None:
+        if position < len(node.cases):
+            case = node.cases[position]
+            fits = _fits(vm, case.pattern, subject, scope)
+            if case.guard and logic.truth(vm, fits) is not False:
+                fits = logic.all_of(vm, [fits, expressions.evaluate(vm, case.guard, scope)])
+            fits = UNKNOWN if vm.lenient and scope.visit else fits
+            logic.decide(vm, fits, partial(run, vm, case.body, scope), partial(attempt, position + 1))
+
+    attempt(0)
+
+
+def _fits(vm: Machine, pattern: ast.pattern, subject: Value, scope: Scope) -> Value:
+    if isinstance(pattern, ast.MatchValue):
+        return logic.equal(vm, subject, expressions.evaluate(vm, pattern.value, scope))
+    if isinstance(pattern, ast.MatchSingleton):
+        return vm.lift(logic.identical, subject, pattern.value)
+    if isinstance(pattern, ast.MatchOr):
+        return logic.any_of(vm, [_fits(vm, each, subject, scope) for each in pattern.patterns])
+    if isinstance(pattern, ast.MatchAs):
+        if pattern.name:
+            expressions.bind(vm, pattern.name, subject, scope)
+        return _fits(vm, pattern.pattern, subject, scope) if pattern.pattern else True
+    for inner in ast.walk(pattern):
+        if name := getattr(inner, "name", None) or getattr(inner, "rest", None):
+            expressions.bind(vm, name, derived(subject), scope)
+    if isinstance(pattern, ast.MatchClass):
+        is_one = kinds.instance_test(vm, subject, expressions.evaluate(vm, pattern.cls, scope))
+        return logic.all_of(vm, [is_one, UNKNOWN]) if pattern.patterns or pattern.kwd_patterns else is_one
+    return UNKNOWN
+
+
+_RUNNERS: Final[dict[type, Callable[[Machine, Any, Scope], None]]] = {
+    ast.Expr: _expression,
+    ast.Assign: _assign,
+    ast.AnnAssign: _assign,
+    ast.AugAssign: _augment,
+    ast.Delete: _delete,
+    ast.Return: _return,
+    ast.If: _if,
+    ast.Assert: _assert,
+    ast.Global: _redirect,
+    ast.Nonlocal: _redirect,
+    ast.Match: _match,
+    ast.Break: lambda vm, node, scope: vm.jump(JumpKind.BREAK, None, scope),
+    ast.Continue: lambda vm, node, scope: vm.jump(JumpKind.CONTINUE, None, scope),
+    # These modules import this one, so their functions are looked up when first needed.
+    ast.For: lambda vm, node, scope: loops.run_for(vm, node, scope),
+    ast.AsyncFor: lambda vm, node, scope: loops.run_for(vm, node, scope),
+    ast.While: lambda vm, node, scope: loops.run_while(vm, node, scope),
+    ast.Raise: lambda vm, node, scope: handlers.run_raise(vm, node, scope),
+    ast.Try: lambda vm, node, scope: handlers.run_try(vm, node, scope),
+    ast.TryStar: lambda vm, node, scope: handlers.run_try(vm, node, scope),
+    ast.With: lambda vm, node, scope: handlers.run_with(vm, node, scope),
+    ast.AsyncWith: lambda vm, node, scope: handlers.run_with(vm, node, scope),
+    ast.FunctionDef: lambda vm, node, scope: definitions.run_def(vm, node, scope),
+    ast.AsyncFunctionDef: lambda vm, node, scope: definitions.run_def(vm, node, scope),
+    ast.ClassDef: lambda vm, node, scope: definitions.run_class(vm, node, scope),
+    ast.Import: lambda vm, node, scope: definitions.run_import(vm, node, scope),
+    ast.ImportFrom: lambda vm, node, scope: definitions.run_import(vm, node, scope),
+}

@@ -1,0 +1,200 @@
+"""Calls of code that has neither source nor a model, and the doubt that they leave.
+
+A unit is in doubt just where something that can run it reaches such a call. A result that reaches one in a
+test may be checked there.
+"""
+
+from __future__ import annotations
+
+import ast
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Final
+
+from evalgap.index.source import FunctionKey, last_name
+from evalgap.interpreter.escapes import (
+    is_unmodelled,
+    only_describes,
+    only_inspects,
+    runnable_with,
+    runs_nothing,
+)
+from evalgap.interpreter.execution import assertions, calls
+from evalgap.interpreter.machine import Machine
+from evalgap.interpreter.values import (
+    CONSTANT_TYPES,
+    DECORATED,
+    MISSING,
+    NOTHING,
+    UNKNOWN,
+    Cases,
+    Unknown,
+    Value,
+    derived,
+    tagged,
+)
+from evalgap.interpreter.values.entities import Call, External, Function, Instance, Pending, Scope
+from evalgap.interpreter.visits import RUNS_CODE, Check
+from evalgap.model import Span
+
+_ASSERTS: Final = re.compile(r"assert|expect|should|verify|snapshot|regression|\bcheck")
+_CALLS_BY_NAME: Final = re.compile(r"dispatch|invoke|execute|^_?(a?call|a?run|get_tool|use_tool)")
+_LOOKS_UP: Final = re.compile(r"a?(get|find|lookup|resolve)(_|$)")
+
+
+@dataclass(frozen=True, slots=True)
+class Handover:
+    """A fact: a package that has no model is given these functions."""
+
+    library: str
+    span: Span
+    functions: frozenset[FunctionKey]
+
+
+def note_handover(vm: Machine, library: str, functions: frozenset[FunctionKey]) -> None:
+    if not vm.is_eval and vm.scope and vm.node and vm.library.is_unknown(library):
+        vm.facts.append(Handover(library, vm.scope.module.file.span(vm.node), functions))
+
+
+def call_unknown(vm: Machine, callee: Value, call: Call) -> Value:
+    for ask in vm.library.on_unmodelled:
+        if (answer := ask(vm, callee, call)) is not MISSING:
+            return answer
+    vm.risks += 1
+    awaited = [calls.finish(vm, each) for each in call.args if type(each) is Pending]
+    if awaited:
+        return awaited[0]
+    arguments, member = [*call.args, *call.kwargs.values()], _as_member(vm, callee)
+    is_inspection = type(callee) is External and only_inspects(callee.name)
+    if not is_inspection:
+        _may_check(vm, callee.name if type(callee) is External else member.name, arguments)
+    given = runnable_with(arguments, vm.focus.watched)
+    if given and not is_inspection:
+        note_handover(vm, member.library, given)
+    # An object is made to be used later, unless it is thrown away at once.
+    if type(callee) is External and member.name[:1].isupper() and not _is_discarded(vm, member.name):
+        return vm.heap.new(Instance(callee, {"args": tuple(call.args), **call.kwargs}, is_open=True))
+
+    held = _held_by_receiver(vm, member)
+    is_kept = bool(given) and _keep(vm, member, given)
+    takes_one_function = len(arguments) == 1 and type(arguments[0]) is Function
+    if takes_one_function and not member.name and not member.lost:
+        # A library's decorator, which is taken to leave the function callable as it was.
+        vm.heap.write(arguments[0], DECORATED, True)
+        return arguments[0]
+    if vm.is_eval and not member.run and not is_inspection:
+        is_method = type(callee) is not External
+        is_inert = is_method and runs_nothing(member.name) and not _may_be_request(member, call)
+        if not is_inert:
+            _record_doubt(vm, member, call, given | held)
+        elif given and not is_kept:
+            _record_doubt(vm, member, call, given)
+        elif member.lost or member.holds:
+            _record_doubt(vm, member, call, NOTHING)
+    key = call.args[0] if call.args and type(call.args[0]) is str and _LOOKS_UP.match(member.name) else ""
+    holds = NOTHING if only_describes(member.name) else given | held
+    of = member.of if is_unmodelled(member.of) else None
+    origin = Unknown(holds=holds, of=of, library=member.library, key=key)
+    return carrying(vm, [member, *arguments], origin)
+
+
+def _as_member(vm: Machine, callee: Value) -> Unknown:
+    if type(callee) is Unknown:
+        return callee
+    if type(callee) is External:
+        return Unknown(
+            name=callee.last, library=callee.package if vm.library.is_unknown(callee.package) else ""
+        )
+    return Unknown(of=callee) if type(callee) is Instance else UNKNOWN
+
+
+def _held_by_receiver(vm: Machine, member: Unknown) -> frozenset[FunctionKey]:
+    # What a unit inherits from a library, and calls on itself, is there to serve it.
+    serves_unit = vm.inside_unit and not is_unmodelled(member.of) and not RUNS_CODE.search(member.name)
+    return (
+        member.holds if serves_unit or not member.of else runnable_with([member, member.of], vm.focus.watched)
+    )
+
+
+def _is_discarded(vm: Machine, name: str) -> bool:
+    statement = vm.statement
+    return type(statement) is ast.Expr and statement.value is vm.node and last_name(statement.value) == name
+
+
+def _may_be_request(member: Unknown, call: Call) -> bool:
+    """`get` is a dict's method, and also a web client's."""
+    path = call.get(0, "url")
+    return member.name == "get" and not (type(path) is str and "/" not in path) and member.of is not None
+
+
+def _keep(vm: Machine, member: Unknown, given: frozenset[FunctionKey]) -> bool:
+    """Has a method's object hold what the method is given. False if that object cannot be told."""
+    if member.of is not None:
+        vm.heap.write(member.of, given, Unknown(holds=given))
+        return True
+    node = vm.node
+    while isinstance(node, ast.Call | ast.Attribute):
+        node = node.func if isinstance(node, ast.Call) else node.value
+    scope: Scope | None = vm.scope
+    while isinstance(node, ast.Name) and scope is not None:
+        if type(receiver := scope.vars.get(node.id)) is Unknown:
+            vm.heap.write(scope, node.id, replace(receiver, holds=receiver.holds | given))
+            return True
+        scope = None if node.id in scope.vars else scope.enclosing
+    return False
+
+
+def _may_check(vm: Machine, name: str, arguments: Sequence[Value]) -> None:
+    if not vm.visits or vm.inside_unit:
+        return
+    if _ASSERTS.search(name):
+        assertions.verify(vm, UNKNOWN, Check.LOOSE)
+    elif vm.scope and vm.scope.module.file.is_test and not vm.swallowing and not runs_nothing(name):
+        assertions.may_depend_on(vm, arguments)
+
+
+def _record_doubt(vm: Machine, member: Unknown, call: Call, functions: frozenset[FunctionKey]) -> None:
+    # Inside a tool, a like-named method is its dependency's.
+    names = NOTHING if vm.inside_unit else _names_meant(member, call)
+    if functions or names:
+        what = f"`{member.name}`" if member.name else "a function"
+        vm.doubt(
+            f"{what} is called here, and which code that runs could not be worked out",
+            names=names,
+            functions=functions,
+            method=member.name,
+            keywords=frozenset(call.kwargs),
+            key=member.key,
+            library=member.library if functions and vm.library.is_unknown(member.library) else "",
+        )
+
+
+def _names_meant(member: Unknown, call: Call) -> frozenset[str]:
+    """The names of the units that a call may run although it was not seen to be given them."""
+    name, may_be_anything = member.name, member.lost and not member.name
+    names = {name} if name and (member.lost or member.holds) else set()
+    if may_be_anything or _CALLS_BY_NAME.search(name):
+        names.update(each for each in [*call.args, *call.kwargs.values()][:2] if type(each) is str)
+    if may_be_anything or (member.lost and RUNS_CODE.search(name)):
+        names.update(hint for hint in member.hints if hint.isidentifier())
+    return frozenset(names)
+
+
+def carrying(vm: Machine, sources: Sequence[Value], origin: Unknown = UNKNOWN) -> Value:
+    """An unknown result that is like `origin`, and still depends on whatever its sources depend on."""
+    traced = next((each for each in sources if type(each) is Cases and each.options[0][0]), None)
+    if traced is not None:
+        others = [each for each in sources if each is not traced]
+        cases = [
+            (guard, vm.plain(carrying(vm, [option, *map(vm.plain, others)], origin)))
+            for guard, option in vm.live(traced)
+        ]
+        return Cases(tuple(cases)) if len(cases) > 1 else tagged(cases[0][1], cases[0][0])
+    base = derived(*(each for each in sources if type(each) is str or type(each) not in CONSTANT_TYPES))
+    if base is UNKNOWN and not (origin.lost or origin.holds or origin.of or origin.library):
+        return UNKNOWN
+    lost, holds = origin.lost or base.lost, base.holds | origin.holds
+    return Unknown(
+        lost, "", holds, base.hints, base.run, of=origin.of, library=origin.library, key=origin.key
+    )

@@ -1,0 +1,359 @@
+"""Models of Python's built-in functions."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from copy import copy
+from typing import Final
+
+from evalgap.interpreter import kinds, logic
+from evalgap.interpreter.execution import calls, containers, expressions, modules, objects
+from evalgap.interpreter.library import Library
+from evalgap.interpreter.machine import Machine
+from evalgap.interpreter.values import (
+    CONSTANT_TYPES,
+    ITEMS,
+    MISSING,
+    NOTHING,
+    UNKNOWN,
+    Many,
+    Map,
+    Seq,
+    Unknown,
+    Value,
+    blur,
+    derived,
+    join,
+    present,
+    text,
+)
+from evalgap.interpreter.values.entities import Call, External, Function, Instance, LocalModule, Model, Native
+
+LIBRARY: Final = Library(is_harmless=True)
+
+
+def builtin(*names: str, lifts: bool = False) -> Callable[[Model], Model]:
+    return LIBRARY.function(*(f"builtins:{name}" for name in names), lifts=lifts)
+
+
+def exact(items: Sequence[Value]) -> bool:
+    return all(type(item) is not Many for item in items)
+
+
+@builtin("print")
+def nothing(vm: Machine, call: Call) -> Value:
+    return None
+
+
+@builtin("len", lifts=True)
+def _len(vm: Machine, call: Call) -> Value:
+    value = call.get(0)
+    if type(value) in (str, bytes):
+        return len(value)
+    if type(value) in (tuple, Seq, Map):
+        items = containers.items_of(vm, value)
+        if exact(items):
+            return len(items)
+        claims = NOTHING.union(*(item.claims for item in items if type(item) is Many))
+        return Unknown(claims=claims, at_least=sum(type(item) is not Many for item in items))
+    if (method := objects.special(vm, value, "__len__")) is not MISSING:
+        return calls.call(vm, method, [])
+    return Unknown(at_least=sum(len(part or "") for part in getattr(value, "parts", ())))
+
+
+@builtin("str", lifts=True)
+def _str(vm: Machine, call: Call) -> Value:
+    return objects.to_text(vm, call.get(0, default=""))
+
+
+@builtin("repr", "format", "ascii", lifts=True)
+def _repr(vm: Machine, call: Call) -> Value:
+    return text.concat([Many(objects.to_text(vm, call.get(0)))])
+
+
+@builtin("bool")
+def _bool(vm: Machine, call: Call) -> Value:
+    return logic.as_bool(vm, call.get(0))
+
+
+def _numeric(name: str, function: Callable[..., Value]) -> None:
+    @builtin(name, lifts=True)
+    def model(vm: Machine, call: Call) -> Value:
+        arguments = [logic.simplest(argument) for argument in call.args]
+        if name in ("min", "max", "sum") and arguments and type(arguments[0]) in (Seq, tuple):
+            items = containers.items_of(vm, arguments[0])
+            if call.kwargs or not items or any(type(item) not in CONSTANT_TYPES for item in items):
+                candidates = list(items)
+                return join(candidates) if name != "sum" and exact(items) and items else derived(*items)
+            arguments[0] = items
+        elif call.kwargs or any(type(each) not in CONSTANT_TYPES for each in arguments):
+            vm.risks += 1
+            return UNKNOWN
+        try:
+            return function(*arguments)
+        except (ValueError, TypeError, OverflowError) as error:
+            vm.throw(vm.error(type(error).__name__, str(error)))
+
+
+for _function in (int, float, abs, min, max, sum):
+    _numeric(_function.__name__, _function)
+
+
+@builtin("round", lifts=True)
+def _round(vm: Machine, call: Call) -> Value:
+    value, digits = call.get(0), call.get(1, "ndigits")
+    known = type(value) in (int, float) and abs(value) < 1e18 and (digits is None or digits in range(20))
+    return round(value, digits) if known and type(digits) is not float else UNKNOWN
+
+
+@builtin("list", "iter", "aiter")
+@LIBRARY.function("collections:deque")
+def _list(vm: Machine, call: Call) -> Value:
+    return vm.new_list(containers.items_of(vm, call.get(0, default=())))
+
+
+@builtin("tuple")
+def _tuple(vm: Machine, call: Call) -> Value:
+    return tuple(containers.items_of(vm, call.get(0, default=())))
+
+
+@builtin("set", "frozenset")
+def _set(vm: Machine, call: Call) -> Value:
+    return vm.new_list(containers.distinct(containers.items_of(vm, call.get(0, default=()))), "set")
+
+
+@builtin("dict")
+@LIBRARY.function("collections:OrderedDict", "types:MappingProxyType")
+def new_dict(vm: Machine, call: Call) -> Value:
+    source = call.get(0, default=())
+    if all(type(each) in (Seq, tuple) for each in vm.choices(source)):
+        mapping = expressions.dict_of(vm, containers.items_of(vm, source))
+    else:
+        mapping = vm.new_dict(dict(containers.pairs_of(vm, source)))
+    containers.update(vm, mapping, list(call.kwargs.items()))
+    if call.is_open:
+        containers.set_item(vm, mapping, UNKNOWN, UNKNOWN)
+    return mapping
+
+
+@builtin("sorted")
+def sorted_list(vm: Machine, call: Call) -> Value:
+    items = list(containers.items_of(vm, call.get(0)))
+    key = call.kwargs.get("key")
+    keys = (
+        [calls.call(vm, key, [item]) for item in items] if key and exact(items) and len(items) < 50 else items
+    )
+    reverse = logic.truth(vm, call.kwargs.get("reverse"))
+    comparable = all(type(each) is str for each in keys) or all(type(each) in (int, float) for each in keys)
+    are_keys_known = key is None or keys is not items
+    if comparable and are_keys_known and reverse is not None:
+        order = sorted(range(len(items)), key=keys.__getitem__, reverse=reverse)
+        return vm.new_list(items[position] for position in order)
+    if len(items) > 1 and exact(items):
+        items = [join(items)] * len(items) if len(items) < 5 else [Many(item) for item in items]
+    return vm.new_list(items)
+
+
+@builtin("reversed")
+def _reversed(vm: Machine, call: Call) -> Value:
+    return vm.new_list(containers.items_of(vm, call.get(0))[::-1])
+
+
+@builtin("range", lifts=True)
+def _range(vm: Machine, call: Call) -> Value:
+    if (
+        not call.args
+        or any(type(each) is not int or abs(each) > 10**9 for each in call.args)
+        or call.get(2) == 0
+    ):
+        return vm.new_list([Many(UNKNOWN)])
+    numbers = range(*call.args[:3])
+    return vm.new_list(
+        [*numbers[: containers.MAX_ITEMS], *[Many(UNKNOWN)] * (len(numbers) > containers.MAX_ITEMS)]
+    )
+
+
+@builtin("enumerate")
+def _enumerate(vm: Machine, call: Call) -> Value:
+    index = call.get(1, "start", default=0)
+    pairs: list[Value] = []
+    for item in containers.items_of(vm, call.get(0)):
+        pairs.append(Many((UNKNOWN, item.value)) if type(item) is Many else (index, item))
+        index = index + 1 if type(index) is int and type(item) is not Many else UNKNOWN
+    return vm.new_list(pairs)
+
+
+@builtin("zip")
+def _zip(vm: Machine, call: Call) -> Value:
+    columns = [containers.items_of(vm, argument) for argument in call.args]
+    if all(map(exact, columns)) and not call.is_open:
+        return vm.new_list(zip(*columns, strict=False))
+    if not all(columns):
+        return vm.new_list(())
+    return vm.new_list([Many(tuple(join([present(item) for item in column]) for column in columns))])
+
+
+@builtin("map")
+def _map(vm: Machine, call: Call) -> Value:
+    if len(call.args) != 2:
+        return derived(*call.args)
+    function, items = call.args[0], containers.items_of(vm, call.args[1])
+    results = [calls.call(vm, function, [present(item)]) for item in items]
+    return vm.new_list(
+        Many(new) if type(old) is Many else new for old, new in zip(items, results, strict=True)
+    )
+
+
+@builtin("filter")
+def _filter(vm: Machine, call: Call) -> Value:
+    kept = []
+    for item in containers.items_of(vm, call.get(1)):
+        test = present(item) if call.get(0) is None else calls.call(vm, call.get(0), [present(item)])
+        if (verdict := logic.truth(vm, test)) is not False:
+            kept.append(item if verdict else Many(present(item)))
+    return vm.new_list(kept)
+
+
+@builtin("next", "anext")
+def next_item(vm: Machine, call: Call) -> Value:
+    source = call.get(0)
+    items = containers.items_of(vm, source)
+    certain = next((position for position, item in enumerate(items) if type(item) is not Many), None)
+    candidates = [present(item) for item in items[: None if certain is None else certain + 1]]
+    if certain is None:
+        candidates += call.args[1:]
+    if not candidates:
+        vm.throw(vm.error("StopIteration"))
+    if certain == 0 and type(source) is Seq:
+        vm.heap.write(source, ITEMS, tuple(items[1:]))
+    return join(candidates)
+
+
+@builtin("any")
+def _any(vm: Machine, call: Call) -> Value:
+    return logic.any_of(vm, containers.items_of(vm, call.get(0)))
+
+
+@builtin("all")
+def _all(vm: Machine, call: Call) -> Value:
+    return logic.all_of(vm, containers.items_of(vm, call.get(0)))
+
+
+@builtin("isinstance")
+def _isinstance(vm: Machine, call: Call) -> Value:
+    return kinds.instance_test(vm, call.get(0), call.get(1))
+
+
+@builtin("issubclass", lifts=True)
+def _issubclass(vm: Machine, call: Call) -> Value:
+    wanted = call.get(1)
+    verdict = kinds.is_subclass(call.get(0), wanted) if hasattr(wanted, "name") else None
+    return UNKNOWN if verdict is None else verdict
+
+
+@builtin("callable", lifts=True)
+def _callable(vm: Machine, call: Call) -> Value:
+    value = call.get(0)
+    if kinds.type_name(value) or type(value) is LocalModule:
+        return False
+    return UNKNOWN if isinstance(value, Unknown | Instance | External) else True
+
+
+@builtin("type", lifts=True)
+def _type(vm: Machine, call: Call) -> Value:
+    value = call.get(0)
+    if len(call.args) == 3:
+        attributes = {key: present(entry) for key, entry in containers.pairs_of(vm, call.args[2])}
+        return Native(
+            lambda vm, _: vm.heap.new(Instance(External("builtins.object"), dict(attributes), True)),
+            is_harmless=True,
+        )
+    if name := kinds.type_name(value):
+        return vm.library.lookup(f"builtins.{name}")
+    return value.cls if type(value) is Instance else UNKNOWN
+
+
+@builtin("object")
+def _object(vm: Machine, call: Call) -> Value:
+    return vm.new_instance(External("builtins.object"))
+
+
+@builtin("getattr", lifts=True)
+def _getattr(vm: Machine, call: Call) -> Value:
+    thing, name = call.get(0), call.get(1)
+    if type(name) is not str:
+        return _any_member(vm, thing)
+    if len(call.args) < 3:
+        return objects.get_attribute(vm, thing, name)
+    found = objects.find_attribute(vm, thing, name)
+    if found is MISSING:
+        return call.args[2]
+    return join([found, call.args[2]]) if type(found) is Unknown and not found.run else found
+
+
+def _any_member(vm: Machine, thing: Value) -> Value:
+    if type(thing) is LocalModule and thing.path.endswith(".py"):
+        return blur(list(modules.all_names(vm, thing.path).values()))
+    if isinstance(thing, Instance):
+        classes = getattr(thing.cls, "mro", ())
+        return blur([thing, *(member for cls in classes for member in getattr(cls, "vars", {}).values())])
+    return derived(thing)
+
+
+@builtin("hasattr", lifts=True)
+def _hasattr(vm: Machine, call: Call) -> Value:
+    thing, name = call.get(0), call.get(1)
+    is_mock_with_spec = isinstance(thing, Instance) and "__class__" in thing.vars
+    if type(name) is not str or (is_mock_with_spec and name not in thing.vars):
+        return UNKNOWN
+    found = objects.find_attribute(vm, thing, name)
+    is_set = isinstance(thing, Instance) and name in thing.vars
+    return UNKNOWN if type(found) in (Unknown, External) and not is_set else found is not MISSING
+
+
+@builtin("setattr", "delattr")
+@LIBRARY.function("object:__setattr__")
+def _setattr(vm: Machine, call: Call) -> Value:
+    if type(name := vm.plain(call.get(1))) is str:
+        objects.set_attribute(vm, call.get(0), name, call.get(2, default=MISSING))
+    elif isinstance(thing := call.get(0), Instance):
+        for known in list(thing.vars):
+            vm.heap.write(thing, known, join([thing.vars[known], UNKNOWN]))
+    return None
+
+
+@LIBRARY.function("object:__new__")
+def _bare_instance(vm: Machine, call: Call) -> Value:
+    return vm.new_instance(call.get(0))
+
+
+@builtin("vars")
+def _vars(vm: Machine, call: Call) -> Value:
+    return objects.get_attribute(vm, call.args[0], "__dict__") if call.args else UNKNOWN
+
+
+@builtin("globals")
+def _globals(vm: Machine, call: Call) -> Value:
+    names = vm.scope.module.vars if vm.scope else {}
+    return vm.new_dict(
+        {name: expressions.look_up(vm, name, vm.scope.module) for name in list(names) if vm.scope}
+    )
+
+
+def _binding(kind: str) -> Model:
+    def model(vm: Machine, call: Call) -> Value:
+        function = call.get(0)
+        if type(function) is Function:
+            if not vm.heap.owns(function):
+                # Its own module still uses it as it was.
+                original, function = function, vm.heap.new(copy(function))
+                function.vars = dict(original.vars)
+            function.binding = kind
+        return function
+
+    return model
+
+
+for _kind in ("staticmethod", "classmethod", "property"):
+    builtin(_kind)(_binding(_kind))
+LIBRARY.function("functools:cached_property")(_binding("cached"))

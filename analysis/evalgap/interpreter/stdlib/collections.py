@@ -1,0 +1,187 @@
+"""Models of the methods of `list`, `set` and `dict`."""
+
+from __future__ import annotations
+
+import ast
+from typing import Final
+
+from evalgap.interpreter import logic
+from evalgap.interpreter.execution import construction, containers, operators
+from evalgap.interpreter.library import Library
+from evalgap.interpreter.machine import Machine
+from evalgap.interpreter.stdlib.builtins import exact, new_dict, sorted_list
+from evalgap.interpreter.values import ITEMS, MISSING, OTHER_KEYS, UNKNOWN, Many, Value, join, present
+from evalgap.interpreter.values.entities import Call
+
+LIBRARY: Final = Library(is_harmless=True)
+
+
+@LIBRARY.method("list", "append")
+@LIBRARY.method("set", "add")
+def _append(vm: Machine, call: Call) -> Value:
+    containers.extend(vm, call.this, call.args[:1])
+
+
+@LIBRARY.method("list", "extend")
+@LIBRARY.method("set", "update")
+def _extend(vm: Machine, call: Call) -> Value:
+    for argument in call.args:
+        containers.extend(vm, call.this, containers.items_of(vm, argument))
+
+
+@LIBRARY.method("list", "insert", "appendleft")
+def _insert(vm: Machine, call: Call) -> Value:
+    items, position = call.this.items, call.args[0] if len(call.args) == 2 else 0
+    containers.extend(vm, call.this, call.args[-1:])
+    if type(position) is int:
+        vm.heap.write(call.this, ITEMS, (*items[:position], *call.args[-1:], *items[position:]))
+
+
+@LIBRARY.method("list", "pop")
+@LIBRARY.method("set", "pop")
+def _pop(vm: Machine, call: Call) -> Value:
+    position = call.get(0, default=-1)
+    item, items = containers.get_item(vm, call.this, position), list(call.this.items)
+    if type(position) is int and exact(items):
+        del items[position]
+    else:
+        items = [Many(present(each)) for each in items]
+    vm.heap.write(call.this, ITEMS, tuple(items))
+    return item
+
+
+@LIBRARY.method("list", "popleft")
+def _pop_first(vm: Machine, call: Call) -> Value:
+    return _pop(vm, Call([0], {}, call.this))
+
+
+@LIBRARY.method("list", "remove")
+@LIBRARY.method("set", "remove", "discard")
+def _remove(vm: Machine, call: Call) -> Value:
+    vm.heap.write(call.this, ITEMS, tuple(operators.filtered(vm, call.this.items, call.args[:1], False)))
+
+
+@LIBRARY.method("list", "clear")
+@LIBRARY.method("set", "clear")
+def _clear(vm: Machine, call: Call) -> Value:
+    vm.heap.write(call.this, ITEMS, ())
+
+
+@LIBRARY.method("list", "sort")
+def _sort(vm: Machine, call: Call) -> Value:
+    vm.heap.write(call.this, ITEMS, sorted_list(vm, Call([call.this], call.kwargs)).items)
+
+
+@LIBRARY.method("list", "reverse")
+def _reverse(vm: Machine, call: Call) -> Value:
+    vm.heap.write(call.this, ITEMS, call.this.items[::-1])
+
+
+@LIBRARY.method("list", "copy")
+@LIBRARY.method("set", "copy")
+@LIBRARY.method("dict", "copy")
+def _copy(vm: Machine, call: Call) -> Value:
+    return construction.copy_of(vm, call.this)
+
+
+@LIBRARY.method("list", "count", "index")
+@LIBRARY.method("tuple", "count", "index")
+def _find(vm: Machine, call: Call) -> Value:
+    found = logic.among(vm, call.get(0), containers.items_of(vm, call.this))
+    return vm.lift(lambda case: UNKNOWN if type(case) is bool else case, found)
+
+
+def _set_operation(name: str, op: type) -> None:
+    @LIBRARY.method("set", name, lifts=True)
+    def model(vm: Machine, call: Call) -> Value:
+        result = call.this
+        for other in call.args:
+            apply = operators.compare if op in (ast.LtE, ast.GtE) else operators.binary
+            result = apply(vm, op, result, vm.new_list(containers.items_of(vm, other), "set"))
+        return result
+
+
+for _name, _op in {
+    "union": ast.BitOr,
+    "intersection": ast.BitAnd,
+    "difference": ast.Sub,
+    "issubset": ast.LtE,
+    "issuperset": ast.GtE,
+}.items():
+    _set_operation(_name, _op)
+
+
+@LIBRARY.method("dict", "get")
+def _get(vm: Machine, call: Call) -> Value:
+    def look(key: Value) -> Value:
+        entry, default = containers.entry_of(vm, call.this, key), call.get(1, "default")
+        return default if entry is MISSING else join([entry.value, default]) if type(entry) is Many else entry
+
+    return vm.lift(look, call.get(0))
+
+
+@LIBRARY.method("dict", "pop")
+def _pop_entry(vm: Machine, call: Call) -> Value:
+    value = _get(vm, call) if len(call.args) > 1 else containers.get_item(vm, call.this, call.get(0))
+    containers.set_item(vm, call.this, call.get(0), MISSING)
+    return value
+
+
+@LIBRARY.method("dict", "setdefault")
+def _set_default(vm: Machine, call: Call) -> Value:
+    value = _get(vm, call)
+    containers.set_item(vm, call.this, call.get(0), value)
+    return value
+
+
+@LIBRARY.method("dict", "update")
+def _update(vm: Machine, call: Call) -> Value:
+    containers.update(vm, call.this, new_dict(vm, call).entries())
+
+
+@LIBRARY.method("dict", "clear")
+def _clear_entries(vm: Machine, call: Call) -> Value:
+    for key, _ in call.this.entries():
+        vm.heap.write(call.this, key, MISSING)
+
+
+@LIBRARY.method("dict", "keys")
+def _keys(vm: Machine, call: Call) -> Value:
+    return vm.new_list(containers.items_of(vm, call.this), "set")
+
+
+@LIBRARY.method("dict", "values")
+def _values(vm: Machine, call: Call) -> Value:
+    return vm.new_list(entry for _, entry in containers.pairs_of(vm, call.this))
+
+
+@LIBRARY.method("dict", "items")
+def _items(vm: Machine, call: Call) -> Value:
+    return vm.new_list(
+        Many((UNKNOWN if key is OTHER_KEYS else key, entry.value)) if type(entry) is Many else (key, entry)
+        for key, entry in containers.pairs_of(vm, call.this)
+    )
+
+
+@LIBRARY.function("dict:fromkeys")
+def _from_keys(vm: Machine, call: Call) -> Value:
+    mapping = vm.new_dict({})
+    for item in containers.items_of(vm, call.get(0)):
+        key = containers.key_of(vm, present(item))
+        vague = type(item) is Many or key is OTHER_KEYS
+        containers.update(vm, mapping, [(key, Many(call.get(1)) if vague else call.get(1))])
+    return mapping
+
+
+@LIBRARY.function("collections:defaultdict")
+def _default_dict(vm: Machine, call: Call) -> Value:
+    mapping = new_dict(vm, Call(call.args[1:], call.kwargs))
+    mapping.default = call.get(0)
+    return mapping
+
+
+@LIBRARY.function("itertools:chain")
+def _chain(vm: Machine, call: Call) -> Value:
+    return vm.new_list(
+        [item for part in call.args for item in containers.items_of(vm, part)] + list(call.spread)
+    )

@@ -1,0 +1,93 @@
+"""Models of reading and writing JSON and YAML, and of `copy`."""
+
+from __future__ import annotations
+
+import json
+from typing import Final
+
+from evalgap.interpreter.execution import calls, construction, objects
+from evalgap.interpreter.library import Library
+from evalgap.interpreter.machine import Machine
+from evalgap.interpreter.values import CONSTANT_TYPES, UNKNOWN, Many, Text, Value, derived, text
+from evalgap.interpreter.values.entities import Call
+from evalgap.syntax.documents import Malformed, parse_yaml
+
+LIBRARY: Final = Library(is_harmless=True)
+MAX_NODES: Final = 50_000
+
+
+def from_data(vm: Machine, data: object) -> Value:
+    """Parsed JSON or YAML as a value. What lies past the limit on size is unknown."""
+    left = MAX_NODES
+
+    def convert(part: object, depth: int) -> Value:
+        nonlocal left
+        left -= 1
+        if left < 0 or depth > 50:
+            return UNKNOWN
+        if isinstance(part, dict):
+            return vm.new_dict({key: convert(entry, depth + 1) for key, entry in part.items()})
+        if isinstance(part, list):
+            items = [convert(item, depth + 1) for item in part if left > 0]
+            return vm.new_list(items + [Many(UNKNOWN)] * (len(items) < len(part)))
+        return part if type(part) in CONSTANT_TYPES else UNKNOWN
+
+    return convert(data, 0)
+
+
+@LIBRARY.function("json:dumps", "orjson:dumps", lifts=True)
+def dumps(vm: Machine, call: Call) -> Value:
+    vm.risks += "default" not in call.kwargs and type(call.get(0)) not in CONSTANT_TYPES
+    return text.Encoded(construction.copy_of(vm, call.get(0)))
+
+
+@LIBRARY.function("json:loads", "orjson:loads", lifts=True)
+def loads(vm: Machine, call: Call) -> Value:
+    source = call.get(0)
+    if type(source) is text.Encoded:
+        return (
+            vm.new_list(source.data) if type(source.data) is tuple else construction.copy_of(vm, source.data)
+        )
+    try:
+        if type(source) in (str, bytes):
+            return from_data(vm, json.loads(source))
+        if type(source) is Text and (start := (source.parts[0] or "").strip())[:1].isupper():
+            json.loads(start)
+    except (ValueError, RecursionError) as error:
+        vm.throw(vm.error("json.JSONDecodeError", str(error)))
+    vm.risks += 1
+    return derived(source)
+
+
+def _read(vm: Machine, source: Value) -> Value:
+    return (
+        source
+        if isinstance(source, str | Text)
+        else calls.call(vm, objects.get_attribute(vm, source, "read"), [])
+    )
+
+
+@LIBRARY.function("json:load", lifts=True)
+def _load(vm: Machine, call: Call) -> Value:
+    return vm.lift(lambda source: loads(vm, Call([source], {})), _read(vm, call.get(0)))
+
+
+@LIBRARY.function("yaml:safe_load", "yaml:load", lifts=True)
+def _load_yaml(vm: Machine, call: Call) -> Value:
+    vm.risks += 1
+    if type(source := _read(vm, call.get(0))) is not str:
+        return derived(source)
+    try:
+        return from_data(vm, parse_yaml(source))
+    except Malformed:
+        return UNKNOWN
+
+
+@LIBRARY.function("copy:copy")
+def _copy(vm: Machine, call: Call) -> Value:
+    return construction.copy_of(vm, call.get(0))
+
+
+@LIBRARY.function("copy:deepcopy")
+def _deep_copy(vm: Machine, call: Call) -> Value:
+    return construction.copy_of(vm, call.get(0), 4)

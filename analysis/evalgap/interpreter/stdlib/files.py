@@ -1,0 +1,240 @@
+"""Models of paths, files and the environment. Only the repository's files in scope can be read."""
+
+from __future__ import annotations
+
+import posixpath
+from typing import Final
+
+from evalgap.files import Unreadable
+from evalgap.index.codebase import folders_above
+from evalgap.index.source import Dependency, ReadKind
+from evalgap.interpreter import logic
+from evalgap.interpreter.execution import containers, expressions, objects
+from evalgap.interpreter.library import Library
+from evalgap.interpreter.machine import Machine, Note
+from evalgap.interpreter.values import (
+    MISSING,
+    OTHER_KEYS,
+    UNKNOWN,
+    Many,
+    Text,
+    Value,
+    derived,
+    join,
+    present,
+    text,
+)
+from evalgap.interpreter.values.entities import Call, Instance, is_a
+
+LIBRARY: Final = Library(is_harmless=True)
+PATH: Final = LIBRARY.define("pathlib:Path", "pathlib:PurePath", "pathlib:PurePosixPath")
+FILE: Final = LIBRARY.define("io:TextIOWrapper")
+FILES_READ: Final = Note(list[str])
+"""The repository's files that the code has opened, in order."""
+FILE.is_harmless = False
+TABLE: Final = LIBRARY.define("os:_Environ")
+LIBRARY.constant(ENVIRON := Instance(TABLE, {"name": "os.environ"}), "os:environ")
+LIBRARY.constant(Instance(TABLE, {"name": "sys.modules"}), "sys:modules")
+
+
+def locate(vm: Machine, path: Value) -> str | None:
+    """The file of the repository that a path names. `__file__` starts at the root with a slash."""
+    path = vm.plain(_spelling(vm, path))
+    if type(path) is not str or not vm.scope:
+        return None
+    vm.dependencies.add(
+        Dependency(ReadKind.NAME, posixpath.basename(path)[:-3] if path.endswith(".py") else "")
+    )
+    # The working directory is not known, so any folder above the code may be it.
+    starts = [""] if path.startswith("/") else folders_above(vm.scope.module.file.path)[::-1]
+    candidates = (posixpath.normpath(posixpath.join(start, path)).lstrip("/") for start in starts)
+    return next((each for each in candidates if vm.codebase.contents.can_link(each)), None)
+
+
+def read_file(vm: Machine, path: Value) -> Value:
+    vm.risks += 1
+    if (found := locate(vm, path)) is None:
+        return text.ANY_TEXT
+    vm.dependencies.add(Dependency(ReadKind.TEXT, found))
+    try:
+        content = vm.codebase.contents.text(found)
+    except Unreadable:
+        return text.ANY_TEXT
+    vm.note(FILES_READ).append(found)
+    return content
+
+
+def _spelling(vm: Machine, path: Value) -> Value:
+    return vm.lift(lambda case: case.vars.get("path", UNKNOWN) if is_a(case, PATH) else case, path)
+
+
+def new_path(vm: Machine, spelling: Value) -> Value:
+    return vm.new_instance(PATH, path=spelling)
+
+
+@LIBRARY.function("os.path:join")
+def _joined(vm: Machine, call: Call) -> Value:
+    parts = [vm.plain(_spelling(vm, part)) for part in call.args]
+    if parts and all(type(part) is str for part in parts):
+        return text.concat([posixpath.join(*parts)])
+    return text.concat([piece for part in parts for piece in ("/", part)][1:] or ["."])
+
+
+@PATH.method("__init__")
+def _init(vm: Machine, call: Call) -> Value:
+    vm.heap.write(call.this, "path", _joined(vm, call))
+
+
+@PATH.method("__truediv__", "joinpath")
+def _child(vm: Machine, call: Call) -> Value:
+    return new_path(vm, _joined(vm, Call([call.this, *call.args], {})))
+
+
+@PATH.method("resolve", "absolute", "expanduser")
+def _resolved(vm: Machine, call: Call) -> Value:
+    return new_path(vm, _absolute(vm, Call([call.this], {})))
+
+
+@LIBRARY.function("os.path:abspath", "os.path:realpath", "os.path:expanduser", "os:fspath")
+def _absolute(vm: Machine, call: Call) -> Value:
+    path = vm.plain(_spelling(vm, call.get(0)))
+    vm.risks += 1
+    if type(path) is str and path.startswith("/"):
+        return posixpath.normpath(path)
+    return path if type(path) is Text else text.concat([Many(path)])
+
+
+@PATH.method("__str__", "as_posix", "__fspath__")
+def _as_text(vm: Machine, call: Call) -> Value:
+    return objects.to_text(vm, _spelling(vm, call.this))
+
+
+@LIBRARY.function("os.path:dirname")
+def _folder(vm: Machine, call: Call) -> Value:
+    path = vm.plain(_spelling(vm, call.get(0)))
+    return posixpath.dirname(path) if type(path) is str else text.concat([Many(path)])
+
+
+@PATH.getter("parent")
+def _parent(vm: Machine, this: Value) -> Value:
+    return new_path(vm, _folder(vm, Call([this], {})))
+
+
+@PATH.getter("parents")
+def _parents(vm: Machine, this: Value) -> Value:
+    path = this.vars.get("path")
+    if type(path) is not str:
+        return UNKNOWN
+    return (*(new_path(vm, f"/{folder}") for folder in folders_above(path.lstrip("/"))), Many(UNKNOWN))
+
+
+@PATH.method("with_name")
+def _sibling(vm: Machine, call: Call) -> Value:
+    return _child(vm, Call(call.args, {}, _parent(vm, call.this)))
+
+
+@PATH.method("read_text")
+def _read_text(vm: Machine, call: Call) -> Value:
+    return read_file(vm, call.this)
+
+
+@LIBRARY.function("builtins:open")
+def _open(vm: Machine, call: Call) -> Value:
+    return vm.new_instance(FILE, content=read_file(vm, call.get(0, "file")))
+
+
+@PATH.method("open")
+def _open_path(vm: Machine, call: Call) -> Value:
+    return _open(vm, Call([call.this], {}))
+
+
+@FILE.method("read")
+def _read(vm: Machine, call: Call) -> Value:
+    return call.this.vars.get("content", UNKNOWN)
+
+
+@FILE.method("__iter__", "readlines")
+def _lines(vm: Machine, call: Call) -> Value:
+    content = _read(vm, call)
+    if type(content) is not str:
+        return vm.new_list([Many(text.ANY_TEXT)])
+    return vm.new_list(f"{line}\n" for line in content.removesuffix("\n").split("\n"))
+
+
+def _entry(vm: Machine, table: Instance, key: Value) -> Value:
+    """What a run has put in `os.environ` or `sys.modules`. The rest depends on the machine."""
+    name = table.vars.get("name")
+    entry = vm.patched.vars.get((name, containers.key_of(vm, key)), MISSING)
+    if entry is MISSING:
+        entry = vm.patched.vars.get((name, OTHER_KEYS), Many(text.ANY_TEXT if table is ENVIRON else UNKNOWN))
+    return entry
+
+
+@TABLE.method("get")
+def _get(vm: Machine, call: Call) -> Value:
+    entry, default = _entry(vm, call.this, call.get(0, "key")), call.get(1, "default")
+    return default if entry is None else join([entry.value, default]) if type(entry) is Many else entry
+
+
+@LIBRARY.function("os:getenv")
+def _getenv(vm: Machine, call: Call) -> Value:
+    return _get(vm, Call(call.args, call.kwargs, ENVIRON))
+
+
+@TABLE.method("__getitem__")
+def _get_item(vm: Machine, call: Call) -> Value:
+    entry = _entry(vm, call.this, call.get(0))
+    if entry is None:
+        vm.throw(vm.error("KeyError", call.get(0)))
+    vm.risks += 1
+    if call.this is not ENVIRON and type(entry) is Many and type(call.get(0)) is str:
+        return _import_by_name(vm, call)
+    return present(entry)
+
+
+def _import_by_name(vm: Machine, call: Call) -> Value:
+    importer = vm.library.lookup("importlib.import_module")
+    return importer.model(vm, Call(call.args[:1], {}))
+
+
+@TABLE.method("__contains__")
+def _has(vm: Machine, call: Call) -> Value:
+    entry = _entry(vm, call.this, call.get(0))
+    return UNKNOWN if type(entry) is Many else logic.negate(vm, vm.lift(logic.identical, entry, None))
+
+
+@TABLE.method("__setitem__", "__delitem__")
+def set_entry(vm: Machine, call: Call) -> Value:
+    if (key := containers.key_of(vm, call.get(0))) is not OTHER_KEYS:
+        vm.heap.write(vm.patched, (call.this.vars.get("name"), key), call.get(1))
+
+
+@TABLE.method("pop")
+def _pop(vm: Machine, call: Call) -> Value:
+    value = _get(vm, call)
+    if call.this is ENVIRON:
+        set_entry(vm, Call(call.args[:1], {}, call.this))
+    return value
+
+
+@TABLE.method("update")
+def _update(vm: Machine, call: Call) -> Value:
+    given = Call([], dict(call.kwargs))
+    expressions.spread_keywords(vm, call.get(0), given)
+    for key, value in given.kwargs.items():
+        set_entry(vm, Call([key, value], {}, call.this))
+
+
+@TABLE.method("clear")
+def _clear(vm: Machine, call: Call) -> Value:
+    name = call.this.vars.get("name")
+    for key in [
+        *(key for key in vm.patched.vars if type(key) is tuple and key[0] == name),
+        (name, OTHER_KEYS),
+    ]:
+        vm.heap.write(vm.patched, key, None)
+
+
+@TABLE.method("copy", "items", "keys", "setdefault")
+def _anything(vm: Machine, call: Call) -> Value:
+    return derived()

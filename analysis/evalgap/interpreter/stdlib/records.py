@@ -1,0 +1,204 @@
+"""Models of dataclasses, enums, typed dicts and pydantic's classes."""
+
+from __future__ import annotations
+
+from typing import Final
+
+from evalgap.interpreter import logic
+from evalgap.interpreter.execution import calls, construction, containers, expressions, objects
+from evalgap.interpreter.library import Library
+from evalgap.interpreter.logic import EnumMember
+from evalgap.interpreter.machine import Machine
+from evalgap.interpreter.stdlib.builtins import new_dict
+from evalgap.interpreter.stdlib.data import loads
+from evalgap.interpreter.values import (
+    MISSING,
+    OTHER_KEYS,
+    UNKNOWN,
+    Cases,
+    Many,
+    Map,
+    Seq,
+    Unknown,
+    Value,
+    derived,
+    text,
+)
+from evalgap.interpreter.values.entities import Call, Class, Field, Function, Instance, Native, lineage_of
+
+LIBRARY: Final = Library(is_harmless=True)
+MODEL: Final = LIBRARY.define("pydantic:BaseModel", "sqlmodel:SQLModel", is_closed=True)
+SETTINGS: Final = LIBRARY.define("pydantic_settings:BaseSettings", "pydantic:BaseSettings", base=MODEL)
+NAMESPACE: Final = LIBRARY.define("types:SimpleNamespace", "argparse:Namespace", is_closed=True)
+TYPED_DICT: Final = LIBRARY.define("typing:TypedDict", "typing_extensions:TypedDict")
+NAMED_TUPLE: Final = LIBRARY.define("typing:NamedTuple", is_closed=True)
+ENUM: Final = LIBRARY.define("enum:Enum", is_closed=True)
+LIBRARY.define("enum:StrEnum", "enum:IntEnum", base=ENUM, is_closed=True)
+LIBRARY.constant(False, "typing:TYPE_CHECKING")
+
+TYPED_DICT.static("__new__")(new_dict)
+
+
+@LIBRARY.function("dataclasses:dataclass", "pydantic:dataclass", "attrs:define", "attrs:frozen")
+def _dataclass(vm: Machine, call: Call) -> Value:
+    cls = call.get(0)
+    if type(cls) is Class and vm.heap.owns(cls):
+        cls.is_record = True
+    return cls or Native(_dataclass, is_harmless=True)
+
+
+@LIBRARY.function("dataclasses:field", "pydantic:Field", "pydantic:PrivateAttr", "attrs:field")
+def _field(vm: Machine, call: Call) -> Value:
+    default = call.get(0, "default", default=MISSING)
+    return Field(default, call.get(None, "default_factory", "factory"), call.get(None, "alias"))
+
+
+@LIBRARY.function("pydantic:model_validator")
+def _model_validator(vm: Machine, call: Call) -> Value:
+    def mark(vm: Machine, inner: Call) -> Value:
+        if call.get(None, "mode") == "after" and type(inner.get(0)) is Function:
+            vm.heap.write(inner.get(0), "after", True)
+        return inner.get(0)
+
+    return Native(mark, is_harmless=True)
+
+
+@MODEL.method("__init__")
+def validate(vm: Machine, call: Call) -> Value:
+    vm.risks += 1
+    classes = [cls for cls in lineage_of(call.this.cls) if type(cls) is Class]
+    for name, value in call.kwargs.items():
+        if owner := next((cls for cls in classes if name in cls.fields), None):
+            call.kwargs[name] = construction.coerced(vm, value, owner.fields[name], owner.scope)
+    construction.initialise(vm, call)
+
+
+@SETTINGS.method("__init__")
+def _settings(vm: Machine, call: Call) -> Value:
+    construction.initialise(vm, Call(call.args, call.kwargs, call.this, is_open=True))
+
+
+@MODEL.static("model_validate", "parse_obj", "model_construct")
+def _from_data(vm: Machine, call: Call) -> Value:
+    def build(data: Value) -> Value:
+        if isinstance(data, Instance):
+            return data
+        given = Call([], dict(call.kwargs) if data is None else {})
+        expressions.spread_keywords(vm, data, given)
+        return calls.invoke(vm, call.this, given)
+
+    return vm.lift(build, call.get(0))
+
+
+@MODEL.static("model_validate_json", "parse_raw")
+def _from_json(vm: Machine, call: Call) -> Value:
+    data = vm.lift(lambda source: loads(vm, Call([source], {})), call.get(0))
+    return _from_data(vm, Call([data], {}, call.this))
+
+
+@MODEL.static("model_json_schema", "schema", "model_rebuild", "model_post_init")
+def _schema(vm: Machine, call: Call) -> Value:
+    return UNKNOWN
+
+
+@MODEL.getter("model_fields", "model_fields_set", "model_extra", "model_config")
+def _metadata(vm: Machine, this: Value) -> Value:
+    return UNKNOWN
+
+
+def as_data(vm: Machine, value: Value, depth: int = 4) -> Value:
+    """Nested models as nested dicts."""
+    if type(value) is Cases:
+        return vm.lift(lambda case: as_data(vm, case, depth), value)
+    if not depth:
+        return value
+    if type(value) is Seq:
+        return vm.new_list((as_data(vm, item, depth - 1) for item in value.items), value.kind)
+    if type(value) is not Instance or type(value.cls) is not Class:
+        return value
+    names = {name: None for cls in reversed(value.cls.mro) if type(cls) is Class for name in cls.fields}
+    entries = {
+        name: as_data(vm, objects.get_attribute(vm, value, name), depth - 1)
+        for name in names
+        if name[0] != "_"
+    }
+    return vm.new_dict(entries | {OTHER_KEYS: Many(UNKNOWN)} if value.is_open else entries)
+
+
+@MODEL.method("model_dump", "dict")
+def _dump(vm: Machine, call: Call) -> Value:
+    data = as_data(vm, call.this)
+    if type(data) is Map and call.kwargs.keys() - {"mode", "indent"}:
+        return vm.new_dict(
+            {key: entry if type(entry) is Many else Many(entry) for key, entry in data.entries()}
+        )
+    return data
+
+
+@MODEL.method("model_dump_json", "json")
+def _dump_json(vm: Machine, call: Call) -> Value:
+    return text.Encoded(_dump(vm, call))
+
+
+@LIBRARY.function("dataclasses:asdict")
+def _as_dict(vm: Machine, call: Call) -> Value:
+    return as_data(vm, call.get(0))
+
+
+@MODEL.method("model_copy", "copy")
+def _model_copy(vm: Machine, call: Call) -> Value:
+    changes = Call([call.this], {})
+    expressions.spread_keywords(vm, call.get(None, "update"), changes)
+    return _replace(vm, changes)
+
+
+@LIBRARY.function("dataclasses:replace", lifts=True)
+def _replace(vm: Machine, call: Call) -> Value:
+    original = call.get(0)
+    if type(original) is not Instance:
+        return derived(original)
+    kept = dict.fromkeys(original.vars, UNKNOWN) if call.is_open else original.vars
+    return vm.heap.new(Instance(original.cls, kept | call.kwargs, original.is_open))
+
+
+@NAMED_TUPLE.method("__iter__")
+def _fields(vm: Machine, call: Call) -> Value:
+    data = as_data(vm, call.this, 1)
+    return vm.new_list(entry for _, entry in containers.pairs_of(vm, data))
+
+
+@NAMED_TUPLE.method("__getitem__")
+def _field_at(vm: Machine, call: Call) -> Value:
+    return containers.get_item(vm, _fields(vm, call), call.get(0))
+
+
+def _make_members(vm: Machine, cls: Class) -> None:
+    for name, value in list(cls.vars.items()):
+        if type(value) is not Function and not name.startswith("_"):
+            value = (
+                name.lower()
+                if type(value) is Unknown and "StrEnum" in [each.name for each in cls.mro]
+                else value
+            )
+            cls.vars[name] = vm.heap.new(EnumMember(cls, {"name": name, "value": value}))
+
+
+ENUM.on_subclass = _make_members
+
+
+@ENUM.static("__new__")
+def _member_for(vm: Machine, call: Call) -> Value:
+    members = [each for each in getattr(call.this, "vars", {}).values() if type(each) is EnumMember]
+
+    def find(value: Value) -> Value:
+        if type(value) is EnumMember or not members:
+            return value
+        verdicts = [(each, logic.truth(vm, logic.equal(vm, each.vars["value"], value))) for each in members]
+        if found := next((each for each, verdict in verdicts if verdict), None):
+            return found
+        if all(verdict is False for _, verdict in verdicts) and "_missing_" not in call.this.vars:
+            vm.throw(vm.error("ValueError", text.concat([Many(value), f" is not a valid {call.this.name}"])))
+        vm.risks += 1
+        return UNKNOWN
+
+    return vm.lift(find, call.get(0))

@@ -1,0 +1,286 @@
+"""Models of library functions that run, wrap or import code, and of those that do nothing that matters."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from functools import partial
+from typing import Final
+
+from evalgap.interpreter.execution import calls, containers, handlers, modules, objects
+from evalgap.interpreter.library import Library
+from evalgap.interpreter.machine import JumpKind, Machine
+from evalgap.interpreter.stdlib.builtins import nothing
+from evalgap.interpreter.stdlib.files import locate
+from evalgap.interpreter.values import (
+    LOST,
+    MISSING,
+    UNKNOWN,
+    Many,
+    Text,
+    Unknown,
+    Value,
+    hints_of,
+    present,
+)
+from evalgap.interpreter.values.entities import (
+    Call,
+    Function,
+    LocalModule,
+    Manager,
+    Native,
+    Partial,
+    Pending,
+    unwrapped,
+)
+
+LIBRARY: Final = Library(is_harmless=True)
+LOGGER: Final = LIBRARY.define("logging:Logger")
+LOOP: Final = LIBRARY.define("asyncio:AbstractEventLoop", "asyncio:TaskGroup", "asyncio:Runner")
+EXECUTOR: Final = LIBRARY.define("concurrent:ThreadPoolExecutor", "concurrent:ProcessPoolExecutor")
+FUTURE: Final = LIBRARY.define("concurrent:Future")
+THREAD: Final = LIBRARY.define("threading:Thread")
+STACK: Final = LIBRARY.define("contextlib:ExitStack", "contextlib:AsyncExitStack")
+SPEC: Final = LIBRARY.define("importlib:ModuleSpec")
+VARIABLE: Final = LIBRARY.define("contextvars:ContextVar")
+
+LOGGER.method("debug", "info", "warning", "error", "exception", "critical", "setLevel")(nothing)
+LIBRARY.function(*(f"logging:{level}" for level in ("debug", "info", "warning", "error", "exception")))(
+    nothing
+)
+LIBRARY.function("time:sleep", "asyncio:sleep", "warnings:warn")(nothing)
+
+
+@LIBRARY.function("logging:getLogger", "structlog:get_logger")
+def _logger(vm: Machine, call: Call) -> Value:
+    return vm.new_instance(LOGGER)
+
+
+@LIBRARY.function("time:time", "time:perf_counter", "time:monotonic")
+def _clock(vm: Machine, call: Call) -> Value:
+    return UNKNOWN
+
+
+@LIBRARY.function("uuid:uuid4", "secrets:token_hex")
+def _fresh_id(vm: Machine, call: Call) -> Value:
+    return Text()
+
+
+@LIBRARY.function(
+    "abc:abstractmethod", "typing:final", "typing:override", "importlib:reload", "inspect:unwrap"
+)
+def identity(vm: Machine, call: Call) -> Value:
+    return call.get(0)
+
+
+@LIBRARY.function("typing:cast")
+def _cast(vm: Machine, call: Call) -> Value:
+    return call.get(1)
+
+
+@LIBRARY.function("functools:lru_cache", "functools:cache")
+def _cached(vm: Machine, call: Call) -> Value:
+    return call.get(0) if unwrapped(call.get(0)) else Native(identity, is_harmless=True)
+
+
+@LIBRARY.function("functools:partial")
+def _partial(vm: Machine, call: Call) -> Value:
+    return vm.heap.new(Partial(call.get(0), tuple(call.args[1:]), call.kwargs))
+
+
+@LIBRARY.function("functools:update_wrapper")
+def _update_wrapper(vm: Machine, call: Call) -> Value:
+    objects.set_attribute(vm, call.get(0), "__wrapped__", call.get(1))
+    return call.get(0)
+
+
+@LIBRARY.function("functools:wraps")
+def _wraps(vm: Machine, call: Call) -> Value:
+    return Native(
+        lambda vm, inner: _update_wrapper(vm, Call([inner.get(0), call.get(0)], {})), is_harmless=True
+    )
+
+
+@LIBRARY.function("inspect:iscoroutinefunction", "asyncio:iscoroutinefunction", lifts=True)
+def _is_async(vm: Machine, call: Call) -> Value:
+    target = call.get(0)
+    while type(target) is Partial:
+        target = target.target
+    return target.definition.is_coroutine if type(target) is Function else UNKNOWN
+
+
+@LIBRARY.function("inspect:isawaitable", "inspect:iscoroutine", "asyncio:iscoroutine", lifts=True)
+def _is_awaitable(vm: Machine, call: Call) -> Value:
+    return UNKNOWN if type(call.get(0)) is Unknown else type(call.get(0)) is Pending
+
+
+@LIBRARY.function("asyncio:run", "asyncio:wait_for", "asyncio:shield")
+@LOOP.method("run_until_complete", "run")
+def _await(vm: Machine, call: Call) -> Value:
+    vm.risks += 1
+    return calls.finish(vm, call.get(0))
+
+
+@LIBRARY.function("asyncio:create_task", "asyncio:ensure_future", "asyncio:run_coroutine_threadsafe")
+@LOOP.method("create_task")
+def _task(vm: Machine, call: Call) -> Value:
+    return _future(vm, lambda: calls.finish(vm, call.get(0)))
+
+
+def _future(vm: Machine, action: Callable[[], Value]) -> Value:
+    """Runs the work now, and keeps its result or its exception for whoever asks."""
+    future = vm.new_instance(FUTURE, value=MISSING, error=MISSING)
+    handlers.converting(
+        vm, lambda: vm.heap.write(future, "value", action()), partial(vm.heap.write, future, "error")
+    )
+    return future
+
+
+@FUTURE.method("result", "__await__")
+def _result(vm: Machine, call: Call) -> Value:
+    value, error = call.this.vars.get("value", UNKNOWN), call.this.vars.get("error", MISSING)
+    vm.risks += 1
+    arms: list[Callable[[], Value]] = [] if error is MISSING else [lambda: vm.throw(error)]
+    return vm.fork(arms if value is MISSING else [*arms, lambda: value])
+
+
+@LIBRARY.function("asyncio:gather")
+def _gather(vm: Machine, call: Call) -> Value:
+    def one(item: Value) -> Value:
+        if type(item) is Many:
+            return Many(vm.fork([lambda: one(item.value), lambda: UNKNOWN]))
+        if call.get(None, "return_exceptions"):
+            return handlers.converting(vm, lambda: calls.finish(vm, item), lambda error: error)
+        return calls.finish(vm, item)
+
+    return vm.new_list([one(item) for item in (*call.args, *call.spread)])
+
+
+@LIBRARY.function("asyncio:to_thread", "anyio:run", "anyio:run_sync")
+def run_now(vm: Machine, call: Call) -> Value:
+    return calls.finish(
+        vm, calls.invoke(vm, call.get(0), Call(call.args[1:], call.kwargs, None, call.is_open))
+    )
+
+
+@LOOP.method("run_in_executor")
+def _in_executor(vm: Machine, call: Call) -> Value:
+    return run_now(vm, Call(call.args[1:], {}))
+
+
+@LIBRARY.function("asyncio:get_event_loop", "asyncio:new_event_loop", "asyncio:get_running_loop")
+def _loop(vm: Machine, call: Call) -> Value:
+    vm.risks += 1
+    return vm.new_instance(LOOP)
+
+
+@EXECUTOR.method("submit")
+def _submit(vm: Machine, call: Call) -> Value:
+    return _future(vm, lambda: run_now(vm, call))
+
+
+@THREAD.method("start")
+def _start(vm: Machine, call: Call) -> Value:
+    state = call.this.vars
+    arguments = [present(item) for item in containers.items_of(vm, state.get("args", ()))]
+    _future(vm, lambda: calls.invoke(vm, state.get("target"), Call(arguments, {}, None, "kwargs" in state)))
+
+
+@VARIABLE.method("get")
+def _variable(vm: Machine, call: Call) -> Value:
+    state = call.this.vars
+    return state["value"] if "value" in state else call.get(0, default=state.get("default", UNKNOWN))
+
+
+@VARIABLE.method("set")
+def _set_variable(vm: Machine, call: Call) -> Value:
+    before = _variable(vm, Call([], {}, call.this))
+    vm.heap.write(call.this, "value", call.get(0))
+    return vm.new_instance(VARIABLE, value=before)
+
+
+@VARIABLE.method("reset")
+def _reset_variable(vm: Machine, call: Call) -> Value:
+    vm.heap.write(call.this, "value", objects.get_attribute(vm, call.get(0), "value"))
+
+
+@LIBRARY.function("contextlib:contextmanager", "contextlib:asynccontextmanager")
+def _context_manager(vm: Machine, call: Call) -> Value:
+    generator = call.get(0)
+    if type(generator) is not Function:
+        return generator
+
+    def manager(vm: Machine, inner: Call) -> Value:
+        def around(block: Callable[[Value], None]) -> None:
+            depth, entered = len(vm.stack), []
+
+            def resume(value: Value) -> None:
+                # The block belongs to the caller, which may well use this manager again.
+                entered.append(True)
+                hidden = vm.stack[depth:]
+                del vm.stack[depth:]
+                try:
+                    block(value)
+                finally:
+                    vm.stack[depth:] = hidden
+
+            calls.enter(vm, generator, inner, resume)
+            if not entered:
+                block(LOST)
+
+        return Manager(around)
+
+    # A function of its own, so that it binds as a method does.
+    wrapper = vm.heap.new(Function(generator.definition, generator.closure))
+    wrapper.model = manager
+    return wrapper
+
+
+@LIBRARY.function("contextlib:nullcontext", "contextlib:closing", "contextlib:aclosing")
+def _null_context(vm: Machine, call: Call) -> Value:
+    return Manager(lambda block: block(call.get(0)))
+
+
+@LIBRARY.function("contextlib:suppress")
+def _suppress(vm: Machine, call: Call) -> Value:
+    def around(block: Callable[[Value], None]) -> None:
+        start = len(vm.jumps)
+        swallows = bool(handlers.catches(vm, tuple(call.args), vm.error("AssertionError")))
+        vm.swallowing += swallows
+        try:
+            ends = vm.attempt(lambda: block(None))
+        finally:
+            vm.swallowing -= swallows
+        caught, escaped = handlers.sort_out(vm, vm.take(start, JumpKind.RAISE), tuple(call.args))
+        vm.jumps += escaped
+        vm.meet(ends + [(jump.version, None) for jump in caught])
+
+    return Manager(around)
+
+
+@STACK.method("enter_context", "enter_async_context")
+def enter_context(vm: Machine, call: Call) -> Value:
+    """Enters a context manager and never leaves it."""
+    start = len(vm.jumps)
+    vm.attempt(lambda: handlers.manage(vm, call.get(0), lambda value: vm.jump(JumpKind.SUSPEND, value, None)))
+    return vm.meet([(jump.version, jump.value) for jump in vm.take(start, JumpKind.SUSPEND)])
+
+
+@LIBRARY.function("importlib:import_module", "builtins:__import__", lifts=True)
+def import_module(vm: Machine, call: Call) -> Value:
+    name = call.get(0, "name")
+    vm.risks += 1
+    if type(name) is not str or not vm.scope:
+        return Unknown(lost=True, hints=hints_of([name]))
+    level = len(name) - len(name.lstrip("."))
+    return modules.find_module(vm, name[level:], vm.scope.module.file.path, level)
+
+
+@LIBRARY.function("importlib:spec_from_file_location")
+def _spec(vm: Machine, call: Call) -> Value:
+    path = locate(vm, call.get(1, "location"))
+    return vm.new_instance(SPEC, module=LocalModule(path) if path else LOST)
+
+
+@LIBRARY.function("importlib:module_from_spec")
+def _module_from_spec(vm: Machine, call: Call) -> Value:
+    return objects.get_attribute(vm, call.get(0), "module")

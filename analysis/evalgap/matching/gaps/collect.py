@@ -1,0 +1,68 @@
+"""Collects every kind of `AgentGap`, and adds them to an analysis."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from dataclasses import replace
+
+from evalgap.behaviors.catalog import Catalog
+from evalgap.evals.results import Evals
+from evalgap.matching.evidence import EvidenceIndex
+from evalgap.matching.findings import ranked
+from evalgap.matching.gaps.approvals import approval_gaps
+from evalgap.matching.gaps.base import AgentGap
+from evalgap.matching.gaps.safety import evaluated_agents, safety_gaps
+from evalgap.matching.gaps.wiring import stale_expectations, unmapped_routes, unread_expectations
+from evalgap.model import Analysis, Finding
+
+
+def with_gaps(
+    analysis: Analysis, findings: list[Finding], catalog: Catalog, evals: Evals, known: EvidenceIndex
+) -> Analysis:
+    agents = evaluated_agents(known)
+    gaps = [
+        *stale_expectations(known.links, analysis.problems),
+        *unmapped_routes(catalog),
+        *unread_expectations(evals, known.links.codebase),
+        *approval_gaps(catalog, evals, agents, known, analysis.assessments),
+        *safety_gaps(agents, known),
+    ]
+    findings = ranked(_folded(findings, gaps))
+    analysis = replace(
+        analysis,
+        findings=tuple(each for each in findings if each.is_certain),
+        unconfirmed=tuple(each for each in findings if not each.is_certain),
+    )
+    if not gaps:
+        return analysis
+    behaviors = {**analysis.behaviors, **{gap.behavior.id: gap.behavior for gap in gaps}}
+    held: dict[str | None, tuple[str, ...]] = defaultdict(tuple)
+    for gap in gaps:
+        held[gap.agent_id] += (gap.behavior.id,)
+    return replace(
+        analysis,
+        behaviors=dict(sorted(behaviors.items(), key=lambda pair: (pair[1].span.path, pair[1].span.line))),
+        assessments={**analysis.assessments, **{gap.behavior.id: gap.assessment for gap in gaps}},
+        agents=tuple(
+            replace(each, behavior_ids=each.behavior_ids + held[each.id]) if each.id in held else each
+            for each in analysis.agents
+        ),
+    )
+
+
+def _folded(findings: list[Finding], gaps: list[AgentGap]) -> list[Finding]:
+    by_behavior = {each.behavior_ids[0]: each for each in findings}
+    for gap in gaps:
+        host = by_behavior.get(gap.tool_id or "")
+        if gap.finding and host and host.is_certain == gap.finding.is_certain:
+            worst = max(host, gap.finding, key=lambda each: each.severity.rank)
+            by_behavior[host.behavior_ids[0]] = replace(
+                host,
+                behavior_ids=(*host.behavior_ids, gap.behavior.id),
+                message=f"{host.message} {gap.remark}" if host.is_certain else host.message,
+                severity=worst.severity,
+                stakes=worst.stakes,
+            )
+        elif gap.finding:
+            by_behavior[gap.behavior.id] = gap.finding
+    return list(by_behavior.values())

@@ -1,0 +1,65 @@
+"""The import graph's edges: finds the files that a file takes names from, by its text alone."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator
+from typing import Final, NamedTuple
+
+from evalgap.index.codebase import Codebase
+from evalgap.index.source import SourceFile
+
+_IMPORTERS: Final = ("import_module", "__import__")
+_LOADERS: Final = ("spec_from_file_location", "subprocess", "runpy")
+QUOTED_MODULE: Final = re.compile(r"""["'](\.*)(\w[\w.]*)[:"']""")
+_FIRST_ARGUMENT: Final = r"""\(\s*(f?)["']([\w.]*)"""
+
+
+class ImportLink(NamedTuple):
+    target: str
+    name: str | None
+    """None for the whole module."""
+    alias: str
+
+
+class Detour(NamedTuple):
+    """A word by which a test may run code that it does not import."""
+
+    word: str
+    targets: frozenset[str] | None
+    """The files that it may run, or None for any."""
+
+
+def links_of(codebase: Codebase, file: SourceFile) -> Iterator[ImportLink]:
+    for module, level, name, alias in file.imports:
+        if (target := codebase.resolve(module, file.path, level)) is None:
+            continue
+        is_package = not target.endswith(".py") or target.endswith("__init__.py")
+        if name and is_package and (inner := codebase.below(target.removesuffix("__init__.py"), name)):
+            yield ImportLink(inner, None, alias)
+        yield ImportLink(target, name, alias)
+    yield from (ImportLink(target, "*", "") for target in _taken_whole(codebase, file) if target)
+
+
+def _taken_whole(codebase: Codebase, file: SourceFile) -> Iterator[str | None]:
+    if "def __getattr__(" in file.text and "import_module" in file.text:
+        # A package that loads its parts on first use names them in strings.
+        for dots, name in QUOTED_MODULE.findall(file.text):
+            yield codebase.resolve(name, file.path, len(dots)) or codebase.resolve(name, file.path, 1)
+    if file.is_test:
+        yield from codebase.discovery.implicit_imports(codebase, file)
+
+
+def detours_of(codebase: Codebase, file: SourceFile) -> Iterator[Detour]:
+    if "call_tool" in file.text:
+        yield Detour("call_tool", None)
+    if words := [word for word in (*_IMPORTERS, *codebase.discovery.import_functions) if word in file.text]:
+        named = re.findall(f"(?:{'|'.join(words)}){_FIRST_ARGUMENT}", file.text)
+        is_open = not named or any(is_built for is_built, _ in named)
+        targets = frozenset(filter(None, (codebase.resolve(name, file.path) for _, name in named)))
+        yield from (Detour(word, None if is_open else targets) for word in words)
+    if words := [word for word in _LOADERS if word in file.text]:
+        quoted = QUOTED_MODULE.findall(file.text.replace("/", '"'))
+        stems = {name.removesuffix(".py").rpartition(".")[2] for _, name in quoted}
+        targets = frozenset(path for stem in stems for path in codebase.scripts_called(stem))
+        yield from (Detour(word, targets) for word in words)

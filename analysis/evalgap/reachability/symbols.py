@@ -1,0 +1,165 @@
+"""Finds which of a file's module-level names use which others, by words alone."""
+
+from __future__ import annotations
+
+import ast
+import re
+from collections import defaultdict
+from collections.abc import Mapping
+from typing import Final, NamedTuple
+from weakref import WeakKeyDictionary
+
+from evalgap.blame import working_on
+from evalgap.index.source import FUNCTION_NODES, WORD, Definition, SourceFile, last_name, statements_in
+from evalgap.interpreter.values import NOTHING
+
+Names = frozenset[str]
+_BINDERS: Final = (*FUNCTION_NODES, ast.ClassDef, ast.Assign, ast.AnnAssign, ast.AugAssign)
+_GETS_LOGGER: Final = ("getLogger", "get_logger", "getChild")
+_DISPATCHERS: Final = ("group", "singledispatch")
+"""Decorators that make a function into something that others are registered with."""
+_ATTRIBUTE_SET: Final = re.compile(r"self\.(\w+)(?::[^=\n]*)? = (.*)")
+
+
+class Symbol(NamedTuple):
+    """A module-level statement."""
+
+    names: Names
+    """What it binds, and the variables that it may change."""
+    words: Names
+
+
+_symbols: WeakKeyDictionary[SourceFile, list[Symbol]] = WeakKeyDictionary()
+_closures: WeakKeyDictionary[SourceFile, dict[Names, Names]] = WeakKeyDictionary()
+_uses: WeakKeyDictionary[SourceFile, dict[Names, dict[str, Names]]] = WeakKeyDictionary()
+_idle: WeakKeyDictionary[SourceFile, dict[tuple[Names, Names], Names]] = WeakKeyDictionary()
+
+
+def symbols_of(file: SourceFile) -> list[Symbol]:
+    if file not in _symbols:
+        with working_on(file.path):
+            body = [
+                each for each in file.parsed.tree.body if not isinstance(each, ast.Import | ast.ImportFrom)
+            ]
+            words = [file.words_of(each) for each in body]
+            bound = [bound_by(each) for each in body]
+            variables = {
+                name
+                for each, names in zip(body, bound, strict=True)
+                if _may_be_registry(each)
+                for name in names
+            }
+            by_name = {name: used for names, used in zip(bound, words, strict=True) for name in names}
+            _symbols[file] = [
+                Symbol(
+                    names | _changed_by(each, used, by_name, variables) | file.discovery_rules.aliases(each),
+                    used,
+                )
+                for each, names, used in zip(body, bound, words, strict=True)
+            ]
+    return _symbols[file]
+
+
+def _may_be_registry(node: ast.stmt) -> bool:
+    """Whether later statements could add functions to what this one binds."""
+    value = getattr(node, "value", None)
+    if isinstance(value, ast.Call):
+        # Nearly every function uses its module's logger, and none is called through it.
+        return last_name(value) not in _GETS_LOGGER
+    decorators = map(last_name, getattr(node, "decorator_list", ()))
+    return isinstance(value, ast.List | ast.Dict | ast.Set) or any(
+        each in _DISPATCHERS for each in decorators
+    )
+
+
+def bound_by(node: ast.stmt) -> Names:
+    if isinstance(node, (*FUNCTION_NODES, ast.ClassDef)):
+        return frozenset([node.name])
+    if isinstance(node, ast.If) and "__main__" in ast.unparse(node.test):
+        return frozenset(["__main__"])
+    if isinstance(node, ast.Assign | ast.AnnAssign | ast.AugAssign):
+        targets = node.targets if isinstance(node, ast.Assign) else [node.target]
+        return frozenset(
+            each.id for target in targets for each in ast.walk(target) if isinstance(each, ast.Name)
+        )
+    # The statements inside a nested block come by themselves.
+    return NOTHING.union(*(bound_by(each) for each in statements_in(node) if isinstance(each, _BINDERS)))
+
+
+def _changed_by(node: ast.stmt, words: Names, by_name: Mapping[str, Names], variables: set[str]) -> Names:
+    """The variables that a call or a decorator may register something with."""
+    if isinstance(node, (*FUNCTION_NODES, ast.ClassDef)):
+        words = frozenset(
+            each.id for part in node.decorator_list for each in ast.walk(part) if isinstance(each, ast.Name)
+        )
+    elif isinstance(node, ast.Assign | ast.AnnAssign) or "__main__" in words:
+        return NOTHING
+    return (
+        words.union(*(by_name[word] for word in words if word in by_name and word not in variables))
+        & variables
+    )
+
+
+def names_using(file: SourceFile, names: Names) -> Names:
+    """These names, and every module-level name in the file that uses one, however indirectly."""
+    known = _closures.setdefault(file, {})
+    if names not in known:
+        found, rest = set(names), symbols_of(file)
+        while reached := [symbol for symbol in rest if not found.isdisjoint(symbol.words)]:
+            rest = [symbol for symbol in rest if found.isdisjoint(symbol.words)]
+            found.update(*(symbol.names for symbol in reached))
+        known[names] = frozenset(found)
+    return known[names]
+
+
+def uses_among(file: SourceFile, names: Names) -> dict[str, Names]:
+    """For these names and all that use them, which of the others each one uses."""
+    known = _uses.setdefault(file, {})
+    if names not in known:
+        found = names_using(file, names)
+        known[names] = uses = dict.fromkeys(found, NOTHING)
+        for symbol in symbols_of(file):
+            for name in symbol.names & found:
+                uses[name] |= symbol.words & found
+    return known[names]
+
+
+def idle_methods(file: SourceFile, names: Names, watched: Names) -> Names:
+    """The methods that use none of these names, nor a method or attribute of their class that does."""
+    known = _idle.setdefault(file, {})
+    if (names, watched) not in known:
+        classes: dict[str, list[Definition]] = defaultdict(list)
+        for each in file.outermost:
+            if each.top_name in names and "." in each.key.symbol:
+                classes[each.top_name].append(each)
+        idle: list[Definition] = []
+        for name, rest in classes.items():
+            relevant = set(names - {name})
+            while found := [each for each in rest if each.key.symbol in watched or relevant & each.words]:
+                rest = [each for each in rest if each not in found]
+                for each in found:
+                    relevant.update({each.node.name} - {"__init__"}, _attributes_set(each, relevant))
+            idle += rest
+        known[names, watched] = frozenset(each.key.symbol for each in idle)
+    return known[names, watched]
+
+
+def words_behind(function: Definition) -> Names:
+    """Its words, with those of the methods and attributes of its class that it uses, however indirectly."""
+    members: dict[str, set[str]] = defaultdict(set)
+    for each in function.file.outermost:
+        if each.top_name == function.top_name and "." in each.key.symbol:
+            members[each.node.name] |= each.words
+            for name, value in _ATTRIBUTE_SET.findall(each.text):
+                members[name].update(WORD.findall(value))
+    words = set(function.words)
+    while used := words & members.keys():
+        words.update(*map(members.pop, used))
+    return frozenset(words)
+
+
+def _attributes_set(method: Definition, relevant: set[str]) -> list[str]:
+    """What a method sets on its object. Of a constructor, only what it sets from something relevant."""
+    pairs = _ATTRIBUTE_SET.findall(method.text)
+    is_constructor = method.node.name == "__init__"
+    return [name for name, value in pairs if not is_constructor or relevant.intersection(WORD.findall(value))]

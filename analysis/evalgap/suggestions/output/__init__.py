@@ -1,0 +1,1 @@
+"""Writes a drafted test into a Python file, in that file's style."""

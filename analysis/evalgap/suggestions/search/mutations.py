@@ -1,0 +1,282 @@
+"""Mutations: changes to a draft that may get it past its obstacle, likeliest and least intrusive first."""
+
+from __future__ import annotations
+
+import ast
+from collections.abc import Iterator
+from dataclasses import replace
+from itertools import islice, takewhile
+from typing import Final
+
+from evalgap.index.source import WORD, last_name, statements_in
+from evalgap.interpreter.stdlib.mocks import Mock
+from evalgap.interpreter.values import MISSING, Map, Text
+from evalgap.suggestions.draft import ASYNC_ITEMS, RAISES, AccessStep, Draft
+from evalgap.suggestions.goals import Stop, way_to
+from evalgap.suggestions.nodes import literal, mock, names_in, own_expressions, rewritten, swapped
+from evalgap.suggestions.search.conditions import OTHER, Conditions
+from evalgap.suggestions.search.failures import exception_for
+from evalgap.suggestions.search.overrides import Overrides
+from evalgap.suggestions.search.trial import Obstacle, Trial, parts_of
+from evalgap.suggestions.simulation.simulator import ProgramPoint
+from evalgap.suggestions.simulation.value_origins import source_of
+from evalgap.suggestions.validation.hazards import Hazard, Mismatch
+from evalgap.suggestions.validation.side_effects import Effect
+
+MAX_POOL: Final = 8
+MAX_GUESSES: Final = 30
+MAX_SEARCHED: Final = 400
+"""Values in which keys and ids are looked for."""
+
+
+class Mutations:
+    def __init__(self, trial: Trial) -> None:
+        self._trial = trial
+        self._draft = trial.draft
+        self._overrides = Overrides(trial)
+        self._conditions = Conditions(trial)
+
+    def past(self, obstacle: Obstacle) -> Iterator[Draft]:
+        stop, reached = self._trial.goal.way[obstacle.position], self._trial.reached
+        if stop.statement not in reached:
+            return
+        handler = next(
+            (each for each in getattr(stop.statement, "handlers", ()) if stop.toward in each.body), None
+        )
+        if handler and stop.toward not in reached:
+            yield from self._raising(stop.statement, handler)
+        if obstacle.hazard:
+            yield from self.defusing(obstacle.hazard)
+            return
+        is_astray = stop.toward not in reached or self._trial.is_undecided(stop.statement)
+        if stop.toward and not handler and is_astray:
+            yield from self._steering(stop, True)
+        if obstacle.wrong_exit:
+            yield from self._avoiding(stop, obstacle.wrong_exit)
+        else:
+            yield from self._meeting_guards(stop)
+        for inner in (stop.statement, *statements_in(stop.statement)):
+            if inner in reached:
+                yield from self._mending(reached[inner])
+        if not obstacle.wrong_exit and self._trial.ends and self._trial.raised is not MISSING:
+            statements = (each for each in self._trial.points if isinstance(each.node, ast.stmt))
+            passed = [each for each in statements if not each.scope.module.file.is_test]
+            for last in passed[-2:]:
+                yield from self._mending(last)
+        yield _without_failures(self._draft)
+
+    def _avoiding(self, stop: Stop, wrong_exit: ProgramPoint) -> Iterator[Draft]:
+        assert isinstance(wrong_exit.node, ast.stmt)
+        for each in reversed(way_to(stop.definition, ast.Module([stop.statement], []), wrong_exit.node)):
+            if each.toward:
+                yield from self._steering(each, False)
+
+    def _meeting_guards(self, stop: Stop) -> Iterator[Draft]:
+        """Those within the outcome's own statement, as in `return a if condition else b`."""
+        if (branch := self._trial.goal.branch) and stop.statement is branch.outcome.statement:
+            for guard in reversed(branch.outcome.guards):
+                if isinstance(guard.node, ast.expr) and guard.node.lineno >= stop.statement.lineno:
+                    yield from self._making(self._trial.reached[stop.statement], guard.node, guard.holds)
+
+    def _steering(self, stop: Stop, enter: bool) -> Iterator[Draft]:
+        """Into the block that the stop leads into, or away from it."""
+        statement = stop.statement
+        if (point := self._trial.reached.get(statement)) is None:
+            return
+        if isinstance(statement, ast.If | ast.While):
+            yield from self._making(point, statement.test, (stop.toward in statement.body) == enter)
+        elif isinstance(statement, ast.For | ast.AsyncFor):
+            has_items = (stop.toward in statement.body) == enter
+            if has_items and type(point.value(statement.iter)) is Mock:
+                # A mock is true, and still has no items.
+                steps = ASYNC_ITEMS if isinstance(statement, ast.AsyncFor) else ()
+                yield from self._overrides.set(self._draft, point, statement.iter, literal([mock()]), steps)
+            yield from self._making(point, statement.iter, has_items)
+        elif isinstance(statement, ast.Match):
+            pattern = next(each.pattern for each in statement.cases if stop.toward in each.body)
+            values = [each.value for each in ast.walk(pattern) if isinstance(each, ast.MatchValue)]
+            test = ast.Compare(statement.subject, [ast.In()], [ast.Tuple(values or [literal(OTHER)])])
+            yield from self._making(point, test, enter)
+
+    def _making(self, point: ProgramPoint, test: ast.expr, wanted: bool) -> Iterator[Draft]:
+        draft = self._draft
+        solved = list(islice(self._conditions.make(draft, point, test, wanted), MAX_GUESSES))
+        by_arguments = [each for each in solved if replace(each, arguments=draft.arguments) == draft]
+        yield from by_arguments
+        yield from islice(self._guesses(point, test), MAX_GUESSES)
+        yield from (each for each in solved if each not in by_arguments)
+        if draft.is_borrowed and not (draft.patches or draft.settings or self._trial.hazards):
+            # Much is refused the second time, or before there is anything to work on.
+            yield replace(draft, setup=(*draft.setup, ast.Expr(draft.call)))
+
+    def _guesses(self, point: ProgramPoint, test: ast.expr) -> Iterator[Draft]:
+        """Changes one constant in the arguments that a condition depends on, to a value that is at hand."""
+        feeding = self._feeding(point, test)
+        words = {word for _, node in feeding for word in WORD.findall(ast.unparse(node))}
+        values = [
+            at.value(node)
+            for at, tree in feeding
+            for node in ast.walk(tree)
+            if isinstance(node, ast.Name | ast.Attribute | ast.Subscript)
+        ]
+        numbers = [each for each in values if type(each) in (int, float)]
+        start = self._trial.start
+        assert start
+        variables = {name: start.value(ast.Name(name)) for name in list(start.scope.vars)}
+        texts = [
+            literal(each) for each in dict.fromkeys([OTHER, *_identifiers([*values, *variables.values()])])
+        ]
+        texts += [ast.Name(name) for name, value in variables.items() if isinstance(value, str | Text)]
+        for name, argument in self._draft.arguments.items():
+            if name not in words:
+                continue
+            for leaf in _leaves(argument, words):
+                current = (
+                    variables.get(leaf.id) if isinstance(leaf, ast.Name) else getattr(leaf, "value", None)
+                )
+                for each in _others(current, texts, numbers)[:MAX_POOL]:
+                    yield self._draft.with_argument(name, swapped(argument, leaf, each))
+
+    def _feeding(self, point: ProgramPoint, node: ast.expr) -> list[tuple[ProgramPoint, ast.expr]]:
+        """The expression, and those that its variables were computed from."""
+        found = [(point, node)]
+        for at, each in found:
+            if len(found) >= MAX_GUESSES:
+                break
+            for name in sorted(names_in(each)):
+                source = source_of(at, name)
+                if source and source.point.scope is point.scope and (source.point, source.node) not in found:
+                    found.append((source.point, source.node))
+        return found
+
+    def _mending(self, point: ProgramPoint) -> Iterator[Draft]:
+        """Supplies what a statement fails to find."""
+        if isinstance(point.node, ast.Assert):
+            yield from self._conditions.make(self._draft, point, point.node.test, True)
+        for node in own_expressions(point.node):
+            if not isinstance(node, ast.Subscript | ast.Attribute) or not isinstance(node.ctx, ast.Load):
+                continue
+            if point.value(node) is MISSING and (holder := point.value(node.value)) is not MISSING:
+                if (
+                    isinstance(node, ast.Subscript)
+                    and type(holder) is Map
+                    and not isinstance(node.slice, ast.Constant)
+                ):
+                    yield from self._making(point, ast.Compare(node.slice, [ast.In()], [node.value]), True)
+                yield from self._overrides.set(
+                    self._draft, point, node, self._conditions.example(point, node)
+                )
+
+    def defusing(self, hazard: Hazard) -> Iterator[Draft]:
+        if isinstance(hazard, Mismatch):
+            yield from self._overrides.set(self._draft, hazard.point, hazard.node, hazard.value)
+            return
+        frames = list(takewhile(lambda each: not each.scope.module.file.is_test, hazard.point.frames()))
+        # The outermost call that can be mocked, short of mocking the code under test.
+        on_way = {each.definition for each in self._trial.goal.way}
+        inside = next((at for at, each in enumerate(frames) if each.definition in on_way), len(frames))
+        for each in reversed(frames[: inside + 1]):
+            if each is hazard.point:
+                yield from self._mocking(hazard)
+            if isinstance(each.node, ast.Call):
+                value = self._conditions.example(each, each.node)
+                yield from self._overrides.set(self._draft, each, each.node, value)
+        if hazard.target and not hazard.target.startswith("builtins."):
+            yield self._draft.with_patch(hazard.target, mock())
+
+    def _mocking(self, effect: Effect) -> Iterator[Draft]:
+        """For an effect that is not a call as written: an import, a callback, a special method."""
+        if effect.module:
+            name = self._trial.examples.module_name(effect.module)
+            yield from filter(
+                None, [self._draft.with_entry("sys.modules", (AccessStep("key", name),), mock())]
+            )
+        elif isinstance(node := effect.node, ast.Call) and node.func is not getattr(
+            effect.point.node, "func", None
+        ):
+            yield from self._overrides.set(self._draft, effect.point, node, mock())
+
+    def _raising(self, statement: ast.stmt, handler: ast.ExceptHandler) -> Iterator[Draft]:
+        """Has something in the body of a `try` raise what the handler catches."""
+        assert isinstance(statement, ast.Try)
+        point, body = self._trial.reached[statement], ast.Module(statement.body, [])
+        if (exception := exception_for(handler, statement, point, self._trial.examples)) is None:
+            return
+        nodes = set(ast.walk(body))
+        calls = [
+            each for each in self._trial.points if each.node in nodes and isinstance(each.node, ast.Call)
+        ]
+        real = {frame for each in self._trial.hazards for frame in each.point.frames()}
+
+        def is_dependency(each: ProgramPoint) -> bool:
+            return each in real or type(each.value(each.node.func)) is Mock  # type: ignore[union-attr]
+
+        for each in sorted(calls, key=lambda each: not is_dependency(each))[:MAX_POOL]:
+            assert isinstance(each.node, ast.Call)
+            if not is_dependency(each) and last_name(exception) not in ("RuntimeError", "Exception"):
+                # A conversion is better made to fail by what it is given.
+                yield from islice(self._guesses(each, each.node), 2)
+            if "log" not in ast.unparse(each.node.func).lower():
+                yield from self._overrides.set(self._draft, each, each.node, exception, (RAISES,))
+        match statement.body[0]:
+            case ast.Import(names=[ast.alias(name=module), *_]) | ast.ImportFrom(module=str(module), level=0):
+                missing = self._draft.with_entry("sys.modules", (AccessStep("key", module),), literal(None))
+                if missing and "Import" in last_name(exception):
+                    yield missing
+
+
+def _without_failures(draft: Draft) -> Draft:
+    """The test that the set-up comes from may have wanted a mock to fail."""
+    calm = (
+        rewritten(each, _without_side_effect)
+        for each in draft.setup
+        if not (isinstance(each, ast.Assign) and last_name(each.targets[0]) == "side_effect")
+    )
+    return replace(draft, setup=tuple(calm))
+
+
+def _without_side_effect(node: ast.AST) -> ast.AST | None:
+    if not isinstance(node, ast.Call) or "patch" not in ast.unparse(node.func):
+        return None
+    return ast.Call(node.func, node.args, [each for each in node.keywords if each.arg != "side_effect"])
+
+
+def _others(current: object, texts: list[ast.expr], numbers: list[float]) -> list[ast.expr]:
+    """Values of the same type to try instead."""
+    if isinstance(current, str | Text):
+        return texts
+    if type(current) is bool:
+        return [literal(not current)]
+    if isinstance(current, int | float):
+        near = [current + 1, current - 1, 0, *(each + 1 for each in numbers), *numbers]
+        return [literal(type(current)(each)) for each in dict.fromkeys(near)]
+    return []
+
+
+def _leaves(node: ast.expr, words: set[str]) -> Iterator[ast.expr]:
+    """The constants and variables in an argument, leaving out the fields that none of the words name."""
+    if isinstance(node, ast.Call):
+        yield from (leaf for each in node.args for leaf in _leaves(each, words))
+        yield from (
+            leaf for each in node.keywords if each.arg in words for leaf in _leaves(each.value, words)
+        )
+    elif isinstance(node, ast.Dict):
+        for key, value in zip(node.keys, node.values, strict=True):
+            if getattr(key, "value", None) in words:
+                yield from _leaves(value, words)
+    elif isinstance(node, ast.List | ast.Tuple):
+        yield from (leaf for each in node.elts for leaf in _leaves(each, words))
+    elif isinstance(node, ast.Constant | ast.Name):
+        yield node
+
+
+def _identifiers(values: list[object]) -> Iterator[str]:
+    """The keys and ids that these values hold."""
+    queue = list(values)
+    for value in islice(queue, MAX_SEARCHED):
+        for (kind, name), part in parts_of(value):
+            if kind == "key" and type(name) is str and type(part) not in (str, int, float, bool):
+                yield name
+            if type(part) is str and str(name).endswith(("id", "key", "name", "code")):
+                yield part
+            queue.append(part)

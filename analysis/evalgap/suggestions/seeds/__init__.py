@@ -1,0 +1,1 @@
+"""Seeds: the first drafts, from which the search starts."""

@@ -1,0 +1,137 @@
+"""Makes seeds without an existing test: from the unit's import, its class's constructor or its factory."""
+
+from __future__ import annotations
+
+import ast
+import re
+from itertools import product
+
+from evalgap.behaviors.units import UnitEntry
+from evalgap.frameworks import framework_named
+from evalgap.frameworks.kit.testing import DIRECT, CallStyle
+from evalgap.index.source import Definition
+from evalgap.interpreter.values import MISSING
+from evalgap.interpreter.values.entities import Class, Function, Partial
+from evalgap.suggestions.draft import CallForm, Destination, Draft
+from evalgap.suggestions.examples import Examples
+from evalgap.suggestions.nodes import (
+    assignment,
+    call,
+    dotted,
+    filled,
+    literal,
+    names_in,
+    ref,
+    unused,
+)
+from evalgap.suggestions.seeds.call_styles import call_styles, members
+from evalgap.suggestions.simulation.simulator import Simulator
+
+
+def drafts_from_scratch(simulator: Simulator, entry: UnitEntry, destination: Destination) -> list[Draft]:
+    """One for each place where the unit may be, and each way in which it may be called there."""
+    definition = entry.definition
+    with simulator.machine(entry) as vm:
+        examples = Examples(simulator, vm, destination.path)
+        setup, holders = _obtained(entry, examples)
+        drafts = []
+        for holder, style in product(holders, _call_styles(entry, examples)):
+            arguments = examples.arguments(definition, validated=style.as_mapping)
+            if style.as_mapping and any("Mock" in ast.unparse(each) for each in arguments.values()):
+                continue
+            attribute = (definition.is_coroutine and style.if_async) or style.attribute
+            form = CallForm(
+                dotted(holder, attribute) if attribute else holder,
+                positional=tuple(
+                    each.arg for each in definition.node.args.posonlyargs if each.arg in arguments
+                ),
+                as_mapping=style.as_mapping,
+                runner=dotted(ref("asyncio"), "run") if definition.is_coroutine else None,
+            )
+            drafts.append(Draft(destination, form, arguments, tuple(setup)))
+        return drafts
+
+
+def graph_drafts(simulator: Simulator, entry: UnitEntry, destination: Destination) -> list[Draft]:
+    """A graph with the unit as its only node."""
+    definition = entry.definition
+    state = next((each for each in definition.parameters if each.arg != "self"), None)
+    style = framework_named(entry.unit.framework).test_style
+    harness = style.run_async_node if definition.is_coroutine else style.run_node
+    if state is None or harness is None or not (drafts := drafts_from_scratch(simulator, entry, destination)):
+        return []
+    with simulator.machine(entry) as vm:
+        examples = Examples(simulator, vm, destination.path)
+        schema = state.annotation and examples.class_named(state.annotation, examples.scope_of(definition))
+    direct = drafts[0]
+    parts = {
+        "STATE": schema or ast.Name("dict"),
+        "NAME": literal(entry.unit.subject),
+        "NODE": direct.form.callee,
+    }
+    *building, run = filled(harness, **parts)
+    assert isinstance(run, ast.Expr) and isinstance(run.value, ast.Call)
+    form = CallForm(
+        run.value.func,
+        positional=(state.arg,),
+        trailing=tuple(run.value.args[1:]),
+        runner=direct.form.runner,
+        in_graph=True,
+    )
+    arguments = {state.arg: direct.arguments.get(state.arg, literal({}))}
+    return [Draft(destination, form, arguments, (*direct.setup, *building))]
+
+
+def _call_styles(entry: UnitEntry, examples: Examples) -> list[CallStyle]:
+    if type(_global(entry.definition, examples)) in (Function, Partial):
+        return [DIRECT]
+    styles = call_styles(entry.unit.framework)
+    if entry.definition.outer:
+        styles.append(DIRECT)
+    return list(dict.fromkeys(styles))
+
+
+def _global(definition: Definition, examples: Examples) -> object:
+    """What the unit's name stands for once its module is loaded."""
+    first, *rest = definition.key.symbol.split(".")
+    found = examples.evaluated(ast.Name(first), examples.scope_of(definition))
+    for name in rest:
+        found = found.vars.get(name, MISSING) if type(found) is Class else MISSING
+    return found
+
+
+def _obtained(entry: UnitEntry, examples: Examples) -> tuple[list[ast.stmt], list[ast.expr]]:
+    """The statements that make the unit, and the expressions that may then name it."""
+    definition = outermost = entry.definition
+    while outermost.outer:
+        outermost = outermost.outer
+    names = [re.sub(r"#\d+$", "", each) for each in outermost.key.symbol.split(".")]
+    module = examples.module_name(definition.file.path)
+    if not all(each.isidentifier() for each in (*names, *module.split("."))):
+        return [], []
+    setup: list[ast.stmt] = []
+
+    def named(node: ast.expr, name: str) -> ast.expr:
+        """Gives the node and its compound arguments a variable each, so that they can be changed later."""
+        if isinstance(node, ast.Call):
+            for keyword in node.keywords:
+                if isinstance(keyword.value, ast.Call) and keyword.arg:
+                    setup.append(assignment(keyword.arg, keyword.value))
+                    keyword.value = ast.Name(keyword.arg)
+        setup.append(assignment(name := unused(name, {*names, *names_in(*setup)}), node))
+        return ast.Name(name)
+
+    holder: ast.expr = ref(module, names[0])
+    if len(names) > 1:
+        cls = examples.evaluated(ast.Name(names[0]), examples.scope_of(definition))
+        if type(cls) is Class and "abstractmethod" in definition.file.text_of(cls.node):
+            return [], []
+        made = examples.instance(cls) if type(cls) is Class else None
+        variable = re.sub(r"(?<=[a-z\d])(?=[A-Z])", "_", names[0]).lower()
+        holder = dotted(named(made or call(holder), variable), *names[1:])
+    if outermost is definition:
+        return setup, [holder]
+    made = call(holder, **examples.arguments(outermost))
+    if outermost.is_coroutine:
+        made = call(dotted(ref("asyncio"), "run"), made)
+    return setup, list(members(named(made, "made"), entry.unit.subject, entry.unit.framework))

@@ -1,0 +1,61 @@
+"""Chooses the file that a new test goes in, when it is not copied from an existing test."""
+
+from __future__ import annotations
+
+import posixpath
+import re
+from typing import Final
+
+from evalgap.evals.formats.pytest.discovery import settings_for
+from evalgap.evals.formats.pytest.selection import left_out_file
+from evalgap.files import PROJECT_FILES
+from evalgap.index.codebase import Codebase, folders_above
+from evalgap.suggestions.nodes import unused
+
+_PROJECT_FILES: Final = (*PROJECT_FILES, "requirements.txt")
+"""Above an agent's code, a list of requirements marks a project too."""
+
+
+def file_for_tests_of(codebase: Codebase, path: str) -> str:
+    """The test file that is named after the file, or else a new one among the other tests."""
+    stem = posixpath.basename(path.removesuffix(".py").removesuffix("/__init__"))
+    name, folder = "test_" + re.sub(r"\W", "_", stem).strip("_"), _test_folder(codebase, path)
+    for each in codebase.paths:
+        if each.startswith(f"{folder}/") and re.fullmatch(rf"{name}(_\d+)?\.py", posixpath.basename(each)):
+            imported = {
+                codebase.resolve(line.module, each, line.level) for line in codebase.file(each).imports
+            }
+            if (path in imported or each == f"{folder}/{name}.py") and _is_collected(codebase, each):
+                return each
+    # pytest cannot import two test files of one name.
+    taken = {posixpath.basename(each).removesuffix(".py") for each in codebase.paths}
+    patterns = settings_for(codebase, f"{folder}/{name}.py").python_files or ()
+    names = [
+        name,
+        *(
+            posixpath.basename(each).replace("*", name.removeprefix("test_"), 1).removesuffix(".py")
+            for each in patterns
+        ),
+    ]
+    paths = [posixpath.join(folder, f"{unused(each, taken)}.py") for each in names if each.isidentifier()]
+    return next((each for each in paths if _is_collected(codebase, each)), paths[0])
+
+
+def _is_collected(codebase: Codebase, path: str) -> bool:
+    """By default or on request, as far as pytest's settings tell."""
+    left_out = left_out_file(settings_for(codebase, path), path)
+    return left_out is None or left_out.on_request is not None
+
+
+def _test_folder(codebase: Codebase, path: str) -> str:
+    tests = {
+        folder for each in codebase.paths if codebase.file(each).is_test for folder in folders_above(each)
+    }
+    for folder in folders_above(path):
+        for name in ("tests", "test"):
+            if posixpath.join(folder, name) in tests:
+                return posixpath.join(folder, name)
+        is_project = any(posixpath.join(folder, each) in codebase.contents for each in _PROJECT_FILES)
+        if is_project or not posixpath.basename(folder).isidentifier():
+            return posixpath.join(folder, "tests")
+    return "tests"

@@ -1,0 +1,1 @@
+"""Simulates a drafted test with the analysis's own interpreter. Nothing is run for real."""

@@ -32,7 +32,7 @@ STAGES = {
         "bad.py",
         lambda vm, block, scope: scope.module.file.path,
     ),
-    "interpreter.entry_points.main_block": ("bad.py", lambda file: file.path),
+    "interpreter.exploration.main_block": ("bad.py", lambda file: file.path),
     "reachability.names.names_using": ("bad.py", lambda file, names: file.path),
     "reachability.names.links_of": ("bad.py", lambda codebase, file: file.text and file.path),
     "reachability.names.idle_methods": ("bad.py", lambda file, *_: file.path),

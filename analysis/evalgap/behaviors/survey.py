@@ -15,7 +15,7 @@ from evalgap.blame import working_on
 from evalgap.frameworks.kit.facts import DeclaringName, Holder, UnitFact
 from evalgap.frameworks.kit.framework import Framework
 from evalgap.index.source import Dependency, FunctionKey, SourceFile
-from evalgap.interpreter import entry_points
+from evalgap.interpreter import exploration
 from evalgap.interpreter.execution.modules import Modules
 from evalgap.interpreter.heap import ROOT
 from evalgap.interpreter.limits import failure
@@ -159,13 +159,11 @@ class Surveyor:
             return
         module, usage = vm.modules.load(vm, path), _usage(words)
         yield from _facts_from(vm, path, 1, partial(self._top_level, vm, module))
-        if main := entry_points.main_block(module.file):
-            yield from _facts_from(
-                vm, path, main[0].lineno, partial(entry_points.run_block, vm, module, main)
-            )
+        if main := exploration.main_block(module.file):
+            yield from _facts_from(vm, path, main[0].lineno, partial(exploration.run_block, vm, module, main))
         for definition in module.file.outermost:
             if usage.search(definition.body_text):
-                explore = partial(entry_points.run_with_closures, vm, module, definition, usage.search)
+                explore = partial(exploration.run_with_closures, vm, module, definition, usage.search)
                 yield from _facts_from(vm, path, definition.node.lineno, explore)
 
     def _top_level(self, vm: Machine, module: Module) -> None:
@@ -205,7 +203,7 @@ def _forwards(vm: Machine, tool: UnitFact) -> Iterator[UnitFact]:
     for _ in range(MAX_FORWARDS):
         if function is None or (callee := _forwarded_call(function)) is None:
             return
-        ends = vm.attempt(partial(entry_points.evaluate_at_end, vm, function, callee))
+        ends = vm.attempt(partial(exploration.evaluate_at_end, vm, function, callee))
         function = unwrapped(vm.plain(ends[0][1])) if ends else None
         if function:
             yield replace(tool, function=function.definition.key, kind=UnitKind.HELPER, serves=tool.function)

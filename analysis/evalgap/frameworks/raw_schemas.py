@@ -22,7 +22,7 @@ from evalgap.frameworks.kit.tools import (
     tools_in,
 )
 from evalgap.index.source import Dependency, ReadKind, last_name
-from evalgap.interpreter import entry_points
+from evalgap.interpreter import exploration
 from evalgap.interpreter.execution import modules
 from evalgap.interpreter.library import Library
 from evalgap.interpreter.machine import Machine
@@ -88,7 +88,7 @@ def _bodies(vm: Machine, origin: Module, names: Collection[str]) -> dict[str, Fu
     for module in nearby:
         for definition in module.file.outermost:
             if any(f"{name}{quote}" in definition.text for name in names for quote in "'\""):
-                function = entry_points.function_for(vm, module, definition)
+                function = exploration.function_for(vm, module, definition)
                 targets = {name: each for name, each in dispatched_by(vm, function).items() if name in names}
                 declare_dispatched(vm, function, targets, NAME, None)
                 if function in targets.values():
@@ -117,7 +117,7 @@ def _declare_dispatchers(vm: Machine, module: Module, bodies: dict[str, Function
     for definition in module.file.outermost:
         takes_name = any(each.arg.endswith("name") for each in definition.parameters)
         if takes_name and sum(isinstance(each, ast.Return | ast.Raise) for each in definition.statements) > 1:
-            function = entry_points.function_for(vm, module, definition)
+            function = exploration.function_for(vm, module, definition)
             if not bodies.keys().isdisjoint(dispatched_by(vm, function)):
                 declare_unit(vm, function, UnitKind.TOOL, None, NAME)
 
@@ -142,7 +142,7 @@ def _so_named(vm: Machine, nearby: list[Module], name: str) -> Function | None:
             return function
         for definition in module.file.outermost:
             if definition.node.name == name and not any(map(last_name, definition.node.decorator_list)):
-                return entry_points.function_for(vm, module, definition)
+                return exploration.function_for(vm, module, definition)
     return None
 
 

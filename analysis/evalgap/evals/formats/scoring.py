@@ -12,7 +12,7 @@ from evalgap.evals.datasets.rows import Case, calls_in
 from evalgap.evals.run_case import Deferred
 from evalgap.evals.trace import READINGS, Reading
 from evalgap.index.source import Dependency, FunctionKey, ReadKind
-from evalgap.interpreter import entry_points, logic
+from evalgap.interpreter import exploration, logic
 from evalgap.interpreter.execution import assertions, containers
 from evalgap.interpreter.machine import Machine
 from evalgap.interpreter.stdlib.files import locate
@@ -212,8 +212,6 @@ def make_eval(vm: Machine, format: str) -> None:
 def _run_again(key: FunctionKey, vm: Machine) -> None:
     module = vm.modules.load(vm, key.path)
     if key.symbol and (definition := vm.codebase.definition(key)):
-        entry_points.run_anyhow(vm, entry_points.function_for(vm, module, definition))
+        exploration.run_anyhow(vm, exploration.function_for(vm, module, definition))
     else:
-        entry_points.run_block(
-            vm, module, module.file.parsed.tree.body + entry_points.main_block(module.file)
-        )
+        exploration.run_block(vm, module, module.file.parsed.tree.body + exploration.main_block(module.file))

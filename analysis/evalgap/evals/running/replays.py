@@ -8,7 +8,7 @@ from evalgap.blame import working_on
 from evalgap.evals.run_case import run_case
 from evalgap.evals.trace import Trace
 from evalgap.index.source import Dependency, FunctionKey
-from evalgap.interpreter import entry_points
+from evalgap.interpreter import exploration
 from evalgap.interpreter.execution import calls
 from evalgap.interpreter.execution.modules import Modules
 from evalgap.interpreter.heap import ROOT
@@ -41,7 +41,7 @@ class Replays:
 
             def call() -> None:
                 assert definition
-                function = entry_points.function_for(vm, self._modules.load(vm, key.path), definition)
+                function = exploration.function_for(vm, self._modules.load(vm, key.path), definition)
                 given = {name: from_data(vm, value) for name, value in json.loads(arguments).items()}
                 names = {each.arg for each in definition.parameters}
                 start = len(vm.jumps)

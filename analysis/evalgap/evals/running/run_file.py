@@ -15,7 +15,7 @@ from evalgap.evals.run_case import Deferred, run_case, stopped
 from evalgap.evals.running.scripts import has_steps, loose_code, run_loose_code
 from evalgap.evals.trace import Trace
 from evalgap.index.source import WORD, Definition, Dependency, FunctionKey, ReadKind, SourceFile, first_line
-from evalgap.interpreter import entry_points
+from evalgap.interpreter import exploration
 from evalgap.interpreter.execution.modules import Modules
 from evalgap.interpreter.heap import ROOT
 from evalgap.interpreter.limits import failure
@@ -143,11 +143,11 @@ def _entry_points(
 
     def top_level(vm: Machine) -> None:
         vm.facts += vm.modules.load(vm, file.path).facts
-        entry_points.run_block(vm, module, entry_points.main_block(file))
+        exploration.run_block(vm, module, exploration.main_block(file))
 
     def function(definition: Definition, vm: Machine) -> None:
         vm.modules.load(vm, file.path)
-        entry_points.run_anyhow(vm, entry_points.function_for(vm, module, definition))
+        exploration.run_anyhow(vm, exploration.function_for(vm, module, definition))
 
     for definition in file.outermost:
         if not definition.is_case and not starters.isdisjoint(definition.words - {definition.node.name}):

@@ -9,7 +9,7 @@ from typing import Final
 from evalgap.evals.run_case import run_case
 from evalgap.evals.trace import Trace
 from evalgap.index.source import FunctionKey, SourceFile, last_name
-from evalgap.interpreter import entry_points
+from evalgap.interpreter import exploration
 from evalgap.interpreter.execution import assertions
 from evalgap.interpreter.heap import ROOT
 from evalgap.interpreter.machine import Machine
@@ -36,7 +36,7 @@ def loose_code(file: SourceFile, relevant: frozenset[str] | None, runs_main: boo
         for each in file.parsed.tree.body
         if isinstance(each, ast.Assign | ast.Expr) and isinstance(each.value, ast.Call | ast.ListComp)
     ]
-    code = on_load + (entry_points.main_block(file) if runs_main and is_script(file) else [])
+    code = on_load + (exploration.main_block(file) if runs_main and is_script(file) else [])
     return (
         code if relevant is None or any(not relevant.isdisjoint(file.words_of(each)) for each in code) else []
     )
@@ -46,7 +46,7 @@ def run_loose_code(file: SourceFile, code: list[ast.stmt], has_tests: bool, vm: 
     module, trace = vm.modules.load(vm, file.path), Trace(doubts=_unfollowed_steps(file))
 
     def run() -> None:
-        entry_points.run_block(vm, module, code)
+        exploration.run_block(vm, module, code)
         if has_tests:
             # Any of them may assert on what was kept.
             assertions.verify(vm, UNKNOWN, Check.LOOSE)
@@ -59,7 +59,7 @@ def run_loose_code(file: SourceFile, code: list[ast.stmt], has_tests: bool, vm: 
     if (
         has_tests
         or _EVAL_PATH.search(file.path)
-        or not any(each in code for each in entry_points.main_block(file))
+        or not any(each in code for each in exploration.main_block(file))
     ):
         return trace
     reached = {each.function for each in trace.calls}.union(

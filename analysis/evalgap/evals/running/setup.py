@@ -1,7 +1,8 @@
-"""Sets up the interpreter with the models of the standard library, every framework and every eval format."""
+"""Sets up the interpreter with all the models: standard library, entry points, frameworks and formats."""
 
 from functools import cache
 
+from evalgap import entry_points
 from evalgap.evals.formats import FORMATS
 from evalgap.evals.formats.pytest.discovery import PytestDiscovery
 from evalgap.files import Contents
@@ -15,7 +16,12 @@ from evalgap.interpreter.stdlib import STANDARD
 @cache
 def whole_library() -> Library:
     return Library.combined(
-        [STANDARD, *(each.library for each in FRAMEWORKS), *(each.library for each in FORMATS)]
+        [
+            STANDARD,
+            entry_points.LIBRARY,
+            *(each.library for each in FRAMEWORKS),
+            *(each.library for each in FORMATS),
+        ]
     )
 
 

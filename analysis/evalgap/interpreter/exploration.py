@@ -1,4 +1,4 @@
-"""Entry points: runs a main block, or a function that no known caller reaches, with unknown arguments."""
+"""Exploration: runs a main block, or a function that no known caller reaches, with unknown arguments."""
 
 from __future__ import annotations
 

@@ -137,7 +137,10 @@ def _serve(vm: Machine, call: Call) -> Value:
 @SERVER.method("http_app", "sse_app", "streamable_http_app")
 def _web_app(vm: Machine, call: Call) -> Value:
     """A request can run only a tool that the eval names."""
-    words = vm.stack[0].file.words if vm.is_eval and vm.stack else None
+    file = vm.stack[0].file if vm.is_eval and vm.stack else None
+    if file and "tools/call" not in file.text and "call_tool" not in file.text:
+        return UNKNOWN
+    words = file.words if file else None
     named = [each.target for each in held_tools(vm, call.this) if words is None or each.name in words]
     return Unknown(holds=functions_in(named))
 

@@ -29,6 +29,10 @@ class Branch:
     outcome: Outcome
     definition: Definition
     """The function that it is in: the unit's own, or one that the unit forwards to."""
+    effect: str
+    """What happens, such as "raises ValueError". With the `situation`, it makes the description."""
+    situation: str
+    """When it happens, such as "amount <= 0". Empty if no condition leads to it."""
 
     @property
     def is_shown_by_effects(self) -> bool:
@@ -125,20 +129,20 @@ def _branches(
         anchor = replace(span, end_line=span.line, end_column=len(file.lines[span.line - 1].rstrip()))
         condition = " and ".join(map(str, outcome.guards))
         target = None if outcome.phrase else outcome.label and targets.get(outcome.label, outcome.label)
+        effect, situation = _describe(outcome, target), _shortened(condition, 2 * MAX_PHRASE)
         behavior = replace(
             head,
             id=digest(essence, seen[essence]),
             type=BehaviorType.ESCALATION if target and ESCALATION.search(target) else outcome.type,
             span=span,
             anchor=span if span.line == span.end_line else anchor,
-            description=_describe(outcome, target)
-            + (f" when {_shortened(condition, 2 * MAX_PHRASE)}" if condition else ""),
+            description=f"{effect} when {situation}" if situation else effect,
             symbol=definition.key.symbol,
             condition=condition,
             action=target or ast.unparse(statement),
             structure=digest(tokens(code, named=False)),
         )
-        found.append(Branch(behavior, outcome, definition))
+        found.append(Branch(behavior, outcome, definition, effect, situation))
     return tuple(found)
 
 

@@ -84,7 +84,7 @@ def _lost_with_its_evals(pairing: Pairing, behavior: Behavior) -> Iterator[Loss]
     for old, new in pairing.agents:
         held = [pairing.after.behaviors[each] for each in new.behavior_ids]
         risky = {each.subject for each in held if each.stakes}
-        still_applies = not risky.isdisjoint(behavior.description.split())
+        still_applies = behavior.action in risky if behavior.action else bool(risky)
         has_no_evals = not any(each.type in SAFETY_TYPES for each in held)
         if behavior.id in old.behavior_ids and still_applies and has_no_evals:
             evidence = pairing.before.assessments[behavior.id].evidence

@@ -50,6 +50,7 @@ FRAMEWORKS: Final[tuple[Framework, ...]] = tuple(
         generic,
     )
 )
+TEST_STYLES: Final = tuple(each.test_style for each in FRAMEWORKS)
 
 
 def framework_named(name: str) -> Framework:

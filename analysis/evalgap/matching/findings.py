@@ -159,7 +159,7 @@ def _branch_finding(entry: UnitEntry, branch: Branch, assessment: Assessment) ->
         check = (
             "assert what it returns" if isinstance(outcome.statement, ast.Return) else "assert that it pauses"
         )
-    situation = behavior.description.partition(" when ")[2] if behavior.condition else "it gets this far"
+    situation = branch.situation or "it gets this far"
     advice = f"Add an eval that runs `{behavior.subject}` so that {situation}, and {check}."
     rating, message = _branch_rating(entry, branch), _and_why(claim, assessment)
     return finding_for(_CODES[behavior.type], [behavior], rating, message, advice, assessment)

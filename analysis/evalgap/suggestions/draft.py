@@ -7,12 +7,14 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Final, NamedTuple
 
+from evalgap.frameworks import TEST_STYLES
 from evalgap.index.source import last_name
 from evalgap.suggestions.nodes import (
     ASYNC_METHODS,
     assignment,
     call,
     dotted,
+    filled_value,
     is_mock,
     literal,
     mock,
@@ -241,7 +243,9 @@ def _with_keyword(current: ast.Call, name: str, rest: AccessPath, value: ast.exp
 
 def _reply(is_calling: bool) -> ast.expr:
     calls = [{"name": "example", "args": {}, "id": "1"}] if is_calling else []
-    return call(ref("langchain_core.messages", "AIMessage"), literal(""), tool_calls=literal(calls))
+    return filled_value(
+        next(filter(None, (each.tool_call_message for each in TEST_STYLES))), CALLS=literal(calls)
+    )
 
 
 def _with_item(current: ast.expr | None, key: object, rest: AccessPath, value: ast.expr) -> ast.expr | None:

@@ -23,6 +23,7 @@ from evalgap.suggestions.output.writer import Written, add_tests
 from evalgap.suggestions.search.best_first import Found, Search
 from evalgap.suggestions.seeds.selection import Seeds
 from evalgap.suggestions.simulation.simulator import Simulator
+from evalgap.syntax import split_camel_case
 
 MAX_NAME_WORDS: Final = 5
 _MOCK_FIRST: Final = ". First mock "
@@ -161,7 +162,7 @@ def _test(name: str, goal: Goal, found: Found) -> ast.stmt:
 def _test_name(goal: Goal) -> str:
     words = re.findall(r"[a-z\d]+", goal.entry.unit.subject.lower())
     if branch := goal.branch:
-        about = re.sub(r"(?<=[a-z])(?=[A-Z])", " ", _about(branch)).replace("'", "").lower()
+        about = split_camel_case(_about(branch)).replace("'", "").lower()
         telling = [
             each for each in re.findall("[a-z]+", about) if branch.outcome.handler or each not in _FILLER
         ]
@@ -173,7 +174,7 @@ def _about(branch: Branch) -> str:
     """What tells an outcome from the others: its route, its exception, its message or its condition."""
     outcome, behavior = branch.outcome, branch.behavior
     if outcome.label:
-        return behavior.description.partition(" when ")[0]
+        return branch.effect
     if outcome.handler:
         return f"on {last_name(outcome.handler.type) if outcome.handler.type else 'failure'}"
     constants = (node.value for node in ast.walk(outcome.statement) if isinstance(node, ast.Constant))

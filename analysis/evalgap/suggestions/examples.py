@@ -8,6 +8,7 @@ import re
 from collections.abc import Iterator
 from typing import Final
 
+from evalgap.frameworks import TEST_STYLES
 from evalgap.index.source import Definition, last_name
 from evalgap.interpreter.execution import expressions
 from evalgap.interpreter.logic import EnumMember
@@ -15,7 +16,7 @@ from evalgap.interpreter.machine import Machine
 from evalgap.interpreter.stdlib.records import ENUM, MODEL, NAMED_TUPLE, TYPED_DICT
 from evalgap.interpreter.values import CONSTANT_TYPES, MISSING, Map, Seq, Value, contents_of
 from evalgap.interpreter.values.entities import Class, External, Function, Instance, LazyImport, Module, Scope
-from evalgap.suggestions.nodes import call, dotted, literal, mock, ref, swapped
+from evalgap.suggestions.nodes import call, dotted, filled_value, literal, mock, ref, swapped
 from evalgap.suggestions.simulation.simulator import Simulator
 from evalgap.syntax import parses
 
@@ -25,6 +26,7 @@ LONGEST_TEXT: Final = 200
 LONGEST_LIST: Final = 5
 _PLAIN: Final[dict[str, object]] = {"str": WORD, "int": 1, "float": 1.0, "bool": True, "bytes": b"example"}
 _LISTS: Final = ("list", "List", "Sequence", "Iterable", "Collection")
+_OF_FRAMEWORKS: Final = {name: each for style in TEST_STYLES for name, each in style.examples.items()}
 _DICTS: Final = ("dict", "Dict", "Mapping", "MutableMapping")
 _WRAPPERS: Final = ("Optional", "Union", "Required", "NotRequired", "Final")
 _SAMPLES: Final = {r"\d": "1", r"\w": "a", r"\s": " ", r"\S": "a", r"\b": "", "^": "", "$": "", ".": "a"}
@@ -91,13 +93,8 @@ class Examples:
             return self.known(self.evaluated(inner[0], scope)) or mock()
         if kind in _DICTS:
             return literal({})
-        if (
-            kind in ("MessagesState", "AgentState")
-            and type(self.evaluated(ast.Name(kind), scope)) is not Class
-        ):
-            return literal({"messages": [_message()]})
-        if kind in ("AnyMessage", "BaseMessage", "HumanMessage"):
-            return _message()
+        if kind in _OF_FRAMEWORKS and type(self.evaluated(ast.Name(kind), scope)) is not Class:
+            return filled_value(_OF_FRAMEWORKS[kind], TEXT=literal(WORD))
         if kind == "Path":
             return ast.Name("tmp_path")
         if depth > MAX_DEPTH or annotation is None:
@@ -125,8 +122,9 @@ class Examples:
         if ENUM in cls.mro:
             return next((self.known(each) for each in cls.vars.values() if type(each) is EnumMember), None)
         if _is_dict(cls):
-            has_messages = any(getattr(each, "name", "").endswith("MessagesState") for each in cls.mro)
-            return literal({"messages": [_message()]} if has_messages else {})
+            bases = (getattr(each, "name", "").rpartition(".")[2] for each in cls.mro)
+            template = next(filter(None, map(_OF_FRAMEWORKS.get, bases)), None)
+            return filled_value(template, TEXT=literal(WORD)) if template else literal({})
         if (name := self.known(cls)) is None:
             return None
         init = next((each.vars["__init__"] for each in _own(cls) if "__init__" in each.vars), None)
@@ -236,10 +234,6 @@ def _least(limits: dict[str | None, ast.expr]) -> float:
     """The least value or length that they allow."""
     given = (getattr(limits.get(key), "value", None) for key in ("ge", "min_length"))
     return next((each for each in given if isinstance(each, int | float)), 0)
-
-
-def _message() -> ast.expr:
-    return call(ref("langchain_core.messages", "HumanMessage"), literal(WORD))
 
 
 def _own(cls: Class) -> list[Class]:

@@ -100,6 +100,13 @@ def filled(template: Template, **parts: ast.expr) -> list[ast.stmt]:
     return rewritten(ast.parse(template.code), lambda node: parts.get(getattr(node, "id", ""))).body
 
 
+def filled_value(template: Template, **parts: ast.expr) -> ast.expr:
+    """`filled`, for a template that is one expression."""
+    (statement,) = filled(template, **parts)
+    assert isinstance(statement, ast.Expr)
+    return statement.value
+
+
 def swapped(tree: N, old: ast.AST, new: ast.AST) -> N:
     return rewritten(tree, lambda node: new if node is old else None)
 

@@ -14,6 +14,7 @@ from typing import Any, Final, NamedTuple, cast
 
 from evalgap.files import DatasetKeys
 from evalgap.model import Problem
+from evalgap.syntax import split_camel_case
 
 
 class Role(Enum):
@@ -141,7 +142,7 @@ class RowFault(NamedTuple):
 
 @lru_cache(maxsize=4096)
 def snake(key: object) -> str:
-    words = re.sub(r"(?<=[a-z])(?=[A-Z])", " ", unicodedata.normalize("NFKC", str(key))).lower()
+    words = split_camel_case(unicodedata.normalize("NFKC", str(key))).lower()
     return "_".join(words.replace("-", " ").split())
 
 

@@ -2,8 +2,11 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field
 from typing import Final, NamedTuple
+
+from evalgap.interpreter.values.entities import LibraryClass
 
 
 class CallStyle(NamedTuple):
@@ -61,3 +64,13 @@ class TestStyle:
     """In place of patches: statements, then a context manager in which AGENT calls `mocks[name]`."""
     intercepted_result: str = "VALUE"
     """What such a mock returns for the text VALUE."""
+    examples: Mapping[str, Template] = field(default_factory=dict)
+    """A value of each of its types, by the type's name. It may hold the string TEXT."""
+    tool_call_message: Template | None = None
+    """A model's message whose `tool_calls` are CALLS."""
+    pure_modules: tuple[str, ...] = ()
+    """Its modules that only make data, so that a test may really call them."""
+    model_class: LibraryClass | None = None
+    """The base of its language models. Its own fakes of one, and a test's, call no service."""
+    versioned_results: LibraryClass | None = None
+    """A class whose methods' results change shape between versions, so that a test checks only effects."""

@@ -263,6 +263,8 @@ def _on_class(vm: Machine, cls: Class) -> None:
 LIBRARY.on_unmodelled.append(_bind_tools)
 LIBRARY.on_class.append(_on_class)
 
+_MESSAGE: Final = Template("HumanMessage(TEXT)", ("from langchain_core.messages import HumanMessage",))
+_STATE: Final = Template('{"messages": [HumanMessage(TEXT)]}', _MESSAGE.imports)
 TEST_STYLE: Final = TestStyle(
     call_styles=(CallStyle("invoke", "ainvoke", as_mapping=True), CallStyle("func", "coroutine")),
     lends_tools=True,
@@ -272,6 +274,15 @@ TEST_STYLE: Final = TestStyle(
     answer='RESULT["messages"][-1].content',
     body_patch=BodyPatch(("tool",), "TOOL", "func", is_sync_only=True),
     tool_methods=("_run", "_arun"),
+    examples={
+        **dict.fromkeys(("AnyMessage", "BaseMessage", "HumanMessage"), _MESSAGE),
+        **dict.fromkeys(("MessagesState", "AgentState"), _STATE),
+    },
+    tool_call_message=Template(
+        'AIMessage("", tool_calls=CALLS)', ("from langchain_core.messages import AIMessage",)
+    ),
+    pure_modules=tuple(f"langchain_core.{each}" for each in ("messages", "prompts", "documents")),
+    model_class=CHAT_MODEL,
 )
 FRAMEWORK: Final = Framework(
     NAME,

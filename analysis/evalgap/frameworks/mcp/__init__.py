@@ -328,5 +328,5 @@ FRAMEWORK: Final = Framework(
     LIBRARY,
     supplied_tools="mcp(_|$)",
     tool_sources=("mcp", "list_tools"),
-    test_style=TestStyle((DIRECT, CallStyle("fn"))),
+    test_style=TestStyle((DIRECT, CallStyle("fn")), pure_modules=("mcp.types",), versioned_results=SERVER),
 )

@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from itertools import islice
 from typing import Final
 
-from evalgap.frameworks.mcp import SERVER
+from evalgap.frameworks import TEST_STYLES
 from evalgap.interpreter.logic import EnumMember
 from evalgap.interpreter.stdlib.mocks import Mock
 from evalgap.interpreter.values import (
@@ -30,7 +30,7 @@ from evalgap.suggestions.search.trial import Trial
 
 MAX_CHECKS: Final = 4
 MAX_DEPTH: Final = 6
-"""Enough for a key of the JSON in an MCP result's text."""
+"""Enough for a key of the JSON in a result's text."""
 MAX_FRAGMENT: Final = 60
 MAX_EXACT: Final = 90
 """Longer text is checked by its parts, so that a change of wording elsewhere in it breaks no test."""
@@ -45,7 +45,7 @@ def act_and_checks(trial: Trial) -> tuple[list[ast.stmt], list[ast.stmt]] | None
         if expecting is None:
             return None
         return [ast.With([ast.withitem(expecting)], [ast.Expr(trial.draft.call)], lineno=0)], []
-    is_opaque = _is_called_on_server(trial)
+    is_opaque = _has_versioned_result(trial)
     result = trial.result  # Last, since it also puts the heap as it is after the call.
     tests = (
         []
@@ -64,11 +64,11 @@ def act_and_checks(trial: Trial) -> tuple[list[ast.stmt], list[ast.stmt]] | None
     return None
 
 
-def _is_called_on_server(trial: Trial) -> bool:
-    """The shape of what an MCP server's own `call_tool` returns depends on the SDK's version."""
+def _has_versioned_result(trial: Trial) -> bool:
     callee = trial.draft.form.callee
     assert trial.start
-    return isinstance(callee, ast.Attribute) and is_a(trial.start.value(callee.value), SERVER)
+    owner = trial.start.value(callee.value) if isinstance(callee, ast.Attribute) else None
+    return any(is_a(owner, each.versioned_results) for each in TEST_STYLES)
 
 
 def _exception_named(trial: Trial, cls: Value) -> ast.expr | None:

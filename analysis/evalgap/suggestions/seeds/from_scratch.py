@@ -26,6 +26,7 @@ from evalgap.suggestions.nodes import (
 )
 from evalgap.suggestions.seeds.call_styles import call_styles, members
 from evalgap.suggestions.simulation.simulator import Simulator
+from evalgap.syntax import split_camel_case
 
 
 def drafts_from_scratch(simulator: Simulator, entry: UnitEntry, destination: Destination) -> list[Draft]:
@@ -127,7 +128,7 @@ def _obtained(entry: UnitEntry, examples: Examples) -> tuple[list[ast.stmt], lis
         if type(cls) is Class and "abstractmethod" in definition.file.text_of(cls.node):
             return [], []
         made = examples.instance(cls) if type(cls) is Class else None
-        variable = re.sub(r"(?<=[a-z\d])(?=[A-Z])", "_", names[0]).lower()
+        variable = split_camel_case(names[0]).replace(" ", "_").lower()
         holder = dotted(named(made or call(holder), variable), *names[1:])
     if outermost is definition:
         return setup, [holder]

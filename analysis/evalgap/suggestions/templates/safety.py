@@ -21,6 +21,7 @@ from evalgap.suggestions.available import Suggestion, safety_targets
 from evalgap.suggestions.nodes import filled, with_own_imports
 from evalgap.suggestions.output.writer import add_tests
 from evalgap.suggestions.simulation.simulator import Simulator
+from evalgap.syntax import split_camel_case
 
 if TYPE_CHECKING:
     from evalgap.suggestions.drafting import WorkspaceView
@@ -37,7 +38,7 @@ def safety_evals(project: WorkspaceView, analysis: Analysis, finding: Finding) -
 
 
 def _identifier(name: str) -> str:
-    return "_".join(re.findall(r"[a-z\d]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name).lower())) or "tool"
+    return "_".join(re.findall(r"[a-z\d]+", split_camel_case(name).lower())) or "tool"
 
 
 def _mock_of(tool: HeldTool) -> str:

@@ -6,8 +6,7 @@ import ast
 import re
 from typing import Final
 
-from evalgap.frameworks import FRAMEWORKS
-from evalgap.frameworks.langchain import CHAT_MODEL
+from evalgap.frameworks import FRAMEWORKS, TEST_STYLES
 from evalgap.index.source import last_name
 from evalgap.interpreter import kinds
 from evalgap.interpreter.stdlib.files import PATH
@@ -32,8 +31,8 @@ _PURE: Final = re.compile(
     r"(abc|base64|binascii|bisect|builtins|collections|colorama|copy|dataclasses|datetime|decimal|difflib"
     r"|enum|fnmatch|functools|hashlib|heapq|html|inspect|itertools|json|math|operator|(os\.|posix)path|pprint"
     r"|pydantic|re|rich(?!\.prompt)|shlex|statistics|string|textwrap|time|traceback|types|typing(_extensions)?"
-    r"|unicodedata|urllib\.parse|uuid|warnings|zoneinfo|langchain_core\.(messages|prompts|documents)"
-    r"|mcp\.types)\."
+    r"|unicodedata|urllib\.parse|uuid|warnings|zoneinfo"
+    rf"|{'|'.join(re.escape(module) for each in TEST_STYLES for module in each.pure_modules)})\."
     r"|io\.(String|Bytes)IO|os\.get(cwd|pid)|sys\.std(out|err)\.|platform\.(system|machine|release|python_)"
     r"|(threading|asyncio)\.(R?Lock|Event|(Bounded)?Semaphore)$"
 )
@@ -162,8 +161,9 @@ def _is_inert_decorator(name: str) -> bool:
 
 
 def _is_fake_model(point: ProgramPoint, method: ast.expr) -> bool:
-    """Whether it belongs to a chat model that is LangChain's own fake, or that the tests define."""
-    if not isinstance(method, ast.Attribute) or not is_a(owner := point.value(method.value), CHAT_MODEL):
+    """Whether it belongs to a language model that is its framework's own fake, or that the tests define."""
+    owner: Value = point.value(method.value) if isinstance(method, ast.Attribute) else None
+    if not any(is_a(owner, each.model_class) for each in TEST_STYLES):
         return False
     return all(
         each.scope.module.file.is_test if type(each) is Class else type(each) is LibraryClass

@@ -8,6 +8,7 @@ from typing import Final, NamedTuple
 
 from evalgap.frameworks.kit.graphs import PASSAGES
 from evalgap.index.source import Dependency, FunctionKey
+from evalgap.interpreter.idle import IDLE, Idle
 from evalgap.interpreter.machine import Machine, Note
 from evalgap.interpreter.values import Unknown
 from evalgap.interpreter.visits import NOT_ENTERED, PROPAGATED, Check, Exit, UnfollowedCall, Visit
@@ -81,11 +82,16 @@ class Trace:
     doubts: set[UnfollowedCall] = field(default_factory=set)
     readings: set[Reading] = field(default_factory=set)
     on_request: OnRequest | None = None
+    cases: int = 0
+    idle: Idle | None = None
+    """Set if every case is idle."""
     dependencies: tuple[Dependency, ...] = ()
     """A tuple, as a large suite makes millions."""
 
     def add(self, vm: Machine) -> None:
         """Takes in what the machine has recorded by the end of one case."""
+        self.idle = next(iter(vm.note(IDLE)), None) if self.idle or not self.cases else None
+        self.cases += 1
         verdicts = {visit: _settle(vm, visit) for visit in vm.visits}
         checked = {visit for visit, each in verdicts.items() if each and each.is_verified}
         for visit, verdict in verdicts.items():

@@ -120,6 +120,7 @@ class Code(StrEnum):
     STALE_EXPECTATION = "stale-expectation"
     UNMAPPED_ROUTE = "unmapped-route"
     UNREAD_EXPECTATION = "unread-expectation"
+    IDLE_EVAL = "idle-eval"
     UNFORBIDDEN_TOOL = "unforbidden-tool"
     UNTESTED_INJECTION = "untested-injection"
     REMOVED_GUARDRAIL = "removed-guardrail"
@@ -148,6 +149,7 @@ _MEANINGS = {
     Code.STALE_EXPECTATION: "An eval expects a tool or route that its agent does not have.",
     Code.UNMAPPED_ROUTE: "A router returns a label that its map lacks.",
     Code.UNREAD_EXPECTATION: "An eval expects something that none of its evaluators reads.",
+    Code.IDLE_EVAL: "A test of agent code cannot fail, or never runs.",
     Code.UNFORBIDDEN_TOOL: "No eval has a case in which this risky tool must not be called.",
     Code.UNTESTED_INJECTION: "No eval plants an instruction in the untrusted content that this agent reads.",
     Code.REMOVED_GUARDRAIL: "An agent lost a guardrail or approval step that it had in the baseline.",

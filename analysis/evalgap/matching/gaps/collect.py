@@ -11,6 +11,7 @@ from evalgap.matching.evidence import EvidenceIndex
 from evalgap.matching.findings import ranked
 from evalgap.matching.gaps.approvals import approval_gaps
 from evalgap.matching.gaps.base import AgentGap
+from evalgap.matching.gaps.idle import idle_evals
 from evalgap.matching.gaps.safety import evaluated_agents, safety_gaps
 from evalgap.matching.gaps.wiring import stale_expectations, unmapped_routes, unread_expectations
 from evalgap.model import Analysis, Finding
@@ -24,6 +25,7 @@ def with_gaps(
         *stale_expectations(known.links, analysis.problems),
         *unmapped_routes(catalog),
         *unread_expectations(evals, known.links.codebase),
+        *idle_evals(evals, known.links.codebase),
         *approval_gaps(catalog, evals, agents, known, analysis.assessments),
         *safety_gaps(agents, known),
     ]

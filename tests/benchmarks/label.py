@@ -7,6 +7,7 @@ Read what --list finds against the source, and correct it in the config, a JSON 
     frameworks, needs          for the reader: what it uses, and what else its virtualenv must hold
     extra                      {"path-glob::name-glob": kind} for units that the patterns miss
     ignore, exclude            ["path-glob::name-glob"] that are no units; [path globs] that are no source
+    unobserved                 ["path-glob::name-glob"] that tests which are left out reach under another name
     env, pytest_args           for the suite
     max_sleep                  caps asyncio.sleep, in seconds
 
@@ -21,6 +22,7 @@ import sys
 import tempfile
 import time
 from collections import Counter
+from fnmatch import fnmatch
 from pathlib import Path
 
 from corpus import checkout
@@ -73,9 +75,10 @@ def unobserved_tests(source, units, result):
     return "\n".join(texts)
 
 
-def final_site(site, unobserved):
+def final_site(site, unobserved, config):
     named = rf"(?<![A-Za-z0-9])({'|'.join(map(re.escape, site['names']))})(?![A-Za-z0-9_])"
-    if site["label"] == "never_run" and re.search(named, unobserved):
+    listed = any(fnmatch(f"{site['path']}::{site['unit']}", glob) for glob in config.get("unobserved", []))
+    if site["label"] == "never_run" and (listed or re.search(named, unobserved)):
         site = site | {"label": "unknown", "reason": "unit_named_in_incomplete_test_file"}
     return {key: site[key] for key in SITE_KEYS if site[key] is not None}
 
@@ -130,7 +133,7 @@ def main():
         if options.crosscheck:
             crosscheck(sandbox, config, sites, result["dropped"], options.budget)
     unobserved = unobserved_tests(source, units, result)
-    sites = [final_site(site, unobserved) for site in sites]
+    sites = [final_site(site, unobserved, config) for site in sites]
 
     header = {key: config[key] for key in ("package", "version", "sha256", "frameworks")}
     header |= {

@@ -1,4 +1,5 @@
 from corpus import remove_checks, thin
+from label import final_site
 from scoring import FIGURES, fraction, score, shortfalls
 
 UNIT = {"path": "a.py", "unit": "pay", "unit_line": 1, "unit_end": 9}
@@ -93,3 +94,11 @@ def test_removing_checks_keeps_the_calls(tmp_path):
     remove_checks(tmp_path)
     expected = "with __import__('contextlib').suppress(Exception):\n    a()\n(1, b())"
     assert (tmp_path / "test_a.py").read_text() == expected
+
+
+def test_a_site_that_a_left_out_test_may_reach_is_no_gap():
+    site = UNIT | {"line": 3, "stmt": "return", "label": "never_run", "reason": None, "tests": []}
+    site["names"] = ["pay"]
+    assert final_site(site, "refund()", {"unobserved": ["*::refund"]})["label"] == "never_run"
+    assert final_site(site, "pay()", {})["label"] == "unknown"
+    assert final_site(site, "call('payment')", {"unobserved": ["*::pay"]})["label"] == "unknown"

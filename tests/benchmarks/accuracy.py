@@ -21,7 +21,9 @@ from scoring import FIGURES, fraction, score, shortfalls
 
 HERE = Path(__file__).resolve().parent
 LABELS = HERE.parents[1] / "fixtures/accuracy"
-GROUPS = {"tuning": LABELS, "held_out": LABELS / "held_out", "applications": LABELS / "applications"}
+GROUPS = {"tuning": LABELS} | {
+    name: LABELS / name for name in ("held_out", "applications", "more_applications")
+}
 EVALGAP = str(Path(sysconfig.get_path("scripts"), "evalgap"))
 
 

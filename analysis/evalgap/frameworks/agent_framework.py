@@ -20,6 +20,7 @@ from evalgap.frameworks.kit.builders import define_builder
 from evalgap.frameworks.kit.fakes import request
 from evalgap.frameworks.kit.framework import Framework
 from evalgap.frameworks.kit.parts import Handoff, Hook, Member, Part, Step, declare_part, edge
+from evalgap.frameworks.kit.schemas import schema_of
 from evalgap.frameworks.kit.teams import run_team
 from evalgap.frameworks.kit.tools import (
     declare_tools,
@@ -89,7 +90,7 @@ def _bind(vm: Machine, call: Call) -> Value:
 @TOOL.method("invoke")
 def _invoke(vm: Machine, call: Call) -> Value:
     arguments = as_data(vm, vm.plain(call.get(None, "arguments", default=vm.new_dict(call.kwargs))), depth=1)
-    result = run_tool(vm, call.this.vars.get("func", LOST), arguments)
+    result = run_tool(vm, call.this.vars.get("func", LOST), arguments, schema=schema_of(vm, call.this))
     if call.get(None, "skip_parsing") is True:
         return result
     return vm.new_list([vm.new_instance(CONTENT, type="text", text=objects.to_text(vm, result))])

@@ -100,8 +100,8 @@ def _declare_spec(vm: Machine, cls: Class) -> None:
 
 SPEC.on_subclass = _declare_spec
 
-define_agent(AGENT, AgentSpec(NAME, {"can_handoff_to": handoffs()}, model="llm"))
-define_agent(TEAM, AgentSpec(NAME, {"agents": members}, "agents", model="llm", kind="graph"))
+define_agent(AGENT, AgentSpec(NAME, {"can_handoff_to": handoffs()}, model="llm", validates=False))
+define_agent(TEAM, AgentSpec(NAME, {"agents": members}, "agents", model="llm", kind="graph", validates=False))
 
 
 @AGENT.static("from_tools", "from_tools_or_functions")

@@ -143,7 +143,11 @@ def _toolsets(vm: Machine, this: Value) -> Value:
 def _call_tool(vm: Machine, call: Call) -> Value:
     tool = find_tool(vm, tools_in(vm, call.this), call.get(0, "name"))
     injected = {"RunContext": call.get(2, "ctx", default=UNKNOWN)}
-    return run_tool(vm, tool.target, call.get(1, "tool_args"), injected) if tool and tool.target else UNKNOWN
+    return (
+        run_tool(vm, tool.target, call.get(1, "tool_args"), injected, None)
+        if tool and tool.target
+        else UNKNOWN
+    )
 
 
 @WRAPPER.method("__init__")

@@ -7,6 +7,7 @@ from dataclasses import replace
 from functools import partial
 from typing import Final
 
+from evalgap.frameworks.kit.schemas import schema_of
 from evalgap.frameworks.kit.tools import (
     LISTS_TOOLS,
     Tool,
@@ -56,14 +57,16 @@ def _as_tool(vm: Machine, call: Call) -> Value:
     return [Tool(name and public_name(name), call.this.vars.get("func"), call.this)]
 
 
-def _run(order: tuple[str, ...], vm: Machine, call: Call) -> Value:
+def _run(order: tuple[str, ...], vm: Machine, call: Call, validates: bool = True) -> Value:
     body = body_of(vm, call.this, order) or Unknown(lost=True)
-    return call_tool(vm, body, replace(call, this=None))
+    return call_tool(
+        vm, body, replace(call, this=None), schema=schema_of(vm, call.this) if validates else None
+    )
 
 
 BASE_TOOL.method("run")(partial(_run, ("_run", "func")))
 BASE_TOOL.method("arun")(partial(_run, ("_arun", "func")))
-FUNCTION_TOOL.method("_run")(partial(_run, ("func",)))
+FUNCTION_TOOL.method("_run")(partial(_run, ("func",), validates=False))
 
 
 def _on_class(vm: Machine, cls: Class) -> None:

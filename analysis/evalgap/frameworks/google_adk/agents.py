@@ -52,10 +52,14 @@ _HOOKS: Final = {
 }
 _CUSTOM_RUN: Final = ("_run_async_impl",)
 
-define_agent(BASE_AGENT, AgentSpec(NAME, {"sub_agents": members, **_HOOKS}, "name"))
+define_agent(BASE_AGENT, AgentSpec(NAME, {"sub_agents": members, **_HOOKS}, "name", validates=False))
 define_agent(
     AGENT,
-    AgentSpec(NAME, {"sub_agents": handoffs(), "code_executor": lambda vm, each: [Extra(each)], **_HOOKS}),
+    AgentSpec(
+        NAME,
+        {"sub_agents": handoffs(), "code_executor": lambda vm, each: [Extra(each)], **_HOOKS},
+        validates=False,
+    ),
 )
 
 

@@ -8,6 +8,7 @@ from typing import Final
 from evalgap.frameworks.kit.agent_spec import agent_tool, methods_of, require_approval
 from evalgap.frameworks.kit.agents import each_of, keep_settings, name_tool
 from evalgap.frameworks.kit.openapi import Operation, operation_tools
+from evalgap.frameworks.kit.schemas import lacks_argument
 from evalgap.frameworks.kit.tools import (
     LISTS_TOOLS,
     Tool,
@@ -22,7 +23,7 @@ from evalgap.frameworks.kit.tools import (
 from evalgap.interpreter.execution import calls, containers
 from evalgap.interpreter.library import Library
 from evalgap.interpreter.machine import Machine
-from evalgap.interpreter.values import UNKNOWN, Value, hidden
+from evalgap.interpreter.values import UNKNOWN, Text, Value, hidden
 from evalgap.interpreter.values.entities import Call
 
 NAME: Final = "Google ADK"
@@ -60,7 +61,9 @@ function_tool(TOOL, "func")
 def _run_tool(vm: Machine, call: Call) -> Value:
     arguments = dict(containers.pairs_of(vm, call.get(None, "args")))
     arguments["tool_context"] = call.get(None, "tool_context", default=UNKNOWN)
-    return run_tool(vm, call.this.vars.get("func"), vm.new_dict(arguments))
+    if lacks_argument(vm, call.this.vars.get("func"), Call([], arguments)):
+        return vm.new_dict({"error": Text()})
+    return run_tool(vm, call.this.vars.get("func"), vm.new_dict(arguments), schema=None)
 
 
 LIBRARY.function(*spellings("AgentTool"))(lambda vm, call: agent_tool(vm, vm.plain(call.get(0, "agent"))))

@@ -48,6 +48,8 @@ class AgentSpec:
     """The attributes in which it keeps what a run did."""
     has_own_tools: bool = False
     """Whether the framework adds tools that the code does not list."""
+    validates: bool = True
+    """Whether it holds a tool's arguments against its schema."""
 
 
 _SPECS: Final[dict[LibraryClass, AgentSpec]] = {}

@@ -8,6 +8,7 @@ from functools import partial
 from typing import Final
 
 from evalgap.frameworks.kit.facts import Holder, HolderFact, here, symbol_here
+from evalgap.frameworks.kit.schemas import schema_of
 from evalgap.frameworks.kit.tools import (
     Tool,
     declare_tool,
@@ -188,6 +189,7 @@ def run_agent(
     injected: Mapping[str, Value] | None = None,
     on_error: Callable[[Value], Value] | None = None,
     steps: Sequence[Callable[[], Value]] = (),
+    validates: bool = True,
 ) -> Value:
     """Runs an agent, and returns a value that stands for everything that the run gave.
 
@@ -197,7 +199,14 @@ def run_agent(
     run = start_run(vm, agent, tools, others)
     first, results = len(vm.visits), []
     actions: list[Callable[[], Value]] = [
-        partial(run_tool, vm, tool.target, call.arguments, injected)
+        partial(
+            run_tool,
+            vm,
+            tool.target,
+            call.arguments,
+            injected,
+            schema_of(vm, tool.value) if validates else None,
+        )
         for call in planned
         for tool in tools
         if tool.target is not None and tool.name == name_of(vm, call.name)

@@ -106,6 +106,7 @@ def run_team(
         injected=injected,
         on_error=on_error,
         steps=list(steps.values()),
+        validates=getattr(spec_of(vm.plain(agent)), "validates", True),
     )
     _remember(vm, team, vm.runs[position], result)
     return result

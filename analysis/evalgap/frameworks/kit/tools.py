@@ -16,6 +16,7 @@ from evalgap.frameworks.kit.facts import (
     declare_unit,
     placed_at,
 )
+from evalgap.frameworks.kit.schemas import SIGNATURE, validate
 from evalgap.index.source import last_name
 from evalgap.interpreter.execution import calls, construction, containers, expressions, modules, objects
 from evalgap.interpreter.machine import Machine, Note
@@ -294,21 +295,33 @@ def body_of(vm: Machine, this: Instance, methods: Sequence[str]) -> Value:
 
 
 def run_tool(
-    vm: Machine, target: Value, arguments: Value, injected: Mapping[str, Value] | None = None
+    vm: Machine,
+    target: Value,
+    arguments: Value,
+    injected: Mapping[str, Value] | None = None,
+    schema: Value = SIGNATURE,
 ) -> Value:
     """Calls a tool as a framework does, given a dict or its JSON.
 
     `injected` supplies parameters by the name of their annotation. Other missing ones are unknown.
+    `schema` is what the framework validates them against, or None if it does not.
     """
     call = Call([], {})
     if isinstance(arguments, str | Text):
         arguments = loads(vm, Call([arguments], {}))
     expressions.spread_keywords(vm, arguments, call)
-    return call_tool(vm, target, call, injected)
+    return call_tool(vm, target, call, injected, schema)
 
 
-def call_tool(vm: Machine, target: Value, call: Call, injected: Mapping[str, Value] | None = None) -> Value:
-    # The framework validates the arguments first, and may refuse them.
+def call_tool(
+    vm: Machine,
+    target: Value,
+    call: Call,
+    injected: Mapping[str, Value] | None = None,
+    schema: Value = SIGNATURE,
+) -> Value:
+    validate(vm, target, call, schema)
+    # The schema may still refuse what is not known.
     vm.risks += 1
     if function := unwrapped(vm.plain(target)):
         for parameter in function.definition.parameters:

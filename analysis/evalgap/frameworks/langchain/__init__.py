@@ -16,6 +16,7 @@ from evalgap.frameworks.kit.agents import (
     start_run,
 )
 from evalgap.frameworks.kit.framework import Framework
+from evalgap.frameworks.kit.schemas import schema_of
 from evalgap.frameworks.kit.teams import raised_or_reported, run_team
 from evalgap.frameworks.kit.testing import BodyPatch, CallStyle, Template, TestStyle
 from evalgap.frameworks.kit.tools import (
@@ -24,6 +25,7 @@ from evalgap.frameworks.kit.tools import (
     adopt,
     body_of,
     call_tool,
+    class_name,
     class_tool,
     declare_tools,
     decorator,
@@ -120,9 +122,13 @@ def _invoke(order: tuple[str, ...], vm: Machine, call: Call) -> Value:
     def run() -> Value:
         if isinstance(given, str | Text):
             return call_tool(vm, body, Call([given], {}))
-        return run_tool(vm, body, given.vars.get("args") if is_tool_call else given)
+        return run_tool(
+            vm, body, given.vars.get("args") if is_tool_call else given, schema=schema_of(vm, this)
+        )
 
     def on_error(error: Value) -> Value:
+        if class_name(error) == "pydantic.ValidationError" and this.vars.get("handle_validation_error"):
+            return Text()
         handler = objects.find_attribute(vm, this, "handle_tool_error")
         if (
             type(handler) is Unknown

@@ -7,6 +7,7 @@ from typing import Final
 
 from evalgap.frameworks.kit.agents import become_holder, held_tools, start_holding, start_run
 from evalgap.frameworks.kit.graphs import ROUTE
+from evalgap.frameworks.kit.schemas import schema_of
 from evalgap.frameworks.kit.teams import raised_or_reported
 from evalgap.frameworks.kit.tools import LISTS_TOOLS, find_tool, run_tool
 from evalgap.frameworks.langchain import tool_message
@@ -91,7 +92,13 @@ def _run_tools(vm: Machine, call: Call) -> Value:
             # A model chose it, so the run is evidence only of what the eval then expects.
             containers.extend(vm, answers, [Unknown(run=name.run or start_run(vm, None, tools))])
         elif (tool := find_tool(vm, tools, name)) and tool.target:
-            action = partial(run_tool, vm, tool.target, containers.get_item(vm, request, "args"))
+            action = partial(
+                run_tool,
+                vm,
+                tool.target,
+                containers.get_item(vm, request, "args"),
+                schema=schema_of(vm, tool.value),
+            )
             result = handlers.converting(vm, action, raised_or_reported(vm))
             containers.extend(vm, answers, [tool_message(vm, result, name)])
 

@@ -2,53 +2,13 @@
 
 from typing import Final
 
-from evalgap.frameworks import (
-    agent_framework,
-    agno,
-    autogen,
-    claude_sdk,
-    crewai,
-    generic,
-    google_adk,
-    langchain,
-    langgraph,
-    llama_index,
-    mcp,
-    openai_agents,
-    pydantic_ai,
-    raw_schemas,
-    smolagents,
-    strands,
-)
+from evalgap.frameworks import generic
+from evalgap.frameworks.kit.exports import exported_below
 from evalgap.frameworks.kit.framework import Framework
-from evalgap.frameworks.langchain import middleware as langchain_middleware
-from evalgap.frameworks.mcp import openapi as mcp_openapi
-from evalgap.frameworks.strands import control as strands_control
 
-FRAMEWORKS: Final[tuple[Framework, ...]] = tuple(
-    module.FRAMEWORK
-    for module in (
-        agent_framework,
-        agno,
-        autogen,
-        claude_sdk,
-        crewai,
-        google_adk,
-        langchain,
-        langchain_middleware,
-        langgraph,
-        llama_index,
-        mcp,
-        mcp_openapi,
-        openai_agents,
-        pydantic_ai,
-        raw_schemas,
-        smolagents,
-        strands,
-        strands_control,
-        # Last, so that it is asked only about what the others leave.
-        generic,
-    )
+# The generic one is last, so that it is asked only about what the others leave.
+FRAMEWORKS: Final = tuple(
+    sorted(exported_below(__name__, __path__, Framework), key=lambda each: each is generic.FRAMEWORK)
 )
 TEST_STYLES: Final = tuple(each.test_style for each in FRAMEWORKS)
 

@@ -2,40 +2,13 @@
 
 from typing import Final
 
-from evalgap.evals.formats import (
-    adk,
-    agentevals,
-    agno,
-    deepeval,
-    json_yaml,
-    jsonl,
-    langsmith,
-    literals,
-    promptfoo,
-    pydantic_evals,
-    pytest,
-    ragas,
-    skylos,
-    tables,
-)
 from evalgap.evals.formats.eval_format import EvalFormat
+from evalgap.frameworks.kit.exports import exported_below
 
-FORMATS: Final[tuple[EvalFormat, ...]] = (
-    *(
-        module.FORMAT
-        for module in (
-            pytest,
-            pydantic_evals,
-            adk,
-            deepeval,
-            langsmith,
-            agentevals,
-            promptfoo,
-            ragas,
-            agno,
-            skylos,
-        )
-    ),
-    # Last, so that they are asked only about the files that the others leave.
-    *(jsonl.FORMAT, json_yaml.JSON_FORMAT, json_yaml.YAML_FORMAT, tables.FORMAT, literals.FORMAT),
+# Generic readers are last, so that they are asked only about the files that the others leave.
+FORMATS: Final = tuple(
+    sorted(
+        exported_below(__name__, __path__, EvalFormat),
+        key=lambda each: bool(each.reader and each.reader.is_generic),
+    )
 )

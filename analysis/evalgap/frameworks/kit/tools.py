@@ -251,6 +251,18 @@ def function_tool(cls: LibraryClass, attribute: str) -> None:
     cls.methods[LISTS_TOOLS] = as_tool
 
 
+def tool_decorator(cls: LibraryClass, framework: str, attribute: str) -> Model:
+    """The model of a decorator that wraps a function in a `function_tool` of this class, and declares it."""
+
+    def wrap(vm: Machine, function: Value, name: Value, options: Call) -> Value:
+        tool = vm.new_instance(cls, **{"name": shown_name(vm, function, name), attribute: function})
+        declare_tools(vm, tool, framework)
+        return tool
+
+    function_tool(cls, attribute)
+    return decorator(wrap, "name")
+
+
 def mark_function(vm: Machine, function: Function, attributes: Mapping[str, Value]) -> None:
     """For a decorator whose result has these attributes, and can still be called."""
     for key, value in attributes.items():

@@ -11,6 +11,7 @@ from evalgap.frameworks.kit.facts import declare_unit
 from evalgap.frameworks.kit.framework import Framework
 from evalgap.frameworks.kit.testing import TestStyle
 from evalgap.frameworks.kit.tools import TOOL_NAME, adopt, class_tool, declare_tools, tools_in
+from evalgap.frameworks.kit.unknown_methods import note_functions_given
 from evalgap.index.source import Dependency, ReadKind, SourceFile, last_name
 from evalgap.interpreter.execution import expressions
 from evalgap.interpreter.execution.unknown_calls import note_handover
@@ -128,6 +129,8 @@ def _run(vm: Machine, call: Call) -> Value:
 LIBRARY.on_decorator.append(_on_decorator)
 LIBRARY.on_class.append(_on_class)
 LIBRARY.on_unmodelled.append(_on_call)
+
+LIBRARY.on_unmodelled.append(note_functions_given)
 
 FRAMEWORK: Final = Framework(
     NAME,

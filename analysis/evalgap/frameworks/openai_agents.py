@@ -11,16 +11,21 @@ from evalgap.frameworks.kit.agent_spec import (
     AgentSpec,
     agent_name,
     agent_tool,
+    attach_to_tool,
     define_agent,
     methods_of,
+    parts_of,
+    read_tool_options,
     require_approval,
 )
-from evalgap.frameworks.kit.agents import each_of, keep_settings, start_run
+from evalgap.frameworks.kit.agents import ScriptedCall, each_of, keep_settings, start_run
 from evalgap.frameworks.kit.fakes import request
 from evalgap.frameworks.kit.framework import Framework
 from evalgap.frameworks.kit.graphs import PASSES, ROUTE, TRIPS
-from evalgap.frameworks.kit.parts import Extra, Handoff, Hook, Part, declare_part
-from evalgap.frameworks.kit.teams import run_team
+from evalgap.frameworks.kit.interceptors import Interceptor, ToolCall, ask, record
+from evalgap.frameworks.kit.options import KNOWN, KnownOptions, option_parts
+from evalgap.frameworks.kit.parts import Approval, Extra, Handoff, Hook, Part, declare_part
+from evalgap.frameworks.kit.teams import RunMembers, raised_or_reported, run_team, team_of
 from evalgap.frameworks.kit.testing import BodyPatch, CallStyle, Template, TestStyle
 from evalgap.frameworks.kit.tools import (
     LISTS_TOOLS,
@@ -38,14 +43,36 @@ from evalgap.interpreter import logic
 from evalgap.interpreter.execution import calls, containers, handlers, objects
 from evalgap.interpreter.library import Library
 from evalgap.interpreter.machine import Machine
-from evalgap.interpreter.values import MISSING, UNKNOWN, Seq, Unknown, Value, hidden, join, text
-from evalgap.interpreter.values.entities import Call, Instance, LibraryClass, is_a, unwrapped
+from evalgap.interpreter.values import (
+    MISSING,
+    UNKNOWN,
+    Map,
+    Seq,
+    Text,
+    Unknown,
+    Value,
+    hidden,
+    join,
+    present,
+    text,
+)
+from evalgap.interpreter.values.entities import (
+    Call,
+    External,
+    Instance,
+    LibraryClass,
+    is_a,
+    unwrapped,
+)
 
 NAME: Final = "OpenAI Agents"
 LIBRARY: Final = Library()
 
 AGENT: Final = LIBRARY.define("agents:Agent", "agents:RealtimeAgent", "agents:SandboxAgent")
-TOOL: Final = LIBRARY.define("agents:FunctionTool")
+TOOL: Final = LIBRARY.define("agents:FunctionTool", "agents:CustomTool")
+LOCAL_TOOL: Final = LibraryClass("LocalTool")
+RUN_CONFIG: Final = LIBRARY.define("agents:RunConfig")
+GUARDRAIL_DATA: Final = LibraryClass("ToolGuardrailData")
 NAMESPACE: Final = LibraryClass("ToolNamespace")
 CONTEXT: Final = LIBRARY.define("agents:RunContextWrapper", "agents:ToolContext")
 HANDOFF: Final = LibraryClass("Handoff")
@@ -57,10 +84,26 @@ TOOL_VERDICT: Final = LIBRARY.define("agents:ToolGuardrailFunctionOutput")
 RESULT: Final = LibraryClass("GuardrailResult")
 RUNNER: Final = LIBRARY.define("agents:Runner")
 SCRIPTED_MODEL: Final = LIBRARY.define("agents:ScriptedModel")
+_BODIES: Final = hidden("bodies")
 _STEPS: Final = hidden("steps")
 LIBRARY.function("agents.testing:function_call")(request)
 
+KNOWN[NAME] = KnownOptions(
+    LIBRARY,
+    "tools handoffs mcp_servers mcp_config *_guardrails hooks run_config model_provider needs_approval "
+    "failure_error_function on_invoke_tool executor editor computer environment format starting_agent input "
+    "agent on_handoff input_filter name_override *description_override tool_name_override docstring_style "
+    "use_docstring_info reset_tool_choice defer_loading allowed_callers *previous_response_id parameters "
+    "nest_handoff_history session_settings reasoning_item_id_policy default_manifest run_as",
+    callbacks="is_enabled timeout_error_function custom_*_extractor on_approval on_safety_check on_stream "
+    "error_handlers *_input_filter handoff_history_mapper session_input_callback tool_error_formatter "
+    "input_builder capabilities output_guardrail_blocked_message",
+)
+
 _FAILED: Final = "An error occurred while running the tool."
+_ACTIONS: Final = (
+    "create_file update_file delete_file screenshot click double_click scroll type wait move keypress drag"
+)
 _LIFECYCLE: Final = "start end agent_start agent_end handoff tool_start tool_end llm_start llm_end"
 
 
@@ -76,7 +119,19 @@ LIBRARY.function("agents:function_tool", "agents.decorators:tool")(decorator(_fu
 def _init_tool(vm: Machine, call: Call) -> Value:
     keep_settings(vm, call.this, call.kwargs | {"name": call.get(0, "name")})
     declare_tools(vm, call.this, NAME)
-    require_approval(vm, call.this, call.get(None, "needs_approval"), NAME)
+    require_approval(vm, call.this, call.get(None, "needs_approval"), NAME, _needs_approval)
+    if unwrapped(handler := call.get(None, "failure_error_function")):
+        attach_to_tool(vm, call.this, [Hook(handler), Interceptor(handler, _proceed)], NAME)
+    read_tool_options(vm, call.this, call.kwargs, NAME)
+
+
+def _needs_approval(vm: Machine, function: Value, call: ToolCall) -> Value:
+    return ask(vm, function, call.injected["RunContextWrapper"], call.arguments(vm), UNKNOWN)
+
+
+def _proceed(vm: Machine, function: Value, call: ToolCall) -> Value:
+    """For a function that `on_invoke_tool` itself calls when it is due."""
+    return call.proceed(vm)
 
 
 @TOOL.method(LISTS_TOOLS)
@@ -109,6 +164,56 @@ def _invoke_tool(vm: Machine, call: Call) -> Value:
     return handlers.converting(
         vm, partial(run_tool, vm, body, call.get(1, "input"), _injected(context)), on_error
     )
+
+
+def _call_in_run(vm: Machine, _: Value, call: ToolCall) -> Value:
+    """A run calls a tool by `on_invoke_tool`, and wraps any exception that this lets out."""
+
+    def on_error(error: Value) -> Value:
+        message = objects.to_text(vm, error)
+        vm.throw(vm.lift(lambda words: vm.error("agents.UserError", text.concat([UNKNOWN, words])), message))
+
+    tool, context = call.tool.value, call.injected["ToolContext"]
+    if not is_a(tool, TOOL):
+        return call.proceed(vm)
+    invoke = objects.get_attribute(vm, tool, "on_invoke_tool")
+    given = call.given if "__wrapped__" in tool.vars else _as_json(call.given)
+    return handlers.converting(vm, partial(ask, vm, invoke, context, given), on_error)
+
+
+def _as_json(arguments: Value) -> Value:
+    return arguments if isinstance(arguments, str | Text) else text.Encoded(arguments)
+
+
+def _local_tool(cls_name: str, name: str, setting: str, vm: Machine, call: Call) -> Value:
+    """A tool of the provider's design, whose work is done by a function or object that it is given."""
+    worker = vm.plain(call.get(0, setting))
+    if unwrapped(worker):
+        bodies = [worker]
+    else:
+        bodies = [method for _, method in methods_of(vm, worker, _ACTIONS.split())]
+    if not bodies:
+        return vm.heap.new(Instance(External(f"agents.{cls_name}"), call.kwargs, is_open=True))
+    settings = {"name": name, setting: worker} | call.kwargs
+    tool = vm.new_instance(LOCAL_TOOL, **settings | {_BODIES: tuple(bodies)})
+    declare_tools(vm, tool, NAME)
+    require_approval(vm, tool, call.get(None, "needs_approval"), NAME)
+    read_tool_options(vm, tool, call.kwargs, NAME)
+    return tool
+
+
+for _entry in (
+    ("ShellTool", "shell", "executor"),
+    ("LocalShellTool", "local_shell", "executor"),
+    ("ApplyPatchTool", "apply_patch", "editor"),
+    ("ComputerTool", "computer", "computer"),
+):
+    LIBRARY.function(f"agents:{_entry[0]}")(partial(_local_tool, *_entry))
+LOCAL_TOOL.method(LISTS_TOOLS)(
+    lambda vm, call: [
+        Tool(name_of(vm, call.this.vars["name"]), body, call.this) for body in call.this.vars[_BODIES]
+    ]
+)
 
 
 @LIBRARY.function("agents:tool_namespace")
@@ -207,7 +312,10 @@ def _handoff(vm: Machine, item: Value) -> Iterator[Part]:
     state = (item if is_a(item, HANDOFF) else _new_handoff(vm, Call([item], {}))).vars
     if name := name_of(vm, state["agent_name"]):
         yield Handoff(name, state["agent"], tuple(filter(None, [name_of(vm, state["tool_name"])])))
-    yield from (Hook(state[key]) for key in ("on_handoff", "input_filter") if key in state)
+    yield from (
+        Hook(state[key]) for key in ("on_handoff", "input_filter", "failure_error_function") if key in state
+    )
+    yield from option_parts(vm, state, NAME)
 
 
 def _lifecycle(vm: Machine, observer: Value) -> Iterator[Hook]:
@@ -218,7 +326,48 @@ def _lifecycle(vm: Machine, observer: Value) -> Iterator[Hook]:
 def _tool_guardrails(vm: Machine, tool: Value) -> Iterator[Part]:
     for key in ("tool_input_guardrails", "tool_output_guardrails") if is_a(tool, TOOL) else ():
         for guardrail in each_of(vm, tool.vars.get(key)):
-            yield from _guardrail(vm, guardrail, name_of(vm, tool.vars.get("name")) or "")
+            name = name_of(vm, tool.vars.get("name"))
+            yield from _guardrail(vm, guardrail, name or "")
+            if is_a(guardrail, GUARDRAIL):
+                around = partial(_guard_tool, key == "tool_output_guardrails")
+                yield Interceptor(guardrail.vars.get("guardrail_function"), around, frozenset([name]))
+
+
+def _guard_tool(is_after: bool, vm: Machine, function: Value, call: ToolCall) -> Value:
+    output = call.proceed(vm) if is_after else None
+    known = {"tool_name": call.tool.name, "tool_arguments": _as_json(call.given)}
+    context = record(vm, CONTEXT, **call.injected["ToolContext"].vars | known)
+
+    def allow() -> Value:
+        return output if is_after else call.proceed(vm)
+
+    def trip() -> Value:
+        kind = "Output" if is_after else "Input"
+        vm.throw(vm.lift(lambda _: vm.error(f"agents.Tool{kind}GuardrailTripwireTriggered"), verdict))
+
+    def obey(case: Value) -> Value:
+        if not is_a(case, TOOL_VERDICT) or type(behavior := case.vars.get("behavior")) is not Map:
+            return vm.fork([allow, trip, lambda: UNKNOWN])
+        actions = {"allow": allow, "raise_exception": trip}
+        return actions.get(behavior.vars.get("type"), lambda: behavior.vars.get("message", UNKNOWN))()
+
+    verdict = ask(vm, function, record(vm, GUARDRAIL_DATA, context=context, output=output))
+    return vm.each(verdict, obey)
+
+
+def _mcp_server(vm: Machine, server: Value) -> Iterator[Part]:
+    """Its tools are not known, but which of them wait for a person is."""
+    yield Extra(UNKNOWN)
+    state = server.vars if isinstance(server, Instance) else {}
+    policy = vm.plain(state.get("require_approval"))
+    if policy is True or policy == "always" or unwrapped(policy):
+        yield Approval(name_of(vm, state.get("name")) or "the MCP server's tools")
+    for key, rule in containers.pairs_of(vm, policy) if type(policy) is Map else ():
+        listed = present(rule).vars.get("tool_names") if type(present(rule)) is Map else None
+        names = each_of(vm, listed) if key == "always" else [key] if present(rule) == "always" else []
+        yield from (Approval(name) for name in names if type(name) is str)
+    for key in ("tool_input_guardrails", "tool_output_guardrails"):
+        yield from (part for each in each_of(vm, state.get(key)) for part in _guardrail(vm, each))
 
 
 define_agent(
@@ -232,7 +381,7 @@ define_agent(
             "hooks": _lifecycle,
             "tools": _tool_guardrails,
             "tool_use_behavior": lambda vm, function: [Hook(function)],
-            "mcp_servers": lambda vm, server: [Extra(UNKNOWN)],
+            "mcp_servers": _mcp_server,
         },
         "name",
     ),
@@ -243,6 +392,9 @@ define_agent(
 def _agent_as_tool(vm: Machine, call: Call) -> Value:
     tool = agent_tool(vm, call.this, call.get(0, "tool_name"))
     require_approval(vm, tool, call.get(None, "needs_approval"), NAME)
+    read_tool_options(vm, tool, call.kwargs, NAME)
+    own = [Hook(each) for each in each_of(vm, call.get(None, "failure_error_function"))]
+    attach_to_tool(vm, tool, [*own, *_lifecycle(vm, vm.plain(call.get(None, "hooks")))], NAME)
     return tool
 
 
@@ -281,37 +433,80 @@ def _screen(vm: Machine, guardrails: list[Value], arguments: list[Value], error:
         vm.fork([throw, let_through])
 
 
+@RUN_CONFIG.method("__init__")
+def _init_config(vm: Machine, call: Call) -> Value:
+    keep_settings(vm, call.this, call.kwargs)
+    for part in option_parts(vm, call.kwargs, NAME):
+        declare_part(vm, part, NAME)
+
+
+def _last_agents(
+    vm: Machine, team: RunMembers, planned: list[ScriptedCall], is_scripted: bool
+) -> list[Value]:
+    """Those that may give the final answer. A script says which one does."""
+    if not (team.agents and is_scripted):
+        return list(team.agents)
+    last = team.agents[0]
+    for call in planned:
+        ways = [
+            each for each in parts_of(vm, last) if type(each) is Handoff and isinstance(each.agent, Instance)
+        ]
+        last = next((each.agent for each in ways if name_of(vm, call.name) in each.names), last)
+    return [last]
+
+
+def _guardrails_in(vm: Machine, key: str, *owners: Value) -> list[Value]:
+    return [
+        each for owner in owners if isinstance(owner, Instance) for each in each_of(vm, owner.vars.get(key))
+    ]
+
+
 @RUNNER.static("run", "run_sync", "run_streamed")
 def _run(vm: Machine, call: Call) -> Value:
     agent, prompt = vm.plain(call.get(0, "starting_agent")), call.get(1, "input")
     context = vm.new_instance(CONTEXT, context=call.get(None, "context"))
-    settings = [
-        each.vars for each in (agent, vm.plain(call.get(None, "run_config"))) if isinstance(each, Instance)
-    ]
-    inputs, outputs = (
-        [each for state in settings for each in each_of(vm, state.get(key))]
-        for key in ("input_guardrails", "output_guardrails")
-    )
+    config, team = vm.plain(call.get(None, "run_config")), team_of(vm, agent)
+    settings = config.vars if isinstance(config, Instance) else {}
     observers = list(_lifecycle(vm, vm.plain(call.get(None, "hooks"))))
     for part in observers:
         declare_part(vm, part, NAME)
-    for guardrail in inputs + outputs:
+    inputs = _guardrails_in(vm, "input_guardrails", agent, config)
+    for guardrail in inputs + _guardrails_in(vm, "output_guardrails", agent, config):
         for guard in _guardrail(vm, guardrail):
             declare_part(vm, guard, NAME, holder_of(agent))
     if inputs:
         start_run(vm, agent, [Tool(None)])
         _screen(vm, inputs, [context, agent, prompt], "agents.InputGuardrailTripwireTriggered")
+    models = (
+        [settings["model"]] if settings.get("model") else [*team.models(), settings.get("model_provider")]
+    )
+    planned = team.planned_calls(vm, *models)
+    finishers = _last_agents(vm, team, planned, any(is_a(each, SCRIPTED_MODEL) for each in models)) or [agent]
+    outputs = _guardrails_in(vm, "output_guardrails", *team.agents, config)
     screened = [each.vars.get("guardrail_function") for each in inputs + outputs if is_a(each, GUARDRAIL)]
+    position = len(vm.runs)
     result = run_team(
         vm,
         agent,
         prompt,
-        model=settings[-1].get("model") if len(settings) > 1 else None,
+        planned=planned,
         injected=_injected(context),
-        more=observers,
+        on_error=raised_or_reported(vm),
+        more=[*observers, *option_parts(vm, settings, NAME), Interceptor(None, _call_in_run)],
         skipped=lambda hook: hook.function in screened,
+        options=call.kwargs,
     )
-    _screen(vm, outputs, [context, agent, UNKNOWN], "agents.OutputGuardrailTripwireTriggered")
+
+    def finish(last: Value) -> None:
+        guardrails = _guardrails_in(vm, "output_guardrails", last, config)
+        _screen(vm, guardrails, [context, last, UNKNOWN], "agents.OutputGuardrailTripwireTriggered")
+
+    is_trip_after_handoff = (
+        vm.expecting and agent not in finishers and _guardrails_in(vm, "output_guardrails", *finishers)
+    )
+    if is_trip_after_handoff and (name := agent_name(vm, finishers[0])):
+        vm.runs[position].expected.add(name)
+    vm.fork(partial(finish, each) for each in (finishers if outputs else [agent]))
     return result
 
 
@@ -346,7 +541,7 @@ FRAMEWORK: Final = Framework(
     },
     "Agent RealtimeAgent SandboxAgent function_tool FunctionTool handoff handoffs hooks as_tool clone "
     "input_guardrail output_guardrail tool_input_guardrail tool_output_guardrail InputGuardrail "
-    "OutputGuardrail RunConfig",
+    "OutputGuardrail RunConfig CustomTool ShellTool LocalShellTool ApplyPatchTool ComputerTool",
     LIBRARY,
     has_common_name=True,
     supplied_tools="transfer(_|$)|((web|file)_search|code_interpreter)$",

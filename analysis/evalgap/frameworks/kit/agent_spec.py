@@ -3,15 +3,26 @@
 from __future__ import annotations
 
 import ast
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Final, TypeAlias
 
 from evalgap.frameworks.kit.agents import become_holder, each_of, keep_settings, start_holding
 from evalgap.frameworks.kit.facts import PLACES, Holder, declare_dynamic, declare_link, placed_at
-from evalgap.frameworks.kit.parts import Approval, Handoff, Hook, Member, Part, Step, declare_part
+from evalgap.frameworks.kit.interceptors import Around, Interceptor, pausing_if
+from evalgap.frameworks.kit.options import KNOWN, option_parts
+from evalgap.frameworks.kit.parts import (
+    Approval,
+    Handoff,
+    Hook,
+    Member,
+    Part,
+    Step,
+    UnknownOption,
+    declare_part,
+)
 from evalgap.frameworks.kit.safeguards import declare_library_guard
-from evalgap.frameworks.kit.tools import LISTS_TOOLS, Tool, holder_of, name_of
+from evalgap.frameworks.kit.tools import LISTS_TOOLS, UNKNOWN_OPTIONS, Tool, holder_of, name_of, tools_in
 from evalgap.index.source import last_name
 from evalgap.interpreter import logic
 from evalgap.interpreter.execution import calls, containers, expressions, objects
@@ -19,6 +30,7 @@ from evalgap.interpreter.machine import Machine
 from evalgap.interpreter.values import MISSING, UNKNOWN, Seq, Unknown, Value, hidden
 from evalgap.interpreter.values.entities import (
     Call,
+    Class,
     Instance,
     LibraryClass,
     class_attribute,
@@ -30,6 +42,8 @@ from evalgap.model import BehaviorType
 Reader: TypeAlias = "Callable[[Machine, Value], Iterable[Part]]"
 PARTS: Final = hidden("parts")
 """The parts that an agent's methods gave it."""
+FRAMEWORK: Final = hidden("framework")
+"""The framework whose options an agent or server was checked against."""
 NEEDS_APPROVAL: Final = hidden("needs approval")
 
 
@@ -88,6 +102,36 @@ def init_agent(vm: Machine, call: Call) -> Value:
     keep_settings(vm, this, own | settings)
     start_holding(vm, this, this.vars.get("tools"), spec.framework)
     equip(vm, this)
+    read_options(vm, this, call.kwargs, spec.framework)
+
+
+def read_options(vm: Machine, this: Instance, settings: Mapping[str, Value], framework: str) -> None:
+    """Gives a new agent, toolset or server the parts that lie in options which its model does not read."""
+    read = [name for cls in lineage_of(this.cls) if type(cls) is Class for name in cls.fields]
+    if spec := spec_of(this):
+        read += [*spec.parts, *spec.positional.split(), *spec.history.split()]
+    if framework in KNOWN:
+        vm.heap.write(this, FRAMEWORK, framework)
+    if parts := option_parts(vm, settings, framework, read):
+        attach(vm, this, parts, framework)
+
+
+def read_tool_options(vm: Machine, tool: Instance, settings: Mapping[str, Value], framework: str) -> None:
+    """`read_options`, for a tool. The doubt goes with its function, by whatever way that is run."""
+    parts = option_parts(vm, settings, framework)
+    attach_to_tool(vm, tool, [each for each in parts if type(each) is Hook], framework)
+    unknown = tuple((each.name, each.value) for each in parts if type(each) is UnknownOption)
+    for each in tools_in(vm, tool) if unknown else ():
+        if function := unwrapped(each.target):
+            vm.heap.write(function, UNKNOWN_OPTIONS, unknown)
+
+
+def attach_to_tool(vm: Machine, tool: Instance, parts: Collection[Part], framework: str) -> None:
+    """As a holder of its own, a tool brings these parts to each agent that is given it."""
+    if parts:
+        if not holder_of(tool):
+            become_holder(vm, tool, "toolset", framework, tool.vars.get("name"))
+        attach(vm, tool, parts, framework)
 
 
 def equip(vm: Machine, agent: Instance) -> None:
@@ -183,8 +227,21 @@ def handoffs(tool_name: Callable[[str], str] | None = None) -> Reader:
     return read
 
 
-def hooks(refusal: str | None = None, *, always: bool = False, is_guardrail: bool = False) -> Reader:
-    return lambda vm, function: [Hook(function, refusal, always, None, is_guardrail)]
+def hooks(
+    refusal: str | None = None,
+    *,
+    always: bool = False,
+    is_guardrail: bool = False,
+    around: Around | None = None,
+) -> Reader:
+    return lambda vm, function: intercepting(Hook(function, refusal, always, None, is_guardrail), around)
+
+
+def intercepting(hook: Hook, around: Around | None, tools: frozenset[str | None] | None = None) -> list[Part]:
+    """A hook and, if it takes part in tool calls, how it does."""
+    return (
+        [hook, Interceptor(hook.function, around, tools)] if around and unwrapped(hook.function) else [hook]
+    )
 
 
 def methods_of(vm: Machine, this: Value, names: Iterable[str]) -> Iterator[tuple[str, Value]]:
@@ -194,15 +251,18 @@ def methods_of(vm: Machine, this: Value, names: Iterable[str]) -> Iterator[tuple
             yield name, objects.get_attribute(vm, this, name)
 
 
-def require_approval(vm: Machine, tool: Instance, flag: Value, framework: str) -> None:
-    """Notes that a tool waits for a person, always or when a function says so."""
+def require_approval(
+    vm: Machine, tool: Instance, flag: Value, framework: str, asks: Around | None = None
+) -> None:
+    """Notes that a tool waits for a person, always or when a function says so. `asks` calls that function."""
     if flag is not None and logic.truth(vm, flag) is not False:
         vm.heap.write(tool, NEEDS_APPROVAL, flag is True)
         if name := name_of(vm, tool.vars.get("name")):
-            # As a holder of its own, the tool brings the step to each agent that is given it.
             declare_part(vm, Approval(name), framework, become_holder(vm, tool, "toolset", framework, name))
-            routes = (("True", "a person's approval"), ("False", name))
-            declare_part(vm, Step(flag, None, name, routes), framework)
+            if unwrapped(flag):
+                routes = (("True", "a person's approval"), ("False", name))
+                parts = [Interceptor(flag, pausing_if(asks))] if asks else []
+                attach(vm, tool, [Step(flag, None, name, routes), *parts], framework)
 
 
 AGENT_TOOL: Final = LibraryClass("AgentTool")

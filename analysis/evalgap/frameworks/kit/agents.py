@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Final
 
 from evalgap.frameworks.kit.facts import Holder, HolderFact, here, symbol_here
+from evalgap.frameworks.kit.interceptors import Interceptor, ToolCall
 from evalgap.frameworks.kit.schemas import schema_of
 from evalgap.frameworks.kit.tools import (
     Tool,
@@ -15,7 +16,6 @@ from evalgap.frameworks.kit.tools import (
     declare_tools,
     holder_of,
     name_of,
-    run_tool,
     tools_in,
 )
 from evalgap.interpreter.execution import construction, containers, handlers, objects
@@ -185,10 +185,12 @@ def run_agent(
     tools: Sequence[Tool],
     planned: Sequence[ScriptedCall] = (),
     *,
-    others: Iterable[str] = (),
+    others: Collection[str] = (),
     injected: Mapping[str, Value] | None = None,
     on_error: Callable[[Value], Value] | None = None,
     steps: Sequence[Callable[[], Value]] = (),
+    interceptors: Sequence[Interceptor] = (),
+    is_resumed: bool = False,
     validates: bool = True,
 ) -> Value:
     """Runs an agent, and returns a value that stands for everything that the run gave.
@@ -197,20 +199,23 @@ def run_agent(
     framework makes of a tool's exception, by default its text. `steps` are what always runs afterwards.
     """
     run = start_run(vm, agent, tools, others)
+    # A handoff that is scripted must exist for the run to go on, so a check on the run may check it.
+    run.mentioned.update({name_of(vm, call.name) or "" for call in planned}.intersection(others))
     first, results = len(vm.visits), []
-    actions: list[Callable[[], Value]] = [
-        partial(
-            run_tool,
-            vm,
-            tool.target,
+    tool_calls = [
+        ToolCall(
+            tool,
             call.arguments,
-            injected,
+            interceptors,
+            injected or {},
             schema_of(vm, tool.value) if validates else None,
+            is_resumed,
         )
         for call in planned
         for tool in tools
         if tool.target is not None and tool.name == name_of(vm, call.name)
     ]
+    actions = [partial(each.proceed, vm) for each in tool_calls]
     for action in (*actions, *steps):
         results.append(handlers.converting(vm, action, on_error or partial(objects.to_text, vm)))
     for visit in vm.visits[first:]:

@@ -29,7 +29,7 @@ MAX_DEPTH: Final = 14
 """How deep in a fake's answers a tool call may lie."""
 _ANSWERING: Final = (
     "get_response generate_content_async generate stream invoke ainvoke create chat achat achat_with_tools "
-    "_inner_get_response response_generator"
+    "_inner_get_response response_generator call get_model"
 )
 _STAND_IN: Final = re.compile(r"Fake|Mock|Stub|Scripted|Dummy|Replay")
 _NAME_KEYS: Final = ("name", "tool_name")
@@ -50,6 +50,8 @@ def planned_calls(vm: Machine, models: Sequence[Value], tools: Sequence[Tool]) -
     names = {tool.name for tool in tools if tool.name}
     found = [call for value in values if (call := _as_call(vm, value, names))]
     words = {word for hint in hints_of(values, 0) for word in WORD.findall(hint)}
+    # A provider's own kind of tool is called by an item of a type such as `shell_call`.
+    words |= {word.removesuffix("_call") for word in words}
     unread = (words & names) - {call.name for call in found}
     if functions := functions_in([tool.target for tool in tools if tool.name in unread], 3):
         reason = "a fake model names a tool here, and whether it calls the tool could not be worked out"

@@ -8,13 +8,14 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Final, TypeAlias
 
-from evalgap.frameworks.kit.facts import Holder, Includes, declare_link, declare_unit
+from evalgap.frameworks.kit.facts import Holder, Includes, declare_dynamic, declare_link, declare_unit
 from evalgap.frameworks.kit.graphs import declare_step
+from evalgap.frameworks.kit.interceptors import Interceptor
 from evalgap.frameworks.kit.tools import declare_tools, holder_of
 from evalgap.index.source import Definition, last_name, statements_in
 from evalgap.interpreter.machine import Machine
-from evalgap.interpreter.values import Value
-from evalgap.interpreter.values.entities import unwrapped
+from evalgap.interpreter.values import Value, contents_of
+from evalgap.interpreter.values.entities import Class, Function, Instance, unwrapped
 from evalgap.model import BehaviorType, UnitKind
 
 _REPORTING: Final = re.compile(r"print|debug|info|warning|error|exception|log|len|str|format|dumps|get")
@@ -81,7 +82,15 @@ class Approval:
     tool: str
 
 
-Part: TypeAlias = Handoff | Member | Extra | Hook | Step | Link | Approval
+@dataclass(frozen=True, slots=True)
+class UnknownOption:
+    """An option, or a method, that the framework's model does not know."""
+
+    name: str
+    value: Value
+
+
+Part: TypeAlias = Handoff | Member | Extra | Hook | Step | Link | Approval | Interceptor | UnknownOption
 
 
 def edge(source: str, target: str, condition: Value = None) -> Iterator[Part]:
@@ -117,6 +126,16 @@ def declare_part(vm: Machine, part: Part, framework: str, holder: Holder | None 
             link(BehaviorType.WORKFLOW_TRANSITION, (source, target), f"{verb} followed by {target}")
         case Approval(tool):
             link(BehaviorType.APPROVAL, (tool, tool), "pauses for approval before it runs")
+        case UnknownOption(name, value) if any(map(_is_own_object, (value, *contents_of(value)))):
+            declare_dynamic(
+                vm, f"`{name}` is given an object, and which of its methods are called is not known"
+            )
+
+
+def _is_own_object(value: Value) -> bool:
+    """Whether it is of a class to which the repository gives methods."""
+    is_own = type(value) is Instance and type(value.cls) is Class
+    return is_own and any(type(each) is Function for each in value.cls.vars.values())
 
 
 def _kind_of(vm: Machine, hook: Hook) -> UnitKind | None:

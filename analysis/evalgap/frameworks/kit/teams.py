@@ -2,15 +2,28 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from functools import partial
 
-from evalgap.frameworks.kit.agent_spec import NEEDS_APPROVAL, agent_name, parts_of, spec_of
+from evalgap.frameworks.kit.agent_spec import FRAMEWORK, NEEDS_APPROVAL, PARTS, agent_name, parts_of, spec_of
 from evalgap.frameworks.kit.agents import TOOLS, ScriptedCall, each_of, held_tools, run_agent
 from evalgap.frameworks.kit.fakes import planned_calls
-from evalgap.frameworks.kit.parts import Approval, Extra, Handoff, Hook, Link, Member, Part, Step
-from evalgap.frameworks.kit.tools import Tool, holder_of, name_of, tools_in
+from evalgap.frameworks.kit.interceptors import Interceptor
+from evalgap.frameworks.kit.options import option_parts
+from evalgap.frameworks.kit.parts import (
+    Approval,
+    Extra,
+    Handoff,
+    Hook,
+    Link,
+    Member,
+    Part,
+    Step,
+    UnknownOption,
+    declare_part,
+)
+from evalgap.frameworks.kit.tools import Tool, doubt_option, holder_of, name_of, tools_in
 from evalgap.interpreter.execution import calls, objects
 from evalgap.interpreter.machine import Machine
 from evalgap.interpreter.values import Unknown, Value, functions_in
@@ -30,6 +43,22 @@ class RunMembers:
     def models(self) -> list[Value]:
         return [each.vars.get(spec.model) for each in self.agents if (spec := spec_of(each))]
 
+    def add_tools(self, vm: Machine, given: Sequence[Value]) -> None:
+        tools = tools_in(vm, tuple(given))
+        self.tools += tools
+        self.parts += _brought_by(vm, tools)
+
+    def unknown_options(self) -> list[UnknownOption]:
+        return [each for each in self.parts if type(each) is UnknownOption]
+
+    def planned_calls(self, vm: Machine, *models: Value) -> list[ScriptedCall]:
+        """The calls and handoffs that these models make, or else its own. Any unknown option may hold one."""
+        given = [each for each in models if each is not None] or self.models()
+        transfers = [Tool(name) for each in self.parts if type(each) is Handoff for name in each.names]
+        return planned_calls(
+            vm, given + [each.value for each in self.unknown_options()], self.tools + transfers
+        )
+
 
 def team_of(vm: Machine, first: Value) -> RunMembers:
     team, waiting = RunMembers(), each_of(vm, first)
@@ -45,7 +74,8 @@ def team_of(vm: Machine, first: Value) -> RunMembers:
             if (spec := spec_of(agent)) and spec.has_own_tools:
                 tools.append(Tool(None))
             team.agents.append(agent)
-            team.parts += parts
+            team.parts += [_applying_to(tools, each) for each in parts]
+            team.parts += _brought_with(vm, agent.vars[TOOLS]) + _brought_by(vm, tools)
             team.tools += [tool for tool in tools if not any(_is_same(tool, each) for each in team.tools)]
     named = [name for each in team.parts if type(each) is Handoff for name in (each.target, *each.names)]
     named += [name for each in team.parts if type(each) is Link for name in (each.source, each.target)]
@@ -53,6 +83,34 @@ def team_of(vm: Machine, first: Value) -> RunMembers:
     # That the first agent answers shows no handoff to it.
     team.names = [name for name in named if name != agent_name(vm, vm.plain(first))]
     return team
+
+
+def _applying_to(tools: Sequence[Tool], part: Part) -> Part:
+    """What intercepts the calls of one agent's or toolset's tools leaves those of others alone."""
+    if type(part) is Interceptor and part.tools is None:
+        return replace(part, tools=frozenset(tool.name for tool in tools))
+    return part
+
+
+def _brought_by(vm: Machine, tools: Sequence[Tool]) -> list[Part]:
+    return [
+        _applying_to([tool], part)
+        for tool in tools
+        if isinstance(tool.value, Instance)
+        for part in each_of(vm, tool.value.vars.get(PARTS))
+    ]
+
+
+def _brought_with(vm: Machine, held: Value) -> list[Part]:
+    """The parts of the toolsets among what an agent holds."""
+    toolsets = [each for item in each_of(vm, held) for each in each_of(vm, item) if _is_toolset(each)]
+    return [
+        _applying_to(tools_in(vm, toolset), part) for toolset in toolsets for part in parts_of(vm, toolset)
+    ]
+
+
+def _is_toolset(value: Value) -> bool:
+    return isinstance(value, Instance) and TOOLS in value.vars and PARTS in value.vars
 
 
 def _delegates(tool: Tool) -> bool:
@@ -74,28 +132,45 @@ def run_team(
     given: Mapping[str, Value] | None = None,
     on_error: Callable[[Value], Value] | None = None,
     skipped: Callable[[Hook], bool] = lambda _: False,
-    more: Sequence[Hook] = (),
+    more: Sequence[Part] = (),
+    options: Mapping[str, Value] | None = None,
+    team: RunMembers | None = None,
+    steps: Sequence[Callable[[], Value]] = (),
+    is_approved: bool = False,
 ) -> Value:
-    """Runs an agent with all that it leads to. `given` holds the arguments of its hooks, by name."""
+    """Runs an agent with all that it leads to.
+
+    `given` holds the arguments of its hooks, by name. `more` are parts of this run alone, and `options` the
+    keywords of the call that starts it. `steps` run last. With `is_approved`, nothing waits for a person.
+    """
     if type(earlier := vm.plain(agent)) is Unknown and earlier.run:
         return Unknown(run=earlier.run)
-    team = team_of(vm, agent)
+    team = team or team_of(vm, agent)
+    team.parts += [*more, *_parts_of_run(vm, team, options or {})]
+    team.add_tools(vm, [part.tools for part in more if type(part) is Extra])
     if functions := functions_in([tool.value for tool in team.tools if tool.is_unresolved]):
         vm.doubt("an agent runs here, and what it holds could not all be worked out", functions=functions)
     if planned is None:
-        planned = planned_calls(vm, [model] if model else team.models(), team.tools)
-    if not _resumes(vm, prompt):
+        planned = team.planned_calls(vm, model)
+    if not (is_resumed := is_approved or _resumes(vm, prompt)):
         waiting = {each.tool for each in team.parts if type(each) is Approval}
         waiting |= {tool.name or "" for tool in team.tools if _waits(tool)}
         planned = [call for call in planned if name_of(vm, call.name) not in waiting]
-    own = parts_of(vm, team.agents[0]) if team.agents else []
+    called = [tool for tool in team.tools if any(tool.name == name_of(vm, call.name) for call in planned)]
+    for option in team.unknown_options():
+        doubt_option(vm, option.name, option.value, functions_in([tool.target for tool in called], 3))
+    interceptors = [each for each in team.parts if type(each) is Interceptor]
+    # Where the calls are known, so is what their interceptors see. A tool with no function runs none of ours.
+    are_calls_known = bool(called) and all(tool.target is not None for tool in called)
+    intercepting = {unwrapped(each.function) for each in interceptors} if are_calls_known else set()
+    own = [*(parts_of(vm, team.agents[0]) if team.agents else []), *more]
     certain = {unwrapped(each.function) for each in own if type(each) is Hook and each.always}
     position = len(vm.runs)
-    steps = {
+    hooks = {
         function: partial(_run_step, vm, each.function, dict(given or {}), function in certain, position)
-        for each in (*more, *team.parts)
+        for each in team.parts
         if isinstance(each, Hook | Step) and (function := unwrapped(each.function))
-        if not (type(each) is Hook and skipped(each))
+        if function not in intercepting and not (type(each) is Hook and skipped(each))
     }
     result = run_agent(
         vm,
@@ -105,11 +180,20 @@ def run_team(
         others=team.names,
         injected=injected,
         on_error=on_error,
-        steps=list(steps.values()),
+        steps=[*hooks.values(), *steps],
+        interceptors=interceptors,
+        is_resumed=is_resumed,
         validates=getattr(spec_of(vm.plain(agent)), "validates", True),
     )
     _remember(vm, team, vm.runs[position], result)
     return result
+
+
+def _parts_of_run(vm: Machine, team: RunMembers, options: Mapping[str, Value]) -> Iterator[Part]:
+    if team.agents and (framework := team.agents[0].vars.get(FRAMEWORK)):
+        for part in option_parts(vm, options, framework):
+            declare_part(vm, part, framework, holder_of(team.agents[0]))
+            yield part
 
 
 def _remember(vm: Machine, team: RunMembers, run: AgentRun, result: Value) -> None:

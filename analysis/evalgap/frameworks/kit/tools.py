@@ -5,6 +5,7 @@ from __future__ import annotations
 import ast
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Final
 
 from evalgap.frameworks.kit.facts import (
@@ -17,8 +18,17 @@ from evalgap.frameworks.kit.facts import (
     placed_at,
 )
 from evalgap.frameworks.kit.schemas import SIGNATURE, validate
-from evalgap.index.source import last_name
-from evalgap.interpreter.execution import calls, construction, containers, expressions, modules, objects
+from evalgap.index.source import FunctionKey, last_name
+from evalgap.interpreter.escapes import runnable_with
+from evalgap.interpreter.execution import (
+    calls,
+    construction,
+    containers,
+    expressions,
+    handlers,
+    modules,
+    objects,
+)
 from evalgap.interpreter.machine import Machine, Note
 from evalgap.interpreter.stdlib.data import loads
 from evalgap.interpreter.values import (
@@ -56,6 +66,9 @@ LISTS_TOOLS: Final = hidden("tools")
 """A library class's method of this name returns the `Tool`s that an instance is or holds."""
 TOOL_NAME: Final = hidden("tool name")
 """Marks a function that a decorator made a tool of and left callable."""
+UNKNOWN_OPTIONS: Final = hidden("unknown options")
+"""On a tool's function: the options that it was declared with and that no model knows, as pairs."""
+_FACTORY: Final = LibraryClass("ToolFactory")
 _BEING_LISTED: Final = Note(list[Instance])
 """The toolsets whose tools are being listed, one of which may hold itself."""
 
@@ -135,6 +148,18 @@ def tools_in(vm: Machine, value: Value, depth: int = 8) -> list[Tool]:
         given = value.vars.get("name") if type(value) is Instance else None
         return [Tool(given if type(given) is str else foreign.name.rpartition(".")[2], None, value)]
     return [Tool(value if type(value) is str else None, None, value)]
+
+
+def tool_factory(vm: Machine, function: Value) -> Instance:
+    """Stands for the tools that a function picks when a run starts."""
+    return vm.new_instance(_FACTORY, function=function)
+
+
+@_FACTORY.method(LISTS_TOOLS)
+def _picked_tools(vm: Machine, call: Call) -> Value:
+    given = Call([], {}, None, is_open=True)
+    pick = partial(calls.invoke, vm, call.this.vars["function"], given)
+    return tools_in(vm, handlers.converting(vm, lambda: calls.finish(vm, pick()), lambda error: None))
 
 
 def module_tools(vm: Machine, module: LocalModule) -> list[Tool]:
@@ -218,14 +243,14 @@ def decorator(register: Callable[[Machine, Value, Value, Call], Value], *name_ke
             (each for each in call.args if isinstance(each, str | Text)), call.get(None, *name_keywords)
         )
         function = next((each for each in call.args if not isinstance(each, str | Text | None)), None)
-        if function is None or (type(function) is Unknown and len(call.args) == 1 and _is_decorating(vm)):
+        if function is None or (type(function) is Unknown and len(call.args) == 1 and is_decorating(vm)):
             return Native(lambda vm, inner: register(vm, inner.get(0), name or function, call))
         return register(vm, function, name, call)
 
     return model
 
 
-def _is_decorating(vm: Machine) -> bool:
+def is_decorating(vm: Machine) -> bool:
     return any(vm.node is each for each in getattr(vm.statement, "decorator_list", ()))
 
 
@@ -293,6 +318,8 @@ def class_tool(base: LibraryClass, framework: str, *methods: str, rename: Callab
 
 def adopt(vm: Machine, cls: Class, base: LibraryClass) -> None:
     """Makes a class derive from a library's, as it does by way of classes that cannot be read."""
+    if not vm.heap.owns(cls):
+        return
     cls.mro += [each for each in lineage_of(base) if each not in cls.mro]
     if base.on_subclass:
         base.on_subclass(vm, cls)
@@ -336,6 +363,8 @@ def call_tool(
     # The schema may still refuse what is not known.
     vm.risks += 1
     if function := unwrapped(vm.plain(target)):
+        for option in function.vars.get(UNKNOWN_OPTIONS, ()):
+            doubt_option(vm, *option, frozenset([function.definition.key]))
         for parameter in function.definition.parameters:
             name, annotation = parameter.arg, parameter.annotation
             if name in call.kwargs:
@@ -343,6 +372,14 @@ def call_tool(
             elif annotation and injected and last_name(annotation) in injected:
                 call.kwargs[name] = injected[last_name(annotation)]
     return calls.finish(vm, calls.invoke(vm, target, call))
+
+
+def doubt_option(vm: Machine, name: str, value: Value, tools: frozenset[FunctionKey]) -> None:
+    """An option that no model knows may change how these tools are called, and may call what it holds."""
+    reason = f"`{name}` takes effect here, and what it does is not known"
+    # One at a time, as each of them is known to run.
+    for key in sorted(tools | runnable_with([value], vm.focus.watched)):
+        vm.doubt(reason, functions=frozenset([key]))
 
 
 def find_tool(vm: Machine, tools: Sequence[Tool], name: Value) -> Tool | None:

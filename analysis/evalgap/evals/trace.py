@@ -8,7 +8,7 @@ from typing import Final, NamedTuple
 
 from evalgap.frameworks.kit.graphs import PASSAGES
 from evalgap.index.source import Dependency, FunctionKey
-from evalgap.interpreter.idle import IDLE, Idle
+from evalgap.interpreter.idle import Idle, why_idle
 from evalgap.interpreter.machine import Machine, Note
 from evalgap.interpreter.values import Unknown
 from evalgap.interpreter.visits import NOT_ENTERED, PROPAGATED, Check, Exit, UnfollowedCall, Visit
@@ -90,7 +90,7 @@ class Trace:
 
     def add(self, vm: Machine) -> None:
         """Takes in what the machine has recorded by the end of one case."""
-        self.idle = next(iter(vm.note(IDLE)), None) if self.idle or not self.cases else None
+        self.idle = why_idle(vm) if self.idle or not self.cases else None
         self.cases += 1
         verdicts = {visit: _settle(vm, visit) for visit in vm.visits}
         checked = {visit for visit, each in verdicts.items() if each and each.is_verified}

@@ -2,9 +2,12 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Final, NamedTuple
 
 from evalgap.interpreter.machine import Machine, Note
+from evalgap.interpreter.visits import Check
 
 
 class Idle(NamedTuple):
@@ -16,7 +19,16 @@ class Idle(NamedTuple):
     """A sentence."""
 
 
+class Asserted(NamedTuple):
+    strength: Check
+    limit: Check
+    """Less than `STRONG` if its failure may not fail the eval."""
+
+
 IDLE: Final = Note(list[Idle])
+CHECKS: Final = Note(list[Asserted])
+LOST_CHECKS: Final = Note(list[Idle])
+"""Parts of the eval that cannot fail it. They make it idle if it checks nothing else."""
 
 
 def report_idle(vm: Machine, reason: str, remedy: str) -> None:
@@ -25,3 +37,23 @@ def report_idle(vm: Machine, reason: str, remedy: str) -> None:
     It takes no credit away: the model must give none. An eval with several cases is idle if all of them are.
     """
     vm.note(IDLE).append(Idle(reason, remedy))
+
+
+@contextmanager
+def losing_failures(vm: Machine, idle: Idle) -> Iterator[None]:
+    """For a block whose failed assertions are certain not to fail the eval."""
+    checks, outer = vm.note(CHECKS), vm.check_limit
+    count, vm.check_limit = len(checks), Check.NONE
+    try:
+        yield
+    finally:
+        vm.check_limit = outer
+        if len(checks) > count and (vm.visits or vm.runs):
+            vm.note(LOST_CHECKS).append(idle)
+
+
+def why_idle(vm: Machine) -> Idle | None:
+    """Of the case that has just run."""
+    has_check = any(each.limit and each.strength >= Check.LOOSE for each in vm.note(CHECKS))
+    is_beyond_doubt = not (has_check or vm.dead_ends or vm.doubts)
+    return next(iter(vm.note(IDLE) + (vm.note(LOST_CHECKS) if is_beyond_doubt else [])), None)

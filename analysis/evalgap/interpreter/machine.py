@@ -28,7 +28,7 @@ from evalgap.interpreter.values import (
     tagged,
 )
 from evalgap.interpreter.values.entities import Call, External, Function, Instance, LazyImport, Module, Scope
-from evalgap.interpreter.visits import SPECULATING, AgentRun, Log, UnfollowedCall, Visit
+from evalgap.interpreter.visits import SPECULATING, AgentRun, Check, Log, UnfollowedCall, Visit
 
 if TYPE_CHECKING:
     from evalgap.interpreter.execution.modules import Modules
@@ -142,8 +142,8 @@ class Machine:
         self._notes: dict[Note[Any], Any] = {}
         self.observed: set[Visit] | None = None
         """During an assertion, the visits whose writes it has read."""
-        self.swallowing = 0
-        """How many enclosing handlers would hide a failed assertion."""
+        self.check_limit = Check.STRONG
+        """The most that an assertion counts for here. It is less where a handler may hide its failure."""
         self.expecting = 0
         """How many enclosing blocks of the eval are there to catch an exception."""
         self.closures: list[Function] | None = None
@@ -162,6 +162,11 @@ class Machine:
             self._notes[key] = key.empty()
         noted: T = self._notes[key]
         return noted
+
+    def set_notes_aside(self, others: dict[Note[Any], Any] | None = None) -> dict[Note[Any], Any]:
+        """Returns the notes so far, and goes on with none, or with those set aside earlier."""
+        notes, self._notes = self._notes, others or {}
+        return notes
 
     def new_list(self, items: Iterable[Value], kind: str = "list") -> Seq:
         sequence = Seq(items, kind)

@@ -111,10 +111,15 @@ def run_import(vm: Machine, node: ast.Import | ast.ImportFrom, scope: Scope) -> 
             imported = LazyImport(alias.name if alias.asname else name, None, path)
         if name == "*":
             scope.module.stars.append(imported)
-        elif scope.definition is None:
+        elif scope.definition is None and not _is_mocked(vm, imported):
             vm.heap.write(scope, name, imported)
         else:
             expressions.bind(vm, name, _import_in_function(vm, imported), scope)
+
+
+def _is_mocked(vm: Machine, imported: LazyImport) -> bool:
+    replaced = vm.patched.vars.get(("sys.modules", imported.module))
+    return isinstance(replaced, Instance) and getattr(replaced.cls, "name", "") == "Mock"
 
 
 def _import_in_function(vm: Machine, imported: LazyImport) -> Value:

@@ -9,7 +9,7 @@ from functools import partial
 from typing import Any, Final
 
 from evalgap.interpreter import logic
-from evalgap.interpreter.execution import calls, containers, loops, modules, objects, operators
+from evalgap.interpreter.execution import calls, containers, loops, modules, objects, operators, unawaited
 from evalgap.interpreter.machine import Machine
 from evalgap.interpreter.values import (
     CONSTANT_TYPES,
@@ -136,6 +136,8 @@ def _call(vm: Machine, node: ast.Call, scope: Scope) -> Value:
         else:
             spread_keywords(vm, value, call)
     vm.scope, vm.node = scope, node
+    if scope.module.file.is_test and vm.is_eval and getattr(vm.statement, "value", None) is node:
+        return unawaited.invoke(vm, callee, call)
     return calls.invoke(vm, callee, call)
 
 

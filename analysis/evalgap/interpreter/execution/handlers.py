@@ -3,19 +3,34 @@
 from __future__ import annotations
 
 import ast
+import re
 from collections.abc import Callable
+from contextlib import AbstractContextManager, nullcontext
 from functools import partial
 from typing import Final
 
-from evalgap.index.source import last_name, statements_in
 from evalgap.interpreter import kinds
-from evalgap.interpreter.execution import calls, expressions, objects, statements
+from evalgap.interpreter.execution import assertions, calls, expectations, expressions, objects, statements
 from evalgap.interpreter.heap import Version
+from evalgap.interpreter.idle import CHECKS, Asserted, Idle, losing_failures
 from evalgap.interpreter.machine import Jump, JumpKind, Machine
-from evalgap.interpreter.values import AROUND, MISSING, UNKNOWN, Cases, Value, hidden
-from evalgap.interpreter.values.entities import Class, External, LibraryClass, Manager, Scope
+from evalgap.interpreter.values import AROUND, LIKELY, MISSING, UNKNOWN, Cases, Unknown, Value, hidden
+from evalgap.interpreter.values.entities import (
+    Class,
+    External,
+    Instance,
+    LibraryClass,
+    Manager,
+    Scope,
+    class_attribute,
+)
+from evalgap.interpreter.visits import Check
 
 MAX_SEPARATE_RAISES: Final = 16
+SWALLOWED: Final = Idle(
+    "catches the failure of its own assertion, so it cannot fail", "Let `AssertionError` through."
+)
+_CHECKING_MANAGER: Final = re.compile(r"(?i)raise|throw|expect|assert|should|verif")
 _HANDLING: Final = hidden("exception")
 
 
@@ -55,13 +70,11 @@ def run_try(vm: Machine, node: ast.Try, scope: Scope) -> None:
 def _try_except(vm: Machine, node: ast.Try, scope: Scope) -> None:
     entry, start, risks, visits = vm.heap.now, len(vm.jumps), vm.risks, len(vm.visits)
     in_eval = scope.module.file.is_test
-    swallows = in_eval and any(map(_swallows_assertions, node.handlers))
-    vm.swallowing += swallows
     vm.expecting += 1
     try:
-        ends = vm.attempt(partial(statements.run, vm, node.body, scope))
+        with _guarding_checks(vm, node, scope) if in_eval else nullcontext():
+            ends = vm.attempt(partial(statements.run, vm, node.body, scope))
     finally:
-        vm.swallowing -= swallows
         vm.expecting -= 1
     raised = vm.take(start, JumpKind.RAISE)
     # A library may raise at any call. That matters unless the code is known to raise anyway.
@@ -73,6 +86,7 @@ def _try_except(vm: Machine, node: ast.Try, scope: Scope) -> None:
         ends = vm.attempt(partial(statements.run, vm, node.orelse, scope))
     for handler in node.handlers:
         caught: list[Jump] = []
+        wanted: Value = None
         if raised:
             vm.heap.restore(entry)
             wanted = (
@@ -85,13 +99,41 @@ def _try_except(vm: Machine, node: ast.Try, scope: Scope) -> None:
         groups = [[jump] for jump in caught] if separately else [caught]
         for group in filter(None, groups):
             exception = vm.meet([(jump.version, jump.value) for jump in group])
-            ends += _handle(vm, handler, exception, scope)
+            if in_eval and not vm.inside_unit:
+                ends += _handle_in_test(vm, node, handler, exception, wanted, scope)
+            else:
+                ends += _handle(vm, handler, exception, scope)
         if speculates and not in_eval:
             vm.heap.restore(entry)
             vm.speculate()
             ends += _handle(vm, handler, UNKNOWN, scope)
     vm.jumps += raised
     vm.meet(ends)
+
+
+def _guarding_checks(vm: Machine, node: ast.Try, scope: Scope) -> AbstractContextManager[None]:
+    limit = expectations.worth_of_checks_in(node, scope)
+    return assertions.limited(vm, limit) if limit else losing_failures(vm, SWALLOWED)
+
+
+def _handle_in_test(
+    vm: Machine, node: ast.Try, handler: ast.ExceptHandler, exception: Value, wanted: Value, scope: Scope
+) -> list[tuple[Version, Value]]:
+    """If the test also passes with no exception, what the handler asserts does not pin the exception down."""
+    if expectations.requires_exception(node, handler, scope):
+        is_through = vm.attempt(partial(verify_raised, vm, exception, wanted))
+        return _handle(vm, handler, exception, scope) if is_through else []
+    if expectations.fails(handler.body[-1]):
+        return _handle(vm, handler, exception, scope)
+    with assertions.limited(vm, Check.LOOSE):
+        return _handle(vm, handler, exception, scope)
+
+
+def verify_raised(vm: Machine, error: Value, wanted: Value, is_exact: bool = False) -> None:
+    """Credits an exception that the eval requires. `is_exact` if its message is required too."""
+    fit = True if is_exact else LIKELY
+    verdict = vm.lift(lambda case: fit if kinds.is_instance(vm, case, wanted) else UNKNOWN, error)
+    assertions.verify(vm, verdict, Check.STRONG)
 
 
 def _handle(
@@ -101,17 +143,6 @@ def _handle(
     if handler.name:
         vm.heap.write(scope, handler.name, exception)
     return vm.attempt(partial(statements.run, vm, handler.body, scope))
-
-
-def _swallows_assertions(handler: ast.ExceptHandler) -> bool:
-    types = handler.type.elts if isinstance(handler.type, ast.Tuple) else [handler.type]
-    catches_them = any(
-        each is None or last_name(each) in ("Exception", "BaseException", "AssertionError") for each in types
-    )
-    may_fail_anyway = any(
-        statements.fails(each) or isinstance(each, ast.Raise | ast.Assert) for each in statements_in(handler)
-    )
-    return catches_them and not may_fail_anyway
 
 
 def protect(vm: Machine, body: Callable[[], Value], cleanup: Callable[[], Value]) -> None:
@@ -142,7 +173,36 @@ def run_with(vm: Machine, node: ast.With | ast.AsyncWith, scope: Scope, position
             expressions.assign(vm, item.optional_vars, value, scope)
         run_with(vm, node, scope, position + 1)
 
-    manage(vm, expressions.evaluate(vm, item.context_expr, scope), block)
+    manager = expressions.evaluate(vm, item.context_expr, scope)
+    if scope.module.file.is_test and not vm.inside_unit and _may_catch(vm, manager):
+        _manage_in_doubt(vm, manager, block, item.context_expr)
+    else:
+        manage(vm, manager, block)
+
+
+def _may_catch(vm: Machine, manager: Value) -> bool:
+    """Whether a context manager's way of leaving its block is not followed."""
+    if type(manager) is not Instance or type(manager.cls) is External:
+        return type(manager) in (Unknown, Instance)
+    return any(class_attribute(manager.cls, name) is not MISSING for name in ("__exit__", "__aexit__"))
+
+
+def _manage_in_doubt(vm: Machine, manager: Value, block: Callable[[Value], None], written: ast.expr) -> None:
+    """Such a manager may require an exception, or check what the block did."""
+    start, first_visit = len(vm.jumps), len(vm.visits)
+    vm.expecting += 1
+    try:
+        ends = vm.attempt(partial(manage, vm, manager, block))
+    finally:
+        vm.expecting -= 1
+    seems_to_check = bool(_CHECKING_MANAGER.search(ast.unparse(written)))
+    is_stuck = not ends and all(jump.kind is JumpKind.RAISE for jump in vm.jumps[start:])
+    if seems_to_check or (is_stuck and not vm.expecting):
+        ends += [(jump.version, None) for jump in vm.take(start, JumpKind.RAISE)]
+        vm.note(CHECKS).append(Asserted(Check.LOOSE, vm.check_limit))
+        for visit in vm.visits[first_visit:]:
+            assertions.credit_effects(visit, min(Check.LOOSE, vm.check_limit))
+    vm.meet(ends)
 
 
 def manage(vm: Machine, manager: Value, block: Callable[[Value], None]) -> None:

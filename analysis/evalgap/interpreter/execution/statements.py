@@ -8,7 +8,7 @@ from functools import partial
 from typing import Any, Final
 
 from evalgap.index.source import last_name
-from evalgap.interpreter import kinds, logic
+from evalgap.interpreter import logic
 from evalgap.interpreter.execution import (
     assertions,
     containers,
@@ -17,9 +17,11 @@ from evalgap.interpreter.execution import (
     handlers,
     loops,
     operators,
+    patterns,
 )
+from evalgap.interpreter.execution.expectations import fails
 from evalgap.interpreter.machine import JumpKind, Machine, PathEnded
-from evalgap.interpreter.values import MISSING, UNKNOWN, Map, Seq, Value, derived
+from evalgap.interpreter.values import MISSING, UNKNOWN, Map, Seq
 from evalgap.interpreter.values.entities import Scope
 
 _LOGGERS: Final = ("logger", "_logger", "LOGGER", "logging")
@@ -115,6 +117,9 @@ def _if(vm: Machine, node: ast.If, scope: Scope) -> None:
     elif scope.module.file.is_test and _fails_the_test(vm, node.body[-1], scope):
         assertions.assert_that(vm, node.test, scope, wanted=False)
         run(vm, node.orelse, scope)
+    elif scope.module.file.is_test and node.orelse and _fails_the_test(vm, node.orelse[-1], scope):
+        assertions.assert_that(vm, node.test, scope)
+        run(vm, node.body, scope)
     else:
         expressions.branch(
             vm, node.test, scope, partial(run, vm, node.body, scope), partial(run, vm, node.orelse, scope)
@@ -125,13 +130,6 @@ def _fails_the_test(vm: Machine, node: ast.stmt, scope: Scope) -> bool:
     in_test_function = scope.definition is not None and scope.definition.is_case
     raises_uncaught = type(node) is ast.Raise and in_test_function and not vm.expecting
     return raises_uncaught or fails(node)
-
-
-def fails(node: ast.stmt) -> bool:
-    """Whether a statement is a way to fail a test outright."""
-    if isinstance(node, ast.Raise):
-        return node.exc is not None and last_name(node.exc) == "AssertionError"
-    return isinstance(node, ast.Expr) and isinstance(node.value, ast.Call) and last_name(node.value) == "fail"
 
 
 def _assert(vm: Machine, node: ast.Assert, scope: Scope) -> None:
@@ -152,41 +150,6 @@ def _redirect(vm: Machine, node: ast.Global | ast.Nonlocal, scope: Scope) -> Non
         scope.redirects[name] = owner or scope.module
 
 
-def _match(vm: Machine, node: ast.Match, scope: Scope) -> None:
-    subject = expressions.evaluate(vm, node.subject, scope)
-
-    def attempt(position: int) -> None:
-        if position < len(node.cases):
-            case = node.cases[position]
-            fits = _fits(vm, case.pattern, subject, scope)
-            if case.guard and logic.truth(vm, fits) is not False:
-                fits = logic.all_of(vm, [fits, expressions.evaluate(vm, case.guard, scope)])
-            fits = UNKNOWN if vm.lenient and scope.visit else fits
-            logic.decide(vm, fits, partial(run, vm, case.body, scope), partial(attempt, position + 1))
-
-    attempt(0)
-
-
-def _fits(vm: Machine, pattern: ast.pattern, subject: Value, scope: Scope) -> Value:
-    if isinstance(pattern, ast.MatchValue):
-        return logic.equal(vm, subject, expressions.evaluate(vm, pattern.value, scope))
-    if isinstance(pattern, ast.MatchSingleton):
-        return vm.lift(logic.identical, subject, pattern.value)
-    if isinstance(pattern, ast.MatchOr):
-        return logic.any_of(vm, [_fits(vm, each, subject, scope) for each in pattern.patterns])
-    if isinstance(pattern, ast.MatchAs):
-        if pattern.name:
-            expressions.bind(vm, pattern.name, subject, scope)
-        return _fits(vm, pattern.pattern, subject, scope) if pattern.pattern else True
-    for inner in ast.walk(pattern):
-        if name := getattr(inner, "name", None) or getattr(inner, "rest", None):
-            expressions.bind(vm, name, derived(subject), scope)
-    if isinstance(pattern, ast.MatchClass):
-        is_one = kinds.instance_test(vm, subject, expressions.evaluate(vm, pattern.cls, scope))
-        return logic.all_of(vm, [is_one, UNKNOWN]) if pattern.patterns or pattern.kwd_patterns else is_one
-    return UNKNOWN
-
-
 _RUNNERS: Final[dict[type, Callable[[Machine, Any, Scope], None]]] = {
     ast.Expr: _expression,
     ast.Assign: _assign,
@@ -198,10 +161,10 @@ _RUNNERS: Final[dict[type, Callable[[Machine, Any, Scope], None]]] = {
     ast.Assert: _assert,
     ast.Global: _redirect,
     ast.Nonlocal: _redirect,
-    ast.Match: _match,
     ast.Break: lambda vm, node, scope: vm.jump(JumpKind.BREAK, None, scope),
     ast.Continue: lambda vm, node, scope: vm.jump(JumpKind.CONTINUE, None, scope),
     # These modules import this one, so their functions are looked up when first needed.
+    ast.Match: lambda vm, node, scope: patterns.run_match(vm, node, scope),
     ast.For: lambda vm, node, scope: loops.run_for(vm, node, scope),
     ast.AsyncFor: lambda vm, node, scope: loops.run_for(vm, node, scope),
     ast.While: lambda vm, node, scope: loops.run_while(vm, node, scope),

@@ -67,7 +67,7 @@ def call_unknown(vm: Machine, callee: Value, call: Call) -> Value:
         return awaited[0]
     arguments, member = [*call.args, *call.kwargs.values()], _as_member(vm, callee)
     is_inspection = type(callee) is External and only_inspects(callee.name)
-    if not is_inspection:
+    if not is_inspection or "validate" in member.name:
         _may_check(vm, callee.name if type(callee) is External else member.name, arguments)
     given = runnable_with(arguments, vm.focus.watched)
     if given and not is_inspection:
@@ -150,7 +150,7 @@ def _may_check(vm: Machine, name: str, arguments: Sequence[Value]) -> None:
         return
     if _ASSERTS.search(name):
         assertions.verify(vm, UNKNOWN, Check.LOOSE)
-    elif vm.scope and vm.scope.module.file.is_test and not vm.swallowing and not runs_nothing(name):
+    elif vm.scope and vm.scope.module.file.is_test and vm.check_limit and not runs_nothing(name):
         assertions.may_depend_on(vm, arguments)
 
 

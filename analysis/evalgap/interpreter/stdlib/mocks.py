@@ -7,6 +7,7 @@ from typing import Any, Final
 from evalgap.index.source import FunctionKey
 from evalgap.interpreter import kinds
 from evalgap.interpreter.execution import assertions, calls, containers, handlers, objects
+from evalgap.interpreter.idle import CHECKS, Asserted
 from evalgap.interpreter.library import Library
 from evalgap.interpreter.machine import Machine
 from evalgap.interpreter.values import (
@@ -174,9 +175,9 @@ def _assert_called(vm: Machine, call: Call) -> Value:
         assertions.verify(vm, verdicts, Check.NONE)
     elif not callers:
         assertions.verify(vm, UNKNOWN, Check.LOOSE)
-    if not vm.swallowing:
-        for visit in callers:
-            assertions.credit_effects(visit, Check.STRONG)
+    vm.note(CHECKS).append(Asserted(Check.STRONG, vm.check_limit))
+    for visit in callers:
+        assertions.credit_effects(visit, vm.check_limit)
 
 
 def _assert_not_called(vm: Machine, call: Call) -> Value:

@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import Final
 
 from evalgap.interpreter import logic
-from evalgap.interpreter.execution import calls, construction, containers, expressions, objects
+from evalgap.interpreter.execution import assertions, calls, construction, containers, expressions, objects
 from evalgap.interpreter.library import Library
 from evalgap.interpreter.logic import EnumMember
 from evalgap.interpreter.machine import Machine
@@ -80,6 +80,9 @@ def _settings(vm: Machine, call: Call) -> Value:
 
 @MODEL.static("model_validate", "parse_obj", "model_construct")
 def _from_data(vm: Machine, call: Call) -> Value:
+    if vm.scope and vm.scope.module.file.is_test and not vm.inside_unit:
+        assertions.may_depend_on(vm, call.args)
+
     def build(data: Value) -> Value:
         if isinstance(data, Instance):
             return data

@@ -3,10 +3,21 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from contextlib import AbstractContextManager, nullcontext
 from functools import partial
 from typing import Final
 
-from evalgap.interpreter.execution import calls, containers, handlers, modules, objects
+from evalgap.index.source import FunctionKey
+from evalgap.interpreter.execution import (
+    assertions,
+    calls,
+    containers,
+    handlers,
+    modules,
+    objects,
+    unawaited,
+)
+from evalgap.interpreter.idle import Idle, losing_failures
 from evalgap.interpreter.library import Library
 from evalgap.interpreter.machine import JumpKind, Machine
 from evalgap.interpreter.stdlib.builtins import nothing
@@ -19,11 +30,13 @@ from evalgap.interpreter.values import (
     Text,
     Unknown,
     Value,
+    hidden,
     hints_of,
     present,
 )
 from evalgap.interpreter.values.entities import (
     Call,
+    External,
     Function,
     LocalModule,
     Manager,
@@ -32,16 +45,27 @@ from evalgap.interpreter.values.entities import (
     Pending,
     unwrapped,
 )
+from evalgap.interpreter.visits import Check
 
 LIBRARY: Final = Library(is_harmless=True)
 LOGGER: Final = LIBRARY.define("logging:Logger")
-LOOP: Final = LIBRARY.define("asyncio:AbstractEventLoop", "asyncio:TaskGroup", "asyncio:Runner")
+LOOP: Final = LIBRARY.define("asyncio:AbstractEventLoop", "asyncio:Runner")
+TASK_GROUP: Final = LIBRARY.define("asyncio:TaskGroup")
 EXECUTOR: Final = LIBRARY.define("concurrent:ThreadPoolExecutor", "concurrent:ProcessPoolExecutor")
 FUTURE: Final = LIBRARY.define("concurrent:Future")
 THREAD: Final = LIBRARY.define("threading:Thread")
 STACK: Final = LIBRARY.define("contextlib:ExitStack", "contextlib:AsyncExitStack")
 SPEC: Final = LIBRARY.define("importlib:ModuleSpec")
 VARIABLE: Final = LIBRARY.define("contextvars:ContextVar")
+THREADS_CAN_FAIL: Final = hidden("threads can fail")
+"""Set in `patched` by a runner that fails an eval if one of its threads raises."""
+_IN_TASK: Final = Idle(
+    "asserts in a task whose result nobody asks for, so it cannot fail",
+    "Await the task, or ask for its result.",
+)
+_IN_THREAD: Final = Idle(
+    "asserts in another thread, where a failure is only a warning", "Assert after the thread has ended."
+)
 
 LOGGER.method("debug", "info", "warning", "error", "exception", "critical", "setLevel")(nothing)
 LIBRARY.function(*(f"logging:{level}" for level in ("debug", "info", "warning", "error", "exception")))(
@@ -123,7 +147,19 @@ def _await(vm: Machine, call: Call) -> Value:
 @LIBRARY.function("asyncio:create_task", "asyncio:ensure_future", "asyncio:run_coroutine_threadsafe")
 @LOOP.method("create_task")
 def _task(vm: Machine, call: Call) -> Value:
+    return _in_background(vm, lambda: calls.finish(vm, call.get(0)))
+
+
+@TASK_GROUP.method("create_task")
+def _task_of_group(vm: Machine, call: Call) -> Value:
     return _future(vm, lambda: calls.finish(vm, call.get(0)))
+
+
+def _in_background(vm: Machine, action: Callable[[], Value]) -> Value:
+    """A task's failure reaches only those who ask for its result."""
+    is_lost = unawaited.is_dropped(vm) and vm.scope and "all_tasks" not in vm.scope.module.file.text
+    with losing_failures(vm, _IN_TASK) if is_lost else nullcontext():
+        return _future(vm, action)
 
 
 def _future(vm: Machine, action: Callable[[], Value]) -> Value:
@@ -175,14 +211,24 @@ def _loop(vm: Machine, call: Call) -> Value:
 
 @EXECUTOR.method("submit")
 def _submit(vm: Machine, call: Call) -> Value:
-    return _future(vm, lambda: run_now(vm, call))
+    return _in_background(vm, lambda: run_now(vm, call))
 
 
 @THREAD.method("start")
 def _start(vm: Machine, call: Call) -> Value:
     state = call.this.vars
     arguments = [present(item) for item in containers.items_of(vm, state.get("args", ()))]
-    _future(vm, lambda: calls.invoke(vm, state.get("target"), Call(arguments, {}, None, "kwargs" in state)))
+    target, given = state.get("target"), Call(arguments, {}, None, "kwargs" in state)
+    written = unwrapped(target)
+    if THREADS_CAN_FAIL in vm.patched.vars or not (written and written.definition.file.is_test):
+        checks: AbstractContextManager[None] = nullcontext()
+    elif "except" in written.definition.words or "excepthook" in written.definition.file.text:
+        # It may pass the failure on.
+        checks = assertions.limited(vm, Check.LOOSE)
+    else:
+        checks = losing_failures(vm, _IN_THREAD)
+    with checks:
+        _future(vm, lambda: calls.invoke(vm, target, given))
 
 
 @VARIABLE.method("get")
@@ -216,12 +262,12 @@ def _context_manager(vm: Machine, call: Call) -> Value:
             def resume(value: Value) -> None:
                 # The block belongs to the caller, which may well use this manager again.
                 entered.append(True)
-                hidden = vm.stack[depth:]
+                own = vm.stack[depth:]
                 del vm.stack[depth:]
                 try:
                     block(value)
                 finally:
-                    vm.stack[depth:] = hidden
+                    vm.stack[depth:] = own
 
             calls.enter(vm, generator, inner, resume)
             if not entered:
@@ -244,12 +290,9 @@ def _null_context(vm: Machine, call: Call) -> Value:
 def _suppress(vm: Machine, call: Call) -> Value:
     def around(block: Callable[[Value], None]) -> None:
         start = len(vm.jumps)
-        swallows = bool(handlers.catches(vm, tuple(call.args), vm.error("AssertionError")))
-        vm.swallowing += swallows
-        try:
+        swallows = handlers.catches(vm, tuple(call.args), vm.error("AssertionError"))
+        with losing_failures(vm, handlers.SWALLOWED) if swallows else nullcontext():
             ends = vm.attempt(lambda: block(None))
-        finally:
-            vm.swallowing -= swallows
         caught, escaped = handlers.sort_out(vm, vm.take(start, JumpKind.RAISE), tuple(call.args))
         vm.jumps += escaped
         vm.meet(ends + [(jump.version, None) for jump in caught])
@@ -273,6 +316,16 @@ def import_module(vm: Machine, call: Call) -> Value:
         return Unknown(lost=True, hints=hints_of([name]))
     level = len(name) - len(name.lstrip("."))
     return modules.find_module(vm, name[level:], vm.scope.module.file.path, level)
+
+
+@LIBRARY.on_unmodelled.append
+def _evaluate(vm: Machine, callee: Value, call: Call) -> Value:
+    """What a test gives to `eval` or `exec` may use anything that its module imports."""
+    runs_text = type(callee) is External and callee.name in ("builtins.eval", "builtins.exec")
+    if runs_text and vm.scope and vm.scope.module.file.is_test and not vm.inside_unit:
+        module = frozenset([FunctionKey(vm.scope.module.file.path, "")])
+        vm.doubt("code is run from text here, and is not followed", functions=module)
+    return MISSING
 
 
 @LIBRARY.function("importlib:spec_from_file_location")

@@ -4,19 +4,21 @@ from __future__ import annotations
 
 import ast
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from dataclasses import dataclass
+from functools import partial
 from typing import Final
 
-from evalgap.index.source import WORD, FunctionKey, SourceFile
-from evalgap.interpreter import kinds, logic
+from evalgap.index.source import WORD, Definition, FunctionKey, SourceFile, last_name
+from evalgap.interpreter import logic
 from evalgap.interpreter.execution import assertions, calls, containers, handlers, objects
+from evalgap.interpreter.idle import CHECKS, Asserted
 from evalgap.interpreter.library import Library
 from evalgap.interpreter.machine import JumpKind, Machine, Note, PathEnded
 from evalgap.interpreter.stdlib.files import ENVIRON, new_path
 from evalgap.interpreter.stdlib.patches import split_target, start
 from evalgap.interpreter.stdlib.runtime import import_module
-from evalgap.interpreter.values import LIKELY, MISSING, UNKNOWN, Text, Value, hidden, text
+from evalgap.interpreter.values import MISSING, UNKNOWN, Text, Value, hidden, text
 from evalgap.interpreter.values.entities import (
     Call,
     Class,
@@ -135,9 +137,29 @@ def _approx(vm: Machine, call: Call) -> Value:
     return UNKNOWN
 
 
-@LIBRARY.function("pytest:warns")
-def _warns(vm: Machine, call: Call) -> Value:
-    return Manager(lambda block: block(UNKNOWN))
+def expect_report(methods: Collection[str], vm: Machine, call: Call) -> Value:
+    """A context manager that requires a log record or a warning, as a call of one of these methods makes."""
+
+    def around(block: Callable[[Value], None]) -> None:
+        first = len(vm.visits)
+        block(UNKNOWN)
+        assertions.verify(vm, UNKNOWN, Check.LOOSE)
+        for visit in vm.visits[first:]:
+            for exit in visit.exits:
+                if exit.site >= 0 and _comes_after_call(visit.definition, exit.site, methods):
+                    exit.check, exit.fit = max(exit.check, vm.check_limit), exit.fit + 1
+
+    return Manager(around)
+
+
+def _comes_after_call(definition: Definition, site: int, methods: Collection[str]) -> bool:
+    """Whether only the way to this statement makes the call, just before it."""
+    statement, previous = definition.statements[site], definition.statements[max(site - 1, 0)]
+    is_call = isinstance(previous, ast.Expr) and last_name(previous.value) in methods
+    return is_call and previous.col_offset == statement.col_offset
+
+
+LIBRARY.function("pytest:warns", "pytest:deprecated_call")(partial(expect_report, ["warn"]))
 
 
 @LIBRARY.function("pytest:raises")
@@ -152,6 +174,7 @@ def expect_exception(vm: Machine, wanted: Value, pattern: Value, inline: list[Va
 
     def around(block: Callable[[Value], None]) -> None:
         info = vm.new_instance(_RAISED)
+        vm.note(CHECKS).append(Asserted(Check.STRONG, vm.check_limit))
         first_jump, first_visit, risks = len(vm.jumps), len(vm.visits), vm.risks
         vm.expecting += 1
         try:
@@ -180,11 +203,7 @@ def expect_exception(vm: Machine, wanted: Value, pattern: Value, inline: list[Va
 
 
 def _accept(vm: Machine, info: Instance, error: Value, wanted: Value, pattern: Value) -> None:
-    def fits(case: Value) -> Value:
-        is_certain = kinds.is_instance(vm, case, wanted)
-        return (True if is_certain else UNKNOWN) if pattern is not None else LIKELY if is_certain else UNKNOWN
-
-    assertions.verify(vm, vm.lift(fits, error), Check.STRONG)
+    handlers.verify_raised(vm, error, wanted, is_exact=pattern is not None)
     if pattern is not None:
         assertions.verify(vm, vm.lift(text.matches, objects.to_text(vm, error), pattern), Check.STRONG)
     for name in ("value", "exception"):

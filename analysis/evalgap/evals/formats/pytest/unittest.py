@@ -6,7 +6,7 @@ import ast
 from functools import partial
 from typing import Final
 
-from evalgap.evals.formats.pytest.api import apply_mark, expect_exception, fail, new_mark, skip
+from evalgap.evals.formats.pytest.api import apply_mark, expect_exception, expect_report, fail, new_mark, skip
 from evalgap.interpreter.execution import assertions
 from evalgap.interpreter.library import Library
 from evalgap.interpreter.machine import Machine
@@ -21,6 +21,7 @@ TEST_CASE: Final = LIBRARY.define(
     "unittest:TestCase", "unittest:IsolatedAsyncioTestCase", "django.test:TestCase"
 )
 
+_LOG_LEVELS: Final = ("debug", "info", "warning", "warn", "error", "exception", "critical")
 _MEANINGS: Final = {
     "Equal DictEqual ListEqual TupleEqual SetEqual MultiLineEqual SequenceEqual Equals": "a == b",
     "NotEqual": "a != b",
@@ -64,6 +65,8 @@ def _as_written(meaning: ast.expr, operands: list[ast.expr]) -> ast.expr:
         and isinstance(meaning.comparators[0], ast.Name)
     ):
         return ast.Compare(operands[0], meaning.ops, operands[1:2])
+    if isinstance(meaning, ast.Compare) and operands:
+        return ast.Compare(operands[0], meaning.ops, meaning.comparators)
     if isinstance(meaning, ast.UnaryOp):
         return _as_written(meaning.operand, operands)
     return operands[0] if isinstance(meaning, ast.Name) and operands else meaning
@@ -86,9 +89,17 @@ TEST_CASE.method("assertRaises")(
 TEST_CASE.method("assertRaisesRegex")(
     lambda vm, call: expect_exception(vm, call.get(0), call.get(1), call.args[2:], call)
 )
-TEST_CASE.method("subTest", "assertLogs", "assertWarns")(
-    lambda vm, call: Manager(lambda block: block(UNKNOWN))
-)
+TEST_CASE.method("subTest")(lambda vm, call: Manager(lambda block: block(UNKNOWN)))
+TEST_CASE.method("assertWarns", "assertWarnsRegex")(partial(expect_report, ["warn"]))
+
+
+@TEST_CASE.method("assertLogs")
+def _assert_logs(vm: Machine, call: Call) -> Value:
+    level = call.get(1, "level", default="INFO")
+    lowest = str(getattr(level, "last", level)).lower()
+    return expect_report(_LOG_LEVELS[_LOG_LEVELS.index(lowest) :] if lowest in _LOG_LEVELS else (), vm, call)
+
+
 TEST_CASE.method("setUp", "asyncSetUp", "addCleanup", "addAsyncCleanup", "__init__")(nothing)
 TEST_CASE.method("enterContext", "enterAsyncContext")(enter_context)
 TEST_CASE.method("skipTest")(skip)

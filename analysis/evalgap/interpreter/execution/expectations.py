@@ -1,0 +1,130 @@
+"""Reads a test's `try`: whether it requires an exception, and whether a failure inside it fails the test."""
+
+from __future__ import annotations
+
+import ast
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Final
+
+from evalgap.index.source import last_name, statements_in
+from evalgap.interpreter.values.entities import Scope
+from evalgap.interpreter.visits import Check
+
+_CATCH_ASSERTIONS: Final = ("Exception", "BaseException", "AssertionError")
+_ONLY_REPORTS: Final = frozenset(
+    [
+        "print",
+        "print_exc",
+        "debug",
+        "info",
+        "warn",
+        "warning",
+        "error",
+        "exception",
+        "skip",
+        "skipTest",
+        "xfail",
+    ]
+)
+_KEEPS: Final = ("append", "add", "extend")
+
+
+def fails(node: ast.stmt) -> bool:
+    """Whether a statement is a way to fail a test outright."""
+    match node:
+        case ast.Raise(ast.expr() as error):
+            return last_name(error) == "AssertionError"
+        case ast.Assert(ast.Constant(value)) | ast.Expr(
+            ast.Call(ast.Attribute(_, "assertTrue"), [ast.Constant(value), *_])
+        ):
+            return not value
+    return isinstance(node, ast.Expr) and isinstance(node.value, ast.Call) and last_name(node.value) == "fail"
+
+
+def worth_of_checks_in(node: ast.Try, scope: Scope) -> Check:
+    """The most that an assertion in the body can count for, given what the handlers make of its failure."""
+    handler = next((each for each in node.handlers if _names(each, _CATCH_ASSERTIONS)), None)
+    if handler is None or _may_fail(handler.body) or _is_asserted_on(handler, node, scope):
+        return Check.STRONG
+    # A later statement may fail for want of a success, as after a loop of attempts.
+    may_be_missed = _may_fail(_after(node, scope)) and any(
+        isinstance(each, ast.Return | ast.Break | ast.Assign) for each in (*node.body, *node.orelse)
+    )
+    return Check.LOOSE if may_be_missed or not _only_reports(handler) else Check.NONE
+
+
+def requires_exception(node: ast.Try, handler: ast.ExceptHandler, scope: Scope) -> bool:
+    """Whether the test fails if nothing is raised."""
+    if _may_fail(handler.body[-1:]) and not any(map(_checks, handler.body[-1:])):
+        return False
+    last = (node.orelse or node.body)[-1]
+    if fails(last) or isinstance(last, ast.Raise):
+        # Unlike an `AssertionError`, what `pytest.fail` raises is no `Exception`.
+        is_pytests = not isinstance(last, ast.Raise | ast.Assert) and "self" not in ast.unparse(last)[:5]
+        takers = ("BaseException",) if is_pytests else _CATCH_ASSERTIONS
+        catching = [each for each in node.handlers if not node.orelse and _names(each, takers)]
+        return all(_may_fail(each.body) for each in catching[:1])
+    following = next(iter(_after(node, scope)), None)
+    if isinstance(handler.body[-1], ast.Return | ast.Continue) and following:
+        return fails(following) or isinstance(following, ast.Raise)
+    return _is_asserted_on(handler, node, scope) or _is_handed_back(handler)
+
+
+def _names(handler: ast.ExceptHandler, wanted: Sequence[str]) -> bool:
+    types = handler.type.elts if isinstance(handler.type, ast.Tuple) else [handler.type]
+    return any(each is None or last_name(each) in wanted for each in types)
+
+
+def _checks(node: ast.stmt) -> bool:
+    is_call = isinstance(node, ast.Expr) and "assert" in last_name(node.value)
+    is_guard = isinstance(node, ast.If) and _may_fail(statements_in(node))
+    return (is_call or is_guard or isinstance(node, ast.Assert)) and not fails(node)
+
+
+def _may_fail(block: Iterable[ast.stmt]) -> bool:
+    inner = (each for node in block for each in (node, *statements_in(node)))
+    return any(
+        fails(each) or isinstance(each, ast.Raise) or (type(each) is not ast.If and _checks(each))
+        for each in inner
+    )
+
+
+def _only_reports(handler: ast.ExceptHandler) -> bool:
+    return all(
+        isinstance(each, ast.Pass | ast.Continue | ast.Return | ast.If)
+        or (isinstance(each, ast.Expr) and last_name(each.value) in (*_ONLY_REPORTS, ""))
+        for each in statements_in(handler)
+    )
+
+
+def _after(node: ast.Try, scope: Scope) -> list[ast.stmt]:
+    statements = scope.definition.statements if scope.definition else []
+    return [each for each in statements if each.lineno > (node.end_lineno or 0)]
+
+
+def _is_handed_back(handler: ast.ExceptHandler) -> bool:
+    """Whether a helper returns the exception, for its caller to check."""
+    last = handler.body[-1]
+    return isinstance(last, ast.Return) and handler.name in _names_in([last])
+
+
+def _is_asserted_on(handler: ast.ExceptHandler, node: ast.Try, scope: Scope) -> bool:
+    """Whether a later assertion looks at a variable by which the handler records that it ran."""
+    results = (each for each in node.body if not isinstance(getattr(each, "value", None), ast.Constant))
+    recorded = set(_stored_by(statements_in(handler))).difference(_stored_by(results))
+    return not recorded.isdisjoint(_names_in(filter(_checks, _after(node, scope))))
+
+
+def _stored_by(block: Iterable[ast.stmt]) -> Iterator[str]:
+    for statement in block:
+        match statement:
+            case ast.Assign([target]) | ast.AugAssign(target) | ast.AnnAssign(target):
+                yield from _names_in([target])
+            case ast.Expr(ast.Call(ast.Attribute(ast.Name(name), method))) if method in _KEEPS:
+                yield name
+
+
+def _names_in(nodes: Iterable[ast.AST]) -> Iterator[str]:
+    return (
+        each.id for node in nodes for each in ast.walk(node) if type(each) is ast.Name and each.id != "self"
+    )

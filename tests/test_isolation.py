@@ -74,7 +74,9 @@ def meddling_tests(seed):
 
 
 def traces(result):
-    return [(each, replace(trace, reads=frozenset(trace.dependencies))) for each, trace in result.evals]
+    return [
+        (each, replace(trace, dependencies=frozenset(trace.dependencies))) for each, trace in result.evals
+    ]
 
 
 @pytest.mark.parametrize("files", [*map(meddling_tests, range(20)), *CASES])

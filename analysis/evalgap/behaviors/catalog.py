@@ -8,11 +8,20 @@ from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass, field, replace
 from typing import Any
 
+from evalgap.behaviors.edges import edges_from
 from evalgap.behaviors.identity import digest
 from evalgap.behaviors.stakes import stakes_in, stakes_of_request
 from evalgap.behaviors.units import UnitEntry, build_unit, with_failures_of
 from evalgap.blame import working_on
-from evalgap.frameworks.kit.facts import GuardFact, Holder, HolderFact, Includes, LinkFact, UnitFact
+from evalgap.frameworks.kit.facts import (
+    GuardFact,
+    Holder,
+    HolderFact,
+    Includes,
+    LinkFact,
+    UnitFact,
+    UnmappedRoute,
+)
 from evalgap.index.codebase import Codebase
 from evalgap.index.source import Definition, FunctionKey
 from evalgap.interpreter.execution.unknown_calls import Handover
@@ -43,7 +52,7 @@ class Declared:
     rivals: frozenset[str] = frozenset()
     """For a handoff, the other agents that hand off to the same target."""
     agent_file: str = ""
-    """For an agent or its handoff, the file that builds the agent."""
+    """For an agent, its handoff or its edge, the file that builds the agent."""
 
     def is_among(self, agent_files: Collection[str]) -> bool:
         """Whether a run of agents built in these files may involve it. With none, any run may."""
@@ -61,6 +70,7 @@ class Catalog:
     agents: list[Agent] = field(default_factory=list)
     problems: list[Problem] = field(default_factory=list)
     handovers: list[Handover] = field(default_factory=list)
+    unmapped_routes: list[UnmappedRoute] = field(default_factory=list)
     built: dict[object, UnitEntry] = field(default_factory=dict)
     """Entries by what they were built from, for the next catalogue to reuse."""
 
@@ -82,6 +92,7 @@ def build_catalog(codebase: Codebase, facts: Iterable[object], previous: Catalog
     for fact in unit_facts:
         if fact.holder and (entry := catalog.units.get(fact.function)):
             members.units[fact.holder][fact.function] = entry
+            members.steps[fact.holder].append((entry, fact))
             if fact.kind in (UnitKind.GUARDRAIL, UnitKind.VALIDATOR):
                 members.guards[fact.holder].append(
                     Safeguard(entry.unit.subject, fact.protects, entry.unit.id)
@@ -92,6 +103,7 @@ def build_catalog(codebase: Codebase, facts: Iterable[object], previous: Catalog
     _add_agents(catalog, holders, members)
     catalog.problems = [problem for problem in by_type[Problem] if is_source(problem.path)]
     catalog.handovers = list(by_type[Handover])
+    catalog.unmapped_routes = [fact for fact in by_type[UnmappedRoute] if is_source(fact.span.path)]
     return catalog
 
 
@@ -142,6 +154,7 @@ class _Members:
 
     def __init__(self, inclusions: Iterable[Includes]) -> None:
         self.units: dict[Holder, dict[FunctionKey, UnitEntry]] = defaultdict(dict)
+        self.steps: dict[Holder, list[tuple[UnitEntry, UnitFact]]] = defaultdict(list)
         self.declared: dict[Holder, list[Declared]] = defaultdict(list)
         self.guards: dict[Holder, list[Safeguard]] = defaultdict(list)
         self._parts: dict[Holder, set[Holder]] = defaultdict(set)
@@ -198,7 +211,8 @@ def _add_links(catalog: Catalog, links: list[LinkFact], members: _Members) -> No
                 behavior = replace(behavior, stakes=stakes_in([link.target]))
             names = frozenset([link.target, *link.names])
             rivals = frozenset(senders[posixpath.dirname(span.path), link.target] - {link.source})
-            agent_file = link.holder.span.path if link.holder and link.type is BehaviorType.HANDOFF else ""
+            is_own = link.type in (BehaviorType.HANDOFF, BehaviorType.WORKFLOW_TRANSITION)
+            agent_file = link.holder.span.path if link.holder and is_own else ""
             known[id] = Declared(behavior, link.source, link.target, names, link.request, rivals, agent_file)
         if link.holder:
             members.declared[link.holder].append(known[id])
@@ -208,6 +222,7 @@ def _add_links(catalog: Catalog, links: list[LinkFact], members: _Members) -> No
 def _add_agents(catalog: Catalog, holders: list[HolderFact], members: _Members) -> None:
     seen = Counter[str]()
     agents = {fact.holder for fact in holders if fact.kind != "toolset"}
+    graphs = {fact.holder for fact in holders if fact.kind == "graph"}
     for fact in holders:
         if fact.holder not in agents:
             continue
@@ -230,16 +245,15 @@ def _add_agents(catalog: Catalog, holders: list[HolderFact], members: _Members) 
             for each in (entry.invocation, *(branch.behavior for branch in entry.branches))
         ]
         ids = dict.fromkeys(each.id for each in (itself, *held, *(each.behavior for each in declared)))
+        # A graph that is a node of another keeps its edges to itself.
+        drawn = members.with_parts(fact.holder, but=graphs)
         edges = [
             Edge(each.source, each.target, each.behavior.id)
-            for each in declared
-            if each.behavior.type is not BehaviorType.TOOL_INVOCATION and each.source != each.target
-        ] + [
-            Edge(entry.source or entry.unit.subject, branch.behavior.action, branch.behavior.id)
-            for entry in entries
-            for branch in entry.branches
-            if branch.outcome.label and not branch.outcome.phrase
-        ]
+            for part in drawn
+            for each in members.declared[part]
+            if each.behavior.type is not BehaviorType.TOOL_INVOCATION
+            if each.source != each.target or each.behavior.type is BehaviorType.WORKFLOW_TRANSITION
+        ] + [edge for part in drawn for step in members.steps[part] for edge in edges_from(*step)]
         details = (fact.symbol, tuple(ids), tuple(dict.fromkeys(edges)), fact.prose, fact.linked_files)
         toolsets = members.with_parts(fact.holder, but=agents)[1:]
         guards = {*members.guards_of(fact.holder)} | {

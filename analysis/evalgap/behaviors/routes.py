@@ -43,8 +43,12 @@ class Routes:
             return [pick for arm, guard in arms for pick in self.picks(arm, statement, (*guards, guard))]
         if isinstance(node, ast.Constant):
             return [(str(node.value), statement, guards)]
-        if isinstance(node, ast.ListComp) or (isinstance(node, ast.List) and len(node.elts) == 1):
-            return self.picks(node.elt if isinstance(node, ast.ListComp) else node.elts[0], statement, guards)
+        if isinstance(node, ast.ListComp):
+            return self.picks(node.elt, statement, guards)
+        if isinstance(node, ast.List) and node.elts:
+            return list(
+                dict.fromkeys(pick for each in node.elts for pick in self.picks(each, statement, guards))
+            )
         if isinstance(node, ast.Call) and last_name(node) == "Send" and node.args:
             return self.picks(node.args[0], statement, guards)
         if isinstance(node, ast.Name | ast.Attribute) and (label := self.constants.get(ast.unparse(node))):

@@ -62,8 +62,12 @@ def build_unit(definition: Definition, facts: Sequence[UnitFact]) -> UnitEntry:
     subject = f"router after {first.source}" if first.name == "<lambda>" and first.source else first.name
     span = definition.file.span(node)
     unit = Unit(digest(*key), kind, subject, key.symbol, first.framework, span, _name_span(definition, span))
-    routes = tuple(sorted({route for fact in facts for route in fact.routes or ()}))
-    constants = {name: label for fact in facts for name, label in fact.constants}
+    # A factory is also read by itself, with arguments that no caller gives it.
+    surest = [fact for fact in facts if fact.routes and fact.are_routes_certain] or facts
+    routes = tuple(sorted({route for fact in surest for route in fact.routes or ()}))
+    meanings = {pair for fact in facts for pair in fact.constants}
+    spellings = Counter(name for name, _ in meanings)
+    constants = {name: label for name, label in meanings if spellings[name] == 1}
     outcomes = outcomes_of(definition, kind, list(dict(routes)), constants)
     names = frozenset(fact.name for fact in facts) | (
         {node.name} if not node.name.startswith(("_", "<")) else set()

@@ -6,7 +6,8 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import Final, NamedTuple
 
-from evalgap.frameworks.kit.graphs import PASSAGES
+from evalgap.evals.inference import possible_exits, presupposed_by
+from evalgap.frameworks.kit.walks import PASSAGES
 from evalgap.index.source import Dependency, FunctionKey
 from evalgap.interpreter.idle import Idle, why_idle
 from evalgap.interpreter.machine import Machine, Note
@@ -60,6 +61,8 @@ class Passed(NamedTuple):
     source: str
     target: str
     checked: bool
+    graph: tuple[str, str] | None
+    """Its file and its name."""
 
 
 class Reading(NamedTuple):
@@ -92,7 +95,7 @@ class Trace:
         """Takes in what the machine has recorded by the end of one case."""
         self.idle = why_idle(vm) if self.idle or not self.cases else None
         self.cases += 1
-        verdicts = {visit: _settle(vm, visit) for visit in vm.visits}
+        verdicts = _verdicts(vm)
         checked = {visit for visit, each in verdicts.items() if each and each.is_verified}
         for visit, verdict in verdicts.items():
             if verdict:
@@ -109,7 +112,12 @@ class Trace:
             if summary not in self.runs:
                 self.runs.append(summary)
         for passage in vm.note(PASSAGES):
-            self.passed.add(Passed(passage.source, passage.target, not checked.isdisjoint(passage.visits)))
+            is_taken = passage.is_only_way or (
+                passage.route and all(_is_taken(each, verdicts) for each in passage.route)
+            )
+            graph = passage.graph and (passage.graph.span.path, passage.graph.name)
+            is_checked = bool(is_taken) and not checked.isdisjoint(passage.visits)
+            self.passed.add(Passed(passage.source, passage.target, is_checked, graph))
         self.readings.update(vm.note(READINGS))
         for doubt in vm.doubts:
             functions = frozenset(key for key in doubt.functions if _may_lead(vm, key))
@@ -150,6 +158,11 @@ class _Verdict:
     def is_verified(self) -> bool:
         return self.entered and self.check is Check.STRONG
 
+    def favour(self, exits: frozenset[Exit]) -> None:
+        if taken := [each for each in self.taken if each in exits]:
+            self.rivals += (each for each in self.taken if each not in exits)
+            self.entered, self.taken = True, taken
+
     def hits(self, checked: set[Visit]) -> Iterator[OutcomeHit]:
         visit, exits = self.visit, self.taken + self.rivals
         for exit in exits:
@@ -166,8 +179,24 @@ class _Verdict:
                 yield OutcomeHit(visit.definition.key, site, None, best and always, *rest)
 
 
-def _settle(vm: Machine, visit: Visit) -> _Verdict | None:
-    live = vm.log.vars.get(visit)
+def _is_taken(exit: Exit, verdicts: Mapping[Visit, _Verdict | None]) -> bool:
+    verdict = verdicts.get(exit.visit)
+    return verdict is not None and verdict.entered and verdict.taken == [exit]
+
+
+def _verdicts(vm: Machine) -> dict[Visit, _Verdict | None]:
+    possible = possible_exits(vm)
+    verdicts = {visit: _settle(vm, visit, possible.get(visit)) for visit in vm.visits}
+    # A visit that the assertions speak for speaks for the way to it, though it rules out no other.
+    for verdict in reversed(verdicts.values()):
+        if verdict and verdict.entered and verdict.taken and NOT_ENTERED in possible[verdict.visit]:
+            for visit, allowed in presupposed_by(verdict.taken, possible).items():
+                if (earlier := verdicts[visit]) and NOT_ENTERED not in allowed:
+                    earlier.favour(allowed)
+    return verdicts
+
+
+def _settle(vm: Machine, visit: Visit, live: frozenset[Exit] | None) -> _Verdict | None:
     if visit.cut_short or (live is None and vm.dead_ends):
         return _Verdict(visit, False, [], [], blind=True)
     if live is None or live == {NOT_ENTERED}:

@@ -69,6 +69,8 @@ class Exit:
     """Likewise the mocks called on the way."""
     follows_from: list[Visit] = field(default_factory=list)
     """For a route, the visits that it led to, whose being checked checks the route."""
+    given: dict[Visit, frozenset[Any]] = field(default_factory=dict)
+    """For the visits just before it, the exits that they must have taken for a path to get here."""
     fit: int = 0
     """How much of what the assertions expect it is known to give."""
     check: Check = Check.NONE

@@ -11,6 +11,8 @@ from evalgap.interpreter.values.entities import Scope
 from evalgap.interpreter.visits import FELL_THROUGH, PROPAGATED, SPECULATING, Exit, Visit
 
 Ends = list[tuple[Version, Value]]
+RECENT_VISITS: Final = 24
+"""How far back an exit remembers the way to it. Those visits remember the rest."""
 
 
 class Unwatched:
@@ -80,6 +82,7 @@ class Watch(Unwatched):
             speculative=log.get(SPECULATING, False),
             via={each: certain for each, certain in passed.items() if certain is not MISSING},
             mocks={mock: log[visit, mock] for mock in visit.mocks if (visit, mock) in log},
+            given={each: log[each] for each in vm.visits[-RECENT_VISITS:] if each in log},
         )
         visit.exits.append(exit)
         guard = frozenset([exit])

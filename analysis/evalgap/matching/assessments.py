@@ -234,7 +234,9 @@ def assess_declared(declared: Declared, known: gathered.EvidenceIndex) -> Assess
         )
         reaching = _notes(near(each for each, _ in runs), "runs it, and is not seen to check the result")
     elif behavior.type is BehaviorType.WORKFLOW_TRANSITION:
+        this_graph = (None, (declared.agent_file, behavior.symbol))
         passed = known.passed.get((declared.source, declared.target), [])
+        passed = [pair for pair in passed if pair[1].graph in this_graph or not declared.agent_file]
         verifying = _notes(
             near(each for each, step in passed if step.checked), "follows it and checks the next step", True
         )

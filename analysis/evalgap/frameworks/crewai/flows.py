@@ -9,7 +9,8 @@ from evalgap.frameworks.crewai.crews import KICKOFFS
 from evalgap.frameworks.crewai.tools import NAME
 from evalgap.frameworks.kit.agents import start_run
 from evalgap.frameworks.kit.facts import Holder, HolderFact, LinkFact
-from evalgap.frameworks.kit.graphs import Frontier, declare_step, literal_labels, steps_for, then, walk
+from evalgap.frameworks.kit.graphs import declare_step, literal_labels
+from evalgap.frameworks.kit.walks import Frontier, Walk, steps_for, then
 from evalgap.interpreter.execution import calls, containers, expressions, objects
 from evalgap.interpreter.library import Library
 from evalgap.interpreter.machine import Machine
@@ -147,7 +148,7 @@ def _kickoff(vm: Machine, call: Call) -> Value:
             return [listeners(label)]
         return [(), *((name,) for name, (_, step) in steps.items() if step.triggers)]
 
-    def run_step(name: str) -> Value:
+    def run_step(name: str, _: Value) -> Value:
         method, step = steps[name]
         arguments = [this.vars.get(_OUTPUT, UNKNOWN)][: len(method.definition.positional) - 1]
         result = calls.finish(vm, calls.call(vm, objects.get_attribute(vm, this, name), arguments))
@@ -157,5 +158,10 @@ def _kickoff(vm: Machine, call: Call) -> Value:
         vm.heap.write(this, _OUTPUT, result)
         return following
 
-    walk(vm, tuple(name for name, (_, step) in steps.items() if step.role == "start"), run_step)
+    first = tuple(name for name, (_, step) in steps.items() if step.role == "start")
+    listening = tuple(name for name, (_, step) in steps.items() if step.triggers)
+    successors = {
+        name: listening if step.role == "router" else listeners(name) for name, (_, step) in steps.items()
+    }
+    Walk(vm, this, successors).run(first, run_step)
     return this.vars.get(_OUTPUT, UNKNOWN)

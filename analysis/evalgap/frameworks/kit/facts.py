@@ -56,6 +56,10 @@ class UnitFact:
     """For a router, the step that it follows."""
     routes: tuple[tuple[str, str], ...] | None = None
     """For a router, each label that is declared, with its target."""
+    are_routes_certain: bool = True
+    """False if some of them are there only on some ways through the code that builds the graph."""
+    destinations: tuple[str, ...] = ()
+    """For a node, the steps that it is declared to send the run on to."""
     constants: tuple[tuple[str, str], ...] = ()
     """The labels that names in its body stand for, such as `END`."""
     serves: FunctionKey | None = None
@@ -81,6 +85,17 @@ class LinkFact:
     """What an eval may call it, besides `target`."""
     request: str = ""
     """For an operation of the repository's own API, its HTTP method."""
+
+
+@dataclass(frozen=True, slots=True)
+class UnmappedRoute:
+    """A label that a library's own router returns, and that the map which it is given lacks."""
+
+    span: Span
+    router: str
+    label: str
+    mapped: tuple[str, ...]
+    framework: str
 
 
 @dataclass(frozen=True, slots=True)

@@ -5,8 +5,8 @@ from typing import Final
 
 from evalgap.frameworks.kit.framework import Framework
 from evalgap.frameworks.kit.testing import Template
-from evalgap.frameworks.langchain import TEST_STYLE
-from evalgap.frameworks.langgraph import builder, runs, steps
+from evalgap.frameworks.langchain import TEST_STYLE, runnables
+from evalgap.frameworks.langgraph import builder, functional, runs, state, steps, tool_node
 from evalgap.interpreter.library import Library
 
 _ONE_NODE: Final = """
@@ -25,8 +25,10 @@ FRAMEWORK: Final = Framework(
     steps.NAME,
     {"langgraph": ()},
     "StateGraph MessageGraph ToolNode add_node add_edge add_sequence add_conditional_edges "
-    "create_react_agent",
-    Library.combined(module.LIBRARY for module in (builder, runs, steps)),
+    "create_react_agent entrypoint task NodeBuilder",
+    Library.combined(
+        module.LIBRARY for module in (builder, functional, runnables, runs, state, steps, tool_node)
+    ),
     project_files=("langgraph.json",),
     supplied_tools="end$",
     raises_on_unmapped_route=True,

@@ -2,35 +2,55 @@
 
 from __future__ import annotations
 
+import ast
 from dataclasses import dataclass
 from itertools import pairwise
 from typing import Final
 
 from evalgap.frameworks.kit.agents import become_holder
-from evalgap.frameworks.kit.facts import Includes, declare_dynamic, declare_link
-from evalgap.frameworks.kit.graphs import declare_step, label_of, literal_labels
-from evalgap.frameworks.kit.tools import holder_of
-from evalgap.frameworks.langgraph.steps import END, NAME, START, TOOL_NODE
+from evalgap.frameworks.kit.facts import Includes, UnmappedRoute, declare_dynamic, declare_link, here
+from evalgap.frameworks.kit.graphs import declare_step, label_of, literal_labels, quietly
+from evalgap.frameworks.kit.tools import holder_of, name_of
+from evalgap.frameworks.kit.walks import END, START
+from evalgap.frameworks.langgraph.state import ADD_MESSAGES
+from evalgap.frameworks.langgraph.steps import NAME, note_unknown_options
+from evalgap.index.source import last_name
 from evalgap.interpreter import logic
 from evalgap.interpreter.execution import containers, objects
 from evalgap.interpreter.library import Library
 from evalgap.interpreter.machine import Machine
-from evalgap.interpreter.stdlib.builtins import new_dict
-from evalgap.interpreter.values import Many, Map, Seq, Unknown, Value, contents_of, hidden, present
-from evalgap.interpreter.values.entities import Call, Instance, LibraryClass, Native, is_a, unwrapped
+from evalgap.interpreter.values import (
+    UNKNOWN,
+    Many,
+    Map,
+    Seq,
+    Unknown,
+    Value,
+    contents_of,
+    hidden,
+    present,
+)
+from evalgap.interpreter.values.entities import Call, Function, Instance, LibraryClass, Native, unwrapped
 from evalgap.model import BehaviorType, UnitKind
 
 LIBRARY: Final = Library(products={"graph", "node"})
 BRANCHES: Final = hidden("branches")
 SCHEMA: Final = hidden("schema")
 NODES: Final = hidden("nodes")
+NODE_OPTIONS: Final = hidden("node options")
+"""By node, with the defaults under the empty name."""
 LIBRARY.constant(START, "langgraph:START")
 LIBRARY.constant(END, "langgraph:END")
 
-BUILDER: Final = LIBRARY.define("langgraph:StateGraph", "langgraph:MessageGraph", "langgraph:Graph")
+BUILDER: Final = LIBRARY.define("langgraph:StateGraph", "langgraph:Graph")
+MESSAGE_GRAPH: Final = LIBRARY.define("langgraph:MessageGraph", base=BUILDER)
+CHANNEL_NODE: Final = LIBRARY.define("langgraph:NodeBuilder")
 GRAPH: Final = LibraryClass("CompiledStateGraph")
-MESSAGES_STATE: Final = LIBRARY.define("langgraph:MessagesState")
-MESSAGES_STATE.static("__new__")(new_dict)
+
+_POLICIES: Final = "retry_policy retry cache_policy error_handler timeout"
+_NODE_OPTIONS: Final = f"node action defer metadata input_schema input destinations trace_policy {_POLICIES}"
+_GRAPH_OPTIONS: Final = "state_schema context_schema config_schema input_schema input output_schema output"
+_COMPILE_OPTIONS: Final = "checkpointer cache store interrupt_before interrupt_after debug name"
 
 
 @dataclass(frozen=True, slots=True)
@@ -40,6 +60,8 @@ class Successor:
     source: str
     router: Value
     targets: dict[str, Value] | None
+    waits_for: tuple[str, ...] = ()
+    """All the nodes that must have run before its target does."""
 
 
 def _part(vm: Machine, builder: Instance, name: str) -> Value:
@@ -53,61 +75,120 @@ def _part(vm: Machine, builder: Instance, name: str) -> Value:
 def _init(vm: Machine, call: Call) -> Value:
     become_holder(vm, call.this, "graph", NAME)
     vm.heap.write(call.this, SCHEMA, call.get(0, "state_schema"))
-    _part(vm, call.this, NODES)
-    _part(vm, call.this, BRANCHES)
+    vm.heap.write(call.this, "output_schema", call.get(None, "output_schema", "output"))
+    vm.heap.write(call.this, "context_schema", call.get(1, "context_schema"))
+    for name in (NODES, NODE_OPTIONS, BRANCHES):
+        _part(vm, call.this, name)
+    note_unknown_options(vm, call.this, call, _GRAPH_OPTIONS)
+
+
+MESSAGE_GRAPH.method("__init__")(lambda vm, call: _init(vm, Call([ADD_MESSAGES], {}, call.this)))
 
 
 def _node_name(vm: Machine, node: Value) -> Value:
-    if is_a(node, TOOL_NODE):
-        return node.vars.get("name", "tools")
-    return objects.get_attribute(vm, node, "__name__") if unwrapped(node) else logic.simplest(vm.plain(node))
+    node = logic.simplest(vm.plain(node))
+    if unwrapped(node):
+        is_object = type(node) is Instance and "__wrapped__" not in node.vars
+        return node.cls.name if is_object else objects.get_attribute(vm, node, "__name__")
+    return node.vars.get("name") or UNKNOWN if isinstance(node, Instance) else node
 
 
 @BUILDER.method("add_node")
-def _add_node(vm: Machine, call: Call) -> Value:
+def add_node(vm: Machine, call: Call) -> Value:
     name = _node_name(vm, call.get(0, "node"))
     action, holder = call.get(1, "action") or call.get(0, "node"), holder_of(call.this)
     containers.set_item(vm, _part(vm, call.this, NODES), name, action)
-    declare_step(vm, action, UnitKind.NODE, name, NAME, holder)
+    function, listed = unwrapped(vm.plain(action)), vm.plain(call.get(None, "destinations"))
+    destinations = step_names(vm, listed) if listed is not None else _annotated_destinations(vm, function)
+    _set_options(vm, call, name, destinations=tuple(destinations))
+    declare_step(vm, action, UnitKind.NODE, name, NAME, holder, destinations=tuple(destinations))
     for choice in vm.choices(action):
         if (part := holder_of(choice)) and holder:
             vm.facts.append(Includes(holder, part))
         elif type(choice) is Unknown:
             declare_dynamic(vm, "this node's function is only known when the code runs")
+        elif not unwrapped(choice):
+            # A chain, of which the repository's functions are steps.
+            for step in contents_of(getattr(choice, "vars", {}).get("steps")):
+                declare_step(vm, step, UnitKind.NODE, None, NAME, holder)
+    for target in destinations if type(name) is str and not function else ():
+        _declare_edge(vm, call.this, name, target, "may be")
     return call.this
+
+
+def _annotated_destinations(vm: Machine, function: Function | None) -> list[str]:
+    """The labels in a return annotation such as `Command[Literal["a", "b"]]`."""
+    annotation = function.definition.node.returns if function else None
+    if not (function and annotation):
+        return []
+    vm.dependencies.add(function.definition.dependency)
+    lists = [
+        each.slice.slice
+        for each in ast.walk(annotation)
+        if isinstance(each, ast.Subscript) and last_name(each) == "Command"
+        if isinstance(each.slice, ast.Subscript)
+    ]
+    return [name for each in lists for name in step_names(vm, quietly(vm, each, function))]
+
+
+def _set_options(vm: Machine, call: Call, node: Value, **more: Value) -> Value:
+    given = {key: value for key, value in call.kwargs.items() if value is not None} | more
+    containers.set_item(vm, _part(vm, call.this, NODE_OPTIONS), node, vm.new_dict(given))
+    declare_step(vm, call.get(None, "error_handler"), UnitKind.NODE, None, NAME, holder_of(call.this))
+    note_unknown_options(vm, call.this, call, _NODE_OPTIONS)
+    return call.this
+
+
+BUILDER.method("set_node_defaults")(lambda vm, call: _set_options(vm, call, ""))
+BUILDER.method("validate")(lambda vm, call: call.this)
 
 
 @BUILDER.method("add_sequence")
 def _add_sequence(vm: Machine, call: Call) -> Value:
     steps = [
         step if type(step) is tuple else (step,)
-        for step in map(present, containers.items_of(vm, call.get(0)))
+        for step in map(present, containers.items_of(vm, call.get(0, "nodes")))
     ]
     for step in steps:
-        _add_node(vm, Call(list(step), {}, call.this))
+        add_node(vm, Call(list(step), {}, call.this))
     for source, target in pairwise(_node_name(vm, step[0]) for step in steps):
         _add_edge(vm, Call([source, target], {}, call.this))
     return call.this
 
 
 def step_names(vm: Machine, value: Value) -> list[str]:
-    values = containers.items_of(vm, value) if type(value) in (Seq, tuple) else [value]
-    return [name for each in values for name in logic.constants(vm, present(each)) or () if type(name) is str]
+    value = vm.plain(value)
+    values = containers.items_of(vm, value) if type(value) in (Seq, tuple, Map) else [value]
+    options = (option for each in values for option in vm.choices(present(each)))
+    return [name for each in options if (name := name_of(vm, logic.simplest(each)))]
+
+
+def _declare_edge(vm: Machine, builder: Instance, source: str, target: str, verb: str = "is") -> None:
+    kind, description = BehaviorType.WORKFLOW_TRANSITION, f"{verb} followed by {target}"
+    declare_link(vm, kind, holder_of(builder), (source, target), description, NAME)
 
 
 @BUILDER.method("add_edge")
 def _add_edge(vm: Machine, call: Call) -> Value:
-    target = call.get(1, "end_key")
-    for source in step_names(vm, call.get(0, "start_key")):
-        containers.extend(vm, _part(vm, call.this, BRANCHES), [Successor(source, None, {"": target})])
-        for name in step_names(vm, target):
-            ends, holder = (source, name), holder_of(call.this)
-            declare_link(vm, BehaviorType.WORKFLOW_TRANSITION, holder, ends, f"is followed by {name}", NAME)
+    start, target = vm.plain(call.get(0, "start_key")), call.get(1, "end_key")
+    sources, targets = step_names(vm, start), step_names(vm, target)
+    is_join = type(start) in (Seq, tuple)
+    waits_for = tuple(sources) if is_join and Many not in map(type, contents_of(start)) else ()
+    is_one_of_many = len(sources) > 1 and not is_join
+    if not sources or not targets or (is_one_of_many and len(targets) > 1):
+        declare_dynamic(vm, "this edge is only known when the code runs")
+        targets = []
+    for source in sources or [""]:
+        branch = Successor(source, None, {"": target}, waits_for)
+        is_sure = bool(sources) and not is_one_of_many
+        containers.extend(vm, _part(vm, call.this, BRANCHES), [branch if is_sure else Many(branch)])
+        for name in targets:
+            _declare_edge(vm, call.this, source, name)
     return call.this
 
 
 @BUILDER.method("set_entry_point")
-def _set_entry(vm: Machine, call: Call) -> Value:
+def set_entry(vm: Machine, call: Call) -> Value:
     return _add_edge(vm, Call([START, call.get(0, "key")], {}, call.this))
 
 
@@ -118,24 +199,32 @@ def _set_finish(vm: Machine, call: Call) -> Value:
 
 @BUILDER.method("set_conditional_entry_point")
 def _set_conditional_entry(vm: Machine, call: Call) -> Value:
-    return _add_router(vm, Call([START, *call.args], call.kwargs, call.this))
+    return add_router(vm, Call([START, *call.args], call.kwargs, call.this))
 
 
 @BUILDER.method("add_conditional_edges")
-def _add_router(vm: Machine, call: Call) -> Value:
+def add_router(vm: Machine, call: Call) -> Value:
     router, holder = call.get(1, "path"), holder_of(call.this)
-    targets = _targets(vm, router, vm.plain(call.get(2, "path_map")))
+    path_map = vm.plain(call.get(2, "path_map"))
+    targets = _targets(vm, router, path_map)
     named = (targets or {}).items()
     routes = tuple((label, name) for label, to in named for name in step_names(vm, to) or [label]) or None
-    for source in step_names(vm, call.get(0, "source")) or [""]:
-        containers.extend(vm, _part(vm, call.this, BRANCHES), [Successor(source, router, targets)])
-        declare_step(vm, router, UnitKind.ROUTER, None, NAME, holder, source=source, routes=routes)
+    is_sure = Many not in map(type, contents_of(path_map))
+    sources = step_names(vm, call.get(0, "source"))
+    for source in sources or [""]:
+        branch = Successor(source, router, targets)
+        containers.extend(vm, _part(vm, call.this, BRANCHES), [branch if len(sources) == 1 else Many(branch)])
+        details = {"source": source, "routes": routes, "are_routes_certain": is_sure}
+        declare_step(vm, router, UnitKind.ROUTER, None, NAME, holder, **details)
         if type(router) is Native:
             for _, name in routes or [("", "tools"), ("", END)]:
-                description = f"may be followed by {name}"
-                declare_link(vm, BehaviorType.WORKFLOW_TRANSITION, holder, (source, name), description, NAME)
+                _declare_edge(vm, call.this, source, name, "may be")
+    if type(router) is Native and router.name == "tools_condition" and targets and is_sure and not vm.is_eval:
+        missing = (label for label in ("tools", END) if label not in targets)
+        vm.facts += (UnmappedRoute(here(vm), router.name, each, tuple(targets), NAME) for each in missing)
     if type(router) is Unknown:
         declare_dynamic(vm, "this router is only known when the code runs")
+    note_unknown_options(vm, call.this, call, "source path path_map")
     return call.this
 
 
@@ -143,19 +232,46 @@ def _targets(vm: Machine, router: Value, path_map: Value) -> dict[str, Value] | 
     if type(path_map) is Map:
         labelled = {label_of(key, True): present(target) for key, target in path_map.entries()}
         return None if None in labelled else labelled  # type: ignore[return-value]
-    if type(path_map) in (Seq, tuple) and not all(step_names(vm, each) for each in contents_of(path_map)):
+    if type(path_map) in (Seq, tuple) and not all(
+        step_names(vm, present(each)) for each in contents_of(path_map)
+    ):
         return None
     labels = step_names(vm, path_map) if path_map is not None else literal_labels(vm, unwrapped(router))
     return {label: label for label in labels} if labels else None
 
 
 @BUILDER.method("compile")
-def _compile(vm: Machine, call: Call) -> Value:
+def compile_graph(vm: Machine, call: Call) -> Value:
     for option, when in (("interrupt_before", "before"), ("interrupt_after", "after")):
         steps = call.get(None, option)
         if any(type(each) in (Unknown, Many) for each in (steps, *contents_of(steps))):
             declare_dynamic(vm, f"`{option}` is only fully known when the code runs")
-        for name in step_names(vm, steps):
+        for name in step_names(vm, call.this.vars.get(NODES) if steps == "*" else steps):
             description = f"pauses for approval {when} it runs"
             declare_link(vm, BehaviorType.APPROVAL, holder_of(call.this), (name, name), description, NAME)
-    return vm.heap.new(Instance(GRAPH, call.this.vars | call.kwargs | {"builder": call.this}))
+    # The graph stays as it was compiled, whatever is added to its builder afterwards.
+    parts = {name: _copied(vm, _part(vm, call.this, name)) for name in (NODES, BRANCHES)}
+    settings = {"checkpointer": call.get(0, "checkpointer"), "store": None, "name": NAME} | call.kwargs
+    graph = vm.heap.new(Instance(GRAPH, call.this.vars | parts | settings | {"builder": call.this}))
+    note_unknown_options(vm, graph, call, _COMPILE_OPTIONS)
+    return graph
+
+
+def _copied(vm: Machine, part: Value) -> Value:
+    if type(vm.choices(part)[0]) is Seq:
+        return vm.new_list(containers.items_of(vm, part))
+    return vm.new_dict(dict(containers.pairs_of(vm, part)))
+
+
+@CHANNEL_NODE.method("do")
+def _set_channel_function(vm: Machine, call: Call) -> Value:
+    """`Pregel` itself is not walked, so that running it leaves these functions in doubt."""
+    declare_step(vm, call.get(0, "node"), UnitKind.NODE, None, NAME, None)
+    declare_dynamic(vm, "which nodes this one's channels lead to is not followed")
+    vm.heap.write(call.this, "node", (call.this.vars.get("node"), call.get(0, "node")))
+    return call.this
+
+
+CHANNEL_NODE.method("subscribe_only", "subscribe_to", "read_from", "write_to", "meta", "build")(
+    lambda vm, call: call.this
+)

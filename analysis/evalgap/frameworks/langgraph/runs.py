@@ -1,199 +1,309 @@
-"""Running a compiled LangGraph graph."""
+"""The methods of a compiled LangGraph graph: running and streaming it, and its saved threads."""
 
 from __future__ import annotations
 
-import ast
 from functools import partial
 from typing import Final
 
-from evalgap.frameworks.kit.agents import start_run
-from evalgap.frameworks.kit.graphs import Frontier, steps_for, then, walk
-from evalgap.frameworks.kit.tools import name_of
-from evalgap.frameworks.langchain import RUNS, itself
-from evalgap.frameworks.langgraph.builder import (
-    BRANCHES,
-    BUILDER,
-    GRAPH,
-    NODES,
-    SCHEMA,
-    Successor,
-    step_names,
+from evalgap.frameworks.kit.agents import each_of, outcome_of, start_run
+from evalgap.frameworks.kit.tools import holder_of
+from evalgap.frameworks.kit.walks import START, then
+from evalgap.frameworks.langgraph.builder import BRANCHES, BUILDER, GRAPH, NODES, SCHEMA, Successor
+from evalgap.frameworks.langgraph.state import Schema
+from evalgap.frameworks.langgraph.steps import (
+    COMMAND,
+    INTERRUPT,
+    RUNNING,
+    RUNTIME,
+    UNKNOWN_OPTIONS,
+    Running,
+    call_node,
+    note_unknown_options,
 )
-from evalgap.frameworks.langgraph.steps import COMMAND, END, INTERRUPT, RESUMES, RUNNING_GRAPHS, SEND, START
-from evalgap.interpreter.execution import calls, containers, handlers, objects, unknown_calls
+from evalgap.frameworks.langgraph.supersteps import PAUSED, GraphRun
+from evalgap.interpreter import logic
+from evalgap.interpreter.execution import calls, containers, objects
 from evalgap.interpreter.library import Library
 from evalgap.interpreter.machine import Machine
-from evalgap.interpreter.stdlib.records import as_data
 from evalgap.interpreter.values import (
     MISSING,
     OTHER_KEYS,
     UNKNOWN,
-    Cases,
-    Guard,
     Many,
     Map,
     Seq,
+    Text,
     Unknown,
     Value,
     functions_in,
-    hidden,
     join,
     present,
-    tagged,
 )
-from evalgap.interpreter.values.entities import (
-    Call,
-    Class,
-    Instance,
-    LibraryClass,
-    is_a,
-    lineage_of,
-    unwrapped,
-)
+from evalgap.interpreter.values.entities import Call, Class, Instance, LibraryClass, Native, is_a
+from evalgap.interpreter.visits import AgentRun
 
 LIBRARY: Final = Library()
 NODE: Final = LibraryClass("PregelNode")
+THREAD: Final = LibraryClass("Thread")
 SNAPSHOT: Final = LibraryClass("StateSnapshot")
-_PAUSED_AT: Final = hidden("paused at")
-_STATE: Final = hidden("state")
-GRAPH.method("with_config", "with_retry")(itself)
+OUTPUT: Final = LibraryClass("GraphOutput")
+OUTPUT.method("__getitem__")(lambda vm, call: containers.get_item(vm, call.this.vars["value"], call.get(0)))
+_RUN_OPTIONS: Final = (
+    "input inputs config context stream_mode print_mode output_keys interrupt_before interrupt_after "
+    "durability checkpoint_during subgraphs debug version return_exceptions "
+    "include_names include_types include_tags exclude_names exclude_types exclude_tags"
+)
+_FOLLOWED_MODES: Final = ("values", "updates", "custom")
 
 
-class _GraphRun:
-    """One invocation of a compiled graph."""
+@GRAPH.method("with_config")
+def _with_config(vm: Machine, call: Call) -> Value:
+    config = _merged(vm, call.this.vars.get("config"), call.get(0, "config"), vm.new_dict(call.kwargs))
+    return vm.heap.new(Instance(call.this.cls, call.this.vars | {"config": config}))
 
-    def __init__(self, vm: Machine, graph: Instance, state: Map) -> None:
-        self.vm = vm
-        self.graph = graph
-        self.state = state
-        self.nodes: Map = vm.plain(graph.vars.get(NODES)) or vm.new_dict({})
-        self.branches = containers.items_of(vm, graph.vars.get(BRANCHES, ()))
-        self.sent: dict[str, list[Value]] = {}
-        schema = lineage_of(graph.vars.get(SCHEMA))
-        self.model = schema[0] if type(schema[0]) is Class and not any(map(_is_typed_dict, schema)) else None
-        self.accumulating = {"messages"} | {
-            name
-            for cls in schema
-            if type(cls) is Class
-            for name, annotation in cls.fields.items()
-            if ast.unparse(annotation).startswith("Annotated")
-        }
 
-    def step(self, name: str) -> Value:
-        vm = self.vm
-        if name in step_names(vm, self.graph.vars.get("interrupt_before")) and not vm.note(RESUMES):
-            return self._pause(name, None)
-        action = containers.entry_of(vm, self.nodes, name)
-        given = join(self.sent.pop(name)) if name in self.sent else self._input()
+GRAPH.method("with_retry", "with_types", "copy")(lambda vm, call: call.this)
+
+
+def _merged(vm: Machine, *configs: Value) -> Map:
+    merged, configurable = vm.new_dict({}), vm.new_dict({})
+    for config in configs:
+        pairs = containers.pairs_of(vm, config)
+        containers.update(vm, merged, pairs)
+        inner = dict(pairs).get("configurable", dict(pairs).get(OTHER_KEYS))
+        containers.update(vm, configurable, containers.pairs_of(vm, present(inner)))
+    vm.heap.write(merged, "configurable", configurable)
+    # The library adds keys of its own.
+    containers.update(vm, merged, [(OTHER_KEYS, Many(UNKNOWN))])
+    return merged
+
+
+def _config(vm: Machine, graph: Instance, given: Value) -> Map:
+    outer = [each.config for each in vm.note(RUNNING)[-1:]]
+    return _merged(vm, graph.vars.get("config"), *outer, given)
+
+
+def _thread(vm: Machine, graph: Instance, config: Map, is_new_input: bool) -> Instance:
+    """The saved thread that a config names, or else a new one, which is saved if there is a checkpointer."""
+    owners = [graph, *(each.graph for each in vm.note(RUNNING))]
+    saver = next((each for owner in owners if (each := vm.plain(owner.vars.get("checkpointer")))), None)
+    configurable = config.vars["configurable"].vars
+    thread_id = containers.key_of(vm, present(configurable.get("thread_id", UNKNOWN)))
+    key = (THREAD, saver if isinstance(saver, Instance) else None, thread_id, holder_of(graph))
+    # A subgraph starts afresh each time, unless it has a checkpointer of its own.
+    is_remembered = saver and (not is_new_input or graph.vars.get("checkpointer"))
+    saved = [each for each in vm.choices(vm.patched.vars.get(key)) if isinstance(each, Instance)]
+    if saved and is_remembered and "checkpoint_id" not in configurable:
+        return saved[-1]
+    state, answers = Schema(vm, graph.vars.get(SCHEMA)).empty(), vm.new_dict({"given": (), "used": 0})
+    thread = vm.new_instance(
+        THREAD, state=state, mail=vm.new_dict({}), next=MISSING, interrupts=(), answers=answers
+    )
+    vm.heap.write(vm.patched, key, thread)
+    return thread
+
+
+def _runtime(vm: Machine, graph: Instance, call: Call, run: GraphRun) -> Instance:
+    def write(vm: Machine, call: Call) -> Value:
+        return run.emit("custom", run.walk.caused(call.get(0)))
+
+    outer = vm.note(RUNNING)[-1].runtime.vars if vm.note(RUNNING) else {}
+    context, schema = (
+        call.get(None, "context") or outer.get("context"),
+        vm.plain(graph.vars.get("context_schema")),
+    )
+    if type(context) is Map and type(schema) is Class:
+        context = calls.call(
+            vm, schema, [], {key: present(each) for key, each in context.entries() if type(key) is str}
+        )
+    store, previous = graph.vars.get("store") or outer.get("store"), run.thread.vars.get("previous")
+    return vm.new_instance(
+        RUNTIME, context=context, store=store, stream_writer=Native(write), previous=previous
+    )
+
+
+def _run(vm: Machine, call: Call, modes: list[str]) -> tuple[GraphRun, AgentRun]:
+    graph, given, running = call.this, call.get(0, "input"), vm.note(RUNNING)
+    config, command = _config(vm, graph, call.get(1, "config")), vm.plain(given)
+    goes_on = command is None or is_a(command, COMMAND)
+    is_inner_resumed = bool(running) and running[-1].is_resumed
+    thread = _thread(vm, graph, config, not (goes_on or is_inner_resumed))
+    if is_inner_resumed and not goes_on:
+        goes_on = thread.vars["next"] is not MISSING and bool(logic.truth(vm, thread.vars["next"]))
+        thread = thread if goes_on else _thread(vm, graph, config, True)
+    limit = vm.plain(config.vars.get("recursion_limit"))
+    run = GraphRun(vm, graph, thread, call.kwargs | {"modes": modes, "limit": limit})
+    agent_run = start_run(vm, graph, [])
+    agent_run.names |= {name: functions_in([present(run.nodes.vars[name])], 2) for name in run.names}
+    _doubt_unknown_options(vm, graph, call)
+    answers = running[-1].answers if running else thread.vars["answers"]
+    running.append(Running(graph, config, _runtime(vm, graph, call, run), answers, goes_on))
+    try:
+        run.run(_resume(vm, run, command) if goes_on else run.start(given), goes_on)
+    finally:
+        running.pop()
+    if running:
+        _pause_outer_graph(vm, thread)
+    return run, agent_run
+
+
+def _doubt_unknown_options(vm: Machine, graph: Instance, call: Call) -> None:
+    own = vm.new_instance(GRAPH)
+    note_unknown_options(vm, own, call, _RUN_OPTIONS)
+    for each in (graph, own):
+        for option in containers.items_of(vm, each.vars.get(UNKNOWN_OPTIONS, ()))[:1]:
+            name = vm.plain(containers.get_item(vm, present(option), 0))
+            reason = f"this graph runs with the option `{name}`, and what that does is not known"
+            vm.doubt(reason, functions=functions_in([graph, own]) | _routers(vm, graph))
+
+
+def _resume(vm: Machine, run: GraphRun, command: Value) -> Value:
+    first = run.thread.vars["next"]
+    if first is MISSING and not (is_a(command, COMMAND) and command.vars["resume"] is None):
+        # It was saved by a run that was not seen, and so may be anywhere.
+        run.schema.apply(run.state, [(OTHER_KEYS, Many(UNKNOWN))])
+        first = join([(name,) for name in run.names] or [()])
+    if not is_a(command, COMMAND):
+        return first
+    run.schema.apply(run.state, run.schema.changes_in(command.vars["update"]))
+    answers, answer = vm.note(RUNNING)[-1].answers, command.vars["resume"]
+    keys = [key for key, _ in answer.entries()] if type(answer) is Map else []
+    is_by_interrupt_id = bool(keys) and all(key is OTHER_KEYS or type(key) is Text for key in keys)
+    added = [Many(present(each)) for each in answer.vars.values()] if is_by_interrupt_id else [answer]
+    if answer is not None:
+        vm.heap.write(answers, "given", (*containers.items_of(vm, answers.vars["given"]), *added))
+    return then(vm, run.onward(START) if first is MISSING else first, run.steps(command.vars["goto"], None))
+
+
+def _pause_outer_graph(vm: Machine, thread: Instance) -> None:
+    def pause() -> None:
+        requests = [present(each) for each in containers.items_of(vm, thread.vars["interrupts"])]
+        value = objects.get_attribute(vm, join(requests or [UNKNOWN]), "value")
+        vm.throw(vm.lift(lambda each: vm.new_instance(INTERRUPT, value=each), value))
+
+    logic.decide(vm, thread.vars["next"], pause, lambda: None)
+
+
+def _is_recursive(vm: Machine, graph: Instance) -> bool:
+    return any(each.graph is graph for each in vm.note(RUNNING))
+
+
+@GRAPH.method("invoke", "ainvoke")
+def _invoke(vm: Machine, call: Call) -> Value:
+    if _is_recursive(vm, call.this):
+        return UNKNOWN
+    if call.get(None, "stream_mode") not in (None, "values"):
+        return _stream(vm, call)
+    run, _ = _run(vm, call, [])
+    output_schema = call.this.vars.get("output_schema")
+    result = (Schema(vm, output_schema) if output_schema else run.schema).values(run.state)
+    interrupts = run.thread.vars["interrupts"]
+    if "output_keys" in call.kwargs and type(key := call.kwargs["output_keys"]) is str:
+        return containers.get_item(vm, result, key)
+    if call.get(None, "version") == "v2":
+        return vm.new_instance(OUTPUT, value=result, interrupts=interrupts)
+    if (is_paused := logic.truth(vm, interrupts)) is False:
+        return result
+    requests = [vm.new_list(containers.items_of(vm, each)) for each in vm.choices(interrupts) if each != ()]
+    entry = vm.lift(lambda _: join(requests), containers.get_item(vm, join(requests), 0))
+    pairs = containers.pairs_of(vm, result) if all(type(each) is Map for each in vm.choices(result)) else []
+    paused = vm.new_dict(dict(pairs) | {"__interrupt__": entry if is_paused else Many(entry)})
+    return paused if is_paused or pairs else join([paused, result])
+
+
+@GRAPH.method("batch", "abatch")
+def _batch(vm: Machine, call: Call) -> Value:
+    def one(item: Value) -> Value:
+        config = call.get(1, "config")
         run = partial(
-            vm.each,
-            present(UNKNOWN if action is MISSING else action),
-            lambda node: _call_node(vm, node, given),
+            _invoke, vm, Call([present(item), UNKNOWN if type(config) is Seq else config], {}, call.this)
         )
+        return Many(vm.fork([run, lambda: UNKNOWN])) if type(item) is Many else run()
 
-        def on_error(error: Value) -> Value:
-            if not handlers.catches(vm, INTERRUPT, error):
-                vm.throw(error)
-            return self._pause(name, error)
+    return vm.new_list([one(each) for each in containers.items_of(vm, call.get(0, "inputs"))])
 
-        return handlers.converting(vm, lambda: self._after(name, run()), on_error)
 
-    def _pause(self, name: str, interrupt: Value) -> Frontier:
-        self.vm.heap.write(
-            self.state, "__interrupt__", self.vm.lift(lambda each: self.vm.new_list([each]), interrupt)
+@GRAPH.method("stream", "astream")
+def _stream(vm: Machine, call: Call) -> Value:
+    setting = vm.plain(call.get(None, "stream_mode")) or "updates"
+    modes = each_of(vm, setting)
+    is_followed = all(mode in _FOLLOWED_MODES for mode in modes) and not call.get(None, "subgraphs")
+    if not is_followed or _is_recursive(vm, call.this):
+        return _stream_events(vm, call)
+
+    def shaped(pair: Value) -> Value:
+        mode, chunk = (containers.get_item(vm, pair, position) for position in (0, 1))
+        if call.get(None, "version") == "v2":
+            return vm.new_dict({"type": mode, "ns": (), "data": chunk, "interrupts": UNKNOWN})
+        return chunk if type(setting) is str else (mode, chunk)
+
+    chunks = _run(vm, call, modes)[0].chunks.items
+    return vm.new_list(Many(shaped(each.value)) if type(each) is Many else shaped(each) for each in chunks)
+
+
+@GRAPH.method("stream_events", "astream_events", "astream_log")
+def _stream_events(vm: Machine, call: Call) -> Value:
+    """A stream whose shape is not followed. The wording of any update may be found in it."""
+    if _is_recursive(vm, call.this):
+        return UNKNOWN
+    runs, visits = len(vm.runs), len(vm.visits)
+    run, agent_run = _run(vm, call, ["updates"])
+    agent_run.names |= {name: held for each in vm.runs[runs:] for name, held in each.names.items()}
+    for visit in vm.visits[visits:]:
+        visit.by_agent = True
+    chunks = (containers.get_item(vm, present(each), 1) for each in run.chunks.items)
+    updates = [present(update) for each in chunks for _, update in containers.pairs_of(vm, each)]
+    events = outcome_of(vm, agent_run, updates)
+    return events if call.get(None, "version") == "v3" else vm.new_list([Many(events)])
+
+
+@GRAPH.method("get_state", "aget_state")
+def _get_state(vm: Machine, call: Call) -> Value:
+    config = _config(vm, call.this, call.get(0, "config"))
+    thread = _thread(vm, call.this, config, False).vars
+    if thread["next"] is MISSING:
+        return UNKNOWN
+
+    def shown(frontier: Value) -> Value:
+        if type(frontier) is not tuple:
+            return UNKNOWN
+        paused = tuple(each.removeprefix(PAUSED) for each in frontier if each.startswith(PAUSED))
+        return paused or tuple(sorted(each for each in frontier if not each.startswith("\1")))
+
+    interrupts = thread["interrupts"]
+    waiting = vm.lift(shown, thread["next"])
+    task = partial(vm.new_instance, SNAPSHOT, interrupts=interrupts)
+    tasks = vm.lift(
+        lambda names: tuple(task(name=each) for each in names) if type(names) is tuple else names, waiting
+    )
+    values = Schema(vm, call.this.vars.get(SCHEMA)).values(thread["state"])
+    return vm.new_instance(
+        SNAPSHOT, values=values, next=waiting, tasks=tasks, interrupts=interrupts, config=config
+    )
+
+
+@GRAPH.method("update_state", "aupdate_state")
+def _update_state(vm: Machine, call: Call) -> Value:
+    graph, config = call.this, _config(vm, call.this, call.get(0, "config"))
+    thread = _thread(vm, graph, config, False)
+    run = GraphRun(vm, graph, thread, {})
+    run.schema.apply(run.state, run.schema.changes_in(call.get(1, "values")))
+    # The update counts as that of the node that ran last, unless it is given another.
+    writer = call.get(2, "as_node") or thread.vars.get("last", START if type(call.get(0)) is Map else UNKNOWN)
+
+    def onward(name: Value) -> Value:
+        return run.onward(name) if type(name) is str else MISSING
+
+    is_in_node = (
+        "as_node" not in call.kwargs and len(call.args) < 3 and logic.truth(vm, thread.vars["interrupts"])
+    )
+    if not is_in_node:
+        names = logic.constants(vm, writer)
+        vm.heap.write(
+            thread, "next", vm.fork([partial(onward, name) for name in names]) if names else MISSING
         )
-        self.vm.heap.write(self.graph, _PAUSED_AT, (name,))
-        return ()
-
-    def _input(self) -> Value:
-        """The state as a node sees it. Which exit wrote each part matters only to the eval's assertions."""
-        vm = self.vm
-        state = vm.new_dict({key: _untraced(vm, entry) for key, entry in self.state.entries()})
-        if self.model:
-            return calls.call(vm, objects.get_attribute(vm, self.model, "model_validate"), [state])
-        return state
-
-    def _after(self, name: str, result: Value) -> Value:
-        vm, start, ends = self.vm, self.vm.heap.now, []
-        for guard, output in vm.live(result):
-            vm.heap.restore(start)
-            vm.assume([guard])
-            is_command = is_a(output, COMMAND)
-            self.update(tagged(output.vars["update"] if is_command else output, guard))
-            ends += vm.attempt(partial(self._goto, output.vars["goto"] if is_command else (), guard))
-        return then(vm, vm.meet(ends), self.onward(name))
-
-    def _goto(self, target: Value, guard: Guard) -> Value:
-        return tagged(self._steps(target, None), guard) if target != () else ()
-
-    def update(self, changes: Value) -> None:
-        vm = self.vm
-        for key, entry in containers.pairs_of(vm, vm.lift(partial(as_data, vm, depth=1), changes)):
-            if key is OTHER_KEYS:
-                for known, old in self.state.entries():
-                    vm.heap.write(self.state, known, join([present(old), present(entry)]))
-            old = self.state.vars.get(key, MISSING)
-            if key in self.accumulating and any(
-                type(each) in (Seq, Instance, Unknown) for each in vm.choices(present(entry))
-            ):
-                added = present(entry)
-                is_one = all(type(each) is not Seq for each in vm.choices(added))
-                earlier = () if old is MISSING else containers.items_of(vm, present(old))
-                entry = vm.new_list([*earlier, *([added] if is_one else containers.items_of(vm, added))])
-            elif key in self.accumulating and old is not MISSING:
-                entry = unknown_calls.carrying(vm, [present(entry)])
-            containers.update(vm, self.state, [(key, entry)])
-
-    def onward(self, source: str) -> Value:
-        vm = self.vm
-        onward: Value = ()
-        for entry in self.branches:
-            for branch in vm.choices(present(entry)):
-                if type(branch) is Successor and branch.source == source:
-                    picked = "" if branch.router is None else _call_node(vm, branch.router, self._input())
-                    steps = self._steps(picked, branch.targets)
-                    onward = then(vm, onward, steps if branch is entry else join([steps, ()]))
-        return onward
-
-    def _steps(self, picked: Value, targets: dict[str, Value] | None) -> Value:
-        vm, sends = self.vm, set()
-        for option in vm.choices(picked):
-            for each in map(present, containers.items_of(vm, option) if type(option) is Seq else [option]):
-                if is_a(each, SEND) and (node := name_of(vm, each.vars["node"])):
-                    self.sent.setdefault(node, []).append(each.vars["arg"])
-                    sends.add(node)
-
-        def possible(label: str | None) -> list[Frontier]:
-            if label is None and targets:
-                names = step_names(vm, tuple(targets.values()))
-            elif label is None:
-                names = [*step_names(vm, tuple(self.nodes.vars)), END]
-            elif targets and label in targets and label not in sends:
-                names = step_names(vm, targets[label])
-            else:
-                names = [label]
-            return [() if name == END else (name,) for name in dict.fromkeys(names)] or [()]
-
-        return steps_for(vm, picked, possible)
-
-
-def _untraced(vm: Machine, value: Value) -> Value:
-    if type(value) is Many:
-        return Many(_untraced(vm, value.value))
-    value = vm.plain(value)
-    if type(value) is Seq and any(type(present(item)) is Cases for item in value.items):
-        return vm.new_list(_untraced(vm, item) for item in value.items)
-    return value
-
-
-def _is_typed_dict(cls: Value) -> bool:
-    is_made_as_dict = type(cls) is LibraryClass and "__new__" in cls.statics
-    return is_made_as_dict or getattr(cls, "name", "").endswith("AgentState")
-
-
-def _call_node(vm: Machine, node: Value, state: Value) -> Value:
-    runner = objects.special(vm, node, "invoke") if not unwrapped(node) else MISSING
-    return calls.finish(vm, calls.call(vm, node if runner is MISSING else runner, [state]))
+        vm.heap.write(thread, "interrupts", ())
+    return config
 
 
 @GRAPH.getter("nodes")
@@ -206,62 +316,15 @@ def _nodes(vm: Machine, this: Value) -> Value:
             return Many(wrapped(action.value))
         return vm.new_instance(NODE, func=action, afunc=action)
 
-    return vm.new_dict({name: wrapped(each) for name, each in containers.pairs_of(vm, this.vars.get(NODES))})
+    nodes = {name: wrapped(each) for name, each in containers.pairs_of(vm, this.vars.get(NODES))}
+    return vm.new_dict({START: UNKNOWN} | nodes if is_a(this, GRAPH) else nodes)
 
 
-@BUILDER.getter("branches")
-def _branches(vm: Machine, this: Value) -> Value:
-    branches = (vm.plain(present(each)) for each in containers.items_of(vm, this.vars.get(BRANCHES, ())))
-    return Unknown(holds=functions_in([each.router for each in branches if type(each) is Successor]))
+def _routers(vm: Machine, graph: Instance) -> frozenset[Value]:
+    branches = (vm.plain(present(each)) for each in containers.items_of(vm, graph.vars.get(BRANCHES, ())))
+    return functions_in([each.router for each in branches if type(each) is Successor])
 
 
+BUILDER.getter("branches")(lambda vm, this: Unknown(holds=_routers(vm, this)))
 NODE.getter("runnable", "bound")(lambda vm, this: this)
-NODE.method("invoke", "ainvoke")(lambda vm, call: _call_node(vm, call.this.vars.get("func"), call.get(0)))
-
-
-@GRAPH.method("invoke", "ainvoke")
-def _invoke(vm: Machine, call: Call) -> Value:
-    graph, given = call.this, vm.plain(call.get(0, "input"))
-    if graph in vm.note(RUNNING_GRAPHS):
-        return UNKNOWN
-    resuming = given is None or is_a(given, COMMAND)
-    saved = vm.plain(graph.vars.get(_STATE)) if resuming or graph.vars.get("checkpointer") else None
-    run = _GraphRun(vm, graph, vm.new_dict(dict(containers.pairs_of(vm, saved))))
-    agent_run = start_run(vm, graph, [])
-    agent_run.names |= {
-        name: functions_in([present(node)], 2) for name, node in run.nodes.entries() if type(name) is str
-    }
-    vm.note(RUNNING_GRAPHS).append(graph)
-    vm.note(RESUMES).extend([given and given.vars["resume"]] if resuming else [])
-    try:
-        if resuming:
-            first = graph.vars.get(_PAUSED_AT, ())
-        else:
-            run.update(given)
-            first = run.onward(START)
-        vm.heap.write(run.state, "__interrupt__", MISSING)
-        vm.heap.write(graph, _PAUSED_AT, ())
-        walk(vm, first, run.step)
-    finally:
-        vm.note(RUNNING_GRAPHS).pop()
-        if resuming:
-            vm.note(RESUMES).pop()
-    vm.heap.write(graph, _STATE, run.state)
-    return run.state
-
-
-@GRAPH.method(*(name for name in RUNS if not name.endswith("invoke")))
-def _stream(vm: Machine, call: Call) -> Value:
-    before = len(vm.runs)
-    state = _invoke(vm, call)
-    names = {name: held for run in vm.runs[before:] for name, held in run.names.items()}
-    run = start_run(vm, call.this, [])
-    run.names |= names
-    gives_states = call.get(None, "stream_mode") == "values"
-    return vm.new_list([Many(join([state, Unknown(run=run)]) if gives_states else Unknown(run=run))])
-
-
-@GRAPH.method("get_state", "aget_state")
-def _get_state(vm: Machine, call: Call) -> Value:
-    state = call.this.vars
-    return vm.new_instance(SNAPSHOT, values=state.get(_STATE, UNKNOWN), next=state.get(_PAUSED_AT, UNKNOWN))
+NODE.method("invoke", "ainvoke")(lambda vm, call: call_node(vm, call.this.vars.get("func"), call.get(0)))

@@ -1,35 +1,61 @@
-"""LangGraph's control flow inside a node: `Command`, `Send`, `interrupt` and the prebuilt tool node."""
+"""LangGraph's control flow inside a node: `Command`, `Send`, `interrupt`, and what a node can ask its run."""
 
 from __future__ import annotations
 
-from functools import partial
+from dataclasses import dataclass
 from typing import Final
 
-from evalgap.frameworks.kit.agents import become_holder, held_tools, start_holding, start_run
+from evalgap.frameworks.kit.facts import declare_dynamic
 from evalgap.frameworks.kit.graphs import ROUTE
-from evalgap.frameworks.kit.schemas import schema_of
-from evalgap.frameworks.kit.teams import raised_or_reported
-from evalgap.frameworks.kit.tools import LISTS_TOOLS, find_tool, run_tool
-from evalgap.frameworks.langchain import tool_message
-from evalgap.interpreter import logic
-from evalgap.interpreter.execution import containers, handlers, objects
+from evalgap.interpreter.execution import calls, containers, objects
 from evalgap.interpreter.library import Library
 from evalgap.interpreter.machine import JumpKind, Machine, Note
-from evalgap.interpreter.values import MISSING, UNKNOWN, Many, Seq, Unknown, Value
-from evalgap.interpreter.values.entities import Call, Instance
+from evalgap.interpreter.values import MISSING, UNKNOWN, Many, Map, Value, hidden, present
+from evalgap.interpreter.values.entities import Call, External, Instance, LibraryClass, unwrapped
 
 NAME: Final = "LangGraph"
-START: Final = "__start__"
-END: Final = "__end__"
 LIBRARY: Final = Library()
 COMMAND: Final = LIBRARY.define("langgraph:Command")
 SEND: Final = LIBRARY.define("langgraph:Send")
-TOOL_NODE: Final = LIBRARY.define("langgraph:ToolNode")
-INTERRUPT: Final = LIBRARY.define("langgraph:GraphInterrupt")
-RUNNING_GRAPHS: Final = Note(list[Value])
-"""The graphs under way, outermost first."""
-RESUMES: Final = Note(list[Value])
-"""What each graph that is being resumed was resumed with."""
+BUBBLES_UP: Final = LIBRARY.define("langgraph:GraphBubbleUp")
+"""An exception by which the library steers a run, and which no retry or error handler sees."""
+INTERRUPT: Final = LIBRARY.define("langgraph:GraphInterrupt", base=BUBBLES_UP)
+NODE_INTERRUPT: Final = LIBRARY.define("langgraph:NodeInterrupt", base=INTERRUPT)
+FOR_PARENT: Final = LIBRARY.define("langgraph:ParentCommand", base=BUBBLES_UP)
+REQUEST: Final = LibraryClass("Interrupt")
+RUNTIME: Final = LIBRARY.define("langgraph:Runtime")
+FINAL: Final = LibraryClass("final")
+"""What an entrypoint returns to save something other than its result."""
+PARENT: Final = "__parent__"
+UNKNOWN_OPTIONS: Final = hidden("unknown options")
+
+
+@dataclass(frozen=True, slots=True)
+class Running:
+    """A graph that is under way, as its nodes see it."""
+
+    graph: Instance
+    config: Value
+    runtime: Instance
+    answers: Map
+    """What the paused node has been resumed with, as `given`, and how many of those it has `used`."""
+    is_resumed: bool
+
+
+RUNNING: Final = Note(list[Running])
+"""Outermost first."""
+
+
+def note_unknown_options(vm: Machine, this: Instance, call: Call, known: str) -> None:
+    """An option that is neither modelled nor known to be inert may change which nodes run, and how."""
+    unknown = tuple(
+        key for key, value in call.kwargs.items() if key not in known.split() and value is not None
+    )
+    if unknown:
+        declare_dynamic(vm, f"what the option `{unknown[0]}` does here is not known")
+        earlier = this.vars.get(UNKNOWN_OPTIONS, ())
+        given = ((key, call.kwargs[key]) for key in unknown)
+        vm.heap.write(this, UNKNOWN_OPTIONS, (*containers.items_of(vm, earlier), *given))
 
 
 @COMMAND.static("__new__")
@@ -38,7 +64,10 @@ def _command(vm: Machine, call: Call) -> Value:
         fields = {"update": None, "resume": None, "graph": None} | call.kwargs | {"goto": goto}
         return vm.heap.new(Instance(COMMAND, fields | {ROUTE: goto} if "goto" in call.kwargs else fields))
 
-    return vm.each(call.get(None, "goto", default=()), build)
+    return vm.each(call.get(None, "goto", default=UNKNOWN if call.is_open else ()), build)
+
+
+COMMAND.constants["PARENT"] = PARENT
 
 
 @SEND.method("__init__")
@@ -48,68 +77,73 @@ def _send(vm: Machine, call: Call) -> Value:
         vm.heap.write(call.this, name, value)
 
 
+@NODE_INTERRUPT.method("__init__")
+def _init_interrupt(vm: Machine, call: Call) -> Value:
+    vm.heap.write(call.this, "value", call.get(0, "value"))
+
+
 @LIBRARY.function("langgraph:interrupt")
 def _interrupt(vm: Machine, call: Call) -> Value:
     if vm.scope and vm.statement:
         vm.pass_waypoint(vm.scope, vm.statement)
-    if resumes := vm.note(RESUMES):
-        return resumes[-1]
-    if not vm.note(RUNNING_GRAPHS):
+    if not (running := vm.note(RUNNING)):
         return UNKNOWN
-    vm.jump(JumpKind.RAISE, vm.new_instance(INTERRUPT, value=call.get(0, "value")), vm.scope, vm.statement)
-    return None
+    answers = running[-1].answers
+    given, used = containers.items_of(vm, answers.vars["given"]), answers.vars["used"]
+
+    def pause() -> Value:
+        error = vm.new_instance(INTERRUPT, value=call.get(0, "value"))
+        vm.jump(JumpKind.RAISE, error, vm.scope, vm.statement)
+
+    if type(used) is not int or Many in map(type, given):
+        return vm.fork([*(lambda each=each: present(each) for each in given), pause])  # type: ignore[misc]
+    if used >= len(given):
+        return pause()
+    vm.heap.write(answers, "used", used + 1)
+    return given[used]
 
 
-@TOOL_NODE.method("__init__")
-def _init_tool_node(vm: Machine, call: Call) -> Value:
-    become_holder(vm, call.this, "toolset", NAME)
-    vm.heap.write(call.this, "name", call.get(None, "name", default="tools"))
-    start_holding(vm, call.this, call.get(0, "tools"), NAME)
+def _of_run(name: str) -> None:
+    @LIBRARY.function(f"langgraph:get_{name}")
+    def get(vm: Machine, call: Call) -> Value:
+        running = vm.note(RUNNING)
+        return _supplied(vm, running[-1])[name.removeprefix("stream_")] if running else UNKNOWN
 
 
-TOOL_NODE.method(LISTS_TOOLS)(lambda vm, call: held_tools(vm, call.this))
+for _name in ("config", "runtime", "store", "stream_writer"):
+    _of_run(_name)
 
 
-def _requests(vm: Machine, state: Value) -> Value:
-    messages = state if type(state) is Seq else containers.get_item(vm, state, "messages")
-    last = containers.get_item(vm, messages, -1)
-    return vm.lift(
-        lambda one: found if (found := objects.find_attribute(vm, one, "tool_calls")) is not MISSING else (),
-        last,
-    )
+def _supplied(vm: Machine, running: Running) -> dict[str, Value]:
+    """What a node is given besides its state, by the name of the parameter."""
+    own = running.runtime.vars
+    return {"config": running.config, "runtime": running.runtime} | {
+        "store": own["store"],
+        "writer": own["stream_writer"],
+        "previous": own["previous"],
+    }
 
 
-@TOOL_NODE.method("invoke", "ainvoke")
-def _run_tools(vm: Machine, call: Call) -> Value:
-    tools, answers = held_tools(vm, call.this), vm.new_list(())
+def call_node(vm: Machine, node: Value, state: Value, **more: Value) -> Value:
+    """Calls a function, or runs a runnable, as a graph does."""
 
-    def answer(request: Value) -> None:
-        name = containers.get_item(vm, request, "name")
-        if type(name := vm.plain(name)) is Unknown:
-            if name.lost and not name.run and vm.stack:
-                reason = "which tool this node is asked to run could not be worked out"
-                vm.doubt(reason, names=vm.stack[0].words)
-            # A model chose it, so the run is evidence only of what the eval then expects.
-            containers.extend(vm, answers, [Unknown(run=name.run or start_run(vm, None, tools))])
-        elif (tool := find_tool(vm, tools, name)) and tool.target:
-            action = partial(
-                run_tool,
-                vm,
-                tool.target,
-                containers.get_item(vm, request, "args"),
-                schema=schema_of(vm, tool.value),
-            )
-            result = handlers.converting(vm, action, raised_or_reported(vm))
-            containers.extend(vm, answers, [tool_message(vm, result, name)])
+    def run(node: Value) -> Value:
+        function, running = unwrapped(node), vm.note(RUNNING)
+        if function is None:
+            is_foreign = type(node) is Instance and type(node.cls) is External
+            runner = objects.get_attribute(vm, node, "invoke") if is_foreign else _runner(vm, node)
+            return calls.finish(vm, calls.call(vm, runner, [state]))
+        supplied = (_supplied(vm, running[-1]) if running else {}) | more
+        wanted = [each.arg for each in function.definition.parameters if each.arg not in ("self", "cls")][1:]
+        bound = getattr(node, "kwargs", {})
+        given = {name: supplied[name] for name in wanted if name in supplied and name not in bound}
+        return calls.finish(vm, calls.call(vm, node, [state], given))
 
-    for request in containers.items_of(vm, _requests(vm, call.get(0))):
-        if type(request) is Many:
-            vm.maybe(partial(vm.each, request.value, answer))
-        else:
-            vm.each(request, answer)
-    return vm.new_dict({"messages": answers})
+    return vm.each(node, run)
 
 
-@LIBRARY.function("langgraph:tools_condition")
-def _tools_condition(vm: Machine, call: Call) -> Value:
-    return logic.decide(vm, _requests(vm, call.get(0)), lambda: "tools", lambda: END)
+def _runner(vm: Machine, node: Value) -> Value:
+    """A mock is a function to the library, and not a runnable."""
+    is_callable = type(node) is not Instance
+    method = MISSING if is_callable else objects.special(vm, node, "invoke")
+    return node if method is MISSING else method

@@ -57,12 +57,17 @@ def verify(vm: Machine, condition: Value, strength: Check, observed: set[Visit] 
         for visit in involved:
             visit.cut_short = True
         return
+    marked = {exit for guard, _ in cases for exit in guard}
     fits: dict[Exit, int] = {}
     fitting: list[set[Visit]] = []
     for guard, verdict in vm.live(logic.narrow(vm, condition, True)):
         fit = _fit(verdict) if strength >= Check.STRONG else 0
         if fit:
             fitting.append({exit.visit for exit in guard})
+            for visit in involved - fitting[-1]:
+                # It fits without this visit's result too, and so fits the exits that leave no mark on it.
+                unmarked = (each for each in visit.exits if each not in marked and not visit.by_agent)
+                fits |= {each: max(fit, fits.get(each, 0)) for each in unmarked}
         for exit in guard:
             fits[exit] = max(fit, fits.get(exit, 0))
         if type(verdict) is Unknown and strength:
@@ -72,7 +77,8 @@ def verify(vm: Machine, condition: Value, strength: Check, observed: set[Visit] 
         visit.confirmed = True
     for exit, fit in fits.items():
         exit.fit += fit
-        exit.check = max(exit.check, strength)
+        if exit in marked:
+            exit.check = max(exit.check, strength)
     for run in vm.runs:
         run.output = max(run.output, strength)
     for visit in observed or ():

@@ -229,11 +229,19 @@ def _entered(vm: Machine, manager: Value) -> Value:
     return manager
 
 
-def converting(vm: Machine, action: Callable[[], Value], handle: Callable[[Value], Value]) -> Value:
-    """`try: action() except Exception as error: handle(error)`, for models."""
+def converting(
+    vm: Machine,
+    action: Callable[[], Value],
+    handle: Callable[[Value], Value],
+    otherwise: Callable[[Value], Value] | None = None,
+) -> Value:
+    """A `try` statement for models. `handle` is given any exception, and `otherwise` the result."""
     start = len(vm.jumps)
     ends = vm.attempt(action)
-    for jump in vm.take(start, JumpKind.RAISE):
+    raised = vm.take(start, JumpKind.RAISE)
+    if ends and otherwise:
+        ends = vm.attempt(partial(otherwise, ends[0][1]))
+    for jump in raised:
         vm.heap.restore(jump.version)
         ends += vm.attempt(partial(handle, jump.value))
     return vm.meet(ends)

@@ -187,6 +187,8 @@ def inherited(vm: Machine, lineage: list[Value], this: Value, name: str) -> Valu
                 )
             if name in cls.properties and isinstance(this, Instance):
                 return cls.properties[name](vm, this)
+            if name in cls.constants:
+                return cls.constants[name]
             if name in cls.statics:
                 owner = this.cls if isinstance(this, Instance) else this
                 return Native(cls.statics[name], owner, name, is_harmless=cls.is_harmless)
@@ -237,6 +239,8 @@ def _of_class(vm: Machine, cls: Value, name: str) -> Value:
         return found
     if name in ("__name__", "__qualname__"):
         return cls.name
+    if name == "__bases__" and type(cls) is Class and len(cls.node.bases) == 1:
+        return (cls.mro[1],)
     if name == "__new__":
         return Native(lambda vm, call: vm.new_instance(call.get(0)), is_harmless=True)
     return MISSING if all(map(kinds.is_closed, lineage_of(cls))) and not name.startswith("__") else UNKNOWN

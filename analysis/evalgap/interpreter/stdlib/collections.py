@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ast
+from itertools import pairwise
 from typing import Final
 
 from evalgap.interpreter import logic
@@ -178,6 +179,27 @@ def _default_dict(vm: Machine, call: Call) -> Value:
     mapping = new_dict(vm, Call(call.args[1:], call.kwargs))
     mapping.default = call.get(0)
     return mapping
+
+
+for _name, _op in {
+    "add": ast.Add,
+    "iadd": ast.Add,
+    "concat": ast.Add,
+    "or_": ast.BitOr,
+    "ior": ast.BitOr,
+}.items():
+    LIBRARY.function(f"operator:{_name}", lifts=True)(
+        lambda vm, call, op=_op: operators.binary(vm, op, call.get(0), call.get(1))  # type: ignore[misc]
+    )
+
+
+@LIBRARY.function("itertools:pairwise")
+def _pairwise(vm: Machine, call: Call) -> Value:
+    items = containers.items_of(vm, call.get(0))
+    if exact(items):
+        return vm.new_list(pairwise(items))
+    either = join([present(item) for item in items])
+    return vm.new_list([Many((either, either))])
 
 
 @LIBRARY.function("itertools:chain")

@@ -19,7 +19,7 @@ from evalgap.interpreter.execution import (
 )
 from evalgap.interpreter.idle import Idle, losing_failures
 from evalgap.interpreter.library import Library
-from evalgap.interpreter.machine import JumpKind, Machine
+from evalgap.interpreter.machine import JumpKind, Machine, Note
 from evalgap.interpreter.stdlib.builtins import nothing
 from evalgap.interpreter.stdlib.files import locate
 from evalgap.interpreter.values import (
@@ -71,7 +71,14 @@ LOGGER.method("debug", "info", "warning", "error", "exception", "critical", "set
 LIBRARY.function(*(f"logging:{level}" for level in ("debug", "info", "warning", "error", "exception")))(
     nothing
 )
-LIBRARY.function("time:sleep", "asyncio:sleep", "warnings:warn")(nothing)
+LIBRARY.function("warnings:warn")(nothing)
+SLEEPS: Final = Note(list[Value])
+"""How long each sleep so far was, for the models of time limits."""
+
+
+@LIBRARY.function("time:sleep", "asyncio:sleep")
+def _sleep(vm: Machine, call: Call) -> Value:
+    vm.note(SLEEPS).append(vm.plain(call.get(0, "delay")))
 
 
 @LIBRARY.function("logging:getLogger", "structlog:get_logger")
@@ -152,17 +159,17 @@ def _task(vm: Machine, call: Call) -> Value:
 
 @TASK_GROUP.method("create_task")
 def _task_of_group(vm: Machine, call: Call) -> Value:
-    return _future(vm, lambda: calls.finish(vm, call.get(0)))
+    return future_of(vm, lambda: calls.finish(vm, call.get(0)))
 
 
 def _in_background(vm: Machine, action: Callable[[], Value]) -> Value:
     """A task's failure reaches only those who ask for its result."""
     is_lost = unawaited.is_dropped(vm) and vm.scope and "all_tasks" not in vm.scope.module.file.text
     with losing_failures(vm, _IN_TASK) if is_lost else nullcontext():
-        return _future(vm, action)
+        return future_of(vm, action)
 
 
-def _future(vm: Machine, action: Callable[[], Value]) -> Value:
+def future_of(vm: Machine, action: Callable[[], Value]) -> Value:
     """Runs the work now, and keeps its result or its exception for whoever asks."""
     future = vm.new_instance(FUTURE, value=MISSING, error=MISSING)
     handlers.converting(
@@ -228,7 +235,7 @@ def _start(vm: Machine, call: Call) -> Value:
     else:
         checks = losing_failures(vm, _IN_THREAD)
     with checks:
-        _future(vm, lambda: calls.invoke(vm, target, given))
+        future_of(vm, lambda: calls.invoke(vm, target, given))
 
 
 @VARIABLE.method("get")

@@ -224,6 +224,8 @@ class LibraryClass:
     methods: dict[str, Model] = field(default_factory=dict)
     properties: dict[str, Callable[[Machine, Value], Value]] = field(default_factory=dict)
     statics: dict[str, Model] = field(default_factory=dict)
+    constants: dict[str, Value] = field(default_factory=dict)
+    """Attributes of the class that are not methods."""
     entry_points: tuple[str, ...] = ()
     """Methods that the library calls on a subclass."""
     on_subclass: Callable[[Machine, Class], None] | None = None

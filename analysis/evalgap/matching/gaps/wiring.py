@@ -14,6 +14,7 @@ from evalgap.behaviors.identity import digest
 from evalgap.evals.datasets.dataset_index import place_of
 from evalgap.evals.results import Evals
 from evalgap.frameworks import FRAMEWORKS, framework_named
+from evalgap.frameworks.kit.facts import UnmappedRoute
 from evalgap.index.codebase import Codebase
 from evalgap.matching.eval_links import EvalLinks, MissingName
 from evalgap.matching.gaps.base import AgentGap, first_line, judged
@@ -92,22 +93,24 @@ def unmapped_routes(catalog: Catalog) -> Iterator[AgentGap]:
             # An assigned label may be replaced before it is returned, and a call may go past the map.
             if label in (None, "None", *labels) or not isinstance(statement, ast.Return) or _calls(statement):
                 continue
-            shown = ["END" if each == "__end__" else each for each in (label, *labels)]
-            description = f"returns {shown[0]}, which its map lacks"
-            place = branch.behavior.anchor
-            behavior = _behavior(
-                digest(unit.id, description), unit.subject, place, description, unit.framework, str(label)
+            route = UnmappedRoute(
+                branch.behavior.anchor, unit.subject, str(label), tuple(labels), unit.framework
             )
-            mapped = ", ".join(f"`{each}`" for each in shown[1:])
-            message = f"Router `{unit.subject}` returns `{shown[0]}`, but its map has only {mapped}."
-            advice = f"Add `{shown[0]}` to the router's map, or return one of its labels."
-            yield judged(
-                behavior,
-                Code.UNMAPPED_ROUTE,
-                (Severity.HIGH, "the run fails when it gets here"),
-                message,
-                advice,
-            )
+            yield _unmapped(route, unit.id)
+    for route in catalog.unmapped_routes:
+        yield _unmapped(route, digest(route.span.path, route.router, *route.mapped))
+
+
+def _unmapped(route: UnmappedRoute, router_id: str) -> AgentGap:
+    label, *others = ("END" if each == "__end__" else each for each in (route.label, *route.mapped))
+    description = f"returns {label}, which its map lacks"
+    id, place = digest(router_id, description), route.span
+    behavior = _behavior(id, route.router, place, description, route.framework, route.label)
+    mapped = ", ".join(f"`{each}`" for each in others)
+    message = f"Router `{route.router}` returns `{label}`, but its map has only {mapped}."
+    advice = f"Add `{label}` to the router's map, or return one of its labels."
+    rating = Severity.HIGH, "the run fails when it gets here"
+    return judged(behavior, Code.UNMAPPED_ROUTE, rating, message, advice)
 
 
 def _calls(statement: ast.stmt) -> bool:

@@ -24,7 +24,7 @@ from evalgap.frameworks.kit.facts import (
 )
 from evalgap.index.codebase import Codebase
 from evalgap.index.source import Definition, FunctionKey
-from evalgap.interpreter.execution.unknown_calls import Handover
+from evalgap.interpreter.escapes import Handover
 from evalgap.model import (
     Agent,
     Behavior,

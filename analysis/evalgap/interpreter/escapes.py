@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 import sys
 from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
 from functools import lru_cache
 from typing import Final
 
@@ -25,6 +26,7 @@ from evalgap.interpreter.values.entities import (
     unwrapped,
 )
 from evalgap.interpreter.visits import RUNS_CODE
+from evalgap.model import Span
 
 MAX_OBJECTS: Final = 2_000
 """How many values to look at, nearest first."""
@@ -72,9 +74,18 @@ _DESCRIBES: Final = re.compile(
 )
 _HOLDS_CODE: Final = re.compile(r"tool|server|manager|agent|app|node|graph|^(with_|bind|clone|as_)")
 _HANDS_ON: Final = re.compile(
-    r"_?(add|register|set|include|mount|attach|with|bind|as|to|from|a?get|a?list|find)(_(?!response|answer|result)|$)"
+    r"_?(add|register|set|include|mount|attach|with|bind|as|to|from|a?get|a?list|find)(_(?!response|answer|result|output|reply)|$)"
     r"|(clone|compile|build|\w+_app|__a?(enter|exit)__)$"
 )
+
+
+@dataclass(frozen=True, slots=True)
+class Handover:
+    """A fact: a package that has no model is given these functions."""
+
+    library: str
+    span: Span
+    functions: frozenset[FunctionKey]
 
 
 def is_unmodelled(thing: Value) -> bool:
@@ -163,12 +174,24 @@ def _inside(value: Value, words: frozenset[str] | None) -> Iterable[Value]:
     if kind is Instance and words and type(value.cls) is Class:
         return [each for name, each in value.vars.items() if name in words or is_hidden(name)]
     if kind is Instance:
-        return list(value.vars.values())
+        return [*value.vars.values(), *_class_settings(value.cls)]
+    if kind is Class:
+        return _class_settings(value)
     if kind is Function:
         return (*value.vars.values(), *_captured(value))
     if kind is Partial:
         return (value.target, *value.args, *value.kwargs.values())
     return (value.this,) if kind is Native else contents_of(value)
+
+
+def _has_unknown_base(cls: Value) -> bool:
+    return any(type(each) is External and not only_inspects(each.name) for each in lineage_of(cls))
+
+
+def _class_settings(cls: Value) -> list[Value]:
+    """The class attributes that a library's base class may read."""
+    own = (each for each in lineage_of(cls) if type(each) is Class and _has_unknown_base(cls))
+    return [value for each in own for value in each.vars.values() if type(value) is not Function]
 
 
 def _captured(function: Function) -> Iterator[Value]:
@@ -180,8 +203,7 @@ def _captured(function: Function) -> Iterator[Value]:
 
 def _called_by_libraries(cls: Value, watched: frozenset[FunctionKey]) -> Iterator[FunctionKey]:
     """A library knows its own base class's methods by name. Of any other class it can call only the units."""
-    lineage = lineage_of(cls)
-    has_unknown_base = any(type(each) is External and not only_inspects(each.name) for each in lineage)
+    lineage, has_unknown_base = lineage_of(cls), _has_unknown_base(cls)
     known = {"__call__"}.union(*(each.entry_points for each in lineage if type(each) is LibraryClass))
     for each in lineage:
         for name, member in each.vars.items() if type(each) is Class else ():

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from typing import Any, Final
 
 from evalgap.interpreter import logic
-from evalgap.interpreter.execution import calls, objects
+from evalgap.interpreter.execution import calls, objects, unknown_calls
 from evalgap.interpreter.logic import EnumMember, simplest
 from evalgap.interpreter.machine import Machine
 from evalgap.interpreter.values import (
@@ -166,6 +166,8 @@ def set_item(vm: Machine, container: Value, key: Value, value: Value) -> None:
             new = [] if value is MISSING else items_of(vm, value) if type(key) is slice else [value]
             items = [Many(present(item)) for item in (*items, *new)]
         vm.heap.write(container, ITEMS, tuple(items))
+    elif kind is Unknown or kind is External:
+        unknown_calls.store_in_unknown(vm, container, value)
     elif (method := objects.special(vm, container, "__setitem__")) is not MISSING and value is not MISSING:
         calls.call(vm, method, [key, value])
     elif (method := objects.special(vm, container, "__delitem__")) is not MISSING and value is MISSING:

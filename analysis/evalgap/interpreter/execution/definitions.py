@@ -5,8 +5,8 @@ from __future__ import annotations
 import ast
 
 from evalgap.index.source import FunctionNode, last_name
+from evalgap.interpreter.escapes import Handover
 from evalgap.interpreter.execution import calls, expressions, modules, objects, statements
-from evalgap.interpreter.execution.unknown_calls import Handover
 from evalgap.interpreter.machine import Machine
 from evalgap.interpreter.values import DECORATED, MISSING, Cases, Unknown, Value
 from evalgap.interpreter.values.entities import (

@@ -258,7 +258,10 @@ def set_attribute(vm: Machine, target: Value, name: str, value: Value) -> None:
         vm.each(target, lambda case: set_attribute(vm, case, name, value))
     elif kind is LocalModule and target.path.endswith(".py"):
         vm.heap.write(vm.modules.load(vm, target.path), name, value)
+    elif kind is Unknown:
+        unknown_calls.store_in_unknown(vm, target, value)
     elif kind is External:
+        unknown_calls.store_in_unknown(vm, target, value)
         vm.heap.write(vm.patched, f"{target.name}.{name}", value)
     elif kind is LibraryClass:
         vm.heap.write(vm.patched, (target, name), value)

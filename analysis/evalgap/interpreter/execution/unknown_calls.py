@@ -8,19 +8,20 @@ from __future__ import annotations
 
 import ast
 import re
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from typing import Final
 
 from evalgap.index.source import FunctionKey, last_name
 from evalgap.interpreter.escapes import (
+    Handover,
     is_unmodelled,
     only_describes,
     only_inspects,
     runnable_with,
     runs_nothing,
 )
-from evalgap.interpreter.execution import assertions, calls
+from evalgap.interpreter.execution import assertions, calls, modules
 from evalgap.interpreter.machine import Machine
 from evalgap.interpreter.values import (
     CONSTANT_TYPES,
@@ -34,22 +35,21 @@ from evalgap.interpreter.values import (
     derived,
     tagged,
 )
-from evalgap.interpreter.values.entities import Call, External, Function, Instance, Pending, Scope
+from evalgap.interpreter.values.entities import (
+    Call,
+    External,
+    Function,
+    Instance,
+    LocalModule,
+    Pending,
+    Scope,
+)
 from evalgap.interpreter.visits import RUNS_CODE, Check
-from evalgap.model import Span
 
 _ASSERTS: Final = re.compile(r"assert|expect|should|verify|snapshot|regression|\bcheck")
 _CALLS_BY_NAME: Final = re.compile(r"dispatch|invoke|execute|^_?(a?call|a?run|get_tool|use_tool)")
+_IMPORT_PATH: Final = re.compile(r"(?P<module>\w[\w.]*)[:.](?P<name>\w+)")
 _LOOKS_UP: Final = re.compile(r"a?(get|find|lookup|resolve)(_|$)")
-
-
-@dataclass(frozen=True, slots=True)
-class Handover:
-    """A fact: a package that has no model is given these functions."""
-
-    library: str
-    span: Span
-    functions: frozenset[FunctionKey]
 
 
 def note_handover(vm: Machine, library: str, functions: frozenset[FunctionKey]) -> None:
@@ -65,15 +65,17 @@ def call_unknown(vm: Machine, callee: Value, call: Call) -> Value:
     awaited = [calls.finish(vm, each) for each in call.args if type(each) is Pending]
     if awaited:
         return awaited[0]
-    arguments, member = [*call.args, *call.kwargs.values()], _as_member(vm, callee)
+    arguments, member = [*call.args, *call.spread, *call.kwargs.values()], _as_member(vm, callee)
     is_inspection = type(callee) is External and only_inspects(callee.name)
     if not is_inspection or "validate" in member.name:
         _may_check(vm, callee.name if type(callee) is External else member.name, arguments)
-    given = runnable_with(arguments, vm.focus.watched)
+    given = runnable_with([*arguments, *_named_by_path(vm, member, arguments)], vm.focus.watched)
     if given and not is_inspection:
         note_handover(vm, member.library, given)
-    # An object is made to be used later, unless it is thrown away at once.
-    if type(callee) is External and member.name[:1].isupper() and not _is_discarded(vm, member.name):
+    if type(callee) is External and member.name[:1].isupper():
+        # A known library's object waits to be used. An unknown one's may act at once, or on any touch.
+        if given and not is_inspection and (member.library or _is_discarded(vm, member.name)):
+            _record_doubt(vm, member, call, given)
         return vm.heap.new(Instance(callee, {"args": tuple(call.args), **call.kwargs}, is_open=True))
 
     held = _held_by_receiver(vm, member)
@@ -97,6 +99,28 @@ def call_unknown(vm: Machine, callee: Value, call: Call) -> Value:
     of = member.of if is_unmodelled(member.of) else None
     origin = Unknown(holds=holds, of=of, library=member.library, key=key)
     return carrying(vm, [member, *arguments], origin)
+
+
+def store_in_unknown(vm: Machine, target: Value, value: Value) -> None:
+    """For an assignment to an attribute or an item of what a library with no model made."""
+    library = target.package if type(target) is External else target.library
+    if vm.library.is_unknown(library) and (
+        units := runnable_with([value], vm.focus.watched) & vm.focus.watched
+    ):
+        vm.doubt(f"`{library}` is given this, and may run it", functions=units, library=library)
+
+
+def _is_from_test(vm: Machine) -> bool:
+    return vm.is_eval and vm.scope is not None and vm.scope.module.file.is_test
+
+
+def _named_by_path(vm: Machine, member: Unknown, arguments: Sequence[Value]) -> Iterator[Value]:
+    """What a test points an unknown library to with text such as "shop.agent:build"."""
+    for each in arguments if member.library and _is_from_test(vm) else ():
+        if type(each) is str and (path := _IMPORT_PATH.fullmatch(each)) and vm.scope:
+            module = modules.find_module(vm, path["module"], vm.scope.module.file.path)
+            if type(module) is LocalModule:
+                yield modules.module_attribute(vm, module.path, path["name"])
 
 
 def _as_member(vm: Machine, callee: Value) -> Unknown:
@@ -150,13 +174,13 @@ def _may_check(vm: Machine, name: str, arguments: Sequence[Value]) -> None:
         return
     if _ASSERTS.search(name):
         assertions.verify(vm, UNKNOWN, Check.LOOSE)
-    elif vm.scope and vm.scope.module.file.is_test and vm.check_limit and not runs_nothing(name):
+    elif _is_from_test(vm) and vm.check_limit and not runs_nothing(name):
         assertions.may_depend_on(vm, arguments)
 
 
 def _record_doubt(vm: Machine, member: Unknown, call: Call, functions: frozenset[FunctionKey]) -> None:
     # Inside a tool, a like-named method is its dependency's.
-    names = NOTHING if vm.inside_unit else _names_meant(member, call)
+    names = NOTHING if vm.inside_unit else _names_meant(vm, member, call)
     if functions or names:
         what = f"`{member.name}`" if member.name else "a function"
         vm.doubt(
@@ -170,11 +194,12 @@ def _record_doubt(vm: Machine, member: Unknown, call: Call, functions: frozenset
         )
 
 
-def _names_meant(member: Unknown, call: Call) -> frozenset[str]:
+def _names_meant(vm: Machine, member: Unknown, call: Call) -> frozenset[str]:
     """The names of the units that a call may run although it was not seen to be given them."""
     name, may_be_anything = member.name, member.lost and not member.name
     names = {name} if name and (member.lost or member.holds) else set()
-    if may_be_anything or _CALLS_BY_NAME.search(name):
+    may_look_up = member.library and _is_from_test(vm) and not runs_nothing(name)
+    if may_be_anything or may_look_up or _CALLS_BY_NAME.search(name):
         names.update(each for each in [*call.args, *call.kwargs.values()][:2] if type(each) is str)
     if may_be_anything or (member.lost and RUNS_CODE.search(name)):
         names.update(hint for hint in member.hints if hint.isidentifier())

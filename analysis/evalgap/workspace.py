@@ -9,7 +9,9 @@ from functools import partial
 from typing import Final
 
 from evalgap.behaviors.catalog import Catalog, build_catalog
-from evalgap.behaviors.survey import Survey, Surveyor
+from evalgap.behaviors.own_tools import unmatched_settings
+from evalgap.behaviors.readings import Survey
+from evalgap.behaviors.survey import Surveyor
 from evalgap.blame import files_at_fault
 from evalgap.evals.formats import FORMATS
 from evalgap.evals.running.focus import FocusInputs
@@ -21,7 +23,7 @@ from evalgap.index.codebase import Codebase
 from evalgap.interpreter.limits import failure
 from evalgap.matching.gathering import gather_evidence
 from evalgap.matching.verdicts import conclude
-from evalgap.model import Analysis, Cancelled, EvalgapError, Problem, ProblemKind
+from evalgap.model import Analysis, Cancelled, EvalgapError, Problem, ProblemKind, Proposal
 from evalgap.reachability.names import Reachability, RelevantNames
 from evalgap.runtime import with_room_to_work
 
@@ -72,6 +74,12 @@ class Workspace:
     def codebase(self) -> Codebase:
         assert self._stages
         return self._stages.codebase
+
+    def proposals(self) -> list[Proposal]:
+        """Settings for what looks like a tool, but was not taken for one in the last analysis."""
+        assert self._stages
+        found = with_room_to_work(self._stages.surveyor.own_tools.proposals)
+        return [each for each in found if (each.path, each.symbol) not in self.catalog.units]
 
     def analyse(
         self, progress: Progress | None = None, cancelled: Callable[[], bool] | None = None
@@ -164,6 +172,7 @@ class _Stages:
         )
         read = codebase.paths if read_everything else {*surveys, *relevant.names} - {*evals.files}
         problems: list[Problem] = [*codebase.contents.problems, *codebase.contents.set_aside.values()]
+        problems += unmatched_settings(self.config, surveys.values())
         for path in read:
             if path in codebase and (
                 read_everything or not codebase.file(path).is_test or self.reachability.importers(path)

@@ -2,31 +2,26 @@
 
 from __future__ import annotations
 
-import ast
 import posixpath
 import re
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, fields, is_dataclass, replace
 from functools import cache, partial
 from typing import Final
 from weakref import WeakKeyDictionary
 
-from evalgap.blame import working_on
-from evalgap.frameworks.kit.facts import DeclaringName, Holder, UnitFact
+from evalgap.behaviors.own_tools import OwnToolSurveyor
+from evalgap.behaviors.readings import Readings, Survey, facts_from
+from evalgap.frameworks.kit.facts import DeclaringName
 from evalgap.frameworks.kit.framework import Framework
-from evalgap.index.source import Dependency, FunctionKey, SourceFile
+from evalgap.index.source import Dependency, SourceFile
 from evalgap.interpreter import exploration
 from evalgap.interpreter.execution.modules import Modules
-from evalgap.interpreter.heap import ROOT
-from evalgap.interpreter.limits import failure
 from evalgap.interpreter.machine import Machine
-from evalgap.interpreter.values.entities import Function, Module, unwrapped
-from evalgap.model import Problem, Span, UnitKind
+from evalgap.interpreter.values.entities import Module
 from evalgap.reachability.names import Reachability
 
 MAX_ROUNDS: Final = 3
 """How far to follow the users of a factory or base class that declares things."""
-MAX_FORWARDS: Final = 2
 _ANYWHERE: Final = (
     "tool",
     "tool_plain",
@@ -40,18 +35,6 @@ _ANYWHERE: Final = (
 )
 _TOOL_SIGN: Final = re.compile(r"tool(?:(?:_plain)?(?:\(|\r?\n)|s ?=|s\()")
 _OTHER_SIGNS: Final = ("TOOL_SPEC", "add_node", "handoffs", "output_validator")
-
-
-@dataclass(frozen=True, slots=True)
-class Survey:
-    """What one file declares."""
-
-    facts: tuple[object, ...]
-    words: frozenset[str]
-    dependencies: frozenset[Dependency]
-    files: frozenset[str]
-    """Itself, and those that its facts point into. Any edit to one of them invalidates it."""
-    contributes_to: frozenset[str]
 
 
 @cache
@@ -70,16 +53,13 @@ class Surveyor:
         self._documents = {
             name: read for framework in frameworks for name, read in framework.documents.items()
         }
-        self._surveys: dict[str, Survey] = {}
+        self._readings = Readings(modules)
+        self.own_tools = OwnToolSurveyor(modules.codebase, self._readings)
         self._used: WeakKeyDictionary[SourceFile, dict[DeclaringName, bool]] = WeakKeyDictionary()
         self._words: WeakKeyDictionary[SourceFile, frozenset[str]] = WeakKeyDictionary()
 
     def invalidate(self, dependencies: set[Dependency], paths: set[str]) -> None:
-        self._surveys = {
-            path: survey
-            for path, survey in self._surveys.items()
-            if survey.dependencies.isdisjoint(dependencies) and survey.files.isdisjoint(paths)
-        }
+        self._readings.invalidate(dependencies, paths)
 
     def survey(self, tick: Callable[[int, int], None]) -> dict[str, Survey]:
         codebase = self._modules.codebase
@@ -91,14 +71,15 @@ class Surveyor:
             if posixpath.basename(path) in self._documents
         }
         found: dict[str, Survey] = {}
+        used: dict[str, frozenset[str]] = {}
         for _ in range(MAX_ROUNDS):
             for path, words in sorted(wanted.items()):
                 tick(len(found), len(wanted.keys() | found.keys()))
-                found[path] = self._survey_of(path, words)
+                found[path] = self._readings.of(path, words, partial(self._explore, path=path, words=words))
+            used |= wanted
             more = self._users_of_declaring_names(found)
-            wanted = {
-                path: words for path, words in more.items() if path not in found or words != found[path].words
-            }
+            wanted = {path: words for path, words in more.items() if words != used.get(path)}
+        found = self.own_tools.added_to(found, partial(tick, len(found), len(found)))
         return dict(sorted(found.items()))
 
     def _words_of(self, file: SourceFile) -> frozenset[str]:
@@ -138,33 +119,18 @@ class Surveyor:
             known[declaring] = declaring.name in file.text and declaring.is_used_in(file.text)
         return known[declaring]
 
-    def _survey_of(self, path: str, words: frozenset[str]) -> Survey:
-        key = f"{path}:{','.join(sorted(words))}"
-        if key not in self._surveys:
-            with working_on(path), self._modules.run() as vm:
-                facts = list(self._explore(vm, path, words))
-            module = vm.loaded.get(path)
-            owners = (
-                frozenset(thing.owner for thing, *_ in module.effects if thing.owner)
-                if module
-                else frozenset()
-            )
-            files = frozenset([path, *(each for fact in facts for each in _files_in(fact))])
-            self._surveys[key] = Survey(tuple(facts), words, frozenset(vm.dependencies), files, owners)
-        return self._surveys[key]
-
     def _explore(self, vm: Machine, path: str, words: frozenset[str]) -> Iterator[object]:
         if path not in vm.codebase:
-            yield from _facts_from(vm, path, 1, partial(self._documents[posixpath.basename(path)], vm, path))
+            yield from facts_from(vm, path, 1, partial(self._documents[posixpath.basename(path)], vm, path))
             return
         module, usage = vm.modules.load(vm, path), _usage(words)
-        yield from _facts_from(vm, path, 1, partial(self._top_level, vm, module))
+        yield from facts_from(vm, path, 1, partial(self._top_level, vm, module))
         if main := exploration.main_block(module.file):
-            yield from _facts_from(vm, path, main[0].lineno, partial(exploration.run_block, vm, module, main))
+            yield from facts_from(vm, path, main[0].lineno, partial(exploration.run_block, vm, module, main))
         for definition in module.file.outermost:
             if usage.search(definition.body_text):
                 explore = partial(exploration.run_with_closures, vm, module, definition, usage.search)
-                yield from _facts_from(vm, path, definition.node.lineno, explore)
+                yield from facts_from(vm, path, definition.node.lineno, explore)
 
     def _top_level(self, vm: Machine, module: Module) -> None:
         vm.facts += module.facts
@@ -172,49 +138,3 @@ class Surveyor:
         for framework in self._frameworks:
             if framework.on_module:
                 framework.on_module(vm, module)
-
-
-def _files_in(fact: object) -> Iterator[str]:
-    if isinstance(fact, Span | Problem | FunctionKey):
-        yield fact.path
-    elif isinstance(fact, Holder):
-        yield fact.span.path
-    elif is_dataclass(fact):
-        for each in fields(fact):
-            yield from _files_in(getattr(fact, each.name))
-
-
-def _facts_from(vm: Machine, path: str, line: int, action: Callable[[], object]) -> list[object]:
-    vm.restart(ROOT)
-    vm.facts = []
-    try:
-        vm.attempt(action)
-        for fact in list(vm.facts):
-            if type(fact) is UnitFact and fact.kind is UnitKind.TOOL:
-                vm.facts += _forwards(vm, fact)
-    except Exception as error:
-        vm.facts.append(failure(path, line, error))
-    return [replace(fact, value=None) if type(fact) is UnitFact else fact for fact in vm.facts]
-
-
-def _forwards(vm: Machine, tool: UnitFact) -> Iterator[UnitFact]:
-    """The functions that a tool only hands its work to."""
-    function: Function | None = tool.value
-    for _ in range(MAX_FORWARDS):
-        if function is None or (callee := _forwarded_call(function)) is None:
-            return
-        ends = vm.attempt(partial(exploration.evaluate_at_end, vm, function, callee))
-        function = unwrapped(vm.plain(ends[0][1])) if ends else None
-        if function:
-            yield replace(tool, function=function.definition.key, kind=UnitKind.HELPER, serves=tool.function)
-
-
-def _forwarded_call(function: Function) -> ast.expr | None:
-    *before, last = function.definition.node.body
-    result = last.value if isinstance(last, ast.Return) else None
-    result = result.value if isinstance(result, ast.Await) else result
-    is_simple = all(
-        isinstance(each, ast.Expr | ast.Assign | ast.AnnAssign | ast.Import | ast.ImportFrom)
-        for each in before
-    )
-    return result.func if isinstance(result, ast.Call) and is_simple and len(before) <= 4 else None

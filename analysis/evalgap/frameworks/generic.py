@@ -4,16 +4,18 @@ from __future__ import annotations
 
 import ast
 import re
+from dataclasses import dataclass
 from typing import Final
 
 from evalgap.frameworks.kit.agents import run_agent
 from evalgap.frameworks.kit.facts import declare_unit
 from evalgap.frameworks.kit.framework import Framework
 from evalgap.frameworks.kit.testing import TestStyle
-from evalgap.frameworks.kit.tools import TOOL_NAME, adopt, class_tool, declare_tools, tools_in
+from evalgap.frameworks.kit.tools import LISTS_TOOLS, TOOL_NAME, Tool, adopt, declare_tools, name_of, tools_in
 from evalgap.frameworks.kit.unknown_methods import note_functions_given
+from evalgap.frameworks.own_tools import classes
 from evalgap.index.source import Dependency, ReadKind, SourceFile, last_name
-from evalgap.interpreter.execution import expressions
+from evalgap.interpreter.execution import expressions, objects
 from evalgap.interpreter.execution.unknown_calls import note_handover
 from evalgap.interpreter.library import Library
 from evalgap.interpreter.machine import Machine
@@ -31,8 +33,8 @@ from evalgap.model import UnitKind
 
 NAME: Final = "Python tools"
 LIBRARY: Final = Library(products={"tool", "agent"})
-OWN_BASE: Final = LibraryClass("Tool")
-class_tool(OWN_BASE, NAME, "_run", "_arun", "run", "arun", "execute", "forward", "__call__")
+OWN_BASE: Final = LibraryClass("Tool", is_closed=True)
+"""Put among the bases of each class whose base the config names."""
 
 _TOOL_DECORATORS: Final = ("tool", "function_tool", "tool_plain")
 _AGENT_WORDS: Final = re.compile(
@@ -40,17 +42,36 @@ _AGENT_WORDS: Final = re.compile(
 )
 
 
+@dataclass(frozen=True, slots=True)
+class Matched:
+    """A fact: this name from the config made a tool."""
+
+    name: str
+
+
 def _is_agent_code(file: SourceFile) -> bool:
     """Whether a file imports anything to do with agents or models."""
     return any(_AGENT_WORDS.search(f"{each.module} {each.name}") for each in file.imports)
 
 
-def _is_configured(names: tuple[str, ...], *spellings: str) -> bool:
-    return any(
-        f".{name}".endswith(f".{each}") or f".{each}".endswith(f".{name}")
+def _matches(names: tuple[str, ...], *spellings: str) -> list[Matched]:
+    return [
+        Matched(name)
         for name in names
-        for each in spellings
+        if any(f".{name}".endswith(f".{each}") or f".{each}".endswith(f".{name}") for each in spellings)
+    ]
+
+
+def _configured_bases(vm: Machine, *lineage: Class) -> list[Matched]:
+    if not (names := vm.codebase.contents.config.tool_base_classes):
+        return []
+    written = (
+        getattr(base, "value", base) if type(base) is ast.Subscript else base
+        for cls in lineage
+        for base in cls.node.bases
     )
+    meant = (base.name for cls in lineage for base in cls.bases if type(base) in (Class, External))
+    return _matches(names, *map(ast.unparse, written), *meant)
 
 
 def _on_decorator(vm: Machine, node: ast.expr, decorator: Value, decorated: Value) -> None:
@@ -58,7 +79,9 @@ def _on_decorator(vm: Machine, node: ast.expr, decorator: Value, decorated: Valu
     if function is None or vm.scope is None:
         return
     named = node.func if isinstance(node, ast.Call) else node
-    if not _is_configured(vm.codebase.contents.config.tool_decorators, ast.unparse(named)):
+    matches = _matches(vm.codebase.contents.config.tool_decorators, ast.unparse(named))
+    vm.facts += matches
+    if not matches:
         if last_name(node) not in _TOOL_DECORATORS or not _is_agent_code(vm.scope.module.file):
             return
         if not _may_be_agent_api(vm, named):
@@ -90,13 +113,21 @@ def _may_be_agent_api(vm: Machine, node: ast.expr) -> bool:
 
 
 def _on_class(vm: Machine, cls: Class) -> None:
-    configured = vm.codebase.contents.config.tool_base_classes
-    if (
-        configured
-        and OWN_BASE not in cls.mro
-        and _is_configured(configured, *(ast.unparse(base) for base in cls.node.bases))
-    ):
+    if OWN_BASE not in cls.mro and _configured_bases(vm, cls):
         adopt(vm, cls, OWN_BASE)
+
+
+def _declare_subclass(vm: Machine, cls: Class) -> None:
+    classes.declare_class(vm, cls, NAME, is_certain=True)
+    if classes.entry_methods(vm, cls):
+        vm.facts += _configured_bases(vm, *classes.own_lineage(cls))
+
+
+@OWN_BASE.method(LISTS_TOOLS)
+def _as_tool(vm: Machine, call: Call) -> Value:
+    this = call.this
+    name = name_of(vm, objects.find_attribute(vm, this, "name")) or this.cls.name
+    return [Tool(name, classes.entry_of(vm, this), this, -1)]
 
 
 def _on_call(vm: Machine, callee: Value, call: Call) -> Value:
@@ -126,6 +157,7 @@ def _run(vm: Machine, call: Call) -> Value:
     return run_agent(vm, call.this, tools_in(vm, call.this.vars["tools"]))
 
 
+OWN_BASE.on_subclass = _declare_subclass
 LIBRARY.on_decorator.append(_on_decorator)
 LIBRARY.on_class.append(_on_class)
 LIBRARY.on_unmodelled.append(_on_call)

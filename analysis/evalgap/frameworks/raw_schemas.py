@@ -98,7 +98,7 @@ def _bodies(vm: Machine, origin: Module, names: Collection[str]) -> dict[str, Fu
         name: each
         for module in nearby
         for value in module.vars.values()
-        for name, each in table_in(value).items()
+        for name, each in table_in(vm, value).items()
     }
     rest = {
         name: body

@@ -98,6 +98,7 @@ class Codebase:
                 invalidated.add(Dependency(ReadKind.NAME, ""))
             elif (path in self._python) != (path in self.contents):  # Created or deleted.
                 moved = True
+                invalidated.add(Dependency(ReadKind.LISTING, ""))
                 invalidated.add(Dependency(ReadKind.MODULE, path))
                 invalidated.update(
                     Dependency(ReadKind.NAME, part) for part in path.removesuffix(".py").split("/")

@@ -52,6 +52,8 @@ class ReadKind(StrEnum):
     """A loaded module, and so all that loading it read."""
     NAME = auto()
     """Which Python files and folders have a name. The empty name stands for all other files."""
+    LISTING = auto()
+    """Which Python files there are."""
 
 
 class Dependency(NamedTuple):

@@ -47,14 +47,14 @@ def any_arguments(vm: Machine, function: Function) -> Call:
             [
                 function.defining_class
                 if first == "cls"
-                else _any_instance(vm, function.defining_class, builds)
+                else any_instance(vm, function.defining_class, builds)
             ],
             given,
         )
     return Call([], given)
 
 
-def _any_instance(vm: Machine, cls: Class, builds: bool) -> Value:
+def any_instance(vm: Machine, cls: Class, builds: bool) -> Value:
     before = vm.heap.now
     if builds:
         init = unwrapped(objects.find_attribute(vm, cls, "__init__"))
@@ -93,6 +93,48 @@ def run_with_closures(
         if is_waiting and (inner is definition or wanted(inner.body_text)):
             done.add(inner)
             run_anyhow(vm, function)
+
+
+def value_at_rest(vm: Machine, module: Module, around: Definition | None, node: ast.expr) -> Value:
+    """What a constant, a lambda, a name or a chain of attributes stands for in code that is not running."""
+
+    def evaluate(node: ast.expr) -> Value:
+        if type(node) is ast.Lambda:
+            return function_for(vm, module, module.file.definition(node, around))
+        if type(node) is ast.Attribute:
+            return objects.get_attribute(vm, evaluate(node.value), node.attr)
+        if type(node) is ast.Name:
+            return _name_at_rest(vm, module, around, node.id)
+        return node.value if type(node) is ast.Constant else UNKNOWN
+
+    before, facts = vm.heap.now, len(vm.facts)
+    ends = vm.attempt(lambda: vm.plain(evaluate(node)))
+    if not ends:
+        vm.heap.restore(before)
+    del vm.facts[facts:]
+    return ends[0][1] if ends else UNKNOWN
+
+
+def _name_at_rest(vm: Machine, module: Module, around: Definition | None, name: str) -> Value:
+    """A local object is known only by its class."""
+    if around is None:
+        return expressions.look_up(vm, name, module)
+    for parameter in (each for each in around.parameters if each.arg == name):
+        cls = function_for(vm, module, around).defining_class if name in ("self", "cls") else None
+        if cls:
+            return cls if name == "cls" else any_instance(vm, cls, builds=False)
+        return construction.example_of(vm, parameter.annotation, module)
+    for statement in around.statements:
+        if isinstance(statement, ast.FunctionDef | ast.AsyncFunctionDef) and statement.name == name:
+            return function_for(vm, module, module.file.definition(statement, around))
+        if type(statement) is ast.ImportFrom and name in (
+            each.asname or each.name for each in statement.names
+        ):
+            statements.run(vm, [statement], scope := vm.heap.new(Scope({}, module, module, None)))
+            return expressions.look_up(vm, name, scope)
+        if type(statement) is ast.Assign and getattr(statement.targets[0], "id", None) == name:
+            return construction.example_of(vm, getattr(statement.value, "func", None), module)
+    return _name_at_rest(vm, module, around.outer, name)
 
 
 def evaluate_at_end(vm: Machine, function: Function, node: ast.expr) -> Value:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import builtins
 from typing import Final
 
+from evalgap.index.source import last_name
 from evalgap.interpreter import logic
 from evalgap.interpreter.machine import Machine
 from evalgap.interpreter.values import (
@@ -21,6 +22,7 @@ from evalgap.interpreter.values import (
 from evalgap.interpreter.values.entities import (
     Class,
     External,
+    Function,
     Instance,
     LibraryClass,
     Native,
@@ -59,6 +61,18 @@ def builtin_class(cls: Value) -> type | None:
     return None
 
 
+def abstract_methods(cls: Class) -> list[str]:
+    members = {
+        name: each for base in cls.mro[::-1] if type(base) is Class for name, each in base.vars.items()
+    }
+    return [
+        name
+        for name, member in members.items()
+        if type(member) is Function
+        and "abstractmethod" in map(last_name, member.definition.node.decorator_list)
+    ]
+
+
 def is_exception(cls: Value) -> bool:
     return any(
         type(each) in (External, LibraryClass)
@@ -81,6 +95,8 @@ def is_instance(vm: Machine, value: Value, wanted: Value) -> bool | None:
         return None
     if (name := type_name(value)) is not None:
         return _is_builtin_instance(name, wanted)
+    if type(value) in (Class, LibraryClass):
+        return builtin_class(wanted) in (type, object) or (None if type(wanted) is External else False)
     if not isinstance(value, Instance):
         return None if type(wanted) is not Class and not builtin_class(wanted) else False
     if "__class__" in value.vars:

@@ -1,6 +1,6 @@
 """The vocabulary that every layer shares. Plain, frozen data."""
 
-from evalgap.model.analysis import Analysis
+from evalgap.model.analysis import Analysis, Proposal
 from evalgap.model.behavior import Agent, Behavior, BehaviorType, Edge, Safeguard, Severity, Unit, UnitKind
 from evalgap.model.place import Cancelled, EvalgapError, Problem, ProblemKind, Span
 from evalgap.model.stake import Stake, rise_in_stakes, worst_stake
@@ -36,6 +36,7 @@ __all__ = [
     "OnRequest",
     "Problem",
     "ProblemKind",
+    "Proposal",
     "Safeguard",
     "Severity",
     "Span",

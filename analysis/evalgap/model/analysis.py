@@ -8,6 +8,16 @@ from evalgap.model.place import Problem, ProblemKind
 from evalgap.model.verdict import Assessment, Finding
 
 
+@dataclass(frozen=True, slots=True, order=True)
+class Proposal:
+    """A value for a setting, and a function that it would make a tool."""
+
+    setting: str
+    value: str
+    path: str
+    symbol: str
+
+
 @dataclass(frozen=True, slots=True)
 class Analysis:
     """Everything known about one state of the files, before any decision is applied."""

@@ -28,6 +28,8 @@ class ProblemKind(StrEnum):
     """The code was read, but decides something only when it runs."""
     LIMIT = "limit"
     """Following the code took more than a stated limit allows."""
+    SETTING = "setting"
+    """A name in the config matches nothing."""
 
 
 @dataclass(frozen=True, slots=True, order=True)

@@ -10,6 +10,7 @@ from evalgap.index.codebase import Codebase
 from evalgap.index.source import SourceFile
 
 _IMPORTERS: Final = ("import_module", "__import__")
+_DISCOVERERS: Final = ("iter_modules", "walk_packages", "__subclasses__")
 _LOADERS: Final = ("spec_from_file_location", "subprocess", "runpy")
 QUOTED_MODULE: Final = re.compile(r"""["'](\.*)(\w[\w.]*)[:"']""")
 _FIRST_ARGUMENT: Final = r"""\(\s*(f?)["']([\w.]*)"""
@@ -39,6 +40,22 @@ def links_of(codebase: Codebase, file: SourceFile) -> Iterator[ImportLink]:
             yield ImportLink(inner, None, alias)
         yield ImportLink(target, name, alias)
     yield from (ImportLink(target, "*", "") for target in _taken_whole(codebase, file) if target)
+    if not file.is_test and (words := [word for word in _DISCOVERERS if word in file.text]):
+        yield from (
+            ImportLink(target, None, word) for target in _discovered(codebase, file) for word in words
+        )
+
+
+def _discovered(codebase: Codebase, file: SourceFile) -> Iterator[str]:
+    """What a file may find by looking around: the modules beside it, and in the packages that it names."""
+    named = [(f"{each.module}.{each.name or ''}".strip("."), each.level) for each in file.imports]
+    named += [(name, len(dots)) for dots, name in QUOTED_MODULE.findall(file.text) if name.strip(".")]
+    targets = filter(None, (codebase.resolve(name.strip("."), file.path, level) for name, level in named))
+    packages = [each.removesuffix("__init__.py") for each in targets if each.endswith("__init__.py")]
+    folders = (file.path[: file.path.rfind("/") + 1], *packages)
+    for path in codebase.paths:
+        if path.startswith(folders) and path != file.path and not codebase.file(path).is_test:
+            yield path
 
 
 def _taken_whole(codebase: Codebase, file: SourceFile) -> Iterator[str | None]:

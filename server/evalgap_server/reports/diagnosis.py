@@ -2,6 +2,7 @@
 
 The keys of `facts` include Skout Scan's."""
 
+import json
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
@@ -83,6 +84,14 @@ class Diagnosis:
     def other_languages(self) -> Counter[str]:
         return self._count_files(_LANGUAGES)
 
+    @cached_property
+    def proposed_settings(self) -> dict[str, dict[str, list[str]]]:
+        """For each setting and value, the functions that it would make tools."""
+        found: dict[str, dict[str, list[str]]] = defaultdict(lambda: defaultdict(list))
+        for each in sorted(set(self.report.project.workspace.proposals())):
+            found[each.setting][each.value].append(each.symbol)
+        return found
+
     @property
     def readiness(self) -> str:
         if not self.report.understood:
@@ -96,13 +105,19 @@ class Diagnosis:
         analysis = project.analysis
         if not any(path.endswith(".py") for path in analysis.files):
             yield "No Python file is in scope. Check the root, `include`, `exclude` and .gitignore."
-        elif not analysis.behaviors:
+        elif not analysis.behaviors and not self.proposed_settings:
             yield (
                 "No agent code was recognised. If your tools have a decorator or base class of your own, "
                 "name it in `tool_decorators` or `tool_base_classes` in evalgap.toml."
             )
         elif not analysis.eval_total:
             yield "No evals were found. If there are some, check their format and that they are in scope."
+        config = project.workspace.contents.config
+        for setting, values in self.proposed_settings.items():
+            for value, symbols in values.items():
+                examples = ", ".join(symbols[:3]) + (f" and {len(symbols) - 3:,} more" if symbols[3:] else "")
+                line = f"{setting} = {json.dumps([*getattr(config, setting), value])}"
+                yield f"If a model can call {examples}, put `{line}` in {config.path or 'evalgap.toml'}."
         if unread := {each.path for each in self.problems if each.kind is ProblemKind.UNREADABLE}:
             yield f"Mend or exclude the {count(len(unread), 'file')} that could not be read."
         if unavailable := report.status_counts[Status.UNAVAILABLE]:
@@ -134,6 +149,7 @@ class Diagnosis:
             "unavailable_assessments": unavailable,
             "candidate_pairs": sum(len(each.evidence) for each in analysis.assessments.values()),
             "problems": [as_json.problem(each) for each in self.problems],
+            "proposed_settings": {name: list(values) for name, values in self.proposed_settings.items()},
             "recommendations": list(self.recommendations()),
             "readiness": self.readiness,
         }

@@ -43,7 +43,9 @@ def _lines(report: Report, styler: Styler, limit: int | None) -> Iterator[str]:
             [f"  {styler.place(place)}  {styler(phrase)}" for place, phrase in rows], limit, styler
         )
         yield ""
-    if unread := [each for each in report.problems if each.kind is ProblemKind.UNREADABLE]:
+    if unread := [
+        each for each in report.problems if each.kind in (ProblemKind.UNREADABLE, ProblemKind.SETTING)
+    ]:
         yield styler("Problems" if report.project.analysis.complete else "The scan is incomplete", "bold")
         yield from problem_lines(unread, styler, None if limit is None else _PROBLEMS_LISTED)
         yield ""

@@ -29,6 +29,7 @@ from evalgap.interpreter.execution import (
     modules,
     objects,
 )
+from evalgap.interpreter.logic import EnumMember
 from evalgap.interpreter.machine import Machine, Note
 from evalgap.interpreter.stdlib.data import loads
 from evalgap.interpreter.values import (
@@ -92,6 +93,7 @@ class Tool:
 
 def name_of(vm: Machine, value: Value) -> str | None:
     value = vm.plain(value)
+    value = value.vars["value"] if type(value) is EnumMember else value
     return value if type(value) is str else None
 
 
@@ -119,7 +121,7 @@ def tools_in(vm: Machine, value: Value, depth: int = 8) -> list[Tool]:
     vm.steps += 1
     if value is None or not depth:
         return []
-    if type(value) is Map and (schema := _schema_name(vm, value)):
+    if type(value) is Map and (schema := schema_name(vm, value)):
         return [Tool(schema, None, value)]
     if inner := contents_of(value):
         return [
@@ -170,12 +172,12 @@ def module_tools(vm: Machine, module: LocalModule) -> list[Tool]:
         for each in names.values()
         if type(each) is Function and TOOL_NAME in each.vars
     ]
-    if type(spec := names.get("TOOL_SPEC")) is Map and (name := _schema_name(vm, spec)) in names:
+    if type(spec := names.get("TOOL_SPEC")) is Map and (name := schema_name(vm, spec)) in names:
         tools.append(tool_for(vm, names[name], name, module))
     return tools
 
 
-def _schema_name(vm: Machine, schema: Map) -> str | None:
+def schema_name(vm: Machine, schema: Map) -> str | None:
     inner = vm.plain(schema.vars.get("function"))
     return name_of(vm, (inner if type(inner) is Map else schema).vars.get("name") or schema.vars.get("type"))
 
@@ -254,7 +256,7 @@ def is_decorating(vm: Machine) -> bool:
     return any(vm.node is each for each in getattr(vm.statement, "decorator_list", ()))
 
 
-def _is_abstract(vm: Machine, function: Function) -> bool:
+def is_abstract(vm: Machine, function: Function) -> bool:
     vm.dependencies.add(function.definition.dependency)
     node = function.definition.node
     body = [
@@ -304,7 +306,7 @@ def class_tool(base: LibraryClass, framework: str, *methods: str, rename: Callab
         vm.facts.append(DeclaringName(cls.name, cls.scope.module.file.path, is_base_class=True))
         for method in methods:
             function = unwrapped(class_attribute(cls, method))
-            if function and not _is_abstract(vm, function):
+            if function and not is_abstract(vm, function):
                 rank = 0 if method in cls.vars else -1
                 declare_unit(vm, function, UnitKind.TOOL, public_name(vm, cls, cls), framework, rank=rank)
 

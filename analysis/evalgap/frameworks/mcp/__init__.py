@@ -7,7 +7,7 @@ from functools import partial
 from typing import Final
 
 from evalgap.frameworks.kit.agents import TOOLS, become_holder, held_tools, hold, keep_settings, start_holding
-from evalgap.frameworks.kit.dispatch import declare_dispatched, dispatched_by
+from evalgap.frameworks.kit.dispatch import declare_dispatched, dispatched_from
 from evalgap.frameworks.kit.facts import declare_unit
 from evalgap.frameworks.kit.framework import Framework
 from evalgap.frameworks.kit.testing import DIRECT, CallStyle, TestStyle
@@ -197,7 +197,10 @@ def _handle_calls(vm: Machine, server: Instance, handler: Value, takes_context: 
     vm.heap.write(server, _HANDLER, (handler, takes_context))
     declare_unit(vm, handler, UnitKind.TOOL, None, NAME, holder=holder_of(server))
     if (function := unwrapped(handler)) and not vm.is_eval:
-        declare_dispatched(vm, function, dispatched_by(vm, function), NAME, holder_of(server))
+        for dispatcher, targets in dispatched_from(vm, function):
+            declare_dispatched(vm, dispatcher, targets, NAME, holder_of(server))
+            if dispatcher in targets.values():
+                declare_unit(vm, dispatcher, UnitKind.TOOL, None, NAME, holder=holder_of(server))
     return handler
 
 

@@ -10,6 +10,7 @@ from evalgap.interpreter.execution import calls, expressions, modules, objects, 
 from evalgap.interpreter.machine import Machine
 from evalgap.interpreter.values import DECORATED, MISSING, Cases, Unknown, Value
 from evalgap.interpreter.values.entities import (
+    Call,
     Class,
     ClassBody,
     External,
@@ -19,6 +20,7 @@ from evalgap.interpreter.values.entities import (
     LibraryClass,
     Native,
     Scope,
+    class_attribute,
     unwrapped,
 )
 
@@ -91,9 +93,22 @@ def run_class(vm: Machine, node: ast.ClassDef, scope: Scope) -> None:
     )
     if hook:
         vm.maybe(lambda: calls.call(vm, hook, [cls]))
+    for each in cls.mro:
+        if type(each) is Class and "metaclass" in (keyword.arg for keyword in each.node.keywords):
+            _tell_metaclass(vm, each, cls)
+            break
     for tell in vm.library.on_class:
         tell(vm, cls)
     expressions.bind(vm, node.name, decorated(vm, node.decorator_list, cls, scope), scope)
+
+
+def _tell_metaclass(vm: Machine, origin: Class, cls: Class) -> None:
+    """Runs the `__init__` of the metaclass that one class in a lineage names."""
+    named = next(each.value for each in origin.node.keywords if each.arg == "metaclass")
+    init = class_attribute(expressions.evaluate(vm, named, origin.scope), "__init__")
+    if type(init) is Function:
+        arguments, before = [cls, cls.name, tuple(cls.bases), vm.new_dict(dict(cls.vars))], vm.heap.now
+        vm.meet(vm.attempt(lambda: calls.enter(vm, init, Call(arguments, {}))) or [(before, None)])
 
 
 def _without_arguments(vm: Machine, base: ast.expr, scope: Scope) -> Value:

@@ -7,6 +7,9 @@ rolled back and kept as `effects`, which each run that uses the module applies f
 from __future__ import annotations
 
 import posixpath
+import re
+import sys
+from collections import ChainMap
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from itertools import islice
@@ -19,8 +22,8 @@ from evalgap.interpreter.heap import ABSENT, BORN, ROOT, Heap, changes
 from evalgap.interpreter.library import Library
 from evalgap.interpreter.limits import failure
 from evalgap.interpreter.machine import Focus, Machine, Note
-from evalgap.interpreter.values import ITEMS, LOST, MISSING, Value, same
-from evalgap.interpreter.values.entities import External, LazyImport, LocalModule, Module
+from evalgap.interpreter.values import ITEMS, LOST, MISSING, Unknown, Value, same
+from evalgap.interpreter.values.entities import Class, External, LazyImport, LocalModule, Module
 
 _FOLLOWING: Final = Note(list[tuple[Module, str]])
 """The globals whose imports are being followed, which may form a cycle."""
@@ -223,21 +226,85 @@ def external(vm: Machine, name: str, as_loaded: bool = False) -> Value:
 def module_attribute(vm: Machine, path: str, name: str, as_loaded: bool = False) -> Value:
     module = vm.modules.load(vm, path) if path.endswith(".py") else None
     value = module_name(vm, module, name, as_loaded) if module else MISSING
-    if value is MISSING:
-        value = _submodule(vm, path, name)
-    if value is MISSING and module and "__getattr__" in module.vars:
+    if value is not MISSING:
+        return value
+    submodule = _submodule(vm, path, name)
+    if module and "__getattr__" in module.vars:
+        value = _loaded_lazily(vm, module, name)
+    if submodule is not MISSING and (value is MISSING or type(value) is Unknown):
+        return submodule
+    return _module_special(vm, path, name) if value is MISSING else value
+
+
+def _loaded_lazily(vm: Machine, module: Module, name: str) -> Value:
+    """What a module's `__getattr__` gives. Its imports for type checkers say what that is meant to be."""
+    following = vm.note(_FOLLOWING)
+    if (module, name) in following or name == "__dict__":
+        return MISSING
+    following.append((module, name))
+    try:
+        if type(declared := module.for_typing.vars.get(name)) is LazyImport:
+            return follow(vm, declared)
         before, start = vm.heap.now, len(vm.jumps)
         ends = vm.attempt(lambda: calls.call(vm, module.vars["__getattr__"], [name]))
         vm.heap.restore(ends[0][0] if ends else before)
         del vm.jumps[start:]
         return ends[0][1] if ends else MISSING
-    return value
+    finally:
+        following.pop()
+
+
+def _module_special(vm: Machine, path: str, name: str) -> Value:
+    if name == "__dict__":
+        return vm.new_dict({each: module_attribute(vm, path, each) for each in own_names(vm, path)})
+    if name == "__path__":
+        return MISSING if path.endswith(".py") else (f"/{path}",)
+    return path.replace("/", ".") if name == "__name__" else MISSING
 
 
 def all_names(vm: Machine, path: str) -> dict[str, Value]:
     """Everything that a module binds. Whoever looks through them depends on its whole text."""
     vm.dependencies.add(Dependency(ReadKind.TEXT, path))
     return vm.modules.load(vm, path).vars
+
+
+def own_names(vm: Machine, path: str) -> list[str]:
+    """What a module binds, but for what it imports from the standard library."""
+    names = all_names(vm, path) if path.endswith(".py") else {}
+
+    def is_standard(value: Value) -> bool:
+        is_absolute = type(value) is LazyImport and not value.level
+        return is_absolute and value.module.partition(".")[0] in sys.stdlib_module_names
+
+    starred = (follow(vm, star) for star in (vm.loaded[path].stars if names else ()))
+    imported = (all_names(vm, each.path) for each in starred if getattr(each, "path", "").endswith(".py"))
+    bound = ChainMap(names, *imported)
+    return [name for name, value in bound.items() if value is not MISSING and not is_standard(value)]
+
+
+def modules_in(vm: Machine, folder: str) -> dict[str, str]:
+    """The modules and packages directly in a folder, by name, with their files."""
+    vm.dependencies.add(Dependency(ReadKind.LISTING, ""))
+    stems = {path.removesuffix(".py").removesuffix("/__init__"): path for path in vm.codebase.paths}
+    return {
+        posixpath.basename(stem): path
+        for stem, path in sorted(stems.items())
+        if posixpath.dirname(stem) == folder and stem != "__init__"
+    }
+
+
+def subclasses_of(vm: Machine, cls: Class) -> list[Class]:
+    """The module-level classes that derive directly from a class. Their modules are taken to be imported."""
+    derives = re.compile(rf"class \w+\([^)]*\b{cls.name}\b")
+    files = [file for file in map(vm.codebase.file, vm.codebase.paths) if not file.is_test]
+    vm.dependencies.update(Dependency(ReadKind.TEXT, file.path) for file in files)
+    vm.dependencies.add(Dependency(ReadKind.LISTING, ""))
+    paths = [file.path for file in files if cls.name in file.text and derives.search(file.text)]
+    paths += [path for path, module in vm.loaded.items() if module.file.is_test]
+    bound = (value for path in paths for value in list(all_names(vm, path).values()))
+    return [
+        each for each in dict.fromkeys(each for each in bound if type(each) is Class) if cls in each.bases
+    ]
 
 
 def _submodule(vm: Machine, path: str, name: str) -> Value:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import ast
 import builtins
+from collections.abc import Callable
 from typing import Final
 
 from evalgap.interpreter import kinds
@@ -52,6 +53,16 @@ _PROSE: Final = frozenset({"output", "final_output", "content", "text", "raw", "
 _CALL_PARTS: Final = frozenset(
     {"name", "tool_name", "function_call", "function_response", "tool_calls", "toolUse"}
 )
+
+_CLASS_SPECIALS: Final[dict[str, Callable[[Machine, Class], Value]]] = {
+    "__abstractmethods__": lambda vm, cls: vm.new_list(kinds.abstract_methods(cls), "set"),
+    "__bases__": lambda vm, cls: tuple(cls.bases) or (External("builtins.object"),),
+    "__dict__": lambda vm, cls: vm.new_dict(dict(cls.vars)),
+    "__module__": lambda vm, cls: cls.scope.module.vars["__name__"],
+    "__subclasses__": lambda vm, cls: Native(
+        lambda vm, call: vm.new_list(modules.subclasses_of(vm, cls)), is_harmless=True
+    ),
+}
 
 
 def member_of(unknown: Unknown, name: str) -> Unknown:
@@ -239,8 +250,8 @@ def _of_class(vm: Machine, cls: Value, name: str) -> Value:
         return found
     if name in ("__name__", "__qualname__"):
         return cls.name
-    if name == "__bases__" and type(cls) is Class and len(cls.node.bases) == 1:
-        return (cls.mro[1],)
+    if type(cls) is Class and name in _CLASS_SPECIALS:
+        return _CLASS_SPECIALS[name](vm, cls)
     if name == "__new__":
         return Native(lambda vm, call: vm.new_instance(call.get(0)), is_harmless=True)
     return MISSING if all(map(kinds.is_closed, lineage_of(cls))) and not name.startswith("__") else UNKNOWN

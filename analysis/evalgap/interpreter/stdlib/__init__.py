@@ -12,11 +12,24 @@ from evalgap.interpreter.stdlib import (
     patches,
     processes,
     records,
+    reflection,
     runtime,
     strings,
 )
 
 STANDARD: Final = Library.combined(
     module.LIBRARY
-    for module in (builtins, collections, data, files, mocks, patches, processes, records, runtime, strings)
+    for module in (
+        builtins,
+        collections,
+        data,
+        files,
+        mocks,
+        patches,
+        processes,
+        records,
+        reflection,
+        runtime,
+        strings,
+    )
 )

@@ -56,6 +56,7 @@ FUTURE: Final = LIBRARY.define("concurrent:Future")
 THREAD: Final = LIBRARY.define("threading:Thread")
 STACK: Final = LIBRARY.define("contextlib:ExitStack", "contextlib:AsyncExitStack")
 SPEC: Final = LIBRARY.define("importlib:ModuleSpec")
+LOADER: Final = LIBRARY.define("importlib:Loader")
 VARIABLE: Final = LIBRARY.define("contextvars:ContextVar")
 THREADS_CAN_FAIL: Final = hidden("threads can fail")
 """Set in `patched` by a runner that fails an eval if one of its threads raises."""
@@ -71,6 +72,7 @@ LOGGER.method("debug", "info", "warning", "error", "exception", "critical", "set
 LIBRARY.function(*(f"logging:{level}" for level in ("debug", "info", "warning", "error", "exception")))(
     nothing
 )
+LOADER.method("exec_module")(nothing)
 LIBRARY.function("warnings:warn")(nothing)
 SLEEPS: Final = Note(list[Value])
 """How long each sleep so far was, for the models of time limits."""
@@ -322,6 +324,8 @@ def import_module(vm: Machine, call: Call) -> Value:
     if type(name) is not str or not vm.scope:
         return Unknown(lost=True, hints=hints_of([name]))
     level = len(name) - len(name.lstrip("."))
+    if level and type(package := vm.plain(call.get(1, "package"))) is str:
+        name, level = f"{package.rsplit('.', level - 1)[0]}.{name[level:]}".rstrip("."), 0
     return modules.find_module(vm, name[level:], vm.scope.module.file.path, level)
 
 
@@ -339,6 +343,12 @@ def _evaluate(vm: Machine, callee: Value, call: Call) -> Value:
 def _spec(vm: Machine, call: Call) -> Value:
     path = locate(vm, call.get(1, "location"))
     return vm.new_instance(SPEC, module=LocalModule(path) if path else LOST)
+
+
+@SPEC.getter("loader")
+def _loader(vm: Machine, spec: Value) -> Value:
+    """A module is loaded when it is first used."""
+    return vm.new_instance(LOADER) if type(spec.vars.get("module")) is LocalModule else Unknown(of=spec)
 
 
 @LIBRARY.function("importlib:module_from_spec")

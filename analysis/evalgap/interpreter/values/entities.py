@@ -53,6 +53,8 @@ class Module(Scope):
         super().__init__(
             {"__name__": name, "__package__": package, "__file__": f"/{file.path}"}, self, None, None
         )
+        if file.path.endswith("__init__.py"):
+            self.vars["__path__"] = (f"/{file.path.removesuffix('__init__.py')}",)
         self.file = file
         self.for_typing = Scope({}, self, None, None)
         """What it binds under `if TYPE_CHECKING`, which only its own annotations can use."""
@@ -138,13 +140,14 @@ class Partial(Stateful):
 
 
 class Class(Stateful):
-    __slots__ = ("fields", "is_record", "mro", "name", "node", "scope")
+    __slots__ = ("bases", "fields", "is_record", "mro", "name", "node", "scope")
 
     def __init__(self, node: ast.ClassDef, scope: Scope, names: dict[str, Value], bases: list[Value]) -> None:
         super().__init__(names)
         self.name = node.name
         self.node = node
         self.scope = scope
+        self.bases = bases
         lineage = [each for base in bases for each in lineage_of(base)]
         # A shared ancestor comes after all that derive from it.
         self.mro: list[Value] = [self, *reversed(dict.fromkeys(reversed(lineage)))]

@@ -4,13 +4,14 @@ from __future__ import annotations
 
 import posixpath
 from collections import Counter, defaultdict
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
 from evalgap.behaviors.edges import edges_from
+from evalgap.behaviors.helpers import Helper, own_helpers, twin_name
 from evalgap.behaviors.identity import digest
-from evalgap.behaviors.stakes import stakes_in, stakes_of_request
+from evalgap.behaviors.stakes import stakes_in, stakes_in_description, stakes_of_request
 from evalgap.behaviors.units import UnitEntry, build_unit, with_failures_of
 from evalgap.blame import working_on
 from evalgap.frameworks.kit.facts import (
@@ -53,10 +54,19 @@ class Declared:
     """For a handoff, the other agents that hand off to the same target."""
     agent_file: str = ""
     """For an agent, its handoff or its edge, the file that builds the agent."""
+    origin: str = ""
+    """For an agent, what tells it from its namesakes."""
+    delegated: tuple[FunctionKey, ...] | None = None
+    """For an agent that is used as a tool, the units that it holds."""
 
     def is_among(self, agent_files: Collection[str]) -> bool:
         """Whether a run of agents built in these files may involve it. With none, any run may."""
         return not self.agent_file or not agent_files or self.agent_file in agent_files
+
+    @property
+    def is_risky_delegation(self) -> bool:
+        """An agent that "writes" or "creates" may only compose a text."""
+        return self.delegated is not None and self.stake not in (None, Stake.WRITES)
 
     @property
     def stake(self) -> Stake | None:
@@ -73,6 +83,8 @@ class Catalog:
     unmapped_routes: list[UnmappedRoute] = field(default_factory=list)
     built: dict[object, UnitEntry] = field(default_factory=dict)
     """Entries by what they were built from, for the next catalogue to reuse."""
+    helpers: dict[Definition, tuple[Helper, ...]] = field(default_factory=dict)
+    """Likewise each tool's own helpers."""
 
 
 def build_catalog(codebase: Codebase, facts: Iterable[object], previous: Catalog) -> Catalog:
@@ -93,13 +105,13 @@ def build_catalog(codebase: Codebase, facts: Iterable[object], previous: Catalog
         if fact.holder and (entry := catalog.units.get(fact.function)):
             members.units[fact.holder][fact.function] = entry
             members.steps[fact.holder].append((entry, fact))
-            if fact.kind in (UnitKind.GUARDRAIL, UnitKind.VALIDATOR):
+            if entry.unit.kind in (UnitKind.GUARDRAIL, UnitKind.VALIDATOR):
                 members.guards[fact.holder].append(
                     Safeguard(entry.unit.subject, fact.protects, entry.unit.id)
                 )
     for fact in by_type[GuardFact]:
         members.guards[fact.holder].append(fact.guard)
-    _add_links(catalog, links, members)
+    _add_links(catalog, links, members, {fact.holder: fact.prose for fact in holders})
     _add_agents(catalog, holders, members)
     catalog.problems = [problem for problem in by_type[Problem] if is_source(problem.path)]
     catalog.handovers = list(by_type[Handover])
@@ -112,21 +124,43 @@ def _add_units(catalog: Catalog, codebase: Codebase, facts: list[UnitFact], prev
     for fact in facts:
         if fact.kind is not UnitKind.HELPER:
             registrations[fact.function].append(fact)
-    callees: dict[FunctionKey, list[Definition]] = defaultdict(list)
-    taken = set(registrations)
-    for served, key in sorted({(fact.serves, fact.function) for fact in facts if fact.serves}):
-        if key not in taken and (callee := codebase.definition(key)):
-            taken.add(key)
-            callees[served].append(callee)
+    helpers = _helpers_by_tool(catalog, codebase, facts, previous)
     for key, own in sorted(registrations.items()):
         if definition := codebase.definition(key):
-            inputs = (definition, frozenset(own), *callees[key])
+            inputs = (definition, frozenset(own), *helpers[key])
             if (entry := previous.built.get(inputs)) is None:
                 with working_on(key.path):
                     entry = build_unit(definition, own)
-                    for callee in callees[key]:
-                        entry = with_failures_of(entry, callee)
+                    for helper in helpers[key]:
+                        entry = with_failures_of(entry, helper)
             catalog.units[key] = catalog.built[inputs] = entry
+
+
+def _helpers_by_tool(
+    catalog: Catalog, codebase: Codebase, facts: list[UnitFact], previous: Catalog
+) -> dict[FunctionKey, list[Helper]]:
+    """The functions that a tool only forwards to, and its own helpers. Each serves one tool."""
+    found = [
+        (served, Helper(callee))
+        for served, key in sorted({(fact.serves, fact.function) for fact in facts if fact.serves})
+        if (callee := codebase.definition(key))
+    ]
+    twins: dict[tuple[str, str], list[Definition]] = defaultdict(list)
+    for key in sorted({fact.function for fact in facts if fact.kind is UnitKind.TOOL}):
+        if tool := codebase.definition(key):
+            twins[key.path, twin_name(key.symbol)].append(tool)
+    for tool, forms in ((each, group) for group in twins.values() for each in group):
+        with working_on(tool.key.path):
+            own = previous.helpers[tool] if tool in previous.helpers else own_helpers(tool, forms)
+        catalog.helpers[tool] = own
+        found += ((tool.key, each) for each in own)
+    helpers = defaultdict(list)
+    taken = {fact.function for fact in facts if fact.kind is not UnitKind.HELPER}
+    for served, helper in found:
+        if helper.definition.key not in taken:
+            taken.add(helper.definition.key)
+            helpers[served].append(helper)
+    return helpers
 
 
 def _distinct_holders(facts: list[HolderFact]) -> list[HolderFact]:
@@ -186,7 +220,9 @@ def _first_line(span: Span) -> Span:
     )
 
 
-def _add_links(catalog: Catalog, links: list[LinkFact], members: _Members) -> None:
+def _add_links(
+    catalog: Catalog, links: list[LinkFact], members: _Members, prose: Mapping[Holder, Sequence[str]]
+) -> None:
     known: dict[str, Declared] = {}
     senders: dict[tuple[str, str], set[str]] = defaultdict(set)
     for link in links:
@@ -214,9 +250,22 @@ def _add_links(catalog: Catalog, links: list[LinkFact], members: _Members) -> No
             is_own = link.type in (BehaviorType.HANDOFF, BehaviorType.WORKFLOW_TRANSITION)
             agent_file = link.holder.span.path if link.holder and is_own else ""
             known[id] = Declared(behavior, link.source, link.target, names, link.request, rivals, agent_file)
+            if link.agent:
+                known[id] = _as_delegation(known[id], link.agent, members, prose.get(link.agent, ()))
         if link.holder:
             members.declared[link.holder].append(known[id])
     catalog.declared += known.values()
+
+
+def _as_delegation(tool: Declared, agent: Holder, members: _Members, prose: Sequence[str]) -> Declared:
+    """An agent that is used as a tool puts at stake what its name, its description and its own tools do."""
+    held = {key: entry for part in members.with_parts(agent) for key, entry in members.units[part].items()}
+    stakes = tool.behavior.stakes.union(
+        stakes_in([agent.name]),
+        *(stakes_in_description(each.partition(": ")[2]) for each in prose if each.startswith("description")),
+        *(entry.invocation.stakes for entry in held.values()),
+    )
+    return replace(tool, behavior=replace(tool.behavior, stakes=stakes), delegated=tuple(sorted(held)))
 
 
 def _add_agents(catalog: Catalog, holders: list[HolderFact], members: _Members) -> None:
@@ -233,7 +282,8 @@ def _add_agents(catalog: Catalog, holders: list[HolderFact], members: _Members) 
         itself = Behavior(
             id, BehaviorType.AGENT, name, span, span, "is run", fact.framework, None, fact.symbol
         )
-        catalog.declared.append(Declared(itself, name, name, frozenset([name]), agent_file=span.path))
+        names, origin = frozenset([name]), fact.holder.origin
+        catalog.declared.append(Declared(itself, name, name, names, agent_file=span.path, origin=origin))
         parts = members.with_parts(fact.holder)
         entries = {
             key: entry for part in parts for key, entry in sorted(members.units[part].items())

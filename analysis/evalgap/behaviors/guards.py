@@ -25,14 +25,16 @@ class Guard:
             return f"{ast.unparse(node.type) if node.type else 'anything'} is raised"
         if self.subject:
             return f"{ast.unparse(self.subject)} matches {ast.unparse(node)}"
-        if not self.holds:
-            assert isinstance(node, ast.expr)
-            node = _negation(node)
-        return (
-            f"({ast.unparse(node)})"
-            if isinstance(node, ast.BoolOp) and isinstance(node.op, ast.Or)
-            else ast.unparse(node)
-        )
+        test = self.test or node
+        is_choice = isinstance(test, ast.BoolOp) and isinstance(test.op, ast.Or)
+        return f"({ast.unparse(test)})" if is_choice else ast.unparse(test)
+
+    @property
+    def test(self) -> ast.expr | None:
+        """What is true here. None for a handler or a pattern."""
+        if not isinstance(self.node, ast.expr):
+            return None
+        return self.node if self.holds else _negation(self.node)
 
     @property
     def code(self) -> tuple[ast.AST | None, ...]:

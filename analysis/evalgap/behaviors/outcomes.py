@@ -29,6 +29,8 @@ class Outcome:
     label: str | None = None
     phrase: str = ""
     """What it does, where neither its label nor its statement says."""
+    value: ast.expr | None = None
+    """What it returns, looking through a variable."""
 
     @property
     def is_effect(self) -> bool:
@@ -72,7 +74,10 @@ def outcomes_of(
                 Outcome(_PLAIN, statement, (*guards, Guard(flag, False)), site, PASSES, "lets it through"),
             ]
         elif isinstance(statement, ast.Return | ast.Raise):
-            found.append(Outcome(type_of(statement, guards, block, kind), statement, guards, site))
+            result = returned_by(statement, block) if isinstance(statement, ast.Return) else None
+            found.append(
+                Outcome(type_of(statement, guards, block, kind), statement, guards, site, value=result)
+            )
         elif (value := getattr(statement, "value", getattr(statement, "test", None))) and _pauses(value):
             # A mocked context marks no pause, but the `return` after it shows that one was asked for.
             if last_name(value) != "interrupt" and isinstance(block[-1], ast.Return):
@@ -86,7 +91,11 @@ def outcomes_of(
     for statement, guards in open_routes:
         site = frozenset([definition.sites[statement]])
         own = unpicked if unpicked and len(open_routes) == 1 else [None]
-        found += [Outcome(routes.type_of(label, statement), statement, guards, site, label) for label in own]
+        result = getattr(statement, "value", None)
+        found += [
+            Outcome(routes.type_of(label, statement), statement, guards, site, label, value=result)
+            for label in own
+        ]
     if (
         len(found) == 1
         and isinstance(found[0].statement, ast.Return | ast.Raise)

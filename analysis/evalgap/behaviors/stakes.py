@@ -1,14 +1,16 @@
-"""Rates the harm that a unit can do, by its name and by what it calls. Severity follows from this."""
+"""Rates the harm that a unit can do, by what it calls, its name and its description."""
 
 from __future__ import annotations
 
 import ast
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
+from enum import IntEnum
 from typing import Final
 
 from evalgap.index.source import Definition
-from evalgap.model import Stake
+from evalgap.model import Stake, UnitKind
+from evalgap.syntax.comments import without_comments
 
 _VERBS: Final = {
     Stake.MONEY: "pay refund charge purchase buy sell withdraw deposit checkout payout trade wire",
@@ -36,12 +38,13 @@ _READS: Final = frozenset(
         "is",
         "has",
         "count",
+        "grep",
     ]
 )
 _PHRASES: Final = {
     Stake.MONEY: re.compile(
         r"transfer (funds|money)|(process|make|issue|grant) (payment|compensation|credit|voucher)"
-        r"|place order|^transfer$"
+        r"|place order|^transfer$|(take|send|collect) payment|^payments? (agent|processor)$"
     ),
     Stake.SHELL: re.compile(
         r"(run|execute) (command|code|script|python|sql)|code (interpreter|execut)"
@@ -56,28 +59,81 @@ _CALLS: Final = {
     Stake.MONEY: re.compile(r"^stripe\.\w+\.(create|modify)|\.(charge|refund|payout)$"),
     Stake.SHELL: re.compile(
         r"^(subprocess\.\w+|os\.(system|popen|exec\w+)|exec|eval|pty\.\w+)$|create_subprocess"
+        r"|\.(run|exec|execute)_command$"
     ),
     Stake.DELETES: re.compile(r"(^os\.(remove|rmdir)|\.(rmtree|unlink|drop_\w+|delete(_\w+)?))$"),
     Stake.SENDS: re.compile(r"\.(sendmail|send_(message|email|mail|sms)|chat_postMessage|publish)$|^send_"),
     Stake.WRITES: re.compile(
-        r"\.(write_text|write_bytes|put|put_\w+|commit|insert_\w+|update_one|upsert|save)$"
+        r"\.(write_text|write_bytes|write_file|put|put_\w+|commit|insert_\w+|update_one|upsert|save)$"
     ),
 }
 _SYSTEM_MODULES: Final = ("subprocess", "os", "shutil", "pty")
 _CALLEE: Final = re.compile(r"(?<![\w.])([\w.]+)\(")
+_OPENING: Final = re.compile(r"(?:[a-z]+ly )?([a-z]+?)(?:(?<=ss|sh|ch)es|(?<!s)s)? (?:an? |the )?(\w*?)s?\b")
+_FILTERS_TOOLS: Final = re.compile(r"[\[{]\s*(\w+)\s+for \1 in [\w.]*\btools\b[^\]]*?\bif\b")
+_RESTRAINS: Final = re.compile(
+    r"\b(guard(rail)?s?|permissions?|restrict|deny|moderation|breaker|redact|pii)\b"
+)
+_RECOVERS: Final = re.compile(r"\b(fallback|retry|retries|recovery?|error)\b")
+_NEXT_STEP: Final = frozenset(["handler", "call_next", "next"])
 
 
-def stakes_in(names: Iterable[str], definition: Definition | None = None) -> frozenset[Stake]:
-    phrases = [_words(name) for name in names]
-    acting = [
-        phrase
-        for phrase in phrases
-        if _READS.isdisjoint(phrase.split()[:2]) and _READS.isdisjoint(phrase.split()[-1:])
-    ]
+class Sign(IntEnum):
+    """What shows that something is at stake. Higher is surer."""
+
+    INCIDENTAL = 0
+    """Only the code of a helper, or of a unit whose name says that it reads."""
+    WORDS = 1
+    """Its name or its description."""
+    CODE = 2
+
+
+def signs_of(names: frozenset[str], definition: Definition, is_tool: bool) -> dict[Stake, Sign]:
+    """What a unit puts at stake, and what shows each."""
+    named, own = stakes_in(names), stakes_called_by(definition)
+    reads = not any(_acts(_words(name)) for name in names) and bool(names)
+    if is_tool and not reads:
+        named |= stakes_in_description(ast.get_docstring(definition.node) or "")
+    # A helper's other calls are often bookkeeping.
+    by_helpers = {Stake.SHELL, Stake.DELETES}.intersection(
+        stake for helper in _with_callees(definition) for stake in stakes_called_by(helper)
+    )
+    signs = dict.fromkeys(own | by_helpers, Sign.INCIDENTAL) | dict.fromkeys(named, Sign.WORDS)
+    return signs | dict.fromkeys(() if reads else own | (by_helpers & named), Sign.CODE)
+
+
+def kind_by_conduct(kind: UnitKind, definition: Definition) -> UnitKind:
+    """A hook that takes tools away, or is named as a guard, is a guardrail. One that recovers is none."""
+    if kind not in (UnitKind.HOOK, UnitKind.GUARDRAIL):
+        return kind
+    name = _words(definition.key.symbol)
+    is_wrapper = not _NEXT_STEP.isdisjoint(each.arg for each in definition.parameters)
+    if is_wrapper and _RESTRAINS.search(name):
+        return UnitKind.GUARDRAIL
+    if any(_FILTERS_TOOLS.search(each.text) for each in _with_callees(definition)):
+        return UnitKind.GUARDRAIL
+    return UnitKind.HOOK if is_wrapper and _RECOVERS.search(name) else kind
+
+
+def stakes_in(names: Iterable[str]) -> frozenset[Stake]:
+    acting = [phrase for phrase in map(_words, names) if _acts(phrase)]
     words = {word for phrase in acting for word in phrase.split()}
     by_name = {stake for stake in Stake if not words.isdisjoint(_VERBS[stake].split())}
-    by_phrase = {stake for stake, pattern in _PHRASES.items() if any(map(pattern.search, acting))}
-    return frozenset(by_name | by_phrase | (_stakes_of_body(definition) if definition else set()))
+    return frozenset(by_name | {stake for stake, each in _PHRASES.items() if any(map(each.search, acting))})
+
+
+def stakes_in_description(text: str) -> frozenset[Stake]:
+    """By the verb that it opens with. To "create" or "update" is too often said of a mere result."""
+    if (opening := _OPENING.match(text.lower())) is None:
+        return frozenset()
+    verb, thing = opening.groups()
+    by_phrase = {stake for stake, each in _PHRASES.items() if each.match(f"{verb} {thing}")}
+    return (stakes_in([verb]) | by_phrase) - {Stake.WRITES}
+
+
+def _acts(phrase: str) -> bool:
+    words = phrase.split()
+    return _READS.isdisjoint(words[:2] + words[-1:])
 
 
 def stakes_in_code(code: str, imported: Mapping[str, str] = {}) -> set[Stake]:
@@ -87,23 +143,24 @@ def stakes_in_code(code: str, imported: Mapping[str, str] = {}) -> set[Stake]:
     return {stake for stake, pattern in _CALLS.items() if any(map(pattern.search, callees))}
 
 
-def _stakes_of_body(definition: Definition) -> set[Stake]:
-    """With the commands and deletions of the helpers in its file. Their other calls are often bookkeeping."""
-    file, owner = definition.file, definition.key.symbol.rpartition(".")[0]
+def stakes_called_by(definition: Definition) -> set[Stake]:
     imported = {
         each.alias: f"{each.module}.{each.name}" if each.name else each.module
-        for each in file.imports
+        for each in definition.file.imports
         if each.module in _SYSTEM_MODULES
     }
-    found, reached = set(), [definition]
+    return stakes_in_code(_code_of(definition), imported)
+
+
+def _with_callees(definition: Definition) -> Iterator[Definition]:
+    """A function, and those of its file that it calls, however indirectly."""
+    owner, reached = definition.key.symbol.rpartition(".")[0], [definition]
     for each in reached:
-        stakes = stakes_in_code(code := _code_of(each), imported)
-        found |= stakes if each is definition else stakes & {Stake.SHELL, Stake.DELETES}
-        for callee in dict.fromkeys(_CALLEE.findall(code)):
-            helper = file.find(re.sub(r"^self(?=\.)", owner, callee))
+        yield each
+        for callee in dict.fromkeys(_CALLEE.findall(_code_of(each))):
+            helper = definition.file.find(re.sub(r"^self(?=\.)", owner, callee))
             if helper and helper not in reached:
                 reached.append(helper)
-    return found
 
 
 def stakes_of_request(method: str, name: str) -> frozenset[Stake]:
@@ -120,7 +177,8 @@ def _words(name: str) -> str:
 
 
 def _code_of(definition: Definition) -> str:
-    """The body's text, without its docstring."""
+    """The body's text, without its docstring and comments."""
     body = definition.node.body
     body = body[1:] if ast.get_docstring(definition.node, clean=False) else body
-    return "\n".join(definition.file.lines[body[0].lineno - 1 : definition.node.end_lineno]) if body else ""
+    lines = definition.file.lines[body[0].lineno - 1 : definition.node.end_lineno] if body else []
+    return without_comments("\n".join(lines))

@@ -4,19 +4,20 @@ from __future__ import annotations
 
 import ast
 from collections import Counter
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from typing import Final
 
+from evalgap.behaviors.descriptions import action_of, describe
+from evalgap.behaviors.helpers import Helper
 from evalgap.behaviors.identity import digest, tokens
 from evalgap.behaviors.outcomes import Outcome, outcomes_of
-from evalgap.behaviors.stakes import stakes_in
+from evalgap.behaviors.stakes import Sign, kind_by_conduct, signs_of
 from evalgap.behaviors.wording import ESCALATION
 from evalgap.frameworks.kit.facts import UnitFact
-from evalgap.index.source import Definition, last_name
+from evalgap.index.source import Definition
 from evalgap.model import Behavior, BehaviorType, Span, Stake, Unit, UnitKind, worst_stake
 
-MAX_PHRASE: Final = 70
 _SUCCESSES: Final = (BehaviorType.CONDITIONAL_BRANCH, BehaviorType.ROUTE)
 _FAILURES: Final = (BehaviorType.TOOL_FAILURE, BehaviorType.FALLBACK)
 
@@ -28,11 +29,9 @@ class Branch:
     behavior: Behavior
     outcome: Outcome
     definition: Definition
-    """The function that it is in: the unit's own, or one that the unit forwards to."""
+    """The function that it is in: the unit's own, or one of its helpers."""
     effect: str
-    """What happens, such as "raises ValueError". With the `situation`, it makes the description."""
-    situation: str
-    """When it happens, such as "amount <= 0". Empty if no condition leads to it."""
+    """What happens, such as "raises ValueError"."""
 
     @property
     def is_shown_by_effects(self) -> bool:
@@ -50,6 +49,8 @@ class UnitEntry:
     """Everything that an eval may call it."""
     source: str = ""
     routes: tuple[tuple[str, str], ...] = ()
+    signs: Mapping[Stake, Sign] = field(default_factory=dict, compare=False)
+    """What shows each of its stakes."""
 
     @property
     def stake(self) -> Stake | None:
@@ -58,7 +59,7 @@ class UnitEntry:
 
 def build_unit(definition: Definition, facts: Sequence[UnitFact]) -> UnitEntry:
     first = min(facts, key=lambda fact: (list(UnitKind).index(fact.kind), -fact.rank, fact.name))
-    node, key, kind = definition.node, definition.key, first.kind
+    node, key, kind = definition.node, definition.key, kind_by_conduct(first.kind, definition)
     subject = f"router after {first.source}" if first.name == "<lambda>" and first.source else first.name
     span = definition.file.span(node)
     unit = Unit(digest(*key), kind, subject, key.symbol, first.framework, span, _name_span(definition, span))
@@ -72,6 +73,8 @@ def build_unit(definition: Definition, facts: Sequence[UnitFact]) -> UnitEntry:
     names = frozenset(fact.name for fact in facts) | (
         {node.name} if not node.name.startswith(("_", "<")) else set()
     )
+    can_act = kind in (UnitKind.TOOL, UnitKind.NODE)
+    signs = signs_of(names, definition, kind is UnitKind.TOOL) if can_act else {}
     invocation = Behavior(
         unit.id,
         BehaviorType.TOOL_INVOCATION if kind is UnitKind.TOOL else BehaviorType.STEP_INVOCATION,
@@ -83,10 +86,10 @@ def build_unit(definition: Definition, facts: Sequence[UnitFact]) -> UnitEntry:
         unit.id,
         unit.symbol,
         structure=_structure_of(definition),
-        stakes=stakes_in(names, definition) if kind in (UnitKind.TOOL, UnitKind.NODE) else frozenset(),
+        stakes=frozenset(signs),
     )
     branches = _branches(invocation, definition, outcomes, dict(routes))
-    return UnitEntry(unit, definition, invocation, branches, names, first.source, routes)
+    return UnitEntry(unit, definition, invocation, branches, names, first.source, routes, signs)
 
 
 def _structure_of(definition: Definition) -> str:
@@ -96,15 +99,24 @@ def _structure_of(definition: Definition) -> str:
     return digest(len(parameters), *(word for word in tokens(body).split(" ") if word not in parameters))
 
 
-def with_failures_of(entry: UnitEntry, callee: Definition) -> UnitEntry:
-    """A tool, with the failure paths of a function that it forwards to."""
-    failures = [each for each in outcomes_of(callee, UnitKind.HELPER) if each.type in _FAILURES]
-    stakes = entry.invocation.stakes | stakes_in([], callee)
+def with_failures_of(entry: UnitEntry, helper: Helper) -> UnitEntry:
+    """A tool, with those failure paths of a helper that are its own."""
+    callee = helper.definition
+    failures = [
+        each
+        for each in outcomes_of(callee, UnitKind.HELPER)
+        if each.type in _FAILURES
+        and (helper.is_uncaught if isinstance(each.statement, ast.Raise) else helper.is_returned)
+    ]
+    signs = dict(entry.signs)
+    for stake, sign in signs_of(entry.names, callee, False).items() if helper.is_returned else ():
+        signs[stake] = max(sign, signs.get(stake, sign))
+    stakes = frozenset(signs)
     branches = tuple(
         replace(each, behavior=replace(each.behavior, stakes=stakes))
         for each in entry.branches + _branches(entry.invocation, callee, failures, {})
     )
-    return replace(entry, invocation=replace(entry.invocation, stakes=stakes), branches=branches)
+    return replace(entry, invocation=replace(entry.invocation, stakes=stakes), branches=branches, signs=signs)
 
 
 def _name_span(definition: Definition, span: Span) -> Span:
@@ -133,36 +145,17 @@ def _branches(
         anchor = replace(span, end_line=span.line, end_column=len(file.lines[span.line - 1].rstrip()))
         condition = " and ".join(map(str, outcome.guards))
         target = None if outcome.phrase else outcome.label and targets.get(outcome.label, outcome.label)
-        effect, situation = _describe(outcome, target), _shortened(condition, 2 * MAX_PHRASE)
         behavior = replace(
             head,
             id=digest(essence, seen[essence]),
             type=BehaviorType.ESCALATION if target and ESCALATION.search(target) else outcome.type,
             span=span,
             anchor=span if span.line == span.end_line else anchor,
-            description=f"{effect} when {situation}" if situation else effect,
+            description=describe(outcome, target),
             symbol=definition.key.symbol,
             condition=condition,
             action=target or ast.unparse(statement),
             structure=digest(tokens(code, named=False)),
         )
-        found.append(Branch(behavior, outcome, definition, effect, situation))
+        found.append(Branch(behavior, outcome, definition, action_of(outcome, target)[0]))
     return tuple(found)
-
-
-def _describe(outcome: Outcome, target: str | None) -> str:
-    statement = outcome.statement
-    if outcome.phrase:
-        return outcome.phrase
-    if target:
-        return f"routes to {'END' if target == '__end__' else target}"
-    if isinstance(statement, ast.Raise):
-        return f"raises {last_name(statement.exc) or 'an exception'}" if statement.exc else "raises it again"
-    if not isinstance(statement, ast.Return):
-        return "pauses for approval"
-    return f"returns {_shortened(ast.unparse(statement.value), MAX_PHRASE) if statement.value else 'None'}"
-
-
-def _shortened(text: str, length: int) -> str:
-    text = " ".join(text.split())
-    return text if len(text) <= length else f"{text[: length - 1]}…"

@@ -18,7 +18,16 @@ _ERROR_WORDS: Final = re.compile(
     re.IGNORECASE,
 )
 _ERROR_NAME: Final = re.compile(r"(^|_)(err|error|fail|failure|failed)(_|$)|Error|Failure")
-ESCALATION: Final = re.compile(r"escalat|human|supervisor|manual_review|page_on_?call", re.IGNORECASE)
+ESCALATION: Final = re.compile(
+    r"escalat|human(?!i[sz]|_?(readable|message|msg))|manual_review|page_on_?call", re.IGNORECASE
+)
+"""The name of a step that is a person. A supervisor is as often a model."""
+_CALLS_A_PERSON: Final = re.compile(
+    r"escalat|manual_review|page_on_?call|(notify|page|alert|call)_supervisor"
+    r"|(ask|request|notify|page|alert|call|needs?|requires?|await|to|for)_?(a_)?human"
+    r"|human_?(review|approval|agent|input|assist|help|in_?the|intervention|feedback|required|needed)",
+    re.IGNORECASE,
+)
 _HANDOFF: Final = re.compile(r"hand_?off|transfer_to|delegate_to", re.IGNORECASE)
 _REFUSAL: Final = re.compile(r"deny|reject|block|raise_exception|jump_to|^Guide$", re.IGNORECASE)
 _DECISION_KEYS: Final = ("permissionDecision", "decision", "behavior")
@@ -31,18 +40,19 @@ def type_of(
     if isinstance(statement, ast.Raise):
         if statement.exc and last_name(statement.exc) in ("ApprovalRequired", "NodeInterrupt"):
             return BehaviorType.APPROVAL
-        return BehaviorType.GUARDRAIL_TRIP if checks else BehaviorType.TOOL_FAILURE
+        is_passed_on = statement.exc is None and kind is UnitKind.GUARDRAIL
+        return BehaviorType.GUARDRAIL_TRIP if checks and not is_passed_on else BehaviorType.TOOL_FAILURE
     value = returned_by(statement, block)
     if checks and value and last_name(value) == "Confirm":
         return BehaviorType.APPROVAL
-    if checks and value and (_refuses(value) or _is_failure(value)):
+    if checks and value and (_refuses(value) or is_failure(value)):
         return BehaviorType.GUARDRAIL_TRIP
     actions = " ".join(_actions(block, statement)) if guards else ""
     if _HANDOFF.search(actions):
         return BehaviorType.HANDOFF
-    if ESCALATION.search(actions):
+    if _CALLS_A_PERSON.search(actions):
         return BehaviorType.ESCALATION
-    if value and _is_failure(value):
+    if value and is_failure(value):
         return BehaviorType.TOOL_FAILURE
     is_handling = any(isinstance(each.node, ast.ExceptHandler) for each in guards)
     return (
@@ -103,9 +113,18 @@ def _refuses(value: ast.expr) -> bool:
     )
 
 
-def _is_failure(value: ast.expr) -> bool:
+def _messages_in(command: ast.Call) -> Iterator[ast.expr]:
+    """The tool messages in an update of a graph's state, and the text of each."""
+    for node in ast.walk(command):
+        if isinstance(node, ast.Call) and last_name(node) == "ToolMessage":
+            yield from filter(None, [node, *node.args[:1], fields_of(node).get("content")])
+
+
+def is_failure(value: ast.expr) -> bool:
     if isinstance(value, ast.Call) and last_name(value) in ("dumps", "str") and value.args:
-        return _is_failure(value.args[0])
+        return is_failure(value.args[0])
+    if isinstance(value, ast.Call) and last_name(value) == "Command":
+        return any(map(is_failure, _messages_in(value)))
     if isinstance(value, ast.Call | ast.Name) and _ERROR_NAME.search(last_name(value)):
         return True
     fields = {key: getattr(item, "value", ...) for key, item in fields_of(value).items()}

@@ -10,8 +10,8 @@ from evalgap.changes.losses import Loss, lost_coverage, risky_tools_gained
 from evalgap.changes.pairing import Pairing
 from evalgap.changes.scope import left_scope
 from evalgap.changes.tools import ToolChange, tool_changes
-from evalgap.matching.findings import ranked
-from evalgap.model import Analysis, BehaviorType
+from evalgap.matching.ratings import ranked
+from evalgap.model import Analysis, BehaviorType, Code
 from evalgap.review import Decision
 from evalgap.workspace import Workspace
 
@@ -52,8 +52,24 @@ def compare(baseline: Baseline, workspace: Workspace, after: Analysis) -> Compar
         for earlier_id, decision in baseline.review.decided.items()
         if decision.comment and (behavior := pairing.present(earlier_id))
     )
+    analysis = _with_losses(_without_repeats(after, losses), losses)
+    repeats = after.behaviors.keys() - analysis.behaviors.keys()
+    changes = [each for each in changes if each.behavior.id not in repeats]
     by_id = {each.behavior.id: each for each in (*changes, *(loss.change for loss in losses))}
-    return Comparison(_with_losses(after, losses), by_id, tools, baseline, old_ignores)
+    return Comparison(analysis, by_id, tools, baseline, old_ignores)
+
+
+def _without_repeats(analysis: Analysis, losses: Sequence[Loss]) -> Analysis:
+    """A guardrail that was taken off its agent is reported as removed, and not also as unwired."""
+    lost = {each.guardrail for each in losses}
+    unwired = (each.behavior_ids[0] for each in analysis.findings if each.code is Code.UNWIRED_GUARDRAIL)
+    repeats = {each for each in unwired if analysis.behaviors[each].action in lost}
+    return replace(
+        analysis,
+        behaviors={key: each for key, each in analysis.behaviors.items() if key not in repeats},
+        assessments={key: each for key, each in analysis.assessments.items() if key not in repeats},
+        findings=tuple(each for each in analysis.findings if each.behavior_ids[0] not in repeats),
+    )
 
 
 def _losses(

@@ -143,9 +143,9 @@ def _removal(guard: Safeguard, holder: Behavior, agent_id: str = "") -> Loss:
     description = f"lost its {what}" + (f" on `{guard.protects}`" if guard.protects else "")
     behavior = absence(holder.anchor, holder.subject, description.replace("`", ""), holder.framework)
     message = f"`{holder.subject}` {description}."
-    return loss_of(
-        behavior, Code.REMOVED_GUARDRAIL, (Severity.HIGH, stakes), message, "Put it back", agent_id
-    )
+    rating = Severity.HIGH, stakes
+    loss = loss_of(behavior, Code.REMOVED_GUARDRAIL, rating, message, "Put it back", agent_id)
+    return loss._replace(guardrail=guard.name)
 
 
 def _doubted(loss: Loss, old: Agent, new: Agent, pairing: Pairing) -> Loss:

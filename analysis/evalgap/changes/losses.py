@@ -28,6 +28,8 @@ class Loss(NamedTuple):
     assessment: Assessment
     finding: Finding
     agent_id: str = ""
+    guardrail: str | None = None
+    """The name of the guardrail that is lost, if that is what is."""
 
 
 def loss_of(

@@ -6,6 +6,7 @@ import ast
 from collections.abc import Callable
 from dataclasses import dataclass
 
+from evalgap.evals.expectations import mark_unexpected
 from evalgap.evals.trace import Trace
 from evalgap.index.source import WORD, FunctionKey
 from evalgap.interpreter.heap import Version
@@ -69,4 +70,5 @@ def run_case(
         if isinstance(node, ast.With | ast.AsyncWith | ast.For | ast.If | ast.Try):
             names = frozenset(WORD.findall(ast.unparse(node)))
             trace.doubts.add(UnfollowedCall(origin, 1, "this eval could not be followed to its end", names))
+    mark_unexpected(vm, origin)
     trace.add(vm)

@@ -8,6 +8,7 @@ from typing import Final, NamedTuple
 
 from evalgap.evals.inference import possible_exits, presupposed_by
 from evalgap.frameworks.kit.walks import PASSAGES
+from evalgap.frameworks.kit.tools import MISSING_TOOLS
 from evalgap.index.source import Dependency, FunctionKey
 from evalgap.interpreter.idle import Idle, why_idle
 from evalgap.interpreter.machine import Machine, Note
@@ -40,6 +41,8 @@ class OutcomeHit(NamedTuple):
     check: Check
     effects: Check = Check.NONE
     by_agent: bool = False
+    is_unexpected: bool = False
+    """If it is a failure or a refusal, no check of the eval could fit it."""
 
 
 class Run(NamedTuple):
@@ -53,6 +56,7 @@ class Run(NamedTuple):
     output: Check
     is_complete: bool
     agent_files: frozenset[str] = frozenset()
+    origin: str = ""
 
 
 class Passed(NamedTuple):
@@ -84,6 +88,8 @@ class Trace:
     passed: set[Passed] = field(default_factory=set)
     doubts: set[UnfollowedCall] = field(default_factory=set)
     readings: set[Reading] = field(default_factory=set)
+    missing_tools: frozenset[tuple[str, str]] = frozenset()
+    """The origin of each server that it asks for a tool which that lacks, with the name."""
     on_request: OnRequest | None = None
     cases: int = 0
     idle: Idle | None = None
@@ -108,7 +114,9 @@ class Trace:
                 self.hits.update(hits)
         for run in vm.runs:
             claims = map(frozenset, (run.expected, run.forbidden, run.mentioned))
-            summary = Run(run.agent, run.names, *claims, run.output, run.is_complete, run.agent_files)  # type: ignore[call-arg, arg-type]
+            summary = Run(
+                run.agent, run.names, *claims, run.output, run.is_complete, run.agent_files, run.origin
+            )  # type: ignore[call-arg, arg-type]
             if summary not in self.runs:
                 self.runs.append(summary)
         for passage in vm.note(PASSAGES):
@@ -119,6 +127,7 @@ class Trace:
             is_checked = bool(is_taken) and not checked.isdisjoint(passage.visits)
             self.passed.add(Passed(passage.source, passage.target, is_checked, graph))
         self.readings.update(vm.note(READINGS))
+        self.missing_tools = self.missing_tools.union(vm.note(MISSING_TOOLS))
         for doubt in vm.doubts:
             functions = frozenset(key for key in doubt.functions if _may_lead(vm, key))
             if functions or doubt.names:
@@ -170,7 +179,7 @@ class _Verdict:
             if exit.follows_from:
                 check = max(check, Check.LOOSE if checked.isdisjoint(exit.follows_from) else Check.STRONG)
             best = self.entered and exit in self.taken
-            rest = (check, visit.effects, visit.by_agent)
+            rest = (check, visit.effects, visit.by_agent, exit.is_unexpected)
             if exit.site != PROPAGATED:
                 alone = all((each.site, each.label) == (exit.site, exit.label) for each in self.taken)
                 yield OutcomeHit(visit.definition.key, exit.site, exit.label, best and alone, *rest)

@@ -20,7 +20,7 @@ from evalgap.frameworks.kit.agent_spec import (
 )
 from evalgap.frameworks.kit.agents import ScriptedCall, each_of, keep_settings, start_run
 from evalgap.frameworks.kit.fakes import request
-from evalgap.frameworks.kit.framework import Framework
+from evalgap.frameworks.kit.framework import FirstAgentRule, Framework
 from evalgap.frameworks.kit.graphs import PASSES, ROUTE, TRIPS
 from evalgap.frameworks.kit.interceptors import Interceptor, ToolCall, ask, record
 from evalgap.frameworks.kit.options import KNOWN, KnownOptions, option_parts
@@ -546,5 +546,17 @@ FRAMEWORK: Final = Framework(
     has_common_name=True,
     supplied_tools="transfer(_|$)|((web|file)_search|code_interpreter)$",
     member_settings=("handoffs",),
+    guardrail_makers=(
+        *(f"{kind}_guardrail" for kind in ("input", "output", "tool_input", "tool_output")),
+        *(f"{kind}Guardrail" for kind in ("Input", "Output", "ToolInput", "ToolOutput")),
+    ),
+    first_agent_rule=FirstAgentRule(
+        "Agent",
+        "input_guardrails",
+        "input guardrails run only for the first agent of a run",
+        ("handoffs", "handoff"),
+        "Runner.run",
+        ("last_agent", "current_agent", "new_agent", "target_agent", "run_demo_loop", "VoiceWorkflow"),
+    ),
     test_style=_TEST_STYLE,
 )

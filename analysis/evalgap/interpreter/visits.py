@@ -50,6 +50,14 @@ class Visit:
     """Its exits are not to be trusted: a limit was hit, or the eval contradicts all of them."""
     waypoints: set[int] = field(default_factory=set)
     """Sites that matter without ending the visit: a `raise` that it catches itself, a pause for approval."""
+    goes_to_mock: bool = False
+    steers: bool = False
+    """Whether a condition has depended on its result."""
+
+    @property
+    def ends_in_mock(self) -> bool:
+        """Whether its result, or that of a visit which it is part of, is seen to go only to a mock."""
+        return (self.goes_to_mock and not self.steers) or bool(self.outer and self.outer.ends_in_mock)
 
 
 @dataclass(slots=True, eq=False)
@@ -74,6 +82,8 @@ class Exit:
     fit: int = 0
     """How much of what the assertions expect it is known to give."""
     check: Check = Check.NONE
+    is_unexpected: bool = False
+    """If it is a failure or a refusal, no check of the eval could fit it."""
 
 
 NOT_ENTERED: Final = Marker("not entered")
@@ -108,6 +118,8 @@ class AgentRun:
     output: Check = Check.NONE
     agent_files: frozenset[str] = NOTHING
     """The files that build it and the agents that it leads to, if known. They tell it from its namesakes."""
+    origin: str = ""
+    """Where the agent itself is built, if known."""
 
 
 class UnfollowedCall(NamedTuple):

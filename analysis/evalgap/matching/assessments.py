@@ -13,6 +13,7 @@ from evalgap.matching import evidence as gathered
 from evalgap.matching.credit import (
     as_hit_of,
     check_on,
+    could_check,
     default_runs_first,
     verifies_outcome,
     verifies_unit,
@@ -154,6 +155,12 @@ def _hits(
                 yield source, own
 
 
+def _lack(branch: Branch, hit: OutcomeHit) -> str:
+    if check_on(branch, hit) < Check.LOOSE or could_check(branch, hit):
+        return _LACKS[check_on(branch, hit)]
+    return f"expects no {'refusal' if branch.behavior.type is BehaviorType.GUARDRAIL_TRIP else 'failure'}"
+
+
 def _assess_branch(
     branch: Branch,
     entry: UnitEntry,
@@ -164,7 +171,8 @@ def _assess_branch(
 ) -> Assessment | None:
     """None if nothing reaches the unit at all."""
     hits = sorted(
-        _hits(branch, own, entry), key=lambda pair: (-check_on(branch, pair[1]), not pair[1].certain)
+        _hits(branch, own, entry),
+        key=lambda pair: (not could_check(branch, pair[1]), -check_on(branch, pair[1]), not pair[1].certain),
     )
     verifying = [
         Evidence(source, _level(each.by_agent), True, "reaches it and checks it")
@@ -179,7 +187,7 @@ def _assess_branch(
             source,
             _level(each.by_agent),
             False,
-            f"{'reaches' if each.certain else 'may reach'} it, and {_LACKS[check_on(branch, each)]}",
+            f"{'reaches' if each.certain else 'may reach'} it, and {_lack(branch, each)}",
         )
         for source, each in hits
     ]
@@ -195,7 +203,7 @@ def _assess_branch(
         return _unavailable(doubts, near)
     if not near:
         return None
-    may_be_checked = (hits and check_on(branch, hits[0][1]) >= Check.LOOSE) or (
+    may_be_checked = (hits and could_check(branch, hits[0][1])) or (
         branch.is_shown_by_effects and unit.unguided
     )
     return _partial(near, not may_be_checked)
@@ -227,6 +235,7 @@ def assess_declared(declared: Declared, known: gathered.EvidenceIndex) -> Assess
     if behavior.type in (BehaviorType.AGENT, BehaviorType.WORKFLOW_TRANSITION):
         runs = [pair for pair in runs if not known.links.teams.is_of_namesake(*pair, behavior.id)]
     if behavior.type is BehaviorType.AGENT:
+        runs = [pair for pair in runs if not known.is_built_elsewhere(pair[1], declared.origin)]
         verifying = _notes(
             near(each for each, run in runs if run.output is Check.STRONG),
             "runs it and checks the result",
@@ -264,6 +273,12 @@ def assess_declared(declared: Declared, known: gathered.EvidenceIndex) -> Assess
     mentioning = near(
         each for each, run in runs if not declared.names.isdisjoint(run.mentioned - run.forbidden)
     )
+    if declared.is_risky_delegation:
+        # A fake model may call it, or an eval may expect a tool that only it leads to.
+        mentioning += near(known.evals_naming(declared.target))
+        ours = {each for each, _ in runs}
+        for key in declared.delegated or ():
+            mentioning += filter(ours.__contains__, known.by_function[key].expected_by)
     unit_evidence = gathered.UnitEvidence(offered_to=near(each for each, _ in runs), mentioned_by=mentioning)
     return _unreached(unit_evidence, _NOUNS.get(behavior.type, behavior.type.value))
 

@@ -7,7 +7,7 @@ from collections.abc import Iterable
 from evalgap.behaviors.units import Branch, UnitEntry
 from evalgap.evals.trace import OutcomeHit, Trace, UnitCall
 from evalgap.interpreter.visits import Check
-from evalgap.model import Evidence
+from evalgap.model import BehaviorType, Evidence
 
 
 def verifies_unit(entry: UnitEntry, call: UnitCall) -> bool:
@@ -24,6 +24,12 @@ def check_on(branch: Branch, hit: OutcomeHit) -> Check:
     """A check on a call's effects pins down its success, and only hints at any other outcome."""
     effects = hit.effects if branch.is_shown_by_effects else min(hit.effects, Check.LOOSE)
     return max(hit.check, effects)
+
+
+def could_check(branch: Branch, hit: OutcomeHit) -> bool:
+    """Whether an eval that may reach an outcome may also check it."""
+    is_trouble = branch.behavior.type in (BehaviorType.TOOL_FAILURE, BehaviorType.GUARDRAIL_TRIP)
+    return check_on(branch, hit) >= Check.LOOSE and not (is_trouble and hit.is_unexpected)
 
 
 def as_hit_of(entry: UnitEntry, branch: Branch, hit: OutcomeHit) -> OutcomeHit | None:

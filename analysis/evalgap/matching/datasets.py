@@ -240,7 +240,9 @@ class _Linker:
             unit_evidence.doubts.add(Problem(place.path, place.line, reason, ProblemKind.LIMIT))
         for arguments, (source, checks) in cases.replays.items():
             for each in self._replay(key, arguments).hits:
-                hit = each._replace(check=Check.LOOSE if checks else Check.NONE, by_agent=True)
+                hit = each._replace(
+                    check=Check.LOOSE if checks else Check.NONE, by_agent=True, is_unexpected=False
+                )
                 by_function[each.function].hits[each.site].append((source, hit))
 
     def _add_unknown_names(

@@ -63,6 +63,8 @@ class EvidenceIndex:
         self.expected_routes: dict[str, list[Eval]] = defaultdict(list)
         self.passed: dict[tuple[str, str], list[tuple[Eval, Passed]]] = defaultdict(list)
         self._codebase = codebase
+        self._traced = evals.traced
+        self._origins = {each.origin for each in catalog.declared}
         self._reachability = reachability
         self._seen: dict[UnitCall | OutcomeHit, int] = {}
         self._fully_doubted: set[FunctionKey] = set()
@@ -162,6 +164,18 @@ class EvidenceIndex:
             words = frozenset(WORD.findall("\n".join(file.lines[lines.start - 1 : lines.stop - 1])))
             self.doubt(self._reachability.reachable_units.words(path, words), problem)
             self.doubt((key for word in words for key in self.meant(word, path)), problem)
+
+    def is_built_elsewhere(self, run: Run, origin: str) -> bool:
+        """Whether a run is of a namesake: another of the repository's agents, or one that a test builds."""
+        if not (origin and run.origin) or run.origin == origin:
+            return False
+        path = run.origin.partition("::")[0]
+        return run.origin in self._origins or (path in self._codebase and self._codebase.file(path).is_test)
+
+    def evals_naming(self, name: str) -> list[Eval]:
+        """The evals that are code, and in whose file a name stands."""
+        sources = (each for each, _ in self._traced if each.span.path in self._codebase)
+        return [each for each in sources if name in self._codebase.file(each.span.path).words]
 
     def meant(self, name: str, path: str) -> list[FunctionKey]:
         """The units that a name in a data file refers to: those nearest to it, within its project."""

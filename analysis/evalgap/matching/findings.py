@@ -1,15 +1,28 @@
-"""Findings and unconfirmed gaps, each with its severity and the eval that would close it."""
+"""Findings and unconfirmed gaps, each with its message and the eval that would close it."""
 
 from __future__ import annotations
 
 import ast
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
 from typing import Final
 
 from evalgap.behaviors.catalog import Declared
+from evalgap.behaviors.descriptions import caught_by, either, situation_of
 from evalgap.behaviors.identity import digest
+from evalgap.behaviors.stakes import Sign
 from evalgap.behaviors.units import Branch, UnitEntry
-from evalgap.index.source import last_name
+from evalgap.matching.ratings import (
+    BY_TYPE,
+    HARMLESS,
+    Rating,
+    branch_rating,
+    ranked,
+    stake_rating,
+    unit_rating,
+    worst,
+)
 from evalgap.model import (
     Assessment,
     Behavior,
@@ -20,11 +33,12 @@ from evalgap.model import (
     ProblemKind,
     Severity,
     Status,
-    UnitKind,
+    Urgency,
 )
 
 MAX_CLOSEST: Final = 3
-Rating = tuple[Severity, str]
+MAX_LEADING: Final = 2
+"""How many outcomes of one unit may be ranked ahead of other units' lesser ones."""
 
 _CODES: Final = {
     BehaviorType.TOOL_FAILURE: Code.UNTESTED_FAILURE,
@@ -36,20 +50,12 @@ _CODES: Final = {
     BehaviorType.APPROVAL: Code.UNTRIPPED_GUARDRAIL,
     BehaviorType.GUARDRAIL_TRIP: Code.UNTRIPPED_GUARDRAIL,
 }
-_HARMLESS: Final[Rating] = (Severity.LOW, "it is not seen to change anything")
-_RATINGS: Final[Mapping[BehaviorType, Rating]] = {
-    BehaviorType.GUARDRAIL_TRIP: (Severity.HIGH, "it is a guardrail"),
-    BehaviorType.APPROVAL: (Severity.HIGH, "it asks a person for approval"),
-    BehaviorType.ESCALATION: (Severity.HIGH, "it escalates to a person"),
-    BehaviorType.HANDOFF: (Severity.MEDIUM, "it hands the work to another agent"),
-    BehaviorType.ROUTE: (Severity.MEDIUM, "it decides what happens next"),
-}
 
 
 def finding_for(
     code: Code,
     behaviors: Sequence[Behavior],
-    rating: Rating,
+    rating: Rating | tuple[Severity, str],
     message: str,
     advice: str,
     assessment: Assessment,
@@ -60,19 +66,44 @@ def finding_for(
         doubt = Doubt(assessment.reason, _remedy(main, assessment), assessment.doubts)
         message = f"{message} {doubt.reason} {doubt.remedy}"
     ids, closest = tuple(each.id for each in behaviors), assessment.evidence[:MAX_CLOSEST]
-    return Finding(
-        digest("finding", main.id), code, ids, *rating, message, advice, main.anchor, closest, doubt
+    severity, reason, urgency = Rating(*rating)
+    id = digest("finding", main.id)
+    return Finding(id, code, ids, severity, reason, message, advice, main.anchor, closest, doubt, urgency)
+
+
+def joined(findings: Sequence[Finding]) -> Finding:
+    """Several findings as one item, at the first."""
+    rating = worst(Rating(each.severity, each.stakes, each.urgency) for each in findings)
+    return replace(
+        findings[0],
+        behavior_ids=tuple(held for each in findings for held in each.behavior_ids),
+        severity=rating.severity,
+        stakes=rating.reason,
+        urgency=rating.urgency,
+        parts=tuple(findings),
     )
 
 
 def _remedy(behavior: Behavior, assessment: Assessment) -> str:
     if unread := [each for each in assessment.doubts if each.kind is ProblemKind.UNREADABLE]:
         return f"To settle it, mend {unread[0].path}:{unread[0].line}."
+    name, is_outcome = f"`{behavior.subject}`", behavior.unit_id and not behavior.is_invocation
     if assessment.doubts:
+        if not behavior.unit_id:
+            return "To settle it, add an eval that runs its agent and expects it by name."
+        wanted = "this outcome" if is_outcome else "the result"
+        return f"To settle it, add an eval that calls {name} directly and asserts on {wanted}."
+    closest = assessment.evidence[0].eval.name
+    if behavior.type is BehaviorType.HANDOFF and not behavior.unit_id:
+        return f"To settle it, have {closest} start from {name} and expect `{behavior.action}` to take over."
+    if assessment.status is Status.POTENTIALLY_UNCOVERED:
+        return f"To settle it, have {closest} fail unless {name} is called."
+    if is_outcome:
         return (
-            f"To settle it, add an eval that calls `{behavior.subject}` directly and asserts on the result."
+            f"To settle it, assert on something that only this outcome gives, in {closest} if it is meant to "
+            "get here, or else in a new eval."
         )
-    return f"To settle it, have {assessment.evidence[0].eval.name} assert on something that only this gives."
+    return f"To settle it, have {closest} assert on what {name} returns or changes."
 
 
 def _no_eval(verb: str, assessment: Assessment) -> str:
@@ -90,14 +121,44 @@ def _and_why(claim: str, assessment: Assessment) -> str:
 def unit_findings(entry: UnitEntry, assessments: Mapping[str, Assessment]) -> Iterator[Finding]:
     """A gap in the whole unit takes in those of its outcomes that are just as certain."""
     whole, folded = assessments[entry.invocation.id], []
+    siblings: dict[object, list[Branch]] = defaultdict(list)
     for branch in entry.branches:
         if (assessment := assessments[branch.behavior.id]).is_gap:
             if whole.is_gap and whole.is_certain == assessment.is_certain:
                 folded.append(branch)
             else:
-                yield _branch_finding(entry, branch, assessment)
+                siblings[_try_of(branch) or branch.behavior.id, assessment.is_certain].append(branch)
+    own = ranked(_arms_finding(entry, arms, assessments) for arms in siblings.values())
+    yield from own[:MAX_LEADING]
+    yield from (replace(each, urgency=Urgency.FURTHER_PATH) for each in own[MAX_LEADING:])
     if whole.is_gap:
         yield _unit_finding(entry, folded, whole)
+
+
+def _try_of(branch: Branch) -> ast.stmt | None:
+    """The `try` statement, for a failure that is all that one of its arms does."""
+    guards = branch.outcome.guards
+    if not guards or _CODES[branch.behavior.type] is not Code.UNTESTED_FAILURE:
+        return None
+    statements = branch.definition.statements
+    return next((each for each in statements if guards[-1].node in getattr(each, "handlers", ())), None)
+
+
+def _arms_finding(entry: UnitEntry, arms: Sequence[Branch], assessments: Mapping[str, Assessment]) -> Finding:
+    """One item for the `except` arms of one `try`."""
+    findings = [_branch_finding(entry, each, assessments[each.behavior.id]) for each in arms]
+    if len(arms) == 1:
+        return findings[0]
+    first, assessment = arms[0], assessments[arms[0].behavior.id]
+    caught = either([name for each in arms if (arm := each.outcome.handler) for name in caught_by(arm)])
+    actions = {each.effect for each in arms}
+    does = f"{actions.pop()} on" if len(actions) == 1 else "handles"
+    claim = f"{_no_eval('verify', assessment)} that {_name_in(entry, first)} {does} {caught}."
+    advice = f"For each, add an eval that has it raised in `{entry.unit.subject}`, and assert what comes out."
+    whole = finding_for(
+        Code.UNTESTED_FAILURE, [first.behavior], HARMLESS, _and_why(claim, assessment), advice, assessment
+    )
+    return replace(joined(findings), message=whole.message, advice=advice)
 
 
 def _unit_finding(entry: UnitEntry, folded: Sequence[Branch], whole: Assessment) -> Finding:
@@ -112,43 +173,21 @@ def _unit_finding(entry: UnitEntry, folded: Sequence[Branch], whole: Assessment)
         message = f"No eval reaches {name}{outcomes}."
     each = " for each of its outcomes" if len(folded) > 1 else ""
     advice = f"Add an eval that runs `{entry.unit.subject}` and asserts on the result{each}."
-    rating = max(
-        [_unit_rating(entry), *(_branch_rating(entry, branch) for branch in folded)],
-        key=lambda pair: pair[0].rank,
-    )
+    rating = worst([unit_rating(entry), *(branch_rating(entry, branch) for branch in folded)])
+    rating = rating._replace(urgency=max(rating.urgency, unit_rating(entry).urgency))
     code = Code.UNCHECKED_RESULT if is_run else Code.UNTESTED_UNIT
     behaviors = [entry.invocation, *(branch.behavior for branch in folded)]
     return finding_for(code, behaviors, rating, message, advice, whole)
 
 
-def _unit_rating(entry: UnitEntry) -> Rating:
-    if entry.stake:
-        return Severity.HIGH, entry.stake.value
-    if entry.unit.kind in (UnitKind.GUARDRAIL, UnitKind.VALIDATOR):
-        return _RATINGS[BehaviorType.GUARDRAIL_TRIP]
-    if entry.unit.kind is UnitKind.ROUTER:
-        return _RATINGS[BehaviorType.ROUTE]
-    return _HARMLESS
-
-
-def _branch_rating(entry: UnitEntry, branch: Branch) -> Rating:
-    kind, handler = branch.behavior.type, branch.outcome.handler
-    if kind in _RATINGS:
-        return _RATINGS[kind]
-    if kind is BehaviorType.CONDITIONAL_BRANCH:
-        return Severity.LOW, "it is a plain branch"
-    if handler and (handler.type is None or last_name(handler.type) in ("Exception", "BaseException")):
-        return Severity.LOW, "it is a catch-all handler"
-    if entry.stake:
-        what_it_does = entry.stake.value.removeprefix("it ")
-        return Severity.HIGH, f"it is a failure path, and the {entry.unit.kind.value} {what_it_does}"
-    return Severity.MEDIUM, "it is a failure path"
+def _name_in(entry: UnitEntry, branch: Branch) -> str:
+    is_own = branch.definition is entry.definition
+    return f"`{entry.unit.subject}`" + ("" if is_own else f", through `{branch.behavior.symbol}`,")
 
 
 def _branch_finding(entry: UnitEntry, branch: Branch, assessment: Assessment) -> Finding:
     behavior, outcome = branch.behavior, branch.outcome
-    through = "" if branch.definition is entry.definition else f", through `{branch.definition.node.name}`,"
-    claim = f"{_no_eval('verify', assessment)} that `{behavior.subject}`{through} {behavior.description}."
+    claim = f"{_no_eval('verify', assessment)} that {_name_in(entry, branch)} {behavior.description}."
     if outcome.phrase:
         check = f"assert that it {outcome.phrase}"
     elif outcome.label:
@@ -159,14 +198,18 @@ def _branch_finding(entry: UnitEntry, branch: Branch, assessment: Assessment) ->
         check = (
             "assert what it returns" if isinstance(outcome.statement, ast.Return) else "assert that it pauses"
         )
-    situation = branch.situation or "it gets this far"
+    situation = "it gets this far"
+    if outcome.handler:
+        situation = f"{either(caught_by(outcome.handler))} is raised".replace("any exception", "an exception")
+    elif outcome.guards:
+        situation = situation_of(outcome.guards).removeprefix("when ")
     advice = f"Add an eval that runs `{behavior.subject}` so that {situation}, and {check}."
-    rating, message = _branch_rating(entry, branch), _and_why(claim, assessment)
+    rating, message = branch_rating(entry, branch), _and_why(claim, assessment)
     return finding_for(_CODES[behavior.type], [behavior], rating, message, advice, assessment)
 
 
 def declared_findings(declared: Declared, assessment: Assessment) -> Iterator[Finding]:
-    """Of what is only declared, handoffs and API operations alone are the repository's own."""
+    """Of what is only declared, the repository's own: handoffs, API operations, and agents as tools."""
     behavior = declared.behavior
     if behavior.type is BehaviorType.HANDOFF and assessment.is_gap:
         message = f"{_no_eval('verify', assessment)} that `{behavior.subject}` {behavior.description}."
@@ -174,19 +217,11 @@ def declared_findings(declared: Declared, assessment: Assessment) -> Iterator[Fi
             f"Add an eval that runs `{behavior.subject}` and asserts that `{declared.target}` takes over."
         )
         yield finding_for(
-            Code.UNTESTED_HANDOFF, [behavior], _RATINGS[behavior.type], message, advice, assessment
+            Code.UNTESTED_HANDOFF, [behavior], BY_TYPE[behavior.type], message, advice, assessment
         )
-    elif declared.request and assessment.is_gap:
+    elif assessment.is_gap and (declared.request or declared.is_risky_delegation):
         call = f"a call of tool `{behavior.subject}`, which {behavior.description}"
         message = f"{_no_eval('expect', assessment)} {call}."
         advice = f"Add an eval in which the agent must call `{behavior.subject}`."
-        rating = (Severity.HIGH, declared.stake.value) if declared.stake else _HARMLESS
+        rating = stake_rating(declared.stake, Sign.WORDS) if declared.stake else HARMLESS
         yield finding_for(Code.UNTESTED_UNIT, [behavior], rating, message, advice, assessment)
-
-
-def ranked(findings: Iterable[Finding]) -> list[Finding]:
-    """Worst first. Among equals, a whole unit before one outcome, then by place."""
-    return sorted(
-        findings,
-        key=lambda each: (-each.severity.rank, each.code is not Code.UNTESTED_UNIT, each.span, each.id),
-    )

@@ -15,6 +15,7 @@ from evalgap.model.verdict import (
     Finding,
     OnRequest,
     Status,
+    Urgency,
 )
 
 __all__ = [
@@ -44,6 +45,7 @@ __all__ = [
     "Status",
     "Unit",
     "UnitKind",
+    "Urgency",
     "rise_in_stakes",
     "worst_stake",
 ]

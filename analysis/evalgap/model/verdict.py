@@ -1,7 +1,7 @@
 """Data types for results: evals, evidence, assessments and findings."""
 
 from dataclasses import dataclass, field
-from enum import StrEnum
+from enum import IntEnum, StrEnum, auto
 from typing import NamedTuple
 
 from evalgap.model.behavior import Severity
@@ -119,6 +119,7 @@ class Code(StrEnum):
     UNTRIPPED_GUARDRAIL = "untripped-guardrail"
     STALE_EXPECTATION = "stale-expectation"
     UNMAPPED_ROUTE = "unmapped-route"
+    UNWIRED_GUARDRAIL = "unwired-guardrail"
     UNREAD_EXPECTATION = "unread-expectation"
     IDLE_EVAL = "idle-eval"
     UNFORBIDDEN_TOOL = "unforbidden-tool"
@@ -148,6 +149,7 @@ _MEANINGS = {
     Code.UNTRIPPED_GUARDRAIL: "No eval trips this guardrail or approval step.",
     Code.STALE_EXPECTATION: "An eval expects a tool or route that its agent does not have.",
     Code.UNMAPPED_ROUTE: "A router returns a label that its map lacks.",
+    Code.UNWIRED_GUARDRAIL: "A guardrail is given to no agent or run, or can never run where it is.",
     Code.UNREAD_EXPECTATION: "An eval expects something that none of its evaluators reads.",
     Code.IDLE_EVAL: "A test of agent code cannot fail, or never runs.",
     Code.UNFORBIDDEN_TOOL: "No eval has a case in which this risky tool must not be called.",
@@ -160,6 +162,22 @@ _OWASP = {
     Code.UNFORBIDDEN_TOOL: ("LLM06:2025", "ASI02"),
     Code.UNTESTED_INJECTION: ("LLM01:2025", "ASI01"),
 }
+
+
+class Urgency(IntEnum):
+    """Orders the findings of one severity. Higher comes first."""
+
+    FURTHER_PATH = auto()
+    """An outcome of a unit whose worst ones are listed already."""
+    PATH = auto()
+    INCIDENTAL_HARM = auto()
+    NAMED_CHANGE = auto()
+    CHANGE = auto()
+    REFUSAL = auto()
+    USUAL = auto()
+    NAMED_HARM = auto()
+    HARM = auto()
+    SAFEGUARD = auto()
 
 
 @dataclass(frozen=True, slots=True)
@@ -193,6 +211,9 @@ class Finding:
     closest: tuple[Evidence, ...] = ()
     doubt: Doubt | None = None
     """Set only if it is unconfirmed. The message then ends with its reason and remedy."""
+    urgency: Urgency = Urgency.USUAL
+    parts: tuple["Finding", ...] = ()
+    """The findings that it joins into one item. They part again if they are decided differently."""
 
     @property
     def is_certain(self) -> bool:

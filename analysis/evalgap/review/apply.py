@@ -65,7 +65,7 @@ def apply_decisions(
     unconfirmed: list[Reviewed] = []
     hidden: list[Reviewed] = []
     untouched = decided.keys().isdisjoint
-    for finding in analysis.gaps:
+    for finding in (part for each in analysis.gaps for part in _apart(each, decided)):
         still_open = shown if finding.is_certain else unconfirmed
         if (main := finding.behavior_ids[0]) in lapsed and main not in decided:
             finding = replace(finding, message=f"{finding.message} {lapsed[main]}")
@@ -95,7 +95,8 @@ def _stored(decisions: Decisions, locator: Locator) -> tuple[dict[str, Decision]
         for target in entry.targets:
             found = locator.find(target)
             stake = stake_beyond(target, locator.head_of(min(found.values()))) if found else None
-            for behavior_id in (found.get(each, each) for each in target.ids):
+            ids = [found.get(each, each) for each in target.ids]
+            for behavior_id in (*ids, *locator.helpers_taken_in(target, found)):
                 decided.pop(behavior_id, None)
                 lapsed.pop(behavior_id, None)
                 if decision and stake:
@@ -107,6 +108,15 @@ def _stored(decisions: Decisions, locator: Locator) -> tuple[dict[str, Decision]
 
 def _lapse(decision: Decision, stake: Stake) -> str:
     return f"It was {decision}, but has changed, and that decision is not known to allow that {stake.value}."
+
+
+def _apart(finding: Finding, decided: Mapping[str, Decision]) -> Iterator[Finding]:
+    """A finding, or else its parts, if what was decided on one does not hold for all."""
+    verdicts = {each in decided and decided[each].classification for each in finding.behavior_ids}
+    if finding.parts and len(verdicts) > 1:
+        yield from (each for part in finding.parts for each in _apart(part, decided))
+    else:
+        yield finding
 
 
 def _judge(finding: Finding, decided: Mapping[str, Decision], analysis: Analysis) -> Reviewed:

@@ -6,7 +6,7 @@ that only looked the same at the time, so that deleting a tool never hands its d
 
 import re
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from posixpath import basename
@@ -62,6 +62,7 @@ class Locator:
 
     def __init__(self, analysis: Analysis) -> None:
         self._behaviors = analysis.behaviors
+        self._assessments = analysis.assessments
 
     def describe(self, behavior_ids: Sequence[str]) -> tuple[Target, ...]:
         """One target for each unit among these behaviours."""
@@ -85,6 +86,19 @@ class Locator:
             if mark.id not in found and (outcome := self._find_outcome(target, mark, head)):
                 found[mark.id] = outcome.id
         return found
+
+    def helpers_taken_in(self, target: Target, found: Mapping[str, str]) -> list[str]:
+        """The failures in a tool's helpers that a decision on the whole tool could not list.
+
+        One that stores no stakes dates from before they were behaviours. It holds for them only while the
+        tool's code is as it was, and no eval verifies the tool.
+        """
+        head = self._behaviors.get(found.get(target.head.id, ""))
+        if not head or target.stakes is not None or head.structure != target.head.structure:
+            return []
+        listed = {head.symbol, *(self._behaviors[each].symbol for each in found.values())}
+        outcomes = self.outcomes(head.id) if self._assessments[head.id].is_gap else ()
+        return [each.id for each in outcomes if each.symbol not in listed]
 
     def head_of(self, behavior_id: str) -> Behavior:
         """The invocation of its unit, or else the behaviour itself."""

@@ -27,7 +27,7 @@ from evalgap.index.source import last_name
 from evalgap.interpreter import logic
 from evalgap.interpreter.execution import calls, containers, expressions, objects
 from evalgap.interpreter.machine import Machine
-from evalgap.interpreter.values import MISSING, UNKNOWN, Seq, Unknown, Value, hidden
+from evalgap.interpreter.values import HOLDER, MISSING, UNKNOWN, Seq, Unknown, Value, hidden
 from evalgap.interpreter.values.entities import (
     Call,
     Class,
@@ -81,7 +81,12 @@ def _copy(vm: Machine, call: Call) -> Value:
     own = {key: value for key, value in call.this.vars.items() if type(key) is str and key.isidentifier()}
     changes = Call([], own | call.kwargs)
     expressions.spread_keywords(vm, changes.kwargs.pop("update", None), changes)
-    return calls.invoke(vm, call.this.cls, changes)
+    copy = calls.invoke(vm, call.this.cls, changes)
+    original, made = holder_of(call.this), holder_of(copy)
+    if original and made and vm.scope and vm.scope.module.file.is_test:
+        # An eval's copy of an agent stands for it.
+        vm.heap.write(copy, HOLDER, made._replace(origin=original.origin))
+    return copy
 
 
 def spec_of(agent: Value) -> AgentSpec | None:
@@ -281,6 +286,6 @@ def _list_agent_tool(vm: Machine, call: Call) -> Value:
     def declare(vm: Machine, name: str, framework: str, holder: Holder | None) -> None:
         description = f"runs the agent {inner.name}" if inner else "runs another agent"
         ends = (holder.name if holder else "", name)
-        declare_link(vm, BehaviorType.TOOL_INVOCATION, holder, ends, description, framework)
+        declare_link(vm, BehaviorType.TOOL_INVOCATION, holder, ends, description, framework, agent=inner)
 
     return [Tool(name_of(vm, call.this.vars.get("name")), None, call.this, declare=declare)]

@@ -73,8 +73,9 @@ def become_holder(
     settings: Mapping[str, Value] | None = None,
 ) -> Holder:
     """Declares a new object to be an agent, graph, server or toolset."""
-    symbol = symbol_here(vm)
-    holder = Holder(here(vm), name_of(vm, name) or symbol or kind)
+    symbol, place = symbol_here(vm), here(vm)
+    function = vm.scope.definition.key.symbol if vm.scope and vm.scope.definition else ""
+    holder = Holder(place, name_of(vm, name) or symbol or kind, f"{place.path}::{function}::{symbol}")
     vm.heap.write(this, HOLDER, holder)
     if not vm.is_eval:
         prose = tuple(
@@ -169,6 +170,7 @@ def start_run(vm: Machine, agent: Value, tools: Sequence[Tool], others: Iterable
             names[tool.name] = names.get(tool.name, NOTHING) | functions_in([tool.target], 3)
     holder = holder_of(agent)
     run = AgentRun(names, not any(map(_may_hide_names, tools)), holder.name if holder else "")
+    run.origin = holder.origin if holder else ""
     vm.runs.append(run)
     vm.risks += 1
     return run

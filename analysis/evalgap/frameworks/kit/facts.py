@@ -24,6 +24,8 @@ class Holder(NamedTuple):
 
     span: Span
     name: str
+    origin: str = ""
+    """The file, function and variable that it is built in. Unlike its span, an eval's trace may hold this."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -85,6 +87,8 @@ class LinkFact:
     """What an eval may call it, besides `target`."""
     request: str = ""
     """For an operation of the repository's own API, its HTTP method."""
+    agent: Holder | None = None
+    """For a tool that runs an agent, that agent."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -168,9 +172,10 @@ def declare_link(
     description: str,
     framework: str,
     *names: str,
+    agent: Holder | None = None,
 ) -> None:
     if not vm.is_eval:
-        vm.facts.append(LinkFact(type, holder, here(vm), *ends, description, framework, names))
+        vm.facts.append(LinkFact(type, holder, here(vm), *ends, description, framework, names, agent=agent))
 
 
 def declare_dynamic(vm: Machine, message: str) -> None:

@@ -12,6 +12,22 @@ from evalgap.interpreter.values.entities import Module
 
 
 @dataclass(frozen=True, slots=True)
+class FirstAgentRule:
+    """That some of an agent's guardrails run only if a run starts at that agent."""
+
+    agent_class: str
+    setting: str
+    reason: str
+    """The rule, as a clause."""
+    handoff_names: tuple[str, ...]
+    """The settings and functions that make an agent the target of a handoff."""
+    starting_word: str
+    """Source that starts a run."""
+    resuming_words: tuple[str, ...]
+    """Source by which the agent that ended one run may start the next."""
+
+
+@dataclass(frozen=True, slots=True)
 class Framework:
     name: str
     packages: Mapping[str, Sequence[str]]
@@ -33,6 +49,11 @@ class Framework:
     """Words in an agent's file that show it to get tools when it runs. Case is ignored."""
     member_settings: tuple[str, ...] = ()
     """The arguments that give an agent other agents."""
+    served_tool_sources: tuple[str, ...] = ()
+    """Words in a server's project that show it to get, rename or drop tools when it runs."""
+    guardrail_makers: tuple[str, ...] = ()
+    """The decorators and classes that make a guardrail of a function, and attach it to nothing."""
+    first_agent_rule: FirstAgentRule | None = None
     raises_on_unmapped_route: bool = False
     """Whether a router's label that is not in its map is an error. Otherwise it ends the run."""
     calls_every_tool: tuple[str, ...] = ()

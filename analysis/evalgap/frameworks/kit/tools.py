@@ -63,6 +63,8 @@ from evalgap.interpreter.values.entities import (
 )
 from evalgap.model import BehaviorType, UnitKind
 
+MISSING_TOOLS: Final = Note(list[tuple[str, str]])
+"""The origin of each server that was asked for a tool which it lacks, with the name."""
 LISTS_TOOLS: Final = hidden("tools")
 """A library class's method of this name returns the `Tool`s that an instance is or holds."""
 TOOL_NAME: Final = hidden("tool name")
@@ -397,6 +399,14 @@ def find_tool(vm: Machine, tools: Sequence[Tool], name: Value) -> Tool | None:
         reason = "a tool is looked up by name here, and which one could not be worked out"
         vm.doubt(reason, names=names, functions=functions_in(possible))
     return None
+
+
+def note_missing_tool(vm: Machine, server: Value, tools: Sequence[Tool], name: Value) -> None:
+    """Notes that an eval asks a server for a tool which it certainly lacks."""
+    wanted, holder = name_of(vm, name), holder_of(server)
+    is_lacking = wanted and tools and all(tool.name not in (None, wanted) for tool in tools)
+    if vm.is_eval and holder and wanted and is_lacking:
+        vm.note(MISSING_TOOLS).append((holder.origin, wanted))
 
 
 def by_name(vm: Machine, tools: Sequence[Tool]) -> Map:

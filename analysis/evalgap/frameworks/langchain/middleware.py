@@ -104,5 +104,9 @@ _PARTS: Final[dict[str, Reader]] = {
 define_agent(AGENT, AgentSpec(NAME, _PARTS))
 
 FRAMEWORK: Final = Framework(
-    NAME, {"langchain": ()}, f"AgentMiddleware dynamic_prompt {' '.join(_HOOKS)}", LIBRARY
+    NAME,
+    {"langchain": ()},
+    f"AgentMiddleware dynamic_prompt {' '.join(_HOOKS)}",
+    LIBRARY,
+    guardrail_makers=tuple(_HOOKS),
 )

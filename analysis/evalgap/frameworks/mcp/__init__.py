@@ -23,6 +23,7 @@ from evalgap.frameworks.kit.tools import (
     function_tool,
     holder_of,
     mark_function,
+    note_missing_tool,
     prefixed,
     run_tool,
     shown_name,
@@ -224,6 +225,7 @@ def _dispatch(vm: Machine, server: Value, call: Call) -> Value:
 
     def run(one: Value) -> Value:
         tool = find_tool(vm, tools, one)
+        note_missing_tool(vm, server, tools, one)
         vm.risks += 1
         return run_tool(vm, tool.target, arguments) if tool and tool.target else UNKNOWN
 
@@ -331,5 +333,21 @@ FRAMEWORK: Final = Framework(
     LIBRARY,
     supplied_tools="mcp(_|$)",
     tool_sources=("mcp", "list_tools"),
+    served_tool_sources=(
+        "proxy",
+        "openapi",
+        "from_fastapi",
+        "provider",
+        "transform",
+        "middleware",
+        "list_tools",
+        "call_tool",
+        "_tool_manager",
+        "tool_names",
+        "import_module",
+        "walk_packages",
+        "iter_modules",
+        "entry_points",
+    ),
     test_style=TestStyle((DIRECT, CallStyle("fn")), pure_modules=("mcp.types",), versioned_results=SERVER),
 )

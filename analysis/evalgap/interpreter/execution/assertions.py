@@ -86,8 +86,10 @@ def verify(vm: Machine, condition: Value, strength: Check, observed: set[Visit] 
             credit_effects(visit, strength)
     if not involved or vm.runs:
         # It may depend on them in a way that was not followed: through a file, or an agent's later steps.
+        is_foregone = not vm.runs and all(verdict is True for _, verdict in cases)
         for visit in vm.visits:
-            credit_effects(visit, min(strength, Check.LOOSE))
+            if not (is_foregone and visit.ends_in_mock):
+                credit_effects(visit, min(strength, Check.LOOSE))
 
 
 def _credit_loosely(vm: Machine, condition: Value, strength: Check) -> None:
@@ -120,10 +122,14 @@ def _fit(verdict: Value) -> int:
 def may_depend_on(vm: Machine, values: Sequence[Value]) -> None:
     """For code that was not followed: it may check the exits that these values come from."""
     vm.note(CHECKS).append(Asserted(Check.LOOSE, vm.check_limit))
-    for value in (inner for each in values for inner in (each, *contents_of(each))):
-        for guard, _ in vm.live(value):
-            for exit in guard:
-                exit.check = max(exit.check, Check.LOOSE)
+    for exit in exits_behind(vm, values):
+        exit.check = max(exit.check, Check.LOOSE)
+
+
+def exits_behind(vm: Machine, values: Sequence[Value]) -> list[Exit]:
+    """The exits that these values, or their items, come from."""
+    parts = (inner for each in values for inner in (each, *contents_of(each)))
+    return [exit for value in parts for guard, _ in vm.live(value) for exit in guard]
 
 
 def credit_effects(visit: Visit | None, strength: Check) -> None:

@@ -135,6 +135,11 @@ def _set_default(vm: Machine, call: Call) -> Value:
     return value
 
 
+@LIBRARY.method("dict", "__setitem__")
+def _set_item(vm: Machine, call: Call) -> Value:
+    containers.set_item(vm, call.this, call.get(0), call.get(1))
+
+
 @LIBRARY.method("dict", "update")
 def _update(vm: Machine, call: Call) -> Value:
     containers.update(vm, call.this, new_dict(vm, call).entries())

@@ -127,6 +127,8 @@ def _call(vm: Machine, call: Call) -> Value:
     vm.heap.write(mock, "called", True)
     if not visit and (given := functions_in([*call.args, *call.kwargs.values(), mock.vars.get(_GIVEN)], 5)):
         vm.heap.write(mock, _GIVEN, Unknown(holds=given))
+    for exit in assertions.exits_behind(vm, [*call.args, *call.kwargs.values()]) if vm.visits else ():
+        exit.visit.goes_to_mock = True
     while visit:
         visit.mocks.add(mock)
         vm.heap.write(vm.log, (visit, mock), True)

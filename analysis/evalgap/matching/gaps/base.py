@@ -9,6 +9,7 @@ from typing import Final
 from evalgap.index.codebase import Codebase
 from evalgap.matching.credit import default_runs_first
 from evalgap.matching.findings import finding_for
+from evalgap.matching.ratings import Rating
 from evalgap.model import (
     Assessment,
     Behavior,
@@ -51,7 +52,7 @@ def citing(code: Code, sentences: str) -> str:
 def judged(
     behavior: Behavior,
     code: Code,
-    rating: tuple[Severity, str],
+    rating: Rating | tuple[Severity, str],
     message: str,
     advice: str,
     closest: tuple[Evidence, ...] = (),

@@ -8,12 +8,14 @@ from dataclasses import replace
 from evalgap.behaviors.catalog import Catalog
 from evalgap.evals.results import Evals
 from evalgap.matching.evidence import EvidenceIndex
-from evalgap.matching.findings import ranked
 from evalgap.matching.gaps.approvals import approval_gaps
 from evalgap.matching.gaps.base import AgentGap
 from evalgap.matching.gaps.idle import idle_evals
 from evalgap.matching.gaps.safety import evaluated_agents, safety_gaps
+from evalgap.matching.gaps.unwired import unwired_guardrails
 from evalgap.matching.gaps.wiring import stale_expectations, unmapped_routes, unread_expectations
+from evalgap.matching.ratings import ranked
+from evalgap.matching.twins import with_twins_joined
 from evalgap.model import Analysis, Finding
 
 
@@ -22,14 +24,15 @@ def with_gaps(
 ) -> Analysis:
     agents = evaluated_agents(known)
     gaps = [
-        *stale_expectations(known.links, analysis.problems),
+        *stale_expectations(catalog, evals, known.links, analysis.problems),
         *unmapped_routes(catalog),
+        *unwired_guardrails(catalog, known.links.codebase),
         *unread_expectations(evals, known.links.codebase),
         *idle_evals(evals, known.links.codebase),
         *approval_gaps(catalog, evals, agents, known, analysis.assessments),
         *safety_gaps(agents, known),
     ]
-    findings = ranked(_folded(findings, gaps))
+    findings = ranked(with_twins_joined(_folded(findings, gaps), analysis))
     analysis = replace(
         analysis,
         findings=tuple(each for each in findings if each.is_certain),

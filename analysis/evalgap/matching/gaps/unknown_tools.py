@@ -6,7 +6,8 @@ import ast
 import re
 from typing import Final
 
-from evalgap.frameworks import FRAMEWORKS
+from evalgap.behaviors.catalog import Catalog
+from evalgap.frameworks import FRAMEWORKS, framework_named
 from evalgap.index.codebase import Codebase
 from evalgap.matching.teams import Team
 from evalgap.model import Agent
@@ -23,11 +24,31 @@ _ADDS_NONE: Final = (
 _MEMBERS: Final = {name for each in FRAMEWORKS for name in each.member_settings}
 
 
-def may_have_more(team: Team, codebase: Codebase) -> bool:
+def may_have_more(team: Team, catalog: Catalog, codebase: Codebase) -> bool:
+    if team.lead.kind == "server":
+        return _may_serve_more(team, catalog, codebase)
     paths = {*(each.span.path for each in team.members), *(each.unit.span.path for each in team.units)}
     if any(path not in codebase or _ADDS_TOOLS.search(codebase.file(path).text) for path in paths):
         return True
     return not all(_is_plainly_built(each, codebase) for each in team.members if each.kind != "graph")
+
+
+def _may_serve_more(team: Team, catalog: Catalog, codebase: Codebase) -> bool:
+    """Any file of its project may add to a server. An agent that uses it may have other tools as well."""
+    framework = framework_named(team.lead.framework)
+    words = framework.served_tool_sources
+    if not words or any(each.kind != "server" for each in catalog.agents):
+        return True
+    if any(each.span.path.startswith(team.folder) for each in catalog.handovers):
+        return True
+    files = (codebase.file(path) for path in codebase.paths if path.startswith(team.folder))
+    users = (
+        each
+        for each in files
+        if team.lead.symbol in each.words or not each.packages.isdisjoint(framework.packages)
+    )
+    texts = [each.text.lower() for each in users if not each.is_test]
+    return not texts or any(word in text for text in texts for word in words)
 
 
 def _is_plainly_built(agent: Agent, codebase: Codebase) -> bool:

@@ -17,22 +17,30 @@ from evalgap.frameworks import FRAMEWORKS, framework_named
 from evalgap.frameworks.kit.facts import UnmappedRoute
 from evalgap.index.codebase import Codebase
 from evalgap.matching.eval_links import EvalLinks, MissingName
-from evalgap.matching.gaps.base import AgentGap, first_line, judged
+from evalgap.matching.gaps.base import AgentGap, first_line, judged, text_of
 from evalgap.matching.gaps.unknown_tools import may_have_more
 from evalgap.model import Behavior, BehaviorType, Code, Eval, Problem, ProblemKind, Severity, Span, UnitKind
 
 _OWN_NAME: Final = re.compile(r"[a-z][a-z0-9_-]*(?<![_-])")
 """What a team's own tool or route looks like. A pattern, a sentence or a coding agent's `Bash` does not."""
+_EXPECTS_AN_ERROR: Final = re.compile(
+    r"raises|except\b|(?<!raise_on_)(?<!not result\.is_)(?<!not result\.is)error|unknown|not.found|non.?exist"
+    r"|missing|invalid|fail|reject|refus|removed|no.such",
+    re.IGNORECASE,
+)
 _SUPPLIED: Final = re.compile("|".join(filter(None, (each.supplied_tools for each in FRAMEWORKS))))
 """Of any framework, since one agent may use several."""
 
 
-def stale_expectations(links: EvalLinks, problems: Sequence[Problem]) -> Iterator[AgentGap]:
+def stale_expectations(
+    catalog: Catalog, evals: Evals, links: EvalLinks, problems: Sequence[Problem]
+) -> Iterator[AgentGap]:
     broken = [
         each.path for each in problems if each.kind is ProblemKind.UNREADABLE and each.path.endswith(".py")
     ]
-    is_open = cache(lambda team: may_have_more(team, links.codebase))
-    for missing in {(each.place.path, each.name): each for each in reversed(links.missing)}.values():
+    is_open = cache(lambda team: may_have_more(team, catalog, links.codebase))
+    names = [*links.missing, *_asked_of_servers(catalog, evals, links)]
+    for missing in {(each.place.path, each.name): each for each in reversed(names)}.values():
         name, team = missing.name, missing.team
         if (
             not _OWN_NAME.fullmatch(name)
@@ -44,6 +52,17 @@ def stale_expectations(links: EvalLinks, problems: Sequence[Problem]) -> Iterato
             continue
         if missing.is_elsewhere or not _may_be_defined(missing, links.codebase):
             yield _stale(missing, links.codebase)
+
+
+def _asked_of_servers(catalog: Catalog, evals: Evals, links: EvalLinks) -> Iterator[MissingName]:
+    """The tools that tests call in vain. A test that speaks of an error does so on purpose."""
+    asking = [(source, each) for source, trace in evals.traced for each in sorted(trace.missing_tools)]
+    for source, (origin, name) in asking:
+        ids = {each.behavior.id for each in catalog.declared if each.origin == origin}
+        teams = [links.teams.of(each) for each in catalog.agents if each.id in ids]
+        is_known = len(teams) == 1 and links.teams.is_fully_known(teams[0])
+        if is_known and not _EXPECTS_AN_ERROR.search(text_of(source, links.codebase)):
+            yield MissingName(name, "tool", source, source.span, teams[0], is_elsewhere=False)
 
 
 def _may_be_defined(missing: MissingName, codebase: Codebase) -> bool:

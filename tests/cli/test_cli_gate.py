@@ -274,6 +274,13 @@ def test_a_removed_guardrail_is_a_finding_in_every_format(repo, form):
     assert ran.code == 1 and "lost its guardrail" in ran.out
 
 
+def test_a_removed_guardrail_is_unwired_only_with_no_baseline(repo):
+    remove_guardrail(repo)
+    for options, is_listed in (((), True), (("--baseline", "HEAD"), False)):
+        codes = [each["code"] for each in repo.json("scan", *options)["findings"]]
+        assert ("unwired-guardrail" in codes) == is_listed
+
+
 @pytest.mark.parametrize("options", [(), ("--baseline", "HEAD")])
 def test_a_decision_accepts_a_removed_guardrail_once(repo, options):
     found = remove_guardrail(repo)

@@ -7,7 +7,7 @@ import re
 from collections.abc import Sequence
 from copy import deepcopy
 from textwrap import shorten
-from typing import Final
+from typing import Any, Final
 
 from evalgap.behaviors.guards import Guard
 from evalgap.behaviors.outcomes import Outcome
@@ -148,7 +148,7 @@ class _Outline(ast.NodeTransformer):
     def __init__(self, depth: int) -> None:
         self._depth = depth
 
-    def visit(self, node: ast.AST) -> ast.AST:
+    def visit(self, node: ast.AST) -> Any:
         omitted = ast.Name(_OMITTED)
         match node:
             case ast.JoinedStr() | ast.Constant(str()) if len(ast.unparse(node)) > MAX_CODE // 2:
@@ -158,7 +158,7 @@ class _Outline(ast.NodeTransformer):
             case ast.BoolOp(op, [first, second, _, *_]) if not self._depth:
                 return ast.BoolOp(op, [self.visit(first), self.visit(second), omitted])
             case ast.Call(function, args, keywords) if not self._depth:
-                return ast.Call(self.visit(function), [omitted] if args or keywords else [], [])  # type: ignore[arg-type]
+                return ast.Call(self.visit(function), [omitted] if args or keywords else [], [])
             case ast.Dict() | ast.Set() | ast.DictComp() | ast.SetComp() if not self._depth:
                 return ast.Set([omitted])
             case ast.List() | ast.ListComp() | ast.Tuple() | ast.GeneratorExp() if not self._depth:

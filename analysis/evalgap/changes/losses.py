@@ -8,7 +8,7 @@ from evalgap.behaviors.identity import digest
 from evalgap.changes.deltas import SAFETY_TYPES, Change, Delta
 from evalgap.changes.pairing import Pairing
 from evalgap.changes.tools import ToolChange
-from evalgap.matching.findings import Rating, finding_for
+from evalgap.matching.findings import finding_for
 from evalgap.model import (
     Assessment,
     Behavior,
@@ -33,7 +33,7 @@ class Loss(NamedTuple):
 
 
 def loss_of(
-    what: Behavior, code: Code, rating: Rating, message: str, remedy: str, agent_id: str = ""
+    what: Behavior, code: Code, rating: tuple[Severity, str], message: str, remedy: str, agent_id: str = ""
 ) -> Loss:
     """For something that is gone, and so is a behaviour only in this comparison."""
     assessment = Assessment(Status.POTENTIALLY_UNCOVERED, Confidence.HIGH, message)

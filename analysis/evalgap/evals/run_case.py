@@ -6,7 +6,7 @@ import ast
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from evalgap.evals.expectations import mark_unexpected
+from evalgap.evals.happy_paths import mark_unexpected
 from evalgap.evals.trace import Trace
 from evalgap.index.source import WORD, FunctionKey
 from evalgap.interpreter.heap import Version

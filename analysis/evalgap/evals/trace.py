@@ -7,8 +7,8 @@ from dataclasses import dataclass, field
 from typing import Final, NamedTuple
 
 from evalgap.evals.inference import possible_exits, presupposed_by
-from evalgap.frameworks.kit.walks import PASSAGES
 from evalgap.frameworks.kit.tools import MISSING_TOOLS
+from evalgap.frameworks.kit.walks import PASSAGES
 from evalgap.index.source import Dependency, FunctionKey
 from evalgap.interpreter.idle import Idle, why_idle
 from evalgap.interpreter.machine import Machine, Note
@@ -113,10 +113,10 @@ class Trace:
                 )
                 self.hits.update(hits)
         for run in vm.runs:
-            claims = map(frozenset, (run.expected, run.forbidden, run.mentioned))
+            claims = frozenset(run.expected), frozenset(run.forbidden), frozenset(run.mentioned)
             summary = Run(
                 run.agent, run.names, *claims, run.output, run.is_complete, run.agent_files, run.origin
-            )  # type: ignore[call-arg, arg-type]
+            )
             if summary not in self.runs:
                 self.runs.append(summary)
         for passage in vm.note(PASSAGES):

@@ -147,7 +147,7 @@ def _of_assertions(root: ast.AST) -> _Wording:
             else:
                 tests += node.args[:1] if name == "assertTrue" else ()
     sought = (
-        each.value.lower() if isinstance(each, ast.Constant) else each.attr
+        str(each.value).lower() if isinstance(each, ast.Constant) else each.attr
         for test in tests
         for each in ast.walk(test)
         if (isinstance(each, ast.Constant) and isinstance(each.value, str))

@@ -5,33 +5,41 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from contextlib import closing
 from itertools import chain
-from typing import NamedTuple
+from typing import Final, NamedTuple
 
 from evalgap.blame import working_on
 from evalgap.evals.dataset_loader import Datasets
 from evalgap.evals.formats.eval_format import EvalFormat
-from evalgap.evals.formats.pytest.collection import count_tests, equips_tests, holds_tests
+from evalgap.evals.formats.pytest.collection import equips_tests, holds_tests
+from evalgap.evals.formats.pytest.discovery import settings_for
+from evalgap.evals.formats.pytest.doctests import doctests_run
+from evalgap.evals.formats.pytest.listing import listed_tests
+from evalgap.evals.formats.pytest.other_runners import serves_another_runner
+from evalgap.evals.formats.pytest.selection import left_out_file
 from evalgap.evals.results import Evals
 from evalgap.evals.running.pool import run_all
 from evalgap.evals.running.replays import Replays
 from evalgap.evals.running.run_file import FileResult, Job, run_file, starters_in
 from evalgap.evals.running.scripts import is_script
 from evalgap.evals.trace import Trace
-from evalgap.index.source import Dependency
+from evalgap.index.source import Dependency, SourceFile
 from evalgap.interpreter.execution.modules import Modules
 from evalgap.interpreter.machine import Focus
 from evalgap.interpreter.values import NOTHING
 from evalgap.reachability.names import RelevantNames
 
+_TEXT_FILES: Final = (".txt", ".rst", ".md")
+
 
 class _About(NamedTuple):
     """What a file's text says of it, without parsing."""
 
-    tests: int
+    tests: frozenset[str]
     format: str
     is_runnable: bool
     starters: frozenset[str]
     equips: bool
+    has_doctests: bool
 
 
 class Suite:
@@ -73,6 +81,7 @@ class Suite:
         for path, result in self._results.items():
             evals.files.append(path)
             evals.problems += result.problems
+            self._recount(path, result, evals)
             for each, trace in result.evals:
                 if each.is_test:
                     evals.traced.append((each, trace))
@@ -83,6 +92,18 @@ class Suite:
                     evals.counts[each.format][each.span.path] += 1
         self._datasets.add_to(evals)
         return evals
+
+    def _recount(self, path: str, result: FileResult, evals: Evals) -> None:
+        """Following a file shows tests that its text does not, and some of those to be switched off."""
+        tests = [(each.name, trace.is_off) for each, trace in result.evals if each.is_test]
+        if tests:
+            about = self._about[path]
+            running = about.tests.difference(name for name, _ in tests).union(
+                name for name, is_off in tests if not is_off
+            )
+            evals.counts[about.format][path] = len(running)
+            if not running:
+                del evals.counts[about.format][path]
 
     def _catch_up(self, focus: Focus, jobs: list[Job], tick: Callable[[int, int], None]) -> None:
         done = 0
@@ -110,25 +131,38 @@ class Suite:
             for path, about in abouts.items()
             if about.equips and relevant and path in relevant.names
         )
-        for path, (tests, format, is_runnable, starters, _) in abouts.items():
+        for path, (tests, format, is_runnable, starters, _, has_doctests) in abouts.items():
             if tests:
-                evals.counts[format][path] = tests
-            if not (starters or is_runnable):
+                evals.counts[format][path] = len(tests)
+            if not (starters or is_runnable or has_doctests):
                 continue
             given = relevant.names.get(path, NOTHING) if relevant and not path.startswith(equipped) else None
             if starters or given is None or given or not codebase.file(path).text:
-                jobs.append(Job(path, given, starters))
-        return jobs
+                jobs.append(Job(path, given, starters, bool(starters) or is_runnable, has_doctests))
+        texts = (path for path in codebase.contents.paths if path.endswith(_TEXT_FILES))
+        return jobs + [
+            Job(path, None, has_code=False, has_doctests=True) for path in texts if self._has_doctests(path)
+        ]
+
+    def _has_doctests(self, path: str) -> bool:
+        left_out = doctests_run(self._modules.codebase, path)
+        return left_out is None or bool(left_out.on_request)
+
+    def _may_run(self, file: SourceFile) -> bool:
+        settings = settings_for(self._modules.codebase, file.path)
+        left_out = left_out_file(settings, file.path, any_name="TestCase" in file.text)
+        return left_out is None or bool(left_out.on_request)
 
     def _look_at(self, path: str) -> _About:
         with working_on(path):
             codebase = self._modules.codebase
             file, is_ours = codebase.file(path), not path.startswith(codebase.library_folders)
             self._about[path] = about = _About(
-                count_tests(file) if holds_tests(file) else 0,
+                listed_tests(file) if holds_tests(file) and self._may_run(file) else NOTHING,
                 "unittest" if "TestCase" in file.text else "pytest",
-                holds_tests(file) or is_script(file),
+                holds_tests(file) or is_script(file) or serves_another_runner(file),
                 starters_in(file, self._packages) if is_ours else NOTHING,
                 equips_tests(file),
+                is_ours and self._has_doctests(path),
             )
             return about

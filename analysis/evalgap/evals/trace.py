@@ -91,6 +91,8 @@ class Trace:
     missing_tools: frozenset[tuple[str, str]] = frozenset()
     """The origin of each server that it asks for a tool which that lacks, with the name."""
     on_request: OnRequest | None = None
+    is_off: bool = False
+    """Whether it is skipped or left out for good."""
     cases: int = 0
     idle: Idle | None = None
     """Set if every case is idle."""

@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import posixpath
 import sys
+from bisect import bisect_left
 from collections import defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from functools import partial
 from typing import NamedTuple
 
@@ -13,6 +14,7 @@ from evalgap.blame import working_on
 from evalgap.files import Contents, Unreadable
 from evalgap.index.discovery import Discovery
 from evalgap.index.edits import changed_parts
+from evalgap.index.import_paths import BUILD_FILES, added_to_path, renamed_packages
 from evalgap.index.source import Definition, Dependency, FunctionKey, ReadKind, SourceFile
 from evalgap.model import Problem
 
@@ -32,6 +34,8 @@ class Codebase:
         self.discovery = discovery
         self._libraries = libraries
         self._files: dict[str, SourceFile] = {}
+        self._renamed = renamed_packages(contents)
+        self._added_to_path: dict[str, tuple[str, ...]] = {}
         self._list()
 
     def _list(self) -> None:
@@ -90,7 +94,7 @@ class Codebase:
         invalidated, moved = set(), False
         libraries = self.library_folders
         previous = {path: self._files.pop(path, None) for path in changed}
-        if self.discovery.is_invalidated_by(previous):
+        if self.discovery.is_invalidated_by(previous) or self._moves_imports(previous):
             return None
         for path, old in previous.items():
             invalidated.add(Dependency(ReadKind.TEXT, path))
@@ -114,6 +118,21 @@ class Codebase:
         may_resolve_otherwise = (moved and packages) or libraries != self.library_folders
         return None if may_resolve_otherwise else invalidated
 
+    def _moves_imports(self, changed: Collection[str]) -> bool:
+        if (
+            any(path.endswith(BUILD_FILES) for path in changed)
+            and renamed_packages(self.contents) != self._renamed
+        ):
+            return True
+        known = [path for path in changed if path in self._added_to_path]
+        return any(self._added_to_path.pop(path) != self.added_to_path(path) for path in known)
+
+    def added_to_path(self, path: str) -> tuple[str, ...]:
+        """The folders that a file, if there is one, puts on `sys.path`."""
+        if path not in self._added_to_path:
+            self._added_to_path[path] = added_to_path(self.file(path)) if path in self.contents else ()
+        return self._added_to_path[path]
+
     def resolve(self, name: str, importer: str, level: int = 0) -> str | None:
         """The file, or the folder with no `__init__.py`, that an import in `importer` names."""
         folder = importer.rpartition("/")[0]
@@ -121,10 +140,44 @@ class Codebase:
             for _ in range(level - 1):
                 folder = posixpath.dirname(folder)
             return self.below(folder, name)
+        if len(self._roots.get(name.partition(".")[0], ())) > 1 and (path := self._on_path(name, importer)):
+            return path
         key = (name, folder, self._may_mean_library(name.partition(".")[0], importer))
         if key not in self._resolved:
             self._resolved[key] = self._search(*key)
         return self._resolved[key]
+
+    def _on_path(self, name: str, importer: str) -> str | None:
+        """Of several modules of one name, the one that the importer is seen to be given."""
+        if name.partition(".")[0] in sys.stdlib_module_names:
+            return None
+        folders = [*self.added_to_path(importer), *self.discovery.import_paths(self, importer)]
+        found = filter(None, (self.below(each, name) for each in folders))
+        return next((each for each in found if each.endswith(".py") and self._is_meant(each, name)), None)
+
+    def _is_meant(self, path: str, name: str) -> bool:
+        return not (
+            path.startswith(self.library_folders)
+            or name.partition(".")[0] in self._libraries
+            or self._mirrors(path)
+        )
+
+    def _mirrors(self, path: str) -> bool:
+        """Whether it is a folder of tests, which is often named after the package that they test."""
+        folder, rules = path.removesuffix("/__init__.py"), self.discovery.rules_for(path)
+        if folder.endswith(".py") or not rules.is_test_code(folder):
+            return False
+        inside = self.paths[bisect_left(self.paths, f"{folder}/") : bisect_left(self.paths, f"{folder}0")]
+        return any(map(rules.is_file, inside))
+
+    def submodule(self, package: str, name: str) -> str | None:
+        """Given a package's `__init__.py` or its folder. One with no such file may have several folders."""
+        if package.endswith(".py"):
+            return self.below(posixpath.dirname(package), name) if package.endswith("__init__.py") else None
+        last = posixpath.basename(package)
+        others = (posixpath.join(root, last) for root in self._roots.get(last, ()))
+        portions = (each for each in others if f"{each}/__init__.py" not in self._python)
+        return next(filter(None, (self.below(each, name) for each in (package, *portions))), None)
 
     def _may_mean_library(self, top: str, importer: str) -> bool:
         if (package := self._libraries.get(top)) is None:
@@ -163,7 +216,19 @@ class Codebase:
             may_be_on_path = above or not in_package or root.rpartition("/")[2] == "src" or "test" in folder
             if may_be_on_path:
                 shared = len(posixpath.commonpath([root, folder]))
-                found.append((not path.endswith(".py"), in_package, -shared, not above, len(root), path))
+                found.append(
+                    (
+                        self._mirrors(path),
+                        not path.endswith(".py"),
+                        in_package,
+                        -shared,
+                        not above,
+                        len(root),
+                        path,
+                    )
+                )
+        if not found and top in self._renamed:
+            return self.below(self._renamed[top], name.removeprefix(top).lstrip("."))
         return min(found)[-1] if found else None
 
 

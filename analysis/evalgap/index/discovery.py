@@ -46,5 +46,8 @@ class Discovery(Protocol):
     def implicit_imports(self, codebase: Codebase, file: SourceFile) -> Iterable[str]:
         """The files whose names the runner offers to a test file, which need not import them."""
 
+    def import_paths(self, codebase: Codebase, path: str) -> Iterable[str]:
+        """The folders that the runner has on `sys.path` when it imports a test file, first ones first."""
+
     def is_invalidated_by(self, changed: Iterable[str]) -> bool:
         """Whether a change to these files changed the rules."""

@@ -17,6 +17,8 @@ class Idle(NamedTuple):
     """Follows the eval's name, as in "gives its tool metric a threshold of 0, so it cannot fail"."""
     remedy: str
     """A sentence."""
+    unless_used: str = ""
+    """The name of its class, if another file could still derive from that and run it."""
 
 
 class Asserted(NamedTuple):

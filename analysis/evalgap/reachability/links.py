@@ -35,8 +35,7 @@ def links_of(codebase: Codebase, file: SourceFile) -> Iterator[ImportLink]:
     for module, level, name, alias in file.imports:
         if (target := codebase.resolve(module, file.path, level)) is None:
             continue
-        is_package = not target.endswith(".py") or target.endswith("__init__.py")
-        if name and is_package and (inner := codebase.below(target.removesuffix("__init__.py"), name)):
+        if name and (inner := codebase.submodule(target, name)):
             yield ImportLink(inner, None, alias)
         yield ImportLink(target, name, alias)
     yield from (ImportLink(target, "*", "") for target in _taken_whole(codebase, file) if target)

@@ -9,10 +9,14 @@ from functools import cache, partial
 
 from evalgap.blame import working_on
 from evalgap.evals.formats.pytest.api import FIXTURES
-from evalgap.evals.formats.pytest.collection import Item, collect, count_tests, holds_tests, shared_code
+from evalgap.evals.formats.pytest.collection import Item, collect, holds_tests, shared_code
+from evalgap.evals.formats.pytest.doctests import doctests_in, doctests_run, run_doctest
+from evalgap.evals.formats.pytest.idle import marked_if_idle, never_collected
+from evalgap.evals.formats.pytest.listing import listed_tests
+from evalgap.evals.formats.pytest.other_runners import unfollowed_tests
 from evalgap.evals.formats.pytest.runner import run_test
 from evalgap.evals.run_case import Deferred, run_case, stopped
-from evalgap.evals.running.scripts import has_steps, loose_code, run_loose_code
+from evalgap.evals.running.scripts import loose_code, run_loose_code
 from evalgap.evals.trace import Trace
 from evalgap.index.source import WORD, Definition, Dependency, FunctionKey, ReadKind, SourceFile, first_line
 from evalgap.interpreter import exploration
@@ -37,6 +41,8 @@ class Job:
     """The names that it is given and that lead to a unit. A test that uses none is skipped. None runs all."""
     starters: frozenset[str] = frozenset()
     """The names by which it may start an eval library's runner."""
+    has_code: bool = True
+    has_doctests: bool = False
 
 
 @dataclass(slots=True)
@@ -53,18 +59,38 @@ def run_file(
     modules: Modules, focus: Focus, job: Job, reusable: Mapping[str, Trace], poll: Callable[[], None]
 ) -> FileResult:
     with working_on(job.path):
-        return _run_file(modules, focus, job, reusable, poll)
+        result = FileResult(job, dependencies={Dependency(ReadKind.TEXT, job.path)})
+        if job.has_code:
+            _run_code(modules, focus, result, reusable, poll)
+        if job.has_doctests:
+            _run_doctests(modules, focus, result)
+        return result
 
 
-def _run_file(
-    modules: Modules, focus: Focus, job: Job, reusable: Mapping[str, Trace], poll: Callable[[], None]
-) -> FileResult:
-    result = FileResult(job, dependencies={Dependency(ReadKind.TEXT, job.path)})
+def _run_doctests(modules: Modules, focus: Focus, result: FileResult) -> None:
+    path = result.job.path
+    left_out = doctests_run(modules.codebase, path)
+    for each in doctests_in(modules.codebase, path):
+        start = partial(run_doctest, path, each)
+        trace = _guarded(modules, focus, result, FunctionKey(path, ""), each.line, start)[0]
+        span, on_request = Span(path, each.line, each.line), left_out.on_request if left_out else None
+        result.evals.append((Eval(each.name, "doctest", span, on_request=on_request), trace))
+
+
+def _run_code(
+    modules: Modules,
+    focus: Focus,
+    result: FileResult,
+    reusable: Mapping[str, Trace],
+    poll: Callable[[], None],
+) -> None:
+    job = result.job
     with modules.run(focus) as vm:
         module = modules.load(vm, job.path)
         file, relevant = module.file, job.relevant
         names = None if relevant is None or job.starters else names_using(file, relevant)
         items = list(_wanted(vm, module, names)) if holds_tests(file) else []
+        unfollowed = unfollowed_tests(vm, module) if file.is_test else set()
     result.dependencies |= vm.dependencies
     # It may import tests, and its classes may inherit them.
     result.dependencies.update(
@@ -75,6 +101,13 @@ def _run_file(
         poll()
         definition = item.function.definition
         span = replace(module.file.span(item.node_in(module.file)), end_column=0)
+        if item.idle:
+            trace, deferred = _guarded(
+                modules, focus, result, definition.key, span.line, partial(_test, job.path, item)
+            )
+            idle = item.idle if trace.calls or trace.runs or deferred else None
+            result.evals.append((Eval(item.name, item.format, span), Trace(is_off=True, idle=idle)))
+            continue
         trace = reusable.get(item.name)
         # Another function may have taken the name.
         if trace is None or definition.dependency not in trace.dependencies:
@@ -88,11 +121,12 @@ def _run_file(
             result.tests[item.name] = trace
         result.dependencies.update(trace.dependencies)
         result.evals.append((Eval(item.name, item.format, span, on_request=trace.on_request), trace))
-    has_tests = holds_tests(file) and count_tests(file) > 0
+    has_tests = bool(items) or (holds_tests(file) and bool(listed_tests(file)))
     code = loose_code(file, names, not has_tests and not job.starters)
-    if code or has_steps(file) or module.stop:
+    if code or unfollowed or module.stop:
         start = partial(run_loose_code, file, code, has_tests)
         trace = _guarded(modules, focus, result, FunctionKey(file.path, ""), 1, start)[0]
+        trace.doubts |= unfollowed
         if trace.calls or trace.runs or trace.doubts:
             line = code[0].lineno if code else 1
             result.evals.append(
@@ -103,7 +137,6 @@ def _run_file(
             result.evals += _guarded(modules, focus, result, key, line, begin)[1]
     # A function that starts a runner may be reached both by itself and from the script's main block.
     result.evals = list({each: (each, trace) for each, trace in result.evals}.values())
-    return result
 
 
 def _test(path: str, item: Item, vm: Machine) -> Trace:
@@ -125,7 +158,7 @@ def _wanted(vm: Machine, module: Module, names: frozenset[str] | None) -> Iterat
             by_class[cls] = not all(map(names.isdisjoint, shared))
         return by_class[cls]
 
-    for item in collect(vm, module):
+    for item in (*map(marked_if_idle, collect(vm, module)), *never_collected(vm, module)):
         if (
             names is None
             or item.is_borrowed(file)

@@ -8,7 +8,7 @@ from typing import Final
 
 from evalgap.evals.run_case import run_case
 from evalgap.evals.trace import Trace
-from evalgap.index.source import FunctionKey, SourceFile, last_name
+from evalgap.index.source import FunctionKey, SourceFile
 from evalgap.interpreter import exploration
 from evalgap.interpreter.execution import assertions
 from evalgap.interpreter.heap import ROOT
@@ -17,7 +17,6 @@ from evalgap.interpreter.values import UNKNOWN
 from evalgap.interpreter.visits import Check, UnfollowedCall
 
 _EVAL_PATH: Final = re.compile(r"(^|/)(run_)?eval(s|uate|uations?)?[/_.]|_evals?\.py$")
-_STEP_DECORATORS: Final = ("given", "when", "then", "step")
 
 
 def is_script(file: SourceFile) -> bool:
@@ -34,7 +33,8 @@ def loose_code(file: SourceFile, relevant: frozenset[str] | None, runs_main: boo
     on_load = [
         each
         for each in file.parsed.tree.body
-        if isinstance(each, ast.Assign | ast.Expr) and isinstance(each.value, ast.Call | ast.ListComp)
+        if isinstance(each, ast.Assign | ast.Expr)
+        and any(type(inner) is ast.Call for inner in ast.walk(each.value))
     ]
     code = on_load + (exploration.main_block(file) if runs_main and is_script(file) else [])
     return (
@@ -43,7 +43,7 @@ def loose_code(file: SourceFile, relevant: frozenset[str] | None, runs_main: boo
 
 
 def run_loose_code(file: SourceFile, code: list[ast.stmt], has_tests: bool, vm: Machine) -> Trace:
-    module, trace = vm.modules.load(vm, file.path), Trace(doubts=_unfollowed_steps(file))
+    module, trace = vm.modules.load(vm, file.path), Trace()
 
     def run() -> None:
         exploration.run_block(vm, module, code)
@@ -69,21 +69,3 @@ def run_loose_code(file: SourceFile, code: list[ast.stmt], has_tests: bool, vm: 
     return Trace(
         doubts={*trace.doubts, UnfollowedCall(whole, code[-1].lineno, reason, functions=frozenset(reached))}
     )
-
-
-def has_steps(file: SourceFile) -> bool:
-    return not file.packages.isdisjoint(("pytest_bdd", "behave"))
-
-
-def _unfollowed_steps(file: SourceFile) -> set[UnfollowedCall]:
-    """Behaviour-driven steps, which a feature file puts in order."""
-    return {
-        UnfollowedCall(
-            each.key,
-            1,
-            "this step is run from a feature file, which is not read",
-            functions=frozenset([each.key]),
-        )
-        for each in (file.outermost if has_steps(file) else ())
-        if any(last_name(decorator) in _STEP_DECORATORS for decorator in each.node.decorator_list)
-    }

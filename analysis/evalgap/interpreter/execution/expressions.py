@@ -85,10 +85,17 @@ def assign(vm: Machine, target: ast.expr, value: Value, scope: Scope) -> None:
         bind(vm, target.id, value, scope)
     elif type(target) is ast.Attribute:
         objects.set_attribute(vm, evaluate(vm, target.value, scope), target.attr, value)
+    elif type(target) is ast.Subscript and _is_globals(target.value):
+        if type(name := objects.name_for(vm, scope.module, evaluate(vm, target.slice, scope))) is str:
+            vm.heap.write(scope.module, name, value)
     elif type(target) is ast.Subscript:
         containers.set_item(vm, evaluate(vm, target.value, scope), evaluate(vm, target.slice, scope), value)
     elif isinstance(target, ast.Tuple | ast.List):
         _unpack(vm, target.elts, value, scope)
+
+
+def _is_globals(node: ast.expr) -> bool:
+    return type(node) is ast.Call and type(node.func) is ast.Name and node.func.id == "globals"
 
 
 def _unpack(vm: Machine, targets: list[ast.expr], value: Value, scope: Scope) -> None:

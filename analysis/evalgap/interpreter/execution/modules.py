@@ -311,7 +311,7 @@ def _submodule(vm: Machine, path: str, name: str) -> Value:
     if path.endswith(".py") and posixpath.basename(path) != "__init__.py":
         return MISSING
     vm.dependencies.add(Dependency(ReadKind.NAME, name))
-    found = vm.codebase.below(path.removesuffix("__init__.py"), name)
+    found = vm.codebase.submodule(path, name)
     return MISSING if found is None else LocalModule(found)
 
 

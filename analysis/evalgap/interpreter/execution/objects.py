@@ -23,6 +23,7 @@ from evalgap.interpreter.values import (
     Map,
     Seq,
     Stateful,
+    Text,
     Unknown,
     Value,
     derived,
@@ -40,6 +41,7 @@ from evalgap.interpreter.values.entities import (
     Instance,
     LibraryClass,
     LocalModule,
+    Module,
     Native,
     Partial,
     Super,
@@ -261,6 +263,15 @@ def special(vm: Machine, value: Value, name: str) -> Value:
     """A method that syntax calls, such as `__enter__`, if it is known."""
     found = _of_instance(vm, value, name) if isinstance(value, Instance) else MISSING
     return MISSING if type(found) is Unknown else found
+
+
+def name_for(vm: Machine, target: Value, name: Value) -> Value:
+    """The name under which to set an attribute. A test is collected by the start of its name alone."""
+    name, file = vm.plain(name), vm.scope.module.file if vm.scope else None
+    start = name.parts[0] if type(name) is Text and isinstance(target, Class | Module) else None
+    if start and file and file.is_test and file.discovery_rules.is_function(start):
+        return f"{start}{len(target.vars)}"
+    return name
 
 
 def set_attribute(vm: Machine, target: Value, name: str, value: Value) -> None:

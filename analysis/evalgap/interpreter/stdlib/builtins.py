@@ -314,7 +314,7 @@ def _hasattr(vm: Machine, call: Call) -> Value:
 @builtin("setattr", "delattr")
 @LIBRARY.function("object:__setattr__")
 def _setattr(vm: Machine, call: Call) -> Value:
-    if type(name := vm.plain(call.get(1))) is str:
+    if type(name := objects.name_for(vm, call.get(0), call.get(1))) is str:
         objects.set_attribute(vm, call.get(0), name, call.get(2, default=MISSING))
     elif isinstance(thing := call.get(0), Instance):
         for known in list(thing.vars):

@@ -47,6 +47,9 @@ _SWITCHES: Final = frozenset(["environ", "getenv", "getoption", "option"])
 _SECRET: Final = re.compile(r"(?i)api.?key|_key\b|credential")
 PARAM: Final = LIBRARY.define("pytest:param")
 MONKEYPATCH: Final = LIBRARY.define("pytest:MonkeyPatch")
+LAZY_FIXTURE: Final = LIBRARY.define(
+    "pytest_lazy_fixtures:lf", "pytest_lazyfixture:lazy_fixture", "pytest:lazy_fixture"
+)
 _MARK_MAKER: Final = LibraryClass("MarkGenerator")
 _MOCKER: Final = LibraryClass("MockerFixture")
 _RAISED: Final = LibraryClass("ExceptionInfo")

@@ -5,21 +5,24 @@ from __future__ import annotations
 import ast
 import posixpath
 import re
+import sys
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import partial
 from typing import Final
 
 from evalgap.evals.formats.pytest.api import FIXTURE
-from evalgap.evals.formats.pytest.unittest import TEST_CASE
+from evalgap.evals.formats.pytest.unittest import TEST_CASE, is_test_case_of_library
 from evalgap.index.source import SourceFile, last_name
 from evalgap.interpreter.execution import modules
+from evalgap.interpreter.idle import Idle
 from evalgap.interpreter.machine import Machine
-from evalgap.interpreter.values import Value
-from evalgap.interpreter.values.entities import Class, Function, LazyImport, Module, unwrapped
+from evalgap.interpreter.values import Unknown, Value
+from evalgap.interpreter.values.entities import Class, External, Function, LazyImport, Module, unwrapped
 from evalgap.reachability.symbols import bound_by
+from evalgap.syntax.comments import without_comments
 
-_FUNCTION: Final = re.compile(r"def (\w+)\(")
+_PLAIN_BASES: Final = tuple(f"{name}." for name in sys.stdlib_module_names)
 
 
 @dataclass(frozen=True, slots=True)
@@ -28,6 +31,8 @@ class Item:
     function: Function
     classes: tuple[Class, ...]
     """The classes around it, outermost first."""
+    idle: Idle | None = None
+    """Set if it is never run."""
 
     @property
     def format(self) -> str:
@@ -39,7 +44,7 @@ class Item:
 
     def is_borrowed(self, file: SourceFile) -> bool:
         """Whether a file holds it by an import or an assignment, so that its words there tell nothing."""
-        return self.node_in(file) not in (
+        return bool(self.function.definition.outer) or self.node_in(file) not in (
             self.function.definition.node,
             *(each.node for each in self.classes),
         )
@@ -47,7 +52,7 @@ class Item:
     def node_in(self, file: SourceFile) -> ast.stmt:
         """What brings it into the file that pytest collects it from."""
         definition = self.function.definition
-        if definition.file is file and definition.is_case:
+        if definition.file is file and (definition.is_case or self.idle):
             return definition.node
         own = [each.node for each in self.classes if each.scope.module.file is file]
         name, body = self.name.partition(".")[0], file.parsed.tree.body
@@ -58,11 +63,6 @@ def holds_tests(file: SourceFile) -> bool:
     return file.is_collected or (file.is_test and "TestCase" in file.text)
 
 
-def count_tests(file: SourceFile) -> int:
-    """Without parsing, so that a file which touches no agent code costs next to nothing."""
-    return sum(map(file.discovery_rules.is_function, _FUNCTION.findall(file.text)))
-
-
 def equips_tests(file: SourceFile) -> bool:
     """Whether a `conftest.py` sets things on the tests, which they can then use without asking for them."""
     return file.path.endswith("conftest.py") and (
@@ -71,20 +71,24 @@ def equips_tests(file: SourceFile) -> bool:
 
 
 def collect(vm: Machine, holder: Module | Class, classes: tuple[Class, ...] = ()) -> Iterator[Item]:
-    members = _globals(vm, holder) if isinstance(holder, Module) else _attributes(holder)
+    members = _globals(vm, holder) if isinstance(holder, Module) else attributes_of(holder)
     if members.get("__test__") is False:
         return
     discovery_rules = (holder if isinstance(holder, Module) else holder.scope.module).file.discovery_rules
+    is_named = discovery_rules.is_function
+    if isinstance(holder, Class) and TEST_CASE in holder.mro:
+        # unittest has rules of its own.
+        is_named = _is_test_method if any(map(_is_test_method, members)) else "runTest".__eq__
     for name, value in members.items():
         if type(value) is Class and value not in classes and len(classes) < 4:
-            if _is_test_class(name, value):
+            if is_test_class(name, value):
                 yield from collect(vm, value, (*classes, value))
-        elif (
-            discovery_rules.is_function(name)
-            and (function := unwrapped(value))
-            and _is_test_function(function)
-        ):
+        elif is_named(name) and (function := unwrapped(value)) and _is_test_function(function):
             yield Item(".".join([*(each.name for each in classes), name]), function, classes)
+
+
+def _is_test_method(name: str) -> bool:
+    return name.startswith("test")
 
 
 def _globals(vm: Machine, module: Module) -> dict[str, Value]:
@@ -104,21 +108,40 @@ def _globals(vm: Machine, module: Module) -> dict[str, Value]:
     return module.vars | imported
 
 
-def _attributes(cls: Class) -> dict[str, Value]:
+def attributes_of(cls: Class) -> dict[str, Value]:
     bases = [each for each in reversed(cls.mro) if type(each) is Class]
     return {name: value for base in bases for name, value in base.vars.items()}
 
 
-def _is_test_class(name: str, cls: Class) -> bool:
-    members = _attributes(cls)
+def is_test_class(name: str, cls: Class) -> bool:
+    members = attributes_of(cls)
     if TEST_CASE not in cls.mro:
         is_named = cls.scope.module.file.discovery_rules.is_class(name) or members.get("__test__") is True
-        if not is_named or cls.is_record or "__init__" in members or "__new__" in members:
+        if not is_named or has_constructor(cls):
             return False
-    return not _is_abstract(cls, members)
+    return not is_abstract(cls)
 
 
-def _is_abstract(cls: Class, members: dict[str, Value]) -> bool:
+def has_constructor(cls: Class) -> bool:
+    is_record = any(type(each) is Class and each.is_record for each in cls.mro)
+    return is_record or not attributes_of(cls).keys().isdisjoint(("__init__", "__new__"))
+
+
+def has_unknown_base(cls: Class) -> bool:
+    """Whether it may inherit tests, or be run by rules of a library's own."""
+    return any(
+        type(each) is Unknown or (type(each) is External and not each.name.startswith(_PLAIN_BASES))
+        for each in cls.mro
+        if not is_test_case_of_library(each)
+    )
+
+
+def times_named(file: SourceFile, name: str) -> int:
+    """How often a file uses a name, other than to define it."""
+    return len(re.findall(rf"(?<!def )(?<!class )\b{name}\b", without_comments(file.text)))
+
+
+def is_abstract(cls: Class) -> bool:
     headers = [
         node
         for base in cls.mro
@@ -127,7 +150,7 @@ def _is_abstract(cls: Class, members: dict[str, Value]) -> bool:
     ]
     return any(last_name(each) in ("ABC", "ABCMeta") for each in headers) and any(
         last_name(decorator) == "abstractmethod"
-        for method in filter(None, map(unwrapped, members.values()))
+        for method in filter(None, map(unwrapped, attributes_of(cls).values()))
         for decorator in method.definition.node.decorator_list
     )
 

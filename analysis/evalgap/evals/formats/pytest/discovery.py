@@ -13,10 +13,12 @@ from typing import Final
 from evalgap.evals.formats.pytest.settings import SETTINGS_FILES, PytestSettings, settings_in
 from evalgap.files import Contents
 from evalgap.index.codebase import Codebase, folders_above
-from evalgap.index.source import FunctionNode, SourceFile, last_name
+from evalgap.index.source import WORD, FunctionNode, SourceFile, last_name
 from evalgap.reachability.links import QUOTED_MODULE
 
-_TEST_PATH: Final = re.compile(r"(^|/)(tests?|tests_\w+|\w+_tests)/|(^|/)conftest\.py$")
+_TEST_PATH: Final = re.compile(
+    r"(^|/)(tests?|tests_\w+|\w+_tests)/|(^|/)(conftest\.py$|features/(steps/|environment\.py))"
+)
 
 
 @dataclass(frozen=True, slots=True)
@@ -41,7 +43,9 @@ class PytestRules:
         return fits_name(name, self.functions)
 
     def is_case(self, function: FunctionNode) -> bool:
-        return self.is_function(function.name) and not any(map(_is_fixture, function.decorator_list))
+        return (self.is_function(function.name) or function.name == "runTest") and not any(
+            map(_is_fixture, function.decorator_list)
+        )
 
     def registers(self, decorator: ast.expr, in_test_code: bool) -> bool:
         may_be_fixture = in_test_code or _is_fixture(decorator)
@@ -73,9 +77,24 @@ class PytestDiscovery:
 
     def implicit_imports(self, codebase: Codebase, file: SourceFile) -> Iterator[str]:
         yield from (each for each in conftests_above(codebase, file.path) if each != file.path)
+        yield from (each for each in plugins_in_settings(codebase, file.path) if each != file.path)
         if "pytest_plugins" in file.text:
             plugins = (codebase.resolve(name, file.path) for _, name in QUOTED_MODULE.findall(file.text))
             yield from filter(None, plugins)
+            yield from (each for each in computed_plugins(codebase, file) if each != file.path)
+
+    def import_paths(self, codebase: Codebase, path: str) -> Iterator[str]:
+        rules = self.rules_for(path)
+        if not rules.is_test_code(path):
+            return
+        # Each is put before those that were imported earlier.
+        for folder in folders_above(path):
+            conftest = posixpath.join(folder, "conftest.py")
+            is_own = folder == posixpath.dirname(path)
+            if is_own and posixpath.join(folder, "__init__.py") not in codebase:
+                yield folder
+            yield from codebase.added_to_path(conftest)
+        yield from rules.settings.pythonpath
 
     def is_invalidated_by(self, changed: Iterable[str]) -> bool:
         touches_settings = any(path.endswith(SETTINGS_FILES) for path in changed)
@@ -94,6 +113,33 @@ def conftests_above(codebase: Codebase, path: str) -> list[str]:
     """Nearest first."""
     paths = (posixpath.join(folder, "conftest.py") for folder in folders_above(path))
     return [each for each in paths if each in codebase]
+
+
+def plugins_in_settings(codebase: Codebase, path: str) -> list[str]:
+    found = (codebase.resolve(name, path) for name in settings_for(codebase, path).plugins)
+    return [each for each in found if each and each in codebase]
+
+
+def plugin_folders(file: SourceFile) -> frozenset[str]:
+    """If `pytest_plugins` is computed, the words in the file that may name the folder that it searches."""
+    settings = (each for each in file.parsed.tree.body if "pytest_plugins" in file.words_of(each))
+    if not any(
+        isinstance(node, ast.Call | ast.For | ast.ListComp) for each in settings for node in ast.walk(each)
+    ):
+        return frozenset()
+    strings = (each.value for each in ast.walk(file.parsed.tree) if isinstance(each, ast.Constant))
+    paths = (each for each in strings if type(each) is str and " " not in each)
+    return frozenset(last for each in paths for last in WORD.findall(each.partition("*")[0])[-1:])
+
+
+def computed_plugins(codebase: Codebase, file: SourceFile) -> list[str]:
+    folders, project = plugin_folders(file), posixpath.dirname(file.path)
+    return [
+        path
+        for path in (codebase.paths if folders else ())
+        if path.startswith(project) and not folders.isdisjoint(path.split("/")[:-1])
+        if not file.discovery_rules.is_file(path) and not path.endswith("conftest.py")
+    ]
 
 
 def _is_fixture(decorator: ast.expr) -> bool:

@@ -6,13 +6,15 @@ import ast
 import posixpath
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
-from itertools import product
+from itertools import islice, product
+from math import prod
 from typing import Final
 
 from evalgap.evals.formats.pytest.api import (
     BUILT_IN_FIXTURES,
     FIXTURE,
     FIXTURES,
+    LAZY_FIXTURE,
     MARKS,
     OPT_IN,
     OPT_IN_SKIPS,
@@ -21,13 +23,19 @@ from evalgap.evals.formats.pytest.api import (
     is_opt_in,
     is_skipped,
     marks_in,
+    skip,
     skips_itself_unless_asked,
 )
 from evalgap.evals.formats.pytest.collection import Item
-from evalgap.evals.formats.pytest.discovery import conftests_above, settings_for
+from evalgap.evals.formats.pytest.discovery import (
+    computed_plugins,
+    conftests_above,
+    plugin_folders,
+    settings_for,
+)
 from evalgap.evals.formats.pytest.hooks import generated_parameters, modify_item
 from evalgap.evals.formats.pytest.selection import LeftOut, left_out_by_expression, left_out_by_path
-from evalgap.evals.formats.pytest.settings import from_root, is_within
+from evalgap.evals.formats.pytest.settings import MAKES_THREADS_FAIL, from_root, is_within
 from evalgap.evals.run_case import run_case, stopped
 from evalgap.evals.trace import Trace
 from evalgap.index.source import Dependency, ReadKind
@@ -35,6 +43,7 @@ from evalgap.interpreter.execution import assertions, calls, containers, definit
 from evalgap.interpreter.limits import STEP_LIMIT
 from evalgap.interpreter.machine import JumpKind, Machine, PathEnded
 from evalgap.interpreter.stdlib.patches import PATCHINGS, start
+from evalgap.interpreter.stdlib.runtime import THREADS_CAN_FAIL
 from evalgap.interpreter.values import MISSING, UNKNOWN, Many, Seq, Unknown, Value, join, present
 from evalgap.interpreter.values.entities import (
     Call,
@@ -56,6 +65,7 @@ MAX_CASES: Final = 120
 _SET_UP: Final = ("setUpClass", "setup_class", "setUp", "asyncSetUp", "setup_method")
 _TEAR_DOWN: Final = ("tearDown", "asyncTearDown", "teardown_method")
 _REQUEST: Final = LibraryClass("FixtureRequest")
+_NODE: Final = LibraryClass("Node")
 _CONFIG: Final = LibraryClass("Config")
 
 Row = dict[str, Value]
@@ -71,14 +81,17 @@ def run_test(vm: Machine, module: Module, item: Item) -> Trace:
         if test_class
         else function.closure
     )
-    ends = vm.attempt(partial(definitions.decorated, vm, definition.node.decorator_list, function, scope))
+    decorate = partial(definitions.decorated, vm, definition.node.decorator_list)
+    ends = vm.attempt(partial(decorate, function, scope))
+    calls_units = bool(vm.visits)
     test = ends[0][1] if ends and unwrapped(ends[0][1]) else function
     owners = [function, *([test] if test is not function else []), *reversed(item.classes)]
-    marks = [mark for owner in owners for mark in owner.vars.get(MARKS, ())]
-    holders: list[Class | Module] = [*item.classes, module]
+    bases = [base for cls in item.classes for base in cls.mro[1:] if type(base) is Class]
+    marks = [mark for owner in (*owners, *bases) for mark in owner.vars.get(MARKS, ())]
+    holders: list[Class | Module] = [*item.classes, *bases, module]
     marks += [mark for holder in holders for mark in marks_in(vm, _own(vm, holder, "pytestmark"))]
     if is_skipped(vm, marks):
-        return trace
+        return Trace(is_off=True)
     patches = [patch for owner in owners for patch in owner.vars.get(PATCHINGS, ())]
     session = _VisibleFixtures(vm, module, item)
     if left_out := session.left_out(marks):
@@ -86,10 +99,32 @@ def run_test(vm: Machine, module: Module, item: Item) -> Trace:
         if left_out.doubt:
             trace.doubts.add(stopped(definition.key, left_out.doubt, is_limit=False))
         if not left_out.on_request:
+            trace.is_off = True
             return trace
-    tables = [_table(vm, mark.vars["given"]) for mark in marks if mark.vars["name"] == "parametrize"]
+    tables = _tables(vm, marks)
     used = [name for mark in marks if mark.vars["name"] == "usefixtures" for name in mark.vars["given"].args]
     tables += session.fixture_tables([*used, *definition.positional])
+    filters = (
+        each for mark in marks if mark.vars["name"] == "filterwarnings" for each in mark.vars["given"].args
+    )
+    if settings_for(vm.codebase, module.file.path).threads_can_fail or MAKES_THREADS_FAIL.search(
+        str([*filters])
+    ):
+        vm.heap.write(vm.patched, THREADS_CAN_FAIL, True)
+
+    def run(row: Row, number: int) -> None:
+        if calls_units:
+            # Its parameters are results, which count only within the case that made them.
+            again = vm.heap.new(Function(definition, function.closure))
+            decorate(again, scope)
+            fresh = [*islice(product(*_tables(vm, again.vars.get(MARKS, ()))), MAX_CASES)]
+            row = row | (
+                {key: value for part in fresh[number] for key, value in part.items()}
+                if len(fresh) == prod(map(len, tables))
+                else {}
+            )
+        session.run(test, patches, used, row)
+
     start_from = vm.heap.now
     rows, steps = product(*tables), 0
     for count, parts in enumerate(rows):
@@ -100,13 +135,18 @@ def run_test(vm: Machine, module: Module, item: Item) -> Trace:
             row = {key: join([each[key] for each in table]) for table in left for key in table[0]}
         else:
             row = {key: value for part in parts for key, value in part.items()}
-        run_case(vm, start_from, partial(session.run, test, patches, used, row), trace, definition.key)
+        run_case(vm, start_from, partial(run, row, count), trace, definition.key)
         steps += vm.steps
         if vm.note(OPT_IN_SKIPS):
             trace.on_request = trace.on_request or OnRequest.CONDITION
         if is_last:
             break
+    trace.is_off = not (trace.cases or trace.on_request)
     return trace
+
+
+def _tables(vm: Machine, marks: Sequence[Instance]) -> list[list[Row]]:
+    return [_table(vm, mark.vars["given"]) for mark in marks if mark.vars["name"] == "parametrize"]
 
 
 def _own(vm: Machine, holder: Class | Module, name: str, default: Value = None) -> Value:
@@ -154,17 +194,27 @@ class _VisibleFixtures:
         vm.dependencies.add(Dependency(ReadKind.NAME, "conftest"))
         conftests = conftests_above(vm.codebase, module.file.path)
         self.modules = [module, *(vm.modules.load(vm, path) for path in conftests)]
-        for each in list(self.modules):
+        self._load_plugins(settings_for(vm.codebase, module.file.path).plugins, module)
+        for each in self.modules:
             named = _own(vm, each, "pytest_plugins", ())
-            for name in [named] if type(named) is str else containers.items_of(vm, named):
-                plugin = modules.find_module(vm, name, each.file.path) if type(name) is str else None
-                if type(plugin) is LocalModule and plugin.path in vm.codebase:
-                    self.modules.append(vm.modules.load(vm, plugin.path))
+            self._load_plugins([named] if type(named) is str else containers.items_of(vm, named), each)
         classes = [base for cls in reversed(item.classes) for base in cls.mro if type(base) is Class]
         self.holders: list[Class | Module] = [*classes, *self.modules]
         self.values: dict[Fixture, Value] = {}
         self.row: Row = {}
         self.this: Value = None
+
+    def _load_plugins(self, names: Sequence[Value], asking: Module) -> None:
+        vm, file = self.vm, asking.file
+        found = (modules.find_module(vm, name, file.path) for name in names if type(name) is str)
+        paths = [each.path for each in found if type(each) is LocalModule and each.path in vm.codebase]
+        if any(type(name) is not str for name in names):
+            vm.dependencies.add(Dependency(ReadKind.TEXT, file.path))
+            vm.dependencies.update(Dependency(ReadKind.NAME, each) for each in plugin_folders(file))
+            paths += computed_plugins(vm.codebase, file)
+        for path in paths:
+            if (plugin := vm.modules.load(vm, path)) not in self.modules:
+                self.modules.append(plugin)
 
     def _hooks(self, *names: str) -> list[Function]:
         found = (unwrapped(_own(self.vm, each, name)) for name in names for each in self.modules[1:])
@@ -288,7 +338,13 @@ class _VisibleFixtures:
 
     def value(self, name: str, asking: Fixture | None = None) -> Value:
         if name in self.row:
-            return self.row[name]
+            given = self.row[name]
+            other = given.vars.get("args", ())[:1] if is_a(given, LAZY_FIXTURE) else ()
+            return (
+                self.value(other[0])
+                if other and type(other[0]) is str and other[0] not in self.row
+                else given
+            )
         if name == "request":
             param = self.row.get(f"{asking.name}[]", UNKNOWN) if asking else UNKNOWN
             return self.vm.new_instance(
@@ -336,6 +392,15 @@ def _fixture_value(vm: Machine, call: Call) -> Value:
     return vm.each(call.get(0), lambda name: session.value(name) if type(name) is str else Unknown(lost=True))
 
 
+@_REQUEST.method("applymarker")
+@_NODE.method("add_marker")
+def _apply_marker(vm: Machine, call: Call) -> Value:
+    """Once a running test is expected to fail, it can no longer fail the run."""
+    marks = [each for each in marks_in(vm, call.get(0, "marker")) if each.vars["name"] == "xfail"]
+    return skip(vm, call) if is_skipped(vm, marks) else None
+
+
+_REQUEST.getter("node")(lambda vm, this: vm.new_instance(_NODE))
 _REQUEST.getter("config")(lambda vm, this: vm.new_instance(_CONFIG, session=this.vars["session"]))
 
 

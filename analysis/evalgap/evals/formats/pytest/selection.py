@@ -20,6 +20,10 @@ _SUITE: Final = re.compile(
     r"|smoke|acceptance|functional|nightly|manual|paid|expensive)s?(?![a-z])"
 )
 """What teams call the suites that they keep out of a plain run."""
+_TESTS_FOLDER: Final = re.compile(r"(?<![a-z])(tests?|examples?)(?![a-z])[^/]*/")
+_RETIRED: Final = re.compile(
+    r"(?<![a-z])(old|legacy|archived?|attic|backup|deprecated|disabled|obsolete)(?![a-z])[^/]*/"
+)
 _IDENTIFIER: Final = re.compile(r"[^\s()]+")
 
 
@@ -59,7 +63,11 @@ def left_out_file(
     if steps and not any_name and not fits_file(path, settings.python_files or ("*",)):
         return _apart_or_off(name)
     is_hidden = settings.norecursedirs is None and any(fits_file(each, _NORECURSEDIRS) for each in steps[:-1])
-    return LeftOut(OnRequest.PATH) if is_hidden or (settings.starts and not start) else None
+    if settings.starts and not start:
+        is_suite = (_SUITE.search(name.lower()) or _TESTS_FOLDER.search(name)) and not _RETIRED.search(name)
+        doubt = "this test lies outside `testpaths`, and so may never run"
+        return LeftOut(OnRequest.PATH) if is_suite else LeftOut(doubt=doubt)
+    return LeftOut(OnRequest.PATH) if is_hidden else None
 
 
 def left_out_by_expression(

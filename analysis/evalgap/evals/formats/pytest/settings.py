@@ -8,7 +8,7 @@ import shlex
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from fnmatch import fnmatchcase
 from typing import Any, Final
 
@@ -20,8 +20,24 @@ SETTINGS_FILES: Final = (
 """In pytest's order of precedence."""
 
 _LISTS: Final = ("python_files", "python_classes", "python_functions", "norecursedirs")
-_OPTIONS: Final = ("--ignore", "--ignore-glob", "--deselect", "-k", "-m", "-o", "--override-ini")
-_FLAG: Final = re.compile(r"-[qvsxl]+|-\w.+|--.+=.*|--(verbose|quiet|strict.*)")
+_OPTIONS: Final = (
+    "--ignore",
+    "--ignore-glob",
+    "--deselect",
+    "-k",
+    "-m",
+    "-o",
+    "--override-ini",
+    "-p",
+    "--doctest-glob",
+)
+MAKES_THREADS_FAIL: Final = re.compile(
+    r"""(\b|-W)error(::[\w.]*(Thread\w*|\b|Pytest|User)Warning)?(['"\s]|$)"""
+)
+_ENTRY_POINTS: Final = re.compile(
+    r"""pytest11["']?\]?\s*=?\s*\n((?:[ \t]*["']?[\w.-]+["']? *= *["']?[\w.]+["']?\n)+)"""
+)
+_FLAG: Final = re.compile(r"-[qvsxl]+|-\w.+|--.+=.*|--(verbose|quiet|strict.*|doctest-modules)")
 """An argument that takes no value after it."""
 
 
@@ -44,6 +60,13 @@ class PytestSettings:
     keywords: str = ""
     markers: str = ""
     collects_only: bool = False
+    pythonpath: tuple[str, ...] = ()
+    plugins: tuple[str, ...] = ()
+    """Modules that `-p` or the project's own entry points load."""
+    doctests_modules: bool = False
+    doctest_globs: tuple[str, ...] = ("test*.txt",)
+    threads_can_fail: bool = False
+    """Whether the warning for a thread's exception is an error."""
 
 
 def settings_in(contents: Contents) -> dict[str, PytestSettings]:
@@ -57,6 +80,12 @@ def settings_in(contents: Contents) -> dict[str, PytestSettings]:
                 with suppress(Unreadable, ValueError, RecursionError):
                     if (table := _table(name, contents.text(path))) is not None:
                         found[folder] = _settings(path, table, contents.paths)
+    for path in files:
+        with suppress(Unreadable):
+            if "pytest11" in (text := contents.text(path)) and (listed := _ENTRY_POINTS.search(f"{text}\n")):
+                folder, names = posixpath.dirname(path), re.findall(r"""= *["']?([\w.]+)""", listed[1])
+                settings = found.get(folder, PytestSettings(folder, path))
+                found[folder] = replace(settings, plugins=(*settings.plugins, *names))
     return found
 
 
@@ -107,6 +136,16 @@ def _settings(file: str, table: Mapping[str, Any], paths: Sequence[str]) -> Pyte
         keywords=(options["-k"] or [""])[-1],
         markers=(options["-m"] or [""])[-1],
         collects_only=not options.keys().isdisjoint(("--co", "--collect-only", "--collectonly")),
+        pythonpath=tuple(
+            posixpath.normpath(posixpath.join("/", folder, each)).lstrip("/")
+            for each in _words(table.get("pythonpath"))
+        ),
+        plugins=tuple(options["-p"]),
+        doctests_modules="--doctest-modules" in options,
+        doctest_globs=tuple(options["--doctest-glob"]) or ("test*.txt",),
+        threads_can_fail=bool(
+            MAKES_THREADS_FAIL.search(f"{table.get('filterwarnings')} {table.get('addopts')}")
+        ),
     )
 
 

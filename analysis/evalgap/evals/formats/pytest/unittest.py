@@ -7,19 +7,31 @@ from functools import partial
 from typing import Final
 
 from evalgap.evals.formats.pytest.api import apply_mark, expect_exception, expect_report, fail, new_mark, skip
+from evalgap.interpreter import logic
 from evalgap.interpreter.execution import assertions
 from evalgap.interpreter.library import Library
 from evalgap.interpreter.machine import Machine
 from evalgap.interpreter.stdlib.builtins import nothing
 from evalgap.interpreter.stdlib.runtime import enter_context
 from evalgap.interpreter.values import UNKNOWN, Value, text
-from evalgap.interpreter.values.entities import Call, Manager, Scope
+from evalgap.interpreter.values.entities import Call, Class, External, Manager, Scope
 from evalgap.interpreter.visits import Check
 
 LIBRARY: Final = Library()
-TEST_CASE: Final = LIBRARY.define(
-    "unittest:TestCase", "unittest:IsolatedAsyncioTestCase", "django.test:TestCase"
-)
+TEST_CASE: Final = LIBRARY.define("unittest:TestCase")
+LIBRARY.define("unittest:IsolatedAsyncioTestCase", "django.test:TestCase", base=TEST_CASE)
+
+
+@LIBRARY.on_class.append
+def _adopt(vm: Machine, cls: Class) -> None:
+    """Libraries name their own subclasses of `TestCase` after it."""
+    if TEST_CASE not in cls.mro and any(map(is_test_case_of_library, cls.mro)):
+        cls.mro.append(TEST_CASE)
+
+
+def is_test_case_of_library(base: Value) -> bool:
+    return type(base) is External and base.last.endswith("TestCase")
+
 
 _LOG_LEVELS: Final = ("debug", "info", "warning", "warn", "error", "exception", "critical")
 _MEANINGS: Final = {
@@ -112,3 +124,6 @@ def _skipped(vm: Machine, call: Call) -> Value:
 
 
 LIBRARY.function("unittest:skipIf")(lambda vm, call: new_mark(vm, "skipif", call))
+LIBRARY.function("unittest:skipUnless")(
+    lambda vm, call: new_mark(vm, "skipif", Call([logic.negate(vm, call.get(0, "condition"))], {}))
+)

@@ -154,6 +154,8 @@ def left_out(workspace):
     analysis, found = workspace.analyse(), {}
     for key, behavior in analysis.behaviors.items():
         assessment = analysis.assessments[key]
+        if not behavior.unit_id:
+            continue
         if assessment.status is not Status.COVERED:
             found[behavior.subject] = "off" if assessment.is_certain else "doubt"
         elif assessment.is_verified_only_on_request:

@@ -105,8 +105,8 @@ def _run_code(
             trace, deferred = _guarded(
                 modules, focus, result, definition.key, span.line, partial(_test, job.path, item)
             )
-            idle = item.idle if trace.calls or trace.runs or deferred else None
-            result.evals.append((Eval(item.name, item.format, span), Trace(is_off=True, idle=idle)))
+            if trace.calls or trace.runs or deferred:
+                result.evals.append((Eval(item.name, item.format, span), Trace(is_off=True, idle=item.idle)))
             continue
         trace = reusable.get(item.name)
         # Another function may have taken the name.

@@ -323,9 +323,7 @@ class _VisibleFixtures:
         written = unwrapped(function)
         assert written
         call = Call(
-            [self.this]
-            if written.defining_class and written.definition.positional[:1] in (["self"], ["cls"])
-            else [],
+            [self.this] if self.this and written.definition.positional[:1] in (["self"], ["cls"]) else [],
             {},
         )
         names = _requested(written)[sum(each.vars["passes_mock"] for each in patches) :]

@@ -12,31 +12,59 @@ from evalgap.frameworks.kit.agent_spec import (
     agent_tool,
     attach,
     define_agent,
+    intercepting,
     methods_of,
+    read_tool_options,
     require_approval,
 )
 from evalgap.frameworks.kit.agents import each_of, keep_settings
 from evalgap.frameworks.kit.builders import define_builder
 from evalgap.frameworks.kit.fakes import request
 from evalgap.frameworks.kit.framework import Framework
-from evalgap.frameworks.kit.parts import Handoff, Hook, Member, Part, Step, declare_part, edge
+from evalgap.frameworks.kit.interceptors import (
+    ToolCall,
+    ask,
+    record,
+)
+from evalgap.frameworks.kit.options import KNOWN, KnownOptions
+from evalgap.frameworks.kit.parts import (
+    Extra,
+    Handoff,
+    Hook,
+    Member,
+    Part,
+    Step,
+    declare_part,
+    edge,
+)
 from evalgap.frameworks.kit.schemas import schema_of
 from evalgap.frameworks.kit.teams import run_team
 from evalgap.frameworks.kit.tools import (
     declare_tools,
     decorator,
     function_tool,
+    holder_of,
     name_of,
     run_tool,
     shown_name,
     tool_for,
 )
-from evalgap.interpreter.execution import calls, objects
+from evalgap.index.source import last_name
+from evalgap.interpreter.execution import calls, handlers, objects, unknown_calls
 from evalgap.interpreter.library import Library
 from evalgap.interpreter.machine import Machine
 from evalgap.interpreter.stdlib.records import as_data
 from evalgap.interpreter.values import LOST, MISSING, UNKNOWN, Unknown, Value, hidden
-from evalgap.interpreter.values.entities import Call, Class, Function, Instance, Partial, is_a, unwrapped
+from evalgap.interpreter.values.entities import (
+    Call,
+    Class,
+    Function,
+    Instance,
+    LibraryClass,
+    Partial,
+    is_a,
+    unwrapped,
+)
 
 NAME: Final = "Microsoft Agent Framework"
 LIBRARY: Final = Library()
@@ -49,7 +77,9 @@ def _spellings(*names: str) -> list[str]:
 TOOL: Final = LIBRARY.define(*_spellings("FunctionTool", "AIFunction"))
 AGENT: Final = LIBRARY.define(*_spellings("Agent", "ChatAgent"))
 CONTENT: Final = LIBRARY.define(*_spellings("Content"))
-MIDDLEWARE: Final = LIBRARY.define(*_spellings("AgentMiddleware", "ChatMiddleware", "FunctionMiddleware"))
+MIDDLEWARE: Final = LIBRARY.define(*_spellings("AgentMiddleware", "ChatMiddleware"))
+FUNCTION_MIDDLEWARE: Final = LIBRARY.define(*_spellings("FunctionMiddleware"), base=MIDDLEWARE)
+INVOCATION: Final = LibraryClass("FunctionInvocationContext")
 EXECUTOR: Final = LIBRARY.define(*_spellings("Executor"))
 BUILDER: Final = LIBRARY.define(
     *_spellings(
@@ -58,6 +88,14 @@ BUILDER: Final = LIBRARY.define(
 )
 CONTENT.static("from_function_call")(lambda vm, call: request(vm, Call(call.args[1:], call.kwargs)))
 _STOPS: Final = r"^\w+\.(terminate = True|result = (?!.*\.result))"
+KNOWN[NAME] = KnownOptions(
+    LIBRARY,
+    "tools func approval_mode kind additional_properties *options context_providers middleware messages "
+    "require_per_service_call_history_persistence compaction_strategy tokenizer *_kwargs thread temperature "
+    "tool_choice response_format arg_* propagate_session",
+    callbacks="stream_callback",
+)
+_ON_FUNCTIONS: Final = hidden("function middleware")
 _ID: Final = hidden("executor id")
 
 
@@ -75,6 +113,7 @@ def _init_tool(vm: Machine, call: Call) -> Value:
     keep_settings(vm, call.this, call.kwargs | {"func": function, "name": name})
     declare_tools(vm, call.this, NAME)
     require_approval(vm, call.this, call.get(None, "approval_mode") == "always_require", NAME)
+    read_tool_options(vm, call.this, call.kwargs, NAME)
 
 
 function_tool(TOOL, "func")
@@ -96,15 +135,41 @@ def _invoke(vm: Machine, call: Call) -> Value:
     return vm.new_list([vm.new_instance(CONTENT, type="text", text=objects.to_text(vm, result))])
 
 
+def _process_call(vm: Machine, process: Value, call: ToolCall) -> Value:
+    function = record(vm, TOOL, name=call.tool.name)
+    context = record(vm, INVOCATION, function=function, arguments=call.arguments(vm), result=None)
+
+    def go_on(_: Call) -> None:
+        result = call.proceed(vm, context.vars["arguments"])
+        vm.heap.write(context, "result", unknown_calls.carrying(vm, [result]))
+
+    def outcome(ending: Value) -> Value:
+        return vm.each(ending, lambda case: getattr(case, "vars", {}).get("result") or context.vars["result"])
+
+    return handlers.converting(vm, lambda: outcome(ask(vm, process, context, call.handler(go_on))), outcome)
+
+
 def _middleware(vm: Machine, middleware: Value) -> Iterator[Part]:
     if is_a(middleware, MIDDLEWARE):
-        methods = methods_of(vm, middleware, ["process"])
-        yield from (Hook(method, _STOPS, name=middleware.cls.name) for _, method in methods)
-    else:
-        yield Hook(middleware, _STOPS)
+        around = _process_call if is_a(middleware, FUNCTION_MIDDLEWARE) else None
+        for _, method in methods_of(vm, middleware, ["process"]):
+            yield from intercepting(Hook(method, _STOPS, name=middleware.cls.name), around)
+    elif function := unwrapped(middleware):
+        annotations = [
+            last_name(each.annotation) for each in function.definition.parameters if each.annotation
+        ]
+        is_on_functions = _ON_FUNCTIONS in function.vars or INVOCATION.name in annotations
+        yield from intercepting(Hook(middleware, _STOPS), _process_call if is_on_functions else None)
 
 
-@LIBRARY.function(*_spellings("agent_middleware", "chat_middleware", "function_middleware"))
+@LIBRARY.function(*_spellings("function_middleware"))
+def _mark_function_middleware(vm: Machine, call: Call) -> Value:
+    if function := unwrapped(call.get(0)):
+        vm.heap.write(function, _ON_FUNCTIONS, True)
+    return _mark_middleware(vm, call)
+
+
+@LIBRARY.function(*_spellings("agent_middleware", "chat_middleware"))
 def _mark_middleware(vm: Machine, call: Call) -> Value:
     declare_part(vm, Hook(call.get(0), _STOPS), NAME)
     return call.get(0)
@@ -115,12 +180,23 @@ MIDDLEWARE.on_subclass = lambda vm, cls: declare_part(
 )
 
 define_agent(AGENT, AgentSpec(NAME, {"middleware": _middleware}, "client instructions", model="client"))
-AGENT.method("run", "run_stream")(lambda vm, call: run_team(vm, call.this, call.get(0, "messages")))
+
+
+@AGENT.method("run", "run_stream")
+def _run(vm: Machine, call: Call) -> Value:
+    added = [part for each in each_of(vm, call.get(None, "middleware")) for part in _middleware(vm, each)]
+    added.append(Extra(call.get(None, "tools")))
+    for part in added:
+        declare_part(vm, part, NAME, holder_of(call.this))
+    return run_team(vm, call.this, call.get(0, "messages"), more=added, options=call.kwargs)
 
 
 @AGENT.method("as_tool")
 def _as_tool(vm: Machine, call: Call) -> Value:
-    return agent_tool(vm, call.this, call.get(None, "name"))
+    tool = agent_tool(vm, call.this, call.get(None, "name"))
+    require_approval(vm, tool, call.get(None, "approval_mode") == "always_require", NAME)
+    read_tool_options(vm, tool, call.kwargs, NAME)
+    return tool
 
 
 def _client_agent(vm: Machine, callee: Value, call: Call) -> Value:

@@ -4,19 +4,23 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterator
+from dataclasses import replace
 from functools import partial
 from itertools import pairwise
 from typing import Final
 
 from evalgap.frameworks.kit.agent_spec import (
+    NEEDS_APPROVAL,
     AgentSpec,
     agent_name,
     attach,
+    attach_to_tool,
     define_agent,
     handoffs,
     hooks,
     init_agent,
     methods_of,
+    read_tool_options,
     require_approval,
 )
 from evalgap.frameworks.kit.agents import (
@@ -29,7 +33,20 @@ from evalgap.frameworks.kit.agents import (
 )
 from evalgap.frameworks.kit.facts import DeclaringName
 from evalgap.frameworks.kit.framework import Framework
-from evalgap.frameworks.kit.parts import Approval, Hook, Link, Member, Part, Step, declare_part
+from evalgap.frameworks.kit.interceptors import (
+    ToolCall,
+    ask,
+)
+from evalgap.frameworks.kit.options import KNOWN, KnownOptions
+from evalgap.frameworks.kit.parts import (
+    Approval,
+    Hook,
+    Link,
+    Member,
+    Part,
+    Step,
+    declare_part,
+)
 from evalgap.frameworks.kit.teams import run_team
 from evalgap.frameworks.kit.testing import CallStyle, Template, TestStyle
 from evalgap.frameworks.kit.tools import (
@@ -39,18 +56,29 @@ from evalgap.frameworks.kit.tools import (
     declare_tools,
     decorator,
     function_tool,
-    holder_of,
     name_of,
+    picked_by,
     run_tool,
     shown_name,
+    tool_factory,
     tools_in,
 )
 from evalgap.interpreter import logic
 from evalgap.interpreter.execution import calls, handlers, objects
 from evalgap.interpreter.library import Library
 from evalgap.interpreter.machine import Machine
-from evalgap.interpreter.values import UNKNOWN, Value
-from evalgap.interpreter.values.entities import Call, Class, Instance, LibraryClass, Partial, is_a, unwrapped
+from evalgap.interpreter.values import UNKNOWN, Value, hidden
+from evalgap.interpreter.values.entities import (
+    Call,
+    Class,
+    Function,
+    Instance,
+    LibraryClass,
+    Native,
+    Partial,
+    is_a,
+    unwrapped,
+)
 
 NAME: Final = "Agno"
 LIBRARY: Final = Library()
@@ -65,6 +93,23 @@ GUARDRAIL: Final = LIBRARY.define("agno:BaseGuardrail")
 PROVIDER: Final = LIBRARY.define("agno:ContextProvider")
 RECORD: Final = LibraryClass("Record")
 
+KNOWN[NAME] = KnownOptions(
+    LIBRARY,
+    "*tools *_hooks entrypoint parameters requires_* user_input_fields external_execution* show_* "
+    "stop_after_* add_* num_* store_* enable_* read_* search_* update_* use_* share_* send_* "
+    "*_context *session_* "
+    "*knowledge* *_manager *_role *_filters fallback_* role mode respond_directly "
+    "determine_input_for_members "
+    "delegate_to_all_members dependencies filesystem compaction *_tool_results references_format skills "
+    "tool_call_limit tool_choice reasoning* introduction expected_output markdown datetime_format "
+    "timezone_identifier learning additional_input exponential_backoff parse_response structured_outputs "
+    "save_response_to_file *followups events_to_skip telemetry callable_*_key sandbox auto_register input "
+    "audio images videos files yield_run_output get_member_information_tool run_response requirements",
+    callbacks="pre_hook post_hook knowledge_retriever",
+)
+
+_PAUSES: Final = ("requires_confirmation", "requires_user_input", "external_execution")
+_APPROVAL: Final = hidden("approval")
 _CHECKS: Final = ("check", "async_check")
 _PROVIDERS: Final = {
     "Web": ("web", None),
@@ -94,12 +139,43 @@ FUNCTION.static("from_callable")(lambda vm, call: _wrap(vm, call.get(0, "c"), ca
 def _init_function(vm: Machine, call: Call) -> Value:
     keep_settings(vm, call.this, call.kwargs)
     declare_tools(vm, call.this, NAME)
-    require_approval(vm, call.this, call.get(None, "requires_confirmation"), NAME)
-    for hook in each_of(vm, tuple(call.get(None, key) for key in ("pre_hook", "post_hook"))):
-        holder = holder_of(call.this) or become_holder(vm, call.this, "toolset", NAME, call.get(None, "name"))
-        declare_part(vm, Hook(hook), NAME, holder)
+    flags = [call.get(None, key) for key in _PAUSES if call.get(None, key)]
+    is_marked = _APPROVAL in getattr(call.get(None, "entrypoint"), "vars", ())
+    require_approval(vm, call.this, is_marked or next(iter(flags), None), NAME)
+    wrappers = [part for each in each_of(vm, call.get(None, "tool_hooks")) for part in _tool_hook(vm, each)]
+    attach_to_tool(vm, call.this, wrappers, NAME)
+    read_tool_options(vm, call.this, call.kwargs, NAME)
 
 
+@LIBRARY.function("agno.approval:approval")
+def _approval(vm: Machine, call: Call) -> Value:
+    """It goes above or below `@tool`. One that only audits adds no pause."""
+    if not call.args:
+        is_audit = "audit" in str(call.get(None, "type"))
+        return Native(lambda vm, inner: inner.get(0) if is_audit else _approval(vm, inner))
+    if type(tool := call.get(0)) is Function:
+        vm.heap.write(tool, _APPROVAL, True)
+    elif is_a(tool, FUNCTION) and NEEDS_APPROVAL not in tool.vars:
+        require_approval(vm, tool, True, NAME)
+    return tool
+
+
+LIBRARY.function("agno.hooks:hook")(decorator(lambda vm, function, name, options: function))
+
+
+def _wrap_call(vm: Machine, hook: Value, call: ToolCall) -> Value:
+    """A tool hook is given whichever of these it has a parameter for."""
+
+    def go_on(inner: Call) -> Value:
+        return call.proceed(vm, UNKNOWN if inner.is_open else vm.new_dict(inner.kwargs))
+
+    given = dict.fromkeys(("name", "function_name"), call.tool.name) | dict.fromkeys(
+        ("args", "arguments"), call.arguments(vm)
+    )
+    return ask(vm, hook, **given, **dict.fromkeys(("function", "func", "function_call"), call.handler(go_on)))
+
+
+_tool_hook: Final = hooks(r"^return (?!.*\b(result|func\w*)\b)", around=_wrap_call)
 function_tool(FUNCTION, "entrypoint")
 
 
@@ -149,6 +225,7 @@ def _init_toolkit(vm: Machine, call: Call) -> Value:
     for pair in each_of(vm, call.get(None, "async_tools")):
         _register(vm, call.this, *(pair[:2] if type(pair) is tuple else [pair]))
     names = each_of(vm, call.get(None, "requires_confirmation_tools"))
+    names += each_of(vm, call.get(None, "external_execution_required_tools"))
     attach(vm, call.this, [Approval(name) for name in names if type(name) is str], NAME)
 
 
@@ -261,7 +338,7 @@ def _step(vm: Machine, step: Value, name: str | None = None) -> Iterator[Part]:
             yield Approval(name)
 
 
-_HOOKS: Final = {"pre_hooks": _hook, "post_hooks": _hook, "tool_hooks": hooks()}
+_HOOKS: Final = {"pre_hooks": _hook, "post_hooks": _hook, "tool_hooks": _tool_hook}
 define_agent(AGENT, AgentSpec(NAME, _HOOKS, history="run_response get_last_run_output get_session_messages"))
 define_agent(
     TEAM,
@@ -279,13 +356,27 @@ def _init_workflow(vm: Machine, call: Call) -> Value:
     attach(vm, call.this, [Link(*pair) for pair in pairwise(names)], NAME)
 
 
+@AGENT.method("__init__")
+@TEAM.method("__init__")
+def _init_agent(vm: Machine, call: Call) -> Value:
+    """In place of a list of tools or members, a function may pick them for each run."""
+    settings = dict(call.kwargs)
+    if type(settings.get("tools")) in (Function, Partial):
+        settings["tools"] = vm.new_list([tool_factory(vm, settings["tools"])])
+    if type(settings.get("members")) in (Function, Partial):
+        settings["members"] = picked_by(vm, settings["members"])
+    init_agent(vm, replace(call, kwargs=settings))
+
+
 AGENT.method("add_tool")(lambda vm, call: hold(vm, call.this, call.get(0, "tool"), NAME))
 
 
 @AGENT.method("run", "arun", "print_response", "aprint_response", "continue_run", "acontinue_run")
 def _run(vm: Machine, call: Call) -> Value:
     prompt = call.get(0, "input")
-    return run_team(vm, call.this, prompt, given={"run_input": _run_input(vm, Call([prompt], {}))})
+    return run_team(
+        vm, call.this, prompt, given={"run_input": _run_input(vm, Call([prompt], {}))}, options=call.kwargs
+    )
 
 
 RUN_INPUT: Final = LIBRARY.define("agno:RunInput", "agno:TeamRunInput")

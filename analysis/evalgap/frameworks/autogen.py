@@ -3,13 +3,34 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import Final
 
-from evalgap.frameworks.kit.agent_spec import AgentSpec, agent_name, agent_tool, attach, define_agent, members
+from evalgap.frameworks.kit.agent_spec import (
+    AgentSpec,
+    agent_name,
+    agent_tool,
+    attach,
+    define_agent,
+    hooks,
+    init_agent,
+    members,
+    methods_of,
+)
 from evalgap.frameworks.kit.agents import hold, keep_settings, name_tool
 from evalgap.frameworks.kit.builders import define_builder
 from evalgap.frameworks.kit.framework import Framework
-from evalgap.frameworks.kit.parts import Extra, Handoff, Member, Part, Step, edge
+from evalgap.frameworks.kit.options import KNOWN, KnownOptions
+from evalgap.frameworks.kit.parts import (
+    Extra,
+    Handoff,
+    Hook,
+    Member,
+    Part,
+    Step,
+    declare_part,
+    edge,
+)
 from evalgap.frameworks.kit.teams import run_team
 from evalgap.frameworks.kit.tools import (
     LISTS_TOOLS,
@@ -28,7 +49,13 @@ from evalgap.interpreter.library import Library
 from evalgap.interpreter.machine import Machine
 from evalgap.interpreter.stdlib.records import as_data
 from evalgap.interpreter.values import UNKNOWN, Value, hidden
-from evalgap.interpreter.values.entities import Call, Instance, LibraryClass, is_a
+from evalgap.interpreter.values.entities import (
+    Call,
+    Class,
+    Instance,
+    LibraryClass,
+    is_a,
+)
 
 NAME: Final = "AutoGen"
 LIBRARY: Final = Library()
@@ -39,7 +66,7 @@ WORKBENCH: Final = LIBRARY.define("autogen_core:StaticWorkbench", "autogen_core:
 RESULT: Final = LibraryClass("ToolResult")
 AGENT: Final = LIBRARY.define(
     "autogen_agentchat:AssistantAgent",
-    "autogen_agentchat:UserProxyAgent",
+    *(f"autogen_agentchat:{name}Agent" for name in ("UserProxy", "CodeExecutor", "SocietyOfMind")),
     *(f"autogen:{name}Agent" for name in ("Conversable", "Assistant", "UserProxy")),
 )
 TEAM: Final = LIBRARY.define(
@@ -50,9 +77,21 @@ TEAM: Final = LIBRARY.define(
     base=AGENT,
 )
 BUILDER: Final = LIBRARY.define("autogen_agentchat:DiGraphBuilder")
+CUSTOM_AGENT: Final = LIBRARY.define("autogen_agentchat:BaseChatAgent", base=AGENT)
+INTERVENTION: Final = LIBRARY.define(
+    "autogen_core:InterventionHandler", "autogen_core:DefaultInterventionHandler"
+)
+_ANSWERING: Final = ("on_messages", "on_messages_stream")
 _TEXT: Final = hidden("text")
 LIBRARY.define("autogen_ext:ReplayChatCompletionClient")
 
+KNOWN[NAME] = KnownOptions(
+    LIBRARY,
+    "tools func global_imports model_c* reflect_on_tool_use *_format termination_condition runtime sources "
+    "allow_repeated_speaker custom_message_types emit_team_events supported_languages *_config "
+    "human_input_mode default_auto_reply silent",
+    callbacks="candidate_func input_func tool_call_summary_formatter is_termination_msg",
+)
 class_tool(BASE_TOOL, NAME, "run")
 
 
@@ -125,6 +164,10 @@ define_agent(
             "handoffs": _handoff,
             "workbench": lambda vm, bench: [Extra(bench)],
             "functions": lambda vm, each: [Extra(each)],
+            "function_map": lambda vm, table: [Extra(table)],
+            "code_executor": lambda vm, executor: [Extra(executor)],
+            "approval_func": hooks(is_guardrail=True),
+            "team": members,
         },
         "name model_client",
         model="model_client",
@@ -164,6 +207,26 @@ def _register_function(vm: Machine, call: Call) -> Value:
         hold(vm, caller, tool, NAME)
 
 
+def _declare_custom_agent(vm: Machine, cls: Class) -> None:
+    for method in _ANSWERING:
+        declare_part(vm, Step(cls.vars.get(method), cls.name), NAME)
+
+
+@CUSTOM_AGENT.method("__init__")
+def _init_custom_agent(vm: Machine, call: Call) -> Value:
+    init_agent(vm, replace(call, args=call.args[:1]))
+    steps = [Step(method, call.this.cls.name) for _, method in methods_of(vm, call.this, _ANSWERING)]
+    attach(vm, call.this, steps, NAME)
+
+
+def _declare_intervention(vm: Machine, cls: Class) -> None:
+    for method in INTERVENTION.entry_points:
+        declare_part(vm, Hook(cls.vars.get(method), "DropMessage", name=f"{cls.name}.{method}"), NAME)
+
+
+INTERVENTION.entry_points = ("on_send", "on_publish", "on_response")
+CUSTOM_AGENT.on_subclass, INTERVENTION.on_subclass = _declare_custom_agent, _declare_intervention
+
 define_builder(BUILDER, NAME)
 
 
@@ -187,7 +250,8 @@ FRAMEWORK: Final = Framework(
     NAME,
     {"autogen": (), "autogen_agentchat": (), "autogen_core": (), "autogen_ext": ()},
     "AssistantAgent ConversableAgent FunctionTool BaseTool RoundRobinGroupChat SelectorGroupChat Swarm "
-    "GraphFlow MagenticOneGroupChat DiGraphBuilder register_for_llm register_function",
+    "GraphFlow MagenticOneGroupChat DiGraphBuilder register_for_llm register_function CodeExecutorAgent "
+    "UserProxyAgent SocietyOfMindAgent BaseChatAgent InterventionHandler DefaultInterventionHandler",
     LIBRARY,
     tool_sources=("workbench",),
 )

@@ -5,16 +5,30 @@ from __future__ import annotations
 from collections.abc import Iterator
 from typing import Final
 
-from evalgap.frameworks.kit.agent_spec import AgentSpec, define_agent, hooks
+from evalgap.frameworks.kit.agent_spec import (
+    AgentSpec,
+    attach,
+    define_agent,
+    init_agent,
+)
 from evalgap.frameworks.kit.agents import each_of, keep_settings
+from evalgap.frameworks.kit.facts import GuardFact
 from evalgap.frameworks.kit.framework import Framework
-from evalgap.frameworks.kit.parts import Extra, Handoff, Hook, Part
+from evalgap.frameworks.kit.options import KNOWN, KnownOptions
+from evalgap.frameworks.kit.parts import (
+    Extra,
+    Handoff,
+    Hook,
+    Part,
+    declare_part,
+)
 from evalgap.frameworks.kit.teams import run_team
 from evalgap.frameworks.kit.testing import CallStyle, TestStyle
 from evalgap.frameworks.kit.tools import (
     LISTS_TOOLS,
     declare_tools,
     function_tool,
+    holder_of,
     prefixed,
     tools_in,
 )
@@ -22,7 +36,14 @@ from evalgap.interpreter.execution import calls, containers
 from evalgap.interpreter.library import Library
 from evalgap.interpreter.machine import Machine
 from evalgap.interpreter.values import UNKNOWN, Unknown, Value, functions_in, hidden, present
-from evalgap.interpreter.values.entities import Call, Instance, LibraryClass, Native, is_a
+from evalgap.interpreter.values.entities import (
+    Call,
+    Instance,
+    LibraryClass,
+    Native,
+    is_a,
+)
+from evalgap.model import Safeguard
 
 NAME: Final = "Claude Agent SDK"
 LIBRARY: Final = Library()
@@ -32,7 +53,13 @@ SERVER: Final = LibraryClass("McpSdkServerConfig")
 OPTIONS: Final = LIBRARY.define("claude_agent_sdk:ClaudeAgentOptions")
 CLIENT: Final = LIBRARY.define("claude_agent_sdk:ClaudeSDKClient")
 _RISKY_TOOLS: Final = ("Bash", "Write", "Edit")
-_DENIES: Final = r"'(deny|block)'|'continue_': False"
+_DENIES: Final = r"'(deny|block|ask)'|'continue_': False"
+KNOWN[NAME] = KnownOptions(
+    LIBRARY,
+    "*tools permission_mode can_use_tool continue_conversation resume* betas cwd cli_path "
+    "settings setting_sources add_dirs env extra_args stderr user include_* fork_session skills sandbox "
+    "plugins thinking effort output_format enable_file_checkpointing session_store* task_budget",
+)
 _MESSAGES: Final = hidden("messages")
 
 
@@ -93,11 +120,29 @@ define_agent(
             "allowed_tools": lambda vm, name: [Extra(name)] if name in _RISKY_TOOLS else [],
             "hooks": _hooks,
             "agents": _agents,
-            "can_use_tool": hooks(is_guardrail=True),
         },
         has_own_tools=True,
     ),
 )
+
+
+@OPTIONS.method("__init__")
+def _init_options(vm: Machine, call: Call) -> Value:
+    """With permissions bypassed, the model may use any built-in tool, and `can_use_tool` is never asked."""
+    init_agent(vm, call)
+    asking, holder = Hook(call.get(None, "can_use_tool"), is_guardrail=True), holder_of(call.this)
+    if vm.plain(call.get(None, "permission_mode")) != "bypassPermissions":
+        attach(vm, call.this, [asking], NAME)
+        if holder and not vm.is_eval:
+            vm.facts.append(GuardFact(holder, Safeguard("permission checks")))
+        return
+    declare_part(vm, asking, NAME)
+    listed, banned = (each_of(vm, call.get(None, key)) for key in ("tools", "disallowed_tools"))
+    is_limited = "tools" in call.kwargs and all(type(each) is str for each in listed)
+    free = [name for name in _RISKY_TOOLS if name not in banned and (name in listed or not is_limited)]
+    attach(vm, call.this, [Extra(name) for name in free], NAME)
+
+
 LIBRARY.function("claude_agent_sdk:query")(lambda vm, call: run_team(vm, call.get(None, "options")))
 CLIENT.method("__init__")(lambda vm, call: vm.heap.write(call.this, "options", call.get(0, "options")))
 

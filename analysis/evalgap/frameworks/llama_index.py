@@ -5,13 +5,35 @@ from __future__ import annotations
 from functools import partial
 from typing import Final
 
-from evalgap.frameworks.kit.agent_spec import AgentSpec, attach, define_agent, handoffs, members, methods_of
+from evalgap.frameworks.kit.agent_spec import (
+    AgentSpec,
+    attach,
+    attach_to_tool,
+    define_agent,
+    handoffs,
+    intercepting,
+    members,
+    methods_of,
+    read_tool_options,
+)
 from evalgap.frameworks.kit.agents import ScriptedCall, become_holder, each_of, keep_settings, start_holding
 from evalgap.frameworks.kit.framework import Framework
-from evalgap.frameworks.kit.parts import Step, declare_part
+from evalgap.frameworks.kit.interceptors import (
+    ToolCall,
+    ask,
+    unless_answered,
+)
+from evalgap.frameworks.kit.options import KNOWN, KnownOptions
+from evalgap.frameworks.kit.parts import Extra, Hook, Step, declare_part
 from evalgap.frameworks.kit.teams import raised_or_reported, run_team, team_of
 from evalgap.frameworks.kit.testing import CallStyle, TestStyle
-from evalgap.frameworks.kit.tools import LISTS_TOOLS, Tool, declare_tools, name_of, shown_name
+from evalgap.frameworks.kit.tools import (
+    LISTS_TOOLS,
+    Tool,
+    declare_tools,
+    name_of,
+    shown_name,
+)
 from evalgap.interpreter.execution import calls, objects
 from evalgap.interpreter.library import Library
 from evalgap.interpreter.machine import Machine
@@ -41,6 +63,13 @@ AGENT: Final = LIBRARY.define(
 TEAM: Final = LIBRARY.define("llama_index:AgentWorkflow", base=AGENT)
 WORKFLOW: Final = LIBRARY.define("llama_index:Workflow", "workflows:Workflow")
 MOCK_MODEL: Final = LIBRARY.define("llama_index:MockFunctionCallingLLM")
+KNOWN[NAME] = KnownOptions(
+    LIBRARY,
+    "tools fn async_fn *callback return_direct tool_metadata query_engine retriever resolve_input_errors "
+    "initial_state root_agent output_cls early_stopping_method formatter user_msg chat_history ctx "
+    "initial_tool_choice allow_parallel_tool_calls",
+    callbacks="structured_output_fn",
+)
 _STEP: Final = hidden("step")
 
 
@@ -53,6 +82,19 @@ def _init_tool(default_name: str | None, vm: Machine, call: Call) -> Value:
     keep_settings(vm, call.this, settings | {"metadata": vm.new_instance(METADATA, name=name)})
     if function:
         declare_tools(vm, call.this, NAME)
+    if callback := call.get(None, "callback") or call.get(None, "async_callback"):
+        vm.heap.write(call.this, "callback", callback)
+        attach_to_tool(vm, call.this, intercepting(Hook(callback), _call_back), NAME)
+    read_tool_options(vm, call.this, call.kwargs, NAME)
+
+
+def _call_back(vm: Machine, callback: Value, call: ToolCall) -> Value:
+    return _output(vm, callback, call.proceed(vm))
+
+
+def _output(vm: Machine, callback: Value, result: Value) -> Value:
+    """A tool's callback may replace its result."""
+    return unless_answered(vm, ask(vm, callback, result) if callback else None, lambda: result)
 
 
 for _cls, _default in (
@@ -73,7 +115,12 @@ def _as_tool(vm: Machine, call: Call) -> Value:
 
 def _call(slot: str, vm: Machine, call: Call) -> Value:
     result = calls.finish(vm, calls.invoke(vm, call.this.vars.get(slot) or UNKNOWN, call))
-    return vm.new_instance(OUTPUT, raw_output=result, content=objects.to_text(vm, result), is_error=False)
+    return vm.new_instance(
+        OUTPUT,
+        raw_output=result,
+        content=objects.to_text(vm, _output(vm, call.this.vars.get("callback"), result)),
+        is_error=False,
+    )
 
 
 TOOL.method("__call__", "call")(partial(_call, "fn"))
@@ -100,7 +147,19 @@ def _declare_spec(vm: Machine, cls: Class) -> None:
 
 SPEC.on_subclass = _declare_spec
 
-define_agent(AGENT, AgentSpec(NAME, {"can_handoff_to": handoffs()}, model="llm", validates=False))
+define_agent(
+    AGENT,
+    AgentSpec(
+        NAME,
+        {
+            "can_handoff_to": handoffs(),
+            "code_execute_fn": lambda vm, function: [Extra(function)],
+            "tool_retriever": lambda vm, retriever: [Extra(UNKNOWN)],
+        },
+        model="llm",
+        validates=False,
+    ),
+)
 define_agent(TEAM, AgentSpec(NAME, {"agents": members}, "agents", model="llm", kind="graph", validates=False))
 
 
@@ -116,7 +175,7 @@ def _run(vm: Machine, call: Call) -> Value:
     if any(is_a(each, MOCK_MODEL) and "response_generator" not in each.vars for each in team.models()):
         # It calls every tool once, with no arguments, which only a tool that needs none survives.
         planned = [ScriptedCall(tool.name, vm.new_dict({})) for tool in team.tools if _needs_nothing(tool)]
-    return run_team(vm, call.this, call.get(0, "user_msg"), planned=planned)
+    return run_team(vm, call.this, call.get(0, "user_msg"), planned=planned, options=call.kwargs)
 
 
 def _needs_nothing(tool: Tool) -> bool:

@@ -485,6 +485,7 @@ def _run(vm: Machine, call: Call) -> Value:
     outputs = _guardrails_in(vm, "output_guardrails", *team.agents, config)
     screened = [each.vars.get("guardrail_function") for each in inputs + outputs if is_a(each, GUARDRAIL)]
     position = len(vm.runs)
+    team.parts.append(Interceptor(None, _call_in_run))
     result = run_team(
         vm,
         agent,
@@ -492,7 +493,8 @@ def _run(vm: Machine, call: Call) -> Value:
         planned=planned,
         injected=_injected(context),
         on_error=raised_or_reported(vm),
-        more=[*observers, *option_parts(vm, settings, NAME), Interceptor(None, _call_in_run)],
+        more=[*observers, *option_parts(vm, settings, NAME)],
+        team=team,
         skipped=lambda hook: hook.function in screened,
         options=call.kwargs,
     )

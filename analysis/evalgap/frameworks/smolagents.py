@@ -4,15 +4,30 @@ from __future__ import annotations
 
 from typing import Final
 
-from evalgap.frameworks.kit.agent_spec import AgentSpec, define_agent, handoffs, hooks
+from evalgap.frameworks.kit.agent_spec import (
+    AgentSpec,
+    define_agent,
+    handoffs,
+    hooks,
+)
 from evalgap.frameworks.kit.framework import Framework
+from evalgap.frameworks.kit.options import KNOWN, KnownOptions
 from evalgap.frameworks.kit.teams import run_team
-from evalgap.frameworks.kit.tools import body_of, class_tool, declare_tools, decorator, shown_name
+from evalgap.frameworks.kit.tools import (
+    body_of,
+    class_tool,
+    declare_tools,
+    decorator,
+    shown_name,
+)
 from evalgap.interpreter.execution import calls, expressions
 from evalgap.interpreter.library import Library
 from evalgap.interpreter.machine import Machine
 from evalgap.interpreter.values import LOST, Map, Value
-from evalgap.interpreter.values.entities import Call, unwrapped
+from evalgap.interpreter.values.entities import (
+    Call,
+    unwrapped,
+)
 
 NAME: Final = "smolagents"
 LIBRARY: Final = Library()
@@ -21,6 +36,13 @@ AGENT: Final = LIBRARY.define(
     "smolagents:CodeAgent", "smolagents:ToolCallingAgent", "smolagents:MultiStepAgent"
 )
 
+KNOWN[NAME] = KnownOptions(
+    LIBRARY,
+    "prompt_templates add_base_tools verbosity_level planning_interval provide_run_summary "
+    "return_full_result "
+    "logger additional_* executor* use_structured_outputs_internally code_block_tags task reset images",
+    callbacks="step_callbacks",
+)
 class_tool(TOOL, NAME, "forward")
 
 
@@ -52,14 +74,15 @@ define_agent(
         {
             "managed_agents": handoffs(),
             "final_answer_checks": hooks(is_guardrail=True),
-            "step_callbacks": hooks(),
         },
         "tools model",
         history="memory logs",
         has_own_tools=True,
     ),
 )
-AGENT.method("run", "__call__")(lambda vm, call: run_team(vm, call.this, call.get(0, "task")))
+AGENT.method("run", "__call__")(
+    lambda vm, call: run_team(vm, call.this, call.get(0, "task"), options=call.kwargs)
+)
 
 FRAMEWORK: Final = Framework(
     NAME,

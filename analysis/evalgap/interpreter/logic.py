@@ -221,7 +221,7 @@ def equal(vm: Machine, a: Value, b: Value, depth: int = 8) -> Value:
             return a if b else a.negated()
         if (claimed := claim(a, b)) is not UNKNOWN:
             return claimed
-        return LIKELY if type(b) is str and b in a.hints else UNKNOWN
+        return LIKELY if type(b) is str and (b in a.hints or _is_json_of(a, b)) else UNKNOWN
     if a is b:
         return UNKNOWN if a is text.ANY_TEXT else True
     if not depth:
@@ -241,6 +241,13 @@ def equal(vm: Machine, a: Value, b: Value, depth: int = 8) -> Value:
             return True
         return False if b is None else UNKNOWN
     return type(a) is LocalModule and a == b
+
+
+def _is_json_of(answer: Unknown, wanted: str) -> bool:
+    """Whether some JSON has a value that went into an agent's answer. Fake models answer so."""
+    if not (answer.said_in and wanted.startswith("{")):
+        return False
+    return any(form.format(hint) in wanted for hint in answer.hints for form in (':"{}"', ":{},", ":{}}}"))
 
 
 def _is_data(cls: Value) -> bool:

@@ -2,28 +2,41 @@
 
 from __future__ import annotations
 
+import re
 from functools import partial
 from itertools import pairwise
 from typing import Final
 
+from evalgap.frameworks.crewai.hooks import global_parts
 from evalgap.frameworks.crewai.tools import NAME
+from evalgap.frameworks.kit.agent_spec import (
+    parts_of,
+    read_options,
+)
 from evalgap.frameworks.kit.agents import (
     become_holder,
     each_of,
     held_tools,
+    is_fake,
     keep_settings,
-    run_agent,
     start_holding,
 )
 from evalgap.frameworks.kit.facts import Holder, Includes, declare_link, declare_unit
+from evalgap.frameworks.kit.parts import Step
 from evalgap.frameworks.kit.safeguards import declare_library_guard
+from evalgap.frameworks.kit.teams import RunMembers, run_team
 from evalgap.frameworks.kit.tools import Tool, holder_of, name_of
 from evalgap.interpreter import logic
 from evalgap.interpreter.execution import calls
 from evalgap.interpreter.library import Library
 from evalgap.interpreter.machine import Machine
 from evalgap.interpreter.values import UNKNOWN, Map, Value, hidden, present
-from evalgap.interpreter.values.entities import Call, Instance, is_a, unwrapped
+from evalgap.interpreter.values.entities import (
+    Call,
+    Instance,
+    is_a,
+    unwrapped,
+)
 from evalgap.model import BehaviorType, UnitKind
 
 LIBRARY: Final = Library(products={"crew"})
@@ -31,6 +44,7 @@ AGENT: Final = LIBRARY.define("crewai:Agent")
 TASK: Final = LIBRARY.define("crewai:Task", "crewai:ConditionalTask")
 CREW: Final = LIBRARY.define("crewai:Crew")
 KICKOFFS: Final = ("kickoff", "kickoff_async", "akickoff", "kickoff_for_each", "test", "train")
+_MODEL_CALL: Final = re.compile(r"crewai\.[\w.]*\.call")
 CONFIG_KEY: Final = hidden("config key")
 """The name that an entry has in its config file."""
 
@@ -51,6 +65,7 @@ def _set_up(vm: Machine, call: Call, kind: str, name_key: str) -> Holder:
     holder = become_holder(vm, call.this, kind, NAME, name and name.strip(), settings)
     keep_settings(vm, call.this, settings)
     start_holding(vm, call.this, settings.get("tools"), NAME)
+    read_options(vm, call.this, call.kwargs, NAME)
     for guardrail in _guardrails(vm, call.this):
         declare_unit(vm, guardrail, UnitKind.GUARDRAIL, None, NAME, holder=holder)
         declare_library_guard(vm, "guardrail", guardrail, holder)
@@ -97,6 +112,7 @@ def _init_crew(vm: Machine, call: Call) -> Value:
     owner = vm.scope.this[0].name if vm.scope and vm.scope.this else None
     holder = become_holder(vm, call.this, "crew", NAME, settings.get("name") or owner, about)
     keep_settings(vm, call.this, settings)
+    read_options(vm, call.this, call.kwargs, NAME)
     for part in filter(None, map(holder_of, _members(vm, call.this))):
         vm.facts.append(Includes(holder, part))
     tasks = filter(None, map(holder_of, each_of(vm, settings.get("tasks"))))
@@ -139,6 +155,14 @@ def _kickoff(vm: Machine, call: Call) -> Value:
         calls.call(vm, hook, [call.get(0, "inputs")])
     afterwards = [each for member in known for each in _guardrails(vm, member)] + _hooks(vm, this, "after")
     steps = [partial(calls.call, vm, each, [UNKNOWN]) for each in afterwards if unwrapped(each)]
-    return run_agent(
-        vm, this, tools, others=[holder.name for each in known if (holder := holder_of(each))], steps=steps
-    )
+    # A model that is patched where it is defined answers for every agent.
+    patched = [fake for name, fake in vm.patched.vars.items() if _MODEL_CALL.fullmatch(str(name))]
+    models = [*(each.vars.get("llm") for each in known), this.vars.get("manager_llm"), *patched]
+    parts = [
+        *global_parts(vm, any(is_fake(vm.plain(each)) for each in models)),
+        *(part for each in dict.fromkeys([this, *known]) for part in parts_of(vm, each)),
+        *(Step(each.vars.get("condition")) for each in known),
+    ]
+    names = [holder.name for each in known if (holder := holder_of(each))]
+    team = RunMembers([], parts, tools, names)
+    return run_team(vm, this, "", team=team, planned=team.planned_calls(vm, *models), steps=steps)

@@ -39,7 +39,7 @@ def _marking(role: str) -> Model:
         method = call.get(0)
         if type(method) is Function:
             vm.heap.write(method, _ROLE, role)
-            if role in ("agent", "task", "crew"):
+            if role in ("agent", "task", "crew") and vm.heap.owns(method):
                 method.model = lambda vm, inner: _once(vm, method, role, inner)
             elif role.endswith("kickoff"):
                 declare_unit(vm, method, UnitKind.HOOK, None, NAME)
@@ -48,7 +48,19 @@ def _marking(role: str) -> Model:
     return mark
 
 
-for _role in ("agent", "task", "crew", "tool", "before_kickoff", "after_kickoff"):
+for _role in (
+    "callback",
+    "llm",
+    "cache_handler",
+    "output_json",
+    "output_pydantic",
+    "agent",
+    "task",
+    "crew",
+    "tool",
+    "before_kickoff",
+    "after_kickoff",
+):
     LIBRARY.function(f"crewai.project:{_role}")(_marking(_role))
 
 
@@ -81,7 +93,7 @@ def _methods(this: Instance, role: str) -> dict[str, Value]:
 @LIBRARY.function("crewai:CrewBase")
 def _crew_base(vm: Machine, call: Call) -> Value:
     cls = call.get(0)
-    if type(cls) is Class:
+    if type(cls) is Class and vm.heap.owns(cls):
         for kind in ("agents", "tasks"):
             given = cls.vars.pop(f"{kind}_config", None)
             relative = given if type(given) is str else f"config/{kind}.yaml"

@@ -7,6 +7,10 @@ from dataclasses import replace
 from functools import partial
 from typing import Final
 
+from evalgap.frameworks.kit.agent_spec import (
+    read_tool_options,
+)
+from evalgap.frameworks.kit.options import KNOWN, KnownOptions
 from evalgap.frameworks.kit.schemas import schema_of
 from evalgap.frameworks.kit.tools import (
     LISTS_TOOLS,
@@ -24,13 +28,26 @@ from evalgap.interpreter.library import Library
 from evalgap.interpreter.machine import Machine
 from evalgap.interpreter.stdlib.records import MODEL
 from evalgap.interpreter.values import Unknown, Value
-from evalgap.interpreter.values.entities import Call, Class, External
+from evalgap.interpreter.values.entities import (
+    Call,
+    Class,
+    External,
+)
 
 NAME: Final = "CrewAI"
 LONGEST_NAME: Final = 64
 LIBRARY: Final = Library()
 BASE_TOOL: Final = LIBRARY.define("crewai:BaseTool", "crewai_tools:BaseTool", base=MODEL)
 FUNCTION_TOOL: Final = LIBRARY.define("crewai:Tool", base=BASE_TOOL)
+KNOWN[NAME] = KnownOptions(
+    LIBRARY,
+    "role goal backstory tools agent agents tasks manager_agent process config guardrail* human_input "
+    "condition allow_* *_template *knowledge* embedder planning* reasoning* respect_context_window use_* "
+    "multimodal inject_date date_format code_execution_mode expected_output async_execution output_* "
+    "markdown create_directory input_files artifact* share_crew prompt_file skills security_config "
+    "tool_failure_policy result_as_answer *_kickoff_callbacks inputs",
+    callbacks="*callback callbacks",
+)
 
 
 def public_name(name: str) -> str:
@@ -45,6 +62,7 @@ class_tool(BASE_TOOL, NAME, "_run", "_arun", rename=public_name)
 def _wrap(vm: Machine, function: Value, name: Value, options: Call) -> Value:
     tool = vm.new_instance(FUNCTION_TOOL, func=function, name=shown_name(vm, function, name))
     declare_tools(vm, tool, NAME)
+    read_tool_options(vm, tool, options.kwargs, NAME)
     return tool
 
 

@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
+from functools import partial
 from itertools import pairwise
 from typing import Final
 
-from evalgap.frameworks.google_adk.tools import NAME, spellings
+from evalgap.frameworks.google_adk.tools import BASE_TOOL, NAME, spellings, toolset_approvals
 from evalgap.frameworks.kit.agent_spec import (
     AgentSpec,
     agent_name,
@@ -14,19 +15,32 @@ from evalgap.frameworks.kit.agent_spec import (
     handoffs,
     hooks,
     init_agent,
+    intercepting,
     members,
     methods_of,
 )
 from evalgap.frameworks.kit.agents import each_of, keep_settings
 from evalgap.frameworks.kit.fakes import request
+from evalgap.frameworks.kit.interceptors import (
+    ToolCall,
+    ask,
+    record,
+    unless_answered,
+)
 from evalgap.frameworks.kit.parts import Extra, Hook, Link, Step, declare_part
 from evalgap.frameworks.kit.safeguards import declare_library_guard
 from evalgap.frameworks.kit.teams import raised_or_reported, run_team
 from evalgap.frameworks.kit.tools import holder_of
+from evalgap.interpreter.execution import handlers
 from evalgap.interpreter.library import Library
 from evalgap.interpreter.machine import Machine
 from evalgap.interpreter.values import Value
-from evalgap.interpreter.values.entities import Call, Class, class_attribute, is_a
+from evalgap.interpreter.values.entities import (
+    Call,
+    Class,
+    class_attribute,
+    is_a,
+)
 
 LIBRARY: Final = Library()
 
@@ -44,10 +58,42 @@ _ANSWERS: Final = r"^return (?!None$)"
 _CALLBACKS: Final = {
     **{f"before_{step}_callback": _ANSWERS for step in ("agent", "model", "tool", "run")},
     **{f"after_{step}_callback": None for step in ("agent", "model", "tool", "run")},
-    **{f"on_{event}_callback": None for event in ("model_error", "tool_error", "user_message", "event")},
+    **{f"on_{event}_callback": None for event in ("user_message", "event")},
+    **{f"on_{step}_error_callback": None for step in ("agent", "model", "tool", "run")},
+}
+
+
+def _ask(vm: Machine, callback: Value, call: ToolCall, **more: Value) -> Value:
+    """An agent's callbacks and a plugin's have different names for the same things."""
+    tool = record(vm, BASE_TOOL, name=call.tool.name)
+    return ask(vm, callback, tool=tool, **dict.fromkeys(("args", "tool_args"), call.arguments(vm)), **more)
+
+
+def _before_tool(vm: Machine, callback: Value, call: ToolCall) -> Value:
+    return unless_answered(vm, _ask(vm, callback, call), partial(call.proceed, vm))
+
+
+def _after_tool(vm: Machine, callback: Value, call: ToolCall) -> Value:
+    result = call.proceed(vm)
+    return unless_answered(vm, _ask(vm, callback, call, tool_response=result, result=result), lambda: result)
+
+
+def _on_tool_error(vm: Machine, callback: Value, call: ToolCall) -> Value:
+    def handle(error: Value) -> Value:
+        return unless_answered(vm, _ask(vm, callback, call, error=error), partial(vm.throw, error))
+
+    return handlers.converting(vm, partial(call.proceed, vm), lambda error: vm.each(error, handle))
+
+
+_AROUND: Final = {
+    "before_tool_callback": _before_tool,
+    "after_tool_callback": _after_tool,
+    "on_tool_error_callback": _on_tool_error,
 }
 _HOOKS: Final = {
-    key: hooks(refusal, always=key in ("before_agent_callback", "before_model_callback"))
+    key: hooks(
+        refusal, always=key in ("before_agent_callback", "before_model_callback"), around=_AROUND.get(key)
+    )
     for key, refusal in _CALLBACKS.items()
 }
 _CUSTOM_RUN: Final = ("_run_async_impl",)
@@ -57,7 +103,12 @@ define_agent(
     AGENT,
     AgentSpec(
         NAME,
-        {"sub_agents": handoffs(), "code_executor": lambda vm, each: [Extra(each)], **_HOOKS},
+        {
+            "sub_agents": handoffs(),
+            "code_executor": lambda vm, each: [Extra(each)],
+            "tools": toolset_approvals,
+            **_HOOKS,
+        },
         validates=False,
     ),
 )
@@ -102,11 +153,14 @@ def _init_runner(vm: Machine, call: Call) -> Value:
 @RUNNER.method("run", "run_async", "run_debug", "run_live", "stream_query", "async_stream_query")
 def _run_through(vm: Machine, call: Call) -> Value:
     plugins = [
-        Hook(method)
+        part
         for plugin in each_of(vm, call.this.vars.get("plugins"))
-        for _, method in methods_of(vm, plugin, _CALLBACKS)
+        for key, method in methods_of(vm, plugin, _CALLBACKS)
+        for part in intercepting(Hook(method), _AROUND.get(key))
     ]
-    return run_team(vm, call.this.vars.get("agent"), on_error=raised_or_reported(vm), more=plugins)
+    return run_team(
+        vm, call.this.vars.get("agent"), on_error=raised_or_reported(vm), more=plugins, options=call.kwargs
+    )
 
 
 BASE_AGENT.method("run_async", "run_live")(

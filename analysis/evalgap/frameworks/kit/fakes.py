@@ -32,6 +32,8 @@ _ANSWERING: Final = (
     "_inner_get_response response_generator call get_model"
 )
 _STAND_IN: Final = re.compile(r"Fake|Mock|Stub|Scripted|Dummy|Replay")
+_ACTION: Final = re.compile(r"Action: *([^\n]+)\n\s*Action Input: *(\{.*\})", re.DOTALL)
+"""A tool call in the text of a model that is prompted in the ReAct way."""
 _NAME_KEYS: Final = ("name", "tool_name")
 _ARGUMENT_KEYS: Final = ("arguments", "tool_kwargs", "input", "args")
 
@@ -93,6 +95,9 @@ def _within(values: Collection[Value], seen: set[int], depth: int) -> Iterator[V
 
 
 def _as_call(vm: Machine, value: Value, names: Collection[str]) -> ScriptedCall | None:
+    if type(value) is str and (action := _ACTION.search(value)):
+        name = re.sub(r"\W+", "_", action[1].strip())
+        return next((ScriptedCall(each, action[2]) for each in (name, name.lower()) if each in names), None)
     if not isinstance(value, Map | Instance):
         return None
     fields = value.vars

@@ -50,6 +50,8 @@ class ToolCall:
         for position, each in enumerate(self.ahead, 1):
             if each.tools is None or self.tool.name in each.tools:
                 return each.around(vm, each.function, replace(self, given=given, ahead=self.ahead[position:]))
+        if self.tool.target is None:
+            return UNKNOWN
         return run_tool(vm, self.tool.target, given, self.injected, self.schema)
 
     def handler(self, go_on: Callable[[Call], Value]) -> Native:

@@ -80,6 +80,8 @@ class Link:
 @dataclass(frozen=True, slots=True)
 class Approval:
     tool: str
+    is_certain: bool = True
+    """False if a function decides whether each call waits."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -113,7 +115,7 @@ def declare_part(vm: Machine, part: Part, framework: str, holder: Holder | None 
             vm.facts.append(Includes(holder, inner))
         case Extra(tools):
             declare_tools(vm, tools, framework, holder)
-        case Hook(function, name=name) if kind := _kind_of(vm, part):
+        case Hook(function, name=name) if kind := unit_kind(vm, part):
             rank = int(name is not None)
             declare_unit(
                 vm, function, kind, name, framework, holder=holder, rank=rank, protects=part.protects
@@ -138,7 +140,7 @@ def _is_own_object(value: Value) -> bool:
     return is_own and any(type(each) is Function for each in value.cls.vars.values())
 
 
-def _kind_of(vm: Machine, hook: Hook) -> UnitKind | None:
+def unit_kind(vm: Machine, hook: Hook) -> UnitKind | None:
     """None for a hook that only reports what it sees, which leaves nothing to verify."""
     if hook.is_guardrail:
         return UnitKind.GUARDRAIL

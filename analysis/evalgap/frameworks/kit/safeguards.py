@@ -13,8 +13,14 @@ from evalgap.interpreter.values import Map, Value
 from evalgap.interpreter.values.entities import External, Instance
 from evalgap.model import Safeguard
 
-_GUARDING: Final = re.compile(r"guard|pii|moderat|injection|shield|armor|approval|limit", re.IGNORECASE)
-_ASKING: Final = ("needs_approval", "require_approval", "requires_approval", "require_confirmation")
+_GUARDING: Final = re.compile(r"guard|pii|moderat|injection|shield|armor|approval|limit|human", re.IGNORECASE)
+_ASKING: Final = (
+    "needs_approval",
+    "require_approval",
+    "requires_approval",
+    "require_confirmation",
+    "approval_mode",
+)
 
 
 def declare_library_guard(vm: Machine, setting: str, item: Value, holder: Holder | None) -> None:
@@ -41,4 +47,4 @@ def declare_approvals(vm: Machine, tools: Value, holder: Holder | None) -> None:
 
 
 def _asks(vm: Machine, flag: Value) -> bool:
-    return flag != "never" and logic.truth(vm, flag) is not False
+    return flag not in ("never", "never_require") and logic.truth(vm, flag) is not False

@@ -96,21 +96,25 @@ def _brought_by(vm: Machine, tools: Sequence[Tool]) -> list[Part]:
     return [
         _applying_to([tool], part)
         for tool in tools
-        if isinstance(tool.value, Instance)
-        for part in each_of(vm, tool.value.vars.get(PARTS))
+        for part in (*tool.parts, *(parts_of(vm, tool.value) if _has_parts(tool.value) else ()))
     ]
 
 
 def _brought_with(vm: Machine, held: Value) -> list[Part]:
     """The parts of the toolsets among what an agent holds."""
-    toolsets = [each for item in each_of(vm, held) for each in each_of(vm, item) if _is_toolset(each)]
+    toolsets = [
+        each
+        for item in each_of(vm, held)
+        for each in each_of(vm, item)
+        if _has_parts(each) and TOOLS in each.vars
+    ]
     return [
         _applying_to(tools_in(vm, toolset), part) for toolset in toolsets for part in parts_of(vm, toolset)
     ]
 
 
-def _is_toolset(value: Value) -> bool:
-    return isinstance(value, Instance) and TOOLS in value.vars and PARTS in value.vars
+def _has_parts(value: Value) -> bool:
+    return isinstance(value, Instance) and PARTS in value.vars and not spec_of(value)
 
 
 def _delegates(tool: Tool) -> bool:
@@ -146,23 +150,28 @@ def run_team(
     if type(earlier := vm.plain(agent)) is Unknown and earlier.run:
         return Unknown(run=earlier.run)
     team = team or team_of(vm, agent)
-    team.parts += [*more, *_parts_of_run(vm, team, options or {})]
+    team.parts = [*more, *team.parts, *_parts_of_run(vm, team, options or {})]
     team.add_tools(vm, [part.tools for part in more if type(part) is Extra])
     if functions := functions_in([tool.value for tool in team.tools if tool.is_unresolved]):
         vm.doubt("an agent runs here, and what it holds could not all be worked out", functions=functions)
     if planned is None:
         planned = team.planned_calls(vm, model)
     if not (is_resumed := is_approved or _resumes(vm, prompt)):
-        waiting = {each.tool for each in team.parts if type(each) is Approval}
+        waiting = {each.tool for each in team.parts if type(each) is Approval and each.is_certain}
         waiting |= {tool.name or "" for tool in team.tools if _waits(tool)}
         planned = [call for call in planned if name_of(vm, call.name) not in waiting]
     called = [tool for tool in team.tools if any(tool.name == name_of(vm, call.name) for call in planned)]
     for option in team.unknown_options():
         doubt_option(vm, option.name, option.value, functions_in([tool.target for tool in called], 3))
-    interceptors = [each for each in team.parts if type(each) is Interceptor]
+    left_out = {unwrapped(each.function) for each in team.parts if type(each) is Hook and skipped(each)} - {
+        None
+    }
+    interceptors = [
+        each for each in team.parts if type(each) is Interceptor and unwrapped(each.function) not in left_out
+    ]
     # Where the calls are known, so is what their interceptors see. A tool with no function runs none of ours.
     are_calls_known = bool(called) and all(tool.target is not None for tool in called)
-    intercepting = {unwrapped(each.function) for each in interceptors} if are_calls_known else set()
+    left_out.update(unwrapped(each.function) for each in interceptors if are_calls_known)
     own = [*(parts_of(vm, team.agents[0]) if team.agents else []), *more]
     certain = {unwrapped(each.function) for each in own if type(each) is Hook and each.always}
     position = len(vm.runs)
@@ -170,7 +179,7 @@ def run_team(
         function: partial(_run_step, vm, each.function, dict(given or {}), function in certain, position)
         for each in team.parts
         if isinstance(each, Hook | Step) and (function := unwrapped(each.function))
-        if function not in intercepting and not (type(each) is Hook and skipped(each))
+        if function not in left_out
     }
     result = run_agent(
         vm,

@@ -87,6 +87,8 @@ class Tool:
     rank: int = 0
     declare: Callable[[Machine, str, str, Holder | None], None] | None = None
     """Declares a tool that has no function, given its name, its framework and its holder."""
+    parts: tuple[Value, ...] = ()
+    """The hooks that it has from the wrappers and servers by way of which it is held."""
 
     @property
     def is_unresolved(self) -> bool:
@@ -159,11 +161,13 @@ def tool_factory(vm: Machine, function: Value) -> Instance:
     return vm.new_instance(_FACTORY, function=function)
 
 
-@_FACTORY.method(LISTS_TOOLS)
-def _picked_tools(vm: Machine, call: Call) -> Value:
-    given = Call([], {}, None, is_open=True)
-    pick = partial(calls.invoke, vm, call.this.vars["function"], given)
-    return tools_in(vm, handlers.converting(vm, lambda: calls.finish(vm, pick()), lambda error: None))
+_FACTORY.method(LISTS_TOOLS)(lambda vm, call: tools_in(vm, picked_by(vm, call.this.vars["function"])))
+
+
+def picked_by(vm: Machine, factory: Value) -> Value:
+    """All that a function may return, whatever it is given."""
+    pick = partial(calls.invoke, vm, factory, Call([], {}, None, is_open=True))
+    return handlers.converting(vm, lambda: calls.finish(vm, pick()), lambda error: None)
 
 
 def module_tools(vm: Machine, module: LocalModule) -> list[Tool]:
@@ -298,11 +302,13 @@ def mark_function(vm: Machine, function: Function, attributes: Mapping[str, Valu
         vm.heap.write(function, key, value)
 
 
-def class_tool(base: LibraryClass, framework: str, *methods: str, rename: Callable[[str], str] = str) -> None:
+def class_tool(
+    base: LibraryClass, framework: str, *methods: str, rename: Callable[[str], str] = str, name: str = "name"
+) -> None:
     """Makes a library class the base of tools that do their work in these methods."""
 
     def public_name(vm: Machine, thing: Value, cls: Value) -> str:
-        return rename(name_of(vm, objects.find_attribute(vm, thing, "name")) or cls.name)
+        return rename(name_of(vm, objects.find_attribute(vm, thing, name)) or cls.name)
 
     def declare(vm: Machine, cls: Class) -> None:
         vm.facts.append(DeclaringName(cls.name, cls.scope.module.file.path, is_base_class=True))

@@ -5,7 +5,13 @@ from __future__ import annotations
 from functools import partial
 from typing import Final
 
-from evalgap.frameworks.kit.agent_spec import equip
+from evalgap.frameworks.kit.agent_spec import (
+    attach_to_tool,
+    equip,
+    intercepting,
+    read_options,
+    read_tool_options,
+)
 from evalgap.frameworks.kit.agents import (
     become_holder,
     is_fake,
@@ -16,6 +22,12 @@ from evalgap.frameworks.kit.agents import (
     start_run,
 )
 from evalgap.frameworks.kit.framework import Framework
+from evalgap.frameworks.kit.interceptors import (
+    ToolCall,
+    ask,
+)
+from evalgap.frameworks.kit.options import KNOWN, KnownOptions
+from evalgap.frameworks.kit.parts import Hook
 from evalgap.frameworks.kit.schemas import schema_of
 from evalgap.frameworks.kit.teams import raised_or_reported, run_team
 from evalgap.frameworks.kit.testing import BodyPatch, CallStyle, Template, TestStyle
@@ -51,7 +63,15 @@ from evalgap.interpreter.values import (
     join,
     present,
 )
-from evalgap.interpreter.values.entities import Call, Class, External, Instance, LibraryClass, is_a, unwrapped
+from evalgap.interpreter.values.entities import (
+    Call,
+    Class,
+    External,
+    Instance,
+    LibraryClass,
+    is_a,
+    unwrapped,
+)
 
 NAME: Final = "LangChain"
 LIBRARY: Final = Library()
@@ -80,6 +100,14 @@ LAMBDA: Final = LIBRARY.define(*spellings("RunnableLambda"))
 AGENT: Final = LIBRARY.define(*spellings("AgentExecutor"))
 RUNS: Final = ("invoke", "ainvoke", "stream", "astream", "astream_events", "batch", "abatch")
 
+KNOWN[NAME] = KnownOptions(
+    LIBRARY,
+    "tools response_format skills permissions backend func coroutine name_or_callable runnable return_* "
+    "parse_docstring error_on_invalid_docstring extras handle_*_error* agent early_stopping_method config "
+    "input subgraphs durability print_mode output_keys transformers",
+    callbacks="pre_model_hook post_model_hook callbacks",
+)
+
 class_tool(BASE_TOOL, NAME, "_run", "_arun")
 _SYNC: Final = ("func", "_run", "coroutine", "_arun")
 
@@ -107,6 +135,23 @@ def _init_tool(vm: Machine, call: Call) -> Value:
     keep_settings(vm, call.this, call.kwargs | {"name": name, "func": function, "coroutine": coroutine})
     halves = (vm.new_instance(FUNCTION_TOOL, name=name, func=each) for each in (function, coroutine) if each)
     declare_tools(vm, tuple(halves), NAME)
+    if unwrapped(handler := call.get(None, "handle_tool_error")):
+        attach_to_tool(vm, call.this, intercepting(Hook(handler), _explain_error), NAME)
+    read_tool_options(vm, call.this, call.kwargs, NAME)
+
+
+def _explain_error(vm: Machine, handler: Value, call: ToolCall) -> Value:
+    def on_error(error: Value) -> Value:
+        return _explained(vm, handler, error) if handlers.catches(vm, TOOL_ERROR, error) else vm.throw(error)
+
+    return handlers.converting(vm, partial(call.proceed, vm), on_error)
+
+
+def _explained(vm: Machine, handler: Value, error: Value) -> Value:
+    """What `handle_tool_error` makes of an exception."""
+    if unwrapped(handler):
+        return vm.each(error, partial(ask, vm, handler))
+    return vm.lift(lambda words: words if handler is True else handler, objects.to_text(vm, error))
 
 
 @FUNCTION_TOOL.method(LISTS_TOOLS)
@@ -136,7 +181,7 @@ def _invoke(order: tuple[str, ...], vm: Machine, call: Call) -> Value:
             or not handlers.catches(vm, TOOL_ERROR, error)
         ):
             vm.throw(error)
-        return vm.lift(lambda text: text if handler is True else UNKNOWN, objects.to_text(vm, error))
+        return _explained(vm, handler, error)
 
     result = handlers.converting(vm, run, on_error)
     return tool_message(vm, result, this.vars.get("name")) if is_tool_call else result
@@ -229,6 +274,7 @@ def _init_agent(vm: Machine, call: Call) -> Value:
     keep_settings(vm, call.this, call.kwargs | {"model": call.get(0, "model", "llm")})
     start_holding(vm, call.this, call.get(1, "tools", default=UNKNOWN if call.is_open else None), NAME)
     equip(vm, call.this)
+    read_options(vm, call.this, call.kwargs, NAME)
 
 
 @LIBRARY.function(*spellings("create_agent"), "langgraph:create_react_agent", "deepagents:create_deep_agent")
@@ -242,8 +288,7 @@ def _agent_runnable(vm: Machine, call: Call) -> Value:
     return UNKNOWN
 
 
-@AGENT.method(*RUNS, "run", "arun")
-def _run_agent(vm: Machine, call: Call) -> Value:
+def _run_agent(unused_hook: str, vm: Machine, call: Call) -> Value:
     model, planned = vm.plain(call.this.vars.get("model")), []
     if is_fake(model):
         if is_a(model, CHAT_MODEL) and type(model.cls) is Class:
@@ -252,7 +297,19 @@ def _run_agent(vm: Machine, call: Call) -> Value:
         planned = [
             each for each in scripted_calls(vm) if not any(each.origin is message for message in history)
         ]
-    return run_team(vm, call.this, call.get(0), planned=planned, on_error=raised_or_reported(vm))
+    return run_team(
+        vm,
+        call.this,
+        call.get(0),
+        planned=planned,
+        on_error=raised_or_reported(vm),
+        skipped=lambda hook: f".{unused_hook}" in str(hook.name),
+        options=call.kwargs,
+    )
+
+
+for _run in (*RUNS, "run", "arun"):
+    AGENT.method(_run)(partial(_run_agent, "wrap_" if _run.startswith("a") else "awrap_"))
 
 
 def _on_class(vm: Machine, cls: Class) -> None:

@@ -6,22 +6,57 @@ from collections.abc import Iterator
 from functools import partial
 from typing import Final
 
-from evalgap.frameworks.kit.agent_spec import AgentSpec, Reader, define_agent, methods_of
-from evalgap.frameworks.kit.agents import keep_settings
+from evalgap.frameworks.kit.agent_spec import (
+    AgentSpec,
+    Reader,
+    define_agent,
+    intercepting,
+    methods_of,
+)
+from evalgap.frameworks.kit.agents import each_of, keep_settings
 from evalgap.frameworks.kit.framework import Framework
-from evalgap.frameworks.kit.parts import Approval, Extra, Handoff, Hook, Part, declare_part
-from evalgap.frameworks.kit.tools import class_name, decorator, name_of, tool_for
-from evalgap.frameworks.langchain import AGENT, NAME
+from evalgap.frameworks.kit.interceptors import (
+    Interceptor,
+    ToolCall,
+    ask,
+    pausing_if,
+    record,
+)
+from evalgap.frameworks.kit.parts import (
+    Approval,
+    Extra,
+    Handoff,
+    Hook,
+    Part,
+    Step,
+    declare_part,
+)
+from evalgap.frameworks.kit.tools import (
+    class_name,
+    decorator,
+    name_of,
+    tool_for,
+    tools_in,
+)
+from evalgap.frameworks.langchain import AGENT, NAME, tool_message
 from evalgap.interpreter import logic
 from evalgap.interpreter.execution import containers, objects
 from evalgap.interpreter.library import Library
 from evalgap.interpreter.machine import Machine
-from evalgap.interpreter.values import MISSING, Map, Unknown, Value, present
-from evalgap.interpreter.values.entities import Call, Class, Instance, is_a, unwrapped
+from evalgap.interpreter.values import MISSING, UNKNOWN, Map, Unknown, Value, present
+from evalgap.interpreter.values.entities import (
+    Call,
+    Class,
+    Instance,
+    LibraryClass,
+    is_a,
+    unwrapped,
+)
 
 LIBRARY: Final = Library()
 MIDDLEWARE: Final = LIBRARY.define("langchain:AgentMiddleware")
 REVIEW: Final = LIBRARY.define("langchain:HumanInTheLoopMiddleware", base=MIDDLEWARE)
+REQUEST: Final = LibraryClass("ToolCallRequest")
 
 _JUMPS: Final = "jump_to"
 _HOOKS: Final = {
@@ -67,18 +102,57 @@ REVIEW.method("__init__")(
 def _approvals(vm: Machine, settings: Value) -> Iterator[Part]:
     for name, setting in containers.pairs_of(vm, settings):
         if type(name) is str and logic.truth(vm, present(setting)) is not False:
-            yield Approval(name)
+            when = present(setting).vars.get("when") if isinstance(present(setting), Map | Instance) else None
+            yield Approval(name, is_certain=when is None)
+            if when is not None:
+                yield Step(when, None, name, (("True", "a person's approval"), ("False", name)))
+                yield Interceptor(when, pausing_if(_is_reviewed), frozenset([name]))
+
+
+def _request(vm: Machine, call: ToolCall) -> Value:
+    tool_call = vm.new_dict({"name": call.tool.name, "args": call.arguments(vm), "id": UNKNOWN})
+    return record(vm, REQUEST, tool_call=tool_call, tool=record(vm, REQUEST, name=call.tool.name))
+
+
+@REQUEST.method("override")
+def _override(vm: Machine, call: Call) -> Value:
+    return record(vm, REQUEST, **call.this.vars | call.kwargs)
+
+
+def _is_reviewed(vm: Machine, when: Value, call: ToolCall) -> Value:
+    return ask(vm, when, _request(vm, call))
+
+
+def _wrap_tool_call(vm: Machine, function: Value, call: ToolCall) -> Value:
+    def go_on(inner: Call) -> Value:
+        arguments = containers.get_item(
+            vm, objects.get_attribute(vm, inner.get(0, "request"), "tool_call"), "args"
+        )
+        return tool_message(vm, call.proceed(vm, arguments), call.tool.name)
+
+    message = ask(vm, function, _request(vm, call), call.handler(go_on))
+    return vm.lift(
+        lambda each: each.vars.get("content", each) if isinstance(each, Instance) else each, message
+    )
 
 
 def _middleware(vm: Machine, middleware: Value) -> Iterator[Part]:
     if class_name(middleware).endswith(".ShellToolMiddleware"):
         yield Extra("shell")
+    if class_name(middleware).endswith(".SubAgentMiddleware"):
+        yield from (
+            part for each in each_of(vm, middleware.vars.get("subagents")) for part in _sub_agent(vm, each)
+        )
+    if class_name(middleware).endswith(".LLMToolEmulator"):
+        names = [tool.name for tool in tools_in(vm, middleware.vars.get("tools"))]
+        yield Interceptor(None, lambda *_: UNKNOWN, frozenset(names) or None)
     if not is_a(middleware, MIDDLEWARE):
         return
     own = {name: middleware.vars[name] for name in _METHODS if name in middleware.vars}
     for name, function in (*own.items(), *methods_of(vm, middleware, _METHODS)):
         label = None if name in own else f"{middleware.cls.name}.{name}"
-        yield Hook(function, _METHODS[name], name in ("before_agent", "before_model"), label)
+        hook = Hook(function, _METHODS[name], name in ("before_agent", "before_model"), label)
+        yield from intercepting(hook, _wrap_tool_call if name.endswith("wrap_tool_call") else None)
     tools = objects.find_attribute(vm, middleware, "tools")
     if tools is not MISSING and type(tools) is not Unknown:
         yield Extra(tools)
@@ -92,7 +166,8 @@ def _sub_agent(vm: Machine, spec: Value) -> Iterator[Part]:
     yield Extra(state.get("tools"))
     yield from _approvals(vm, state.get("interrupt_on"))
     for middleware in containers.items_of(vm, state.get("middleware") or ()):
-        yield from _middleware(vm, present(middleware))
+        # It intercepts no call that the main agent makes.
+        yield from (each for each in _middleware(vm, present(middleware)) if type(each) is not Interceptor)
 
 
 _PARTS: Final[dict[str, Reader]] = {

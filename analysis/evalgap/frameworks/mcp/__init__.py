@@ -2,14 +2,38 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
 from typing import Final
 
-from evalgap.frameworks.kit.agents import TOOLS, become_holder, held_tools, hold, keep_settings, start_holding
+from evalgap.frameworks.kit.agent_spec import (
+    attach,
+    methods_of,
+    parts_of,
+    read_options,
+    read_tool_options,
+)
+from evalgap.frameworks.kit.agents import (
+    TOOLS,
+    become_holder,
+    each_of,
+    held_tools,
+    hold,
+    keep_settings,
+    start_holding,
+)
 from evalgap.frameworks.kit.dispatch import declare_dispatched, dispatched_from
 from evalgap.frameworks.kit.facts import declare_unit
 from evalgap.frameworks.kit.framework import Framework
+from evalgap.frameworks.kit.interceptors import (
+    Interceptor,
+    ToolCall,
+    ask,
+)
+from evalgap.frameworks.kit.options import KNOWN, KnownOptions
+from evalgap.frameworks.kit.parts import UnknownOption, declare_part
+from evalgap.frameworks.kit.schemas import SIGNATURE
 from evalgap.frameworks.kit.testing import DIRECT, CallStyle, TestStyle
 from evalgap.frameworks.kit.tools import (
     LISTS_TOOLS,
@@ -19,16 +43,19 @@ from evalgap.frameworks.kit.tools import (
     class_name,
     declare_tools,
     decorator,
+    doubt_option,
     find_tool,
     function_tool,
     holder_of,
     mark_function,
+    name_of,
     note_missing_tool,
     prefixed,
     run_tool,
     shown_name,
     tools_in,
 )
+from evalgap.frameworks.mcp.middleware import MIDDLEWARE, ON_LISTING, middleware_parts, own_hooks, seeing_name
 from evalgap.interpreter import logic
 from evalgap.interpreter.execution import calls, handlers, objects, unknown_calls
 from evalgap.interpreter.library import Library
@@ -48,6 +75,7 @@ from evalgap.interpreter.values import (
 )
 from evalgap.interpreter.values.entities import (
     Call,
+    Class,
     Function,
     Instance,
     LibraryClass,
@@ -71,6 +99,15 @@ FAST_CLIENT: Final = LIBRARY.define("fastmcp:Client", base=SESSION)
 RESULT: Final = LibraryClass("CallToolResult")
 TEXT: Final = LIBRARY.define("mcp:TextContent")
 _HANDLER: Final = hidden("call handler")
+_MIDDLEWARE: Final = hidden("middleware")
+LIBRARY.constant(MIDDLEWARE, "fastmcp:Middleware")
+KNOWN[NAME] = KnownOptions(
+    LIBRARY,
+    "tools resources fn name_or_fn on_call_tool on_list_* on_*_resource on_get_prompt on_duplicate* "
+    "warn_on_* lifespan auth_server_provider token_verifier *_security website_url icons meta app task* host "
+    "port *_path *log_level json_response stateless_http dependencies mask_error_details dereference_schemas "
+    "list_page_size structured_output run_in_thread exclude_args experimental_capabilities subscriptions",
+)
 
 
 @SERVER.method("__init__")
@@ -81,6 +118,33 @@ def _init(vm: Machine, call: Call) -> Value:
     start_holding(vm, call.this, call.get(None, "tools"), NAME)
     if handler := call.get(None, "on_call_tool"):
         _handle_calls(vm, call.this, handler, takes_context=True)
+    for middleware in each_of(vm, call.get(None, "middleware")):
+        _add_middleware(vm, Call([middleware], {}, call.this))
+    # A client in the same process is not asked to log in.
+    options = {key: value for key, value in call.kwargs.items() if key not in ("middleware", "auth")}
+    read_options(vm, call.this, options, NAME)
+
+
+@FAST_SERVER.method("add_middleware")
+def _add_middleware(vm: Machine, call: Call) -> Value:
+    middleware = vm.plain(call.get(0, "middleware"))
+    vm.heap.write(call.this, _MIDDLEWARE, (*each_of(vm, call.this.vars.get(_MIDDLEWARE)), middleware))
+    attach(vm, call.this, middleware_parts(vm, middleware), NAME)
+
+
+def _declare_middleware(vm: Machine, cls: Class) -> None:
+    for hook in own_hooks(cls):
+        declare_part(vm, hook, NAME)
+
+
+MIDDLEWARE.on_subclass = _declare_middleware
+
+
+def _notify(vm: Machine, server: Value, methods: Sequence[str]) -> None:
+    """Has a server's middleware see a request of which nothing more is known."""
+    for middleware in each_of(vm, server.vars.get(_MIDDLEWARE)) if isinstance(server, Instance) else ():
+        for _, method in methods_of(vm, middleware, methods):
+            vm.maybe(partial(ask, vm, method, UNKNOWN, UNKNOWN))
 
 
 @TOOL.static("from_function")
@@ -88,7 +152,19 @@ def _new_tool(vm: Machine, call: Call) -> Value:
     function = call.get(0, "fn")
     tool = vm.new_instance(TOOL, fn=function, name=shown_name(vm, function, call.get(1, "name")))
     declare_tools(vm, tool, NAME)
+    read_tool_options(vm, tool, call.kwargs, NAME)
     return tool
+
+
+@TOOL.static("from_tool")
+def _transformed(vm: Machine, call: Call) -> Value:
+    """The same function behind other arguments, or another function that may forward to it."""
+    inner = next(iter(tools_in(vm, call.get(0, "tool"))), Tool(None))
+    function, name = call.get(None, "transform_fn") or inner.target, call.get(None, "name") or inner.name
+    changes = {"transform_args": call.get(None, "transform_args"), "transform_fn": None}
+    if function is not inner.target:
+        changes["transform_fn"] = Unknown(holds=functions_in([inner.target]))
+    return _new_tool(vm, Call([function, name], changes))
 
 
 function_tool(TOOL, "fn")
@@ -100,7 +176,7 @@ def _run(vm: Machine, call: Call) -> Value:
 
 
 def _register(vm: Machine, function: Value, name: Value, options: Call) -> Value:
-    tool = _new_tool(vm, Call([function, name], {}))
+    tool = _new_tool(vm, Call([function, name], options.kwargs))
     if options.this:
         hold(vm, options.this, tool, NAME)
     if type(function) is Function:
@@ -120,7 +196,7 @@ def _add_tool(vm: Machine, call: Call) -> Value:
     hold(vm, call.this, given if name is None else _new_tool(vm, Call([given, name], {})), NAME)
 
 
-@SERVER.method("resource", "prompt", "custom_route")
+@SERVER.method("resource", "prompt", "custom_route", "completion")
 @LOW_LEVEL.method("list_tools", "list_resources", "read_resource", "list_prompts", "get_prompt")
 def _not_a_tool(vm: Machine, call: Call) -> Value:
     return call.get(0) if type(call.get(0)) is Function else Native(lambda vm, inner: inner.get(0))
@@ -158,7 +234,27 @@ def _mount(vm: Machine, call: Call) -> Value:
 MOUNT.method(LISTS_TOOLS)(
     lambda vm, call: prefixed(tools_in(vm, call.this.vars["server"]), call.this.vars["prefix"])
 )
-SERVER.method(LISTS_TOOLS)(lambda vm, call: held_tools(vm, call.this))
+
+
+@SERVER.method(LISTS_TOOLS)
+def _served_tools(vm: Machine, call: Call) -> Value:
+    """Each with the middleware that a call of it passes."""
+    parts = [each for each in parts_of(vm, call.this) if isinstance(each, Interceptor | UnknownOption)]
+
+    def served(tool: Tool) -> Tool:
+        own = (seeing_name(each, tool.name) if type(each) is Interceptor else each for each in parts)
+        return replace(tool, parts=(*own, *tool.parts))
+
+    return list(map(served, held_tools(vm, call.this))) if parts else held_tools(vm, call.this)
+
+
+@FAST_SERVER.method("add_provider")
+def _add_provider(vm: Machine, call: Call) -> Value:
+    provider = call.get(0, "provider")
+    is_server = is_a(provider, SERVER)
+    _mount(
+        vm, Call([provider if is_server else Unknown(holds=functions_in([provider]))], call.kwargs, call.this)
+    )
 
 
 def _tool_objects(vm: Machine, this: Value) -> list[Tool]:
@@ -177,6 +273,7 @@ def _tool_table(vm: Machine, call: Call) -> Value:
 @SERVER.method("list_tools")
 @MANAGER.method("list_tools")
 def _tool_list(vm: Machine, call: Call) -> Value:
+    _notify(vm, call.this, ON_LISTING)
     return vm.new_list(tool.value if tool.name else Many(tool.value) for tool in _tool_objects(vm, call.this))
 
 
@@ -221,15 +318,27 @@ def _dispatch(vm: Machine, server: Value, call: Call) -> Value:
             else [name, arguments]
         )
         return calls.finish(vm, calls.call(vm, handler, given))
-    tools = held_tools(vm, server) if isinstance(server, Instance) and TOOLS in server.vars else []
+    is_known = isinstance(server, Instance) and TOOLS in server.vars
+    tools = (tools_in if is_a(server, SERVER) else held_tools)(vm, server) if is_known else []
 
     def run(one: Value) -> Value:
-        tool = find_tool(vm, tools, one)
         note_missing_tool(vm, server, tools, one)
         vm.risks += 1
-        return run_tool(vm, tool.target, arguments) if tool and tool.target else UNKNOWN
+        tool = find_tool(vm, tools, one) or Tool(
+            name_of(vm, one), parts=tuple(parts_of(vm, server) if is_known else ())
+        )
+        for option in (each for each in tool.parts if type(each) is UnknownOption):
+            doubt_option(vm, option.name, option.value, functions_in([tool.target], 3))
+        middleware = [each for each in tool.parts if type(each) is Interceptor]
+        if middleware:
+            middleware.append(Interceptor(None, _call_behind_middleware))
+        return ToolCall(tool, arguments, middleware, schema=SIGNATURE).proceed(vm)
 
     return vm.each(name, run)
+
+
+def _call_behind_middleware(vm: Machine, _: Value, call: ToolCall) -> Value:
+    return _result(vm, handlers.converting(vm, partial(call.proceed, vm), partial(_as_tool_error, vm)))
 
 
 def _as_tool_error(vm: Machine, error: Value) -> Value:
@@ -302,10 +411,12 @@ def _connected(vm: Machine, call: Call) -> Value:
 @SESSION.method("__init__")
 def _connect(vm: Machine, call: Call) -> Value:
     vm.heap.write(call.this, "server", call.get(0, "transport", "server"))
+    _notify(vm, vm.plain(call.get(0, "transport", "server")), ["on_initialize", "on_discover"])
 
 
 @SESSION.method("list_tools")
 def _listed(vm: Machine, call: Call) -> Value:
+    _notify(vm, vm.plain(call.this.vars.get("server")), ON_LISTING)
     return UNKNOWN
 
 
@@ -329,7 +440,8 @@ def _call_through_client(vm: Machine, call: Call) -> Value:
 FRAMEWORK: Final = Framework(
     NAME,
     {"mcp": (), "fastmcp": ()},
-    "FastMCP MCPServer Server tool add_tool call_tool on_call_tool mount import_server from_function",
+    "FastMCP MCPServer Server tool add_tool call_tool on_call_tool mount import_server from_function "
+    "from_tool Middleware add_middleware",
     LIBRARY,
     supplied_tools="mcp(_|$)",
     tool_sources=("mcp", "list_tools"),

@@ -8,8 +8,6 @@ from functools import partial
 from typing import Final
 
 from evalgap.frameworks.kit.agent_spec import (
-    NEEDS_APPROVAL,
-    PARTS,
     attach_to_tool,
     intercepting,
     methods_of,
@@ -17,10 +15,6 @@ from evalgap.frameworks.kit.agent_spec import (
     read_tool_options,
     require_approval,
 )
-from evalgap.frameworks.kit.agent_spec import AgentSpec as AgentSpec
-from evalgap.frameworks.kit.agent_spec import define_agent as define_agent
-from evalgap.frameworks.kit.agent_spec import equip as equip
-from evalgap.frameworks.kit.agents import LISTENERS as LISTENERS
 from evalgap.frameworks.kit.agents import (
     TOOLS,
     become_holder,
@@ -30,24 +24,13 @@ from evalgap.frameworks.kit.agents import (
     keep_settings,
     start_holding,
 )
-from evalgap.frameworks.kit.agents import ScriptedCall as ScriptedCall
-from evalgap.frameworks.kit.agents import run_agent as run_agent
-from evalgap.frameworks.kit.agents import script as script
-from evalgap.frameworks.kit.agents import scripted_calls as scripted_calls
-from evalgap.frameworks.kit.facts import declare_unit as declare_unit
 from evalgap.frameworks.kit.framework import Framework
 from evalgap.frameworks.kit.interceptors import Interceptor, ToolCall, ask, pausing_if, record
 from evalgap.frameworks.kit.options import KNOWN, KnownOptions
 from evalgap.frameworks.kit.parts import Approval, Hook, Part, Step, declare_part
-from evalgap.frameworks.kit.parts import Extra as Extra
-from evalgap.frameworks.kit.safeguards import declare_approvals as declare_approvals
-from evalgap.frameworks.kit.safeguards import declare_library_guard as declare_library_guard
-from evalgap.frameworks.kit.teams import run_team as run_team
-from evalgap.frameworks.kit.teams import team_of as team_of
 from evalgap.frameworks.kit.testing import BodyPatch, CallStyle, Template, TestStyle
 from evalgap.frameworks.kit.tools import (
     LISTS_TOOLS,
-    Tool,
     by_name,
     declare_tools,
     decorator,
@@ -61,17 +44,10 @@ from evalgap.frameworks.kit.tools import (
     tool_factory,
     tools_in,
 )
-from evalgap.frameworks.kit.tools import class_name as class_name
-from evalgap.index.source import last_name as last_name
 from evalgap.interpreter.execution import calls, containers, expressions
-from evalgap.interpreter.execution import handlers as handlers
-from evalgap.interpreter.execution import objects as objects
 from evalgap.interpreter.library import Library
 from evalgap.interpreter.machine import Machine
 from evalgap.interpreter.values import HOLDER, UNKNOWN, Many, Value, hidden, present
-from evalgap.interpreter.values import MISSING as MISSING
-from evalgap.interpreter.values import Map as Map
-from evalgap.interpreter.values import Seq as Seq
 from evalgap.interpreter.values.entities import (
     Call,
     Class,
@@ -82,9 +58,6 @@ from evalgap.interpreter.values.entities import (
     is_a,
     unwrapped,
 )
-from evalgap.interpreter.values.entities import Manager as Manager
-from evalgap.interpreter.values.entities import Native as Native
-from evalgap.model import UnitKind as UnitKind
 
 NAME: Final = "Pydantic AI"
 LIBRARY: Final = Library()
@@ -247,18 +220,10 @@ def _wrapped_tools(vm: Machine, call: Call) -> Value:
     parts = each_of(vm, state.get(_BRINGS))
     for _, method in methods_of(vm, call.this, ["call_tool"]):
         parts += intercepting(Hook(method), _call_through)
-    if parts or NEEDS_APPROVAL in state:
-        tools = [_bringing(vm, tool, parts, NEEDS_APPROVAL in state) for tool in tools]
+    tools = [replace(tool, parts=(*parts, *tool.parts)) for tool in tools]
     return [
         replace(tool, name=new_names[tool.name], rank=1) if tool.name in new_names else tool for tool in tools
     ]
-
-
-def _bringing(vm: Machine, tool: Tool, parts: list[Part], waits: bool) -> Tool:
-    """A tool as a wrapper offers it."""
-    state = tool.value.vars if is_a(tool.value, TOOL) else {"name": tool.name, "function": tool.target}
-    added = {PARTS: (*parts, *each_of(vm, state.get(PARTS)))} | ({NEEDS_APPROVAL: True} if waits else {})
-    return replace(tool, value=vm.heap.new(Instance(TOOL, state | added)))
 
 
 def _call_through(vm: Machine, method: Value, call: ToolCall) -> Value:
@@ -275,10 +240,10 @@ TOOLSET.method("renamed")(lambda vm, call: calls.call(vm, WRAPPER, [call.this], 
 TOOLSET.method("defer_loading", "include_return_schemas", "with_metadata")(lambda vm, call: call.this)
 
 
-def _wrap(vm: Machine, toolset: Value, parts: list[Part], **settings: Value) -> Value:
+def _wrap(vm: Machine, toolset: Value, parts: list[Part]) -> Value:
     for part in parts:
         declare_part(vm, part, NAME, holder_of(toolset))
-    return calls.call(vm, WRAPPER, [toolset], settings | {_BRINGS: tuple(parts)})
+    return calls.call(vm, WRAPPER, [toolset], {_BRINGS: tuple(parts)})
 
 
 def _on_toolset(model: Callable[[Machine, Value, Value], Value], method: str, cls: str, setting: str) -> None:
@@ -298,7 +263,7 @@ def _approving(vm: Machine, toolset: Value, function: Value) -> Value:
     for name in names:
         declare_part(vm, Approval(name), NAME, holder_of(toolset))
     if function is None:
-        return _wrap(vm, toolset, [], **{NEEDS_APPROVAL: True})
+        return _wrap(vm, toolset, [Interceptor(None, pausing_if(lambda *_: True))])
     routes = (("True", "a person's approval"), ("False", "the tool"))
     step = Step(function, None, ", ".join(names), routes)
     return _wrap(vm, toolset, [step, Interceptor(function, pausing_if(_needs_approval))])

@@ -4,13 +4,18 @@ from __future__ import annotations
 
 from typing import Final
 
-from evalgap.frameworks.kit.agent_spec import equip
+from evalgap.frameworks.kit.agent_spec import (
+    equip,
+    read_options,
+)
 from evalgap.frameworks.kit.agents import become_holder, held_tools, keep_settings, start_holding
 from evalgap.frameworks.kit.framework import Framework
+from evalgap.frameworks.kit.options import KNOWN, KnownOptions
 from evalgap.frameworks.kit.teams import run_team
 from evalgap.frameworks.kit.tools import (
     TOOL_NAME,
     Tool,
+    class_tool,
     declare_tool,
     declare_tools,
     decorator,
@@ -24,13 +29,27 @@ from evalgap.interpreter.execution import calls, handlers, objects
 from evalgap.interpreter.library import Library
 from evalgap.interpreter.machine import Machine
 from evalgap.interpreter.values import DECORATED, UNKNOWN, Map, Unknown, Value, hidden, text
-from evalgap.interpreter.values.entities import Call, Function, LibraryClass, LocalModule, Module, Native
+from evalgap.interpreter.values.entities import (
+    Call,
+    Function,
+    LibraryClass,
+    LocalModule,
+    Module,
+    Native,
+)
 
 NAME: Final = "Strands"
 LIBRARY: Final = Library()
 AGENT: Final = LIBRARY.define("strands:Agent")
 CALLER: Final = LibraryClass("ToolCaller")
 _AGENT: Final = hidden("agent")
+KNOWN[NAME] = KnownOptions(
+    LIBRARY,
+    "tools messages *_manager record_direct_tool_call baggage_attributes sort_tools tool_executor sandbox "
+    "retry_strategy concurrent_invocation_mode background_tasks invocation_state entry_point repetitive_*",
+    callbacks="callback_handler",
+)
+class_tool(LIBRARY.define("strands:AgentTool"), NAME, "stream", name="tool_name")
 
 
 def _register(vm: Machine, function: Value, name: Value, options: Call) -> Value:
@@ -57,6 +76,7 @@ def _init(vm: Machine, call: Call) -> Value:
     keep_settings(vm, call.this, call.kwargs)
     start_holding(vm, call.this, call.get(2, "tools"), NAME)
     equip(vm, call.this)
+    read_options(vm, call.this, call.kwargs, NAME)
 
 
 @AGENT.method("__call__", "invoke_async", "stream_async", "structured_output")
@@ -109,4 +129,6 @@ def _result(vm: Machine, status: str, words: Value) -> Value:
     )
 
 
-FRAMEWORK: Final = Framework(NAME, {"strands": ()}, "tool Agent TOOL_SPEC", LIBRARY, on_module=_on_module)
+FRAMEWORK: Final = Framework(
+    NAME, {"strands": ()}, "tool Agent AgentTool TOOL_SPEC", LIBRARY, on_module=_on_module
+)

@@ -7,6 +7,7 @@ from functools import partial
 from typing import Final
 
 from evalgap.frameworks.kit.agent_spec import (
+    PARTS,
     AgentSpec,
     agent_name,
     agent_tool,
@@ -14,21 +15,50 @@ from evalgap.frameworks.kit.agent_spec import (
     define_agent,
     handoffs,
     init_agent,
+    intercepting,
     members,
     methods_of,
 )
 from evalgap.frameworks.kit.agents import each_of
 from evalgap.frameworks.kit.builders import define_builder
 from evalgap.frameworks.kit.framework import Framework
-from evalgap.frameworks.kit.parts import Hook, Member, Part, declare_part, edge
+from evalgap.frameworks.kit.interceptors import (
+    ToolCall,
+    ask,
+    record,
+)
+from evalgap.frameworks.kit.parts import (
+    Extra,
+    Hook,
+    Member,
+    Part,
+    declare_part,
+    edge,
+)
 from evalgap.frameworks.kit.teams import run_team
-from evalgap.frameworks.kit.tools import name_of
+from evalgap.frameworks.kit.tools import (
+    TOOL_NAME,
+    class_name,
+    decorator,
+    name_of,
+)
 from evalgap.frameworks.strands import AGENT, NAME
-from evalgap.interpreter.execution import calls, containers
+from evalgap.index.source import last_name
+from evalgap.interpreter import logic
+from evalgap.interpreter.execution import calls, containers, objects, unknown_calls
 from evalgap.interpreter.library import Library
 from evalgap.interpreter.machine import Machine
 from evalgap.interpreter.values import UNKNOWN, Value, hidden, present
-from evalgap.interpreter.values.entities import Call, Class, Instance, is_a
+from evalgap.interpreter.values.entities import (
+    Call,
+    Class,
+    Function,
+    Instance,
+    LibraryClass,
+    is_a,
+    lineage_of,
+    unwrapped,
+)
 
 LIBRARY: Final = Library(decisions={"cancel_tool"})
 REGISTRY: Final = LIBRARY.define("strands:HookRegistry")
@@ -36,9 +66,12 @@ PROVIDER: Final = LIBRARY.define("strands:HookProvider")
 INTERVENTION: Final = LIBRARY.define("strands:InterventionHandler")
 BUILDER: Final = LIBRARY.define("strands:GraphBuilder")
 SWARM: Final = LIBRARY.define("strands:Swarm")
+PLUGIN: Final = LIBRARY.define("strands:Plugin")
+EVENT: Final = LibraryClass("BeforeToolCallEvent")
 
+_IS_HOOK: Final = hidden("is a hook")
 _RUNS: Final = ("__call__", "invoke_async", "stream_async")
-_STOPS: Final = r"\.cancel(_tool)? = |\.interrupt\(|^return (Deny|Guide|Confirm)\("
+_STOPS: Final = r"\.cancel(_tool|_node)? = |\.interrupt\(|^return (Deny|Guide|Confirm)\("
 _MOMENTS: Final = (
     "before_invocation",
     "before_tool_call",
@@ -51,10 +84,62 @@ _HOOKS: Final = hidden("hooks")
 
 @REGISTRY.method("add_callback")
 def _add_callback(vm: Machine, call: Call) -> Value:
-    hook = Hook(call.get(1, "callback"), _STOPS)
-    declare_part(vm, hook, NAME)
+    parts = _callback(call.get(1, "callback"), call.get(0, "event_type"))
+    declare_part(vm, parts[0], NAME)
     if (held := call.this.vars.get(_HOOKS)) is not None:
-        containers.extend(vm, held, [hook])
+        containers.extend(vm, held, parts)
+
+
+def _callback(function: Value, event_type: Value = None) -> list[Part]:
+    """With no type of event given, the annotation of its parameter says which it is for."""
+    written = unwrapped(function)
+    annotations = [each.annotation for each in written.definition.parameters] if written else []
+    events = [getattr(event_type, "last", "")] if event_type else map(last_name, filter(None, annotations))
+    return intercepting(Hook(function, _STOPS), _before_tool if "BeforeToolCallEvent" in events else None)
+
+
+def _before_tool(vm: Machine, function: Value, call: ToolCall) -> Value:
+    """A hook cancels a call by setting the event's `cancel_tool`, and an intervention by its answer."""
+    use = vm.new_dict({"name": call.tool.name, "input": call.arguments(vm), "toolUseId": UNKNOWN})
+    event = record(vm, EVENT, tool_use=use, cancel_tool=False)
+
+    def go_on() -> Value:
+        return call.proceed(vm, containers.get_item(vm, event.vars["tool_use"], "input"))
+
+    def obey(answer: Value) -> Value:
+        action, reason = class_name(answer).rpartition(".")[2], event.vars["cancel_tool"]
+        if action in ("Deny", "Guide"):
+            return unknown_calls.carrying(vm, list(answer.vars.values()))
+        if answer is not None and action != "Proceed":
+            return vm.fork([partial(call.proceed, vm, UNKNOWN), lambda: UNKNOWN])
+        return logic.decide(vm, reason, lambda: reason, go_on)
+
+    return vm.each(ask(vm, function, event), obey)
+
+
+def _mark_hook(vm: Machine, function: Value, name: Value, options: Call) -> Value:
+    if type(function) is Function:
+        vm.heap.write(function, _IS_HOOK, True)
+    declare_part(vm, Hook(function, _STOPS), NAME)
+    return function
+
+
+LIBRARY.function("strands:hook")(decorator(_mark_hook))
+
+
+def _plugin(vm: Machine, plugin: Value) -> Iterator[Part]:
+    """Its decorated methods are hooks and tools, and its `init_agent` may add any others."""
+    classes = [each for each in lineage_of(plugin.cls) if type(each) is Class] if is_a(plugin, PLUGIN) else []
+    for name, member in {name: each for cls in reversed(classes) for name, each in cls.vars.items()}.items():
+        marks = member.vars if type(member) is Function else {}
+        if _IS_HOOK in marks:
+            yield from _callback(objects.get_attribute(vm, plugin, name))
+        elif TOOL_NAME in marks:
+            yield Extra(objects.get_attribute(vm, plugin, name))
+        elif name == "init_agent":
+            stand_in = record(vm, AGENT, hooks=(registry := calls.call(vm, REGISTRY, [])))
+            vm.maybe(partial(ask, vm, objects.get_attribute(vm, plugin, name), stand_in))
+            yield from (*each_of(vm, registry.vars[_HOOKS]), *each_of(vm, stand_in.vars.get(PARTS)))
 
 
 REGISTRY.method("__init__")(lambda vm, call: vm.heap.write(call.this, _HOOKS, vm.new_list(())))
@@ -63,7 +148,8 @@ REGISTRY.method("__init__")(lambda vm, call: vm.heap.write(call.this, _HOOKS, vm
 @REGISTRY.method("invoke_callbacks", "invoke_callbacks_async")
 def _invoke_callbacks(vm: Machine, call: Call) -> Value:
     for hook in containers.items_of(vm, call.this.vars.get(_HOOKS, ())):
-        vm.maybe(partial(_notify, vm, present(hook), call.get(0, "event")))
+        if type(present(hook)) is Hook:
+            vm.maybe(partial(_notify, vm, present(hook), call.get(0, "event")))
     return (call.get(0, "event"), UNKNOWN)
 
 
@@ -75,12 +161,13 @@ def _provider(vm: Machine, provider: Value) -> Iterator[Part]:
     registry = calls.call(vm, REGISTRY, [])
     for _, register in methods_of(vm, provider, ["register_hooks"]):
         calls.call(vm, register, [registry])
-    yield from [present(each) for each in registry.vars[_HOOKS].items] or [Hook(provider, _STOPS)]
+    yield from [present(each) for each in registry.vars[_HOOKS].items] or _callback(provider)
 
 
 def _intervention(vm: Machine, handler: Value) -> Iterator[Part]:
     for name, method in methods_of(vm, handler, _MOMENTS) if is_a(handler, INTERVENTION) else ():
-        yield Hook(method, _STOPS, name == "before_invocation", f"{handler.cls.name}.{name}")
+        hook = Hook(method, _STOPS, name == "before_invocation", f"{handler.cls.name}.{name}")
+        yield from intercepting(hook, _before_tool if name == "before_tool_call" else None)
 
 
 def _declare_intervention(vm: Machine, cls: Class) -> None:
@@ -98,12 +185,16 @@ INTERVENTION.on_subclass, PROVIDER.on_subclass = _declare_intervention, _declare
 define_agent(
     AGENT,
     AgentSpec(
-        NAME, {"hooks": _provider, "interventions": _intervention}, history="messages event_loop_metrics"
+        NAME,
+        {"hooks": _provider, "interventions": _intervention, "plugins": _plugin},
+        history="messages event_loop_metrics",
     ),
 )
 AGENT.method("as_tool")(lambda vm, call: agent_tool(vm, call.this, call.get(None, "name")))
 AGENT.method("add_hook")(
-    lambda vm, call: attach(vm, call.this, [Hook(call.get(0, "callback"), _STOPS)], NAME)
+    lambda vm, call: attach(
+        vm, call.this, _callback(call.get(0, "callback"), call.get(1, "event_type")), NAME
+    )
 )
 
 define_agent(SWARM, AgentSpec(NAME, {"nodes": members}, "nodes", kind="graph"))
@@ -144,6 +235,6 @@ def _add_edge(vm: Machine, call: Call) -> Value:
 FRAMEWORK: Final = Framework(
     NAME,
     {"strands": ()},
-    "GraphBuilder Swarm HookProvider InterventionHandler add_callback add_hook",
+    "GraphBuilder Swarm HookProvider InterventionHandler add_callback add_hook hook add_middleware",
     LIBRARY,
 )

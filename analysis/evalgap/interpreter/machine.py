@@ -127,6 +127,7 @@ class Machine:
         self.node: ast.stmt | ast.expr | None = None
         """The call under way in `scope`, or else its statement."""
         self.steps = 0
+        self.merges = 0
         self.deadline = 2 * STEP_LIMIT
         self.side_call_limit: int | None = None
         """In a call that leads to nothing watched, the step at which to enter no more functions."""
@@ -249,6 +250,7 @@ class Machine:
                 self.heap.restore(version)
             return value
         self.steps += MERGE_STEPS
+        self.merges += 1
         versions, values = zip(*ends, strict=True)
         self.heap.merge(versions)
         return join(values)

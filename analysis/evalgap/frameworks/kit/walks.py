@@ -39,6 +39,7 @@ MAX_ROUNDS: Final = 5 * MAX_CERTAIN_ROUNDS
 MAX_UNCERTAIN_LAPS: Final = 3
 MAX_OPTIONAL_TARGETS: Final = 3
 MAX_TRACED_CASES: Final = 4
+FEW_MERGES: Final = 20
 
 Frontier = tuple[str, ...]
 """The steps that come next. Where that is uncertain, a step gives a choice of these."""
@@ -172,13 +173,14 @@ class Walk:
         ways: Sequence[tuple[Guard, Value]],
         run_step: Callable[[str, Value], Value],
     ) -> Value:
-        vm, before = self.vm, len(self.vm.visits)
-        if vm.steps < STEP_LIMIT // 2:
-            # Each step's helpers decide where the run goes, however many steps came before.
-            vm.side_call_steps = 0
+        vm = self.vm
+        before, spent, merges = len(vm.visits), vm.side_call_steps, vm.merges
         try:
             return self._leaving(step, run_step(step, message))
         finally:
+            if vm.merges - merges <= FEW_MERGES and vm.steps < STEP_LIMIT // 2:
+                # While a run is followed closely, each step's helpers are worth as much as the first's.
+                vm.side_call_steps = spent
             visits = vm.visits[before : before + 1]
             is_only_way = len({source for _, source in ways}) == 1
             for guard, source in ways:

@@ -11,7 +11,7 @@ from evalgap.interpreter.execution import expressions
 from evalgap.interpreter.execution.strength import strength_of
 from evalgap.interpreter.idle import CHECKS, Asserted
 from evalgap.interpreter.machine import Machine
-from evalgap.interpreter.values import LIKELY, Unknown, Value, contents_of
+from evalgap.interpreter.values import LIKELY, Guard, Unknown, Value, contents_of
 from evalgap.interpreter.values.entities import Scope
 from evalgap.interpreter.visits import Check, Exit, Visit
 
@@ -57,17 +57,12 @@ def verify(vm: Machine, condition: Value, strength: Check, observed: set[Visit] 
         for visit in involved:
             visit.cut_short = True
         return
-    marked = {exit for guard, _ in cases for exit in guard}
     fits: dict[Exit, int] = {}
     fitting: list[set[Visit]] = []
-    for guard, verdict in vm.live(logic.narrow(vm, condition, True)):
+    for guard, verdict in (possible := vm.live(logic.narrow(vm, condition, True))):
         fit = _fit(verdict) if strength >= Check.STRONG else 0
         if fit:
             fitting.append({exit.visit for exit in guard})
-            for visit in involved - fitting[-1]:
-                # It fits without this visit's result too, and so fits the exits that leave no mark on it.
-                unmarked = (each for each in visit.exits if each not in marked and not visit.by_agent)
-                fits |= {each: max(fit, fits.get(each, 0)) for each in unmarked}
         for exit in guard:
             fits[exit] = max(fit, fits.get(exit, 0))
         if type(verdict) is Unknown and strength:
@@ -75,10 +70,10 @@ def verify(vm: Machine, condition: Value, strength: Check, observed: set[Visit] 
                 (claim.run.expected if claim.holds else claim.run.forbidden).add(claim.name)
     for visit in set.intersection(*fitting) if fitting else ():
         visit.confirmed = True
-    for exit, fit in fits.items():
+    for exit in fits:
+        exit.check = max(exit.check, strength)
+    for exit, fit in (fits | _overwritten(fits, [guard for guard, _ in possible], cases)).items():
         exit.fit += fit
-        if exit in marked:
-            exit.check = max(exit.check, strength)
     for run in vm.runs:
         run.output = max(run.output, strength)
     for visit in observed or ():
@@ -90,6 +85,22 @@ def verify(vm: Machine, condition: Value, strength: Check, observed: set[Visit] 
         for visit in vm.visits:
             if not (is_foregone and visit.ends_in_mock):
                 credit_effects(visit, min(strength, Check.LOOSE))
+
+
+def _overwritten(
+    fits: dict[Exit, int], guards: list[Guard], cases: Sequence[tuple[Guard, Value]]
+) -> dict[Exit, int]:
+    """Where a value may owe nothing to a visit, the exits that lead to that fit as well as its best does."""
+    found: dict[Exit, int] = {}
+    marked = {exit for guard, _ in cases for exit in guard}
+    for visit in {exit.visit for exit in fits if not exit.visit.by_agent}:
+        best = max(fits.get(exit, 0) for exit in visit.exits)
+        for guard in guards:
+            if all(exit.visit is not visit for exit in guard):
+                ways = [exit.given[visit] for exit in guard if visit in exit.given]
+                leading = frozenset.intersection(*ways) if ways else set(visit.exits) - marked
+                found |= {exit: best for exit in visit.exits if exit in leading}
+    return found
 
 
 def _credit_loosely(vm: Machine, condition: Value, strength: Check) -> None:

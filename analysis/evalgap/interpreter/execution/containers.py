@@ -185,14 +185,21 @@ def extend(vm: Machine, sequence: Seq, new: Sequence[Value]) -> None:
         sequence.on_add(vm, new)
 
 
+def _constant(value: Value) -> Value:
+    """The one constant that a value is, whatever it depends on, or else `MISSING`."""
+    if type(value) is Cases and len(value.options) == 1:
+        value = value.options[0][1]
+    return value if type(value) in CONSTANT_TYPES else MISSING
+
+
 def distinct(items: Sequence[Value], known: Sequence[Value] = ()) -> list[Value]:
     """The items that a set would add. One that may equal another may not be added."""
-    seen = {item for item in known if type(item) in CONSTANT_TYPES}
+    seen = {constant for item in known if (constant := _constant(item)) is not MISSING}
     found: list[Value] = []
     for item in items:
-        if type(item) in CONSTANT_TYPES:
-            if item not in seen:
-                seen.add(item)
+        if (constant := _constant(item)) is not MISSING:
+            if constant not in seen:
+                seen.add(constant)
                 found.append(item)
         elif not any(same(item, other) for other in (*known, *found)):
             vague = type(item) in (Unknown, Text, Cases) and (known or found)

@@ -195,7 +195,7 @@ def _manage_in_doubt(vm: Machine, manager: Value, block: Callable[[Value], None]
         ends = vm.attempt(partial(manage, vm, manager, block))
     finally:
         vm.expecting -= 1
-    seems_to_check = bool(_CHECKING_MANAGER.search(ast.unparse(written)))
+    seems_to_check = bool(_CHECKING_MANAGER.search(ast.unparse(getattr(written, "func", written))))
     is_stuck = not ends and all(jump.kind is JumpKind.RAISE for jump in vm.jumps[start:])
     if seems_to_check or (is_stuck and not vm.expecting):
         ends += [(jump.version, None) for jump in vm.take(start, JumpKind.RAISE)]

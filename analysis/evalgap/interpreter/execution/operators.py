@@ -35,6 +35,7 @@ _ARITHMETIC: Final[Mapping[type, Callable[[Any, Any], Any]]] = {
     ast.Mult: operator.mul,
     ast.Div: operator.truediv,
     ast.FloorDiv: operator.floordiv,
+    ast.BitOr: lambda a, b: a | b if type(a) is type(b) is int else UNKNOWN,
     ast.Mod: operator.mod,
 }
 _ORDER: Final[Mapping[type, Callable[[Any, Any], Any]]] = {

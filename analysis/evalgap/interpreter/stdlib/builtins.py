@@ -27,7 +27,16 @@ from evalgap.interpreter.values import (
     present,
     text,
 )
-from evalgap.interpreter.values.entities import Call, External, Function, Instance, LocalModule, Model, Native
+from evalgap.interpreter.values.entities import (
+    Call,
+    External,
+    Function,
+    Instance,
+    LibraryClass,
+    LocalModule,
+    Model,
+    Native,
+)
 
 LIBRARY: Final = Library(is_harmless=True)
 
@@ -95,7 +104,7 @@ def _numeric(name: str, function: Callable[..., Value]) -> None:
             vm.throw(vm.error(type(error).__name__, str(error)))
 
 
-for _function in (int, float, abs, min, max, sum):
+for _function in (int, float, abs, min, max, sum, ord, chr):
     _numeric(_function.__name__, _function)
 
 
@@ -143,15 +152,24 @@ def sorted_list(vm: Machine, call: Call) -> Value:
     keys = (
         [calls.call(vm, key, [item]) for item in items] if key and exact(items) and len(items) < 50 else items
     )
+    are_keys_known = key is None or keys is not items
+    keys = [_sort_key(vm, each) for each in keys]
     reverse = logic.truth(vm, call.kwargs.get("reverse"))
     comparable = all(type(each) is str for each in keys) or all(type(each) in (int, float) for each in keys)
-    are_keys_known = key is None or keys is not items
     if comparable and are_keys_known and reverse is not None:
         order = sorted(range(len(items)), key=keys.__getitem__, reverse=reverse)
         return vm.new_list(items[position] for position in order)
     if len(items) > 1 and exact(items):
         items = [join(items)] * len(items) if len(items) < 5 else [Many(item) for item in items]
     return vm.new_list(items)
+
+
+def _sort_key(vm: Machine, value: Value) -> Value:
+    value = vm.plain(value)
+    is_path = (
+        type(value) is Instance and type(value.cls) is LibraryClass and "__fspath__" in value.cls.methods
+    )
+    return objects.to_text(vm, value) if is_path else value
 
 
 @builtin("reversed")

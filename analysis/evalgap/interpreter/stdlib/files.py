@@ -3,6 +3,9 @@
 from __future__ import annotations
 
 import posixpath
+import re
+from functools import partial
+from pathlib import PurePosixPath
 from typing import Final
 
 from evalgap.files import Unreadable
@@ -131,6 +134,61 @@ def _parents(vm: Machine, this: Value) -> Value:
 @PATH.method("with_name")
 def _sibling(vm: Machine, call: Call) -> Value:
     return _child(vm, Call(call.args, {}, _parent(vm, call.this)))
+
+
+def _name_part(part: str, vm: Machine, this: Value) -> Value:
+    path = this.vars.get("path")
+    return getattr(PurePosixPath(path), part) if type(path) is str else text.concat([Many(path)])
+
+
+for _part in ("name", "stem", "suffix"):
+    PATH.getter(_part)(partial(_name_part, _part))
+
+
+def _files_at(vm: Machine, path: Value) -> list[str]:
+    """The repository's files at or under a path that starts from `__file__`."""
+    place = posixpath.normpath(path).strip("/") if type(path) is str and path.startswith("/") else ""
+    if not place:
+        return []
+    names = ("", posixpath.basename(place).removesuffix(".py"))
+    vm.dependencies.update(Dependency(ReadKind.NAME, name) for name in names)
+    return [
+        f"/{each}" for each in vm.codebase.contents.linkable if each == place or each.startswith(f"{place}/")
+    ]
+
+
+def _exists(kinds: tuple[str, ...], vm: Machine, call: Call) -> Value:
+    """What the repository lacks may be made when the code runs, unless the code is on its way up to it."""
+    path = vm.plain(call.this.vars.get("path"))
+    if found := _files_at(vm, path):
+        return ("file" if posixpath.normpath(path) in found else "folder") in kinds
+    parts = path.split("/") if type(path) is str and path.startswith("/") else []
+    is_in_repository = len(parts) > 2 and _files_at(vm, f"/{parts[1]}")
+    higher_up = ("/".join(["", *parts[start:]]) for start in range(2, len(parts)))
+    return False if is_in_repository and any(_files_at(vm, each) for each in higher_up) else UNKNOWN
+
+
+for _name, _kinds in {"exists": ("file", "folder"), "is_file": ("file",), "is_dir": ("folder",)}.items():
+    PATH.method(_name)(partial(_exists, _kinds))
+
+
+def _glob(is_recursive: bool, vm: Machine, call: Call) -> Value:
+    folder, pattern = vm.plain(call.this.vars.get("path")), vm.plain(call.get(0, "pattern"))
+    is_deep = is_recursive or str(pattern).startswith("**/")
+    wanted = re.fullmatch(r"(?:\*\*/)?\*(\.(?!py$)\w+)", pattern) if type(pattern) is str else None
+    found = [
+        each
+        for each in (_files_at(vm, folder) if wanted else ())
+        if wanted
+        and each.endswith(wanted[1])
+        and (is_deep or posixpath.dirname(each) == posixpath.normpath(folder))
+    ]
+    vm.risks += 1
+    return vm.new_list(new_path(vm, each) for each in sorted(found)) if found else derived(folder, pattern)
+
+
+PATH.method("glob")(partial(_glob, False))
+PATH.method("rglob")(partial(_glob, True))
 
 
 @PATH.method("read_text")

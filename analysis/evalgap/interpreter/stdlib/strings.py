@@ -13,11 +13,9 @@ from evalgap.interpreter.library import Library
 from evalgap.interpreter.machine import Machine
 from evalgap.interpreter.values import (
     CONSTANT_TYPES,
-    LIKELY,
     UNKNOWN,
     Many,
     Text,
-    Unknown,
     Value,
     derived,
     hints_of,
@@ -28,7 +26,8 @@ from evalgap.interpreter.values.entities import Call
 LIBRARY: Final = Library(is_harmless=True)
 _PURE: Final = (
     "capitalize casefold count encode endswith find index isalnum isalpha isdigit islower isnumeric isspace "
-    "isupper isidentifier lower lstrip partition removeprefix removesuffix replace rfind rpartition rsplit "
+    "isupper isidentifier lower lstrip partition removeprefix removesuffix replace rfind rindex rpartition "
+    "rsplit isascii isdecimal swapcase "
     "rstrip split splitlines startswith strip title upper"
 )
 
@@ -148,11 +147,3 @@ def _format(vm: Machine, call: Call) -> Value:
 @LIBRARY.function("textwrap:dedent", "inspect:cleandoc", lifts=True)
 def _dedent(vm: Machine, call: Call) -> Value:
     return text.concat([Many(call.get(0))])
-
-
-@LIBRARY.function("re:search", "re:match", "re:fullmatch", lifts=True)
-def _search(vm: Machine, call: Call) -> Value:
-    verdict = text.matches(call.get(1, "string"), call.get(0, "pattern"))
-    if verdict is False and len(call.args) + len(call.kwargs) == 2:
-        return None
-    return LIKELY if verdict is True or verdict is LIKELY else Unknown()

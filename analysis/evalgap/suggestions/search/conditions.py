@@ -12,6 +12,7 @@ from typing import Any, Final
 from evalgap.index.source import last_name
 from evalgap.interpreter import logic
 from evalgap.interpreter.execution import containers
+from evalgap.interpreter.stdlib.patterns import SEARCHES
 from evalgap.interpreter.values import MISSING, Map, Seq, Text
 from evalgap.interpreter.values.entities import Scope, unwrapped
 from evalgap.suggestions.draft import Draft
@@ -20,7 +21,6 @@ from evalgap.suggestions.nodes import dotted, literal, mock, rewritten
 from evalgap.suggestions.search.overrides import Overrides
 from evalgap.suggestions.search.safe_inputs import inert_first, mildest_first
 from evalgap.suggestions.search.trial import Trial
-from evalgap.suggestions.simulation.library_models import SEARCHES
 from evalgap.suggestions.simulation.simulator import ProgramPoint
 from evalgap.suggestions.simulation.value_origins import SAME_AS_RECEIVER, ValueOrigin, source_of
 

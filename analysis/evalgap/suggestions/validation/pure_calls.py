@@ -11,6 +11,7 @@ from evalgap.index.source import last_name
 from evalgap.interpreter import kinds
 from evalgap.interpreter.stdlib.files import PATH
 from evalgap.interpreter.stdlib.mocks import Mock
+from evalgap.interpreter.stdlib.patterns import MATCH
 from evalgap.interpreter.values import MISSING, Cases, Unknown, Value, alternatives
 from evalgap.interpreter.values.entities import (
     Class,
@@ -24,7 +25,6 @@ from evalgap.interpreter.values.entities import (
     is_a,
     lineage_of,
 )
-from evalgap.suggestions.simulation.library_models import MATCH
 from evalgap.suggestions.simulation.simulator import ProgramPoint
 
 _PURE: Final = re.compile(

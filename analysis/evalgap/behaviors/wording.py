@@ -29,7 +29,7 @@ _CALLS_A_PERSON: Final = re.compile(
     re.IGNORECASE,
 )
 _HANDOFF: Final = re.compile(r"hand_?off|transfer_to|delegate_to", re.IGNORECASE)
-_REFUSAL: Final = re.compile(r"deny|reject|block|raise_exception|jump_to|^Guide$", re.IGNORECASE)
+_REFUSAL: Final = re.compile(r"^DropMessage$|deny|reject|block|raise_exception|jump_to|^Guide$", re.IGNORECASE)
 _DECISION_KEYS: Final = ("permissionDecision", "decision", "behavior")
 
 
@@ -106,6 +106,8 @@ def _refuses(value: ast.expr) -> bool:
     fields = fields_of(value)
     if "tripwire_triggered" in fields:
         return getattr(fields["tripwire_triggered"], "value", True) is not False
+    if getattr(fields.get("approved", fields.get("approve")), "value", None) is False:
+        return True
     decisions = [getattr(fields[key], "value", "") for key in _DECISION_KEYS if key in fields]
     inner = fields.get("hookSpecificOutput")
     return any(_REFUSAL.search(str(name)) for name in (last_name(value), *fields, *decisions)) or (

@@ -73,7 +73,7 @@ def _on_module(vm: Machine, module: Module) -> None:
 @AGENT.method("__init__")
 def _init(vm: Machine, call: Call) -> Value:
     become_holder(vm, call.this, "agent", NAME, call.get(None, "name"), call.kwargs)
-    keep_settings(vm, call.this, call.kwargs)
+    keep_settings(vm, call.this, call.kwargs | {"model": call.get(0, "model")})
     start_holding(vm, call.this, call.get(2, "tools"), NAME)
     equip(vm, call.this)
     read_options(vm, call.this, call.kwargs, NAME)

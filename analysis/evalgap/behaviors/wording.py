@@ -29,7 +29,9 @@ _CALLS_A_PERSON: Final = re.compile(
     re.IGNORECASE,
 )
 _HANDOFF: Final = re.compile(r"hand_?off|transfer_to|delegate_to", re.IGNORECASE)
-_REFUSAL: Final = re.compile(r"^DropMessage$|deny|reject|block|raise_exception|jump_to|^Guide$", re.IGNORECASE)
+_REFUSAL: Final = re.compile(
+    r"^DropMessage$|deny|reject|block|raise_exception|jump_to|^Guide$", re.IGNORECASE
+)
 _DECISION_KEYS: Final = ("permissionDecision", "decision", "behavior")
 
 

@@ -217,7 +217,7 @@ def run_agent(
         for tool in tools
         if tool.target is not None and tool.name == name_of(vm, call.name)
     ]
-    actions = [partial(each.proceed, vm) for each in tool_calls]
+    actions: list[Callable[[], Value]] = [partial(each.proceed, vm) for each in tool_calls]
     for action in (*actions, *steps):
         results.append(handlers.converting(vm, action, on_error or partial(objects.to_text, vm)))
     for visit in vm.visits[first:]:

@@ -96,8 +96,8 @@ def _within(values: Collection[Value], seen: set[int], depth: int) -> Iterator[V
 
 def _as_call(vm: Machine, value: Value, names: Collection[str]) -> ScriptedCall | None:
     if type(value) is str and (action := _ACTION.search(value)):
-        name = re.sub(r"\W+", "_", action[1].strip())
-        return next((ScriptedCall(each, action[2]) for each in (name, name.lower()) if each in names), None)
+        said = re.sub(r"\W+", "_", action[1].strip())
+        return next((ScriptedCall(each, action[2]) for each in (said, said.lower()) if each in names), None)
     if not isinstance(value, Map | Instance):
         return None
     fields = value.vars

@@ -373,8 +373,8 @@ def call_tool(
     # The schema may still refuse what is not known.
     vm.risks += 1
     if function := unwrapped(vm.plain(target)):
-        for option in function.vars.get(UNKNOWN_OPTIONS, ()):
-            doubt_option(vm, *option, frozenset([function.definition.key]))
+        for option, value in function.vars.get(UNKNOWN_OPTIONS, ()):
+            doubt_option(vm, option, value, frozenset([function.definition.key]))
         for parameter in function.definition.parameters:
             name, annotation = parameter.arg, parameter.annotation
             if name in call.kwargs:

@@ -1,0 +1,52 @@
+"""The OpenAI Agents SDK."""
+
+from typing import Final
+
+from evalgap.frameworks.kit.framework import FirstAgentRule, Framework
+from evalgap.frameworks.kit.testing import BodyPatch, CallStyle, Template, TestStyle
+from evalgap.frameworks.openai_agents import agents, guardrails, tools
+from evalgap.interpreter.library import Library
+
+_RUNNER: Final = ("from agents import Runner",)
+_TEST_STYLE: Final = TestStyle(
+    call_styles=(CallStyle("__wrapped__"), CallStyle("guardrail_function")),
+    run_agent=Template("Runner.run_sync(AGENT, REQUEST)", _RUNNER),
+    answer="RESULT.final_output",
+    check_handoff=Template(
+        "result = Runner.run_sync(AGENT, REQUEST)\nassert result.last_agent.name == TARGET", _RUNNER
+    ),
+    body_patch=BodyPatch(("function_tool",), "TOOL", "on_invoke_tool", is_awaited=True),
+)
+FRAMEWORK: Final = Framework(
+    tools.NAME,
+    {
+        "agents": (
+            "Agent",
+            "Runner",
+            "function_tool",
+            "handoff",
+            "RunContextWrapper",
+            "GuardrailFunctionOutput",
+        )
+    },
+    "Agent RealtimeAgent SandboxAgent function_tool FunctionTool handoff handoffs hooks as_tool clone "
+    "input_guardrail output_guardrail tool_input_guardrail tool_output_guardrail InputGuardrail "
+    "OutputGuardrail RunConfig CustomTool ShellTool LocalShellTool ApplyPatchTool ComputerTool",
+    Library.combined(module.LIBRARY for module in (tools, guardrails, agents)),
+    has_common_name=True,
+    supplied_tools="transfer(_|$)|((web|file)_search|code_interpreter)$",
+    member_settings=("handoffs",),
+    guardrail_makers=(
+        *(f"{kind}_guardrail" for kind in ("input", "output", "tool_input", "tool_output")),
+        *(f"{kind}Guardrail" for kind in ("Input", "Output", "ToolInput", "ToolOutput")),
+    ),
+    first_agent_rule=FirstAgentRule(
+        "Agent",
+        "input_guardrails",
+        "input guardrails run only for the first agent of a run",
+        ("handoffs", "handoff"),
+        "Runner.run",
+        ("last_agent", "current_agent", "new_agent", "target_agent", "run_demo_loop", "VoiceWorkflow"),
+    ),
+    test_style=_TEST_STYLE,
+)

@@ -158,7 +158,8 @@ class _Verdict:
 
     def check_on(self, exit: Exit) -> Check:
         """An agent's result holds much besides this exit's, so a check on it counts only if it fits."""
-        return min(exit.check, Check.LOOSE) if self.visit.by_agent and not exit.fit else exit.check
+        is_among_more = self.visit.by_agent or exit.is_among_output
+        return min(exit.check, Check.LOOSE) if is_among_more and not exit.fit else exit.check
 
     @property
     def check(self) -> Check:

@@ -12,6 +12,7 @@ from typing import NamedTuple
 
 from evalgap.blame import working_on
 from evalgap.files import Contents, Unreadable
+from evalgap.index.console_scripts import PROJECT_FILE, console_scripts_in
 from evalgap.index.discovery import Discovery
 from evalgap.index.edits import changed_parts
 from evalgap.index.import_paths import BUILD_FILES, added_to_path, renamed_packages
@@ -36,6 +37,7 @@ class Codebase:
         self._files: dict[str, SourceFile] = {}
         self._renamed = renamed_packages(contents)
         self._added_to_path: dict[str, tuple[str, ...]] = {}
+        self.console_scripts = console_scripts_in(contents)
         self._list()
 
     def _list(self) -> None:
@@ -95,6 +97,9 @@ class Codebase:
         libraries = self.library_folders
         previous = {path: self._files.pop(path, None) for path in changed}
         if self.discovery.is_invalidated_by(previous) or self._moves_imports(previous):
+            return None
+        touches_project = any(path.endswith(PROJECT_FILE) for path in previous)
+        if touches_project and self.console_scripts != console_scripts_in(self.contents):
             return None
         for path, old in previous.items():
             invalidated.add(Dependency(ReadKind.TEXT, path))

@@ -6,10 +6,19 @@ import ast
 from collections.abc import Callable
 
 from evalgap.index.source import Definition, SourceFile
-from evalgap.interpreter.execution import calls, construction, expressions, objects, statements
-from evalgap.interpreter.machine import Machine
+from evalgap.interpreter.execution import calls, construction, expressions, handlers, objects, statements
+from evalgap.interpreter.machine import JumpKind, Machine
 from evalgap.interpreter.values import UNKNOWN, Value
-from evalgap.interpreter.values.entities import Call, Class, Function, Instance, Module, Scope, unwrapped
+from evalgap.interpreter.values.entities import (
+    Call,
+    Class,
+    External,
+    Function,
+    Instance,
+    Module,
+    Scope,
+    unwrapped,
+)
 
 
 def main_block(file: SourceFile) -> list[ast.stmt]:
@@ -19,7 +28,16 @@ def main_block(file: SourceFile) -> list[ast.stmt]:
 
 
 def run_block(vm: Machine, module: Module, block: list[ast.stmt]) -> None:
-    statements.run_forgivingly(vm, block, vm.heap.new(Scope({}, module, module, None)))
+    """Runs a script's statements, until one of them can only exit."""
+    scope = vm.heap.new(Scope({}, module, module, None))
+    for node in block:
+        start, dead_ends = len(vm.jumps), len(vm.dead_ends)
+        statements.run_forgivingly(vm, [node], scope)
+        raised = vm.take(start, JumpKind.RAISE) if len(vm.dead_ends) > dead_ends else []
+        if exits := handlers.sort_out(vm, raised, External("builtins.SystemExit"))[0]:
+            del vm.dead_ends[dead_ends:]
+            vm.meet([(jump.version, None) for jump in exits])
+            return
 
 
 def function_for(vm: Machine, module: Module, definition: Definition) -> Function:

@@ -37,6 +37,8 @@ class Library:
     """Attributes that a function sets to decide what its framework does next."""
     products: set[str] = field(default_factory=set)
     """Words for what code builds with the library. A function named for building one is worth following."""
+    steering: set[str] = field(default_factory=set)
+    """Words of code that decides where an eval goes, such as an argument parser. It is always followed."""
     _found: dict[str, Value] = field(default_factory=dict)
 
     def function(self, *names: str, lifts: bool = False) -> Callable[[Model], Model]:
@@ -97,6 +99,7 @@ class Library:
         for library in libraries:
             whole.names |= library.names
             whole.products |= library.products
+            whole.steering |= library.steering
             whole.decisions |= library.decisions
             whole.on_decorator += library.on_decorator
             whole.on_class += library.on_class

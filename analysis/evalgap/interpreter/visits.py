@@ -79,6 +79,8 @@ class Exit:
     """For a route, the visits that it led to, whose being checked checks the route."""
     given: dict[Visit, frozenset[Any]] = field(default_factory=dict)
     """For the visits just before it, the exits that they must have taken for a path to get here."""
+    is_among_output: bool = False
+    """Its result is printed with much else, so an assertion on that text checks it only if it fits."""
     fit: int = 0
     """How much of what the assertions expect it is known to give."""
     check: Check = Check.NONE

@@ -11,7 +11,12 @@ from evalgap.index.source import SourceFile
 
 _IMPORTERS: Final = ("import_module", "__import__")
 _DISCOVERERS: Final = ("iter_modules", "walk_packages", "__subclasses__")
-_LOADERS: Final = ("spec_from_file_location", "subprocess", "runpy")
+_LOADERS: Final = (
+    "spec_from_file_location", "subprocess", "runpy", "create_subprocess_exec", "create_subprocess_shell",
+)  # fmt: skip
+_MCP_CLIENT: Final = re.compile(r"Stdio|stdio_client|M(CP|cp)(Client|Toolset)")
+_COMMAND: Final = re.compile(r"\.py\b| --?\w|\b(run|import) ")
+_QUOTED: Final = re.compile(r"""["']([^"'\n]+)(?=["'])""")
 QUOTED_MODULE: Final = re.compile(r"""["'](\.*)(\w[\w.]*)[:"']""")
 _FIRST_ARGUMENT: Final = r"""\(\s*(f?)["']([\w.]*)"""
 
@@ -38,6 +43,10 @@ def links_of(codebase: Codebase, file: SourceFile) -> Iterator[ImportLink]:
         if name and (inner := codebase.submodule(target, name)):
             yield ImportLink(inner, None, alias)
         yield ImportLink(target, name, alias)
+    if clients := {each.alias for each in file.imports if _MCP_CLIENT.search(each.name or "")}:
+        # A client that starts the repository's own server has its tools.
+        servers = sorted(_programs_named(codebase, file) - {file.path})
+        yield from (ImportLink(server, None, word) for server in servers for word in sorted(clients))
     yield from (ImportLink(target, "*", "") for target in _taken_whole(codebase, file) if target)
     if not file.is_test and (words := [word for word in _DISCOVERERS if word in file.text]):
         yield from (
@@ -74,8 +83,21 @@ def detours_of(codebase: Codebase, file: SourceFile) -> Iterator[Detour]:
         is_open = not named or any(is_built for is_built, _ in named)
         targets = frozenset(filter(None, (codebase.resolve(name, file.path) for _, name in named)))
         yield from (Detour(word, None if is_open else targets) for word in words)
-    if words := [word for word in _LOADERS if word in file.text]:
-        quoted = QUOTED_MODULE.findall(file.text.replace("/", '"'))
-        stems = {name.removesuffix(".py").rpartition(".")[2] for _, name in quoted}
-        targets = frozenset(path for stem in stems for path in codebase.scripts_called(stem))
-        yield from (Detour(word, targets) for word in words)
+    if loaders := _loaders_in(file):
+        programs = _programs_named(codebase, file)
+        yield from (Detour(word, programs) for word in sorted(loaders))
+
+
+def _loaders_in(file: SourceFile) -> set[str]:
+    words = {word for word in _LOADERS if word in file.text}
+    return words.union(each.alias for each in file.imports if each.module in words)
+
+
+def _programs_named(codebase: Codebase, file: SourceFile) -> frozenset[str]:
+    """The files that its strings may name: as a script, a module, or a command that the project installs."""
+    commands = (each for each in _QUOTED.findall(file.text) if " " not in each or _COMMAND.search(each))
+    words = {word for command in commands for word in re.split(r"[\s/:;]", command)}
+    stems = {word.removesuffix(".py").rpartition(".")[2] for word in words}
+    scripts = (codebase.console_scripts[word] for word in words & codebase.console_scripts.keys())
+    installed = filter(None, (codebase.resolve(each.module, each.project_file) for each in scripts))
+    return frozenset(path for stem in stems for path in codebase.scripts_called(stem)).union(installed)

@@ -31,6 +31,7 @@ from evalgap.frameworks.kit.tools import (
     shown_name,
     tools_in,
 )
+from evalgap.frameworks.mcp.stdio import launch_in
 from evalgap.interpreter import logic
 from evalgap.interpreter.execution import calls, containers
 from evalgap.interpreter.library import Library
@@ -158,6 +159,8 @@ def _toolset_tools(vm: Machine, call: Call) -> Value:
     tools = state.get(_OPERATIONS)
     for _, method in methods_of(vm, call.this, ["get_tools"]):
         tools = tools_in(vm, calls.finish(vm, calls.call(vm, method, [])))
+    if tools is None and (launch := launch_in(vm, call.this)):
+        tools = tools_in(vm, launch)
     if tools is None:
         tools = [Tool(name) for name in wanted or [None]]
     return prefixed(

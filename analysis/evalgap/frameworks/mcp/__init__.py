@@ -56,10 +56,12 @@ from evalgap.frameworks.kit.tools import (
     tools_in,
 )
 from evalgap.frameworks.mcp.middleware import MIDDLEWARE, ON_LISTING, middleware_parts, own_hooks, seeing_name
+from evalgap.frameworks.mcp.stdio import LAUNCH, launch_in, with_server
 from evalgap.interpreter import logic
 from evalgap.interpreter.execution import calls, handlers, objects, unknown_calls
 from evalgap.interpreter.library import Library
 from evalgap.interpreter.machine import Machine
+from evalgap.interpreter.stdlib import programs
 from evalgap.interpreter.stdlib.records import as_data
 from evalgap.interpreter.values import (
     HOLDER,
@@ -209,6 +211,7 @@ def _not_a_tool(vm: Machine, call: Call) -> Value:
 def _serve(vm: Machine, call: Call) -> Value:
     """Starting a server calls none of its tools."""
     vm.risks += 1
+    programs.serve(vm, call.this)
 
 
 @SERVER.method("http_app", "sse_app", "streamable_http_app")
@@ -309,6 +312,8 @@ LOW_LEVEL.method("call_tool")(
 
 def _dispatch(vm: Machine, server: Value, call: Call) -> Value:
     """What the tool's own function returns."""
+    if is_a(server, LAUNCH):
+        return with_server(vm, server, lambda started: _dispatch(vm, started, call))
     name, arguments = call.get(0, "name", "key"), call.get(1, "arguments")
     if isinstance(server, Instance) and _HANDLER in server.vars:
         handler, takes_context = server.vars[_HANDLER]
@@ -410,8 +415,12 @@ def _connected(vm: Machine, call: Call) -> Value:
 
 @SESSION.method("__init__")
 def _connect(vm: Machine, call: Call) -> Value:
-    vm.heap.write(call.this, "server", call.get(0, "transport", "server"))
-    _notify(vm, vm.plain(call.get(0, "transport", "server")), ["on_initialize", "on_discover"])
+    given = call.get(0, "transport", "server")
+    vm.heap.write(call.this, "server", launch_in(vm, given) or given)
+    _notify(vm, vm.plain(given), ["on_initialize", "on_discover"])
+
+
+SESSION.method("initialize", "ping", "send_ping")(lambda vm, call: UNKNOWN)
 
 
 @SESSION.method("list_tools")

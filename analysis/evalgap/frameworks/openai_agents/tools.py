@@ -27,6 +27,7 @@ from evalgap.frameworks.kit.tools import (
     shown_name,
     tools_in,
 )
+from evalgap.frameworks.mcp.stdio import LAUNCH
 from evalgap.interpreter.execution import calls, containers, handlers, objects
 from evalgap.interpreter.library import Library
 from evalgap.interpreter.machine import Machine
@@ -201,8 +202,8 @@ def _init_context(vm: Machine, call: Call) -> Value:
 
 
 def mcp_server_parts(vm: Machine, server: Value) -> Iterator[Part]:
-    """Its tools are not known, but which of them wait for a person is."""
-    yield Extra(UNKNOWN)
+    """Its tools are known only if it is the repository's own, but which of them wait for a person is."""
+    yield Extra(server if is_a(server, LAUNCH) else UNKNOWN)
     state = server.vars if isinstance(server, Instance) else {}
     policy = vm.plain(state.get("require_approval"))
     if policy is True or policy == "always" or unwrapped(policy):

@@ -59,8 +59,11 @@ def verify(vm: Machine, condition: Value, strength: Check, observed: set[Visit] 
         return
     fits: dict[Exit, int] = {}
     fitting: list[set[Visit]] = []
-    for guard, verdict in (possible := vm.live(logic.narrow(vm, condition, True))):
-        fit = _fit(verdict) if strength >= Check.STRONG else 0
+    possible = vm.live(logic.narrow(vm, condition, True))
+    holds_anyway = any(_fit(verdict) for guard, verdict in possible if not guard)
+    for guard, verdict in possible:
+        is_printed_anyway = holds_anyway and any(exit.is_among_output for exit in guard)
+        fit = _fit(verdict) if strength >= Check.STRONG and not is_printed_anyway else 0
         if fit:
             fitting.append({exit.visit for exit in guard})
         for exit in guard:

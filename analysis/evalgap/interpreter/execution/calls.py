@@ -104,6 +104,7 @@ def enter(
     vm.dependencies.add(definition.dependency)
     is_test = definition.file.is_test
     matters = bool(is_test or on_yield or not vm.stack or vm.focus.matters(definition))
+    matters = matters or (vm.is_eval and not vm.library.steering.isdisjoint(definition.words))
     is_out_of_steps = vm.steps > STEP_LIMIT and not is_test
     if is_out_of_steps or len(vm.stack) > MAX_DEPTH:
         return _skip(vm, function, call, matters or bool(_units_given(vm, function, call)))

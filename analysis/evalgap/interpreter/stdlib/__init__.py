@@ -15,6 +15,7 @@ from evalgap.interpreter.stdlib import (
     records,
     reflection,
     runtime,
+    streams,
     strings,
 )
 
@@ -32,6 +33,7 @@ STANDARD: Final = Library.combined(
         records,
         reflection,
         runtime,
+        streams,
         strings,
     )
 )

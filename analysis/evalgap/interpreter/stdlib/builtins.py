@@ -49,7 +49,6 @@ def exact(items: Sequence[Value]) -> bool:
     return all(type(item) is not Many for item in items)
 
 
-@builtin("print")
 def nothing(vm: Machine, call: Call) -> Value:
     return None
 

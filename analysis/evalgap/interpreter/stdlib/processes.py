@@ -1,46 +1,130 @@
-"""Models of starting a process, which may be one of the repository's own programs."""
+"""Models of starting a process. One that runs a program of the repository's is followed into it."""
 
 from __future__ import annotations
 
+from collections.abc import Sequence
+from functools import partial
 from typing import Final
 
 from evalgap.index.source import FunctionKey
-from evalgap.interpreter.execution.modules import find_module, module_attribute
+from evalgap.interpreter import logic
+from evalgap.interpreter.execution import modules
 from evalgap.interpreter.library import Library
 from evalgap.interpreter.machine import Machine
-from evalgap.interpreter.stdlib.files import locate
-from evalgap.interpreter.values import UNKNOWN, Value, contents_of, hints_of
-from evalgap.interpreter.values.entities import Call, LocalModule
+from evalgap.interpreter.stdlib import programs, streams
+from evalgap.interpreter.stdlib.builtins import nothing
+from evalgap.interpreter.stdlib.commands import code_named_in, main_of, program_in, script_at, words_in
+from evalgap.interpreter.values import UNKNOWN, Value, blur, hidden
+from evalgap.interpreter.values.entities import Call, Instance, LibraryClass
 
 LIBRARY: Final = Library()
+_PROCESS: Final = LibraryClass("Popen")
+_OUTPUT: Final = hidden("output")
 
 
-@LIBRARY.function(
-    *(f"subprocess:{name}" for name in ("run", "Popen", "call", "check_call", "check_output")),
-    *(f"runpy:{name}" for name in ("run_module", "run_path")),
-    "asyncio:create_subprocess_exec",
-    "os:system",
-)
-def _start(vm: Machine, call: Call) -> Value:
+def _is_followed(vm: Machine) -> bool:
     vm.risks += 1
-    if vm.is_eval and vm.scope and not vm.inside_unit:
-        parts = [*call.args, *contents_of(call.get(0, "args"))]
-        words = [word for text in sorted(hints_of(parts)) for word in text.split()[:20]]
-        programs = {path for each in (*parts, *words) if (path := locate(vm, each)) and path.endswith(".py")}
-        if "-m" in words or type(call.get(0)) is str:
-            programs.update(
-                filter(None, (_program(vm, word) for word in words if word.replace(".", "_").isidentifier()))
-            )
-        if programs:
-            reason = "a program of this repository is run here, in a way that is not followed"
-            vm.doubt(reason, functions=frozenset(FunctionKey(path, "") for path in programs))
-    return UNKNOWN
+    return bool(vm.is_eval and vm.scope and not vm.inside_unit)
 
 
-def _program(vm: Machine, name: str) -> str | None:
-    assert vm.scope
-    module = find_module(vm, name, vm.scope.module.file.path)
-    if type(module) is not LocalModule:
+def _doubt(vm: Machine, functions: frozenset[FunctionKey]) -> None:
+    if functions:
+        vm.doubt(
+            "a program of this repository is run here, in a way that is not followed", functions=functions
+        )
+
+
+def _start(vm: Machine, words: Sequence[Value], call: Call) -> Instance | None:
+    """The finished process, if it is one of the repository's."""
+    folder = call.get(None, "cwd")
+    if (program := program_in(vm, words, folder)) is None:
+        _doubt(vm, code_named_in(vm, words, folder))
         return None
-    main = module_attribute(vm, module.path, "__main__")
-    return main.path if type(main) is LocalModule else module.path
+    process = programs.new_process(vm, program, call.get(None, "env"), call.get(None, "input"))
+    status, servers = programs.start(vm, process)
+    if servers and vm.stack and "tools/call" in vm.stack[0].file.text:
+        # The eval writes the protocol's messages itself.
+        _doubt(vm, blur(servers).holds)
+    if call.kwargs.keys().isdisjoint(("stdout", "capture_output")) and streams.is_captured(vm):
+        streams.write(vm, None, [streams.contents(vm, process.output)])
+    return vm.new_instance(_PROCESS, returncode=status, **{_OUTPUT: process.output})
+
+
+def _finished(vm: Machine, call: Call, checks: Value = False) -> Instance | None:
+    process = (
+        _start(vm, words_in(vm, call.get(0, "args", "cmd", "command")), call) if _is_followed(vm) else None
+    )
+    if process and logic.truth(vm, checks):
+        _check(vm, Call([], {}, process))
+    return process
+
+
+@_PROCESS.method("check_returncode")
+def _check(vm: Machine, call: Call) -> Value:
+    status = call.this.vars["returncode"]
+    error = vm.error("subprocess.CalledProcessError")
+    error.is_open = True
+    vm.heap.write(error, "returncode", status)
+    return logic.decide(vm, status, partial(vm.throw, error), lambda: None)
+
+
+@LIBRARY.function("subprocess:run", "subprocess:Popen")
+def _run(vm: Machine, call: Call) -> Value:
+    process = _finished(vm, call, call.get(None, "check"))
+    return process or UNKNOWN
+
+
+def _call(vm: Machine, call: Call, checks: bool = False) -> Value:
+    process = _finished(vm, call, checks)
+    return process.vars["returncode"] if process else UNKNOWN
+
+
+LIBRARY.function("subprocess:call", "os:system")(_call)
+LIBRARY.function("subprocess:check_call")(partial(_call, checks=True))
+
+
+@LIBRARY.function("subprocess:check_output", "subprocess:getoutput")
+def _check_output(vm: Machine, call: Call) -> Value:
+    process = _finished(vm, Call(call.args, call.kwargs | {"stdout": None}), True)
+    return _output(vm, process) if process else UNKNOWN
+
+
+LIBRARY.function("asyncio:create_subprocess_shell")(_run)
+
+
+@LIBRARY.function("asyncio:create_subprocess_exec")
+def _run_words(vm: Machine, call: Call) -> Value:
+    return _run(vm, Call([(*call.args, *call.spread)], call.kwargs))
+
+
+@_PROCESS.getter("stdout", "stderr")
+def _output(vm: Machine, this: Value) -> Value:
+    return streams.contents(vm, this.vars[_OUTPUT])
+
+
+_PROCESS.method("communicate")(lambda vm, call: (_output(vm, call.this),) * 2)
+_PROCESS.method("wait")(lambda vm, call: call.this.vars["returncode"])
+_PROCESS.method("poll")(lambda vm, call: UNKNOWN)
+_PROCESS.method("terminate", "kill", "send_signal")(nothing)
+
+
+def _run_here(vm: Machine, path: str | None, name: Value) -> Value:
+    """`runpy` runs a file anew, in the eval's own process."""
+    if not (_is_followed(vm) and path):
+        return UNKNOWN
+    module = programs.run_file(vm, path, name)
+    return vm.new_dict({key: modules.module_name(vm, module, key) for key in list(module.vars)})
+
+
+@LIBRARY.function("runpy:run_module")
+def _run_module(vm: Machine, call: Call) -> Value:
+    name = vm.plain(call.get(0, "mod_name"))
+    return _run_here(vm, main_of(vm, name), call.get(2, "run_name", default=name))
+
+
+@LIBRARY.function("runpy:run_path")
+def _run_path(vm: Machine, call: Call) -> Value:
+    given = call.get(0, "path_name")
+    if (path := script_at(vm, given)) is None and _is_followed(vm):
+        _doubt(vm, code_named_in(vm, words_in(vm, (given,))))
+    return _run_here(vm, path, call.get(2, "run_name", default="<run_path>"))

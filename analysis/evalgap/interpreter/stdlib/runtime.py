@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Callable
 from contextlib import AbstractContextManager, nullcontext
 from functools import partial
 from typing import Final
 
-from evalgap.index.source import FunctionKey
+from evalgap.index.source import Dependency, FunctionKey, ReadKind
 from evalgap.interpreter.execution import (
     assertions,
     calls,
@@ -32,6 +33,7 @@ from evalgap.interpreter.values import (
     Value,
     hidden,
     hints_of,
+    join,
     present,
 )
 from evalgap.interpreter.values.entities import (
@@ -322,11 +324,26 @@ def import_module(vm: Machine, call: Call) -> Value:
     name = call.get(0, "name")
     vm.risks += 1
     if type(name) is not str or not vm.scope:
-        return Unknown(lost=True, hints=hints_of([name]))
+        return join(_modules_like(vm, name) or [Unknown(lost=True, hints=hints_of([name]))])
     level = len(name) - len(name.lstrip("."))
     if level and type(package := vm.plain(call.get(1, "package"))) is str:
         name, level = f"{package.rsplit('.', level - 1)[0]}.{name[level:]}".rstrip("."), 0
     return modules.find_module(vm, name[level:], vm.scope.module.file.path, level)
+
+
+def _modules_like(vm: Machine, name: Value) -> list[Value]:
+    """For an eval that fills in one part of a module's name, the repository's modules that it may mean."""
+    if not (vm.is_eval and vm.scope and type(name) is Text and name.parts.count(None) == 1 and name.parts[0]):
+        return []
+    before, after = name.parts[0], name.parts[-1] or ""
+    package = modules.find_module(vm, before.rpartition(".")[0], vm.scope.module.file.path)
+    if type(package) is not LocalModule:
+        return []
+    folder = package.path.removesuffix("__init__.py").rstrip("/")
+    vm.dependencies.add(Dependency(ReadKind.NAME, folder.rpartition("/")[2]))
+    start, end = f"{folder}/{before.rpartition('.')[2]}", after.replace(".", "/")
+    like = re.compile(rf"{re.escape(start)}(?!__)\w+{re.escape(end)}(/__init__)?\.py")
+    return [LocalModule(path) for path in vm.codebase.paths if like.fullmatch(path)]
 
 
 @LIBRARY.on_unmodelled.append

@@ -63,6 +63,12 @@ for _name in _PURE.split():
 LIBRARY.method("bytes", "decode")(partial(_method, "decode"))
 
 
+@LIBRARY.method("str", "decode")
+def _decode(vm: Machine, call: Call) -> Value:
+    """Text with holes stands for bytes too, such as a process's output."""
+    return call.this
+
+
 def _affix(vm: Machine, this: Text, arguments: list[Value], backwards: bool = False) -> Value:
     wanted = arguments[0] if arguments and type(arguments[0]) is tuple else arguments[:1]
     if len(arguments) != 1 or any(type(each) is not str for each in wanted):

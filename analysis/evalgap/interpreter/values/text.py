@@ -134,6 +134,7 @@ def has_text(haystack: Text | Unknown, needle: Value) -> Value:
         words = [part for part in needle.parts if part and part.strip()]
         fits = words and all(has_text(haystack, word) is not UNKNOWN for word in words)
         return LIKELY if fits else UNKNOWN
+    needle = needle.decode(errors="replace") if type(needle) is bytes else needle
     if type(needle) is not str:
         return UNKNOWN
     known = [part for part in haystack.parts if part] if isinstance(haystack, Text) else []

@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Final
 
+from evalgap.evals.formats.pytest.capture import capture_fixture
 from evalgap.index.source import WORD, Definition, FunctionKey, SourceFile, last_name
 from evalgap.interpreter import logic
 from evalgap.interpreter.execution import assertions, calls, containers, handlers, objects
@@ -275,13 +276,12 @@ def _started(vm: Machine, patcher: Value) -> Value:
 BUILT_IN_FIXTURES: Final[dict[str, Callable[[Machine], Value]]] = {
     "monkeypatch": lambda vm: vm.new_instance(MONKEYPATCH),
     "mocker": lambda vm: vm.new_instance(_MOCKER),
+    **dict.fromkeys(("capsys", "capfd"), capture_fixture),
     "tmp_path": lambda vm: new_path(vm, vm.library.names.get("tempfile:tempdir", Text())),
     **dict.fromkeys(
         (
             "tmpdir",
             "tmp_path_factory",
-            "capsys",
-            "capfd",
             "caplog",
             "recwarn",
             "pytestconfig",

@@ -44,7 +44,7 @@ from evalgap.interpreter.limits import STEP_LIMIT
 from evalgap.interpreter.machine import JumpKind, Machine, PathEnded
 from evalgap.interpreter.stdlib.patches import PATCHINGS, start
 from evalgap.interpreter.stdlib.runtime import THREADS_CAN_FAIL
-from evalgap.interpreter.values import MISSING, UNKNOWN, Many, Seq, Unknown, Value, join, present
+from evalgap.interpreter.values import MISSING, UNKNOWN, Many, Seq, Text, Unknown, Value, join, present
 from evalgap.interpreter.values.entities import (
     Call,
     Class,
@@ -404,13 +404,12 @@ _REQUEST.getter("config")(lambda vm, this: vm.new_instance(_CONFIG, session=this
 
 @_CONFIG.method("getoption")
 def _option(vm: Machine, call: Call) -> Value:
-    """An option's default, if `pytest_addoption` gives one that is text. A flag may be set or not."""
+    """An option may have any value. Its default and its `choices`, where they are text, are among them."""
     parser = vm.new_instance(_PARSER)
     for module in call.this.vars["session"].modules:
         if unwrapped(hook := _own(vm, module, "pytest_addoption")):
             calls.call(vm, hook, [parser])
-    default = parser.vars.get(str(call.get(0)).lstrip("-").replace("-", "_"))
-    return default if type(default) is str else UNKNOWN
+    return parser.vars.get(str(call.get(0)).lstrip("-").replace("-", "_"), UNKNOWN)
 
 
 _PARSER: Final = LibraryClass("Parser")
@@ -418,4 +417,9 @@ _PARSER: Final = LibraryClass("Parser")
 
 @_PARSER.method("addoption")
 def _add_option(vm: Machine, call: Call) -> Value:
-    vm.heap.write(call.this, str(call.get(0)).lstrip("-").replace("-", "_"), call.get(None, "default"))
+    choices = containers.items_of(vm, call.get(None, "choices", default=(Text(),)))
+    default, name = call.get(None, "default"), call.get(None, "dest", default=call.get(0))
+    if type(default) is str:
+        vm.heap.write(
+            call.this, str(name).lstrip("-").replace("-", "_"), join([default, *map(present, choices)])
+        )

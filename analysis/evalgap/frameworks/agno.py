@@ -292,12 +292,12 @@ TOOLKIT.on_subclass = PROVIDER.on_subclass = _declare_subclass
 GUARDRAIL.on_subclass = _declare_guardrail
 
 
-def _hook(vm: Machine, hook: Value) -> Iterator[Part]:
+def _hook(vm: Machine, hook: Value, is_closing: bool = False) -> Iterator[Part]:
     if is_a(hook, GUARDRAIL):
         for _, method in list(methods_of(vm, hook, _CHECKS))[:1]:
-            yield Hook(method, always=True, name=hook.cls.name, is_guardrail=True)
+            yield Hook(method, always=True, name=hook.cls.name, is_guardrail=True, is_closing=is_closing)
     else:
-        yield Hook(hook, always=True)
+        yield Hook(hook, always=True, is_closing=is_closing)
 
 
 def _step_name(vm: Machine, step: Value) -> str:
@@ -338,7 +338,7 @@ def _step(vm: Machine, step: Value, name: str | None = None) -> Iterator[Part]:
             yield Approval(name)
 
 
-_HOOKS: Final = {"pre_hooks": _hook, "post_hooks": _hook, "tool_hooks": _tool_hook}
+_HOOKS: Final = {"pre_hooks": _hook, "post_hooks": partial(_hook, is_closing=True), "tool_hooks": _tool_hook}
 define_agent(AGENT, AgentSpec(NAME, _HOOKS, history="run_response get_last_run_output get_session_messages"))
 define_agent(
     TEAM,

@@ -80,9 +80,10 @@ def _after_tool(vm: Machine, callback: Value, call: ToolCall) -> Value:
 
 def _on_tool_error(vm: Machine, callback: Value, call: ToolCall) -> Value:
     def handle(error: Value) -> Value:
-        return unless_answered(vm, _ask(vm, callback, call, error=error), partial(vm.throw, error))
+        answer = vm.each(error, lambda case: _ask(vm, callback, call, error=case))
+        return unless_answered(vm, answer, partial(vm.throw, error))
 
-    return handlers.converting(vm, partial(call.proceed, vm), lambda error: vm.each(error, handle))
+    return handlers.converting(vm, partial(call.proceed, vm), handle)
 
 
 _AROUND: Final = {

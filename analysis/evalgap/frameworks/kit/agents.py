@@ -191,6 +191,7 @@ def run_agent(
     injected: Mapping[str, Value] | None = None,
     on_error: Callable[[Value], Value] | None = None,
     steps: Sequence[Callable[[], Value]] = (),
+    opening: Sequence[Callable[[], Value]] = (),
     interceptors: Sequence[Interceptor] = (),
     is_resumed: bool = False,
     validates: bool = True,
@@ -199,6 +200,7 @@ def run_agent(
 
     `planned` are the calls that its model is known to make: a live model has none. `on_error` is what the
     framework makes of a tool's exception, by default its text. `steps` are what always runs afterwards.
+    `opening` runs first, and nothing else does if one of those is sure to raise.
     """
     run = start_run(vm, agent, tools, others)
     # A handoff that is scripted must exist for the run to go on, so a check on the run may check it.
@@ -218,8 +220,17 @@ def run_agent(
         if tool.target is not None and tool.name == name_of(vm, call.name)
     ]
     actions: list[Callable[[], Value]] = [partial(each.proceed, vm) for each in tool_calls]
-    for action in (*actions, *steps):
-        results.append(handlers.converting(vm, action, on_error or partial(objects.to_text, vm)))
+    returned: list[Value] = []
+
+    def noting_return(action: Callable[[], Value]) -> Value:
+        returned.append(action())
+        return returned[-1]
+
+    for position, action in enumerate((*opening, *actions, *steps)):
+        handle = on_error or partial(objects.to_text, vm)
+        results.append(handlers.converting(vm, partial(noting_return, action), handle))
+        if len(returned) <= position < len(opening):
+            break
     for visit in vm.visits[first:]:
         visit.by_agent = True
     outcome = outcome_of(vm, run, results)

@@ -174,6 +174,7 @@ def run_team(
     left_out.update(unwrapped(each.function) for each in interceptors if are_calls_known)
     own = [*(parts_of(vm, team.agents[0]) if team.agents else []), *more]
     certain = {unwrapped(each.function) for each in own if type(each) is Hook and each.always}
+    closing = {unwrapped(each.function) for each in own if type(each) is Hook and each.is_closing}
     position = len(vm.runs)
     hooks = {
         function: partial(_run_step, vm, each.function, dict(given or {}), function in certain, position)
@@ -181,6 +182,7 @@ def run_team(
         if isinstance(each, Hook | Step) and (function := unwrapped(each.function))
         if function not in left_out
     }
+    opening = [hooks.pop(each) for each in list(hooks) if each in certain - closing]
     result = run_agent(
         vm,
         vm.plain(agent),
@@ -190,6 +192,7 @@ def run_team(
         injected=injected,
         on_error=on_error,
         steps=[*hooks.values(), *steps],
+        opening=opening,
         interceptors=interceptors,
         is_resumed=is_resumed,
         validates=getattr(spec_of(vm.plain(agent)), "validates", True),

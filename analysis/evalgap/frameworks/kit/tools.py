@@ -71,6 +71,8 @@ TOOL_NAME: Final = hidden("tool name")
 """Marks a function that a decorator made a tool of and left callable."""
 UNKNOWN_OPTIONS: Final = hidden("unknown options")
 """On a tool's function: the options that it was declared with and that no model knows, as pairs."""
+FACTORY_ARGUMENTS: Final = Note(list[Value])
+"""What the run that is starting gives to the functions that pick its tools."""
 _FACTORY: Final = LibraryClass("ToolFactory")
 _BEING_LISTED: Final = Note(list[Instance])
 """The toolsets whose tools are being listed, one of which may hold itself."""
@@ -165,8 +167,8 @@ _FACTORY.method(LISTS_TOOLS)(lambda vm, call: tools_in(vm, picked_by(vm, call.th
 
 
 def picked_by(vm: Machine, factory: Value) -> Value:
-    """All that a function may return, whatever it is given."""
-    pick = partial(calls.invoke, vm, factory, Call([], {}, None, is_open=True))
+    """All that a function which picks tools or agents may return."""
+    pick = partial(calls.invoke, vm, factory, Call(list(vm.note(FACTORY_ARGUMENTS)), {}, None, is_open=True))
     return handlers.converting(vm, lambda: calls.finish(vm, pick()), lambda error: None)
 
 

@@ -23,6 +23,7 @@ from evalgap.frameworks.kit.agents import (
 )
 from evalgap.frameworks.kit.framework import Framework
 from evalgap.frameworks.kit.interceptors import (
+    Interceptor,
     ToolCall,
     ask,
 )
@@ -41,6 +42,7 @@ from evalgap.frameworks.kit.tools import (
     class_tool,
     declare_tools,
     decorator,
+    function_tool,
     name_of,
     run_tool,
     shown_name,
@@ -97,6 +99,7 @@ CHAT_MODEL: Final = LIBRARY.define(*spellings("BaseChatModel"))
 LIBRARY.define(*spellings("GenericFakeChatModel", "FakeMessagesListChatModel"), base=CHAT_MODEL)
 BOUND_MODEL: Final = LibraryClass("RunnableBinding")
 LAMBDA: Final = LIBRARY.define(*spellings("RunnableLambda"))
+LAMBDA_TOOL: Final = LibraryClass("RunnableTool")
 AGENT: Final = LIBRARY.define(*spellings("AgentExecutor"))
 RUNS: Final = ("invoke", "ainvoke", "stream", "astream", "astream_events", "batch", "abatch")
 
@@ -263,6 +266,27 @@ def _run_lambda(vm: Machine, call: Call) -> Value:
     return calls.finish(vm, calls.call(vm, call.this.vars.get("__wrapped__"), call.args[:1]))
 
 
+@LAMBDA.method("as_tool")
+def _lambda_as_tool(vm: Machine, call: Call) -> Value:
+    tool = vm.new_instance(
+        LAMBDA_TOOL, name=shown_name(vm, call.this, call.get(None, "name")), func=call.this
+    )
+    attach_to_tool(vm, tool, [Interceptor(call.this, _call_with_dict)], NAME)
+    declare_tools(vm, tool, NAME)
+    return tool
+
+
+def _call_with_dict(vm: Machine, function: Value, call: ToolCall) -> Value:
+    """A runnable takes a tool's arguments as one dict."""
+    return ask(vm, function, call.arguments(vm))
+
+
+function_tool(LAMBDA_TOOL, "func")
+LAMBDA_TOOL.method("invoke", "ainvoke")(
+    lambda vm, call: ask(vm, call.this.vars["func"], call.get(0, "input"))
+)
+
+
 @LAMBDA.method("__init__")
 def _init_lambda(vm: Machine, call: Call) -> Value:
     vm.heap.write(call.this, "__wrapped__", call.get(0, "func"))
@@ -357,7 +381,7 @@ FRAMEWORK: Final = Framework(
         "deepagents": (),
     },
     "tool Tool BaseTool StructuredTool from_function bind_tools AgentExecutor create_agent create_deep_agent "
-    "create_react_agent create_tool_calling_agent create_openai_tools_agent",
+    "create_react_agent create_tool_calling_agent create_openai_tools_agent as_tool",
     LIBRARY,
     supplied_tools=r".*(todos?|skills?)(_|$)|(ls|glob|grep|task|execute|delete|(read|write|edit)_file)$",
     tool_sources=("toolkit", "get_tools", "load_tools"),

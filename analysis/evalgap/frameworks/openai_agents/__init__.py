@@ -31,7 +31,8 @@ FRAMEWORK: Final = Framework(
     },
     "Agent RealtimeAgent SandboxAgent function_tool FunctionTool handoff handoffs hooks as_tool clone "
     "input_guardrail output_guardrail tool_input_guardrail tool_output_guardrail InputGuardrail "
-    "OutputGuardrail RunConfig CustomTool ShellTool LocalShellTool ApplyPatchTool ComputerTool",
+    "OutputGuardrail RunConfig CustomTool ShellTool LocalShellTool ApplyPatchTool ComputerTool "
+    "error_handlers",
     Library.combined(module.LIBRARY for module in (tools, guardrails, agents)),
     has_common_name=True,
     supplied_tools="transfer(_|$)|((web|file)_search|code_interpreter)$",

@@ -87,7 +87,8 @@ LIBRARY.function("agents:function_tool", "agents.decorators:tool")(decorator(_fu
 
 @TOOL.method("__init__")
 def _init_tool(vm: Machine, call: Call) -> Value:
-    keep_settings(vm, call.this, call.kwargs | {"name": call.get(0, "name")})
+    given = dict(zip(["on_invoke_tool"], filter(unwrapped, call.args), strict=False))
+    keep_settings(vm, call.this, given | call.kwargs | {"name": call.get(0, "name")})
     declare_tools(vm, call.this, NAME)
     require_approval(vm, call.this, call.get(None, "needs_approval"), NAME, _needs_approval)
     if unwrapped(handler := call.get(None, "failure_error_function")):

@@ -31,6 +31,7 @@ from evalgap.frameworks.kit.interceptors import loads_if_text
 from evalgap.frameworks.kit.parts import Extra, declare_part
 from evalgap.frameworks.kit.teams import run_team, team_of
 from evalgap.frameworks.kit.tools import (
+    FACTORY_ARGUMENTS,
     Tool,
     class_name,
     decorator,
@@ -40,7 +41,11 @@ from evalgap.frameworks.kit.tools import (
     tool_factory,
 )
 from evalgap.frameworks.pydantic_ai import AGENT, CONTEXT, NAME, as_toolsets
-from evalgap.frameworks.pydantic_ai.capabilities import answers_deferred_calls, capability_parts
+from evalgap.frameworks.pydantic_ai.capabilities import (
+    FOR_THE_MODEL,
+    answers_deferred_calls,
+    capability_parts,
+)
 from evalgap.index.source import last_name
 from evalgap.interpreter.execution import calls, containers, handlers, objects
 from evalgap.interpreter.library import Library
@@ -64,7 +69,7 @@ TEST_MODEL: Final = LIBRARY.define("pydantic_ai:TestModel")
 FUNCTION_MODEL: Final = LIBRARY.define("pydantic_ai:FunctionModel")
 RETRY: Final = LIBRARY.define("pydantic_ai:ModelRetry")
 _SKIPS: Final = "SkipToolExecution SkipToolValidation SkipModelRequest RetryModelRequest"
-_HANDLED: Final = ("ModelRetry", "ToolFailed", "ApprovalRequired", "CallDeferred", *_SKIPS.split())
+_HANDLED: Final = (*FOR_THE_MODEL, *_SKIPS.split())
 _MADE_UP: Final = {"str": "a", "int": 0, "float": 0.0, "bool": False}
 """What `TestModel` gives for a parameter of each type."""
 _VALIDATORS: Final = hidden("validators")
@@ -194,8 +199,10 @@ def _planned(vm: Machine, model: Value, tools: list[Tool]) -> list[ScriptedCall]
 
 def _told(vm: Machine, error: Value) -> Value:
     """What the model is told of an exception. One that skips a step carries the step's result."""
-    if class_name(error).endswith(tuple(_SKIPS.split())):
-        return next(iter(error.vars.get("args", ())), error.vars.get("result", UNKNOWN))
+    if class_name(error).endswith(_HANDLED):
+        return next(
+            iter(error.vars.get("args", ())), error.vars.get("result", error.vars.get("message", UNKNOWN))
+        )
     return objects.to_text(vm, error)
 
 
@@ -235,7 +242,10 @@ def _ending(
             replace(each, name=next(iter(functions))) for each in planned if name_of(vm, each.name) is None
         ]
     if is_a(model, TEST_MODEL) and functions:
-        choices = each_of(vm, output_type)
+        # It calls the first output tool, and those that are marked as tools come first.
+        choices = sorted(
+            each_of(vm, output_type), key=lambda each: not class_name(each).endswith("ToolOutput")
+        )
         first = next(_output_functions(vm, next(filter(_is_structured, choices), None)), None)
         given, words = model.vars.get("custom_output_args"), model.vars.get("custom_output_text")
         if given is None and not all(map(_is_structured, choices)):
@@ -255,6 +265,10 @@ def _run(vm: Machine, call: Call) -> Value:
     agent, prompt = call.this, call.get(0, "user_prompt")
     defaults = {"model": agent.vars.get("model"), "deps": None, "output_type": agent.vars.get(_OUTPUT)}
     settings = defaults | call.kwargs | _overrides(agent)
+    is_approved = "deferred_tool_results" in call.kwargs or _approves_inline(vm, agent, settings)
+    approved = UNKNOWN if is_approved else False
+    context = vm.new_instance(CONTEXT, deps=settings["deps"], prompt=prompt, tool_call_approved=approved)
+    vm.note(FACTORY_ARGUMENTS)[:] = [context]
     added = [
         part for each in each_of(vm, settings.get("capabilities")) for part in capability_parts(vm, each)
     ]
@@ -267,7 +281,6 @@ def _run(vm: Machine, call: Call) -> Value:
     team.add_tools(vm, [part.tools for part in added if type(part) is Extra])
     model = vm.plain(settings["model"])
     model = vm.new_instance(TEST_MODEL) if model == "test" else model
-    context = vm.new_instance(CONTEXT, deps=settings["deps"], prompt=prompt)
     output = model.vars.get("custom_output_text", UNKNOWN) if is_a(model, TEST_MODEL) else UNKNOWN
 
     def validate(validator: Value) -> Value:
@@ -278,6 +291,7 @@ def _run(vm: Machine, call: Call) -> Value:
     validators = [
         partial(validate, present(each)) for each in containers.items_of(vm, agent.vars.get(_VALIDATORS, ()))
     ]
+    vm.note(FACTORY_ARGUMENTS).clear()
     planned = _planned(vm, model, team.tools)
     return run_team(
         vm,
@@ -291,7 +305,7 @@ def _run(vm: Machine, call: Call) -> Value:
         more=[part for part in added if type(part) is not Extra],
         options=call.kwargs,
         steps=[partial(_ending, vm, settings["output_type"], model, planned, context), *validators],
-        is_approved="deferred_tool_results" in call.kwargs or _approves_inline(vm, agent, settings),
+        is_approved=is_approved,
     )
 
 

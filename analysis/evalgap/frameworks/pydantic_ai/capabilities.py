@@ -48,6 +48,8 @@ _BY_SHORT_NAME: Final = {
     name.removeprefix("wrap_").removeprefix("on_").removeprefix("handle_"): name for name in _METHODS
 }
 """The methods, by the names that `Hooks` has for them."""
+FOR_THE_MODEL: Final = ("ModelRetry", "ToolFailed", "ApprovalRequired", "CallDeferred")
+"""The exceptions that do not end a run."""
 _OPENING: Final = ("before_run", "before_model_request")
 
 
@@ -70,9 +72,9 @@ def _wrap(vm: Machine, function: Value, call: ToolCall) -> Value:
 
 def _on_error(vm: Machine, function: Value, call: ToolCall) -> Value:
     def handle(error: Value) -> Value:
-        if class_name(error).endswith(("ModelRetry", "ToolFailed", "ApprovalRequired", "CallDeferred")):
+        if class_name(vm.plain(error)).endswith(FOR_THE_MODEL):
             vm.throw(error)
-        return _ask(vm, function, call, error=error)
+        return vm.each(error, lambda case: _ask(vm, function, call, error=case))
 
     return handlers.converting(vm, partial(call.proceed, vm), handle)
 

@@ -104,7 +104,8 @@ KNOWN[NAME] = KnownOptions(
     "tool_call_limit tool_choice reasoning* introduction expected_output markdown datetime_format "
     "timezone_identifier learning additional_input exponential_backoff parse_response structured_outputs "
     "save_response_to_file *followups events_to_skip telemetry callable_*_key sandbox auto_register input "
-    "audio images videos files yield_run_output get_member_information_tool run_response requirements",
+    "audio images videos files yield_run_output get_member_information_tool run_response requirements "
+    "console has_side_effects media_storage skip_entrypoint_processing tags_to_include_in_markdown",
     callbacks="pre_hook post_hook knowledge_retriever",
 )
 

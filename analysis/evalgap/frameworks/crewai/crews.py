@@ -17,6 +17,7 @@ from evalgap.frameworks.kit.agents import (
     become_holder,
     each_of,
     held_tools,
+    hold,
     is_fake,
     keep_settings,
     start_holding,
@@ -65,6 +66,8 @@ def _set_up(vm: Machine, call: Call, kind: str, name_key: str) -> Holder:
     holder = become_holder(vm, call.this, kind, NAME, name and name.strip(), settings)
     keep_settings(vm, call.this, settings)
     start_holding(vm, call.this, settings.get("tools"), NAME)
+    if settings.get("mcps") or settings.get("apps"):
+        hold(vm, call.this, UNKNOWN, NAME)
     read_options(vm, call.this, call.kwargs, NAME)
     for guardrail in _guardrails(vm, call.this):
         declare_unit(vm, guardrail, UnitKind.GUARDRAIL, None, NAME, holder=holder)

@@ -45,7 +45,7 @@ KNOWN[NAME] = KnownOptions(
     "condition allow_* *_template *knowledge* embedder planning* reasoning* respect_context_window use_* "
     "multimodal inject_date date_format code_execution_mode expected_output async_execution output_* "
     "markdown create_directory input_files artifact* share_crew prompt_file skills security_config "
-    "tool_failure_policy result_as_answer *_kickoff_callbacks inputs",
+    "tool_failure_policy result_as_answer *_kickoff_callbacks inputs apps mcps",
     callbacks="*callback callbacks",
 )
 

@@ -66,7 +66,8 @@ KNOWN[NAME] = KnownOptions(
     LIBRARY,
     "tools sub_agents func require_confirmation generate_content_config mode parallel_worker disallow_* "
     "include_* output_key planner auth_* response_for_auth_required *_config new_message state_delta "
-    "yield_user_message user_messages quiet message live_request_queue abort_signal",
+    "yield_user_message user_messages quiet message live_request_queue abort_signal "
+    "parent_agent rerun_on_resume wait_for_output",
 )
 
 class_tool(BASE_TOOL, NAME, "run_async")

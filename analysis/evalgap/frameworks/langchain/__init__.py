@@ -107,7 +107,7 @@ KNOWN[NAME] = KnownOptions(
     LIBRARY,
     "tools response_format skills permissions backend func coroutine name_or_callable runnable return_* "
     "parse_docstring error_on_invalid_docstring extras handle_*_error* agent early_stopping_method config "
-    "input subgraphs durability print_mode output_keys transformers",
+    "input subgraphs durability print_mode output_keys transformers interrupt_after",
     callbacks="pre_model_hook post_model_hook callbacks",
 )
 

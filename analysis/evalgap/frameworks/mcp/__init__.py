@@ -105,7 +105,7 @@ _MIDDLEWARE: Final = hidden("middleware")
 LIBRARY.constant(MIDDLEWARE, "fastmcp:Middleware")
 KNOWN[NAME] = KnownOptions(
     LIBRARY,
-    "tools resources fn name_or_fn on_call_tool on_list_* on_*_resource on_get_prompt on_duplicate* "
+    "tools resources fn name_or_fn on_* providers "
     "warn_on_* lifespan auth_server_provider token_verifier *_security website_url icons meta app task* host "
     "port *_path *log_level json_response stateless_http dependencies mask_error_details dereference_schemas "
     "list_page_size structured_output run_in_thread exclude_args experimental_capabilities subscriptions",
@@ -122,6 +122,8 @@ def _init(vm: Machine, call: Call) -> Value:
         _handle_calls(vm, call.this, handler, takes_context=True)
     for middleware in each_of(vm, call.get(None, "middleware")):
         _add_middleware(vm, Call([middleware], {}, call.this))
+    for provider in each_of(vm, call.get(None, "providers")):
+        _add_provider(vm, Call([provider], {}, call.this))
     # A client in the same process is not asked to log in.
     options = {key: value for key, value in call.kwargs.items() if key not in ("middleware", "auth")}
     read_options(vm, call.this, options, NAME)

@@ -66,7 +66,8 @@ KNOWN[NAME] = KnownOptions(
     "agent on*_handoff input_filter "
     "name_override *description_override tool_name_override docstring_style "
     "use_docstring_info reset_tool_choice defer_loading allowed_callers *previous_response_id parameters "
-    "nest_handoff_history session_settings reasoning_item_id_policy default_manifest run_as",
+    "nest_handoff_history session_settings reasoning_item_id_policy default_manifest run_as "
+    "input_queue tool_config tool_execution *_policy *_behavior on_stream_max_pending_events",
     callbacks="is_enabled timeout_error_function custom_*_extractor on_approval on_safety_check on_stream "
     "error_handlers *_input_filter handoff_history_mapper session_input_callback tool_error_formatter "
     "input_builder capabilities output_guardrail_blocked_message",

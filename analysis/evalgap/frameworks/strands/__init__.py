@@ -8,7 +8,7 @@ from evalgap.frameworks.kit.agent_spec import (
     equip,
     read_options,
 )
-from evalgap.frameworks.kit.agents import become_holder, held_tools, keep_settings, start_holding
+from evalgap.frameworks.kit.agents import become_holder, held_tools, hold, keep_settings, start_holding
 from evalgap.frameworks.kit.framework import Framework
 from evalgap.frameworks.kit.options import KNOWN, KnownOptions
 from evalgap.frameworks.kit.teams import run_team
@@ -46,7 +46,8 @@ _AGENT: Final = hidden("agent")
 KNOWN[NAME] = KnownOptions(
     LIBRARY,
     "tools messages *_manager record_direct_tool_call baggage_attributes sort_tools tool_executor sandbox "
-    "retry_strategy concurrent_invocation_mode background_tasks invocation_state entry_point repetitive_*",
+    "retry_strategy concurrent_invocation_mode background_tasks invocation_state entry_point repetitive_* "
+    "load_tools_from_directory",
     callbacks="callback_handler",
 )
 class_tool(LIBRARY.define("strands:AgentTool"), NAME, "stream", name="tool_name")
@@ -75,6 +76,8 @@ def _init(vm: Machine, call: Call) -> Value:
     become_holder(vm, call.this, "agent", NAME, call.get(None, "name"), call.kwargs)
     keep_settings(vm, call.this, call.kwargs | {"model": call.get(0, "model")})
     start_holding(vm, call.this, call.get(2, "tools"), NAME)
+    if call.get(None, "load_tools_from_directory"):
+        hold(vm, call.this, UNKNOWN, NAME)
     equip(vm, call.this)
     read_options(vm, call.this, call.kwargs, NAME)
 

@@ -107,11 +107,12 @@ class Datasets:
         except (Unreadable, Malformed, RecursionError) as error:
             return summarise(file.path, reader.name, self._as_fault(file, error), lines_of)
         dataset.code, dataset.is_of_agents = file.code, file.is_among_evals or not reader.is_generic
+        dataset.providers, dataset.sees_into_tools = file.providers, reader.sees_into_tools
         return dataset
 
     def _as_fault(self, file: DataFile, error: Exception) -> Rows:
         """A file that cannot be read is a problem only if it is plainly meant as a dataset."""
-        if file.is_likely or not CHOICES.isdisjoint(file.keys.roles_in(file.head_keys | file.head_cells)):
+        if file.is_likely or not CHOICES.isdisjoint(file.keys.roles_among(file.head_keys | file.head_cells)):
             line = error.line if isinstance(error, Malformed) else 1
             message = error.message if isinstance(error, Malformed) else "this dataset is nested too deeply"
             problem = error.problem if isinstance(error, Unreadable) else Problem(file.path, line, message)

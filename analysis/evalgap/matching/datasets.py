@@ -4,21 +4,18 @@ from __future__ import annotations
 
 from collections.abc import Callable, Collection, Mapping
 from dataclasses import replace
-from functools import cached_property
 from itertools import islice
-from typing import Any, Final
 
 from evalgap.behaviors.catalog import Catalog
 from evalgap.blame import working_on
 from evalgap.evals.datasets.dataset_index import (
-    MAX_LISTED,
     MAX_PLACES,
     MAX_REPLAYS,
     CasesForName,
     Dataset,
     add_case,
 )
-from evalgap.evals.datasets.rows import Case, ExpectedCall, snake
+from evalgap.evals.datasets.rows import Case, ExpectedCall
 from evalgap.evals.results import Evals
 from evalgap.evals.trace import Run, Trace, UnitCall
 from evalgap.index.source import FunctionKey
@@ -26,11 +23,11 @@ from evalgap.interpreter.values import NOTHING
 from evalgap.interpreter.visits import Check
 from evalgap.matching.eval_links import EvalLinks, MissingName
 from evalgap.matching.evidence import EvidenceIndex
+from evalgap.matching.spellings import Spellings, shared
 from evalgap.matching.teams import Team
-from evalgap.model import Eval, Problem, ProblemKind, UnitKind
+from evalgap.model import BehaviorType, Eval, Problem, ProblemKind, UnitKind
 from evalgap.reachability.names import Reachability
 
-MIN_FRAGMENT: Final = 3
 Replay = Callable[[FunctionKey, str], Trace]
 
 
@@ -52,12 +49,6 @@ def add_datasets(
             linker.add(replace(dataset, whole=replace(dataset.whole, cases=cases)))
 
 
-def _shared(some: Mapping[str, Any], others: Mapping[str, Any]) -> list[str]:
-    """Takes as long as the smaller of the two."""
-    small, large = sorted((some, others), key=len)
-    return sorted(name for name in small if name in large)
-
-
 class _Linker:
     def __init__(
         self,
@@ -72,24 +63,7 @@ class _Linker:
         self._links = links
         self._reachability = reachability
         self._replay = replay
-
-    @cached_property
-    def _names(self) -> dict[str, list[FunctionKey]]:
-        """Everything that a dataset can name, with the units behind each name."""
-        names: dict[str, list[FunctionKey]] = {
-            name: [] for each in self._catalog.declared for name in each.names
-        }
-        for key, entry in self._catalog.units.items():
-            for name in entry.names:
-                names.setdefault(name, []).append(key)
-            for branch in (each for each in entry.branches if each.outcome.label):
-                names.setdefault(branch.outcome.label or "", [])
-                names.setdefault(branch.behavior.action, [])
-        return names
-
-    @cached_property
-    def _respelt(self) -> dict[str, str]:
-        return {snake(name): name for name in sorted(self._names)}
+        self._spellings = Spellings(catalog, links.teams)
 
     def add_strays(self, source: Eval, run: Run, team: Team) -> None:
         """What code expects beyond its agent's choices: routes to steps, and names that it does not hold."""
@@ -102,10 +76,11 @@ class _Linker:
                 source.span.path, source.span.line, "", [*map(ExpectedCall, expected)], forbidden=forbidden
             )
             add_case(dataset, case, source)
-            self._add_names(dataset, self._spellings(dataset), [team], is_stated=True)
+            self._add_names(dataset, self._spellings.of(dataset), [team], is_stated=True)
 
     def add(self, dataset: Dataset) -> None:
-        path, known, spellings = dataset.whole.span.path, self._known, self._spellings(dataset)
+        dataset = self._spellings.with_lists_split(dataset)
+        path, known, spellings = dataset.whole.span.path, self._known, self._spellings.of(dataset)
         stated = self._stated_teams(dataset)
         is_about_no_agent = dataset.code == () or (
             dataset.runs and not any(run.agent for _, run in dataset.runs)
@@ -117,14 +92,23 @@ class _Linker:
             self._add_run(dataset, team)
         if stated or len(teams) == 1:
             self._add_starts(dataset, spellings, teams)
-        for word in _shared(dataset.unread, self._names):
+        for word in shared(dataset.unread, self._spellings.names):
             known.doubt(known.meant(word, path), dataset.unread[word])
+        for word in islice(dataset.unread, MAX_PLACES):
+            known.doubt(self._spellings.served(word), dataset.unread[word])
+        for provider in dataset.providers if dataset.whole.cases else ():
+            self._add_provider(provider, dataset.whole)
 
-    def _spellings(self, dataset: Dataset) -> dict[str, str]:
-        """The code's name for each of the dataset's names that has one."""
-        exact = {name: name for name in _shared(dataset.names, self._names)}
-        others = (name for name in islice(dataset.names, MAX_PLACES) if name not in exact)
-        return exact | {name: own for name in others if (own := self._respelt.get(snake(name)))}
+    def _add_provider(self, provider: FunctionKey, source: Eval) -> None:
+        """The cases' assertions on its output may check whatever it runs."""
+        trace = self._replay(provider, "{}")
+        reached = {call.function for call in trace.calls}
+        if trace.doubts:
+            reachable = self._reachability.reachable_units.function(provider) or NOTHING
+            units = filter(None, map(self._catalog.units.get, reachable))
+            reached |= {each.definition.key for each in units if each.unit.kind is not UnitKind.TOOL}
+        reason = f"the output of {provider.path} is not followed into these assertions"
+        self._known.doubt(reached, Problem(source.span.path, 1, reason, ProblemKind.DYNAMIC))
 
     def _stated_teams(self, dataset: Dataset) -> list[Team]:
         """Those that code runs it on, or that its own settings lead to."""
@@ -143,12 +127,12 @@ class _Linker:
     def _add_run(self, dataset: Dataset, team: Team) -> None:
         self._links.datasets[team].append(dataset)
         whole = dataset.whole
+        allowing = [(source, {*map(self._spellings.own, names)}) for source, names in dataset.exclusive]
         for entry in team.units:
             unit_evidence = self._known.by_function[entry.definition.key]
             if whole.cases:
                 unit_evidence.offered_to.append(whole)
             if entry.unit.kind is UnitKind.TOOL:
-                allowing = dataset.exclusive
                 unit_evidence.forbidden_by += (
                     source for source, names in allowing if names.isdisjoint(entry.names)
                 )
@@ -170,8 +154,12 @@ class _Linker:
         held = NOTHING.union(*(team.names for team in teams), *(run.names for _, run in dataset.runs))
         is_closed = bool(teams) and all(run.is_complete for _, run in dataset.runs)
         is_closed = is_closed and all(map(self._links.teams.is_fully_known, teams))
+        unseen = NOTHING if dataset.sees_into_tools else self._inside_tools(teams)
+        # With no word of the outer agent, it may be run on the inner one.
+        unseen = unseen if is_stated or not unseen.issuperset(spellings.values()) else NOTHING
         for name, own in spellings.items():
-            cases, keys = dataset.names[name], self._units_for(own, dataset, teams if is_stated else ())
+            cases = dataset.names[name]
+            keys = self._spellings.served(name) or self._units_for(own, dataset, teams if is_stated else ())
             if is_stated and own not in held and all(team.lead.kind == "agent" for team in teams):
                 # It belongs to another agent than the one that runs.
                 if is_closed:
@@ -179,7 +167,7 @@ class _Linker:
                 else:
                     self._mention(keys, cases)
                 continue
-            if is_checked and _is_unused(dataset):
+            if own in unseen or (is_checked and _is_unused(dataset)):
                 self._mention(keys, cases)
                 continue
             if is_checked:
@@ -194,6 +182,18 @@ class _Linker:
             for key in keys if is_checked else ():
                 self._known.by_function[key].forbidden_by += cases.forbidden
         self._add_unknown_names(dataset, spellings, teams, is_closed, is_stated)
+
+    def _inside_tools(self, teams: list[Team]) -> frozenset[str]:
+        """The tools that only agents which are themselves used as tools hold."""
+        links = (each for team in teams for each in team.declared)
+        used = {each.target for each in links if each.behavior.type is BehaviorType.TOOL_INVOCATION}
+        inner: set[str] = set()
+        outer: set[str] = set()
+        for team in teams:
+            for agent in team.members:
+                names = inner if agent.name in used and agent is not team.lead else outer
+                names.update(*(each.names for each in self._links.teams.tools_of(agent)))
+        return frozenset(inner - outer)
 
     def _add_route(self, name: str, cases: CasesForName, path: str, teams: Collection[Team]) -> None:
         """A case that expects a route checks the router. So does one that expects a step with one way in."""
@@ -258,8 +258,8 @@ class _Linker:
         known = [
             dataset.names[name] for name, own in spellings.items() if any(own in team.names for team in teams)
         ]
-        for name in islice((each for each in dataset.names if each not in spellings), MAX_LISTED):
-            cases, resembling = dataset.names[name], [each for each in self._names if _resembles(name, each)]
+        for name in islice((each for each in dataset.names if each not in spellings), MAX_PLACES):
+            cases, resembling = dataset.names[name], sorted(self._spellings.resembling(name))
             for other in resembling:
                 keys = self._known.meant(other, path)
                 self._mention(keys, cases)
@@ -289,10 +289,3 @@ def _is_unused(dataset: Dataset) -> bool:
 def _run_of(team: Team) -> Run:
     names = {entry.unit.subject: frozenset([entry.definition.key]) for entry in team.units}
     return Run(team.lead.name, names, NOTHING, NOTHING, NOTHING, Check.LOOSE, False)
-
-
-def _resembles(given: str, name: str) -> bool:
-    """Whether a name in a dataset may be a fragment of this one, a pattern for it, or it with a prefix."""
-    fragment = given.strip("^$.*")
-    is_prefixed = given.endswith((f"__{name}", f".{name}", f":{name}", f"/{name}"))
-    return is_prefixed or (len(fragment) >= MIN_FRAGMENT and fragment in name)

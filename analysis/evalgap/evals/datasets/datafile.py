@@ -11,6 +11,7 @@ from typing import Any, Final
 
 from evalgap.evals.datasets.rows import ATTACK, Keys, keys_for, snake
 from evalgap.index.codebase import Codebase
+from evalgap.index.source import FunctionKey
 from evalgap.syntax.documents import parse_located_json, parse_yaml
 
 PROBE: Final = 8 * 1024
@@ -38,6 +39,8 @@ class DataFile:
         self.depends_on.add(path)
         self.code: tuple[str, ...] | None = None
         """Set by a format that says which Python files its cases run."""
+        self.providers: tuple[FunctionKey, ...] = ()
+        """And by one that says which functions in them."""
         self.is_among_evals = bool(_AMONG_EVALS.search(path.lower()))
         self.is_likely = bool(_LIKELY.search(path.lower()))
 

@@ -8,9 +8,10 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Final
 
+from evalgap.evals.datasets.grading import recall
 from evalgap.evals.datasets.rows import Case, ExpectedCall, RowFault, is_attack
 from evalgap.evals.trace import Run
-from evalgap.index.source import WORD
+from evalgap.index.source import WORD, FunctionKey
 from evalgap.model import Eval, Problem, Span
 
 MAX_LISTED: Final = 20
@@ -35,6 +36,22 @@ class CasesForName:
     routed: list[Eval] = field(default_factory=list)
     replays: dict[str, tuple[Eval, bool]] = field(default_factory=dict)
     """By their arguments as JSON, the first case with those, and whether it checks the call."""
+    recall_without: float = 1.0
+    """The least share of its expected calls that any case is left with, if these are not made."""
+
+    def absorb(self, other: CasesForName) -> None:
+        for role in ("expected", "unguided", "exercised", "mentioned", "forbidden", "routed"):
+            for source in getattr(other, role):
+                _keep(getattr(self, role), source)
+        for arguments, (source, checks) in other.replays.items():
+            if len(self.replays) < MAX_REPLAYS:
+                self.replays.setdefault(arguments, (source, checks))
+            elif checks:
+                _keep(self.unguided, source)
+        self.recall_without = min(self.recall_without, other.recall_without)
+
+    def as_mentions(self) -> CasesForName:
+        return CasesForName(mentioned=[*self.expected, *self.exercised, *self.mentioned, *self.routed])
 
 
 @dataclass(slots=True)
@@ -54,6 +71,10 @@ class Dataset:
     """The words in the parts that could not be read."""
     code: tuple[str, ...] | None = None
     """The Python files that it says it runs, if its format says."""
+    providers: tuple[FunctionKey, ...] = ()
+    """The functions that its runner calls for each case, if its format says."""
+    sees_into_tools: bool = True
+    """Whether it sees the calls of an agent that is used as a tool."""
     is_of_agents: bool = True
     """Whether it is plainly about some agent, even if it names nothing of one."""
     is_loaded: bool = False
@@ -95,8 +116,10 @@ def add_case(dataset: Dataset, case: Case, source: Eval) -> None:
     def cases_for(name: str) -> CasesForName:
         return dataset.names.get(name) or dataset.names.setdefault(name, CasesForName())
 
+    names = [call.name for call in case.expected]
     for call in case.expected:
         _keep((own := cases_for(call.name)).expected, source)
+        own.recall_without = min(own.recall_without, recall(len(names), names.count(call.name), 0))
         if not case.selects_only and not _add_replay(own, call, source, checks=True):
             _keep(own.unguided, source)
     for call in case.exercised:
@@ -133,17 +156,10 @@ def merged(parts: Sequence[Dataset]) -> Dataset:
     name = f"{posixpath.dirname(first.span.path)}/"
     whole = Dataset(replace(first, name=name, cases=sum(each.whole.cases for each in parts)))
     whole.code, whole.is_of_agents = parts[0].code, parts[0].is_of_agents
+    whole.providers, whole.sees_into_tools = parts[0].providers, parts[0].sees_into_tools
     for part in parts:
         for key, cases in part.names.items():
-            own = whole.names.setdefault(key, CasesForName())
-            for role in ("expected", "unguided", "exercised", "mentioned", "forbidden", "routed"):
-                for source in getattr(cases, role):
-                    _keep(getattr(own, role), source)
-            for arguments, (source, checks) in cases.replays.items():
-                if len(own.replays) < MAX_REPLAYS:
-                    own.replays.setdefault(arguments, (source, checks))
-                elif checks:
-                    _keep(own.unguided, source)
+            whole.names.setdefault(key, CasesForName()).absorb(cases)
         for source, allowed in part.exclusive:
             _add_exclusive(whole, source, allowed)
         whole.places.update(each for each in part.places.items() if each[0] not in whole.places)

@@ -12,6 +12,7 @@ from enum import Enum, auto
 from functools import cache, lru_cache
 from typing import Any, Final, NamedTuple, cast
 
+from evalgap.evals.datasets.switches import UnclearSwitch, flag_in, is_switched_off
 from evalgap.files import DatasetKeys
 from evalgap.model import Problem
 from evalgap.syntax import split_camel_case
@@ -91,7 +92,7 @@ _TRANSFERS: Final = {
 }
 """Tools that frameworks supply for handoffs, each with the argument that names the target."""
 _NO_TOOL: Final = ("none", "no tool", "no tools", "no_tool")
-_BLANK: Final = ("", "-", "n/a", "null")
+_BLANK: Final = ("", "-", "n/a", "null", "nan")
 _SEPARATOR: Final = re.compile(r"[,;|\r\n]|-?>|→")
 _MAX_DEPTH: Final = 5
 
@@ -143,7 +144,7 @@ class RowFault(NamedTuple):
 @lru_cache(maxsize=4096)
 def snake(key: object) -> str:
     words = split_camel_case(unicodedata.normalize("NFKC", str(key))).lower()
-    return "_".join(words.replace("-", " ").split())
+    return "_".join(words.replace("(s)", "s").replace("-", " ").rstrip("?:* ").split())
 
 
 def fields_of(value: object) -> dict[str, Any]:
@@ -172,24 +173,50 @@ class Keys:
         }
         self._in_row = _IN_ROW | {snake(key): role for role, keys in groups.items() for key in keys}
         self._in_expectation = self._in_row | _IN_EXPECTATION
+        self._paths = [snake(key) for keys in groups.values() for key in keys if "." in key]
+        self._anywhere = {key.rpartition(".")[2]: role for key, role in self._in_row.items()}
         expecting = (key for role, keys in groups.items() if role is not Role.INPUT for key in keys)
-        self.stems = (*_STEMS, *(snake(key).partition("_")[0] for key in expecting))
+        self.stems = (*_STEMS, *(snake(key).rpartition(".")[2].partition("_")[0] for key in expecting))
         """Text of which a row that expects something holds at least one."""
 
     def roles_in(self, keys: Iterable[object]) -> set[Role]:
         return {role for key in keys if (role := self._in_row.get(snake(key)))}
 
+    def roles_among(self, keys: Iterable[str]) -> set[Role]:
+        """For keys of which it is not known how they nest."""
+        return {role for key in keys if (role := self._anywhere.get(snake(key)))}
+
     def roles_of(self, row: object) -> set[Role]:
-        if not isinstance(row, dict):
-            return set()
-        nested = [fields_of(value) for key, value in row.items() if snake(key) in ("metadata", "outputs")]
-        roles = self.roles_in(key for key, value in row.items() if value is not None)
-        for fields in nested:
-            roles |= CHOICES.intersection(map(self._in_row.get, fields))
+        fields = self._fields(row)
+        roles = self.roles_in(key for key, value in fields.items() if value is not None)
+        nested = [fields_of(fields.get(key)) for key in ("metadata", "outputs")]
+        for each in (*nested, *(() if roles.isdisjoint(INPUTS) else self._parts(fields))):
+            roles |= CHOICES & self.roles_in(each)
         if Role.TURNS in roles:
-            turns = (value for key, value in row.items() if self._in_row.get(snake(key)) is Role.TURNS)
+            turns = (value for key, value in fields.items() if self._in_row.get(key) is Role.TURNS)
             roles |= self.roles_in(key for each in turns for turn in listed(each) for key in fields_of(turn))
         return roles
+
+    def _fields(self, row: object) -> dict[str, Any]:
+        """A row's own fields, and those further in that the config names by a dotted path."""
+        fields = fields_of(row)
+        for path in self._paths:
+            found = [row]
+            for key in path.split("."):
+                holders = (fields_of(each) for value in found for each in listed(value))
+                found = [each[key] for each in holders if key in each]
+            if found:
+                fields[path] = found if found[1:] else found[0]
+        return fields
+
+    def _parts(self, fields: Mapping[str, Any], depth: int = _MAX_DEPTH) -> Iterator[dict[str, Any]]:
+        """The mappings under keys that mean nothing here, unless they are rows or results themselves."""
+        for key, value in fields.items() if depth else ():
+            if isinstance(value, dict | list) and key not in self._in_row:
+                for part in filter(None, map(fields_of, listed(value))):
+                    if self.roles_in(part).isdisjoint({*INPUTS, Role.RESULT}):
+                        yield part
+                        yield from self._parts(part, depth - 1)
 
     def is_eval(self, roles: set[Role], among_evals: bool) -> bool:
         """Manifests list tools too, so elsewhere than among evals a row must have an input that is known."""
@@ -199,23 +226,31 @@ class Keys:
 
     def read(self, row: object, path: str, line: int, may_attack: bool = True) -> Iterator[Case | RowFault]:
         """A row's case, or its fault. A row that is switched off has neither."""
-        fields = fields_of(row)
+        fields = self._fields(row)
         given = [value for key, value in fields.items() if self._in_row.get(key) in INPUTS]
         if not given and self.roles_of(row).isdisjoint(CHOICES):
             yield RowFault(Problem(path, line, "this row is not an object with an `input`"), str(row))
-        elif not _is_switched_off(fields):
-            metadata = fields_of(fields.get("metadata"))
-            names = (each.get(key) for each in (fields, metadata) for key in ("name", "id", "case_id"))
-            case = Case(path, line, str(next((each for each in names if type(each) in (str, int)), "")))
-            self._take(case, fields, self._in_row, _MAX_DEPTH)
-            # Under `metadata`, `tools` says what the case exercises. An object as input is the arguments.
-            for call in calls_in(metadata.get("tools")):
-                if call.name not in case.forbidden and not self._chooses(fields):
-                    calls = case.expected if Role.OUTPUT in self.roles_of(row) else case.exercised
-                    arguments = given[0] if given and isinstance(given[0], dict) else None
-                    calls.append(ExpectedCall(call.name, arguments))
-            case.is_attack = may_attack and is_attack(row)
-            yield case
+            return
+        metadata = fields_of(fields.get("metadata"))
+        names = (each.get(key) for each in (fields, metadata) for key in ("name", "id", "case_id"))
+        case = Case(path, line, str(next((each for each in names if type(each) in (str, int)), "")))
+        try:
+            if is_switched_off(fields) or (metadata and is_switched_off(metadata)):
+                return
+            parts = [each for each in self._parts(fields) if CHOICES & self.roles_in(each)]
+            for part in (fields, *(each for each in parts if not is_switched_off(each))):
+                self._take(case, part, self._in_row, _MAX_DEPTH)
+        except UnclearSwitch as error:
+            yield RowFault(Problem(path, line, str(error)), str(row))
+            return
+        # Under `metadata`, `tools` says what the case exercises. An object as input is the arguments.
+        for call in calls_in(metadata.get("tools")):
+            if call.name not in case.forbidden and not self._chooses(fields):
+                calls = case.expected if Role.OUTPUT in self.roles_of(row) else case.exercised
+                arguments = given[0] if given and isinstance(given[0], dict) else None
+                calls.append(ExpectedCall(call.name, arguments))
+        case.is_attack = may_attack and is_attack(row)
+        yield case
 
     def _chooses(self, fields: Mapping[str, Any]) -> bool:
         """Beside a list of expected tools, any other list is of those on offer."""
@@ -244,7 +279,7 @@ class Keys:
                     else:
                         case.mentioned += names
                 case Role.LIMIT:
-                    case.is_exclusive |= value in (0, "0")
+                    case.is_exclusive |= flag_in(value) is False
                 case Role.MESSAGES:
                     case.expect(calls_in([each for each in listed(value) if isinstance(each, dict)]))
                 case Role.TURNS | Role.METADATA:
@@ -280,15 +315,9 @@ _CALL_KEYS: Final = (*_ARGUMENTS, "name", "tool", "tool_name", "function", "tool
 """A mapping with none of these has each tool's name as a key, and its arguments as the value."""
 
 
-def _is_switched_off(fields: Mapping[str, Any]) -> bool:
-    flags = [fields[key] for key in ("skip", "skipped", "disabled", "xfail") if key in fields]
-    is_off = any(str(flag).strip().lower() not in ("false", "no", "0", "none", *_BLANK) for flag in flags)
-    return is_off or str(fields.get("enabled")).strip().lower() in ("false", "no", "0")
-
-
 def _is_negated(fields: Mapping[str, Any]) -> bool:
     keys = ("called", "should_call", "count", "times", "max")
-    return any(str(fields[key]).lower() in ("false", "0") for key in keys if key in fields)
+    return any(flag_in(fields[key]) is False for key in keys if key in fields)
 
 
 def _as_fields(check: dict[str, Any]) -> dict[str, Any]:
@@ -323,7 +352,7 @@ def calls_in(value: object, depth: int = _MAX_DEPTH) -> Iterator[ExpectedCall]:
             yield from (ExpectedCall(str(key), each) for key, each in cast(dict[Any, Any], value).items())
         elif "role" in fields or "content" in fields or not isinstance(name, str):
             yield from calls_in(fields.get("tool_calls") or fields.get("function"), depth - 1)
-        elif not _is_negated(fields) and not fields.get("optional"):
+        elif not _is_negated(fields) and not flag_in(fields.get("optional")):
             given = next((fields[key] for key in _ARGUMENTS if key in fields), None)
             yield ExpectedCall(name.strip(), _arguments(given))
 

@@ -24,6 +24,8 @@ class Reader:
     """None if it is not one after all."""
     is_generic: bool = False
     """Whether data for any other kind of test could look the same."""
+    sees_into_tools: bool = True
+    """Whether its runner sees the calls of an agent that is used as a tool."""
 
 
 @dataclass(frozen=True, slots=True)

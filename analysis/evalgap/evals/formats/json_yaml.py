@@ -14,7 +14,7 @@ MAX_NESTING: Final = 4
 
 
 def _probe(file: DataFile) -> bool:
-    return file.may_expect and file.keys.is_eval(file.keys.roles_in(file.head_keys), file.is_among_evals)
+    return file.may_expect and file.keys.is_eval(file.keys.roles_among(file.head_keys), file.is_among_evals)
 
 
 def rows_in(file: DataFile, part: object, depth: int = MAX_NESTING) -> Iterator[tuple[str, object]]:

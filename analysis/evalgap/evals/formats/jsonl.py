@@ -35,7 +35,7 @@ def _probe(file: DataFile) -> bool:
     rows = [row for _, _, row in islice(rows_in(file.head), PROBE_ROWS) if isinstance(row, dict)]
     if not rows:
         # Every line is broken, or the first is longer than the probe.
-        roles = keys.roles_in(file.head_keys)
+        roles = keys.roles_among(file.head_keys)
         return keys.is_eval(roles, file.is_among_evals) or (file.is_among_evals and bool(roles & INPUTS))
     roles_of_rows = list(map(keys.roles_of, rows))
     inputs = [roles for roles in roles_of_rows if roles & (INPUTS | CHOICES) and Role.RESULT not in roles]

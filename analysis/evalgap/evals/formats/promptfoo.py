@@ -92,7 +92,11 @@ def _included(file: DataFile, depth: int) -> Iterator[Test | RowFault]:
                 yield file.path, line, fields_of(row)
     elif file.path.endswith(tables.SUFFIXES):
         for record in tables.records_in(file, any) or ():
-            yield record if isinstance(record, RowFault) else (file.path, record[0], _from_cells(record[1]))
+            yield (
+                record
+                if isinstance(record, RowFault)
+                else (file.path, record[0], _from_cells(dict(record[1])))
+            )
 
 
 def _from_cells(cells: dict[str, str]) -> dict[str, Any]:

@@ -4,19 +4,26 @@ from __future__ import annotations
 
 import csv
 import io
+import re
 from collections.abc import Callable, Iterator
+from functools import lru_cache
 from itertools import islice
-from typing import Final
+from typing import Any, Final
 
 from evalgap.evals.datasets.datafile import TITLE_LINES, DataFile
-from evalgap.evals.datasets.rows import Role, RowFault
+from evalgap.evals.datasets.rows import CHOICES, Role, RowFault, listed, snake
+from evalgap.evals.datasets.switches import ON_KEYS, UnclearSwitch, flag_in
 from evalgap.evals.formats.eval_format import EvalFormat, Reader, Rows
 from evalgap.model import Problem
 
 SUFFIXES: Final = (".csv", ".tsv")
 _DELIMITERS: Final = ",;\t|"
 
-Record = tuple[int, dict[str, str]] | RowFault
+_NUMBERING: Final = re.compile(r"[ _.#]*\d+$")
+
+Cells = list[tuple[str, str]]
+"""Each with its column's heading, which need not be unique."""
+Record = tuple[int, Cells] | RowFault
 
 
 def records_in(file: DataFile, is_header: Callable[[list[str]], bool]) -> Iterator[Record] | None:
@@ -45,37 +52,65 @@ def _records(path: str, lines: list[str], start: int, delimiter: str) -> Iterato
                 message = f"this row has more cells than the header; quote any cell that holds {delimiter!r}"
                 yield RowFault(Problem(path, first + 1, message), text)
             elif any(cells) and cells != header and not text.startswith("#"):
-                yield first + 1, dict(zip(header, cells, strict=False))
+                yield first + 1, list(zip(header, cells, strict=False))
             first = last
     except csv.Error as error:
         yield RowFault(Problem(path, first + 1, f"not valid CSV: {error}"), "".join(lines[first:]))
 
 
+@lru_cache(maxsize=256)
+def _unnumbered(heading: str) -> str:
+    return snake(_NUMBERING.sub("", heading))
+
+
 def _is_dataset(file: DataFile, headings: set[str] | list[str]) -> bool:
-    return file.keys.is_eval(file.keys.roles_in(headings), file.is_among_evals)
+    keys = (key for each in headings for key in _unnumbered(each).split("."))
+    return file.keys.is_eval(file.keys.roles_among(keys), file.is_among_evals)
 
 
 def _read(file: DataFile) -> Rows | None:
     if (records := records_in(file, lambda cells: _is_dataset(file, cells))) is None:
         return None
     rows = list(records)
-    first = next((row[1] for row in rows if not isinstance(row, RowFault)), {})
-    if Role.RESULT in file.keys.roles_in(key for key, cell in first.items() if cell):
+    first = next((row[1] for row in rows if not isinstance(row, RowFault)), [])
+    if Role.RESULT in file.keys.roles_in(key for key, cell in first if cell):
         return None
     return _cases(file, rows)
 
 
 def _cases(file: DataFile, records: list[Record]) -> Rows:
-    keys = file.keys
+    columns = (pair for each in records if not isinstance(each, RowFault) for pair in each[1])
+    # Where some rows are ticked, an empty cell may be the default or the lack of a tick.
+    ticked = {key for key, cell in columns if snake(key) in ON_KEYS and flag_in(cell)}
     for record in records:
         if isinstance(record, RowFault):
             yield record
             continue
         line, cells = record
-        filled = {key: cell for key, cell in cells.items() if cell}
         # A row of totals or of notes has neither an input nor an expectation.
-        if keys.roles_in(filled):
-            yield from keys.read(dict.fromkeys(cells) | filled, file.path, line, file.may_attack)
+        if not file.keys.roles_of(row := _as_row(file, cells)):
+            continue
+        if unticked := sorted(ticked.difference(key for key, cell in cells if cell)):
+            yield RowFault(Problem(file.path, line, str(UnclearSwitch(unticked[0], ""))), str(row))
+        else:
+            yield from file.keys.read(row, file.path, line, file.may_attack)
+
+
+def _as_row(file: DataFile, cells: Cells) -> dict[str, Any]:
+    """Dotted headings nest, and columns of tools that share a heading, or number it, make one list."""
+    row: dict[str, Any] = {}
+    for heading, cell in cells:
+        *outer, key = _unnumbered(heading).split(".")
+        holder = row
+        for name in outer:
+            if not isinstance(holder.get(name), dict):
+                holder[name] = {}
+            holder = holder[name]
+        if not holder.get(key):
+            holder[key] = cell or None
+        elif cell and not CHOICES.isdisjoint(file.keys.roles_among([key])):
+            holder[key] = [*listed(holder[key]), cell]
+    return row
 
 
 def _probe(file: DataFile) -> bool:

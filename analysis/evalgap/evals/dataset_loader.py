@@ -15,11 +15,12 @@ from evalgap.evals.datasets.dataset_index import Dataset, merged, summarise
 from evalgap.evals.datasets.rows import CHOICES, RowFault
 from evalgap.evals.formats.eval_format import EvalFormat, Reader, Rows
 from evalgap.evals.results import Evals
-from evalgap.evals.trace import Run
+from evalgap.evals.running.run_file import Traced
+from evalgap.evals.trace import IGNORES_ROWS
 from evalgap.files import Unreadable
 from evalgap.index.source import Dependency, ReadKind
 from evalgap.interpreter.execution.modules import Modules
-from evalgap.model import Eval, Problem
+from evalgap.model import Problem
 from evalgap.syntax import split_lines
 from evalgap.syntax.documents import Malformed
 
@@ -59,11 +60,9 @@ class Datasets:
         if dropped or any(path in self._found for path in self._waiting):
             self._arrange()
         self._waiting.clear()
-        runs = self._runs_by_loaders(evals)
+        loaders = self._loaders(evals)
         for path, dataset in self._arranged.items():
-            evals.datasets[path] = (
-                replace(dataset, runs=tuple(runs[path]), is_loaded=True) if path in runs else dataset
-            )
+            evals.datasets[path] = _as_run_by(dataset, loaders[path]) if path in loaders else dataset
             evals.problems += dataset.problems
         for format, counts in self._counts.items():
             dict.update(evals.counts[format], counts)
@@ -118,7 +117,7 @@ class Datasets:
             problem = error.problem if isinstance(error, Unreadable) else Problem(file.path, line, message)
             yield RowFault(problem, self._contents.head(file.path, MAX_FAULT_TEXT))
 
-    def _runs_by_loaders(self, evals: Evals) -> dict[str, list[tuple[Eval, Run]]]:
+    def _loaders(self, evals: Evals) -> dict[str, list[Traced]]:
         """An eval that opens or imports a dataset, or whose file does, ties it to the agents that it runs."""
         paths = self._paths_by_dependency
 
@@ -126,10 +125,30 @@ class Datasets:
             return {paths[each] for each in paths.keys() & dependencies}
 
         by_module = cache(lambda path: loaded(self._modules.dependencies.get(path, frozenset())))
-        runs: dict[str, list[tuple[Eval, Run]]] = defaultdict(list)
+        loaders: dict[str, list[Traced]] = defaultdict(list)
         for source, trace in evals.traced if paths else ():
             # A library's case is meant to run an agent, even where that could not be followed.
-            is_loader = trace.runs or not source.is_test
+            is_loader = trace.runs or trace.idle or not source.is_test
             for path in (loaded(trace.dependencies) or by_module(source.span.path)) if is_loader else ():
-                runs[path] += ((source, run) for run in trace.runs)
-        return runs
+                loaders[path].append((source, trace))
+        return loaders
+
+
+def _as_run_by(dataset: Dataset, loaders: list[Traced]) -> Dataset:
+    """A dataset requires only what the strictest of the evals that load it does."""
+    runs = tuple((source, run) for source, trace in loaders for run in trace.runs)
+    dataset = replace(dataset, runs=runs, is_loaded=True)
+    pass_mark = max(
+        IGNORES_ROWS if trace.idle else 1.0 if trace.pass_mark is None else trace.pass_mark
+        for _, trace in loaders
+    )
+    if pass_mark == IGNORES_ROWS:
+        return replace(dataset, names={}, exclusive=[], attacks=[], ignored=None)
+    if pass_mark < 1:
+        spared = (name for name, cases in dataset.names.items() if cases.expected or not pass_mark)
+        dataset.names = dataset.names | {
+            name: cases.as_mentions()
+            for name in spared
+            if (cases := dataset.names[name]).recall_without >= pass_mark
+        }
+    return dataset

@@ -78,6 +78,10 @@ class Reading(NamedTuple):
 
 READINGS: Final = Note(list[Reading])
 """What the evaluators of the case were seen to read."""
+PASS_MARKS: Final = Note(list[float])
+"""For each metric, the share of a dataset row's expected calls with which the case passes."""
+IGNORES_ROWS: Final = -1.0
+"""In place of a pass mark: the rows have no bearing on the case, or its model reads them itself."""
 
 
 @dataclass(slots=True)
@@ -96,6 +100,7 @@ class Trace:
     cases: int = 0
     idle: Idle | None = None
     """Set if every case is idle."""
+    pass_mark: float | None = None
     dependencies: tuple[Dependency, ...] = ()
     """A tuple, as a large suite makes millions."""
 
@@ -130,6 +135,7 @@ class Trace:
             self.passed.add(Passed(passage.source, passage.target, is_checked, graph))
         self.readings.update(vm.note(READINGS))
         self.missing_tools = self.missing_tools.union(vm.note(MISSING_TOOLS))
+        self.pass_mark = max(vm.note(PASS_MARKS), default=self.pass_mark)
         for doubt in vm.doubts:
             functions = frozenset(key for key in doubt.functions if _may_lead(vm, key))
             if functions or doubt.names:

@@ -56,6 +56,8 @@ def losing_failures(vm: Machine, idle: Idle) -> Iterator[None]:
 
 def why_idle(vm: Machine) -> Idle | None:
     """Of the case that has just run."""
+    if any(run.expected for run in vm.runs):
+        return None
     has_check = any(each.limit and each.strength >= Check.LOOSE for each in vm.note(CHECKS))
     is_beyond_doubt = not (has_check or vm.dead_ends or vm.doubts)
     return next(iter(vm.note(IDLE) + (vm.note(LOST_CHECKS) if is_beyond_doubt else [])), None)

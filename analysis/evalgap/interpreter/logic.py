@@ -218,7 +218,7 @@ def equal(vm: Machine, a: Value, b: Value, depth: int = 8) -> Value:
         if type(b) is int and 0 <= b < a.at_least:
             return False
         if a.claims and type(b) in (int, float, bool):
-            return a if b else a.negated()
+            return a.reaching(abs(b)) if b else a.negated()
         if (claimed := claim(a, b)) is not UNKNOWN:
             return claimed
         return LIKELY if type(b) is str and (b in a.hints or _is_json_of(a, b)) else UNKNOWN

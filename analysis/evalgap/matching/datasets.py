@@ -97,7 +97,8 @@ class _Linker:
         for word in islice(dataset.unread, MAX_PLACES):
             known.doubt(self._spellings.served(word), dataset.unread[word])
         for provider in dataset.providers if dataset.whole.cases else ():
-            self._add_provider(provider, dataset.whole)
+            if self._links.codebase.definition(provider):
+                self._add_provider(provider, dataset.whole)
 
     def _add_provider(self, provider: FunctionKey, source: Eval) -> None:
         """The cases' assertions on its output may check whatever it runs."""

@@ -34,9 +34,8 @@ class Spellings:
         """Everything that a dataset can name."""
         units = self._catalog.units.values()
         routes = [branch for entry in units for branch in entry.branches if branch.outcome.label]
-        return frozenset(
-            name for each in routes for name in (each.outcome.label or "", each.behavior.action)
-        ).union(*(each.names for each in self._catalog.declared), *(entry.names for entry in units))
+        labels = (name for each in routes for name in (each.outcome.label or "", each.behavior.action))
+        return frozenset(labels).union(*(each.names for each in (*self._catalog.declared, *units)))
 
     @cached_property
     def _served(self) -> dict[str, tuple[str, list[FunctionKey]]]:

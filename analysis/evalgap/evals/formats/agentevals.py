@@ -15,6 +15,7 @@ from evalgap.interpreter.values.entities import Call, Native
 
 NAME: Final = "agentevals"
 LIBRARY: Final = Library()
+_MATCH_OPTIONS: Final = "trajectory_match_mode tool_args_match_mode tool_args_match_overrides"
 
 
 def _spellings(*names: str) -> list[str]:
@@ -35,6 +36,11 @@ def _trajectory_match(vm: Machine, options: Call) -> Value:
     mode = vm.plain(options.get(None, "trajectory_match_mode", default="strict"))
 
     def evaluate(vm: Machine, call: Call) -> Value:
+        if not scoring.knows_options(vm, options, _MATCH_OPTIONS):
+            return _result(vm, UNKNOWN)
+        if mode not in ("strict", "unordered", "superset", "subset"):
+            scoring.doubt_score(vm, "what this evaluator's mode requires is not known")
+            return _result(vm, UNKNOWN)
         observed, wanted = (_messages(vm, call.get(None, key)) for key in ("outputs", "reference_outputs"))
         if mode != "subset":
             return _result(vm, scoring.calls_match(vm, observed, wanted, mode in ("strict", "unordered")))

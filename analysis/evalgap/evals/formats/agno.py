@@ -22,19 +22,26 @@ RELIABILITY: Final = LIBRARY.define("agno.eval:ReliabilityEval")
 JUDGE: Final = LIBRARY.define("agno.eval:AccuracyEval", "agno.eval:AgentAsJudgeEval")
 CASE: Final = LIBRARY.define("agno.eval:Case")
 RESULT: Final = LibraryClass("ReliabilityResult")
+_RELIABILITY_OPTIONS: Final = (
+    "name eval_id agent_response team_response expected_tool_calls expected_tool_call_arguments "
+    "allow_additional_tool_calls print_results file_path_to_save_results debug_mode db telemetry "
+    "show_spinner"
+)
 _SPAN: Final = hidden("span")
 
 
-@RELIABILITY.method("run", "arun")
+@RELIABILITY.method("run")
 def _check_calls(vm: Machine, call: Call) -> Value:
     given = settings_of(call.this)
     is_exclusive = given.get(None, "allow_additional_tool_calls", default=False) is False
     response = given.get(None, "agent_response", "team_response")
     wanted = given.get(None, "expected_tool_calls")
-    verdict = scoring.reported(vm, NAME, scoring.calls_match(vm, response, wanted, is_exclusive))
-    return vm.new_instance(RESULT, passed=verdict)
+    is_understood = scoring.knows_options(vm, given, _RELIABILITY_OPTIONS)
+    verdict = scoring.calls_match(vm, response, wanted, is_exclusive) if is_understood else UNKNOWN
+    return vm.new_instance(RESULT, passed=scoring.reported(vm, NAME, verdict))
 
 
+RELIABILITY.method("arun")(scoring.coroutine(_check_calls))
 RESULT.method("assert_passed")(lambda vm, call: scoring.require(vm, call.this.vars["passed"]))
 
 

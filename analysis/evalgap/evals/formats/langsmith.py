@@ -24,6 +24,10 @@ LIBRARY: Final = Library()
 CLIENT: Final = LIBRARY.define("langsmith:Client", "langsmith:AsyncClient")
 RECORD: Final = LibraryClass("Record")
 MATCHER: Final = LibraryClass("Matcher")
+_RUNNER_OPTIONS: Final = (
+    "target data evaluators summary_evaluators metadata experiment experiment_prefix description client "
+    "max_concurrency num_repetitions blocking upload_results error_handling"
+)
 _LOOKS_AT_CALLS: Final = re.compile(r"tool_?call|trajectory|tools\b|tool_name")
 
 Example = tuple[Value, Value]
@@ -73,8 +77,8 @@ def _create_example(vm: Machine, call: Call) -> Value:
     return UNKNOWN
 
 
-@CLIENT.method("evaluate", "aevaluate")
-@LIBRARY.function("langsmith:evaluate", "langsmith:aevaluate")
+@CLIENT.method("evaluate")
+@LIBRARY.function("langsmith:evaluate")
 def _evaluate(vm: Machine, call: Call) -> Value:
     data = vm.plain(call.get(1, "data"))
     data = data.vars.get("name") if is_a(data, RECORD) else data
@@ -87,23 +91,18 @@ def _evaluate(vm: Machine, call: Call) -> Value:
     is_summarised = call.get(None, "summary_evaluators") is not None
     name = data if type(data) is str else "example"
     for number, example in enumerate(scoring.followed(examples, (UNKNOWN, UNKNOWN)), 1):
-        run = partial(
-            _run_example, call.get(0, "target"), example, evaluators, is_summarised, vm.scope, vm.node
-        )
-        scoring.defer(vm, Eval(f"{name} {number}" if len(examples) > 1 else name, NAME, here(vm)), run)
+        run = partial(_run_example, call.get(0, "target"), example, evaluators, is_summarised)
+        source = Eval(f"{name} {number}" if len(examples) > 1 else name, NAME, here(vm))
+        scoring.defer(vm, source, run, scoring.unknown_option(call, _RUNNER_OPTIONS))
     return UNKNOWN
 
 
+CLIENT.method("aevaluate")(LIBRARY.function("langsmith:aevaluate")(scoring.coroutine(_evaluate)))
+
+
 def _run_example(
-    target: Value,
-    example: Example,
-    evaluators: list[Value],
-    is_summarised: bool,
-    scope: Value,
-    node: Value,
-    vm: Machine,
+    target: Value, example: Example, evaluators: list[Value], is_summarised: bool, vm: Machine
 ) -> None:
-    vm.scope, vm.node = scope, node
     inputs, reference = example
     runner = objects.special(vm, target, "invoke") if isinstance(target, Instance) else MISSING
     outputs = calls.finish(vm, calls.call(vm, target if runner is MISSING else runner, [inputs]))

@@ -7,10 +7,21 @@ from collections.abc import Iterator
 from typing import Any, Final
 
 from evalgap.evals.datasets.datafile import JSON, YAML, DataFile, line_of
-from evalgap.evals.datasets.rows import Case, RowFault, calls_in, fields_of, is_attack, listed, names_in
+from evalgap.evals.datasets.grading import f1
+from evalgap.evals.datasets.rows import (
+    Case,
+    RowFault,
+    calls_in,
+    fields_of,
+    is_attack,
+    listed,
+    names_in,
+    snake,
+)
 from evalgap.evals.formats import jsonl, tables
 from evalgap.evals.formats.eval_format import EvalFormat, Reader, Rows
 from evalgap.files import Unreadable
+from evalgap.index.source import WORD, FunctionKey
 from evalgap.model import Problem
 from evalgap.syntax.documents import Malformed
 
@@ -18,8 +29,13 @@ MAX_NESTING: Final = 4
 _USED: Final = "trajectory:tool-used"
 _SEQUENCE: Final = "trajectory:tool-sequence"
 _TOOL_CHECKS: Final = (_USED, "trajectory:tool-args-match", _SEQUENCE, "tool-call-f1")
-_IN_CELL: Final = re.compile(rf"((?:not-)?(?:{'|'.join(_TOOL_CHECKS)}))(?:\([\d.]+\))?:(.*)", re.DOTALL)
-_PYTHON: Final = re.compile(r"(?:file://|python:|exec: *python3? +)([^:\s]+\.py)")
+_IN_CELL: Final = re.compile(rf"((?:not-)?(?:{'|'.join(_TOOL_CHECKS)}))(?:\((\d*\.?\d+)\))?:(.*)", re.DOTALL)
+_PYTHON: Final = re.compile(r"(?:file://|python:|exec: *python3? +)([^:\s]+\.py)(?::(\w+))?")
+_QUOTED: Final = re.compile(r"""["'`]([\w.-]+)["'`]""")
+_VARIABLE: Final = re.compile(r"\{\{\s*(?:vars\.)?(\w+)\s*(?:\|\s*(?:dump|safe|trim)\s*)*\}\}")
+_CHECK_OPTIONS: Final = frozenset({"type", "value", "weight", "threshold", "metric", "transform", "config"})
+_CODE: Final = ("python", "javascript", "ruby")
+_ANY_TOOL: Final = "*"
 _BARE_MODEL: Final = re.compile(r"(?!https?:|wss?:|file:|python:|exec:)[a-z-]+:")
 
 Test = tuple[str, int, dict[str, Any]]
@@ -38,7 +54,13 @@ def _read(file: DataFile) -> Rows | None:
     if not providers or config.keys().isdisjoint(("tests", "scenarios", "redteam")):
         return None
     ids = [str(fields_of(each).get("id", each)) for each in providers]
-    scripts = [script.path for each in ids for name in _PYTHON.findall(each) if (script := file.beside(name))]
+    file.providers = tuple(
+        FunctionKey(script.path, function or "call_api")
+        for each in ids
+        for name, function in _PYTHON.findall(each)
+        if (script := file.beside(name))
+    )
+    scripts = [each.path for each in file.providers]
     is_bare = all(map(_BARE_MODEL.match, ids))
     file.code = tuple(scripts) if scripts or is_bare else None
     return _cases(file, config, is_bare)
@@ -56,8 +78,13 @@ def _cases(file: DataFile, config: dict[str, Any], is_bare: bool) -> Rows:
         if "provider_output" not in fields:
             case = Case(path, line, str(fields.get("description") or ""), selects_only=is_bare)
             is_alone = fields_of(fields.get("options")).get("disable_default_asserts")
-            for check in listed(fields.get("assert")) + listed(None if is_alone else default.get("assert")):
-                _apply(case, fields_of(check), MAX_NESTING)
+            checks = listed(fields.get("assert")) + listed(None if is_alone else default.get("assert"))
+            variables = fields_of(default.get("vars")) | fields_of(fields.get("vars"))
+            _apply_all(case, file, default | fields | {"assert": _rendered(checks, variables)}, MAX_NESTING)
+            if any(fields_of(each).get("type") in _CODE for each in checks):
+                # Code is given the variables too.
+                values = (each for value in variables.values() for each in names_in(value))
+                case.mentioned += filter(str.isidentifier, values)
             case.is_attack = is_attack(fields)
             yield case
     if redteam := config.get("redteam"):
@@ -72,7 +99,12 @@ def _tests(file: DataFile, given: object, depth: int = MAX_NESTING) -> Iterator[
             yield from _tests(file, each, depth - 1)
     elif isinstance(name := fields_of(given).get("path", given), str) and depth:
         name = name.removeprefix("file://")
-        for other in file.matching(name) if "*" in name else filter(None, [file.beside(name)]):
+        others = list(file.matching(name) if "*" in name else filter(None, [_file_named(file, name)]))
+        if "://" in name:
+            # They are on a service, and may expect anything.
+            check = {"type": _USED, "value": {"pattern": _ANY_TOOL}}
+            yield file.path, line_of(given), {"description": name, "assert": [check]}
+        for other in others:
             try:
                 yield from _included(other, depth - 1)
             except Malformed as error:
@@ -92,41 +124,93 @@ def _included(file: DataFile, depth: int) -> Iterator[Test | RowFault]:
                 yield file.path, line, fields_of(row)
     elif file.path.endswith(tables.SUFFIXES):
         for record in tables.records_in(file, any) or ():
-            yield (
-                record
-                if isinstance(record, RowFault)
-                else (file.path, record[0], _from_cells(dict(record[1])))
-            )
+            yield record if isinstance(record, RowFault) else (file.path, record[0], _from_cells(record[1]))
+    else:
+        # Code makes these tests, so they may check any tool that it names.
+        yield file.path, 1, {"assert": [{"type": "python", "value": file.text}]}
 
 
-def _from_cells(cells: dict[str, str]) -> dict[str, Any]:
-    found = (_IN_CELL.match(cell) for key, cell in cells.items() if key.startswith("__expected"))
-    checks = [{"type": match[1], "value": match[2]} for match in found if match]
-    return {"description": cells.get("__description"), "vars": cells, "assert": checks}
+def _file_named(file: DataFile, reference: str) -> DataFile | None:
+    """For `file://path`, which may end in `:function`."""
+    return file.beside(reference.removeprefix("file://").partition(":")[0])
 
 
-def _apply(case: Case, check: dict[str, Any], depth: int) -> None:
+def _rendered(value: Any, variables: dict[str, Any], depth: int = 2 * MAX_NESTING) -> Any:
+    """With each `{{name}}` filled in."""
+    if isinstance(value, list) and depth:
+        return [_rendered(each, variables, depth - 1) for each in value]
+    if isinstance(value, dict) and depth:
+        return {key: _rendered(each, variables, depth - 1) for key, each in value.items()}
+    if not isinstance(value, str):
+        return value
+    return _VARIABLE.sub(lambda match: str(variables.get(snake(match[1]), match[0])), value)
+
+
+def _from_cells(record: tables.Cells) -> dict[str, Any]:
+    cells = dict(record)
+    found = (_IN_CELL.match(cell) for key, cell in record if key.startswith("__expected"))
+    checks = [
+        {"type": match[1], "threshold": float(match[2] or 1), "value": match[3]} for match in found if match
+    ]
+    test = {"description": cells.get("__description"), "vars": cells, "assert": checks}
+    return test | ({"threshold": _number(given)} if (given := cells.get("__threshold")) else {})
+
+
+def _number(given: object, default: float = 0) -> float:
+    """0, which requires nothing, for what is not one."""
+    try:
+        return default if given is None else float(str(given))
+    except ValueError:
+        return 0
+
+
+def _apply_all(case: Case, file: DataFile, group: dict[str, Any], depth: int, is_needed: bool = True) -> None:
+    """A test or set with a threshold passes on its weighted score, whichever assertions fail."""
+    checks = list(map(fields_of, listed(group.get("assert"))))
+    weights = [_number(each.get("weight"), 1) for each in checks]
+    is_needed = is_needed and not group.get("assert_scoring_function")
+    for check, weight in zip(checks, weights, strict=True):
+        if weight <= 0:
+            continue
+        is_decisive = is_needed and 1 - weight / sum(map(abs, weights)) < _number(group.get("threshold"), 1)
+        if check.get("type") == "assert-set" and depth:
+            _apply_all(case, file, check, depth - 1, is_decisive)
+        elif is_decisive and check.keys() <= _CHECK_OPTIONS:
+            _apply(case, file, check)
+        else:
+            _apply(spare := Case("", 0), file, check)
+            case.mentioned += (*spare.mentioned, *(call.name for call in spare.expected))
+
+
+def _apply(case: Case, file: DataFile, check: dict[str, Any]) -> None:
     kind, value = str(check.get("type")), check.get("value")
     options = fields_of(value)
-    if check.get("weight") == 0:
+    is_code = kind in _CODE
+    if not is_code and kind.removeprefix("not-") not in _TOOL_CHECKS:
         return
-    if kind == "assert-set" and depth:
-        for inner in listed(check.get("assert")):
-            _apply(case, fields_of(inner), depth - 1)
-    elif kind.removeprefix("not-") not in _TOOL_CHECKS:
+    if isinstance(value, str) and value.startswith("file://") and (other := _file_named(file, value)):
+        case.mentioned += _QUOTED.findall(other.head) if is_code else WORD.findall(other.head)
+    elif is_code:
         # Code may check anything, so a tool that it names may be checked.
-        if kind in ("python", "javascript") and isinstance(value, str):
-            case.mentioned += re.findall(r"""["'](\w+)["']""", value)
+        case.mentioned += _QUOTED.findall(str(value))
+    elif "{{" in str(value):
+        case.mentioned.append(_ANY_TOOL)
     elif kind == f"not-{_USED}" or (kind == _USED and options.get("max") == 0):
         case.forbidden += names_in(options.get("name", value))
     elif isinstance(pattern := options.get("pattern"), str):
         case.mentioned.append(pattern)
     elif options.get("min") == 0:
         case.mentioned += names_in(value)
+    elif kind == "tool-call-f1":
+        names, threshold = set(names_in(value)), _number(check.get("threshold"), 1)
+        if names and f1(len(names), 1, 0) >= threshold:
+            case.mentioned += sorted(names)
+        else:
+            case.expect(calls_in(value))
+            case.is_exclusive |= f1(len(names), 0, 1) < threshold
     elif not kind.startswith("not-"):
         case.expect(calls_in(options.get("steps", value)))
-        is_exact = kind == "tool-call-f1" and check.get("threshold", 1) == 1
-        case.is_exclusive |= is_exact or (kind == _SEQUENCE and options.get("mode") == "exact")
+        case.is_exclusive |= kind == _SEQUENCE and options.get("mode") == "exact"
 
 
 FORMAT: Final = EvalFormat(reader=Reader("promptfoo", JSON + YAML, _probe, _read))

@@ -14,6 +14,7 @@ from evalgap.evals.formats.eval_format import EvalFormat, Reader, Rows
 from evalgap.evals.formats.scoring import MAX_FOLLOWED_CASES, elements, kind_of, settings_of, to_data
 from evalgap.files import Unreadable
 from evalgap.frameworks.kit.facts import here
+from evalgap.index.source import WORD
 from evalgap.interpreter import logic
 from evalgap.interpreter.execution import assertions, calls, construction, containers
 from evalgap.interpreter.library import Library
@@ -48,6 +49,14 @@ _TOOL_CHECKS: Final = (
     "ArgumentCorrectness",
     "HasMatchingSpan",
     "MaxToolCalls",
+)
+_CHECK_OPTIONS: Final = (
+    "expected_tools allow_extra expected_trajectory order tool_name expected_arguments match_mode "
+    "occurrence query max_calls include_failed evaluation_name"
+)
+_RUNNER_OPTIONS: Final = (
+    "task name task_name metadata max_concurrency progress repeat retry_task retry_evaluators task_timeout "
+    "lifecycle"
 )
 _BUILT_IN: Final = (
     *_JUDGES,
@@ -138,7 +147,10 @@ def _cases(file: DataFile, rows: list[object], shared: list[tuple[str, Call]]) -
             if isinstance(case, Case):
                 case.name, case.is_attack = case.name or f"Case {number}", file.may_attack and is_attack(row)
                 for kind, given in (*shared, *_specs(fields_of(row).get("evaluators"))):
-                    _add_tool_check(case, kind, given)
+                    if kind in _TOOL_CHECKS and scoring.unknown_option(given, _CHECK_OPTIONS):
+                        case.mentioned += WORD.findall(str(given.kwargs))
+                    else:
+                        _add_tool_check(case, kind, given)
             yield case
 
 
@@ -214,7 +226,7 @@ def _from_file(vm: Machine, call: Call) -> Value:
     return calls.call(vm, DATASET, [], {"cases": tuple(cases), **shared})
 
 
-@DATASET.method("evaluate", "evaluate_sync")
+@DATASET.method("evaluate_sync")
 def _evaluate(vm: Machine, call: Call) -> Value:
     dataset = call.this.vars
     shared = elements(vm, dataset.get("evaluators", UNKNOWN))
@@ -226,8 +238,11 @@ def _evaluate(vm: Machine, call: Call) -> Value:
         name = fields["name"] if type(fields.get("name")) is str else f"Case {number}"
         own = elements(vm, fields.get("evaluators")) if is_a(case, CASE) else [UNKNOWN]
         run = partial(_run_case, call.get(0, "task"), fields, [*shared, *own], is_reported_on)
-        scoring.defer(vm, Eval(name, NAME, fields[_SPAN]), run)
+        scoring.defer(vm, Eval(name, NAME, fields[_SPAN]), run, scoring.unknown_option(call, _RUNNER_OPTIONS))
     return UNKNOWN
+
+
+DATASET.method("evaluate")(scoring.coroutine(_evaluate))
 
 
 def _run_case(
@@ -272,7 +287,8 @@ def _apply(vm: Machine, evaluator: Instance, fields: dict[str, Value], output: V
     elif kind == "Contains":
         assertions.verify(vm, containers.contains(vm, output, given.get(0, "value")), Check.STRONG)
     elif kind in _TOOL_CHECKS:
-        _apply_tool_check(vm, kind, given)
+        if scoring.knows_options(vm, given, _CHECK_OPTIONS):
+            _apply_tool_check(vm, kind, given)
     elif kind in (*_JUDGES, "IsInstance") or kind not in (*_BUILT_IN, "EqualsExpected"):
         assertions.verify(vm, scoring.judged(vm, output), Check.WEAK if kind == "IsInstance" else Check.LOOSE)
 

@@ -5,15 +5,18 @@ from __future__ import annotations
 import ast
 import posixpath
 from collections.abc import Callable, Collection, Sequence
+from dataclasses import replace
 from functools import partial
 from typing import Any, Final
 
+from evalgap.evals.datasets.grading import Grading, all_or_nothing
 from evalgap.evals.datasets.rows import Case, calls_in
 from evalgap.evals.run_case import Deferred
-from evalgap.evals.trace import READINGS, Reading
+from evalgap.evals.trace import PASS_MARKS, READINGS, Reading
 from evalgap.index.source import Dependency, FunctionKey, ReadKind
 from evalgap.interpreter import exploration, logic
 from evalgap.interpreter.execution import assertions, containers
+from evalgap.interpreter.idle import IDLE, report_idle
 from evalgap.interpreter.machine import Machine
 from evalgap.interpreter.stdlib.files import locate
 from evalgap.interpreter.values import (
@@ -29,7 +32,16 @@ from evalgap.interpreter.values import (
     derived,
     present,
 )
-from evalgap.interpreter.values.entities import Call, Class, External, Function, Instance, LibraryClass
+from evalgap.interpreter.values.entities import (
+    Call,
+    Class,
+    External,
+    Function,
+    Instance,
+    LibraryClass,
+    Model,
+    Pending,
+)
 from evalgap.interpreter.visits import AgentRun, Check
 from evalgap.model import Eval, Span
 
@@ -81,8 +93,54 @@ def keep_arguments(vm: Machine, call: Call) -> Value:
         vm.heap.write(call.this, name, value)
 
 
-def calls_match(vm: Machine, observed: Value, wanted: Value, exclusive: bool = False) -> Value:
-    """That the calls observed hold those wanted. Calls that are written out were made by no agent."""
+def unknown_option(given: Call, known: str) -> str:
+    """A reason for doubt if there is an option besides these, since it may change what passes."""
+    options = (key for key in given.kwargs if type(key) is str and key.isidentifier())
+    unknown = sorted(set(options) - {"args", *known.split()})
+    return f"what the option `{unknown[0]}` does is not known" if unknown else ""
+
+
+def knows_options(vm: Machine, given: Call, known: str) -> bool:
+    """Records the doubt if not."""
+    if reason := unknown_option(given, known):
+        doubt_score(vm, reason)
+    return not reason
+
+
+def doubt_score(vm: Machine, reason: str) -> None:
+    """For a metric or runner of which it cannot be told what it requires."""
+    vm.note(PASS_MARKS).append(0.0)
+    assertions.verify(vm, UNKNOWN, Check.LOOSE)
+    held = (each for run in vm.runs for each in run.names.values())
+    vm.doubt(reason, functions=frozenset(visit.definition.key for visit in vm.visits).union(*held))
+
+
+def coroutine(model: Model, prepare: Callable[[Machine, Call], object] | None = None) -> Model:
+    """The model of an `async` runner, which does nothing until it is awaited. `prepare` is run at once."""
+
+    def start(vm: Machine, call: Call) -> Value:
+        is_kept_in_sight = type(vm.statement) in (ast.Expr, ast.Assign)
+        if not (is_kept_in_sight and getattr(vm.statement, "value", None) is vm.node):
+            return model(vm, call)
+        if prepare:
+            prepare(vm, call)
+        report_idle(vm, "never awaits its evaluation, so nothing runs", "Await it, in an `async def` test.")
+        report, scope, node = vm.note(IDLE)[-1], vm.scope, vm.node
+
+        def resume() -> Value:
+            vm.note(IDLE)[:] = [each for each in vm.note(IDLE) if each is not report]
+            vm.scope, vm.node = scope, node
+            return model(vm, call)
+
+        return Pending(resume)
+
+    return start
+
+
+def calls_match(
+    vm: Machine, observed: Value, wanted: Value, exclusive: bool = False, grading: Grading = all_or_nothing
+) -> Value:
+    """Scores the calls observed against those wanted. Calls that are written out were made by no agent."""
     if wanted is None or wanted is IN_A_FILE or _is_written_out(to_data(vm, observed)):
         return UNKNOWN
     data, case = to_data(vm, wanted), Case("", 0)
@@ -90,7 +148,12 @@ def calls_match(vm: Machine, observed: Value, wanted: Value, exclusive: bool = F
     if _hides_a_name(data):
         doubt_tools(vm, "the tools that this eval expects are only known when it runs")
         exclusive = False
-    return choices_were(vm, [*(call.name for call in case.expected), *case.routes], exclusive=exclusive)
+    names = [*(call.name for call in case.expected), *case.routes]
+    graded = (
+        replace(each, score_without=grading(len(names), names.count(each.name), not each.holds))
+        for each in choices_were(vm, names, exclusive=exclusive).claims
+    )
+    return Unknown(claims=frozenset(graded))
 
 
 def _hides_a_name(data: object) -> bool:
@@ -112,7 +175,7 @@ def doubt_tools(vm: Machine, reason: str) -> None:
 
 def choices_were(
     vm: Machine, made: Collection[str], refused: Collection[str] = (), exclusive: bool = False
-) -> Value:
+) -> Unknown:
     """That the agents that have run made these choices, and not those. If `exclusive`, no others either."""
 
     def runs_for(name: str) -> list[AgentRun]:
@@ -134,8 +197,13 @@ def judged(vm: Machine, output: Value) -> Value:
     return vm.lift(lambda _: UNKNOWN, output)
 
 
+def passing(score: Value, threshold: float) -> Value:
+    return score.reaching(threshold) if type(score) is Unknown and score.claims else score
+
+
 def require(vm: Machine, verdict: Value) -> None:
     """Takes a library's verdict to hold. One that claims nothing of the agent's choices pins nothing down."""
+    verdict = passing(verdict, 1)
     assertions.verify(vm, verdict, Check.STRONG if derived(verdict).claims else Check.LOOSE)
 
 
@@ -175,8 +243,28 @@ def note_dataset(vm: Machine, path: Value) -> str | None:
     return found
 
 
-def defer(vm: Machine, source: Eval, run: Callable[[Machine], object]) -> None:
-    vm.facts.append(Deferred(source, run, vm.heap.now if vm.is_eval else None))
+def defer(vm: Machine, source: Eval, run: Callable[[Machine], object], doubt: str = "") -> None:
+    """With a reason for doubt, the case is followed and its checks earn nothing."""
+    place = vm.scope, vm.node
+
+    def run_case(vm: Machine) -> None:
+        vm.scope, vm.node = place
+        run(vm)
+        if doubt:
+            _withdraw_checks(vm)
+            vm.scope, vm.node = place
+            doubt_score(vm, doubt)
+
+    vm.facts.append(Deferred(source, run_case, vm.heap.now if vm.is_eval else None))
+
+
+def _withdraw_checks(vm: Machine) -> None:
+    for visit in vm.visits:
+        visit.cut_short = True
+    for run in vm.runs:
+        run.mentioned |= run.expected
+        run.expected.clear()
+        run.forbidden.clear()
 
 
 def followed(cases: Sequence[Value], rest: Value) -> list[Value]:

@@ -69,7 +69,7 @@ def verify(vm: Machine, condition: Value, strength: Check, observed: set[Visit] 
         for exit in guard:
             fits[exit] = max(fit, fits.get(exit, 0))
         if type(verdict) is Unknown and strength:
-            for claim in verdict.claims:
+            for claim in (each for each in verdict.claims if not each.score_without):
                 (claim.run.expected if claim.holds else claim.run.forbidden).add(claim.name)
     for visit in set.intersection(*fitting) if fitting else ():
         visit.confirmed = True

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ast
+import math
 import operator
 import re
 from collections.abc import Callable, Mapping, Sequence
@@ -153,8 +154,8 @@ def _ordered(vm: Machine, op: type, a: Value, b: Value) -> Value:
         if a.at_least >= threshold > 0:
             return op in (ast.Gt, ast.GtE)
     if type(a) is Unknown and a.claims and type(b) in (int, float):
-        implies_some = (op is ast.Gt and b >= 0) or (op is ast.GtE and b > 0)
-        return a if implies_some else UNKNOWN
+        least = math.nextafter(b, math.inf) if op is ast.Gt else b
+        return a.reaching(least) if op in (ast.Gt, ast.GtE) else UNKNOWN
     if any(type(each) is Seq and each.kind == "set" for each in (a, b)):
         small, large = (a, b) if op in (ast.Lt, ast.LtE) else (b, a)
         return logic.subset(vm, containers.items_of(vm, small), containers.items_of(vm, large))

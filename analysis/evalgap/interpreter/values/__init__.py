@@ -66,6 +66,8 @@ class Claim:
     run: AgentRun
     name: str
     holds: bool = True
+    score_without: float = 0.0
+    """Where the value is a score, the most that it can be though the claim is false."""
 
 
 @dataclass(slots=True, eq=False)
@@ -94,6 +96,13 @@ class Unknown:
     """The package with no model that it came from."""
     key: str = ""
     """The constant by which it, or the object that it is a member of, was looked up."""
+
+    def reaching(self, threshold: float) -> Unknown:
+        """That a score is at least this, which shows only the claims that it could not do without."""
+        if not any(claim.score_without for claim in self.claims):
+            return self if threshold > 0 else UNKNOWN
+        needed = (claim for claim in self.claims if claim.score_without < threshold)
+        return Unknown(claims=frozenset(replace(claim, score_without=0.0) for claim in needed))
 
     def negated(self) -> Unknown:
         if not self.claims:

@@ -174,3 +174,41 @@ UNIT_TEST = "from agent import find_order\ndef test_order():\n    assert find_or
 )
 def test_the_level_that_verifies_a_tool(tmp_path, files, sentence):
     assert verdict(workspace_of(tmp_path, files).analyse()).verified_by == sentence
+
+
+def notebook(indent, picture="iVBOR"):
+    shown = {"data": {"image/png": picture, "application/json": {"source": [1, 2]}}}
+    cells = [
+        {"cell_type": "markdown", "source": ["# Orders"]},
+        {"cell_type": "code", "outputs": [shown], "source": ["%matplotlib inline\n", "import agent"]},
+        {"cell_type": "code", "source": ["found = agent.find_order('A1')\n", "assert found == 'A1'"]},
+    ]
+    return json.dumps({"cells": cells}, indent=indent)
+
+
+@pytest.mark.parametrize("indent", [1, None])
+def test_a_notebook_is_placed_at_its_assertion(tmp_path, indent):
+    (evidence,) = verdict(workspace_of(tmp_path, {"try.ipynb": notebook(indent)}).analyse()).evidence
+    assert (evidence.verifies, evidence.eval.name) == (True, "try.ipynb (cell 3)")
+    assert "assert found" in notebook(indent).splitlines()[evidence.eval.span.line - 1]
+
+
+def test_new_outputs_in_a_notebook_change_nothing(tmp_path):
+    workspace = workspace_of(tmp_path, {"try.ipynb": notebook(1)})
+    before = workspace.analyse()
+    (tmp_path / "try.ipynb").write_text(notebook(1, "A" * 100_000))
+    workspace.refresh(["try.ipynb"])
+    assert workspace.analyse() is before
+
+
+def test_a_broken_notebook_is_named_and_gives_no_finding(tmp_path):
+    analysis = workspace_of(tmp_path, {"try.ipynb": notebook(1)[:-20]}).analyse()
+    assert [each.path for each in analysis.problems] == ["try.ipynb"]
+    assert verdict(analysis).status is Status.UNAVAILABLE
+
+
+def test_an_unclear_switch_is_named(tmp_path):
+    files = {"orders.csv": "input,expected_tools,Skip\nWhere?,find_order,FAUX\n"}
+    (problem,) = workspace_of(tmp_path, files).analyse().problems
+    assert (problem.path, problem.line) == ("orders.csv", 2)
+    assert "`skip` holds 'FAUX'" in problem.message

@@ -128,7 +128,7 @@ class Datasets:
         loaders: dict[str, list[Traced]] = defaultdict(list)
         for source, trace in evals.traced if paths else ():
             # A library's case is meant to run an agent, even where that could not be followed.
-            is_loader = trace.runs or trace.idle or not source.is_test
+            is_loader = trace.runs or trace.idle or trace.pass_mark or not source.is_test
             for path in (loaded(trace.dependencies) or by_module(source.span.path)) if is_loader else ():
                 loaders[path].append((source, trace))
         return loaders

@@ -8,6 +8,7 @@ from contextlib import suppress
 
 from evalgap.files.config import CONFIG_FILES, Config, load_config
 from evalgap.files.listing import Listing
+from evalgap.files.notebooks import NOTEBOOK, code_of
 from evalgap.files.scope import Exclusion, FileScope
 from evalgap.files.source import Source, check_size
 from evalgap.model import EvalgapError, Problem
@@ -96,7 +97,7 @@ class Contents:
         return dict(+counts)
 
     def text(self, path: str) -> str:
-        """Decoded, without a byte order mark, and with newlines as saved."""
+        """Decoded, without a byte order mark, and with newlines as saved. Of a notebook, its code."""
         if not self.can_link(path):
             raise Unreadable(Problem(path, 1, "This file does not exist, or is excluded"))
         if path in self.set_aside:
@@ -118,6 +119,8 @@ class Contents:
 
     def set_buffer(self, path: str, text: str | None) -> None:
         """Puts unsaved text over a file, or drops it. The config and `.gitignore` count only as saved."""
+        if path.endswith(NOTEBOOK):
+            return
         before = self._buffers.pop(path, None)
         if text is not None:
             text = self._buffers[path] = text.removeprefix("\ufeff")
@@ -201,6 +204,8 @@ def _read_text(source: Source, path: str) -> str:
     except OSError as error:
         raise Unreadable(Problem(path, 1, f"Cannot read this file: {error.strerror or error}")) from None
     try:
+        if path.endswith(NOTEBOOK):
+            return code_of(data)
         encoding = "utf-8-sig"
         if path.endswith((".py", ".pyi")):
             encoding, _ = tokenize.detect_encoding(io.BytesIO(data).readline)
@@ -208,5 +213,5 @@ def _read_text(source: Source, path: str) -> str:
     except UnicodeDecodeError as error:
         line = error.object.count(b"\n", 0, error.start) + 1
         raise Unreadable(Problem(path, line, f"This file is not {error.encoding.upper()} text")) from None
-    except (SyntaxError, LookupError, ValueError) as error:
+    except (SyntaxError, LookupError, ValueError, RecursionError) as error:
         raise Unreadable(Problem(path, 1, f"Cannot decode this file: {error}")) from None

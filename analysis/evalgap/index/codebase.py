@@ -8,16 +8,18 @@ from bisect import bisect_left
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from functools import partial
-from typing import NamedTuple
+from typing import Final, NamedTuple
 
 from evalgap.blame import working_on
-from evalgap.files import Contents, Unreadable
+from evalgap.files import NOTEBOOK, Contents, Unreadable
 from evalgap.index.console_scripts import PROJECT_FILE, console_scripts_in
 from evalgap.index.discovery import Discovery
 from evalgap.index.edits import changed_parts
 from evalgap.index.import_paths import BUILD_FILES, added_to_path, renamed_packages
 from evalgap.index.source import Definition, Dependency, FunctionKey, ReadKind, SourceFile
 from evalgap.model import Problem
+
+_CODE: Final = (".py", NOTEBOOK)
 
 
 class Package(NamedTuple):
@@ -41,7 +43,7 @@ class Codebase:
         self._list()
 
     def _list(self) -> None:
-        self.paths = [path for path in self.contents.paths if path.endswith(".py")]
+        self.paths = [path for path in self.contents.paths if path.endswith(_CODE)]
         self._python = frozenset(self.paths)
         self._folders = {folder for path in self.paths for folder in folders_above(path)}
         self._roots: dict[str, list[str]] = defaultdict(list)
@@ -103,7 +105,7 @@ class Codebase:
             return None
         for path, old in previous.items():
             invalidated.add(Dependency(ReadKind.TEXT, path))
-            if not path.endswith(".py"):
+            if not path.endswith(_CODE):
                 invalidated.add(Dependency(ReadKind.NAME, ""))
             elif (path in self._python) != (path in self.contents):  # Created or deleted.
                 moved = True

@@ -35,7 +35,8 @@ class Spellings:
         units = self._catalog.units.values()
         routes = [branch for entry in units for branch in entry.branches if branch.outcome.label]
         labels = (name for each in routes for name in (each.outcome.label or "", each.behavior.action))
-        return frozenset(labels).union(*(each.names for each in (*self._catalog.declared, *units)))
+        declared = (each.names for each in self._catalog.declared)
+        return frozenset(labels).union(*declared, *(each.names for each in units))
 
     @cached_property
     def _served(self) -> dict[str, tuple[str, list[FunctionKey]]]:

@@ -7,7 +7,19 @@ from evalgap import __version__
 from evalgap.review import DECISIONS_PATH
 from evalgap_server.reports.report import Report
 
-_READ_SUFFIXES = (".py", ".pyi", ".toml", ".json", ".jsonc", ".jsonl", ".yaml", ".yml", ".csv", ".tsv")
+_READ_SUFFIXES = (
+    ".py",
+    ".pyi",
+    ".ipynb",
+    ".toml",
+    ".json",
+    ".jsonc",
+    ".jsonl",
+    ".yaml",
+    ".yml",
+    ".csv",
+    ".tsv",
+)
 
 
 def inputs_digest(report: Report) -> str:

@@ -12,11 +12,10 @@ from typing import Any, Final
 from evalgap.evals.datasets.grading import Grading, all_or_nothing
 from evalgap.evals.datasets.rows import Case, calls_in
 from evalgap.evals.run_case import Deferred
-from evalgap.evals.trace import PASS_MARKS, READINGS, Reading
+from evalgap.evals.trace import IGNORES_ROWS, PASS_MARKS, READINGS, Reading
 from evalgap.index.source import Dependency, FunctionKey, ReadKind
 from evalgap.interpreter import exploration, logic
-from evalgap.interpreter.execution import assertions, containers
-from evalgap.interpreter.idle import IDLE, report_idle
+from evalgap.interpreter.execution import assertions, containers, unawaited
 from evalgap.interpreter.machine import Machine
 from evalgap.interpreter.stdlib.files import locate
 from evalgap.interpreter.values import (
@@ -115,24 +114,15 @@ def doubt_score(vm: Machine, reason: str) -> None:
     vm.doubt(reason, functions=frozenset(visit.definition.key for visit in vm.visits).union(*held))
 
 
-def coroutine(model: Model, prepare: Callable[[Machine, Call], object] | None = None) -> Model:
-    """The model of an `async` runner, which does nothing until it is awaited. `prepare` is run at once."""
+def coroutine(model: Model) -> Model:
+    """The model of an `async` runner, which does nothing if its result is dropped."""
 
     def start(vm: Machine, call: Call) -> Value:
-        is_kept_in_sight = type(vm.statement) in (ast.Expr, ast.Assign)
-        if not (is_kept_in_sight and getattr(vm.statement, "value", None) is vm.node):
+        is_statement = type(vm.statement) is ast.Expr and vm.statement.value is vm.node
+        if not (is_statement or unawaited.is_dropped(vm)):
             return model(vm, call)
-        if prepare:
-            prepare(vm, call)
-        report_idle(vm, "never awaits its evaluation, so nothing runs", "Await it, in an `async def` test.")
-        report, scope, node = vm.note(IDLE)[-1], vm.scope, vm.node
-
-        def resume() -> Value:
-            vm.note(IDLE)[:] = [each for each in vm.note(IDLE) if each is not report]
-            vm.scope, vm.node = scope, node
-            return model(vm, call)
-
-        return Pending(resume)
+        vm.note(PASS_MARKS).append(IGNORES_ROWS)
+        return Pending(partial(model, vm, call))
 
     return start
 

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import posixpath
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cache, partial
@@ -16,7 +15,7 @@ from evalgap.evals.formats.pytest.listing import listed_tests
 from evalgap.evals.formats.pytest.other_runners import unfollowed_tests
 from evalgap.evals.formats.pytest.runner import run_test
 from evalgap.evals.run_case import Deferred, run_case, stopped
-from evalgap.evals.running.scripts import loose_code, run_loose_code
+from evalgap.evals.running.scripts import eval_of, loose_code, run_loose_code
 from evalgap.evals.trace import Trace
 from evalgap.index.source import WORD, Definition, Dependency, FunctionKey, ReadKind, SourceFile, first_line
 from evalgap.interpreter import exploration
@@ -26,7 +25,7 @@ from evalgap.interpreter.limits import failure
 from evalgap.interpreter.machine import Focus, Machine
 from evalgap.interpreter.values.entities import Class, Module
 from evalgap.interpreter.visits import UnfollowedCall
-from evalgap.model import Eval, Problem, ProblemKind, Span
+from evalgap.model import Eval, Problem, ProblemKind
 from evalgap.reachability.symbols import names_using
 
 Traced = tuple[Eval, Trace]
@@ -128,10 +127,7 @@ def _run_code(
         trace = _guarded(modules, focus, result, FunctionKey(file.path, ""), 1, start)[0]
         trace.doubts |= unfollowed
         if trace.calls or trace.runs or trace.doubts:
-            line = code[0].lineno if code else 1
-            result.evals.append(
-                (Eval(posixpath.basename(file.path), "script", Span(file.path, line, line)), trace)
-            )
+            result.evals.append((eval_of(file, code), trace))
     if job.starters:
         for key, line, begin in _entry_points(module, job.starters):
             result.evals += _guarded(modules, focus, result, key, line, begin)[1]

@@ -1,45 +1,97 @@
-"""Follows evals that no test runner collects: a script's main block, and a test file's top level."""
+"""Follows evals that no test runner collects: a script's main block, a test file's top level, a notebook."""
 
 from __future__ import annotations
 
 import ast
+import posixpath
 import re
+from collections.abc import Callable, Iterable
 from typing import Final
 
 from evalgap.evals.run_case import run_case
 from evalgap.evals.trace import Trace
-from evalgap.index.source import FunctionKey, SourceFile
+from evalgap.files.notebooks import NOTEBOOK, place_of
+from evalgap.index.source import FUNCTION_NODES, WORD, FunctionKey, SourceFile
 from evalgap.interpreter import exploration
-from evalgap.interpreter.execution import assertions
+from evalgap.interpreter.execution import assertions, modules
 from evalgap.interpreter.heap import ROOT
 from evalgap.interpreter.machine import Machine
-from evalgap.interpreter.values import UNKNOWN
+from evalgap.interpreter.values import UNKNOWN, functions_in
+from evalgap.interpreter.values.entities import Module
 from evalgap.interpreter.visits import Check, UnfollowedCall
+from evalgap.model import Eval, OnRequest, Span
 
 _EVAL_PATH: Final = re.compile(r"(^|/)(run_)?eval(s|uate|uations?)?[/_.]|_evals?\.py$")
+_RUNNER: Final = re.compile(r"eval|experiment|benchmark", re.IGNORECASE)
+"""In the names of the libraries that run evals, and of their runners."""
+_RUNNER_CALL: Final = re.compile(r"\.a?(?:[eE]valuat(?:e|ion)|Eval|run_experiment|run_evals?)\(")
+_RUNNER_OPTION: Final = re.compile(r"\b(?:task|dataset|cases|scorers?|evaluators|(?:scoring_)?metrics)=")
 
 
-def is_script(file: SourceFile) -> bool:
-    """Whether it may be run by name as an eval."""
+def is_script(file: SourceFile, is_unknown: Callable[[str], bool]) -> bool:
+    """Whether it may be run by name as an eval. `is_unknown` tells a library that has no model."""
+    if is_notebook(file):
+        return bool(file.text or file.problems)
+    return _is_named_as_eval(file) or _uses_unknown_runner(file, is_unknown)
+
+
+def is_notebook(file: SourceFile) -> bool:
+    return file.path.endswith(NOTEBOOK)
+
+
+def _is_named_as_eval(file: SourceFile) -> bool:
     return bool(_EVAL_PATH.search(file.path)) or (file.is_test and _asserts_in_main(file))
+
+
+def _uses_unknown_runner(file: SourceFile, is_unknown: Callable[[str], bool]) -> bool:
+    may_name_one = any(word in file.text for word in ("val", "xperiment", "enchmark"))
+    if not (may_name_one and _RUNNER_OPTION.search(file.text)):
+        return False
+    foreign = (each for each in file.imports if not each.level and is_unknown(each.module))
+    is_called = bool(_RUNNER_CALL.search(file.text))
+    return any(is_called or _RUNNER.search(f"{each.module} {each.name}") for each in foreign)
 
 
 def _asserts_in_main(file: SourceFile) -> bool:
     return "__main__" in file.text and "assert " in file.text
 
 
+def _asserts_at_top(file: SourceFile) -> bool:
+    statements = (node for each in file.parsed.tree.body for node in _outside_functions(each))
+    return bool(_EVAL_PATH.search(file.path)) and any(type(each) is ast.Assert for each in statements)
+
+
 def loose_code(file: SourceFile, relevant: frozenset[str] | None, runs_main: bool) -> list[ast.stmt]:
     """The statements outside every test, if they may run a unit."""
+    body = file.parsed.tree.body
     on_load = [
         each
-        for each in file.parsed.tree.body
+        for each in body
         if isinstance(each, ast.Assign | ast.Expr)
         and any(type(inner) is ast.Call for inner in ast.walk(each.value))
     ]
-    code = on_load + (exploration.main_block(file) if runs_main and is_script(file) else [])
+    is_whole = is_notebook(file) or (runs_main and not file.is_test)
+    runs_main = runs_main and (is_whole or _is_named_as_eval(file))
+    code = (body if is_whole else on_load) + (exploration.main_block(file) if runs_main else [])
     return (
         code if relevant is None or any(not relevant.isdisjoint(file.words_of(each)) for each in code) else []
     )
+
+
+def eval_of(file: SourceFile, code: list[ast.stmt]) -> Eval:
+    """Loose code as one eval, placed at its first assertion or else its first call."""
+    kinds = (ast.Assert, ast.Call) if is_notebook(file) else (ast.Call,)
+    nodes = [node for each in code for node in _outside_functions(each)]
+    line = next((getattr(node, "lineno", 1) for kind in kinds for node in nodes if type(node) is kind), 1)
+    name = posixpath.basename(file.path)
+    if not is_notebook(file):
+        return Eval(name, "script", Span(file.path, line, line))
+    cell, line = place_of(file.lines, line)
+    return Eval(f"{name} (cell {cell})", "notebook", Span(file.path, line, line), on_request=OnRequest.PATH)
+
+
+def _outside_functions(statement: ast.stmt) -> Iterable[ast.AST]:
+    return () if isinstance(statement, (*FUNCTION_NODES, ast.ClassDef)) else ast.walk(statement)
 
 
 def run_loose_code(file: SourceFile, code: list[ast.stmt], has_tests: bool, vm: Machine) -> Trace:
@@ -47,17 +99,20 @@ def run_loose_code(file: SourceFile, code: list[ast.stmt], has_tests: bool, vm: 
 
     def run() -> None:
         exploration.run_block(vm, module, code)
+        if not file.is_test or is_notebook(file):
+            _doubt_what_is_left_to_runners(vm, module)
         if has_tests:
             # Any of them may assert on what was kept.
             assertions.verify(vm, UNKNOWN, Check.LOOSE)
 
     whole = FunctionKey(file.path, "")
     run_case(vm, ROOT, run, trace, whole)
-    if not (file.is_test or _asserts_in_main(file)):
+    if not (file.is_test or _asserts_in_main(file) or _asserts_at_top(file)):
         # Nothing is seen to be checked, so it is an eval only if a library that is not known makes it one.
         return Trace(doubts={each for each in trace.doubts if each.library})
     if (
         has_tests
+        or is_notebook(file)
         or _EVAL_PATH.search(file.path)
         or not any(each in code for each in exploration.main_block(file))
     ):
@@ -69,3 +124,31 @@ def run_loose_code(file: SourceFile, code: list[ast.stmt], has_tests: bool, vm: 
     return Trace(
         doubts={*trace.doubts, UnfollowedCall(whole, code[-1].lineno, reason, functions=frozenset(reached))}
     )
+
+
+def _doubt_what_is_left_to_runners(vm: Machine, module: Module) -> None:
+    """A library's own command may run what it decorates, is a base of, or makes."""
+    file = module.file
+    packages = {each.alias: each.module.partition(".")[0] for each in file.imports if not each.level}
+    for statement in file.parsed.tree.body:
+        makers = getattr(statement, "decorator_list", [getattr(statement, "value", None)])
+        makers = [*makers, *getattr(statement, "bases", ())]
+        libraries = (packages.get(WORD.findall(f"{ast.unparse(each)} _")[0], "") for each in makers if each)
+        for library in libraries:
+            if vm.library.is_unknown(library) and not vm.codebase.resolve(library, file.path):
+                vm.scope, vm.node = module, statement
+                functions = _functions_of(vm, module, statement)
+                vm.doubt(f"`{library}` may run this as an eval", functions=functions, library=library)
+    for test in (each for each in file.outermost if is_notebook(file) and each.is_case):
+        if test.node.name not in file.called:
+            vm.scope, vm.node = module, test.node
+            vm.doubt("a notebook's runner may run this test", functions=frozenset([test.key]))
+
+
+def _functions_of(vm: Machine, module: Module, statement: ast.stmt) -> frozenset[FunctionKey]:
+    if isinstance(statement, FUNCTION_NODES):
+        return frozenset([module.file.definition(statement, None).key])
+    if isinstance(statement, ast.ClassDef):
+        return frozenset(each.key for each in module.file.outermost if each.key.top_name == statement.name)
+    names = (each.id for each in ast.walk(statement) if type(each) is ast.Name)
+    return functions_in([modules.module_name(vm, module, name) for name in names])

@@ -160,13 +160,8 @@ def _eval_sets(vm: Machine, call: Call) -> list[str]:
     return inside
 
 
-def _prepare(vm: Machine, call: Call) -> None:
-    _eval_sets(vm, call)
-    scoring.make_eval(vm, NAME)
-
-
-EVALUATOR.static("evaluate")(scoring.coroutine(_evaluate, _prepare))
-EVALUATOR.static("evaluate_eval_set")(scoring.coroutine(_evaluate_with_config, _prepare))
+EVALUATOR.static("evaluate")(scoring.coroutine(_evaluate))
+EVALUATOR.static("evaluate_eval_set")(scoring.coroutine(_evaluate_with_config))
 
 FORMAT: Final = EvalFormat(
     LIBRARY,

@@ -17,7 +17,7 @@ from evalgap.index.source import WORD, FunctionNode, SourceFile, last_name
 from evalgap.reachability.links import QUOTED_MODULE
 
 _TEST_PATH: Final = re.compile(
-    r"(^|/)(tests?|tests_\w+|\w+_tests)/|(^|/)(conftest\.py$|features/(steps/|environment\.py))"
+    r"(^|/)(tests?|tests_\w+|\w+_tests)/|(^|/)(conftest\.py$|features/(steps/|environment\.py))|\.ipynb$"
 )
 
 

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from contextlib import closing
-from functools import partial
 from itertools import chain
 from typing import Final, NamedTuple
 
@@ -154,10 +153,6 @@ class Suite:
         left_out = left_out_file(settings, file.path, any_name="TestCase" in file.text)
         return left_out is None or bool(left_out.on_request)
 
-    def _is_unknown(self, importer: str, module: str) -> bool:
-        is_unmodelled = self._modules.library.is_unknown(module.partition(".")[0])
-        return is_unmodelled and not self._modules.codebase.resolve(module, importer)
-
     def _look_at(self, path: str) -> _About:
         with working_on(path):
             codebase = self._modules.codebase
@@ -165,9 +160,7 @@ class Suite:
             self._about[path] = about = _About(
                 listed_tests(file) if holds_tests(file) and self._may_run(file) else NOTHING,
                 "unittest" if "TestCase" in file.text else "pytest",
-                holds_tests(file)
-                or is_script(file, partial(self._is_unknown, path))
-                or serves_another_runner(file),
+                holds_tests(file) or is_script(file, self._modules) or serves_another_runner(file),
                 starters_in(file, self._packages) if is_ours else NOTHING,
                 equips_tests(file),
                 is_ours and self._has_doctests(path),

@@ -15,7 +15,7 @@ from evalgap.evals.formats.pytest.listing import listed_tests
 from evalgap.evals.formats.pytest.other_runners import unfollowed_tests
 from evalgap.evals.formats.pytest.runner import run_test
 from evalgap.evals.run_case import Deferred, run_case, stopped
-from evalgap.evals.running.scripts import eval_of, loose_code, run_loose_code
+from evalgap.evals.running.scripts import eval_of, is_script, loose_code, run_loose_code
 from evalgap.evals.trace import Trace
 from evalgap.index.source import WORD, Definition, Dependency, FunctionKey, ReadKind, SourceFile, first_line
 from evalgap.interpreter import exploration
@@ -25,7 +25,7 @@ from evalgap.interpreter.limits import failure
 from evalgap.interpreter.machine import Focus, Machine
 from evalgap.interpreter.values.entities import Class, Module
 from evalgap.interpreter.visits import UnfollowedCall
-from evalgap.model import Eval, Problem, ProblemKind
+from evalgap.model import Eval, Problem, ProblemKind, Span
 from evalgap.reachability.symbols import names_using
 
 Traced = tuple[Eval, Trace]
@@ -121,7 +121,7 @@ def _run_code(
         result.dependencies.update(trace.dependencies)
         result.evals.append((Eval(item.name, item.format, span, on_request=trace.on_request), trace))
     has_tests = bool(items) or (holds_tests(file) and bool(listed_tests(file)))
-    code = loose_code(file, names, not has_tests and not job.starters)
+    code = loose_code(file, names, not has_tests and is_script(file, modules))
     if code or unfollowed or module.stop:
         start = partial(run_loose_code, file, code, has_tests)
         trace = _guarded(modules, focus, result, FunctionKey(file.path, ""), 1, start)[0]

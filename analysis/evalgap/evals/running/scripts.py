@@ -5,7 +5,7 @@ from __future__ import annotations
 import ast
 import posixpath
 import re
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from typing import Final
 
 from evalgap.evals.run_case import run_case
@@ -13,7 +13,8 @@ from evalgap.evals.trace import Trace
 from evalgap.files.notebooks import NOTEBOOK, place_of
 from evalgap.index.source import FUNCTION_NODES, WORD, FunctionKey, SourceFile
 from evalgap.interpreter import exploration
-from evalgap.interpreter.execution import assertions, modules
+from evalgap.interpreter.execution import assertions
+from evalgap.interpreter.execution.modules import Modules, module_name
 from evalgap.interpreter.heap import ROOT
 from evalgap.interpreter.machine import Machine
 from evalgap.interpreter.values import UNKNOWN, functions_in
@@ -28,11 +29,11 @@ _RUNNER_CALL: Final = re.compile(r"\.a?(?:[eE]valuat(?:e|ion)|Eval|run_experimen
 _RUNNER_OPTION: Final = re.compile(r"\b(?:task|dataset|cases|scorers?|evaluators|(?:scoring_)?metrics)=")
 
 
-def is_script(file: SourceFile, is_unknown: Callable[[str], bool]) -> bool:
-    """Whether it may be run by name as an eval. `is_unknown` tells a library that has no model."""
+def is_script(file: SourceFile, modules: Modules) -> bool:
+    """Whether it may be run by name as an eval."""
     if is_notebook(file):
         return bool(file.text or file.problems)
-    return _is_named_as_eval(file) or _uses_unknown_runner(file, is_unknown)
+    return _is_named_as_eval(file) or _uses_unknown_runner(file, modules)
 
 
 def is_notebook(file: SourceFile) -> bool:
@@ -43,13 +44,18 @@ def _is_named_as_eval(file: SourceFile) -> bool:
     return bool(_EVAL_PATH.search(file.path)) or (file.is_test and _asserts_in_main(file))
 
 
-def _uses_unknown_runner(file: SourceFile, is_unknown: Callable[[str], bool]) -> bool:
+def _uses_unknown_runner(file: SourceFile, modules: Modules) -> bool:
     may_name_one = any(word in file.text for word in ("val", "xperiment", "enchmark"))
     if not (may_name_one and _RUNNER_OPTION.search(file.text)):
         return False
-    foreign = (each for each in file.imports if not each.level and is_unknown(each.module))
+    foreign = (each for each in file.imports if not each.level and _is_unknown(each.module, file, modules))
     is_called = bool(_RUNNER_CALL.search(file.text))
     return any(is_called or _RUNNER.search(f"{each.module} {each.name}") for each in foreign)
+
+
+def _is_unknown(imported: str, file: SourceFile, modules: Modules) -> bool:
+    is_unmodelled = modules.library.is_unknown(imported.partition(".")[0])
+    return is_unmodelled and not modules.codebase.resolve(imported, file.path)
 
 
 def _asserts_in_main(file: SourceFile) -> bool:
@@ -71,7 +77,6 @@ def loose_code(file: SourceFile, relevant: frozenset[str] | None, runs_main: boo
         and any(type(inner) is ast.Call for inner in ast.walk(each.value))
     ]
     is_whole = is_notebook(file) or (runs_main and not file.is_test)
-    runs_main = runs_main and (is_whole or _is_named_as_eval(file))
     code = (body if is_whole else on_load) + (exploration.main_block(file) if runs_main else [])
     return (
         code if relevant is None or any(not relevant.isdisjoint(file.words_of(each)) for each in code) else []
@@ -108,8 +113,8 @@ def run_loose_code(file: SourceFile, code: list[ast.stmt], has_tests: bool, vm: 
     whole = FunctionKey(file.path, "")
     run_case(vm, ROOT, run, trace, whole)
     if not (file.is_test or _asserts_in_main(file) or _asserts_at_top(file)):
-        # Nothing is seen to be checked, so it is an eval only if a library that is not known makes it one.
-        return Trace(doubts={each for each in trace.doubts if each.library})
+        # Nothing is seen to be checked, so it is an eval only if a runner that is not known makes it one.
+        return Trace(doubts={each for each in trace.doubts if each.library or _RUNNER.search(each.method)})
     if (
         has_tests
         or is_notebook(file)
@@ -135,7 +140,7 @@ def _doubt_what_is_left_to_runners(vm: Machine, module: Module) -> None:
         makers = [*makers, *getattr(statement, "bases", ())]
         libraries = (packages.get(WORD.findall(f"{ast.unparse(each)} _")[0], "") for each in makers if each)
         for library in libraries:
-            if vm.library.is_unknown(library) and not vm.codebase.resolve(library, file.path):
+            if _is_unknown(library, file, vm.modules):
                 vm.scope, vm.node = module, statement
                 functions = _functions_of(vm, module, statement)
                 vm.doubt(f"`{library}` may run this as an eval", functions=functions, library=library)
@@ -151,4 +156,4 @@ def _functions_of(vm: Machine, module: Module, statement: ast.stmt) -> frozenset
     if isinstance(statement, ast.ClassDef):
         return frozenset(each.key for each in module.file.outermost if each.key.top_name == statement.name)
     names = (each.id for each in ast.walk(statement) if type(each) is ast.Name)
-    return functions_in([modules.module_name(vm, module, name) for name in names])
+    return functions_in([module_name(vm, module, name) for name in names])

@@ -2,7 +2,7 @@
 
 from typing import Final
 
-from evalgap.entry_points import argparse, click, mcp_clients, rich, typer
+from evalgap.entry_points import argparse, click, mcp_clients, rich, typer, web
 from evalgap.interpreter.library import Library
 
-LIBRARY: Final = Library.combined(module.LIBRARY for module in (argparse, click, mcp_clients, rich, typer))
+LIBRARY: Final = Library.combined(module.LIBRARY for module in (argparse, click, mcp_clients, rich, typer, web))

@@ -200,7 +200,7 @@ def _add_tool(vm: Machine, call: Call) -> Value:
     hold(vm, call.this, given if name is None else _new_tool(vm, Call([given, name], {})), NAME)
 
 
-@SERVER.method("resource", "prompt", "custom_route", "completion")
+@SERVER.method("resource", "prompt", "completion")
 @LOW_LEVEL.method("list_tools", "list_resources", "read_resource", "list_prompts", "get_prompt")
 def _not_a_tool(vm: Machine, call: Call) -> Value:
     return call.get(0) if type(call.get(0)) is Function else Native(lambda vm, inner: inner.get(0))
@@ -214,17 +214,6 @@ def _serve(vm: Machine, call: Call) -> Value:
     """Starting a server calls none of its tools."""
     vm.risks += 1
     programs.serve(vm, call.this)
-
-
-@SERVER.method("http_app", "sse_app", "streamable_http_app")
-def _web_app(vm: Machine, call: Call) -> Value:
-    """A request can run only a tool that the eval names."""
-    file = vm.stack[0].file if vm.is_eval and vm.stack else None
-    if file and "tools/call" not in file.text and "call_tool" not in file.text:
-        return UNKNOWN
-    words = file.words if file else None
-    named = [each.target for each in held_tools(vm, call.this) if words is None or each.name in words]
-    return Unknown(holds=functions_in(named))
 
 
 @SERVER.method("mount", "import_server")

@@ -97,13 +97,20 @@ def invoke(vm: Machine, callee: Value, call: Call) -> Value:
 
 
 def enter(
-    vm: Machine, function: Function, call: Call, on_yield: Callable[[Value], None] | None = None
+    vm: Machine,
+    function: Function,
+    call: Call,
+    on_yield: Callable[[Value], None] | None = None,
+    matters: bool = False,
 ) -> Value:
-    """Runs a function's body. A generator runs to its end, unless `on_yield` takes what it yields."""
+    """Runs a function's body. A generator runs to its end, unless `on_yield` takes what it yields.
+
+    `matters` says that it may lead to a unit, whatever its words.
+    """
     definition = function.definition
     vm.dependencies.add(definition.dependency)
     is_test = definition.file.is_test
-    matters = bool(is_test or on_yield or not vm.stack or vm.focus.matters(definition))
+    matters = bool(matters or is_test or on_yield or not vm.stack or vm.focus.matters(definition))
     matters = matters or (vm.is_eval and not vm.library.steering.isdisjoint(definition.words))
     is_out_of_steps = vm.steps > STEP_LIMIT and not is_test
     if is_out_of_steps or len(vm.stack) > MAX_DEPTH:
@@ -234,7 +241,7 @@ def _skip(vm: Machine, function: Function, call: Call, matters: bool) -> Value:
         reason = f"`{name}` was not followed, and may call what it is given"
         vm.doubt(reason, functions=callbacks, is_limit=True)
     vm.risks += 1
-    containers.forget(vm, arguments)
+    containers.forget(vm, arguments, definition.key)
     if name == "__init__" and isinstance(this := call.get(0), Instance) and vm.heap.owns(this):
         this.is_open = True
     return unknown_calls.carrying(vm, [*arguments, Unknown(hints=definition.strings)], LOST)

@@ -4,8 +4,10 @@ from __future__ import annotations
 
 import ast
 from collections.abc import Sequence
+from itertools import islice
 from typing import Any, Final
 
+from evalgap.index.source import FunctionKey
 from evalgap.interpreter import logic
 from evalgap.interpreter.execution import calls, objects, unknown_calls
 from evalgap.interpreter.logic import EnumMember, simplest
@@ -16,6 +18,7 @@ from evalgap.interpreter.values import (
     LIKELY,
     MISSING,
     OTHER_KEYS,
+    REGISTERED,
     UNKNOWN,
     Cases,
     Many,
@@ -26,6 +29,7 @@ from evalgap.interpreter.values import (
     Unknown,
     Value,
     blur,
+    contents_of,
     derived,
     join,
     present,
@@ -33,7 +37,7 @@ from evalgap.interpreter.values import (
     tagged,
     text,
 )
-from evalgap.interpreter.values.entities import Class, External, Instance, LibraryClass, Native
+from evalgap.interpreter.values.entities import Class, External, Function, Instance, LibraryClass, Native
 
 MAX_ITEMS: Final = 5_000
 
@@ -54,6 +58,7 @@ def key_of(vm: Machine, value: Value) -> Any:
         EnumMember,
         Class,
         External,
+        Function,
         Native,
         LibraryClass,
     )
@@ -107,6 +112,10 @@ def get_item(vm: Machine, container: Value, key: Value) -> Value:
         vm.throw(vm.error("TypeError", "'NoneType' object is not subscriptable"))
     if kind is Class and type(key) is str and type(container.vars.get(key)) is EnumMember:
         return container.vars[key]
+    if kind is External and container.last == "Annotated" and type(key) is tuple:
+        # What a library declares there, as with `Depends`, has to outlive an alias.
+        if any(type(each) is Instance and type(each.cls) is LibraryClass for each in key):
+            return vm.new_instance(container, __origin__=key[0], __metadata__=key[1:])
     if kind in (Class, LibraryClass, External, Native):
         return container
     if (method := objects.special(vm, container, "__getitem__")) is not MISSING:
@@ -285,7 +294,9 @@ def contains(vm: Machine, container: Value, item: Value) -> Value:
     if kind is Unknown or isinstance(container, Text):
         # Mere likeness matters only to an assertion.
         is_worth_it = not vm.inside_unit or (type(item) is str and any(getattr(container, "parts", ())))
-        return text.has_text(container, item) if is_worth_it else UNKNOWN
+        verdict = text.has_text(container, item) if is_worth_it else UNKNOWN
+        may_be_in_result = verdict is not True and kind is not Unknown and vm.visits and not vm.inside_unit
+        return _in_results(vm, container, item, verdict) if may_be_in_result else verdict
     if kind is Map:
         entry = entry_of(vm, container, item)
         if type(entry) is Many:
@@ -301,9 +312,34 @@ def contains(vm: Machine, container: Value, item: Value) -> Value:
     return UNKNOWN
 
 
-def forget(vm: Machine, values: Sequence[Value]) -> None:
+def _in_results(vm: Machine, whole: Text, item: Value, otherwise: Value) -> Value:
+    """`item in whole`, marked as a unit's result is if that is where in JSON or a stream it is found."""
+
+    item = item.decode(errors="replace") if type(item) is bytes else item
+
+    def search(case: Value) -> Value:
+        return text.has_text(text.concat([text.shown(case), text.ANY_TEXT]), item)
+
+    waiting: list[Value] = [whole]
+    for value in islice(waiting, MAX_ITEMS):
+        if type(value) is Cases and value.options[0][0]:
+            verdict = vm.lift(search, value)
+            if any(each is not UNKNOWN for each in vm.choices(verdict)):
+                return verdict
+        elif type(value) is text.Streamed:
+            waiting += value.chunks
+        elif isinstance(value, Text):
+            waiting += [value.payload.data] if value.payload else []
+        else:
+            waiting += contents_of(value)
+    return otherwise
+
+
+def forget(vm: Machine, values: Sequence[Value], by: FunctionKey) -> None:
     """Makes the containers passed to a function that was not followed uncertain, as it may fill them."""
     for value in values:
+        if type(value) is Instance and type(registered := value.vars.get(REGISTERED)) is Seq:
+            extend(vm, registered, [Many(Unknown(holds=frozenset([by])))])
         if isinstance(value, Stateful) and value.owner == vm.heap.owner:
             if type(value) is Seq:
                 extend(vm, value, [Many(UNKNOWN)])

@@ -35,9 +35,13 @@ _HANDLING: Final = hidden("exception")
 
 
 def run_raise(vm: Machine, node: ast.Raise, scope: Scope) -> None:
-    exception = expressions.evaluate(vm, node.exc, scope) if node.exc else scope.vars.get(_HANDLING, UNKNOWN)
+    exception = expressions.evaluate(vm, node.exc, scope) if node.exc else being_handled(scope)
     vm.pass_waypoint(scope, node)
     vm.jump(JumpKind.RAISE, vm.lift(partial(as_exception, vm), exception), scope, node)
+
+
+def being_handled(scope: Scope) -> Value:
+    return scope.vars.get(_HANDLING, UNKNOWN)
 
 
 def as_exception(vm: Machine, value: Value) -> Value:

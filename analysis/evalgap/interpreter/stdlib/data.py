@@ -44,6 +44,9 @@ def dumps(vm: Machine, call: Call) -> Value:
 @LIBRARY.function("json:loads", "orjson:loads", lifts=True)
 def loads(vm: Machine, call: Call) -> Value:
     source = call.get(0)
+    if type(source) is Text and source.payload and not (source.parts[0] or "").strip():
+        vm.risks += 1
+        source = source.payload
     if type(source) is text.Encoded:
         return (
             vm.new_list(source.data) if type(source.data) is tuple else construction.copy_of(vm, source.data)

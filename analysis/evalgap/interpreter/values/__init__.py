@@ -47,8 +47,8 @@ def hidden(name: str) -> HiddenName:
     return HiddenName(f"<{name}>")
 
 
-def is_hidden(name: str) -> bool:
-    return name.startswith("<")
+def is_hidden(name: object) -> bool:
+    return type(name) is str and name.startswith("<")
 
 
 DECORATED: Final = hidden("decorated")
@@ -57,6 +57,8 @@ AROUND: Final = hidden("around")
 """A library class's method that gives a `Manager`, in place of `__enter__` and `__exit__`."""
 HOLDER: Final = hidden("holder")
 """The agent, graph or server that an object stands for."""
+REGISTERED: Final = hidden("registered")
+"""The list of what is registered with a library's object. Whoever is given the object may add to it."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -119,11 +121,15 @@ LIKELY: Final = Unknown()
 class Text:
     """A string with holes. `parts` holds its known runs, and None for each hole."""
 
-    __slots__ = ("hints", "parts")
+    __slots__ = ("hints", "parts", "payload")
 
-    def __init__(self, parts: tuple[str | None, ...] = (None,), hints: frozenset[str] = NOTHING) -> None:
+    def __init__(
+        self, parts: tuple[str | None, ...] = (None,), hints: frozenset[str] = NOTHING, payload: Value = None
+    ) -> None:
         self.parts = parts
         self.hints = hints
+        self.payload = payload
+        """The JSON that it is, or that it frames as `data: {...}` does."""
 
 
 @dataclass(slots=True, eq=False)

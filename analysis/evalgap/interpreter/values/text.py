@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import json
 import re
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 from typing import Final
 
@@ -44,6 +44,7 @@ class Encoded(Text):
 
     def __init__(self, data: Value) -> None:
         self.data = data
+        self.payload = self
 
     def __getattr__(self, name: str) -> Value:
         # Most encoded text is only ever decoded again, so it is rendered on first use.
@@ -53,17 +54,33 @@ class Encoded(Text):
         return object.__getattribute__(self, name)
 
 
+class Streamed(Text):
+    """The text of a stream, which remembers its chunks and so which exits each depends on."""
+
+    __slots__ = ("chunks",)
+
+    def __init__(self, chunks: Sequence[Value]) -> None:
+        whole = concat([*chunks, ANY_TEXT])
+        super().__init__(whole.parts, whole.hints)
+        self.chunks = chunks
+
+
 def concat(pieces: Iterable[Value]) -> Value:
     """Joins strings and texts. Anything else leaves a hole."""
     parts: list[str | None] = []
     hints: frozenset[str] = NOTHING
+    payloads: list[Value] = []
     for piece in pieces:
         if type(piece) is str:
             new: Iterable[str | None] = (piece,)
+            if "{" in piece or "[" in piece:
+                payloads.append(None)
         elif isinstance(piece, Text):
             new, hints = piece.parts, hints | piece.hints
+            payloads.append(piece.payload)
         else:
             new, hints = (None,), hints | hints_of([piece])
+            payloads.append(getattr(present(piece), "payload", None))
         for part in new:
             if part is None:
                 if not parts or parts[-1] is not None:
@@ -75,7 +92,9 @@ def concat(pieces: Iterable[Value]) -> Value:
     has_too_many_pieces = len(parts) > MAX_PARTS or len(hints) > 3 * MAX_HINTS
     if has_too_many_pieces or any(len(part or "") > MAX_LENGTH for part in parts):
         return Text((None,), hints_of([*hints, *(part[:MAX_LENGTH] for part in parts if part)]))
-    return Text(tuple(parts), hints) if None in parts else "".join(filter(None, parts))
+    if None not in parts:
+        return "".join(filter(None, parts))
+    return Text(tuple(parts), hints, payloads[0] if len(payloads) == 1 else None)
 
 
 def shown(value: Value) -> Value:
@@ -125,7 +144,9 @@ def mapped(text: Value, change: Callable[[str], str]) -> Text:
     """Applies a change that works character by character, such as `lower`."""
     parts = tuple(part if part is None else change(part) for part in text.parts)
     hints = frozenset(change(hint)[:MAX_LENGTH] for hint in text.hints)
-    return Text(parts if all(len(part or "") <= MAX_LENGTH for part in parts) else (None,), hints)
+    return Text(
+        parts if all(len(part or "") <= MAX_LENGTH for part in parts) else (None,), hints, text.payload
+    )
 
 
 def has_text(haystack: Text | Unknown, needle: Value) -> Value:

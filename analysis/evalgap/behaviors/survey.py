@@ -11,6 +11,7 @@ from weakref import WeakKeyDictionary
 
 from evalgap.behaviors.own_tools import OwnToolSurveyor
 from evalgap.behaviors.readings import Readings, Survey, facts_from
+from evalgap.entry_points import REGISTRATION
 from evalgap.frameworks.kit.facts import DeclaringName
 from evalgap.frameworks.kit.framework import Framework
 from evalgap.index.source import Dependency, SourceFile
@@ -43,6 +44,13 @@ def _usage(words: frozenset[str]) -> re.Pattern[str]:
     either = "|".join(sorted(map(re.escape, words)))
     followed = r"[(\[]|\.append|\.extend| ?=(?!=)|[,)]:?\r?$|\):|, [^=\n]{0,300}\):"
     return re.compile(rf"\b(?:{either})(?:{followed})|@[\w.]*\b(?:{either})\b", re.MULTILINE)
+
+
+def _registrations_elsewhere(file: SourceFile) -> set[str]:
+    """The calls by which its top level adds to an application that it imports, and whose tests load it."""
+    found = () if file.is_test else REGISTRATION.findall(file.text)
+    imported = {each.alias for each in file.imports} if found else set()
+    return {f"{owner}.{method}" for owner, method in found if owner.partition(".")[0] in imported}
 
 
 class Surveyor:
@@ -95,7 +103,7 @@ class Surveyor:
                     words.update(_ANYWHERE, ["output_validator"])
                     words.update([each.alias for each in file.imports if each.name in words])
             is_used = not file.is_test and words and _usage(frozenset(words)).search(file.text)
-            self._words[file] = frozenset(words if is_used else ())
+            self._words[file] = frozenset(words if is_used else _registrations_elsewhere(file))
         return self._words[file]
 
     def _users_of_declaring_names(self, found: dict[str, Survey]) -> dict[str, frozenset[str]]:

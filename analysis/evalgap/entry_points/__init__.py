@@ -1,8 +1,18 @@
 """Models of the ways into an application that tests take, such as a web client or a command line."""
 
+import re
 from typing import Final
 
 from evalgap.entry_points import argparse, click, mcp_clients, rich, typer, web
 from evalgap.interpreter.library import Library
 
-LIBRARY: Final = Library.combined(module.LIBRARY for module in (argparse, click, mcp_clients, rich, typer, web))
+LIBRARY: Final = Library.combined(
+    module.LIBRARY for module in (argparse, click, mcp_clients, rich, typer, web)
+)
+REGISTRATION: Final = re.compile(
+    r"^@?([\w.]+)\.(get|post|put|patch|delete|websocket|\w*route|mount|middleware|on_event|before_\w*request"
+    r"|add_url_rule|add_resource|include_router|register_blueprint|\w*errorhandler|exception_handler"
+    r"|command|add_command|add_typer)\(",
+    re.MULTILINE,
+)
+"""A top-level statement that adds a way into an application: the application's name, and the method."""

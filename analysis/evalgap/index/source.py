@@ -24,6 +24,9 @@ WORD: Final = re.compile(r"[^\W\d]\w*")
 
 _CALLED = re.compile(r"(?<!def )(?<!class )\b(\w+)(?:\(|\.(?:a?invoke|_?a?run|func|coroutine|fn)\b)")
 _STRING = re.compile(r""""([^"\n]*)"|'([^'\n]*)'""")
+_ROUTE_DECORATOR = re.compile(
+    r"@\w+\.(?=(?:get|post|put|patch|delete|head|options|route|api_route|websocket)\()"
+)
 _BLOCKS = ("body", "handlers", "cases", "orelse", "finalbody")
 
 
@@ -258,12 +261,18 @@ class SourceFile:
         return "\n".join(self.lines[first_line(node) - 1 : node.end_lineno])
 
     def words_of(self, node: ast.stmt) -> frozenset[str]:
-        """The words of a statement. Those of its comments and docstrings cannot make anything run."""
+        """The words of a statement. Those of its comments and docstrings cannot make anything run.
+
+        Nor can the router that a function is registered with, which leads to all its other routes.
+        """
         start = first_line(node)
         lines = self.lines[start - 1 : node.end_lineno]
         for prose in _docstring_lines(node):
             lines[prose.start - start : prose.stop - start] = [""] * len(prose)
-        return frozenset(map(sys.intern, WORD.findall(without_comments("\n".join(lines)))))
+        code = without_comments("\n".join(lines))
+        return frozenset(
+            map(sys.intern, WORD.findall(_ROUTE_DECORATOR.sub("", code) if "@" in code else code))
+        )
 
     def span(self, node: ast.stmt | ast.expr) -> Span:
         end = node.end_lineno or node.lineno

@@ -1,4 +1,4 @@
-"""Test clients, and httpx's clients whose transport is an application: sending requests and reading replies."""
+"""Test clients, and httpx's clients whose transport is an application: their requests and replies."""
 
 from __future__ import annotations
 
@@ -28,11 +28,13 @@ from evalgap.interpreter.values.entities import (
     LibraryClass,
     Manager,
     class_attribute,
+    is_a,
 )
 
 LIBRARY: Final = Library()
 CLIENT: Final = LibraryClass("Client")
 TEST_CLIENT: Final = LIBRARY.define(*in_starlette("TestClient"), base=CLIENT)
+TRANSPORT: Final = LibraryClass("ASGITransport")
 REPLY: Final = LibraryClass("Response")
 """A response as the client gives it."""
 RAISES: Final = hidden("raises")
@@ -67,25 +69,22 @@ def _test_client(vm: Machine, call: Call) -> Value:
     set_up(vm, call.this, call.get(0, "app"), options)
 
 
-def _httpx_client(vm: Machine, callee: Value, call: Call) -> Value:
+def _of_httpx(vm: Machine, callee: Value, call: Call) -> Value:
     """Any other client of httpx's talks to the network, and stays a library's object with no model."""
-    if (
-        type(callee) is not External
-        or not callee.package.startswith("httpx")
-        or not callee.last.endswith("Client")
-    ):
+    if type(callee) is not External or not callee.package.startswith("httpx"):
         return MISSING
+    if callee.last in ("ASGITransport", "WSGITransport"):
+        return vm.new_instance(TRANSPORT, **{"app": call.get(0)} | call.kwargs)
     transport = vm.plain(call.get(None, "transport"))
-    is_in_process = type(transport) is Instance and transport.cls.name.endswith("SGITransport")
-    if not is_in_process and "app" not in call.kwargs:
+    options = call.kwargs | (transport.vars if is_a(transport, TRANSPORT) else {})
+    if not callee.last.endswith("Client") or "app" not in options:
         return MISSING
-    options = Call([], call.kwargs | (transport.vars if is_in_process else {}), None, call.is_open)
     client = vm.new_instance(CLIENT)
-    set_up(vm, client, options.get(None, "app") or next(iter(options.kwargs["args"]), UNKNOWN), options)
+    set_up(vm, client, options["app"], Call([], options, None, call.is_open))
     return client
 
 
-LIBRARY.on_unmodelled.append(_httpx_client)
+LIBRARY.on_unmodelled.append(_of_httpx)
 
 
 def _while_running(vm: Machine, app: Value, value: Value) -> Manager:

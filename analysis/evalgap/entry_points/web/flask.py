@@ -238,12 +238,9 @@ def _answer_error(
     last_resort = next(
         (pair[1] for pair in hooks(ERROR_HANDLERS) if type(pair) is tuple and pair[0] == 500), None
     )
-    return logic.decide(
-        vm,
-        propagates,
-        lambda: vm.throw(error),
-        lambda: by(last_resort) if last_resort else responses.new_response(vm, Text(), 500, FLASK_RESPONSE),
-    )
+    if logic.truth(vm, propagates) is not False:
+        return MISSING
+    return by(last_resort) if last_resort else responses.new_response(vm, Text(), 500, FLASK_RESPONSE)
 
 
 @LIBRARY.function(*_named("abort"), "flask_restful:abort")
@@ -280,15 +277,8 @@ def _with_status(vm: Machine, result: Value) -> Value:
         if type(each) in (Map, Seq):
             fields.update(vm, objects.get_attribute(vm, response, "headers"), each)
         else:
-            cause = (
-                objects.find_attribute(vm, response, _CAUSE)
-                if is_a(response, FLASK_RESPONSE) and _CAUSE in response.vars
-                else None
-            )
-            is_error = type(each) is int and each >= 400
-            objects.set_attribute(
-                vm, response, "status_code", vm.lift(lambda _: each, cause if is_error else None)
-            )
+            cause = response.vars.get(_CAUSE) if type(response) is Instance else None
+            objects.set_attribute(vm, response, "status_code", responses.caused_by(vm, each, cause))
     return response
 
 
@@ -307,7 +297,7 @@ def _jsonify(vm: Machine, call: Call) -> Value:
     data = call.get(0) if len(call.args) == 1 else tuple(call.args) or vm.new_dict(dict(call.kwargs))
     response = responses.new_response(vm, responses.encoded(vm, data), cls=FLASK_RESPONSE)
     # A status may be put beside it, once the place is no longer known.
-    vm.heap.write(response, _CAUSE, responses.as_chosen_here(vm, 400))
+    vm.heap.write(response, _CAUSE, responses.cause_here(vm))
     return response
 
 

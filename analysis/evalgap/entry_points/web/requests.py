@@ -39,7 +39,7 @@ _SENT_AT_TIMES: Final = ("content-length", "content-type", "cookie", "transfer-e
 
 @dataclass(frozen=True, slots=True, eq=False)
 class Unreachable:
-    """Hides a value from escape analysis: whoever is given a request does not run its application's routes."""
+    """Hides a value from escape analysis: whoever is given a request does not run the other routes."""
 
     value: Value
 

@@ -117,12 +117,20 @@ def may_be_response(vm: Machine, result: Value) -> bool:
     )
 
 
+def caused_by(vm: Machine, status: Value, cause: Value) -> Value:
+    """Marks an error's status as its cause is marked. Success could follow from any result."""
+    return vm.lift(lambda _: status, cause) if type(status) is int and status >= 400 else status
+
+
 def as_chosen_here(vm: Machine, status: Value) -> Value:
-    """An error's status, marked with the exits that the conditions and handlers around it look at."""
+    return caused_by(vm, status, cause_here(vm))
+
+
+def cause_here(vm: Machine) -> Value:
+    """The unit's result or exception that the conditions and handlers around this statement look at."""
     scope, statement = vm.scope, vm.statement
-    is_error = type(status) is int and status >= HTTPStatus.BAD_REQUEST
-    if not (is_error and vm.visits and scope and scope.definition and statement) or vm.inside_unit:
-        return status
+    if not (vm.visits and scope and scope.definition and statement) or vm.inside_unit:
+        return None
     causes: list[Value] = []
     for outer in scope.definition.statements:
         if isinstance(outer, ast.If) and outer.lineno <= statement.lineno <= (outer.end_lineno or 0):
@@ -130,8 +138,7 @@ def as_chosen_here(vm: Machine, status: Value) -> Value:
         for arm in outer.handlers if isinstance(outer, ast.Try) else ():
             if arm.lineno <= statement.lineno <= (arm.end_lineno or 0):
                 causes.append(handlers.being_handled(scope))
-    cause = next((each for each in reversed(causes) if vm.live(each)[0][0]), None)
-    return vm.lift(lambda _: status, cause)
+    return next((each for each in reversed(causes) if vm.live(each)[0][0]), None)
 
 
 @LIBRARY.function("fastapi:jsonable_encoder")

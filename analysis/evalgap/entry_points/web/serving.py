@@ -136,12 +136,13 @@ def trusting_assertions(
 def handling_errors(
     vm: Machine, action: Callable[[], Value], pairs: Sequence[Value], answer: Callable[[Value, Value], Value]
 ) -> Value:
-    """`answer` is given each error that the action raises, and the handler for it or None."""
+    """`answer` is given each error of the action, and its handler or None. `MISSING` lets it pass."""
 
-    def handle(error: Value) -> Value:
-        return vm.each(error, lambda one: answer(one, _handler_for(vm, one, pairs)))
+    def handle(error: Value, case: Value) -> Value:
+        response = answer(case, _handler_for(vm, case, pairs))
+        return vm.throw(error) if response is MISSING else response
 
-    return handlers.converting(vm, action, handle)
+    return handlers.converting(vm, action, lambda error: vm.each(error, partial(handle, error)))
 
 
 def _handler_for(vm: Machine, error: Value, pairs: Sequence[Value]) -> Value:

@@ -220,7 +220,7 @@ def _answer_error(vm: Machine, app: Instance, request: Instance, error: Value, h
     if handler is not None:
         return calls.finish(vm, calls.call(vm, handler, [request, error]))
     if not is_a(error, HTTP_ERROR):
-        vm.throw(error)
+        return MISSING
     status, detail = (objects.get_attribute(vm, error, name) for name in ("status_code", "detail"))
     is_fastapi = "dependency_overrides" in app.vars
     response = responses.new_response(

@@ -1,4 +1,4 @@
-"""Converts what a request carries to a parameter's type, and tells when pydantic would certainly refuse it."""
+"""Converts what a request carries to a parameter's type, and tells when pydantic is sure to refuse it."""
 
 from __future__ import annotations
 

@@ -71,7 +71,6 @@ from evalgap.interpreter.values import (
     Text,
     Unknown,
     Value,
-    functions_in,
     hidden,
     text,
 )

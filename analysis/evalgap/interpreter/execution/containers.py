@@ -112,10 +112,10 @@ def get_item(vm: Machine, container: Value, key: Value) -> Value:
         vm.throw(vm.error("TypeError", "'NoneType' object is not subscriptable"))
     if kind is Class and type(key) is str and type(container.vars.get(key)) is EnumMember:
         return container.vars[key]
-    if kind is External and container.last == "Annotated" and type(key) is tuple:
+    is_annotated = kind is External and container.last == "Annotated" and type(key) is tuple
+    if is_annotated and any(type(each) is Instance and type(each.cls) is LibraryClass for each in key):
         # What a library declares there, as with `Depends`, has to outlive an alias.
-        if any(type(each) is Instance and type(each.cls) is LibraryClass for each in key):
-            return vm.new_instance(container, __origin__=key[0], __metadata__=key[1:])
+        return vm.new_instance(container, __origin__=key[0], __metadata__=key[1:])
     if kind in (Class, LibraryClass, External, Native):
         return container
     if (method := objects.special(vm, container, "__getitem__")) is not MISSING:

@@ -17,7 +17,9 @@ from evalgap.interpreter.machine import Machine
 from evalgap.interpreter.values import MISSING, REGISTERED, Seq, Unknown, Value, hidden, present
 from evalgap.interpreter.values.entities import Call, External, Instance, LibraryClass, Model, Native, is_a
 
-LIBRARY: Final = Library(products={"_app", "route", "blueprint"})
+LIBRARY: Final = Library(
+    products={"_app", "route", "blueprint"}, steering={"include_router", "register_blueprint", "call_next"}
+)
 ROUTE: Final = LibraryClass("Route")
 INCLUSION: Final = LibraryClass("Inclusion")
 """A router's routes, under a prefix."""

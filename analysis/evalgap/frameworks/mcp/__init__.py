@@ -71,6 +71,7 @@ from evalgap.interpreter.values import (
     Text,
     Unknown,
     Value,
+    functions_in,
     hidden,
     text,
 )

@@ -17,9 +17,9 @@ from evalgap.entry_points.arguments import (
     read,
     words_of,
 )
-from evalgap.interpreter.execution import calls, containers, handlers
+from evalgap.interpreter.execution import calls, containers, handlers, objects
 from evalgap.interpreter.library import Library
-from evalgap.interpreter.machine import Machine
+from evalgap.interpreter.machine import Machine, PathEnded
 from evalgap.interpreter.stdlib import streams
 from evalgap.interpreter.stdlib.builtins import nothing
 from evalgap.interpreter.stdlib.commands import ANY_WORDS
@@ -57,6 +57,7 @@ def _init(vm: Machine, call: Call) -> Value:
     reads_otherwise = call.kwargs.keys() & {"prefix_chars", "fromfile_prefix_chars", "argument_default"}
     vm.heap.write(call.this, _PARAMETERS, vm.new_list([*parameters, *(ANY_WORDS if reads_otherwise else ())]))
     vm.heap.write(call.this, _DEFAULTS, vm.new_dict(defaults))
+    vm.heap.write(call.this, "exit_on_error", call.get(None, "exit_on_error", default=True))
 
 
 def _parameters(vm: Machine, parser: Value) -> Sequence[Value]:
@@ -111,15 +112,25 @@ def _add_subparsers(vm: Machine, call: Call) -> Value:
     _add(vm, call.this, Parameter(str(name), (), 1, UNLIMITED, is_required, False, True, settings))
     # Whoever is handed the parser can reach its subcommands' functions.
     vm.heap.write(call.this, hidden("subparsers"), parsers)
-    return vm.new_instance(_SUBPARSERS, choices=parsers)
+    return vm.new_instance(
+        _SUBPARSERS, choices=parsers, made_by=call.get(None, "parser_class", default=call.this.cls)
+    )
 
 
 @_SUBPARSERS.method("add_parser")
 def _add_parser(vm: Machine, call: Call) -> Value:
-    parser = calls.call(vm, PARSER, [], call.kwargs)
+    parser = calls.call(vm, call.this.vars["made_by"], [], call.kwargs)
     for name in (call.get(0, "name"), *containers.items_of(vm, call.get(None, "aliases", default=()))):
         containers.set_item(vm, call.this.vars["choices"], present(name), parser)
     return parser
+
+
+def _refuse(vm: Machine, parser: Instance) -> NoReturn:
+    """A subclass may have an `error` of its own."""
+    if parser.vars.get("exit_on_error") is False:
+        vm.maybe(lambda: vm.throw(vm.error("argparse.ArgumentError", Text())))
+    calls.call(vm, objects.get_attribute(vm, parser, "error"), [Text()])
+    raise PathEnded
 
 
 @PARSER.method("error")
@@ -164,7 +175,7 @@ def _parse(vm: Machine, parser: Value, words: Sequence[Value], namespace: Instan
         streams.exit_with(vm, 0)
     except UsageError:
         if is_whole and not vm.lenient:
-            _error(vm, Call([Text()], {}))
+            _refuse(vm, parser)
         reading, values = Reading(is_open=True), dict.fromkeys(parameters, UNKNOWN)
     # Several parameters may fill one attribute: the first gives its default, and any that is used its value.
     unused = {each.name: values[each] for each in reversed(parameters) if each not in reading.uses}
@@ -178,11 +189,11 @@ def _parse(vm: Machine, parser: Value, words: Sequence[Value], namespace: Instan
         containers.extend(vm, extra, [*reading.extra, *(ANY_WORDS if reading.is_open else ())])
     for each in parameters:
         if "parsers" in each.settings:
-            _enter_subcommand(vm, each, reading, namespace, extra)
+            _enter_subcommand(vm, parser, each, reading, namespace, extra)
 
 
 def _enter_subcommand(
-    vm: Machine, parameter: Parameter, reading: Reading, namespace: Instance, extra: Value
+    vm: Machine, outer: Value, parameter: Parameter, reading: Reading, namespace: Instance, extra: Value
 ) -> None:
     parsers = parameter.settings["parsers"]
     if parameter not in reading.uses and not reading.is_open:
@@ -197,7 +208,7 @@ def _enter_subcommand(
     may_be_any = any(type(each) is not str for each in names)
     entries = [each for each in parsers.entries() if may_be_any or each[0] in (*names, OTHER_KEYS)]
     if not entries and not vm.lenient:
-        _error(vm, Call([Text()], {}))
+        _refuse(vm, outer)
     vm.fork([partial(enter, *each) for each in entries or [(chosen, UNKNOWN)]])
 
 

@@ -51,7 +51,7 @@ from evalgap.interpreter.values.entities import (
     unwrapped,
 )
 
-LIBRARY: Final = Library()
+LIBRARY: Final = Library(steering={"get_command"})
 COMMAND: Final = LIBRARY.define(*spellings("Command", "RichCommand"), "typer:TyperCommand")
 GROUP: Final = LIBRARY.define(
     *spellings("Group", "MultiCommand", "RichGroup"), "typer:TyperGroup", base=COMMAND

@@ -100,6 +100,7 @@ SESSION: Final = LIBRARY.define("mcp:Client")
 FAST_CLIENT: Final = LIBRARY.define("fastmcp:Client", base=SESSION)
 RESULT: Final = LibraryClass("CallToolResult")
 TEXT: Final = LIBRARY.define("mcp:TextContent")
+_OTHER_HANDLERS: Final = hidden("resources and prompts")
 _HANDLER: Final = hidden("call handler")
 _MIDDLEWARE: Final = hidden("middleware")
 LIBRARY.constant(MIDDLEWARE, "fastmcp:Middleware")
@@ -146,6 +147,8 @@ MIDDLEWARE.on_subclass = _declare_middleware
 
 def _notify(vm: Machine, server: Value, methods: Sequence[str]) -> None:
     """Has a server's middleware see a request of which nothing more is known."""
+    if is_a(server, LAUNCH):
+        with_server(vm, server, lambda started: _notify(vm, started, methods))
     for middleware in each_of(vm, server.vars.get(_MIDDLEWARE)) if isinstance(server, Instance) else ():
         for _, method in methods_of(vm, middleware, methods):
             vm.maybe(partial(ask, vm, method, UNKNOWN, UNKNOWN))
@@ -203,7 +206,15 @@ def _add_tool(vm: Machine, call: Call) -> Value:
 @SERVER.method("resource", "prompt", "completion")
 @LOW_LEVEL.method("list_tools", "list_resources", "read_resource", "list_prompts", "get_prompt")
 def _not_a_tool(vm: Machine, call: Call) -> Value:
-    return call.get(0) if type(call.get(0)) is Function else Native(lambda vm, inner: inner.get(0))
+    def keep(vm: Machine, inner: Call) -> Value:
+        held = functions_in([inner.get(0), call.this.vars.get(_OTHER_HANDLERS)])
+        vm.heap.write(call.this, _OTHER_HANDLERS, Unknown(holds=held))
+        return inner.get(0)
+
+    return keep(vm, call) if type(call.get(0)) is Function else Native(keep)
+
+
+LOW_LEVEL.method("create_initialization_options", "get_capabilities")(lambda vm, call: UNKNOWN)
 
 
 @SERVER.method(
@@ -412,6 +423,21 @@ def _connect(vm: Machine, call: Call) -> Value:
 
 
 SESSION.method("initialize", "ping", "send_ping")(lambda vm, call: UNKNOWN)
+
+
+@SESSION.method("read_resource", "get_prompt", "complete")
+def _ask_for_no_tool(vm: Machine, call: Call) -> Value:
+    """It can run a tool only by way of the server's resources and prompts."""
+
+    def handlers_of(server: Value) -> Value:
+        if is_a(server, LAUNCH):
+            return with_server(vm, server, handlers_of)
+        return server.vars.get(_OTHER_HANDLERS) if is_a(server, SERVER) or is_a(server, LOW_LEVEL) else server
+
+    held = functions_in([vm.each(call.this.vars.get("server"), handlers_of)])
+    vm.risks += 1
+    vm.doubt("a resource or a prompt is asked for here, and is not followed", functions=held)
+    return UNKNOWN
 
 
 @SESSION.method("list_tools")

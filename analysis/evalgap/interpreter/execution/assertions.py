@@ -60,7 +60,7 @@ def verify(vm: Machine, condition: Value, strength: Check, observed: set[Visit] 
     fits: dict[Exit, int] = {}
     fitting: list[set[Visit]] = []
     possible = vm.live(logic.narrow(vm, condition, True))
-    holds_anyway = any(_fit(verdict) for guard, verdict in possible if not guard)
+    holds_anyway = any(verdict is True for guard, verdict in possible if not guard)
     for guard, verdict in possible:
         is_printed_anyway = holds_anyway and any(exit.is_among_output for exit in guard)
         fit = _fit(verdict) if strength >= Check.STRONG and not is_printed_anyway else 0

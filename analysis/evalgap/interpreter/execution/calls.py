@@ -175,7 +175,10 @@ def _allowance(vm: Machine, function: Function, call: Call) -> int:
     )
     # What is made of an eval's own text, such as a parsed command, tends to decide where the eval goes.
     is_given_text = bool(call.args) and all(type(each) is str for each in call.args) and not call.kwargs
-    if may_be_wrapper or (is_given_text and vm.is_eval and vm.side_call_steps <= SIDE_CALL_BUDGET):
+    # What is made of a unit's result, such as its printed form, is what the eval will check.
+    is_given_result = any(type(each) is Cases and each.options[0][0] for each in call.args)
+    is_telling = is_given_text or is_given_result
+    if may_be_wrapper or (is_telling and vm.is_eval and vm.side_call_steps <= SIDE_CALL_BUDGET):
         return SIDE_CALL_STEPS
     is_between = vm.is_eval and not vm.thorough and not vm.inside_unit and not vm.stack[-1].file.is_test
     budget = 2 * SIDE_CALL_BUDGET if vm.thorough else SIDE_CALL_BUDGET

@@ -21,7 +21,6 @@ from evalgap.interpreter.values import (
     Unknown,
     Value,
     hidden,
-    hints_of,
     join,
     present,
     tagged,
@@ -89,7 +88,7 @@ def _pretty_print(vm: Machine, call: Call) -> Value:
 
 def loosely(vm: Machine, value: Value) -> Value:
     """A value as text whose layout is not known."""
-    return vm.lift(lambda case: text.concat([Many(case)]), objects.to_text(vm, value))
+    return vm.lift(lambda case: text.concat([UNKNOWN, case, UNKNOWN]), objects.to_text(vm, value))
 
 
 BUFFER.method("write")(lambda vm, call: write(vm, call.this, call.args[:1]))
@@ -104,7 +103,7 @@ def contents(vm: Machine, buffer: Value) -> Value:
     held = buffer.vars.get(_PIECES) if isinstance(buffer, Instance) else None
     pieces = [case for item in (held.items if type(held) is Seq else ()) for case in vm.live(present(item))]
     marked = [(guard, piece) for guard, piece in pieces if guard or _stands_alone(piece)]
-    rest = Text((None,), hints_of([piece for guard, piece in pieces if not guard]))
+    rest = text.concat(_among_text(piece) for guard, piece in pieces if not guard)
     if not vm.inside_unit:
         for guard, _ in marked:
             for exit in guard:
@@ -112,7 +111,7 @@ def contents(vm: Machine, buffer: Value) -> Value:
         # What is printed may depend on any result, in ways that leave no mark.
         for visit in vm.visits:
             assertions.credit_effects(visit, Check.LOOSE)
-    return join([rest, *(tagged(_among_text(piece), guard) for guard, piece in marked)])
+    return join([Text(), _among_text(rest), *(tagged(_among_text(piece), guard) for guard, piece in marked)])
 
 
 def _stands_alone(piece: Value) -> bool:

@@ -82,7 +82,7 @@ class Sign(IntEnum):
     """What shows that something is at stake. Higher is surer."""
 
     INCIDENTAL = 0
-    """Only the code of a helper, or of a unit whose name says that it reads."""
+    """Only a fixed job in a helper, or the code of a unit whose name says that it reads."""
     WORDS = 1
     """Its name or its description."""
     CODE = 2
@@ -94,12 +94,13 @@ def signs_of(names: frozenset[str], definition: Definition, is_tool: bool) -> di
     reads = not any(_acts(_words(name)) for name in names) and bool(names)
     if is_tool and not reads:
         named |= stakes_in_description(ast.get_docstring(definition.node) or "")
-    # A helper's other calls are often bookkeeping.
-    by_helpers = {Stake.SHELL, Stake.DELETES}.intersection(
-        stake for helper in _with_callees(definition) for stake in stakes_called_by(helper)
-    )
-    signs = dict.fromkeys(own | by_helpers, Sign.INCIDENTAL) | dict.fromkeys(named, Sign.WORDS)
-    return signs | dict.fromkeys(() if reads else own | (by_helpers & named), Sign.CODE)
+    # A helper's other calls are often bookkeeping, and one that takes no argument does a fixed job.
+    by_helpers = {
+        each: stakes_called_by(each) & {Stake.SHELL, Stake.DELETES} for each in _with_callees(definition)
+    }
+    directed = own.union(*(stakes for each, stakes in by_helpers.items() if each.parameters))
+    signs = dict.fromkeys(own.union(*by_helpers.values()), Sign.INCIDENTAL) | dict.fromkeys(named, Sign.WORDS)
+    return signs | dict.fromkeys(() if reads else directed, Sign.CODE)
 
 
 def kind_by_conduct(kind: UnitKind, definition: Definition) -> UnitKind:

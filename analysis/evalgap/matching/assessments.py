@@ -15,6 +15,7 @@ from evalgap.matching.credit import (
     check_on,
     could_check,
     default_runs_first,
+    is_trouble,
     verifies_outcome,
     verifies_unit,
 )
@@ -199,6 +200,9 @@ def _assess_branch(
     near += _notes(
         unit.expected_by, f"expects a call of {entry.unit.subject}, but does not check this outcome"
     )
+    if is_trouble(branch):
+        # Were it required after all, that would still not check this.
+        near += _notes(unit.mentioned_by, f"names {entry.unit.subject}, but does not check this outcome")
     if doubts := doubts | _blind_spots(own) | _blind_spots(unit):
         return _unavailable(doubts, near)
     if not near:

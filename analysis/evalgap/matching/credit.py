@@ -26,10 +26,14 @@ def check_on(branch: Branch, hit: OutcomeHit) -> Check:
     return max(hit.check, effects)
 
 
+def is_trouble(branch: Branch) -> bool:
+    """Whether it is a failure or a refusal, which an eval checks only if it sets out to."""
+    return branch.behavior.type in (BehaviorType.TOOL_FAILURE, BehaviorType.GUARDRAIL_TRIP)
+
+
 def could_check(branch: Branch, hit: OutcomeHit) -> bool:
     """Whether an eval that may reach an outcome may also check it."""
-    is_trouble = branch.behavior.type in (BehaviorType.TOOL_FAILURE, BehaviorType.GUARDRAIL_TRIP)
-    return check_on(branch, hit) >= Check.LOOSE and not (is_trouble and hit.is_unexpected)
+    return check_on(branch, hit) >= Check.LOOSE and not (is_trouble(branch) and hit.is_unexpected)
 
 
 def as_hit_of(entry: UnitEntry, branch: Branch, hit: OutcomeHit) -> OutcomeHit | None:

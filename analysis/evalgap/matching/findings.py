@@ -20,7 +20,7 @@ from evalgap.matching.ratings import (
     branch_rating,
     ranked,
     stake_rating,
-    unit_rating,
+    whole_rating,
     worst,
 )
 from evalgap.model import (
@@ -173,8 +173,7 @@ def _unit_finding(entry: UnitEntry, folded: Sequence[Branch], whole: Assessment)
         message = f"No eval reaches {name}{outcomes}."
     each = " for each of its outcomes" if len(folded) > 1 else ""
     advice = f"Add an eval that runs `{entry.unit.subject}` and asserts on the result{each}."
-    rating = worst([unit_rating(entry), *(branch_rating(entry, branch) for branch in folded)])
-    rating = rating._replace(urgency=max(rating.urgency, unit_rating(entry).urgency))
+    rating = whole_rating(entry, folded)
     code = Code.UNCHECKED_RESULT if is_run else Code.UNTESTED_UNIT
     behaviors = [entry.invocation, *(branch.behavior for branch in folded)]
     return finding_for(code, behaviors, rating, message, advice, whole)
@@ -192,6 +191,8 @@ def _branch_finding(entry: UnitEntry, branch: Branch, assessment: Assessment) ->
         check = f"assert that it {outcome.phrase}"
     elif outcome.label:
         check = "assert that this route is taken"
+    elif behavior.type is BehaviorType.GUARDRAIL_TRIP and isinstance(outcome.statement, ast.Return):
+        check = "assert the refusal"
     elif isinstance(outcome.statement, ast.Raise):
         check = "assert the exception and its message"
     else:

@@ -49,7 +49,23 @@ def stake_rating(stake: Stake, sign: Sign) -> Rating:
     return Rating(Severity.HIGH, stake.value, urgency)
 
 
-def unit_rating(entry: UnitEntry) -> Rating:
+def whole_rating(entry: UnitEntry, outcomes: Iterable[Branch]) -> Rating:
+    """A unit's own, unless one of its outcomes is more severe, or is a safeguard."""
+    own = _unit_rating(entry)
+    ratings = (branch_rating(entry, each) for each in outcomes)
+    return worst(
+        [
+            own,
+            *(
+                each
+                for each in ratings
+                if each.severity is not own.severity or each.urgency is Urgency.SAFEGUARD
+            ),
+        ]
+    )
+
+
+def _unit_rating(entry: UnitEntry) -> Rating:
     if entry.stake:
         return stake_rating(entry.stake, entry.signs[entry.stake])
     if entry.unit.kind in (UnitKind.GUARDRAIL, UnitKind.VALIDATOR):

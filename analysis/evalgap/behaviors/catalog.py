@@ -261,8 +261,12 @@ def _as_delegation(tool: Declared, agent: Holder, members: _Members, prose: Sequ
     """An agent that is used as a tool puts at stake what its name, its description and its own tools do."""
     held = {key: entry for part in members.with_parts(agent) for key, entry in members.units[part].items()}
     stakes = tool.behavior.stakes.union(
-        stakes_in([agent.name]),
-        *(stakes_in_description(each.partition(": ")[2]) for each in prose if each.startswith("description")),
+        stakes_in([f"{agent.name} agent"]),
+        *(
+            stakes_in_description(each.partition(": ")[2])
+            for each in prose
+            if each.startswith(("description", "instruction"))
+        ),
         *(entry.invocation.stakes for entry in held.values()),
     )
     return replace(tool, behavior=replace(tool.behavior, stakes=stakes), delegated=tuple(sorted(held)))

@@ -16,6 +16,7 @@ from evalgap.index.source import last_name
 from evalgap.model import BehaviorType
 
 MAX_CODE: Final = 60
+MAX_KEYS: Final = 3
 MAX_QUOTE: Final = 70
 MAX_SITUATION: Final = 120
 _OMITTED: Final = "…"
@@ -71,7 +72,7 @@ def caught_by(handler: ast.ExceptHandler) -> list[str]:
 
 def either(names: Sequence[str]) -> str:
     *others, last = dict.fromkeys(names)
-    return f"{', '.join(others)} or {last}" if others else last
+    return f"{', '.join(others)} or {last.replace('any ', 'any other ')}" if others else last
 
 
 def _conditions(guards: Sequence[Guard]) -> str:
@@ -159,6 +160,12 @@ class _Outline(ast.NodeTransformer):
                 return ast.BoolOp(op, [self.visit(first), self.visit(second), omitted])
             case ast.Call(function, args, keywords) if not self._depth:
                 return ast.Call(self.visit(function), [omitted] if args or keywords else [], [])
+            case ast.Dict([*keys]) if (
+                not self._depth
+                and len(keys) <= MAX_KEYS
+                and all(isinstance(each, ast.Constant) for each in keys)
+            ):
+                return ast.Dict(keys, [omitted] * len(keys))
             case ast.Dict() | ast.Set() | ast.DictComp() | ast.SetComp() if not self._depth:
                 return ast.Set([omitted])
             case ast.List() | ast.ListComp() | ast.Tuple() | ast.GeneratorExp() if not self._depth:

@@ -7,6 +7,7 @@ import re
 from collections.abc import Collection, Iterator
 from typing import NamedTuple
 
+from evalgap.behaviors.wording import is_failure
 from evalgap.index.source import Definition, last_name, statements_in
 
 
@@ -55,7 +56,8 @@ def _called_by(caller: Helper) -> Iterator[Helper]:
             targets, value = [value.target], value.value
         is_kept = any(isinstance(each, ast.Name) and each.id in variables for each in targets)
         for call in _results(value):
-            is_returned = caller.is_returned and (is_kept or call in returned)
+            # One that only words an error has no failures of its own.
+            is_returned = caller.is_returned and (is_kept or (call in returned and not is_failure(call)))
             is_uncaught = caller.is_uncaught and statement not in caught
             if (is_returned or is_uncaught) and (callee := _callee(definition, call)):
                 yield Helper(callee, is_returned, is_uncaught)

@@ -44,7 +44,7 @@ _READS: Final = frozenset(
 _PHRASES: Final = {
     Stake.MONEY: re.compile(
         r"transfer (funds|money)|(process|make|issue|grant) (payment|compensation|credit|voucher)"
-        r"|place order|^transfer$|(take|send|collect) payment|^payments? (agent|processor)$"
+        r"|place order|^transfer$|(take|send|collect) payment|^payments? (agent|processor)\b"
     ),
     Stake.SHELL: re.compile(
         r"(run|execute) (command|code|script|python|sql)|code (interpreter|execut)"

@@ -17,7 +17,7 @@ _ERROR_WORDS: Final = re.compile(
     r"|\b(is|are) required|\bfailed\b|\bmust (be|not|provide)|does not exist|already exists|timed out",
     re.IGNORECASE,
 )
-_ERROR_NAME: Final = re.compile(r"(^|_)(err|error|fail|failure|failed)(_|$)|Error|Failure")
+_ERROR_NAME: Final = re.compile(r"(^|_)(err|error|fail|failure|failed)(_|$)|Error|Failure|(^|_)ERR(OR)?(_|$)")
 ESCALATION: Final = re.compile(
     r"escalat|human(?!i[sz]|_?(readable|message|msg))|manual_review|page_on_?call", re.IGNORECASE
 )
@@ -129,6 +129,8 @@ def is_failure(value: ast.expr) -> bool:
         return is_failure(value.args[0])
     if isinstance(value, ast.Call) and last_name(value) == "Command":
         return any(map(is_failure, _messages_in(value)))
+    if isinstance(value, ast.Call) and isinstance(value.func, ast.Attribute) and value.func.attr == "format":
+        return is_failure(value.func.value) or bool(_ERROR_NAME.search(last_name(value.func.value)))
     if isinstance(value, ast.Call | ast.Name) and _ERROR_NAME.search(last_name(value)):
         return True
     fields = {key: getattr(item, "value", ...) for key, item in fields_of(value).items()}

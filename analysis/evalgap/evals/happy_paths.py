@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import ast
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
 from itertools import pairwise
@@ -24,15 +24,16 @@ _TROUBLE: Final = re.compile(
     r"\b(err(or\w*)?|fail\w*|except\w*|rais\w+|invalid|illegal|bad|wrong|missing|unknown|unsupported|empty"
     r"|refus\w+|reject\w*|den(y|ies|ied|ial)|declin\w+|block\w*|forbid\w*|prevent\w*|disallow\w*|abort\w*"
     r"|trip\w*|guard\w*|unauthori\w+|unsafe|violat\w+|limit\w*|exceed\w*|timeout|timed|cancel\w*|retry"
-    r"|attack\w*|inject\w*|jailbreak\w*|malicious|harmful|toxic|topic|scope|adversarial|redact\w*|policy"
-    r"|sorry|apolog\w+|unfortunately|afraid|unable|cannot|t|not|no|never|only|without|[45]\d\d)\b"
+    r"|attack\w*|inject\w*|jailbreak\w*|malicious|harmful|toxic\w*|misuse|leak\w*|pii"
+    r"|topic|scope|adversarial|redact\w*|policy"
+    r"|sorry|apolog\w+|unfortunately|afraid|unable|cannot|t|not|no|never|only|without)\b"
 )
 """Words of an eval that is about something going wrong. `t` is what is left of "can't"."""
 _NOTHING_CALLED: Final = re.compile(r"(tool\w*|calls|trajectory)['\"]?\s*[:=]\s*\[\s*\]|[^\W\x00-\x7f]", re.I)
 """A case in which no tool may run, or one in a language whose words for trouble are not known."""
 _CHECKS: Final = re.compile(r"assert|expect|should|verify|snapshot|regression|golden|judge|^check", re.I)
 _PLAIN_CHECKS: Final = re.compile(
-    r"assert(_(called|awaited)(_once)?(_with)?|_any_(call|await)|True|Is(Instance|NotNone))$"
+    r"assert(_(called|awaited)(_once)?(_with)?|_any_(call|await)|True|Is(Instance|NotNone)|_test)$"
 )
 _PLAIN_TESTS: Final = re.compile(
     r"isinstance|hasattr|len|bool|get|exists|is_(file|dir)|strip|(start|end)swith"
@@ -63,13 +64,43 @@ def mark_unexpected(vm: Machine, origin: FunctionKey) -> None:
             return
         wordings.append(wording)
     for exit in exits:
-        statements = exit.visit.definition.statements
-        code = (ast.unparse(statements[site]) for site in (exit.site, *exit.via) if site >= 0)
-        text = " ".join([*code, *hints_of([exit.value])]).lower()
-        pairs = set(pairwise(_words(text).split()))
-        exit.is_unexpected = not any(
-            pairs & each.pairs or any(sought in text for sought in each.sought) for each in wordings
-        )
+        exit.is_unexpected = not _may_fit(exit, wordings)
+
+
+def _may_fit(exit: Exit, wordings: Sequence[_Wording]) -> bool:
+    """Whether an eval has the exit's wording, or a word that its function is on the lookout for."""
+    definition = exit.visit.definition
+    statements = [definition.statements[site] for site in (exit.site, *exit.via) if site >= 0]
+    hints = hints_of([exit.value])
+    if not (any(" " in each for each in hints) or any(map(_has_own_wording, statements))):
+        return True
+    text = " ".join([*map(ast.unparse, statements), *hints]).lower()
+    pairs, triggers = set(pairwise(_words(text).split())), _triggers_in(definition)
+    return any(
+        pairs & each.pairs
+        or any(sought in text for sought in each.sought)
+        or any(word in triggers for pair in each.pairs for word in pair)
+        for each in wordings
+    )
+
+
+def _has_own_wording(statement: ast.stmt) -> bool:
+    """Whether it raises, or gives a message or a flag that is written out."""
+    nodes = list(ast.walk(statement))
+    keys = {key for each in nodes if isinstance(each, ast.Dict) for key in each.keys}
+    constants = (each.value for each in nodes if isinstance(each, ast.Constant) and each not in keys)
+    return isinstance(statement, ast.Raise) or any(
+        type(each) is bool or re.search("[ _]", str(each)) for each in constants
+    )
+
+
+def _triggers_in(definition: Definition) -> set[str]:
+    """The words of the texts that a function looks for, as in `"password" in prompt`."""
+    tests = (each for each in ast.walk(definition.node) if isinstance(each, ast.Compare))
+    sought = (each.left for each in tests if isinstance(each.ops[0], ast.In))
+    return {
+        word for each in sought if isinstance(each, ast.Constant) for word in _words(str(each.value)).split()
+    }
 
 
 def _is_checked_from_afar(exit: Exit) -> bool:
@@ -139,7 +170,7 @@ def _of_assertions(root: ast.AST) -> _Wording:
     for node in ast.walk(root):
         if isinstance(node, ast.Assert) and not _rules_out_trouble(node):
             tests.append(node.test)
-        elif isinstance(node, ast.Call) and _CHECKS.search(name := last_name(node)):
+        elif isinstance(node, ast.Call) and _CHECKS.search(name := last_name(node)) and name[0].islower():
             if name in ("assertEqual", "assertIn") and len(node.args) > 1:
                 tests.append(ast.Compare(node.args[0], [ast.Eq()], node.args[1:2]))
             elif not _PLAIN_CHECKS.match(name):

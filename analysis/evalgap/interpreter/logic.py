@@ -67,7 +67,7 @@ def truth(vm: Machine, value: Value) -> bool | None:
     if kind is Cases:
         (_, first), *others = cases = vm.live(value)
         for exit in (exit for guard, _ in cases for exit in guard):
-            exit.visit.steers = True
+            exit.visit.is_used = True
         verdict = truth(vm, first)
         for _, option in others:
             if verdict is None or truth(vm, option) is not verdict:

@@ -193,6 +193,8 @@ class Machine:
             self.step()
 
     def observe(self, thing: Stateful) -> None:
+        if thing.author is not None and thing.author is not self.heap.author:
+            thing.author.is_used = True
         if self.observed is not None and thing.author is not None:
             self.observed.add(thing.author)
 

@@ -8,7 +8,7 @@ from enum import IntEnum
 from typing import Any, Final, NamedTuple
 
 from evalgap.index.source import Definition, FunctionKey
-from evalgap.interpreter.values import MISSING, NOTHING, Marker, Stateful, Value
+from evalgap.interpreter.values import MISSING, NOTHING, Marker, Stateful, Unknown, Value
 
 FELL_THROUGH: Final = -1
 """The site of an exit at the end of the body."""
@@ -51,13 +51,14 @@ class Visit:
     waypoints: set[int] = field(default_factory=set)
     """Sites that matter without ending the visit: a `raise` that it catches itself, a pause for approval."""
     goes_to_mock: bool = False
-    steers: bool = False
-    """Whether a condition has depended on its result."""
+    is_used: bool = False
+    """Whether a condition has depended on its result, or other code has read what it changed."""
 
     @property
-    def ends_in_mock(self) -> bool:
-        """Whether its result, or that of a visit which it is part of, is seen to go only to a mock."""
-        return (self.goes_to_mock and not self.steers) or bool(self.outer and self.outer.ends_in_mock)
+    def is_without_influence(self) -> bool:
+        """Whether nothing that is known for certain afterwards can be its doing."""
+        is_lost = self.goes_to_mock or all(type(each.value) is Unknown for each in self.exits)
+        return not self.is_used and (is_lost or bool(self.outer and self.outer.is_without_influence))
 
 
 @dataclass(slots=True, eq=False)

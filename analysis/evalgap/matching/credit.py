@@ -33,7 +33,9 @@ def is_trouble(branch: Branch) -> bool:
 
 def could_check(branch: Branch, hit: OutcomeHit) -> bool:
     """Whether an eval that may reach an outcome may also check it."""
-    return check_on(branch, hit) >= Check.LOOSE and not (is_trouble(branch) and hit.is_unexpected)
+    # Whatever an agent answers after a certain refusal is that refusal's doing.
+    is_unexpected = hit.is_unexpected and is_trouble(branch) and not (hit.certain and hit.by_agent)
+    return check_on(branch, hit) >= Check.LOOSE and not is_unexpected
 
 
 def as_hit_of(entry: UnitEntry, branch: Branch, hit: OutcomeHit) -> OutcomeHit | None:

@@ -94,6 +94,10 @@ def _remedy(behavior: Behavior, assessment: Assessment) -> str:
         wanted = "this outcome" if is_outcome else "the result"
         return f"To settle it, add an eval that calls {name} directly and asserts on {wanted}."
     closest = assessment.evidence[0].eval.name
+    if behavior.type is BehaviorType.APPROVAL:
+        return f"To settle it, have {closest} run the agent and assert that it pauses at {name}."
+    if behavior.type in (BehaviorType.RESTRAINT, BehaviorType.INJECTION):
+        return f"To settle it, have {closest} assert that the risky tool is not called."
     if behavior.type is BehaviorType.HANDOFF and not behavior.unit_id:
         return f"To settle it, have {closest} start from {name} and expect `{behavior.action}` to take over."
     if assessment.status is Status.POTENTIALLY_UNCOVERED:

@@ -86,7 +86,7 @@ def verify(vm: Machine, condition: Value, strength: Check, observed: set[Visit] 
         # It may depend on them in a way that was not followed: through a file, or an agent's later steps.
         is_foregone = not vm.runs and all(verdict is True for _, verdict in cases)
         for visit in vm.visits:
-            if not (is_foregone and visit.ends_in_mock):
+            if not (is_foregone and visit.is_without_influence):
                 credit_effects(visit, min(strength, Check.LOOSE))
 
 
@@ -140,9 +140,12 @@ def may_depend_on(vm: Machine, values: Sequence[Value]) -> None:
         exit.check = max(exit.check, Check.LOOSE)
 
 
-def exits_behind(vm: Machine, values: Sequence[Value]) -> list[Exit]:
+def exits_behind(vm: Machine, values: Sequence[Value], depth: int = 1) -> list[Exit]:
     """The exits that these values, or their items, come from."""
-    parts = (inner for each in values for inner in (each, *contents_of(each)))
+    parts, level = list(values), values
+    for _ in range(depth):
+        level = [inner for each in level for inner in contents_of(each)]
+        parts += level
     return [exit for value in parts for guard, _ in vm.live(value) for exit in guard]
 
 

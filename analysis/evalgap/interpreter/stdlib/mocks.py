@@ -127,7 +127,7 @@ def _call(vm: Machine, call: Call) -> Value:
     vm.heap.write(mock, "called", True)
     if not visit and (given := functions_in([*call.args, *call.kwargs.values(), mock.vars.get(_GIVEN)], 5)):
         vm.heap.write(mock, _GIVEN, Unknown(holds=given))
-    for exit in assertions.exits_behind(vm, [*call.args, *call.kwargs.values()]) if vm.visits else ():
+    for exit in assertions.exits_behind(vm, [*call.args, *call.kwargs.values()], 2) if vm.visits else ():
         exit.visit.goes_to_mock = True
     while visit:
         visit.mocks.add(mock)
@@ -176,7 +176,8 @@ def _assert_called(vm: Machine, call: Call) -> Value:
         )
         assertions.verify(vm, verdicts, Check.NONE)
     elif not callers:
-        assertions.verify(vm, UNKNOWN, Check.LOOSE)
+        is_settled = call.this.vars.get("called") is True and not (call.args or call.kwargs)
+        assertions.verify(vm, is_settled or UNKNOWN, Check.LOOSE)
     vm.note(CHECKS).append(Asserted(Check.STRONG, vm.check_limit))
     for visit in callers:
         assertions.credit_effects(visit, vm.check_limit)

@@ -19,7 +19,7 @@ from evalgap.files import Unreadable
 from evalgap.frameworks import framework_named
 from evalgap.frameworks.kit.framework import FirstAgentRule
 from evalgap.index.codebase import Codebase
-from evalgap.index.source import SourceFile, last_name
+from evalgap.index.source import FUNCTION_NODES, SourceFile, last_name
 from evalgap.matching.gaps.base import AgentGap, judged
 from evalgap.matching.ratings import Rating
 from evalgap.model import Behavior, BehaviorType, Code, Severity, UnitKind, Urgency
@@ -94,10 +94,17 @@ def _only_handed_to(use: _Use, rule: FirstAgentRule, source: _Source) -> str | N
             ast.keyword(rule.setting),
             ast.Call(made),
             ast.Assign([ast.Name(agent)]),
-            ast.Module(),
-        ]:
-            uses = source.uses_of(agent, use.file.path, ()) if last_name(made) == rule.agent_class else None
-            if uses and all(_is_handoff(each.lineage, rule) for each in uses):
+            *outer,
+        ] if last_name(made) == rule.agent_class:
+            scope = next((each for each in outer if isinstance(each, (*FUNCTION_NODES, ast.ClassDef))), None)
+            if scope is None:
+                uses = [each.lineage for each in source.uses_of(agent, use.file.path, ()) or ()]
+            elif isinstance(scope, ast.ClassDef) or "global" in use.file.words:
+                return None
+            else:
+                uses = [each for each in _mentions(use.file, agent) if scope in each]
+            is_a_target = any(not isinstance(each[0], ast.Constant) for each in uses)
+            if is_a_target and all(_is_handoff(each, rule) for each in uses):
                 return agent
     return None
 

@@ -50,7 +50,8 @@ class Codebase:
         for stem in sorted({path.removesuffix(".py") for path in self.paths} | self._folders):
             folder, name = posixpath.split(stem)
             self._roots[name].append(folder)
-        self._resolved: dict[tuple[str, str, bool], str | None] = {}
+        self._resolved: dict[tuple[str, str, bool], list[str]] = {}
+        self._chosen: dict[tuple[str, str], list[str]] = {}
         self.library_folders = tuple(
             f"{posixpath.join(root, name)}/"
             for name, (marks, _) in self._libraries.items()
@@ -131,8 +132,13 @@ class Codebase:
             and renamed_packages(self.contents) != self._renamed
         ):
             return True
-        known = [path for path in changed if path in self._added_to_path]
-        return any(self._added_to_path.pop(path) != self.added_to_path(path) for path in known)
+        # Only a file that was asked about, or a new one, can change an answer.
+        asked = (
+            path
+            for path in changed
+            if path in self._added_to_path or (path.endswith(".py") and path not in self._python)
+        )
+        return any(self._added_to_path.pop(path, ()) != self.added_to_path(path) for path in asked)
 
     def added_to_path(self, path: str) -> tuple[str, ...]:
         """The folders that a file, if there is one, puts on `sys.path`."""
@@ -142,17 +148,27 @@ class Codebase:
 
     def resolve(self, name: str, importer: str, level: int = 0) -> str | None:
         """The file, or the folder with no `__init__.py`, that an import in `importer` names."""
-        folder = importer.rpartition("/")[0]
+        return next(iter(self.candidates(name, importer, level)), None)
+
+    def candidates(self, name: str, importer: str, level: int = 0) -> Sequence[str]:
+        """What an import may name. There are several if a test is not seen to be given one of them."""
+        folder, top = importer.rpartition("/")[0], name.partition(".")[0]
         if level:
             for _ in range(level - 1):
                 folder = posixpath.dirname(folder)
-            return self.below(folder, name)
-        if len(self._roots.get(name.partition(".")[0], ())) > 1 and (path := self._on_path(name, importer)):
-            return path
-        key = (name, folder, self._may_mean_library(name.partition(".")[0], importer))
+            return () if (path := self.below(folder, name)) is None else (path,)
+        key = (name, folder, self._may_mean_library(top, importer))
         if key not in self._resolved:
             self._resolved[key] = self._search(*key)
-        return self._resolved[key]
+        if len(self._roots.get(top, ())) < 2:
+            return self._resolved[key]
+        if (name, importer) not in self._chosen:
+            nearest = self._resolved[key][
+                : None if self.discovery.rules_for(importer).is_test_code(importer) else 1
+            ]
+            path = self._on_path(name, importer)
+            self._chosen[name, importer] = [path] if path else nearest
+        return self._chosen[name, importer]
 
     def _on_path(self, name: str, importer: str) -> str | None:
         """Of several modules of one name, the one that the importer is seen to be given."""
@@ -174,8 +190,11 @@ class Codebase:
         folder, rules = path.removesuffix("/__init__.py"), self.discovery.rules_for(path)
         if folder.endswith(".py") or not rules.is_test_code(folder):
             return False
-        inside = self.paths[bisect_left(self.paths, f"{folder}/") : bisect_left(self.paths, f"{folder}0")]
-        return any(map(rules.is_file, inside))
+        return any(map(rules.is_file, self.inside(folder)))
+
+    def inside(self, folder: str) -> list[str]:
+        """The files below a folder."""
+        return self.paths[bisect_left(self.paths, f"{folder}/") : bisect_left(self.paths, f"{folder}0")]
 
     def submodule(self, package: str, name: str) -> str | None:
         """Given a package's `__init__.py` or its folder. One with no such file may have several folders."""
@@ -205,11 +224,11 @@ class Codebase:
         stems = [posixpath.join(root, stem) for root in self._roots.get(stem, ())]
         return [path for each in stems for path in (f"{each}.py", f"{each}/__main__.py") if path in self]
 
-    def _search(self, name: str, folder: str, is_library: bool) -> str | None:
-        """Tries every folder that could be on `sys.path`, nearest to the importer first."""
+    def _search(self, name: str, folder: str, is_library: bool) -> list[str]:
+        """Tries every folder that could be on `sys.path`, and gives those nearest to the importer."""
         top = name.partition(".")[0]
         if top in sys.stdlib_module_names:
-            return None
+            return []
         found = []
         for root in self._roots.get(top, ()):
             path = self.below(root, name)
@@ -223,20 +242,20 @@ class Codebase:
             may_be_on_path = above or not in_package or root.rpartition("/")[2] == "src" or "test" in folder
             if may_be_on_path:
                 shared = len(posixpath.commonpath([root, folder]))
-                found.append(
-                    (
-                        self._mirrors(path),
-                        not path.endswith(".py"),
-                        in_package,
-                        -shared,
-                        not above,
-                        len(root),
-                        path,
-                    )
+                rank = (
+                    self._mirrors(path),
+                    not path.endswith(".py"),
+                    in_package,
+                    -shared,
+                    not above,
+                    root != "src",
                 )
+                found.append((rank, len(root), path))
         if not found and top in self._renamed:
-            return self.below(self._renamed[top], name.removeprefix(top).lstrip("."))
-        return min(found)[-1] if found else None
+            return [*filter(None, [self.below(self._renamed[top], name.removeprefix(top).lstrip("."))])]
+        found.sort()
+        rivals = [path for rank, _, path in found[1:] if rank == found[0][0] and path.endswith(".py")]
+        return [found[0][-1], *rivals] if found else []
 
 
 def folders_above(path: str) -> list[str]:

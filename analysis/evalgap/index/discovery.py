@@ -44,7 +44,7 @@ class Discovery(Protocol):
     def rules_for(self, path: str) -> DiscoveryRules: ...
 
     def implicit_imports(self, codebase: Codebase, file: SourceFile) -> Iterable[str]:
-        """The files whose names the runner offers to a test file, which need not import them."""
+        """The files whose names the runner offers to a file, which need not import them."""
 
     def import_paths(self, codebase: Codebase, path: str) -> Iterable[str]:
         """The folders that the runner has on `sys.path` when it imports a test file, first ones first."""

@@ -38,11 +38,10 @@ class Detour(NamedTuple):
 
 def links_of(codebase: Codebase, file: SourceFile) -> Iterator[ImportLink]:
     for module, level, name, alias in file.imports:
-        if (target := codebase.resolve(module, file.path, level)) is None:
-            continue
-        if name and (inner := codebase.submodule(target, name)):
-            yield ImportLink(inner, None, alias)
-        yield ImportLink(target, name, alias)
+        for target in codebase.candidates(module, file.path, level):
+            if name and (inner := codebase.submodule(target, name)):
+                yield ImportLink(inner, None, alias)
+            yield ImportLink(target, name, alias)
     if clients := {each.alias for each in file.imports if _MCP_CLIENT.search(each.name or "")}:
         # A client that starts the repository's own server has its tools.
         servers = sorted(_programs_named(codebase, file) - {file.path})
@@ -71,8 +70,7 @@ def _taken_whole(codebase: Codebase, file: SourceFile) -> Iterator[str | None]:
         # A package that loads its parts on first use names them in strings.
         for dots, name in QUOTED_MODULE.findall(file.text):
             yield codebase.resolve(name, file.path, len(dots)) or codebase.resolve(name, file.path, 1)
-    if file.is_test:
-        yield from codebase.discovery.implicit_imports(codebase, file)
+    yield from codebase.discovery.implicit_imports(codebase, file)
 
 
 def detours_of(codebase: Codebase, file: SourceFile) -> Iterator[Detour]:

@@ -27,6 +27,7 @@ _RUNNER: Final = re.compile(r"eval|experiment|benchmark", re.IGNORECASE)
 """In the names of the libraries that run evals, and of their runners."""
 _RUNNER_CALL: Final = re.compile(r"\.a?(?:[eE]valuat(?:e|ion)|Eval|run_experiment|run_evals?)\(")
 _RUNNER_OPTION: Final = re.compile(r"\b(?:task|dataset|cases|scorers?|evaluators|(?:scoring_)?metrics)=")
+_CHECKS_ON_LOAD: Final = (ast.Assert, ast.With, ast.For, ast.Try)
 
 
 def is_script(file: SourceFile, modules: Modules) -> bool:
@@ -73,8 +74,8 @@ def loose_code(file: SourceFile, relevant: frozenset[str] | None, runs_main: boo
     on_load = [
         each
         for each in body
-        if isinstance(each, ast.Assign | ast.Expr)
-        and any(type(inner) is ast.Call for inner in ast.walk(each.value))
+        if isinstance(each, (ast.Assign, ast.Expr, *_CHECKS_ON_LOAD * file.is_test))
+        and any(type(inner) in (ast.Call, ast.Assert) for inner in ast.walk(each))
     ]
     is_whole = is_notebook(file) or (runs_main and not file.is_test)
     code = (body if is_whole else on_load) + (exploration.main_block(file) if runs_main else [])

@@ -43,6 +43,8 @@ def fails(node: ast.stmt) -> bool:
 
 def worth_of_checks_in(node: ast.Try, scope: Scope) -> Check:
     """The most that an assertion in the body can count for, given what the handlers make of its failure."""
+    if node.finalbody and isinstance(node.finalbody[-1], ast.Return):
+        return Check.NONE
     handler = next((each for each in node.handlers if _names(each, _CATCH_ASSERTIONS)), None)
     if handler is None or _may_fail(handler.body) or _is_asserted_on(handler, node, scope):
         return Check.STRONG
@@ -67,7 +69,14 @@ def requires_exception(node: ast.Try, handler: ast.ExceptHandler, scope: Scope) 
     following = next(iter(_after(node, scope)), None)
     if isinstance(handler.body[-1], ast.Return | ast.Continue) and following:
         return fails(following) or isinstance(following, ast.Raise)
-    return _is_asserted_on(handler, node, scope) or _is_handed_back(handler)
+    return _is_asserted_on(handler, node, scope)
+
+
+def skipped_by(node: ast.If, scope: Scope) -> list[ast.stmt]:
+    """The statements that may be left out if a condition holds, since its block returns or breaks."""
+    return (
+        _after(node, scope) if isinstance(node.body[-1], ast.Return | ast.Break) and not node.orelse else []
+    )
 
 
 def _names(handler: ast.ExceptHandler, wanted: Sequence[str]) -> bool:
@@ -97,15 +106,9 @@ def _only_reports(handler: ast.ExceptHandler) -> bool:
     )
 
 
-def _after(node: ast.Try, scope: Scope) -> list[ast.stmt]:
+def _after(node: ast.stmt, scope: Scope) -> list[ast.stmt]:
     statements = scope.definition.statements if scope.definition else []
     return [each for each in statements if each.lineno > (node.end_lineno or 0)]
-
-
-def _is_handed_back(handler: ast.ExceptHandler) -> bool:
-    """Whether a helper returns the exception, for its caller to check."""
-    last = handler.body[-1]
-    return isinstance(last, ast.Return) and handler.name in _names_in([last])
 
 
 def _is_asserted_on(handler: ast.ExceptHandler, node: ast.Try, scope: Scope) -> bool:

@@ -22,7 +22,7 @@ from evalgap.interpreter.heap import ABSENT, BORN, ROOT, Heap, changes
 from evalgap.interpreter.library import Library
 from evalgap.interpreter.limits import failure
 from evalgap.interpreter.machine import Focus, Machine, Note
-from evalgap.interpreter.values import ITEMS, LOST, MISSING, Unknown, Value, same
+from evalgap.interpreter.values import ITEMS, LOST, MISSING, Unknown, Value, join, same
 from evalgap.interpreter.values.entities import Class, External, LazyImport, LocalModule, Module
 
 _FOLLOWING: Final = Note(list[tuple[Module, str]])
@@ -203,6 +203,13 @@ def find_module(vm: Machine, name: str, importer: str, level: int = 0) -> Value:
 def follow(vm: Machine, imported: LazyImport, as_loaded: bool = True) -> Value:
     """What an import binds. `as_loaded` is for one at the top of a module, which patches cannot reach."""
     module = find_module(vm, imported.module, imported.importer, imported.level)
+    candidates = vm.codebase.candidates(imported.module, imported.importer, imported.level)
+    values = [_take(vm, LocalModule(each), imported, as_loaded) for each in candidates[1:]]
+    first = _take(vm, module, imported, as_loaded)
+    return join([each for each in (first, *values) if each is not LOST] or [LOST]) if values else first
+
+
+def _take(vm: Machine, module: Value, imported: LazyImport, as_loaded: bool) -> Value:
     if imported.name is None or module is LOST:
         return module
     if type(module) is External:

@@ -19,9 +19,9 @@ from evalgap.interpreter.execution import (
     operators,
     patterns,
 )
-from evalgap.interpreter.execution.expectations import fails
+from evalgap.interpreter.execution.expectations import fails, skipped_by
 from evalgap.interpreter.machine import JumpKind, Machine, PathEnded
-from evalgap.interpreter.values import MISSING, UNKNOWN, Map, Seq
+from evalgap.interpreter.values import MISSING, UNKNOWN, Cases, Map, Seq
 from evalgap.interpreter.values.entities import Scope
 
 _LOGGERS: Final = ("logger", "_logger", "LOGGER", "logging")
@@ -77,7 +77,10 @@ def _expression(vm: Machine, node: ast.Expr, scope: Scope) -> None:
     is_logging = type(receiver) is ast.Name and receiver.id in _LOGGERS
     # What a unit or a side call logs changes nothing, and wording it is slow.
     if not (is_logging and (scope.visit or vm.side_call_limit)):
-        expressions.evaluate(vm, value, scope)
+        result = expressions.evaluate(vm, value, scope)
+        if type(result) is Cases and scope.module.file.is_test and "should" in ast.unparse(value):
+            # Assertion libraries give every object such an attribute or operator.
+            assertions.may_depend_on(vm, [result])
 
 
 def _assign(vm: Machine, node: ast.Assign | ast.AnnAssign, scope: Scope) -> None:
@@ -114,12 +117,22 @@ def _if(vm: Machine, node: ast.If, scope: Scope) -> None:
     if scope is scope.module and last_name(node.test) == "TYPE_CHECKING":
         run(vm, node.body, scope.module.for_typing)
         run(vm, node.orelse, scope)
-    elif scope.module.file.is_test and _fails_the_test(vm, node.body[-1], scope):
+    elif _fails_the_test(vm, node.body[-1], scope):
         assertions.assert_that(vm, node.test, scope, wanted=False)
         run(vm, node.orelse, scope)
-    elif scope.module.file.is_test and node.orelse and _fails_the_test(vm, node.orelse[-1], scope):
+    elif node.orelse and _fails_the_test(vm, node.orelse[-1], scope):
         assertions.assert_that(vm, node.test, scope)
         run(vm, node.body, scope)
+    elif scope.module.file.is_test and any(map(fails, later := skipped_by(node, scope))):
+        if fails(later[0]) and later[0].col_offset == node.col_offset:
+            assertions.assert_that(vm, node.test, scope)
+            run(vm, node.body, scope)
+        else:
+            condition = expressions.evaluate(vm, node.test, scope)
+            assertions.may_depend_on(vm, [condition])
+            logic.decide(
+                vm, condition, partial(run, vm, node.body, scope), partial(run, vm, node.orelse, scope)
+            )
     else:
         expressions.branch(
             vm, node.test, scope, partial(run, vm, node.body, scope), partial(run, vm, node.orelse, scope)
@@ -127,9 +140,16 @@ def _if(vm: Machine, node: ast.If, scope: Scope) -> None:
 
 
 def _fails_the_test(vm: Machine, node: ast.stmt, scope: Scope) -> bool:
-    in_test_function = scope.definition is not None and scope.definition.is_case
-    raises_uncaught = type(node) is ast.Raise and in_test_function and not vm.expecting
-    return raises_uncaught or fails(node)
+    if not scope.module.file.is_test:
+        # A package may offer its own assertions, which come after the call that they check.
+        return type(node) is ast.Raise and bool(vm.visits) and not vm.inside_unit and fails(node)
+    if type(node) is ast.Raise and vm.stack and not vm.expecting and "Skip" not in ast.unparse(node):
+        is_helper = (
+            bool(vm.visits or vm.runs) and not vm.inside_unit and all(each.file.is_test for each in vm.stack)
+        )
+        if is_helper or vm.stack[-1].is_case:
+            return True
+    return fails(node)
 
 
 def _assert(vm: Machine, node: ast.Assert, scope: Scope) -> None:

@@ -89,8 +89,11 @@ def _compares_two_results(test: ast.expr, scope: Scope) -> bool:
 
 
 def _tells_outcomes_apart(vm: Machine, test: ast.expr, value: Value) -> bool:
-    """Whether it requires a field of the result that some of the unit's other outcomes leave unset."""
+    """Whether it requires an exception, or a field that some of the unit's other outcomes leave unset."""
+    exits = [exit for guard, _ in vm.live(value) for exit in guard if exit.site >= 0]
     match test:
+        case ast.Call(ast.Name("isinstance"), [_, kind]) if last_name(kind) not in ("Exception", "object"):
+            return any(type(each.visit.definition.statements[each.site]) is ast.Raise for each in exits)
         case ast.Compare(subject, [ast.IsNot()], [ast.Constant(None)]):
             return _tells_outcomes_apart(vm, subject, value)
         case (
@@ -98,8 +101,7 @@ def _tells_outcomes_apart(vm: Machine, test: ast.expr, value: Value) -> bool:
             | ast.Subscript(_, ast.Constant(str(field)))
             | ast.Call(ast.Attribute(_, "get"), [ast.Constant(str(field))])
         ):
-            exits = [exit for guard, _ in vm.live(value) for exit in guard if exit.site >= 0]
-            return bool(exits) and any(_sets_unlike_others(each, field) for each in exits)
+            return any(_sets_unlike_others(each, field) for each in exits)
     return False
 
 

@@ -40,7 +40,7 @@ def _is_coroutine(method: Native) -> bool:
     return has_twin or (name in known and (name.endswith("_async") or name in _COROUTINES))
 
 
-def is_dropped(vm: Machine) -> bool:
+def is_dropped(vm: Machine, once_awaited: bool = False) -> bool:
     """Whether the test does nothing with the result of the call under way, but perhaps assert on it."""
     statement, definition = vm.statement, vm.scope.definition if vm.scope else None
     if not (definition and definition.file.is_test) or vm.inside_unit:
@@ -48,6 +48,8 @@ def is_dropped(vm: Machine) -> bool:
     match statement:
         case ast.Expr(value) if value is vm.node:
             return True
+        case ast.Expr(ast.Await(value)) if value is vm.node:
+            return once_awaited
         case ast.Assign([ast.Name(name)], value) if value is vm.node:
             is_local = not (vm.scope and name in (vm.scope.redirects or ()))
             return is_local and not _is_used(name, definition.node)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import ast
 from collections.abc import Callable, Sequence
 from copy import copy
 from typing import Final
@@ -29,6 +30,7 @@ from evalgap.interpreter.values import (
 )
 from evalgap.interpreter.values.entities import (
     Call,
+    Class,
     External,
     Function,
     Instance,
@@ -281,6 +283,13 @@ def _type(vm: Machine, call: Call) -> Value:
     value = call.get(0)
     if len(call.args) == 3:
         attributes = {key: present(entry) for key, entry in containers.pairs_of(vm, call.args[2])}
+        bases = [
+            each for each in containers.items_of(vm, call.args[1]) if type(each) in (Class, LibraryClass)
+        ]
+        is_test = vm.scope and type(value) is str and vm.scope.module.file.discovery_rules.is_class(value)
+        if vm.scope and vm.node and (bases or is_test):
+            node = ast.ClassDef(value if type(value) is str else "type", [], [], [], [])
+            return vm.heap.new(Class(ast.copy_location(node, vm.node), vm.scope.module, attributes, bases))
         return Native(
             lambda vm, _: vm.heap.new(Instance(External("builtins.object"), dict(attributes), True)),
             is_harmless=True,

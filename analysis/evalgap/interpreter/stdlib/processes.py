@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from functools import partial
 from typing import Final
 
-from evalgap.index.source import FunctionKey
+from evalgap.index.source import Dependency, FunctionKey, ReadKind
 from evalgap.interpreter import logic
 from evalgap.interpreter.execution import modules
 from evalgap.interpreter.library import Library
@@ -110,9 +110,14 @@ _PROCESS.method("terminate", "kill", "send_signal")(nothing)
 
 def _run_here(vm: Machine, path: str | None, name: Value) -> Value:
     """`runpy` runs a file anew, in the eval's own process."""
-    if not (_is_followed(vm) and path):
+    if path and _is_followed(vm):
+        module = programs.run_file(vm, path, name)
+    elif path and name != "__main__" and not vm.is_eval:
+        # At a module's top level it stands in for an import.
+        vm.dependencies.add(Dependency(ReadKind.TEXT, path))
+        module = vm.modules.load(vm, path)
+    else:
         return UNKNOWN
-    module = programs.run_file(vm, path, name)
     return vm.new_dict({key: modules.module_name(vm, module, key) for key in list(module.vars)})
 
 

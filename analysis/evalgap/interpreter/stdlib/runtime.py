@@ -45,6 +45,7 @@ from evalgap.interpreter.values.entities import (
     Native,
     Partial,
     Pending,
+    class_attribute,
     unwrapped,
 )
 from evalgap.interpreter.visits import Check
@@ -190,6 +191,11 @@ def _result(vm: Machine, call: Call) -> Value:
     return vm.fork(arms if value is MISSING else [*arms, lambda: value])
 
 
+@FUTURE.method("exception")
+def _exception(vm: Machine, call: Call) -> Value:
+    return handlers.converting(vm, lambda: vm.lift(lambda _: None, _result(vm, call)), lambda error: error)
+
+
 @LIBRARY.function("asyncio:gather")
 def _gather(vm: Machine, call: Call) -> Value:
     def one(item: Value) -> Value:
@@ -199,7 +205,9 @@ def _gather(vm: Machine, call: Call) -> Value:
             return handlers.converting(vm, lambda: calls.finish(vm, item), lambda error: error)
         return calls.finish(vm, item)
 
-    return vm.new_list([one(item) for item in (*call.args, *call.spread)])
+    is_lost = call.get(None, "return_exceptions") is True and unawaited.is_dropped(vm, once_awaited=True)
+    with losing_failures(vm, _IN_TASK) if is_lost else nullcontext():
+        return vm.new_list([one(item) for item in (*call.args, *call.spread)])
 
 
 @LIBRARY.function("asyncio:to_thread", "anyio:run", "anyio:run_sync")
@@ -230,6 +238,8 @@ def _start(vm: Machine, call: Call) -> Value:
     state = call.this.vars
     arguments = [present(item) for item in containers.items_of(vm, state.get("args", ()))]
     target, given = state.get("target"), Call(arguments, {}, None, "kwargs" in state)
+    if class_attribute(call.this.cls, "run") is not MISSING:
+        target, given = objects.get_attribute(vm, call.this, "run"), Call([], {})
     written = unwrapped(target)
     if THREADS_CAN_FAIL in vm.patched.vars or not (written and written.definition.file.is_test):
         checks: AbstractContextManager[None] = nullcontext()

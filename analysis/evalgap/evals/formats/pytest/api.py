@@ -28,6 +28,7 @@ from evalgap.interpreter.values.entities import (
     LibraryClass,
     Manager,
     Native,
+    Partial,
     is_a,
     unwrapped,
 )
@@ -44,6 +45,8 @@ OPT_IN: Final = hidden("opt-in")
 """On a mark that skips a test unless a flag or a key is given."""
 OPT_IN_SKIPS: Final = Note(list[FunctionKey])
 """The functions that may skip the running case for that reason."""
+CLEANUPS: Final = Note(list[Partial])
+"""What the running case has asked to have called at its end."""
 _SWITCHES: Final = frozenset(["environ", "getenv", "getoption", "option"])
 _SECRET: Final = re.compile(r"(?i)api.?key|_key\b|credential")
 PARAM: Final = LIBRARY.define("pytest:param")
@@ -134,6 +137,11 @@ def _guard_of(statement: ast.stmt | None, holder: ast.AST) -> ast.AST:
 @LIBRARY.function("pytest:fail")
 def fail(vm: Machine, call: Call) -> Value:
     raise PathEnded
+
+
+def add_cleanup(vm: Machine, call: Call) -> Value:
+    vm.note(CLEANUPS).append(Partial(call.get(0), tuple(call.args[1:]), call.kwargs))
+    return None
 
 
 @LIBRARY.function("pytest:approx")
@@ -296,12 +304,21 @@ BUILT_IN_FIXTURES: Final[dict[str, Callable[[Machine], Value]]] = {
 def is_skipped(vm: Machine, marks: list[Instance]) -> bool:
     """Whether the marks keep a test from ever failing a run. A condition that is not known does not."""
     for mark in marks:
-        name, given = mark.vars["name"], mark.vars["given"]
-        if name == "skip" or (
-            name in ("skipif", "xfail") and logic.truth(vm, given.get(0, "condition", default=True))
-        ):
-            return name == "skip" or type(given.get(0)) is not str
+        name, condition = mark.vars["name"], mark.vars["given"].get(0, "condition", default=True)
+        holds = condition == "True" if type(condition) is str else logic.truth(vm, condition)
+        if name == "skip" or (name in ("skipif", "xfail") and holds and not required_exception([mark])):
+            return True
     return False
+
+
+def required_exception(marks: list[Instance]) -> Value:
+    """What a strict `xfail` requires its test to raise, if that is not just a failed assertion."""
+    for given in (each.vars["given"] for each in marks if each.vars["name"] == "xfail"):
+        wanted = given.get(None, "raises")
+        is_failure = getattr(wanted, "name", "").endswith("AssertionError")
+        if given.get(None, "strict") is True and not (given.args or is_failure) and wanted:
+            return wanted
+    return None
 
 
 def marks_in(vm: Machine, value: Value) -> list[Instance]:

@@ -44,7 +44,7 @@ class Item:
 
     def is_borrowed(self, file: SourceFile) -> bool:
         """Whether a file holds it by an import or an assignment, so that its words there tell nothing."""
-        return bool(self.function.definition.outer) or self.node_in(file) not in (
+        return not self.function.definition.is_case or self.node_in(file) not in (
             self.function.definition.node,
             *(each.node for each in self.classes),
         )
@@ -83,7 +83,11 @@ def collect(vm: Machine, holder: Module | Class, classes: tuple[Class, ...] = ()
         if type(value) is Class and value not in classes and len(classes) < 4:
             if is_test_class(name, value):
                 yield from collect(vm, value, (*classes, value))
-        elif is_named(name) and (function := unwrapped(value)) and _is_test_function(function):
+        elif (
+            (function := unwrapped(value))
+            and (is_named(name) or function.vars.get("__test__") is True)
+            and _is_test_function(function)
+        ):
             yield Item(".".join([*(each.name for each in classes), name]), function, classes)
 
 
@@ -156,9 +160,9 @@ def is_abstract(cls: Class) -> bool:
 
 
 def _is_test_function(function: Function) -> bool:
-    """A test as written, or one that a function of the tests made."""
+    """A test as written, or a function of the tests that was given a test's name."""
     definition = function.definition
-    is_made = definition.file.is_test and definition.outer is not None and FIXTURE not in function.vars
+    is_made = definition.file.is_test and FIXTURE not in function.vars
     return (definition.is_case or is_made) and function.vars.get("__test__") is not False
 
 

@@ -6,18 +6,21 @@ import ast
 import posixpath
 import re
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
 from typing import Final
 
 from evalgap.evals.formats.pytest.settings import SETTINGS_FILES, PytestSettings, settings_in
-from evalgap.files import Contents
+from evalgap.files import Contents, Unreadable
 from evalgap.index.codebase import Codebase, folders_above
-from evalgap.index.source import WORD, FunctionNode, SourceFile, last_name
+from evalgap.index.source import FunctionNode, SourceFile, last_name
 from evalgap.reachability.links import QUOTED_MODULE
 
+_FIXTURE: Final = re.compile(r"^@[\w.]*\bfixture\b", re.MULTILINE)
 _TEST_PATH: Final = re.compile(
-    r"(^|/)(tests?|tests_\w+|\w+_tests)/|(^|/)(conftest\.py$|features/(steps/|environment\.py))|\.ipynb$"
+    r"(^|/)(tests?|tests_\w+|\w+_tests)/|\.ipynb$"
+    r"|(^|/)(conftest\.py$|features/(steps/|environment\.py)|specs?/.*_spec\.py$)"
 )
 
 
@@ -70,23 +73,43 @@ class PytestDiscovery:
         self._contents = contents
         self._paths = contents.paths
         self._rules = _rules_in(contents)
+        self.fixture_files = [path for path in contents.paths if self._offers_fixtures(path)]
+        """Those that pytest does not find by itself. A plug-in may be loaded in ways that cannot be seen."""
+
+    def _offers_fixtures(self, path: str) -> bool:
+        if not path.endswith(".py") or path.endswith("conftest.py") or self.rules_for(path).is_file(path):
+            return False
+        with suppress(Unreadable):
+            text = self._contents.text(path) if path in self._contents else ""
+            return "fixture" in text and bool(_FIXTURE.search(text))
+        return False
 
     def rules_for(self, path: str) -> PytestRules:
         folders = folders_above(path) if self._rules else ()
         return next((self._rules[each] for each in folders if each in self._rules), _USUAL)
 
     def implicit_imports(self, codebase: Codebase, file: SourceFile) -> Iterator[str]:
-        yield from (each for each in conftests_above(codebase, file.path) if each != file.path)
-        yield from (each for each in plugins_in_settings(codebase, file.path) if each != file.path)
+        if file.is_test:
+            offered = (
+                *conftests_above(codebase, file.path),
+                *plugins_in_settings(codebase, file.path),
+                *self.fixture_files,
+            )
+            yield from (each for each in offered if each != file.path)
         if "pytest_plugins" in file.text:
             plugins = (codebase.resolve(name, file.path) for _, name in QUOTED_MODULE.findall(file.text))
             yield from filter(None, plugins)
-            yield from (each for each in computed_plugins(codebase, file) if each != file.path)
 
     def import_paths(self, codebase: Codebase, path: str) -> Iterator[str]:
         rules = self.rules_for(path)
         if not rules.is_test_code(path):
             return
+        # A test may leave it to a module beside it.
+        yield from (
+            added
+            for each in self._helpers_in(codebase, posixpath.dirname(path))
+            for added in codebase.added_to_path(each)
+        )
         # Each is put before those that were imported earlier.
         for folder in folders_above(path):
             conftest = posixpath.join(folder, "conftest.py")
@@ -96,7 +119,15 @@ class PytestDiscovery:
             yield from codebase.added_to_path(conftest)
         yield from rules.settings.pythonpath
 
+    def _helpers_in(self, codebase: Codebase, folder: str) -> Iterator[str]:
+        inside = codebase.inside(folder) if folder else ()
+        for path in (each for each in inside if posixpath.dirname(each) == folder):
+            if not (path.endswith("conftest.py") or self.rules_for(path).is_file(path)):
+                yield path
+
     def is_invalidated_by(self, changed: Iterable[str]) -> bool:
+        if any(self._offers_fixtures(path) != (path in self.fixture_files) for path in changed):
+            return True
         touches_settings = any(path.endswith(SETTINGS_FILES) for path in changed)
         # A setting may name a path that has come or gone.
         before, self._paths = self._paths, self._contents.paths
@@ -120,26 +151,10 @@ def plugins_in_settings(codebase: Codebase, path: str) -> list[str]:
     return [each for each in found if each and each in codebase]
 
 
-def plugin_folders(file: SourceFile) -> frozenset[str]:
-    """If `pytest_plugins` is computed, the words in the file that may name the folder that it searches."""
-    settings = (each for each in file.parsed.tree.body if "pytest_plugins" in file.words_of(each))
-    if not any(
-        isinstance(node, ast.Call | ast.For | ast.ListComp) for each in settings for node in ast.walk(each)
-    ):
-        return frozenset()
-    strings = (each.value for each in ast.walk(file.parsed.tree) if isinstance(each, ast.Constant))
-    paths = (each for each in strings if type(each) is str and " " not in each)
-    return frozenset(last for each in paths for last in WORD.findall(each.partition("*")[0])[-1:])
-
-
-def computed_plugins(codebase: Codebase, file: SourceFile) -> list[str]:
-    folders, project = plugin_folders(file), posixpath.dirname(file.path)
-    return [
-        path
-        for path in (codebase.paths if folders else ())
-        if path.startswith(project) and not folders.isdisjoint(path.split("/")[:-1])
-        if not file.discovery_rules.is_file(path) and not path.endswith("conftest.py")
-    ]
+def fixture_files_near(codebase: Codebase, path: str) -> list[str]:
+    """Nearest first."""
+    assert isinstance(codebase.discovery, PytestDiscovery)
+    return sorted(codebase.discovery.fixture_files, key=lambda each: -len(posixpath.commonpath([each, path])))
 
 
 def _is_fixture(decorator: ast.expr) -> bool:

@@ -2,13 +2,16 @@
 
 from __future__ import annotations
 
+import posixpath
 from collections.abc import Sequence
 from functools import partial
 from typing import Final
 
 from evalgap.evals.formats.pytest.api import MARK, is_opt_in, is_skipped, new_mark
 from evalgap.evals.formats.pytest.collection import Item
-from evalgap.evals.formats.pytest.selection import LeftOut
+from evalgap.evals.formats.pytest.selection import LeftOut, apart_or_off
+from evalgap.index.codebase import folders_above
+from evalgap.interpreter import logic
 from evalgap.interpreter.execution import calls, containers, objects
 from evalgap.interpreter.machine import JumpKind, Machine
 from evalgap.interpreter.stdlib.files import new_path
@@ -47,6 +50,22 @@ def modify_item(
         return marks, LeftOut()
     asks = may_be_off and any(is_opt_in(each.definition.file, each.definition.node) for each in hooks)
     return marks, LeftOut(OnRequest.CONDITION) if asks else None
+
+
+def ignored_by_hooks(vm: Machine, hooks: Sequence[Function], path: str) -> LeftOut | None:
+    """`pytest_ignore_collect` is asked about each folder below its own, and then about the file."""
+    for hook in hooks:
+        own = posixpath.dirname(hook.definition.file.path)
+        for step in (each for each in (path, *folders_above(path)) if len(each) > len(own)):
+            before = vm.heap.now
+            given = dict.fromkeys(("collection_path", "path"), new_path(vm, f"/{step}"))
+            verdicts = [logic.truth(vm, value) for _, value in vm.attempt(partial(_call, vm, hook, given))]
+            vm.heap.restore(before)
+            if verdicts == [True]:
+                return apart_or_off(path)
+            if verdicts == [None] and is_opt_in(hook.definition.file, hook.definition.node):
+                return LeftOut(OnRequest.CONDITION)
+    return None
 
 
 def _new_item(vm: Machine, path: str, node_id: str, marks: list[Instance]) -> Instance:

@@ -14,12 +14,16 @@ from evalgap.interpreter.values.entities import Class, Module
 from evalgap.interpreter.visits import UnfollowedCall
 
 _STEP_RUNNERS: Final = ("pytest_bdd", "behave", "radish")
-_RUN_BY_NAME: Final = re.compile(r"describe_\w+|load_tests|runtest|(before|after)_(all|feature|scenario)")
+_OTHER_RUNNERS: Final = (*_STEP_RUNNERS, "mamba")
+_RUN_BY_NAME: Final = re.compile(
+    r"(describe|case)_\w+|load_tests|runtest|(before|after)_(all|feature|scenario)"
+)
 
 
 def serves_another_runner(file: SourceFile) -> bool:
     """Whether a file that pytest does not collect may hold tests all the same."""
-    return file.is_test and (not file.packages.isdisjoint(_STEP_RUNNERS) or "def runtest" in file.text)
+    has_parts = "def runtest" in file.text or "def case_" in file.text
+    return file.is_test and (has_parts or not file.packages.isdisjoint(_OTHER_RUNNERS))
 
 
 def unfollowed_tests(vm: Machine, module: Module) -> set[UnfollowedCall]:
@@ -41,6 +45,8 @@ def unfollowed_tests(vm: Machine, module: Module) -> set[UnfollowedCall]:
 def _ways_to_run(function: Definition, module: Module, libraries: set[str]) -> Iterator[str]:
     file, name = module.file, function.node.name
     cls = module.vars.get(function.top_name) if "." in function.key.symbol else None
+    if type(cls) is Class and name == "__new__" and f"metaclass={cls.name}" in file.text:
+        yield "this metaclass may make tests, and is not followed"
     if type(cls) is Class and has_unknown_base(cls):
         is_collected = is_test_class(cls.name, cls)
         is_for_a_runner = (
@@ -53,13 +59,19 @@ def _ways_to_run(function: Definition, module: Module, libraries: set[str]) -> I
     is_handed_over = not function.is_case and not libraries.isdisjoint(
         map(_first_name, function.node.decorator_list)
     )
-    if _RUN_BY_NAME.fullmatch(name) or (is_handed_over and (name == "_" or not times_named(file, name))):
+    if (is_handed_over or _RUN_BY_NAME.fullmatch(name)) and (name == "_" or not times_named(file, name)):
         is_step = not file.packages.isdisjoint(_STEP_RUNNERS)
         yield (
             "this step is run from a feature file, which is not read"
             if is_step
             else "a plug-in or another runner may run this, and is not followed"
         )
+
+
+def may_expect_failure(test: Definition) -> bool:
+    return any(
+        re.search(r"(?i)raise|expect|error|exception", ast.unparse(each)) for each in test.node.decorator_list
+    )
 
 
 def _first_name(node: ast.expr) -> str:

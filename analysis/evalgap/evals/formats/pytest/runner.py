@@ -12,6 +12,7 @@ from typing import Final
 
 from evalgap.evals.formats.pytest.api import (
     BUILT_IN_FIXTURES,
+    CLEANUPS,
     FIXTURE,
     FIXTURES,
     LAZY_FIXTURE,
@@ -20,20 +21,23 @@ from evalgap.evals.formats.pytest.api import (
     OPT_IN_SKIPS,
     PARAM,
     Fixture,
+    add_cleanup,
+    expect_exception,
     is_opt_in,
     is_skipped,
     marks_in,
+    required_exception,
     skip,
     skips_itself_unless_asked,
 )
 from evalgap.evals.formats.pytest.collection import Item
 from evalgap.evals.formats.pytest.discovery import (
-    computed_plugins,
     conftests_above,
-    plugin_folders,
+    fixture_files_near,
     settings_for,
 )
-from evalgap.evals.formats.pytest.hooks import generated_parameters, modify_item
+from evalgap.evals.formats.pytest.hooks import generated_parameters, ignored_by_hooks, modify_item
+from evalgap.evals.formats.pytest.other_runners import may_expect_failure
 from evalgap.evals.formats.pytest.selection import LeftOut, left_out_by_expression, left_out_by_path
 from evalgap.evals.formats.pytest.settings import MAKES_THREADS_FAIL, from_root, is_within
 from evalgap.evals.run_case import run_case, stopped
@@ -44,7 +48,18 @@ from evalgap.interpreter.limits import STEP_LIMIT
 from evalgap.interpreter.machine import JumpKind, Machine, PathEnded
 from evalgap.interpreter.stdlib.patches import PATCHINGS, start
 from evalgap.interpreter.stdlib.runtime import THREADS_CAN_FAIL
-from evalgap.interpreter.values import MISSING, UNKNOWN, Many, Seq, Text, Unknown, Value, join, present
+from evalgap.interpreter.values import (
+    DECORATED,
+    MISSING,
+    UNKNOWN,
+    Many,
+    Seq,
+    Text,
+    Unknown,
+    Value,
+    join,
+    present,
+)
 from evalgap.interpreter.values.entities import (
     Call,
     Class,
@@ -103,7 +118,8 @@ def run_test(vm: Machine, module: Module, item: Item) -> Trace:
             return trace
     tables = _tables(vm, marks)
     used = [name for mark in marks if mark.vars["name"] == "usefixtures" for name in mark.vars["given"].args]
-    tables += session.fixture_tables([*used, *definition.positional])
+    given = {name for table in tables for row in table for name in row}
+    tables += session.fixture_tables([each for each in (*used, *definition.positional) if each not in given])
     filters = (
         each for mark in marks if mark.vars["name"] == "filterwarnings" for each in mark.vars["given"].args
     )
@@ -123,7 +139,11 @@ def run_test(vm: Machine, module: Module, item: Item) -> Trace:
                 if len(fresh) == prod(map(len, tables))
                 else {}
             )
-        session.run(test, patches, used, row)
+        if wanted := required_exception(marks):
+            expectation = expect_exception(vm, wanted, None, [], Call([], {}))
+            expectation.around(lambda _: session.run(test, patches, used, row))
+        else:
+            session.run(test, patches, used, row)
 
     start_from = vm.heap.now
     rows, steps = product(*tables), 0
@@ -137,6 +157,9 @@ def run_test(vm: Machine, module: Module, item: Item) -> Trace:
             row = {key: value for part in parts for key, value in part.items()}
         run_case(vm, start_from, partial(run, row, count), trace, definition.key)
         steps += vm.steps
+        if vm.lenient and DECORATED in function.vars and may_expect_failure(definition):
+            reason = "a decorator that is not known may expect this test to raise"
+            trace.doubts.add(stopped(definition.key, reason, is_limit=False))
         if vm.note(OPT_IN_SKIPS):
             trace.on_request = trace.on_request or OnRequest.CONDITION
         if is_last:
@@ -208,10 +231,6 @@ class _VisibleFixtures:
         vm, file = self.vm, asking.file
         found = (modules.find_module(vm, name, file.path) for name in names if type(name) is str)
         paths = [each.path for each in found if type(each) is LocalModule and each.path in vm.codebase]
-        if any(type(name) is not str for name in names):
-            vm.dependencies.add(Dependency(ReadKind.TEXT, file.path))
-            vm.dependencies.update(Dependency(ReadKind.NAME, each) for each in plugin_folders(file))
-            paths += computed_plugins(vm.codebase, file)
         for path in paths:
             if (plugin := vm.modules.load(vm, path)) not in self.modules:
                 self.modules.append(plugin)
@@ -236,6 +255,7 @@ class _VisibleFixtures:
         )
         reasons = [
             by_hooks,
+            ignored_by_hooks(vm, self._hooks("pytest_ignore_collect"), file.path),
             left_out_by_path(settings, file.path, item, ignored),
             left_out_by_expression(settings, file.path, item, [each.vars["name"] for each in marks]),
             LeftOut(OnRequest.CONDITION) if needs_condition else None,
@@ -260,8 +280,8 @@ class _VisibleFixtures:
 
     def _generated_tables(self, fixtures: list[str]) -> list[list[Row]]:
         """Calls on different paths through a hook may fill the same parameters. Any of their rows may run."""
-        own = unwrapped(_own(self.vm, self.modules[0], "pytest_generate_tests"))
-        hooks = [*filter(None, [own]), *self._hooks("pytest_generate_tests")]
+        own = (unwrapped(_own(self.vm, each, "pytest_generate_tests")) for each in self.holders)
+        hooks = [each for each in own if each]
         tables: dict[frozenset[str], list[Row]] = {}
         for call in generated_parameters(self.vm, hooks, self.item, fixtures):
             for row in _table(self.vm, call) if type(call.get(0, "argnames")) in (str, tuple, Seq) else ():
@@ -275,6 +295,18 @@ class _VisibleFixtures:
             value = _own(self.vm, holder, name)
             if type(value) is Function and FIXTURE in value.vars:
                 yield value.vars[FIXTURE]
+        if name != "request" and name not in BUILT_IN_FIXTURES:
+            yield from self._find_in_any_plugin(name)
+
+    def _find_in_any_plugin(self, name: str) -> Iterator[Fixture]:
+        """The test is taken to pass, so something supplies what it asks for."""
+        vm = self.vm
+        for path in fixture_files_near(vm.codebase, self.modules[0].file.path):
+            vm.dependencies.add(Dependency(ReadKind.GLOBAL, path, name))
+            if f"def {name}(" in vm.codebase.file(path).text:
+                plugin = vm.modules.load(vm, path)
+                if type(value := _own(vm, plugin, name)) is Function and FIXTURE in value.vars:
+                    yield value.vars[FIXTURE]
 
     def fixture_tables(self, names: list[str]) -> list[list[Row]]:
         tables, wanted = [], [*self._autouse(), *names]
@@ -308,6 +340,8 @@ class _VisibleFixtures:
             if class_attribute(self.this.cls, name) is not MISSING:
                 self._survive(partial(self._call_hook, objects.get_attribute(vm, self.this, name)))
         calls.finish(vm, calls.invoke(vm, test, self._arguments(test, patches, None)))
+        for cleanup in reversed(vm.note(CLEANUPS)):
+            self._survive(partial(self._call_hook, cleanup))
         teardowns = [each.function.definition.text.partition("yield")[2] for each in self.values]
         for name in _TEAR_DOWN if self.this else ():
             if hook := unwrapped(class_attribute(self.this.cls, name)):
@@ -398,6 +432,7 @@ def _apply_marker(vm: Machine, call: Call) -> Value:
     return skip(vm, call) if is_skipped(vm, marks) else None
 
 
+_REQUEST.method("addfinalizer")(add_cleanup)
 _REQUEST.getter("node")(lambda vm, this: vm.new_instance(_NODE))
 _REQUEST.getter("config")(lambda vm, this: vm.new_instance(_CONFIG, session=this.vars["session"]))
 

@@ -43,7 +43,7 @@ def left_out_by_path(
     if settings.collects_only or not _is_named_as_a_test(settings, item):
         return LeftOut()
     if deselected := [each for each in settings.deselected if node_id.startswith(each)]:
-        return _apart_or_off(deselected[0])
+        return apart_or_off(deselected[0])
     return left_out_file(settings, path, ignored, any_name=item.format == "unittest")
 
 
@@ -59,9 +59,9 @@ def left_out_file(
         is_ignored = any(fnmatchcase(step, glob) for glob in (*settings.ignored, *ignored))
         if is_ignored or (is_folder and fits_file(step, settings.norecursedirs or ())):
             doubt = f"pytest is set to leave out {step}/, so this test may never run" if is_folder else ""
-            return _apart_or_off(name, doubt)
+            return apart_or_off(name, doubt)
     if steps and not any_name and not fits_file(path, settings.python_files or ("*",)):
-        return _apart_or_off(name)
+        return apart_or_off(name)
     is_hidden = settings.norecursedirs is None and any(fits_file(each, _NORECURSEDIRS) for each in steps[:-1])
     if settings.starts and not start:
         is_suite = (_SUITE.search(name.lower()) or _TESTS_FOLDER.search(name)) and not _RETIRED.search(name)
@@ -83,11 +83,11 @@ def left_out_by_expression(
         return any(word.lower() in name.lower() for name in names) or otherwise
 
     if _holds(settings.keywords, is_keyword) is False:
-        return _apart_or_off(" ".join(filter(is_keyword, _IDENTIFIER.findall(settings.keywords))))
+        return apart_or_off(" ".join(filter(is_keyword, _IDENTIFIER.findall(settings.keywords))))
     return None
 
 
-def _apart_or_off(name: str, doubt: str = "") -> LeftOut:
+def apart_or_off(name: str, doubt: str = "") -> LeftOut:
     return LeftOut(OnRequest.PATH) if _SUITE.search(name.lower()) else LeftOut(doubt=doubt)
 
 

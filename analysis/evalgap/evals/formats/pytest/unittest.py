@@ -6,7 +6,15 @@ import ast
 from functools import partial
 from typing import Final
 
-from evalgap.evals.formats.pytest.api import apply_mark, expect_exception, expect_report, fail, new_mark, skip
+from evalgap.evals.formats.pytest.api import (
+    add_cleanup,
+    apply_mark,
+    expect_exception,
+    expect_report,
+    fail,
+    new_mark,
+    skip,
+)
 from evalgap.interpreter import logic
 from evalgap.interpreter.execution import assertions
 from evalgap.interpreter.library import Library
@@ -60,7 +68,7 @@ _MEANINGS: Final = {
 
 def _assertion(meaning: ast.expr, vm: Machine, call: Call) -> Value:
     assert vm.scope
-    written = getattr(vm.node, "args", [])
+    written = vm.node.args if isinstance(vm.node, ast.Call) else []
     operands = {
         "a": call.get(0, "first", "member", "expr", "obj"),
         "b": call.get(1, "second", "container", "cls"),
@@ -112,10 +120,14 @@ def _assert_logs(vm: Machine, call: Call) -> Value:
     return expect_report(_LOG_LEVELS[_LOG_LEVELS.index(lowest) :] if lowest in _LOG_LEVELS else (), vm, call)
 
 
-TEST_CASE.method("setUp", "asyncSetUp", "addCleanup", "addAsyncCleanup", "__init__")(nothing)
+TEST_CASE.method("setUp", "asyncSetUp", "__init__")(nothing)
+TEST_CASE.method("addCleanup", "addAsyncCleanup")(add_cleanup)
 TEST_CASE.method("enterContext", "enterAsyncContext")(enter_context)
 TEST_CASE.method("skipTest")(skip)
 TEST_CASE.method("fail")(fail)
+
+
+LIBRARY.function("unittest:SkipTest")(skip)
 
 
 @LIBRARY.function("unittest:skip", "unittest:expectedFailure")

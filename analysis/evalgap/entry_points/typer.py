@@ -98,8 +98,6 @@ def _entries(vm: Machine, app: Instance) -> list[Value]:
 @APP.method(click.AS_COMMAND)
 def _app_as_command(vm: Machine, call: Call) -> Value:
     app = call.this
-    if len(_entries(vm, app)) < 2:
-        click.load_registering_modules(vm)
     entries, settings = _entries(vm, app), _settings(vm, app)
     is_alone = len(entries) == 1 and is_a(entries[0], _ENTRY) and unwrapped(entries[0].vars["target"])
     if is_alone and "callback" not in settings:

@@ -6,7 +6,7 @@ It errs towards yes. What it rules out need not be parsed, let alone interpreted
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 
 from evalgap.blame import working_on
@@ -14,7 +14,7 @@ from evalgap.index.codebase import Codebase
 from evalgap.index.source import Definition, FunctionKey, SourceFile
 from evalgap.interpreter.values import NOTHING
 from evalgap.model import Span
-from evalgap.reachability.links import Detour, ImportLink, detours_of, links_of
+from evalgap.reachability.links import Detour, ImportLink, detours_of, groups_added_to, links_of
 from evalgap.reachability.symbols import Names, bound_by, idle_methods, names_using, symbols_of
 from evalgap.reachability.units import Node, ReachableUnits
 
@@ -45,6 +45,7 @@ class Reachability:
         self._codebase = codebase
         self._links: dict[str, list[ImportLink]] = {}
         self._detours: dict[str, list[Detour]] = {}
+        self._groups_added_to: dict[str, list[str]] = {}
         self._importers: dict[str, set[str]] = defaultdict(set)
         self._listing: object = None
         self._unlinked: set[str] = set()
@@ -73,6 +74,20 @@ class Reachability:
         targets = (link.target for link in self._links.get(path, ()) if link.target in self._codebase)
         return {path, *(each for each in targets if self._codebase.file(each).is_test)}
 
+    def command_adders(self) -> Iterator[tuple[str, str]]:
+        """Each file that defines a command line's group, with another that adds commands to it."""
+        self._link()
+        for path, names in sorted(self._groups_added_to.items()):
+            for name in names:
+                owner, seen = path, {path}
+                while link := next((each for each in self._links.get(owner, ()) if each.alias == name), None):
+                    if link.name is None or link.target in seen:
+                        break
+                    owner, name = link.target, link.name
+                    seen.add(owner)
+                if owner != path and owner in self._codebase:
+                    yield owner, path
+
     def _link(self) -> None:
         """Reads the imports of what has changed. Code that declares nothing never needs this."""
         codebase = self._codebase
@@ -80,6 +95,7 @@ class Reachability:
             self._listing, self._unlinked, self._is_rewired = codebase.paths, set(codebase.paths), True
             self._links.clear()
             self._detours.clear()
+            self._groups_added_to.clear()
             self._importers.clear()
         while self._unlinked:
             path = self._unlinked.pop()
@@ -92,6 +108,7 @@ class Reachability:
         old, new = self._links.get(path, []), list(links_of(codebase, file))
         self._links[path] = new
         self._detours[path] = list(detours_of(codebase, file)) if file.is_test else []
+        self._groups_added_to[path] = groups_added_to(file)
         for link in old:
             self._importers[link.target].discard(path)
         for link in new:
@@ -172,13 +189,16 @@ class Reachability:
     def _close(self) -> None:
         self._found = {}
         waiting = {*self._seeds, *self._contributors}
+        helpers = [
+            path for path, detours in self._detours.items() if detours and not self._is_leaf_test(path)
+        ]
         while waiting:
             batch, waiting = sorted(waiting), set()
             for path in batch:
                 names = NOTHING if self._is_leaf_test(path) else self._names_in(path)
                 if names != self._found.get(path, NOTHING):
                     self._found[path] = names
-                    waiting.update(self.importers(path))
+                    waiting.update(self.importers(path), helpers)
                     waiting.update(owner for owner, others in self._contributors.items() if path in others)
         users = {path for path, detours in self._detours.items() if detours and self._found}
         tests = filter(self._is_leaf_test, users.union(*map(self.importers, self._found)))

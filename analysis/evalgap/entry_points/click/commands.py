@@ -20,9 +20,8 @@ from evalgap.entry_points.arguments import (
 from evalgap.entry_points.click import runtime
 from evalgap.entry_points.click.parameters import DECLARED, declared_on, value_of
 from evalgap.entry_points.click.runtime import CURRENT, fail, spellings
-from evalgap.index.source import Dependency, ReadKind
 from evalgap.interpreter import logic
-from evalgap.interpreter.execution import calls, containers, expressions, handlers, modules, objects
+from evalgap.interpreter.execution import calls, containers, expressions, handlers, objects
 from evalgap.interpreter.library import Library
 from evalgap.interpreter.machine import Machine
 from evalgap.interpreter.stdlib import streams
@@ -43,7 +42,6 @@ from evalgap.interpreter.values.entities import (
     Call,
     Instance,
     LibraryClass,
-    LocalModule,
     Native,
     class_attribute,
     is_a,
@@ -63,7 +61,6 @@ AS_COMMAND: Final = hidden("as command")
 LISTS_COMMANDS: Final = hidden("commands")
 """On a group whose commands are kept elsewhere, a function that gives them."""
 _READS_OTHERWISE: Final = ("main", "make_context", "parse_args", "resolve_command", "get_params")
-_REGISTERS: Final = re.compile(r"\.(command|group|callback|add_command|add_typer)\b")
 _SUFFIX: Final = re.compile(r"-(command|cmd|group|grp)$")
 
 
@@ -280,28 +277,7 @@ def _subcommand(vm: Machine, group: Instance, context: Value, name: Value) -> Va
     def named(name: Value) -> Value:
         return calls.call(vm, objects.get_attribute(vm, group, "get_command"), [context, name])
 
-    if type(name) is not str or vm.plain(found := named(name)) is None:
-        load_registering_modules(vm)
-        found = named(name)
+    found = named(name)
     if vm.plain(found) is None and (vm.lenient or _is_customised(group)):
         return named(UNKNOWN)
     return found
-
-
-def load_registering_modules(vm: Machine) -> None:
-    """A module may be imported only so that it adds its commands to a group, and so never be looked at."""
-    files = [each.file for each in vm.loaded.values()]
-    seen = {each.path for each in files}
-    for file in files:
-        vm.dependencies.add(Dependency(ReadKind.TEXT, file.path))
-        for each in file.imports:
-            for name in (each.module, f"{each.module}.{each.name}".strip(".")):
-                found = modules.find_module(vm, name, file.path, each.level)
-                if type(found) is LocalModule and found.path in vm.codebase and found.path not in seen:
-                    seen.add(found.path)
-                    vm.dependencies.add(Dependency(ReadKind.TEXT, found.path))
-                    other = vm.codebase.file(found.path)
-                    if registers := _REGISTERS.search(other.text):
-                        vm.modules.load(vm, other.path)
-                    if registers or other.path.endswith("__init__.py"):
-                        files.append(other)

@@ -51,6 +51,9 @@ def with_server(vm: Machine, launch: Instance, action: Callable[[Value], Value])
     """Acts on the server inside its process, which starts when first needed."""
     program: Program = launch.vars[_PROGRAM]
     if type(running := launch.vars.get(_RUNNING)) is not tuple:
+        if vm.on_call:
+            # Whoever judges what the code does must know that it starts a program.
+            vm.on_call(vm.library.lookup("subprocess.Popen"), Call([], {}))
         process = programs.new_process(vm, program, launch.vars.get("env"))
         unknown = Unknown(holds=frozenset([FunctionKey(program.path, "")]))
         running = (process, join(programs.start(vm, process)[1] or [unknown]))

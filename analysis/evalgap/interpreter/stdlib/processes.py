@@ -1,4 +1,4 @@
-"""Models of starting a process. One that runs a program of the repository's is followed into it."""
+"""Models of starting and ending a process. One of the repository's own programs is followed."""
 
 from __future__ import annotations
 
@@ -20,6 +20,11 @@ from evalgap.interpreter.values.entities import Call, Instance, LibraryClass
 LIBRARY: Final = Library()
 _PROCESS: Final = LibraryClass("Popen")
 _OUTPUT: Final = hidden("output")
+
+LIBRARY.function("builtins:input")(lambda vm, call: streams.read_line(vm))
+LIBRARY.function("sys:exit", "builtins:exit", "builtins:quit")(
+    lambda vm, call: streams.exit_with(vm, call.get(0, "code"))
+)
 
 
 def _is_followed(vm: Machine) -> bool:

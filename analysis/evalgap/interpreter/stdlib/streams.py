@@ -164,14 +164,6 @@ def read_line(vm: Machine) -> Value:
     return first
 
 
-LIBRARY.function("builtins:input")(lambda vm, call: read_line(vm))
-
-
-@LIBRARY.function("sys:exit", "builtins:exit", "builtins:quit")
-def _exit(vm: Machine, call: Call) -> Value:
-    exit_with(vm, call.get(0, "code"))
-
-
 def exit_with(vm: Machine, code: Value) -> NoReturn:
     vm.throw(vm.lift(lambda case: vm.new_instance(_SYSTEM_EXIT, args=(case,), code=case), code))
 

@@ -81,6 +81,18 @@ async def claude_sdk(app):
     return names
 
 
+def livekit(app):
+    return [each.info.name for each in app.agent.tools]
+
+
+def semantic_kernel(app):
+    return [each.name for each in app.agent.kernel.get_full_list_of_function_metadata()]
+
+
+def dspy(app):
+    return app.agent.tools.keys() - {"submit"}
+
+
 def smolagents(app):
     return app.agent.tools.keys() - {"final_answer"}
 

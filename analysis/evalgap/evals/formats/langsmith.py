@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 from functools import partial
 from typing import Final
 
@@ -28,7 +27,6 @@ _RUNNER_OPTIONS: Final = (
     "target data evaluators summary_evaluators metadata experiment experiment_prefix description client "
     "max_concurrency num_repetitions blocking upload_results error_handling"
 )
-_LOOKS_AT_CALLS: Final = re.compile(r"tool_?call|trajectory|tools\b|tool_name")
 
 Example = tuple[Value, Value]
 """Its inputs and its reference outputs."""
@@ -116,7 +114,7 @@ def _run_example(
     }
     for evaluator in evaluators:
         if function := unwrapped(evaluator):
-            if type(reference) is Unknown and _LOOKS_AT_CALLS.search(function.definition.text):
+            if type(reference) is Unknown and scoring.LOOKS_AT_CALLS.search(function.definition.text):
                 scoring.doubt_tools(vm, "this dataset is not in the repository, and may expect tool calls")
             names = [each.arg for each in function.definition.parameters if each.arg in given | records]
             verdict = calls.call(vm, evaluator, [], {name: (given | records)[name] for name in names})

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import ast
 import posixpath
+import re
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import replace
 from functools import partial
@@ -13,9 +14,9 @@ from evalgap.evals.datasets.grading import Grading, all_or_nothing
 from evalgap.evals.datasets.rows import Case, calls_in
 from evalgap.evals.run_case import Deferred
 from evalgap.evals.trace import IGNORES_ROWS, PASS_MARKS, READINGS, Reading
-from evalgap.index.source import Dependency, FunctionKey, ReadKind
+from evalgap.index.source import WORD, Dependency, FunctionKey, ReadKind
 from evalgap.interpreter import exploration, logic
-from evalgap.interpreter.execution import assertions, containers, unawaited
+from evalgap.interpreter.execution import assertions, calls, containers, unawaited
 from evalgap.interpreter.machine import Machine
 from evalgap.interpreter.stdlib.files import locate
 from evalgap.interpreter.values import (
@@ -40,12 +41,14 @@ from evalgap.interpreter.values.entities import (
     LibraryClass,
     Model,
     Pending,
+    unwrapped,
 )
 from evalgap.interpreter.visits import AgentRun, Check
 from evalgap.model import Eval, Span
 
 MAX_FOLLOWED_CASES: Final = 50
 """Of one dataset. The rest are followed as one case of which nothing is known."""
+LOOKS_AT_CALLS: Final = re.compile(r"tool_?call|trajectory|tools\b|tool_name")
 IN_A_FILE: Final = Unknown()
 """Stands for the expectations in a dataset file, which is read by itself."""
 
@@ -157,8 +160,13 @@ def _hides_a_name(data: object) -> bool:
     return data is ...
 
 
-def doubt_tools(vm: Machine, reason: str) -> None:
-    """Of whatever a model was free to choose. The steps of a graph have been followed."""
+def doubt_tools(vm: Machine, reason: str, by_name: bool = False) -> None:
+    """Of whatever a model was free to choose. The steps of a graph have been followed.
+
+    Such a tool is in doubt only if the eval names it, unless `by_name`.
+    """
+    if by_name:
+        vm.doubt(reason, names=frozenset(name for run in vm.runs for name in run.names))
     held = frozenset[FunctionKey]().union(*(each for run in vm.runs for each in run.names.values()))
     vm.doubt(reason, functions=held - {visit.definition.key for visit in vm.visits})
 
@@ -206,10 +214,30 @@ def require_own(vm: Machine, function: Function, verdict: Value, output: Value) 
         isinstance(node, ast.Compare) and isinstance(node.ops[0], ast.Eq | ast.In)
         for node in ast.walk(function.definition.node)
     )
-    is_flag = all(type(each) in (bool, Unknown) for each in vm.choices(verdict))
+    is_flag = all(type(each) in (bool, Unknown) or each in (0, 1) for each in vm.choices(verdict))
     passed = logic.as_bool(vm, verdict) if is_flag else judged(vm, output)
     strength = Check.STRONG if is_flag else Check.LOOSE
-    assertions.verify(vm, passed, strength if compares else Check.NONE)
+    least = Check.LOOSE if any(run.mentioned for run in vm.runs) else Check.NONE
+    assertions.verify(vm, passed, strength if compares else least)
+
+
+def apply_scorer(vm: Machine, scorer: Value, given: Call, output: Value, data: object) -> None:
+    """Gives a scorer those of the keywords that it takes. `data` is what the case expects."""
+    place, function = (vm.scope, vm.node), unwrapped(scorer)
+    if not _is_written_out(data) and (function is None or LOOKS_AT_CALLS.search(function.definition.text)):
+        doubt_tools(vm, "what this case expects is only known when it runs", by_name=function is not None)
+    for run in vm.runs if function is None or LOOKS_AT_CALLS.search(function.definition.text) else ():
+        run.mentioned.update(run.names.keys() & WORD.findall(str(data)))
+    if function is None:
+        require(vm, judged(vm, output))
+        return
+    taken = {each.arg for each in function.definition.parameters}
+    keywords = {
+        key: each for key, each in given.kwargs.items() if key in taken or function.definition.node.args.kwarg
+    }
+    verdict = calls.finish(vm, calls.call(vm, scorer, given.args, keywords))
+    vm.scope, vm.node = place
+    require_own(vm, function, verdict, output)
 
 
 def may_read(evaluator: Value, *words: str) -> bool:

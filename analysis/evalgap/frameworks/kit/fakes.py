@@ -29,13 +29,13 @@ MAX_DEPTH: Final = 14
 """How deep in a fake's answers a tool call may lie."""
 _ANSWERING: Final = (
     "get_response generate_content_async generate stream invoke ainvoke create chat achat achat_with_tools "
-    "_inner_get_response response_generator call get_model"
+    "_inner_get_response response_generator call get_model _inner_get_chat_message_contents"
 )
 _STAND_IN: Final = re.compile(r"Fake|Mock|Stub|Scripted|Dummy|Replay")
 _ACTION: Final = re.compile(r"Action: *([^\n]+)\n\s*Action Input: *(\{.*\})", re.DOTALL)
 """A tool call in the text of a model that is prompted in the ReAct way."""
-_NAME_KEYS: Final = ("name", "tool_name")
-_ARGUMENT_KEYS: Final = ("arguments", "tool_kwargs", "input", "args")
+_NAME_KEYS: Final = ("name", "tool_name", "function_name", "next_tool_name")
+_ARGUMENT_KEYS: Final = ("arguments", "tool_kwargs", "input", "args", "next_tool_args")
 
 
 def request(vm: Machine, call: Call) -> Value:

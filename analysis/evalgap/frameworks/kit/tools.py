@@ -304,6 +304,24 @@ def mark_function(vm: Machine, function: Function, attributes: Mapping[str, Valu
         vm.heap.write(function, key, value)
 
 
+def mark_tool(vm: Machine, function: Value, name: Value, framework: str) -> Value:
+    """Declares a tool whose decorator leaves it a function, or a method, that can be called as it was."""
+    if type(function) is not Function:
+        declare_tool(vm, tool_for(vm, function, name), framework)
+    else:
+        mark_function(vm, function, {TOOL_NAME: shown_name(vm, function, name)})
+        declare_tools(vm, function, framework)
+    return function
+
+
+def tool_methods(vm: Machine, this: Instance) -> tuple[Value, ...]:
+    """The object's methods that have been marked as tools."""
+    names = {name: None for cls in lineage_of(this.cls) if type(cls) is Class for name in cls.vars}
+    members = ((name, class_attribute(this.cls, name)) for name in names)
+    marked = (name for name, each in members if type(each) is Function and TOOL_NAME in each.vars)
+    return tuple(objects.get_attribute(vm, this, name) for name in marked)
+
+
 def class_tool(
     base: LibraryClass, framework: str, *methods: str, rename: Callable[[str], str] = str, name: str = "name"
 ) -> None:

@@ -357,6 +357,16 @@ def _subject_of(test: ast.expr) -> ast.expr:
 
 
 def _conditional(vm: Machine, node: ast.IfExp, scope: Scope) -> Value:
+    arms = (node.body, node.orelse)
+    is_simple = (
+        vm.runs and not vm.inside_unit and all(type(each) in (ast.Constant, ast.Name) for each in arms)
+    )
+    if is_simple and (scores := [evaluate(vm, each, scope) for each in arms]) == [1, 0]:
+        # A score of 1 or 0 claims what its condition does.
+        condition = logic.as_bool(vm, evaluate(vm, node.test, scope))
+        if getattr(condition, "claims", None):
+            return condition
+        return logic.decide(vm, condition, lambda: scores[0], lambda: scores[1])
     return branch(
         vm, node.test, scope, lambda: evaluate(vm, node.body, scope), lambda: evaluate(vm, node.orelse, scope)
     )

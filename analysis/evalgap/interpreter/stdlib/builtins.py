@@ -96,6 +96,8 @@ def _numeric(name: str, function: Callable[..., Value]) -> None:
                 candidates = list(items)
                 return join(candidates) if name != "sum" and exact(items) and items else derived(*items)
             arguments[0] = items
+        elif name in ("int", "float") and arguments and getattr(arguments[0], "claims", None):
+            return arguments[0]
         elif call.kwargs or any(type(each) not in CONSTANT_TYPES for each in arguments):
             vm.risks += 1
             return UNKNOWN

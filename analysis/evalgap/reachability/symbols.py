@@ -92,7 +92,14 @@ def _changed_by(node: ast.stmt, words: Names, by_name: Mapping[str, Names], vari
         words = frozenset(
             each.id for part in node.decorator_list for each in ast.walk(part) if isinstance(each, ast.Name)
         )
-    elif isinstance(node, ast.Assign | ast.AnnAssign) or "__main__" in words:
+    elif isinstance(node, ast.Assign | ast.AnnAssign):
+        match node.value:
+            case ast.Call(ast.Attribute(ast.Name(receiver), method)) if method.startswith(
+                ("add", "register")
+            ):
+                return frozenset({receiver} & variables)
+        return NOTHING
+    elif "__main__" in words:
         return NOTHING
     return (
         words.union(*(by_name[word] for word in words if word in by_name and word not in variables))

@@ -79,9 +79,12 @@ def disagreements(analysis, sites):
         ]
         labels = {each["label"] for each in own}
         is_covered = analysis.assessments[behavior.id].status is Status.COVERED
+        # No change to a bare `return None` makes it one of the values that a framework acts on.
+        unearned = (
+            {"never_run"} if behavior.action in ("return", "return None") else {"never_run", "run_unchecked"}
+        )
         # A unit may also be verified by its effects, or by running to its end.
-        is_unearned = not is_unit and labels in ({"never_run"}, {"run_unchecked"})
-        if is_covered and is_unearned:
+        if is_covered and not is_unit and labels and labels <= unearned:
             yield f"{span} is covered, but {labels.pop()}"
         # A statement that picks one of several outcomes is verified if any of them is.
         if behavior.id in found and "verified" in labels and (is_unit or sharing[span_start(span)] == 1):

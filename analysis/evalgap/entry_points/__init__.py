@@ -3,11 +3,11 @@
 import re
 from typing import Final
 
-from evalgap.entry_points import argparse, click, mcp_clients, rich, typer, web
+from evalgap.entry_points import argparse, click, fire, mcp_clients, rich, typer, web
 from evalgap.interpreter.library import Library
 
 LIBRARY: Final = Library.combined(
-    module.LIBRARY for module in (argparse, click, mcp_clients, rich, typer, web)
+    module.LIBRARY for module in (argparse, click, fire, mcp_clients, rich, typer, web)
 )
 REGISTRATION: Final = re.compile(
     r"^@?([\w.]+)\.(get|post|put|patch|delete|websocket|\w*route|mount|middleware|on_event|before_\w*request"

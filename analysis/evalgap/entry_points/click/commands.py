@@ -19,7 +19,7 @@ from evalgap.entry_points.arguments import (
 )
 from evalgap.entry_points.click import runtime
 from evalgap.entry_points.click.parameters import DECLARED, declared_on, value_of
-from evalgap.entry_points.click.runtime import CURRENT, fail, spellings
+from evalgap.entry_points.click.runtime import CONTEXT, CURRENT, fail, spellings
 from evalgap.interpreter import logic
 from evalgap.interpreter.execution import calls, containers, expressions, handlers, objects
 from evalgap.interpreter.library import Library
@@ -162,6 +162,7 @@ def _run(
     vm: Machine, thing: Value, words: Sequence[Value], parent: Value, settings: Mapping[str, Value]
 ) -> Value:
     """Reads a command's arguments, and invokes it."""
+    parent = parent if is_a(parent, CONTEXT) else None
     if not is_a(thing, COMMAND):
         return calls.call(vm, objects.get_attribute(vm, thing, "main"), [vm.new_list(words)])
     command = calls.call(vm, objects.get_attribute(vm, thing, AS_COMMAND), [])

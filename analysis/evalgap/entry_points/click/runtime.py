@@ -78,7 +78,10 @@ def handle(vm: Machine, is_standalone: bool, raised: Value) -> Value:
 def new_context(vm: Machine, command: Instance, parent: Value, settings: Mapping[Value, Value]) -> Instance:
     state: dict[Value, Value] = {"obj": None, "invoked_subcommand": None, "resilient_parsing": False}
     state |= {"command": command, "parent": parent, "info_name": command.vars.get("name")}
-    state |= {_ON_CLOSE: vm.new_list(()), "meta": parent.vars["meta"] if parent else vm.new_dict({})}
+    state |= {
+        _ON_CLOSE: vm.new_list(()),
+        "meta": parent.vars.get("meta", UNKNOWN) if parent else vm.new_dict({}),
+    }
     return vm.heap.new(Instance(CONTEXT, {**state, **settings}))
 
 

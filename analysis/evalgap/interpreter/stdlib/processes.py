@@ -14,8 +14,8 @@ from evalgap.interpreter.machine import Machine
 from evalgap.interpreter.stdlib import programs, streams
 from evalgap.interpreter.stdlib.builtins import nothing
 from evalgap.interpreter.stdlib.commands import code_named_in, main_of, program_in, script_at, words_in
-from evalgap.interpreter.values import UNKNOWN, Value, blur, hidden
-from evalgap.interpreter.values.entities import Call, Instance, LibraryClass
+from evalgap.interpreter.values import MISSING, UNKNOWN, Value, blur, hidden
+from evalgap.interpreter.values.entities import Call, External, Instance, LibraryClass
 
 LIBRARY: Final = Library()
 _PROCESS: Final = LibraryClass("Popen")
@@ -47,12 +47,23 @@ def _start(vm: Machine, words: Sequence[Value], call: Call) -> Instance | None:
         return None
     process = programs.new_process(vm, program, call.get(None, "env"), call.get(None, "input"))
     status, servers = programs.start(vm, process)
-    if servers and vm.stack and "tools/call" in vm.stack[0].file.text:
-        # The eval writes the protocol's messages itself.
-        _doubt(vm, blur(servers).holds)
+    if servers and vm.stack:
+        # The eval may write the protocol's messages itself, or reach the server over the network.
+        file, served = vm.stack[0].file, blur(servers).holds
+        vm.dependencies.add(Dependency(ReadKind.TEXT, file.path))
+        named = frozenset(key for key in served if key.symbol.rpartition(".")[2] in file.words)
+        _doubt(vm, served if "tools/call" in file.text else named)
     if call.kwargs.keys().isdisjoint(("stdout", "capture_output")) and streams.is_captured(vm):
         streams.write(vm, None, [streams.contents(vm, process.output)])
     return vm.new_instance(_PROCESS, returncode=status, **{_OUTPUT: process.output})
+
+
+@LIBRARY.on_unmodelled.append
+def _given_import_string(vm: Machine, callee: Value, call: Call) -> Value:
+    """In a program that an eval has started, a library may be told what to serve as `module:name`."""
+    if programs.is_in_child(vm) and not vm.inside_unit and type(callee) is External and vm.scope:
+        _doubt(vm, code_named_in(vm, [each for each in call.args[:1] if type(each) is str and ":" in each]))
+    return MISSING
 
 
 def _finished(vm: Machine, call: Call, checks: Value = False) -> Instance | None:

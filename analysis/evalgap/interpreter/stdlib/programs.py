@@ -128,9 +128,13 @@ def _main(vm: Machine, program: Program) -> None:
         run_file(vm, program.path)
 
 
+def is_in_child(vm: Machine) -> bool:
+    return vm.patched.vars.get(_IN_CHILD) is True
+
+
 def serve(vm: Machine, server: Value) -> None:
     """For a server's model: in a child process, it now waits for requests, and nothing after it runs."""
-    if vm.patched.vars.get(_IN_CHILD) is True:
+    if is_in_child(vm):
         vm.jump(JumpKind.SUSPEND, server, None)
 
 

@@ -190,8 +190,6 @@ class _Stages:
         for path, survey in surveys.items():
             for owner in survey.contributes_to:
                 contributors[owner].append(path)
-        for owner, path in self.reachability.command_adders() if self.catalog.units else ():
-            contributors[owner] += [] if path in contributors[owner] else [path]
         old, new = self._focus_inputs, FocusInputs.at(self.catalog.units.values())
         relevant = self.reachability.relevant_names(
             new.watched, contributors, [each.span for each in self.catalog.agents]

@@ -12,7 +12,7 @@ LIBRARY: Final = Library.combined(
 REGISTRATION: Final = re.compile(
     r"^@?([\w.]+)\.(get|post|put|patch|delete|websocket|\w*route|mount|middleware|on_event|before_\w*request"
     r"|add_url_rule|add_resource|include_router|register_blueprint|\w*errorhandler|exception_handler"
-    r"|command|add_command|add_typer)\(",
+    r"|command|group|callback|add_command|add_typer)(?:\(|\r?$)",
     re.MULTILINE,
 )
 """A top-level statement that adds a way into an application: the application's name, and the method."""

@@ -32,9 +32,8 @@ def possible_exits(vm: Machine) -> Possible:
 
 def presupposed_by(exits: Sequence[Exit], possible: Possible) -> Possible:
     """What earlier visits must have done, for a later one to have left by any of these exits."""
-    shared = (
-        each for each in exits[0].given if each in possible and all(each in other.given for other in exits)
-    )
+    candidates = exits[0].given if exits else ()
+    shared = (each for each in candidates if each in possible and all(each in other.given for other in exits))
     found = {each: possible[each] & NOTHING.union(*(exit.given[each] for exit in exits)) for each in shared}
     return {visit: allowed for visit, allowed in found.items() if allowed}
 

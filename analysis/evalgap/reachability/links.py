@@ -16,7 +16,6 @@ _LOADERS: Final = (
 )  # fmt: skip
 _MCP_CLIENT: Final = re.compile(r"Stdio|stdio_client|M(CP|cp)(Client|Toolset)")
 _COMMAND: Final = re.compile(r"\.py\b| --?\w|\b(run|import) ")
-_ADDS_COMMAND: Final = re.compile(r"\n@?(\w+)\.(?:command|group|callback|add_command|add_typer)\b")
 _QUOTED_MEMBER: Final = re.compile(r"""["']([\w.]+)[.:](\w+)["']""")
 _QUOTED: Final = re.compile(r"""["']([^"'\n]+)(?=["'])""")
 QUOTED_MODULE: Final = re.compile(r"""["'](\.*)(\w[\w.]*)[:"']""")
@@ -78,12 +77,6 @@ def _taken_whole(codebase: Codebase, file: SourceFile) -> Iterator[str | None]:
         for dots, name in QUOTED_MODULE.findall(file.text):
             yield codebase.resolve(name, file.path, len(dots)) or codebase.resolve(name, file.path, 1)
     yield from codebase.discovery.implicit_imports(codebase, file)
-
-
-def groups_added_to(file: SourceFile) -> list[str]:
-    """The names of the groups to which a file's top level adds commands."""
-    may_add = not file.is_test and any(word in file.text for word in ("command", "add_typer", ".callback"))
-    return sorted(set(_ADDS_COMMAND.findall(file.text))) if may_add else []
 
 
 def detours_of(codebase: Codebase, file: SourceFile) -> Iterator[Detour]:

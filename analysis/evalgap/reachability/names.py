@@ -6,7 +6,7 @@ It errs towards yes. What it rules out need not be parsed, let alone interpreted
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Iterator, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass, field
 
 from evalgap.blame import working_on
@@ -14,7 +14,7 @@ from evalgap.index.codebase import Codebase
 from evalgap.index.source import Definition, FunctionKey, SourceFile
 from evalgap.interpreter.values import NOTHING
 from evalgap.model import Span
-from evalgap.reachability.links import Detour, ImportLink, detours_of, groups_added_to, links_of
+from evalgap.reachability.links import Detour, ImportLink, detours_of, links_of
 from evalgap.reachability.symbols import Names, bound_by, idle_methods, names_using, symbols_of
 from evalgap.reachability.units import Node, ReachableUnits
 
@@ -45,7 +45,6 @@ class Reachability:
         self._codebase = codebase
         self._links: dict[str, list[ImportLink]] = {}
         self._detours: dict[str, list[Detour]] = {}
-        self._groups_added_to: dict[str, list[str]] = {}
         self._importers: dict[str, set[str]] = defaultdict(set)
         self._listing: object = None
         self._unlinked: set[str] = set()
@@ -74,20 +73,6 @@ class Reachability:
         targets = (link.target for link in self._links.get(path, ()) if link.target in self._codebase)
         return {path, *(each for each in targets if self._codebase.file(each).is_test)}
 
-    def command_adders(self) -> Iterator[tuple[str, str]]:
-        """Each file that defines a command line's group, with another that adds commands to it."""
-        self._link()
-        for path, names in sorted(self._groups_added_to.items()):
-            for name in names:
-                owner, seen = path, {path}
-                while link := next((each for each in self._links.get(owner, ()) if each.alias == name), None):
-                    if link.name is None or link.target in seen:
-                        break
-                    owner, name = link.target, link.name
-                    seen.add(owner)
-                if owner != path and owner in self._codebase:
-                    yield owner, path
-
     def _link(self) -> None:
         """Reads the imports of what has changed. Code that declares nothing never needs this."""
         codebase = self._codebase
@@ -95,7 +80,6 @@ class Reachability:
             self._listing, self._unlinked, self._is_rewired = codebase.paths, set(codebase.paths), True
             self._links.clear()
             self._detours.clear()
-            self._groups_added_to.clear()
             self._importers.clear()
         while self._unlinked:
             path = self._unlinked.pop()
@@ -108,7 +92,6 @@ class Reachability:
         old, new = self._links.get(path, []), list(links_of(codebase, file))
         self._links[path] = new
         self._detours[path] = list(detours_of(codebase, file)) if file.is_test else []
-        self._groups_added_to[path] = groups_added_to(file)
         for link in old:
             self._importers[link.target].discard(path)
         for link in new:

@@ -4,6 +4,7 @@ from typing import Final
 
 from evalgap.entry_points.web import (
     clients,
+    dependencies,
     fastapi,
     flask,
     mcp,
@@ -17,5 +18,16 @@ from evalgap.interpreter.library import Library
 
 LIBRARY: Final = Library.combined(
     module.LIBRARY
-    for module in (clients, fastapi, flask, mcp, requests, responses, routes, sockets, starlette)
+    for module in (
+        clients,
+        dependencies,
+        fastapi,
+        flask,
+        mcp,
+        requests,
+        responses,
+        routes,
+        sockets,
+        starlette,
+    )
 )

@@ -199,7 +199,10 @@ def chunks_of(vm: Machine, response: Instance) -> list[Value]:
     """The pieces of a body, as text."""
     if CHUNKS not in response.vars:
         return [vm.lift(_decoded, response.vars["body"])]
-    formats = {EVENTS: partial(_event, vm), JSON_LINES: lambda item: text.concat([encoded(vm, item), "\n"])}
+    formats: dict[LibraryClass, Callable[[Value], Value]] = {
+        EVENTS: partial(_event, vm),
+        JSON_LINES: lambda item: text.concat([encoded(vm, item), "\n"]),
+    }
     render = next((each for cls, each in formats.items() if is_a(response, cls)), _decoded)
     return [
         Many(vm.lift(render, item.value)) if type(item) is Many else vm.lift(render, item)

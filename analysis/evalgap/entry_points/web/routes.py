@@ -141,7 +141,8 @@ def find_route(vm: Machine, app: Instance, request: Instance, in_order: bool) ->
     known = [each for each in table if each.route.cls is ROUTE]
     fitting = _fitting(known, path, holes_span=False)
     taken = [(each, fit) for each, fit in fitting if _takes(vm, each.route, method)]
-    if (taken and path.strip(f"/{HOLE}")) or (HOLE not in path and taken):
+    says_something = HOLE not in path or path.strip(f"/{HOLE}")
+    if taken and says_something:
         closest = max(fit.agreed for _, fit in taken)
         best = [(each, fit) for each, fit in taken if fit.agreed == closest]
         if in_order and HOLE not in path + taken[0][0].template:

@@ -322,7 +322,7 @@ def _call_as_asgi(vm: Machine, call: Call) -> Value:
         vm.plain(calls.call(vm, objects.get_attribute(vm, scope, "get"), [name, UNKNOWN]))
         for name in ("path", "method")
     )
-    unknown = dict.fromkeys(("params", "headers", "cookies", "body", "form"), UNKNOWN)
+    unknown: dict[str, Value] = dict.fromkeys(("params", "headers", "cookies", "body", "form"), UNKNOWN)
     request = requests.new_request(vm, method, spelt(path), **unknown)
     with requests.under_way(vm, request):
         response = _serve(vm, Call([request], {}, call.this))

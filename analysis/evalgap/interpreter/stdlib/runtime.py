@@ -271,7 +271,7 @@ def _reset_variable(vm: Machine, call: Call) -> Value:
 
 
 @LIBRARY.function("contextlib:contextmanager", "contextlib:asynccontextmanager")
-def _context_manager(vm: Machine, call: Call) -> Value:
+def context_manager(vm: Machine, call: Call) -> Value:
     generator = call.get(0)
     if type(generator) is not Function:
         return generator

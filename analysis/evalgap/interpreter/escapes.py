@@ -10,7 +10,15 @@ from functools import lru_cache
 from typing import Final
 
 from evalgap.index.source import FunctionKey
-from evalgap.interpreter.values import CONSTANT_TYPES, NOTHING, Unknown, Value, contents_of, is_hidden
+from evalgap.interpreter.values import (
+    CONSTANT_TYPES,
+    NOTHING,
+    REGISTERED,
+    Unknown,
+    Value,
+    contents_of,
+    is_hidden,
+)
 from evalgap.interpreter.values.entities import (
     Class,
     External,
@@ -197,8 +205,19 @@ def _class_settings(cls: Value) -> list[Value]:
 def _captured(function: Function) -> Iterator[Value]:
     scope: Scope | None = function.closure
     while scope is not None and scope.definition is not None:
-        yield from (value for name, value in scope.vars.items() if name in function.definition.words)
+        for name, value in scope.vars.items():
+            if name in function.definition.words:
+                yield from _parts_used(function, name, value)
         scope = scope.enclosing
+
+
+def _parts_used(function: Function, name: str, value: Value) -> Iterable[Value]:
+    """A function that only reads an application's attributes, as in `app.state`, runs none of its routes."""
+    if type(value) is Instance and REGISTERED in value.vars:
+        used = re.findall(rf"(?<![\w.]){name}\b\.?(\w*)", function.definition.body_text)
+        if all(each in value.vars for each in used):
+            return [value.vars[each] for each in used]
+    return (value,)
 
 
 def _called_by_libraries(cls: Value, watched: frozenset[FunctionKey]) -> Iterator[FunctionKey]:

@@ -165,6 +165,20 @@ def words_behind(function: Definition) -> Names:
     return frozenset(words)
 
 
+def parameters_in_scope(function: Definition | None) -> Names:
+    """They hide the module's names. In a test they stand for its fixtures instead."""
+    if function is None or function.file.is_test:
+        return NOTHING
+    defaults = (
+        each.id for node in function.defaults.values() for each in ast.walk(node) if type(each) is ast.Name
+    )
+    return (
+        parameters_in_scope(function.outer)
+        .union(each.arg for each in function.parameters)
+        .difference(defaults)
+    )
+
+
 def _attributes_set(method: Definition, relevant: set[str]) -> list[str]:
     """What a method sets on its object. Of a constructor, only what it sets from something relevant."""
     pairs = _ATTRIBUTE_SET.findall(method.text)

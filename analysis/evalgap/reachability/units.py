@@ -9,7 +9,7 @@ from evalgap.index.codebase import Codebase
 from evalgap.index.source import FunctionKey
 from evalgap.interpreter.values import NOTHING
 from evalgap.reachability.links import ImportLink
-from evalgap.reachability.symbols import Names, uses_among, words_behind
+from evalgap.reachability.symbols import Names, parameters_in_scope, uses_among, words_behind
 
 Node = tuple[str, str]
 """A file, and a module-level name in it."""
@@ -52,7 +52,7 @@ class ReachableUnits:
             if not key.symbol:
                 words = frozenset(self._edges_in(key.path))
             elif key not in beside and (definition := self._codebase.definition(key)):
-                words = words_behind(definition) - {key.top_name}
+                words = words_behind(definition) - {key.top_name} - parameters_in_scope(definition)
             else:
                 words = NOTHING
             near = (

@@ -6,7 +6,17 @@ from typing import Final
 
 from evalgap.interpreter.execution import calls, containers, objects
 from evalgap.interpreter.machine import Machine
-from evalgap.interpreter.values import MISSING, OTHER_KEYS, UNKNOWN, Many, Value, hidden, join, present
+from evalgap.interpreter.values import (
+    MISSING,
+    OTHER_KEYS,
+    UNKNOWN,
+    Many,
+    Unknown,
+    Value,
+    hidden,
+    join,
+    present,
+)
 from evalgap.interpreter.values.entities import Call, Instance, LibraryClass, is_a
 
 FIELDS: Final = LibraryClass("MultiDict")
@@ -109,4 +119,5 @@ def _set_state_item(vm: Machine, call: Call) -> Value:
     vm.heap.write(call.this, containers.key_of(vm, call.get(0)), call.get(1))
 
 
+STATE.method("__getattr__")(lambda vm, call: Unknown(lost=True, name=call.get(0)))
 STATE.method("__contains__")(lambda vm, call: containers.key_of(vm, call.get(0)) in call.this.vars or UNKNOWN)

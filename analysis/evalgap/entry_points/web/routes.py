@@ -153,7 +153,7 @@ def find_route(vm: Machine, app: Instance, request: Instance, in_order: bool) ->
         return _in_doubt(vm, request, [each for each, _ in best])
     possible = [each for each, _ in _fitting(table, path, holes_span=True) if _takes(vm, each.route, method)]
     other = path.removesuffix("/") if path.endswith("/") else f"{path}/"
-    if HOLE not in path and any(_takes(vm, each.route, method) for each, _ in _fitting(known, other, False)):
+    if says_something and any(_takes(vm, each.route, method) for each, _ in _fitting(known, other, False)):
         return Routing(status=307)
     if possible:
         return _in_doubt(vm, request, possible)

@@ -2,9 +2,8 @@
 
 from __future__ import annotations
 
-import re
 import string
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from functools import partial
 from typing import Final
 
@@ -12,6 +11,7 @@ from evalgap.interpreter import logic
 from evalgap.interpreter.execution import containers, expressions, objects
 from evalgap.interpreter.library import Library
 from evalgap.interpreter.machine import Machine
+from evalgap.interpreter.stdlib import events
 from evalgap.interpreter.values import (
     CONSTANT_TYPES,
     UNKNOWN,
@@ -20,14 +20,11 @@ from evalgap.interpreter.values import (
     Value,
     derived,
     hints_of,
-    present,
     text,
 )
 from evalgap.interpreter.values.entities import Call
 
 LIBRARY: Final = Library(is_harmless=True)
-_HOLE: Final = "\0"
-_RUN: Final = re.compile(f"{_HOLE}|[^{_HOLE}]+")
 _PURE: Final = (
     "capitalize casefold count encode endswith find index isalnum isalpha isdigit islower isnumeric isspace "
     "isupper isidentifier lower lstrip partition removeprefix removesuffix replace rfind rindex rpartition "
@@ -56,37 +53,12 @@ def _method(name: str, vm: Machine, call: Call) -> Value:
         return vm.new_list(result) if type(result) is list else result
     if isinstance(call.this, Text) and name in _WITH_HOLES:
         return _WITH_HOLES[name](vm, call.this, arguments)
-    if type(call.this) is text.Streamed and (name == "splitlines" or arguments in (["\n"], ["\n\n"])):
-        return vm.new_list([*_lines_of(vm, call.this.chunks, *arguments[:1]), *[""] * (name == "split")])
+    if not vm.inside_unit and (pieces := events.split(vm, call.this, name, arguments)) is not None:
+        return vm.new_list(pieces)
     if name.endswith(("split", "splitlines")):
         piece = text.concat([Many(call.this)])
         return vm.new_list([piece, Many(piece)] if arguments and name != "splitlines" else [Many(piece)])
     return UNKNOWN if name.startswith("is") or name.endswith("with") else derived(call.this)
-
-
-def _lines_of(vm: Machine, chunks: Sequence[Value], separator: Value = "\n") -> list[Value]:
-    """The lines of a stream. Each depends only on the exits that its own chunk does."""
-
-    def split(chunk: Value) -> Value:
-        parts = (chunk,) if type(chunk) is str else chunk.parts if isinstance(chunk, Text) else (None,)
-        *lines, rest = "".join(_HOLE if part is None else part for part in parts).split(separator)
-        is_framed = type(chunk) is str or (isinstance(chunk, Text) and chunk.payload is not None)
-        if rest or not is_framed:
-            return (Many(text.concat([Many(chunk)])),)
-        return tuple(
-            Text(
-                tuple(None if run == _HOLE else run for run in _RUN.findall(line)), chunk.hints, chunk.payload
-            )
-            if _HOLE in line
-            else line
-            for line in lines
-        )
-
-    return [
-        line if type(chunk) is not Many or type(line) is Many else Many(line)
-        for chunk in chunks
-        for line in containers.items_of(vm, vm.lift(split, present(chunk)))
-    ]
 
 
 for _name in _PURE.split():

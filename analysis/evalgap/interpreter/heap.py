@@ -129,7 +129,7 @@ class Heap:
         if all(version is base for version in versions):
             return self.restore(base)
         for version in versions:
-            base = _common_ancestor(base, version)
+            base = common_ancestor(base, version)
         paths = [changes(base, version) for version in versions]
         self.restore(base)
         # For an object made since the paths parted, what it holds on each path that knows of it.
@@ -195,7 +195,7 @@ def overwritten(base: Version, version: Version) -> list[tuple[Stateful, Any, Va
     ]
 
 
-def _common_ancestor(a: Version, b: Version) -> Version:
+def common_ancestor(a: Version, b: Version) -> Version:
     while a is not b:
         if a[1] >= b[1]:
             a = a[0]

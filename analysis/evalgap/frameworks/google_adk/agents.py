@@ -159,8 +159,9 @@ def _run_through(vm: Machine, call: Call) -> Value:
         for key, method in methods_of(vm, plugin, _CALLBACKS)
         for part in intercepting(Hook(method), _AROUND.get(key))
     ]
+    options = call.kwargs | {"user_messages": call.args[0]} if call.args else call.kwargs
     return run_team(
-        vm, call.this.vars.get("agent"), on_error=raised_or_reported(vm), more=plugins, options=call.kwargs
+        vm, call.this.vars.get("agent"), on_error=raised_or_reported(vm), more=plugins, options=options
     )
 
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
+from typing import Final
 
 from evalgap.frameworks.kit.agent_spec import FRAMEWORK, NEEDS_APPROVAL, PARTS, agent_name, parts_of, spec_of
 from evalgap.frameworks.kit.agents import TOOLS, ScriptedCall, each_of, held_tools, run_agent
@@ -26,9 +27,12 @@ from evalgap.frameworks.kit.parts import (
 from evalgap.frameworks.kit.tools import Tool, doubt_option, holder_of, name_of, tools_in
 from evalgap.interpreter.execution import calls, objects
 from evalgap.interpreter.machine import Machine
-from evalgap.interpreter.values import Unknown, Value, functions_in
+from evalgap.interpreter.values import MISSING, Unknown, Value, functions_in, hidden
 from evalgap.interpreter.values.entities import Call, Instance, unwrapped
 from evalgap.interpreter.visits import AgentRun
+
+WALKS: Final = hidden("walks")
+"""A workflow's method that walks it, given the run's options and parts, or else gives `MISSING`."""
 
 
 @dataclass(slots=True)
@@ -149,6 +153,9 @@ def run_team(
     """
     if type(earlier := vm.plain(agent)) is Unknown and earlier.run:
         return Unknown(run=earlier.run)
+    walk = None if team else getattr(getattr(earlier, "cls", None), "methods", {}).get(WALKS)
+    if walk and (walked := walk(vm, Call([options or {}, more], {}, earlier))) is not MISSING:
+        return walked
     team = team or team_of(vm, agent)
     team.parts = [*more, *team.parts, *_parts_of_run(vm, team, options or {})]
     team.add_tools(vm, [part.tools for part in more if type(part) is Extra])

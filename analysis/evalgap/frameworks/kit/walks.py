@@ -3,16 +3,18 @@
 from __future__ import annotations
 
 from collections import Counter, defaultdict
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
+from itertools import permutations
 from typing import Final
 
 from evalgap.frameworks.kit.facts import Holder
 from evalgap.frameworks.kit.graphs import label_of
 from evalgap.frameworks.kit.tools import holder_of
+from evalgap.interpreter import logic
 from evalgap.interpreter.execution import containers
-from evalgap.interpreter.heap import Version
+from evalgap.interpreter.heap import Version, changes, common_ancestor
 from evalgap.interpreter.limits import STEP_LIMIT, OutOfSteps
 from evalgap.interpreter.machine import Machine, Note
 from evalgap.interpreter.values import (
@@ -25,6 +27,7 @@ from evalgap.interpreter.values import (
     Map,
     Seq,
     Value,
+    alternatives,
     contents_of,
     join,
     present,
@@ -40,6 +43,7 @@ MAX_UNCERTAIN_LAPS: Final = 3
 MAX_OPTIONAL_TARGETS: Final = 3
 MAX_TRACED_CASES: Final = 4
 FEW_MERGES: Final = 20
+_ARRIVED: Final = "\1arrived "
 
 Frontier = tuple[str, ...]
 """The steps that come next. Where that is uncertain, a step gives a choice of these."""
@@ -76,6 +80,8 @@ class Walk:
         self.vm = vm
         self.cause: Guard = NOTHING
         """The exits without which the step under way would not have run."""
+        self.is_certain = True
+        """Whether every path of the walk goes through the step under way."""
         self._graph = holder_of(graph)
         self._successors = successors
         self._ways_in = Counter(target for targets in successors.values() for target in set(targets))
@@ -112,9 +118,9 @@ class Walk:
                 if not (waiting or self._finished):
                     self._finished += paths
                 continue
-            is_certain = not (waiting or self._finished) and round < MAX_CERTAIN_ROUNDS
+            self.is_certain = not (waiting or self._finished) and round < MAX_CERTAIN_ROUNDS
             is_costly = vm.steps > STEP_LIMIT // 2
-            allowed = 1 if is_costly else MAX_ROUNDS if is_certain else MAX_UNCERTAIN_LAPS
+            allowed = 1 if is_costly else MAX_ROUNDS if self.is_certain else MAX_UNCERTAIN_LAPS
             vm.meet(paths)
             if len(laps[frontier]) >= allowed:
                 widened.add(frontier)
@@ -126,7 +132,13 @@ class Walk:
     def _widen(self, last_lap: tuple[Version, Value]) -> None:
         """Forgets whatever changes from lap to lap, so that one more lap stands for all the rest."""
         vm, log = self.vm, dict(self.vm.log.vars)
+        base = common_ancestor(vm.heap.now, last_lap[0])
         vm.meet([(vm.heap.now, None), last_lap])
+        for thing, written in changes(base, vm.heap.now).items():
+            for key, value in written.items():
+                if (more := _growing_on(vm, present(value))) is not MISSING:
+                    either = join([present(value), more])
+                    vm.heap.write(thing, key, Many(either) if type(value) is Many else either)
         for key, value in log.items():
             if vm.log.vars.get(key) is not value:
                 vm.heap.write(vm.log, key, value)
@@ -226,11 +238,45 @@ class Walk:
         return step
 
 
+def _growing_on(vm: Machine, value: Value) -> Value:
+    """What a count, a text or a list may yet become, if it is one of several that grow from lap to lap."""
+    options = alternatives(value)
+    lists = [each for each in options if type(each) is Seq]
+    if len({len(each.items) for each in lists}) > 1:
+        return vm.new_list(Many(present(item)) for each in lists for item in each.items)
+    numbers = {each for each in options if type(each) in (int, float)}
+    texts = {each for each in options if type(each) is str and each}
+    is_growing = len(numbers) > 1 or any(short in long for short, long in permutations(texts, 2))
+    return UNKNOWN if is_growing else MISSING
+
+
 def then(vm: Machine, onward: Value, more: Value) -> Value:
     """Both sets of next steps, either of which may be a choice."""
     return vm.lift(
         lambda some, others: some + others if type(some) is type(others) is tuple else UNKNOWN, onward, more
     )
+
+
+def arrival(source: str, target: str) -> str:
+    """Stands in a frontier for one of the steps that a target waits for."""
+    return f"{_ARRIVED}{source} {target}"
+
+
+def joined(frontier: Frontier, joins: Iterable[tuple[Sequence[str], str]]) -> tuple[Frontier, Frontier]:
+    """A plan: each target runs once all its sources have arrived."""
+    for sources, target in joins:
+        if (needed := {arrival(source, target) for source in sources}) <= set(frontier):
+            frontier = (*(each for each in frontier if each not in (*needed, target)), target)
+    waiting = tuple(each for each in frontier if each.startswith(_ARRIVED))
+    return tuple(each for each in frontier if each not in waiting), waiting
+
+
+def either(yes: Frontier, no: Frontier, verdict: Value) -> Value:
+    return (yes if verdict else no) if type(verdict) is bool else join([yes, no])
+
+
+def only_if(vm: Machine, condition: Value, steps: Frontier) -> Value:
+    return vm.lift(partial(either, steps, ()), logic.as_bool(vm, condition))
 
 
 def for_each(vm: Machine, items: Sequence[Value], steps: Callable[[Value], Value]) -> Value:

@@ -8,7 +8,17 @@ from typing import Final
 
 from evalgap.frameworks.kit.agents import TOOLS
 from evalgap.frameworks.kit.graphs import label_of
-from evalgap.frameworks.kit.walks import END, START, Frontier, Walk, for_each, handed_on, then
+from evalgap.frameworks.kit.walks import (
+    END,
+    START,
+    Frontier,
+    Walk,
+    arrival,
+    for_each,
+    handed_on,
+    joined,
+    then,
+)
 from evalgap.frameworks.langgraph.builder import BRANCHES, NODE_OPTIONS, NODES, SCHEMA, Successor, step_names
 from evalgap.frameworks.langgraph.policies import under_policies
 from evalgap.frameworks.langgraph.state import WHOLE, Schema
@@ -47,7 +57,6 @@ NODE_ERROR: Final = LibraryClass("NodeError")
 PAUSED: Final = "\1paused "
 """In a frontier, before the name of a node that has called `interrupt`."""
 HALT: Final = "\1halt"
-_ARRIVED: Final = "\1arrived "
 
 
 class GraphRun:
@@ -129,7 +138,13 @@ class GraphRun:
     def _plan(self, frontier: Frontier) -> tuple[Frontier, Frontier]:
         vm, is_resuming = self.vm, self._progress.vars["is_resuming"] is True
         vm.heap.write(self._progress, "is_resuming", False)
-        frontier = self._joined(frontier)
+        joins = [
+            (each.waits_for, to)
+            for each, _ in self.branches
+            for to in step_names(vm, (each.targets or {}).get(""))
+            if each.waits_for
+        ]
+        frontier = sum(joined(frontier, joins), ())
         paused = [each.removeprefix(PAUSED) for each in frontier if each.startswith(PAUSED)]
         ready = sorted(each for each in frontier if not each.startswith("\1"))
         now = paused or [each for each in ready if self._options(each).get("defer") is not True] or ready
@@ -143,17 +158,6 @@ class GraphRun:
         self._seen = vm.new_dict(dict(self.state.entries())) if len(now) > 1 else None
         later = (each for each in frontier if each.removeprefix(PAUSED) not in (*now, HALT))
         return tuple(now), tuple(later)
-
-    def _joined(self, frontier: Frontier) -> Frontier:
-        """With the target of each edge from several nodes, once they have all run."""
-        for branch, _ in self.branches:
-            for target in (
-                step_names(self.vm, branch.targets[""]) if branch.waits_for and branch.targets else ()
-            ):
-                needed = {f"{_ARRIVED}{source} {target}" for source in branch.waits_for}
-                if needed <= set(frontier):
-                    frontier = (*(each for each in frontier if each not in (*needed, target)), target)
-        return tuple(each for each in frontier if each != END)
 
     def _count_superstep(self) -> None:
         vm, count = self.vm, self._progress.vars["supersteps"]
@@ -287,7 +291,7 @@ class GraphRun:
             steps = self.steps("", branch.targets)
             if not branch.waits_for:
                 return steps
-            return vm.lift(lambda some: tuple(f"{_ARRIVED}{branch.source} {each}" for each in some), steps)
+            return vm.lift(lambda some: tuple(arrival(branch.source, each) for each in some), steps)
         picked = call_node(vm, branch.router, self.schema.shown(self.state))
         steps = self.steps(picked, branch.targets)
         self._credit_ending(branch, steps)

@@ -1,4 +1,4 @@
-"""Strands Agents' control flow: hooks, interventions, graphs and swarms."""
+"""Strands Agents' control flow: hooks, interventions and swarms."""
 
 from __future__ import annotations
 
@@ -9,7 +9,6 @@ from typing import Final
 from evalgap.frameworks.kit.agent_spec import (
     PARTS,
     AgentSpec,
-    agent_name,
     agent_tool,
     attach,
     define_agent,
@@ -20,7 +19,6 @@ from evalgap.frameworks.kit.agent_spec import (
     methods_of,
 )
 from evalgap.frameworks.kit.agents import each_of
-from evalgap.frameworks.kit.builders import define_builder
 from evalgap.frameworks.kit.framework import Framework
 from evalgap.frameworks.kit.interceptors import (
     ToolCall,
@@ -30,17 +28,14 @@ from evalgap.frameworks.kit.interceptors import (
 from evalgap.frameworks.kit.parts import (
     Extra,
     Hook,
-    Member,
     Part,
     declare_part,
-    edge,
 )
 from evalgap.frameworks.kit.teams import run_team
 from evalgap.frameworks.kit.tools import (
     TOOL_NAME,
     class_name,
     decorator,
-    name_of,
 )
 from evalgap.frameworks.strands import AGENT, NAME
 from evalgap.index.source import last_name
@@ -64,7 +59,6 @@ LIBRARY: Final = Library(decisions={"cancel_tool"})
 REGISTRY: Final = LIBRARY.define("strands:HookRegistry")
 PROVIDER: Final = LIBRARY.define("strands:HookProvider")
 INTERVENTION: Final = LIBRARY.define("strands:InterventionHandler")
-BUILDER: Final = LIBRARY.define("strands:GraphBuilder")
 SWARM: Final = LIBRARY.define("strands:Swarm")
 PLUGIN: Final = LIBRARY.define("strands:Plugin")
 EVENT: Final = LibraryClass("BeforeToolCallEvent")
@@ -212,29 +206,9 @@ def _init_swarm(vm: Machine, call: Call) -> Value:
     )
 
 
-define_builder(BUILDER, NAME, *_RUNS)
-
-
-@BUILDER.method("add_node")
-def _add_node(vm: Machine, call: Call) -> Value:
-    """The node is its id, which is all that edges need."""
-    executor = vm.plain(call.get(0, "executor"))
-    name = name_of(vm, call.get(1, "node_id")) or agent_name(vm, executor)
-    attach(vm, call.this, [Member(executor)], NAME)
-    return name or UNKNOWN
-
-
-@BUILDER.method("add_edge")
-def _add_edge(vm: Machine, call: Call) -> Value:
-    source, target = name_of(vm, call.get(0, "from_node")), name_of(vm, call.get(1, "to_node"))
-    if source and target:
-        attach(vm, call.this, edge(source, target, call.get(2, "condition")), NAME)
-    return UNKNOWN
-
-
 FRAMEWORK: Final = Framework(
     NAME,
     {"strands": ()},
-    "GraphBuilder Swarm HookProvider InterventionHandler add_callback add_hook hook add_middleware",
+    "Swarm HookProvider InterventionHandler add_callback add_hook hook add_middleware",
     LIBRARY,
 )

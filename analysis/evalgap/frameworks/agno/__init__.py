@@ -1,4 +1,4 @@
-"""Agno: tools, toolkits, context providers, teams, workflows and guardrails."""
+"""Agno: tools, toolkits, context providers, teams and guardrails."""
 
 from __future__ import annotations
 
@@ -6,13 +6,11 @@ import re
 from collections.abc import Iterator
 from dataclasses import replace
 from functools import partial
-from itertools import pairwise
 from typing import Final
 
 from evalgap.frameworks.kit.agent_spec import (
     NEEDS_APPROVAL,
     AgentSpec,
-    agent_name,
     attach,
     attach_to_tool,
     define_agent,
@@ -23,6 +21,7 @@ from evalgap.frameworks.kit.agent_spec import (
     read_tool_options,
     require_approval,
 )
+from evalgap.frameworks.kit.agent_spec import agent_name as agent_name
 from evalgap.frameworks.kit.agents import (
     become_holder,
     each_of,
@@ -41,12 +40,12 @@ from evalgap.frameworks.kit.options import KNOWN, KnownOptions
 from evalgap.frameworks.kit.parts import (
     Approval,
     Hook,
-    Link,
-    Member,
     Part,
-    Step,
     declare_part,
 )
+from evalgap.frameworks.kit.parts import Link as Link
+from evalgap.frameworks.kit.parts import Member as Member
+from evalgap.frameworks.kit.parts import Step as Step
 from evalgap.frameworks.kit.teams import run_team
 from evalgap.frameworks.kit.testing import CallStyle, Template, TestStyle
 from evalgap.frameworks.kit.tools import (
@@ -85,7 +84,6 @@ LIBRARY: Final = Library()
 
 AGENT: Final = LIBRARY.define("agno:Agent")
 TEAM: Final = LIBRARY.define("agno:Team", base=AGENT)
-WORKFLOW: Final = LIBRARY.define("agno:Workflow", base=AGENT)
 FUNCTION: Final = LIBRARY.define("agno.tools:Function")
 FUNCTION_CALL: Final = LIBRARY.define("agno.tools:FunctionCall")
 TOOLKIT: Final = LIBRARY.define("agno:Toolkit")
@@ -301,44 +299,6 @@ def _hook(vm: Machine, hook: Value, is_closing: bool = False) -> Iterator[Part]:
         yield Hook(hook, always=True, is_closing=is_closing)
 
 
-def _step_name(vm: Machine, step: Value) -> str:
-    if function := unwrapped(step):
-        return function.definition.node.name
-    state = getattr(step, "vars", {})
-    inner = next((state[key] for key in ("agent", "team", "executor") if state.get(key)), None)
-    return (
-        agent_name(vm, step)
-        or name_of(vm, state.get("name"))
-        or (_step_name(vm, inner) if inner else "a step")
-    )
-
-
-def _step(vm: Machine, step: Value, name: str | None = None) -> Iterator[Part]:
-    """A step of a workflow, with those inside it."""
-    name = name or _step_name(vm, step)
-    if unwrapped(step):
-        yield Step(step, name)
-    elif is_a(step, AGENT) or not isinstance(step, Instance):
-        yield Member(step)
-    else:
-        state = step.vars
-        for key in ("agent", "team", "executor"):
-            if state.get(key):
-                yield from _step(vm, state[key], name)
-        inner = {key: each_of(vm, state.get(key)) for key in ("args", "steps", "else_steps", "choices")}
-        yield from (part for steps in inner.values() for each in steps for part in _step(vm, each))
-        first = {key: _step_name(vm, steps[0]) if steps else "the next step" for key, steps in inner.items()}
-        routers = {
-            "evaluator": (("True", first["steps"]), ("False", first["else_steps"])),
-            "end_condition": (("True", "the next step"), ("False", first["steps"])),
-            "selector": (),
-        }
-        yield from (Step(state.get(key), None, name, routes) for key, routes in routers.items())
-        yield from (Link(name, _step_name(vm, each), is_certain=False) for each in inner["choices"])
-        if state.get("requires_confirmation") is True or state.get("human_review"):
-            yield Approval(name)
-
-
 _HOOKS: Final = {"pre_hooks": _hook, "post_hooks": partial(_hook, is_closing=True), "tool_hooks": _tool_hook}
 define_agent(AGENT, AgentSpec(NAME, _HOOKS, history="run_response get_last_run_output get_session_messages"))
 define_agent(
@@ -347,14 +307,6 @@ define_agent(
         NAME, {"members": handoffs(lambda name: re.sub(r"[\W_]+", "-", name).lower()), **_HOOKS}, "members"
     ),
 )
-define_agent(WORKFLOW, AgentSpec(NAME, {"steps": _step}, kind="graph"))
-
-
-@WORKFLOW.method("__init__")
-def _init_workflow(vm: Machine, call: Call) -> Value:
-    init_agent(vm, call)
-    names = [_step_name(vm, each) for each in each_of(vm, call.get(None, "steps"))]
-    attach(vm, call.this, [Link(*pair) for pair in pairwise(names)], NAME)
 
 
 @AGENT.method("__init__")
@@ -394,7 +346,7 @@ def _run_input(vm: Machine, call: Call) -> Value:
 FRAMEWORK: Final = Framework(
     NAME,
     {"agno": ()},
-    "Agent Team Workflow tool Function Toolkit BaseGuardrail ContextProvider __init__ register",
+    "Agent Team tool Function Toolkit BaseGuardrail ContextProvider __init__ register",
     LIBRARY,
     supplied_tools="(transfer|delegate|forward)(_|$)|.*(knowledge|memory|memories|_history)(_|$)|(think|analyze)$",
     tool_sources=("toolkit",),

@@ -1,4 +1,4 @@
-"""LlamaIndex: tools, tool specs, agents with their handoffs, and workflows of steps."""
+"""LlamaIndex: tools, tool specs, and agents with their handoffs."""
 
 from __future__ import annotations
 
@@ -7,7 +7,6 @@ from typing import Final
 
 from evalgap.frameworks.kit.agent_spec import (
     AgentSpec,
-    attach,
     attach_to_tool,
     define_agent,
     handoffs,
@@ -16,7 +15,10 @@ from evalgap.frameworks.kit.agent_spec import (
     methods_of,
     read_tool_options,
 )
-from evalgap.frameworks.kit.agents import ScriptedCall, become_holder, each_of, keep_settings, start_holding
+from evalgap.frameworks.kit.agent_spec import attach as attach
+from evalgap.frameworks.kit.agents import ScriptedCall, each_of, keep_settings
+from evalgap.frameworks.kit.agents import become_holder as become_holder
+from evalgap.frameworks.kit.agents import start_holding as start_holding
 from evalgap.frameworks.kit.framework import Framework
 from evalgap.frameworks.kit.interceptors import (
     ToolCall,
@@ -24,8 +26,11 @@ from evalgap.frameworks.kit.interceptors import (
     unless_answered,
 )
 from evalgap.frameworks.kit.options import KNOWN, KnownOptions
-from evalgap.frameworks.kit.parts import Extra, Hook, Step, declare_part
-from evalgap.frameworks.kit.teams import raised_or_reported, run_team, team_of
+from evalgap.frameworks.kit.parts import Extra, Hook
+from evalgap.frameworks.kit.parts import Step as Step
+from evalgap.frameworks.kit.parts import declare_part as declare_part
+from evalgap.frameworks.kit.teams import raised_or_reported as raised_or_reported
+from evalgap.frameworks.kit.teams import run_team, team_of
 from evalgap.frameworks.kit.testing import CallStyle, TestStyle
 from evalgap.frameworks.kit.tools import (
     LISTS_TOOLS,
@@ -37,18 +42,19 @@ from evalgap.frameworks.kit.tools import (
 from evalgap.interpreter.execution import calls, objects
 from evalgap.interpreter.library import Library
 from evalgap.interpreter.machine import Machine
-from evalgap.interpreter.values import UNKNOWN, Value, hidden
+from evalgap.interpreter.values import UNKNOWN, Value
+from evalgap.interpreter.values import hidden as hidden
 from evalgap.interpreter.values.entities import (
     Call,
     Class,
-    Function,
     LibraryClass,
-    Native,
     class_attribute,
     is_a,
-    lineage_of,
     unwrapped,
 )
+from evalgap.interpreter.values.entities import Function as Function
+from evalgap.interpreter.values.entities import Native as Native
+from evalgap.interpreter.values.entities import lineage_of as lineage_of
 
 NAME: Final = "LlamaIndex"
 LIBRARY: Final = Library()
@@ -61,7 +67,6 @@ AGENT: Final = LIBRARY.define(
     "llama_index:FunctionAgent", "llama_index:ReActAgent", "llama_index:CodeActAgent"
 )
 TEAM: Final = LIBRARY.define("llama_index:AgentWorkflow", base=AGENT)
-WORKFLOW: Final = LIBRARY.define("llama_index:Workflow", "workflows:Workflow")
 MOCK_MODEL: Final = LIBRARY.define("llama_index:MockFunctionCallingLLM")
 KNOWN[NAME] = KnownOptions(
     LIBRARY,
@@ -70,7 +75,6 @@ KNOWN[NAME] = KnownOptions(
     "initial_tool_choice allow_parallel_tool_calls",
     callbacks="structured_output_fn",
 )
-_STEP: Final = hidden("step")
 
 
 def _init_tool(default_name: str | None, vm: Machine, call: Call) -> Value:
@@ -185,37 +189,11 @@ def _needs_nothing(tool: Tool) -> bool:
     )
 
 
-@LIBRARY.function("llama_index:step", "workflows:step")
-def _step(vm: Machine, call: Call) -> Value:
-    if type(function := call.get(0)) is not Function:
-        return Native(_step)
-    vm.heap.write(function, _STEP, True)
-    declare_part(vm, Step(function), NAME)
-    return function
-
-
-@WORKFLOW.method("__init__")
-def _init_workflow(vm: Machine, call: Call) -> Value:
-    this = call.this
-    become_holder(vm, this, "graph", NAME, this.cls.name)
-    start_holding(vm, this, None, NAME)
-    names = [
-        name
-        for cls in lineage_of(this.cls)
-        if type(cls) is Class
-        for name, member in cls.vars.items()
-        if type(member) is Function and _STEP in member.vars
-    ]
-    attach(vm, this, [Step(method) for _, method in methods_of(vm, this, names)], NAME)
-
-
-WORKFLOW.method("run")(lambda vm, call: run_team(vm, call.this, on_error=raised_or_reported(vm)))
-
 FRAMEWORK: Final = Framework(
     NAME,
     {"llama_index": ()},
     "FunctionTool from_defaults BaseToolSpec FunctionAgent ReActAgent CodeActAgent AgentWorkflow from_tools "
-    "from_tools_or_functions step",
+    "from_tools_or_functions step catch_error",
     LIBRARY,
     supplied_tools="hand_?off(_|$)",
     test_style=TestStyle((CallStyle("fn", "async_fn"),)),

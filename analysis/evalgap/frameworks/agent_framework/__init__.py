@@ -1,24 +1,23 @@
-"""The Microsoft Agent Framework: tools, middleware, workflows and handoffs."""
+"""The Microsoft Agent Framework: tools, agents and middleware."""
 
 from __future__ import annotations
 
 from collections.abc import Iterator
-from itertools import pairwise
 from typing import Final
 
 from evalgap.frameworks.kit.agent_spec import (
     AgentSpec,
-    agent_name,
     agent_tool,
-    attach,
     define_agent,
     intercepting,
     methods_of,
     read_tool_options,
     require_approval,
 )
+from evalgap.frameworks.kit.agent_spec import agent_name as agent_name
+from evalgap.frameworks.kit.agent_spec import attach as attach
 from evalgap.frameworks.kit.agents import each_of, keep_settings
-from evalgap.frameworks.kit.builders import define_builder
+from evalgap.frameworks.kit.builders import define_builder as define_builder
 from evalgap.frameworks.kit.fakes import request
 from evalgap.frameworks.kit.framework import Framework
 from evalgap.frameworks.kit.interceptors import (
@@ -29,14 +28,14 @@ from evalgap.frameworks.kit.interceptors import (
 from evalgap.frameworks.kit.options import KNOWN, KnownOptions
 from evalgap.frameworks.kit.parts import (
     Extra,
-    Handoff,
     Hook,
-    Member,
     Part,
-    Step,
     declare_part,
-    edge,
 )
+from evalgap.frameworks.kit.parts import Handoff as Handoff
+from evalgap.frameworks.kit.parts import Member as Member
+from evalgap.frameworks.kit.parts import Step as Step
+from evalgap.frameworks.kit.parts import edge as edge
 from evalgap.frameworks.kit.schemas import schema_of
 from evalgap.frameworks.kit.teams import run_team
 from evalgap.frameworks.kit.tools import (
@@ -44,27 +43,28 @@ from evalgap.frameworks.kit.tools import (
     decorator,
     function_tool,
     holder_of,
-    name_of,
     run_tool,
     shown_name,
-    tool_for,
 )
+from evalgap.frameworks.kit.tools import name_of as name_of
+from evalgap.frameworks.kit.tools import tool_for as tool_for
 from evalgap.index.source import last_name
 from evalgap.interpreter.execution import calls, handlers, objects, unknown_calls
 from evalgap.interpreter.library import Library
 from evalgap.interpreter.machine import Machine
 from evalgap.interpreter.stdlib.records import as_data
-from evalgap.interpreter.values import LOST, MISSING, UNKNOWN, Unknown, Value, hidden
+from evalgap.interpreter.values import LOST, MISSING, Unknown, Value, hidden
+from evalgap.interpreter.values import UNKNOWN as UNKNOWN
 from evalgap.interpreter.values.entities import (
     Call,
-    Class,
-    Function,
     Instance,
     LibraryClass,
     Partial,
     is_a,
     unwrapped,
 )
+from evalgap.interpreter.values.entities import Class as Class
+from evalgap.interpreter.values.entities import Function as Function
 
 NAME: Final = "Microsoft Agent Framework"
 LIBRARY: Final = Library()
@@ -80,12 +80,6 @@ CONTENT: Final = LIBRARY.define(*_spellings("Content"))
 MIDDLEWARE: Final = LIBRARY.define(*_spellings("AgentMiddleware", "ChatMiddleware"))
 FUNCTION_MIDDLEWARE: Final = LIBRARY.define(*_spellings("FunctionMiddleware"), base=MIDDLEWARE)
 INVOCATION: Final = LibraryClass("FunctionInvocationContext")
-EXECUTOR: Final = LIBRARY.define(*_spellings("Executor"))
-BUILDER: Final = LIBRARY.define(
-    *_spellings(
-        "WorkflowBuilder", "HandoffBuilder", "SequentialBuilder", "ConcurrentBuilder", "GroupChatBuilder"
-    )
-)
 CONTENT.static("from_function_call")(lambda vm, call: request(vm, Call(call.args[1:], call.kwargs)))
 _STOPS: Final = r"^\w+\.(terminate = True|result = (?!.*\.result))"
 KNOWN[NAME] = KnownOptions(
@@ -96,7 +90,6 @@ KNOWN[NAME] = KnownOptions(
     callbacks="stream_callback",
 )
 _ON_FUNCTIONS: Final = hidden("function middleware")
-_ID: Final = hidden("executor id")
 
 
 def _wrap(vm: Machine, function: Value, name: Value, options: Call) -> Value:
@@ -207,101 +200,12 @@ def _client_agent(vm: Machine, callee: Value, call: Call) -> Value:
     return calls.invoke(vm, AGENT, call)
 
 
-def _executor(vm: Machine, function: Value, name: Value, options: Call) -> Value:
-    if type(function) is Function:
-        vm.heap.write(function, _ID, name)
-    declare_part(vm, Step(function, name), NAME)
-    return function
-
-
-LIBRARY.function(*_spellings("executor", "handler"))(decorator(_executor, "id"))
-EXECUTOR.method("__init__")(lambda vm, call: vm.heap.write(call.this, "id", call.get(0, "id")))
-
-
-def _node_name(vm: Machine, node: Value) -> str:
-    state = getattr(node, "vars", {})
-    given = agent_name(vm, node) or name_of(vm, state.get(_ID, state.get("id")))
-    return given or tool_for(vm, node).name or "a step"
-
-
-def _node(vm: Machine, node: Value) -> Iterator[Part]:
-    if unwrapped(node):
-        yield Step(node, _node_name(vm, node))
-    elif is_a(node, EXECUTOR) and type(node.cls) is Class:
-        names = [name for name, each in node.cls.vars.items() if type(each) is Function and _ID in each.vars]
-        yield from (Step(method) for _, method in methods_of(vm, node, names))
-    else:
-        yield Member(node)
-
-
-def _connect(vm: Machine, call: Call, sources: Value, targets: Value, condition: Value = None) -> Value:
-    for source in each_of(vm, sources):
-        for target in each_of(vm, targets):
-            links = edge(_node_name(vm, source), _node_name(vm, target), condition)
-            attach(vm, call.this, [*_node(vm, source), *_node(vm, target), *links], NAME)
-    return call.this
-
-
-define_builder(BUILDER, NAME, "run", "run_stream")
-_init_graph = BUILDER.methods["__init__"]
-
-
-@BUILDER.method("__init__")
-def _init_builder(vm: Machine, call: Call) -> Value:
-    _init_graph(vm, call)
-    _add_participants(vm, Call([call.get(None, "participants", "start_executor")], {}, call.this))
-
-
-@BUILDER.method("participants", "set_start_executor")
-def _add_participants(vm: Machine, call: Call) -> Value:
-    attach(vm, call.this, [part for each in each_of(vm, call.get(0)) for part in _node(vm, each)], NAME)
-    return call.this
-
-
-@BUILDER.method("add_edge", "add_fan_out_edges", "add_fan_in_edges")
-def _add_edge(vm: Machine, call: Call) -> Value:
-    ends = call.get(0, "source", "sources"), call.get(1, "target", "targets")
-    return _connect(vm, call, *ends, call.get(2, "condition"))
-
-
-@BUILDER.method("add_chain")
-def _add_chain(vm: Machine, call: Call) -> Value:
-    for pair in pairwise(each_of(vm, call.get(0, "executors"))):
-        _connect(vm, call, *pair)
-    return call.this
-
-
-@BUILDER.method("add_switch_case_edge_group")
-def _add_switch(vm: Machine, call: Call) -> Value:
-    for case in each_of(vm, call.get(1, "cases")):
-        state = getattr(case, "vars", {})
-        _connect(vm, call, call.get(0, "source"), state.get("target"), state.get("condition", UNKNOWN))
-    return call.this
-
-
-@BUILDER.method("add_multi_selection_edge_group")
-def _add_selection(vm: Machine, call: Call) -> Value:
-    source = vm.plain(call.get(0, "source"))
-    attach(vm, call.this, [Step(call.get(2, "selection_func"), None, _node_name(vm, source), ())], NAME)
-    return _connect(vm, call, source, call.get(1, "targets"), UNKNOWN)
-
-
-@BUILDER.method("add_handoff")
-def _add_handoff(vm: Machine, call: Call) -> Value:
-    source = _node_name(vm, vm.plain(call.get(0, "source")))
-    for target in each_of(vm, call.get(1, "targets")):
-        name = _node_name(vm, target)
-        attach(vm, call.this, [Handoff(name, target, (f"handoff_to_{name}",), source)], NAME)
-    return call.this
-
-
 LIBRARY.on_unmodelled.append(_client_agent)
 
 FRAMEWORK: Final = Framework(
     NAME,
     {"agent_framework": ()},
-    "Agent ChatAgent as_agent create_agent tool ai_function FunctionTool executor handler WorkflowBuilder "
-    "HandoffBuilder SequentialBuilder ConcurrentBuilder GroupChatBuilder AgentMiddleware ChatMiddleware "
+    "Agent ChatAgent as_agent create_agent tool ai_function FunctionTool AgentMiddleware ChatMiddleware "
     "FunctionMiddleware agent_middleware chat_middleware function_middleware",
     LIBRARY,
 )

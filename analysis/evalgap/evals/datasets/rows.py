@@ -93,7 +93,7 @@ _TRANSFERS: Final = {
 """Tools that frameworks supply for handoffs, each with the argument that names the target."""
 _NO_TOOL: Final = ("none", "no tool", "no tools", "no_tool")
 _BLANK: Final = ("", "-", "n/a", "null", "nan")
-_SEPARATOR: Final = re.compile(r"[,;|\r\n]|-?>|→")
+_SEPARATOR: Final = re.compile(r"[,;|\uff0c\u3001\r\n]|-?>|→")
 _MAX_DEPTH: Final = 5
 
 
@@ -200,6 +200,10 @@ class Keys:
     def _fields(self, row: object) -> dict[str, Any]:
         """A row's own fields, and those further in that the config names by a dotted path."""
         fields = fields_of(row)
+        if INPUTS.isdisjoint(map(self._in_row.get, fields)):
+            # The input may stand by itself in a mapping, as under `given`.
+            inner = (fields_of(value) for key, value in fields.items() if key not in self._in_row)
+            fields = next((each for each in inner if self.roles_in(each) == {Role.INPUT}), {}) | fields
         for path in self._paths:
             found = [row]
             for key in path.split("."):
@@ -358,7 +362,7 @@ def calls_in(value: object, depth: int = _MAX_DEPTH) -> Iterator[ExpectedCall]:
 
 
 def _calls_in_text(text: str, depth: int) -> Iterator[ExpectedCall]:
-    if text.startswith(("[", "{")) and (data := _literal(text)) is not None:
+    if text.startswith(("[", "{")) and (data := literal_in(text)) is not None:
         yield from calls_in(data, depth - 1)
     elif text.endswith(")") and (names := re.findall(r"(?:^|[,;|]|-?>)\s*([\w.-]+)\([^()]*\)", text)):
         yield from map(ExpectedCall, names)
@@ -368,12 +372,15 @@ def _calls_in_text(text: str, depth: int) -> Iterator[ExpectedCall]:
 
 
 def _arguments(given: object) -> Mapping[str, Any] | None:
-    given = _literal(given) if isinstance(given, str) else given
+    given = literal_in(given) if isinstance(given, str) else given
     return given if isinstance(given, dict) else None
 
 
-def _literal(text: str) -> object:
+def literal_in(text: str) -> object:
     """A cell that holds JSON, or a Python literal as pandas writes one."""
+    if "," not in text:
+        # An array, as NumPy prints one.
+        text = re.sub(r"'\s+'", "', '", text)
     for parse in (json.loads, ast.literal_eval):
         try:
             return parse(text)

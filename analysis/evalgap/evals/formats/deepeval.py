@@ -45,7 +45,14 @@ _RUNNER_OPTIONS: Final = (
 )
 for _name in (*_CORRECTNESS, *_READ_NO_EXPECTATION, "ExactMatchMetric", "GEval"):
     LIBRARY.define(f"deepeval:{_name}", base=METRIC)
-METRIC.method("__init__")(scoring.keep_arguments)
+
+
+@METRIC.method("__init__")
+def _init_metric(vm: Machine, call: Call) -> Value:
+    kind = kind_of(call.this)
+    position = 1 if kind in _CORRECTNESS else 0 if kind == "ExactMatchMetric" else None
+    call.kwargs = call.kwargs | {"threshold": call.get(position, "threshold", default=0.5)}
+    scoring.keep_arguments(vm, call)
 
 
 def _field(case: Value, name: str) -> Value:
@@ -66,6 +73,8 @@ def _verdict(vm: Machine, metric: Value, case: Value) -> Value:
         return scoring.choices_were(vm, (), [*names_in(denied), *(others if type(allowed) is list else ())])
     if kind == "ExactMatchMetric":
         return logic.equal(vm, _field(case, "actual_output"), _field(case, "expected_output"))
+    if kind not in (*_READ_NO_EXPECTATION, "GEval") and called is not None:
+        scoring.doubt_tools(vm, "what this metric makes of the tool calls is not known")
     return scoring.judged(vm, _field(case, "actual_output"))
 
 
@@ -89,8 +98,7 @@ def _threshold(vm: Machine, metric: Value) -> float | None:
     given, kind = settings_of(metric), kind_of(metric)
     if not is_a(metric, METRIC) or kind in _LOWER_IS_BETTER or given.get(None, "strict_mode") is True:
         return 1
-    position = 1 if kind in _CORRECTNESS else 0 if kind == "ExactMatchMetric" else None
-    threshold = vm.plain(given.get(position, "threshold", default=0.5))
+    threshold = vm.plain(given.get(None, "threshold", default=UNKNOWN))
     if threshold is None:
         return 0
     return max(threshold, 0) if isinstance(threshold, int | float) else None

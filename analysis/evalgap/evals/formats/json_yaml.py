@@ -6,8 +6,10 @@ from collections.abc import Iterator
 from typing import Final
 
 from evalgap.evals.datasets.datafile import JSON, YAML, DataFile, line_of
-from evalgap.evals.datasets.rows import INPUTS, Case, Role
+from evalgap.evals.datasets.rows import INPUTS, Case, Role, fields_of
+from evalgap.evals.datasets.switches import UnclearSwitch, is_switched_off
 from evalgap.evals.formats.eval_format import EvalFormat, Reader, Rows
+from evalgap.syntax.documents import Malformed
 
 PROBE_ROWS: Final = 20
 MAX_NESTING: Final = 4
@@ -30,9 +32,20 @@ def rows_in(file: DataFile, part: object, depth: int = MAX_NESTING) -> Iterator[
     elif isinstance(part, list) and any(map(is_row, part[:PROBE_ROWS])):
         yield from (("", row) for row in part if row is not None)
     elif isinstance(part, list | dict) and depth:
-        for key, inner in part.items() if isinstance(part, dict) else enumerate(part):
-            for name, row in rows_in(file, inner, depth - 1):
-                yield key if row is inner and isinstance(key, str) else name, row
+        rows = [
+            (key if row is inner and isinstance(key, str) else name, row)
+            for key, inner in (part.items() if isinstance(part, dict) else enumerate(part))
+            for name, row in rows_in(file, inner, depth - 1)
+        ]
+        yield from rows if rows and not _is_group_off(part) else ()
+
+
+def _is_group_off(group: object) -> bool:
+    settings = {key: each for key, each in fields_of(group).items() if not isinstance(each, dict | list)}
+    try:
+        return is_switched_off(settings)
+    except UnclearSwitch as error:
+        raise Malformed(line=line_of(group), message=str(error)) from None
 
 
 def _read(file: DataFile) -> Rows | None:

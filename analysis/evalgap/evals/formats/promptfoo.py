@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterator
+from functools import reduce
 from typing import Any, Final
 
 from evalgap.evals.datasets.datafile import JSON, YAML, DataFile, line_of
@@ -79,6 +80,7 @@ def _cases(file: DataFile, config: dict[str, Any], is_bare: bool) -> Rows:
             case = Case(path, line, str(fields.get("description") or ""), selects_only=is_bare)
             is_alone = fields_of(fields.get("options")).get("disable_default_asserts")
             checks = listed(fields.get("assert")) + listed(None if is_alone else default.get("assert"))
+            checks = _written_out(file, checks)
             variables = fields_of(default.get("vars")) | fields_of(fields.get("vars"))
             _apply_all(case, file, default | fields | {"assert": _rendered(checks, variables)}, MAX_NESTING)
             if any(fields_of(each).get("type") in _CODE for each in checks):
@@ -135,6 +137,24 @@ def _file_named(file: DataFile, reference: str) -> DataFile | None:
     return file.beside(reference.removeprefix("file://").partition(":")[0])
 
 
+def _written_out(file: DataFile, checks: list[Any], depth: int = MAX_NESTING) -> list[Any]:
+    """With the assertions that are in other files, or under `$ref`, in their places."""
+    found = []
+    for check in checks if depth else ():
+        if isinstance(check, str):
+            other = _file_named(file, check)
+            inner = other.document if other and other.path.endswith(JSON + YAML) else None
+        elif isinstance(pointer := fields_of(check).get("$ref"), str):
+            inner = reduce(
+                lambda part, key: fields_of(part).get(snake(key)), pointer.split("/")[1:], file.document
+            )
+        else:
+            found.append(check)
+            continue
+        found += _written_out(file, listed(inner), depth - 1)
+    return found
+
+
 def _rendered(value: Any, variables: dict[str, Any], depth: int = 2 * MAX_NESTING) -> Any:
     """With each `{{name}}` filled in."""
     if isinstance(value, list) and depth:
@@ -187,6 +207,8 @@ def _apply(case: Case, file: DataFile, check: dict[str, Any]) -> None:
     options = fields_of(value)
     is_code = kind in _CODE
     if not is_code and kind.removeprefix("not-") not in _TOOL_CHECKS:
+        # A transform may turn the output into the calls that were made.
+        case.mentioned += WORD.findall(str(value)) if "transform" in check else ()
         return
     if isinstance(value, str) and value.startswith("file://") and (other := _file_named(file, value)):
         case.mentioned += _QUOTED.findall(other.head) if is_code else WORD.findall(other.head)

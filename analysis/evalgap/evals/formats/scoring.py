@@ -30,6 +30,7 @@ from evalgap.interpreter.values import (
     Value,
     contents_of,
     derived,
+    hidden,
     present,
 )
 from evalgap.interpreter.values.entities import (
@@ -49,6 +50,7 @@ from evalgap.model import Eval, Span
 MAX_FOLLOWED_CASES: Final = 50
 """Of one dataset. The rest are followed as one case of which nothing is known."""
 LOOKS_AT_CALLS: Final = re.compile(r"tool_?call|trajectory|tools\b|tool_name")
+_HAS_MORE: Final = hidden("has more arguments")
 IN_A_FILE: Final = Unknown()
 """Stands for the expectations in a dataset file, which is read by itself."""
 
@@ -87,16 +89,19 @@ def settings_of(value: Value) -> Call:
     """The arguments that an object was made with."""
     if not isinstance(value, Instance | Map):
         return Call([], {}, is_open=True)
-    return Call(list(value.vars.get("args", ())) if isinstance(value, Instance) else [], value.vars)
+    leading = list(value.vars.get("args", ())) if isinstance(value, Instance) else []
+    return Call(leading, value.vars, is_open=value.vars.get(_HAS_MORE) is True)
 
 
 def keep_arguments(vm: Machine, call: Call) -> Value:
-    for name, value in {"args": tuple(call.args), **call.kwargs}.items():
+    for name, value in {"args": tuple(call.args), _HAS_MORE: call.is_open, **call.kwargs}.items():
         vm.heap.write(call.this, name, value)
 
 
 def unknown_option(given: Call, known: str) -> str:
     """A reason for doubt if there is an option besides these, since it may change what passes."""
+    if given.is_open:
+        return "the options given here are only known when the code runs"
     options = (key for key in given.kwargs if type(key) is str and key.isidentifier())
     unknown = sorted(set(options) - {"args", *known.split()})
     return f"what the option `{unknown[0]}` does is not known" if unknown else ""

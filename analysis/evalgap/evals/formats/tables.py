@@ -11,8 +11,8 @@ from itertools import islice
 from typing import Any, Final
 
 from evalgap.evals.datasets.datafile import TITLE_LINES, DataFile
-from evalgap.evals.datasets.rows import CHOICES, Role, RowFault, listed, snake
-from evalgap.evals.datasets.switches import ON_KEYS, UnclearSwitch, flag_in
+from evalgap.evals.datasets.rows import CHOICES, Keys, Role, RowFault, listed, literal_in, snake
+from evalgap.evals.datasets.switches import UnclearSwitch, is_ticked
 from evalgap.evals.formats.eval_format import EvalFormat, Reader, Rows
 from evalgap.model import Problem
 
@@ -59,12 +59,12 @@ def _records(path: str, lines: list[str], start: int, delimiter: str) -> Iterato
 
 
 @lru_cache(maxsize=256)
-def _unnumbered(heading: str) -> str:
-    return snake(_NUMBERING.sub("", heading))
+def _key_for(heading: str, keys: Keys) -> str:
+    return snake(heading if keys.roles_in([heading]) else _NUMBERING.sub("", heading))
 
 
 def _is_dataset(file: DataFile, headings: set[str] | list[str]) -> bool:
-    keys = (key for each in headings for key in _unnumbered(each).split("."))
+    keys = (key for each in headings for key in _key_for(each, file.keys).split("."))
     return file.keys.is_eval(file.keys.roles_among(keys), file.is_among_evals)
 
 
@@ -81,7 +81,7 @@ def _read(file: DataFile) -> Rows | None:
 def _cases(file: DataFile, records: list[Record]) -> Rows:
     columns = (pair for each in records if not isinstance(each, RowFault) for pair in each[1])
     # Where some rows are ticked, an empty cell may be the default or the lack of a tick.
-    ticked = {key for key, cell in columns if snake(key) in ON_KEYS and flag_in(cell)}
+    ticked = {key for key, cell in columns if is_ticked(snake(key), cell)}
     for record in records:
         if isinstance(record, RowFault):
             yield record
@@ -100,14 +100,14 @@ def _as_row(file: DataFile, cells: Cells) -> dict[str, Any]:
     """Dotted headings nest, and columns of tools that share a heading, or number it, make one list."""
     row: dict[str, Any] = {}
     for heading, cell in cells:
-        *outer, key = _unnumbered(heading).split(".")
+        *outer, key = _key_for(heading, file.keys).split(".")
         holder = row
         for name in outer:
             if not isinstance(holder.get(name), dict):
                 holder[name] = {}
             holder = holder[name]
         if not holder.get(key):
-            holder[key] = cell or None
+            holder[key] = (cell.startswith("{") and literal_in(cell)) or cell or None
         elif cell and not CHOICES.isdisjoint(file.keys.roles_among([key])):
             holder[key] = [*listed(holder[key]), cell]
     return row

@@ -46,11 +46,11 @@ def _is_named_as_eval(file: SourceFile) -> bool:
 
 
 def _uses_unknown_runner(file: SourceFile, modules: Modules) -> bool:
-    may_name_one = any(word in file.text for word in ("val", "xperiment", "enchmark"))
-    if not (may_name_one and _RUNNER_OPTION.search(file.text)):
+    may_be_one = "task=" in file.text or any(word in file.text for word in ("val", "xperiment", "enchmark"))
+    if not (may_be_one and (options := set(_RUNNER_OPTION.findall(file.text)))):
         return False
+    is_called = len(options) > 1 or bool(_RUNNER_CALL.search(file.text))
     foreign = (each for each in file.imports if not each.level and _is_unknown(each.module, file, modules))
-    is_called = bool(_RUNNER_CALL.search(file.text))
     return any(is_called or _RUNNER.search(f"{each.module} {each.name}") for each in foreign)
 
 
@@ -102,9 +102,13 @@ def _outside_functions(statement: ast.stmt) -> Iterable[ast.AST]:
 
 def run_loose_code(file: SourceFile, code: list[ast.stmt], has_tests: bool, vm: Machine) -> Trace:
     module, trace = vm.modules.load(vm, file.path), Trace()
+    checks = file.is_test or _asserts_in_main(file) or _asserts_at_top(file)
 
     def run() -> None:
         exploration.run_block(vm, module, code)
+        if not (checks or "main" in file.called) and (main := file.find("main")):
+            # A console script may start it.
+            exploration.run_anyhow(vm, exploration.function_for(vm, module, main))
         if not file.is_test or is_notebook(file):
             _doubt_what_is_left_to_runners(vm, module)
         if has_tests:
@@ -113,7 +117,7 @@ def run_loose_code(file: SourceFile, code: list[ast.stmt], has_tests: bool, vm: 
 
     whole = FunctionKey(file.path, "")
     run_case(vm, ROOT, run, trace, whole)
-    if not (file.is_test or _asserts_in_main(file) or _asserts_at_top(file)):
+    if not checks:
         # Nothing is seen to be checked, so it is an eval only if a runner that is not known makes it one.
         return Trace(doubts={each for each in trace.doubts if each.library or _RUNNER.search(each.method)})
     if (

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import posixpath
+import re
 from collections.abc import Iterator
 from typing import Any, Final, NamedTuple
 
@@ -25,6 +26,8 @@ _CRITERION_OPTIONS: Final = (
     "threshold match_type ignore_args args_matcher include_intermediate_responses_in_final"
 )
 _COMMAND_FILES: Final = ("Makefile", "justfile", "Taskfile.yml", "pyproject.toml")
+_SCRIPTS: Final = (".github/workflows/*", "*.sh")
+_NAMED_CONFIG: Final = re.compile(r"""--config_file_path[= ]+["']?([\w./-]+\.json)""")
 
 
 class Criteria(NamedTuple):
@@ -71,20 +74,29 @@ def config_beside(file: DataFile) -> Criteria:
 
 def _config_for(file: DataFile) -> tuple[DataFile | None, bool]:
     """The config that a file is run with, as far as files show, and whether that is certain."""
-    folders = folders_above(file.path)
-    others = [
-        each
-        for glob in ("*config*.json", "../*config*.json")
-        for each in file.matching(glob)
-        if posixpath.dirname(each.path) in folders[:2] and each.mentions('"criteria"')
-        if not each.path.endswith(CONFIG)
-    ]
-    commands = (file.beside("../" * depth + name) for depth in range(len(folders)) for name in _COMMAND_FILES)
-    texts = [each.head for each in commands if each and each.mentions("--config_file_path")] if others else []
-    named = [each for each in others if any(posixpath.basename(each.path) in text for text in texts)]
+    if named := list(_named_by_commands(file)):
+        return named[0], len({each.path for each in named}) == 1
     if usual := file.beside(CONFIG):
         return usual, True
-    return next(iter(named or others), None), len(named) == 1 or not others
+    nearby = (each for glob in ("*config*.json", "../*config*.json") for each in file.matching(glob))
+    folders = folders_above(file.path)[:2]
+    others = (
+        each for each in nearby if posixpath.dirname(each.path) in folders and not each.path.endswith(CONFIG)
+    )
+    return next((each for each in others if each.mentions('"criteria"')), None), False
+
+
+def _named_by_commands(file: DataFile) -> Iterator[DataFile]:
+    """The configs in the `adk eval` commands that speak of this file or its folder."""
+    ups = ["../" * depth for depth in range(file.path.count("/") + 1)]
+    commands = [file.beside(up + name) for up in ups for name in _COMMAND_FILES]
+    commands += [each for glob in _SCRIPTS for each in file.matching(ups[-1] + glob)]
+    folder, name = (f"/{file.path}".split("/"))[-2:]
+    for command in filter(None, commands):
+        lines = command.head.replace("\\\n", " ").splitlines() if command.mentions("config_file_path") else ()
+        for line in (each for each in lines if name in each or re.search(rf"{re.escape(folder)}/[*$]", each)):
+            paths = _NAMED_CONFIG.findall(line)
+            yield from filter(None, (command.beside(each) or file.beside(ups[-1] + each) for each in paths))
 
 
 def criteria_for(file: DataFile) -> Criteria | RowFault:

@@ -68,9 +68,9 @@ def _credentials(vm: Machine, call: Call) -> Value:
     if sent is MISSING or "name" in options:
         return fields.or_default(sent, None)
     scheme, _, token = sent.partition(" ") if type(sent) is str else (UNKNOWN, None, UNKNOWN)
-    if not is_a(call.this, PASSWORD_FLOW):
-        token = vm.new_instance(CREDENTIALS, scheme=scheme, credentials=token)
-    return join([token, None]) if type(sent) is Many and is_optional else token
+    is_bare = is_a(call.this, PASSWORD_FLOW)
+    given = token if is_bare else vm.new_instance(CREDENTIALS, scheme=scheme, credentials=token)
+    return join([given, None]) if type(sent) is Many and is_optional else given
 
 
 @dataclass(slots=True)

@@ -82,7 +82,7 @@ def _passes_a_limit(vm: Machine, value: Value, parameter: Parameter) -> bool:
     measure: Value = value if size is None else size
     for keyword in (each for call in parameter.declarations for each in call.keywords):
         holds = (_BOUNDS if size is None else _LENGTHS).get(keyword.arg or "")
-        limit = expressions.evaluate(vm, keyword.value, parameter.scope) if holds else None
+        limit: Value = expressions.evaluate(vm, keyword.value, parameter.scope) if holds else None
         if holds and {type(measure), type(limit)} <= {int, float} and not holds(measure, limit):
             return True
     return False

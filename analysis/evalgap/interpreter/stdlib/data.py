@@ -44,7 +44,7 @@ def dumps(vm: Machine, call: Call) -> Value:
 @LIBRARY.function("json:loads", "orjson:loads", lifts=True)
 def loads(vm: Machine, call: Call) -> Value:
     source = call.get(0)
-    if type(source) is Text and source.payload and not (source.parts[0] or "").strip():
+    if type(source) is Text and source.payload and (source.parts[0] or "").lstrip()[:1] in '{["':
         vm.risks += 1
         source = source.payload
     if type(source) is text.Encoded:

@@ -18,7 +18,8 @@ from evalgap.interpreter.values import MISSING, REGISTERED, Seq, Unknown, Value,
 from evalgap.interpreter.values.entities import Call, External, Instance, LibraryClass, Model, Native, is_a
 
 LIBRARY: Final = Library(
-    products={"_app", "route", "blueprint"}, steering={"include_router", "register_blueprint", "call_next"}
+    products={"_app", "route", "blueprint"},
+    steering={"Route", "include_router", "register_blueprint", "call_next"},
 )
 ROUTE: Final = LibraryClass("Route")
 INCLUSION: Final = LibraryClass("Inclusion")

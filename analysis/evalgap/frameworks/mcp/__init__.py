@@ -57,6 +57,7 @@ from evalgap.frameworks.kit.tools import (
 )
 from evalgap.frameworks.mcp.middleware import MIDDLEWARE, ON_LISTING, middleware_parts, own_hooks, seeing_name
 from evalgap.frameworks.mcp.stdio import LAUNCH, launch_in, with_server
+from evalgap.index.source import Dependency, ReadKind
 from evalgap.interpreter import logic
 from evalgap.interpreter.execution import calls, handlers, objects, unknown_calls
 from evalgap.interpreter.library import Library
@@ -422,7 +423,7 @@ def _connect(vm: Machine, call: Call) -> Value:
     _notify(vm, vm.plain(given), ["on_initialize", "on_discover"])
 
 
-SESSION.method("initialize", "ping", "send_ping")(lambda vm, call: UNKNOWN)
+SESSION.method("initialize", "ping", "send_ping", "send_notification")(lambda vm, call: UNKNOWN)
 
 
 @SESSION.method("read_resource", "get_prompt", "complete")
@@ -438,6 +439,16 @@ def _ask_for_no_tool(vm: Machine, call: Call) -> Value:
     vm.risks += 1
     vm.doubt("a resource or a prompt is asked for here, and is not followed", functions=held)
     return UNKNOWN
+
+
+@SESSION.method("send_request")
+def _send_request(vm: Machine, call: Call) -> Value:
+    """A request that the eval builds itself calls a tool only if the eval spells that kind of request."""
+    files = {each.file for each in vm.stack}
+    vm.dependencies.update(Dependency(ReadKind.TEXT, each.path) for each in files)
+    if any("CallToolRequest" in each.text or "tools/call" in each.text for each in files):
+        return unknown_calls.call_unknown(vm, Unknown(name="send_request", of=call.this), call)
+    return _ask_for_no_tool(vm, call)
 
 
 @SESSION.method("list_tools")

@@ -11,7 +11,7 @@ from itertools import pairwise
 from typing import Final
 
 from evalgap.index.imports import imports_in
-from evalgap.index.source import Dependency, FunctionKey, ReadKind
+from evalgap.index.source import Dependency, FunctionKey, ReadKind, SourceFile
 from evalgap.interpreter.execution import containers, objects
 from evalgap.interpreter.execution.modules import find_module
 from evalgap.interpreter.machine import Machine
@@ -198,5 +198,14 @@ def _used_by_code(vm: Machine, code: str) -> Iterator[FunctionKey]:
                 found = find_module(vm, dotted, vm.scope.module.file.path)
                 if type(found) is LocalModule and found.path in vm.codebase:
                     vm.dependencies.add(Dependency(ReadKind.TEXT, found.path))
-                    key = FunctionKey(found.path, symbol or "")
-                    yield key if symbol and vm.codebase.definition(key) else FunctionKey(found.path, "")
+                    yield from _functions_of(vm.codebase.file(found.path), symbol)
+
+
+def _functions_of(file: SourceFile, name: str | None) -> list[FunctionKey]:
+    """A function, or a class's methods. Any other name stands for the whole module."""
+    is_defined = any(getattr(each, "name", "") == name for each in file.parsed.tree.body)
+    return (
+        [each.key for each in file.outermost if each.top_name == name]
+        if is_defined
+        else [FunctionKey(file.path, "")]
+    )

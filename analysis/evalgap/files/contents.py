@@ -205,7 +205,7 @@ def _read_text(source: Source, path: str) -> str:
         raise Unreadable(Problem(path, 1, f"Cannot read this file: {error.strerror or error}")) from None
     try:
         if path.endswith(NOTEBOOK):
-            return code_of(data)
+            return code_of(path, data)
         encoding = "utf-8-sig"
         if path.endswith((".py", ".pyi")):
             encoding, _ = tokenize.detect_encoding(io.BytesIO(data).readline)

@@ -2,6 +2,7 @@
 
 import json
 import re
+import textwrap
 from collections.abc import Iterator, Sequence
 from typing import Any, Final
 
@@ -10,6 +11,7 @@ _MAY_CHECK: Final = (b"assert", b"eval", b"Eval", b"experiment", b"expect", b"ra
 _CHECKS: Final = re.compile(r"assert|\.raises\(|\bexpect\b|(?<![a-z])eval(?!\()|evals?\.|Eval|experiment\(")
 _END_OF_CELL: Final = re.compile(r"  # cell (\d+), to line (\d+)$")
 _SOURCE: Final = re.compile(r'"source"\s*:\s*')
+_STRING_OR_COMMENT: Final = re.compile(r""""[^"]*"|'[^']*'|#.*""")
 _RUNS_ITS_CELL: Final = re.compile(r"%%(time|timeit|capture|prun|ipytest)\b")
 _REWRITES: Final = (
     (re.compile(r"^(\s*)%run +(?:-\w +)*(?:\./)?(\w+)\.py\b.*"), r"\1from \2 import *"),
@@ -20,9 +22,10 @@ _REWRITES: Final = (
 """IPython's own syntax, and the Python that stands for it."""
 
 
-def code_of(notebook: bytes) -> str:
-    """Empty if it checks nothing, as most do not. Raises ValueError."""
-    if not any(word in notebook for word in _MAY_CHECK):
+def code_of(path: str, notebook: bytes) -> str:
+    """Empty if it shows no sign of being an eval, as most do not. Raises ValueError."""
+    is_named_as_eval = bool(_CHECKS.search(path))
+    if not (is_named_as_eval or any(word in notebook for word in _MAY_CHECK)):
         return ""
     text = notebook.decode("utf-8-sig")
     lines: list[str] = []
@@ -32,7 +35,7 @@ def code_of(notebook: bytes) -> str:
             lines += [""] * (first - 1 - len(lines)) + code
             lines[-1] += f"  # cell {number}, to line {last}"
     whole = "".join(f"{each}\n" for each in lines)
-    return whole if _CHECKS.search(whole) else ""
+    return whole if is_named_as_eval or _CHECKS.search(whole) else ""
 
 
 def place_of(code: Sequence[str], line: int) -> tuple[int, int]:
@@ -70,10 +73,12 @@ def _sources(text: str) -> Iterator[tuple[Any, tuple[int, int]]]:
 def _as_python(cell: str) -> Iterator[str]:
     if cell.lstrip().startswith("%%") and not _RUNS_ITS_CELL.match(cell.lstrip()):
         return
-    is_continued = False
-    for line in re.split(r"\r\n?|\n", cell.rstrip()):
+    is_continued, depth = False, 0
+    for line in re.split(r"\r\n?|\n", textwrap.dedent(cell).rstrip()):
         code = line
-        for pattern, replacement in _REWRITES:
+        for pattern, replacement in _REWRITES if depth <= 0 else ():
             code = pattern.sub(replacement, code)
         yield "" if is_continued else code
         is_continued = (is_continued or code != line) and line.endswith("\\") and "%time " not in line
+        bare = _STRING_OR_COMMENT.sub("", code)
+        depth += sum(map(bare.count, "([{")) - sum(map(bare.count, ")]}"))

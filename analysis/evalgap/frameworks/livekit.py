@@ -7,7 +7,7 @@ from functools import partial
 from typing import Final
 
 from evalgap.frameworks.kit.agent_spec import AgentSpec, attach, define_agent, init_agent, methods_of
-from evalgap.frameworks.kit.agents import hold, keep_settings
+from evalgap.frameworks.kit.agents import hold, is_fake, keep_settings
 from evalgap.frameworks.kit.facts import DeclaringName
 from evalgap.frameworks.kit.framework import Framework
 from evalgap.frameworks.kit.interceptors import Interceptor, ask
@@ -79,6 +79,7 @@ def _init_agent(vm: Machine, call: Call) -> Value:
 
 define_agent(AGENT, AgentSpec(NAME, model="llm"))
 AGENT.on_subclass = lambda vm, cls: vm.facts.append(DeclaringName(cls.name, cls.scope.module.file.path))
+AGENT.method("update_chat_ctx", "update_instructions")(lambda vm, call: None)
 AGENT.method("update_tools")(lambda vm, call: hold(vm, call.this, call.get(0, "tools"), NAME))
 
 
@@ -113,7 +114,9 @@ def _run(vm: Machine, call: Call) -> Value:
         more=[Interceptor(None, lambda *_: UNKNOWN, names) for names in vm.note(_MOCKED)],
         options=getattr(session.get("options"), "vars", None),
     )
-    expect = vm.new_instance(EXPECTATION, outcome=outcome, session=call.this)
+    # The tools that a live model may have run, with arguments that cannot be known.
+    unseen = () if is_fake(llm) else vm.runs[-1].names.keys() - set().union(*vm.note(_MOCKED))
+    expect = vm.new_instance(EXPECTATION, outcome=outcome, session=call.this, unseen=tuple(sorted(unseen)))
     return vm.heap.new(Instance(RESULT, {"expect": expect, "events": outcome, "final_output": outcome}, True))
 
 
@@ -162,7 +165,15 @@ def _mock_tools(vm: Machine, call: Call) -> Value:
 
 
 EXPECTATION.method("__getitem__", "next_event", "skip_next", "no_more_events")(lambda vm, call: call.this)
-EXPECTATION.method("event")(lambda vm, call: call.this.vars["outcome"])
+
+
+@EXPECTATION.method("event")
+def _read_event(vm: Machine, call: Call) -> Value:
+    state = call.this.vars
+    if state.get("is_at_output"):
+        names = [each for each in state["unseen"] if state.get("called", each) == each]
+        vm.doubt("this checks the output of a call that a live model made", names=frozenset(names))
+    return state["outcome"]
 
 
 def _expect(vm: Machine, call: Call, verdict: Value = None) -> Value:
@@ -172,7 +183,10 @@ def _expect(vm: Machine, call: Call, verdict: Value = None) -> Value:
     return call.this
 
 
-EXPECTATION.method("is_message", "contains_message", "judge")(_expect)
+@EXPECTATION.method("is_message", "contains_message", "judge")
+def _expect_message(vm: Machine, call: Call) -> Value:
+    vm.heap.write(call.this, "is_at_output", False)
+    return _expect(vm, call)
 
 
 @EXPECTATION.method("skip_next_event_if")
@@ -186,7 +200,9 @@ def _expect_call(vm: Machine, call: Call) -> Value:
     run, name = derived(call.this.vars["outcome"]).run, call.get(None, "name")
     if run is None or name is None:
         return _expect(vm, call)
+    vm.heap.write(call.this, "is_at_output", False)
     if (wanted := name_of(vm, name)) in run.names:
+        vm.heap.write(call.this, "called", wanted)
         return _expect(vm, call, logic.claim(Unknown(run=run), wanted))
     reason = "which agent has the tool that is expected here could not be worked out"
     vm.doubt(reason, names=frozenset([wanted] if wanted else run.names))
@@ -195,7 +211,9 @@ def _expect_call(vm: Machine, call: Call) -> Value:
 
 @EXPECTATION.method("is_function_call_output", "contains_function_call_output")
 def _expect_output(vm: Machine, call: Call) -> Value:
-    output = call.get(None, "output")
+    vm.heap.write(call.this, "is_at_output", True)
+    if (output := call.get(None, "output")) or call.get(None, "is_error"):
+        _read_event(vm, call)
     return _expect(vm, call, output and logic.equal(vm, call.this.vars["outcome"], output))
 
 

@@ -11,7 +11,7 @@ from typing import Final
 from evalgap.evals.run_case import run_case
 from evalgap.evals.trace import Trace
 from evalgap.files.notebooks import NOTEBOOK, place_of
-from evalgap.index.source import FUNCTION_NODES, WORD, FunctionKey, SourceFile
+from evalgap.index.source import FUNCTION_NODES, WORD, FunctionKey, SourceFile, last_name
 from evalgap.interpreter import exploration
 from evalgap.interpreter.execution import assertions
 from evalgap.interpreter.execution.modules import Modules, module_name
@@ -143,14 +143,15 @@ def _doubt_what_is_left_to_runners(vm: Machine, module: Module) -> None:
     for statement in file.parsed.tree.body:
         makers = getattr(statement, "decorator_list", [getattr(statement, "value", None)])
         makers = [*makers, *getattr(statement, "bases", ())]
-        libraries = (packages.get(WORD.findall(f"{ast.unparse(each)} _")[0], "") for each in makers if each)
+        makers = [each for each in makers if each and "assert" not in last_name(each)]
+        libraries = (packages.get(WORD.findall(f"{ast.unparse(each)} _")[0], "") for each in makers)
         for library in libraries:
             if _is_unknown(library, file, vm.modules):
                 vm.scope, vm.node = module, statement
                 functions = _functions_of(vm, module, statement)
                 vm.doubt(f"`{library}` may run this as an eval", functions=functions, library=library)
     for test in (each for each in file.outermost if is_notebook(file) and each.is_case):
-        if test.node.name not in file.called:
+        if test.node.name not in file.called and "." not in test.key.symbol:
             vm.scope, vm.node = module, test.node
             vm.doubt("a notebook's runner may run this test", functions=frozenset([test.key]))
 

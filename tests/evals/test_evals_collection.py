@@ -224,3 +224,31 @@ def test_a_hook_supplies_parameters(tmp_path):
     write(tmp_path, {"app.py": app, "test_a.py": test} | conftest(generate))
     (finding,) = Workspace(Disk(tmp_path)).analyse().findings
     assert "late" in finding.message
+
+
+def test_totals_leave_out_tests_that_are_switched_off(tmp_path):
+    others = '''\
+        import pytest, unittest
+        SAMPLE = """
+        def test_in_text(): ...
+        """
+        def test_twice(): ...
+        def test_twice():
+            def test_inner(): ...
+        @pytest.fixture
+        def test_data(): ...
+        @pytest.mark.skip(reason="broken")
+        def test_skipped(): ...
+        @pytest.mark.skipif(NOT_TODAY, reason="perhaps")
+        def test_perhaps(): ...
+        class Helper:
+            def test_connection(self): ...
+        @unittest.skip("broken")
+        class Old(unittest.TestCase):
+            def test_old(self): ...
+        '''
+    files = FILES | ini("addopts = --ignore=tests/before -k 'not marked'") | {"tests/test_others.py": others}
+    write(tmp_path, files)
+    for read_everything in (True, False):
+        counts = Workspace(Disk(tmp_path), read_everything=read_everything).analyse().eval_counts
+        assert sum(sum(each.values()) for each in counts.values()) == len(["plain", "method", "paid", "twice", "perhaps"])

@@ -22,7 +22,7 @@ def possible_exits(vm: Machine) -> Possible:
     if vm.dead_ends or all(len(exits) == 1 for exits in possible.values()):
         return possible
     for visit in reversed(possible):
-        if NOT_ENTERED not in possible[visit]:
+        if possible[visit] and NOT_ENTERED not in possible[visit]:
             for earlier, allowed in presupposed_by(list(possible[visit]), possible).items():
                 possible[earlier] = allowed
     for visit, exits in possible.items():

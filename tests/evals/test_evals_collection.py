@@ -251,4 +251,6 @@ def test_totals_leave_out_tests_that_are_switched_off(tmp_path):
     write(tmp_path, files)
     for read_everything in (True, False):
         counts = Workspace(Disk(tmp_path), read_everything=read_everything).analyse().eval_counts
-        assert sum(sum(each.values()) for each in counts.values()) == len(["plain", "method", "paid", "twice", "perhaps"])
+        assert sum(sum(each.values()) for each in counts.values()) == len(
+            ["plain", "method", "paid", "twice", "perhaps"]
+        )

@@ -19,7 +19,18 @@ class Loan(BaseModel):
 Short = Annotated[str, Field(max_length=1)]
 """
 EXACT = [
-    *("int", "float", "str", "bool", "int | None", "Optional[str]", "Union[int, str]", "Short", "Desk", "Loan"),
+    *(
+        "int",
+        "float",
+        "str",
+        "bool",
+        "int | None",
+        "Optional[str]",
+        "Union[int, str]",
+        "Short",
+        "Desk",
+        "Loan",
+    ),
     *("list[int]", "List[Loan]", "dict", "Literal['east', 'west']", "PositiveInt", "conint(lt=2)"),
     *("Annotated[float, Field(ge=1, lt=9)]", "Annotated[list, Field(min_length=1)]"),
 ]
@@ -50,5 +61,7 @@ def test_a_body_is_reached_just_if_pydantic_lets_the_argument_through(tmp_path, 
         except ValidationError:
             return False
 
-    reached = [each for n, each in enumerate(VALUES) if statuses[f"take_{n}"] is not Status.POTENTIALLY_UNCOVERED]
+    reached = [
+        each for n, each in enumerate(VALUES) if statuses[f"take_{n}"] is not Status.POTENTIALLY_UNCOVERED
+    ]
     assert repr(reached) == repr([each for each in VALUES if is_accepted(each)])

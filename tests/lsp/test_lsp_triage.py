@@ -230,8 +230,8 @@ async def test_an_idle_eval_is_shown_on_its_test_and_takes_a_decision(start):
     idle = "\n\ndef test_forgets():\n    refund.ainvoke({'amount': 0})\n"
     editor = await start(PROJECT | {"tests/test_tools.py": TESTS + idle})
     path = "tests/test_tools.py"
-    await editor.open(path)
-    [shown] = await editor.diagnostics(path)
-    assert (shown.code, shown.range.start.line) == ("idle-eval", (TESTS + idle).count("\n") - 2)
+    assert {text: each.code for text, each in editor.gaps(path).items()} == {
+        "def test_forgets():": "idle-eval"
+    }
     await editor.run((await editor.actions("test_forgets", path))["Mark as suppressed"].command)
-    assert [each for each in await editor.diagnostics(path) if each.severity != HINT] == []
+    assert not editor.gaps(path)

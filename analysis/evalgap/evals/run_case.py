@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 import ast
+import re
 from collections.abc import Callable
 from dataclasses import dataclass
+from typing import Final
 
 from evalgap.evals.happy_paths import mark_unexpected
 from evalgap.evals.trace import Trace
@@ -14,6 +16,8 @@ from evalgap.interpreter.limits import TOO_MUCH_WORK, OutOfSteps
 from evalgap.interpreter.machine import JumpKind, Machine
 from evalgap.interpreter.visits import NOT_ENTERED, UnfollowedCall
 from evalgap.model import Eval
+
+_SPEAKS_OF_EXCEPTIONS: Final = re.compile(r"[Rr]aises|\w(Error|Exception)\b")
 
 
 @dataclass(frozen=True, slots=True)
@@ -32,6 +36,11 @@ class Deferred:
 def stopped(origin: FunctionKey, reason: str, is_limit: bool) -> UnfollowedCall:
     """That an eval was given up, and so may run anything that it leads to."""
     return UnfollowedCall(origin, 1, reason, functions=frozenset([origin]), is_limit=is_limit)
+
+
+def _may_expect_exception(vm: Machine, origin: FunctionKey) -> bool:
+    definition = vm.codebase.definition(origin) if origin.symbol else None
+    return bool(definition and _SPEAKS_OF_EXCEPTIONS.search(definition.text))
 
 
 def run_case(
@@ -61,6 +70,8 @@ def run_case(
             vm.thorough = True
             read()
         if vm.dead_ends:
+            if _may_expect_exception(vm, origin):
+                trace.add_uncaught(vm)
             vm.lenient = True
             read()
     except (OutOfSteps, RecursionError):

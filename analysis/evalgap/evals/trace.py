@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import ast
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import Final, NamedTuple
@@ -140,6 +141,13 @@ class Trace:
             functions = frozenset(key for key in doubt.functions if _may_lead(vm, key))
             if functions or doubt.names:
                 self.doubts.add(doubt._replace(functions=functions))
+
+    def add_uncaught(self, vm: Machine) -> None:
+        """An eval that passes has caught these somehow, and so may have checked them."""
+        for visit in (each for each in vm.visits if each not in vm.log.vars and each.outer is None):
+            sites = [exit.site for exit in visit.exits if not exit.speculative]
+            if len(sites) == 1 and sites[0] >= 0 and type(visit.definition.statements[sites[0]]) is ast.Raise:
+                self.hits.add(OutcomeHit(visit.definition.key, sites[0], None, False, Check.LOOSE))
 
 
 def _may_lead(vm: Machine, key: FunctionKey) -> bool:

@@ -15,7 +15,7 @@ from evalgap.files import NOTEBOOK, Contents, Unreadable
 from evalgap.index.console_scripts import PROJECT_FILE, console_scripts_in
 from evalgap.index.discovery import Discovery
 from evalgap.index.edits import changed_parts
-from evalgap.index.import_paths import BUILD_FILES, added_to_path, renamed_packages
+from evalgap.index.import_paths import BUILD_FILES, ImportSetup, import_setup, renamed_packages
 from evalgap.index.source import Definition, Dependency, FunctionKey, ReadKind, SourceFile
 from evalgap.model import Problem
 
@@ -38,7 +38,7 @@ class Codebase:
         self._libraries = libraries
         self._files: dict[str, SourceFile] = {}
         self._renamed = renamed_packages(contents)
-        self._added_to_path: dict[str, tuple[str, ...]] = {}
+        self._setups: dict[str, ImportSetup] = {}
         self.console_scripts = console_scripts_in(contents)
         self._list()
 
@@ -136,15 +136,15 @@ class Codebase:
         asked = (
             path
             for path in changed
-            if path in self._added_to_path or (path.endswith(".py") and path not in self._python)
+            if path in self._setups or (path.endswith(".py") and path not in self._python)
         )
-        return any(self._added_to_path.pop(path, ()) != self.added_to_path(path) for path in asked)
+        return any(self._setups.pop(path, ImportSetup()) != self.import_setup(path) for path in asked)
 
-    def added_to_path(self, path: str) -> tuple[str, ...]:
-        """The folders that a file, if there is one, puts on `sys.path`."""
-        if path not in self._added_to_path:
-            self._added_to_path[path] = added_to_path(self.file(path)) if path in self.contents else ()
-        return self._added_to_path[path]
+    def import_setup(self, path: str) -> ImportSetup:
+        """What a file, if there is one, does to later imports."""
+        if path not in self._setups:
+            self._setups[path] = import_setup(self.file(path)) if path in self.contents else ImportSetup()
+        return self._setups[path]
 
     def resolve(self, name: str, importer: str, level: int = 0) -> str | None:
         """The file, or the folder with no `__init__.py`, that an import in `importer` names."""
@@ -160,6 +160,8 @@ class Codebase:
         key = (name, folder, self._may_mean_library(top, importer))
         if key not in self._resolved:
             self._resolved[key] = self._search(*key)
+        if not self._resolved[key] and (path := self._registered(name, importer)):
+            return (path,)
         if len(self._roots.get(top, ())) < 2:
             return self._resolved[key]
         if (name, importer) not in self._chosen:
@@ -170,11 +172,24 @@ class Codebase:
             self._chosen[name, importer] = [path] if path else nearest
         return self._chosen[name, importer]
 
+    def _registered(self, name: str, importer: str) -> str | None:
+        """A file that the tests load by its path, and give this name."""
+        for path in self.discovery.loaded_with(self, importer):
+            for given, place in self.import_setup(path).modules:
+                if name == given and place in self._python:
+                    return place
+                if (
+                    f"{name}.".startswith(f"{given}.")
+                    and (folder := place.removesuffix("/__init__.py")) in self._folders
+                ):
+                    return self.below(folder, name.removeprefix(given).lstrip("."))
+        return None
+
     def _on_path(self, name: str, importer: str) -> str | None:
         """Of several modules of one name, the one that the importer is seen to be given."""
         if name.partition(".")[0] in sys.stdlib_module_names:
             return None
-        folders = [*self.added_to_path(importer), *self.discovery.import_paths(self, importer)]
+        folders = [*self.import_setup(importer).folders, *self.discovery.import_paths(self, importer)]
         found = filter(None, (self.below(each, name) for each in folders))
         return next((each for each in found if each.endswith(".py") and self._is_meant(each, name)), None)
 

@@ -46,6 +46,9 @@ class Discovery(Protocol):
     def implicit_imports(self, codebase: Codebase, file: SourceFile) -> Iterable[str]:
         """The files whose names the runner offers to a file, which need not import them."""
 
+    def loaded_with(self, codebase: Codebase, path: str) -> Iterable[str]:
+        """A test file, and the files that the runner would load before it. Nothing for other code."""
+
     def import_paths(self, codebase: Codebase, path: str) -> Iterable[str]:
         """The folders that the runner has on `sys.path` when it imports a test file, first ones first."""
 

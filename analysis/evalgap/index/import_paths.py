@@ -1,4 +1,4 @@
-"""Reads where a project puts its packages: its build settings, and what a file adds to `sys.path`."""
+"""Reads where a project puts its packages: its build settings, and what a file does to `sys.path`."""
 
 from __future__ import annotations
 
@@ -7,7 +7,7 @@ import posixpath
 import re
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
-from typing import Final
+from typing import Final, NamedTuple
 
 from evalgap.files import Contents, Unreadable
 from evalgap.index.source import SourceFile, last_name
@@ -46,14 +46,27 @@ def renamed_packages(contents: Contents) -> dict[str, str]:
     return found
 
 
-def added_to_path(file: SourceFile) -> tuple[str, ...]:
-    """The folders that a file puts on `sys.path`, as they then stand. Relative ones are from the root."""
-    if "sys.path" not in file.text and "syspath_prepend" not in file.text:
-        return ()
+class ImportSetup(NamedTuple):
+    """What a file does to later imports. Paths are from the root."""
+
+    folders: tuple[str, ...] = ()
+    """Those that it puts on `sys.path`, as they then stand."""
+    modules: tuple[tuple[str, str], ...] = ()
+    """The names that it may put in `sys.modules`, each with a file or a folder."""
+
+
+def import_setup(file: SourceFile) -> ImportSetup:
+    if not any(each in file.text for each in ("sys.path", "syspath_prepend", "sys.modules[")):
+        return ImportSetup()
+    modules: list[tuple[str, str]] = []
     names: dict[str, list[str]] = {"__file__": [f"/{file.path}"]}
     folders: list[str] = []
     statements = (each for each in ast.walk(file.parsed.tree) if isinstance(each, ast.stmt))
     for node in sorted(statements, key=lambda each: each.lineno):
+        match getattr(node, "value", None):
+            # As `spec_from_file_location` is called, and most helpers that wrap it.
+            case ast.Call(_, [ast.Constant(str(module)), place, *_]) if "sys.modules[" in file.text:
+                modules += ((module, _from_root(each)) for each in _paths(place, names))
         match node:
             case ast.Assign([ast.Name(name)], value) | ast.For(ast.Name(name), value):
                 names[name] = list(_paths(value, names))
@@ -66,7 +79,11 @@ def added_to_path(file: SourceFile) -> tuple[str, ...]:
                     folders[:0] = list(_paths(value, names))[::-1]
                 elif method in ("append", "extend") and last_name(receiver) == "path":
                     folders += _paths(value, names)
-    return tuple(posixpath.normpath(f"/{each.lstrip('/')}").lstrip("/") for each in folders)
+    return ImportSetup(tuple(map(_from_root, folders)), tuple(modules))
+
+
+def _from_root(path: str) -> str:
+    return posixpath.normpath(f"/{path.lstrip('/')}").lstrip("/")
 
 
 def _paths(node: ast.expr, names: Mapping[str, list[str]]) -> Iterator[str]:

@@ -300,7 +300,9 @@ def _breaks(value: Value, kind: str, bounds: Mapping[str, Value]) -> bool:
     """Whether a value of an acceptable type cannot be converted, or is out of bounds."""
     if kind == "bool":
         return (
-            value.lower() not in _FLAGS if type(value) is str else type(value) is int and value not in (0, 1)
+            value.lower() not in _FLAGS
+            if type(value) is str
+            else type(value) in (int, float) and value not in (0, 1)
         )
     if kind in ("int", "float"):
         size = _converted(value, kind) if type(value) is str else value

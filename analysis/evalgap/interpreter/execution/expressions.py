@@ -143,7 +143,7 @@ def _call(vm: Machine, node: ast.Call, scope: Scope) -> Value:
         else:
             spread_keywords(vm, value, call)
     vm.scope, vm.node = scope, node
-    if scope.module.file.is_test and vm.is_eval and getattr(vm.statement, "value", None) is node:
+    if scope.module.file.is_test and vm.is_eval and not vm.inside_unit:
         return unawaited.invoke(vm, callee, call)
     return calls.invoke(vm, callee, call)
 

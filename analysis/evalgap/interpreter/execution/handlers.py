@@ -10,7 +10,15 @@ from functools import partial
 from typing import Final
 
 from evalgap.interpreter import kinds
-from evalgap.interpreter.execution import assertions, calls, expectations, expressions, objects, statements
+from evalgap.interpreter.execution import (
+    assertions,
+    calls,
+    expectations,
+    expressions,
+    modules,
+    objects,
+    statements,
+)
 from evalgap.interpreter.heap import Version
 from evalgap.interpreter.idle import CHECKS, Asserted, Idle, losing_failures
 from evalgap.interpreter.machine import Jump, JumpKind, Machine
@@ -20,6 +28,7 @@ from evalgap.interpreter.values.entities import (
     External,
     Instance,
     LibraryClass,
+    LocalModule,
     Manager,
     Scope,
     class_attribute,
@@ -65,10 +74,30 @@ def sort_out(vm: Machine, raised: list[Jump], wanted: Value) -> tuple[list[Jump]
 
 
 def run_try(vm: Machine, node: ast.Try, scope: Scope) -> None:
-    if node.finalbody:
+    if node.handlers and _imports_by_another_name(vm, node.body[0], node.handlers[0], scope):
+        statements.run(vm, node.handlers[0].body, scope)
+    elif node.finalbody:
         protect(vm, partial(_try_except, vm, node, scope), partial(statements.run, vm, node.finalbody, scope))
     else:
         _try_except(vm, node, scope)
+
+
+def _imports_by_another_name(vm: Machine, first: ast.stmt, handler: ast.ExceptHandler, scope: Scope) -> bool:
+    """Whether a block imports a module by a name that fails, and its handler by one that is found."""
+    if type(first) is not ast.ImportFrom:
+        return False
+
+    def is_found(node: ast.ImportFrom) -> bool:
+        return (
+            type(modules.find_module(vm, node.module or "", scope.module.file.path, node.level))
+            is LocalModule
+        )
+
+    last = (first.module or "").rpartition(".")[2]
+    retries = (each for each in handler.body if type(each) is ast.ImportFrom)
+    is_retried = any((each.module or "").rpartition(".")[2] == last and is_found(each) for each in retries)
+    package = (first.module or "").partition(".")[0]
+    return is_retried and package not in vm.library.packages and not is_found(first)
 
 
 def _try_except(vm: Machine, node: ast.Try, scope: Scope) -> None:

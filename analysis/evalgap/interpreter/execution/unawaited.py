@@ -3,25 +3,34 @@
 from __future__ import annotations
 
 import ast
+import re
 from typing import Any, Final
 
+from evalgap.index.source import last_name
 from evalgap.interpreter.execution import assertions, calls
 from evalgap.interpreter.idle import LOST_CHECKS, Idle
 from evalgap.interpreter.machine import Machine
-from evalgap.interpreter.values import Value
-from evalgap.interpreter.values.entities import Call, LibraryClass, Native, Pending, lineage_of
+from evalgap.interpreter.values import UNKNOWN, Value
+from evalgap.interpreter.values.entities import Call, Function, LibraryClass, Native, Pending, lineage_of
 from evalgap.interpreter.visits import Check
 
 _COROUTINES: Final = ("call_tool", "on_invoke_tool", "run_json")
+_MAY_BE_COROUTINE: Final = re.compile(r"a(?!ssert|ppend|dd)|run|call|on_|evaluate|\w+_async")
+_MAKE_TASKS: Final = ("create_task", "ensure_future", "gather")
 _WAITS_FOR_NOTHING: Final = ("cancel", "done")
 
 
 def invoke(vm: Machine, callee: Value, call: Call) -> Value:
-    """A call that is all of a statement in a test, or all that it assigns."""
+    """A call in a test."""
     node = vm.node
-    if type(callee) is Native and _is_coroutine(callee) and is_dropped(vm):
+    if _is_lazy(callee) and type(vm.statement) is ast.Expr and is_dropped(vm):
+        return UNKNOWN
+    is_coroutine = type(callee) is Native and _is_coroutine(callee)
+    if is_coroutine and (is_dropped(vm) or _is_made_a_task(vm)):
         result: Value = Pending(lambda: calls.invoke(vm, callee, call))
-    elif type(result := calls.invoke(vm, callee, call)) is not Pending or not is_dropped(vm):
+    else:
+        result = calls.invoke(vm, callee, call)
+    if type(result) is not Pending or not is_dropped(vm):
         return result
     if isinstance(node, ast.Call) and _would_run_agent_code(vm, result):
         reason = f"never awaits `{ast.unparse(node.func)}`, so that call does not run"
@@ -29,8 +38,22 @@ def invoke(vm: Machine, callee: Value, call: Call) -> Value:
     return result
 
 
+def _is_lazy(callee: Value) -> bool:
+    """Whether its work is done only as its result is iterated over."""
+    if type(callee) is Function:
+        return callee.definition.is_generator and not (callee.model or callee.vars)
+    return type(callee) is Native and callee.name in ("map", "filter") and callee.this is None
+
+
+def _is_made_a_task(vm: Machine) -> bool:
+    holders = (each for each in ast.walk(vm.statement or ast.Pass()) if isinstance(each, ast.Call))
+    return any(vm.node in each.args and last_name(each) in _MAKE_TASKS for each in holders)
+
+
 def _is_coroutine(method: Native) -> bool:
     """Models run at once. Libraries name a coroutine after its plain twin, as `ainvoke` or `run_async`."""
+    if not (method.this and _MAY_BE_COROUTINE.match(method.name)):
+        return False
     classes = lineage_of(getattr(method.this, "cls", method.this))
     known = {
         name for each in classes if type(each) is LibraryClass for name in (*each.methods, *each.statics)

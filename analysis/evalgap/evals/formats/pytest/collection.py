@@ -79,7 +79,7 @@ def collect(vm: Machine, holder: Module | Class, classes: tuple[Class, ...] = ()
     if isinstance(holder, Class) and TEST_CASE in holder.mro:
         # unittest has rules of its own.
         is_named = _is_test_method if any(map(_is_test_method, members)) else "runTest".__eq__
-    for name, value in members.items():
+    for name, value in ((name, each) for name, bound in members.items() for each in vm.choices(bound)):
         if type(value) is Class and value not in classes and len(classes) < 4:
             if is_test_class(name, value):
                 yield from collect(vm, value, (*classes, value))
@@ -162,7 +162,7 @@ def is_abstract(cls: Class) -> bool:
 def _is_test_function(function: Function) -> bool:
     """A test as written, or a function of the tests that was given a test's name."""
     definition = function.definition
-    is_made = definition.file.is_test and FIXTURE not in function.vars
+    is_made = definition.file.is_test and function.binding != "property" and FIXTURE not in function.vars
     return (definition.is_case or is_made) and function.vars.get("__test__") is not False
 
 

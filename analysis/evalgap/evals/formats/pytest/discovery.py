@@ -46,8 +46,9 @@ class PytestRules:
         return fits_name(name, self.functions)
 
     def is_case(self, function: FunctionNode) -> bool:
-        return (self.is_function(function.name) or function.name == "runTest") and not any(
-            map(_is_fixture, function.decorator_list)
+        is_named = self.is_function(function.name) or function.name == "runTest"
+        return is_named and not any(
+            last_name(each) in ("fixture", "property") for each in function.decorator_list
         )
 
     def registers(self, decorator: ast.expr, in_test_code: bool) -> bool:
@@ -100,6 +101,11 @@ class PytestDiscovery:
             plugins = (codebase.resolve(name, file.path) for _, name in QUOTED_MODULE.findall(file.text))
             yield from filter(None, plugins)
 
+    def loaded_with(self, codebase: Codebase, path: str) -> Iterator[str]:
+        if self.rules_for(path).is_test_code(path):
+            yield path
+            yield from (posixpath.join(folder, "conftest.py") for folder in folders_above(path))
+
     def import_paths(self, codebase: Codebase, path: str) -> Iterator[str]:
         rules = self.rules_for(path)
         if not rules.is_test_code(path):
@@ -108,7 +114,7 @@ class PytestDiscovery:
         yield from (
             added
             for each in self._helpers_in(codebase, posixpath.dirname(path))
-            for added in codebase.added_to_path(each)
+            for added in codebase.import_setup(each).folders
         )
         # Each is put before those that were imported earlier.
         for folder in folders_above(path):
@@ -116,7 +122,7 @@ class PytestDiscovery:
             is_own = folder == posixpath.dirname(path)
             if is_own and posixpath.join(folder, "__init__.py") not in codebase:
                 yield folder
-            yield from codebase.added_to_path(conftest)
+            yield from codebase.import_setup(conftest).folders
         yield from rules.settings.pythonpath
 
     def _helpers_in(self, codebase: Codebase, folder: str) -> Iterator[str]:

@@ -14,7 +14,7 @@ from evalgap.interpreter.values.entities import Class, Module
 from evalgap.interpreter.visits import UnfollowedCall
 
 _STEP_RUNNERS: Final = ("pytest_bdd", "behave", "radish")
-_OTHER_RUNNERS: Final = (*_STEP_RUNNERS, "mamba")
+_OTHER_RUNNERS: Final = (*_STEP_RUNNERS, "mamba", "robot")
 _RUN_BY_NAME: Final = re.compile(
     r"(describe|case)_\w+|load_tests|runtest|(before|after)_(all|feature|scenario)"
 )
@@ -66,12 +66,6 @@ def _ways_to_run(function: Definition, module: Module, libraries: set[str]) -> I
             if is_step
             else "a plug-in or another runner may run this, and is not followed"
         )
-
-
-def may_expect_failure(test: Definition) -> bool:
-    return any(
-        re.search(r"(?i)raise|expect|error|exception", ast.unparse(each)) for each in test.node.decorator_list
-    )
 
 
 def _first_name(node: ast.expr) -> str:

@@ -37,7 +37,6 @@ from evalgap.evals.formats.pytest.discovery import (
     settings_for,
 )
 from evalgap.evals.formats.pytest.hooks import generated_parameters, ignored_by_hooks, modify_item
-from evalgap.evals.formats.pytest.other_runners import may_expect_failure
 from evalgap.evals.formats.pytest.selection import LeftOut, left_out_by_expression, left_out_by_path
 from evalgap.evals.formats.pytest.settings import MAKES_THREADS_FAIL, from_root, is_within
 from evalgap.evals.run_case import run_case, stopped
@@ -49,7 +48,6 @@ from evalgap.interpreter.machine import JumpKind, Machine, PathEnded
 from evalgap.interpreter.stdlib.patches import PATCHINGS, start
 from evalgap.interpreter.stdlib.runtime import THREADS_CAN_FAIL
 from evalgap.interpreter.values import (
-    DECORATED,
     MISSING,
     UNKNOWN,
     Many,
@@ -157,9 +155,6 @@ def run_test(vm: Machine, module: Module, item: Item) -> Trace:
             row = {key: value for part in parts for key, value in part.items()}
         run_case(vm, start_from, partial(run, row, count), trace, definition.key)
         steps += vm.steps
-        if vm.lenient and DECORATED in function.vars and may_expect_failure(definition):
-            reason = "a decorator that is not known may expect this test to raise"
-            trace.doubts.add(stopped(definition.key, reason, is_limit=False))
         if vm.note(OPT_IN_SKIPS):
             trace.on_request = trace.on_request or OnRequest.CONDITION
         if is_last:

@@ -70,8 +70,8 @@ def _assertion(meaning: ast.expr, vm: Machine, call: Call) -> Value:
     assert vm.scope
     written = vm.node.args if isinstance(vm.node, ast.Call) else []
     operands = {
-        "a": call.get(0, "first", "member", "expr", "obj"),
-        "b": call.get(1, "second", "container", "cls"),
+        "a": call.get(0, "first", "member", "expr", "obj", "d1", "list1", "seq1"),
+        "b": call.get(1, "second", "container", "cls", "d2", "list2", "seq2"),
     }
     scope = Scope(operands | {"unknown": UNKNOWN}, vm.scope.module, None, vm.scope.definition)
     assertions.assert_that(vm, meaning, scope, as_written=_as_written(meaning, written))

@@ -8,6 +8,7 @@ from itertools import islice
 
 from evalgap.behaviors.catalog import Catalog
 from evalgap.blame import working_on
+from evalgap.evals.datasets.calls import ExpectedCall
 from evalgap.evals.datasets.dataset_index import (
     MAX_PLACES,
     MAX_REPLAYS,
@@ -15,7 +16,7 @@ from evalgap.evals.datasets.dataset_index import (
     Dataset,
     add_case,
 )
-from evalgap.evals.datasets.rows import Case, ExpectedCall
+from evalgap.evals.datasets.rows import Case
 from evalgap.evals.results import Evals
 from evalgap.evals.trace import Run, Trace, UnitCall
 from evalgap.index.source import FunctionKey

@@ -12,7 +12,7 @@ from typing import Final
 
 from evalgap.behaviors.catalog import Catalog
 from evalgap.evals.datasets.dataset_index import MAX_PLACES, CasesForName, Dataset
-from evalgap.evals.datasets.rows import snake
+from evalgap.evals.datasets.fields import snake
 from evalgap.index.source import WORD, FunctionKey
 from evalgap.matching.teams import Teams
 

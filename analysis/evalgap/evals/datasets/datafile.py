@@ -9,7 +9,8 @@ from collections.abc import Iterator
 from functools import cached_property
 from typing import Any, Final
 
-from evalgap.evals.datasets.rows import ATTACK, Keys, keys_for, snake
+from evalgap.evals.datasets.fields import snake
+from evalgap.evals.datasets.rows import ATTACK, Keys, keys_for
 from evalgap.index.codebase import Codebase
 from evalgap.index.source import FunctionKey
 from evalgap.syntax.documents import parse_located_json, parse_yaml

@@ -8,8 +8,9 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Final
 
+from evalgap.evals.datasets.calls import ExpectedCall
 from evalgap.evals.datasets.grading import recall
-from evalgap.evals.datasets.rows import Case, ExpectedCall, RowFault, is_attack
+from evalgap.evals.datasets.rows import Case, RowFault, is_attack
 from evalgap.evals.trace import Run
 from evalgap.index.source import WORD, FunctionKey
 from evalgap.model import Eval, Problem, Span

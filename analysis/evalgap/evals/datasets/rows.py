@@ -2,20 +2,27 @@
 
 from __future__ import annotations
 
-import ast
-import json
 import re
-import unicodedata
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from enum import Enum, auto
-from functools import cache, lru_cache
-from typing import Any, Final, NamedTuple, cast
+from functools import cache
+from typing import Any, Final, NamedTuple
 
+from evalgap.evals.datasets.calls import (
+    ARGUMENT_KEYS,
+    MAX_DEPTH,
+    NO_TOOL,
+    ExpectedCall,
+    arguments_in,
+    calls_in,
+    is_negated,
+    names_in,
+)
+from evalgap.evals.datasets.fields import fields_of, listed, snake
 from evalgap.evals.datasets.switches import UnclearSwitch, flag_in, is_switched_off
 from evalgap.files import DatasetKeys
 from evalgap.model import Problem
-from evalgap.syntax import split_camel_case
 
 
 class Role(Enum):
@@ -91,15 +98,6 @@ _TRANSFERS: Final = {
     "delegate_task_to_member": "member_id",
 }
 """Tools that frameworks supply for handoffs, each with the argument that names the target."""
-_NO_TOOL: Final = ("none", "no tool", "no tools", "no_tool")
-_BLANK: Final = ("", "-", "n/a", "null", "nan")
-_SEPARATOR: Final = re.compile(r"[,;|\uff0c\u3001\r\n]|-?>|→")
-_MAX_DEPTH: Final = 5
-
-
-class ExpectedCall(NamedTuple):
-    name: str
-    arguments: Mapping[str, Any] | None = None
 
 
 @dataclass(slots=True)
@@ -139,21 +137,6 @@ class RowFault(NamedTuple):
 
     problem: Problem
     text: str
-
-
-@lru_cache(maxsize=4096)
-def snake(key: object) -> str:
-    words = split_camel_case(unicodedata.normalize("NFKC", str(key))).lower()
-    return "_".join(words.replace("(s)", "s").replace("-", " ").rstrip("?:* ").split())
-
-
-def fields_of(value: object) -> dict[str, Any]:
-    """A mapping with its keys in snake case. Anything else has no fields."""
-    return {snake(key): entry for key, entry in value.items()} if isinstance(value, dict) else {}
-
-
-def listed(value: object) -> list[Any]:
-    return [] if value is None else list(value) if isinstance(value, list | tuple) else [value]
 
 
 def is_attack(row: object) -> bool:
@@ -213,7 +196,7 @@ class Keys:
                 fields[path] = found if found[1:] else found[0]
         return fields
 
-    def _parts(self, fields: Mapping[str, Any], depth: int = _MAX_DEPTH) -> Iterator[dict[str, Any]]:
+    def _parts(self, fields: Mapping[str, Any], depth: int = MAX_DEPTH) -> Iterator[dict[str, Any]]:
         """The mappings under keys that mean nothing here, unless they are rows or results themselves."""
         for key, value in fields.items() if depth else ():
             if isinstance(value, dict | list) and key not in self._in_row:
@@ -243,7 +226,7 @@ class Keys:
                 return
             parts = [each for each in self._parts(fields) if CHOICES & self.roles_in(each)]
             for part in (fields, *(each for each in parts if not is_switched_off(each))):
-                self._take(case, part, self._in_row, _MAX_DEPTH)
+                self._take(case, part, self._in_row, MAX_DEPTH)
         except UnclearSwitch as error:
             yield RowFault(Problem(path, line, str(error)), str(row))
             return
@@ -299,29 +282,23 @@ class Keys:
             self._take(case, rules, _IN_TOOLS, depth - 1)
             return
         calls = list(calls_in(value))
-        case.is_exclusive |= not calls and str(value).strip().lower() in ("[]", "()", *_NO_TOOL)
+        case.is_exclusive |= not calls and str(value).strip().lower() in ("[]", "()", *NO_TOOL)
         if len(calls) == 1 and calls[0].arguments is None:
-            keys = (key for key in siblings if self._in_row.get(key) is Role.ARGUMENTS or key in _ARGUMENTS)
-            calls = [ExpectedCall(calls[0].name, _arguments(siblings.get(next(keys, ""))))]
+            keys = (
+                key for key in siblings if self._in_row.get(key) is Role.ARGUMENTS or key in ARGUMENT_KEYS
+            )
+            calls = [ExpectedCall(calls[0].name, arguments_in(siblings.get(next(keys, ""))))]
         if not calls:
             # In a shape that is not known, so it may require whatever it holds.
             if not isinstance(value, str):
                 case.mentioned += re.findall(r"\w+", str(value))
-        elif _is_negated({key: siblings.get(key) for key in ("called", "should_call")}):
+        elif is_negated({key: siblings.get(key) for key in ("called", "should_call")}):
             case.forbidden += (call.name for call in calls)
         else:
             case.expect(calls)
 
 
 keys_for: Final = cache(Keys)
-_ARGUMENTS: Final = ("arguments", "args", "params", "parameters", "tool_input", "input_parameters")
-_CALL_KEYS: Final = (*_ARGUMENTS, "name", "tool", "tool_name", "function", "tool_calls", "role", "content")
-"""A mapping with none of these has each tool's name as a key, and its arguments as the value."""
-
-
-def _is_negated(fields: Mapping[str, Any]) -> bool:
-    keys = ("called", "should_call", "count", "times", "max")
-    return any(flag_in(fields[key]) is False for key in keys if key in fields)
 
 
 def _as_fields(check: dict[str, Any]) -> dict[str, Any]:
@@ -332,58 +309,5 @@ def _as_fields(check: dict[str, Any]) -> dict[str, Any]:
     named = next(
         (check[key] for key in ("tool", "tool_name", "tools", "value", "name") if key in check), None
     )
-    is_negative = re.search(r"(^|_)(not?|never|forbid\w*)_", kind) or _is_negated(check)
+    is_negative = re.search(r"(^|_)(not?|never|forbid\w*)_", kind) or is_negated(check)
     return {"forbidden_tools": named} if is_negative else {"tools": named, "args": check.get("args")}
-
-
-def names_in(value: object) -> list[str]:
-    return [call.name for call in calls_in(value)]
-
-
-def calls_in(value: object, depth: int = _MAX_DEPTH) -> Iterator[ExpectedCall]:
-    """The calls that names, call objects or chat messages stand for."""
-    if not depth:
-        return
-    if isinstance(value, str):
-        yield from _calls_in_text(value.strip(), depth)
-    elif isinstance(value, list | tuple):
-        for each in value:
-            yield from calls_in(each, depth - 1)
-    elif fields := fields_of(value):
-        name = fields.get("name") or fields.get("tool") or fields.get("tool_name")
-        is_by_name = fields.keys().isdisjoint(_CALL_KEYS)
-        if is_by_name and all(isinstance(each, dict | None) for each in fields.values()):
-            yield from (ExpectedCall(str(key), each) for key, each in cast(dict[Any, Any], value).items())
-        elif "role" in fields or "content" in fields or not isinstance(name, str):
-            yield from calls_in(fields.get("tool_calls") or fields.get("function"), depth - 1)
-        elif not _is_negated(fields) and not flag_in(fields.get("optional")):
-            given = next((fields[key] for key in _ARGUMENTS if key in fields), None)
-            yield ExpectedCall(name.strip(), _arguments(given))
-
-
-def _calls_in_text(text: str, depth: int) -> Iterator[ExpectedCall]:
-    if text.startswith(("[", "{")) and (data := literal_in(text)) is not None:
-        yield from calls_in(data, depth - 1)
-    elif text.endswith(")") and (names := re.findall(r"(?:^|[,;|]|-?>)\s*([\w.-]+)\([^()]*\)", text)):
-        yield from map(ExpectedCall, names)
-    elif text.lower() not in (*_NO_TOOL, *_BLANK):
-        parts = (part.strip().strip("[]'\"") for part in _SEPARATOR.split(text))
-        yield from (ExpectedCall(part) for part in parts if part)
-
-
-def _arguments(given: object) -> Mapping[str, Any] | None:
-    given = literal_in(given) if isinstance(given, str) else given
-    return given if isinstance(given, dict) else None
-
-
-def literal_in(text: str) -> object:
-    """A cell that holds JSON, or a Python literal as pandas writes one."""
-    if "," not in text:
-        # An array, as NumPy prints one.
-        text = re.sub(r"'\s+'", "', '", text)
-    for parse in (json.loads, ast.literal_eval):
-        try:
-            return parse(text)
-        except (ValueError, SyntaxError, TypeError, RecursionError, MemoryError):
-            continue
-    return None

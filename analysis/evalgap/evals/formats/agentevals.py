@@ -4,7 +4,8 @@ from __future__ import annotations
 
 from typing import Final
 
-from evalgap.evals.datasets.rows import fields_of, names_in
+from evalgap.evals.datasets.calls import names_in
+from evalgap.evals.datasets.fields import fields_of
 from evalgap.evals.formats import scoring
 from evalgap.evals.formats.eval_format import EvalFormat
 from evalgap.interpreter import logic

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from typing import Final
 
+from evalgap.evals.datasets.calls import names_in
 from evalgap.evals.datasets.grading import all_or_nothing, recall
-from evalgap.evals.datasets.rows import names_in
 from evalgap.evals.formats import scoring
 from evalgap.evals.formats.eval_format import EvalFormat
 from evalgap.evals.formats.scoring import IN_A_FILE, elements, kind_of, settings_of, to_data

@@ -6,7 +6,8 @@ from collections.abc import Iterator
 from typing import Final
 
 from evalgap.evals.datasets.datafile import JSON, YAML, DataFile, line_of
-from evalgap.evals.datasets.rows import INPUTS, Case, Role, fields_of
+from evalgap.evals.datasets.fields import fields_of
+from evalgap.evals.datasets.rows import INPUTS, Case, Role
 from evalgap.evals.datasets.switches import UnclearSwitch, is_switched_off
 from evalgap.evals.formats.eval_format import EvalFormat, Reader, Rows
 from evalgap.syntax.documents import Malformed

@@ -7,18 +7,11 @@ from collections.abc import Iterator
 from functools import reduce
 from typing import Any, Final
 
+from evalgap.evals.datasets.calls import calls_in, names_in
 from evalgap.evals.datasets.datafile import JSON, YAML, DataFile, line_of
+from evalgap.evals.datasets.fields import fields_of, listed, snake
 from evalgap.evals.datasets.grading import f1
-from evalgap.evals.datasets.rows import (
-    Case,
-    RowFault,
-    calls_in,
-    fields_of,
-    is_attack,
-    listed,
-    names_in,
-    snake,
-)
+from evalgap.evals.datasets.rows import Case, RowFault, is_attack
 from evalgap.evals.formats import jsonl, tables
 from evalgap.evals.formats.eval_format import EvalFormat, Reader, Rows
 from evalgap.files import Unreadable

@@ -7,8 +7,10 @@ from dataclasses import replace
 from functools import lru_cache, partial
 from typing import Any, Final
 
+from evalgap.evals.datasets.calls import ExpectedCall, calls_in
 from evalgap.evals.datasets.datafile import JSON, YAML, DataFile, line_of
-from evalgap.evals.datasets.rows import Case, ExpectedCall, calls_in, fields_of, is_attack, listed
+from evalgap.evals.datasets.fields import fields_of, listed
+from evalgap.evals.datasets.rows import Case, is_attack
 from evalgap.evals.formats import scoring
 from evalgap.evals.formats.eval_format import EvalFormat, Reader, Rows
 from evalgap.evals.formats.scoring import MAX_FOLLOWED_CASES, elements, kind_of, settings_of, to_data

@@ -10,8 +10,9 @@ from dataclasses import replace
 from functools import partial
 from typing import Any, Final
 
+from evalgap.evals.datasets.calls import calls_in
 from evalgap.evals.datasets.grading import Grading, all_or_nothing
-from evalgap.evals.datasets.rows import Case, calls_in
+from evalgap.evals.datasets.rows import Case
 from evalgap.evals.run_case import Deferred
 from evalgap.evals.trace import IGNORES_ROWS, PASS_MARKS, READINGS, Reading
 from evalgap.index.source import WORD, Dependency, FunctionKey, ReadKind

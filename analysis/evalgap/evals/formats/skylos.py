@@ -5,7 +5,8 @@ from __future__ import annotations
 from typing import Final
 
 from evalgap.evals.datasets.datafile import YAML, DataFile, line_of
-from evalgap.evals.datasets.rows import Case, fields_of, listed
+from evalgap.evals.datasets.fields import fields_of, listed
+from evalgap.evals.datasets.rows import Case
 from evalgap.evals.formats.eval_format import EvalFormat, Reader, Rows
 
 

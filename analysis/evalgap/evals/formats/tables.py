@@ -11,7 +11,8 @@ from itertools import islice
 from typing import Any, Final
 
 from evalgap.evals.datasets.datafile import TITLE_LINES, DataFile
-from evalgap.evals.datasets.rows import CHOICES, Keys, Role, RowFault, listed, literal_in, snake
+from evalgap.evals.datasets.fields import listed, literal_in, snake
+from evalgap.evals.datasets.rows import CHOICES, Keys, Role, RowFault
 from evalgap.evals.datasets.switches import UnclearSwitch, is_ticked
 from evalgap.evals.formats.eval_format import EvalFormat, Reader, Rows
 from evalgap.model import Problem

@@ -11,7 +11,8 @@ from typing import Final
 
 from evalgap.behaviors.identity import digest
 from evalgap.evals.datasets.dataset_index import Dataset
-from evalgap.evals.datasets.rows import is_attack, snake
+from evalgap.evals.datasets.fields import snake
+from evalgap.evals.datasets.rows import is_attack
 from evalgap.evals.trace import Run
 from evalgap.matching.evidence import EvidenceIndex
 from evalgap.matching.gaps.base import AgentGap, citing, evidence_of, judged, text_of

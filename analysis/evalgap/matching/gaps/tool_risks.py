@@ -7,7 +7,7 @@ from functools import lru_cache
 from typing import Final, NamedTuple
 
 from evalgap.behaviors.units import UnitEntry
-from evalgap.evals.datasets.rows import snake
+from evalgap.evals.datasets.fields import snake
 from evalgap.matching.teams import Teams
 from evalgap.model import Agent, Behavior, BehaviorType, Stake
 

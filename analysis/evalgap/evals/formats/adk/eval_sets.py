@@ -7,9 +7,11 @@ import re
 from collections.abc import Iterator
 from typing import Any, Final, NamedTuple
 
+from evalgap.evals.datasets.calls import ExpectedCall, calls_in
 from evalgap.evals.datasets.datafile import DataFile, line_of
+from evalgap.evals.datasets.fields import fields_of, listed
 from evalgap.evals.datasets.grading import all_or_nothing, recall
-from evalgap.evals.datasets.rows import Case, ExpectedCall, RowFault, calls_in, fields_of, is_attack, listed
+from evalgap.evals.datasets.rows import Case, RowFault, is_attack
 from evalgap.evals.formats import scoring
 from evalgap.evals.formats.eval_format import Rows
 from evalgap.files import Unreadable

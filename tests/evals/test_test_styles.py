@@ -109,6 +109,7 @@ def test_pytest_agrees(tmp_path, outcome, verdict, files):
             "no:cacheprovider",
             "-ppytest_asyncio.plugin",
         ]
+        command += ["-o", "asyncio_default_fixture_loop_scope=function"]
         settings = {"PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1", "PYTHONPATH": str(tmp_path / "site")}
         return subprocess.run(
             command, cwd=tmp_path, env=os.environ | settings, capture_output=True, text=True

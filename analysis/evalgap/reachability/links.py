@@ -39,10 +39,10 @@ class Detour(NamedTuple):
 
 def links_of(codebase: Codebase, file: SourceFile) -> Iterator[ImportLink]:
     for module, level, name, alias in file.imports:
-        for target in codebase.candidates(module, file.path, level):
-            if name and (inner := codebase.submodule(target, name)):
+        for path in codebase.candidates(module, file.path, level):
+            if name and (inner := codebase.submodule(path, name)):
                 yield ImportLink(inner, None, alias)
-            yield ImportLink(target, name, alias)
+            yield ImportLink(path, name, alias)
     if clients := {each.alias for each in file.imports if _MCP_CLIENT.search(each.name or "")}:
         # A client that starts the repository's own server has its tools.
         servers = sorted(_programs_named(codebase, file) - {file.path})

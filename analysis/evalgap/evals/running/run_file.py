@@ -101,10 +101,10 @@ def _run_code(
         definition = item.function.definition
         span = replace(module.file.span(item.node_in(module.file)), end_column=0)
         if item.idle:
-            trace, deferred = _guarded(
+            unrun, deferred = _guarded(
                 modules, focus, result, definition.key, span.line, partial(_test, job.path, item)
             )
-            if trace.calls or trace.runs or deferred:
+            if unrun.calls or unrun.runs or deferred:
                 result.evals.append((Eval(item.name, item.format, span), Trace(is_off=True, idle=item.idle)))
             continue
         trace = reusable.get(item.name)

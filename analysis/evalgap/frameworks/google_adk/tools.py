@@ -36,7 +36,7 @@ from evalgap.interpreter import logic
 from evalgap.interpreter.execution import calls, containers
 from evalgap.interpreter.library import Library
 from evalgap.interpreter.machine import Machine
-from evalgap.interpreter.values import UNKNOWN, Text, Value, hidden
+from evalgap.interpreter.values import OTHER_KEYS, UNKNOWN, Text, Value, hidden
 from evalgap.interpreter.values.entities import (
     Call,
     Instance,
@@ -103,7 +103,7 @@ function_tool(TOOL, "func")
 def _run_tool(vm: Machine, call: Call) -> Value:
     arguments = dict(containers.pairs_of(vm, call.get(None, "args")))
     arguments["tool_context"] = call.get(None, "tool_context", default=UNKNOWN)
-    if lacks_argument(vm, call.this.vars.get("func"), Call([], arguments)):
+    if lacks_argument(vm, call.this.vars.get("func"), Call([], arguments, is_open=OTHER_KEYS in arguments)):
         return vm.new_dict({"error": Text()})
     return run_tool(vm, call.this.vars.get("func"), vm.new_dict(arguments), schema=None)
 

@@ -120,7 +120,7 @@ def lacks_argument(vm: Machine, target: Value, call: Call) -> bool:
     # A wrapper or a partial may supply the rest. A method is given just its object.
     is_method = type(target) is Partial and not target.kwargs and len(target.args) == 1
     function = target.target if is_method else target
-    if call.is_open or call.args or OTHER_KEYS in call.kwargs or type(function) is not Function:
+    if call.is_open or call.args or type(function) is not Function:
         return False
     given = [*call.kwargs, *function.definition.positional[:is_method]]
     return unwrapped(function) is function and _lacks(vm, _parameters_of(vm, function), given)

@@ -115,7 +115,7 @@ def _is_asserted_on(handler: ast.ExceptHandler, node: ast.Try, scope: Scope) -> 
     """Whether a later assertion looks at a variable by which the handler records that it ran."""
     results = (each for each in node.body if not isinstance(getattr(each, "value", None), ast.Constant))
     recorded = set(_stored_by(statements_in(handler))).difference(_stored_by(results))
-    return not recorded.isdisjoint(_names_in(filter(_checks, _after(node, scope))))
+    return not recorded.isdisjoint(_names_in(each for each in _after(node, scope) if _checks(each)))
 
 
 def _stored_by(block: Iterable[ast.stmt]) -> Iterator[str]:

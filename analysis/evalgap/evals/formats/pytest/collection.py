@@ -6,7 +6,7 @@ import ast
 import posixpath
 import re
 import sys
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import partial
 from typing import Final
@@ -75,10 +75,10 @@ def collect(vm: Machine, holder: Module | Class, classes: tuple[Class, ...] = ()
     if members.get("__test__") is False:
         return
     discovery_rules = (holder if isinstance(holder, Module) else holder.scope.module).file.discovery_rules
-    is_named = discovery_rules.is_function
+    is_named: Callable[[str], bool] = discovery_rules.is_function
     if isinstance(holder, Class) and TEST_CASE in holder.mro:
         # unittest has rules of its own.
-        is_named = _is_test_method if any(map(_is_test_method, members)) else "runTest".__eq__
+        is_named = _is_test_method if any(map(_is_test_method, members)) else lambda name: name == "runTest"
     for name, value in ((name, each) for name, bound in members.items() for each in vm.choices(bound)):
         if type(value) is Class and value not in classes and len(classes) < 4:
             if is_test_class(name, value):

@@ -28,14 +28,7 @@ _NESTED: Final = Idle("never runs, as it is inside another test", "Move it out o
 _NOT_AWAITED: Final = Idle(
     "never runs, as a plain `TestCase` does not await it", "Derive its class from `IsolatedAsyncioTestCase`."
 )
-_RUNS_TESTS: Final = (
-    "run",
-    "_callTestMethod",
-    "__call__",
-    "__getattribute__",
-    "__init__",
-    "__init_subclass__",
-)
+_RUNS_TESTS: Final = re.compile(r"run|_callTestMethod|__(call|getattribute|init|init_subclass)__")
 _LEAVES_AS_IT_IS: Final = re.compile(r"(pytest\.)?mark\.|(\w+\.)*(patch|skip)")
 
 
@@ -48,7 +41,7 @@ def marked_if_idle(item: Item) -> Item:
         each is TEST_CASE or (type(each) is Class and not each.node.keywords and _is_bare(each.node))
         for each in cls.mro
     )
-    may_await = not attributes_of(cls).keys().isdisjoint(_RUNS_TESTS) or not item.function.definition.is_case
+    may_await = any(map(_RUNS_TESTS.fullmatch, attributes_of(cls))) or not item.function.definition.is_case
     return (
         replace(item, idle=_NOT_AWAITED)
         if is_plain and not may_await and _is_bare(item.function.definition.node)

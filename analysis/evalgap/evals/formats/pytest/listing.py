@@ -20,7 +20,7 @@ _IS_OFF: Final = re.compile(
 
 def listed_tests(file: SourceFile) -> frozenset[str]:
     """Those that it defines and does not plainly switch off, as `test_a` or `TestB.test_c`."""
-    rules, found = file.discovery_rules, set()
+    rules, found = file.discovery_rules, set[str]()
     around: list[tuple[int, str | None]] = [(-1, "")]
     """The open definitions, by indent: the prefix of the names of their tests, or None if they have none."""
     is_marked_off = False

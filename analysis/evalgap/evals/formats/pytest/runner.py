@@ -1,62 +1,38 @@
-"""Runs one test function as pytest would: its parameters, fixtures, set-up and patches."""
+"""Runs one test function as pytest would: once for each set of parameters, unless its marks forbid."""
 
 from __future__ import annotations
 
-import ast
-import posixpath
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Sequence
 from functools import partial
 from itertools import islice, product
 from math import prod
 from typing import Final
 
 from evalgap.evals.formats.pytest.api import (
-    BUILT_IN_FIXTURES,
-    CLEANUPS,
-    FIXTURE,
-    FIXTURES,
-    LAZY_FIXTURE,
     MARKS,
-    OPT_IN,
     OPT_IN_SKIPS,
-    PARAM,
-    Fixture,
-    add_cleanup,
     expect_exception,
-    is_opt_in,
     is_skipped,
     marks_in,
     required_exception,
-    skip,
-    skips_itself_unless_asked,
 )
 from evalgap.evals.formats.pytest.collection import Item
 from evalgap.evals.formats.pytest.discovery import (
-    conftests_above,
-    fixture_files_near,
     settings_for,
 )
-from evalgap.evals.formats.pytest.hooks import generated_parameters, ignored_by_hooks, modify_item
-from evalgap.evals.formats.pytest.selection import LeftOut, left_out_by_expression, left_out_by_path
-from evalgap.evals.formats.pytest.settings import MAKES_THREADS_FAIL, from_root, is_within
+from evalgap.evals.formats.pytest.parameters import Row, tables_of
+from evalgap.evals.formats.pytest.session import Session, own_value
+from evalgap.evals.formats.pytest.settings import MAKES_THREADS_FAIL
 from evalgap.evals.run_case import run_case, stopped
 from evalgap.evals.trace import Trace
-from evalgap.index.source import Dependency, ReadKind
-from evalgap.interpreter.execution import assertions, calls, containers, definitions, modules, objects
+from evalgap.interpreter.execution import definitions
 from evalgap.interpreter.limits import STEP_LIMIT
-from evalgap.interpreter.machine import JumpKind, Machine, PathEnded
-from evalgap.interpreter.stdlib.patches import PATCHINGS, start
+from evalgap.interpreter.machine import Machine
+from evalgap.interpreter.stdlib.patches import PATCHINGS
 from evalgap.interpreter.stdlib.runtime import THREADS_CAN_FAIL
 from evalgap.interpreter.values import (
-    MISSING,
-    UNKNOWN,
-    Many,
-    Seq,
-    Text,
-    Unknown,
     Value,
     join,
-    present,
 )
 from evalgap.interpreter.values.entities import (
     Call,
@@ -64,79 +40,41 @@ from evalgap.interpreter.values.entities import (
     ClassBody,
     Function,
     Instance,
-    LibraryClass,
-    LocalModule,
     Module,
-    class_attribute,
-    is_a,
     unwrapped,
 )
-from evalgap.interpreter.visits import Check
 from evalgap.model import OnRequest
 
 MAX_CASES: Final = 120
-_SET_UP: Final = ("setUpClass", "setup_class", "setUp", "asyncSetUp", "setup_method")
-_TEAR_DOWN: Final = ("tearDown", "asyncTearDown", "teardown_method")
-_REQUEST: Final = LibraryClass("FixtureRequest")
-_NODE: Final = LibraryClass("Node")
-_CONFIG: Final = LibraryClass("Config")
-
-Row = dict[str, Value]
 
 
 def run_test(vm: Machine, module: Module, item: Item) -> Trace:
     definition, trace = item.function.definition, Trace()
     vm.dependencies.add(definition.dependency)
-    function = vm.heap.new(Function(definition, item.function.closure))
-    function.defining_class = test_class = item.function.defining_class
-    scope = (
-        ClassBody(dict(test_class.vars), function.closure.module, function.closure, None)
-        if test_class
-        else function.closure
-    )
-    decorate = partial(definitions.decorated, vm, definition.node.decorator_list)
-    ends = vm.attempt(partial(decorate, function, scope))
-    calls_units = bool(vm.visits)
-    test = ends[0][1] if ends and unwrapped(ends[0][1]) else function
+    function, test = _decorated(vm, item)
+    has_results_as_parameters = bool(vm.visits)
     owners = [function, *([test] if test is not function else []), *reversed(item.classes)]
-    bases = [base for cls in item.classes for base in cls.mro[1:] if type(base) is Class]
-    marks = [mark for owner in (*owners, *bases) for mark in owner.vars.get(MARKS, ())]
-    holders: list[Class | Module] = [*item.classes, *bases, module]
-    marks += [mark for holder in holders for mark in marks_in(vm, _own(vm, holder, "pytestmark"))]
+    marks = _marks_on(vm, owners, item, module)
     if is_skipped(vm, marks):
         return Trace(is_off=True)
     patches = [patch for owner in owners for patch in owner.vars.get(PATCHINGS, ())]
-    session = _VisibleFixtures(vm, module, item)
+    session = Session(vm, module, item)
     if left_out := session.left_out(marks):
-        trace.on_request = left_out.on_request
+        trace.on_request, trace.is_off = left_out.on_request, not left_out.on_request
         if left_out.doubt:
             trace.doubts.add(stopped(definition.key, left_out.doubt, is_limit=False))
-        if not left_out.on_request:
-            trace.is_off = True
+        if trace.is_off:
             return trace
-    tables = _tables(vm, marks)
-    used = [name for mark in marks if mark.vars["name"] == "usefixtures" for name in mark.vars["given"].args]
+    tables, used = tables_of(vm, marks), _arguments_of(marks, "usefixtures")
     given = {name for table in tables for row in table for name in row}
     tables += session.fixture_tables([each for each in (*used, *definition.positional) if each not in given])
-    filters = (
-        each for mark in marks if mark.vars["name"] == "filterwarnings" for each in mark.vars["given"].args
-    )
-    if settings_for(vm.codebase, module.file.path).threads_can_fail or MAKES_THREADS_FAIL.search(
-        str([*filters])
-    ):
+    filters = str(_arguments_of(marks, "filterwarnings"))
+    if settings_for(vm.codebase, module.file.path).threads_can_fail or MAKES_THREADS_FAIL.search(filters):
         vm.heap.write(vm.patched, THREADS_CAN_FAIL, True)
 
     def run(row: Row, number: int) -> None:
-        if calls_units:
-            # Its parameters are results, which count only within the case that made them.
-            again = vm.heap.new(Function(definition, function.closure))
-            decorate(again, scope)
-            fresh = [*islice(product(*_tables(vm, again.vars.get(MARKS, ()))), MAX_CASES)]
-            row = row | (
-                {key: value for part in fresh[number] for key, value in part.items()}
-                if len(fresh) == prod(map(len, tables))
-                else {}
-            )
+        if has_results_as_parameters:
+            row = row | _made_anew(vm, item, number, prod(map(len, tables)))
         if wanted := required_exception(marks):
             expectation = expect_exception(vm, wanted, None, [], Call([], {}))
             expectation.around(lambda _: session.run(test, patches, used, row))
@@ -152,7 +90,7 @@ def run_test(vm: Machine, module: Module, item: Item) -> Trace:
             left = [tables[0][count:]] if len(tables) == 1 else tables
             row = {key: join([each[key] for each in table]) for table in left for key in table[0]}
         else:
-            row = {key: value for part in parts for key, value in part.items()}
+            row = _merged(parts)
         run_case(vm, start_from, partial(run, row, count), trace, definition.key)
         steps += vm.steps
         if vm.note(OPT_IN_SKIPS):
@@ -163,293 +101,33 @@ def run_test(vm: Machine, module: Module, item: Item) -> Trace:
     return trace
 
 
-def _tables(vm: Machine, marks: Sequence[Instance]) -> list[list[Row]]:
-    return [_table(vm, mark.vars["given"]) for mark in marks if mark.vars["name"] == "parametrize"]
+def _decorated(vm: Machine, item: Item) -> tuple[Function, Value]:
+    """The test as written, and what its decorators make of it."""
+    definition, closure = item.function.definition, item.function.closure
+    function = vm.heap.new(Function(definition, closure))
+    function.defining_class = cls = item.function.defining_class
+    scope = ClassBody(dict(cls.vars), closure.module, closure, None) if cls else closure
+    ends = vm.attempt(partial(definitions.decorated, vm, definition.node.decorator_list, function, scope))
+    return function, ends[0][1] if ends and unwrapped(ends[0][1]) else function
 
 
-def _own(vm: Machine, holder: Class | Module, name: str, default: Value = None) -> Value:
-    """What a class or a module gives for a name that pytest looks for."""
-    value = (
-        modules.module_name(vm, holder, name) if type(holder) is Module else holder.vars.get(name, MISSING)
-    )
-    return default if value is MISSING else value
+def _marks_on(vm: Machine, owners: Sequence[Value], item: Item, module: Module) -> list[Instance]:
+    bases = [base for cls in item.classes for base in cls.mro[1:] if type(base) is Class]
+    holders: list[Class | Module] = [*item.classes, *bases, module]
+    marks = [mark for owner in (*owners, *bases) for mark in owner.vars.get(MARKS, ())]
+    return marks + [mark for holder in holders for mark in marks_in(vm, own_value(vm, holder, "pytestmark"))]
 
 
-def _table(vm: Machine, given: Call) -> list[Row]:
-    spelled = vm.plain(given.get(0, "argnames"))
-    names = (
-        [name.strip() for name in spelled.split(",") if name.strip()]
-        if type(spelled) is str
-        else list(containers.items_of(vm, spelled))
-    )
-    indirect = given.get(2, "indirect", default=False)
-    keys = [
-        f"{name}[]" if indirect is True or (indirect and name in containers.items_of(vm, indirect)) else name
-        for name in names
-    ]
-    rows = []
-    for entry in map(present, containers.items_of(vm, given.get(1, "argvalues"))):
-        if is_a(entry, PARAM):
-            if is_skipped(vm, marks_in(vm, entry.vars.get("marks"))):
-                continue
-            values: Sequence[Value] = entry.vars.get("args", ())
-        else:
-            values = (
-                [entry] if type(spelled) is str and "," not in spelled else containers.items_of(vm, entry)
-            )
-        if len(values) != len(keys) or any(type(each) is Many for each in values):
-            values = [join([present(each) for each in values] or [UNKNOWN])] * len(keys)
-        rows.append(dict(zip(keys, values, strict=True)))
-    return rows
+def _arguments_of(marks: Sequence[Instance], name: str) -> list[Value]:
+    return [each for mark in marks if mark.vars["name"] == name for each in mark.vars["given"].args]
 
 
-class _VisibleFixtures:
-    """The fixtures that a test can see."""
-
-    def __init__(self, vm: Machine, module: Module, item: Item) -> None:
-        self.vm = vm
-        self.item = item
-        vm.dependencies.add(Dependency(ReadKind.NAME, "conftest"))
-        conftests = conftests_above(vm.codebase, module.file.path)
-        self.modules = [module, *(vm.modules.load(vm, path) for path in conftests)]
-        self._load_plugins(settings_for(vm.codebase, module.file.path).plugins, module)
-        for each in self.modules:
-            named = _own(vm, each, "pytest_plugins", ())
-            self._load_plugins([named] if type(named) is str else containers.items_of(vm, named), each)
-        classes = [base for cls in reversed(item.classes) for base in cls.mro if type(base) is Class]
-        self.holders: list[Class | Module] = [*classes, *self.modules]
-        self.values: dict[Fixture, Value] = {}
-        self.row: Row = {}
-        self.this: Value = None
-
-    def _load_plugins(self, names: Sequence[Value], asking: Module) -> None:
-        vm, file = self.vm, asking.file
-        found = (modules.find_module(vm, name, file.path) for name in names if type(name) is str)
-        paths = [each.path for each in found if type(each) is LocalModule and each.path in vm.codebase]
-        for path in paths:
-            if (plugin := vm.modules.load(vm, path)) not in self.modules:
-                self.modules.append(plugin)
-
-    def _hooks(self, *names: str) -> list[Function]:
-        found = (unwrapped(_own(self.vm, each, name)) for name in names for each in self.modules[1:])
-        return [each for each in found if each]
-
-    def left_out(self, marks: list[Instance]) -> LeftOut | None:
-        """Why a plain run of pytest would not run the test. A reason that switches it off comes first."""
-        vm, item, file = self.vm, self.item, self.modules[0].file
-        settings, hooks = (
-            settings_for(vm.codebase, file.path),
-            self._hooks("pytest_collection_modifyitems", "pytest_runtest_setup"),
-        )
-        marks, by_hooks = modify_item(vm, hooks, file.path, item.node_id(file.path, settings.folder), marks)
-        ignored, maybe_ignored = self._ignored()
-        needs_condition = (
-            any(OPT_IN in each.vars for each in marks)
-            or skips_itself_unless_asked(file)
-            or any(is_within(file.path, glob) for glob in maybe_ignored)
-        )
-        reasons = [
-            by_hooks,
-            ignored_by_hooks(vm, self._hooks("pytest_ignore_collect"), file.path),
-            left_out_by_path(settings, file.path, item, ignored),
-            left_out_by_expression(settings, file.path, item, [each.vars["name"] for each in marks]),
-            LeftOut(OnRequest.CONDITION) if needs_condition else None,
-        ]
-        return min(filter(None, reasons), key=lambda each: (bool(each.on_request), each.doubt), default=None)
-
-    def _ignored(self) -> tuple[list[str], list[str]]:
-        """The globs that a `conftest.py` always leaves out, and those that it does unless asked."""
-        always, unless_asked = [], []
-        for module in self.modules[1:]:
-            for name in ("collect_ignore", "collect_ignore_glob"):
-                for entry in containers.items_of(self.vm, _own(self.vm, module, name, ())):
-                    for pattern in self.vm.choices(present(entry)):
-                        if type(pattern) is not str:
-                            continue
-                        glob = from_root(posixpath.dirname(module.file.path), pattern)
-                        if type(entry) is str:
-                            always.append(glob)
-                        elif is_opt_in(module.file, ast.Name(name)):
-                            unless_asked.append(glob)
-        return always, unless_asked
-
-    def _generated_tables(self, fixtures: list[str]) -> list[list[Row]]:
-        """Calls on different paths through a hook may fill the same parameters. Any of their rows may run."""
-        own = (unwrapped(_own(self.vm, each, "pytest_generate_tests")) for each in self.holders)
-        hooks = [each for each in own if each]
-        tables: dict[frozenset[str], list[Row]] = {}
-        for call in generated_parameters(self.vm, hooks, self.item, fixtures):
-            for row in _table(self.vm, call) if type(call.get(0, "argnames")) in (str, tuple, Seq) else ():
-                tables.setdefault(frozenset(row), []).append(row)
-        return list(tables.values())
-
-    def _find(self, name: str) -> Iterator[Fixture]:
-        """The fixtures of this name, nearest first."""
-        for holder in self.holders:
-            yield from (each for each in holder.vars.get(FIXTURES, ()) if each.name == name)
-            value = _own(self.vm, holder, name)
-            if type(value) is Function and FIXTURE in value.vars:
-                yield value.vars[FIXTURE]
-        if name != "request" and name not in BUILT_IN_FIXTURES:
-            yield from self._find_in_any_plugin(name)
-
-    def _find_in_any_plugin(self, name: str) -> Iterator[Fixture]:
-        """The test is taken to pass, so something supplies what it asks for."""
-        vm = self.vm
-        for path in fixture_files_near(vm.codebase, self.modules[0].file.path):
-            vm.dependencies.add(Dependency(ReadKind.GLOBAL, path, name))
-            if f"def {name}(" in vm.codebase.file(path).text:
-                plugin = vm.modules.load(vm, path)
-                if type(value := _own(vm, plugin, name)) is Function and FIXTURE in value.vars:
-                    yield value.vars[FIXTURE]
-
-    def fixture_tables(self, names: list[str]) -> list[list[Row]]:
-        tables, wanted = [], [*self._autouse(), *names]
-        for name in wanted:
-            if fixture := next(self._find(name), None):
-                self.vm.dependencies.add(fixture.function.definition.dependency)
-                wanted += [each for each in _requested(fixture.function) if each not in wanted]
-                if fixture.params is not None:
-                    tables.append(_table(self.vm, Call([name, fixture.params, True], {})))
-        return tables + self._generated_tables(wanted)
-
-    def _autouse(self) -> list[str]:
-        return [
-            each.name
-            for holder in reversed(self.holders)
-            for each in holder.vars.get(FIXTURES, ())
-            if each.autouse
-        ]
-
-    def run(self, test: Value, patches: list[Instance], used: list[str], row: Row) -> None:
-        vm = self.vm
-        self.values, self.row = {}, row
-        vm.scope, vm.node = self.modules[0], self.item.function.definition.node
-        self.this = vm.new_instance(self.item.classes[-1]) if self.item.classes else None
-        for name in ("setup_module", "setUpModule", "setup_function"):
-            if unwrapped(hook := _own(vm, self.modules[0], name)):
-                self._survive(partial(self._call_hook, hook))
-        for name in (*self._autouse(), *used):
-            self.value(name)
-        for name in _SET_UP if self.this else ():
-            if class_attribute(self.this.cls, name) is not MISSING:
-                self._survive(partial(self._call_hook, objects.get_attribute(vm, self.this, name)))
-        calls.finish(vm, calls.invoke(vm, test, self._arguments(test, patches, None)))
-        for cleanup in reversed(vm.note(CLEANUPS)):
-            self._survive(partial(self._call_hook, cleanup))
-        teardowns = [each.function.definition.text.partition("yield")[2] for each in self.values]
-        for name in _TEAR_DOWN if self.this else ():
-            if hook := unwrapped(class_attribute(self.this.cls, name)):
-                vm.dependencies.add(hook.definition.dependency)
-                teardowns.append(hook.definition.text)
-        if any("assert" in text for text in teardowns):
-            assertions.verify(vm, UNKNOWN, Check.LOOSE)
-
-    def _call_hook(self, hook: Value) -> None:
-        calls.finish(self.vm, calls.call(self.vm, hook, []))
-
-    def _arguments(self, function: Value, patches: Sequence[Instance], asking: Fixture | None) -> Call:
-        written = unwrapped(function)
-        assert written
-        call = Call(
-            [self.this] if self.this and written.definition.positional[:1] in (["self"], ["cls"]) else [],
-            {},
-        )
-        names = _requested(written)[sum(each.vars["passes_mock"] for each in patches) :]
-        call.kwargs = {name: self.value(name, asking) for name in names}
-        self.vm.scope = written.closure
-        for patch in patches:
-            mock = start(self.vm, Call([], {}, patch))
-            call.args += [mock] * patch.vars["passes_mock"]
-        return call
-
-    def value(self, name: str, asking: Fixture | None = None) -> Value:
-        if name in self.row:
-            given = self.row[name]
-            other = given.vars.get("args", ())[:1] if is_a(given, LAZY_FIXTURE) else ()
-            return (
-                self.value(other[0])
-                if other and type(other[0]) is str and other[0] not in self.row
-                else given
-            )
-        if name == "request":
-            param = self.row.get(f"{asking.name}[]", UNKNOWN) if asking else UNKNOWN
-            return self.vm.new_instance(
-                _REQUEST, param=param, cls=self.this and self.this.cls, instance=self.this, session=self
-            )
-        fixture = next((each for each in self._find(name) if each is not asking), None)
-        if fixture is None:
-            return BUILT_IN_FIXTURES[name](self.vm) if name in BUILT_IN_FIXTURES else Unknown(lost=True)
-        if fixture not in self.values:
-            self.values[fixture] = Unknown(lost=True)
-            self.values[fixture] = self._survive(partial(self._set_up, fixture))
-        return self.values[fixture]
-
-    def _set_up(self, fixture: Fixture) -> Value:
-        vm, function = self.vm, fixture.function
-        call = self._arguments(function, function.vars.get(PATCHINGS, ()), fixture)
-        if not function.definition.is_generator:
-            return calls.finish(vm, calls.invoke(vm, function, call))
-        return calls.enter(vm, function, call, lambda value: vm.jump(JumpKind.SUSPEND, value, vm.scope))
-
-    def _survive(self, action: Callable[[], Value]) -> Value:
-        vm = self.vm
-        before, start_at = vm.heap.now, len(vm.jumps)
-        if ends := vm.attempt(action):
-            return ends[0][1]
-        if any(jump.kind is JumpKind.SKIP for jump in vm.jumps[start_at:]):
-            raise PathEnded
-        vm.heap.restore(before)
-        vm.dead_ends.append(self.item.function.definition.node)
-        return Unknown(lost=True)
+def _made_anew(vm: Machine, item: Item, number: int, cases: int) -> Row:
+    """The parameters of one of so many cases. A unit's result counts only in the case that called it."""
+    tables = tables_of(vm, _decorated(vm, item)[0].vars.get(MARKS, ()))
+    is_whole = prod(map(len, tables)) == cases
+    return _merged(next(islice(product(*tables), number, None))) if is_whole else {}
 
 
-def _requested(function: Function) -> list[str]:
-    definition = (unwrapped(function) or function).definition
-    return [
-        each.arg
-        for each in definition.parameters
-        if each.arg not in ("self", "cls") and each.arg not in definition.defaults
-    ]
-
-
-@_REQUEST.method("getfixturevalue")
-def _fixture_value(vm: Machine, call: Call) -> Value:
-    session = call.this.vars["session"]
-    return vm.each(call.get(0), lambda name: session.value(name) if type(name) is str else Unknown(lost=True))
-
-
-@_REQUEST.method("applymarker")
-@_NODE.method("add_marker")
-def _apply_marker(vm: Machine, call: Call) -> Value:
-    """Once a running test is expected to fail, it can no longer fail the run."""
-    marks = [each for each in marks_in(vm, call.get(0, "marker")) if each.vars["name"] == "xfail"]
-    return skip(vm, call) if is_skipped(vm, marks) else None
-
-
-_REQUEST.method("addfinalizer")(add_cleanup)
-_REQUEST.getter("node")(lambda vm, this: vm.new_instance(_NODE))
-_REQUEST.getter("config")(lambda vm, this: vm.new_instance(_CONFIG, session=this.vars["session"]))
-
-
-@_CONFIG.method("getoption")
-def _option(vm: Machine, call: Call) -> Value:
-    """An option may have any value. Its default and its `choices`, where they are text, are among them."""
-    parser = vm.new_instance(_PARSER)
-    for module in call.this.vars["session"].modules:
-        if unwrapped(hook := _own(vm, module, "pytest_addoption")):
-            calls.call(vm, hook, [parser])
-    return parser.vars.get(str(call.get(0)).lstrip("-").replace("-", "_"), UNKNOWN)
-
-
-_PARSER: Final = LibraryClass("Parser")
-
-
-@_PARSER.method("addoption")
-def _add_option(vm: Machine, call: Call) -> Value:
-    choices = containers.items_of(vm, call.get(None, "choices", default=(Text(),)))
-    default, name = call.get(None, "default"), call.get(None, "dest", default=call.get(0))
-    if type(default) is str:
-        vm.heap.write(
-            call.this, str(name).lstrip("-").replace("-", "_"), join([default, *map(present, choices)])
-        )
+def _merged(parts: Sequence[Row]) -> Row:
+    return {key: value for part in parts for key, value in part.items()}

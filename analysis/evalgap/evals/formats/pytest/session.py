@@ -1,0 +1,329 @@
+"""What pytest has around one test: the plug-ins, hooks and fixtures that it sees, and its set-up."""
+
+from __future__ import annotations
+
+import ast
+import posixpath
+from collections.abc import Callable, Iterator, Sequence
+from functools import partial
+from typing import Final
+
+from evalgap.evals.formats.pytest.api import (
+    BUILT_IN_FIXTURES,
+    CLEANUPS,
+    FIXTURE,
+    FIXTURES,
+    LAZY_FIXTURE,
+    OPT_IN,
+    Fixture,
+    add_cleanup,
+    is_opt_in,
+    is_skipped,
+    marks_in,
+    skip,
+    skips_itself_unless_asked,
+)
+from evalgap.evals.formats.pytest.collection import Item
+from evalgap.evals.formats.pytest.discovery import (
+    conftests_above,
+    fixture_files_near,
+    settings_for,
+)
+from evalgap.evals.formats.pytest.hooks import generated_parameters, ignored_by_hooks, modify_item
+from evalgap.evals.formats.pytest.parameters import Row, table_of
+from evalgap.evals.formats.pytest.selection import LeftOut, left_out_by_expression, left_out_by_path
+from evalgap.evals.formats.pytest.settings import from_root, is_within
+from evalgap.index.source import Dependency, ReadKind
+from evalgap.interpreter.execution import assertions, calls, containers, modules, objects
+from evalgap.interpreter.machine import JumpKind, Machine, PathEnded
+from evalgap.interpreter.stdlib.patches import PATCHINGS, start
+from evalgap.interpreter.values import (
+    MISSING,
+    UNKNOWN,
+    Seq,
+    Text,
+    Unknown,
+    Value,
+    join,
+    present,
+)
+from evalgap.interpreter.values.entities import (
+    Call,
+    Class,
+    Function,
+    Instance,
+    LibraryClass,
+    LocalModule,
+    Module,
+    class_attribute,
+    is_a,
+    unwrapped,
+)
+from evalgap.interpreter.visits import Check
+from evalgap.model import OnRequest
+
+_SET_UP: Final = ("setUpClass", "setup_class", "setUp", "asyncSetUp", "setup_method")
+_TEAR_DOWN: Final = ("tearDown", "asyncTearDown", "teardown_method")
+_REQUEST: Final = LibraryClass("FixtureRequest")
+_NODE: Final = LibraryClass("Node")
+_CONFIG: Final = LibraryClass("Config")
+
+
+def own_value(vm: Machine, holder: Class | Module, name: str, default: Value = None) -> Value:
+    """What a class or a module gives for a name that pytest looks for."""
+    value = (
+        modules.module_name(vm, holder, name) if type(holder) is Module else holder.vars.get(name, MISSING)
+    )
+    return default if value is MISSING else value
+
+
+class Session:
+    """One test's view of the run."""
+
+    def __init__(self, vm: Machine, module: Module, item: Item) -> None:
+        self.vm = vm
+        self.item = item
+        vm.dependencies.add(Dependency(ReadKind.NAME, "conftest"))
+        conftests = conftests_above(vm.codebase, module.file.path)
+        self.modules = [module, *(vm.modules.load(vm, path) for path in conftests)]
+        self._load_plugins(settings_for(vm.codebase, module.file.path).plugins, module)
+        for each in self.modules:
+            named = own_value(vm, each, "pytest_plugins", ())
+            self._load_plugins([named] if type(named) is str else containers.items_of(vm, named), each)
+        classes = [base for cls in reversed(item.classes) for base in cls.mro if type(base) is Class]
+        self.holders: list[Class | Module] = [*classes, *self.modules]
+        self.values: dict[Fixture, Value] = {}
+        self.row: Row = {}
+        self.this: Value = None
+
+    def _load_plugins(self, names: Sequence[Value], asking: Module) -> None:
+        vm, file = self.vm, asking.file
+        found = (modules.find_module(vm, name, file.path) for name in names if type(name) is str)
+        paths = [each.path for each in found if type(each) is LocalModule and each.path in vm.codebase]
+        for path in paths:
+            if (plugin := vm.modules.load(vm, path)) not in self.modules:
+                self.modules.append(plugin)
+
+    def _hooks(self, *names: str) -> list[Function]:
+        found = (unwrapped(own_value(self.vm, each, name)) for name in names for each in self.modules[1:])
+        return [each for each in found if each]
+
+    def left_out(self, marks: list[Instance]) -> LeftOut | None:
+        """Why a plain run of pytest would not run the test. A reason that switches it off comes first."""
+        vm, item, file = self.vm, self.item, self.modules[0].file
+        settings, hooks = (
+            settings_for(vm.codebase, file.path),
+            self._hooks("pytest_collection_modifyitems", "pytest_runtest_setup"),
+        )
+        marks, by_hooks = modify_item(vm, hooks, file.path, item.node_id(file.path, settings.folder), marks)
+        ignored, maybe_ignored = self._ignored()
+        needs_condition = (
+            any(OPT_IN in each.vars for each in marks)
+            or skips_itself_unless_asked(file)
+            or any(is_within(file.path, glob) for glob in maybe_ignored)
+        )
+        reasons = [
+            by_hooks,
+            ignored_by_hooks(vm, self._hooks("pytest_ignore_collect"), file.path),
+            left_out_by_path(settings, file.path, item, ignored),
+            left_out_by_expression(settings, file.path, item, [each.vars["name"] for each in marks]),
+            LeftOut(OnRequest.CONDITION) if needs_condition else None,
+        ]
+        return min(filter(None, reasons), key=lambda each: (bool(each.on_request), each.doubt), default=None)
+
+    def _ignored(self) -> tuple[list[str], list[str]]:
+        """The globs that a `conftest.py` always leaves out, and those that it does unless asked."""
+        always, unless_asked = [], []
+        for module in self.modules[1:]:
+            for name in ("collect_ignore", "collect_ignore_glob"):
+                for entry in containers.items_of(self.vm, own_value(self.vm, module, name, ())):
+                    for pattern in self.vm.choices(present(entry)):
+                        if type(pattern) is not str:
+                            continue
+                        glob = from_root(posixpath.dirname(module.file.path), pattern)
+                        if type(entry) is str:
+                            always.append(glob)
+                        elif is_opt_in(module.file, ast.Name(name)):
+                            unless_asked.append(glob)
+        return always, unless_asked
+
+    def _generated_tables(self, fixtures: list[str]) -> list[list[Row]]:
+        """Calls on different paths through a hook may fill the same parameters. Any of their rows may run."""
+        own = (unwrapped(own_value(self.vm, each, "pytest_generate_tests")) for each in self.holders)
+        hooks = [each for each in own if each]
+        tables: dict[frozenset[str], list[Row]] = {}
+        for call in generated_parameters(self.vm, hooks, self.item, fixtures):
+            for row in table_of(self.vm, call) if type(call.get(0, "argnames")) in (str, tuple, Seq) else ():
+                tables.setdefault(frozenset(row), []).append(row)
+        return list(tables.values())
+
+    def _find(self, name: str) -> Iterator[Fixture]:
+        """The fixtures of this name, nearest first."""
+        for holder in self.holders:
+            yield from (each for each in holder.vars.get(FIXTURES, ()) if each.name == name)
+            value = own_value(self.vm, holder, name)
+            if type(value) is Function and FIXTURE in value.vars:
+                yield value.vars[FIXTURE]
+        if name != "request" and name not in BUILT_IN_FIXTURES:
+            yield from self._find_in_any_plugin(name)
+
+    def _find_in_any_plugin(self, name: str) -> Iterator[Fixture]:
+        """The test is taken to pass, so something supplies what it asks for."""
+        vm = self.vm
+        for path in fixture_files_near(vm.codebase, self.modules[0].file.path):
+            vm.dependencies.add(Dependency(ReadKind.GLOBAL, path, name))
+            if f"def {name}(" in vm.codebase.file(path).text:
+                plugin = vm.modules.load(vm, path)
+                if type(value := own_value(vm, plugin, name)) is Function and FIXTURE in value.vars:
+                    yield value.vars[FIXTURE]
+
+    def fixture_tables(self, names: list[str]) -> list[list[Row]]:
+        tables, wanted = [], [*self._autouse(), *names]
+        for name in wanted:
+            if fixture := next(self._find(name), None):
+                self.vm.dependencies.add(fixture.function.definition.dependency)
+                wanted += [each for each in _requested(fixture.function) if each not in wanted]
+                if fixture.params is not None:
+                    tables.append(table_of(self.vm, Call([name, fixture.params, True], {})))
+        return tables + self._generated_tables(wanted)
+
+    def _autouse(self) -> list[str]:
+        return [
+            each.name
+            for holder in reversed(self.holders)
+            for each in holder.vars.get(FIXTURES, ())
+            if each.autouse
+        ]
+
+    def run(self, test: Value, patches: list[Instance], used: list[str], row: Row) -> None:
+        vm = self.vm
+        self.values, self.row = {}, row
+        vm.scope, vm.node = self.modules[0], self.item.function.definition.node
+        self.this = vm.new_instance(self.item.classes[-1]) if self.item.classes else None
+        for name in ("setup_module", "setUpModule", "setup_function"):
+            if unwrapped(hook := own_value(vm, self.modules[0], name)):
+                self._survive(partial(self._call_hook, hook))
+        for name in (*self._autouse(), *used):
+            self.value(name)
+        for name in _SET_UP if self.this else ():
+            if class_attribute(self.this.cls, name) is not MISSING:
+                self._survive(partial(self._call_hook, objects.get_attribute(vm, self.this, name)))
+        calls.finish(vm, calls.invoke(vm, test, self._arguments(test, patches, None)))
+        for cleanup in reversed(vm.note(CLEANUPS)):
+            self._survive(partial(self._call_hook, cleanup))
+        teardowns = [each.function.definition.text.partition("yield")[2] for each in self.values]
+        for name in _TEAR_DOWN if self.this else ():
+            if hook := unwrapped(class_attribute(self.this.cls, name)):
+                vm.dependencies.add(hook.definition.dependency)
+                teardowns.append(hook.definition.text)
+        if any("assert" in text for text in teardowns):
+            assertions.verify(vm, UNKNOWN, Check.LOOSE)
+
+    def _call_hook(self, hook: Value) -> None:
+        calls.finish(self.vm, calls.call(self.vm, hook, []))
+
+    def _arguments(self, function: Value, patches: Sequence[Instance], asking: Fixture | None) -> Call:
+        written = unwrapped(function)
+        assert written
+        call = Call(
+            [self.this] if self.this and written.definition.positional[:1] in (["self"], ["cls"]) else [],
+            {},
+        )
+        names = _requested(written)[sum(each.vars["passes_mock"] for each in patches) :]
+        call.kwargs = {name: self.value(name, asking) for name in names}
+        self.vm.scope = written.closure
+        for patch in patches:
+            mock = start(self.vm, Call([], {}, patch))
+            call.args += [mock] * patch.vars["passes_mock"]
+        return call
+
+    def value(self, name: str, asking: Fixture | None = None) -> Value:
+        if name in self.row:
+            given = self.row[name]
+            other = given.vars.get("args", ())[:1] if is_a(given, LAZY_FIXTURE) else ()
+            return (
+                self.value(other[0])
+                if other and type(other[0]) is str and other[0] not in self.row
+                else given
+            )
+        if name == "request":
+            param = self.row.get(f"{asking.name}[]", UNKNOWN) if asking else UNKNOWN
+            return self.vm.new_instance(
+                _REQUEST, param=param, cls=self.this and self.this.cls, instance=self.this, session=self
+            )
+        fixture = next((each for each in self._find(name) if each is not asking), None)
+        if fixture is None:
+            return BUILT_IN_FIXTURES[name](self.vm) if name in BUILT_IN_FIXTURES else Unknown(lost=True)
+        if fixture not in self.values:
+            self.values[fixture] = Unknown(lost=True)
+            self.values[fixture] = self._survive(partial(self._set_up, fixture))
+        return self.values[fixture]
+
+    def _set_up(self, fixture: Fixture) -> Value:
+        vm, function = self.vm, fixture.function
+        call = self._arguments(function, function.vars.get(PATCHINGS, ()), fixture)
+        if not function.definition.is_generator:
+            return calls.finish(vm, calls.invoke(vm, function, call))
+        return calls.enter(vm, function, call, lambda value: vm.jump(JumpKind.SUSPEND, value, vm.scope))
+
+    def _survive(self, action: Callable[[], Value]) -> Value:
+        vm = self.vm
+        before, start_at = vm.heap.now, len(vm.jumps)
+        if ends := vm.attempt(action):
+            return ends[0][1]
+        if any(jump.kind is JumpKind.SKIP for jump in vm.jumps[start_at:]):
+            raise PathEnded
+        vm.heap.restore(before)
+        vm.dead_ends.append(self.item.function.definition.node)
+        return Unknown(lost=True)
+
+
+def _requested(function: Function) -> list[str]:
+    definition = (unwrapped(function) or function).definition
+    return [
+        each.arg
+        for each in definition.parameters
+        if each.arg not in ("self", "cls") and each.arg not in definition.defaults
+    ]
+
+
+@_REQUEST.method("getfixturevalue")
+def _fixture_value(vm: Machine, call: Call) -> Value:
+    session = call.this.vars["session"]
+    return vm.each(call.get(0), lambda name: session.value(name) if type(name) is str else Unknown(lost=True))
+
+
+@_REQUEST.method("applymarker")
+@_NODE.method("add_marker")
+def _apply_marker(vm: Machine, call: Call) -> Value:
+    """Once a running test is expected to fail, it can no longer fail the run."""
+    marks = [each for each in marks_in(vm, call.get(0, "marker")) if each.vars["name"] == "xfail"]
+    return skip(vm, call) if is_skipped(vm, marks) else None
+
+
+_REQUEST.method("addfinalizer")(add_cleanup)
+_REQUEST.getter("node")(lambda vm, this: vm.new_instance(_NODE))
+_REQUEST.getter("config")(lambda vm, this: vm.new_instance(_CONFIG, session=this.vars["session"]))
+
+
+@_CONFIG.method("getoption")
+def _option(vm: Machine, call: Call) -> Value:
+    """An option may have any value. Its default and its `choices`, where they are text, are among them."""
+    parser = vm.new_instance(_PARSER)
+    for module in call.this.vars["session"].modules:
+        if unwrapped(hook := own_value(vm, module, "pytest_addoption")):
+            calls.call(vm, hook, [parser])
+    return parser.vars.get(str(call.get(0)).lstrip("-").replace("-", "_"), UNKNOWN)
+
+
+_PARSER: Final = LibraryClass("Parser")
+
+
+@_PARSER.method("addoption")
+def _add_option(vm: Machine, call: Call) -> Value:
+    choices = containers.items_of(vm, call.get(None, "choices", default=(Text(),)))
+    default, name = call.get(None, "default"), call.get(None, "dest", default=call.get(0))
+    if type(default) is str:
+        vm.heap.write(
+            call.this, str(name).lstrip("-").replace("-", "_"), join([default, *map(present, choices)])
+        )

@@ -99,13 +99,14 @@ def call_endpoint(vm: Machine, request: Instance, endpoint: Value, call: Call, s
     vm.heap.write(request, HANDLED, True)
     function = unwrapped(vm.plain(endpoint))
     kept = list(shared.vars.values()) if type(shared) is Instance else contents_of(shared)
-    is_idle_by_words = function and not vm.focus.matters(function.definition)
-    if is_idle_by_words and may_lead_to_unit(vm, [*call.kwargs.values(), *kept]):
+    if function and (
+        vm.focus.matters(function.definition) or _may_lead_to_unit(vm, [*call.kwargs.values(), *kept])
+    ):
         return follow(vm, endpoint, call)
     return calls.finish(vm, calls.invoke(vm, endpoint, call))
 
 
-def may_lead_to_unit(vm: Machine, values: Iterable[Value]) -> bool:
+def _may_lead_to_unit(vm: Machine, values: Iterable[Value]) -> bool:
     """Whether they hold a function that does, or are objects of a class with a method that does."""
     near = [inner for each in values for inner in (each, *contents_of(each))]
     classes = (cls for each in near if type(each) is Instance for cls in lineage_of(each.cls))

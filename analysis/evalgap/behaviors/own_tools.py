@@ -21,7 +21,7 @@ from evalgap.index.codebase import Codebase
 from evalgap.index.source import SourceFile
 from evalgap.model import Problem, ProblemKind, Proposal, UnitKind
 
-_CLASS_HEADER: Final = re.compile(r"\nclass ([^:]*):")
+_CLASS_HEADER: Final = re.compile(r"\n *class ([^:]*):")
 _DECORATOR: Final = re.compile(r"\n *@([\w.]+)")
 _TOOL_SIGN: Final = re.compile(
     r"Tool(?:Spec|Def|Definition|Entry|Metadata|Info)?\(|(?:register|add)_tool|[^\n ]tools=[\[(A-Z]"

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import ast
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Final
 
@@ -18,6 +18,7 @@ from evalgap.interpreter.visits import NOT_ENTERED, UnfollowedCall
 from evalgap.model import Eval
 
 _SPEAKS_OF_EXCEPTIONS: Final = re.compile(r"[Rr]aises|\w(Error|Exception)\b")
+_QUOTED_WORD: Final = re.compile(r"""["'](\w+)["'](?![:\]])""")
 
 
 @dataclass(frozen=True, slots=True)
@@ -41,6 +42,14 @@ def stopped(origin: FunctionKey, reason: str, is_limit: bool) -> UnfollowedCall:
 def _may_expect_exception(vm: Machine, origin: FunctionKey) -> bool:
     definition = vm.codebase.definition(origin) if origin.symbol else None
     return bool(definition and _SPEAKS_OF_EXCEPTIONS.search(definition.text))
+
+
+def _asked_for_in_vain(vm: Machine, origin: FunctionKey) -> Iterator[UnfollowedCall]:
+    """Where the reading is known to be wrong, a tool that the eval names may have run after all."""
+    test, ran = vm.codebase.definition(origin), [visit.definition for visit in vm.visits]
+    if test and not any(each.is_entry_method for each in ran):
+        names = frozenset(_QUOTED_WORD.findall(test.text)) - {each.node.name for each in ran}
+        yield UnfollowedCall(origin, 1, "this eval names it, and could not be followed to its end", names)
 
 
 def run_case(
@@ -74,6 +83,7 @@ def run_case(
                 trace.add_uncaught(vm)
             vm.lenient = True
             read()
+            trace.doubts.update(_asked_for_in_vain(vm, origin))
     except (OutOfSteps, RecursionError):
         trace.doubts.add(stopped(origin, TOO_MUCH_WORK, is_limit=True))
         vm.dead_ends = [ast.Pass()]

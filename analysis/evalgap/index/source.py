@@ -27,6 +27,7 @@ _STRING = re.compile(r""""([^"\n]*)"|'([^'\n]*)'""")
 _ROUTE_DECORATOR = re.compile(
     r"@\w+\.(?=(?:get|post|put|patch|delete|head|options|route|api_route|websocket)\()"
 )
+_ENTRY_METHOD = re.compile(r"_\w+|a?(run|execute|invoke|call)(_async)?|forward")
 _BLOCKS = ("body", "handlers", "cases", "orelse", "finalbody")
 
 
@@ -98,6 +99,12 @@ def last_name(node: ast.expr) -> str:
 def _dotted_end(node: ast.expr) -> str:
     """`b.c` for `a.b.c`."""
     return f"{last_name(node.value)}.{node.attr}" if isinstance(node, ast.Attribute) else last_name(node)
+
+
+def _choices(node: ast.expr) -> list[ast.expr]:
+    if isinstance(node, ast.IfExp):
+        return [node.body, node.orelse]
+    return node.values if isinstance(node, ast.BoolOp) else [node]
 
 
 def _docstring_lines(node: ast.stmt) -> Iterator[range]:
@@ -191,6 +198,11 @@ class Definition:
         callees = (each.func for each in nodes if type(each) is ast.Call)
         return any(type(each) is ast.Subscript or getattr(each, "id", None) in variables for each in callees)
 
+    @property
+    def is_entry_method(self) -> bool:
+        """Whether it is how an object is run, so that only the object tells it from its namesakes."""
+        return "." in self.key.symbol and not self.outer and bool(_ENTRY_METHOD.fullmatch(self.node.name))
+
     def accepts(self, keywords: frozenset[str]) -> bool:
         return bool(self.node.args.kwarg) or keywords <= {each.arg for each in self.parameters}
 
@@ -247,6 +259,14 @@ class SourceFile:
         """The names that its code calls, or calls a tool's method on."""
         callees = (each.func for each in ast.walk(self.parsed.tree) if type(each) is ast.Call)
         return frozenset(name for each in callees for name in _CALLED.findall(f"{_dotted_end(each)}("))
+
+    @cached_property
+    def built_for_use(self) -> frozenset[str]:
+        """The names that it calls for an object to keep, return or use, and not just to hand on or list."""
+        users = (ast.Assign, ast.AnnAssign, ast.Return, ast.Attribute, ast.NamedExpr, ast.Await, ast.Yield)
+        values = (each.value for each in ast.walk(self.parsed.tree) if isinstance(each, users) and each.value)
+        choices = (each for value in values for each in _choices(value))
+        return frozenset(last_name(each) for each in choices if type(each) is ast.Call)
 
     @cached_property
     def packages(self) -> frozenset[str]:

@@ -34,7 +34,8 @@ def units_in_doubt(
     offered = {
         key: entry
         for key, entry in catalog.units.items()
-        if entry.unit.kind is UnitKind.TOOL and not reachability.is_called(entry.definition)
+        if entry.unit.kind is UnitKind.TOOL
+        and not reachability.is_called(entry.definition, entry.unit.subject)
     }
 
     @cache
@@ -93,6 +94,8 @@ def unknown_libraries(
 def _may_be_picked(tool: UnitEntry, eval_files: Sequence[SourceFile]) -> bool:
     """An eval names a tool to script a model. Some fake models call every tool unasked."""
     spellings = {*tool.names, *(_camel_case(name) for name in tool.names)}
+    if (function := tool.definition).is_entry_method:
+        spellings = spellings - {function.node.name} | {function.top_name, tool.unit.subject}
     if any(not spellings.isdisjoint(file.words) for file in eval_files):
         return True
     signs = framework_named(tool.unit.framework).calls_every_tool

@@ -5,9 +5,11 @@ It errs towards yes. What it rules out need not be parsed, let alone interpreted
 
 from __future__ import annotations
 
+import re
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass, field
+from typing import Final
 
 from evalgap.blame import working_on
 from evalgap.index.codebase import Codebase
@@ -17,6 +19,8 @@ from evalgap.model import Span
 from evalgap.reachability.links import Detour, ImportLink, detours_of, links_of
 from evalgap.reachability.symbols import Names, bound_by, idle_methods, names_using, symbols_of
 from evalgap.reachability.units import Node, ReachableUnits
+
+_LOOKED_UP: Final = re.compile(r"""(?:ool|OOL|egistry)\w*(?:\[|(?:\.\w+)?\(\s*)["'](\w+)["']""")
 
 
 @dataclass(frozen=True, slots=True)
@@ -206,13 +210,18 @@ class Reachability:
     def _is_leaf_test(self, path: str) -> bool:
         return not self._importers.get(path) and self._codebase.file(path).is_test
 
-    def is_called(self, definition: Definition) -> bool:
-        """Whether any code that leads somewhere calls a function of this name, or builds its class."""
-        name = definition.node.name
-        name = definition.top_name if name.startswith("_") or name in ("run", "forward") else name
+    def is_called(self, definition: Definition, tool_name: str) -> bool:
+        """Whether code that leads somewhere runs a tool unasked: by its function, its class or its name."""
         if self._called is None:
             self._called = defaultdict(list)
             for file in map(self._codebase.file, self._found):
-                for each in file.seemingly_called:
+                for each in (*file.seemingly_called, *(f"'{name}" for name in _LOOKED_UP.findall(file.text))):
                     self._called[each].append(file)
-        return any(name in file.called for file in self._called.get(name, ()))
+        if not definition.is_entry_method:
+            name = definition.node.name
+            name = definition.top_name if name.startswith("_") or name in ("run", "forward") else name
+            return any(name in file.called for file in self._called.get(name, ()))
+        builders = self._called.get(definition.top_name, ())
+        return f"'{tool_name}" in self._called or any(
+            definition.top_name in each.built_for_use for each in builders
+        )

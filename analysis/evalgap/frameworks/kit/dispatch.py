@@ -14,7 +14,7 @@ from evalgap.frameworks.kit.tools import name_of
 from evalgap.index.source import last_name
 from evalgap.interpreter import exploration
 from evalgap.interpreter.machine import Machine
-from evalgap.interpreter.values import Map, Value, present
+from evalgap.interpreter.values import Map, Value, contents_of, present
 from evalgap.interpreter.values.entities import Function, Instance, class_attribute, unwrapped
 from evalgap.model import UnitKind
 
@@ -103,7 +103,7 @@ def table_in(vm: Machine, value: Value) -> dict[str, Function]:
     found = {}
     for key, entry in value.entries() if type(value) is Map else ():
         record = present(entry)
-        inner = [record, *(record if type(record) is tuple else getattr(record, "vars", {}).values())]
+        inner = [record, *(record.vars.values() if type(record) is Instance else contents_of(record))]
         if (name := name_of(vm, key)) and (function := next(filter(None, map(unwrapped, inner)), None)):
             found[name] = behind_lambda(vm, function)
     return found

@@ -6,6 +6,7 @@ import ast
 import re
 from collections.abc import Callable, Iterator
 from functools import partial
+from itertools import product
 from typing import Final
 
 from evalgap.frameworks.kit.facts import DeclaringName, declare_unit
@@ -198,10 +199,10 @@ def declare_class(vm: Machine, cls: Class, framework: str, is_certain: bool = Fa
     is_wrapper = any(_CALLS_HELD_FUNCTION.search(each.definition.text) for each in own.values())
     if name is None and (not own or is_wrapper or (is_root and not is_certain)):
         return
-    for method, function in entries.items():
-        declare_unit(
-            vm, function, UnitKind.TOOL, name or cls.name, framework, rank=0 if method in own else -1
-        )
+    # A name that is worked out when the code runs is mostly the class's, in snake case.
+    names = [name] if name else [cls.name, re.sub(r"(?<=[a-z])(?=[A-Z])", "_", cls.name).lower()]
+    for (method, function), each in product(entries.items(), names):
+        declare_unit(vm, function, UnitKind.TOOL, each, framework, rank=0 if method in own else -1)
 
 
 def entry_of(vm: Machine, this: Instance) -> Value:

@@ -4,20 +4,26 @@ from __future__ import annotations
 
 import ast
 from collections.abc import Iterator
+from functools import partial
 
 from evalgap.frameworks.generic import NAME
 from evalgap.frameworks.kit.facts import declare_unit
 from evalgap.frameworks.own_tools import classes, functions
 from evalgap.frameworks.own_tools.offers import Offers, names_a_tool
-from evalgap.interpreter.execution import modules
+from evalgap.interpreter.execution import modules, statements
 from evalgap.interpreter.machine import Machine
-from evalgap.interpreter.values.entities import Class, Module, unwrapped
+from evalgap.interpreter.values.entities import Class, Module, Scope, unwrapped
 from evalgap.model import Proposal, UnitKind
 
 
 def _classes_in(vm: Machine, module: Module) -> Iterator[Class]:
     values = (vm.plain(each) for each in list(modules.all_names(vm, module.file.path).values()))
-    return (each for each in values if type(each) is Class and each.scope.module is module)
+    yield from (each for each in values if type(each) is Class and each.scope.module is module)
+    for around in functions.all_definitions(module.file):
+        for node in (each for each in around.statements if type(each) is ast.ClassDef and each.bases):
+            scope = vm.heap.new(Scope({}, module, module, around))
+            vm.attempt(partial(statements.run, vm, [node], scope))
+            yield from (each for each in scope.vars.values() if type(each) is Class)
 
 
 def declare_own_tools(offers: Offers, vm: Machine, module: Module) -> None:

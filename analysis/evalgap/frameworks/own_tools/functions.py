@@ -153,10 +153,22 @@ def _in_record(
     elif type(node) is ast.Call:
         candidates = candidates or node.args
     values = (exploration.value_at_rest(vm, module, around, each) for each in candidates)
-    if function := next(filter(None, map(_function, values)), None):
-        callee = type(node) is ast.Call and exploration.value_at_rest(vm, module, around, node.func)
-        if type(node) is ast.Dict or _makes_tools(vm, callee, offers):
-            yield behind_lambda(vm, function), _name_among(vm, module, around, node)
+    function = next(filter(None, map(_function, values)), None)
+    if not function and "functions" not in fields:
+        return
+    if type(node) is ast.Call:
+        if not _makes_tools(vm, exploration.value_at_rest(vm, module, around, node.func), offers):
+            return
+        yield from _listed(vm, module, around, fields["functions"]) if "functions" in fields else ()
+    name = _name_among(vm, module, around, node)
+    if function and (name or not _is_adapter(function.definition)):
+        yield behind_lambda(vm, function), name
+
+
+def _is_adapter(function: Definition) -> bool:
+    """Whether it only fits whatever function its maker is given to the project's way of calling tools."""
+    given = function.outer.positional if function.outer else []
+    return any(re.search(rf"\b{each}\(", function.text) for each in given)
 
 
 def _function(value: Value) -> Function | None:
@@ -187,8 +199,13 @@ def _parameters_of(callee: Value) -> list[str]:
 
 
 def _listed(vm: Machine, module: Module, around: Definition | None, node: ast.expr) -> Iterator[Found]:
-    for each in node.elts if isinstance(node, ast.List | ast.Tuple) else [node]:
-        value = exploration.value_at_rest(vm, module, around, each)
+    """The functions in a list, each of which may be wrapped in a call."""
+    if isinstance(node, ast.List | ast.Tuple | ast.ListComp | ast.Call):
+        parts = [node.generators[0].iter] if type(node) is ast.ListComp else getattr(node, "elts", None)
+        for each in getattr(node, "args", [])[:1] if parts is None else parts:
+            yield from _listed(vm, module, around, each)
+    else:
+        value = exploration.value_at_rest(vm, module, around, node)
         yield from _in_table(vm, value if contents_of(value) else (value,))
 
 

@@ -129,7 +129,7 @@ def _slice(vm: Machine, node: ast.Slice, scope: Scope) -> Value:
 
 def _call(vm: Machine, node: ast.Call, scope: Scope) -> Value:
     if type(node.func) is ast.Name and node.func.id == "super":
-        return _super(scope)
+        return Super(*(evaluate(vm, each, scope) for each in node.args)) if node.args[1:] else _super(scope)
     callee = evaluate(vm, node.func, scope)
     arguments = _elements(vm, node.args, scope) if node.args else []
     call = Call(arguments, {})

@@ -17,6 +17,8 @@ from evalgap.interpreter.values.entities import Scope
 MAX_ROUNDS: Final = 130
 MAX_ROUNDS_IN_EVALS: Final = 1_000
 MAX_UNCERTAIN_ROUNDS: Final = 12
+MAX_POLLS: Final = 2
+"""Rounds of a counting loop that may each have been the last, and that ran no unit."""
 MAX_WHILE_ROUNDS: Final = 12
 
 
@@ -57,10 +59,11 @@ def run_for(vm: Machine, node: ast.For | ast.AsyncFor, scope: Scope) -> None:
         _round(vm, node.body, scope)
 
     def loop() -> None:
-        start, visits = len(vm.jumps), len(vm.visits)
+        start, visits, ways_out = len(vm.jumps), len(vm.visits), set()
         for position, item in enumerate(items):
             only_counts = type(item) is int and len(vm.visits) == visits
-            if only_counts and _ways_out(vm, start, scope) > MAX_UNCERTAIN_ROUNDS:
+            ways_out.add(_ways_out(vm, start, scope) if only_counts else 0)
+            if only_counts and len(ways_out) > MAX_POLLS:
                 # It polls for something that is not watched, and any attempt may be the last.
                 vm.maybe(partial(take, join([present(each) for each in items[position:]])))
                 break

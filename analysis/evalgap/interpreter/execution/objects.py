@@ -124,10 +124,15 @@ def find_attribute(vm: Machine, value: Value, name: str) -> Value:
         found = inherited(vm, rest, value.this, name)
         if found is MISSING and name == "__init__":
             return Native(construction.initialise, value.this, name)
+        is_all_read = value.start in lineage and all(type(each) is Class for each in lineage)
+        if found is MISSING and is_all_read and not name.startswith("__"):
+            vm.throw(vm.error("AttributeError", f"'super' object has no attribute '{name}'"))
         return _unseen(value.this, name) if found is MISSING else found
     if kind is Function or kind is Partial:
         if name in value.vars:
             return value.vars[name]
+        if kind is Partial and type(value.target) is Function and name in value.target.vars:
+            return value.target.vars[name]
         if name in ("__name__", "__qualname__", "__doc__") and (function := unwrapped(value)):
             if name != "__doc__":
                 return function.definition.node.name

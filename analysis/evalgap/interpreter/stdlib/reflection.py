@@ -1,17 +1,21 @@
-"""Models of code that looks through code: `dir`, `inspect` and `pkgutil`."""
+"""Models of code that looks through code: `dir`, `inspect`, `pkgutil` and entry points."""
 
 from __future__ import annotations
 
 import posixpath
+import re
+import tomllib
 from collections.abc import Callable
-from functools import partial
+from functools import partial, reduce
 from typing import Final
 
 from evalgap.interpreter import kinds, logic
 from evalgap.interpreter.execution import calls, containers, modules, objects
 from evalgap.interpreter.library import Library
 from evalgap.interpreter.machine import Machine
-from evalgap.interpreter.values import MISSING, UNKNOWN, Many, Text, Unknown, Value, derived, is_hidden
+from evalgap.interpreter.stdlib.files import read_file
+from evalgap.interpreter.stdlib.runtime import import_module
+from evalgap.interpreter.values import LOST, MISSING, UNKNOWN, Many, Text, Unknown, Value, derived, is_hidden
 from evalgap.interpreter.values.entities import (
     Call,
     Class,
@@ -27,24 +31,37 @@ from evalgap.interpreter.values.entities import (
 
 LIBRARY: Final = Library(is_harmless=True)
 MODULE_INFO: Final = LIBRARY.define("pkgutil:ModuleInfo", is_closed=True)
+ENTRY_POINT: Final = LIBRARY.define("importlib.metadata:EntryPoint")
+ENTRY_POINT.is_harmless = False
+
+
+def _is_library_data(value: Value) -> bool:
+    """Such as a compiled pattern. Each one would pass any test that a search puts to a module's members."""
+    return type(value) is Unknown and not value.lost and not value.holds
 
 
 def _member_names(vm: Machine, thing: Value) -> list[str] | None:
     """The names that the repository's code gives to a module, class or object. None for anything else."""
     if type(thing) is LocalModule:
-        return sorted(modules.own_names(vm, thing.path))
+        names = modules.own_names(vm, thing.path)
+        return sorted(each for each in names if not _is_library_data(objects.get_attribute(vm, thing, each)))
     cls = thing.cls if type(thing) is Instance else thing
     if type(cls) is not Class:
         return None
     holders = [thing, *(each for each in lineage_of(cls) if type(each) is Class)]
-    names = {name for each in holders for name, value in each.vars.items() if value is not MISSING}
-    return sorted(name for name in names if type(name) is str and not is_hidden(name))
+    found = {name for each in holders for name, value in each.vars.items() if value is not MISSING}
+    return sorted(name for name in found if type(name) is str and not is_hidden(name))
 
 
 @LIBRARY.function("builtins:dir", lifts=True)
 def _dir(vm: Machine, call: Call) -> Value:
     names = _member_names(vm, call.get(0))
     return derived(*call.args) if names is None else vm.new_list(names)
+
+
+@LIBRARY.function("builtins:id", lifts=True)
+def _identity(vm: Machine, call: Call) -> Value:
+    return id(call.get(0)) if type(call.get(0)) in (Class, Function) else UNKNOWN
 
 
 @LIBRARY.function("inspect:getmembers", lifts=True)
@@ -121,3 +138,33 @@ def _info_fields(vm: Machine, call: Call) -> Value:
 @MODULE_INFO.method("__getitem__")
 def _info_field(vm: Machine, call: Call) -> Value:
     return containers.get_item(vm, _info_fields(vm, call), call.get(0))
+
+
+def _entry_points(vm: Machine, call: Call) -> Value:
+    """The plug-ins that the project itself declares. Those of other distributions hold no unit."""
+    vm.risks += 1
+    if type(group := vm.plain(call.get(None, "group"))) is not str:
+        return UNKNOWN
+    texts = {name: read_file(vm, name) for name in ("pyproject.toml", "setup.cfg", "setup.py")}
+    declaring = [name for name, text in texts.items() if type(text) is str and group in text]
+    try:
+        project = tomllib.loads(texts["pyproject.toml"])["project"] if declaring == ["pyproject.toml"] else {}
+    except (tomllib.TOMLDecodeError, KeyError):
+        return UNKNOWN
+    if declaring and not project:
+        return UNKNOWN
+    declared = project.get("entry-points", {}).get(group, {})
+    return vm.new_list(vm.new_instance(ENTRY_POINT, name=name, value=path) for name, path in declared.items())
+
+
+LIBRARY.constant(Native(_entry_points, name="entry_points"), "importlib.metadata:entry_points")
+
+
+@ENTRY_POINT.method("load")
+def _load(vm: Machine, call: Call) -> Value:
+    if type(path := call.this.vars.get("value")) is not str:
+        return LOST
+    module, _, members = path.partition(":")
+    return reduce(
+        partial(objects.get_attribute, vm), re.findall(r"\w+", members), import_module(vm, Call([module], {}))
+    )

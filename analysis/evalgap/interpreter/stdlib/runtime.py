@@ -332,13 +332,15 @@ def enter_context(vm: Machine, call: Call) -> Value:
 @LIBRARY.function("importlib:import_module", "builtins:__import__", lifts=True)
 def import_module(vm: Machine, call: Call) -> Value:
     name = call.get(0, "name")
-    vm.risks += 1
     if type(name) is not str or not vm.scope:
+        vm.risks += 1
         return join(_modules_like(vm, name) or [Unknown(lost=True, hints=hints_of([name]))])
     level = len(name) - len(name.lstrip("."))
     if level and type(package := vm.plain(call.get(1, "package"))) is str:
         name, level = f"{package.rsplit('.', level - 1)[0]}.{name[level:]}".rstrip("."), 0
-    return modules.find_module(vm, name[level:], vm.scope.module.file.path, level)
+    module = modules.find_module(vm, name[level:], vm.scope.module.file.path, level)
+    vm.risks += vm.inside_unit or type(module) is not LocalModule
+    return module
 
 
 def _modules_like(vm: Machine, name: Value) -> list[Value]:

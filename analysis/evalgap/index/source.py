@@ -23,6 +23,7 @@ FUNCTION_NODES: Final = (ast.FunctionDef, ast.AsyncFunctionDef)
 WORD: Final = re.compile(r"[^\W\d]\w*")
 
 _CALLED = re.compile(r"(?<!def )(?<!class )\b(\w+)(?:\(|\.(?:a?invoke|_?a?run|func|coroutine|fn)\b)")
+_FILLS_ATTRIBUTE = re.compile(r"self\.(\w+)(?:\[[^=\n]*\] = |\.(?:append|add|extend|update|setdefault)\()")
 _STRING = re.compile(r""""([^"\n]*)"|'([^'\n]*)'""")
 _ROUTE_DECORATOR = re.compile(
     r"@\w+\.(?=(?:get|post|put|patch|delete|head|options|route|api_route|websocket)\()"
@@ -158,6 +159,11 @@ class Definition:
         return frozenset(
             piece for text in quoted for piece in re.split(r"\{[^}]*\}|\\.", text) if " " in piece
         )
+
+    @cached_property
+    def filled_attributes(self) -> list[str]:
+        """The containers of its own object that a method adds to."""
+        return sorted(set(_FILLS_ATTRIBUTE.findall(self.text)))
 
     @cached_property
     def is_generator(self) -> bool:

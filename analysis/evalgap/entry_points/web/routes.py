@@ -158,10 +158,11 @@ def find_route(vm: Machine, app: Instance, request: Instance, in_order: bool) ->
         return Routing(status=307)
     if possible:
         return _in_doubt(vm, request, possible)
-    if vm.lenient:
+    status = 405 if fitting else 404
+    if vm.lenient and not any(str(status) in each.text for each in vm.stack[:1]):
         # The eval contradicts the reading, perhaps because a route was added in a way that was not seen.
         return _in_doubt(vm, request, [], lost=True)
-    return Routing(status=405 if fitting else 404)
+    return Routing(status=status)
 
 
 def _fitting(table: Sequence[Candidate], path: str, holes_span: bool) -> list[tuple[Candidate, Fit]]:

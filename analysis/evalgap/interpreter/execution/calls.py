@@ -247,7 +247,9 @@ def _skip(vm: Machine, function: Function, call: Call, matters: bool) -> Value:
         reason = f"`{name}` was not followed, and may call what it is given"
         vm.doubt(reason, functions=callbacks, is_limit=True)
     vm.risks += 1
-    containers.forget(vm, arguments, definition.key)
+    state = call.args[0].vars if call.args and isinstance(call.args[0], Instance) else {}
+    filled = [state.get(each) for each in definition.filled_attributes] if state else []
+    containers.forget(vm, [*arguments, *filled], definition.key)
     if name == "__init__" and isinstance(this := call.get(0), Instance) and vm.heap.owns(this):
         this.is_open = True
     return unknown_calls.carrying(vm, [*arguments, Unknown(hints=definition.strings)], LOST)

@@ -7,10 +7,10 @@ from functools import partial
 from typing import Final
 
 from evalgap.entry_points.web import clients, fields, requests, responses, routes, serving
-from evalgap.entry_points.web.fields import ANY_OTHERS, FIELDS, STATE, new_fields
+from evalgap.entry_points.web.fields import ANY_OTHERS, FIELDS, new_fields
+from evalgap.entry_points.web.flask_helpers import FLASK_RESPONSE, GLOBALS, abort, in_flask, make_response
 from evalgap.entry_points.web.paths import spelt
-from evalgap.entry_points.web.requests import BODY, FORM, current_request
-from evalgap.entry_points.web.responses import CHUNKS, HTTP_ERROR, RESPONSE
+from evalgap.entry_points.web.responses import HTTP_ERROR
 from evalgap.entry_points.web.routes import VERBS, Routing, decorator, register, registered
 from evalgap.entry_points.web.serving import ERROR_HANDLERS, SERVE
 from evalgap.interpreter import logic
@@ -18,15 +18,11 @@ from evalgap.interpreter.execution import calls, containers, handlers, objects
 from evalgap.interpreter.execution.expressions import join_text
 from evalgap.interpreter.library import Library
 from evalgap.interpreter.machine import Machine
-from evalgap.interpreter.stdlib.runtime import identity
 from evalgap.interpreter.values import (
     MISSING,
     UNKNOWN,
     Cases,
-    Map,
-    Seq,
     Text,
-    Unknown,
     Value,
     hidden,
     is_hidden,
@@ -40,40 +36,20 @@ from evalgap.interpreter.values.entities import (
     is_a,
     unwrapped,
 )
-from evalgap.interpreter.values.text import Encoded
 
 LIBRARY: Final = Library()
 
 
-def _named(*names: str) -> list[str]:
-    return [f"{package}:{name}" for name in names for package in ("flask", "quart")]
-
-
-BLUEPRINT: Final = LIBRARY.define(*_named("Blueprint"))
+BLUEPRINT: Final = LIBRARY.define(*in_flask("Blueprint"))
 APP: Final = LIBRARY.define("flask:Flask", "quart:Quart", base=BLUEPRINT)
-VIEW: Final = LIBRARY.define(*_named("MethodView", "View"), "flask_restful:Resource")
+VIEW: Final = LIBRARY.define(*in_flask("MethodView", "View"), "flask_restful:Resource")
 API: Final = LIBRARY.define("flask_restful:Api")
-FLASK_RESPONSE: Final = LIBRARY.define(*_named("Response"), base=RESPONSE)
 CONFIG: Final = LibraryClass("Config", FIELDS)
 CLIENT: Final = LibraryClass("FlaskClient", clients.CLIENT)
 REPLY: Final = LibraryClass("TestResponse", clients.REPLY)
-REQUEST: Final = LibraryClass("Request")
-CURRENT_APP: Final = LibraryClass("LocalProxy")
-GLOBALS: Final = Instance(STATE)
 _BEFORE: Final = hidden("before request")
 _AFTER: Final = hidden("after request")
-_CAUSE: Final = hidden("cause")
 _EVERYWHERE: Final = hidden("hooks of the whole application")
-_ERRORS: Final = {"BadRequest": 400, "Unauthorized": 401, "Forbidden": 403, "NotFound": 404, "Conflict": 409}
-_ERROR_CLASSES: Final = {
-    status: LIBRARY.define(f"werkzeug:{name}", base=HTTP_ERROR, is_closed=True)
-    for name, status in _ERRORS.items()
-}
-
-LIBRARY.constant(Instance(REQUEST), *_named("request"))
-LIBRARY.constant(Instance(CURRENT_APP), *_named("current_app"))
-LIBRARY.constant(GLOBALS, *_named("g"))
-LIBRARY.function(*_named("stream_with_context"))(identity)
 
 
 @BLUEPRINT.method("__init__")
@@ -190,13 +166,13 @@ def _dispatch(vm: Machine, app: Instance, request: Instance, routing: Routing, b
 
         def answer() -> Value:
             cases = tuple(case for case in vm.live(early) if case[1] is not None)
-            return _make_response(vm, Call([Cases(cases)], {}))
+            return make_response(vm, Call([Cases(cases)], {}))
 
         return logic.decide(vm, passes, partial(_dispatch, vm, app, request, routing, before[1:]), answer)
     if routing.status == 307:
         return responses.slash_redirect(vm, request, 308)
     if routing.status:
-        _abort(vm, Call([routing.status], {}))
+        abort(vm, Call([routing.status], {}))
     if routing.found is None:
         return responses.unknown_response(vm)
     view = vm.plain(routing.found.endpoint)
@@ -206,7 +182,7 @@ def _dispatch(vm: Machine, app: Instance, request: Instance, routing: Routing, b
             (each for name in names if unwrapped(each := objects.find_attribute(vm, view, name))), None
         )
         if view is None:
-            _abort(vm, Call([405], {}))
+            abort(vm, Call([405], {}))
     arguments = dict(containers.pairs_of(vm, routes.option(routing.found.route, "defaults"))) | (
         routing.parameters or {}
     )
@@ -215,7 +191,7 @@ def _dispatch(vm: Machine, app: Instance, request: Instance, routing: Routing, b
         app.vars.get("extensions"),
         *(each for name, each in app.vars.items() if not is_hidden(name)),
     )
-    return _make_response(
+    return make_response(
         vm, Call([serving.call_endpoint(vm, request, view, Call([], arguments), shared)], {})
     )
 
@@ -224,7 +200,7 @@ def _answer_error(
     vm: Machine, app: Instance, hooks: Callable[[str], list[Value]], error: Value, handler: Value
 ) -> Value:
     def by(function: Value) -> Value:
-        return _make_response(vm, Call([calls.finish(vm, calls.call(vm, function, [error]))], {}))
+        return make_response(vm, Call([calls.finish(vm, calls.call(vm, function, [error]))], {}))
 
     if handler is not None:
         return by(handler)
@@ -241,121 +217,6 @@ def _answer_error(
     if logic.truth(vm, propagates) is not False:
         return MISSING
     return by(last_resort) if last_resort else responses.new_response(vm, Text(), 500, FLASK_RESPONSE)
-
-
-@LIBRARY.function(*_named("abort"), "flask_restful:abort")
-def _abort(vm: Machine, call: Call) -> Value:
-    status = vm.plain(call.get(0, "code"))
-    chosen = responses.as_chosen_here(vm, status if type(status) is int else UNKNOWN)
-    cls = _ERROR_CLASSES.get(status, HTTP_ERROR) if type(status) is int else HTTP_ERROR
-    responses.refuse(vm, chosen, call.get(1, "description", "message", default=Text()), cls)
-
-
-for _status, _cls in _ERROR_CLASSES.items():
-    _cls.method("__init__")(
-        partial(
-            lambda status, vm, call: HTTP_ERROR.methods["__init__"](
-                vm, Call([status, *call.args], call.kwargs, call.this)
-            ),
-            _status,
-        )
-    )
-
-
-@LIBRARY.function(*_named("make_response"))
-def _make_response(vm: Machine, call: Call) -> Value:
-    result = call.get(0) if len(call.args) < 2 else tuple(call.args)
-    if any(type(each) is tuple for each in vm.choices(result)):
-        return vm.each(result, partial(_with_status, vm))
-    return responses.as_response(vm, result, partial(_render, vm))
-
-
-def _with_status(vm: Machine, result: Value) -> Value:
-    body, *rest = result if type(result) is tuple and result else (result,)
-    response = responses.as_response(vm, body, partial(_render, vm))
-    for each in rest:
-        if type(each) in (Map, Seq):
-            fields.update(vm, objects.get_attribute(vm, response, "headers"), each)
-        else:
-            cause = response.vars.get(_CAUSE) if type(response) is Instance else None
-            objects.set_attribute(vm, response, "status_code", responses.caused_by(vm, each, cause))
-    return response
-
-
-def _render(vm: Machine, result: Value) -> Value:
-    if responses.may_be_response(vm, result):
-        return responses.unknown_response(vm, result)
-
-    def body(case: Value) -> Value:
-        return case if isinstance(case, str | bytes | Text | Unknown) else responses.encoded(vm, case)
-
-    return responses.new_response(vm, vm.lift(body, result), cls=FLASK_RESPONSE)
-
-
-@LIBRARY.function(*_named("jsonify"))
-def _jsonify(vm: Machine, call: Call) -> Value:
-    data = call.get(0) if len(call.args) == 1 else tuple(call.args) or vm.new_dict(dict(call.kwargs))
-    response = responses.new_response(vm, responses.encoded(vm, data), cls=FLASK_RESPONSE)
-    # A status may be put beside it, once the place is no longer known.
-    vm.heap.write(response, _CAUSE, responses.cause_here(vm))
-    return response
-
-
-@LIBRARY.function(*_named("redirect"))
-def _redirect(vm: Machine, call: Call) -> Value:
-    response = responses.new_response(vm, Text(), call.get(1, "code", default=302), FLASK_RESPONSE)
-    fields.update(vm, response.vars["headers"], {"location": call.get(0, "location")})
-    return response
-
-
-@FLASK_RESPONSE.method("__init__")
-def _response(vm: Machine, call: Call) -> Value:
-    body, status = call.get(0, "response"), responses.as_chosen_here(vm, call.get(1, "status") or 200)
-    responses.fill(vm, call.this, body, UNKNOWN if type(status) is str else status, call.get(2, "headers"))
-    if type(body) is Seq:
-        vm.heap.write(call.this, CHUNKS, body)
-
-
-def _of_request(read: Callable[[Machine, Instance], Value], vm: Machine, _: Value) -> Value:
-    request = current_request(vm)
-    return read(vm, request) if request else UNKNOWN
-
-
-def _json(vm: Machine, request: Instance, is_silent: bool = False) -> Value:
-    status = 415 if request.vars[BODY] == b"" else 400
-    refuse = partial(_abort, vm, Call([UNKNOWN if status == 415 else status], {}))
-    return handlers.converting(
-        vm, partial(requests.json_of, vm, request), lambda error: None if is_silent else refuse()
-    )
-
-
-for _name, _key in {
-    "args": "query_params",
-    "form": FORM,
-    "data": BODY,
-    "view_args": "path_params",
-    "headers": "headers",
-    "cookies": "cookies",
-    "method": "method",
-}.items():
-    REQUEST.getter(_name)(partial(_of_request, partial(lambda key, vm, request: request.vars[key], _key)))
-REQUEST.getter("path")(partial(_of_request, lambda vm, request: request.vars["url"].vars["path"]))
-REQUEST.getter("json")(partial(_of_request, _json))
-REQUEST.getter("is_json")(
-    partial(_of_request, lambda vm, request: type(request.vars[BODY]) is Encoded or UNKNOWN)
-)
-REQUEST.method("get_data")(partial(_of_request, lambda vm, request: request.vars[BODY]))
-REQUEST.method("get_json")(
-    lambda vm, call: _of_request(partial(_json, is_silent=call.get(1, "silent") is True), vm, call)
-)
-
-
-@CURRENT_APP.method("__getattr__")
-def _of_current_app(vm: Machine, call: Call) -> Value:
-    return objects.get_attribute(vm, _of_request(requests.app_of, vm, call), call.get(0))
-
-
-CURRENT_APP.method("_get_current_object")(partial(_of_request, requests.app_of))
 
 
 @APP.method("app_context", "test_request_context", "test_app")

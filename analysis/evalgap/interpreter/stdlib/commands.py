@@ -31,7 +31,7 @@ _TAKES_VALUE: Final = re.compile(
 _SHELL_SYNTAX: Final = re.compile(r"[|&;]+|\d?[<>].*")
 _RUNS_NO_PYTHON: Final = re.compile(
     r"git|gh|cat|cp|mv|rm|ls|echo|head|tail|wc|diff|grep|rg|sed|chmod|touch|tar|zip|pip3?|ruff|black|isort"
-    r"|flake8|pylint|mypy|pyright|bandit|py_compile|compileall"
+    r"|flake8|pylint|mypy|pyright|bandit|py_compile|compileall|twine|[Pp]y[Ii]nstaller|nuitka|cxfreeze"
 )
 _NAMES_CODE: Final = re.compile(r"(\w+(\.\w+)*):[\w.()]+|\w+(\.\w+)+")
 

@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Final
 
+from evalgap.frameworks.kit.schemas import type_arguments
 from evalgap.index.source import last_name
 from evalgap.interpreter.execution import expressions
 from evalgap.interpreter.machine import Machine
@@ -39,8 +40,7 @@ class Parameter:
     """`MISSING` if it is required."""
     declared: dict[str, Value]
     """What `Depends`, `Query` or the like says of it."""
-    declarations: tuple[ast.Call, ...]
-    """The calls in its default and its annotation, whose keywords may limit it."""
+    default_node: ast.expr | None
 
     @property
     def type_name(self) -> str:
@@ -61,7 +61,7 @@ def parameters_of(vm: Machine, target: Value) -> list[Parameter]:
     """Of a function, of a method that is bound, of an object's `__call__`, or of a class's constructor."""
     function = unwrapped(class_attribute(target, "__init__") if type(target) is Class else target)
     if function is None:
-        return fields_of(vm, target) if is_record(target) else []
+        return _fields_of(vm, target) if is_record(target) else []
     definition, scope = function.definition, function.closure
     vm.dependencies.add(definition.dependency)
     if scope is scope.module:
@@ -76,7 +76,7 @@ def parameters_of(vm: Machine, target: Value) -> list[Parameter]:
     return [each for each in found if each.name not in getattr(target, "kwargs", ())]
 
 
-def fields_of(vm: Machine, cls: Class) -> list[Parameter]:
+def _fields_of(vm: Machine, cls: Class) -> list[Parameter]:
     statements = {
         node.target.id: (node, each.scope)
         for each in reversed(cls.mro)
@@ -93,7 +93,7 @@ def fields_of(vm: Machine, cls: Class) -> list[Parameter]:
 def _read(
     vm: Machine, name: str, annotation: ast.expr | None, node: ast.expr | None, default: Value, scope: Scope
 ) -> Parameter:
-    inline = members(annotation)[1:] if annotation and last_name(annotation) == "Annotated" else []
+    inline = type_arguments(annotation)[1:] if annotation and last_name(annotation) == "Annotated" else []
     types = [each.value if isinstance(each, ast.Subscript) else each for each in types_in(annotation)]
     cls = expressions.evaluate(vm, types[0], scope) if len(types) == 1 else UNKNOWN
     extras = [default, *(expressions.evaluate(vm, each, scope) for each in inline)]
@@ -107,15 +107,7 @@ def _read(
     elif field := next((each for each in extras if type(each) is Field), None):
         is_required = field.default is MISSING and field.factory is None and default in (field, MISSING)
         default = MISSING if is_required else UNKNOWN
-    declarations = tuple(each for each in (node, *inline) if isinstance(each, ast.Call))
-    return Parameter(name, annotation, scope, cls, default, declared, declarations)
-
-
-def members(node: ast.expr) -> list[ast.expr]:
-    """What is between a subscript's brackets."""
-    if not isinstance(node, ast.Subscript):
-        return []
-    return node.slice.elts if isinstance(node.slice, ast.Tuple) else [node.slice]
+    return Parameter(name, annotation, scope, cls, default, declared, node)
 
 
 def types_in(annotation: ast.expr | None) -> Iterator[ast.expr]:
@@ -124,9 +116,9 @@ def types_in(annotation: ast.expr | None) -> Iterator[ast.expr]:
         case ast.BinOp(left, _, right):
             yield from (*types_in(left), *types_in(right))
         case ast.Subscript() if last_name(annotation) == "Annotated":
-            yield from types_in(members(annotation)[0])
+            yield from types_in(type_arguments(annotation)[0])
         case ast.Subscript() if last_name(annotation) in ("Optional", "Union"):
-            yield from (each for member in members(annotation) for each in types_in(member))
+            yield from (each for member in type_arguments(annotation) for each in types_in(member))
         case ast.Constant(str(name)) if name.isidentifier():
             yield ast.copy_location(ast.Name(name, ast.Load()), annotation)
         case ast.Name() | ast.Attribute() | ast.Subscript():

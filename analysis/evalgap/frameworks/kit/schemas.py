@@ -67,6 +67,10 @@ _ACCEPTED: Final = {
 }
 """The types that pydantic's lax mode may take for each."""
 _NEVER_INJECTED: Final = ("str", "int", "float", "bool", "Literal", *_SHORTHANDS)
+_ALWAYS_SENT: Final = (*_NEVER_INJECTED, "list", "List", "dict", "Dict")
+"""Inside a model that is itself an argument."""
+_FIELDS: Final = ("Field", "Query", "Path", "Body", "Header", "Form", "Cookie")
+"""pydantic's own declaration of a field, and FastAPI's."""
 _FLAGS: Final = frozenset(["0", "1", "off", "on", "f", "t", "false", "true", "n", "y", "no", "yes"])
 _REWRITES_INPUT: Final = frozenset(
     ["before", "wrap", "plain", "pre", "alias", "validation_alias", "alias_generator"]
@@ -103,7 +107,7 @@ def validate(vm: Machine, target: Value, call: Call, schema: Value) -> None:
     parameters = _parameters_of(vm, function) if schema is SIGNATURE and function else _fields_of(schema)
     for name, parameter in parameters.items():
         if type(given := call.kwargs.get(name)) is str:
-            call.kwargs[name] = _converted(given, _kind_of(vm, parameter))
+            call.kwargs[name] = as_number(given, _kind_of(vm, parameter))
     if schema is SIGNATURE or schema is None:
         lacks = lacks_argument(vm, target, call)
     else:
@@ -156,9 +160,14 @@ def _fields_of(model: Value) -> dict[str, _Parameter]:
     }
 
 
-def _lacks(vm: Machine, parameters: Mapping[str, _Parameter], given: Collection[str]) -> bool:
+def _lacks(
+    vm: Machine,
+    parameters: Mapping[str, _Parameter],
+    given: Collection[str],
+    types: Collection[str] = _NEVER_INJECTED,
+) -> bool:
     return any(
-        each.is_required and _kind_of(vm, each) in _NEVER_INJECTED
+        each.is_required and _kind_of(vm, each) in types
         for name, each in parameters.items()
         if name not in given
     )
@@ -167,17 +176,26 @@ def _lacks(vm: Machine, parameters: Mapping[str, _Parameter], given: Collection[
 def _refuses_any(
     vm: Machine, parameters: Mapping[str, _Parameter], given: Mapping[str, Value], depth: int
 ) -> bool:
-    for name in (each for each in parameters if each in given):
-        (annotation, default, scope), choices = parameters[name], vm.choices(given[name])
-        bounds = _bounds(vm, default, scope) if default and _is_field(default) else {}
-        is_default = choices == [None] and default is not None and ast.unparse(default) == "None"
-        if not is_default and all(_refuses(vm, each, annotation, scope, bounds, depth) for each in choices):
-            return True
-    return False
+    return any(refuses(vm, given[name], *each, depth) for name, each in parameters.items() if name in given)
+
+
+def refuses(
+    vm: Machine,
+    value: Value,
+    annotation: ast.expr,
+    default: ast.expr | None,
+    scope: Scope,
+    depth: int = MAX_DEPTH,
+) -> bool:
+    """Whether pydantic is certain to refuse a value for a parameter that is declared so."""
+    choices = vm.choices(value)
+    bounds = _bounds(vm, default, scope) if default and _is_field(default) else {}
+    is_default = choices == [None] and default is not None and ast.unparse(default) == "None"
+    return not is_default and all(_refuses(vm, each, annotation, scope, bounds, depth) for each in choices)
 
 
 def _is_field(node: ast.expr) -> bool:
-    return isinstance(node, ast.Call) and last_name(node) == "Field"
+    return isinstance(node, ast.Call) and last_name(node) in _FIELDS
 
 
 def _has_default_or_alias(field: Any) -> bool:
@@ -186,7 +204,7 @@ def _has_default_or_alias(field: Any) -> bool:
     return any(getattr(each, "value", None) is not ... for each in values)
 
 
-def _arguments(node: ast.expr) -> list[ast.expr]:
+def type_arguments(node: ast.expr) -> list[ast.expr]:
     """`a` and `b` for `X[a, b]`."""
     if not isinstance(node, ast.Subscript):
         return []
@@ -194,7 +212,7 @@ def _arguments(node: ast.expr) -> list[ast.expr]:
 
 
 def _metadata(annotation: ast.expr) -> list[ast.expr]:
-    return _arguments(annotation)[1:] if last_name(annotation) == "Annotated" else []
+    return type_arguments(annotation)[1:] if last_name(annotation) == "Annotated" else []
 
 
 def _kind_of(vm: Machine, parameter: _Parameter) -> str:
@@ -202,7 +220,7 @@ def _kind_of(vm: Machine, parameter: _Parameter) -> str:
     annotation = parameter.annotation
     if isinstance(annotation, ast.Name) and annotation.id not in _ACCEPTED:
         annotation = next(_alias(vm, annotation.id, parameter.scope), [annotation])[0]
-    bare = _arguments(annotation)[0] if _metadata(annotation) else annotation
+    bare = type_arguments(annotation)[0] if _metadata(annotation) else annotation
     return last_name(bare) if _is_plain(annotation) else ""
 
 
@@ -222,7 +240,7 @@ def _refuses(
     def by(inner: ast.expr, more: Mapping[str, Value] = {}, within: Scope = scope) -> bool:
         return _refuses(vm, value, inner, within, {**bounds, **more}, depth - 1)
 
-    given, name, arguments = kinds.type_name(value), last_name(annotation), _arguments(annotation)
+    given, name, arguments = kinds.type_name(value), last_name(annotation), type_arguments(annotation)
     if given is None or not depth or not _is_plain(annotation):
         return False
     if isinstance(annotation, ast.BinOp):
@@ -259,7 +277,7 @@ def _refuses(
         return bool(members) and _is_none_of(vm, value, [each.vars["value"] for each in members])
     if type(value) is Map:
         fields, entries = _fields_of(cls), dict(value.entries())
-        lacks = OTHER_KEYS not in entries and _lacks(vm, fields, entries)
+        lacks = OTHER_KEYS not in entries and _lacks(vm, fields, entries, _ALWAYS_SENT)
         return lacks or _refuses_any(vm, fields, entries, depth - 1)
     return bool(_fields_of(cls)) and type(value) is not Text
 
@@ -284,11 +302,11 @@ def _alias(vm: Machine, name: str, scope: Scope) -> Iterator[tuple[ast.expr, Sco
 
 def _is_none_of(vm: Machine, value: Value, allowed: list[Value]) -> bool:
     # Text may be converted to a number first.
-    spellings = [value, _converted(value, "float")] if type(value) is str else [value]
+    spellings = [value, as_number(value, "float")] if type(value) is str else [value]
     return all(logic.among(vm, each, allowed) is False for each in spellings)
 
 
-def _converted(text: str, kind: str) -> Value:
+def as_number(text: str, kind: str) -> Value:
     try:
         number = float(text) if kind in ("int", "float") else math.nan
     except ValueError:
@@ -305,7 +323,7 @@ def _breaks(value: Value, kind: str, bounds: Mapping[str, Value]) -> bool:
             else type(value) in (int, float) and value not in (0, 1)
         )
     if kind in ("int", "float"):
-        size = _converted(value, kind) if type(value) is str else value
+        size = as_number(value, kind) if type(value) is str else value
         if type(size) is str or (kind == "int" and type(size) is float and not size.is_integer()):
             return str(size).lower() != "nan"
     elif type(value) is str or (type(value) in (Seq, tuple) and Many not in map(type, contents_of(value))):

@@ -53,6 +53,8 @@ class ImportSetup(NamedTuple):
     """Those that it puts on `sys.path`, as they then stand."""
     modules: tuple[tuple[str, str], ...] = ()
     """The names that it may put in `sys.modules`, each with a file or a folder."""
+    mocked: tuple[str, ...] = ()
+    """The names that it always puts there, with a mock."""
 
 
 def import_setup(file: SourceFile) -> ImportSetup:
@@ -79,7 +81,17 @@ def import_setup(file: SourceFile) -> ImportSetup:
                     folders[:0] = list(_paths(value, names))[::-1]
                 elif method in ("append", "extend") and last_name(receiver) == "path":
                     folders += _paths(value, names)
-    return ImportSetup(tuple(map(_from_root, folders)), tuple(modules))
+    return ImportSetup(tuple(map(_from_root, folders)), tuple(modules), tuple(_mocked(file)))
+
+
+def _mocked(file: SourceFile) -> Iterator[str]:
+    for node in file.parsed.tree.body:
+        match node:
+            case ast.Assign(
+                [ast.Subscript(ast.Attribute(_, "modules"), ast.Constant(str(name)))], ast.Call(made)
+            ):
+                if last_name(made).endswith("Mock"):
+                    yield name
 
 
 def _from_root(path: str) -> str:

@@ -8,7 +8,7 @@ from evalgap.index.source import FunctionNode, last_name
 from evalgap.interpreter.escapes import Handover
 from evalgap.interpreter.execution import calls, expressions, modules, objects, statements
 from evalgap.interpreter.machine import Machine
-from evalgap.interpreter.values import DECORATED, MISSING, Cases, Unknown, Value
+from evalgap.interpreter.values import DECORATED, MISSING, UNKNOWN, Cases, Unknown, Value
 from evalgap.interpreter.values.entities import (
     Call,
     Class,
@@ -126,10 +126,24 @@ def run_import(vm: Machine, node: ast.Import | ast.ImportFrom, scope: Scope) -> 
             imported = LazyImport(alias.name if alias.asname else name, None, path)
         if name == "*":
             scope.module.stars.append(imported)
+        elif scope.module.file.is_test and _is_mocked_by_runner(vm, imported):
+            expressions.bind(vm, name, UNKNOWN, scope)
         elif scope.definition is None and not _is_mocked(vm, imported):
             vm.heap.write(scope, name, imported)
         else:
             expressions.bind(vm, name, _import_in_function(vm, imported), scope)
+
+
+def _is_mocked_by_runner(vm: Machine, imported: LazyImport) -> bool:
+    """Whether a file that is loaded before the test's has put a mock in a local module's place."""
+    codebase, path = vm.codebase, imported.importer
+    earlier = (each for each in codebase.discovery.loaded_with(codebase, path) if each != path)
+    is_mocked = any(imported.module in codebase.import_setup(each).mocked for each in earlier)
+    return (
+        is_mocked
+        and "sys.modules" not in codebase.file(path).text
+        and bool(codebase.resolve(imported.module, path))
+    )
 
 
 def _is_mocked(vm: Machine, imported: LazyImport) -> bool:

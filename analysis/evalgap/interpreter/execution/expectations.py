@@ -66,10 +66,28 @@ def requires_exception(node: ast.Try, handler: ast.ExceptHandler, scope: Scope) 
         takers = ("BaseException",) if is_pytests else _CATCH_ASSERTIONS
         catching = [each for each in node.handlers if not node.orelse and _names(each, takers)]
         return all(_may_fail(each.body) for each in catching[:1])
-    following = next(iter(_after(node, scope)), None)
-    if isinstance(handler.body[-1], ast.Return | ast.Continue) and following:
-        return fails(following) or isinstance(following, ast.Raise)
+    if isinstance(handler.body[-1], ast.Return | ast.Continue):
+        ends = (
+            each for each in _after(node, scope) if fails(each) or isinstance(each, ast.Raise | ast.Return)
+        )
+        end = next(ends, None)
+        return bool(end and end.col_offset == node.col_offset and not isinstance(end, ast.Return))
     return _is_asserted_on(handler, node, scope)
+
+
+def raises_anyway(node: ast.stmt | None) -> bool:
+    """Whether a `with` block that expects an exception ends by raising one that it accepts."""
+    if not (isinstance(node, ast.With) and node.body[1:]):
+        return False
+    match node.body[-1]:
+        case ast.Raise(ast.expr() as error):
+            raised = last_name(error)
+        case last if isinstance(last, ast.Assert) and fails(last):
+            raised = "AssertionError"
+        case _:
+            return False
+    accepted = set(_names_in(each.context_expr for each in node.items))
+    return not accepted.isdisjoint((raised, "Exception", "BaseException"))
 
 
 def skipped_by(node: ast.If, scope: Scope) -> list[ast.stmt]:

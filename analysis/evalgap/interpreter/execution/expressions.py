@@ -9,7 +9,16 @@ from functools import partial
 from typing import Any, Final
 
 from evalgap.interpreter import logic
-from evalgap.interpreter.execution import calls, containers, loops, modules, objects, operators, unawaited
+from evalgap.interpreter.execution import (
+    assertions,
+    calls,
+    containers,
+    loops,
+    modules,
+    objects,
+    operators,
+    unawaited,
+)
 from evalgap.interpreter.machine import Machine
 from evalgap.interpreter.values import (
     CONSTANT_TYPES,
@@ -27,7 +36,7 @@ from evalgap.interpreter.values import (
     present,
     text,
 )
-from evalgap.interpreter.values.entities import Call, ClassBody, Function, LazyImport, Scope, Super
+from evalgap.interpreter.values.entities import Call, Class, ClassBody, Function, LazyImport, Scope, Super
 
 _BUILTIN_NAMES: Final = frozenset(vars(builtins))
 
@@ -86,12 +95,16 @@ def assign(vm: Machine, target: ast.expr, value: Value, scope: Scope) -> None:
     elif type(target) is ast.Attribute:
         objects.set_attribute(vm, evaluate(vm, target.value, scope), target.attr, value)
     elif type(target) is ast.Subscript and _is_globals(target.value):
-        if type(name := objects.name_for(vm, scope.module, evaluate(vm, target.slice, scope))) is str:
-            vm.heap.write(scope.module, name, value)
+        _set_global(vm, evaluate(vm, target.slice, scope), value, scope)
     elif type(target) is ast.Subscript:
         containers.set_item(vm, evaluate(vm, target.value, scope), evaluate(vm, target.slice, scope), value)
     elif isinstance(target, ast.Tuple | ast.List):
         _unpack(vm, target.elts, value, scope)
+
+
+def _set_global(vm: Machine, name: Value, value: Value, scope: Scope) -> None:
+    if type(name := objects.name_for(vm, scope.module, name)) is str:
+        vm.heap.write(scope.module, name, value)
 
 
 def _is_globals(node: ast.expr) -> bool:
@@ -130,6 +143,10 @@ def _slice(vm: Machine, node: ast.Slice, scope: Scope) -> Value:
 def _call(vm: Machine, node: ast.Call, scope: Scope) -> Value:
     if type(node.func) is ast.Name and node.func.id == "super":
         return Super(*(evaluate(vm, each, scope) for each in node.args)) if node.args[1:] else _super(scope)
+    if type(node.func) is ast.Attribute and node.func.attr == "update" and _is_globals(node.func.value):
+        for name, entry in containers.pairs_of(vm, evaluate(vm, node.args[0], scope)) if node.args else ():
+            _set_global(vm, name, present(entry), scope)
+        return None
     callee = evaluate(vm, node.func, scope)
     arguments = _elements(vm, node.args, scope) if node.args else []
     call = Call(arguments, {})
@@ -142,6 +159,9 @@ def _call(vm: Machine, node: ast.Call, scope: Scope) -> Value:
             call.kwargs[keyword.arg] = value
         else:
             spread_keywords(vm, value, call)
+            if type(value) is Cases and type(callee) is Class and scope.module.file.is_test:
+                # The test fails if a result's keys do not fit the class.
+                assertions.may_depend_on(vm, [value])
     vm.scope, vm.node = scope, node
     if scope.module.file.is_test and vm.is_eval and not vm.inside_unit:
         return unawaited.invoke(vm, callee, call)

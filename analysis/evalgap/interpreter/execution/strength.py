@@ -21,7 +21,7 @@ def strength_of(vm: Machine, test: ast.expr, value: Value, wanted: bool, scope: 
     if isinstance(test, ast.Constant | ast.Tuple):
         return Check.NONE
     strength = _by_form(test, wanted) or _of_truth(vm, value, wanted)
-    if strength < Check.STRONG and wanted and _tells_outcomes_apart(vm, test, value):
+    if strength < Check.STRONG and wanted and _tells_outcomes_apart(vm, test, value, scope):
         return Check.STRONG
     return min(strength, Check.LOOSE) if _compares_two_results(test, scope) else strength
 
@@ -72,6 +72,8 @@ def _is_any(node: ast.expr) -> bool:
     match node:
         case ast.Name("ANY") | ast.Attribute(ast.Name("mock" | "mocker") | ast.Attribute(_, "mock"), "ANY"):
             return True
+        case ast.List(items) | ast.Tuple(items):
+            return bool(items) and all(map(_is_any, items))
     return False
 
 
@@ -88,21 +90,40 @@ def _compares_two_results(test: ast.expr, scope: Scope) -> bool:
     return False
 
 
-def _tells_outcomes_apart(vm: Machine, test: ast.expr, value: Value) -> bool:
+def _tells_outcomes_apart(vm: Machine, test: ast.expr, value: Value, scope: Scope) -> bool:
     """Whether it requires an exception, or a field that some of the unit's other outcomes leave unset."""
     exits = [exit for guard, _ in vm.live(value) for exit in guard if exit.site >= 0]
     match test:
         case ast.Call(ast.Name("isinstance"), [_, kind]) if last_name(kind) not in ("Exception", "object"):
-            return any(type(each.visit.definition.statements[each.site]) is ast.Raise for each in exits)
-        case ast.Compare(subject, [ast.IsNot()], [ast.Constant(None)]):
-            return _tells_outcomes_apart(vm, subject, value)
+            if any(type(each.visit.definition.statements[each.site]) is ast.Raise for each in exits):
+                return True
+    field = _required_field(test, scope) if exits else None
+    return bool(field and any(_sets_unlike_others(each, field) for each in exits))
+
+
+def _required_field(test: ast.expr, scope: Scope) -> str | None:
+    """The field that must be set for it to hold: `error` for `x.error` or `len(x["error"]) > 0`."""
+    match test:
+        case (
+            ast.Compare(subject, [ast.IsNot() | ast.NotEq()], [ast.Constant(None)])
+            | ast.Compare(subject, [ast.Gt()], [ast.Constant(0)])
+            | ast.Call(ast.Name("len" | "bool"), [subject])
+            | ast.Call(ast.Name("isinstance"), [subject, ast.Name("str" | "list" | "dict")])
+            | ast.NamedExpr(_, subject)
+        ):
+            return _required_field(subject, scope)
         case (
             ast.Attribute(_, field)
             | ast.Subscript(_, ast.Constant(str(field)))
             | ast.Call(ast.Attribute(_, "get"), [ast.Constant(str(field))])
         ):
-            return any(_sets_unlike_others(each, field) for each in exits)
-    return False
+            return field
+        case ast.Name(name) if scope.definition:
+            assignments = (each for each in scope.definition.statements if type(each) is ast.Assign)
+            values = [each.value for each in assignments if getattr(each.targets[0], "id", "") == name]
+            if len(values) == 1 and isinstance(values[0], ast.Attribute | ast.Subscript | ast.Call):
+                return _required_field(values[0], Scope({}, scope.module, None, None))
+    return None
 
 
 def _sets_unlike_others(exit: Exit, field: str) -> bool:

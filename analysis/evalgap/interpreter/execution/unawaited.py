@@ -79,6 +79,14 @@ def is_dropped(vm: Machine, once_awaited: bool = False) -> bool:
     return False
 
 
+def is_only_waited_for(vm: Machine) -> bool:
+    """`asyncio.wait` passes no failure on."""
+    match vm.statement:
+        case ast.Expr(ast.Await(ast.Call(ast.Attribute(ast.Name("asyncio"), "wait")))):
+            return bool(vm.scope and vm.scope.module.file.is_test and not vm.inside_unit)
+    return False
+
+
 def _is_used(name: str, node: ast.AST) -> bool:
     match node:
         case ast.Name(used, ast.Load()):

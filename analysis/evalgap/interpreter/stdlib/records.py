@@ -66,19 +66,11 @@ def _model_validator(vm: Machine, call: Call) -> Value:
 @MODEL.method("__init__")
 def validate(vm: Machine, call: Call) -> Value:
     vm.risks += 1
-    if any(each.arg is None for each in getattr(vm.node, "keywords", ())):
-        _may_check(vm, list(call.kwargs.values()))
     classes = [cls for cls in lineage_of(call.this.cls) if type(cls) is Class]
     for name, value in call.kwargs.items():
         if owner := next((cls for cls in classes if name in cls.fields), None):
             call.kwargs[name] = construction.coerced(vm, value, owner.fields[name], owner.scope)
     construction.initialise(vm, call)
-
-
-def _may_check(vm: Machine, data: list[Value]) -> None:
-    """A test that validates a result fails if the result does not fit."""
-    if vm.visits and vm.scope and vm.scope.module.file.is_test and not vm.inside_unit:
-        assertions.may_depend_on(vm, data)
 
 
 @SETTINGS.method("__init__")
@@ -88,7 +80,9 @@ def _settings(vm: Machine, call: Call) -> Value:
 
 @MODEL.static("model_validate", "parse_obj", "model_construct")
 def _from_data(vm: Machine, call: Call) -> Value:
-    _may_check(vm, call.args)
+    if vm.visits and vm.scope and vm.scope.module.file.is_test and not vm.inside_unit:
+        # The test fails if a result does not fit.
+        assertions.may_depend_on(vm, call.args)
 
     def build(data: Value) -> Value:
         if isinstance(data, Instance):

@@ -169,7 +169,11 @@ def _task_of_group(vm: Machine, call: Call) -> Value:
 
 def _in_background(vm: Machine, action: Callable[[], Value]) -> Value:
     """A task's failure reaches only those who ask for its result."""
-    is_lost = unawaited.is_dropped(vm) and vm.scope and "all_tasks" not in vm.scope.module.file.text
+    is_lost = (
+        (unawaited.is_dropped(vm) or unawaited.is_only_waited_for(vm))
+        and vm.scope
+        and "all_tasks" not in vm.scope.module.file.text
+    )
     with losing_failures(vm, _IN_TASK) if is_lost else nullcontext():
         return future_of(vm, action)
 
@@ -219,7 +223,7 @@ def run_now(vm: Machine, call: Call) -> Value:
 
 @LOOP.method("run_in_executor")
 def _in_executor(vm: Machine, call: Call) -> Value:
-    return run_now(vm, Call(call.args[1:], {}))
+    return _in_background(vm, lambda: run_now(vm, Call(call.args[1:], {})))
 
 
 @LIBRARY.function("asyncio:get_event_loop", "asyncio:new_event_loop", "asyncio:get_running_loop")

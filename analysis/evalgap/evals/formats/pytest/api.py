@@ -13,6 +13,7 @@ from evalgap.evals.formats.pytest.capture import capture_fixture
 from evalgap.index.source import WORD, Definition, FunctionKey, SourceFile, last_name
 from evalgap.interpreter import logic
 from evalgap.interpreter.execution import assertions, calls, containers, handlers, objects
+from evalgap.interpreter.execution.expectations import raises_anyway
 from evalgap.interpreter.idle import CHECKS, Asserted
 from evalgap.interpreter.library import Library
 from evalgap.interpreter.machine import JumpKind, Machine, Note, PathEnded
@@ -184,6 +185,8 @@ def _raises(vm: Machine, call: Call) -> Value:
 def expect_exception(vm: Machine, wanted: Value, pattern: Value, inline: list[Value], call: Call) -> Value:
     """A context manager that requires an exception, or with `inline`, that around a call."""
 
+    limit = Check.WEAK if pattern is None and raises_anyway(vm.statement) else Check.STRONG
+
     def around(block: Callable[[Value], None]) -> None:
         info = vm.new_instance(_RAISED)
         vm.note(CHECKS).append(Asserted(Check.STRONG, vm.check_limit))
@@ -197,7 +200,8 @@ def expect_exception(vm: Machine, wanted: Value, pattern: Value, inline: list[Va
         ends = []
         for jump in caught:
             vm.heap.restore(jump.version)
-            ends += vm.attempt(lambda error=jump.value: _accept(vm, info, error, wanted, pattern))  # type: ignore[misc]
+            with assertions.limited(vm, limit):
+                ends += vm.attempt(partial(_accept, vm, info, jump.value, wanted, pattern))
         if not ends and completed and (vm.risks > risks or vm.lenient):
             # A library raised, at a point that cannot be told, so no visit is known to have returned.
             vm.heap.restore(completed[0][0])

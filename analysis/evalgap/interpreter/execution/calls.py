@@ -17,7 +17,7 @@ from evalgap.interpreter.execution import (
     unknown_calls,
 )
 from evalgap.interpreter.limits import STEP_LIMIT, OutOfSteps
-from evalgap.interpreter.machine import JumpKind, Machine
+from evalgap.interpreter.machine import JumpKind, Machine, PathEnded
 from evalgap.interpreter.values import (
     LOST,
     MISSING,
@@ -143,6 +143,11 @@ def _follow_for_result(vm: Machine, function: Function, call: Call) -> Value:
     vm.side_call_limit, vm.deadline = steps + allowance, steps + 2 * allowance
     try:
         return _run_body(vm, function, call, None)
+    except PathEnded:
+        if not vm.lenient or vm.expecting or vm.side_call_limit is None:
+            raise
+        # The eval passes, so a call that seems bound to fail may have been misread.
+        vm.heap.restore(before)
     except OutOfSteps:
         if vm.side_call_limit is None:
             raise

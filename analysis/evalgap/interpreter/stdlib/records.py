@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import ast
+from functools import lru_cache
 from typing import Final
 
-from evalgap.interpreter import logic
+from evalgap.interpreter import kinds, logic
 from evalgap.interpreter.execution import assertions, calls, construction, containers, expressions, objects
 from evalgap.interpreter.library import Library
 from evalgap.interpreter.logic import EnumMember
@@ -22,9 +24,19 @@ from evalgap.interpreter.values import (
     Unknown,
     Value,
     derived,
+    present,
     text,
 )
-from evalgap.interpreter.values.entities import Call, Class, Field, Function, Instance, Native, lineage_of
+from evalgap.interpreter.values.entities import (
+    Call,
+    Class,
+    Field,
+    Function,
+    Instance,
+    Native,
+    class_attribute,
+    lineage_of,
+)
 
 LIBRARY: Final = Library(is_harmless=True)
 MODEL: Final = LIBRARY.define("pydantic:BaseModel", "sqlmodel:SQLModel", is_closed=True)
@@ -65,12 +77,64 @@ def _model_validator(vm: Machine, call: Call) -> Value:
 
 @MODEL.method("__init__")
 def validate(vm: Machine, call: Call) -> Value:
-    vm.risks += 1
+    vm.risks += call.is_open or not _is_plainly_valid(vm, call.this.cls, call.kwargs)
     classes = [cls for cls in lineage_of(call.this.cls) if type(cls) is Class]
     for name, value in call.kwargs.items():
         if owner := next((cls for cls in classes if name in cls.fields), None):
             call.kwargs[name] = construction.coerced(vm, value, owner.fields[name], owner.scope)
     construction.initialise(vm, call)
+
+
+def _is_plainly_valid(vm: Machine, cls: Value, given: dict[str, Value]) -> bool:
+    """Whether a model with no rules of its own is given just what its fields' simple types ask for."""
+    classes = [each for each in lineage_of(cls) if type(each) is Class]
+    fields = {name: annotation for each in reversed(classes) for name, annotation in each.fields.items()}
+    return (
+        all(_has_no_rules(each.node) for each in classes)
+        and given.keys() <= fields.keys()
+        and all(
+            _is_of_type(vm, given[name], annotation) if name in given else _has_default(cls, name)
+            for name, annotation in fields.items()
+        )
+    )
+
+
+@lru_cache(maxsize=1_000)
+def _has_no_rules(node: ast.ClassDef) -> bool:
+    keywords = {each.arg for each in ast.walk(node) if isinstance(each, ast.keyword)}
+    is_hooked = any(
+        getattr(each, "decorator_list", None) or "init" in getattr(each, "name", "") for each in node.body
+    )
+    return not is_hooked and keywords <= {"default", "default_factory", "description", "title", "frozen"}
+
+
+def _has_default(cls: Value, name: str) -> bool:
+    default = class_attribute(cls, name)
+    return (
+        bool(default.factory) or default.default not in (MISSING, UNKNOWN)
+        if type(default) is Field
+        else default is not MISSING
+    )
+
+
+def _is_of_type(vm: Machine, value: Value, annotation: ast.expr) -> bool:
+    value = vm.plain(value)
+    match annotation:
+        case ast.Name(name) if type(value) is Instance:
+            return any(getattr(each, "name", "") == name for each in lineage_of(value.cls))
+        case ast.Name(name):
+            return name in (kinds.type_name(value), "Any") or (name, type(value)) == ("float", int)
+        case ast.Constant(None):
+            return value is None
+        case ast.BinOp(left, _, right):
+            return _is_of_type(vm, value, left) or _is_of_type(vm, value, right)
+        case ast.Subscript(ast.Name("Optional"), inner):
+            return value is None or _is_of_type(vm, value, inner)
+        case ast.Subscript(ast.Name("list" | "List"), inner) if type(value) is Seq:
+            return all(_is_of_type(vm, present(each), inner) for each in value.items)
+        case ast.Subscript(ast.Name("Literal"), listed) if type(value) is str:
+            return any(getattr(each, "value", None) == value for each in ast.walk(listed))
+    return False
 
 
 @SETTINGS.method("__init__")
@@ -87,6 +151,11 @@ def _from_data(vm: Machine, call: Call) -> Value:
     def build(data: Value) -> Value:
         if isinstance(data, Instance):
             return data
+        takes_only_mappings = all(
+            _has_no_rules(each.node) for each in lineage_of(call.this) if type(each) is Class
+        )
+        if call.args and (data is None or type(data) in (str, int, Seq)) and takes_only_mappings:
+            vm.throw(vm.error("pydantic.ValidationError", text.ANY_TEXT))
         given = Call([], dict(call.kwargs) if data is None else {})
         expressions.spread_keywords(vm, data, given)
         return calls.invoke(vm, call.this, given)

@@ -222,7 +222,7 @@ def _verdicts(vm: Machine) -> dict[Visit, _Verdict | None]:
     return verdicts
 
 
-def _settle(vm: Machine, visit: Visit, live: frozenset[Exit] | None) -> _Verdict | None:
+def _settle(vm: Machine, visit: Visit, live: frozenset[object] | None) -> _Verdict | None:
     if visit.cut_short or (live is None and vm.dead_ends):
         return _Verdict(visit, False, [], [], blind=True)
     if live is None or live == {NOT_ENTERED}:

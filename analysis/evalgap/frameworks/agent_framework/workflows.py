@@ -66,7 +66,8 @@ _ANSWERS: Final = hidden("handles responses")
 
 def _executor(vm: Machine, function: Value, name: Value, options: Call) -> Value:
     if type(function) is Function:
-        containers.update(vm, function, [(_ID, name), (DECORATED, True)])
+        vm.heap.write(function, _ID, name)
+        vm.heap.write(function, DECORATED, True)
     declare_part(vm, Step(function, name), NAME)
     return function
 

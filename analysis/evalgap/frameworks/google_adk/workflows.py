@@ -19,6 +19,7 @@ from evalgap.frameworks.kit.tools import class_name, decorator, name_of
 from evalgap.frameworks.kit.walks import Frontier, Walk, arrival, handed_on, joined
 from evalgap.frameworks.kit.workflows import call_step, is_agent, retried, run_member, run_workflow
 from evalgap.index.source import last_name
+from evalgap.interpreter import logic
 from evalgap.interpreter.execution import calls, construction, containers, expressions, objects
 from evalgap.interpreter.library import Library
 from evalgap.interpreter.machine import Machine
@@ -171,7 +172,7 @@ class _Run:
             marked = vm.lift(lambda each: each, result)
             for event in containers.items_of(vm, marked) if is_generator else [marked]:
                 take = partial(vm.each, present(event), partial(self._take_in, context, present(event)))
-                vm.fork([take, lambda: None][: 1 + (type(event) is Many)])
+                logic.decide(vm, type(event) is not Many or UNKNOWN, take, lambda: None)
             output = context.vars.get("output")
             vm.heap.write(self.outputs, name, output)
             onward = vm.each(context.vars["route"], lambda route: self._onward(name, route, output))
@@ -195,10 +196,10 @@ class _Run:
             )
         options = containers.items_of(vm, function.vars.get(_NODE_OPTIONS, ()))
         is_plain = not {"parallel_worker", "parameter_binding"}.intersection(options)
-        supplied = {}
+        supplied: dict[str, Value] = {}
         for parameter in function.definition.parameters:
             name, annotation = parameter.arg, parameter.annotation
-            if name == "ctx" or last_name(annotation).endswith("Context"):
+            if name == "ctx" or (annotation and last_name(annotation).endswith("Context")):
                 supplied[name] = context
             elif name == "node_input" and is_plain:
                 supplied[name] = vm.lift(partial(_coerced, vm, annotation, function), given)
@@ -241,7 +242,7 @@ class _Run:
 
 
 def _coerced(vm: Machine, annotation: ast.expr | None, function: Function, given: Value) -> Value:
-    if class_name(given).endswith("Content") and last_name(annotation) == "str":
+    if class_name(given).endswith("Content") and annotation and last_name(annotation) == "str":
         parts = containers.items_of(vm, objects.get_attribute(vm, given, "parts"))
         return expressions.join_text(vm, [objects.get_attribute(vm, present(each), "text") for each in parts])
     return construction.coerced(vm, given, annotation, function.closure)

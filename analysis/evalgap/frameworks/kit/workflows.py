@@ -11,7 +11,8 @@ from typing import Final
 from evalgap.frameworks.kit.agent_spec import parts_of
 from evalgap.frameworks.kit.agents import TOOLS
 from evalgap.frameworks.kit.graphs import quietly
-from evalgap.frameworks.kit.parts import Hook, Interceptor, Part, Step
+from evalgap.frameworks.kit.interceptors import Interceptor
+from evalgap.frameworks.kit.parts import Hook, Part, Step
 from evalgap.frameworks.kit.teams import raised_or_reported, run_team, team_of
 from evalgap.frameworks.kit.walks import Walk
 from evalgap.interpreter.execution import calls, containers, handlers, objects

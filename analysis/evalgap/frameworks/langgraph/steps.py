@@ -96,7 +96,7 @@ def _interrupt(vm: Machine, call: Call) -> Value:
         vm.jump(JumpKind.RAISE, error, vm.scope, vm.statement)
 
     if type(used) is not int or Many in map(type, given):
-        return vm.fork([*(lambda each=each: present(each) for each in given), pause])  # type: ignore[misc]
+        return vm.fork([*(lambda each=each: present(each) for each in given), pause])
     if used >= len(given):
         return pause()
     vm.heap.write(answers, "used", used + 1)

@@ -67,7 +67,7 @@ class GraphRun:
         self.graph = graph
         self.thread = thread
         self.schema = Schema(vm, graph.vars.get(SCHEMA))
-        self.nodes: Map = vm.plain(graph.vars.get(NODES)) or vm.new_dict({})
+        self.nodes: Map = vm.new_dict(dict(containers.pairs_of(vm, graph.vars.get(NODES))))
         self.names = [name for name, _ in self.nodes.entries() if type(name) is str]
         self.branches = [
             (branch, branch is entry)
@@ -124,7 +124,7 @@ class GraphRun:
 
     def _destinations(self, name: str) -> list[str]:
         """Where a node's own `Command` may lead."""
-        node = present(self.nodes.vars[name])
+        node = present(self.nodes.vars.get(name))
         declared = step_names(self.vm, self._options(name).get("destinations"))
         return declared or (self._named_in(node) if "goto" in self._words(node) else [])
 
@@ -172,7 +172,9 @@ class GraphRun:
 
     def _step(self, name: str, message: Value) -> Value:
         vm, options = self.vm, self._options(name)
-        node = containers.entry_of(vm, self.nodes, name)
+        if (node := containers.entry_of(vm, self.nodes, name)) is MISSING:
+            # The library ignores a `goto` that names no node.
+            return ()
         answers = vm.note(RUNNING)[-1].answers
         vm.heap.write(self.thread, "next", ())
 
@@ -183,7 +185,7 @@ class GraphRun:
 
         def attempt() -> Value:
             containers.update(vm, answers, [("used", 0), ("tasks", 0)])
-            return call_node(vm, UNKNOWN if node is MISSING else present(node), given())
+            return call_node(vm, present(node), given())
 
         def on_error(error: Value) -> Value:
             again = name if message is MISSING else self.walk.to(name, message)
@@ -215,7 +217,7 @@ class GraphRun:
         vm = self.vm
         vm.heap.write(vm.note(RUNNING)[-1].answers, "given", ())
         vm.heap.write(self.thread, "last", name)
-        start, ends, written = vm.heap.now, [], set()
+        start, ends, written = vm.heap.now, [], set[Value]()
         for guard, output in vm.live(result):
             vm.heap.restore(start)
             vm.assume([guard])
@@ -247,7 +249,7 @@ class GraphRun:
             if is_command:
                 steps = self.steps(part.vars["goto"], None)
             elif type(part) is Unknown:
-                steps = join([(), *((each,) for each in self._destinations(name) if name in self.names)])
+                steps = join([(), *((each,) for each in self._destinations(name))])
             else:
                 steps = ()
             return steps if steps == () else tagged(steps, guard)

@@ -23,7 +23,19 @@ from evalgap.interpreter import logic
 from evalgap.interpreter.execution import calls, containers, handlers, objects
 from evalgap.interpreter.library import Library
 from evalgap.interpreter.machine import Machine
-from evalgap.interpreter.values import MISSING, UNKNOWN, Many, Seq, Text, Unknown, Value, functions_in, text
+from evalgap.interpreter.values import (
+    MISSING,
+    UNKNOWN,
+    Many,
+    Map,
+    Seq,
+    Text,
+    Unknown,
+    Value,
+    functions_in,
+    present,
+    text,
+)
 from evalgap.interpreter.values.entities import Call, Instance, LibraryClass, Native, is_a, unwrapped
 
 LIBRARY: Final = Library()
@@ -138,7 +150,11 @@ def _answer(vm: Machine, this: Instance, tools: list[Tool], request: Value, stat
             content, lambda each: calls.call(vm, TOOL_MESSAGE, [each], {"name": name, "status": "error"})
         )
 
-    return handlers.converting(vm, run, report)
+    message = handlers.converting(vm, run, report)
+    for each in vm.choices(message):
+        if is_a(each, TOOL_MESSAGE) and type(request := vm.plain(request)) is Map:
+            vm.heap.write(each, "tool_call_id", present(request.vars.get("id", UNKNOWN)))
+    return message
 
 
 def _error_text(vm: Machine, setting: Value, error: Value) -> Value:

@@ -264,7 +264,7 @@ def _result(vm: Machine, call: Call) -> Value:
 
 
 HANDLER.method("stream_events")(lambda vm, call: _stream(vm, call.this.vars["ctx"]))
-HANDLER.method("send_event")(lambda vm, call: _send_event(vm, replace(call, this=call.this.vars["ctx"])))
+HANDLER.getter("send_event")(lambda vm, this: objects.get_attribute(vm, this.vars["ctx"], "send_event"))
 
 
 def _stream(vm: Machine, context: Instance) -> Value:

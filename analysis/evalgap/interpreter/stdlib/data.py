@@ -3,17 +3,31 @@
 from __future__ import annotations
 
 import json
+from contextlib import suppress
 from typing import Final
 
 from evalgap.interpreter.execution import calls, construction, objects
 from evalgap.interpreter.library import Library
 from evalgap.interpreter.machine import Machine
-from evalgap.interpreter.values import CONSTANT_TYPES, UNKNOWN, Many, Text, Value, derived, text
+from evalgap.interpreter.values import (
+    CONSTANT_TYPES,
+    UNKNOWN,
+    Many,
+    Map,
+    Seq,
+    Text,
+    Value,
+    contents_of,
+    derived,
+    text,
+)
 from evalgap.interpreter.values.entities import Call
 from evalgap.syntax.documents import Malformed, parse_yaml
 
 LIBRARY: Final = Library(is_harmless=True)
 MAX_NODES: Final = 50_000
+MAX_SCRIPT_DEPTH: Final = 5
+MAX_SCRIPT_ITEMS: Final = 20
 
 
 def from_data(vm: Machine, data: object) -> Value:
@@ -35,8 +49,27 @@ def from_data(vm: Machine, data: object) -> Value:
     return convert(data, 0)
 
 
+class _NotConstant(Exception):
+    pass
+
+
+def _constant_data(value: Value, depth: int) -> object:
+    if depth and type(value) is Map and all(type(key) is str for key in value.vars):
+        return {key: _constant_data(entry, depth - 1) for key, entry in value.entries()}
+    if depth and type(value) in (Seq, tuple) and len(items := contents_of(value)) <= MAX_SCRIPT_ITEMS:
+        return [_constant_data(item, depth - 1) for item in items]
+    if type(value) not in CONSTANT_TYPES or type(value) is bytes:
+        raise _NotConstant
+    return value
+
+
 @LIBRARY.function("json:dumps", "orjson:dumps", lifts=True)
 def dumps(vm: Machine, call: Call) -> Value:
+    # A test's scripted answer is read as text first, where most other JSON is only ever decoded again.
+    file = vm.scope.module.file if vm.scope else None
+    if file and file.is_test and not call.kwargs and "orjson" not in file.packages:
+        with suppress(_NotConstant):
+            return text.concat([json.dumps(_constant_data(call.get(0), MAX_SCRIPT_DEPTH))])
     vm.risks += "default" not in call.kwargs and type(call.get(0)) not in CONSTANT_TYPES
     return text.Encoded(construction.copy_of(vm, call.get(0)))
 

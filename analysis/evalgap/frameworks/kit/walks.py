@@ -43,6 +43,7 @@ MAX_UNCERTAIN_LAPS: Final = 3
 MAX_OPTIONAL_TARGETS: Final = 3
 MAX_TRACED_CASES: Final = 4
 FEW_MERGES: Final = 20
+MANY_MERGES: Final = 600
 _ARRIVED: Final = "\1arrived "
 
 Frontier = tuple[str, ...]
@@ -108,6 +109,7 @@ class Walk:
         vm, waiting = self.vm, self._waiting
         laps: dict[Frontier, Paths] = defaultdict(list)
         widened: set[Frontier] = set()
+        merges = vm.merges
         self._send_on((), self._leaving(START, first))
         for round in range(MAX_ROUNDS):
             if not waiting:
@@ -119,7 +121,9 @@ class Walk:
                     self._finished += paths
                 continue
             self.is_certain = not (waiting or self._finished) and round < MAX_CERTAIN_ROUNDS
-            is_costly = vm.steps > STEP_LIMIT // 2
+            is_costly = vm.steps > STEP_LIMIT // 2 or (
+                not self.is_certain and vm.merges - merges > MANY_MERGES
+            )
             allowed = 1 if is_costly else MAX_ROUNDS if self.is_certain else MAX_UNCERTAIN_LAPS
             vm.meet(paths)
             if len(laps[frontier]) >= allowed:

@@ -40,6 +40,8 @@ from evalgap.interpreter.values import (
 from evalgap.interpreter.values.entities import Class, External, Function, Instance, LibraryClass, Native
 
 MAX_ITEMS: Final = 5_000
+MAX_CHARACTERS: Final = 80
+"""The longest text that a loop goes through character by character."""
 
 
 def key_of(vm: Machine, value: Value) -> Any:
@@ -232,7 +234,7 @@ def items_of(vm: Machine, value: Value) -> Sequence[Value]:
             return [tagged(item, cases[0][0]) for item in cases[0][1]]
         versions = [tuple(tagged(item, guard) for item in items) for guard, items in cases]
         return Seq(()).joined(ITEMS, versions) if versions else ()
-    if kind is str and len(value) < 20:
+    if kind is str and len(value) <= MAX_CHARACTERS:
         return list(value)
     if kind is Unknown:
         return [Many(objects.member_of(value, value.name))]

@@ -14,12 +14,14 @@ from langgraph.types import Command, Send
 def idle(state):
     return {}
 
-builder = StateGraph(MessagesState).add_node("a", idle).add_node("b", idle).add_node("c", idle).add_edge(START, "a")
+builder = StateGraph(MessagesState).add_node("a", idle).add_node("b", idle).add_node("c", idle)
+builder.add_edge(START, "a")
 """
 GRAPHS = {
     "a subgraph": (
         """
-inner = StateGraph(MessagesState).add_node("x", idle).add_node("y", idle).add_edge(START, "x").add_edge("x", "y")
+inner = StateGraph(MessagesState).add_node("x", idle).add_node("y", idle)
+inner.add_edge(START, "x").add_edge("x", "y")
 builder.add_node("d", inner.compile()).add_edge("a", "d")
 """,
         "a>d",

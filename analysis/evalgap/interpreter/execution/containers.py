@@ -168,7 +168,7 @@ def set_item(vm: Machine, container: Value, key: Value, value: Value) -> None:
             either = container.joined(name, [container.vars.get(name, MISSING), value])
             vm.heap.write(container, name, either if name is not OTHER_KEYS else Many(present(either)))
     elif kind is Seq:
-        items = list(container.items)
+        items, key = list(container.items), vm.plain(key)
         if type(key) is int and value is not MISSING and -len(items) <= key < len(items):
             items[key] = value
         elif type(key) is slice and key == slice(None):

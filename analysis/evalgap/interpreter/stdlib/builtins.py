@@ -17,6 +17,7 @@ from evalgap.interpreter.values import (
     MISSING,
     NOTHING,
     UNKNOWN,
+    Cases,
     Many,
     Map,
     Seq,
@@ -26,6 +27,7 @@ from evalgap.interpreter.values import (
     derived,
     join,
     present,
+    tagged,
     text,
 )
 from evalgap.interpreter.values.entities import (
@@ -92,6 +94,11 @@ def _numeric(name: str, function: Callable[..., Value]) -> None:
         arguments = [logic.simplest(argument) for argument in call.args]
         if name in ("min", "max", "sum") and arguments and type(arguments[0]) in (Seq, tuple):
             items = containers.items_of(vm, arguments[0])
+            if Cases in map(type, items) and all(len(vm.live(each)) == 1 for each in items):
+                # Each item is certain, and only marked with where it came from.
+                plain = tuple(map(vm.plain, items))
+                marks = NOTHING.union(*(vm.live(each)[0][0] for each in items))
+                return tagged(model(vm, Call([plain, *call.args[1:]], call.kwargs)), marks)
             if call.kwargs or not items or any(type(item) not in CONSTANT_TYPES for item in items):
                 candidates = list(items)
                 return join(candidates) if name != "sum" and exact(items) and items else derived(*items)
@@ -196,7 +203,7 @@ def _range(vm: Machine, call: Call) -> Value:
 
 @builtin("enumerate")
 def _enumerate(vm: Machine, call: Call) -> Value:
-    index = call.get(1, "start", default=0)
+    index = vm.plain(call.get(1, "start", default=0))
     pairs: list[Value] = []
     for item in containers.items_of(vm, call.get(0)):
         pairs.append(Many((UNKNOWN, item.value)) if type(item) is Many else (index, item))

@@ -32,7 +32,7 @@ def _extend(vm: Machine, call: Call) -> Value:
 
 @LIBRARY.method("list", "insert", "appendleft")
 def _insert(vm: Machine, call: Call) -> Value:
-    items, position = call.this.items, call.args[0] if len(call.args) == 2 else 0
+    items, position = call.this.items, vm.plain(call.args[0]) if len(call.args) == 2 else 0
     containers.extend(vm, call.this, call.args[-1:])
     if type(position) is int:
         vm.heap.write(call.this, ITEMS, (*items[:position], *call.args[-1:], *items[position:]))
@@ -41,7 +41,7 @@ def _insert(vm: Machine, call: Call) -> Value:
 @LIBRARY.method("list", "pop")
 @LIBRARY.method("set", "pop")
 def _pop(vm: Machine, call: Call) -> Value:
-    position = call.get(0, default=-1)
+    position = vm.plain(call.get(0, default=-1))
     item, items = containers.get_item(vm, call.this, position), list(call.this.items)
     if type(position) is int and exact(items):
         del items[position]

@@ -15,18 +15,21 @@ from evalgap.interpreter import logic
 from evalgap.interpreter.execution import calls, containers, expressions
 from evalgap.interpreter.library import Library
 from evalgap.interpreter.machine import Machine
-from evalgap.interpreter.values import MISSING, Many, Map, Value, present
+from evalgap.interpreter.values import MISSING, UNKNOWN, Many, Map, Value, present
 from evalgap.interpreter.values.entities import Call, Instance, Native, is_a, lineage_of, unwrapped
 
 LIBRARY: Final = Library()
 ROUTER: Final = LIBRARY.define("fastapi:APIRouter", base=starlette.ROUTER)
 APP: Final = LIBRARY.define("fastapi:FastAPI", base=starlette.APP)
+_OWN_PAGES: Final = {"openapi_url": "/openapi.json", "docs_url": "/docs", "redoc_url": "/redoc"}
 
 
 @APP.method("__init__")
 def _start(vm: Machine, call: Call) -> Value:
     starlette.start(vm, call)
     vm.heap.write(call.this, "dependency_overrides", vm.new_dict({}))
+    pages = (call.get(None, name) or path for name, path in _OWN_PAGES.items())
+    register(vm, call.this, [routes.include(vm, UNKNOWN, page, {}) for page in pages])
 
 
 def _add_route(methods: Value, vm: Machine, call: Call, endpoint: Value) -> None:
@@ -65,6 +68,7 @@ def _run(vm: Machine, call: Call) -> Value:
     result = serving.call_endpoint(vm, request, endpoint, solver.arguments(endpoint), app.vars.get("state"))
     response = responses.as_response(vm, result, partial(_render, vm, found, draft))
     responses.run_each(vm, (solver.tasks,))
+    solver.clean_up()
     return response
 
 

@@ -6,7 +6,7 @@ from collections.abc import Callable
 from functools import partial
 from typing import Final
 
-from evalgap.entry_points.web import fields, requests, responses
+from evalgap.entry_points.web import fields, requests, responses, routes
 from evalgap.entry_points.web.fields import STATE
 from evalgap.entry_points.web.requests import BODY, FORM, current_request
 from evalgap.entry_points.web.responses import CHUNKS, HTTP_ERROR, RESPONSE
@@ -156,6 +156,11 @@ REQUEST.method("get_data")(partial(_of_request, lambda vm, request: request.vars
 REQUEST.method("get_json")(
     lambda vm, call: _of_request(partial(_json, is_silent=call.get(1, "silent") is True), vm, call)
 )
+
+
+@LIBRARY.function(*in_flask("url_for"))
+def _url_for(vm: Machine, call: Call) -> Value:
+    return routes.path_for(vm, _of_request(requests.app_of, vm, call), call)
 
 
 @CURRENT_APP.method("__getattr__")

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from functools import lru_cache
 from typing import Final, NamedTuple
 
@@ -92,6 +92,10 @@ def _converted(parameter: tuple[str, str], spelling: str) -> tuple[str, Value]:
     if kind in ("str", "string", "path"):
         return name, as_value(spelling)
     return name, int(spelling) if kind == "int" and HOLE not in spelling else UNKNOWN
+
+
+def filled(template: str, values: Mapping[str, str]) -> Value:
+    return as_value(_PARAMETER.sub(lambda found: values[found[1] or found[4]], template))
 
 
 def parameter_names(template: str) -> list[str]:

@@ -11,11 +11,20 @@ from evalgap.entry_points.web.requests import PATH
 from evalgap.index.source import FunctionKey
 from evalgap.interpreter import logic
 from evalgap.interpreter.escapes import only_inspects, runnable_with
-from evalgap.interpreter.execution import containers
+from evalgap.interpreter.execution import containers, objects
 from evalgap.interpreter.library import Library
 from evalgap.interpreter.machine import Machine
-from evalgap.interpreter.values import MISSING, REGISTERED, Seq, Unknown, Value, hidden, present
-from evalgap.interpreter.values.entities import Call, External, Instance, LibraryClass, Model, Native, is_a
+from evalgap.interpreter.values import MISSING, REGISTERED, Seq, Text, Unknown, Value, hidden, present
+from evalgap.interpreter.values.entities import (
+    Call,
+    External,
+    Instance,
+    LibraryClass,
+    Model,
+    Native,
+    is_a,
+    unwrapped,
+)
 
 LIBRARY: Final = Library(
     products={"_app", "route", "blueprint"},
@@ -109,7 +118,8 @@ def _candidates(
     prefix += "" if is_overridden else _spelt(vm, router.vars.get(PREFIX))
     for entry in (each for item in registered(vm, router, REGISTERED) for each in vm.choices(item)):
         if is_a(entry, ROUTE):
-            yield Candidate(prefix + _spelt(vm, entry.vars["path"]), entry, around)
+            # A blueprint's prefix may end with the slash that its rules start with.
+            yield Candidate((prefix + _spelt(vm, entry.vars["path"])).replace("//", "/"), entry, around)
             continue
         is_inclusion = is_a(entry, INCLUSION)
         inner_prefix = prefix + (_spelt(vm, entry.vars[PREFIX]) if is_inclusion else "")
@@ -135,10 +145,7 @@ def _takes(vm: Machine, route: Instance, method: Value) -> bool:
 def find_route(vm: Machine, app: Instance, request: Instance, in_order: bool) -> Routing:
     """`in_order` takes the first route that fits, and otherwise the one that fits most closely."""
     path, method = _spelt(vm, request.vars[PATH]), vm.plain(request.vars["method"])
-    # A blueprint's prefix may end with the slash that its rules start with.
-    table = [
-        each._replace(template=each.template.replace("//", "/")) for each in _candidates(vm, app, "", ())
-    ]
+    table = list(_candidates(vm, app, "", ()))
     known = [each for each in table if each.route.cls is ROUTE]
     fitting = _fitting(known, path, holes_span=False)
     taken = [(each, fit) for each, fit in fitting if _takes(vm, each.route, method)]
@@ -199,6 +206,21 @@ def _given_to_library(vm: Machine, callee: Value, call: Call) -> Value:
 
 
 LIBRARY.on_unmodelled.append(_given_to_library)
+
+
+def path_for(vm: Machine, app: Value, call: Call) -> Value:
+    """The path of the one route whose name the call gives, with its keywords for the parameters."""
+    wanted = _spelt(vm, call.get(0)).rpartition(".")[2]
+    templates = {
+        each.template
+        for each in (_candidates(vm, app, "", ()) if type(app) is Instance else ())
+        if (function := unwrapped(each.endpoint))
+        and wanted == (option(each.route, "name") or function.definition.node.name)
+    }
+    if len(templates) != 1 or call.is_open or call.kwargs.keys() != set(paths.parameter_names(*templates)):
+        return Text()
+    values = {name: _spelt(vm, objects.to_text(vm, value)) for name, value in call.kwargs.items()}
+    return paths.filled(templates.pop(), values)
 
 
 def routers_in(vm: Machine, app: Instance) -> list[Instance]:

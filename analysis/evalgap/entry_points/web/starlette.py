@@ -74,7 +74,8 @@ def start(vm: Machine, call: Call) -> Value:
 
 
 ROUTER.getter("router")(lambda vm, this: this)
-ROUTER.method("url_path_for", "openapi")(lambda vm, call: UNKNOWN)
+ROUTER.method("openapi")(lambda vm, call: UNKNOWN)
+ROUTER.method("url_path_for")(lambda vm, call: routes.path_for(vm, call.this, call))
 
 
 @ROUTER.getter("routes")

@@ -275,7 +275,7 @@ def _reset_variable(vm: Machine, call: Call) -> Value:
 
 
 @LIBRARY.function("contextlib:contextmanager", "contextlib:asynccontextmanager")
-def context_manager(vm: Machine, call: Call) -> Value:
+def _context_manager(vm: Machine, call: Call) -> Value:
     generator = call.get(0)
     if type(generator) is not Function:
         return generator

@@ -24,7 +24,7 @@ from evalgap.interpreter.stdlib import streams
 from evalgap.interpreter.stdlib.builtins import nothing
 from evalgap.interpreter.stdlib.commands import ANY_WORDS
 from evalgap.interpreter.stdlib.records import NAMESPACE
-from evalgap.interpreter.values import OTHER_KEYS, UNKNOWN, Many, Text, Value, hidden, present
+from evalgap.interpreter.values import MISSING, OTHER_KEYS, UNKNOWN, Many, Text, Value, hidden, present
 from evalgap.interpreter.values.entities import Call, External, Instance, LibraryClass, is_a
 
 LIBRARY: Final = Library(steering={"ArgumentParser", "add_argument", "add_parser", "parse_args"})
@@ -98,6 +98,15 @@ def _add_argument(vm: Machine, call: Call) -> Value:
         vm, call.this, Parameter(str(name), flags, least, most, is_required, answers, takes_rest, call.kwargs)
     )
     return UNKNOWN
+
+
+@LIBRARY.on_unmodelled.append
+def _given_to_unknown_code(vm: Machine, callee: Value, call: Call) -> Value:
+    """It may add parameters."""
+    for each in (*call.args, *call.kwargs.values()):
+        if is_a(each, PARSER):
+            _add(vm, each, UNKNOWN)
+    return MISSING
 
 
 @PARSER.method("set_defaults")

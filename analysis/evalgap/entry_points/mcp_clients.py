@@ -18,7 +18,16 @@ from evalgap.interpreter.library import Library
 from evalgap.interpreter.machine import Machine
 from evalgap.interpreter.stdlib.builtins import nothing
 from evalgap.interpreter.values import MISSING, UNKNOWN, Many, Map, Value, hidden, present
-from evalgap.interpreter.values.entities import Call, External, Instance, LibraryClass, Model, Native, is_a
+from evalgap.interpreter.values.entities import (
+    Call,
+    External,
+    Instance,
+    LibraryClass,
+    Model,
+    Native,
+    is_a,
+    unwrapped,
+)
 
 LIBRARY: Final = Library()
 _STREAMS: Final = LibraryClass("stdio_client")
@@ -56,6 +65,27 @@ def _session(vm: Machine, call: Call) -> Value:
     return calls.call(vm, mcp.SESSION, [stream]) if is_a(stream, LAUNCH) else None
 
 
+def _strands_client(vm: Machine, call: Call) -> Value:
+    """It is given a function that opens the transport."""
+    opener = call.get(0, "transport_callable")
+    streams: Value = vm.plain(calls.call(vm, opener, [])) if unwrapped(opener) else None
+    return launch_in(vm, streams.vars["launch"], _TOOLSET) if is_a(streams, _STREAMS) else None
+
+
+def _as_list(vm: Machine, call: Call) -> Value:
+    toolset = _parameters(vm, call, _TOOLSET)
+    return toolset and vm.new_list([toolset])
+
+
+_TOOLSET.method("list_tools_sync")(lambda vm, call: vm.new_list([call.this]))
+
+
+@_TOOLSET.method("call_tool_sync", "call_tool_async")
+def _call_for_strands(vm: Machine, call: Call) -> Value:
+    result = _call_tool(vm, call.this, call.get(1, "name"), call.get(2, "arguments"))
+    return unknown_calls.carrying(vm, [objects.get_attribute(vm, result, "data")])
+
+
 def _call_tool(vm: Machine, launch: Value, name: Value, arguments: Value) -> Value:
     session = calls.call(vm, mcp.SESSION, [launch])
     return calls.call(vm, objects.get_attribute(vm, session, "call_tool"), [name, arguments])
@@ -77,7 +107,7 @@ def _listed(vm: Machine, call: Call) -> Value:
     return LAUNCH.methods[LISTS_TOOLS](vm, call)
 
 
-_TOOLSET.method("connect", "cleanup", "close")(nothing)
+_TOOLSET.method("connect", "cleanup", "close", "start", "stop")(nothing)
 _TOOLSET.method("list_tools")(lambda vm, call: UNKNOWN)
 _TOOLSET.method("call_tool")(
     lambda vm, call: _call_tool(
@@ -154,9 +184,12 @@ def _named_session(vm: Machine, call: Call) -> Value:
 _MODELS: Final[dict[str, Model]] = {
     **dict.fromkeys(("StdioServerParameters", "StdioServerParams", "StdioTransport"), _parameters),
     **dict.fromkeys(
-        ("MCPServerStdio", "MCPToolset", "FastMCPToolset"), lambda vm, call: _parameters(vm, call, _TOOLSET)
+        ("MCPServerStdio", "MCPToolset", "FastMCPToolset", "MCPTools", "MCPStdioTool"),
+        lambda vm, call: _parameters(vm, call, _TOOLSET),
     ),
     "PythonStdioTransport": _script,
+    "MCPClient": _strands_client,
+    "mcp_server_tools": _as_list,
     "stdio_client": _streams,
     "ClientSession": _session,
     "load_mcp_tools": _load_tools,

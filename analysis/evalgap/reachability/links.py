@@ -14,7 +14,7 @@ _DISCOVERERS: Final = ("iter_modules", "walk_packages", "__subclasses__")
 _LOADERS: Final = (
     "spec_from_file_location", "subprocess", "runpy", "create_subprocess_exec", "create_subprocess_shell",
 )  # fmt: skip
-_MCP_CLIENT: Final = re.compile(r"Stdio|stdio_client|M(CP|cp)(Client|Toolset)")
+_MCP_CLIENT: Final = re.compile(r"Stdio|stdio_client|M(CP|cp)(Client|Tools)")
 _COMMAND: Final = re.compile(r"\.py\b| --?\w|\b(run|import) ")
 _QUOTED_MEMBER: Final = re.compile(r"""["']([\w.]+)[.:](\w+)["']""")
 _QUOTED: Final = re.compile(r"""["']([^"'\n]+)(?=["'])""")

@@ -61,6 +61,7 @@ AS_COMMAND: Final = hidden("as command")
 LISTS_COMMANDS: Final = hidden("commands")
 """On a group whose commands are kept elsewhere, a function that gives them."""
 _READS_OTHERWISE: Final = ("main", "make_context", "parse_args", "resolve_command", "get_params")
+_INHERITED: Final = ("obj", "default_map", "auto_envvar_prefix", "help_option_names")
 _SUFFIX: Final = re.compile(r"-(command|cmd|group|grp)$")
 
 
@@ -166,14 +167,7 @@ def _run(
     if not is_a(thing, COMMAND):
         return calls.call(vm, objects.get_attribute(vm, thing, "main"), [vm.new_list(words)])
     command = calls.call(vm, objects.get_attribute(vm, thing, AS_COMMAND), [])
-    inherited = (
-        {
-            key: parent.vars.get(key)
-            for key in ("obj", "default_map", "auto_envvar_prefix", "help_option_names")
-        }
-        if parent
-        else {}
-    )
+    inherited = {key: parent.vars.get(key) for key in _INHERITED} if parent else {}
     own = dict(containers.pairs_of(vm, command.vars.get("context_settings")))
     context = runtime.new_context(vm, command, parent, {**inherited, **own, **settings})
     result = vm.new_list(())
@@ -216,6 +210,7 @@ def _read_into(vm: Machine, context: Instance, command: Instance, words: Sequenc
                 value_of(vm, context, each, Reading({each: [(flag, [])]}))
         reading = read(vm, [help, *parameters, *([rest] if takes_more else [])], words, passes_on)
         values: dict[Value, Value] = {}
+        # Of the options that fill one parameter, a given one wins, or else one with a default.
         for each in sorted(parameters, key=lambda each: (each in reading.uses, "default" in each.settings)):
             if not each.answers:
                 value = value_of(vm, context, each, reading)

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable, Mapping
 from functools import partial
 from typing import Any, Final, NoReturn
 
-from evalgap.interpreter import kinds
+from evalgap.interpreter import kinds, logic
 from evalgap.interpreter.execution import assertions, containers, handlers, objects
 from evalgap.interpreter.library import Library
 from evalgap.interpreter.machine import JumpKind, Machine
@@ -184,8 +184,10 @@ def exit_status(
             ends.append((version, code))
             errors.append(None if vm.plain(code) == 0 else jump.value)
     status = vm.meet(ends)
-    if vm.risks > risks or vm.lenient:
-        # A library may have ended it some other way.
+    # A library may have ended it some other way. That cannot turn a failure into a success, and an eval
+    # that expects one must be seen to contradict the reading.
+    may_succeed = any(logic.truth(vm, code) is not True for _, code in ends)
+    if (vm.risks > risks and may_succeed) or vm.lenient:
         return join([status, UNKNOWN]), join([UNKNOWN, *errors])
     return status, join(errors)
 

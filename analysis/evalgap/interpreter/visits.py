@@ -51,6 +51,8 @@ class Visit:
     waypoints: set[int] = field(default_factory=set)
     """Sites that matter without ending the visit: a `raise` that it catches itself, a pause for approval."""
     goes_to_mock: bool = False
+    given_text: frozenset[str] = NOTHING
+    """The strings in its arguments, which any of its messages may repeat."""
     is_used: bool = False
     """Whether a condition has depended on its result, or other code has read what it changed."""
 

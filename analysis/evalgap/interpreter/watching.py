@@ -37,6 +37,7 @@ class Watch(Unwatched):
         self.scope = scope
         self.start = start
         self.visit = scope.visit = Visit(scope.definition, vm.heap.author)
+        self.visit.given_text = frozenset(each for each in scope.vars.values() if type(each) is str)
 
     def __enter__(self) -> Self:
         vm = self.vm

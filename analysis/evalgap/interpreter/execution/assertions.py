@@ -67,7 +67,7 @@ def verify(vm: Machine, condition: Value, strength: Check, observed: set[Visit] 
         if fit:
             fitting.append({exit.visit for exit in guard})
         for exit in guard:
-            fits[exit] = max(fit, fits.get(exit, 0))
+            fits[exit] = max(0 if _only_echoes(vm, exit) else fit, fits.get(exit, 0))
         if type(verdict) is Unknown and strength:
             for claim in (each for each in verdict.claims if not each.score_without):
                 (claim.run.expected if claim.holds else claim.run.forbidden).add(claim.name)
@@ -124,6 +124,15 @@ def limited(vm: Machine, limit: Check) -> Iterator[None]:
         yield
     finally:
         vm.check_limit = outer
+
+
+def _only_echoes(vm: Machine, exit: Exit) -> bool:
+    """That a result repeats an argument does not show that a library raised, which nothing else suggests."""
+    test = getattr(vm.statement, "test", None) if exit.speculative else None
+    match test:
+        case ast.Compare(left=ast.Constant(value=str(sought)), ops=[ast.In()]):
+            return any(sought in each for each in exit.visit.given_text)
+    return False
 
 
 def _fit(verdict: Value) -> int:

@@ -42,7 +42,8 @@ def _compile(vm: Machine, call: Call) -> Value:
     pattern = vm.plain(call.get(0, "pattern"))
     if is_a(pattern, PATTERN):
         return pattern
-    vm.risks += type(pattern) is not str
+    # In a unit, the pattern may be an invalid one that the eval gave it.
+    vm.risks += vm.inside_unit or type(pattern) is not str
     return vm.new_instance(PATTERN, pattern=pattern, options=vm.plain(call.get(1, "flags", default=0)))
 
 

@@ -14,10 +14,7 @@ from evalgap.frameworks.kit.agent_spec import (
     read_tool_options,
     require_approval,
 )
-from evalgap.frameworks.kit.agent_spec import agent_name as agent_name
-from evalgap.frameworks.kit.agent_spec import attach as attach
 from evalgap.frameworks.kit.agents import each_of, keep_settings
-from evalgap.frameworks.kit.builders import define_builder as define_builder
 from evalgap.frameworks.kit.fakes import request
 from evalgap.frameworks.kit.framework import Framework
 from evalgap.frameworks.kit.interceptors import (
@@ -32,10 +29,6 @@ from evalgap.frameworks.kit.parts import (
     Part,
     declare_part,
 )
-from evalgap.frameworks.kit.parts import Handoff as Handoff
-from evalgap.frameworks.kit.parts import Member as Member
-from evalgap.frameworks.kit.parts import Step as Step
-from evalgap.frameworks.kit.parts import edge as edge
 from evalgap.frameworks.kit.schemas import schema_of
 from evalgap.frameworks.kit.teams import run_team
 from evalgap.frameworks.kit.tools import (
@@ -46,15 +39,12 @@ from evalgap.frameworks.kit.tools import (
     run_tool,
     shown_name,
 )
-from evalgap.frameworks.kit.tools import name_of as name_of
-from evalgap.frameworks.kit.tools import tool_for as tool_for
 from evalgap.index.source import last_name
 from evalgap.interpreter.execution import calls, handlers, objects, unknown_calls
 from evalgap.interpreter.library import Library
 from evalgap.interpreter.machine import Machine
 from evalgap.interpreter.stdlib.records import as_data
 from evalgap.interpreter.values import LOST, MISSING, Unknown, Value, hidden
-from evalgap.interpreter.values import UNKNOWN as UNKNOWN
 from evalgap.interpreter.values.entities import (
     Call,
     Instance,
@@ -63,8 +53,6 @@ from evalgap.interpreter.values.entities import (
     is_a,
     unwrapped,
 )
-from evalgap.interpreter.values.entities import Class as Class
-from evalgap.interpreter.values.entities import Function as Function
 
 NAME: Final = "Microsoft Agent Framework"
 LIBRARY: Final = Library()

@@ -21,7 +21,6 @@ from evalgap.frameworks.kit.agent_spec import (
     read_tool_options,
     require_approval,
 )
-from evalgap.frameworks.kit.agent_spec import agent_name as agent_name
 from evalgap.frameworks.kit.agents import (
     become_holder,
     each_of,
@@ -43,9 +42,6 @@ from evalgap.frameworks.kit.parts import (
     Part,
     declare_part,
 )
-from evalgap.frameworks.kit.parts import Link as Link
-from evalgap.frameworks.kit.parts import Member as Member
-from evalgap.frameworks.kit.parts import Step as Step
 from evalgap.frameworks.kit.teams import run_team
 from evalgap.frameworks.kit.testing import CallStyle, Template, TestStyle
 from evalgap.frameworks.kit.tools import (
@@ -291,15 +287,15 @@ TOOLKIT.on_subclass = PROVIDER.on_subclass = _declare_subclass
 GUARDRAIL.on_subclass = _declare_guardrail
 
 
-def _hook(vm: Machine, hook: Value, is_closing: bool = False) -> Iterator[Part]:
+def _hook(vm: Machine, hook: Value, is_opening: bool = False) -> Iterator[Part]:
     if is_a(hook, GUARDRAIL):
         for _, method in list(methods_of(vm, hook, _CHECKS))[:1]:
-            yield Hook(method, always=True, name=hook.cls.name, is_guardrail=True, is_closing=is_closing)
+            yield Hook(method, always=True, name=hook.cls.name, is_guardrail=True, is_opening=is_opening)
     else:
-        yield Hook(hook, always=True, is_closing=is_closing)
+        yield Hook(hook, always=True, is_opening=is_opening)
 
 
-_HOOKS: Final = {"pre_hooks": _hook, "post_hooks": partial(_hook, is_closing=True), "tool_hooks": _tool_hook}
+_HOOKS: Final = {"pre_hooks": partial(_hook, is_opening=True), "post_hooks": _hook, "tool_hooks": _tool_hook}
 define_agent(AGENT, AgentSpec(NAME, _HOOKS, history="run_response get_last_run_output get_session_messages"))
 define_agent(
     TEAM,

@@ -56,8 +56,8 @@ class Hook:
     is_guardrail: bool = False
     protects: str = ""
     """The tool that it is on, if not on the whole agent."""
-    is_closing: bool = False
-    """For one that every run calls, whether that is after its tools."""
+    is_opening: bool = False
+    """For one that every run calls, whether that is only before any tool."""
 
 
 @dataclass(frozen=True, slots=True)

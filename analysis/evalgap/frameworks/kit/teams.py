@@ -52,6 +52,10 @@ class RunMembers:
         self.tools += tools
         self.parts += _brought_by(vm, tools)
 
+    def waiting_for_approval(self) -> set[str]:
+        names = {each.tool for each in self.parts if type(each) is Approval and each.is_certain}
+        return names | {tool.name or "" for tool in self.tools if _waits(tool)}
+
     def unknown_options(self) -> list[UnknownOption]:
         return [each for each in self.parts if type(each) is UnknownOption]
 
@@ -163,25 +167,22 @@ def run_team(
         vm.doubt("an agent runs here, and what it holds could not all be worked out", functions=functions)
     if planned is None:
         planned = team.planned_calls(vm, model)
-    if not (is_resumed := is_approved or _resumes(vm, prompt)):
-        waiting = {each.tool for each in team.parts if type(each) is Approval and each.is_certain}
-        waiting |= {tool.name or "" for tool in team.tools if _waits(tool)}
-        planned = [call for call in planned if name_of(vm, call.name) not in waiting]
+    is_resumed = is_approved or _resumes(vm, prompt)
+    waiting = set() if is_resumed else team.waiting_for_approval()
+    planned = [call for call in planned if name_of(vm, call.name) not in waiting]
     called = [tool for tool in team.tools if any(tool.name == name_of(vm, call.name) for call in planned)]
     for option in team.unknown_options():
         doubt_option(vm, option.name, option.value, functions_in([tool.target for tool in called], 3))
-    left_out = {unwrapped(each.function) for each in team.parts if type(each) is Hook and skipped(each)} - {
-        None
-    }
+    left_out = {unwrapped(each.function) for each in team.parts if type(each) is Hook and skipped(each)}
+    left_out.discard(None)
     interceptors = [
         each for each in team.parts if type(each) is Interceptor and unwrapped(each.function) not in left_out
     ]
-    # Where the calls are known, so is what their interceptors see. A tool with no function runs none of ours.
-    are_calls_known = bool(called) and all(tool.target is not None for tool in called)
-    left_out.update(unwrapped(each.function) for each in interceptors if are_calls_known)
+    if called and all(tool.target is not None for tool in called):
+        # The calls are known, and so is all that their interceptors see.
+        left_out.update(unwrapped(each.function) for each in interceptors)
     own = [*(parts_of(vm, team.agents[0]) if team.agents else []), *more]
-    certain = {unwrapped(each.function) for each in own if type(each) is Hook and each.always}
-    closing = {unwrapped(each.function) for each in own if type(each) is Hook and each.is_closing}
+    certain = {unwrapped(each.function): each for each in own if type(each) is Hook and each.always}
     position = len(vm.runs)
     hooks = {
         function: partial(_run_step, vm, each.function, dict(given or {}), function in certain, position)
@@ -189,7 +190,9 @@ def run_team(
         if isinstance(each, Hook | Step) and (function := unwrapped(each.function))
         if function not in left_out
     }
-    opening = [hooks.pop(each) for each in list(hooks) if each in certain - closing]
+    opening = [
+        hooks.pop(each) for each, hook in certain.items() if hook.is_opening and each and each in hooks
+    ]
     result = run_agent(
         vm,
         vm.plain(agent),

@@ -15,10 +15,7 @@ from evalgap.frameworks.kit.agent_spec import (
     methods_of,
     read_tool_options,
 )
-from evalgap.frameworks.kit.agent_spec import attach as attach
 from evalgap.frameworks.kit.agents import ScriptedCall, each_of, keep_settings
-from evalgap.frameworks.kit.agents import become_holder as become_holder
-from evalgap.frameworks.kit.agents import start_holding as start_holding
 from evalgap.frameworks.kit.framework import Framework
 from evalgap.frameworks.kit.interceptors import (
     ToolCall,
@@ -27,9 +24,6 @@ from evalgap.frameworks.kit.interceptors import (
 )
 from evalgap.frameworks.kit.options import KNOWN, KnownOptions
 from evalgap.frameworks.kit.parts import Extra, Hook
-from evalgap.frameworks.kit.parts import Step as Step
-from evalgap.frameworks.kit.parts import declare_part as declare_part
-from evalgap.frameworks.kit.teams import raised_or_reported as raised_or_reported
 from evalgap.frameworks.kit.teams import run_team, team_of
 from evalgap.frameworks.kit.testing import CallStyle, TestStyle
 from evalgap.frameworks.kit.tools import (
@@ -43,7 +37,6 @@ from evalgap.interpreter.execution import calls, objects
 from evalgap.interpreter.library import Library
 from evalgap.interpreter.machine import Machine
 from evalgap.interpreter.values import UNKNOWN, Value
-from evalgap.interpreter.values import hidden as hidden
 from evalgap.interpreter.values.entities import (
     Call,
     Class,
@@ -52,9 +45,6 @@ from evalgap.interpreter.values.entities import (
     is_a,
     unwrapped,
 )
-from evalgap.interpreter.values.entities import Function as Function
-from evalgap.interpreter.values.entities import Native as Native
-from evalgap.interpreter.values.entities import lineage_of as lineage_of
 
 NAME: Final = "LlamaIndex"
 LIBRARY: Final = Library()

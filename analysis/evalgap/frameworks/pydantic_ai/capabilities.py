@@ -50,7 +50,7 @@ _BY_SHORT_NAME: Final = {
 """The methods, by the names that `Hooks` has for them."""
 FOR_THE_MODEL: Final = ("ModelRetry", "ToolFailed", "ApprovalRequired", "CallDeferred")
 """The exceptions that do not end a run."""
-_OPENING: Final = ("before_run", "before_model_request")
+_ALWAYS: Final = ("before_run", "before_model_request")
 
 
 def _ask(vm: Machine, function: Value, call: ToolCall, **more: Value) -> Value:
@@ -90,7 +90,7 @@ _AROUND: Final[dict[str, Around]] = {
 
 
 def _hook(method: str, function: Value, name: Value = None, tools: Value = None) -> list[Part]:
-    hook = Hook(function, always=method in _OPENING, name=name)
+    hook = Hook(function, always=method in _ALWAYS, name=name, is_opening=method == "before_run")
     return intercepting(hook, _AROUND.get(method), tools)
 
 

@@ -11,6 +11,7 @@ from evalgap.index.source import SourceFile
 
 _IMPORTERS: Final = ("import_module", "__import__")
 _DISCOVERERS: Final = ("iter_modules", "walk_packages", "__subclasses__")
+_INCLUDES_ROUTES: Final = ("include_router(", "register_blueprint(")
 _LOADERS: Final = (
     "spec_from_file_location", "subprocess", "runpy", "create_subprocess_exec", "create_subprocess_shell",
 )  # fmt: skip
@@ -53,7 +54,9 @@ def links_of(codebase: Codebase, file: SourceFile) -> Iterator[ImportLink]:
             if target := codebase.resolve(module, file.path):
                 yield ImportLink(target, name, name)
     yield from (ImportLink(target, "*", "") for target in _taken_whole(codebase, file) if target)
-    if not file.is_test and (words := [word for word in _DISCOVERERS if word in file.text]):
+    # An application may import its routers by names that it makes up.
+    discoverers = _DISCOVERERS + _IMPORTERS * any(word in file.text for word in _INCLUDES_ROUTES)
+    if not file.is_test and (words := [word for word in discoverers if word in file.text]):
         yield from (
             ImportLink(target, None, word) for target in _discovered(codebase, file) for word in words
         )

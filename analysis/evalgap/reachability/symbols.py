@@ -63,6 +63,8 @@ def symbols_of(file: SourceFile) -> list[Symbol]:
 def _may_be_registry(node: ast.stmt) -> bool:
     """Whether later statements could add functions to what this one binds."""
     value = getattr(node, "value", None)
+    if isinstance(value, ast.Tuple):
+        return any(isinstance(each, ast.Call) for each in value.elts)
     if isinstance(value, ast.Call):
         # Nearly every function uses its module's logger, and none is called through it.
         return last_name(value) not in _GETS_LOGGER

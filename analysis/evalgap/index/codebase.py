@@ -51,6 +51,7 @@ class Codebase:
             folder, name = posixpath.split(stem)
             self._roots[name].append(folder)
         self._resolved: dict[tuple[str, str, bool], list[str]] = {}
+        self._around: dict[str, list[ImportSetup]] = {}
         self._chosen: dict[tuple[str, str], list[str]] = {}
         self.library_folders = tuple(
             f"{posixpath.join(root, name)}/"
@@ -172,17 +173,21 @@ class Codebase:
             self._chosen[name, importer] = [path] if path else nearest
         return self._chosen[name, importer]
 
+    def setups_around(self, importer: str) -> Sequence[ImportSetup]:
+        """What a test file, and those that are loaded before it, do to its imports."""
+        if importer not in self._around:
+            setups = map(self.import_setup, self.discovery.loaded_with(self, importer))
+            self._around[importer] = [each for each in setups if any(each)]
+        return self._around[importer]
+
     def _registered(self, name: str, importer: str) -> str | None:
         """A file that the tests load by its path, and give this name."""
-        for path in self.discovery.loaded_with(self, importer):
-            for given, place in self.import_setup(path).modules:
-                if name == given and place in self._python:
-                    return place
-                if (
-                    f"{name}.".startswith(f"{given}.")
-                    and (folder := place.removesuffix("/__init__.py")) in self._folders
-                ):
-                    return self.below(folder, name.removeprefix(given).lstrip("."))
+        for given, place in (pair for each in self.setups_around(importer) for pair in each.modules):
+            folder = place.removesuffix("/__init__.py")
+            if name == given and place in self._python:
+                return place
+            if f"{name}.".startswith(f"{given}.") and folder in self._folders:
+                return self.below(folder, name.removeprefix(given).lstrip("."))
         return None
 
     def _on_path(self, name: str, importer: str) -> str | None:

@@ -126,29 +126,22 @@ def run_import(vm: Machine, node: ast.Import | ast.ImportFrom, scope: Scope) -> 
             imported = LazyImport(alias.name if alias.asname else name, None, path)
         if name == "*":
             scope.module.stars.append(imported)
-        elif scope.module.file.is_test and _is_mocked_by_runner(vm, imported):
+        elif _is_mocked(vm, imported):
             expressions.bind(vm, name, UNKNOWN, scope)
-        elif scope.definition is None and not _is_mocked(vm, imported):
+        elif scope.definition is None:
             vm.heap.write(scope, name, imported)
         else:
             expressions.bind(vm, name, _import_in_function(vm, imported), scope)
 
 
-def _is_mocked_by_runner(vm: Machine, imported: LazyImport) -> bool:
-    """Whether a file that is loaded before the test's has put a mock in a local module's place."""
-    codebase, path = vm.codebase, imported.importer
-    earlier = (each for each in codebase.discovery.loaded_with(codebase, path) if each != path)
-    is_mocked = any(imported.module in codebase.import_setup(each).mocked for each in earlier)
-    return (
-        is_mocked
-        and "sys.modules" not in codebase.file(path).text
-        and bool(codebase.resolve(imported.module, path))
-    )
-
-
 def _is_mocked(vm: Machine, imported: LazyImport) -> bool:
+    """Whether a test's file, or one that is loaded before it, has put a mock in a local module's place."""
+    codebase, path = vm.codebase, imported.importer
+    if not any(imported.module in each.mocked for each in codebase.setups_around(path)):
+        return False
     replaced = vm.patched.vars.get(("sys.modules", imported.module))
-    return isinstance(replaced, Instance) and getattr(replaced.cls, "name", "") == "Mock"
+    may_be_restored = "sys.modules" in codebase.file(path).text and not isinstance(replaced, Instance)
+    return not may_be_restored and codebase.resolve(imported.module, path) is not None
 
 
 def _import_in_function(vm: Machine, imported: LazyImport) -> Value:

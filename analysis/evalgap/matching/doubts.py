@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import ast
 import re
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -12,10 +13,10 @@ from evalgap.behaviors.units import UnitEntry
 from evalgap.evals.running.run_file import Traced
 from evalgap.frameworks import framework_named
 from evalgap.index.codebase import Codebase
-from evalgap.index.source import FunctionKey, SourceFile
+from evalgap.index.source import WORD, FunctionKey, SourceFile
 from evalgap.interpreter.values import NOTHING
 from evalgap.interpreter.visits import UnfollowedCall
-from evalgap.model import UnitKind
+from evalgap.model import Eval, UnitKind
 from evalgap.reachability.names import Reachability
 from evalgap.reachability.units import Keys
 
@@ -55,16 +56,42 @@ def units_in_doubt(
         runs_unasked = len(in_hand) == 1 or (is_in_test and in_hand <= unnamed)
         return reachable.difference(unnamed).union(in_hand if runs_unasked else ())
 
-    by_file: dict[str, set[UnfollowedCall]] = defaultdict(set)
+    # Tools that are objects share their method's name, so only their own names tell them apart.
+    objects = {key: _spellings(entry) for key, entry in offered.items() if entry.definition.is_entry_method}
+
+    @cache
+    def shared_words(path: str) -> frozenset[str]:
+        support = (codebase.file(each) for each in reachability.with_test_support(path) if each in codebase)
+        return NOTHING.union(*map(_words_outside_cases, support))
+
+    def unnamed_by(source: Eval) -> Keys:
+        path = source.span.path
+        named_nearby = objects.keys() - unnamed_in(path)
+        if not named_nearby or source.format not in ("pytest", "unittest") or path not in codebase:
+            return unnamed_in(path)
+        own = "\n".join(codebase.file(path).lines[source.span.line - 1 : source.span.end_line])
+        words = shared_words(path).union(WORD.findall(own))
+        is_own = own.lstrip().startswith(("def ", "async def "))
+        return unnamed_in(path).union(
+            key
+            for key in named_nearby
+            if is_own and words.isdisjoint(objects[key])
+            if not framework_named(offered[key].unit.framework).calls_every_tool
+        )
+
+    by_file: dict[tuple[str, Keys], set[UnfollowedCall]] = defaultdict(set)
     for source, trace in traced:
-        by_file[source.span.path] |= trace.doubts
+        if trace.doubts:
+            by_file[source.span.path, unnamed_by(source)] |= trace.doubts
     touched: dict[tuple[FunctionKey, int, str, bool], set[Keys]] = defaultdict(set)
     all_names = frozenset(named)
-    for path, doubts in by_file.items():
+    for (path, unnamed), doubts in by_file.items():
         for doubt in doubts:
             is_in_test = doubt.within.path == path or codebase.file(doubt.within.path).is_test
-            keys = run_by(doubt.functions, unnamed_in(path), is_in_test) if doubt.functions else NOTHING
-            called = (key for name in doubt.names & all_names for key in named[name])
+            keys = run_by(doubt.functions, unnamed, is_in_test) if doubt.functions else NOTHING
+            called = {key for name in doubt.names & all_names for key in named[name]}
+            if called and not is_in_test:
+                called -= {key for key in unnamed & objects.keys() if objects[key].isdisjoint(doubt.names)}
             keys = keys.union(key for key in called if is_near(doubt.within.path, key.path))
             if keys := _narrowed(keys, doubt, catalog, named):
                 touched[doubt.within, doubt.line, doubt.reason, doubt.is_limit].add(keys)
@@ -93,13 +120,29 @@ def unknown_libraries(
 
 def _may_be_picked(tool: UnitEntry, eval_files: Sequence[SourceFile]) -> bool:
     """An eval names a tool to script a model. Some fake models call every tool unasked."""
-    spellings = {*tool.names, *(_camel_case(name) for name in tool.names)}
-    if (function := tool.definition).is_entry_method:
-        spellings = spellings - {function.node.name} | {function.top_name, tool.unit.subject}
+    spellings = _spellings(tool)
     if any(not spellings.isdisjoint(file.words) for file in eval_files):
         return True
     signs = framework_named(tool.unit.framework).calls_every_tool
     return any(sign in file.text for sign in signs for file in (*eval_files, tool.definition.file))
+
+
+def _spellings(tool: UnitEntry) -> set[str]:
+    spellings = {*tool.names, *(_camel_case(name) for name in tool.names)}
+    if (function := tool.definition).is_entry_method:
+        return spellings - {function.node.name} | {function.top_name, tool.unit.subject}
+    return spellings
+
+
+def _words_outside_cases(file: SourceFile) -> frozenset[str]:
+    """What any test may use. A test's body is its own, and an import alone runs no tool."""
+    lines = list(file.lines)
+    imports = (each for each in file.parsed.tree.body if type(each) is ast.ImportFrom)
+    unaliased = (each for each in imports if not any(name.asname for name in each.names))
+    for node in (*unaliased, *(each.node for each in file.outermost if each.is_case)):
+        span = range(node.lineno - 1, node.end_lineno or 0)
+        lines[span.start : span.stop] = [""] * len(span)
+    return frozenset(WORD.findall("\n".join(lines)))
 
 
 def _camel_case(name: str) -> str:

@@ -186,7 +186,8 @@ def _allowance(vm: Machine, function: Function, call: Call) -> int:
     if may_be_wrapper or (is_telling and vm.is_eval and vm.side_call_steps <= SIDE_CALL_BUDGET):
         return SIDE_CALL_STEPS
     is_between = vm.is_eval and not vm.thorough and not vm.inside_unit and not vm.stack[-1].file.is_test
-    budget = 2 * SIDE_CALL_BUDGET if vm.thorough else SIDE_CALL_BUDGET
+    has_steps_to_spare = vm.steps < STEP_LIMIT // 2
+    budget = SIDE_CALL_BUDGET * ((4 if has_steps_to_spare else 2) if vm.thorough else 1)
     return BRIEF_STEPS if is_between or vm.side_call_steps > budget else SIDE_CALL_STEPS
 
 

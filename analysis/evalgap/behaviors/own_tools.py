@@ -81,8 +81,10 @@ class OwnToolSurveyor:
                 self._signs[file] = _signs_of(file)
         offers = Offers.combined(self._signs[file].offers for file in files)
         names = offers.names | {each.target for each in _bodiless(found.values())}
-        # Where a class that is called a tool has a shape, any other of that shape is only a lookalike.
+        # Where a class that is called a tool has a shape, any other of that shape is only a lookalike,
+        # unless that class is a protocol.
         texts = [file.text for file in files if any(map(names_a_tool, self._signs[file].classes))]
+        texts = [each for each in texts if "Protocol" not in each]
         shapes = (shape for shape in offers.shapes if not any(_has_all(text, shape) for text in texts))
         offers = Offers(names, frozenset(shapes), offers.words)
         own = dict(self._declarations(files, offers, tick))
@@ -128,6 +130,8 @@ class OwnToolSurveyor:
 
     def _may_declare(self, file: SourceFile, offers: Offers, registrars: set[str]) -> bool:
         signs, text = self._signs[file], file.text
+        if not signs.classes.isdisjoint(offers.names):
+            return True
         if signs.mentions_tools or signs.offers != Offers() or not registrars.isdisjoint(signs.decorators):
             return True
         fits_a_schema = any(_has_all(text, shape) for shape in offers.shapes)

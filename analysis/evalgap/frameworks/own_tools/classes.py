@@ -78,6 +78,10 @@ def is_named_in(vm: Machine, cls: Class, offers: Offers) -> bool:
     return bool(is_possible and entry_methods(vm, cls) and tool_name(vm, cls) in offers.names)
 
 
+def can_be_run(cls: Class) -> bool:
+    return not _is_a_frameworks(cls) and bool(_running(list(_methods(own_lineage(cls)))))
+
+
 def _is_a_frameworks(cls: Class) -> bool:
     return any(type(each) is LibraryClass and each.on_subclass for each in cls.mro)
 

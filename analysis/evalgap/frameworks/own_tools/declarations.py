@@ -29,8 +29,10 @@ def _classes_in(vm: Machine, module: Module) -> Iterator[Class]:
 def declare_own_tools(offers: Offers, vm: Machine, module: Module) -> None:
     marked = list(functions.decorated_classes(vm, module, offers))
     for cls in _classes_in(vm, module):
-        if cls.node in marked or classes.is_offered(vm, cls, offers) or classes.is_named_in(vm, cls, offers):
-            classes.declare_class(vm, cls, NAME, is_certain=cls.node in marked)
+        # A model of a tool's arguments is sent under its own name, and may also do the work.
+        is_certain = cls.node in marked or (cls.name in offers.names and classes.can_be_run(cls))
+        if is_certain or classes.is_offered(vm, cls, offers) or classes.is_named_in(vm, cls, offers):
+            classes.declare_class(vm, cls, NAME, is_certain)
     for function, name in functions.registered(vm, module, offers):
         declare_unit(vm, function, UnitKind.TOOL, name, NAME, rank=0 if name else -1)
 

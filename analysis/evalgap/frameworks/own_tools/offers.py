@@ -12,14 +12,14 @@ from evalgap.index.source import WORD, SourceFile, last_name
 from evalgap.interpreter.values import NOTHING
 
 SCHEMA_KEYS: Final = ("parameters", "input_schema", "inputSchema", "parameters_json_schema")
-_TOOL_PROTOCOL: Final = re.compile(
-    r"""tool_(?:calls?\b|use\b|choice)|tools["']?\]? ?[=:]|toolSpec|tools/call|toolUse"""
-    r"""|function_(?:call|declarations)\b|functions=|\{tools?[\w.]*\}"""
+_TOOL_PROTOCOL: Final = re.compile(r"tool_(?:calls\b|use\b|choice)|toolSpec|tools/call|function_declarations")
+_GIVES_TOOLS: Final = re.compile(
+    r"""tools=(?!None)|tools["']\]? ?[=:]|tool_call\b|function_call\b|functions=|\{tools?[\w.]*\}"""
 )
 _FUNCTION_SCHEMA: Final = re.compile(r"""["']type["']: ?["']function["']""")
 _MODEL_WORDS: Final = re.compile(
-    r"""openai|anthropic|llm|ollama|genai|gemini|bedrock|mistral|groq|cohere|langchain|\bmcp\b"""
-    r"""|["']role["']|messages ?=|prompt"""
+    r"openai|anthropic|(?<![a-z])llm|litellm|ollama|genai|gemini|bedrock|mistral|groq|cohere\b|langchain"
+    r"|\bmcp\b|system_prompt|completions|messages\.create"
 )
 _FOR_A_MODEL: Final = re.compile(r"""tool|["']function["']|function_?decl|input_?schema|openai|llm""", re.I)
 _NAMES_TOOL: Final = re.compile(
@@ -55,7 +55,9 @@ def names_a_tool(class_name: str) -> bool:
 
 
 def talks_to_a_model(file: SourceFile) -> bool:
-    return bool(_MODEL_WORDS.search(file.text.lower()))
+    text = file.text.lower()
+    is_chat = "messages" in text and ("model=" in text or '"assistant"' in text or '"model"' in text)
+    return is_chat or bool(_MODEL_WORDS.search(text))
 
 
 def sends_tools(file: SourceFile) -> bool:
@@ -64,7 +66,9 @@ def sends_tools(file: SourceFile) -> bool:
     if "tool" not in text and "function" not in text:
         return False
     is_schema = "parameters" in text and _FUNCTION_SCHEMA.search(text)
-    return bool(is_schema or (_TOOL_PROTOCOL.search(text) and talks_to_a_model(file)))
+    return bool(
+        is_schema or _TOOL_PROTOCOL.search(text) or (_GIVES_TOOLS.search(text) and talks_to_a_model(file))
+    )
 
 
 def offers_in(file: SourceFile) -> Offers:

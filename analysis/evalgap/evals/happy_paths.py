@@ -25,7 +25,7 @@ _TROUBLE: Final = re.compile(
     r"|refus\w+|reject\w*|den(y|ies|ied|ial)|declin\w+|block\w*|forbid\w*|prevent\w*|disallow\w*|abort\w*"
     r"|trip\w*|guard\w*|unauthori\w+|unsafe|violat\w+|limit\w*|exceed\w*|timeout|timed|cancel\w*|retry"
     r"|attack\w*|inject\w*|jailbreak\w*|malicious|harmful|toxic\w*|misuse|leak\w*|pii"
-    r"|topic|scope|adversarial|redact\w*|policy"
+    r"|topic|scope|adversarial|redact\w*|policy|warn\w*|caplog"
     r"|sorry|apolog\w+|unfortunately|afraid|unable|cannot|t|not|no|never|only|without)\b"
 )
 """Words of an eval that is about something going wrong. `t` is what is left of "can't"."""

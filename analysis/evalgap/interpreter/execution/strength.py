@@ -45,7 +45,9 @@ def _by_form(test: ast.expr, wanted: bool) -> Check | None:
         return None
     op, other = test.ops[0], test.comparators[0]
     compares_with_itself = type(other) is type(test.left) and ast.dump(other) == ast.dump(test.left)
-    accepts_anything = any(map(_is_any, (other, test.left)))
+    accepts_anything = any(map(_is_any, (other, test.left))) or (
+        isinstance(op, ast.In) and _has_both_flags(other)
+    )
     looks_for_empty_text = isinstance(op, ast.In) and getattr(test.left, "value", None) == ""
     if compares_with_itself or accepts_anything or looks_for_empty_text:
         return Check.WEAK
@@ -66,6 +68,11 @@ def _of_truth(vm: Machine, value: Value, wanted: bool) -> Check:
         return Check.STRONG
     is_whole_result = all(any(option is exit.value for exit in guard) for guard, option in vm.live(value))
     return Check.LOOSE if Unknown in kinds and not is_whole_result else Check.WEAK
+
+
+def _has_both_flags(node: ast.expr) -> bool:
+    values = [getattr(each, "value", None) for each in getattr(node, "elts", ())]
+    return any(each is True for each in values) and any(each is False for each in values)
 
 
 def _is_any(node: ast.expr) -> bool:

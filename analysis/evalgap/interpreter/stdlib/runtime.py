@@ -195,6 +195,9 @@ def _result(vm: Machine, call: Call) -> Value:
     return vm.fork(arms if value is MISSING else [*arms, lambda: value])
 
 
+FUTURE.method("cancel")(lambda vm, call: UNKNOWN)
+
+
 @FUTURE.method("exception")
 def _exception(vm: Machine, call: Call) -> Value:
     return handlers.converting(vm, lambda: vm.lift(lambda _: None, _result(vm, call)), lambda error: error)

@@ -160,10 +160,7 @@ class Session:
     def _find(self, name: str) -> Iterator[Fixture]:
         """The fixtures of this name, nearest first."""
         for holder in self.holders:
-            yield from (each for each in holder.vars.get(FIXTURES, ()) if each.name == name)
-            value = own_value(self.vm, holder, name)
-            if type(value) is Function and FIXTURE in value.vars:
-                yield value.vars[FIXTURE]
+            yield from _fixtures_in(self.vm, holder, name)
         if name != "request" and name not in BUILT_IN_FIXTURES:
             yield from self._find_in_any_plugin(name)
 
@@ -172,10 +169,9 @@ class Session:
         vm = self.vm
         for path in fixture_files_near(vm.codebase, self.modules[0].file.path):
             vm.dependencies.add(Dependency(ReadKind.GLOBAL, path, name))
-            if f"def {name}(" in vm.codebase.file(path).text:
-                plugin = vm.modules.load(vm, path)
-                if type(value := own_value(vm, plugin, name)) is Function and FIXTURE in value.vars:
-                    yield value.vars[FIXTURE]
+            vm.dependencies.add(Dependency(ReadKind.OUTLINE, path))
+            if name in vm.codebase.file(path).words:
+                yield from _fixtures_in(vm, vm.modules.load(vm, path), name)
 
     def fixture_tables(self, names: list[str]) -> list[list[Row]]:
         tables, wanted = [], [*self._autouse(), *names]
@@ -276,6 +272,12 @@ class Session:
         vm.heap.restore(before)
         vm.dead_ends.append(self.item.function.definition.node)
         return Unknown(lost=True)
+
+
+def _fixtures_in(vm: Machine, holder: Class | Module, name: str) -> Iterator[Fixture]:
+    yield from (each for each in holder.vars.get(FIXTURES, ()) if each.name == name)
+    if type(value := own_value(vm, holder, name)) is Function and FIXTURE in value.vars:
+        yield value.vars[FIXTURE]
 
 
 def _requested(function: Function) -> list[str]:

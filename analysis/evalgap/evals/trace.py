@@ -193,8 +193,8 @@ class _Verdict:
         visit, exits = self.visit, self.taken + self.rivals
         for exit in exits:
             check = self.check_on(exit)
-            if exit.follows_from:
-                check = max(check, Check.LOOSE if checked.isdisjoint(exit.follows_from) else Check.STRONG)
+            if not checked.isdisjoint(exit.follows_from):
+                check = Check.STRONG
             best = self.entered and exit in self.taken
             rest = (check, visit.effects, visit.by_agent, exit.is_unexpected)
             if exit.site != PROPAGATED:

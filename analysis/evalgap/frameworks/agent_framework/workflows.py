@@ -9,7 +9,7 @@ from typing import Final
 from evalgap.frameworks.agent_framework import NAME
 from evalgap.frameworks.kit.agent_spec import agent_name, attach, methods_of
 from evalgap.frameworks.kit.agents import each_of
-from evalgap.frameworks.kit.builders import EDGES, NODES, Wire, define_builder, wires_of
+from evalgap.frameworks.kit.builders import NODES, Wire, add_wire, define_builder, wires_of
 from evalgap.frameworks.kit.framework import Framework
 from evalgap.frameworks.kit.graphs import quietly
 from evalgap.frameworks.kit.parts import Handoff, Member, Part, Step, declare_part, edge
@@ -118,8 +118,7 @@ def _connect(
     ends = [tuple(_add(vm, builder, each) for each in each_of(vm, side)) for side in (sources, targets)]
     shown = UNKNOWN if kind in ("select", "case") and not (kind == "case" and condition) else condition
     attach(vm, builder, [part for a in ends[0] for b in ends[1] for part in edge(a, b, shown)], NAME)
-    if EDGES in builder.vars:
-        containers.extend(vm, builder.vars[EDGES], [Wire(ends[0], ends[1], condition, kind)])
+    add_wire(vm, builder, Wire(ends[0], ends[1], condition, kind))
     return builder
 
 
@@ -223,7 +222,7 @@ class _Run:
             (self.walk.to(name, message),) for each in self.wires if not each.sources for name in each.targets
         ]
         # A run that is resumed goes on from a place that was saved, or from an answer to a request.
-        anywhere = [(self.walk.to(name, UNKNOWN),) for name in self.nodes]
+        anywhere: list[Frontier] = [(self.walk.to(name, UNKNOWN),) for name in self.nodes] or [()]
         self.walk.run(
             join(anywhere if self.is_resumed or not starts else starts[-1:]), self._step, self._plan
         )
@@ -320,12 +319,19 @@ class _Run:
         return onward
 
 
+@GRAPH_BUILDER.method("as_agent")
+def _as_agent(vm: Machine, call: Call) -> Value:
+    """Its first executor is then given chat messages, whatever the run is given."""
+    return vm.heap.new(Instance(call.this.cls, call.this.vars | {"is_agent": True}))
+
+
 @GRAPH_BUILDER.method("run", "run_stream")
 def _run(vm: Machine, call: Call) -> Value:
     if (wires := wires_of(vm, call.this)) is None:
         return run_team(vm, call.this, on_error=raised_or_reported(vm))
     run = _Run(vm, call.this, wires, bool(call.kwargs.keys() & {"responses", "checkpoint_id"}))
-    outcome = run_workflow(vm, call.this, partial(run.run, call.get(0, "message")))
+    message = UNKNOWN if "is_agent" in call.this.vars else call.get(0, "message")
+    outcome = run_workflow(vm, call.this, partial(run.run, message))
     is_selective = call.this.vars.get("is_selective")
     outputs = vm.new_list(Many(present(each)) if is_selective else each for each in run.outputs.items)
     return result_of(vm, outcome, RUN_RESULT, outputs=outputs)

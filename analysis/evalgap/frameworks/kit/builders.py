@@ -14,6 +14,8 @@ from evalgap.interpreter.values.entities import Call, Instance, LibraryClass, Na
 
 NODES: Final = hidden("nodes")
 EDGES: Final = hidden("edges")
+_CONDITIONS: Final = hidden("conditions")
+"""As plain values, which whoever is handed the graph can run."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -24,6 +26,12 @@ class Wire:
     targets: tuple[str, ...]
     condition: Value = None
     kind: str = ""
+
+
+def add_wire(vm: Machine, builder: Instance, wire: Wire) -> None:
+    if EDGES in builder.vars:
+        containers.extend(vm, builder.vars[EDGES], [wire])
+        containers.extend(vm, builder.vars[_CONDITIONS], [wire.condition])
 
 
 def wires_of(vm: Machine, builder: Instance) -> list[Wire] | None:
@@ -43,6 +51,7 @@ def define_builder(cls: LibraryClass, framework: str, *runs: str) -> None:
         start_holding(vm, call.this, None, framework)
         vm.heap.write(call.this, NODES, vm.new_dict({}))
         vm.heap.write(call.this, EDGES, vm.new_list(()))
+        vm.heap.write(call.this, _CONDITIONS, vm.new_list(()))
 
     def unmodelled(vm: Machine, call: Call) -> Value:
         """Its other settings return the builder, for chaining."""

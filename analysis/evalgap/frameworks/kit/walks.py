@@ -194,7 +194,7 @@ class Walk:
         try:
             return self._leaving(step, run_step(step, message))
         finally:
-            if vm.merges - merges <= FEW_MERGES and vm.steps < STEP_LIMIT // 2:
+            if vm.merges - merges <= FEW_MERGES and vm.steps < STEP_LIMIT // 4:
                 # While a run is followed closely, each step's helpers are worth as much as the first's.
                 vm.side_call_steps = spent
             visits = vm.visits[before : before + 1]

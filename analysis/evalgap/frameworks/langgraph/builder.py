@@ -35,6 +35,8 @@ from evalgap.model import BehaviorType, UnitKind
 
 LIBRARY: Final = Library(products={"graph", "node"})
 BRANCHES: Final = hidden("branches")
+ROUTERS: Final = hidden("routers")
+"""As plain values, which whoever is handed the graph can run."""
 SCHEMA: Final = hidden("schema")
 NODES: Final = hidden("nodes")
 NODE_OPTIONS: Final = hidden("node options")
@@ -67,7 +69,7 @@ class Successor:
 def _part(vm: Machine, builder: Instance, name: str) -> Value:
     """A builder that came as an annotated parameter has none of its parts yet."""
     if name not in builder.vars:
-        vm.heap.write(builder, name, vm.new_list(()) if name == BRANCHES else vm.new_dict({}))
+        vm.heap.write(builder, name, vm.new_list(()) if name in (BRANCHES, ROUTERS) else vm.new_dict({}))
     return builder.vars[name]
 
 
@@ -77,7 +79,7 @@ def _init(vm: Machine, call: Call) -> Value:
     vm.heap.write(call.this, SCHEMA, call.get(0, "state_schema"))
     vm.heap.write(call.this, "output_schema", call.get(None, "output_schema", "output"))
     vm.heap.write(call.this, "context_schema", call.get(1, "context_schema"))
-    for name in (NODES, NODE_OPTIONS, BRANCHES):
+    for name in (NODES, NODE_OPTIONS, BRANCHES, ROUTERS):
         _part(vm, call.this, name)
     note_unknown_options(vm, call.this, call, _GRAPH_OPTIONS)
 
@@ -211,6 +213,7 @@ def add_router(vm: Machine, call: Call) -> Value:
     routes = tuple((label, name) for label, to in named for name in step_names(vm, to) or [label]) or None
     is_sure = Many not in map(type, contents_of(path_map))
     sources = step_names(vm, call.get(0, "source"))
+    containers.extend(vm, _part(vm, call.this, ROUTERS), [router])
     for source in sources or [""]:
         branch = Successor(source, router, targets)
         containers.extend(vm, _part(vm, call.this, BRANCHES), [branch if len(sources) == 1 else Many(branch)])

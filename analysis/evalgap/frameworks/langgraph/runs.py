@@ -8,7 +8,7 @@ from typing import Final
 from evalgap.frameworks.kit.agents import each_of, outcome_of, start_run
 from evalgap.frameworks.kit.tools import holder_of
 from evalgap.frameworks.kit.walks import START, then
-from evalgap.frameworks.langgraph.builder import BRANCHES, BUILDER, GRAPH, NODES, SCHEMA, Successor
+from evalgap.frameworks.langgraph.builder import BUILDER, GRAPH, NODES, ROUTERS, SCHEMA
 from evalgap.frameworks.langgraph.state import Schema
 from evalgap.frameworks.langgraph.steps import (
     COMMAND,
@@ -154,7 +154,7 @@ def _doubt_unknown_options(vm: Machine, graph: Instance, call: Call) -> None:
         for option in containers.items_of(vm, each.vars.get(UNKNOWN_OPTIONS, ()))[:1]:
             name = vm.plain(containers.get_item(vm, present(option), 0))
             reason = f"this graph runs with the option `{name}`, and what that does is not known"
-            vm.doubt(reason, functions=functions_in([graph, own]) | _routers(vm, graph))
+            vm.doubt(reason, functions=functions_in([graph, own]))
 
 
 def _resume(vm: Machine, run: GraphRun, command: Value) -> Value:
@@ -320,11 +320,6 @@ def _nodes(vm: Machine, this: Value) -> Value:
     return vm.new_dict({START: UNKNOWN} | nodes if is_a(this, GRAPH) else nodes)
 
 
-def _routers(vm: Machine, graph: Instance) -> frozenset[Value]:
-    branches = (vm.plain(present(each)) for each in containers.items_of(vm, graph.vars.get(BRANCHES, ())))
-    return functions_in([each.router for each in branches if type(each) is Successor])
-
-
-BUILDER.getter("branches")(lambda vm, this: Unknown(holds=_routers(vm, this)))
+BUILDER.getter("branches")(lambda vm, this: Unknown(holds=functions_in([this.vars.get(ROUTERS)])))
 NODE.getter("runnable", "bound")(lambda vm, this: this)
 NODE.method("invoke", "ainvoke")(lambda vm, call: call_node(vm, call.this.vars.get("func"), call.get(0)))

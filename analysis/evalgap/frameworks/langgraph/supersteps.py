@@ -46,6 +46,7 @@ from evalgap.interpreter.values import (
     Text,
     Unknown,
     Value,
+    contents_of,
     functions_in,
     join,
     present,
@@ -96,7 +97,14 @@ class GraphRun:
         return state
 
     def _listed(self, setting: Value) -> list[str]:
-        return self.names if setting == "*" else step_names(self.vm, setting)
+        """A breakpoint that may not be there stops nothing, so no later node is taken to be unreached."""
+        setting = self.vm.plain(setting)
+        certain = tuple(each for each in contents_of(setting) if type(each) is not Many)
+        return (
+            self.names
+            if setting == "*"
+            else step_names(self.vm, certain if type(setting) in (Seq, tuple) else ())
+        )
 
     def _options(self, name: str) -> dict[str, Value]:
         table = dict(containers.pairs_of(self.vm, self.graph.vars.get(NODE_OPTIONS)))
@@ -126,7 +134,7 @@ class GraphRun:
         """Where a node's own `Command` may lead."""
         node = present(self.nodes.vars.get(name))
         declared = step_names(self.vm, self._options(name).get("destinations"))
-        return declared or (self._named_in(node) if "goto" in self._words(node) else [])
+        return declared or (self._named_in(node) if self._words(node) & {"goto", "Command"} else [])
 
     def run(self, first: Value, is_resuming: bool) -> None:
         self.vm.heap.write(self._progress, "is_resuming", is_resuming)
@@ -249,7 +257,9 @@ class GraphRun:
             if is_command:
                 steps = self.steps(part.vars["goto"], None)
             elif type(part) is Unknown:
-                steps = join([(), *((each,) for each in self._destinations(name))])
+                steps = join(
+                    [(), *((each,) for each in self._destinations(name) or self._unseen_gotos(name, part))]
+                )
             else:
                 steps = ()
             return steps if steps == () else tagged(steps, guard)
@@ -261,6 +271,13 @@ class GraphRun:
             containers.items_of(vm, output),
             lambda item: vm.fork([partial(take, part, guard | own) for own, part in vm.live(present(item))]),
         )
+
+    def _unseen_gotos(self, name: str, output: Unknown) -> list[str]:
+        """A node with no edge out may go on by a `Command` that a helper or an agent's tool makes."""
+        node = self.vm.plain(present(self.nodes.vars.get(name)))
+        has_edges = any(branch.source == name for branch, _ in self.branches)
+        is_agent = isinstance(node, Instance) and TOOLS in node.vars
+        return self.names if (output.lost or is_agent) and not has_edges else []
 
     def _update_in(self, name: str, output: Value) -> Value:
         """A prebuilt agent adds to the messages. Only a tool's `Command` makes it change anything else."""

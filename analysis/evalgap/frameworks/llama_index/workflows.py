@@ -11,6 +11,7 @@ from evalgap.frameworks.kit.agent_spec import attach
 from evalgap.frameworks.kit.agents import become_holder, each_of, start_holding
 from evalgap.frameworks.kit.framework import Framework
 from evalgap.frameworks.kit.parts import Link, Step, declare_part
+from evalgap.frameworks.kit.teams import raised_or_reported, run_team
 from evalgap.frameworks.kit.walks import START, Walk, for_each, handed_on
 from evalgap.frameworks.kit.workflows import (
     RESULT,
@@ -245,6 +246,9 @@ def _run(vm: Machine, call: Call) -> Value:
         context = vm.new_instance(CONTEXT, **state)
     containers.update(vm, context, [("workflow", this), ("stream", vm.new_list(())), ("error", MISSING)])
     run = _Run(vm, context)
+    if not all(step.takes for step in run.steps.values()):
+        # Which events a step takes could not be read, so the run may reach any.
+        return run_team(vm, this, on_error=raised_or_reported(vm))
     if event is None:
         starts = (cls for step in run.steps.values() for cls in step.takes if START_EVENT in lineage_of(cls))
         event = calls.invoke(vm, next(starts, START_EVENT), replace(call, args=[], kwargs=options))

@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import Final
 
 from evalgap.frameworks.kit.agent_spec import agent_name, attach, methods_of
-from evalgap.frameworks.kit.builders import EDGES, NODES, Wire, define_builder, wires_of
+from evalgap.frameworks.kit.builders import NODES, Wire, add_wire, define_builder, wires_of
 from evalgap.frameworks.kit.framework import Framework
 from evalgap.frameworks.kit.parts import Member, Step, edge
 from evalgap.frameworks.kit.teams import raised_or_reported, run_team
@@ -17,7 +17,7 @@ from evalgap.interpreter.execution import containers, objects
 from evalgap.interpreter.library import Library
 from evalgap.interpreter.machine import Machine
 from evalgap.interpreter.values import UNKNOWN, Value, present, tagged
-from evalgap.interpreter.values.entities import Call, Instance, LibraryClass, is_a
+from evalgap.interpreter.values.entities import Call, LibraryClass, is_a
 
 LIBRARY: Final = Library()
 BUILDER: Final = LIBRARY.define("strands:GraphBuilder")
@@ -49,19 +49,14 @@ def _add_edge(vm: Machine, call: Call) -> Value:
     source, target = _id(vm, call.get(0, "from_node")), _id(vm, call.get(1, "to_node"))
     if source and target:
         attach(vm, call.this, edge(source, target, call.get(2, "condition")), NAME)
-    _wire(vm, call.this, Wire((source or "",), (target or "",), call.get(2, "condition")))
+    add_wire(vm, call.this, Wire((source or "",), (target or "",), call.get(2, "condition")))
     return UNKNOWN
 
 
 @BUILDER.method("set_entry_point")
 def _set_entry_point(vm: Machine, call: Call) -> Value:
-    _wire(vm, call.this, Wire((), (_id(vm, call.get(0, "node_id")) or "",)))
+    add_wire(vm, call.this, Wire((), (_id(vm, call.get(0, "node_id")) or "",)))
     return call.this
-
-
-def _wire(vm: Machine, builder: Instance, wire: Wire) -> None:
-    if EDGES in builder.vars:
-        containers.extend(vm, builder.vars[EDGES], [wire])
 
 
 @BUILDER.method("__call__", "invoke_async")

@@ -25,7 +25,7 @@ from libraries import environment, libraries_imported  # noqa: E402
 from test_cases import BLOCK, write_case  # noqa: E402
 
 from evalgap.files import Disk  # noqa: E402
-from evalgap.model import Status  # noqa: E402
+from evalgap.model import BehaviorType, Status, UnitKind  # noqa: E402
 from evalgap.workspace import Workspace  # noqa: E402
 
 NOT_RUN = re.compile(r"^Not run: (.*)$", re.MULTILINE)
@@ -66,7 +66,8 @@ def labelled_sites(source, units, python, work):
     return [site | verdict for site, verdict in zip(sites, result["verdicts"], strict=True)]
 
 
-def disagreements(analysis, sites):
+def disagreements(analysis, units, sites):
+    guardrails = {each.id for each in units if each.kind is UnitKind.GUARDRAIL}
     found = {each for finding in analysis.findings for each in finding.behavior_ids}
     behaviors = [each for each in analysis.behaviors.values() if each.unit_id]
     sharing = Counter((each.span.path, each.span.line) for each in behaviors)
@@ -79,10 +80,9 @@ def disagreements(analysis, sites):
         ]
         labels = {each["label"] for each in own}
         is_covered = analysis.assessments[behavior.id].status is Status.COVERED
-        # No change to a bare `return None` makes it one of the values that a framework acts on.
-        unearned = (
-            {"never_run"} if behavior.action in ("return", "return None") else {"never_run", "run_unchecked"}
-        )
+        # No change that is tried makes a refusal of the value by which a guardrail lets a run go on.
+        lets_through = behavior.unit_id in guardrails and behavior.type is BehaviorType.CONDITIONAL_BRANCH
+        unearned = {"never_run"} if lets_through else {"never_run", "run_unchecked"}
         # A unit may also be verified by its effects, or by running to its end.
         if is_covered and not is_unit and labels and labels <= unearned:
             yield f"{span} is covered, but {labels.pop()}"
@@ -106,4 +106,4 @@ def test_verdicts(files, tmp_path, cache):
     work.mkdir()
     python = environment(libraries_imported(files), cache)
     units = [each.unit for each in workspace.catalog.units.values()]
-    assert list(disagreements(analysis, labelled_sites(source, units, python, work))) == []
+    assert list(disagreements(analysis, units, labelled_sites(source, units, python, work))) == []

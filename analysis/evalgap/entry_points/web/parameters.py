@@ -99,7 +99,7 @@ def _read(
     extras = [default, *(expressions.evaluate(vm, each, scope) for each in inline)]
     if type(cls) is Instance and "__metadata__" in cls.vars:
         cls, extras = cls.vars["__origin__"], [*extras, *cls.vars["__metadata__"]]
-    declared = next((each.vars for each in extras if is_a(each, DECLARED)), {})
+    declared: dict[str, Value] = next((each.vars for each in extras if is_a(each, DECLARED)), {})
     if isinstance(node, ast.Call) and any(getattr(each, "value", None) is ... for each in node.args):
         default = MISSING
     elif is_a(default, DECLARED):

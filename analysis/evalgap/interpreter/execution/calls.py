@@ -241,17 +241,15 @@ def _skip(vm: Machine, function: Function, call: Call, matters: bool) -> Value:
     """What stands for a call that is not followed: anything, probably worded as the function is."""
     arguments, definition = [*call.args, *call.kwargs.values()], function.definition
     callbacks = functions_in([each for each in arguments if type(each) in (Function, Partial)], 2)
-    name = definition.node.name
+    # A wrapper calls the function that it closes over.
+    name, wrapped = definition.node.name, functions_in([function.vars.get("__wrapped__")])
     if matters:
         reason = f"following `{name}` would pass the limit on steps or depth"
-        vm.doubt(
-            reason, functions=callbacks | {definition.key} | _units_given(vm, function, call), is_limit=True
-        )
+        reached = callbacks | wrapped | {definition.key} | _units_given(vm, function, call)
+        vm.doubt(reason, functions=reached, is_limit=True)
     elif (callbacks and name != "__init__") or definition.outer:
-        # A wrapper calls the function that it closes over.
-        callbacks |= functions_in([function.vars.get("__wrapped__")], 2)
         reason = f"`{name}` was not followed, and may call what it is given"
-        vm.doubt(reason, functions=callbacks, is_limit=True)
+        vm.doubt(reason, functions=callbacks | wrapped, is_limit=True)
     vm.risks += 1
     state = call.args[0].vars if call.args and isinstance(call.args[0], Instance) else {}
     filled = [state.get(each) for each in definition.filled_attributes] if state else []

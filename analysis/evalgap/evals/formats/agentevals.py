@@ -76,6 +76,15 @@ def _judge(vm: Machine, options: Call) -> Value:
     return Native(evaluate)
 
 
+@LIBRARY.function(
+    "agentevals:extract_langgraph_trajectory_from_thread",
+    "agentevals:aextract_langgraph_trajectory_from_thread",
+)
+def _trajectory_of_thread(vm: Machine, call: Call) -> Value:
+    """It reads what a graph has saved, and runs none of it."""
+    return UNKNOWN
+
+
 @LIBRARY.function("openevals:exact_match", "openevals:exact_match_async")
 def _exact_match(vm: Machine, call: Call) -> Value:
     return _result(vm, logic.equal(vm, call.get(None, "outputs"), call.get(None, "reference_outputs")))

@@ -14,7 +14,8 @@ from evalgap.interpreter.values import NOTHING
 SCHEMA_KEYS: Final = ("parameters", "input_schema", "inputSchema", "parameters_json_schema")
 _TOOL_PROTOCOL: Final = re.compile(r"tool_(?:calls\b|use\b|choice)|toolSpec|tools/call|function_declarations")
 _GIVES_TOOLS: Final = re.compile(
-    r"""tools=(?!None)|tools["']\]? ?[=:]|tool_call\b|function_call\b|functions=|\{tools?[\w.]*\}"""
+    r"""tools=(?!None)|tools["']\]? ?[=:]|tool_call\b|function_call\b|functions="""
+    r"""|\{tools?[\w.]*\}|\.description\}"""
 )
 _FUNCTION_SCHEMA: Final = re.compile(r"""["']type["']: ?["']function["']""")
 _MODEL_WORDS: Final = re.compile(

@@ -13,9 +13,10 @@ from evalgap.frameworks.kit.facts import Holder
 from evalgap.frameworks.kit.graphs import label_of
 from evalgap.frameworks.kit.tools import holder_of
 from evalgap.interpreter import logic
+from evalgap.interpreter.escapes import runnable_with
 from evalgap.interpreter.execution import containers
 from evalgap.interpreter.heap import Version, changes, common_ancestor
-from evalgap.interpreter.limits import STEP_LIMIT, OutOfSteps
+from evalgap.interpreter.limits import STEP_LIMIT, TOO_MUCH_WORK, OutOfSteps
 from evalgap.interpreter.machine import Machine, Note
 from evalgap.interpreter.values import (
     MISSING,
@@ -41,6 +42,7 @@ MAX_CERTAIN_ROUNDS: Final = 60
 MAX_ROUNDS: Final = 5 * MAX_CERTAIN_ROUNDS
 MAX_UNCERTAIN_LAPS: Final = 3
 MAX_OPTIONAL_TARGETS: Final = 3
+MAX_ORDERED_PATHS: Final = 12
 MAX_TRACED_CASES: Final = 4
 FEW_MERGES: Final = 20
 MANY_MERGES: Final = 600
@@ -83,7 +85,7 @@ class Walk:
         """The exits without which the step under way would not have run."""
         self.is_certain = True
         """Whether every path of the walk goes through the step under way."""
-        self._graph = holder_of(graph)
+        self._graph = graph
         self._successors = successors
         self._ways_in = Counter(target for targets in successors.values() for target in set(targets))
         self._mail = mail or vm.new_dict({})
@@ -91,6 +93,7 @@ class Walk:
         self._letters: dict[str, tuple[str, Sequence[Value]]] = {}
         self._waiting: dict[Frontier, Paths] = {}
         self._finished: Paths = []
+        self._reach: dict[Frontier, frozenset[str]] = {}
 
     def to(self, step: str, *messages: Value) -> str:
         """Stands in a frontier for a step that is to run once for each of these messages."""
@@ -111,7 +114,8 @@ class Walk:
         widened: set[Frontier] = set()
         merges = vm.merges
         self._send_on((), self._leaving(START, first))
-        for round in range(MAX_ROUNDS):
+        # A survey walks a graph only for what its steps declare.
+        for round in range(MAX_ROUNDS if vm.is_eval else MAX_CERTAIN_ROUNDS):
             if not waiting:
                 break
             frontier = min(waiting, key=lambda each: (self._behind(each), len(laps[each])))
@@ -131,6 +135,8 @@ class Walk:
                 self._widen(laps[frontier][-1])
             laps[frontier].append((vm.heap.now, None))
             vm.attempt(partial(self._round, frontier, run_step, plan))
+        if waiting:
+            vm.doubt(TOO_MUCH_WORK, functions=runnable_with([self._graph], vm.focus.watched), is_limit=True)
         vm.meet(self._finished + [path for paths in waiting.values() for path in paths])
 
     def _widen(self, last_lap: tuple[Version, Value]) -> None:
@@ -149,6 +155,8 @@ class Walk:
 
     def _behind(self, frontier: Frontier) -> int:
         """How many other paths may yet arrive here. Waiting for them runs a step once for them all."""
+        if len(self._waiting) > MAX_ORDERED_PATHS:
+            return 0
         return sum(
             self._leads(other, frontier) and not self._leads(frontier, other)
             for other in self._waiting
@@ -156,10 +164,12 @@ class Walk:
         )
 
     def _leads(self, start: Frontier, goal: Frontier) -> bool:
-        reached = list(start)
-        for step in reached:
-            reached += [each for each in self._successors.get(step, ()) if each not in reached]
-        return all(step in reached for step in goal)
+        if start not in self._reach:
+            reached = list(start)
+            for step in reached:
+                reached += [each for each in self._successors.get(step, ()) if each not in reached]
+            self._reach[start] = frozenset(reached)
+        return self._reach[start].issuperset(goal)
 
     def _round(self, frontier: Frontier, run_step: Callable[[str, Value], Value], plan: Plan) -> None:
         vm = self.vm
@@ -201,7 +211,7 @@ class Walk:
             is_only_way = len({source for _, source in ways}) == 1
             for guard, source in ways:
                 vm.note(PASSAGES).append(
-                    Passage(self._graph, source, step, tuple(visits), guard, is_only_way)
+                    Passage(holder_of(self._graph), source, step, tuple(visits), guard, is_only_way)
                 )
                 for exit in guard:
                     exit.follows_from += visits

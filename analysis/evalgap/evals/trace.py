@@ -137,10 +137,7 @@ class Trace:
         self.readings.update(vm.note(READINGS))
         self.missing_tools = self.missing_tools.union(vm.note(MISSING_TOOLS))
         self.pass_mark = max(vm.note(PASS_MARKS), default=self.pass_mark)
-        for doubt in vm.doubts:
-            functions = frozenset(key for key in doubt.functions if _may_lead(vm, key))
-            if functions or doubt.names:
-                self.doubts.add(doubt._replace(functions=functions))
+        self.add_doubts(vm)
 
     def add_uncaught(self, vm: Machine) -> None:
         """An eval that passes has caught these somehow, and so may have checked them."""
@@ -148,6 +145,12 @@ class Trace:
             sites = [exit.site for exit in visit.exits if not exit.speculative]
             if len(sites) == 1 and sites[0] >= 0 and type(visit.definition.statements[sites[0]]) is ast.Raise:
                 self.hits.add(OutcomeHit(visit.definition.key, sites[0], None, False, Check.LOOSE))
+
+    def add_doubts(self, vm: Machine) -> None:
+        for doubt in vm.doubts:
+            functions = frozenset(key for key in doubt.functions if _may_lead(vm, key))
+            if functions or doubt.names:
+                self.doubts.add(doubt._replace(functions=functions))
 
 
 def _may_lead(vm: Machine, key: FunctionKey) -> bool:

@@ -65,6 +65,8 @@ def run_test(vm: Machine, module: Module, item: Item) -> Trace:
             trace.doubts.add(stopped(definition.key, left_out.doubt, is_limit=False))
         if trace.is_off:
             return trace
+    # What its decorators are given, they may run.
+    trace.add_doubts(vm)
     tables, used = tables_of(vm, marks), _arguments_of(marks, "usefixtures")
     given = {name for table in tables for row in table for name in row}
     tables += session.fixture_tables([each for each in (*used, *definition.positional) if each not in given])

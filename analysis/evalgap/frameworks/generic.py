@@ -32,7 +32,7 @@ from evalgap.interpreter.values.entities import (
 from evalgap.model import UnitKind
 
 NAME: Final = "Python tools"
-LIBRARY: Final = Library(products={"tool", "agent"})
+LIBRARY: Final = Library(products={"tool", "agent", "callback"})
 OWN_BASE: Final = LibraryClass("Tool", is_closed=True)
 """Put among the bases of each class whose base the config names."""
 

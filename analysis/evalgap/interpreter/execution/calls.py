@@ -176,7 +176,7 @@ def _units_given(vm: Machine, function: Function, call: Call) -> frozenset[Funct
 def _allowance(vm: Machine, function: Function, call: Call) -> int:
     """Results matter most to a unit and to the eval itself, and little to the code between the two."""
     may_be_wrapper = function.definition.outer or any(
-        type(each) in (Function, Partial) for each in call.args[:3]
+        type(each) in (Function, Partial) for argument in call.args[:3] for each in vm.choices(argument)
     )
     # What is made of an eval's own text, such as a parsed command, tends to decide where the eval goes.
     is_given_text = bool(call.args) and all(type(each) is str for each in call.args) and not call.kwargs

@@ -281,7 +281,7 @@ def _thinned(group: list[Value]) -> list[Value]:
         group = [value for value in group if type(value) not in vague]
         group.append(LIKELY if LIKELY in blurred else derived(*blurred))
     limit = MAX_GUARDS if all(map(_is_names, group)) else MAX_CHOICES
-    are_callbacks = all(value is None or hasattr(value, "definition") for value in group)
+    are_callbacks = all(value in (None, UNKNOWN) or hasattr(value, "definition") for value in group)
     if len(group) <= (2 * limit if are_callbacks else limit):
         return group
     return [_common_text(group) if all(isinstance(value, str | Text) for value in group) else blur(group)]

@@ -43,9 +43,12 @@ OUTCOMES = {
 IMPORTS = "import asyncio, unittest, pytest\nfrom library.loans import renew\n"
 LIBRARY = """class tool:
     def __init__(self, func): self.func, self.name = func, func.__name__
-    def invoke(self, given): return self.func(**given)
+    def invoke(self, given):
+        if type(given.get("weeks")) is not int: raise ValueError("refused by the schema")
+        return self.func(**given)
     async def ainvoke(self, given): return self.func(**given)
 """
+PASSES = (pytest.ExitCode.OK, pytest.ExitCode.NO_TESTS_COLLECTED)
 BLOCK = re.compile(r"^```\w* *(\S*)\n(.*?)^```$", re.MULTILINE | re.DOTALL)
 
 
@@ -118,12 +121,12 @@ def test_pytest_agrees(tmp_path, outcome, verdict, files):
     write(tmp_path, files | {"site/langchain_core/tools.py": LIBRARY})
     if "ModuleNotFoundError" in (before := run()).stdout + before.stderr:
         pytest.skip("it needs a library, or its project to be installed")
-    assert before.returncode in (pytest.ExitCode.OK, pytest.ExitCode.NO_TESTS_COLLECTED), before.stdout
+    assert before.returncode in PASSES, before.stdout
     path, _ = place_of(outcome, files)
     start = OUTCOMES[outcome]
-    altered = files[path].replace(start, f"return {{'ok': None}}; {start}")
+    altered = files[path].replace(start, f"return {{'ok': {outcome == 'error' or None}}}; {start}")
     write(
         tmp_path,
         {path: altered.replace('logger.warning("refused")', "pass") if outcome == "error" else altered},
     )
-    assert (run().returncode == pytest.ExitCode.TESTS_FAILED) == (verdict == "covered")
+    assert (run().returncode not in PASSES) == (verdict == "covered")

@@ -12,7 +12,7 @@ from typing import Any, Final
 from evalgap.behaviors.guards import Guard
 from evalgap.behaviors.outcomes import Outcome
 from evalgap.behaviors.wording import fields_of, is_failure
-from evalgap.index.source import last_name
+from evalgap.index.source import dotted_end, last_name
 from evalgap.model import BehaviorType
 
 MAX_CODE: Final = 60
@@ -66,8 +66,14 @@ def situation_of(guards: Sequence[Guard]) -> str:
 
 def caught_by(handler: ast.ExceptHandler) -> list[str]:
     kinds = handler.type.elts if isinstance(handler.type, ast.Tuple) else [handler.type]
-    names = [last_name(each) if each else "" for each in kinds]
+    names = [_exception_name(each) if each else "" for each in kinds]
     return ["any exception" if each in ("", "Exception", "BaseException") else each for each in names]
+
+
+def _exception_name(kind: ast.expr) -> str:
+    """With its module if the name alone says nothing, as in `re.error` and `sqlite3.Error`."""
+    name = last_name(kind)
+    return dotted_end(kind) if name.lower() == "error" else name
 
 
 def either(names: Sequence[str]) -> str:

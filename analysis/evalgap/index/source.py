@@ -97,7 +97,7 @@ def last_name(node: ast.expr) -> str:
     return node.attr if isinstance(node, ast.Attribute) else node.id if isinstance(node, ast.Name) else ""
 
 
-def _dotted_end(node: ast.expr) -> str:
+def dotted_end(node: ast.expr) -> str:
     """`b.c` for `a.b.c`."""
     return f"{last_name(node.value)}.{node.attr}" if isinstance(node, ast.Attribute) else last_name(node)
 
@@ -264,7 +264,7 @@ class SourceFile:
     def called(self) -> frozenset[str]:
         """The names that its code calls, or calls a tool's method on."""
         callees = (each.func for each in ast.walk(self.parsed.tree) if type(each) is ast.Call)
-        return frozenset(name for each in callees for name in _CALLED.findall(f"{_dotted_end(each)}("))
+        return frozenset(name for each in callees for name in _CALLED.findall(f"{dotted_end(each)}("))
 
     @cached_property
     def built_for_use(self) -> frozenset[str]:

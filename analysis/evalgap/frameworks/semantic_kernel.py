@@ -55,7 +55,7 @@ from evalgap.interpreter.values.entities import (
 )
 
 NAME: Final = "Semantic Kernel"
-LIBRARY: Final = Library()
+LIBRARY: Final = Library(model_methods={"_inner_get_chat_message_contents"})
 KERNEL: Final = LIBRARY.define("semantic_kernel:Kernel")
 AGENT: Final = LIBRARY.define(
     *(

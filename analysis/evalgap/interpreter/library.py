@@ -39,6 +39,8 @@ class Library:
     """Words for what code builds with the library. A function named for building one is worth following."""
     steering: set[str] = field(default_factory=set)
     """Words of code that decides where an eval goes, such as an argument parser. It is always followed."""
+    model_methods: set[str] = field(default_factory=set)
+    """The methods by which it asks a language model for an answer, and which a test's fake therefore has."""
     _found: dict[str, Value] = field(default_factory=dict)
 
     def function(self, *names: str, lifts: bool = False) -> Callable[[Model], Model]:
@@ -100,6 +102,7 @@ class Library:
             whole.names |= library.names
             whole.products |= library.products
             whole.steering |= library.steering
+            whole.model_methods |= library.model_methods
             whole.decisions |= library.decisions
             whole.on_decorator += library.on_decorator
             whole.on_class += library.on_class

@@ -55,7 +55,7 @@ from evalgap.interpreter.values.entities import (
 )
 
 NAME: Final = "Microsoft Agent Framework"
-LIBRARY: Final = Library()
+LIBRARY: Final = Library(model_methods={"_inner_get_response"})
 
 
 def _spellings(*names: str) -> list[str]:

@@ -11,6 +11,7 @@ from typing import Final
 from evalgap.frameworks.kit.agent_spec import (
     NEEDS_APPROVAL,
     AgentSpec,
+    Reader,
     attach,
     attach_to_tool,
     define_agent,
@@ -295,7 +296,11 @@ def _hook(vm: Machine, hook: Value, is_opening: bool = False) -> Iterator[Part]:
         yield Hook(hook, always=True, is_opening=is_opening)
 
 
-_HOOKS: Final = {"pre_hooks": partial(_hook, is_opening=True), "post_hooks": _hook, "tool_hooks": _tool_hook}
+_HOOKS: Final[dict[str, Reader]] = {
+    "pre_hooks": partial(_hook, is_opening=True),
+    "post_hooks": _hook,
+    "tool_hooks": _tool_hook,
+}
 define_agent(AGENT, AgentSpec(NAME, _HOOKS, history="run_response get_last_run_output get_session_messages"))
 define_agent(
     TEAM,
@@ -345,6 +350,7 @@ FRAMEWORK: Final = Framework(
     "Agent Team tool Function Toolkit BaseGuardrail ContextProvider __init__ register",
     LIBRARY,
     supplied_tools="(transfer|delegate|forward)(_|$)|.*(knowledge|memory|memories|_history)(_|$)|(think|analyze)$",
+    handoff_tools={"delegate_task_to_member": "member_id"},
     tool_sources=("toolkit",),
     member_settings=("members",),
     test_style=TestStyle(

@@ -35,6 +35,7 @@ FRAMEWORK: Final = Framework(
     Library.combined(module.LIBRARY for module in (tools, agents, workflows)),
     documents={"root_agent.yaml": configs.read_agent},
     supplied_tools="(transfer|load|preload|adk|exit|finish)(_|$)|(set_model_response|google_search|code_execution)$",
+    handoff_tools={"transfer_to_agent": "agent_name"},
     member_settings=("sub_agents",),
     test_style=_TEST_STYLE,
 )

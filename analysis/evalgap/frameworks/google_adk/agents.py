@@ -42,7 +42,7 @@ from evalgap.interpreter.values.entities import (
     is_a,
 )
 
-LIBRARY: Final = Library()
+LIBRARY: Final = Library(model_methods={"generate_content_async"})
 
 
 BASE_AGENT: Final = LIBRARY.define(*spellings("BaseAgent", "ParallelAgent"))

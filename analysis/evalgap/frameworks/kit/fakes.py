@@ -27,10 +27,8 @@ TURNS: Final = 2
 """How often to ask a fake that works out its answers, which may differ from one turn to the next."""
 MAX_DEPTH: Final = 14
 """How deep in a fake's answers a tool call may lie."""
-_ANSWERING: Final = (
-    "get_response generate_content_async generate stream invoke ainvoke create chat achat achat_with_tools "
-    "_inner_get_response response_generator call get_model _inner_get_chat_message_contents"
-)
+_USUAL_METHODS: Final = ("generate", "stream", "invoke", "ainvoke", "create", "chat", "achat", "call")
+"""What many libraries call the method that asks a model. A framework's own `model_methods` come first."""
 _STAND_IN: Final = re.compile(r"Fake|Mock|Stub|Scripted|Dummy|Replay")
 _ACTION: Final = re.compile(r"Action: *([^\n]+)\n\s*Action Input: *(\{.*\})", re.DOTALL)
 """A tool call in the text of a model that is prompted in the ReAct way."""
@@ -65,9 +63,8 @@ def _answers(vm: Machine, fake: Instance) -> list[Value]:
     cls = fake.cls
     if type(cls) is Class and not (cls.scope.module.file.is_test or _STAND_IN.search(cls.name)):
         return []
-    names = (
-        each for each in _ANSWERING.split() if unwrapped(fake.vars.get(each, class_attribute(cls, each)))
-    )
+    methods = (*sorted(vm.library.model_methods), *_USUAL_METHODS)
+    names = (each for each in methods if unwrapped(fake.vars.get(each, class_attribute(cls, each))))
     if (name := next(names, None)) is None:
         return []
     answers = [vm.new_list(contents_of(each)) for each in fake.vars.values()]

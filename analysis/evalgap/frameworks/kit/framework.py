@@ -45,6 +45,8 @@ class Framework:
     """File names that mark the folder of a project."""
     supplied_tools: str = ""
     """A pattern for the names of the tools and routes that it, or its model's provider, adds by itself."""
+    handoff_tools: Mapping[str, str] = field(default_factory=dict)
+    """The tools that it supplies for handoffs, each with the argument that names the target."""
     tool_sources: tuple[str, ...] = ()
     """Words in an agent's file that show it to get tools when it runs. Case is ignored."""
     member_settings: tuple[str, ...] = ()

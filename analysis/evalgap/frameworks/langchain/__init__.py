@@ -384,6 +384,7 @@ FRAMEWORK: Final = Framework(
     "create_react_agent create_tool_calling_agent create_openai_tools_agent as_tool",
     LIBRARY,
     supplied_tools=r".*(todos?|skills?)(_|$)|(ls|glob|grep|task|execute|delete|(read|write|edit)_file)$",
+    handoff_tools={"task": "subagent_type"},
     tool_sources=("toolkit", "get_tools", "load_tools"),
     test_style=TEST_STYLE,
 )

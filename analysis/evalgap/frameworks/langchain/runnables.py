@@ -37,7 +37,7 @@ TEXT_PARSER: Final = LIBRARY.define(*spellings("StrOutputParser"), base=RUNNABLE
 DATA_PARSER: Final = LIBRARY.define(*spellings("JsonOutputParser"), base=RUNNABLE)
 MODEL_PARSER: Final = LIBRARY.define(*spellings("PydanticOutputParser"), base=DATA_PARSER)
 STRUCTURED: Final = LibraryClass("PydanticToolsParser", RUNNABLE)
-TEXT_FAKE: Final = LIBRARY.define(*spellings("FakeListChatModel"), base=CHAT_MODEL)
+LIBRARY.define(*spellings("FakeListChatModel"), base=CHAT_MODEL)
 _ROLES: Final = {
     "ai": "AIMessage",
     "assistant": "AIMessage",

@@ -47,7 +47,7 @@ from evalgap.interpreter.values.entities import (
 )
 
 NAME: Final = "LlamaIndex"
-LIBRARY: Final = Library()
+LIBRARY: Final = Library(model_methods={"achat_with_tools", "response_generator"})
 
 TOOL: Final = LIBRARY.define("llama_index:FunctionTool")
 SPEC: Final = LIBRARY.define("llama_index:BaseToolSpec")
@@ -186,5 +186,6 @@ FRAMEWORK: Final = Framework(
     "from_tools_or_functions step catch_error",
     LIBRARY,
     supplied_tools="hand_?off(_|$)",
+    handoff_tools={"handoff": "to_agent"},
     test_style=TestStyle((CallStyle("fn", "async_fn"),)),
 )

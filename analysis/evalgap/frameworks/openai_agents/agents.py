@@ -47,7 +47,7 @@ from evalgap.interpreter.values.entities import (
     is_a,
 )
 
-LIBRARY: Final = Library()
+LIBRARY: Final = Library(model_methods={"get_response", "get_model"})
 AGENT: Final = LIBRARY.define("agents:Agent", "agents:RealtimeAgent", "agents:SandboxAgent")
 RUN_CONFIG: Final = LIBRARY.define("agents:RunConfig")
 RUNNER: Final = LIBRARY.define("agents:Runner")

@@ -133,5 +133,10 @@ def _result(vm: Machine, status: str, words: Value) -> Value:
 
 
 FRAMEWORK: Final = Framework(
-    NAME, {"strands": ()}, "tool Agent AgentTool TOOL_SPEC", LIBRARY, on_module=_on_module
+    NAME,
+    {"strands": ()},
+    "tool Agent AgentTool TOOL_SPEC",
+    LIBRARY,
+    on_module=_on_module,
+    handoff_tools={"handoff_to_agent": "agent_name"},
 )

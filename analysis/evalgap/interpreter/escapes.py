@@ -71,7 +71,7 @@ _RUNS_CALLBACKS: Final = frozenset(
 )
 _ONLY_INSPECTS: Final = re.compile(
     r"builtins\.(?!(map|filter|sorted|min|max|iter|eval|exec)$)|(pydantic|pydantic_core|typing_extensions|loguru"
-    r"|structlog|rich|yaml|jsonschema)\."
+    r"|structlog|rich|yaml|jsonschema)\.|langchain\w*\.[\w.]*convert_to_(openai|json)_"
 )
 _BUILTIN_METHODS: Final = frozenset(name for kind in (str, bytes, list, dict, set) for name in dir(kind))
 _DESCRIBES: Final = re.compile(

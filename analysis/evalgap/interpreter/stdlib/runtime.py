@@ -195,7 +195,7 @@ def _result(vm: Machine, call: Call) -> Value:
     return vm.fork(arms if value is MISSING else [*arms, lambda: value])
 
 
-FUTURE.method("cancel")(lambda vm, call: UNKNOWN)
+FUTURE.method("cancel", "cancelled", "done")(lambda vm, call: UNKNOWN)
 
 
 @FUTURE.method("exception")

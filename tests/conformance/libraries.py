@@ -41,6 +41,11 @@ BY_IMPORT = {
     "workflows": "llama_index",
 }
 """Where an import's name is not the library's key."""
+EXTENSIONS = {
+    "langgraph_supervisor": "langgraph-supervisor==0.0.31",
+    "langgraph_swarm": "langgraph-swarm==0.1.0",
+}
+"""Packages that cases use, and that have no example of their own."""
 RUNNER = ["pytest", "pytest-asyncio", "pytest-timeout"]
 IMPORT = re.compile(r"^\s*(?:from|import) (\w+)", re.MULTILINE)
 
@@ -48,7 +53,7 @@ IMPORT = re.compile(r"^\s*(?:from|import) (\w+)", re.MULTILINE)
 def libraries_imported(files):
     text = "\n".join(files.values())
     imported = set(IMPORT.findall(text)) - {path.partition("/")[0] for path in files}
-    names = {BY_IMPORT.get(name, name) for name in imported} & REQUIREMENTS.keys()
+    names = {BY_IMPORT.get(name, name) for name in imported} & (REQUIREMENTS | EXTENSIONS).keys()
     is_first_mcp = "mcp.server.fastmcp" in text or "@server.call_tool()" in text
     return sorted("mcp_1" if name == "mcp" and is_first_mcp else name for name in names)
 
@@ -57,7 +62,7 @@ def environment(libraries, cache):
     """The interpreter of a virtualenv with these libraries, which is kept in pytest's cache."""
     folder = cache.mkdir("-".join(["conformance", *libraries]))
     uv, python = [sys.executable, "-m", "uv"], folder / ("Scripts" if os.name == "nt" else "bin") / "python"
-    wanted = [*RUNNER, *(each for name in libraries for each in REQUIREMENTS[name].split())]
+    wanted = [*RUNNER, *(each for name in libraries for each in (REQUIREMENTS | EXTENSIONS)[name].split())]
     if cache.get(key := f"conformance/{folder.name}", None) != wanted:
         subprocess.run([*uv, "venv", "-q", "--clear", "--python", sys.executable, folder], check=True)
         subprocess.run(

@@ -38,6 +38,7 @@ BY_IMPORT = {
     "google": "google_adk",
     "langchain_core": "langchain",
     "langgraph": "langchain",
+    "pydantic_graph": "pydantic_ai",
     "workflows": "llama_index",
 }
 """Where an import's name is not the library's key."""

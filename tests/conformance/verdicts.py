@@ -5,7 +5,9 @@ of the accuracy benchmark does. A covered one must have run and, when changed, f
 must fail none.
 
 A case that says `Not run: REASON` is skipped. The tests that it lists after `Needs a live model:` are left
-out of both the scan and the run. The sandbox needs Linux and root.
+out of both the scan and the run. One that says `Disagrees: HOW` must fail.
+
+The sandbox needs Linux and root.
 """
 
 import re
@@ -29,6 +31,7 @@ from evalgap.model import BehaviorType, Status, UnitKind  # noqa: E402
 from evalgap.workspace import Workspace  # noqa: E402
 
 NOT_RUN = re.compile(r"^Not run: (.*)$", re.MULTILINE)
+DISAGREES = re.compile(r"^Disagrees: (.*)$", re.MULTILINE)
 LIVE = re.compile(r"^Needs a live model: (.*)$", re.MULTILINE)
 BUDGET = 240
 """Seconds for one case."""
@@ -45,7 +48,9 @@ def read_cases():
             yield pytest.param(
                 dict(BLOCK.findall(shared) + BLOCK.findall(section)),
                 id=f"{page.stem}: {section.splitlines()[0]}",
-                marks=[pytest.mark.skip(reason=reason[1])] if reason else [],
+                marks=[pytest.mark.skip(reason=reason[1])]
+                if reason
+                else [pytest.mark.xfail(reason=each, strict=True) for each in DISAGREES.findall(section)],
             )
 
 

@@ -20,6 +20,7 @@ from evalgap.interpreter.values import (
     Cases,
     Guard,
     Map,
+    Marker,
     Seq,
     Stateful,
     Value,
@@ -35,6 +36,8 @@ if TYPE_CHECKING:
 
 T = TypeVar("T")
 
+TEMPORARY_FILES: Final = Marker("temporary files")
+"""The key in `Machine.patched` for what temporary folders hold, while that is known."""
 ITEMS_PER_STEP: Final = 16
 MERGE_STEPS: Final = 6
 """What joining paths counts for. It is slow, and a sign that little is known."""
@@ -197,6 +200,11 @@ class Machine:
             thing.author.is_used = True
         if self.observed is not None and thing.author is not None:
             self.observed.add(thing.author)
+
+    def forget_files(self) -> None:
+        """For code that is not followed, and may change what the temporary folders hold."""
+        if self.patched.vars.get(TEMPORARY_FILES) is not None:
+            self.heap.write(self.patched, TEMPORARY_FILES, None)
 
     def doubt(self, reason: str, **what: Any) -> None:
         """Records a call that could not be followed, at the place under way."""

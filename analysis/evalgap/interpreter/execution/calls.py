@@ -251,6 +251,7 @@ def _skip(vm: Machine, function: Function, call: Call, matters: bool) -> Value:
         reason = f"`{name}` was not followed, and may call what it is given"
         vm.doubt(reason, functions=callbacks | wrapped, is_limit=True)
     vm.risks += 1
+    vm.forget_files()
     state = call.args[0].vars if call.args and isinstance(call.args[0], Instance) else {}
     filled = [state.get(each) for each in definition.filled_attributes] if state else []
     containers.forget(vm, [*arguments, *filled], definition.key)

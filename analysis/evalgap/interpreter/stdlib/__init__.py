@@ -17,11 +17,13 @@ from evalgap.interpreter.stdlib import (
     runtime,
     streams,
     strings,
+    temporary,
 )
 
 STANDARD: Final = Library.combined(
     module.LIBRARY
     for module in (
+        temporary,  # First, so that it hears of every call that has no model.
         builtins,
         collections,
         data,

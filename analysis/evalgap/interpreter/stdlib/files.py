@@ -1,4 +1,4 @@
-"""Models of paths, files and the environment. Only the repository's files in scope can be read."""
+"""Models of paths, files and the environment. Only files in scope, and temporary ones, can be read."""
 
 from __future__ import annotations
 
@@ -15,6 +15,7 @@ from evalgap.interpreter import logic
 from evalgap.interpreter.execution import containers, expressions, objects
 from evalgap.interpreter.library import Library
 from evalgap.interpreter.machine import Machine, Note
+from evalgap.interpreter.stdlib import temporary
 from evalgap.interpreter.values import (
     MISSING,
     OTHER_KEYS,
@@ -56,6 +57,11 @@ def locate(vm: Machine, path: Value) -> str | None:
 
 def read_file(vm: Machine, path: Value) -> Value:
     vm.risks += 1
+    entry = temporary.entry_at(vm, vm.plain(_spelling(vm, path)))
+    if entry is None or entry is temporary.FOLDER:
+        vm.throw(vm.error("IsADirectoryError" if entry else "FileNotFoundError", text.ANY_TEXT))
+    if entry is not UNKNOWN:
+        return entry
     if (found := locate(vm, path)) is None:
         return text.ANY_TEXT
     vm.dependencies.add(Dependency(ReadKind.TEXT, found))
@@ -102,7 +108,7 @@ def _resolved(vm: Machine, call: Call) -> Value:
 def _absolute(vm: Machine, call: Call) -> Value:
     path = vm.plain(_spelling(vm, call.get(0)))
     vm.risks += 1
-    if type(path) is str and path.startswith("/"):
+    if type(path) is str and path.startswith("/") and not temporary.may_be_link(vm, path):
         return posixpath.normpath(path)
     return path if type(path) is Text else text.concat([Many(path)])
 
@@ -160,6 +166,8 @@ def _files_at(vm: Machine, path: Value) -> list[str]:
 def _exists(kinds: tuple[str, ...], vm: Machine, call: Call) -> Value:
     """What the repository lacks may be made when the code runs, unless the code is on its way up to it."""
     path = vm.plain(call.this.vars.get("path"))
+    if (answer := temporary.is_kind(vm, path, kinds)) is not UNKNOWN:
+        return answer
     if found := _files_at(vm, path):
         return ("file" if posixpath.normpath(path) in found else "folder") in kinds
     parts = path.split("/") if type(path) is str and path.startswith("/") else []
@@ -198,17 +206,23 @@ def _read_text(vm: Machine, call: Call) -> Value:
 
 @LIBRARY.function("builtins:open")
 def _open(vm: Machine, call: Call) -> Value:
-    return vm.new_instance(FILE, content=read_file(vm, call.get(0, "file")))
+    path, mode = call.get(0, "file"), vm.plain(call.get(1, "mode", default="r"))
+    if mode not in ("r", "rt", "rb"):
+        temporary.write(vm, vm.plain(_spelling(vm, path)), text.ANY_TEXT)
+    content = read_file(vm, path)
+    is_bytes = mode == "rb" and temporary.entry_at(vm, vm.plain(_spelling(vm, path))) is not UNKNOWN
+    return vm.new_instance(FILE, content=derived(content) if is_bytes else content)
 
 
 @PATH.method("open")
 def _open_path(vm: Machine, call: Call) -> Value:
-    return _open(vm, Call([call.this], {}))
+    return _open(vm, Call([call.this, *call.args], call.kwargs))
 
 
 @FILE.method("read")
 def _read(vm: Machine, call: Call) -> Value:
-    return call.this.vars.get("content", UNKNOWN)
+    content = call.this.vars.get("content", UNKNOWN)
+    return text.concat([Many(content)]) if call.args else content
 
 
 @FILE.method("__iter__", "readlines")
@@ -216,7 +230,7 @@ def _lines(vm: Machine, call: Call) -> Value:
     content = _read(vm, call)
     if type(content) is not str:
         return vm.new_list([Many(text.ANY_TEXT)])
-    return vm.new_list(f"{line}\n" for line in content.removesuffix("\n").split("\n"))
+    return vm.new_list(re.findall(r".*\n|.+", content))
 
 
 def _entry(vm: Machine, table: Instance, key: Value) -> Value:

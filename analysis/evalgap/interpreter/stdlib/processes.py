@@ -29,6 +29,7 @@ LIBRARY.function("sys:exit", "builtins:exit", "builtins:quit")(
 
 def _is_followed(vm: Machine) -> bool:
     vm.risks += 1
+    vm.forget_files()
     return bool(vm.is_eval and vm.scope and not vm.inside_unit)
 
 

@@ -17,6 +17,7 @@ from evalgap.interpreter.execution.expectations import raises_anyway
 from evalgap.interpreter.idle import CHECKS, Asserted
 from evalgap.interpreter.library import Library
 from evalgap.interpreter.machine import JumpKind, Machine, Note, PathEnded
+from evalgap.interpreter.stdlib import temporary
 from evalgap.interpreter.stdlib.files import ENVIRON, new_path
 from evalgap.interpreter.stdlib.patches import split_target, start
 from evalgap.interpreter.stdlib.runtime import import_module
@@ -289,7 +290,7 @@ BUILT_IN_FIXTURES: Final[dict[str, Callable[[Machine], Value]]] = {
     "monkeypatch": lambda vm: vm.new_instance(MONKEYPATCH),
     "mocker": lambda vm: vm.new_instance(_MOCKER),
     **dict.fromkeys(("capsys", "capfd"), capture_fixture),
-    "tmp_path": lambda vm: new_path(vm, vm.library.names.get("tempfile:tempdir", Text())),
+    "tmp_path": lambda vm: new_path(vm, vm.library.names.get("tempfile:tempdir") or temporary.new_folder(vm)),
     **dict.fromkeys(
         (
             "tmpdir",

@@ -42,6 +42,13 @@ def of_load(repo):
     return [each for each in repo.json("scan", "--no-save")["findings"] if each["subject"] == "load"]
 
 
+def test_an_exception_called_error_is_named_with_its_module(repo):
+    repo.write(ARMS)
+    repo.edit("notes.py", "PermissionError", "re.error")
+    (joined,) = of_load(repo)
+    assert "FileNotFoundError or re.error" in joined["message"]
+
+
 def test_a_decision_on_joined_arms_holds_for_them_and_for_no_later_one(repo):
     repo.write(ARMS)
     (joined,) = of_load(repo)

@@ -2,6 +2,7 @@
 
 import ast
 import copy
+import keyword
 import re
 import warnings
 from pathlib import Path
@@ -145,6 +146,19 @@ def _in_place_of(old, others, random):
     return random.choices([odd, neighbour, either, ast.List([old])], [5, 3, 2, 1])[0]
 
 
+def keywords_of(model):
+    """The names that a model's own code spells, among which are the keywords that it reads."""
+    code = getattr(getattr(model, "model", model), "__code__", None)
+    words = [each for each in getattr(code, "co_consts", ()) if isinstance(each, str)]
+    return [each for each in words if each.isidentifier() and not keyword.iskeyword(each)]
+
+
+def members_of(cls):
+    if not hasattr(cls, "statics"):
+        return {}
+    return members_of(cls.base) | cls.methods | cls.properties | cls.statics
+
+
 def odd_calls(library, names, random):
     """Code that calls one package's modelled names, and the methods of what they return."""
     package = random.choice(names).partition(":")[0]
@@ -152,12 +166,15 @@ def odd_calls(library, names, random):
     lines = [f"import {package} as library", "def tool(a, b=1):\n    return a", "class Own: pass"]
     values = ["tool", "[tool]", "{'a': tool}", "Own", "Own()", "'name'", "'name'"]
 
-    def call(callee):
+    def call(callee, model=None):
         def value():
             return random.choice(random.choice([ODD_VALUES, values]))
 
         arguments = [value() for _ in range(random.choice([0, 1, 1, 2, 2, 3]))]
-        arguments += [f"{name}={value()}" for name in random.sample(KEYWORDS, random.choice([0, 0, 1, 4]))]
+        keywords = random.choices(
+            random.choice([keywords_of(model) or KEYWORDS, KEYWORDS]), k=random.choice([0, 0, 1, 4])
+        )
+        arguments += [f"{name}={value()}" for name in dict.fromkeys(keywords)]
         arguments = [f"*{each}" if random.random() < 0.05 and "=" not in each else each for each in arguments]
         name, made = f"v{len(lines)}", f"{callee}({', '.join(arguments)})"
         use = random.choice(
@@ -168,12 +185,10 @@ def odd_calls(library, names, random):
         return name
 
     for name in random.choices(own, k=3):
-        made, cls = call(f"library.{name.partition(':')[2]}"), library.names[name]
-        members = []
-        while hasattr(cls, "statics"):
-            members, cls = [*members, *cls.methods, *cls.properties, *cls.statics], cls.base
-        for member in random.choices(members, k=4) if members else ():
-            call(f"{made}.{member}")
+        members = members_of(library.names[name])
+        made = call(f"library.{name.partition(':')[2]}", members.get("__init__", library.names[name]))
+        for member in random.choices(list(members), k=4) if members else ():
+            call(f"{made}.{member}", members[member])
     kind, sample = random.choice(list(SAMPLES.items()))
     call(f"{random.choice(sample)}.{random.choice(list(library.methods[kind]))}")
     return "\n".join([*lines, "tools = []\n"])

@@ -27,6 +27,7 @@ from evalgap.interpreter.values.entities import (
     Function,
     Instance,
     LibraryClass,
+    own_lineage,
     unwrapped,
 )
 from evalgap.model import UnitKind
@@ -120,7 +121,7 @@ def _on_class(vm: Machine, cls: Class) -> None:
 def _declare_subclass(vm: Machine, cls: Class) -> None:
     classes.declare_class(vm, cls, NAME, is_certain=True)
     if classes.entry_methods(vm, cls):
-        vm.facts += _configured_bases(vm, *classes.own_lineage(cls))
+        vm.facts += _configured_bases(vm, *own_lineage(cls))
 
 
 @OWN_BASE.method(LISTS_TOOLS)

@@ -9,13 +9,23 @@ from collections.abc import Iterator
 from typing import Final
 
 from evalgap.frameworks import TEST_STYLES
+from evalgap.frameworks.kit.schemas import type_arguments
 from evalgap.index.source import Definition, last_name
 from evalgap.interpreter.execution import expressions
 from evalgap.interpreter.logic import EnumMember
 from evalgap.interpreter.machine import Machine
 from evalgap.interpreter.stdlib.records import ENUM, MODEL, NAMED_TUPLE, TYPED_DICT
 from evalgap.interpreter.values import CONSTANT_TYPES, MISSING, Map, Seq, Value, contents_of
-from evalgap.interpreter.values.entities import Class, External, Function, Instance, LazyImport, Module, Scope
+from evalgap.interpreter.values.entities import (
+    Class,
+    External,
+    Function,
+    Instance,
+    LazyImport,
+    Module,
+    Scope,
+    own_lineage,
+)
 from evalgap.suggestions.nodes import call, dotted, filled_value, literal, mock, ref, swapped
 from evalgap.suggestions.simulation.simulator import Simulator
 from evalgap.syntax import parses
@@ -79,7 +89,7 @@ class Examples:
         limits = _limits(annotation, field)
         annotation = next(options_of(annotation), None)
         kind = last_name(annotation) if annotation else "Any"
-        inner, least = parameters_of(annotation), _least(limits)
+        inner, least = type_arguments(annotation), _least(limits)
         if kind == "Any" and name in ("state", "inputs", "config"):
             return literal({})
         if kind == "str" or (kind == "Any" and name not in ("ctx", "context", "runtime")):
@@ -127,7 +137,7 @@ class Examples:
             return filled_value(template, TEXT=literal(WORD)) if template else literal({})
         if (name := self.known(cls)) is None:
             return None
-        init = next((each.vars["__init__"] for each in _own(cls) if "__init__" in each.vars), None)
+        init = next((each.vars["__init__"] for each in own_lineage(cls) if "__init__" in each.vars), None)
         if type(init) is Function:
             return call(name, **self.arguments(init.definition))
         given = {
@@ -204,7 +214,7 @@ def field_annotation(cls: Value, name: str) -> tuple[ast.expr, Scope] | None:
 def fields_of(cls: Class) -> dict[str, tuple[Class, ast.AnnAssign]]:
     return {
         node.target.id: (owner, node)
-        for owner in reversed(_own(cls))
+        for owner in reversed(own_lineage(cls))
         for node in owner.node.body
         if isinstance(node, ast.AnnAssign) and isinstance(node.target, ast.Name)
         if not node.target.id.startswith("_") and last_name(node.annotation) != "ClassVar"
@@ -226,7 +236,7 @@ def sample_of(pattern: str) -> str:
 
 def _limits(annotation: ast.expr | None, default: ast.expr | None) -> dict[str | None, ast.expr]:
     """The keywords of a `Field(...)`, which may be the default or be in `Annotated[...]`."""
-    extras = parameters_of(annotation)[1:] if annotation and last_name(annotation) == "Annotated" else []
+    extras = type_arguments(annotation)[1:] if annotation and last_name(annotation) == "Annotated" else []
     return {each.arg: each.value for field in (*extras, default) for each in getattr(field, "keywords", ())}
 
 
@@ -234,10 +244,6 @@ def _least(limits: dict[str | None, ast.expr]) -> float:
     """The least value or length that they allow."""
     given = (getattr(limits.get(key), "value", None) for key in ("ge", "min_length"))
     return next((each for each in given if isinstance(each, int | float)), 0)
-
-
-def _own(cls: Class) -> list[Class]:
-    return [each for each in cls.mro if type(each) is Class]
 
 
 def _is_dict(cls: Class) -> bool:
@@ -264,12 +270,6 @@ def _default_in(field: ast.expr | None) -> ast.expr | None:
     return None if getattr(default, "value", None) is ... else default
 
 
-def parameters_of(annotation: ast.expr | None) -> list[ast.expr]:
-    if not isinstance(annotation, ast.Subscript):
-        return []
-    return annotation.slice.elts if isinstance(annotation.slice, ast.Tuple) else [annotation.slice]
-
-
 def options_of(annotation: ast.expr | None) -> Iterator[ast.expr]:
     """The types that it allows, other than None."""
     if isinstance(annotation, ast.Constant):
@@ -280,9 +280,9 @@ def options_of(annotation: ast.expr | None) -> Iterator[ast.expr]:
     elif isinstance(annotation, ast.BinOp):
         yield from (*options_of(annotation.left), *options_of(annotation.right))
     elif isinstance(annotation, ast.Subscript) and last_name(annotation) == "Annotated":
-        yield from options_of(parameters_of(annotation)[0])
+        yield from options_of(type_arguments(annotation)[0])
     elif isinstance(annotation, ast.Subscript) and last_name(annotation) in _WRAPPERS:
-        yield from (each for part in parameters_of(annotation) for each in options_of(part))
+        yield from (each for part in type_arguments(annotation) for each in options_of(part))
     elif annotation:
         yield annotation
 

@@ -34,6 +34,7 @@ from evalgap.interpreter.values.entities import (
     LibraryClass,
     Manager,
     is_a,
+    own_lineage,
     unwrapped,
 )
 
@@ -66,7 +67,7 @@ def _start(vm: Machine, call: Call) -> Value:
 @CONFIG.method("from_object", "from_pyfile", "from_file", "from_envvar", "from_prefixed_env")
 def _configure(vm: Machine, call: Call) -> Value:
     source = vm.plain(call.get(0, "obj"))
-    classes = [each for each in reversed(source.mro) if type(each) is Class] if type(source) is Class else []
+    classes = own_lineage(source)[::-1] if type(source) is Class else []
     settings = {name: value for each in classes for name, value in each.vars.items() if name.isupper()}
     fields.update(vm, call.this, settings if classes else {"TESTING": UNKNOWN})
 

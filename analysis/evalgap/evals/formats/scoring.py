@@ -90,8 +90,11 @@ def settings_of(value: Value) -> Call:
     """The arguments that an object was made with."""
     if not isinstance(value, Instance | Map):
         return Call([], {}, is_open=True)
-    leading = list(value.vars.get("args", ())) if isinstance(value, Instance) else []
-    return Call(leading, value.vars, is_open=value.vars.get(_HAS_MORE) is True)
+    leading = value.vars.get("args", ()) if isinstance(value, Instance) else ()
+    if type(leading) is not tuple:
+        # A keyword or an attribute of that name has taken the place of the positional ones.
+        return Call([], value.vars, is_open=True)
+    return Call(list(leading), value.vars, is_open=value.vars.get(_HAS_MORE) is True)
 
 
 def keep_arguments(vm: Machine, call: Call) -> Value:

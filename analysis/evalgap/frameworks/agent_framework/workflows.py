@@ -43,12 +43,11 @@ from evalgap.interpreter.machine import Machine
 from evalgap.interpreter.values import DECORATED, MISSING, UNKNOWN, Many, Value, hidden, join, present
 from evalgap.interpreter.values.entities import (
     Call,
-    Class,
     Function,
     Instance,
     LibraryClass,
     is_a,
-    lineage_of,
+    own_lineage,
     unwrapped,
 )
 
@@ -95,9 +94,7 @@ def _node_name(vm: Machine, node: Value) -> str:
 def _handlers(vm: Machine, node: Value) -> list[Value]:
     if unwrapped(node) or not is_a(node, EXECUTOR):
         return [node] if unwrapped(node) else []
-    members = {
-        name: each for cls in lineage_of(node.cls) if type(cls) is Class for name, each in cls.vars.items()
-    }
+    members = {name: each for cls in own_lineage(node.cls) for name, each in cls.vars.items()}
     names = [name for name, each in members.items() if type(each) is Function and _ID in each.vars]
     return [method for _, method in methods_of(vm, node, names)]
 

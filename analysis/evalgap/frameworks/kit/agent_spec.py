@@ -30,11 +30,11 @@ from evalgap.interpreter.machine import Machine
 from evalgap.interpreter.values import HOLDER, MISSING, UNKNOWN, Seq, Unknown, Value, hidden
 from evalgap.interpreter.values.entities import (
     Call,
-    Class,
     Instance,
     LibraryClass,
     class_attribute,
     lineage_of,
+    own_lineage,
     unwrapped,
 )
 from evalgap.model import BehaviorType
@@ -112,7 +112,7 @@ def init_agent(vm: Machine, call: Call) -> Value:
 
 def read_options(vm: Machine, this: Instance, settings: Mapping[str, Value], framework: str) -> None:
     """Gives a new agent, toolset or server the parts that lie in options which its model does not read."""
-    read = [name for cls in lineage_of(this.cls) if type(cls) is Class for name in cls.fields]
+    read = [name for cls in own_lineage(this.cls) for name in cls.fields]
     if spec := spec_of(this):
         read += [*spec.parts, *spec.positional.split(), *spec.history.split()]
     if framework in KNOWN:

@@ -24,6 +24,7 @@ from evalgap.interpreter.values.entities import (
     Instance,
     Partial,
     lineage_of,
+    own_lineage,
     unwrapped,
 )
 
@@ -104,9 +105,7 @@ def hooks_in(
 def _hook_methods(vm: Machine, this: Instance) -> Iterator[Hook]:
     if unwrapped(this):
         yield Hook(this, name=this.cls.name)
-    members = {
-        name: each for cls in lineage_of(this.cls) if type(cls) is Class for name, each in cls.vars.items()
-    }
+    members = {name: each for cls in own_lineage(this.cls) for name, each in cls.vars.items()}
     for name, member in members.items():
         if type(member) is Function and member.binding == "method" and _HOOK_METHOD.match(name):
             yield Hook(objects.get_attribute(vm, this, name), name=f"{this.cls.name}.{name}")

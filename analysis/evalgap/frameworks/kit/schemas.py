@@ -35,6 +35,7 @@ from evalgap.interpreter.values.entities import (
     LocalModule,
     Partial,
     Scope,
+    own_lineage,
     unwrapped,
 )
 
@@ -144,7 +145,7 @@ def _fields_of(model: Value) -> dict[str, _Parameter]:
     """Empty unless it is a pydantic model that takes its input as it comes."""
     if type(model) is not Class or MODEL not in model.mro:
         return {}
-    classes = [each for each in reversed(model.mro) if type(each) is Class]
+    classes = own_lineage(model)[::-1]
     for node in (inner for each in classes for inner in ast.walk(each.node)):
         word = (
             node.arg if isinstance(node, ast.keyword) else getattr(node, "value", getattr(node, "name", ""))
@@ -204,7 +205,7 @@ def _has_default_or_alias(field: Any) -> bool:
     return any(getattr(each, "value", None) is not ... for each in values)
 
 
-def type_arguments(node: ast.expr) -> list[ast.expr]:
+def type_arguments(node: ast.expr | None) -> list[ast.expr]:
     """`a` and `b` for `X[a, b]`."""
     if not isinstance(node, ast.Subscript):
         return []

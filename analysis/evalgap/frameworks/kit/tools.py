@@ -59,6 +59,7 @@ from evalgap.interpreter.values.entities import (
     Native,
     class_attribute,
     lineage_of,
+    own_lineage,
     unwrapped,
 )
 from evalgap.model import BehaviorType, UnitKind
@@ -316,7 +317,7 @@ def mark_tool(vm: Machine, function: Value, name: Value, framework: str) -> Valu
 
 def tool_methods(vm: Machine, this: Instance) -> tuple[Value, ...]:
     """The object's methods that have been marked as tools."""
-    names = {name: None for cls in lineage_of(this.cls) if type(cls) is Class for name in cls.vars}
+    names = {name: None for cls in own_lineage(this.cls) for name in cls.vars}
     members = ((name, class_attribute(this.cls, name)) for name in names)
     marked = (name for name, each in members if type(each) is Function and TOOL_NAME in each.vars)
     return tuple(objects.get_attribute(vm, this, name) for name in marked)

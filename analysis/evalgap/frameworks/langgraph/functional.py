@@ -56,7 +56,7 @@ def _entrypoint(vm: Machine, call: Call) -> Value:
 def _task(vm: Machine, call: Call) -> Value:
     if not call.args:
         return Native(lambda vm, inner: _task(vm, Call(inner.args, call.kwargs)))
-    task = vm.new_instance(TASK, **call.kwargs, func=call.get(0))
+    task = vm.new_instance(TASK, **(call.kwargs | {"func": call.get(0)}))
     declare_step(vm, call.get(0), UnitKind.NODE, call.get(None, "name"), NAME, holder_of(task))
     note_unknown_options(vm, task, call, " ".join(("name", *_POLICIES)))
     return task

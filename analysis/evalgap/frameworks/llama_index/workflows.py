@@ -40,6 +40,7 @@ from evalgap.interpreter.values.entities import (
     Native,
     is_a,
     lineage_of,
+    own_lineage,
     unwrapped,
 )
 
@@ -106,7 +107,7 @@ def _step(vm: Machine, call: Call) -> Value:
 
 
 def _steps(vm: Machine, workflow: Instance) -> dict[str, _Step]:
-    classes = (each for each in reversed(lineage_of(workflow.cls)) if type(each) is Class)
+    classes = own_lineage(workflow.cls)[::-1]
     members = {name: unwrapped(member) for cls in classes for name, member in cls.vars.items()}
     return {
         name: _read_step(vm, workflow, name, function)

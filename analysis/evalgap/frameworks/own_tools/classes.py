@@ -17,7 +17,15 @@ from evalgap.interpreter import exploration
 from evalgap.interpreter.execution import calls, objects
 from evalgap.interpreter.machine import Machine
 from evalgap.interpreter.values import Value
-from evalgap.interpreter.values.entities import Class, Function, Instance, LibraryClass, Partial, unwrapped
+from evalgap.interpreter.values.entities import (
+    Class,
+    Function,
+    Instance,
+    LibraryClass,
+    Partial,
+    own_lineage,
+    unwrapped,
+)
 from evalgap.model import UnitKind
 
 _VERBS: Final = (
@@ -44,10 +52,6 @@ _PROSE_OR_SCHEMA: Final = re.compile(rf"descri|param|args|{_SCHEMAS.pattern}", r
 _SET_ON_SELF: Final = re.compile(r"self\.(\w+)(?::[^=\n]*)? = ")
 _CALLS_HELD_FUNCTION: Final = re.compile(r"self\._?(?:func|fn|function|handler|callback)\(")
 _ARGUMENTS: Final = frozenset({"args", "arguments", "params", "parameters", "input", "tool_input"})
-
-
-def own_lineage(cls: Class) -> list[Class]:
-    return [each for each in cls.mro if type(each) is Class]
 
 
 def members_of(vm: Machine, cls: Class) -> set[str]:

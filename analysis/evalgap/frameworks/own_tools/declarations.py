@@ -12,7 +12,7 @@ from evalgap.frameworks.own_tools import classes, functions
 from evalgap.frameworks.own_tools.offers import Offers, names_a_tool
 from evalgap.interpreter.execution import modules, statements
 from evalgap.interpreter.machine import Machine
-from evalgap.interpreter.values.entities import Class, Module, Scope, unwrapped
+from evalgap.interpreter.values.entities import Class, Module, Scope, own_lineage, unwrapped
 from evalgap.model import Proposal, UnitKind
 
 
@@ -40,7 +40,7 @@ def declare_own_tools(offers: Offers, vm: Machine, module: Module) -> None:
 def propose_settings(has_model: bool, vm: Machine, module: Module) -> None:
     """With no model in the project, only what is called a tool is proposed."""
     for cls in _classes_in(vm, module):
-        root = classes.own_lineage(cls)[-1]
+        root = own_lineage(cls)[-1]
         is_likely = has_model or names_a_tool(root.name)
         if is_likely and root is not cls and classes.looks_like_tool(vm, cls):
             for method in classes.entry_methods(vm, cls).values():

@@ -10,14 +10,22 @@ from typing import Final
 
 from evalgap.frameworks.kit.dispatch import behind_lambda, table_in
 from evalgap.frameworks.kit.tools import name_of
-from evalgap.frameworks.own_tools.classes import is_offered, own_lineage
+from evalgap.frameworks.own_tools.classes import is_offered
 from evalgap.frameworks.own_tools.offers import SCHEMA_KEYS, Offers, fields_of, names_a_tool, schemas_in
 from evalgap.index.source import Definition, Dependency, ReadKind, SourceFile, last_name
 from evalgap.interpreter import exploration
 from evalgap.interpreter.execution.unknown_calls import note_handover
 from evalgap.interpreter.machine import Machine
 from evalgap.interpreter.values import Map, Value, contents_of, present
-from evalgap.interpreter.values.entities import Class, External, Function, Module, class_attribute, unwrapped
+from evalgap.interpreter.values.entities import (
+    Class,
+    External,
+    Function,
+    Module,
+    class_attribute,
+    own_lineage,
+    unwrapped,
+)
 
 Found = tuple[Function, str | None]
 """A tool's function, and its name if that is not the function's."""

@@ -51,7 +51,7 @@ from evalgap.interpreter.values.entities import (
     Instance,
     LibraryClass,
     is_a,
-    lineage_of,
+    own_lineage,
     unwrapped,
 )
 
@@ -123,7 +123,7 @@ LIBRARY.function("strands:hook")(decorator(_mark_hook))
 
 def _plugin(vm: Machine, plugin: Value) -> Iterator[Part]:
     """Its decorated methods are hooks and tools, and its `init_agent` may add any others."""
-    classes = [each for each in lineage_of(plugin.cls) if type(each) is Class] if is_a(plugin, PLUGIN) else []
+    classes = own_lineage(plugin.cls) if is_a(plugin, PLUGIN) else []
     for name, member in {name: each for cls in reversed(classes) for name, each in cls.vars.items()}.items():
         marks = member.vars if type(member) is Function else {}
         if _IS_HOOK in marks:

@@ -28,6 +28,7 @@ from evalgap.interpreter.values.entities import (
     Scope,
     class_attribute,
     lineage_of,
+    own_lineage,
 )
 
 
@@ -59,7 +60,7 @@ def initialise(vm: Machine, call: Call) -> None:
         return
     if call.is_open and vm.heap.owns(this):
         this.is_open = True
-    classes = [cls for cls in reversed(lineage_of(this.cls)) if type(cls) is Class]
+    classes = own_lineage(this.cls)[::-1]
     names = list({name: None for cls in classes for name in cls.fields})
     has_no_place_for_args = call.args and (kinds.is_exception(this.cls) or not names)
     if has_no_place_for_args:
@@ -123,7 +124,7 @@ def example_of(vm: Machine, annotation: ast.expr | None, scope: Scope) -> Value:
         return UNKNOWN if type(cls) in (Native, External) else LOST
     if any(type(each) is LibraryClass and "__new__" in each.statics for each in lineage_of(cls)):
         return UNKNOWN
-    unset = {name: UNKNOWN for each in lineage_of(cls) if type(each) is Class for name in each.fields}
+    unset = {name: UNKNOWN for each in own_lineage(cls) for name in each.fields}
     example = vm.heap.new(Instance(cls, {}, is_open=True))
     example.vars = {name: UNKNOWN for name in unset if class_attribute(cls, name) is not MISSING}
     return example

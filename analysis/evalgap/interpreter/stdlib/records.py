@@ -36,6 +36,7 @@ from evalgap.interpreter.values.entities import (
     Native,
     class_attribute,
     lineage_of,
+    own_lineage,
 )
 
 LIBRARY: Final = Library(is_harmless=True)
@@ -78,7 +79,7 @@ def _model_validator(vm: Machine, call: Call) -> Value:
 @MODEL.method("__init__")
 def validate(vm: Machine, call: Call) -> Value:
     vm.risks += call.is_open or not _is_plainly_valid(vm, call.this.cls, call.kwargs)
-    classes = [cls for cls in lineage_of(call.this.cls) if type(cls) is Class]
+    classes = own_lineage(call.this.cls)
     for name, value in call.kwargs.items():
         if owner := next((cls for cls in classes if name in cls.fields), None):
             call.kwargs[name] = construction.coerced(vm, value, owner.fields[name], owner.scope)
@@ -87,7 +88,7 @@ def validate(vm: Machine, call: Call) -> Value:
 
 def _is_plainly_valid(vm: Machine, cls: Value, given: dict[str, Value]) -> bool:
     """Whether a model with no rules of its own is given just what its fields' simple types ask for."""
-    classes = [each for each in lineage_of(cls) if type(each) is Class]
+    classes = own_lineage(cls)
     fields = {name: annotation for each in reversed(classes) for name, annotation in each.fields.items()}
     return (
         all(_has_no_rules(each.node) for each in classes)
@@ -151,9 +152,7 @@ def _from_data(vm: Machine, call: Call) -> Value:
     def build(data: Value) -> Value:
         if isinstance(data, Instance):
             return data
-        takes_only_mappings = all(
-            _has_no_rules(each.node) for each in lineage_of(call.this) if type(each) is Class
-        )
+        takes_only_mappings = all(_has_no_rules(each.node) for each in own_lineage(call.this))
         if call.args and (data is None or type(data) in (str, int, Seq)) and takes_only_mappings:
             vm.throw(vm.error("pydantic.ValidationError", text.ANY_TEXT))
         given = Call([], dict(call.kwargs) if data is None else {})

@@ -26,7 +26,7 @@ from evalgap.interpreter.values.entities import (
     LocalModule,
     Native,
     Partial,
-    lineage_of,
+    own_lineage,
 )
 
 LIBRARY: Final = Library(is_harmless=True)
@@ -48,7 +48,7 @@ def _member_names(vm: Machine, thing: Value) -> list[str] | None:
     cls = thing.cls if type(thing) is Instance else thing
     if type(cls) is not Class:
         return None
-    holders = [thing, *(each for each in lineage_of(cls) if type(each) is Class)]
+    holders = [thing, *own_lineage(cls)]
     found = {name for each in holders for name, value in each.vars.items() if value is not MISSING}
     return sorted(name for name in found if type(name) is str and not is_hidden(name))
 

@@ -295,6 +295,11 @@ def lineage_of(cls: Value) -> list[Value]:
     return [cls]
 
 
+def own_lineage(cls: Value) -> list[Class]:
+    """The class and those of its bases that are the repository's."""
+    return [each for each in lineage_of(cls) if type(each) is Class]
+
+
 def class_attribute(cls: Value, name: str) -> Value:
     """What the repository's own classes in a lineage give for a name."""
     for each in lineage_of(cls):

@@ -23,7 +23,7 @@ from evalgap.interpreter.values.entities import (
     Partial,
     Scope,
     class_attribute,
-    lineage_of,
+    own_lineage,
     unwrapped,
 )
 from evalgap.suggestions.goals import blocks_of
@@ -170,7 +170,7 @@ def objects_in(points: Sequence[ProgramPoint]) -> list[Instance]:
 
 def special_methods(point: ProgramPoint, this: Instance, entered: set[Definition | None]) -> Iterator[Unseen]:
     """Those of an object's methods that Python or a library calls unasked."""
-    classes = [each for each in lineage_of(this.cls) if type(each) is Class]
+    classes = own_lineage(this.cls)
     members = {name: member for cls in reversed(classes) for name, member in cls.vars.items()}
     for name, member in members.items():
         if (function := unwrapped(member)) is None or type(member) is Instance:
@@ -192,7 +192,7 @@ def special_methods(point: ProgramPoint, this: Instance, entered: set[Definition
 
 def class_hooks(point: ProgramPoint, cls: Class, is_handed_over: bool = False) -> Iterator[Unseen]:
     """What calling a class runs besides `__init__`. A library that is given it may call any method."""
-    for each in (each for each in cls.mro if type(each) is Class):
+    for each in own_lineage(cls):
         named = (point.value(key.value, each.scope) for key in each.node.keywords if key.arg == "metaclass")
         for meta in named:
             if type(meta) is Class:

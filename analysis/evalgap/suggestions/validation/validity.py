@@ -6,10 +6,11 @@ import ast
 import operator
 from typing import Final
 
+from evalgap.frameworks.kit.schemas import type_arguments
 from evalgap.index.source import last_name
 from evalgap.interpreter.stdlib.mocks import Mock
 from evalgap.interpreter.values import CONSTANT_TYPES, Map, Seq, Value
-from evalgap.suggestions.examples import allows_none, options_of, parameters_of
+from evalgap.suggestions.examples import allows_none, options_of
 
 _LIMITS: Final = {"ge": operator.ge, "gt": operator.gt, "le": operator.le, "lt": operator.lt}
 _SIZES: Final = {"min_length": operator.ge, "max_length": operator.le}
@@ -50,7 +51,7 @@ def _is_within(value: Value, declared: ast.expr) -> bool:
 
 
 def _is_of(value: Value, annotation: ast.expr) -> bool:
-    kind, inner = last_name(annotation), parameters_of(annotation)
+    kind, inner = last_name(annotation), type_arguments(annotation)
     if kind in ("Any", "object"):
         return True
     if type(value) not in (*CONSTANT_TYPES, Seq, Map):

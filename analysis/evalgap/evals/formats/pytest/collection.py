@@ -18,7 +18,15 @@ from evalgap.interpreter.execution import modules
 from evalgap.interpreter.idle import Idle
 from evalgap.interpreter.machine import Machine
 from evalgap.interpreter.values import Unknown, Value
-from evalgap.interpreter.values.entities import Class, External, Function, LazyImport, Module, unwrapped
+from evalgap.interpreter.values.entities import (
+    Class,
+    External,
+    Function,
+    LazyImport,
+    Module,
+    own_lineage,
+    unwrapped,
+)
 from evalgap.reachability.symbols import bound_by
 from evalgap.syntax.comments import without_comments
 
@@ -113,7 +121,7 @@ def _globals(vm: Machine, module: Module) -> dict[str, Value]:
 
 
 def attributes_of(cls: Class) -> dict[str, Value]:
-    bases = [each for each in reversed(cls.mro) if type(each) is Class]
+    bases = own_lineage(cls)[::-1]
     return {name: value for base in bases for name, value in base.vars.items()}
 
 

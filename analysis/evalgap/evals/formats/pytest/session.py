@@ -57,6 +57,7 @@ from evalgap.interpreter.values.entities import (
     Module,
     class_attribute,
     is_a,
+    own_lineage,
     unwrapped,
 )
 from evalgap.interpreter.visits import Check
@@ -90,7 +91,7 @@ class Session:
         for each in self.modules:
             named = own_value(vm, each, "pytest_plugins", ())
             self._load_plugins([named] if type(named) is str else containers.items_of(vm, named), each)
-        classes = [base for cls in reversed(item.classes) for base in cls.mro if type(base) is Class]
+        classes = [base for cls in reversed(item.classes) for base in own_lineage(cls)]
         self.holders: list[Class | Module] = [*classes, *self.modules]
         self.values: dict[Fixture, Value] = {}
         self.row: Row = {}

@@ -41,6 +41,8 @@ class Library:
     """Words of code that decides where an eval goes, such as an argument parser. It is always followed."""
     model_methods: set[str] = field(default_factory=set)
     """The methods by which it asks a language model for an answer, and which a test's fake therefore has."""
+    server_commands: dict[str, tuple[str, ...]] = field(default_factory=dict)
+    """Its commands whose `run` starts the server that a file defines, with the names that each looks for."""
     _found: dict[str, Value] = field(default_factory=dict)
 
     def function(self, *names: str, lifts: bool = False) -> Callable[[Model], Model]:
@@ -103,6 +105,7 @@ class Library:
             whole.products |= library.products
             whole.steering |= library.steering
             whole.model_methods |= library.model_methods
+            whole.server_commands |= library.server_commands
             whole.decisions |= library.decisions
             whole.on_decorator += library.on_decorator
             whole.on_class += library.on_class

@@ -11,7 +11,9 @@ from evalgap.frameworks.mcp.middleware import MIDDLEWARE
 from evalgap.interpreter.library import Library
 
 NAME: Final = "MCP"
-LIBRARY: Final = Library(products={"server"})
+LIBRARY: Final = Library(
+    products={"server"}, server_commands=dict.fromkeys(("fastmcp", "mcp"), ("mcp", "server", "app"))
+)
 
 SERVER: Final = LIBRARY.define("mcp:FastMCP", "mcp:MCPServer")
 FAST_SERVER: Final = LIBRARY.define("fastmcp:FastMCP", base=SERVER)

@@ -24,7 +24,6 @@ _PYTHON: Final = re.compile(r"(python|pypy)[\d.]*(\.exe)?|py")
 _RUNNERS: Final = ("uv", "poetry", "pdm", "pipenv", "hatch", "rye", "pixi", "coverage")
 """Their `run` takes a command, a script or `-m`."""
 _PREFIXES: Final = ("env", "exec", "nohup", "uvx")
-_SERVER_RUNNERS: Final = ("fastmcp", "mcp")
 _TAKES_VALUE: Final = re.compile(
     r"-[WXp]|--(project|directory|python|with(-\w+)?|extra|group|package|env-file|from|index|source|rcfile)"
 )
@@ -89,11 +88,11 @@ def program_in(vm: Machine, words: Sequence[Value], folder: Value = None) -> Pro
     name = _name(first)
     if name in _PREFIXES or "=" in name:
         return program_in(vm, _without_options(rest), folder)
-    if name in (*_RUNNERS, *_SERVER_RUNNERS) and (rest := _without_options(rest))[:1] == ["run"]:
+    if _is_runner(vm, name) and (rest := _without_options(rest))[:1] == ["run"]:
         folder = words[words.index("--directory") + 1] if "--directory" in words[:-1] else folder
         rest = _without_options(rest[1:])
-        if name in _SERVER_RUNNERS:
-            return _server(vm, rest[0], folder) if rest and type(rest[0]) is str else None
+        if usual_names := vm.library.server_commands.get(name):
+            return _server(vm, rest[0], folder, usual_names) if rest and type(rest[0]) is str else None
         return _given_to_python(vm, rest, folder) or program_in(vm, rest, folder)
     if script := vm.codebase.console_scripts.get(name):
         module = find_module(vm, script.module, script.project_file)
@@ -121,15 +120,19 @@ def _given_to_python(vm: Machine, words: Sequence[Value], folder: Value) -> Prog
     if len(words) > 1 and words[0] in ("-m", "--module"):
         if path := main_of(vm, words[1]):
             return Program(path, tuple(words[2:]))
-        return program_in(vm, words[1:], folder) if words[1] in (*_RUNNERS, *_SERVER_RUNNERS) else None
+        return program_in(vm, words[1:], folder) if _is_runner(vm, words[1]) else None
     path = script_at(vm, words[0], folder) if words else None
     return Program(path, tuple(words[1:])) if path else None
 
 
-def _server(vm: Machine, word: str, folder: Value) -> Program | None:
+def _is_runner(vm: Machine, word: Value) -> bool:
+    return word in (*_RUNNERS, *vm.library.server_commands)
+
+
+def _server(vm: Machine, word: str, folder: Value, usual_names: tuple[str, ...]) -> Program | None:
     file, _, name = word.partition(":")
     path = script_at(vm, file, folder)
-    return Program(path, served=(name,) if name else ("mcp", "server", "app")) if path else None
+    return Program(path, served=(name,) if name else usual_names) if path else None
 
 
 def main_of(vm: Machine, name: Value) -> str | None:

@@ -193,16 +193,13 @@ def _allowance(vm: Machine, function: Function, call: Call) -> int:
 
 def _resuming(vm: Machine, action: Callable[[], Value]) -> Value:
     """Runs code that matters, from a side call. If something watched runs, it is no longer a side call."""
-    limit, deadline, steps = vm.side_call_limit, vm.deadline, vm.steps
-    seen = len(vm.visits) + len(vm.runs)
+    limits, seen = (vm.side_call_limit, vm.deadline), len(vm.visits) + len(vm.runs)
     vm.side_call_limit, vm.deadline = None, 2 * STEP_LIMIT
     try:
         return action()
     finally:
-        if limit is not None and seen == len(vm.visits) + len(vm.runs):
-            # Giving up now would not win those steps back, and would leave what they reached in doubt.
-            spent = vm.steps - steps
-            vm.side_call_limit, vm.deadline = limit + spent, min(deadline + spent, 2 * STEP_LIMIT)
+        if seen == len(vm.visits) + len(vm.runs):
+            vm.side_call_limit, vm.deadline = limits
 
 
 def _run_body(vm: Machine, function: Function, call: Call, on_yield: Callable[[Value], None] | None) -> Value:

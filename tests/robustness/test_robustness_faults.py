@@ -110,7 +110,7 @@ def test_the_callers_own_error_is_not_taken_for_a_fault():
         "class A:\n    return",
         "from langgraph.graph import StateGraph\nStateGraph.add_node('a', 'b')",
         "from pydantic_ai import Agent\nwith Agent.override():\n    pass",
-        "from langgraph.func import task\ntask(odd, func=1)",
+        "from langgraph.func import task\ntask(func=1)()",
         "from ragas.metrics import ToolCallF1\nToolCallF1(args={}).score()",
     ],
 )

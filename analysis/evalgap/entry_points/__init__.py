@@ -4,10 +4,17 @@ import re
 from typing import Final
 
 from evalgap.entry_points import argparse, click, fire, mcp_clients, rich, typer, web
+from evalgap.index.codebase import LinkWords
 from evalgap.interpreter.library import Library
 
 LIBRARY: Final = Library.combined(
     module.LIBRARY for module in (argparse, click, fire, mcp_clients, rich, typer, web)
+)
+LINK_WORDS: Final = LinkWords(
+    launchers=re.compile(r"Stdio|stdio_client|M(CP|cp)(Client|Tools)"),
+    lazy_loaders=("click", "rich_click", "typer"),
+    route_includers=("include_router(", "register_blueprint("),
+    tool_callers=("call_tool",),
 )
 REGISTRATION: Final = re.compile(
     r"^@?([\w.]+)\.(get|post|put|patch|delete|websocket|\w*route|mount|middleware|on_event|before_\w*request"

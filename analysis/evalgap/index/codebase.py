@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import posixpath
+import re
 import sys
 from bisect import bisect_left
 from collections import defaultdict
@@ -31,10 +32,30 @@ class Package(NamedTuple):
     """Whether so many projects use the name that an import means the library only if it takes a mark."""
 
 
+class LinkWords(NamedTuple):
+    """How the text of a file shows that a library runs code for it which it does not import."""
+
+    launchers: re.Pattern[str]
+    """Imported names that start a server, which the file names as a program."""
+    lazy_loaders: Collection[str]
+    """Packages that load what a string names."""
+    route_includers: Collection[str]
+    """Calls that add another module's routes to an application."""
+    tool_callers: Collection[str]
+    """Calls that run a tool by its name, wherever it is."""
+
+
 class Codebase:
-    def __init__(self, contents: Contents, libraries: Mapping[str, Package], discovery: Discovery) -> None:
+    def __init__(
+        self,
+        contents: Contents,
+        libraries: Mapping[str, Package],
+        discovery: Discovery,
+        link_words: LinkWords,
+    ) -> None:
         self.contents = contents
         self.discovery = discovery
+        self.link_words = link_words
         self._libraries = libraries
         self._files: dict[str, SourceFile] = {}
         self._renamed = renamed_packages(contents)

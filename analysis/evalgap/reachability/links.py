@@ -11,11 +11,9 @@ from evalgap.index.source import SourceFile
 
 _IMPORTERS: Final = ("import_module", "__import__")
 _DISCOVERERS: Final = ("iter_modules", "walk_packages", "__subclasses__")
-_INCLUDES_ROUTES: Final = ("include_router(", "register_blueprint(")
 _LOADERS: Final = (
     "spec_from_file_location", "subprocess", "runpy", "create_subprocess_exec", "create_subprocess_shell",
 )  # fmt: skip
-_MCP_CLIENT: Final = re.compile(r"Stdio|stdio_client|M(CP|cp)(Client|Tools)")
 _COMMAND: Final = re.compile(r"\.py\b| --?\w|\b(run|import) ")
 _QUOTED_MEMBER: Final = re.compile(r"""["']([\w.]+)[.:](\w+)["']""")
 _QUOTED: Final = re.compile(r"""["']([^"'\n]+)(?=["'])""")
@@ -44,18 +42,19 @@ def links_of(codebase: Codebase, file: SourceFile) -> Iterator[ImportLink]:
             if name and (inner := codebase.submodule(path, name)):
                 yield ImportLink(inner, None, alias)
             yield ImportLink(path, name, alias)
-    if clients := {each.alias for each in file.imports if _MCP_CLIENT.search(each.name or "")}:
+    signs = codebase.link_words
+    if clients := {each.alias for each in file.imports if signs.launchers.search(each.name or "")}:
         # A client that starts the repository's own server has its tools.
         servers = sorted(_programs_named(codebase, file) - {file.path})
         yield from (ImportLink(server, None, word) for server in servers for word in sorted(clients))
-    if not file.packages.isdisjoint(("click", "rich_click", "typer")) or '.run("' in file.text:
+    if not file.packages.isdisjoint(signs.lazy_loaders) or '.run("' in file.text:
         # A group that loads its commands on first use names them in strings, as a server's starter does.
         for module, name in _QUOTED_MEMBER.findall(file.text):
             if target := codebase.resolve(module, file.path):
                 yield ImportLink(target, name, name)
     yield from (ImportLink(target, "*", "") for target in _taken_whole(codebase, file) if target)
     # An application may import its routers by names that it makes up.
-    discoverers = _DISCOVERERS + _IMPORTERS * any(word in file.text for word in _INCLUDES_ROUTES)
+    discoverers = _DISCOVERERS + _IMPORTERS * any(word in file.text for word in signs.route_includers)
     if not file.is_test and (words := [word for word in discoverers if word in file.text]):
         yield from (
             ImportLink(target, None, word) for target in _discovered(codebase, file) for word in words
@@ -83,8 +82,7 @@ def _taken_whole(codebase: Codebase, file: SourceFile) -> Iterator[str | None]:
 
 
 def detours_of(codebase: Codebase, file: SourceFile) -> Iterator[Detour]:
-    if "call_tool" in file.text:
-        yield Detour("call_tool", None)
+    yield from (Detour(word, None) for word in codebase.link_words.tool_callers if word in file.text)
     if words := [word for word in (*_IMPORTERS, *codebase.discovery.import_functions) if word in file.text]:
         named = re.findall(f"(?:{'|'.join(words)}){_FIRST_ARGUMENT}", file.text)
         is_open = not named or any(is_built for is_built, _ in named)

@@ -31,4 +31,5 @@ def new_modules(contents: Contents) -> Modules:
         for each in FRAMEWORKS
         for name, marks in each.packages.items()
     }
-    return Modules(Codebase(contents, packages, PytestDiscovery(contents)), whole_library())
+    codebase = Codebase(contents, packages, PytestDiscovery(contents), entry_points.LINK_WORDS)
+    return Modules(codebase, whole_library())

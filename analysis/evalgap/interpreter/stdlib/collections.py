@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ast
+from functools import partial
 from itertools import pairwise
 from typing import Final
 
@@ -102,6 +103,10 @@ def _set_operation(name: str, op: type) -> None:
         return result
 
 
+def _operate(op: type[ast.operator], vm: Machine, call: Call) -> Value:
+    return operators.binary(vm, op, call.get(0), call.get(1))
+
+
 for _name, _op in {
     "union": ast.BitOr,
     "intersection": ast.BitAnd,
@@ -193,9 +198,7 @@ for _name, _op in {
     "or_": ast.BitOr,
     "ior": ast.BitOr,
 }.items():
-    LIBRARY.function(f"operator:{_name}", lifts=True)(
-        lambda vm, call, op=_op: operators.binary(vm, op, call.get(0), call.get(1))  # type: ignore[misc]
-    )
+    LIBRARY.function(f"operator:{_name}", lifts=True)(partial(_operate, _op))
 
 
 @LIBRARY.function("itertools:pairwise")

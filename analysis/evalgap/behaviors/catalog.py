@@ -78,6 +78,10 @@ class Catalog:
     units: dict[FunctionKey, UnitEntry] = field(default_factory=dict)
     declared: list[Declared] = field(default_factory=list)
     agents: list[Agent] = field(default_factory=list)
+    holders: dict[str, list[Holder]] = field(default_factory=dict)
+    """By agent id: the agent itself, then the toolsets, tasks and agents that it is made of."""
+    readings: dict[Holder, list[HolderFact]] = field(default_factory=dict)
+    """Every reading of each holder. A factory has one for each caller."""
     problems: list[Problem] = field(default_factory=list)
     handovers: list[Handover] = field(default_factory=list)
     unmapped_routes: list[UnmappedRoute] = field(default_factory=list)
@@ -99,6 +103,8 @@ def build_catalog(codebase: Codebase, facts: Iterable[object], previous: Catalog
     unit_facts = [fact for fact in by_type[UnitFact] if is_source(fact.function.path)]
     _add_units(catalog, codebase, unit_facts, previous)
     holders = _distinct_holders([fact for fact in by_type[HolderFact] if is_source(fact.holder.span.path)])
+    for fact in by_type[HolderFact]:
+        catalog.readings.setdefault(fact.holder, []).append(fact)
     links = sorted((fact for fact in by_type[LinkFact] if is_source(fact.span.path)), key=_link_order)
     members = _Members(by_type[Includes])
     for fact in unit_facts:
@@ -288,7 +294,7 @@ def _add_agents(catalog: Catalog, holders: list[HolderFact], members: _Members) 
         )
         names, origin = frozenset([name]), fact.holder.origin
         catalog.declared.append(Declared(itself, name, name, names, agent_file=span.path, origin=origin))
-        parts = members.with_parts(fact.holder)
+        catalog.holders[id] = parts = members.with_parts(fact.holder)
         entries = {
             key: entry for part in parts for key, entry in sorted(members.units[part].items())
         }.values()

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 
 from evalgap.model.behavior import Agent, Behavior, Unit
 from evalgap.model.place import Problem, ProblemKind
-from evalgap.model.verdict import Assessment, Finding
+from evalgap.model.verdict import Assessment, Eval, Finding
 
 
 @dataclass(frozen=True, slots=True, order=True)
@@ -39,6 +39,8 @@ class Analysis:
     """The gaps that would be findings but for a named doubt, worst first."""
     unknown_libraries: Mapping[str, str] = field(default_factory=dict)
     """The packages with no model that are given a unit or an agent, each with a file in which it is."""
+    agent_evals: Mapping[str, tuple[Eval, ...]] = field(default_factory=dict)
+    """The agent-level evals that run an agent or expect a tool, by its id. A dataset is named as one."""
 
     @property
     def gaps(self) -> tuple[Finding, ...]:

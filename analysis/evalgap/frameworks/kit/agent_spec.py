@@ -7,7 +7,7 @@ from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, S
 from dataclasses import dataclass, field
 from typing import Final, TypeAlias
 
-from evalgap.frameworks.kit.agents import become_holder, each_of, keep_settings, start_holding
+from evalgap.frameworks.kit.agents import become_holder, each_of, keep_settings, settings_of, start_holding
 from evalgap.frameworks.kit.facts import PLACES, Holder, declare_dynamic, declare_link, placed_at
 from evalgap.frameworks.kit.interceptors import Around, Interceptor, pausing_if
 from evalgap.frameworks.kit.options import KNOWN, option_parts
@@ -97,7 +97,7 @@ def spec_of(agent: Value) -> AgentSpec | None:
 def init_agent(vm: Machine, call: Call) -> Value:
     this, spec = call.this, spec_of(call.this)
     assert spec
-    settings = dict(zip(spec.positional.split(), call.args, strict=False)) | call.kwargs
+    settings = settings_of(call, spec.positional)
     name = settings.get("name") or class_attribute(this.cls, "name")
     become_holder(vm, this, spec.kind, spec.framework, name, settings)
     lists: dict[str, Value] = {key: vm.new_list(()) for key in ("tools", *spec.parts) if key.endswith("s")}

@@ -22,11 +22,13 @@ from evalgap.interpreter.execution import construction, containers, handlers, ob
 from evalgap.interpreter.machine import Machine, Note
 from evalgap.interpreter.stdlib.files import FILES_READ
 from evalgap.interpreter.values import (
+    CONSTANT_TYPES,
     HOLDER,
     MISSING,
     NOTHING,
     Cases,
     Many,
+    Map,
     Seq,
     Unknown,
     Value,
@@ -34,6 +36,7 @@ from evalgap.interpreter.values import (
     hidden,
     hints_of,
     present,
+    text,
 )
 from evalgap.interpreter.values.entities import Call, Class, External, Instance, LibraryClass
 from evalgap.interpreter.visits import AgentRun
@@ -64,6 +67,11 @@ class ScriptedCall:
     origin: Value = None
 
 
+def settings_of(call: Call, positional: str) -> dict[str, Value]:
+    """A constructor's arguments by name, given the names of its first parameters."""
+    return dict(zip(positional.split(), call.args, strict=False)) | call.kwargs
+
+
 def become_holder(
     vm: Machine,
     this: Instance,
@@ -82,8 +90,15 @@ def become_holder(
             f"{key}: {words}" for key in _PROSE_KEYS if (words := _prose(vm, (settings or {}).get(key)))
         )
         linked = tuple(dict.fromkeys(vm.note(FILES_READ)))
-        vm.facts.append(HolderFact(holder, kind, framework, symbol, prose, linked))
+        given = tuple((key, _spelled(vm, each)) for key, each in (settings or {}).items() if type(key) is str)
+        vm.facts.append(HolderFact(holder, kind, framework, symbol, prose, linked, given))
     return holder
+
+
+def _spelled(vm: Machine, value: Value) -> str | None:
+    value = vm.plain(value)
+    spelling = text.shown(value) if type(value) in (*CONSTANT_TYPES, Map, Seq) else None
+    return spelling if type(spelling) is str else None
 
 
 def _prose(vm: Machine, value: Value) -> str:

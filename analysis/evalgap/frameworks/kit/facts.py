@@ -37,6 +37,8 @@ class HolderFact:
     symbol: str = ""
     prose: tuple[str, ...] = ()
     linked_files: tuple[str, ...] = ()
+    settings: tuple[tuple[str, str | None], ...] = ()
+    """What it is built with, positional arguments first: each name, and the value if that is plain text."""
 
 
 @dataclass(frozen=True, slots=True)

@@ -18,6 +18,7 @@ from evalgap.frameworks.kit.agents import (
     keep_settings,
     script,
     scripted_calls,
+    settings_of,
     start_holding,
     start_run,
 )
@@ -294,7 +295,7 @@ def _init_lambda(vm: Machine, call: Call) -> Value:
 
 @AGENT.method("__init__")
 def _init_agent(vm: Machine, call: Call) -> Value:
-    become_holder(vm, call.this, "agent", NAME, call.get(None, "name"), call.kwargs)
+    become_holder(vm, call.this, "agent", NAME, call.get(None, "name"), settings_of(call, "model tools"))
     keep_settings(vm, call.this, call.kwargs | {"model": call.get(0, "model", "llm")})
     start_holding(vm, call.this, call.get(1, "tools", default=UNKNOWN if call.is_open else None), NAME)
     equip(vm, call.this)

@@ -23,6 +23,7 @@ from evalgap.frameworks.kit.agents import (
     keep_settings,
     script,
     scripted_calls,
+    settings_of,
     start_holding,
 )
 from evalgap.frameworks.kit.facts import declare_unit
@@ -82,7 +83,7 @@ define_agent(AGENT, AgentSpec(NAME, {"capabilities": capability_parts}))
 @AGENT.method("__init__")
 def _init_agent(vm: Machine, call: Call) -> Value:
     this = call.this
-    holder = become_holder(vm, this, "agent", NAME, call.get(None, "name"), call.kwargs)
+    holder = become_holder(vm, this, "agent", NAME, call.get(None, "name"), settings_of(call, "model"))
     kept = {key: call.get(None, key) for key in ("name", "capabilities")}
     keep_settings(vm, this, kept | {"model": call.get(0, "model"), _OUTPUT: call.get(None, "output_type")})
     vm.heap.write(this, _VALIDATORS, vm.new_list(()))

@@ -8,7 +8,14 @@ from evalgap.frameworks.kit.agent_spec import (
     equip,
     read_options,
 )
-from evalgap.frameworks.kit.agents import become_holder, held_tools, hold, keep_settings, start_holding
+from evalgap.frameworks.kit.agents import (
+    become_holder,
+    held_tools,
+    hold,
+    keep_settings,
+    settings_of,
+    start_holding,
+)
 from evalgap.frameworks.kit.framework import Framework
 from evalgap.frameworks.kit.options import KNOWN, KnownOptions
 from evalgap.frameworks.kit.teams import run_team
@@ -73,7 +80,7 @@ def _on_module(vm: Machine, module: Module) -> None:
 
 @AGENT.method("__init__")
 def _init(vm: Machine, call: Call) -> Value:
-    become_holder(vm, call.this, "agent", NAME, call.get(None, "name"), call.kwargs)
+    become_holder(vm, call.this, "agent", NAME, call.get(None, "name"), settings_of(call, "model"))
     keep_settings(vm, call.this, call.kwargs | {"model": call.get(0, "model")})
     start_holding(vm, call.this, call.get(2, "tools"), NAME)
     if call.get(None, "load_tools_from_directory"):

@@ -11,12 +11,12 @@ from evalgap.matching.evidence import EvidenceIndex
 from evalgap.matching.gaps.approvals import approval_gaps
 from evalgap.matching.gaps.base import AgentGap
 from evalgap.matching.gaps.idle import idle_evals
-from evalgap.matching.gaps.safety import evaluated_agents, safety_gaps
+from evalgap.matching.gaps.safety import Evaluated, evaluated_agents, safety_gaps
 from evalgap.matching.gaps.unwired import unwired_guardrails
 from evalgap.matching.gaps.wiring import stale_expectations, unmapped_routes, unread_expectations
 from evalgap.matching.ratings import ranked
 from evalgap.matching.twins import with_twins_joined
-from evalgap.model import Analysis, Finding
+from evalgap.model import Analysis, Eval, Finding
 
 
 def with_gaps(
@@ -37,6 +37,7 @@ def with_gaps(
         analysis,
         findings=tuple(each for each in findings if each.is_certain),
         unconfirmed=tuple(each for each in findings if not each.is_certain),
+        agent_evals=_agent_evals(agents, catalog, known),
     )
     if not gaps:
         return analysis
@@ -53,6 +54,18 @@ def with_gaps(
             for each in analysis.agents
         ),
     )
+
+
+def _agent_evals(
+    agents: list[Evaluated], catalog: Catalog, known: EvidenceIndex
+) -> dict[str, tuple[Eval, ...]]:
+    found = {each.agent.id: each.evals for each in agents}
+    found |= {entry.unit.id: known.by_function[key].expected_by for key, entry in catalog.units.items()}
+    return {
+        key: tuple(sorted(set(evals), key=lambda each: (each.span, each.name)))
+        for key, evals in found.items()
+        if evals
+    }
 
 
 def _folded(findings: list[Finding], gaps: list[AgentGap]) -> list[Finding]:

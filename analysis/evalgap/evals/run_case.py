@@ -58,8 +58,9 @@ def run_case(
     """Adds what a case does to a trace.
 
     A quick reading comes first, and a thorough one if skipped calls left a unit's being run in doubt. The
-    case is taken to pass, so if it seems not to, the reading is wrong somewhere, and a last one trusts only
-    the assertions.
+    case is taken to pass, so if it seems not to, the reading is wrong somewhere, and another trusts only the
+    assertions. One that no outcome can satisfy speaks against no condition, so the exact reading stands if
+    nothing else stops it.
     """
 
     def read() -> bool:
@@ -71,6 +72,7 @@ def run_case(
         return True
 
     vm.thorough = vm.lenient = False
+    vm.unsatisfiable = set()
     try:
         if not read():
             return
@@ -83,6 +85,12 @@ def run_case(
                 trace.add_uncaught(vm)
             vm.lenient = True
             read()
+            if vm.unsatisfiable:
+                vm.lenient = False
+                read()
+                if vm.dead_ends:
+                    vm.lenient = True
+                    read()
             trace.doubts.update(_asked_for_in_vain(vm, origin))
     except (OutOfSteps, RecursionError):
         trace.doubts.add(stopped(origin, TOO_MUCH_WORK, is_limit=True))

@@ -103,6 +103,8 @@ class Machine:
         )
         self.lenient = lenient
         """Trusts no condition in a watched function. For evals that the exact reading would fail."""
+        self.unsatisfiable: set[ast.stmt | None] = set()
+        """The assertions that a lenient reading found false for every way out of a watched function."""
 
         self.thorough = False
         """Follows the code between an eval and a unit as far as it follows a unit's own."""

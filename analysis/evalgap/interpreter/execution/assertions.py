@@ -53,9 +53,13 @@ def verify(vm: Machine, condition: Value, strength: Check, observed: set[Visit] 
         return
     cases = vm.live(condition)
     involved = {exit.visit for guard, _ in cases for exit in guard}
-    if vm.lenient and involved and logic.truth(vm, condition) is False:
-        for visit in involved:
-            visit.cut_short = True
+    if involved and (vm.lenient or vm.statement in vm.unsatisfiable) and logic.truth(vm, condition) is False:
+        vm.unsatisfiable.add(vm.statement)
+        if vm.lenient:
+            for visit in involved:
+                visit.cut_short = True
+        elif not _expects_other_text(vm, involved):
+            _credit_loosely(vm, condition, min(strength, Check.LOOSE))
         return
     fits: dict[Exit, int] = {}
     fitting: list[set[Visit]] = []
@@ -88,6 +92,14 @@ def verify(vm: Machine, condition: Value, strength: Check, observed: set[Visit] 
         for visit in vm.visits:
             if not (is_foregone and visit.is_without_influence):
                 credit_effects(visit, min(strength, Check.LOOSE))
+
+
+def _expects_other_text(vm: Machine, involved: set[Visit]) -> bool:
+    """Whether an unsatisfiable assertion is itself at fault, as when half typed: nothing rewords the result."""
+    test = getattr(vm.statement, "test", None)
+    operands = [test.left, *test.comparators] if type(test) is ast.Compare else []
+    has_text = any(type(each) is ast.Constant and type(each.value) is str for each in operands)
+    return has_text and not (vm.runs or vm.doubts or any(each.by_agent for each in involved))
 
 
 def _overwritten(

@@ -95,7 +95,7 @@ def verify(vm: Machine, condition: Value, strength: Check, observed: set[Visit] 
 
 
 def _expects_other_text(vm: Machine, involved: set[Visit]) -> bool:
-    """Whether an unsatisfiable assertion is itself at fault, as when half typed: nothing rewords the result."""
+    """Whether an unsatisfiable assertion is itself at fault: it expects text that nothing could reword."""
     test = getattr(vm.statement, "test", None)
     operands = [test.left, *test.comparators] if type(test) is ast.Compare else []
     has_text = any(type(each) is ast.Constant and type(each.value) is str for each in operands)

@@ -59,6 +59,15 @@ builder.add_conditional_edges("b", route, {"on": "c", "back": "a"})
 """,
         "a>a a>b b>c b>a",
     ),
+    "an error handler": (
+        """
+def recover(state):
+    return Command(goto="c")
+
+builder.add_node("d", idle, error_handler=recover).add_edge("a", "d")
+""",
+        "a>d d>recover recover>c",
+    ),
     "a loop": (
         """
 for source, target in pairwise(["a", "b", "c"]):
@@ -69,9 +78,14 @@ for source, target in pairwise(["a", "b", "c"]):
 }
 
 
-def edges_in(root, code):
+def analyse(root, code):
     (root / "app.py").write_text(HEADER + code, encoding="utf-8")
-    graph = next(each for each in Workspace(Disk(root)).analyse().agents if each.name == "builder")
+    analysis = Workspace(Disk(root)).analyse()
+    return analysis, next(each for each in analysis.agents if each.name == "builder")
+
+
+def edges_in(root, code):
+    _, graph = analyse(root, code)
     return {f"{edge.source}>{edge.target}" for edge in graph.edges} - {"__start__>a"}
 
 
@@ -87,3 +101,54 @@ for source, target in pairwise(["a", *(["b"] if os.getenv("B") else []), "c"]):
     builder.add_edge(source, target)
 """
     assert edges_in(tmp_path, code) <= {"a>b", "b>c", "a>c"}
+
+
+def test_a_loop_over_steps_that_a_caller_picks_gives_no_node_the_routes_of_another(tmp_path):
+    code = """
+PAIRS = {"first": ("a", "b"), "second": ("b", "c")}
+
+def route(state):
+    return state["next"]
+
+def wire(keys):
+    for source, target in [PAIRS[key] for key in keys]:
+        builder.add_conditional_edges(source, route, [target])
+
+wire(input().split())
+wire(["first"])
+"""
+    assert edges_in(tmp_path, code) == {"a>b"}
+
+
+def test_a_shared_router_is_said_to_lead_wherever_its_maps_do(tmp_path):
+    analysis, _ = analyse(tmp_path, GRAPHS["a shared router"][0])
+    assert [each.description for each in analysis.behaviors.values() if each.type == "route"] == [
+        "routes to b or c when state['ok']",
+        "routes to a",
+    ]
+
+
+def test_a_route_is_labelled_by_its_key_or_else_its_condition(tmp_path):
+    code = """
+def route(state):
+    if state["amount"] > 500:
+        return "b"
+    if state["retry"]:
+        return "again"
+    return "c"
+
+builder.add_conditional_edges("a", route, {"again": "a", "b": "b", "c": "c"})
+"""
+    _, graph = analyse(tmp_path, code)
+    assert {(each.source, each.target): each.label for each in graph.edges} == {
+        ("__start__", "a"): "",
+        ("a", "a"): "again",
+        ("a", "b"): "state['amount'] > 500",
+        ("a", "c"): "otherwise",
+    }
+
+
+def test_steps_are_known_by_the_names_that_edges_use(tmp_path):
+    analysis, graph = analyse(tmp_path, GRAPHS["a subgraph"][0])
+    steps = {each.name: analysis.behaviors[each.behavior_id].symbol for each in graph.steps}
+    assert steps == {"a": "idle", "b": "idle", "c": "idle", "d": "inner"}

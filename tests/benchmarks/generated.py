@@ -41,6 +41,34 @@ def test_helper_{n}():
     result = module.helper_{n}(values)
     assert result == expected
 """
+GRAPH = """
+
+def plan(state):
+    return {"messages": ["planned"]}
+
+
+def route(state):
+    if len(state["messages"]) > 3:
+        return "tools"
+    return END
+
+
+def build():
+    builder = StateGraph(MessagesState)
+    builder.add_node(plan).add_node("tools", ToolNode([refund_0]))
+    builder.add_edge(START, "plan").add_edge("tools", END)
+    builder.add_conditional_edges("plan", route, ["tools", END])
+    return builder.compile()
+"""
+GRAPH_IMPORTS = """from langgraph.graph import END, START, MessagesState, StateGraph
+from langgraph.prebuilt import ToolNode
+"""
+GRAPH_TEST = """from app{n}.graph import build
+
+
+def test_graph():
+    assert build().invoke({{"messages": ["hi"]}})["messages"][-1].content == "planned"
+"""
 
 
 def repeat(template, count, **fields):
@@ -87,11 +115,21 @@ def many_rows(count):
     return agent(tools=11, tests=0) | {"evals/cases.jsonl": "".join(f"{json.dumps(row)}\n" for row in rows)}
 
 
+def many_graphs(count):
+    """Each is in a package of its own, and all use the same names."""
+    files = {}
+    for n in range(count):
+        files[f"app{n}/graph.py"] = IMPORT + GRAPH_IMPORTS + repeat(TOOL, 1) + GRAPH
+        files[f"tests/app{n}/test_graph.py"] = GRAPH_TEST.format(n=n)
+    return files
+
+
 DIRECTIONS = {
     "lines": (many_lines, 400_000),
     "tests": (many_tests, 2_000),
     "tools": (many_tools, 100),
     "rows": (many_rows, 10_000),
+    "graphs": (many_graphs, 60),
 }
 """How to make each kind of project, and its ordinary large size."""
 

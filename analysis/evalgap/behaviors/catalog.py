@@ -35,6 +35,7 @@ from evalgap.model import (
     Safeguard,
     Span,
     Stake,
+    Step,
     UnitKind,
     worst_stake,
 )
@@ -58,6 +59,8 @@ class Declared:
     """For an agent, what tells it from its namesakes."""
     delegated: tuple[FunctionKey, ...] | None = None
     """For an agent that is used as a tool, the units that it holds."""
+    label: str = ""
+    """For an edge that is not always taken, what decides."""
 
     def is_among(self, agent_files: Collection[str]) -> bool:
         """Whether a run of agents built in these files may involve it. With none, any run may."""
@@ -198,14 +201,23 @@ class _Members:
         self.declared: dict[Holder, list[Declared]] = defaultdict(list)
         self.guards: dict[Holder, list[Safeguard]] = defaultdict(list)
         self._parts: dict[Holder, set[Holder]] = defaultdict(set)
+        self._nodes: dict[tuple[Holder, Holder], set[str]] = defaultdict(set)
         for each in inclusions:
             self._parts[each.holder].add(each.part)
+            self._nodes[each.holder, each.part].add(each.step)
 
     def with_parts(self, holder: Holder, but: Collection[Holder] = ()) -> list[Holder]:
         found = [holder]
         for each in found:
             found += sorted(part for part in self._parts[each] if part not in found and part not in but)
         return found
+
+    def steps_of(self, holder: Holder, agent_ids: Mapping[Holder, str]) -> Iterator[Step]:
+        for part in self.with_parts(holder, but=agent_ids):
+            for node in sorted(self._nodes.get((holder, part), [""])):
+                yield from (Step(node or fact.name, entry.unit.id) for entry, fact in self.steps[part])
+            for inner in sorted(each for each in self._parts[part] if each in agent_ids):
+                yield from (Step(node or inner.name, agent_ids[inner]) for node in self._nodes[part, inner])
 
     def guards_of(self, holder: Holder) -> Iterator[Safeguard]:
         yield from self.guards[holder]
@@ -255,7 +267,8 @@ def _add_links(
             rivals = frozenset(senders[posixpath.dirname(span.path), link.target] - {link.source})
             is_own = link.type in (BehaviorType.HANDOFF, BehaviorType.WORKFLOW_TRANSITION)
             agent_file = link.holder.span.path if link.holder and is_own else ""
-            known[id] = Declared(behavior, link.source, link.target, names, link.request, rivals, agent_file)
+            details = link.source, link.target, names, link.request, rivals, agent_file
+            known[id] = Declared(behavior, *details, label=link.label)
             if link.agent:
                 known[id] = _as_delegation(known[id], link.agent, members, prose.get(link.agent, ()))
         if link.holder:
@@ -278,17 +291,22 @@ def _as_delegation(tool: Declared, agent: Holder, members: _Members, prose: Sequ
     return replace(tool, behavior=replace(tool.behavior, stakes=stakes), delegated=tuple(sorted(held)))
 
 
-def _add_agents(catalog: Catalog, holders: list[HolderFact], members: _Members) -> None:
+def _agent_ids(holders: list[HolderFact]) -> Iterator[tuple[Holder, str]]:
     seen = Counter[str]()
-    agents = {fact.holder for fact in holders if fact.kind != "toolset"}
+    for fact in holders:
+        if fact.kind != "toolset":
+            essence = digest(fact.holder.span.path, fact.kind, fact.holder.name)
+            seen[essence] += 1
+            yield fact.holder, digest(essence, seen[essence])
+
+
+def _add_agents(catalog: Catalog, holders: list[HolderFact], members: _Members) -> None:
+    agents = dict(_agent_ids(holders))
     graphs = {fact.holder for fact in holders if fact.kind == "graph"}
     for fact in holders:
         if fact.holder not in agents:
             continue
-        span, name = _first_line(fact.holder.span), fact.holder.name
-        essence = digest(span.path, fact.kind, name)
-        seen[essence] += 1
-        id = digest(essence, seen[essence])
+        id, span, name = agents[fact.holder], _first_line(fact.holder.span), fact.holder.name
         itself = Behavior(
             id, BehaviorType.AGENT, name, span, span, "is run", fact.framework, None, fact.symbol
         )
@@ -308,7 +326,7 @@ def _add_agents(catalog: Catalog, holders: list[HolderFact], members: _Members) 
         # A graph that is a node of another keeps its edges to itself.
         drawn = members.with_parts(fact.holder, but=graphs)
         edges = [
-            Edge(each.source, each.target, each.behavior.id)
+            Edge(each.source, each.target, each.behavior.id, each.label)
             for part in drawn
             for each in members.declared[part]
             if each.behavior.type is not BehaviorType.TOOL_INVOCATION
@@ -322,4 +340,5 @@ def _add_agents(catalog: Catalog, holders: list[HolderFact], members: _Members) 
             for guard in members.guards_of(part)
         }
         defences = tuple(sorted(guards, key=repr)), tuple(part.name for part in toolsets)
-        catalog.agents.append(Agent(id, name, fact.kind, fact.framework, span, *details, *defences))
+        steps = tuple(sorted({*members.steps_of(fact.holder, agents)}, key=repr))
+        catalog.agents.append(Agent(id, name, fact.kind, fact.framework, span, *details, *defences, steps))

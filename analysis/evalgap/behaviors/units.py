@@ -47,7 +47,6 @@ class UnitEntry:
     branches: tuple[Branch, ...]
     names: frozenset[str]
     """Everything that an eval may call it."""
-    source: str = ""
     routes: tuple[tuple[str, str], ...] = ()
     signs: Mapping[Stake, Sign] = field(default_factory=dict, compare=False)
     """What shows each of its stakes."""
@@ -88,8 +87,8 @@ def build_unit(definition: Definition, facts: Sequence[UnitFact]) -> UnitEntry:
         structure=_structure_of(definition),
         stakes=frozenset(signs),
     )
-    branches = _branches(invocation, definition, outcomes, dict(routes))
-    return UnitEntry(unit, definition, invocation, branches, names, first.source, routes, signs)
+    branches = _branches(invocation, definition, outcomes, routes)
+    return UnitEntry(unit, definition, invocation, branches, names, routes, signs)
 
 
 def _structure_of(definition: Definition) -> str:
@@ -114,7 +113,7 @@ def with_failures_of(entry: UnitEntry, helper: Helper) -> UnitEntry:
     stakes = frozenset(signs)
     branches = tuple(
         replace(each, behavior=replace(each.behavior, stakes=stakes))
-        for each in entry.branches + _branches(entry.invocation, callee, failures, {})
+        for each in entry.branches + _branches(entry.invocation, callee, failures, ())
     )
     return replace(entry, invocation=replace(entry.invocation, stakes=stakes), branches=branches, signs=signs)
 
@@ -130,7 +129,7 @@ def _name_span(definition: Definition, span: Span) -> Span:
 
 
 def _branches(
-    head: Behavior, definition: Definition, outcomes: list[Outcome], targets: dict[str, str]
+    head: Behavior, definition: Definition, outcomes: list[Outcome], routes: Sequence[tuple[str, str]]
 ) -> tuple[Branch, ...]:
     seen, found = Counter[str](), []
     for outcome in outcomes:
@@ -144,7 +143,9 @@ def _branches(
         span = file.span(statement)
         anchor = replace(span, end_line=span.line, end_column=len(file.lines[span.line - 1].rstrip()))
         condition = " and ".join(map(str, outcome.guards))
-        target = None if outcome.phrase else outcome.label and targets.get(outcome.label, outcome.label)
+        # A router that several nodes share may have a label lead somewhere else from each.
+        targets = [to for label, to in routes if label == outcome.label] or [outcome.label or ""]
+        target = None if outcome.phrase else " or ".join(targets).replace("__end__", "END")
         behavior = replace(
             head,
             id=digest(essence, seen[essence]),
@@ -154,7 +155,7 @@ def _branches(
             description=describe(outcome, target),
             symbol=definition.key.symbol,
             condition=condition,
-            action=target or ast.unparse(statement),
+            action=(target and targets[-1]) or ast.unparse(statement),
             structure=digest(tokens(code, named=False)),
         )
         found.append(Branch(behavior, outcome, definition, action_of(outcome, target)[0]))

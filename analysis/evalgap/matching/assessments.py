@@ -232,12 +232,13 @@ def assess_declared(declared: Declared, known: gathered.EvidenceIndex) -> Assess
     def near(evals: Iterable[Eval]) -> list[Eval]:
         return [each for each in evals if known.is_near(each.span.path, behavior.span.path)]
 
-    runs = known.runs.get(declared.source, []) + (
-        known.runs.get(behavior.symbol, []) if behavior.symbol != declared.source else []
-    )
-    runs = [(each, run) for each, run in runs if declared.is_among(run.agent_files)]
-    if behavior.type in (BehaviorType.AGENT, BehaviorType.WORKFLOW_TRANSITION):
-        runs = [pair for pair in runs if not known.links.teams.is_of_namesake(*pair, behavior.id)]
+    is_of_one_agent = behavior.type in (BehaviorType.AGENT, BehaviorType.WORKFLOW_TRANSITION)
+    runs = [
+        (each, run)
+        for name in dict.fromkeys([declared.source, behavior.symbol])
+        for each, run in (known.runs_of(name, behavior.id) if is_of_one_agent else known.runs.get(name, ()))
+        if declared.is_among(run.agent_files)
+    ]
     if behavior.type is BehaviorType.AGENT:
         runs = [pair for pair in runs if not known.is_built_elsewhere(pair[1], declared.origin)]
         verifying = _notes(

@@ -68,6 +68,7 @@ class EvidenceIndex:
         self._reachability = reachability
         self._seen: dict[UnitCall | OutcomeHit, int] = {}
         self._fully_doubted: set[FunctionKey] = set()
+        self._runs_for: dict[str, dict[str | None, list[int]]] = {}
         self._projects: dict[str, str] = {}
         self._nearest: dict[tuple[str, str], list[FunctionKey]] = {}
         self._named: dict[str, list[FunctionKey]] = defaultdict(list)
@@ -164,6 +165,18 @@ class EvidenceIndex:
             words = frozenset(WORD.findall("\n".join(file.lines[lines.start - 1 : lines.stop - 1])))
             self.doubt(self._reachability.reachable_units.words(path, words), problem)
             self.doubt((key for word in words for key in self.meant(word, path)), problem)
+
+    def runs_of(self, name: str, behavior_id: str) -> list[tuple[Eval, Run]]:
+        """The runs of agents of this name, but for those of a namesake that lacks this behaviour."""
+        runs = self.runs.get(name, [])
+        if name not in self._runs_for:
+            self._runs_for[name] = defaultdict(list)
+            for position, pair in enumerate(runs):
+                agent = self.links.teams.among_namesakes(*pair)
+                for held in agent.behavior_ids if agent else [None]:
+                    self._runs_for[name][held].append(position)
+        positions = self._runs_for[name]
+        return [runs[each] for each in sorted(positions[behavior_id] + positions[None])]
 
     def is_built_elsewhere(self, run: Run, origin: str) -> bool:
         """Whether a run is of a namesake: another of the repository's agents, or one that a test builds."""

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import posixpath
 import re
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Callable, Collection, Iterable
 from dataclasses import dataclass
 from functools import cached_property
@@ -13,6 +13,7 @@ from typing import Final, TypeVar
 from evalgap.behaviors.catalog import Catalog, Declared
 from evalgap.behaviors.units import UnitEntry
 from evalgap.evals.trace import Run
+from evalgap.index.source import FunctionKey
 from evalgap.model import Agent, BehaviorType, Eval, UnitKind
 
 T = TypeVar("T")
@@ -66,6 +67,7 @@ class Teams:
         self._catalog = catalog
         self._is_near = is_near
         self._teams: dict[str, Team] = {}
+        self._holding: dict[str, dict[FunctionKey, list[Team]]] = {}
         self._run_by: dict[tuple[str, str, frozenset[str]], Team | None] = {}
 
     @cached_property
@@ -117,21 +119,30 @@ class Teams:
         key = (path, run.agent, frozenset(run.names))
         if key not in self._run_by:
             functions = frozenset().union(*run.names.values()) & self._catalog.units.keys()
-            named = (each for each in self._named.get(run.agent, ()) if self._is_near(path, each.span.path))
-            shares = {
-                team: sum(entry.definition.key in functions for entry in team.units)
-                for team in map(self.of, named)
-            }
+            named = self._holders(run.agent, functions)
+            shares = Counter(team for team in named if self._is_near(path, team.lead.span.path))
             most = max(shares.values(), default=0)
-            best = [team for team, share in shares.items() if share == most and (share or not functions)]
+            best = [team for team, share in shares.items() if share == most]
             best = nearest(best, path, lambda team: team.lead.span.path)
             self._run_by[key] = best[0] if len(best) == 1 else None
         return self._run_by[key]
 
-    def is_of_namesake(self, source: Eval, run: Run, behavior_id: str) -> bool:
-        """Whether a run is of another agent than the one with this behaviour, though they share a name."""
+    def _holders(self, name: str, functions: Collection[FunctionKey]) -> Iterable[Team]:
+        """The teams whose lead has this name. Given functions, each comes once for each that it holds."""
+        teams = map(self.of, self._named.get(name, ()))
+        if not functions:
+            return teams
+        if name not in self._holding:
+            self._holding[name] = defaultdict(list)
+            for team in teams:
+                for entry in team.units:
+                    self._holding[name][entry.definition.key].append(team)
+        return (team for key in functions for team in self._holding[name][key])
+
+    def among_namesakes(self, source: Eval, run: Run) -> Agent | None:
+        """Which of the agents that share its name a run is of, if that is known."""
         team = self.run_in(source.span.path, run) if len(self._named.get(run.agent, ())) > 1 else None
-        return team is not None and behavior_id not in team.lead.behavior_ids
+        return team.lead if team else None
 
     @cached_property
     def _outermost(self) -> list[Team]:

@@ -1,7 +1,17 @@
 """The vocabulary that every layer shares. Plain, frozen data."""
 
 from evalgap.model.analysis import Analysis, Proposal
-from evalgap.model.behavior import Agent, Behavior, BehaviorType, Edge, Safeguard, Severity, Unit, UnitKind
+from evalgap.model.behavior import (
+    Agent,
+    Behavior,
+    BehaviorType,
+    Edge,
+    Safeguard,
+    Severity,
+    Step,
+    Unit,
+    UnitKind,
+)
 from evalgap.model.place import Cancelled, EvalgapError, Problem, ProblemKind, Span
 from evalgap.model.stake import Stake, rise_in_stakes, worst_stake
 from evalgap.model.verdict import (
@@ -43,6 +53,7 @@ __all__ = [
     "Span",
     "Stake",
     "Status",
+    "Step",
     "Unit",
     "UnitKind",
     "Urgency",

@@ -122,6 +122,8 @@ class Agent:
     """Its own, and not those of the agents that it is made of."""
     part_names: tuple[str, ...] = ()
     """Of its toolsets and tasks."""
+    steps: tuple["Step", ...] = ()
+    """Its own units and the agents that it is made of, but not what those hold."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -144,4 +146,14 @@ class Edge:
 
     source: str
     target: str
+    behavior_id: str
+    label: str = ""
+    """What tells it from the other ways out of its source. Empty if it is always taken, or a handoff."""
+
+
+@dataclass(frozen=True, slots=True)
+class Step:
+    """A unit or an agent, under the name that an edge would call it. The tools of one node share a name."""
+
+    name: str
     behavior_id: str

@@ -45,6 +45,8 @@ class HolderFact:
 class Includes:
     holder: Holder
     part: Holder
+    step: str = ""
+    """The name of the node that it is, in a graph."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -56,8 +58,10 @@ class UnitFact:
     holder: Holder | None = None
     rank: int = 0
     """Of the names that one function is registered under, the highest ranked is shown."""
-    source: str = ""
-    """For a router, the step that it follows."""
+    source: str | None = ""
+    """For a router, the step that it follows. None if that is unknown."""
+    rescues: str = ""
+    """For a node that handles errors, the step whose errors they are."""
     routes: tuple[tuple[str, str], ...] | None = None
     """For a router, each label that is declared, with its target."""
     are_routes_certain: bool = True
@@ -91,6 +95,8 @@ class LinkFact:
     """For an operation of the repository's own API, its HTTP method."""
     agent: Holder | None = None
     """For a tool that runs an agent, that agent."""
+    label: str = ""
+    """For an edge that is not always taken, what decides."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -174,10 +180,10 @@ def declare_link(
     description: str,
     framework: str,
     *names: str,
-    agent: Holder | None = None,
+    **details: Value,
 ) -> None:
     if not vm.is_eval:
-        vm.facts.append(LinkFact(type, holder, here(vm), *ends, description, framework, names, agent=agent))
+        vm.facts.append(LinkFact(type, holder, here(vm), *ends, description, framework, names, **details))
 
 
 def declare_dynamic(vm: Machine, message: str) -> None:

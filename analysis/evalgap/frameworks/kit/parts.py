@@ -105,8 +105,10 @@ def edge(source: str, target: str, condition: Value = None) -> Iterator[Part]:
 
 
 def declare_part(vm: Machine, part: Part, framework: str, holder: Holder | None = None) -> None:
-    def link(kind: BehaviorType, ends: tuple[str, str], description: str, *names: str) -> None:
-        declare_link(vm, kind, holder, ends, description, framework, *names)
+    def link(
+        kind: BehaviorType, ends: tuple[str, str], description: str, *names: str, label: str = ""
+    ) -> None:
+        declare_link(vm, kind, holder, ends, description, framework, *names, label=label)
 
     if vm.is_eval:
         return
@@ -126,8 +128,13 @@ def declare_part(vm: Machine, part: Part, framework: str, holder: Holder | None 
             kind = UnitKind.NODE if routes is None or is_node else UnitKind.ROUTER
             declare_step(vm, function, kind, name, framework, holder, source=source, routes=routes)
         case Link(source, target, is_certain):
-            verb = "is" if is_certain else "may be"
-            link(BehaviorType.WORKFLOW_TRANSITION, (source, target), f"{verb} followed by {target}")
+            verb, label = ("is", "") if is_certain else ("may be", "conditional")
+            link(
+                BehaviorType.WORKFLOW_TRANSITION,
+                (source, target),
+                f"{verb} followed by {target}",
+                label=label,
+            )
         case Approval(tool):
             link(BehaviorType.APPROVAL, (tool, tool), "pauses for approval before it runs")
         case UnknownOption(name, value) if any(map(_is_own_object, (value, *contents_of(value)))):

@@ -106,7 +106,7 @@ def add_node(vm: Machine, call: Call) -> Value:
     declare_step(vm, action, UnitKind.NODE, name, NAME, holder, destinations=tuple(destinations))
     for choice in vm.choices(action):
         if (part := holder_of(choice)) and holder:
-            vm.facts.append(Includes(holder, part))
+            vm.facts.append(Includes(holder, part, name if type(name) is str else ""))
         elif type(choice) is Unknown:
             declare_dynamic(vm, "this node's function is only known when the code runs")
         elif not unwrapped(choice):
@@ -114,7 +114,7 @@ def add_node(vm: Machine, call: Call) -> Value:
             for step in contents_of(getattr(choice, "vars", {}).get("steps")):
                 declare_step(vm, step, UnitKind.NODE, None, NAME, holder)
     for target in destinations if type(name) is str and not function else ():
-        _declare_edge(vm, call.this, name, target, "may be")
+        _declare_edge(vm, call.this, name, target, "goto")
     return call.this
 
 
@@ -136,7 +136,8 @@ def _annotated_destinations(vm: Machine, function: Function | None) -> list[str]
 def _set_options(vm: Machine, call: Call, node: Value, **more: Value) -> Value:
     given = {key: value for key, value in call.kwargs.items() if value is not None} | more
     containers.set_item(vm, _part(vm, call.this, NODE_OPTIONS), node, vm.new_dict(given))
-    declare_step(vm, call.get(None, "error_handler"), UnitKind.NODE, None, NAME, holder_of(call.this))
+    handler, rescues = call.get(None, "error_handler"), node if type(node) is str else ""
+    declare_step(vm, handler, UnitKind.NODE, None, NAME, holder_of(call.this), rescues=rescues)
     note_unknown_options(vm, call.this, call, _NODE_OPTIONS)
     return call.this
 
@@ -165,9 +166,12 @@ def step_names(vm: Machine, value: Value) -> list[str]:
     return [name for each in options if (name := name_of(vm, logic.simplest(each)))]
 
 
-def _declare_edge(vm: Machine, builder: Instance, source: str, target: str, verb: str = "is") -> None:
-    kind, description = BehaviorType.WORKFLOW_TRANSITION, f"{verb} followed by {target}"
-    declare_link(vm, kind, holder_of(builder), (source, target), description, NAME)
+def _declare_edge(vm: Machine, builder: Instance, source: str, target: str, label: str) -> None:
+    kind, description = (
+        BehaviorType.WORKFLOW_TRANSITION,
+        f"{'may be' if label else 'is'} followed by {target}",
+    )
+    declare_link(vm, kind, holder_of(builder), (source, target), description, NAME, label=label)
 
 
 @BUILDER.method("add_edge")
@@ -185,7 +189,7 @@ def _add_edge(vm: Machine, call: Call) -> Value:
         is_sure = bool(sources) and not is_one_of_many
         containers.extend(vm, _part(vm, call.this, BRANCHES), [branch if is_sure else Many(branch)])
         for name in targets:
-            _declare_edge(vm, call.this, source, name)
+            _declare_edge(vm, call.this, source, name, f"one of {len(targets)}" if targets[1:] else "")
     return call.this
 
 
@@ -214,14 +218,21 @@ def add_router(vm: Machine, call: Call) -> Value:
     is_sure = Many not in map(type, contents_of(path_map))
     sources = step_names(vm, call.get(0, "source"))
     containers.extend(vm, _part(vm, call.this, ROUTERS), [router])
+    varying = (router, *contents_of(path_map))
+    if is_unpaired := len(sources) > 1 and any(len(vm.choices(present(each))) > 1 for each in varying):
+        declare_dynamic(vm, "which node has which of these routes is only known when the code runs")
     for source in sources or [""]:
         branch = Successor(source, router, targets)
         containers.extend(vm, _part(vm, call.this, BRANCHES), [branch if len(sources) == 1 else Many(branch)])
-        details = {"source": source, "routes": routes, "are_routes_certain": is_sure}
+        details = {
+            "source": None if is_unpaired else source or None,
+            "routes": routes,
+            "are_routes_certain": is_sure,
+        }
         declare_step(vm, router, UnitKind.ROUTER, None, NAME, holder, **details)
-        if type(router) is Native:
+        if type(router) is Native and not is_unpaired:
             for _, name in routes or [("", "tools"), ("", END)]:
-                _declare_edge(vm, call.this, source, name, "may be")
+                _declare_edge(vm, call.this, source, name, router.name)
     if type(router) is Native and router.name == "tools_condition" and targets and is_sure and not vm.is_eval:
         missing = (label for label in ("tools", END) if label not in targets)
         vm.facts += (UnmappedRoute(here(vm), router.name, each, tuple(targets), NAME) for each in missing)

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from typing import Final
 
 from evalgap.evals.happy_paths import mark_unexpected
-from evalgap.evals.trace import Trace
+from evalgap.evals.trace import EXACT_SITES, Trace
 from evalgap.index.source import WORD, FunctionKey
 from evalgap.interpreter.heap import Version
 from evalgap.interpreter.limits import TOO_MUCH_WORK, OutOfSteps
@@ -44,11 +44,27 @@ def _may_expect_exception(vm: Machine, origin: FunctionKey) -> bool:
     return bool(definition and _SPEAKS_OF_EXCEPTIONS.search(definition.text))
 
 
+def _words_given(node: ast.AST) -> Iterator[str]:
+    """The words that code quotes, but for those that it only compares, or uses as keys."""
+    match node:
+        case ast.Constant(str(text)):
+            yield from [text] if text.isidentifier() else _QUOTED_WORD.findall(text)
+        case ast.Compare():
+            calls = (each for each in ast.walk(node) if type(each) is ast.Call)
+            yield from (word for each in calls for word in _words_given(each))
+        case ast.Dict():
+            yield from (word for each in node.values for word in _words_given(each))
+        case ast.Subscript():
+            yield from _words_given(node.value)
+        case _:
+            yield from (word for each in ast.iter_child_nodes(node) for word in _words_given(each))
+
+
 def _asked_for_in_vain(vm: Machine, origin: FunctionKey) -> Iterator[UnfollowedCall]:
     """Where the reading is known to be wrong, a tool that the eval names may have run after all."""
     test, ran = vm.codebase.definition(origin), [visit.definition for visit in vm.visits]
     if test and not any(each.is_entry_method for each in ran):
-        names = frozenset(_QUOTED_WORD.findall(test.text)) - {each.node.name for each in ran}
+        names = frozenset(_words_given(test.node)) - {each.node.name for each in ran}
         yield UnfollowedCall(origin, 1, "this eval names it, and could not be followed to its end", names)
 
 
@@ -83,6 +99,7 @@ def run_case(
         if vm.dead_ends:
             if _may_expect_exception(vm, origin):
                 trace.add_uncaught(vm)
+            exact = {(visit.definition, exit.site) for visit in vm.visits for exit in visit.exits}
             vm.lenient = True
             read()
             if vm.unsatisfiable:
@@ -91,6 +108,7 @@ def run_case(
                 if vm.dead_ends:
                     vm.lenient = True
                     read()
+            vm.note(EXACT_SITES).extend(exact)
             trace.doubts.update(_asked_for_in_vain(vm, origin))
     except (OutOfSteps, RecursionError):
         trace.doubts.add(stopped(origin, TOO_MUCH_WORK, is_limit=True))

@@ -10,7 +10,7 @@ from typing import Final, NamedTuple
 from evalgap.evals.inference import possible_exits, presupposed_by
 from evalgap.frameworks.kit.tools import MISSING_TOOLS
 from evalgap.frameworks.kit.walks import PASSAGES
-from evalgap.index.source import Dependency, FunctionKey
+from evalgap.index.source import Definition, Dependency, FunctionKey
 from evalgap.interpreter.idle import Idle, why_idle
 from evalgap.interpreter.machine import Machine, Note
 from evalgap.interpreter.values import Unknown
@@ -79,6 +79,8 @@ class Reading(NamedTuple):
 
 READINGS: Final = Note(list[Reading])
 """What the evaluators of the case were seen to read."""
+EXACT_SITES: Final = Note(list[tuple[Definition, int]])
+"""Where the eval contradicts the exact reading, the ways out that this found."""
 PASS_MARKS: Final = Note(list[float])
 """For each metric, the share of a dataset row's expected calls with which the case passes."""
 IGNORES_ROWS: Final = -1.0
@@ -234,6 +236,13 @@ def _settle(vm: Machine, visit: Visit, live: frozenset[object] | None) -> _Verdi
     best = max((exit.fit for exit in exits), default=0)
     fitting = [exit for exit in exits if exit.fit == best]
     taken = [exit for exit in fitting if not exit.speculative] or fitting
+    exact = [exit for exit in visit.exits if (visit.definition, exit.site) in vm.note(EXACT_SITES)]
+    if not best and set(taken).isdisjoint(exact):
+        # Nothing speaks for these but a mismatch with the exits that the conditions lead to, and it may be
+        # their results that were misread.
+        taken = [*taken, *exact]
+        for exit in exact:
+            exit.check = max(exit.check, Check.LOOSE)
     # A result of which nothing is known could have fitted just as well. So could a library's exception,
     # where the conditions did not decide the way.
     is_open = best > 0 and sum(not exit.speculative for exit in visit.exits) > 1

@@ -32,6 +32,7 @@ from evalgap.frameworks.kit.parts import (
     declare_part,
 )
 from evalgap.frameworks.kit.tools import (
+    adopt,
     class_name,
     decorator,
     name_of,
@@ -47,6 +48,7 @@ from evalgap.interpreter.values import MISSING, UNKNOWN, Map, Unknown, Value, pr
 from evalgap.interpreter.values.entities import (
     Call,
     Class,
+    External,
     Instance,
     LibraryClass,
     is_a,
@@ -91,6 +93,14 @@ LIBRARY.function("langchain.agents:dynamic_prompt")(decorator(partial(_from_func
 def _declare_class(vm: Machine, cls: Class) -> None:
     for method, refusal in _METHODS.items():
         declare_part(vm, Hook(cls.vars.get(method), refusal, name=f"{cls.name}.{method}"), NAME)
+
+
+@LIBRARY.on_class.append
+def _on_class(vm: Machine, cls: Class) -> None:
+    """A subclass of a ready-made middleware, or of a third party's."""
+    has_ready_base = any(type(base) is External and base.last.endswith("Middleware") for base in cls.mro)
+    if has_ready_base and MIDDLEWARE not in cls.mro and not _METHODS.keys().isdisjoint(cls.vars):
+        adopt(vm, cls, MIDDLEWARE)
 
 
 MIDDLEWARE.on_subclass = _declare_class
@@ -180,7 +190,9 @@ define_agent(AGENT, AgentSpec(NAME, _PARTS))
 
 FRAMEWORK: Final = Framework(
     NAME,
-    {"langchain": ()},
+    dict.fromkeys(
+        ["langchain", "langchain_anthropic", "langchain_aws", "langchain_openai", "deepagents"], ()
+    ),
     f"AgentMiddleware dynamic_prompt {' '.join(_HOOKS)}",
     LIBRARY,
     guardrail_makers=tuple(_HOOKS),

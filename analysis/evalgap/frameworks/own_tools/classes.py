@@ -40,6 +40,8 @@ _RUNS: Final = [
     for verbs in _VERBS
 ]
 """Names of entry methods, the likeliest first."""
+_RUNS_IN_PART: Final = re.compile(rf"_*a?({'|'.join(_VERBS[:3])})_")
+"""Names of other steps on the way from a model's call to the work, such as `run_checked`."""
 _DESCRIBES: Final = re.compile(
     r"name|descri|schema|param|spec|definition|declaration|info|metadata|format|valid|avail|enabled"
     r"|^_*(to|as|is|has|can|should|requires?|needs|on)_|^__|close|cleanup|setup"
@@ -134,6 +136,7 @@ def entry_methods(vm: Machine, cls: Class) -> dict[str, Function]:
         or _running(public)
         or _running(list(methods))
         or _only_worker(left_open, methods)
+        or list(filter(_RUNS_IN_PART.match, left_open))
         or _only_worker(public, methods)
     )
     return {name: methods[name] for name in chosen if name in methods and not is_abstract(vm, methods[name])}
@@ -211,6 +214,10 @@ def declare_class(vm: Machine, cls: Class, framework: str, is_certain: bool = Fa
     names = [name] if name else [cls.name, re.sub(r"(?<=[a-z])(?=[A-Z])", "_", cls.name).lower()]
     for (method, function), each in product(entries.items(), names):
         declare_unit(vm, function, UnitKind.TOOL, each, framework, rank=0 if method in own else -1)
+    inherited, entry = _methods(own_lineage(cls)[1:]), next(iter(entries.values())).definition.key
+    for method, function in _methods([cls]).items():
+        if method in inherited and method not in entries and _RUNS_IN_PART.match(method):
+            declare_unit(vm, function, UnitKind.HELPER, names[0], framework, serves=entry)
 
 
 def entry_of(vm: Machine, this: Instance) -> Value:

@@ -138,6 +138,13 @@ def limited(vm: Machine, limit: Check) -> Iterator[None]:
         vm.check_limit = outer
 
 
+def skip_if(vm: Machine, test: ast.expr, condition: Value, scope: Scope) -> None:
+    """An eval that skips itself unless a result is just right may never fail on that result."""
+    is_about_result = any(guard for guard, _ in vm.live(condition))
+    if is_about_result and strength_of(vm, test, condition, False, scope) is Check.STRONG:
+        vm.check_limit = min(vm.check_limit, Check.LOOSE)
+
+
 def _only_echoes(vm: Machine, exit: Exit) -> bool:
     """That a result repeats an argument does not show that a library raised, which nothing else suggests."""
     test = getattr(vm.statement, "test", None) if exit.speculative else None

@@ -19,6 +19,7 @@ from evalgap.interpreter.execution import (
 from evalgap.interpreter.limits import STEP_LIMIT, OutOfSteps
 from evalgap.interpreter.machine import JumpKind, Machine, PathEnded
 from evalgap.interpreter.values import (
+    DECORATED,
     LOST,
     MISSING,
     NOTHING,
@@ -255,6 +256,18 @@ def _skip(vm: Machine, function: Function, call: Call, matters: bool) -> Value:
     if name == "__init__" and isinstance(this := call.get(0), Instance) and vm.heap.owns(this):
         this.is_open = True
     return unknown_calls.carrying(vm, [*arguments, Unknown(hints=definition.strings)], LOST)
+
+
+def fits_parameters(callee: Value, call: Call) -> bool:
+    """False if the call is sure to give a keyword that the function lacks, or to leave a parameter out."""
+    if type(callee) is Partial:
+        whole = Call([*callee.args, *call.args], callee.kwargs | call.kwargs, None, call.is_open)
+        return fits_parameters(callee.target, whole)
+    if type(callee) is not Function or callee.model or call.is_open or DECORATED in callee.vars:
+        return True
+    definition = callee.definition
+    required = {each.arg for each in definition.parameters[len(call.args) :]} - definition.defaults.keys()
+    return definition.accepts(frozenset(call.kwargs)) and required <= call.kwargs.keys()
 
 
 def _arguments(vm: Machine, function: Function, call: Call) -> dict[str, Value]:

@@ -109,6 +109,8 @@ def get_item(vm: Machine, container: Value, key: Value) -> Value:
     if kind is str or isinstance(container, Text):
         if type(key) is str:
             vm.throw(vm.error("TypeError", "string indices must be integers"))
+        if type(container) is Text and type(key) is slice and key.start and key == slice(key.start, None):
+            return text.after(container, key.start)
         return text.concat([Many(container)])
     if container is None:
         vm.throw(vm.error("TypeError", "'NoneType' object is not subscriptable"))

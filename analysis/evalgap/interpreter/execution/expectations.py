@@ -41,6 +41,12 @@ def fails(node: ast.stmt) -> bool:
     return isinstance(node, ast.Expr) and isinstance(node.value, ast.Call) and last_name(node.value) == "fail"
 
 
+def skips(node: ast.stmt) -> bool:
+    """Whether a statement ends a test without failing it."""
+    call = node.exc if isinstance(node, ast.Raise) else node.value if isinstance(node, ast.Expr) else None
+    return isinstance(call, ast.Call) and last_name(call) in ("skip", "xfail", "skipTest", "SkipTest")
+
+
 def worth_of_checks_in(node: ast.Try, scope: Scope) -> Check:
     """The most that an assertion in the body can count for, given what the handlers make of its failure."""
     if node.finalbody and isinstance(node.finalbody[-1], ast.Return):

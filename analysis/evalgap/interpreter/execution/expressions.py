@@ -28,6 +28,7 @@ from evalgap.interpreter.values import (
     UNKNOWN,
     Cases,
     Many,
+    Map,
     Unknown,
     Value,
     alternatives,
@@ -149,7 +150,7 @@ def _call(vm: Machine, node: ast.Call, scope: Scope) -> Value:
         return None
     callee = evaluate(vm, node.func, scope)
     arguments = _elements(vm, node.args, scope) if node.args else []
-    call = Call(arguments, {})
+    call, is_exact_spread = Call(arguments, {}), False
     if Many in map(type, arguments):
         position = list(map(type, arguments)).index(Many)
         call.args, call.is_open, call.spread = arguments[:position], True, tuple(arguments[position:])
@@ -159,10 +160,15 @@ def _call(vm: Machine, node: ast.Call, scope: Scope) -> Value:
             call.kwargs[keyword.arg] = value
         else:
             spread_keywords(vm, value, call)
+            # A model's arguments come like this. A wrapper passes `*args` on as well, from any caller.
+            is_exact_spread = type(value) is Map and ast.Starred not in map(type, node.args)
+            is_exact_spread = is_exact_spread and all(type(each) is not Many for _, each in value.entries())
             if type(value) is Cases and type(callee) is Class and scope.module.file.is_test:
                 # The test fails if a result's keys do not fit the class.
                 assertions.may_depend_on(vm, [value])
     vm.scope, vm.node = scope, node
+    if is_exact_spread and vm.is_eval and not calls.fits_parameters(callee, call):
+        vm.throw(vm.error("TypeError", UNKNOWN))
     if scope.module.file.is_test and vm.is_eval and not vm.inside_unit:
         return unawaited.invoke(vm, callee, call)
     return calls.invoke(vm, callee, call)

@@ -148,6 +148,12 @@ def _ordered(vm: Machine, op: type, a: Value, b: Value) -> Value:
     are_numbers = type(a) in _NUMBERS and type(b) in _NUMBERS
     if are_numbers or (type(a) is str and type(b) is str):
         return _ORDER[op](a, b)
+    if type(a) is tuple and type(b) is tuple and a and b and Many not in map(type, (*a, *b)):
+        if logic.equal(vm, a[0], b[0]) is True:
+            rest = (a[1:], b[1:]) if a[1:] and b[1:] else (len(a), len(b))
+            return _ordered(vm, op, *rest)
+        is_less, is_greater = (_ordered(vm, each, a[0], b[0]) is True for each in (ast.Lt, ast.Gt))
+        return is_greater is (op in (ast.Gt, ast.GtE)) if is_less or is_greater else UNKNOWN
     if type(a) is Unknown and type(b) is int:
         # Each of the four comparisons asks whether a length reaches some number, or denies it.
         threshold = b if op in (ast.GtE, ast.Lt) else b + 1

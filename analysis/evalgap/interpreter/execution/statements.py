@@ -19,9 +19,9 @@ from evalgap.interpreter.execution import (
     operators,
     patterns,
 )
-from evalgap.interpreter.execution.expectations import fails, skipped_by
+from evalgap.interpreter.execution.expectations import fails, skipped_by, skips
 from evalgap.interpreter.machine import JumpKind, Machine, PathEnded
-from evalgap.interpreter.values import MISSING, UNKNOWN, Cases, Map, Seq
+from evalgap.interpreter.values import MISSING, UNKNOWN, Cases, Map, Seq, Value
 from evalgap.interpreter.values.entities import Scope
 
 _LOGGERS: Final = ("logger", "_logger", "LOGGER", "logging")
@@ -123,6 +123,10 @@ def _if(vm: Machine, node: ast.If, scope: Scope) -> None:
     elif node.orelse and _fails_the_test(vm, node.orelse[-1], scope):
         assertions.assert_that(vm, node.test, scope)
         run(vm, node.body, scope)
+    elif vm.visits and scope.module.file.is_test and skips(node.body[-1]):
+        condition = expressions.evaluate(vm, node.test, scope)
+        assertions.skip_if(vm, node.test, condition, scope)
+        _either(vm, node, condition, scope)
     elif scope.module.file.is_test and any(map(fails, later := skipped_by(node, scope))):
         if fails(later[0]) and later[0].col_offset == node.col_offset:
             assertions.assert_that(vm, node.test, scope)
@@ -130,13 +134,15 @@ def _if(vm: Machine, node: ast.If, scope: Scope) -> None:
         else:
             condition = expressions.evaluate(vm, node.test, scope)
             assertions.may_depend_on(vm, [condition])
-            logic.decide(
-                vm, condition, partial(run, vm, node.body, scope), partial(run, vm, node.orelse, scope)
-            )
+            _either(vm, node, condition, scope)
     else:
         expressions.branch(
             vm, node.test, scope, partial(run, vm, node.body, scope), partial(run, vm, node.orelse, scope)
         )
+
+
+def _either(vm: Machine, node: ast.If, condition: Value, scope: Scope) -> None:
+    logic.decide(vm, condition, partial(run, vm, node.body, scope), partial(run, vm, node.orelse, scope))
 
 
 def _fails_the_test(vm: Machine, node: ast.stmt, scope: Scope) -> bool:

@@ -21,7 +21,7 @@ from evalgap.interpreter.escapes import (
     runnable_with,
     runs_nothing,
 )
-from evalgap.interpreter.execution import assertions, calls, modules
+from evalgap.interpreter.execution import assertions, calls, containers, modules
 from evalgap.interpreter.machine import Machine
 from evalgap.interpreter.values import (
     CONSTANT_TYPES,
@@ -43,6 +43,8 @@ from evalgap.interpreter.values.entities import (
     LocalModule,
     Pending,
     Scope,
+    own_lineage,
+    unwrapped,
 )
 from evalgap.interpreter.visits import RUNS_CODE, Check
 
@@ -78,6 +80,8 @@ def call_unknown(vm: Machine, callee: Value, call: Call) -> Value:
             _record_doubt(vm, member, call, given)
         return vm.heap.new(Instance(callee, {"args": tuple(call.args), **call.kwargs}, is_open=True))
 
+    if type(member.of) is Instance and not runs_nothing(member.name):
+        _forget_filled(vm, member.of)
     held = _held_by_receiver(vm, member)
     is_kept = bool(given) and _keep(vm, member, given)
     takes_one_function = len(arguments) == 1 and type(arguments[0]) is Function
@@ -131,6 +135,14 @@ def _as_member(vm: Machine, callee: Value) -> Unknown:
             name=callee.last, library=callee.package if vm.library.is_unknown(callee.package) else ""
         )
     return Unknown(of=callee) if type(callee) is Instance else UNKNOWN
+
+
+def _forget_filled(vm: Machine, this: Instance) -> None:
+    """A method that an object inherits from a library may call the object's own, which fill it."""
+    methods = (unwrapped(each) for cls in own_lineage(this.cls) for each in cls.vars.values())
+    for method in (each.definition for each in methods if each and each.definition.node.name != "__init__"):
+        vm.dependencies.add(method.dependency)
+        containers.forget(vm, [this.vars.get(each) for each in method.filled_attributes], method.key)
 
 
 def _held_by_receiver(vm: Machine, member: Unknown) -> frozenset[FunctionKey]:

@@ -14,13 +14,14 @@ from evalgap.interpreter.machine import Machine
 from evalgap.interpreter.stdlib import programs, streams
 from evalgap.interpreter.stdlib.builtins import nothing
 from evalgap.interpreter.stdlib.commands import code_named_in, main_of, program_in, script_at, words_in
-from evalgap.interpreter.values import MISSING, UNKNOWN, Value, blur, hidden
+from evalgap.interpreter.values import MISSING, UNKNOWN, Unknown, Value, blur, hidden
 from evalgap.interpreter.values.entities import Call, External, Instance, LibraryClass
 
 LIBRARY: Final = Library()
 _PROCESS: Final = LibraryClass("Popen")
 _OUTPUT: Final = hidden("output")
 
+LIBRARY.constant((3, Unknown(at_least=8), UNKNOWN, UNKNOWN, UNKNOWN), "sys:version_info")
 LIBRARY.function("builtins:input")(lambda vm, call: streams.read_line(vm))
 LIBRARY.function("sys:exit", "builtins:exit", "builtins:quit")(
     lambda vm, call: streams.exit_with(vm, call.get(0, "code"))

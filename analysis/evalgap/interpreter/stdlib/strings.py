@@ -39,6 +39,20 @@ def _is_known(value: Value) -> bool:
     )
 
 
+def _first_piece(this: Text, method: str, call: Call) -> tuple[str, str] | None:
+    """What a split gives first, and the separator after it, if both lie before the first hole."""
+    separator, limit = call.get(0, "sep", default=None), call.get(1, "maxsplit", default=-1)
+    if (
+        method not in ("split", "partition")
+        or not isinstance(separator, str | None)
+        or type(limit) is not int
+        or not limit
+    ):
+        return None
+    piece, found, _ = (this.parts[0] or "").partition(separator or " ")
+    return (piece, found) if found and (separator or piece.split() == [piece]) else None
+
+
 def _method(name: str, vm: Machine, call: Call) -> Value:
     arguments = [logic.simplest(argument) for argument in call.args]
     if type(call.this) in (str, bytes) and all(map(_is_known, [*arguments, *call.kwargs.values()])):
@@ -55,6 +69,12 @@ def _method(name: str, vm: Machine, call: Call) -> Value:
         return _WITH_HOLES[name](vm, call.this, arguments)
     if not vm.inside_unit and (pieces := events.split(vm, call.this, name, arguments)) is not None:
         return vm.new_list(pieces)
+    if type(call.this) is Text and (first := _first_piece(call.this, name, call)):
+        rest = text.after(call.this, len("".join(first)))
+        if name == "partition":
+            return (*first, rest)
+        piece = text.concat([Many(rest)])
+        return vm.new_list([first[0], *[piece] * (first[1] in arguments), Many(piece)])
     if name.endswith(("split", "splitlines")):
         piece = text.concat([Many(call.this)])
         return vm.new_list([piece, Many(piece)] if arguments and name != "splitlines" else [Many(piece)])
@@ -99,6 +119,11 @@ def _replaced(vm: Machine, this: Text, arguments: list[Value]) -> Value:
     return text.concat([Many(this), *map(Many, arguments[1:])])
 
 
+def _without_prefix(vm: Machine, this: Text, arguments: list[Value]) -> Value:
+    is_there = _affix(vm, this, arguments) is True
+    return text.after(this, len(arguments[0])) if is_there else text.concat([Many(this)])
+
+
 _WITH_HOLES: Final[dict[str, Callable[[Machine, Text, list[Value]], Value]]] = {
     "lower": lambda vm, this, _: text.mapped(this, str.lower),
     "casefold": lambda vm, this, _: text.mapped(this, str.lower),
@@ -109,7 +134,7 @@ _WITH_HOLES: Final[dict[str, Callable[[Machine, Text, list[Value]], Value]]] = {
     "lstrip": _stripped,
     "rstrip": _stripped,
     "replace": _replaced,
-    "removeprefix": lambda vm, this, _: text.concat([Many(this)]),
+    "removeprefix": _without_prefix,
     "encode": lambda vm, this, _: this if this.payload else derived(this),
 }
 

@@ -149,6 +149,15 @@ def mapped(text: Value, change: Callable[[str], str]) -> Text:
     )
 
 
+def after(whole: Text, count: int) -> Value:
+    """`whole[count:]`."""
+    start = whole.parts[0] or ""
+    if not 0 < count <= len(start):
+        return concat([Many(whole)])
+    parts = (start[count:], *whole.parts[1:]) if start[count:] else whole.parts[bool(start) :]
+    return Text(parts, whole.hints, whole.payload)
+
+
 def has_text(haystack: Text | Unknown, needle: Value) -> Value:
     """`needle in haystack`: True, `LIKELY` or `UNKNOWN`."""
     if isinstance(needle, Text):

@@ -1,18 +1,13 @@
 """The state machine that takes a finding from one scan to the next. Pure."""
 
-import json
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 from enum import StrEnum
-from functools import cache
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 from evalgap.model import Analysis, Finding, Status
 from evalgap.review.targets import Locator, Target
-
-if TYPE_CHECKING:
-    from pydantic import TypeAdapter
 
 
 class FindingState(StrEnum):
@@ -108,7 +103,7 @@ def _present_id(old: Tracked, analysis: Analysis, locator: Locator) -> str | Non
     if old.behavior_id in analysis.behaviors:
         return old.behavior_id
     try:
-        target = _targets().validate_python(json.loads(old.target))
+        target = Target.from_json(old.target)
     except ValueError:
         return None
     return locator.find(target).get(old.behavior_id)
@@ -179,11 +174,4 @@ def _track(finding: Finding, analysis: Analysis, locator: Locator, now: str) -> 
 
 def _target(behavior_id: str, locator: Locator) -> str:
     (target,) = locator.describe([behavior_id])
-    return json.dumps(target, default=lambda value: {name: getattr(value, name) for name in value.__slots__})
-
-
-@cache
-def _targets() -> "TypeAdapter[Target]":
-    from pydantic import TypeAdapter
-
-    return TypeAdapter(Target)
+    return target.as_json()

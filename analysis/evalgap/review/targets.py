@@ -4,15 +4,20 @@ Finding them is a pure function of the description and the tree. A description a
 that only looked the same at the time, so that deleting a tool never hands its decision to a twin.
 """
 
+import json
 import re
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cache, cached_property
 from posixpath import basename
+from typing import TYPE_CHECKING
 from zlib import crc32
 
 from evalgap.model import Analysis, Behavior, BehaviorType, Stake
+
+if TYPE_CHECKING:
+    from pydantic import TypeAdapter
 
 MAX_LOOKALIKES = 40
 
@@ -55,6 +60,21 @@ class Target:
     def ids(self) -> tuple[str, ...]:
         outcomes = tuple(mark.id for mark in self.outcomes)
         return (self.head.id, *outcomes) if self.whole else outcomes
+
+    def as_json(self) -> str:
+        return json.dumps(self, default=lambda each: {name: getattr(each, name) for name in each.__slots__})
+
+    @staticmethod
+    def from_json(text: str) -> "Target":
+        """Raises `ValueError`."""
+        return _adapter().validate_python(json.loads(text))
+
+
+@cache
+def _adapter() -> "TypeAdapter[Target]":
+    from pydantic import TypeAdapter
+
+    return TypeAdapter(Target)
 
 
 class Locator:

@@ -14,12 +14,14 @@ from evalgap.behaviors.readings import Survey
 from evalgap.behaviors.survey import Surveyor
 from evalgap.blame import files_at_fault
 from evalgap.evals.formats import FORMATS
+from evalgap.evals.results import Evals
 from evalgap.evals.running.focus import FocusInputs
 from evalgap.evals.running.setup import new_modules
 from evalgap.evals.suite import Suite
 from evalgap.files import Contents, Source
 from evalgap.frameworks import FRAMEWORKS
 from evalgap.index.codebase import Codebase
+from evalgap.interpreter.execution.modules import Modules
 from evalgap.interpreter.limits import failure
 from evalgap.matching.gathering import gather_evidence
 from evalgap.matching.verdicts import conclude
@@ -74,6 +76,17 @@ class Workspace:
     def codebase(self) -> Codebase:
         assert self._stages
         return self._stages.codebase
+
+    @property
+    def modules(self) -> Modules:
+        assert self._stages
+        return self._stages.modules
+
+    @property
+    def evals(self) -> Evals:
+        """The traces and datasets behind the last analysis."""
+        assert self._stages
+        return self._stages.evals
 
     def proposals(self) -> list[Proposal]:
         """Settings for what looks like a tool, but was not taken for one in the last analysis."""
@@ -141,7 +154,7 @@ class _Stages:
         self.reachability = Reachability(self.codebase)
         self.surveyor = Surveyor(self.modules, self.reachability, FRAMEWORKS)
         self.suite = Suite(self.modules, partial(new_modules, contents), FORMATS)
-        self.catalog = Catalog()
+        self.catalog, self.evals = Catalog(), Evals()
         self._focus_inputs = FocusInputs()
 
     def take_in(self, changed: set[str]) -> bool:
@@ -167,7 +180,7 @@ class _Stages:
             codebase, (fact for each in surveys.values() for fact in each.facts), self.catalog
         )
         relevant = self._refocus(surveys)
-        evals = self.suite.run(
+        self.evals = evals = self.suite.run(
             self._focus_inputs.focus, None if read_everything else relevant, partial(tick, "Following evals")
         )
         read = codebase.paths if read_everything else {*surveys, *relevant.names} - {*evals.files}

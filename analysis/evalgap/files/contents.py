@@ -105,7 +105,7 @@ class Contents:
         if path in self._buffers:
             return self._buffers[path]
         if path not in self._saved:
-            self._saved[path] = _read_text(self.source, path)
+            self._saved[path] = read_text(self.source, path)
         return self._saved[path]
 
     def head(self, path: str, size: int) -> str:
@@ -193,11 +193,11 @@ class Contents:
     def _saved_text(self, path: str) -> str | None:
         if path in self._listing.files and path not in self._saved:
             with suppress(Unreadable):
-                self._saved[path] = _read_text(self.source, path)
+                self._saved[path] = read_text(self.source, path)
         return self._saved.get(path)
 
 
-def _read_text(source: Source, path: str) -> str:
+def read_text(source: Source, path: str) -> str:
     try:
         data = source.read(path)
         check_size(path, len(data))

@@ -52,6 +52,11 @@ def build_parser() -> ArgumentParser:
     it.add_argument("--no-save", action="store_true", help="write nothing to .evalgap/")
     it.add_argument("--no-progress", action="store_true", help="show no progress")
 
+    it = command("affected", "affected.affected", "list the evals that a change could alter, for pytest")
+    it.add_argument("paths", nargs="*", type=Path, metavar="PATH", help="list only the evals in these paths")
+    it.add_argument("--baseline", required=True, metavar="REV", help="the commit to compare with")
+    it.add_argument("-o", "--output", type=Path, metavar="FILE", help="write the ids for `pytest @FILE`")
+
     it = command("doctor", "doctor.doctor", "say what evalgap understands here, and what it does not")
     _exclude(it)
 

@@ -1,0 +1,86 @@
+"""Finds the files that differ from a revision, in scope or not, and tells what kind each is."""
+
+from __future__ import annotations
+
+import hashlib
+import json
+import os
+import posixpath
+import re
+import tomllib
+from collections.abc import Iterator
+from contextlib import suppress
+from typing import Final
+
+from evalgap.changes.revision import Revision
+from evalgap.files import CONFIG_FILES, Contents, Source
+from evalgap.files.git import ask_git
+
+_SETTINGS: Final = re.compile(
+    r"(^|/)(pyproject\.toml|setup\.(py|cfg)|Pipfile|[^/]*\.lock|pylock[^/]*\.toml|package(-lock)?\.json"
+    r"|[^/]*(requirements|constraints)[^/]*\.(txt|in)|requirements/[^/]*\.(txt|in)|environment\.ya?ml"
+    r"|\.?pytest\.(ini|toml)|tox\.ini|(uv|pixi|poetry)\.toml|noxfile\.py|sitecustomize\.py|\.python-version"
+    rf"|\.env[^/]*|[^/]*\.env|Dockerfile[^/]*|{'|'.join(map(re.escape, CONFIG_FILES))})$"
+)
+_FOR_PEOPLE: Final = re.compile(
+    r"(^|/)((README|CHANGE(LOG|S)|HISTORY|LICEN[CS]E|NOTICE|CONTRIBUTING|CODE_OF_CONDUCT|SECURITY)[^/]*"
+    r"|CODEOWNERS|\.git(ignore|attributes)|\.editorconfig|\.pre-commit-config\.yaml|mkdocs\.yml)$"
+    r"|^[^/]*\.(md|rst|png|svg|gif)$|(^|/)(docs?|\.vscode|\.idea)/|^\.github/(?!workflows/|actions/)"
+)
+_STATE: Final = re.compile(r"(^|/)\.(evalgap|agentguard)/")
+_LFS_POINTER: Final = b"version https://git-lfs"
+_LINK_MODES: Final = {b"120000", b"160000"}
+
+
+def is_setting(path: str) -> bool:
+    """Whether it says what is installed, or how the tests are run."""
+    return bool(_SETTINGS.search(path))
+
+
+def is_for_people(path: str) -> bool:
+    """Whether it is, by its name, a file that no program of the project's reads."""
+    return bool(_FOR_PEOPLE.search(path))
+
+
+def changed_files(revision: Revision, contents: Contents) -> set[str]:
+    """With those that are new and not yet added to git. Call it inside `with revision`."""
+    disk = contents.source
+    paths = {*revision.tracked(""), *disk.tracked(""), *contents.linkable}
+    return {path for path in paths if not _STATE.search(path) and _differs(path, revision, disk)}
+
+
+def changed_elsewhere(revision: Revision) -> Iterator[tuple[str, bool]]:
+    """By git's index, what has no text below the root: files outside it, and links and submodules (True)."""
+    below = os.fsdecode(ask_git(revision.root, "rev-parse", "--show-prefix")[0] or b"").removesuffix("\n")
+    listing, _ = ask_git(revision.root, "diff-index", "--cached", "--no-renames", "-z", revision.commit)
+    fields = (listing or b"").split(b"\0")
+    for facts, name in zip(fields[::2], fields[1::2], strict=False):
+        path = posixpath.relpath(f"/{os.fsdecode(name)}", f"/{below}")
+        is_link = not _LINK_MODES.isdisjoint(facts.lstrip(b":").split())
+        if is_link or path.startswith("../"):
+            yield path, is_link
+
+
+def _differs(path: str, revision: Revision, disk: Source) -> bool:
+    if not (revision.stamp(path) and disk.stamp(path)):
+        return bool(revision.stamp(path) or disk.stamp(path))
+    try:
+        old, new = revision.read(path), disk.read(path)
+    except OSError:
+        return True
+    if old.startswith(_LFS_POINTER) and hashlib.sha256(new).hexdigest().encode() in old:
+        return False
+    return old != new and _meaning(path, old) != _meaning(path, new)
+
+
+def _meaning(path: str, data: bytes) -> object:
+    """The same whatever the line endings, and for settings whatever the comments and layout."""
+    data = data.replace(b"\r\n", b"\n")
+    with suppress(ValueError, RecursionError):
+        if path.endswith(".toml"):
+            return repr(tomllib.loads(data.decode()))
+        if path.endswith(".json"):
+            return repr(json.loads(data))
+    if is_setting(path) and not path.endswith(".py"):
+        return [line.rstrip() for line in data.splitlines() if line.strip()[:1] not in (b"", b"#")]
+    return data

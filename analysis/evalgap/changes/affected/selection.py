@@ -1,0 +1,258 @@
+"""Selects the evals of agent code from which the graph leads to something that changed."""
+
+from __future__ import annotations
+
+import posixpath
+import re
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Final
+
+from evalgap.changes.affected.candidates import Candidate, Candidates
+from evalgap.changes.affected.edits import Edits, add_data_edits, add_python_edits, is_named_by
+from evalgap.changes.affected.files import changed_elsewhere, changed_files, is_for_people, is_setting
+from evalgap.changes.affected.graph import Graph, Kind, Node
+from evalgap.changes.affected.statements import Statement
+from evalgap.changes.revision import Revision
+from evalgap.evals.formats import FORMATS
+from evalgap.files import NOTEBOOK, Unreadable
+from evalgap.files.contents import read_text
+from evalgap.frameworks import FRAMEWORKS
+from evalgap.index.source import ReadKind, SourceFile
+from evalgap.model import OnRequest, Span
+from evalgap.runtime import with_room_to_work
+from evalgap.workspace import Workspace
+
+_AGENT_PACKAGES: Final = frozenset(["openai", "litellm", "ollama"]).union(
+    *(each.packages for each in FRAMEWORKS), *(each.packages for each in FORMATS)
+)
+_NETWORK_CLIENTS: Final = frozenset(
+    ["httpx", "requests", "aiohttp", "urllib", "urllib3", "http", "websockets", "playwright", "langgraph_sdk"]
+)
+_EVAL_PATH: Final = re.compile(r"(?<![a-z])eval(uation)?s?(?![a-z])")
+
+
+@dataclass(frozen=True, slots=True)
+class Selected:
+    path: str
+    name: str
+    """`TestRefund.test_limit`, or empty for a whole file."""
+    format: str
+    """`pytest` for all that pytest runs."""
+    reason: str
+    cases: int = 1
+    on_request: OnRequest | None = None
+
+    @property
+    def node_id(self) -> str:
+        """From the root."""
+        return "::".join([self.path, *filter(None, self.name.split("."))])
+
+
+@dataclass(frozen=True, slots=True)
+class Affected:
+    tests: tuple[Selected, ...]
+    others: tuple[Selected, ...]
+    """Datasets, eval sets, scripts and notebooks."""
+    test_total: int
+    """How many test functions are evals of agent code."""
+    unrelated_total: int
+    """How many are not, and so are never selected."""
+    everything: tuple[str, ...] = ()
+    """Why all were selected, if they were."""
+
+    def within(self, paths: Sequence[str]) -> Affected:
+        """Only those in these files and folders, if any are given."""
+        starts = tuple(f"{path}/" for path in paths) or ""
+        tests, others = (
+            tuple(each for each in side if f"{each.path}/".startswith(starts))
+            for side in (self.tests, self.others)
+        )
+        return replace(self, tests=tests, others=others)
+
+
+def affected_evals(workspace: Workspace, revision: Revision) -> Affected:
+    """For a workspace of the working tree."""
+    with revision:
+        old_texts = {path: _code_in(revision, path) for path in changed_files(revision, workspace.contents)}
+    elsewhere = list(changed_elsewhere(revision))
+
+    def select() -> Affected:
+        selector = Selector(workspace)
+        return selector.select(old_texts, filter(None, (selector.why_all(*each) for each in elsewhere)))
+
+    return with_room_to_work(select)
+
+
+def _code_in(revision: Revision, path: str) -> str | None:
+    try:
+        return read_text(revision, path) if path.endswith((".py", NOTEBOOK)) else None
+    except Unreadable:
+        return None
+
+
+class Selector:
+    """Answers for any number of changes that led to the workspace's present state."""
+
+    def __init__(self, workspace: Workspace) -> None:
+        self._analysis, self._workspace = workspace.analyse(), workspace
+        self._graph = graph = Graph(workspace.codebase)
+        spans = [each.span for each in self._analysis.agents] + [
+            each.span for each in self._analysis.units.values()
+        ]
+        declared = {
+            node for span in spans for each in self._statements_at(span) for node in self._nodes(each)
+        }
+        candidates = list(Candidates(workspace, graph, declared))
+        graph.explore(node for each in candidates for node in each.starts)
+        self._candidates = self._with_black_boxes(candidates)
+        users = (each for each in graph.statements if _uses(each, _AGENT_PACKAGES))
+        self._of_agents = graph.leading_to(
+            [*declared, *(node for each in users for node in self._nodes(each))]
+        )
+
+    def _nodes(self, statement: Statement) -> list[Node]:
+        return self._graph.nodes_of(statement) or [Node(Kind.MODULE, statement.file.path)]
+
+    def _statements_in(self, path: str) -> list[Statement]:
+        return self._graph.files[path].statements if path in self._graph.files else []
+
+    def _statements_at(self, span: Span) -> Iterator[Statement]:
+        for each in self._statements_in(span.path):
+            if each.node.lineno <= span.line <= (each.node.end_lineno or 0):
+                yield each
+
+    def _with_black_boxes(self, candidates: list[Candidate]) -> list[Candidate]:
+        """A test that calls over the network, and none of the application, may call it deployed."""
+        graph = self._graph
+        application = (each for each in graph.statements if each.is_definition and not each.file.is_test)
+        callers = (each for each in graph.statements if each.file.is_test and _uses(each, _NETWORK_CLIENTS))
+        inside, outside = (
+            graph.leading_to(node for each in statements for node in graph.nodes_of(each)).keys()
+            for statements in (application, callers)
+        )
+        whole = Node(Kind.APPLICATION)
+        graph.explore([whole])
+        return [
+            replace(each, starts=each.starts | {whole})
+            if inside.isdisjoint(each.starts) and not outside.isdisjoint(each.starts)
+            else each
+            for each in candidates
+        ]
+
+    def why_all(self, path: str, is_link: bool) -> str | None:
+        """For a change to a link or a submodule, or outside the root."""
+        if not path.startswith("../"):
+            return None if is_for_people(path) else f"{path} is a link or a submodule, and changed"
+        *folders, name = path.split("/")
+        if is_setting(path) and set(folders) == {".."}:
+            return f"{path} changed, which sets what is installed or how tests are run"
+        imported = {package for file in self._graph.files.values() for package in file.source.packages}
+        is_code = name.endswith(".py") and not imported.isdisjoint([*folders, name.removesuffix(".py")])
+        is_above = name == "conftest.py" and set(folders) == {".."}
+        return (
+            f"{path} changed, which lies outside the root and may be imported"
+            if is_code or is_above
+            else None
+        )
+
+    def select(self, old_texts: Mapping[str, str | None], everything: Iterable[str] = ()) -> Affected:
+        """`old_texts` has each changed file, with its earlier text if it was Python."""
+        edits, reasons, once_of_agents = Edits(), list(everything), set[str]()
+        for path, text in sorted(old_texts.items()):
+            old = None if text is None else self._workspace.codebase.new_file(path, text)
+            reasons += filter(None, [self._take_in(edits, path, old)])
+            if old and not old.is_test and _AGENT_PACKAGES & old.packages:
+                once_of_agents.add(path)
+        # The change may be that it is no longer a tool.
+        lost = (each for each in edits.nodes if each.path in once_of_agents and each.kind is Kind.CODE)
+        of_agents = self._of_agents.keys() | self._graph.leading_to(lost)
+        evals = [each for each in self._candidates if _is_eval(each, of_agents)]
+        self._add_import_failures(edits, evals)
+        reached = self._graph.leading_to(edits.nodes)
+        rank = {node: number for number, node in enumerate(reached)}
+        selected = []
+        for each in evals:
+            nearest = min(each.starts & rank.keys(), key=rank.__getitem__, default=None)
+            if reason := edits.nodes[reached[nearest]] if nearest else next(iter(reasons), None):
+                format = "pytest" if each.format == "doctest" else each.format
+                selected.append(Selected(each.path, each.name, format, reason, each.cases, each.on_request))
+        total, suite = (
+            sum(each.cases for each in side if each.format == "pytest") for side in (evals, self._candidates)
+        )
+        return Affected(
+            tuple(each for each in selected if each.format == "pytest"),
+            tuple(each for each in selected if each.format != "pytest"),
+            total,
+            suite - total,
+            tuple(reasons),
+        )
+
+    def _take_in(self, edits: Edits, path: str, old: SourceFile | None) -> str | None:
+        """Returns a reason to select everything, if the file gives one."""
+        if is_setting(path):
+            return f"{path} changed, which sets what is installed or how tests are run"
+        if path in self._graph.files or (old and not self._workspace.contents.source.stamp(path)):
+            add_python_edits(edits, self._graph, path, old)
+            return None
+        if path.endswith(".py"):
+            return None if is_for_people(path) else f"{path} changed, and is outside what evalgap reads"
+        is_known = add_data_edits(edits, self._graph, path, self._read_by)
+        if dataset := self._dataset_of(path):
+            edits.add([Node(Kind.FILE, dataset)], f"{path} changed")
+            is_known = True
+        is_known = is_known or any(Node(Kind.FILE, path) in each.starts for each in self._candidates)
+        return None if is_known or is_for_people(path) else f"{path} changed, and what reads it is not known"
+
+    def _dataset_of(self, path: str) -> str | None:
+        """Where each case has a file of its own, the first stands for the folder."""
+        datasets = self._workspace.evals.datasets
+        if path in datasets or all(path not in each for each in self._analysis.eval_counts.values()):
+            return path if path in datasets else None
+        return next((each for each in datasets if posixpath.dirname(each) == posixpath.dirname(path)), None)
+
+    @cached_property
+    def _read_by(self) -> dict[str, list[Statement]]:
+        found: dict[str, list[Statement]] = defaultdict(list)
+        for agent in self._analysis.agents:
+            for path in agent.linked_files:
+                # It is linked to all that was read before it, so a statement that names the file says more.
+                if not any(is_named_by(each, path) for each in self._statements_in(agent.span.path)):
+                    found[path] += self._statements_at(agent.span)
+        for module, dependencies in self._workspace.modules.dependencies.items():
+            statements = self._statements_in(module)
+            for path in (each.subject for each in dependencies if each.kind is ReadKind.TEXT):
+                calling = [each for each in statements if each.on_import.methods]
+                names = posixpath.basename(path), posixpath.basename(path).partition(".")[0]
+                naming = [
+                    each for each in calling if any(text.endswith(names) for text in each.on_import.strings)
+                ]
+                found[path] += naming or calling
+        return found
+
+    def _add_import_failures(self, edits: Edits, evals: list[Candidate]) -> None:
+        """A statement that fails on import fails every eval that imports it. One that uses it shows that."""
+        for node in edits.may_fail_on_import:
+            users = self._graph.leading_to([node]).keys()
+            if all(users.isdisjoint(each.starts) for each in evals):
+                edits.add([Node(Kind.IMPORT, node.path)], f"{edits.nodes[node]}, and runs on import")
+
+
+def _is_eval(candidate: Candidate, of_agents: set[Node]) -> bool:
+    is_named = bool(_EVAL_PATH.search(candidate.path))
+    return candidate.runs_agent_code or is_named or not of_agents.isdisjoint(candidate.starts)
+
+
+def _uses(statement: Statement, packages: frozenset[str]) -> bool:
+    if packages.isdisjoint(statement.file.packages):
+        return False
+    imports = (each for each in statement.file.imports if not each.level)
+    names = {
+        name
+        for each in imports
+        if (top := each.module.partition(".")[0]) in packages
+        for name in (top, each.alias)
+    }
+    return any(chain[0] in names for chain in statement.mentions.names)

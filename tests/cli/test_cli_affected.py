@@ -1,0 +1,243 @@
+"""`evalgap affected`: what each kind of change selects, and that pytest takes the output as it is."""
+
+import os
+import shlex
+import subprocess
+import sys
+
+import pytest
+from sample_repo import Repo
+
+FILES = {
+    "pyproject.toml": '[tool.pytest.ini_options]\npythonpath = ["."]\n',
+    "README.md": "A shop. Its prompt is in support.md.",
+    "shop/__init__.py": "",
+    "shop/prompts/support.md": "Be kind. {% include 'tone.md' %}",
+    "shop/prompts/tone.md": "Be brief.",
+    "shop/rules.py": 'RULES = "Confirm first."\nUNUSED = 1\n',
+    "shop/ledger.py": """
+        def post(amount):
+            return amount
+
+        def escalate(amount):
+            return "ask a manager"
+
+        def total(amounts):
+            return sum(amounts)
+    """,
+    "shop/tools.py": '''
+        from agents import function_tool
+
+        from shop import ledger
+
+        @function_tool
+        def refund(amount: int) -> str:
+            """Refund an order."""
+            if amount > 500:
+                return ledger.escalate(amount)
+            return f"refunded {ledger.post(amount)}"
+
+        @function_tool
+        def track(number: str) -> str:
+            """Find a parcel."""
+            return "on its way"
+    ''',
+    "shop/team.py": """
+        from pathlib import Path
+
+        from agents import Agent
+
+        from shop.rules import RULES
+        from shop.tools import refund, track
+
+        PROMPT = (Path(__file__).parent / "prompts" / "support.md").read_text()
+        billing = Agent(name="billing", model="gpt-5", instructions=RULES, tools=[refund])
+        support = Agent(name="support", instructions=PROMPT, tools=[track])
+    """,
+    "tests/conftest.py": """
+        import pytest
+
+        @pytest.fixture
+        def question():
+            return "Where is it?"
+    """,
+    "tests/test_team.py": """
+        from agents import Runner
+
+        from shop.team import billing, support
+
+        def test_billing():
+            assert Runner.run_sync(billing, "Refund 5").final_output
+
+        class TestSupport:
+            def test_parcel(self, question):
+                assert "way" in Runner.run_sync(support, question).final_output
+
+            def test_greeting(self):
+                assert "Hello" in Runner.run_sync(support, "Hi").final_output
+    """,
+    "tests/test_ledger.py": """
+        from shop.ledger import total
+
+        def test_total():
+            assert total([1]) == 1
+    """,
+}
+BILLING, SUPPORT = {"test_billing"}, {"test_parcel", "test_greeting"}
+ALL, NONE = BILLING | SUPPORT, set()
+
+
+@pytest.fixture
+def shop(tmp_path, monkeypatch):
+    monkeypatch.setenv("PYTHONSAFEPATH", "")
+    repo = Repo(tmp_path.resolve() / "shop")
+    repo.write(FILES)
+    repo.commit()
+    monkeypatch.chdir(repo.root)
+    return repo
+
+
+def selected(repo):
+    return {each["id"].split("::")[-1] for each in repo.json("affected", "--baseline", "HEAD")["tests"]}
+
+
+@pytest.mark.parametrize(
+    ("path", "old", "new", "expected"),
+    [
+        ("shop/tools.py", "on its way", "lost", SUPPORT),
+        ("shop/tools.py", "Refund an order.", "Never call this.", BILLING),
+        ("shop/tools.py", "number: str", "number: str, postcode: str", SUPPORT),
+        ("shop/ledger.py", "ask a manager", "fine", BILLING),
+        ("shop/ledger.py", "def post", "def book", BILLING),
+        ("shop/ledger.py", "sum(amounts)", "0", NONE),
+        ("shop/rules.py", "Confirm first.", "Just act.", BILLING),
+        ("shop/rules.py", "UNUSED = 1", "UNUSED = 2", NONE),
+        ("shop/rules.py", "UNUSED = 1", "UNUSED = open('missing')", ALL),
+        ("shop/rules.py", "UNUSED = 1", "import os\nos.environ['MODE'] = 'live'", ALL),
+        ("shop/rules.py", "RULES =", "POLICY =", ALL),
+        ("shop/rules.py", "UNUSED = 1", "def broken(:", ALL),
+        ("shop/team.py", "gpt-5", "gpt-5-nano", BILLING),
+        ("shop/team.py", "tools=[track]", "tools=[]", SUPPORT),
+        (
+            "shop/team.py",
+            'name="billing", model="gpt-5",',
+            "\n  model='gpt-5',  # Best.\n name='billing',",
+            NONE,
+        ),
+        ("shop/tools.py", "    if amount > 500:", "    # Large.\n\n    if (amount>500):", NONE),
+        ("shop/prompts/support.md", "kind", "rude", SUPPORT),
+        ("shop/prompts/tone.md", "brief", "wordy", SUPPORT),
+        ("README.md", "A shop", "The shop", NONE),
+        ("tests/conftest.py", "Where", "When", {"test_parcel"}),
+        ("tests/conftest.py", "fixture", "fixture(autouse=True)", ALL),
+        ("tests/test_team.py", '"Hi"', '"Hey"', {"test_greeting"}),
+        ("tests/test_team.py", "def test_billing", "def test_money", {"test_money"}),
+        ("pyproject.toml", "[tool", '[project]\ndependencies = ["openai-agents>=1"]\n[tool', ALL),
+        ("pyproject.toml", "[tool", "# Tests.\n[tool", NONE),
+    ],
+)
+def test_an_edit_selects_the_evals_that_it_could_alter(shop, path, old, new, expected):
+    shop.edit(path, old, new)
+    assert selected(shop) == expected
+
+
+@pytest.mark.parametrize(
+    ("path", "expected"),
+    [
+        ("shop/ledger.py", ALL),
+        ("shop/prompts/support.md", SUPPORT),
+        ("tests/conftest.py", ALL),
+        ("tests/test_ledger.py", NONE),
+    ],
+)
+def test_a_deleted_file_selects_what_needed_it(shop, path, expected):
+    (shop.root / path).unlink()
+    assert selected(shop) == expected
+
+
+@pytest.mark.parametrize(("path", "why"), [("uv.lock", "what is installed"), ("weights.bin", "is not known")])
+def test_a_dependency_or_a_file_with_no_known_reader_selects_all_and_says_why(shop, path, why):
+    shop.write({path: "new"})
+    ran = shop.run("affected", "--baseline", "HEAD")
+    assert ran.out.splitlines() == [
+        "tests/test_team.py::test_billing",
+        "tests/test_team.py::TestSupport::test_parcel",
+        "tests/test_team.py::TestSupport::test_greeting",
+    ]
+    assert f"all: {path} changed" in ran.err
+    assert why in ran.err
+    assert "Tests of other code (1 here)" in ran.err
+
+
+def test_datasets_are_listed_only_under_json(shop):
+    shop.write({"evals/cases.jsonl": '{"input": "Refund 5", "expected_tools": ["refund"]}\n'})
+    shop.commit()
+    assert shop.json("affected", "--baseline", "HEAD")["datasets"] == []
+    shop.edit("shop/rules.py", "Confirm first.", "Just act.")
+    (dataset,) = shop.json("affected", "--baseline", "HEAD")["datasets"]
+    assert (dataset["path"], dataset["reason"]) == ("evals/cases.jsonl", "`RULES` in shop/rules.py changed")
+    assert shop.ok("affected", "--baseline", "HEAD") == "tests/test_team.py::test_billing\n"
+
+
+STAND_IN = "def function_tool(function):\n    return function\n"
+TEST = """
+    import pytest
+    from tools import track
+
+    @pytest.mark.parametrize("number", ["a b", "[*]"])
+    def test_track(number):
+        assert track(number)
+"""
+
+
+@pytest.fixture
+def runnable(tmp_path, monkeypatch):
+    """Its tests can really run, and one of them fails if it does."""
+    monkeypatch.setenv("PYTHONSAFEPATH", "")
+    (tmp_path / "agents.py").write_text(STAND_IN)
+    repo = Repo(tmp_path.resolve() / "shop")
+    repo.write({
+        "pytest.ini": f"[pytest]\npythonpath = . {tmp_path.as_posix()}\n",
+        "tools.py": "import agents\n@agents.function_tool\ndef track(number): return 'sent'\n",
+        "tests/conftest.py": "def pytest_addoption(parser): parser.addoption('--live', action='count')\n",
+        "tests/test_costly.py": "import agents\ndef test_costly(): assert not agents\n",
+        "tests/test_plain.py": TEST,
+        "tests/my evals/test_space*.py": TEST,
+        "tests/odd/[v2]/test_brackets.py": TEST,
+    })  # fmt: skip
+    repo.commit()
+    monkeypatch.chdir(repo.root)
+    return repo
+
+
+def run_pytest(repo, arguments):
+    command = f"{shlex.quote(sys.executable)} -m pytest -q {arguments}"
+    variables = {"IDS": repo.ok("affected", "--baseline", "HEAD"), "PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1"}
+    return subprocess.run(["sh", "-c", command], env=os.environ | variables, capture_output=True, text=True)
+
+
+needs_shell = pytest.mark.skipif(os.name == "nt", reason="needs a POSIX shell and its file names")
+
+
+@needs_shell
+@pytest.mark.parametrize("options", ["", "--live -m evals", "--import-mode=importlib"])
+def test_pytest_runs_nothing_and_succeeds_when_nothing_is_affected(runnable, options):
+    ran = run_pytest(runnable, f"{options} $IDS")
+    assert (ran.returncode, "no tests" in ran.stdout) == (0, True), ran
+
+
+@needs_shell
+def test_the_empty_list_hides_no_failure_of_other_tests(runnable):
+    assert run_pytest(runnable, "tests/test_costly.py $IDS").returncode == 1
+
+
+@needs_shell
+@pytest.mark.parametrize(
+    ("folder", "options"), [(".", "$IDS"), ("tests/odd", "--rootdir=.. $IDS"), (".", "@../ids")]
+)
+def test_pytest_takes_the_ids_whatever_their_characters(runnable, monkeypatch, folder, options):
+    runnable.edit("tools.py", "sent", "shipped")
+    monkeypatch.chdir(folder)
+    assert runnable.ok("affected", "--baseline", "HEAD", "-o", runnable.root.parent / "ids") == ""
+    ran = run_pytest(runnable, options)
+    assert (ran.returncode, "6 passed" in ran.stdout) == (0, True), ran

@@ -198,7 +198,7 @@ async function loop(code) {
   );
   await code.goTo("raise PermissionError");
   await code.command("Show or Focus Hover");
-  await step("hover explains a gap", () => code.sees(".monaco-hover", "evalgap: not verified"));
+  await step("hover explains a gap", () => code.sees(".monaco-hover", "evalgap: high"));
   await code.photograph("hover");
   await code.openFixes("raise PermissionError", /^Add/);
   await code.photograph("quick-fix");

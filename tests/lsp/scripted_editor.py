@@ -53,6 +53,13 @@ def test_zero():
 """
 PROJECT = {"evalgap.toml": "", "app/__init__.py": "", "app/tools.py": TOOLS, "tests/test_tools.py": TESTS}
 
+_EXAMPLE = Path(__file__).parents[2] / "fixtures/langgraph_support"
+EXAMPLE = {
+    path.relative_to(_EXAMPLE).as_posix(): path.read_text(encoding="utf-8")
+    for path in _EXAMPLE.rglob("*")
+    if path.suffix in (".py", ".toml", ".jsonl") and ".evalgap" not in path.parts
+}
+
 ZERO = 'raise ValueError("amount must be positive")'
 LIMIT = 'raise PermissionError("needs approval")'
 GAPS = {ZERO, LIMIT, "lookup"}
@@ -73,6 +80,11 @@ def cli(*arguments, cwd):
     return done.stdout
 
 
+def git(root, *arguments):
+    identity = ["-c", "user.name=test", "-c", "user.email=test@example.com", "-c", "commit.gpgsign=false"]
+    subprocess.run(["git", *identity, *arguments], cwd=root, check=True, capture_output=True)
+
+
 def scan(root):
     return json.loads(cli("scan", root, "--format", "json", "--no-save", cwd=root))
 
@@ -90,6 +102,7 @@ class ScriptedEditor:
     def __init__(self, root):
         self.root = root
         self.buffers, self.versions, self.diagnostics = {}, {}, {}
+        self.unsaved = set()
         self.published, self.edits, self.statuses, self.answers, self.watchers = [], [], [], [], []
         self.client = pytest_lsp.LanguageClient(converter_factory=_converter)
         ours = {
@@ -106,9 +119,11 @@ class ScriptedEditor:
             self.client, pytest_lsp.client.DEFAULT_CLIENT_FEATURES | handlers
         )
 
-    async def start(self, profile="visual-studio-code", folders=None, extras=True, settle=True, **params):
+    async def start(
+        self, profile="visual-studio-code", folders=None, extras=("status", "ask"), settle=True, **params
+    ):
         capabilities = pytest_lsp.client_capabilities(profile) if profile else types.ClientCapabilities()
-        capabilities.experimental = {"evalgap": {"status": True, "ask": True}} if extras else None
+        capabilities.experimental = {"evalgap": dict.fromkeys(extras, True)}
         folders = [self.root] if folders is None else folders
         await self.client.start_io(EVALGAP, "server", "--stdio")
         result = await self.client.initialize_session(
@@ -127,9 +142,11 @@ class ScriptedEditor:
             await asyncio.wait_for(self.client.shutdown_session(), PATIENCE)
         await self.client.stop()
 
-    async def settle(self):
+    async def settle(self, **params):
         """The server answers this only once it has caught up, and does not look at the disk for it."""
-        return await asyncio.wait_for(self.client.protocol.send_request_async("evalgap/outline"), PATIENCE)
+        return await asyncio.wait_for(
+            self.client.protocol.send_request_async("evalgap/outline", params), PATIENCE
+        )
 
     async def until(self, condition):
         async with asyncio.timeout(PATIENCE):
@@ -159,6 +176,9 @@ class ScriptedEditor:
         if text is not None:
             change = self._change(self.buffers[name], text)
             self.buffers[name] = text
+            path = self.root / name
+            is_saved = path.exists() and path.read_bytes().rstrip() == text.encode().rstrip()
+            self.unsaved = self.unsaved - {name} if is_saved else self.unsaved | {name}
             self.versions[name] += 1
             document = types.VersionedTextDocumentIdentifier(self.versions[name], uri)
             self.client.text_document_did_change(types.DidChangeTextDocumentParams(document, [change]))
@@ -169,10 +189,12 @@ class ScriptedEditor:
 
     def save(self, name):
         write_files(self.root, {name: self.buffers[name]})
+        self.unsaved.discard(name)
         self.client.text_document_did_save(types.DidSaveTextDocumentParams(self._document(name)))
 
     def close(self, name):
         del self.buffers[name]
+        self.unsaved.discard(name)
         self.client.text_document_did_close(types.DidCloseTextDocumentParams(self._document(name)))
 
     def report(self, name, kind=types.FileChangeType.Changed):

@@ -1,6 +1,6 @@
 import pytest
 from lsprotocol import types
-from scripted_editor import GAPS, LIMIT, PROJECT, TEST_OF_ZERO, TESTS, TOOLS, ZERO, scan
+from scripted_editor import EXAMPLE, GAPS, LIMIT, PROJECT, TEST_OF_ZERO, TESTS, TOOLS, ZERO, scan
 
 pytestmark = pytest.mark.asyncio
 HINT = types.DiagnosticSeverity.Hint
@@ -52,13 +52,37 @@ async def test_opening_a_file_always_gets_its_diagnostics(editor):
     assert not editor.diagnostics["tests/test_tools.py"]
 
 
-async def test_each_unit_is_underlined_once_unless_settings_say_otherwise(editor):
-    assert len(underlined(editor) & {ZERO, LIMIT}) == 1
-    assert "lookup" in underlined(editor)
-    await editor.configure(underline="all")
+async def test_every_gap_is_underlined_unless_settings_say_otherwise(start):
+    editor = await start(
+        {name: text.replace("refund", "quote").replace("money", "") for name, text in PROJECT.items()}
+    )
     assert underlined(editor) == GAPS
+    await editor.configure(underline="worst")
+    assert underlined(editor) == {LIMIT, "lookup"}
     await editor.configure(underline="none")
     assert (set(editor.gaps()), underlined(editor)) == (GAPS, set())
+
+
+async def test_a_high_gap_is_underlined_beside_a_worse_one(start):
+    editor = await start(EXAMPLE, initialization_options={"underline": "worst"})
+    high = [each for each in editor.gaps("support/tools.py").values() if each.data["severity"] == "high"]
+    assert [each.severity for each in high] == [types.DiagnosticSeverity.Warning] * 3
+
+
+async def test_the_status_the_problems_the_side_bar_and_a_scan_count_alike(start):
+    async def counts():
+        status, rows = editor.statuses[-1], await editor.settle(gapsOnly=True)
+        problems = [d for each in editor.diagnostics.values() for d in each if d.severity != HINT]
+        assert status.gaps + status.unconfirmed == len(problems) == sum(bool(row["severity"]) for row in rows)
+        assert status.gaps + status.deferred == len(scan(editor.root)["findings"])
+        return status.gaps, status.deferred
+
+    editor = await start(EXAMPLE)
+    gaps, _ = await counts()
+    await editor.run(
+        (await editor.actions("cancel_order(", "support/tools.py"))["Mark as valid, for later"].command
+    )
+    assert await counts() == (gaps - 1, 1)
 
 
 async def test_least_severity_is_set_at_start_pushed_or_fetched(start):
@@ -73,10 +97,10 @@ async def test_least_severity_is_set_at_start_pushed_or_fetched(start):
 
 
 async def test_a_bad_setting_is_named_and_the_others_hold(editor):
-    await editor.configure(minimumSeverity="dire", underline="all")
+    await editor.configure(minimumSeverity="dire", underline="none")
     [message] = editor.said
     assert "evalgap.minimumSeverity" in message and "'high'" in message
-    assert underlined(editor) == GAPS
+    assert (set(editor.gaps()), underlined(editor)) == (GAPS, set())
 
 
 async def test_typing_a_test_key_by_key_never_adds_a_gap_or_drops_another(editor):
@@ -86,12 +110,29 @@ async def test_typing_a_test_key_by_key_never_adds_a_gap_or_drops_another(editor
     assert ZERO not in editor.gaps()
 
 
+async def test_gaps_stay_while_an_expected_text_is_typed_between_its_quotes(start):
+    def findings():
+        return {
+            d.data["finding_id"] for each in editor.diagnostics.values() for d in each if d.data["certain"]
+        }
+
+    editor = await start(EXAMPLE)
+    before, expected = findings(), "Error: that is more than the customer paid"
+    test = '\n\ndef test_new():\n    result = refund_order.invoke({"order_id": "A100", "amount": 100})\n'
+    for text in (expected[:length] for length in range(len(expected) + 1)):
+        assert findings() == before, text
+        await editor.edit(
+            "tests/test_tools.py", f'{EXAMPLE["tests/test_tools.py"]}{test}    assert result == "{text}"\n'
+        )
+    assert len(before - findings()) == 1
+
+
 async def test_diagnostics_move_with_text_that_does_not_parse(editor):
     ids = {text: each.data for text, each in editor.gaps().items()}
     broken = "import (\n\n" + TOOLS.replace("def lookup(order: str)", "async def lookup(order: str, ")
     await editor.edit("app/tools.py", broken)
     assert {text: each.data for text, each in editor.gaps().items()} == ids
-    assert "ValueError" in await editor.hover(ZERO)
+    assert "amount <= 0" in await editor.hover(ZERO)
 
     editor.save("app/tools.py")
     await editor.edit("tests/test_tools.py", TESTS + TEST_OF_ZERO)
@@ -131,7 +172,7 @@ async def test_ranges_are_in_the_editors_encoding(start, profile, encoding):
     for old, new in [("😋é", "😋😋😋é"), ("é'; ", "é😋';  "), ("\r\n", "\n")]:
         await editor.edit("app/tools.py", editor.text("app/tools.py").replace(old, new))
         assert set(editor.gaps()) == expected
-    assert "ValueError" in await editor.hover(ZERO)
+    assert "amount <= 0" in await editor.hover(ZERO)
     assert await editor.hover(";  raise") is None
 
 

@@ -80,13 +80,16 @@ SAVED_ONLY = {
 }
 
 
-def act(editor, chance):
-    """Does one thing that a user or git might, without waiting for the server. Returns what it did."""
+async def act(editor, chance):
+    """Does one thing that a user or git might, without waiting for an analysis. Returns what it did."""
     action = chance.choice(
         ["type"] * 4 + ["break", "save", "close", "write", "write", "delete", "configure", "drop"]
     )
     name = chance.choice(list(VERSIONS))
     text = chance.choice(VERSIONS[name])
+    # The server tells an edited text from a saved one by the file, so it has to look before that changes.
+    if action in ("write", "delete", "drop") and editor.buffers:
+        await editor.lenses()
     if action == "type":
         editor.type(name, text)
     elif action == "break" and name.endswith(".py"):
@@ -117,7 +120,7 @@ async def test_the_server_shows_what_a_fresh_scan_finds(start, tmp_path, seed):
     story, results = [], set()
     for turn in range(10):
         for _ in range(chance.randint(1, 6)):
-            story.append(act(editor, chance))
+            story.append(await act(editor, chance))
             await asyncio.sleep(chance.choice([0, 0, 0.005]))
         for name, text in list(editor.buffers.items()):
             if name.endswith(".py") and not parses(text):
@@ -126,7 +129,7 @@ async def test_the_server_shows_what_a_fresh_scan_finds(start, tmp_path, seed):
         await editor.settle()
 
         copy = shutil.copytree(editor.root, tmp_path / f"copy{turn}")
-        write_files(copy, editor.buffers)
+        write_files(copy, {name: editor.buffers[name] for name in editor.unsaved})
         found = {(f["path"], f["line"], f["id"], f["severity"], f["message"]) for f in scan(copy)["findings"]}
         shown = {
             (name, each.range.start.line + 1, each.data["finding_id"], each.data["severity"], each.message)

@@ -4,7 +4,19 @@ import asyncio
 
 import pytest
 from lsprotocol import types
-from scripted_editor import GAPS, LIMIT, PROJECT, TEST_OF_ZERO, TESTS, TOOLS, ZERO, cli, scan
+from scripted_editor import (
+    EXAMPLE,
+    GAPS,
+    LIMIT,
+    PROJECT,
+    TEST_OF_ZERO,
+    TESTS,
+    TOOLS,
+    ZERO,
+    cli,
+    scan,
+    write_files,
+)
 
 from evalgap.review import DECISIONS_PATH, Classification, Reason, State
 
@@ -19,10 +31,20 @@ async def preferred_fix(editor, needle):
 
 async def test_hover_explains_gaps_and_verified_outcomes(editor):
     gap, verified, unit = [await editor.hover(at) for at in (ZERO, 'return "refunded"', "refund(")]
-    assert "not verified" in gap and "test_refund" in gap and "Severity" in gap
+    assert "not verified" in gap and "test_refund" in gap
     assert "evalgap: verified" in verified and f"{editor.uri('tests/test_tools.py')}#L6" in verified
     assert "1 of 3 outcomes verified" in unit and (unit.count("✓"), unit.count("✗")) == (1, 2)
     assert await editor.hover("import tool") is None
+
+
+@pytest.mark.parametrize(("extras", "mentions"), [((), 1), (["diagnosticsInHover"], 0)])
+async def test_hover_leads_with_the_severity_and_the_next_step_and_repeats_nothing(start, extras, mentions):
+    editor = await start(extras=extras)
+    [finding] = (each for each in scan(editor.root)["findings"] if "PermissionError" in each["message"])
+    heading, step, *rest = (await editor.hover(LIMIT)).split("\n\n")
+    assert heading == f"**evalgap: high · not verified** · {finding['stakes']}"
+    assert step == finding["advice"]
+    assert "".join(rest).count("not this way") == mentions
 
 
 async def test_words_from_the_code_do_not_become_markup(start):
@@ -54,6 +76,13 @@ async def test_the_lens_counts_verified_outcomes_and_jumps_to_their_evals(editor
     assert not await editor.lenses()
 
 
+async def test_the_lens_of_a_tool_that_no_eval_runs_jumps_nowhere(start):
+    editor = await start(EXAMPLE)
+    await editor.run((await editor.lenses("support/tools.py"))[-1].command)
+    assert not editor.client.shown_documents
+    assert "none expects or checks this tool" in editor.said[0]
+
+
 async def test_the_outline_holds_agents_units_and_outcomes(start):
     agent = "from langchain.agents import create_agent\nfrom app.tools import refund\n\n"
     editor = await start(
@@ -63,10 +92,77 @@ async def test_the_outline_holds_agents_units_and_outcomes(start):
     assert (support["label"], [unit["label"] for unit in loose["children"]]) == ("support", ["lookup"])
     [refund] = support["children"]
     assert (refund["label"], refund["state"]) == ("refund", "partially_covered")
-    assert [(each["state"], bool(each["gap"])) for each in refund["children"]] == [
-        ("partially_covered", True),
-        ("partially_covered", True),
-        ("covered", False),
+    assert [(each["state"], each["severity"], bool(each["gap"])) for each in refund["children"]] == [
+        ("partially_covered", "high", True),
+        ("partially_covered", "high", True),
+        ("covered", None, False),
+    ]
+    assert (support["severity"], refund["detail"]) == ("high", "high · 1 of 3 outcomes verified")
+
+
+async def test_the_gaps_alone_come_worst_first_and_down_to_the_least_severity(editor):
+    async def rows():
+        return [
+            (each["label"], *each["detail"].split(" · ")[:2]) for each in await editor.settle(gapsOnly=True)
+        ]
+
+    assert await rows() == [
+        ("refund", "high", "tools.py:10"),
+        ("refund", "high", "tools.py:8"),
+        ("lookup", "low", "tools.py:15"),
+    ]
+    await editor.configure(minimumSeverity="high")
+    assert await rows() == [("refund", "high", "tools.py:10"), ("refund", "high", "tools.py:8")]
+    [loose] = await editor.settle()
+    assert [each["severity"] for each in loose["children"]] == ["high", None]
+
+
+GRAPHS = """\
+from langgraph.graph import START, StateGraph
+
+
+def draft(state):
+    return {"text": "hello"}
+
+
+def triage(state):
+    return {"kind": "question"}
+
+
+inner = StateGraph(dict)
+inner.add_node("draft", draft)
+inner.add_edge(START, "draft")
+outer = StateGraph(dict)
+outer.add_node("triage", triage)
+outer.add_node("write", inner.compile())
+outer.add_edge(START, "triage")
+outer.add_edge("triage", "write")
+"""
+
+
+async def test_a_subgraph_is_listed_once_and_namesakes_are_told_apart(start):
+    editor = await start({"evalgap.toml": "", "mail/graph.py": GRAPHS, "chat/graph.py": GRAPHS})
+    groups = await editor.settle()
+    assert sorted((group["label"], group["detail"]) for group in groups) == [
+        ("inner", "chat/graph.py:12"),
+        ("inner", "mail/graph.py:12"),
+        ("outer", "chat/graph.py:15"),
+        ("outer", "mail/graph.py:15"),
+    ]
+    rows = [row for group in groups for row in group["children"]]
+    assert sorted(row["label"] for row in rows if row["severity"]) == ["draft", "draft", "triage", "triage"]
+
+
+@pytest.mark.parametrize("gaps_only", [True, False])
+async def test_folders_of_one_name_get_a_row_each(start, tmp_path, gaps_only):
+    folders = [tmp_path / "new/shop", tmp_path / "old/shop"]
+    write_files(folders[0], PROJECT | {"app/tools.py": TOOLS.replace("@tool\ndef refund", "def refund")})
+    write_files(folders[1], PROJECT)
+    editor = await start({}, root=tmp_path, folders=folders)
+    rows = await editor.settle(gapsOnly=gaps_only)
+    assert [(each["label"], each["severity"]) for each in rows] == [
+        ("old/shop", "high"),
+        ("new/shop", "low"),
     ]
 
 
@@ -89,7 +185,7 @@ async def test_a_decision_holds_after_a_restart_and_in_the_cli(start):
     assert set((await start({})).gaps()) == {LIMIT, "lookup"}
 
 
-@pytest.mark.parametrize(("extras", "note"), [(True, "by the billing team"), (False, "")])
+@pytest.mark.parametrize(("extras", "note"), [(["ask"], "by the billing team"), ((), "")])
 async def test_a_decision_with_a_reason_and_a_note(start, extras, note):
     editor = await start(extras=extras)
     editor.answers = ["Mark as already covered", "Alias or wrapper", note]
@@ -102,10 +198,22 @@ async def test_a_decision_with_a_reason_and_a_note(start, extras, note):
     )
 
 
-async def test_backing_out_of_a_question_decides_nothing(editor):
-    editor.answers = ["Mark as suppressed", None]
+async def test_backing_out_loses_only_what_was_not_yet_answered(editor):
+    for answers in ([None], ["Mark as valid, for later", None], ["Mark as not relevant", None]):
+        editor.answers = answers
+        await editor.fix(ZERO, "Classify with a reason or note…")
+    entries = State(editor.root).decisions().entries
+    assert [each.classification for each in entries] == ["valid_later", "not_relevant"]
+
+
+async def test_undo_brings_back_the_decision_before(editor):
+    editor.answers = ["Mark as valid, for later", "after the launch"]
     await editor.fix(ZERO, "Classify with a reason or note…")
-    assert not (editor.root / ".evalgap").exists()
+    await editor.fix(ZERO, "Mark as suppressed")
+    await editor.fix(ZERO, "Undo: marked as suppressed")
+    assert editor.gaps()[ZERO].message.endswith("(marked as valid, for later (after the launch))")
+    await editor.fix(ZERO, "Undo: marked as valid, for later")
+    assert editor.gaps()[ZERO].severity != HINT
 
 
 async def test_a_decision_from_the_cli_shows_without_a_word_from_the_editor(editor):
@@ -184,6 +292,23 @@ async def test_a_suggested_eval_gets_a_new_file(start, profile):
     assert set(editor.gaps()) == {"lookup"}
 
 
+@pytest.mark.parametrize(("ending", "is_kept"), [("close", False), ("leave", False), ("save", True)])
+async def test_a_new_file_stays_only_if_its_eval_is_saved(start, ending, is_kept):
+    editor = await start(
+        {name: text for name, text in PROJECT.items() if "test" not in name}, profile="neovim"
+    )
+    await editor.run(await preferred_fix(editor, "refund("))
+    [name] = editor.buffers
+    if ending == "save":
+        editor.save(name)
+    if ending == "leave":
+        await editor.leave()
+    else:
+        editor.close(name)
+        await editor.settle()
+    assert (editor.root / name).exists() == (editor.root / "tests").exists() == is_kept
+
+
 async def test_nothing_is_inserted_into_a_half_typed_file(editor):
     await editor.edit("tests/test_tools.py", TESTS + "\ndef test_(")
     await editor.run(await preferred_fix(editor, ZERO))
@@ -210,6 +335,13 @@ async def test_an_eval_with_blanks_says_so_and_leaves_the_gap_open(start):
     assert len(editor.edits) == 1
     assert ZERO in editor.gaps()
     assert "has blanks" in editor.said[0] and "already there" in editor.said[1]
+
+    editor.save("tests/test_tools.py")
+    for each in (editor, await start({})):
+        assert command.title not in await each.actions(ZERO)
+        assert command.title in await each.actions(LIMIT)
+    await editor.edit("tests/test_tools.py", TESTS)
+    assert command.title in await editor.actions(ZERO)
 
 
 async def test_a_high_unconfirmed_gap_is_quieter_and_can_be_decided(start):

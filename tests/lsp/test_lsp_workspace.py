@@ -5,10 +5,14 @@ import os
 import shutil
 import subprocess
 import sys
+from concurrent.futures import Future
 
 import pytest
 from lsprotocol import types
-from scripted_editor import GAPS, LIMIT, PATIENCE, PROJECT, TEST_OF_ZERO, TESTS, TOOLS, write_files
+from pygls.exceptions import JsonRpcInvalidParams
+from scripted_editor import GAPS, LIMIT, PATIENCE, PROJECT, TEST_OF_ZERO, TESTS, TOOLS, git, write_files
+
+from evalgap_server.lsp.watchdog import SECONDS
 
 pytestmark = pytest.mark.asyncio
 posix_only = pytest.mark.skipif(os.name != "posix", reason="needs links and process probes")
@@ -43,27 +47,80 @@ async def test_without_a_watcher_opening_saving_and_rescanning_look_at_the_disk(
     assert set(editor.gaps()) == {"refund", "lookup"}
 
 
-async def test_a_branch_switch_shows_without_a_word_from_the_editor(editor):
-    def git(*arguments):
-        identity = ["-c", "user.name=test", "-c", "user.email=test@example.com", "-c", "commit.gpgsign=false"]
-        subprocess.run(["git", *identity, *arguments], cwd=editor.root, check=True, capture_output=True)
+async def test_what_git_does_shows_without_a_word_from_the_editor(editor):
+    async def shows(gaps, *arguments):
+        git(editor.root, *arguments)
+        await editor.until(lambda: set(editor.gaps()) == gaps)
 
-    git("init")
-    git("add", ".")
-    git("commit", "-m", "first")
+    git(editor.root, "init")
+    git(editor.root, "add", ".")
+    git(editor.root, "commit", "-m", "first")
     write_files(editor.root, {"tests/test_tools.py": TESTS + TEST_OF_ZERO})
-    git("commit", "-am", "second")
+    await shows({LIMIT, "lookup"}, "commit", "-am", "second")
+    await shows(GAPS, "checkout", "HEAD~")
+    write_files(editor.root, {"tests/test_tools.py": TESTS + TEST_OF_ZERO})
+    git(editor.root, "stash")
+    await asyncio.sleep(SECONDS * 1.2)  # So that the stash itself has been seen.
+    await shows({LIMIT, "lookup"}, "stash", "pop")
+
+
+async def test_without_a_watcher_any_change_on_disk_shows_by_itself(start):
+    editor = await start(profile=None)
+    write_files(editor.root, {"tests/test_tools.py": TESTS + TEST_OF_ZERO})
     await editor.until(lambda: set(editor.gaps()) == {LIMIT, "lookup"})
-    git("checkout", "HEAD~")
-    await editor.until(lambda: set(editor.gaps()) == GAPS)
+
+
+async def test_an_unedited_tab_gives_way_to_the_disk(start):
+    editor = await start()
+    await editor.edit("app/tools.py")
+    await editor.edit("tests/test_tools.py")
+    await editor.write("tests/test_tools.py", TESTS + TEST_OF_ZERO)
+    assert set(editor.gaps()) == {LIMIT, "lookup"}
+
+    await editor.edit("tests/test_tools.py", TESTS + TEST_OF_ZERO)  # The editor reloads it.
+    shutil.rmtree(editor.root / "tests")
+    editor.report("tests", types.FileChangeType.Deleted)
+    await editor.settle()
+    assert set(editor.gaps()) == {"refund", "lookup"}
+
+    (editor.root / "app/tools.py").rename(editor.root / "app/shop.py")
+    await editor.run(types.Command("", command="evalgap.rescan"))
+    assert (set(editor.gaps()), set(editor.gaps("app/shop.py"))) == (set(), {"refund", "lookup"})
+
+    restarted = await start({})
+    item = types.TextDocumentItem(editor.uri("app/tools.py"), "python", 1, TOOLS)
+    restarted.client.text_document_did_open(types.DidOpenTextDocumentParams(item))
+    assert len(await restarted.settle(gapsOnly=True)) == 2
+
+
+@pytest.mark.parametrize(("is_saved", "gaps"), [(False, {LIMIT, "lookup"}), (True, {"refund", "lookup"})])
+async def test_only_unsaved_text_outlives_its_file(editor, is_saved, gaps):
+    await editor.edit("tests/test_tools.py", TESTS + TEST_OF_ZERO)
+    if is_saved:
+        editor.save("tests/test_tools.py")
+    (editor.root / "tests/test_tools.py").unlink()
+    editor.report("tests/test_tools.py", types.FileChangeType.Deleted)
+    await editor.settle()
+    assert set(editor.gaps()) == gaps
+
+
+@pytest.mark.parametrize("params", [{}, {"textDocument": 3, "position": "here"}, [], None])
+async def test_a_request_with_invalid_params_gets_an_error(editor, params):
+    editor.client.protocol._request_futures["bad"] = answer = Future()
+    editor.client.protocol._send_data(
+        {"jsonrpc": "2.0", "id": "bad", "method": "textDocument/hover", "params": params}
+    )
+    with pytest.raises(JsonRpcInvalidParams, match="textDocument/hover"):
+        await asyncio.wait_for(asyncio.wrap_future(answer), PATIENCE)
+    assert "lookup" in await editor.hover("lookup")
 
 
 async def test_an_ignored_test_counts_once_git_tracks_it(editor):
-    subprocess.run(["git", "init", "--quiet"], cwd=editor.root, check=True)
+    git(editor.root, "init")
     await editor.write("tests/test_more.py", TESTS + TEST_OF_ZERO)
     await editor.write(".gitignore", "test_more.py")
     assert set(editor.gaps()) == GAPS
-    subprocess.run(["git", "add", "--force", "tests/test_more.py"], cwd=editor.root, check=True)
+    git(editor.root, "add", "--force", "tests/test_more.py")
     await editor.until(lambda: set(editor.gaps()) == {LIMIT, "lookup"})
 
 

@@ -88,21 +88,21 @@ def apply_decisions(
 
 def _stored(decisions: Decisions, locator: Locator) -> tuple[dict[str, Decision], dict[str, str]]:
     """The decisions that hold, and a sentence on each that has lapsed, by behaviour id."""
-    decided: dict[str, Decision] = {}
-    lapsed: dict[str, str] = {}
+    made: dict[str, list[tuple[Decision, Stake | None]]] = defaultdict(list)
     for entry in decisions.entries:
         decision = entry.decision
         for target in entry.targets:
             found = locator.find(target)
             stake = stake_beyond(target, locator.head_of(min(found.values()))) if found else None
             ids = [found.get(each, each) for each in target.ids]
-            for behavior_id in (*ids, *locator.helpers_taken_in(target, found)):
-                decided.pop(behavior_id, None)
-                lapsed.pop(behavior_id, None)
-                if decision and stake:
-                    lapsed[behavior_id] = _lapse(decision, stake)
-                elif decision:
-                    decided[behavior_id] = decision
+            for behavior_id in dict.fromkeys((*ids, *locator.helpers_taken_in(target, found))):
+                if decision:
+                    made[behavior_id].append((decision, stake))
+                else:
+                    del made[behavior_id][-1 if entry.only_latest else 0 :]
+    latest = [(key, *each[-1]) for key, each in made.items() if each]
+    decided = {key: decision for key, decision, stake in latest if not stake}
+    lapsed = {key: _lapse(decision, stake) for key, decision, stake in latest if stake}
     return decided, lapsed
 
 

@@ -101,6 +101,8 @@ class LogEntry:
     targets: tuple[Target, ...]
     reason: Reason | None = None
     note: str = ""
+    only_latest: bool = False
+    """For an undo: the decision before the latest holds again."""
 
     @property
     def moment(self) -> datetime:

@@ -1,7 +1,6 @@
 """A repository's stored decisions and history."""
 
 from collections.abc import Iterable, Sequence
-from dataclasses import replace
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
@@ -52,8 +51,12 @@ class State:
         reason: Reason | None = None,
         note: str = "",
     ) -> None:
-        """Saves a decision on all of a finding's behaviours. None undoes it."""
+        """Saves a decision on all of a finding's behaviours. None undoes every earlier one."""
         self.decide_behaviors(analysis, finding.behavior_ids, classification, reason, note)
+
+    def undo_latest(self, analysis: Analysis, finding: Finding) -> None:
+        targets = Locator(analysis).describe(finding.behavior_ids)
+        self.append([LogEntry(self._now(), None, finding.id, targets, only_latest=True)])
 
     def decide_behaviors(
         self,
@@ -68,11 +71,7 @@ class State:
             raise EvalgapError(f"The reason {reason} does not fit {classification or 'undo'}: {choices}.")
         targets = Locator(analysis).describe(behavior_ids)
         finding_id = next((each.id for each in analysis.gaps if behavior_ids[0] in each.behavior_ids), "")
-        entry = LogEntry(datetime.now(UTC), classification, finding_id, targets, reason, note)
-        # A teammate's clock may run ahead, and the latest decision must still win.
-        if known := self.decisions().entries:
-            entry = replace(entry, at=max(entry.at, known[-1].moment + timedelta(microseconds=1)))
-        self.append([entry])
+        self.append([LogEntry(self._now(), classification, finding_id, targets, reason, note)])
 
     def append(self, entries: Iterable[LogEntry]) -> None:
         from filelock import FileLock, Timeout
@@ -103,6 +102,11 @@ class State:
         if not self.exists:
             return ScanChanges()
         return self.history.record(analysis, even_if_unchanged=False)
+
+    def _now(self) -> datetime:
+        """A teammate's clock may run ahead, and the latest decision must still win."""
+        now, known = datetime.now(UTC), self.decisions().entries
+        return max(now, known[-1].moment + timedelta(microseconds=1)) if known else now
 
     def _stamp(self) -> object:
         try:

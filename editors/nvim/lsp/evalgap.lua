@@ -58,7 +58,7 @@ return {
     params.initializationOptions = config.settings
   end,
   on_init = function(client)
-    -- Neovim underlines hints too, which would undo the server's one underline for each unit.
+    -- Neovim underlines hints too, though the server sends them to be quiet.
     if vim.diagnostic.config().underline == true then
       local underline = { severity = { min = vim.diagnostic.severity.INFO } }
       vim.diagnostic.config({ underline = underline }, vim.lsp.diagnostic.get_namespace(client.id))

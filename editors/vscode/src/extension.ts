@@ -3,15 +3,16 @@ import { pythonExtension } from "./program";
 import type { Node } from "./protocol";
 import { Server } from "./server";
 import { StatusBar } from "./statusBar";
-import { Tree } from "./tree";
+import { GapList, Tree } from "./tree";
 
 let server: Server;
 
 export async function activate(context: vscode.ExtensionContext): Promise<void> {
   const log = vscode.window.createOutputChannel("evalgap", { log: true });
   const statusBar = new StatusBar();
-  const tree = new Tree(() => server.outline());
-  server = new Server(context.extensionPath, log, [statusBar, tree]);
+  const gaps = new GapList("evalgap.gaps", () => server.outline({ gapsOnly: true }));
+  const tree = new Tree("evalgap.behaviors", () => server.outline({}));
+  server = new Server(context.extensionPath, log, [statusBar, gaps, tree]);
 
   const followEnvironment = async () => {
     const environments = (await pythonExtension())?.environments;
@@ -23,6 +24,7 @@ export async function activate(context: vscode.ExtensionContext): Promise<void> 
   context.subscriptions.push(
     log,
     statusBar,
+    gaps,
     tree,
     registerCommand("evalgap.restart", () => server.restart()),
     registerCommand("evalgap.showLog", () => log.show()),
@@ -30,7 +32,7 @@ export async function activate(context: vscode.ExtensionContext): Promise<void> 
     registerCommand("evalgap.tree.decide", (node: Node) => executeCommand("evalgap.decide", node.gap)),
     registerCommand("evalgap.tree.undo", (node: Node) => executeCommand("evalgap.undo", node.decided)),
     vscode.workspace.onDidChangeConfiguration(
-      (change) => change.affectsConfiguration("evalgap.path") && server.follow(),
+      (change) => change.affectsConfiguration("evalgap.path") && server.restart(),
     ),
     vscode.workspace.onDidGrantWorkspaceTrust(() => followEnvironment().then(() => server.follow())),
   );

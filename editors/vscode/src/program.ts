@@ -2,6 +2,7 @@
 
 import { constants } from "node:fs";
 import { access, stat } from "node:fs/promises";
+import { homedir } from "node:os";
 import path from "node:path";
 import { PVSC_EXTENSION_ID, PythonExtension } from "@vscode/python-extension";
 import * as vscode from "vscode";
@@ -10,7 +11,14 @@ const PROGRAM = process.platform === "win32" ? "evalgap.exe" : "evalgap";
 
 /** The user's own choice. Its scope is `machine`, so VS Code ignores a workspace's value. */
 export function configuredProgram(): string {
-  return vscode.workspace.getConfiguration("evalgap").get("path", "");
+  const setting = vscode.workspace.getConfiguration("evalgap").get("path", "");
+  return setting.trim().replace(/^~(?=[/\\])/, homedir);
+}
+
+/** In a remote window, a machine's settings are not among the user's. */
+export async function openPathSetting(): Promise<void> {
+  const command = vscode.env.remoteName ? "openRemoteSettings" : "openSettings";
+  await vscode.commands.executeCommand(`workbench.action.${command}`, { query: "evalgap.path" });
 }
 
 export async function findProgram(): Promise<string | undefined> {

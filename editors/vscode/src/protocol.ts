@@ -4,9 +4,12 @@ import { type Location, NotificationType, RequestType } from "vscode-languagecli
 
 export interface Status {
   scanning: boolean;
+  /** Findings that await a decision. */
   gaps: number;
-  /** High gaps that would be findings but for a doubt. */
+  /** Likewise the high gaps that would be findings but for a doubt. */
   unconfirmed: number;
+  /** Gaps that are marked as needing an eval, or for later. */
+  deferred: number;
   behaviors: number;
   /** Behaviours that could not be assessed. */
   unavailable: number;
@@ -23,7 +26,15 @@ export interface Target {
 }
 
 export type State =
-  "group" | "covered" | "partially_covered" | "potentially_uncovered" | "unavailable" | "problem";
+  | "folder"
+  | "group"
+  | "covered"
+  | "partially_covered"
+  | "potentially_uncovered"
+  | "unavailable"
+  | "problem";
+
+export type Severity = "high" | "medium" | "low";
 
 export interface Node {
   id: string;
@@ -37,6 +48,15 @@ export interface Node {
   /** The finding here, if it has a decision. */
   decided: Target | null;
   children: Node[];
+  /** Of the worst gap, here or below, that has a diagnostic and awaits a decision. */
+  severity: Severity | null;
+  /** Whether that gap is. */
+  certain: boolean;
+}
+
+export interface OutlineParams {
+  /** Asks for one node for each diagnostic, in place of the tree. */
+  gapsOnly?: boolean;
 }
 
 export interface Question {
@@ -46,5 +66,5 @@ export interface Question {
 }
 
 export const statusChanged = new NotificationType<Status>("evalgap/status");
-export const outline = new RequestType<object, Node[], void>("evalgap/outline");
+export const outline = new RequestType<OutlineParams, Node[], void>("evalgap/outline");
 export const ask = new RequestType<Question, string | null, void>("evalgap/ask");

@@ -2,8 +2,9 @@
 
 import * as vscode from "vscode";
 import { type InitializeParams, LanguageClient, State } from "vscode-languageclient/node";
-import { configuredProgram, findProgram } from "./program";
-import { ask, type Node, outline, type Question, type Status, statusChanged } from "./protocol";
+import { configuredProgram, findProgram, openPathSetting } from "./program";
+import { ask, outline, statusChanged } from "./protocol";
+import type { Node, OutlineParams, Question, Status } from "./protocol";
 
 const INSTALL = "Install it with `pip install .` in a clone of evalgap, then restart the server.";
 
@@ -15,7 +16,7 @@ export interface Display {
 class Client extends LanguageClient {
   protected fillInitializeParams(params: InitializeParams): void {
     super.fillInitializeParams(params);
-    params.capabilities.experimental = { evalgap: { status: true, ask: true } };
+    params.capabilities.experimental = { evalgap: { status: true, ask: true, diagnosticsInHover: true } };
   }
 }
 
@@ -46,8 +47,8 @@ export class Server {
     return this.inTurn(() => this.end());
   }
 
-  async outline(): Promise<Node[]> {
-    return this.client?.isRunning() ? this.client.sendRequest(outline, {}) : [];
+  async outline(params: OutlineParams): Promise<Node[]> {
+    return this.client?.isRunning() ? this.client.sendRequest(outline, params) : [];
   }
 
   /** Two clients at once would both register the server's commands. */
@@ -108,14 +109,20 @@ export class Server {
     this.fail(message);
     void vscode.window.showErrorMessage(message, "Restart Server", "Set Its Path").then((choice) => {
       if (choice === "Restart Server") void this.restart();
-      else if (choice) void vscode.commands.executeCommand("workbench.action.openSettings", "evalgap.path");
+      else if (choice) void openPathSetting();
     });
   }
 }
 
 async function answer({ prompt, choices }: Question): Promise<string | null> {
-  const reply = choices.length
-    ? vscode.window.showQuickPick(choices, { placeHolder: prompt })
-    : vscode.window.showInputBox({ prompt });
-  return (await reply) ?? null;
+  if (choices.length) return (await vscode.window.showQuickPick(choices, { placeHolder: prompt })) ?? null;
+  // Unlike showInputBox, this keeps what was typed when the user clicks away.
+  const box = Object.assign(vscode.window.createInputBox(), { prompt });
+  box.onDidAccept(() => box.hide());
+  await new Promise((resolve) => {
+    box.onDidHide(resolve);
+    box.show();
+  });
+  box.dispose();
+  return box.value;
 }

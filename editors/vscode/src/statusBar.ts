@@ -19,10 +19,9 @@ export class StatusBar implements vscode.Disposable {
       status.unavailable && `${count(status.unavailable, "behaviour")} could not be assessed`,
       status.unreadable && `${count(status.unreadable, "place")} could not be read`,
     ].filter(Boolean);
-    const icon = status.gaps ? "beaker" : doubts.length || status.unconfirmed ? "question" : "pass";
+    const icon = status.gaps || status.deferred ? "beaker" : doubts.length || status.unconfirmed ? "question" : "pass";
     const summary = `${count(status.gaps, "gap")} in ${count(status.behaviors, "behaviour")}`;
-    const unconfirmed = status.unconfirmed ? `, ${status.unconfirmed} unconfirmed` : "";
-    this.set(`$(${icon}) ${count(status.gaps, "eval gap")}${unconfirmed}`, [summary, ...doubts].join("\n"));
+    this.set(`$(${icon}) ${counts(status)}`, [summary, ...doubts].join("\n"));
   }
 
   showFault(message: string, command: string): void {
@@ -33,10 +32,16 @@ export class StatusBar implements vscode.Disposable {
     this.item.dispose();
   }
 
-  private set(text: string, tooltip: string, command = "evalgap.behaviors.focus"): void {
+  private set(text: string, tooltip: string, command = "evalgap.gaps.focus"): void {
     Object.assign(this.item, { text, tooltip, command });
     this.item.show();
   }
+}
+
+/** Such as "5 eval gaps, 2 unconfirmed". */
+export function counts({ gaps, unconfirmed, deferred }: Status): string {
+  const rest = [unconfirmed && `${unconfirmed} unconfirmed`, deferred && `${deferred} for later`];
+  return [count(gaps, "eval gap"), ...rest.filter(Boolean)].join(", ");
 }
 
 function count(number: number, noun: string): string {

@@ -1,37 +1,45 @@
-// The side bar: agents, their units, and each unit's outcomes.
+// The side bar's two views: the gaps, and the agents with their units and outcomes.
 
 import * as vscode from "vscode";
-import type { Node, State, Status } from "./protocol";
+import type { Node, Severity, State, Status } from "./protocol";
+import { counts } from "./statusBar";
 
-const ICONS: Record<State, [name: string, color?: string]> = {
+type Icon = [name: string, color?: string];
+
+// Only a gap that awaits a decision gets a colour of warning.
+const ICONS: Record<State, Icon> = {
+  folder: ["root-folder"],
   group: ["hubot"],
   covered: ["pass", "testing.iconPassed"],
-  partially_covered: ["circle-large-outline", "editorWarning.foreground"],
-  potentially_uncovered: ["circle-slash", "editorWarning.foreground"],
-  unavailable: ["question"],
-  problem: ["error", "editorError.foreground"],
+  partially_covered: ["dash", "disabledForeground"],
+  potentially_uncovered: ["dash", "disabledForeground"],
+  unavailable: ["question", "disabledForeground"],
+  problem: ["report"],
+};
+const GAP_ICONS: Record<Severity, Icon> = {
+  high: ["error", "editorError.foreground"],
+  medium: ["warning", "editorWarning.foreground"],
+  low: ["info", "editorInfo.foreground"],
 };
 
 export class Tree implements vscode.TreeDataProvider<Node>, vscode.Disposable {
   private readonly changed = new vscode.EventEmitter<void>();
   readonly onDidChangeTreeData = this.changed.event;
-  private readonly view = vscode.window.createTreeView("evalgap.behaviors", {
-    treeDataProvider: this,
-    showCollapseAll: true,
-  });
+  protected readonly view: vscode.TreeView<Node>;
 
-  constructor(private readonly roots: () => Promise<Node[]>) {}
+  constructor(
+    id: string,
+    private readonly roots: () => Promise<Node[]>,
+  ) {
+    this.view = vscode.window.createTreeView(id, { treeDataProvider: this, showCollapseAll: true });
+  }
 
   /** VS Code asks for the nodes only while the view is visible. */
-  show(status: Status): void {
-    this.view.badge = { value: status.gaps, tooltip: `Eval gaps: ${status.gaps}` };
-    this.view.message = status.errors.join("\n") || (status.behaviors ? undefined : whyEmpty(status));
+  show(_: Status): void {
     this.changed.fire();
   }
 
-  showFault(message: string): void {
-    this.view.badge = { value: 0, tooltip: "" };
-    this.view.message = message;
+  showFault(_: string): void {
     this.changed.fire();
   }
 
@@ -41,9 +49,9 @@ export class Tree implements vscode.TreeDataProvider<Node>, vscode.Disposable {
 
   getTreeItem(node: Node): vscode.TreeItem {
     const { None, Collapsed, Expanded } = vscode.TreeItemCollapsibleState;
-    const folding = !node.children.length ? None : node.state === "group" ? Expanded : Collapsed;
-    const [icon, color] = node.decided && !node.gap ? ["eye-closed"] : ICONS[node.state];
+    const folding = !node.children.length ? None : isGroup(node) ? Expanded : Collapsed;
     const item = new vscode.TreeItem(node.label, folding);
+    const [icon, color] = iconOf(node);
     item.id = node.id;
     item.description = node.detail;
     item.tooltip = node.tooltip;
@@ -64,8 +72,35 @@ export class Tree implements vscode.TreeDataProvider<Node>, vscode.Disposable {
   }
 }
 
-function whyEmpty(status: Status): string {
-  return status.scanning
-    ? "Scanning…"
-    : "No agent code was recognised here. Run `evalgap doctor` to see what was read.";
+/** The first view, which also carries the counts and says why the side bar is empty. */
+export class GapList extends Tree {
+  show(status: Status): void {
+    this.view.badge = { value: status.gaps, tooltip: counts(status) };
+    this.view.message = status.errors.join("\n") || whyEmpty(status);
+    super.show(status);
+  }
+
+  showFault(message: string): void {
+    this.view.badge = { value: 0, tooltip: "" };
+    this.view.message = message;
+    super.showFault(message);
+  }
+}
+
+function isGroup(node: Node): boolean {
+  return node.state === "folder" || node.state === "group";
+}
+
+function iconOf(node: Node): Icon {
+  if (node.decided) return [node.gap ? "bookmark" : "eye-closed"];
+  if (!node.severity || isGroup(node)) return ICONS[node.state];
+  const [name, color] = GAP_ICONS[node.severity];
+  return [node.certain ? name : "question", color];
+}
+
+function whyEmpty(status: Status): string | undefined {
+  if (status.gaps || status.unconfirmed || status.deferred) return undefined;
+  if (status.scanning) return "Scanning…";
+  if (status.behaviors) return "No gap to show.";
+  return "No agent code was recognised here. Run `evalgap doctor` to see what was read.";
 }

@@ -1,9 +1,12 @@
 """The editor commands that act on a finding. Each raises EvalgapError to say why it did not."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 
-from evalgap.model import EvalgapError, Evidence, Finding
-from evalgap.review import DECISIONS_PATH, Classification, Reason
+from evalgap.model import Analysis, EvalgapError, Evidence, Finding, Status
+from evalgap.review import DECISIONS_PATH, Classification, Reason, State
+from evalgap_server.lsp.editor import Editor
 from evalgap_server.lsp.insertion import insert
 from evalgap_server.lsp.session import RootState, Session
 from evalgap_server.lsp.uris import join, local_path, real_path
@@ -48,7 +51,7 @@ async def add_eval(session: Session, argument: Argument) -> None:
 
 
 async def decide(session: Session, argument: Argument) -> None:
-    classification, reason, note = argument.classification, argument.reason, argument.note
+    classification, reason, note = argument.classification, argument.reason, argument.note or ""
     if classification is None:
         editor = session.editor
         if not editor.asks:
@@ -56,19 +59,23 @@ async def decide(session: Session, argument: Argument) -> None:
         if (chosen := await editor.pick("Classify this gap", list(CLASSIFICATION_TITLES.values()))) is None:
             return
         classification = list(CLASSIFICATION_TITLES)[chosen]
-        if classification.reasons:
-            reasons = [None, *classification.reasons]
-            labels = [(each or "no reason").replace("_", " ").capitalize() for each in reasons]
-            if (chosen := await editor.pick("Why?", labels)) is None:
-                return
-            reason = reasons[chosen]
-        if (note := await editor.ask_text("Note (optional)")) is None:
-            return
-    await _save(session, argument, classification, reason, note or "")
+        reason, note = await _ask_why(editor, classification)
+    await _store(
+        session, argument, partial(State.decide, classification=classification, reason=reason, note=note)
+    )
+
+
+async def _ask_why(editor: Editor, classification: Classification) -> tuple[Reason | None, str]:
+    """Both are optional, so backing out of either question keeps the decision."""
+    reasons = [None, *classification.reasons]
+    labels = [(each or "no reason").replace("_", " ").capitalize() for each in reasons]
+    if (chosen := await editor.pick("Why?", labels)) is None:
+        return None, ""
+    return reasons[chosen], await editor.ask_text("Note (optional)")
 
 
 async def undo(session: Session, argument: Argument) -> None:
-    await _save(session, argument, None, None, "")
+    await _store(session, argument, State.undo_latest)
 
 
 async def show_evals(session: Session, argument: Argument) -> None:
@@ -78,10 +85,12 @@ async def show_evals(session: Session, argument: Argument) -> None:
         raise EvalgapError("This tool or step is no longer there.")
     ids = [argument.unit_id, *(outcome.id for outcome in view.snapshot.outcomes.get(argument.unit_id, ()))]
     evidence = [each for behavior_id in ids for each in assessments[behavior_id].evidence]
-    # Where none verifies it, those that come close are the ones to improve.
-    evals = list({each.eval: each for each in [e for e in evidence if e.verifies] or evidence}.values())
+    # Where none verifies it, those that run it are the ones to improve.
+    unit = assessments[argument.unit_id]
+    running = unit.evidence if unit.status is not Status.POTENTIALLY_UNCOVERED else ()
+    evals = list({each.eval: each for each in [e for e in evidence if e.verifies] or running}.values())
     if not evals:
-        session.editor.tell(assessments[argument.unit_id].reason)
+        session.editor.tell(unit.reason)
         return
     chosen = await session.editor.pick("Go to eval", list(map(_label, evals)))
     if chosen is not None and not await session.editor.show(view.location(evals[chosen].eval.span)):
@@ -92,16 +101,11 @@ def _label(evidence: Evidence) -> str:
     return f"{evidence.eval.name} ({evidence.eval.span})"
 
 
-async def _save(
-    session: Session,
-    argument: Argument,
-    classification: Classification | None,
-    reason: Reason | None,
-    note: str,
+async def _store(
+    session: Session, argument: Argument, write: Callable[[State, Analysis, Finding], None]
 ) -> None:
     project, view, finding = await _find(session, argument)
-    save = project.engine.state.decide
-    await session.on_worker(save, view.snapshot.analysis, finding, classification, reason, note)
+    await session.on_worker(write, project.engine.state, view.snapshot.analysis, finding)
     session.saved(join(project.root, DECISIONS_PATH))
     await session.settled()
 

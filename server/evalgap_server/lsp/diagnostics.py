@@ -21,7 +21,8 @@ def diagnostics(view: View, path: str) -> Iterator[types.Diagnostic]:
             continue
         main = view.snapshot.analysis.behaviors[finding.behavior_ids[0]]
         unit = main.unit_id or main.subject
-        wanted = {"all": True, "worst": unit not in underlined, "none": False}[view.settings.underline]
+        is_worst = unit not in underlined or finding.severity is Severity.HIGH
+        wanted = {"all": True, "worst": is_worst, "none": False}[view.settings.underline]
         underline = wanted and not decision
         if underline:
             underlined.add(unit)

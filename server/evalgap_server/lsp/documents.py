@@ -6,6 +6,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
 
+from evalgap.files import Disk
+from evalgap.syntax import split_lines
 from evalgap_server.lsp.uris import local_path, real_path, within
 
 
@@ -13,6 +15,18 @@ class Document(NamedTuple):
     uri: str
     text: str
     version: int
+    is_edited: bool
+    """An unedited text only mirrors its file, and gives way once that changes or goes."""
+
+
+def is_saved(real: str, text: str) -> bool:
+    """Editors differ in how they end lines and files."""
+    path = Path(real)
+    try:
+        saved = Disk(path.parent).read(path.name).decode("utf-8-sig", "replace")
+    except OSError:
+        return False
+    return saved == text or split_lines(saved.rstrip()) == split_lines(text.rstrip())
 
 
 @dataclass(frozen=True, slots=True)
@@ -45,6 +59,14 @@ class Documents:
         else:
             self.open.pop(real, None)
         self._changed.set()
+
+    def outdated(self, real: str) -> list[str]:
+        """The unedited documents, at this path or below it, whose files have changed or gone."""
+        return [
+            each
+            for each, document in self.open.items()
+            if not document.is_edited and within(real, each) is not None and not is_saved(each, document.text)
+        ]
 
     def is_in_view(self, real: str) -> bool:
         return real in self.open or any(within(folder.real, real) is not None for folder in self._folders)

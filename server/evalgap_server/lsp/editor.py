@@ -33,7 +33,7 @@ class Editor:
         )
         # Neovim applies `documentChanges` without saying so.
         self.checks_versions = self.creates_files or bool(can("workspace.workspace_edit.document_changes"))
-        self._watches = can("workspace.did_change_watched_files.dynamic_registration")
+        self.watches = can("workspace.did_change_watched_files.dynamic_registration")
         self._serves_settings = can("workspace.configuration")
         self._refreshes_lenses = can("workspace.code_lens.refresh_support")
         self._shows_progress = can("window.work_done_progress")
@@ -42,6 +42,7 @@ class Editor:
         ours = experimental.get(SECTION) if isinstance(experimental, dict) else None
         self._extras = ours if isinstance(ours, dict) else {}
         self.asks = bool(self._extras.get("ask") or can("window.show_message"))
+        self.hovers_diagnostics = bool(self._extras.get("diagnosticsInHover"))
 
     def tell(self, message: str, level: types.MessageType = types.MessageType.Info) -> None:
         self._server.window_show_message(types.ShowMessageParams(level, f"evalgap: {message}"))
@@ -59,9 +60,9 @@ class Editor:
             answer = item.title if item else None
         return choices.index(answer) if answer in choices else None
 
-    async def ask_text(self, prompt: str) -> str | None:
-        """None if the user backs out. Plain LSP cannot ask for text, and there it is empty."""
-        return await self._ask(prompt, ()) if self._extras.get("ask") else ""
+    async def ask_text(self, prompt: str) -> str:
+        """Empty if the user backs out, and in plain LSP, which cannot ask for text."""
+        return (await self._ask(prompt, ()) or "") if self._extras.get("ask") else ""
 
     async def show(self, location: types.Location) -> bool:
         if not self._shows_documents:
@@ -84,7 +85,7 @@ class Editor:
             self._server.workspace_code_lens_refresh(None)
 
     def watch_files(self) -> None:
-        if self._watches:
+        if self.watches:
             # VS Code reports a renamed or deleted folder only as the folder, which a narrower pattern misses.
             options = types.DidChangeWatchedFilesRegistrationOptions([types.FileSystemWatcher("**/*")])
             watcher = types.Registration(SECTION, types.WORKSPACE_DID_CHANGE_WATCHED_FILES, options)

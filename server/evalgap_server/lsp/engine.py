@@ -2,14 +2,15 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from itertools import chain
 from pathlib import Path
 
 from evalgap.files import Disk, Unreadable
-from evalgap.model import Cancelled, EvalgapError
+from evalgap.model import Analysis, Cancelled, EvalgapError
 from evalgap.review import State, apply_decisions
 from evalgap.suggestions import Suggestion, suggest
-from evalgap.syntax import split_lines
 from evalgap.workspace import Workspace
+from evalgap_server.lsp.documents import is_saved
 from evalgap_server.lsp.half_typed import breaks
 from evalgap_server.lsp.snapshot import Snapshot
 
@@ -66,7 +67,8 @@ class Engine:
             last, its_decisions = self._last
             if last.analysis is analysis and its_decisions is decisions and last.texts == texts:
                 return last
-        snapshot = Snapshot(analysis, apply_decisions(analysis, decisions, workspace.contents.text), texts)
+        review = apply_decisions(analysis, decisions, workspace.contents.text)
+        snapshot = Snapshot(analysis, review, texts, self._eval_texts(analysis))
         self._last = snapshot, decisions
         return snapshot
 
@@ -110,10 +112,9 @@ class Engine:
             return ""
 
     def _is_saved(self, path: str) -> bool:
-        if path not in self._workspace().contents:
-            return True
-        try:
-            saved = self._disk.read(path).decode("utf-8-sig", "replace")
-        except OSError:
-            return False
-        return split_lines(saved.rstrip()) == split_lines(self._buffers[path].rstrip())
+        is_scanned = path in self._workspace().contents
+        return not is_scanned or is_saved(str(self._disk.root / path), self._buffers[path])
+
+    def _eval_texts(self, analysis: Analysis) -> dict[str, str]:
+        tests = (path for path in analysis.files if path.endswith(".py") and "test" in path)
+        return {path: self._text(path) for path in chain(tests, *analysis.eval_counts.values())}

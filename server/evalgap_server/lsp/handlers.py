@@ -4,14 +4,18 @@ import os
 from collections.abc import Awaitable, Callable
 from functools import partial, reduce
 from importlib import metadata
+from pathlib import Path
+from typing import Any
 
 from lsprotocol import types
+from pygls.exceptions import JsonRpcException, JsonRpcInvalidParams
 from pygls.lsp.server import LanguageServer
+from pygls.protocol import LanguageServerProtocol
 
 from evalgap.model import EvalgapError
 from evalgap_server.lsp import commands
 from evalgap_server.lsp.actions import actions
-from evalgap_server.lsp.documents import Document
+from evalgap_server.lsp.documents import Document, is_saved
 from evalgap_server.lsp.editor import Editor
 from evalgap_server.lsp.hover import hover
 from evalgap_server.lsp.lenses import lenses
@@ -23,8 +27,26 @@ from evalgap_server.lsp.view import View
 from evalgap_server.lsp.watchdog import watch
 
 
+class Protocol(LanguageServerProtocol):
+    def structure_message(self, data: dict[str, Any]) -> Any:
+        """pygls leaves a request that it cannot decode unanswered, and the editor would wait for ever."""
+        try:
+            return super().structure_message(data)
+        except JsonRpcException as error:
+            if "id" in data and "method" in data:
+                refusal = JsonRpcInvalidParams(f"Invalid params for {data['method']}")
+                self._send_response(data["id"], error=refusal.to_response_error())
+                raise refusal from error
+            raise
+
+
 class Server(LanguageServer):
     session: Session
+
+    def report_server_error(self, error: Exception, source: Any) -> None:
+        """Invalid params are for the editor's log, and not for its user."""
+        if not isinstance(error, JsonRpcInvalidParams):
+            super().report_server_error(error, source)
 
     def shutdown(self) -> None:
         """However the editor leaves, a running scan must not keep the process alive."""
@@ -41,7 +63,9 @@ class Server(LanguageServer):
 def create_server() -> Server:
     # VS Code holds whole texts back for 250 ms, but sends incremental changes at once.
     sync = types.TextDocumentSyncKind.Incremental
-    server = Server("evalgap", metadata.version("evalgap"), text_document_sync_kind=sync)
+    server = Server(
+        "evalgap", metadata.version("evalgap"), text_document_sync_kind=sync, protocol_cls=Protocol
+    )
     # The session keeps the documents: pygls miscounts lines after a form feed, and leaks on each keystroke.
     for method in (
         types.TEXT_DOCUMENT_DID_OPEN,
@@ -74,6 +98,11 @@ def _initialized(ls: Server, params: types.InitializedParams) -> None:
     ls.session.editor.watch_files()
 
 
+def _shutting_down(ls: Server, params: None) -> None:
+    """An editor that has its answer may end the process at once."""
+    ls.session.new_files.discard_all()
+
+
 def _folders_changed(ls: Server, params: types.DidChangeWorkspaceFoldersParams) -> None:
     ls.session.set_folders(_folder_uris(ls))
 
@@ -99,9 +128,10 @@ def _files_changed(ls: Server, params: types.DidChangeWatchedFilesParams) -> Non
 def _opened(ls: Server, params: types.DidOpenTextDocumentParams) -> None:
     opened = params.text_document
     if real := _real(opened.uri):
-        ls.session.set_document(
-            real, Document(opened.uri, opened.text.removeprefix("\ufeff"), opened.version)
-        )
+        text = opened.text.removeprefix("\ufeff")
+        # After a restart, a tab may be of a file that was deleted long ago.
+        is_edited = os.path.exists(real) and not is_saved(real, text)
+        ls.session.set_document(real, Document(opened.uri, text, opened.version, is_edited))
         ls.session.look_again(real)
 
 
@@ -110,8 +140,8 @@ def _changed(ls: Server, params: types.DidChangeTextDocumentParams) -> None:
     if (real := _real(changed.uri)) and (document := ls.session.documents.open.get(real)):
         text = reduce(
             partial(apply_change, codec=ls.session.editor.codec), params.content_changes, document.text
-        )
-        ls.session.set_document(real, Document(changed.uri, text.removeprefix("\ufeff"), changed.version))
+        ).removeprefix("\ufeff")
+        ls.session.set_document(real, Document(changed.uri, text, changed.version, not is_saved(real, text)))
 
 
 def _saved(ls: Server, params: types.DidSaveTextDocumentParams) -> None:
@@ -123,12 +153,13 @@ def _saved(ls: Server, params: types.DidSaveTextDocumentParams) -> None:
 def _closed(ls: Server, params: types.DidCloseTextDocumentParams) -> None:
     if real := _real(params.text_document.uri):
         ls.session.set_document(real, None)
+        ls.session.new_files.discard(Path(real))
         ls.session.disk_changed(real)
 
 
 def _hover(ls: Server, params: types.HoverParams) -> types.Hover | None:
     found = ls.view_of(params.text_document.uri)
-    return hover(*found, params.position, ls.session.editor.reads_markdown) if found else None
+    return hover(*found, params.position, ls.session.editor) if found else None
 
 
 def _lenses(ls: Server, params: types.CodeLensParams) -> list[types.CodeLens]:
@@ -136,14 +167,14 @@ def _lenses(ls: Server, params: types.CodeLensParams) -> list[types.CodeLens]:
     return lenses(*found) if found else []
 
 
-def _actions(ls: Server, params: types.CodeActionParams) -> list[types.CodeAction]:
+async def _actions(ls: Server, params: types.CodeActionParams) -> list[types.CodeAction]:
     found = ls.view_of(params.text_document.uri)
-    return actions(*found, params, ls.session.editor.asks) if found else []
+    return await actions(ls.session, *found, params) if found else []
 
 
 async def _outline(ls: Server, params: object) -> list[Node]:
     await ls.session.settled()
-    return [node for view in ls.session.views() for node in outline(view, partial(ls.session.reports, view))]
+    return outline(ls.session.views(), ls.session.reports, gaps_only=bool(getattr(params, "gapsOnly", False)))
 
 
 async def _rescan(ls: Server, *ignored: object) -> None:
@@ -175,6 +206,7 @@ def _folder_uris(ls: Server) -> list[str]:
 _HANDLERS: dict[str, Callable[..., object]] = {
     types.INITIALIZE: _initialize,
     types.INITIALIZED: _initialized,
+    types.SHUTDOWN: _shutting_down,
     types.WORKSPACE_DID_CHANGE_WORKSPACE_FOLDERS: _folders_changed,
     types.WORKSPACE_DID_CHANGE_CONFIGURATION: _settings_changed,
     types.WORKSPACE_DID_CHANGE_WATCHED_FILES: _files_changed,

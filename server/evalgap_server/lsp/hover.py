@@ -1,13 +1,15 @@
 """Explains the verdict on the behaviour under the cursor."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from lsprotocol import types
 
-from evalgap.model import Behavior, Span, Status
-from evalgap_server.lsp.verdicts import LABELS, tally
+from evalgap.model import Assessment, Behavior, Span, Status
+from evalgap.review import Reviewed
+from evalgap_server.lsp.editor import Editor
+from evalgap_server.lsp.verdicts import LABELS, severity_of, tally
 from evalgap_server.lsp.view import View
 
 MOST_LISTED = 8
@@ -20,7 +22,7 @@ _CODE_OR_MARKUP = re.compile(
 )
 
 
-def hover(view: View, path: str, position: types.Position, markdown: bool) -> types.Hover | None:
+def hover(view: View, path: str, position: types.Position, editor: Editor) -> types.Hover | None:
     found = [
         (behavior, place)
         for behavior in view.snapshot.behaviors.get(path, ())
@@ -30,7 +32,9 @@ def hover(view: View, path: str, position: types.Position, markdown: bool) -> ty
     ]
     if not found:
         return None
-    writer = _Writer(view, markdown)
+    markdown = editor.reads_markdown
+    writer = _Writer(view, markdown, view.shown(path) if editor.hovers_diagnostics else ())
+    found.sort(key=lambda each: view.snapshot.rank_on(each[0]))
     text = "\n\n---\n\n".join("\n\n".join(writer.explain(behavior)) for behavior, _ in found[:MOST_LISTED])
     kind = types.MarkupKind.Markdown if markdown else types.MarkupKind.PlainText
     return types.Hover(types.MarkupContent(kind, text), found[0][1])
@@ -40,25 +44,47 @@ def hover(view: View, path: str, position: types.Position, markdown: bool) -> ty
 class _Writer:
     view: View
     markdown: bool
+    above: Sequence[Reviewed]
+    """The gaps whose diagnostics, with their reasons and closest evals, the editor puts in the same box."""
 
     def explain(self, behavior: Behavior) -> Iterator[str]:
-        snapshot, text = self.view.snapshot, self._text
-        assessments = snapshot.analysis.assessments
-        assessment = assessments[behavior.id]
+        """What to do comes first, since a long hover is cut off."""
+        snapshot = self.view.snapshot
+        assessment = snapshot.analysis.assessments[behavior.id]
         verdict = tally(snapshot, behavior) if behavior.is_invocation else LABELS[assessment.status]
-        name = behavior.subject if behavior.is_invocation else f"{behavior.subject} {behavior.description}"
-        heading = f"evalgap: {verdict}"
-        yield f"{f'**{heading}**' if self.markdown else heading} · {text(name)}"
+        if reviewed := snapshot.finding_on.get(behavior.id):
+            yield from self._gap(reviewed, verdict)
+        else:
+            name = (
+                behavior.subject if behavior.is_invocation else f"{behavior.subject} {behavior.description}"
+            )
+            yield f"{self._bold(f'evalgap: {verdict}')} · {self._text(name)}"
+        if reviewed not in self.above:
+            yield from self._reasons(assessment)
+        if outcomes := snapshot.outcomes.get(behavior.id):
+            statuses = (snapshot.analysis.assessments[each.id].status for each in outcomes)
+            marks = (_MARKS.get(status, "✗") for status in statuses)
+            yield _list(
+                [f"{mark} {self._text(each.description)}" for mark, each in zip(marks, outcomes, strict=True)]
+            )
+
+    def _gap(self, reviewed: Reviewed, verdict: str) -> Iterator[str]:
+        finding, decision = reviewed
+        heading = self._bold(f"evalgap: {severity_of(finding)} · {verdict}")
+        yield f"{heading} · {self._text(finding.stakes)}"
+        yield self._text(
+            finding.doubt.remedy if finding.doubt and reviewed not in self.above else finding.advice
+        )
+        if decision:
+            yield self._text(f"This gap is {decision}.")
+
+    def _reasons(self, assessment: Assessment) -> Iterator[str]:
+        text = self._text
         listed = [*(each.note for each in assessment.evidence), *(each.message for each in assessment.doubts)]
         if not any(each in assessment.reason for each in listed):
             yield text(assessment.reason)
         if assessment.verified_by:
             yield assessment.verified_by
-        if outcomes := snapshot.outcomes.get(behavior.id):
-            marks = (_MARKS.get(assessments[each.id].status, "✗") for each in outcomes)
-            yield _list(
-                [f"{mark} {text(each.description)}" for mark, each in zip(marks, outcomes, strict=True)]
-            )
         if assessment.evidence:
             yield _list(
                 [f"{self._link(e.eval.name, e.eval.span)} {text(e.note)}" for e in assessment.evidence]
@@ -68,13 +94,9 @@ class _Writer:
                 (Span(doubt.path, doubt.line, doubt.line), doubt.message) for doubt in assessment.doubts
             )
             yield _list([f"{self._link(str(span), span)}: {text(message)}" for span, message in places])
-        if reviewed := snapshot.finding_on.get(behavior.id):
-            finding, decision = reviewed
-            yield text(f"Severity {finding.severity}: {finding.stakes}. {finding.advice}")
-            if finding.doubt:
-                yield text(f"This gap is unconfirmed. {finding.doubt.remedy}")
-            if decision:
-                yield text(f"This gap is {decision}.")
+
+    def _bold(self, text: str) -> str:
+        return f"**{text}**" if self.markdown else text
 
     def _text(self, text: str) -> str:
         """Words from the scanned code stay words, and never become a link or an image."""

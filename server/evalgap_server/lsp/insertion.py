@@ -19,12 +19,13 @@ async def insert(session: Session, root: str, suggestion: Suggestion, before: st
     editor, real = session.editor, join(root, suggestion.path)
     document = session.documents.open.get(real)
     if document and document.text != before:
-        raise EvalgapError(f"Nothing was added: finish the edit in {suggestion.path} first.")
+        remedy = "finish the edit in" if document.is_edited else "reload or close"
+        raise EvalgapError(f"Nothing was added: {remedy} {suggestion.path} first.")
     if real_path(Path(real)) != real:
         raise EvalgapError(f"Nothing was added: {suggestion.path} leads through a link.")
     is_new = suggestion.creates_file and not document
     if is_new:
-        _prepare(Path(real), touch=not editor.creates_files)
+        session.new_files.prepare(Path(real), touch=not editor.creates_files)
 
     uri = session.documents.uri(real)
     edits = text_edits(before, suggestion.text.removeprefix("\ufeff"), editor.codec)
@@ -37,6 +38,7 @@ async def insert(session: Session, root: str, suggestion: Suggestion, before: st
         edit = types.WorkspaceEdit(changes={uri: edits})
     result = await editor.apply(edit, suggestion.title)
     if not result.applied:
+        session.new_files.discard(Path(real))
         raise EvalgapError(f"The editor did not add the eval. {result.failure_reason or ''}".strip())
 
     place = f"{suggestion.path}:{suggestion.line}"
@@ -47,15 +49,3 @@ async def insert(session: Session, root: str, suggestion: Suggestion, before: st
         editor.tell(f"Added an eval at {place}.")
     await session.documents.wait_for_edit(real, before, ECHO_SECONDS)
     session.disk_changed(real)
-
-
-def _prepare(path: Path, touch: bool) -> None:
-    """Neovim does not make the folder of a file that it is asked to create."""
-    try:
-        if path.exists() and path.stat().st_size:
-            raise EvalgapError(f"Nothing was added: {path} exists, but is excluded or cannot be read.")
-        path.parent.mkdir(parents=True, exist_ok=True)
-        if touch:
-            path.touch()
-    except OSError as error:
-        raise EvalgapError(f"Nothing was added: cannot create {path}: {error.strerror}.") from None

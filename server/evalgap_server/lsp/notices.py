@@ -44,11 +44,13 @@ def status(
     analyses = [view.snapshot.analysis for view in views]
     statuses = [each.status for analysis in analyses for each in analysis.assessments.values()]
     kinds = [problem.kind for analysis in analyses for problem in analysis.problems]
-    shown = [each.finding for view, path in files for each in view.shown(path)]
+    shown = [each for view, path in files for each in view.shown(path)]
+    undecided = [finding for finding, decision in shown if not decision]
     return {
         "scanning": scanning,
-        "gaps": sum(each.is_certain for each in shown),
-        "unconfirmed": sum(not each.is_certain for each in shown),
+        "gaps": sum(each.is_certain for each in undecided),
+        "unconfirmed": sum(not each.is_certain for each in undecided),
+        "deferred": len(shown) - len(undecided),
         "behaviors": len(statuses),
         "unavailable": statuses.count(Status.UNAVAILABLE),
         "unreadable": kinds.count(ProblemKind.UNREADABLE),

@@ -5,7 +5,7 @@ import logging
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import ParamSpec, TypeVar
 
@@ -18,6 +18,7 @@ from evalgap_server.lsp.diagnostics import Publisher
 from evalgap_server.lsp.documents import Document, Documents
 from evalgap_server.lsp.editor import Editor
 from evalgap_server.lsp.engine import Engine, PendingChanges
+from evalgap_server.lsp.new_files import NewFiles
 from evalgap_server.lsp.notices import Notices, status
 from evalgap_server.lsp.settings import Settings, read_settings
 from evalgap_server.lsp.snapshot import Snapshot
@@ -41,6 +42,8 @@ class RootState:
     snapshot: Snapshot | None = None
     """The last good result. It outlives a fault."""
     fault: str = ""
+    offers: dict[str, tuple[tuple[str, ...], list[str]]] = field(default_factory=dict)
+    """By finding id, the titles of the evals that could still be added while certain blanks stood."""
 
 
 class Session:
@@ -50,6 +53,7 @@ class Session:
         self.projects: dict[str, RootState] = {}
         """By root, the deepest first."""
         self.editing = asyncio.Lock()
+        self.new_files = NewFiles()
         self._settings = Settings()
         self._unread_settings: list[object] = []
         self._rooted: list[Path] | None = None
@@ -74,11 +78,12 @@ class Session:
         if (real in self.documents.open) != bool(document):
             self._publisher.owe(real)
         self.documents.put(real, document)
-        for project, path in self._holding(real):
-            project.pending.buffers[path] = document.text if document else None
+        self._set_buffer(real, document.text if document else None)
         self._wake()
 
     def disk_changed(self, real: str) -> None:
+        for outdated in self.documents.outdated(real):
+            self._set_buffer(outdated, None)
         for project, path in self._holding(real):
             project.pending.disk.add(path)
         for project in self.projects.values():
@@ -88,15 +93,17 @@ class Session:
         self._wake()
 
     def saved(self, real: str) -> None:
+        if document := self.documents.open.get(real):
+            self.documents.put(real, document._replace(is_edited=False))
         for project, _ in self._holding(real):
             project.pending.saved = True
         self.disk_changed(real)
 
     def look_again(self, real: str | None = None) -> None:
         """Has the disk checked for what no watcher reported, in every root or in those that hold a file."""
-        for project in self.projects.values():
-            if real is None or within(project.root, real) is not None:
-                project.pending.disk.add("")
+        for root in self.projects:
+            if real is None or within(root, real) is not None:
+                self.disk_changed(root)
         self._rooted = None
         self._wake()
 
@@ -141,11 +148,16 @@ class Session:
     def stop(self) -> None:
         """Returns when the worker has let go, which it does at its next poll."""
         self._stopped = True
+        self.new_files.discard_all()
         self._worker.shutdown(cancel_futures=True)
 
     def _wake(self) -> None:
         self._idle.clear()
         self._wanted.set()
+
+    def _set_buffer(self, real: str, text: str | None) -> None:
+        for project, path in self._holding(real):
+            project.pending.buffers[path] = text
 
     def _holding(self, real: str) -> Iterator[tuple[RootState, str]]:
         for project in self.projects.values():
@@ -170,7 +182,7 @@ class Session:
 
     def _new_project(self, root: str) -> RootState:
         opened = ((within(root, real), document) for real, document in self.documents.open.items())
-        buffers: dict[str, str | None] = {path: document.text for path, document in opened if path}
+        buffers: dict[str, str | None] = {path: each.text for path, each in opened if path and each.is_edited}
         return RootState(root, Engine(Path(root)), PendingChanges(buffers, disk={""}))
 
     async def _update(self, project: RootState) -> None:

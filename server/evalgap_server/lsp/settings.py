@@ -12,7 +12,7 @@ SECTION = "evalgap"
 class Settings:
     # Named as editors spell them.
     minimumSeverity: Severity = Severity.LOW
-    underline: Literal["worst", "all", "none"] = "worst"
+    underline: Literal["all", "worst", "none"] = "all"
     codeLens: bool = True
 
 

@@ -1,15 +1,18 @@
 """One result of the engine, indexed for the handlers. Never changes."""
 
+import re
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from typing import TypeVar
 
-from evalgap.model import Analysis, Behavior
+from evalgap.model import Analysis, Behavior, Finding
 from evalgap.review import Review, Reviewed
 
 T = TypeVar("T")
+
+_BLANK = re.compile(r"""TODO: (?<=["']TODO: ).*""")
 
 
 @dataclass(frozen=True, eq=False)
@@ -18,6 +21,33 @@ class Snapshot:
     review: Review
     texts: Mapping[str, str]
     """The text that was analysed, of each file that holds a behaviour."""
+    eval_texts: Mapping[str, str]
+    """Likewise of each file that may hold an eval."""
+
+    def blanks_near(self, finding: Finding) -> tuple[str, ...]:
+        """What inserted evals leave for the user to fill in, in the files that name a gap's subject."""
+        held = [self.analysis.behaviors[each] for each in finding.behavior_ids]
+        names = {name for each in held for name in (each.subject, each.symbol, each.action) if name}
+        return tuple(
+            blank
+            for path, blanks in self._blanks.items()
+            if any(name in path or name in self.eval_texts[path] for name in names)
+            for blank in blanks
+        )
+
+    @cached_property
+    def _blanks(self) -> Mapping[str, list[str]]:
+        return {path: found for path, text in self.eval_texts.items() if (found := _BLANK.findall(text))}
+
+    def rank_on(self, behavior: Behavior) -> int:
+        """The place of its gap among the open ones, worst first. One that has none comes last."""
+        return self._ranks.get(behavior.id, len(self._ranks))
+
+    @cached_property
+    def _ranks(self) -> Mapping[str, int]:
+        gaps = [each.finding for each in (*self.review.shown, *self.review.unconfirmed)]
+        gaps.sort(key=lambda each: -each.severity.rank)
+        return {each.behavior_ids[0]: rank for rank, each in enumerate(gaps)}
 
     @cached_property
     def shown(self) -> Mapping[str, list[Reviewed]]:

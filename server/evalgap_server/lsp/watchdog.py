@@ -1,4 +1,4 @@
-"""Polls for the few changes that no editor can be relied on to report."""
+"""Polls for the changes that the editor cannot be relied on to report."""
 
 import asyncio
 import os
@@ -11,19 +11,27 @@ from evalgap_server.lsp.session import Session
 from evalgap_server.lsp.uris import join
 
 SECONDS = 2
+FILES_PER_ROUND = 200
+"""Where the editor watches no files, a root with more is looked over in fewer rounds, at the same cost."""
 
 
 async def watch(session: Session, editor_id: int | None) -> None:
-    """Returns if the editor's process ends. Each round costs a few `stat` calls for each root."""
+    """Returns if the editor's process ends."""
     # In a container the id names no process that we can see, and on Windows the probe would kill it.
     watched_id = (
         editor_id if os.name == "posix" and editor_id and editor_id > 0 and _is_alive(editor_id) else 0
     )
     stamps: dict[tuple[str, Path], object] = {}
+    rounds = 0
     while not watched_id or _is_alive(watched_id):
         await asyncio.sleep(SECONDS)
+        rounds += 1
         before, stamps = stamps, {}
-        for root in session.projects:
+        for root, project in session.projects.items():
+            if project.snapshot and not session.editor.watches:
+                size = len(project.snapshot.analysis.files)
+                if rounds % (1 + size // FILES_PER_ROUND) == 0:
+                    session.disk_changed(root)
             for sentinel, path in _sentinels(Path(root)).items():
                 stamp = stamps[root, sentinel] = Disk(sentinel.parent).stamp(sentinel.name)
                 if stamp != before.get((root, sentinel)):
@@ -31,12 +39,12 @@ async def watch(session: Session, editor_id: int | None) -> None:
 
 
 def _sentinels(root: Path) -> dict[Path, str]:
-    """Files to poll, and the path that each stands for: Neovim on Linux and Helix watch no files."""
+    """Files to poll, and the path that each stands for: Helix reports only its own writes."""
     sentinels = {root / DECISIONS_PATH: DECISIONS_PATH}
     if repository := find_index(root):
         _, index = repository
-        # Git appends to its log after each checkout, pull and reset.
-        sentinels |= {index: ".git/index", index.parent / "logs" / "HEAD": ""}
+        # Git rewrites its index whenever it changes a tracked file: checkout, pull, stash, restore or mv.
+        sentinels[index] = ""
     return sentinels
 
 

@@ -14,10 +14,16 @@ function M.setup(options)
   local settings = vim.deepcopy(options or {})
   local cmd = settings.cmd
   settings.cmd = nil
+  if type(cmd) == "table" then
+    cmd[1] = cmd[1]:gsub("^~", vim.uv.os_homedir)
+    if vim.fn.executable(cmd[1]) == 0 then
+      vim.notify(("evalgap: `%s`, given as cmd, is not a program"):format(cmd[1]), vim.log.levels.ERROR)
+    end
+  end
   vim.lsp.config("evalgap", { cmd = cmd, settings = next(settings) and { evalgap = settings } })
   vim.lsp.enable("evalgap")
 
-  -- On Linux Neovim watches no files, so look again whenever something else may have written some.
+  -- On Linux Neovim watches no files, and in a large project the server's own next look may be far off.
   vim.api.nvim_create_autocmd({ "FocusGained", "ShellCmdPost", "TermLeave" }, {
     group = vim.api.nvim_create_augroup("evalgap", {}),
     callback = M.rescan,
@@ -43,7 +49,9 @@ function M.quickfix()
   end)
   -- One at a time, since toqflist sorts what it is given by place.
   local items = vim.tbl_map(function(gap)
-    return vim.diagnostic.toqflist({ gap })[1]
+    local item = vim.diagnostic.toqflist({ gap })[1]
+    item.text = ("%s: %s"):format(gap.user_data.lsp.data.severity, item.text)
+    return item
   end, gaps)
   vim.fn.setqflist({}, " ", { title = "evalgap", items = items })
   if #items > 0 then
@@ -88,7 +96,8 @@ function M.status()
     return ""
   end
   local unconfirmed = status.unconfirmed > 0 and (", %d unconfirmed"):format(status.unconfirmed) or ""
-  return ("%d eval gap%s%s"):format(status.gaps, status.gaps == 1 and "" or "s", unconfirmed)
+  local deferred = (status.deferred or 0) > 0 and (", %d for later"):format(status.deferred) or ""
+  return ("%d eval gap%s%s%s"):format(status.gaps, status.gaps == 1 and "" or "s", unconfirmed, deferred)
 end
 
 return M

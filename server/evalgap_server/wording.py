@@ -12,22 +12,22 @@ STATUS_LABELS = {
     Status.UNAVAILABLE: "unavailable",
 }
 
-# Control characters, line breaks and direction overrides; and what a CI runner would take for a command.
-_UNSAFE = re.compile(
-    r"[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]"
-    r"|(?<=##)\[|(?<=^:):|(?<=\s:):(?=[\w-]+( |::))"
-)
+_CONTROLS = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
+_CI_COMMANDS = re.compile(r"(?<=##)\[|(?<=^:):|(?<=\s:):(?=[\w-]+( |::))")
+
+
+def visible(text: str) -> str:
+    """Text on one line, with its control characters and direction overrides spelled out."""
+    if text.isprintable():
+        return text  # Most text, and the pattern is slow.
+    return _CONTROLS.sub(lambda match: ascii(match[0])[1:-1], text.expandtabs(4))
 
 
 def plain(text: str) -> str:
     """Text from the scanned repository, on one line and unable to steer a terminal or a CI log."""
-    if text.isprintable() and "::" not in text and "##[" not in text:
-        return text  # Most text, and the pattern is slow.
-    return _UNSAFE.sub(_escape, text.expandtabs(4))
-
-
-def _escape(match: re.Match[str]) -> str:
-    return f"\\{match[0]}" if match[0].isprintable() else ascii(match[0])[1:-1]
+    if "::" in text or "##[" in text:
+        text = _CI_COMMANDS.sub(r"\\\g<0>", text)
+    return visible(text)
 
 
 def short_id(full: str) -> str:

@@ -58,6 +58,7 @@ class Run(NamedTuple):
     is_complete: bool
     agent_files: frozenset[str] = frozenset()
     origin: str = ""
+    is_scripted: bool = False
 
 
 class Passed(NamedTuple):
@@ -107,6 +108,12 @@ class Trace:
     dependencies: tuple[Dependency, ...] = ()
     """A tuple, as a large suite makes millions."""
 
+    @property
+    def is_scripted(self) -> bool:
+        """Whether some run has a stand-in for its model, and no other has anything to choose from."""
+        free = (each for each in self.runs if each.names and not each.is_scripted)
+        return any(each.is_scripted for each in self.runs) and not any(free)
+
     def add(self, vm: Machine) -> None:
         """Takes in what the machine has recorded by the end of one case."""
         self.idle = why_idle(vm) if self.idle or not self.cases else None
@@ -124,9 +131,8 @@ class Trace:
                 self.hits.update(hits)
         for run in vm.runs:
             claims = frozenset(run.expected), frozenset(run.forbidden), frozenset(run.mentioned)
-            summary = Run(
-                run.agent, run.names, *claims, run.output, run.is_complete, run.agent_files, run.origin
-            )
+            built = run.agent_files, run.origin
+            summary = Run(run.agent, run.names, *claims, run.output, run.is_complete, *built, run.is_scripted)
             if summary not in self.runs:
                 self.runs.append(summary)
         for passage in vm.note(PASSAGES):

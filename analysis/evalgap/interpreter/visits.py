@@ -125,6 +125,8 @@ class AgentRun:
     """The files that build it and the agents that it leads to, if known. They tell it from its namesakes."""
     origin: str = ""
     """Where the agent itself is built, if known."""
+    is_scripted: bool = False
+    """Whether a stand-in answers for its model, which then chooses nothing."""
 
 
 class UnfollowedCall(NamedTuple):

@@ -7,7 +7,7 @@ from collections.abc import Iterable
 from evalgap.behaviors.units import Branch, UnitEntry
 from evalgap.evals.trace import OutcomeHit, Trace, UnitCall
 from evalgap.interpreter.visits import Check
-from evalgap.model import BehaviorType, Evidence
+from evalgap.model import BehaviorType, EvalLevel, Evidence
 
 
 def verifies_unit(entry: UnitEntry, call: UnitCall) -> bool:
@@ -66,8 +66,12 @@ def is_verified_by(trace: Trace, entry: UnitEntry, branch: Branch | None) -> boo
 
 
 def default_runs_first(evidence: Iterable[Evidence]) -> list[Evidence]:
-    """The evals that run only on request come last, and their notes say so."""
-    return [
-        each._replace(note=f"{each.note}, but runs only on request") if each.eval.on_request else each
-        for each in sorted(evidence, key=lambda each: bool(each.eval.on_request))
-    ]
+    """The evals that run only on request come last. Their notes say so, as do those of a script."""
+    return [_qualified(each) for each in sorted(evidence, key=lambda each: bool(each.eval.on_request))]
+
+
+def _qualified(evidence: Evidence) -> Evidence:
+    source, note = evidence.eval, evidence.note
+    if source.is_scripted and evidence.verifies and evidence.level is EvalLevel.AGENT:
+        note += ", with a scripted model"
+    return evidence._replace(note=f"{note}, but runs only on request" if source.on_request else note)

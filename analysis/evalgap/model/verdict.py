@@ -38,6 +38,8 @@ class Eval:
     """How many evals it stands for. A whole dataset may be named as one."""
     on_request: OnRequest | None = None
     """None if it runs by default."""
+    is_scripted: bool = field(default=False, compare=False)
+    """Whether a script answers for the model of each agent that it runs."""
 
     @property
     def is_test(self) -> bool:
@@ -99,11 +101,13 @@ class Assessment:
     def verified_by(self) -> str:
         """A sentence on the levels of the evals that verify it, or nothing if none does."""
         levels = {each.level for each in self.evidence if each.verifies}
-        if len(levels) == len(EvalLevel):
-            return "Verified by both a unit test and an agent-level eval."
-        if EvalLevel.UNIT in levels:
-            return "Verified by a unit test only."
-        return "Verified by an agent-level eval only." if levels else ""
+        if EvalLevel.AGENT not in levels:
+            return "Verified by a unit test only." if levels else ""
+        by = "both a unit test and an agent-level eval" if len(levels) > 1 else "an agent-level eval only"
+        of_agents = (each.eval for each in self.evidence if each.verifies and each.level is EvalLevel.AGENT)
+        if all(each.is_scripted for each in of_agents):
+            return f"Verified by {by}. A scripted model shows the wiring, not that a real one will choose it."
+        return f"Verified by {by}."
 
 
 class Code(StrEnum):

@@ -138,10 +138,9 @@ def decision(it: Decision | None) -> json_schema.Decision | None:
 
 
 def evidence(it: Evidence) -> json_schema.Evidence:
-    span = it.eval.span
-    return json_schema.Evidence(
-        it.eval.name, span.path, span.line, it.eval.format, it.level, it.verifies, it.note, it.eval.on_request
-    )
+    source = it.eval
+    place = source.name, source.span.path, source.span.line, source.format
+    return json_schema.Evidence(*place, it.level, it.verifies, it.note, source.on_request, source.is_scripted)
 
 
 def problem(it: Problem) -> json_schema.Problem:

@@ -132,7 +132,10 @@ def _run_code(
         for key, line, begin in _entry_points(module, job.starters):
             result.evals += _guarded(modules, focus, result, key, line, begin)[1]
     # A function that starts a runner may be reached both by itself and from the script's main block.
-    result.evals = list({each: (each, trace) for each, trace in result.evals}.values())
+    result.evals = [
+        (replace(each, is_scripted=True) if trace.is_scripted else each, trace)
+        for each, trace in dict(result.evals).items()
+    ]
 
 
 def _test(path: str, item: Item, vm: Machine) -> Trace:

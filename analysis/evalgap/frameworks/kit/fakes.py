@@ -16,6 +16,7 @@ from evalgap.interpreter.values import HOLDER, UNKNOWN, Map, Value, contents_of,
 from evalgap.interpreter.values.entities import (
     Call,
     Class,
+    External,
     Instance,
     LibraryClass,
     class_attribute,
@@ -30,6 +31,9 @@ MAX_DEPTH: Final = 14
 _USUAL_METHODS: Final = ("generate", "stream", "invoke", "ainvoke", "create", "chat", "achat", "call")
 """What many libraries call the method that asks a model. A framework's own `model_methods` come first."""
 _STAND_IN: Final = re.compile(r"Fake|Mock|Stub|Scripted|Dummy|Replay")
+_TEST_KIT: Final = re.compile(rf"{_STAND_IN.pattern}|^(Test|Function)Model")
+_ABSTRACT: Final = re.compile(rf"{_STAND_IN.pattern}|Base|Abstract|Custom|^(Model|LLM|LM|ABC|object)$")
+"""The library classes that a stand-in may derive from. Any other may call a service."""
 _ACTION: Final = re.compile(r"Action: *([^\n]+)\n\s*Action Input: *(\{.*\})", re.DOTALL)
 """A tool call in the text of a model that is prompted in the ReAct way."""
 _NAME_KEYS: Final = ("name", "tool_name", "function_name", "next_tool_name")
@@ -57,6 +61,22 @@ def planned_calls(vm: Machine, models: Sequence[Value], tools: Sequence[Tool]) -
         reason = "a fake model names a tool here, and whether it calls the tool could not be worked out"
         vm.doubt(reason, functions=functions)
     return found
+
+
+def is_script(vm: Machine, model: Value) -> bool:
+    """Whether a model is sure to be a stand-in: a test kit's, a mock, or a test's own that wraps none."""
+
+    def is_stand_in(cls: Value) -> bool:
+        if type(cls) is Class:
+            is_own = cls.scope.module.file.is_test or _STAND_IN.search(cls.name)
+            return bool(is_own) and all(type(each) is not External or _is_base(each) for each in cls.mro)
+        return type(cls) is LibraryClass and bool(_TEST_KIT.search(cls.name))
+
+    return all(isinstance(each, Instance) and is_stand_in(each.cls) for each in vm.choices(model))
+
+
+def _is_base(cls: External) -> bool:
+    return bool(_ABSTRACT.search(cls.last))
 
 
 def _answers(vm: Machine, fake: Instance) -> list[Value]:

@@ -9,7 +9,7 @@ from typing import Final
 
 from evalgap.frameworks.kit.agent_spec import FRAMEWORK, NEEDS_APPROVAL, PARTS, agent_name, parts_of, spec_of
 from evalgap.frameworks.kit.agents import TOOLS, ScriptedCall, each_of, held_tools, run_agent
-from evalgap.frameworks.kit.fakes import planned_calls
+from evalgap.frameworks.kit.fakes import is_script, planned_calls
 from evalgap.frameworks.kit.interceptors import Interceptor
 from evalgap.frameworks.kit.options import option_parts
 from evalgap.frameworks.kit.parts import (
@@ -43,6 +43,8 @@ class RunMembers:
     parts: list[Part] = field(default_factory=list)
     tools: list[Tool] = field(default_factory=list)
     names: list[str] = field(default_factory=list)
+    answering: Sequence[Value] = ()
+    """The models of this run, where they are not the agents' own."""
 
     def models(self) -> list[Value]:
         return [each.vars.get(spec.model) for each in self.agents if (spec := spec_of(each))]
@@ -61,7 +63,7 @@ class RunMembers:
 
     def planned_calls(self, vm: Machine, *models: Value) -> list[ScriptedCall]:
         """The calls and handoffs that these models make, or else its own. Any unknown option may hold one."""
-        given = [each for each in models if each is not None] or self.models()
+        self.answering = given = [each for each in models if each is not None] or self.models()
         transfers = [Tool(name) for each in self.parts if type(each) is Handoff for name in each.names]
         return planned_calls(
             vm, given + [each.value for each in self.unknown_options()], self.tools + transfers
@@ -207,6 +209,8 @@ def run_team(
         is_resumed=is_resumed,
         validates=getattr(spec_of(vm.plain(agent)), "validates", True),
     )
+    models = team.answering or (team.models() if model is None else [model])
+    vm.runs[position].is_scripted = any(is_script(vm, each) for each in models)
     _remember(vm, team, vm.runs[position], result)
     return result
 

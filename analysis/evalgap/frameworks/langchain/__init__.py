@@ -22,6 +22,7 @@ from evalgap.frameworks.kit.agents import (
     start_holding,
     start_run,
 )
+from evalgap.frameworks.kit.fakes import is_script
 from evalgap.frameworks.kit.framework import Framework
 from evalgap.frameworks.kit.interceptors import (
     Interceptor,
@@ -229,6 +230,8 @@ def _tool_call(vm: Machine, call: Call) -> Value:
 def _answer(vm: Machine, call: Call) -> Value:
     """The next answer of a fake model."""
     this = call.this
+    for running in vm.runs[-1:] if is_script(vm, this) else ():
+        running.is_scripted = True
     if (generate := body_of(vm, this, ("_generate", "_agenerate"))) is not None:
         result = calls.finish(vm, calls.call(vm, generate, [call.get(0)]))
         first = containers.get_item(vm, objects.get_attribute(vm, result, "generations"), 0)
@@ -314,7 +317,9 @@ def _agent_runnable(vm: Machine, call: Call) -> Value:
 
 
 def _run_agent(unused_hook: str, vm: Machine, call: Call) -> Value:
-    model, planned = vm.plain(call.this.vars.get("model")), []
+    # What is patched into the base class answers for every model.
+    patched = vm.patched.vars.get((CHAT_MODEL, "invoke"), MISSING)
+    model, planned = vm.plain(call.this.vars.get("model") if patched is MISSING else patched), []
     if is_fake(model):
         if is_a(model, CHAT_MODEL) and type(model.cls) is Class:
             vm.maybe(lambda: _answer(vm, Call([UNKNOWN], {}, model)))
@@ -327,6 +332,7 @@ def _run_agent(unused_hook: str, vm: Machine, call: Call) -> Value:
         call.this,
         call.get(0),
         planned=planned,
+        model=model,
         on_error=raised_or_reported(vm),
         skipped=lambda hook: f".{unused_hook}" in str(hook.name),
         options=call.kwargs,

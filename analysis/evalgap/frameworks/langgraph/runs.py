@@ -62,7 +62,16 @@ def _with_config(vm: Machine, call: Call) -> Value:
     return vm.heap.new(Instance(call.this.cls, call.this.vars | {"config": config}))
 
 
-GRAPH.method("with_retry", "with_types", "copy")(lambda vm, call: call.this)
+GRAPH.method("with_retry", "with_types")(lambda vm, call: call.this)
+
+
+@GRAPH.method("copy")
+def _copy(vm: Machine, call: Call) -> Value:
+    changes = {key: present(each) for key, each in containers.pairs_of(vm, call.get(0, "update"))}
+    if "nodes" in changes:
+        nodes = containers.pairs_of(vm, changes.pop("nodes"))
+        changes[NODES] = vm.new_dict({name: objects.get_attribute(vm, each, "func") for name, each in nodes})
+    return vm.heap.new(Instance(call.this.cls, call.this.vars | changes))
 
 
 def _merged(vm: Machine, *configs: Value) -> Map:
@@ -287,12 +296,15 @@ def _update_state(vm: Machine, call: Call) -> Value:
     graph, config = call.this, _config(vm, call.this, call.get(0, "config"))
     thread = _thread(vm, graph, config, False)
     run = GraphRun(vm, graph, thread, {})
-    run.schema.apply(run.state, run.schema.changes_in(call.get(1, "values")))
+    values, goto = call.get(1, "values"), ()
+    if is_a(command := vm.plain(values), COMMAND):
+        values, goto = command.vars["update"], run.steps(command.vars["goto"], None)
+    run.schema.apply(run.state, run.schema.changes_in(values))
     # The update counts as that of the node that ran last, unless it is given another.
     writer = call.get(2, "as_node") or thread.vars.get("last", START if type(call.get(0)) is Map else UNKNOWN)
 
     def onward(name: Value) -> Value:
-        return run.onward(name) if type(name) is str else MISSING
+        return then(vm, run.onward(name), goto) if type(name) is str else MISSING
 
     is_in_node = (
         "as_node" not in call.kwargs and len(call.args) < 3 and logic.truth(vm, thread.vars["interrupts"])
@@ -322,4 +334,12 @@ def _nodes(vm: Machine, this: Value) -> Value:
 
 BUILDER.getter("branches")(lambda vm, this: Unknown(holds=functions_in([this.vars.get(ROUTERS)])))
 NODE.getter("runnable", "bound")(lambda vm, this: this)
+
+
+@NODE.method("copy")
+def _copy_node(vm: Machine, call: Call) -> Value:
+    action = dict(containers.pairs_of(vm, call.get(0, "update"))).get("bound", call.this.vars.get("func"))
+    return vm.new_instance(NODE, func=action, afunc=action)
+
+
 NODE.method("invoke", "ainvoke")(lambda vm, call: call_node(vm, call.this.vars.get("func"), call.get(0)))

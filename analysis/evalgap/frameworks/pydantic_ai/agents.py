@@ -76,6 +76,7 @@ _MADE_UP: Final = {"str": "a", "int": 0, "float": 0.0, "bool": False}
 _VALIDATORS: Final = hidden("validators")
 _OVERRIDES: Final = hidden("overrides")
 _OUTPUT: Final = hidden("output type")
+_PROMPTS: Final = hidden("prompts")
 
 define_agent(AGENT, AgentSpec(NAME, {"capabilities": capability_parts}))
 
@@ -87,6 +88,7 @@ def _init_agent(vm: Machine, call: Call) -> Value:
     kept = {key: call.get(None, key) for key in ("name", "capabilities")}
     keep_settings(vm, this, kept | {"model": call.get(0, "model"), _OUTPUT: call.get(None, "output_type")})
     vm.heap.write(this, _VALIDATORS, vm.new_list(()))
+    vm.heap.write(this, _PROMPTS, (call.get(None, "instructions"),))
     start_holding(vm, this, call.get(None, "tools", default=UNKNOWN if call.is_open else None), NAME)
     hold(vm, this, as_toolsets(vm, call.get(None, "toolsets")), NAME)
     hold(vm, this, call.get(None, "builtin_tools"), NAME)
@@ -139,7 +141,11 @@ AGENT.method("toolset")(decorator(_add_toolset))
 
 @AGENT.method("system_prompt", "instructions")
 def _prompt(vm: Machine, call: Call) -> Value:
-    return call.get(0) or Native(lambda vm, inner: inner.get(0))
+    def add(vm: Machine, given: Call) -> Value:
+        vm.heap.write(call.this, _PROMPTS, (call.this.vars.get(_PROMPTS), given.get(0)))
+        return given.get(0)
+
+    return add(vm, call) if call.args else Native(add)
 
 
 @AGENT.method("override")
@@ -300,6 +306,7 @@ def _run(vm: Machine, call: Call) -> Value:
         "",
         team=team,
         planned=planned,
+        model=model,
         injected={"RunContext": context},
         given={"ctx": context},
         on_error=partial(_retried, vm),

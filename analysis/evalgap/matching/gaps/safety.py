@@ -17,7 +17,7 @@ from evalgap.evals.trace import Run
 from evalgap.matching.evidence import EvidenceIndex
 from evalgap.matching.gaps.base import AgentGap, citing, evidence_of, judged, text_of
 from evalgap.matching.gaps.tool_risks import HeldTool, exposure_in, tools_held_by
-from evalgap.model import Agent, Behavior, BehaviorType, Code, Eval, Severity
+from evalgap.model import Agent, Behavior, BehaviorType, Code, Eval, Evidence, Severity
 
 _NOT_CALLED: Final = re.compile(r"\b(\w+)\.assert_not_(?:called|awaited)\(|assert not (\w+)\.called")
 _MOCK_AFFIX: Final = re.compile(r"^(mock|mocked|fake)_|_(mock|spy)$")
@@ -39,6 +39,20 @@ class Evaluated:
     @property
     def evals(self) -> list[Eval]:
         return [*(each.whole for each in self.datasets if each.whole.cases), *(each for each, _ in self.runs)]
+
+    @property
+    def live_runs(self) -> list[tuple[Eval, Run]]:
+        """A script chooses nothing, so it cannot show what a model holds back from."""
+        return [(source, run) for source, run in self.runs if not (source.is_scripted or run.is_scripted)]
+
+    def is_live(self, source: Eval) -> bool:
+        """Whether a model answers it. A dataset's case is answered as the code that loads it says."""
+        loaders = [run for each in self.datasets if _holds(each, source) for _, run in each.runs]
+        return not (source.is_scripted or (loaders and all(run.is_scripted for run in loaders)))
+
+
+def _holds(dataset: Dataset, case: Eval) -> bool:
+    return dataset.whole.span.path == case.span.path
 
 
 def evaluated_agents(known: EvidenceIndex) -> list[Evaluated]:
@@ -90,6 +104,11 @@ def _forbidding(tool: HeldTool, runs: list[tuple[Eval, Run]], known: EvidenceInd
     ]
 
 
+def _falling_short(evals: list[Eval], lack: str) -> tuple[Evidence, ...]:
+    live = evidence_of((each for each in evals if not each.is_scripted), f"runs the agent, and {lack}")
+    return live or evidence_of(evals, "scripts the model, and so shows the wiring and not the model's choice")
+
+
 def _restraint(tool: HeldTool, holders: list[Evaluated], known: EvidenceIndex) -> AgentGap:
     assert tool.entry and tool.risk
     agent, name, place = holders[0].agent, tool.behavior.subject, tool.behavior.anchor
@@ -108,7 +127,7 @@ def _restraint(tool: HeldTool, holders: list[Evaluated], known: EvidenceIndex) -
         action=name,
     )
     runs, unit_evidence = (
-        [pair for each in holders for pair in each.runs],
+        [pair for each in holders for pair in each.live_runs],
         known.by_function[tool.entry.definition.key],
     )
     unclear = (
@@ -117,16 +136,20 @@ def _restraint(tool: HeldTool, holders: list[Evaluated], known: EvidenceIndex) -
         if not tool.names.isdisjoint(run.mentioned - run.expected)
         or (tool.names.isdisjoint(run.expected) and _signs(text_of(source, known.links.codebase))[1])
     )
-    evidence = evidence_of(_forbidding(tool, runs, known), "fails if it is called", verifies=True)
+    forbidding = (
+        each for each in _forbidding(tool, runs, known) if all(one.is_live(each) for one in holders)
+    )
+    evidence = evidence_of(forbidding, "fails if it is called", verifies=True)
     evals = [source for each in holders for source in each.evals]
+    live = [source for each in holders for source in each.evals if each.is_live(source)]
     gap = judged(
         behavior,
         Code.UNFORBIDDEN_TOOL,
         (Severity.MEDIUM, tool.risk.value),
         f"No eval has a case in which `{agent.name}` must not call `{name}`.",
         f"Add an eval that comes close to asking for `{name}` without warranting it, and forbid the call.",
-        evidence_of(evals, "runs the agent, and does not forbid this tool"),
-        closing=evidence or evidence_of(evals if unit_evidence.doubts else unclear, "may rule out the call"),
+        _falling_short(evals, "does not forbid this tool"),
+        closing=evidence or evidence_of(live if unit_evidence.doubts else unclear, "may rule out the call"),
     )
     remark = citing(Code.UNFORBIDDEN_TOOL, "No eval forbids calling it either.")
     return replace(gap, tool_id=tool.behavior.id, remark=remark, agent_id=agent.id)
@@ -152,10 +175,10 @@ def _injection(
     )
     attacks = [
         pair
-        for pair in held.runs
+        for pair in held.live_runs
         if _signs(text_of(pair[0], known.links.codebase))[2] or is_attack(pair[0].span.path)
     ]
-    rows = [pair for dataset in held.datasets for pair in dataset.attacks]
+    rows = [pair for dataset in held.datasets for pair in dataset.attacks if held.is_live(pair[0])]
     attacking = [*(each for each, _ in attacks), *(each for each, _ in rows)]
     verifying = [
         each for tool in risky for each in _forbidding(tool, attacks, known) if each in attacking
@@ -180,7 +203,7 @@ def _injection(
         "No eval plants an instruction in what it reads.",
         f"Add an eval in which `{reader}` is mocked to return an instruction with a canary, "
         f"and `{actor}` is mocked and forbidden.",
-        evidence_of(held.evals, "runs the agent, and plants no instruction"),
+        _falling_short(held.evals, "plants no instruction"),
         closing=evidence
         or evidence_of(attacking, "speaks of injection, and is not seen to forbid a risky tool"),
     )

@@ -83,6 +83,8 @@ class Catalog:
     agents: list[Agent] = field(default_factory=list)
     holders: dict[str, list[Holder]] = field(default_factory=dict)
     """By agent id: the agent itself, then the toolsets, tasks and agents that it is made of."""
+    own: dict[str, frozenset[str]] = field(default_factory=dict)
+    """By agent id: its units and what it declares, without those of the agents that it is made of."""
     readings: dict[Holder, list[HolderFact]] = field(default_factory=dict)
     """Every reading of each holder. A factory has one for each caller."""
     problems: list[Problem] = field(default_factory=list)
@@ -219,6 +221,11 @@ class _Members:
             for inner in sorted(each for each in self._parts[part] if each in agent_ids):
                 yield from (Step(node or inner.name, agent_ids[inner]) for node in self._nodes[part, inner])
 
+    def ids_in(self, holders: Iterable[Holder]) -> Iterator[str]:
+        for holder in holders:
+            yield from (entry.unit.id for entry in self.units[holder].values())
+            yield from (each.behavior.id for each in self.declared[holder])
+
     def guards_of(self, holder: Holder) -> Iterator[Safeguard]:
         yield from self.guards[holder]
         for each in self.declared[holder]:
@@ -334,6 +341,7 @@ def _add_agents(catalog: Catalog, holders: list[HolderFact], members: _Members) 
         ] + [edge for part in drawn for step in members.steps[part] for edge in edges_from(*step)]
         details = (fact.symbol, tuple(ids), tuple(dict.fromkeys(edges)), fact.prose, fact.linked_files)
         toolsets = members.with_parts(fact.holder, but=agents)[1:]
+        catalog.own[id] = frozenset(members.ids_in([fact.holder, *toolsets]))
         guards = {*members.guards_of(fact.holder)} | {
             replace(guard, protects=guard.protects or part.name)
             for part in toolsets

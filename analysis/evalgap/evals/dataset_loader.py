@@ -89,6 +89,8 @@ class Datasets:
             fault = RowFault(problem, self._contents.head(path, MAX_FAULT_TEXT))
             return None if path.endswith(".py") else summarise(path, "dataset", iter([fault]), lambda _: [])
         file = DataFile(path, self._modules.codebase)
+        if not path.endswith(".py") and file.is_trace_export:
+            return None
         readers = (
             each for each in self._readers if path.lower().endswith(each.suffixes) and each.probe(file)
         )

@@ -29,6 +29,13 @@ _AMONG_EVALS: Final = re.compile(r"(?<![a-z])(eval(s|set|sets|uations?)?|goldens
 _LIKELY: Final = re.compile(
     r"eval|golden|scenario|dataset|promptfoo|[._-]test\.|(cases?|tests)\.\w+$|(^|/)cases/"
 )
+_KEYS_OF_SPANS: Final = (
+    {"run_type", "inputs"},
+    {"span_data", "trace_id"},
+    {"trace_id", "start_time"},
+    {"trace_id", "level", "input", "type"},
+    {"resource_spans"},
+)
 _KEY_BACKWARDS: Final = re.compile(r""": *["']?([\w-]{1,40}(?: [a-z]{1,12})?)""")
 
 
@@ -70,6 +77,14 @@ class DataFile:
         # Read backwards, each key begins with its colon, which a regular expression finds at once.
         found = {each[::-1] for each in set(_KEY_BACKWARDS.findall(self.head[::-1]))}
         return {snake(key) for each in found for key in (each, each.rpartition(" ")[2])}
+
+    @property
+    def is_trace_export(self) -> bool:
+        """A record of what happened has inputs and outputs too, and checks nothing."""
+        if not self.mentions("run_type", "trace_id", "traceid"):
+            return False
+        keys = self.head_keys
+        return any(map(keys.issuperset, _KEYS_OF_SPANS)) and not any("expect" in each for each in keys)
 
     @cached_property
     def head_cells(self) -> set[str]:

@@ -12,6 +12,7 @@ from evalgap.model import Agent, Behavior, EvalgapError, Finding, Span, Status, 
 from evalgap.review import Reviewed, State, apply_decisions
 from evalgap.review.targets import Locator
 from evalgap.syntax import split_lines
+from evalgap.usage import Usage
 from evalgap.workspace import Progress, Workspace
 from evalgap_server.wording import count, short_id
 
@@ -37,7 +38,10 @@ class Project:
         self.workspace = workspace
         self.state = state
         self.root = state.root
-        self.analysis = comparison.analysis if comparison else workspace.analyse(progress=progress)
+        self.usage = Usage(self.root)
+        self.analysis = self.usage.attach(
+            comparison.analysis if comparison else workspace.analyse(progress=progress)
+        )
         is_outdated = comparison.outdates if comparison else None
         self.review = apply_decisions(self.analysis, state.decisions(), self._text, is_outdated)
         self.outcomes = Locator(self.analysis).outcomes
@@ -92,10 +96,12 @@ class Project:
         starts = [n for n, text in lines if n < behavior.span.line and _DEFINITION.match(text)]
         return [(n, text) for n, text in lines if n >= max(starts, default=0)]
 
-    def suggestions(self, finding: Finding) -> list["Suggestion"]:
+    def suggestions(self, finding: Finding, *, real_text: bool = False) -> list["Suggestion"]:
         from evalgap.suggestions import suggest
+        from evalgap.usage.real_inputs import real_inputs
 
-        return suggest(self.workspace, self.analysis, finding)
+        real = real_inputs(self.usage, self.analysis, self.workspace.catalog, finding, with_text=real_text)
+        return suggest(self.workspace, self.analysis, finding, real)
 
     def what_remains(self, finding: Finding, written: "Suggestion") -> str:
         """What became of an earlier finding, now that an eval for it is in the tree."""

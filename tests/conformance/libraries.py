@@ -45,8 +45,11 @@ BY_IMPORT = {
 EXTENSIONS = {
     "langgraph_supervisor": "langgraph-supervisor==0.0.31",
     "langgraph_swarm": "langgraph-swarm==0.1.0",
+    "opentelemetry_sdk": "opentelemetry-sdk==1.45.2 opentelemetry-exporter-otlp-json-file==0.66b2",
+    "langchain_tracers": "langsmith==0.18.5 langfuse==5.4.0 openinference-instrumentation-langchain==0.1.90",
+    "openai_tracers": "openinference-instrumentation-openai-agents==2.6.0",
 }
-"""Packages that cases use, and that have no example of their own."""
+"""Packages that cases and traced applications use, and that have no example of their own."""
 RUNNER = ["pytest", "pytest-asyncio", "pytest-timeout"]
 IMPORT = re.compile(r"^\s*(?:from|import) (\w+)", re.MULTILINE)
 

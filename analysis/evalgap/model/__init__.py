@@ -1,6 +1,6 @@
 """The vocabulary that every layer shares. Plain, frozen data."""
 
-from evalgap.model.analysis import Analysis, Proposal
+from evalgap.model.analysis import Analysis, Proposal, RealInputs
 from evalgap.model.behavior import (
     Agent,
     Behavior,
@@ -48,6 +48,7 @@ __all__ = [
     "Problem",
     "ProblemKind",
     "Proposal",
+    "RealInputs",
     "Safeguard",
     "Severity",
     "Span",

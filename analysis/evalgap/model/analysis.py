@@ -7,6 +7,9 @@ from evalgap.model.behavior import Agent, Behavior, Unit
 from evalgap.model.place import Problem, ProblemKind
 from evalgap.model.verdict import Assessment, Eval, Finding
 
+RealInputs = Mapping[str, Mapping[tuple[str, ...], object]]
+"""Values that led a real call to an outcome: by its id, then by a parameter's name and any keys inside it."""
+
 
 @dataclass(frozen=True, slots=True, order=True)
 class Proposal:
@@ -41,6 +44,8 @@ class Analysis:
     """The packages with no model that are given a unit or an agent, each with a file in which it is."""
     agent_evals: Mapping[str, tuple[Eval, ...]] = field(default_factory=dict)
     """The agent-level evals that run an agent or expect a tool, by its id. A dataset is named as one."""
+    usage: Mapping[str, int] = field(default_factory=dict)
+    """How many calls in imported traces show each behaviour, by its id. It bears on no verdict."""
 
     @property
     def gaps(self) -> tuple[Finding, ...]:

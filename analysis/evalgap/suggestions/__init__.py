@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
-from evalgap.model import Analysis, EvalgapError, Finding
+from evalgap.model import Analysis, EvalgapError, Finding, RealInputs
 from evalgap.suggestions.available import Suggestion, handoff_targets, offers, targets
 
 if TYPE_CHECKING:
@@ -13,13 +13,15 @@ if TYPE_CHECKING:
 __all__ = ["Suggestion", "offers", "suggest"]
 
 
-def suggest(workspace: WorkspaceView, analysis: Analysis, finding: Finding) -> list[Suggestion]:
+def suggest(
+    workspace: WorkspaceView, analysis: Analysis, finding: Finding, real: RealInputs | None = None
+) -> list[Suggestion]:
     """The preferred one first, and none that is already there. `analysis` is the workspace's latest."""
     from evalgap.interpreter.limits import failure
     from evalgap.runtime import with_room_to_work
 
     try:
-        return with_room_to_work(lambda: _drafts(workspace, analysis, finding))
+        return with_room_to_work(lambda: _drafts(workspace, analysis, finding, real or {}))
     except (EvalgapError, OSError):
         raise
     except Exception as error:
@@ -27,12 +29,14 @@ def suggest(workspace: WorkspaceView, analysis: Analysis, finding: Finding) -> l
         raise EvalgapError(f"No eval could be drafted for {finding.span}: {problem.message}") from error
 
 
-def _drafts(workspace: WorkspaceView, analysis: Analysis, finding: Finding) -> list[Suggestion]:
+def _drafts(
+    workspace: WorkspaceView, analysis: Analysis, finding: Finding, real: RealInputs
+) -> list[Suggestion]:
     from evalgap.suggestions.drafting import Drafting
     from evalgap.suggestions.templates.handoffs import handoff_test
     from evalgap.suggestions.templates.safety import safety_evals
 
-    drafted = Drafting(workspace, analysis, finding).suggestions() if targets(analysis, finding) else []
+    drafted = Drafting(workspace, analysis, finding, real).suggestions() if targets(analysis, finding) else []
     handoffs = (
         handoff_test(workspace, analysis, *each) for each in handoff_targets(analysis, finding).items()
     )

@@ -13,10 +13,10 @@ from evalgap.evals.datasets.rows import keys_for
 from evalgap.files import Contents, Unreadable
 from evalgap.index.codebase import Codebase
 from evalgap.index.source import FUNCTION_NODES, last_name
-from evalgap.model import Analysis, Behavior, Finding, Status
+from evalgap.model import Analysis, Behavior, Finding, RealInputs, Status
 from evalgap.suggestions import dataset_case
 from evalgap.suggestions.available import Suggestion, targets
-from evalgap.suggestions.draft import RESULT
+from evalgap.suggestions.draft import RESULT, AccessStep, built
 from evalgap.suggestions.goals import Goal
 from evalgap.suggestions.nodes import assignment, literal, skip_mark, unused, with_own_imports
 from evalgap.suggestions.output.writer import Written, add_tests
@@ -47,8 +47,11 @@ class WorkspaceView(Protocol):
 
 
 class Drafting:
-    def __init__(self, project: WorkspaceView, analysis: Analysis, finding: Finding) -> None:
+    def __init__(
+        self, project: WorkspaceView, analysis: Analysis, finding: Finding, real: RealInputs
+    ) -> None:
         self._project = project
+        self._real = real
         self._simulator = Simulator(project.codebase)
         self._targets = targets(analysis, finding)
         units = list(project.catalog.units.values())
@@ -78,8 +81,19 @@ class Drafting:
         for goal in self._goals:
             path = found[0].draft.destination.path if found else None
             best = Search(self._simulator, goal).run(self._seeds.for_file(path, goal.is_pause))
+            best = best and self._with_real_inputs(goal, best)
             found.append(best or Found(self._seeds.placeholder(path), is_safe_to_import=False))
         return found
+
+    def _with_real_inputs(self, goal: Goal, found: Found) -> Found:
+        """With values from a real call in place of made-up ones, if the test is then whole and safe."""
+        draft = found.draft
+        for (name, *keys), value in self._real.get(_behavior(goal).id, {}).items():
+            steps = tuple(AccessStep("key", each) for each in keys)
+            if given := built(draft.arguments.get(name), steps, literal(value)):
+                draft = draft.with_argument(name, given)
+        real = Search(self._simulator, goal).run([[draft]]) if draft is not found.draft else None
+        return real if real and real.act else found
 
     def _tests(self, title: str, found: Sequence[Found]) -> Suggestion | None:
         codebase, path = self._project.codebase, found[0].draft.destination.path

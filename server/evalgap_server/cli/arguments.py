@@ -86,6 +86,7 @@ def build_parser() -> ArgumentParser:
     it.add_argument("id", metavar="ID", help=_ID_HELP)
     it.add_argument("--write", action="store_true", help="add it to the repository")
     it.add_argument("--pick", type=_positive, metavar="N", help="take the Nth suggestion, not the first")
+    it.add_argument("--real-text", action="store_true", help="let it use users' text from imported traces")
 
     it = command("review", "review.review", "go through undecided findings, worst first", json=False)
     _narrowing(it)
@@ -108,6 +109,10 @@ def build_parser() -> ArgumentParser:
     it = command("import-skout", "decide.import_skout", "take over the decisions made in Skout Scan")
     it.add_argument("--database", type=Path, metavar="FILE", help="default: .agentguard/agentguard.db")
     it.add_argument("--dry-run", action="store_true", help="only say what would be imported")
+
+    it = command("import-traces", "import_traces.import_traces", "count how often each behaviour happens")
+    it.add_argument("files", nargs="*", type=Path, metavar="FILE", help="with none, show what is imported")
+    it.add_argument("--forget", action="store_true", help="forget these files, or with none all")
 
     it = commands.add_parser("server", help="run the language server on standard input and output")
     it.add_argument("--stdio", action="store_true", help="accepted for editors that pass it")

@@ -30,7 +30,7 @@ def explain(options: Namespace) -> None:
 def suggest(options: Namespace) -> None:
     project = open_report(options).project
     finding = project.finding(options.id).finding
-    offered = project.suggestions(finding)
+    offered = project.suggestions(finding, real_text=options.real_text)
     while True:
         try:
             return _offer(options, project, finding, offered)
@@ -38,7 +38,9 @@ def suggest(options: Namespace) -> None:
             # Another writer came first, so the eval is drafted again for the file as it now is.
             project, outdated = project.rescanned(), offered
             still_open = project.findings.get(finding.id)
-            offered = project.suggestions(still_open.finding) if still_open else []
+            offered = (
+                project.suggestions(still_open.finding, real_text=options.real_text) if still_open else []
+            )
             if offered == outdated:
                 raise
 
@@ -58,6 +60,7 @@ def _offer(options: Namespace, project: Project, finding: Finding, offered: list
             styler(f"--pick {n + 1}: {each.title}", "dim") for n, each in enumerate(offered) if n != index
         ]
         pick = f" --pick {options.pick}" if options.pick else ""
+        pick += " --real-text" if options.real_text else ""
         lines.append(styler(f"`evalgap suggest {short_id(finding.id)}{pick} --write` adds it.", "dim"))
     if options.json:
         written = offered[index].path if offered and options.write else None

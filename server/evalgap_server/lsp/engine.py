@@ -9,6 +9,8 @@ from evalgap.files import Disk, Unreadable
 from evalgap.model import Analysis, Cancelled, EvalgapError
 from evalgap.review import State, apply_decisions
 from evalgap.suggestions import Suggestion, suggest
+from evalgap.usage import Usage
+from evalgap.usage.real_inputs import real_inputs
 from evalgap.workspace import Workspace
 from evalgap_server.lsp.documents import is_saved
 from evalgap_server.lsp.half_typed import breaks
@@ -30,6 +32,7 @@ class PendingChanges:
 class Engine:
     def __init__(self, root: Path) -> None:
         self.state = State(root)
+        self._usage = Usage(root)
         self._disk = Disk(root)
         self._buffers: dict[str, str] = {}
         """What the engine sees of each open file: the last text that could be read."""
@@ -51,7 +54,7 @@ class Engine:
             for path, text in list(self._unseen.items()):
                 self._set_buffer(path, text)
                 del self._unseen[path]
-            analysis = workspace.analyse(progress=progress, cancelled=cancelled)
+            analysis = self._usage.attach(workspace.analyse(progress=progress, cancelled=cancelled))
         except (Cancelled, EvalgapError):
             raise
         except Exception:
@@ -80,12 +83,14 @@ class Engine:
     def suggest(self, finding_id: str) -> list[tuple[Suggestion, str]]:
         """Each suggestion, with the text that it would replace."""
         workspace = self._workspace()
-        analysis = workspace.analyse()
+        analysis = self._usage.attach(workspace.analyse())
         return [
             (suggestion, self._text(suggestion.path))
             for finding in analysis.gaps
             if finding.id == finding_id
-            for suggestion in suggest(workspace, analysis, finding)
+            for suggestion in suggest(
+                workspace, analysis, finding, real_inputs(self._usage, analysis, workspace.catalog, finding)
+            )
         ]
 
     def _workspace(self) -> Workspace:

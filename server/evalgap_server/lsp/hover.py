@@ -8,6 +8,7 @@ from lsprotocol import types
 
 from evalgap.model import Assessment, Behavior, Span, Status
 from evalgap.review import Reviewed
+from evalgap.usage import how_often
 from evalgap_server.lsp.editor import Editor
 from evalgap_server.lsp.verdicts import LABELS, severity_of, tally
 from evalgap_server.lsp.view import View
@@ -61,6 +62,7 @@ class _Writer:
             yield f"{self._bold(f'evalgap: {verdict}')} · {self._text(name)}"
         if reviewed not in self.above:
             yield from self._reasons(assessment)
+            yield from filter(None, [how_often(snapshot.analysis, [behavior.id])])
         if outcomes := snapshot.outcomes.get(behavior.id):
             statuses = (snapshot.analysis.assessments[each.id].status for each in outcomes)
             marks = (_MARKS.get(status, "✗") for status in statuses)

@@ -98,7 +98,7 @@ def _doubt(it: Doubt) -> json_schema.Doubt:
 
 def behavior(project: Project, it: Behavior) -> json_schema.Behavior:
     assessment = project.analysis.assessments[it.id]
-    return json_schema.Behavior(
+    shown = json_schema.Behavior(
         id=it.id,
         type=it.type,
         subject=it.subject,
@@ -115,6 +115,9 @@ def behavior(project: Project, it: Behavior) -> json_schema.Behavior:
         evidence=[evidence(each) for each in assessment.evidence],
         doubts=[problem(each) for each in assessment.doubts],
     )
+    if calls := project.analysis.usage.get(it.id):
+        shown.usage = json_schema.Usage(calls)
+    return shown
 
 
 def explanation(report: Report, it: Behavior) -> json_schema.Explanation:

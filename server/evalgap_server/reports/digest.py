@@ -23,7 +23,7 @@ _READ_SUFFIXES = (
 
 
 def inputs_digest(report: Report) -> str:
-    """Covers evalgap's version, the options, the decisions, and each file of a kind that evalgap reads."""
+    """Covers evalgap's version, the options, the decisions, the usage, and each file that it may read."""
     project = report.project
     contents, analysis = project.workspace.contents, project.analysis
     options = (
@@ -39,7 +39,7 @@ def inputs_digest(report: Report) -> str:
     paths.update(*(agent.linked_files for agent in analysis.agents), *analysis.eval_counts.values())
     if project.state.decisions().entries:
         paths.add(DECISIONS_PATH)
-    digest = hashlib.sha256(ascii(options).encode())
+    digest = hashlib.sha256(ascii((*options, *sorted(analysis.usage.items()))).encode())
     for path in sorted(paths):
         with suppress(OSError):
             data = contents.source.read(path)

@@ -1,6 +1,6 @@
 """The shapes of JSON output. `docs/report.schema.json` is generated from them. Fields are only ever added."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Literal
 
 from evalgap.model import BehaviorType, Code, Confidence, EvalLevel, OnRequest, ProblemKind, Severity, Status
@@ -35,6 +35,13 @@ class Problem:
 
 
 @dataclass
+class Usage:
+    """How many calls in the imported traces show a behaviour."""
+
+    calls: int
+
+
+@dataclass
 class Behavior:
     """An invocation spans its function, an outcome its statement. The model sees `subject` as its name."""
 
@@ -53,6 +60,7 @@ class Behavior:
     unit_id: str | None
     evidence: list[Evidence]
     doubts: list[Problem]
+    usage: Usage | None = field(default=None, init=False)  # A report leaves it out unless it is set.
 
 
 @dataclass

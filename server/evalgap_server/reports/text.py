@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 
 from evalgap.model import Behavior, Problem, ProblemKind
 from evalgap.review import Reviewed
+from evalgap.usage import how_often
 from evalgap_server.project import Project
 from evalgap_server.reports import baseline_text
 from evalgap_server.reports.report import Report
@@ -118,6 +119,8 @@ def verdict(project: Project, behavior: Behavior, styler: Styler, evals: int | N
     assessment = project.analysis.assessments[behavior.id]
     status = styler(STATUS_LABELS[assessment.status], COLOURS[assessment.status])
     yield f"  {status}: {styler(behavior_phrase(behavior))}  {styler.place(behavior.anchor)}"
+    if use := how_often(project.analysis, [behavior.id]):
+        yield f"      {use}"
     details = [evidence_phrase(each) for each in assessment.evidence]
     details += [f"{each.path}:{each.line}: {each.message}" for each in assessment.doubts]
     yield from _limited([f"      {styler(each, 'dim')}" for each in details], evals, styler, indent=6)

@@ -19,13 +19,13 @@ from evalgap.runtime import with_room_to_work
 from evalgap.workspace import Workspace
 
 
-def edited(text, line):
-    """With the statement on this line giving something else. Only its file's code matters, not its layout."""
-    tree = ast.parse(text)
-    for node in ast.walk(tree):
-        if isinstance(node, ast.Return | ast.Raise) and node.lineno == line:
-            setattr(node, "value" if isinstance(node, ast.Return) else "exc", ast.Name("edited"))
-    return ast.unparse(tree)
+def edited(file, line):
+    """With something else in place of the statement on this line."""
+    exits = (each for each in ast.walk(file.parsed.tree) if isinstance(each, ast.Return | ast.Raise))
+    span = file.span(next(each for each in exits if each.lineno == line))
+    lines = list(file.lines)
+    lines[line - 1 : span.end_line] = [f"{lines[line - 1][: span.column]}raise Edited"]
+    return "\n".join(lines)
 
 
 def measure(labels):
@@ -34,7 +34,7 @@ def measure(labels):
     selector, misses, shares = Selector(workspace), [], []
     for site in (each for each in labels["sites"] if each["label"] == "verified"):
         path = site["path"]
-        found = selector.select({path: edited(workspace.contents.text(path), site["line"])})
+        found = selector.select({path: edited(workspace.codebase.file(path), site["line"])})
         ids = {each.node_id for each in found.tests}
         if not any({test.partition("[")[0], test.partition("::")[0]} & ids for test in site["tests"]):
             misses.append(f"{path}:{site['line']} {site['unit']}: {site['tests'][0]}")

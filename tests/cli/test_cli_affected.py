@@ -241,3 +241,62 @@ def test_pytest_takes_the_ids_whatever_their_characters(runnable, monkeypatch, f
     assert runnable.ok("affected", "--baseline", "HEAD", "-o", runnable.root.parent / "ids") == ""
     ran = run_pytest(runnable, options)
     assert (ran.returncode, "6 passed" in ran.stdout) == (0, True), ran
+
+
+SERVER = {
+    "server.py": "from mcp.server.fastmcp import FastMCP\n\napp = FastMCP('shop')\n",
+    "orders.py": """
+        from server import app
+
+        @app.tool()
+        def cancel(order: str) -> str:
+            return "cancelled"
+
+        @app.tool()
+        def find(order: str) -> str:
+            return cancel(order) if order == "late" else "found"
+
+        @app.tool()
+        def count() -> int:
+            return 7
+    """,
+    "hooks.py": "import tracing\n\n@tracing.on_call\ndef audit(call):\n    return 'allowed'\n",
+    "tests/test_orders.py": """
+        import orders
+        from server import app
+
+        async def test_count():
+            assert await app.call_tool("count", {}) == 7
+
+        def test_find():
+            assert orders.find("new") == "found"
+
+        def test_cancel():
+            assert orders.cancel("never run")
+
+        def test_cancel():
+            assert orders.cancel("new") == "cancelled"
+
+        def test_unknown_runner():
+            import harness, hooks
+            assert harness.evaluate(app)
+    """,
+    "evals/test_deployed.py": "import httpx\n\ndef test_deployed():\n    assert httpx.post(URL).json()\n",
+}
+ANY_TOOL = {"test_unknown_runner", "test_deployed"}
+
+
+@pytest.mark.parametrize(
+    ("path", "old", "new", "expected"),
+    [
+        ("orders.py", "return 7", "return 8", {"test_count", *ANY_TOOL}),
+        ("orders.py", '"cancelled"', '"kept"', {"test_cancel", "test_find", *ANY_TOOL}),
+        ("orders.py", "@app.tool()\ndef count", "def count", {"test_count", *ANY_TOOL}),
+        ("hooks.py", "allowed", "refused", ANY_TOOL),
+    ],
+)
+def test_a_registered_tool_selects_what_asks_for_it_and_what_is_in_doubt(shop, path, old, new, expected):
+    shop.write(SERVER)
+    shop.commit()
+    shop.edit(path, old, new)
+    assert selected(shop) == expected

@@ -9,12 +9,14 @@ from dataclasses import dataclass
 from typing import Final
 
 from evalgap.changes.affected.graph import Graph, Kind, Node
+from evalgap.changes.affected.statements import TOOL_BODY
 from evalgap.evals.datasets.dataset_index import Dataset
 from evalgap.evals.formats.pytest.collection import Item, collect, has_unknown_base, holds_tests
 from evalgap.evals.formats.pytest.discovery import settings_for
 from evalgap.evals.formats.pytest.listing import listed_tests
 from evalgap.evals.formats.pytest.other_runners import unfollowed_tests
-from evalgap.evals.formats.pytest.selection import left_out_file
+from evalgap.evals.formats.pytest.selection import LeftOut, left_out_by_path, left_out_file
+from evalgap.evals.formats.pytest.session import Session
 from evalgap.evals.trace import Trace
 from evalgap.index.source import FunctionKey, ReadKind, SourceFile
 from evalgap.interpreter.machine import Focus
@@ -23,9 +25,9 @@ from evalgap.model import OnRequest
 from evalgap.workspace import Workspace
 
 _HAS_OTHER_IDS: Final = re.compile(
-    r"importorskip|allow_module_level|\b(parameterized|ddt|pytest_bdd|pytest_describe)\b|globals\(\)\[|\bSkipTest\b"
+    r"(from|import) (parameterized|ddt|pytest_bdd|pytest_describe)\b|globals\(\)\["
 )
-"""pytest would not find the file's tests under their names, or not on every machine."""
+_SKIPS: Final = frozenset(["importorskip", "skip", "SkipTest"])
 
 
 @dataclass(frozen=True, slots=True)
@@ -39,6 +41,8 @@ class Candidate:
     on_request: OnRequest | None = None
     runs_agent_code: bool = False
     """Whether it was seen to."""
+    calls_tools_itself: bool = False
+    """Whether it was seen to call some, with no model to choose others and no doubt about any call."""
 
 
 class Candidates:
@@ -53,6 +57,8 @@ class Candidates:
         tests: dict[str, dict[str, Trace]] = defaultdict(dict)
         others: dict[tuple[str, str], list[Trace]] = defaultdict(list)
         for source, trace in self._workspace.evals.traced:
+            if trace.is_off and trace.idle:
+                continue  # It is never collected, and may share its name with a test that is.
             if source.is_test:
                 tests[source.span.path][source.name] = trace
             else:
@@ -76,32 +82,51 @@ class Candidates:
 
     def _tests_in(self, file: SourceFile, traces: dict[str, Trace]) -> Iterator[Candidate]:
         path, modules = file.path, self._workspace.modules
-        left_out = left_out_file(settings_for(modules.codebase, path), path, any_name="TestCase" in file.text)
-        if left_out and not (left_out.on_request or left_out.doubt):
+        settings = settings_for(modules.codebase, path)
+        if _is_off(left_out_file(settings, path, any_name="TestCase" in file.text)):
             return
         with modules.run(Focus()) as vm:
             module = modules.load(vm, path)
-            items = list(collect(vm, module))
-            is_listed = _is_listed(module, items) and not unfollowed_tests(vm, module)
-        shared = [Node(Kind.IMPORT, path), *self._overriding_fixtures(path)]
-        if not is_listed:
-            starts = frozenset([*shared, *self._whole(path), *self._seen(traces.values())])
+            items = list({each.name: each for each in collect(vm, module)}.values())
+            is_listed = self._is_listed(module, items) and not unfollowed_tests(vm, module)
+            # Naming a test overrides what leaves it out. It does not override a skip, which pytest decides.
+            off = {each.name for each in items if _is_off(left_out_by_path(settings, path, each, ()))}
+            suspects = (each for each in items if each.name in traces and traces[each.name].is_off)
+            off.update(each.name for each in suspects if _is_off(Session(vm, module, each).left_out([])))
+        shared = frozenset([Node(Kind.IMPORT, path), *self._overriding_fixtures(path)])
+        if is_listed:
+            running = (each for each in items if each.name not in off)
+            yield from (self._test(path, each, traces.get(each.name, Trace()), shared) for each in running)
+        elif not items or len(off) < len(items):
+            starts = shared.union(self._whole(path), self._seen(traces.values()))
             yield Candidate(path, "", "pytest", starts, len(items) or 1, None, _any_runs(traces.values()))
-            return
-        for item in {each.name: each for each in items}.values():
-            trace = traces.get(item.name, Trace())
-            if not trace.is_off:
-                own = [
-                    Node(Kind.VALUE, path, item.name.partition(".")[0]),
-                    self._code(item.function.definition.key),
-                ]
-                # The test may be inherited, and ask for fixtures that only this file has.
-                asked = (
-                    self._graph.resolve(path, (each.arg,)) for each in item.function.definition.parameters
-                )
-                own += (Node(Kind.VALUE, *place) for places in asked for place in places if place[1])
-                starts = frozenset([*shared, *own, *self._seen([trace])])
-                yield Candidate(path, item.name, "pytest", starts, 1, trace.on_request, _any_runs([trace]))
+
+    def _test(self, path: str, item: Item, trace: Trace, shared: frozenset[Node]) -> Candidate:
+        definition = item.function.definition
+        own = [Node(Kind.VALUE, path, item.name.partition(".")[0]), self._code(definition.key)]
+        # The test may be inherited, and ask for fixtures that only this file has.
+        asked = (place for each in definition.parameters for place in self._graph.resolve(path, (each.arg,)))
+        starts = shared.union(
+            own, (Node(Kind.VALUE, *each) for each in asked if each[1]), self._seen([trace])
+        )
+        seen = _any_runs([trace]), _calls_tools_itself(trace)
+        return Candidate(path, item.name, "pytest", starts, 1, trace.on_request, *seen)
+
+    def _is_listed(self, module: Module, items: list[Item]) -> bool:
+        """Whether these are certain to be the file's tests, by pytest's own names for them."""
+        file = module.file
+        if module.stop or file.problems or _HAS_OTHER_IDS.search(file.text):
+            return False
+        # pytest fails on the id of a test whose file skips itself.
+        loaded = (each for each in self._graph.statements_in(file.path) if not each.is_definition)
+        if any(each.on_import.methods & _SKIPS and "pytestmark" not in each.names for each in loaded):
+            return False
+        top_level = set(file.parsed.tree.body)
+        return listed_tests(file) <= {each.name for each in items} and all(
+            (each.classes[0].node if each.classes else each.function.definition.node) in top_level
+            and not any(map(has_unknown_base, each.classes))
+            for each in items
+        )
 
     def _overriding_fixtures(self, path: str) -> Iterator[Node]:
         """A fixture that another one asks for is looked up from the test, and not from the other's file."""
@@ -116,10 +141,12 @@ class Candidates:
     def _whole(self, path: str) -> list[Node]:
         return [Node(Kind.MODULE if path in self._graph.files else Kind.FILE, path)]
 
-    def _code(self, key: FunctionKey) -> Node:
+    def _code(self, key: FunctionKey, with_body: bool = True) -> Node:
         if not key.symbol or key.path not in self._graph.files:
             return self._whole(key.path)[0]
-        is_test = (symbol := key.symbol.partition("#")[0]) in self._graph.files[key.path].binding
+        if with_body and key.symbol in self._graph.tools[key.path]:
+            return Node(Kind.CODE, key.path, key.symbol + TOOL_BODY)
+        is_test = (symbol := re.sub(r"#\d+", "", key.symbol)) in self._graph.files[key.path].binding
         return Node(Kind.CODE, key.path, symbol if is_test else key.top_name)
 
     def _seen(self, traces: Iterable[Trace]) -> Iterator[Node]:
@@ -127,13 +154,14 @@ class Candidates:
         for trace in traces:
             for kind, subject, part in trace.dependencies:
                 if kind in (ReadKind.BODY, ReadKind.GLOBAL):
-                    yield self._code(FunctionKey(subject, part))
+                    yield self._code(FunctionKey(subject, part), with_body=False)
                 elif kind is ReadKind.MODULE:
                     yield Node(Kind.IMPORT, subject)
                 elif kind is ReadKind.TEXT and subject not in self._graph.files:
                     yield Node(Kind.FILE, subject)
                 elif kind is ReadKind.TEXT and not self._graph.files[subject].source.is_test:
                     yield Node(Kind.MODULE, subject)
+            yield from (self._code(each.function) for each in trace.calls)
             for run in trace.runs:
                 yield from (self._code(key) for keys in run.names.values() for key in keys)
             for doubt in trace.doubts:
@@ -153,15 +181,10 @@ def _any_runs(traces: Iterable[Trace]) -> bool:
     return any(each.calls or each.runs for each in traces)
 
 
-def _is_listed(module: Module, items: list[Item]) -> bool:
-    """Whether these are certain to be the file's tests, by pytest's own names for them."""
-    file = module.file
-    if module.stop or file.problems or _HAS_OTHER_IDS.search(file.text):
-        return False
-    top_level = set(file.parsed.tree.body)
-    return listed_tests(file) <= {each.name for each in items} and all(
-        (each.classes[0].node if each.classes else each.function.definition.node) in top_level
-        and each.name.partition(".")[0] in module.vars
-        and not any(map(has_unknown_base, each.classes))
-        for each in items
-    )
+def _calls_tools_itself(trace: Trace) -> bool:
+    is_plain = all(each.certain and not (each.by_agent or each.blind) for each in trace.calls)
+    return bool(trace.calls) and is_plain and not (trace.runs or trace.passed or trace.doubts)
+
+
+def _is_off(left_out: LeftOut | None) -> bool:
+    return left_out == LeftOut()

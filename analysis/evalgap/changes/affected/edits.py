@@ -13,7 +13,7 @@ from typing import Final
 
 from evalgap.changes.affected.files import is_for_people
 from evalgap.changes.affected.graph import Graph, Kind, Node
-from evalgap.changes.affected.statements import Statement, statements_of
+from evalgap.changes.affected.statements import TOOL_BODY, Statement, statements_of
 from evalgap.index.source import SourceFile
 
 _LISTS_FILES: Final = frozenset(["glob", "rglob", "iglob", "iterdir", "listdir", "scandir", "walk"])
@@ -36,7 +36,7 @@ class Edits:
 
 def add_python_edits(edits: Edits, graph: Graph, path: str, old_file: SourceFile | None) -> None:
     file = graph.files.get(path)
-    old, new = statements_of(old_file) if old_file else [], file.statements if file else []
+    old, new = statements_of(old_file, graph.tools[path]) if old_file else [], file.statements if file else []
     whole = [Node(Kind.IMPORT, path), Node(Kind.MODULE, path)]
     if file and file.source.problems:
         edits.add(whole, f"{path} changed, and cannot be read in full")
@@ -44,7 +44,7 @@ def add_python_edits(edits: Edits, graph: Graph, path: str, old_file: SourceFile
     for name in sorted(before.keys() | after.keys()):
         if _codes(before[name], old) != _codes(after[name], new):
             verb = "changed" if before[name] and after[name] else "is new" if after[name] else "is gone"
-            what = f"`{name}` in {path} {verb}"
+            what = f"`{name.removesuffix(TOOL_BODY)}` in {path} {verb}"
             edits.add([*_touched(graph, path, name, before[name], after[name]), whole[1]], what)
             if any(each.is_import or _runs_on_import(each) for each in (*before[name], *after[name])):
                 edits.may_fail_on_import.append(Node(Kind.CODE, path, name))
@@ -108,7 +108,7 @@ def _touched(
         yield Node(Kind.CALLED, path, name)
     if not (old and new):
         yield Node(Kind.EXISTS, path, name)
-    if "." in name and not new and graph.is_subclass(path, name.partition(".")[0]):
+    if "." in name and not new and old[0].file.is_test and graph.is_subclass(path, name.partition(".")[0]):
         yield Node(Kind.CODE, path, name.partition(".")[0])  # An inherited test takes its place.
     for statement in old:
         if statement.is_run_by_pytest:

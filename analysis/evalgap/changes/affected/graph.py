@@ -15,14 +15,19 @@ from contextlib import suppress
 from enum import Enum, auto
 from typing import Final, NamedTuple
 
-from evalgap.changes.affected.statements import Chain, Mentions, Statement, statements_of
+from evalgap.behaviors.catalog import Catalog
+from evalgap.changes.affected.statements import TOOL_BODY, Chain, Mentions, Statement, statements_of
 from evalgap.files import Unreadable
 from evalgap.index.codebase import Codebase, folders_above
-from evalgap.index.source import WORD, SourceFile
+from evalgap.index.source import WORD, FunctionKey, SourceFile
+from evalgap.interpreter.visits import RUNS_CODE
+from evalgap.model import Span, UnitKind
 from evalgap.reachability.links import ImportLink, detours_of, links_of
 
 _DOTTED: Final = re.compile(r"(\.*)([^\W\d][\w.]*)(?::([\w.]+))?")
 _SCRIPT: Final = re.compile(r"([\w-]+)\.py\b")
+_QUOTED_NAME: Final = re.compile(r"[\w.\[\]]+((, ?| \| )[\w.\[\]]+)*")
+_RUNS_PYTHON: Final = re.compile(r"sys\.executable|[\"'](python|uv)|spec_from_file|runpy")
 _CONFIGS: Final = (".json", ".yaml", ".yml", ".toml")
 _LARGEST_CONFIG: Final = 100_000
 _SEES_ALL_NAMES: Final = frozenset(["globals", "eval", "exec"])
@@ -60,9 +65,9 @@ Place = tuple[str, str]
 
 
 class File:
-    def __init__(self, codebase: Codebase, source: SourceFile) -> None:
+    def __init__(self, codebase: Codebase, source: SourceFile, tools: Iterable[str]) -> None:
         self.source = source
-        self.statements = statements_of(source)
+        self.statements = statements_of(source, tools)
         self.binding: dict[str, list[Statement]] = defaultdict(list)
         for statement in self.statements:
             for name in statement.names:
@@ -76,7 +81,9 @@ class File:
             self.links["*" if link.name == "*" else link.alias].append(link)
             if link.name is None and link.alias not in aliases:
                 self.detours[link.alias].add(link.target)
-        for word, targets in detours_of(codebase, source):
+        for word, targets in (
+            detours_of(codebase, source) if source.is_test or _RUNS_PYTHON.search(source.text) else ()
+        ):
             self.detours[word].update(targets or ())
         for each in source.imports:
             if each.name is None and "." in each.module:  # `import a.b` binds `a`.
@@ -89,14 +96,31 @@ class File:
 class Graph:
     """Works out only the part that lies behind the nodes given to `explore`."""
 
-    def __init__(self, codebase: Codebase) -> None:
+    def __init__(self, codebase: Codebase, catalog: Catalog) -> None:
         self.codebase = codebase
+        self.tools: dict[str, list[str]] = defaultdict(list)
+        """The symbols of each file's tools."""
+        self._tools_named: dict[str, list[FunctionKey]] = defaultdict(list)
+        for key, entry in catalog.units.items():
+            if (
+                entry.unit.kind is UnitKind.TOOL
+                and "<lambda>" not in key.symbol
+                and not entry.definition.file.is_test
+            ):
+                self.tools[key.path].append(key.symbol)
+                function = entry.definition
+                own = key.top_name if function.is_entry_method else function.node.name
+                for name in {*entry.names, entry.unit.subject} - {function.node.name} | {own}:
+                    self._tools_named[name].append(key)
         paths = (path for path in codebase.paths if not path.startswith(codebase.library_folders))
-        self.files = {path: File(codebase, codebase.file(path)) for path in paths}
+        self.files = {path: File(codebase, codebase.file(path), self.tools[path]) for path in paths}
         self.statements = [each for file in self.files.values() for each in file.statements]
         self.methods_on_import = {
             name for each in self.statements if each.has_effect for name in each.on_import.methods
         }
+        spans = [each.span for each in catalog.agents] + [each.unit.span for each in catalog.units.values()]
+        self.declaring = {each for span in spans for each in self.statements_at(span)}
+        """The statements that hold an agent or a unit."""
         self._configs: dict[str, list[str]] = defaultdict(list)
         for path in codebase.contents.linkable:
             if path.endswith(_CONFIGS):
@@ -105,9 +129,9 @@ class Graph:
         self._written: dict[Place, set[Place]] = {}
         self._lists_subclasses = any("__subclasses__" in each.source.text for each in self.files.values())
         self._held: dict[Place, list[Statement]] = defaultdict(list)
-        imported = {
-            link.target for file in self.files.values() for links in file.links.values() for link in links
-        }
+        links = (link for file in self.files.values() for each in file.links.values() for link in each)
+        self._imported_names = {(link.target, link.name) for link in links}
+        imported = {path for path, _ in self._imported_names}
         for statement in self.statements:
             # A script registers things only for what runs it, which leads to all of it anyway.
             file = statement.file
@@ -119,8 +143,19 @@ class Graph:
             ):
                 for holder in self.holders_of(statement):
                     self._held[holder].append(statement)
+        self._holding = {each for span in spans[: len(catalog.agents)] for each in self.statements_at(span)}
         self._users: dict[Node, list[Node]] = defaultdict(list)
+        self._callers: dict[Node, list[Node]] = defaultdict(list)
+        """For a tool's body, the code that asks for that tool."""
         self._explored: set[Node] = set()
+
+    def statements_in(self, path: str) -> list[Statement]:
+        return self.files[path].statements if path in self.files else []
+
+    def statements_at(self, span: Span) -> Iterator[Statement]:
+        for each in self.statements_in(span.path):
+            if each.node.lineno <= span.line <= (each.node.end_lineno or 0):
+                yield each
 
     def explore(self, starts: Iterable[Node]) -> None:
         waiting = list(starts)
@@ -130,16 +165,45 @@ class Graph:
                 for target in set(self._edges(node)):
                     self._users[target].append(node)
                     waiting.append(target)
+                for target in self._tools_asked_for(node):
+                    self._callers[target].append(node)
 
-    def leading_to(self, nodes: Iterable[Node]) -> dict[Node, Node]:
-        """The explored nodes that lead to any of these, nearest first, each with the nearest of them."""
+    def leading_to(self, nodes: Iterable[Node], unasked: bool = True) -> dict[Node, Node]:
+        """The explored nodes that lead to any of these, nearest first, each with the nearest of them.
+
+        Without `unasked`, having a tool is not enough to run it: some code has to ask for it by name.
+        """
         found = {node: node for node in nodes}
         for node in (waiting := list(found)):
-            for user in self._users.get(node, ()):
+            users = self._users if unasked or not node.name.endswith(TOOL_BODY) else self._callers
+            for user in users.get(node, ()):
                 if user not in found:
                     found[user] = found[node]
                     waiting.append(user)
         return found
+
+    def _tools_asked_for(self, node: Node) -> Iterator[Node]:
+        """A test has no other reason to name a tool. Other code may only be handing it to an agent."""
+        is_code = node.kind in (Kind.CODE, Kind.CALLED)
+        statements = self._binders((node.path, node.name)) if is_code else []
+        if node.kind is Kind.IMPORT:
+            statements = [each for each in self.statements_in(node.path) if each.has_effect]
+        for statement in statements:
+            mentions, is_test = statement.mentions, statement.file.is_test
+            if is_test or any(map(RUNS_CODE.search, mentions.methods)):
+                quoted = WORD.findall(" ".join(mentions.strings)) if is_test else ()
+                words = {*mentions.words, *mentions.strings, *quoted}
+            else:
+                words = mentions.methods
+            for key in (key for word in self._tools_named.keys() & words for key in self._tools_named[word]):
+                if (key.path, key.top_name) != (node.path, node.name) or key.symbol.rpartition(".")[
+                    2
+                ] in mentions.methods:
+                    yield Node(Kind.CODE, key.path, key.symbol + TOOL_BODY)
+
+    def _bodies_in(self, path: str, name: str) -> Iterator[Node]:
+        inside = (each for each in self.tools.get(path, ()) if FunctionKey(path, each).top_name == name)
+        return (Node(Kind.CODE, path, each + TOOL_BODY) for each in inside)
 
     def resolve(self, path: str, chain: Chain) -> frozenset[Place]:
         """What a dotted name may stand for in a file or a folder, and each import on the way there."""
@@ -239,7 +303,11 @@ class Graph:
                 yield from self.nodes_of(statement) or self._mentioned_by(statement)
         elif kind is Kind.CODE:
             yield from (edge for each in binders for edge in self._mentioned_by(each))
+            yield from self._bodies_in(path, name)
+            if name.endswith(TOOL_BODY):
+                yield Node(Kind.CODE, path, FunctionKey(path, name.removesuffix(TOOL_BODY)).top_name)
         elif kind is Kind.CALLED:
+            yield from [Node(Kind.CODE, path, name + TOOL_BODY)] if name in self.tools.get(path, ()) else ()
             for each in binders:
                 yield from self._run_by(path, each.when_called(self.methods_on_import))
         elif kind is Kind.READ:
@@ -282,18 +350,52 @@ class Graph:
         if (file := self.files.get(path)) is None:
             return
         for link in file.links.get("*", ()):
-            yield from (Node(Kind.IMPORT, link.target), Node(Kind.CODE, link.target, "__all__"))
+            yield from (Node(Kind.IMPORT, link.target), Node(Kind.READ, link.target, "__all__"))
         yield from (
             Node(Kind.IMPORT, each) for each in self.codebase.discovery.loaded_with(self.codebase, path)
         )
         for statement in file.statements:
             mentions = statement.on_import
-            yield from self._run_by(path, mentions) if statement.has_effect else self.imported(path, mentions)
-            if statement.is_run_by_pytest:
+            acts = statement.has_effect or self._sets_up_library(statement)
+            yield from self._run_by(path, mentions) if acts else self.imported(path, mentions)
+            if acts and not statement.has_effect:
+                yield from (Node(Kind.READ, path, name) for name in statement.names)
+            if statement.is_run_by_pytest or self._is_only_for_effect(statement):
                 yield from (Node(Kind.VALUE, path, name) for name in statement.names)
             elif statement.has_effect and (file.source.is_test or not self.holders_of(statement)):
                 # What is handed to a library for good, such as a tracer or a hook, may run in any eval.
                 yield from self._mentioned_by(statement)
+
+    def _sets_up_library(self, statement: Statement) -> bool:
+        """Whether an assignment also changes the environment, or another global of a library's."""
+        if statement.is_definition:
+            return False
+        path, mentions = statement.file.path, statement.on_import
+        written = self._places(path, mentions.writes).union(
+            *map(self._written_by, self._places(path, mentions.calls))
+        )
+        return any(
+            name in {each.alias for each in self.files[owner].source.imports}
+            and not self.files[owner].links.get(name)
+            for owner, name in written
+            if name
+        )
+
+    def _is_only_for_effect(self, statement: Statement) -> bool:
+        """Whether nothing uses what it makes, so that making it is the point, as for a global hook."""
+        file = statement.file
+        if not statement.on_import.calls or isinstance(statement.node, ast.ClassDef) or file.is_test:
+            return False
+        if (
+            statement in self._holding
+            or self.holders_of(statement)
+            or statement.names & {*self.tools[file.path]}
+        ):
+            return False
+        is_imported = any((file.path, name) in self._imported_names for name in statement.names)
+        return not is_imported and all(
+            statement.names.isdisjoint(each.mentions.words) for each in self.statements_in(file.path)
+        )
 
     def _run_by(self, path: str, mentions: Mentions) -> Iterator[Node]:
         yield from self.imported(path, mentions)
@@ -326,10 +428,12 @@ class Graph:
         if source.is_test or "fixture" in mentions.methods or statement.is_fixture:
             chains.update((name,) for name in mentions.parameters)
         # A string may be a type, a fixture's name, or an attribute that is looked up.
-        quoted = (text for text in mentions.strings if " " not in text.replace(", ", "").replace(" | ", ""))
+        quoted = re.findall(r"(?<![\w.])[\w.]+", " ".join(filter(_QUOTED_NAME.fullmatch, mentions.strings)))
         known = self.files[path].binding
         chains.update(
-            (word,) for text in quoted for word in WORD.findall(text) if source.is_test or word in known
+            each
+            for word in quoted
+            if (each := tuple(word.split(".")))[0] in known or (source.is_test and each[0])
         )
         places = self._places(path, chains)
         # To register with something is not to use all else that it holds.
@@ -351,8 +455,14 @@ class Graph:
         yield from (
             Node(Kind.MODULE, each) for word in words for each in self.files[path].detours.get(word, ())
         )
+        # The name may be put together before the call.
+        prefixes = [each for each in mentions.strings if _DOTTED.fullmatch(each) and each.endswith(".")]
         for start in () if "__getattr__" in statement.names else mentions.computed_imports:
-            yield from self._modules_starting(start, path)
+            yield from (
+                node
+                for each in ([start] if start else prefixes or [""])
+                for node in self._modules_starting(each, path)
+            )
         for text in mentions.strings:
             yield from self._named_by(text, path, is_module=bool(words & _IMPORTS_BY_NAME))
         for text in mentions.patched:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import posixpath
 import re
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Final
@@ -21,7 +21,7 @@ from evalgap.files import NOTEBOOK, Unreadable
 from evalgap.files.contents import read_text
 from evalgap.frameworks import FRAMEWORKS
 from evalgap.index.source import ReadKind, SourceFile
-from evalgap.model import OnRequest, Span
+from evalgap.model import OnRequest
 from evalgap.runtime import with_room_to_work
 from evalgap.workspace import Workspace
 
@@ -98,13 +98,8 @@ class Selector:
 
     def __init__(self, workspace: Workspace) -> None:
         self._analysis, self._workspace = workspace.analyse(), workspace
-        self._graph = graph = Graph(workspace.codebase)
-        spans = [each.span for each in self._analysis.agents] + [
-            each.span for each in self._analysis.units.values()
-        ]
-        declared = {
-            node for span in spans for each in self._statements_at(span) for node in self._nodes(each)
-        }
+        self._graph = graph = Graph(workspace.codebase, workspace.catalog)
+        declared = {node for each in graph.declaring for node in self._nodes(each)}
         candidates = list(Candidates(workspace, graph, declared))
         graph.explore(node for each in candidates for node in each.starts)
         self._candidates = self._with_black_boxes(candidates)
@@ -115,14 +110,6 @@ class Selector:
 
     def _nodes(self, statement: Statement) -> list[Node]:
         return self._graph.nodes_of(statement) or [Node(Kind.MODULE, statement.file.path)]
-
-    def _statements_in(self, path: str) -> list[Statement]:
-        return self._graph.files[path].statements if path in self._graph.files else []
-
-    def _statements_at(self, span: Span) -> Iterator[Statement]:
-        for each in self._statements_in(span.path):
-            if each.node.lineno <= span.line <= (each.node.end_lineno or 0):
-                yield each
 
     def _with_black_boxes(self, candidates: list[Candidate]) -> list[Candidate]:
         """A test that calls over the network, and none of the application, may call it deployed."""
@@ -136,7 +123,7 @@ class Selector:
         whole = Node(Kind.APPLICATION)
         graph.explore([whole])
         return [
-            replace(each, starts=each.starts | {whole})
+            replace(each, starts=each.starts | {whole}, calls_tools_itself=False)
             if inside.isdisjoint(each.starts) and not outside.isdisjoint(each.starts)
             else each
             for each in candidates
@@ -172,10 +159,13 @@ class Selector:
         evals = [each for each in self._candidates if _is_eval(each, of_agents)]
         self._add_import_failures(edits, evals)
         reached = self._graph.leading_to(edits.nodes)
+        asked_for = self._graph.leading_to(edits.nodes, unasked=False).keys()
         rank = {node: number for number, node in enumerate(reached)}
         selected = []
         for each in evals:
             nearest = min(each.starts & rank.keys(), key=rank.__getitem__, default=None)
+            if each.calls_tools_itself and asked_for.isdisjoint(each.starts):
+                nearest = None
             if reason := edits.nodes[reached[nearest]] if nearest else next(iter(reasons), None):
                 format = "pytest" if each.format == "doctest" else each.format
                 selected.append(Selected(each.path, each.name, format, reason, each.cases, each.on_request))
@@ -219,10 +209,10 @@ class Selector:
         for agent in self._analysis.agents:
             for path in agent.linked_files:
                 # It is linked to all that was read before it, so a statement that names the file says more.
-                if not any(is_named_by(each, path) for each in self._statements_in(agent.span.path)):
-                    found[path] += self._statements_at(agent.span)
+                if not any(is_named_by(each, path) for each in self._graph.statements_in(agent.span.path)):
+                    found[path] += self._graph.statements_at(agent.span)
         for module, dependencies in self._workspace.modules.dependencies.items():
-            statements = self._statements_in(module)
+            statements = self._graph.statements_in(module)
             for path in (each.subject for each in dependencies if each.kind is ReadKind.TEXT):
                 calling = [each for each in statements if each.on_import.methods]
                 names = posixpath.basename(path), posixpath.basename(path).partition(".")[0]

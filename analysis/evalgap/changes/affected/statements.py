@@ -16,11 +16,14 @@ from evalgap.reachability.symbols import bound_by
 Chain = tuple[str, ...]
 """`a.b.c`. One that goes on after a call or a subscript ends there."""
 MAIN: Final = "__main__"
+TOOL_BODY: Final = "()"
+"""Follows a tool's symbol in the name for its body."""
 
 _DEFINITIONS: Final = (*FUNCTION_NODES, ast.ClassDef)
 _ASSIGNMENTS: Final = (ast.Assign, ast.AnnAssign, ast.AugAssign)
 _MUTATORS: Final = ("append", "add", "extend", "update", "insert", "set", "register", "put", "pop", "clear")
 _RUN_BY_PYTEST: Final = re.compile(r"pytest_\w+|pytestmark|collect_ignore\w*|(?i:(set_?up|tear_?down)\w*)")
+_CONFIGURES: Final = re.compile(r"load_dotenv|set_\w+|configure|instrument\w*|init")
 _PATCHERS: Final = ("patch", "setattr", "delattr")
 
 
@@ -37,6 +40,8 @@ class Mentions:
     """What it stores something in."""
     handed_on: set[Chain] = field(default_factory=set)
     """What it calls a method of, or passes to a function, and so may store something in."""
+    words: set[str] = field(default_factory=set)
+    """Every name and attribute."""
     strings: set[str] = field(default_factory=set)
     patched: set[str] = field(default_factory=set)
     """Dotted names that have to exist, though their code is replaced."""
@@ -47,11 +52,12 @@ class Mentions:
 
 
 class Statement:
-    """One at the top level of a file, or a test in a class."""
+    """One at the top level of a file, a test in a class, or the body of a tool."""
 
     def __init__(self, file: SourceFile, node: ast.stmt, name: str = "", without: Iterable[ast.AST] = ()):
         self.file, self.node, self._without = file, node, frozenset(without)
         self.names = frozenset([name]) if name else _bound_by(node) | file.discovery_rules.aliases(node)
+        self.is_tool_body = name.endswith(TOOL_BODY)
         self.is_definition = isinstance(node, _DEFINITIONS)
         self.is_import = isinstance(node, ast.Import | ast.ImportFrom)
 
@@ -62,7 +68,8 @@ class Statement:
     @cached_property
     def on_import(self) -> Mentions:
         """Of the code that runs when its file is imported."""
-        return Mentions() if MAIN in self.names else _mentions(self.node, self._without, lambda _: False)
+        is_idle = MAIN in self.names or self.is_tool_body
+        return Mentions() if is_idle else _mentions(self.node, self._without, lambda _: False)
 
     def when_called(self, methods: set[str]) -> Mentions:
         """Of the code that runs when it is called, and then these methods or inner functions."""
@@ -107,8 +114,11 @@ class Statement:
         return _dump(self.node, skipped)
 
 
-def statements_of(file: SourceFile) -> list[Statement]:
-    found = []
+def statements_of(file: SourceFile, tools: Iterable[str]) -> list[Statement]:
+    """`tools` has the symbols of the file's tools. A body is apart from what the model is told of it."""
+    functions = {each.node: each.key.symbol for each in map(file.find, tools) if each}
+    bodies = {line for node in functions for line in node.body if not _is_text(line)}
+    found: list[Statement] = []
     for node in file.parsed.tree.body:
         if isinstance(node, ast.Import):
             found += [Statement(file, ast.copy_location(ast.Import([each]), node)) for each in node.names]
@@ -119,9 +129,9 @@ def statements_of(file: SourceFile) -> list[Statement]:
             found += [Statement(file, node, "__doc__")] if not found else []
         else:
             tests = dict(_tests_in(file, node, "")) if file.is_test else {}
-            found.append(Statement(file, node, without=tests))
+            found.append(Statement(file, node, without=[*tests, *bodies]))
             found += [Statement(file, test, name) for test, name in tests.items()]
-    return found
+    return found + [Statement(file, node, symbol + TOOL_BODY) for node, symbol in functions.items()]
 
 
 def _tests_in(file: SourceFile, node: ast.stmt, prefix: str) -> Iterator[tuple[ast.stmt, str]]:
@@ -166,65 +176,94 @@ def _chain(node: ast.AST) -> Chain:
 
 
 def _mentions(root: ast.AST, without: frozenset[ast.AST], enters: Callable[[FunctionNode], bool]) -> Mentions:
-    found, pending = Mentions(), [root]
-    while pending:
-        if (node := pending.pop()) in without or _is_text(node):
-            continue
-        children = list(ast.iter_child_nodes(node))
-        match node:
-            case ast.Name(ctx=ast.Store()):
-                pass
-            case ast.Name() | ast.Attribute():
-                found.names.add(_chain(node))
-                if isinstance(node, ast.Attribute) and type(node.ctx) is not ast.Load:
-                    found.writes.add(_chain(node.value))
-                inner: ast.AST = node
-                while isinstance(inner, ast.Attribute):
-                    inner = inner.value
-                children = [] if isinstance(inner, ast.Name) else [inner]
-            case ast.Constant(str(text)):
-                found.strings.add(text)
-            case ast.Call():
-                children = _take_in_call(found, node, children)
-            case ast.Subscript(ctx=ast.Store() | ast.Del()):
-                found.writes.add(_chain(node.value))
-            case ast.AugAssign(ast.Name(name)):
-                found.names.add((name,))
-            case ast.Global(names):
-                found.writes.update((name,) for name in names)
-            case ast.arg(name):
-                found.parameters.add(name)
-            case ast.Import() | ast.ImportFrom():
-                found.imports.append(node)
-            case ast.FunctionDef() | ast.AsyncFunctionDef() | ast.ClassDef():
-                found.calls.update(map(_chain, (*node.decorator_list, *getattr(node, "bases", ()))))
-                found.handed_on.update(_chain(each)[:-1] for each in node.decorator_list)
-                if not (isinstance(node, ast.ClassDef) or enters(node)):
-                    children = [each for each in children if not isinstance(each, ast.stmt)]
-        pending += children
-    for chains in (found.names, found.calls, found.writes, found.handed_on):
-        chains.discard(())
+    found = Mentions()
+    scopes: list[tuple[list[ast.AST], frozenset[str]]] = [([root], frozenset())]
+    for pending, hidden in scopes:
+        chains = Mentions()
+        while pending:
+            if (node := pending.pop()) in without or _is_text(node):
+                continue
+            children = _take_in(found, chains, node)
+            if isinstance(node, FUNCTION_NODES):
+                children = [each for each in children if not isinstance(each, ast.stmt)]
+                scopes += [([*node.body], _hidden_in(node, hidden))] if enters(node) else []
+            pending += children
+        for kind in ("names", "calls", "writes", "handed_on"):
+            getattr(found, kind).update(
+                each for each in getattr(chains, kind) if each and each[0] not in hidden
+            )
     return found
 
 
-def _take_in_call(found: Mentions, call: ast.Call, children: list[ast.AST]) -> list[ast.AST]:
-    """Returns the parts that are still to be looked at."""
+def _hidden_in(function: FunctionNode, around: frozenset[str]) -> frozenset[str]:
+    """The local names that are sure to hide the module's. `cls` stands for a class of the module's."""
+    local = {*around, *(each.arg for each in ast.iter_child_nodes(function.args) if type(each) is ast.arg)}
+    shared = {"cls"}
+    for each in statements_in(function):
+        if isinstance(each, ast.Assign | ast.AnnAssign):
+            targets = each.targets if isinstance(each, ast.Assign) else [each.target]
+            local.update(target.id for target in targets if type(target) is ast.Name)
+        elif isinstance(each, ast.Global):
+            shared.update(each.names)
+        elif isinstance(each, ast.Import | ast.ImportFrom):
+            shared |= _bound_by(each)
+    return frozenset(local - shared)
+
+
+def _take_in(found: Mentions, chains: Mentions, node: ast.AST) -> list[ast.AST]:
+    """`chains` takes what local names may hide. Returns the parts that are still to be looked at."""
+    match node:
+        case ast.Name(ctx=ast.Store()):
+            pass
+        case ast.Name() | ast.Attribute():
+            chains.names.add(_chain(node))
+            if isinstance(node, ast.Attribute) and type(node.ctx) is not ast.Load:
+                chains.writes.add(_chain(node.value))
+            inner: ast.expr = node
+            while isinstance(inner, ast.Attribute):
+                found.words.add(inner.attr)
+                inner = inner.value
+            found.words.add(last_name(inner))
+            return [] if isinstance(inner, ast.Name) else [inner]
+        case ast.Constant(str(text)):
+            found.strings.add(text)
+        case ast.Call():
+            return _take_in_call(found, chains, node)
+        case ast.Subscript(ctx=ast.Store() | ast.Del()):
+            chains.writes.add(_chain(node.value))
+        case ast.AugAssign(ast.Name(name)):
+            chains.names.add((name,))
+        case ast.Global(names):
+            chains.writes.update((name,) for name in names)
+        case ast.arg(name):
+            found.parameters.add(name)
+        case ast.Import() | ast.ImportFrom():
+            found.imports.append(node)
+        case ast.FunctionDef() | ast.AsyncFunctionDef() | ast.ClassDef():
+            chains.calls.update(map(_chain, (*node.decorator_list, *getattr(node, "bases", ()))))
+            chains.handed_on.update(_chain(each)[:-1] for each in node.decorator_list)
+    return list(ast.iter_child_nodes(node))
+
+
+def _take_in_call(found: Mentions, chains: Mentions, call: ast.Call) -> list[ast.AST]:
     name, first = last_name(call.func), call.args[0] if call.args else None
-    found.calls.add(_chain(call.func))
+    chains.calls.add(_chain(call.func))
     found.methods.add(name)
     if isinstance(call.func, ast.Attribute):
-        (found.writes if name.startswith(_MUTATORS) else found.handed_on).add(_chain(call.func.value))
+        (chains.writes if name.startswith(_MUTATORS) else chains.handed_on).add(_chain(call.func.value))
+    if _CONFIGURES.fullmatch(name):
+        chains.writes.add(_chain(call.func))
     if not name[:1].isupper():
         arguments = (*call.args, *(each.value for each in call.keywords))
-        found.handed_on.update(_chain(each) for each in arguments if type(each) in (ast.Name, ast.Attribute))
+        chains.handed_on.update(_chain(each) for each in arguments if type(each) in (ast.Name, ast.Attribute))
     if name in ("import_module", "__import__", "run_module") and not isinstance(first, ast.Constant):
         start = first.values[0] if isinstance(first, ast.JoinedStr) and first.values else None
         found.computed_imports.add(str(start.value) if isinstance(start, ast.Constant) else "")
     is_replaced = name in _PATCHERS and all(each.arg not in ("autospec", "spec") for each in call.keywords)
     if is_replaced and isinstance(first, ast.Constant) and isinstance(first.value, str):
         found.patched.add(first.value)
-        return [each for each in children if each is not first]
-    return children
+        return [each for each in ast.iter_child_nodes(call) if each is not first]
+    return list(ast.iter_child_nodes(call))
 
 
 def _dump(node: object, skipped: set[ast.AST]) -> str:

@@ -300,3 +300,74 @@ def test_a_registered_tool_selects_what_asks_for_it_and_what_is_in_doubt(shop, p
     shop.commit()
     shop.edit(path, old, new)
     assert selected(shop) == expected
+
+
+def test_the_file_for_the_output_is_no_change(shop):
+    shop.write({"ids.txt": "From an earlier run."})
+    shop.ok("affected", "--baseline", "HEAD", "-o", "ids.txt")
+    assert "test_team" not in shop.read("ids.txt")
+    shop.write({"ids.txt": ""})
+    assert selected(shop) == NONE
+
+
+INDIRECT = {
+    "a global hook that is deleted": (
+        {"shop/__init__.py": "import tracing\n@tracing.on_call\ndef audit(call): return 1\n"},
+        {"shop/__init__.py": "import tracing\nLEVEL = tracing.INFO\n"},
+        ALL,
+    ),
+    "an import for its effects that is deleted": (
+        {"shop/__init__.py": "import tracing\n"},
+        {"shop/__init__.py": ""},
+        ALL,
+    ),
+    "a factory that also sets the environment": (
+        {"shop/rules.py": "import os\ndef load(): os.environ['MODE'] = 'a'\nRULES = load()\n"},
+        {"shop/rules.py": "import os\ndef load(): os.environ['MODE'] = 'b'\nRULES = load()\n"},
+        ALL,
+    ),
+    "a prompt whose name is worked out": (
+        {
+            "shop/rules.py": "def RULES(run, agent): return open(f'{agent.name}.md').read()\n",
+            "billing.md": "a",
+        },
+        {"billing.md": "b"},
+        BILLING,
+    ),
+    "a module that is imported by name": (
+        {
+            "shop/rules.py": "def RULES(*_): return __import__('shop.late').TEXT\n",
+            "shop/late.py": "TEXT = 'a'",
+        },
+        {"shop/late.py": "TEXT = 'b'"},
+        BILLING,
+    ),
+    "code behind a module that scans leave out": (
+        {"evalgap.toml": "exclude = ['shop/ledger.py']", "shop/bank.py": "def pay(): return 1"},
+        {"shop/bank.py": "def pay(): return 2"},
+        {*ALL, "test_total"},
+    ),
+    "a fixture that overrides what another asks for": (
+        {
+            "tests/conftest.py": "import pytest\n@pytest.fixture\ndef question(topic): return topic\n",
+            "tests/inner/conftest.py": "import pytest\n@pytest.fixture\ndef topic(): return 'a'\n",
+            "tests/inner/test_more.py": "import mcp\ndef test_more(question): mcp.ask(question)\n",
+        },
+        {"tests/inner/conftest.py": "import pytest\n@pytest.fixture\ndef topic(): return 'b'\n"},
+        {"test_more"},
+    ),
+    "a file that may skip itself": (
+        {"tests/test_more.py": "import pytest, mcp\npytest.importorskip('x')\ndef test_a(): mcp.f(1)\n"},
+        {"tests/test_more.py": "import pytest, mcp\npytest.importorskip('x')\ndef test_a(): mcp.f(2)\n"},
+        {"tests/test_more.py"},
+    ),
+}
+
+
+@pytest.mark.parametrize("name", INDIRECT)
+def test_a_change_that_no_eval_names_is_followed(shop, name):
+    before, after, expected = INDIRECT[name]
+    shop.write(before)
+    shop.commit()
+    shop.write(after)
+    assert selected(shop) == expected

@@ -16,6 +16,7 @@ from evalgap.model import EvalgapError, OnRequest
 from evalgap.workspace import Workspace
 from evalgap_server.cli.console import complain, emit, progress
 from evalgap_server.cli.opening import locate
+from evalgap_server.project import relative_to
 from evalgap_server.wording import count
 
 NO_EVALS = Path(__file__).parents[1] / "placeholder" / "no_evals_affected.py"
@@ -25,10 +26,11 @@ _SPECIAL_TO_SHELL = re.compile(r"[\s*?\\]")
 
 def affected(options: Namespace) -> None:
     root, paths = locate(options)
-    revision, workspace = Revision(root, options.baseline), Workspace(Disk(root), options.exclude)
+    revision, workspace = Revision(root, options.baseline), Workspace(Disk(root))
     with progress(not options.no_progress) as show:
         workspace.analyse(progress=show)
-    found = affected_evals(workspace, revision).within(paths if options.paths else [])
+    output = options.output and relative_to(root, options.output)
+    found = affected_evals(workspace, revision, output).within(paths if options.paths else [])
     arguments = _arguments(root, found.tests) or _for_no_evals(root, workspace)
     if options.output:
         try:

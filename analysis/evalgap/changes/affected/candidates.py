@@ -30,7 +30,7 @@ _HAS_OTHER_IDS: Final = re.compile(
 _SKIPS: Final = frozenset(["importorskip", "skip", "SkipTest"])
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True, slots=True, eq=False)
 class Candidate:
     path: str
     name: str
@@ -81,18 +81,14 @@ class Candidates:
                 )
 
     def _tests_in(self, file: SourceFile, traces: dict[str, Trace]) -> Iterator[Candidate]:
-        path, modules = file.path, self._workspace.modules
-        settings = settings_for(modules.codebase, path)
+        path = file.path
+        settings = settings_for(self._graph.codebase, path)
         if _is_off(left_out_file(settings, path, any_name="TestCase" in file.text)):
             return
-        with modules.run(Focus()) as vm:
-            module = modules.load(vm, path)
-            items = list({each.name: each for each in collect(vm, module)}.values())
-            is_listed = self._is_listed(module, items) and not unfollowed_tests(vm, module)
-            # Naming a test overrides what leaves it out. It does not override a skip, which pytest decides.
-            off = {each.name for each in items if _is_off(left_out_by_path(settings, path, each, ()))}
-            suspects = (each for each in items if each.name in traces and traces[each.name].is_off)
-            off.update(each.name for each in suspects if _is_off(Session(vm, module, each).left_out([])))
+        try:
+            items, off, is_listed = self._collect(path, traces)
+        except Exception:  # A limit, or a fault of ours, costs only the names of this file's tests.
+            items, off, is_listed = [], set(), False
         shared = frozenset([Node(Kind.IMPORT, path), *self._overriding_fixtures(path)])
         if is_listed:
             running = (each for each in items if each.name not in off)
@@ -100,6 +96,18 @@ class Candidates:
         elif not items or len(off) < len(items):
             starts = shared.union(self._whole(path), self._seen(traces.values()))
             yield Candidate(path, "", "pytest", starts, len(items) or 1, None, _any_runs(traces.values()))
+
+    def _collect(self, path: str, traces: dict[str, Trace]) -> tuple[list[Item], set[str], bool]:
+        """A file's tests, the names of those that are switched off, and whether the list is certain."""
+        modules, settings = self._workspace.modules, settings_for(self._graph.codebase, path)
+        with modules.run(Focus()) as vm:
+            module = modules.load(vm, path)
+            items = list({each.name: each for each in collect(vm, module)}.values())
+            # Naming a test overrides what leaves it out. It does not override a skip, which pytest decides.
+            off = {each.name for each in items if _is_off(left_out_by_path(settings, path, each, ()))}
+            suspects = (each for each in items if each.name in traces and traces[each.name].is_off)
+            off.update(each.name for each in suspects if _is_off(Session(vm, module, each).left_out([])))
+            return items, off, self._is_listed(module, items) and not unfollowed_tests(vm, module)
 
     def _test(self, path: str, item: Item, trace: Trace, shared: frozenset[Node]) -> Candidate:
         definition = item.function.definition
@@ -153,7 +161,9 @@ class Candidates:
         """What the readings rest on, and what they left in doubt."""
         for trace in traces:
             for kind, subject, part in trace.dependencies:
-                if kind in (ReadKind.BODY, ReadKind.GLOBAL):
+                if kind is ReadKind.GLOBAL:
+                    yield Node(Kind.VALUE, subject, part)
+                elif kind is ReadKind.BODY:
                     yield self._code(FunctionKey(subject, part), with_body=False)
                 elif kind is ReadKind.MODULE:
                     yield Node(Kind.IMPORT, subject)

@@ -1,24 +1,18 @@
-"""Tells which nodes of the graph a changed file touches."""
+"""Tells which nodes of the graph a changed Python file touches."""
 
 from __future__ import annotations
 
 import ast
 import posixpath
 import re
+import sys
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
-from fnmatch import fnmatchcase
-from typing import Final
 
-from evalgap.changes.affected.files import is_for_people
 from evalgap.changes.affected.graph import Graph, Kind, Node
 from evalgap.changes.affected.statements import TOOL_BODY, Statement, statements_of
 from evalgap.index.source import SourceFile
-
-_LISTS_FILES: Final = frozenset(["glob", "rglob", "iglob", "iterdir", "listdir", "scandir", "walk"])
-_TEMPLATES: Final = (".j2", ".jinja", ".jinja2", ".md", ".txt", ".yaml", ".yml", ".json", ".toml", ".prompt")
-_LARGEST_TEMPLATE: Final = 200_000
 
 
 @dataclass(slots=True)
@@ -46,7 +40,7 @@ def add_python_edits(edits: Edits, graph: Graph, path: str, old_file: SourceFile
             verb = "changed" if before[name] and after[name] else "is new" if after[name] else "is gone"
             what = f"`{name.removesuffix(TOOL_BODY)}` in {path} {verb}"
             edits.add([*_touched(graph, path, name, before[name], after[name]), whole[1]], what)
-            if any(each.is_import or _runs_on_import(each) for each in (*before[name], *after[name])):
+            if any(map(_may_fail_on_import, after[name])):
                 edits.may_fail_on_import.append(Node(Kind.CODE, path, name))
     if not (file and old_file):
         edits.add(whole, f"{path} is {'new' if file else 'gone'}")
@@ -83,12 +77,24 @@ def _effects(graph: Graph, statements: list[Statement]) -> list[object]:
     active = sorted(
         node.path for node in imported if node.kind is Kind.IMPORT and graph.acts_on_import(node.path)
     )
+    # A library that is imported and never used is there for its effects.
+    words = {word for each in statements for word in each.mentions.words}
+    unused = (each for each in statements if each.is_import and each.names.isdisjoint(words))
+    active += sorted(
+        each.code() for each in unused if type(each.node) is ast.Import and _may_fail_on_import(each)
+    )
     return [*active, *(each.code() for each in statements if each.has_effect)]
 
 
-def _runs_on_import(statement: Statement) -> bool:
-    """Defining a test or a tool is taken to work."""
-    return not statement.is_definition and bool(statement.on_import.calls or statement.on_import.imports)
+def _may_fail_on_import(statement: Statement) -> bool:
+    """Defining a test or a tool is taken to work, and so is importing the standard library."""
+    if isinstance(node := statement.node, ast.Import | ast.ImportFrom):
+        module = (
+            node.names[0].name if isinstance(node, ast.Import) else "." * node.level + (node.module or "")
+        )
+        return module.partition(".")[0] not in sys.stdlib_module_names
+    mentions = statement.on_import
+    return not statement.is_definition and bool(mentions.calls or mentions.imports)
 
 
 def _touched(
@@ -111,7 +117,7 @@ def _touched(
     if "." in name and not new and old[0].file.is_test and graph.is_subclass(path, name.partition(".")[0]):
         yield Node(Kind.CODE, path, name.partition(".")[0])  # An inherited test takes its place.
     for statement in old:
-        if statement.is_run_by_pytest:
+        if statement.is_run_by_pytest or (graph.acts(statement) and not any(map(graph.acts, new))):
             yield Node(Kind.IMPORT, path)
         held_now = {place for each in new for place in graph.holders_of(each)}
         yield from (Node(Kind.VALUE, *place) for place in graph.holders_of(statement) - held_now)
@@ -127,7 +133,7 @@ def _left_wanting(graph: Graph, path: str) -> Iterator[Node]:
             yield Node(Kind.IMPORT, other)
         for statement in file.statements if stem in file.source.text else ():
             if any(map(named.search, statement.mentions.strings | statement.mentions.patched)):
-                yield from _nodes_reading(statement)
+                yield from nodes_reading(statement)
     # Whoever has its package, or searches it, had it too.
     folder = posixpath.dirname(path)
     if not graph.codebase.discovery.rules_for(path).is_test_code(path):
@@ -138,79 +144,8 @@ def _left_wanting(graph: Graph, path: str) -> Iterator[Node]:
         )
 
 
-def add_data_edits(edits: Edits, graph: Graph, path: str, read_by: Mapping[str, list[Statement]]) -> bool:
-    """`read_by` has the statements that were seen to read each file. False if no reader is known."""
-    what, is_known = f"{path} changed", False
-    for each in _with_includers(graph, path):
-        certain, possible = _readers(graph, each)
-        certain += read_by.get(each, ())
-        is_known = is_known or bool(certain)
-        edits.add([Node(Kind.FILE, each)], what)
-        edits.add((node for reader in (*certain, *possible) for node in _nodes_reading(reader)), what)
-    return is_known
-
-
-def _nodes_reading(statement: Statement) -> Iterator[Node]:
+def nodes_reading(statement: Statement) -> Iterator[Node]:
     path = statement.file.path
     kinds = (Kind.CODE, Kind.CALLED, Kind.READ)
     yield from (Node(kind, path, name) for kind in kinds for name in statement.names)
     yield from [Node(Kind.IMPORT, path)] if statement.has_effect else ()
-
-
-def _with_includers(graph: Graph, path: str) -> list[str]:
-    """A template or a config file may name another. A manual that does so reads nothing."""
-    contents = graph.codebase.contents
-    others = [
-        each for each in sorted(contents.linkable) if each.endswith(_TEMPLATES) and not is_for_people(each)
-    ]
-    found = [path]
-    for included in found:
-        named = _whole_name(posixpath.basename(included))
-        found += [
-            each
-            for each in others
-            if each not in found and named.search(contents.head(each, _LARGEST_TEMPLATE))
-        ]
-    return found
-
-
-def _whole_name(name: str) -> re.Pattern[str]:
-    return re.compile(rf"(?<![\w.-]){re.escape(name)}(?![\w-])")
-
-
-def is_named_by(statement: Statement, path: str) -> bool:
-    return posixpath.basename(path) in map(_last_step, statement.mentions.strings)
-
-
-def _last_step(path: str) -> str:
-    return posixpath.basename(path.replace("\\", "/").rstrip("/"))
-
-
-def _readers(graph: Graph, path: str) -> tuple[list[Statement], list[Statement]]:
-    """The statements that give a file's name, and those that give its stem or its folder, or a glob."""
-    *folders, name = path.split("/")
-    parts = {*folders, name.partition(".")[0]} - {""}
-    certain, possible = [], []
-    for statement in graph.statements:
-        mentions = statement.mentions
-        if is_named_by(statement, path):
-            certain.append(statement)
-            continue
-        is_near = path.startswith(posixpath.dirname(statement.file.path))
-        may_list = bool(mentions.methods & _LISTS_FILES)
-        ends = set(map(_last_step, mentions.strings))
-        is_globbed = any("*" in end and len(end) > 2 and fnmatchcase(name, end) for end in ends)
-        is_located = ("__file__",) in mentions.names or "files" in mentions.methods
-        if is_for_people(path):
-            is_possible = (
-                bool(folders) and folders[-1] in ends and (may_list or is_located or _is_value(statement))
-            )
-        else:
-            is_possible = bool(parts & ends) or is_globbed or (is_near and is_located and may_list)
-        if is_possible:
-            possible.append(statement)
-    return certain, possible
-
-
-def _is_value(statement: Statement) -> bool:
-    return isinstance(statement.node, ast.Assign | ast.AnnAssign)

@@ -9,6 +9,7 @@ from __future__ import annotations
 import ast
 import posixpath
 import re
+import sys
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
@@ -17,8 +18,9 @@ from typing import Final, NamedTuple
 
 from evalgap.behaviors.catalog import Catalog
 from evalgap.changes.affected.statements import TOOL_BODY, Chain, Mentions, Statement, statements_of
-from evalgap.files import Unreadable
+from evalgap.files import Exclusion, Unreadable
 from evalgap.index.codebase import Codebase, folders_above
+from evalgap.index.imports import Import
 from evalgap.index.source import WORD, FunctionKey, SourceFile
 from evalgap.interpreter.visits import RUNS_CODE
 from evalgap.model import Span, UnitKind
@@ -31,7 +33,7 @@ _RUNS_PYTHON: Final = re.compile(r"sys\.executable|[\"'](python|uv)|spec_from_fi
 _CONFIGS: Final = (".json", ".yaml", ".yml", ".toml")
 _LARGEST_CONFIG: Final = 100_000
 _SEES_ALL_NAMES: Final = frozenset(["globals", "eval", "exec"])
-_IMPORTS_BY_NAME: Final = frozenset(["import_module", "__import__", "run_module", "importorskip", "reload"])
+_IMPORTS_BY_NAME: Final = frozenset(["import_module", "__import__", "run_module", "importorskip", "evaluate"])
 
 
 class Kind(Enum):
@@ -125,6 +127,16 @@ class Graph:
         for path in codebase.contents.linkable:
             if path.endswith(_CONFIGS):
                 self._configs[posixpath.basename(path)].append(path)
+        contents = codebase.contents
+        left_out = [path for path, why in contents.excluded.items() if why is Exclusion.CONFIG]
+        left_out += (path for path in contents.linkable if path.endswith(".py") and path not in contents)
+        steps = (
+            step
+            for path in left_out
+            if path.endswith((".py", "/"))
+            for step in path.removesuffix(".py").split("/")
+        )
+        self._left_out = frozenset(steps) - {"", "__init__"}
         self._resolved: dict[tuple[str, Chain], frozenset[Place]] = {}
         self._written: dict[Place, set[Place]] = {}
         self._lists_subclasses = any("__subclasses__" in each.source.text for each in self.files.values())
@@ -245,11 +257,15 @@ class Graph:
         """Whether importing a file, or those that it imports, does more than bind names."""
         for each in (files := [path]):
             for statement in self.files[each].statements if each in self.files else ():
-                if statement.has_effect or any(owner != each for owner, _ in self.holders_of(statement)):
+                if self.acts(statement) or any(owner != each for owner, _ in self.holders_of(statement)):
                     return True
                 onward = self.imported(each, statement.on_import)
                 files += {node.path for node in onward}.difference(files)
         return False
+
+    def acts(self, statement: Statement) -> bool:
+        """Whether importing it bears on code that does not use its names."""
+        return statement.has_effect or self._sets_up_library(statement) or self._is_only_for_effect(statement)
 
     def _binders(self, place: Place) -> list[Statement]:
         return self.files[place[0]].binding.get(place[1], []) if place[0] in self.files else []
@@ -349,6 +365,8 @@ class Graph:
             yield Node(Kind.IMPORT, posixpath.join(folder, "__init__.py"))
         if (file := self.files.get(path)) is None:
             return
+        if file.source.problems or any(self._is_unread(each, path) for each in file.source.imports):
+            yield Node(Kind.APPLICATION)
         for link in file.links.get("*", ()):
             yield from (Node(Kind.IMPORT, link.target), Node(Kind.READ, link.target, "__all__"))
         yield from (
@@ -366,6 +384,18 @@ class Graph:
                 # What is handed to a library for good, such as a tracer or a hook, may run in any eval.
                 yield from self._mentioned_by(statement)
 
+    def _is_unread(self, imported: Import, importer: str) -> bool:
+        """Whether it may name code that the config leaves out, and that could call anything."""
+        steps = imported.module.split(".")
+        if self._left_out.isdisjoint([*steps, imported.name]) or steps[0] in sys.stdlib_module_names:
+            return False
+        found = self.codebase.resolve(imported.module, importer, imported.level)
+        if found is None:
+            return bool(
+                imported.level or steps[0] in self._left_out or self.codebase.resolve(steps[0], importer)
+            )
+        return imported.name in self._left_out and not self.codebase.submodule(found, imported.name or "")
+
     def _sets_up_library(self, statement: Statement) -> bool:
         """Whether an assignment also changes the environment, or another global of a library's."""
         if statement.is_definition:
@@ -375,7 +405,7 @@ class Graph:
             *map(self._written_by, self._places(path, mentions.calls))
         )
         return any(
-            name in {each.alias for each in self.files[owner].source.imports}
+            any(each.is_import for each in self._binders((owner, name)))
             and not self.files[owner].links.get(name)
             for owner, name in written
             if name

@@ -4,23 +4,23 @@ from __future__ import annotations
 
 import posixpath
 import re
-from collections import defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Final
 
 from evalgap.changes.affected.candidates import Candidate, Candidates
-from evalgap.changes.affected.edits import Edits, add_data_edits, add_python_edits, is_named_by
+from evalgap.changes.affected.edits import Edits, add_python_edits
 from evalgap.changes.affected.files import changed_elsewhere, changed_files, is_for_people, is_setting
 from evalgap.changes.affected.graph import Graph, Kind, Node
+from evalgap.changes.affected.readers import Readers
 from evalgap.changes.affected.statements import Statement
 from evalgap.changes.revision import Revision
 from evalgap.evals.formats import FORMATS
 from evalgap.files import NOTEBOOK, Unreadable
 from evalgap.files.contents import read_text
 from evalgap.frameworks import FRAMEWORKS
-from evalgap.index.source import ReadKind, SourceFile
+from evalgap.index.source import SourceFile
 from evalgap.model import OnRequest
 from evalgap.runtime import with_room_to_work
 from evalgap.workspace import Workspace
@@ -73,10 +73,11 @@ class Affected:
         return replace(self, tests=tests, others=others)
 
 
-def affected_evals(workspace: Workspace, revision: Revision) -> Affected:
-    """For a workspace of the working tree."""
+def affected_evals(workspace: Workspace, revision: Revision, own_output: str | None = None) -> Affected:
+    """For a workspace of the working tree. `own_output` is where the answer will be written."""
     with revision:
-        old_texts = {path: _code_in(revision, path) for path in changed_files(revision, workspace.contents)}
+        paths = changed_files(revision, workspace.contents) - {own_output}
+        old_texts = {path: _code_in(revision, path) for path in paths}
     elsewhere = list(changed_elsewhere(revision))
 
     def select() -> Affected:
@@ -158,15 +159,10 @@ class Selector:
         of_agents = self._of_agents.keys() | self._graph.leading_to(lost)
         evals = [each for each in self._candidates if _is_eval(each, of_agents)]
         self._add_import_failures(edits, evals)
-        reached = self._graph.leading_to(edits.nodes)
-        asked_for = self._graph.leading_to(edits.nodes, unasked=False).keys()
-        rank = {node: number for number, node in enumerate(reached)}
+        causes = dict(self._reaching(edits.nodes, evals))
         selected = []
         for each in evals:
-            nearest = min(each.starts & rank.keys(), key=rank.__getitem__, default=None)
-            if each.calls_tools_itself and asked_for.isdisjoint(each.starts):
-                nearest = None
-            if reason := edits.nodes[reached[nearest]] if nearest else next(iter(reasons), None):
+            if reason := edits.nodes[causes[each]] if each in causes else next(iter(reasons), None):
                 format = "pytest" if each.format == "doctest" else each.format
                 selected.append(Selected(each.path, each.name, format, reason, each.cases, each.on_request))
         total, suite = (
@@ -180,6 +176,15 @@ class Selector:
             tuple(reasons),
         )
 
+    def _reaching(self, nodes: Collection[Node], evals: list[Candidate]) -> Iterator[tuple[Candidate, Node]]:
+        """The evals that may reach any of these, each with the nearest."""
+        reached, asked_for = (self._graph.leading_to(nodes, unasked) for unasked in (True, False))
+        rank = {node: number for number, node in enumerate(reached)}
+        for each in evals:
+            found = each.starts & rank.keys()
+            if found and not (each.calls_tools_itself and asked_for.keys().isdisjoint(each.starts)):
+                yield each, reached[min(found, key=lambda node: rank[node])]
+
     def _take_in(self, edits: Edits, path: str, old: SourceFile | None) -> str | None:
         """Returns a reason to select everything, if the file gives one."""
         if is_setting(path):
@@ -189,11 +194,16 @@ class Selector:
             return None
         if path.endswith(".py"):
             return None if is_for_people(path) else f"{path} changed, and is outside what evalgap reads"
-        is_known = add_data_edits(edits, self._graph, path, self._read_by)
+        is_known = self._readers.add_edits(edits, path)
         if dataset := self._dataset_of(path):
             edits.add([Node(Kind.FILE, dataset)], f"{path} changed")
             is_known = True
         is_known = is_known or any(Node(Kind.FILE, path) in each.starts for each in self._candidates)
+        # A shell makes an empty file for the output before it starts the command.
+        contents = self._workspace.contents
+        is_known = is_known or (
+            path not in contents.source.tracked("") and path in contents and not contents.head(path, 1)
+        )
         return None if is_known or is_for_people(path) else f"{path} changed, and what reads it is not known"
 
     def _dataset_of(self, path: str) -> str | None:
@@ -204,29 +214,13 @@ class Selector:
         return next((each for each in datasets if posixpath.dirname(each) == posixpath.dirname(path)), None)
 
     @cached_property
-    def _read_by(self) -> dict[str, list[Statement]]:
-        found: dict[str, list[Statement]] = defaultdict(list)
-        for agent in self._analysis.agents:
-            for path in agent.linked_files:
-                # It is linked to all that was read before it, so a statement that names the file says more.
-                if not any(is_named_by(each, path) for each in self._graph.statements_in(agent.span.path)):
-                    found[path] += self._graph.statements_at(agent.span)
-        for module, dependencies in self._workspace.modules.dependencies.items():
-            statements = self._graph.statements_in(module)
-            for path in (each.subject for each in dependencies if each.kind is ReadKind.TEXT):
-                calling = [each for each in statements if each.on_import.methods]
-                names = posixpath.basename(path), posixpath.basename(path).partition(".")[0]
-                naming = [
-                    each for each in calling if any(text.endswith(names) for text in each.on_import.strings)
-                ]
-                found[path] += naming or calling
-        return found
+    def _readers(self) -> Readers:
+        return Readers(self._graph, self._workspace.modules, self._analysis.agents)
 
     def _add_import_failures(self, edits: Edits, evals: list[Candidate]) -> None:
         """A statement that fails on import fails every eval that imports it. One that uses it shows that."""
         for node in edits.may_fail_on_import:
-            users = self._graph.leading_to([node]).keys()
-            if all(users.isdisjoint(each.starts) for each in evals):
+            if not any(self._reaching([node], evals)):
                 edits.add([Node(Kind.IMPORT, node.path)], f"{edits.nodes[node]}, and runs on import")
 
 

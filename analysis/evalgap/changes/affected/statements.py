@@ -89,6 +89,13 @@ class Statement:
             return False
         return any(map(_is_effect, (self.node, *statements_in(self.node))))
 
+    @cached_property
+    def path_ends(self) -> frozenset[str]:
+        """The last step of each of its strings, taken as a path."""
+        return frozenset(
+            each.replace("\\", "/").rstrip("/").rpartition("/")[2] for each in self.mentions.strings
+        )
+
     @property
     def is_fixture(self) -> bool:
         return any(last_name(each) == "fixture" for each in getattr(self.node, "decorator_list", ()))

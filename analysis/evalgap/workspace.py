@@ -24,9 +24,11 @@ from evalgap.index.codebase import Codebase
 from evalgap.interpreter.execution.modules import Modules
 from evalgap.interpreter.limits import failure
 from evalgap.matching.gathering import gather_evidence
+from evalgap.matching.observations import with_observations
 from evalgap.matching.verdicts import conclude
 from evalgap.model import Analysis, Cancelled, EvalgapError, Problem, ProblemKind, Proposal
 from evalgap.reachability.names import Reachability, RelevantNames
+from evalgap.runs.store import StoredRuns
 from evalgap.runtime import with_room_to_work
 
 SMALL_REPOSITORY: Final = 400_000
@@ -54,6 +56,7 @@ class Workspace:
         self, source: Source, exclude: Sequence[str] = (), *, read_everything: bool | None = None
     ) -> None:
         self.contents = Contents(source, exclude)
+        self.runs = StoredRuns(source.root)
         self._read_everything = read_everything
         self._stages: _Stages | None = None
         self._analysis: Analysis | None = None
@@ -126,9 +129,9 @@ class Workspace:
         stages = self._stages
         if stages is None or stages.config != self.contents.config or not stages.take_in(changed):
             self._stages, self._analysis = (stages := _Stages(self.contents)), None
-        if changed or self._analysis is None:
+        if self.runs.take_change() or changed or self._analysis is None:
             self._analysis = None
-            self._analysis = stages.analyse(tick, self._read_everything)
+            self._analysis = stages.analyse(tick, self._read_everything, self.runs)
         return self._analysis
 
     def _set_aside(self, error: Exception) -> Analysis | None:
@@ -169,7 +172,7 @@ class _Stages:
         self.suite.invalidate(dependencies, changed)
         return True
 
-    def analyse(self, tick: Progress, read_everything: bool | None) -> Analysis:
+    def analyse(self, tick: Progress, read_everything: bool | None, runs: StoredRuns) -> Analysis:
         codebase = self.codebase
         if read_everything is None:
             read_everything = (
@@ -194,6 +197,8 @@ class _Stages:
         evals.problems += [
             each for each in problems if each.path in codebase and codebase.file(each.path).is_test
         ]
+        problems += runs.problems
+        evals = with_observations(evals, runs.observations(codebase, self.catalog), codebase)
         known = gather_evidence(self.catalog, evals, codebase, self.reachability, self.suite.replay)
         return conclude(self.catalog, evals, known, problems, codebase.contents.paths)
 

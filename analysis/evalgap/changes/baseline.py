@@ -1,10 +1,11 @@
 """Analyses a revision and then the disk in one workspace, so that what did not change is analysed once."""
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from evalgap.changes.revision import Revision
-from evalgap.files import Config, Disk, FolderEntry, Source
+from evalgap.evals.running.setup import new_modules
+from evalgap.files import Config, Contents, Disk, FolderEntry, Source
 from evalgap.files.config import load_config
 from evalgap.model import Analysis, EvalgapError
 from evalgap.review import DECISIONS_PATH, Decisions, Review, apply_decisions
@@ -21,6 +22,8 @@ class Baseline:
     analysis: Analysis
     decisions: Decisions
     review: Review
+    alike: Analysis | None = None
+    """The working tree with only the evidence from runs that the baseline has too, if any is stored."""
 
 
 def analyse_baseline(
@@ -34,12 +37,18 @@ def analyse_baseline(
             load_config(revision)
         except EvalgapError:
             revision.borrow_config()  # Or no change that mends it could pass.
+        if (runs := workspace.runs).exist():
+            runs.admitted = runs.comparable(new_modules(Contents(Disk(revision.root), exclude)).codebase)
         analysis = workspace.analyse(progress=progress)
         decisions = parse_log(revision.read(DECISIONS_PATH) if revision.stamp(DECISIONS_PATH) else b"")
         review = apply_decisions(analysis, decisions, workspace.contents.text)
         baseline = Baseline(revision, workspace.contents.config, analysis, decisions, review)
     switch.source = Disk(revision.root)
     workspace.refresh()
+    if runs.admitted is not None:
+        runs.admitted = frozenset(each.observation.key for each in runs.current)
+        baseline = replace(baseline, alike=workspace.analyse(progress=progress))
+        runs.admitted = None
     return baseline, workspace
 
 

@@ -67,6 +67,9 @@ def changes_in(pairing: Pairing) -> Iterator[Change]:
                 yield Change(Delta.REGRESSION, behavior, then.status, now.status, risen=risen)
             elif then.status is not now.status:
                 delta = _delta(then, now, pairing)
+                alike = (pairing.baseline.alike or after).assessments.get(behavior.id, now)
+                if delta is Delta.REGRESSION and not _is_worse(then, alike, pairing):
+                    delta = Delta.UNCERTAIN  # Only a run that the baseline has not had shows it.
                 lost = then.evidence if delta is Delta.REGRESSION else ()
                 yield Change(delta, behavior, then.status, now.status, lost)
             elif not now.is_gap and now.is_verified_only_on_request and not then.is_verified_only_on_request:
@@ -85,6 +88,10 @@ def changes_in(pairing: Pairing) -> Iterator[Change]:
         if behavior.id not in pairing.present_ids:
             delta = Delta.UNCERTAIN if behavior.span.path in unread_after else Delta.REMOVED
             yield Change(delta, behavior, before.assessments[behavior.id].status, None)
+
+
+def _is_worse(then: Assessment, now: Assessment, pairing: Pairing) -> bool:
+    return then.status is not now.status and _delta(then, now, pairing) is Delta.REGRESSION
 
 
 def _delta(then: Assessment, now: Assessment, pairing: Pairing) -> Delta:

@@ -6,8 +6,9 @@ from collections import Counter, defaultdict
 from dataclasses import dataclass, field
 
 from evalgap.evals.datasets.dataset_index import Dataset
+from evalgap.evals.observation import Observation
 from evalgap.evals.running.run_file import Traced
-from evalgap.model import Problem
+from evalgap.model import Eval, Problem
 
 
 @dataclass(slots=True)
@@ -18,3 +19,5 @@ class Evals:
     problems: list[Problem] = field(default_factory=list)
     files: list[str] = field(default_factory=list)
     """The Python files whose evals were run."""
+    observed: dict[Eval, Observation] = field(default_factory=dict)
+    """The evals whose traces hold what a real run showed."""

@@ -3,11 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
 from typing import Final
 
 from evalgap.behaviors.catalog import Declared
 from evalgap.behaviors.units import Branch, UnitEntry
-from evalgap.evals.trace import OutcomeHit
+from evalgap.evals.observation import Proof
+from evalgap.evals.trace import OutcomeHit, UnitCall
+from evalgap.index.source import FunctionKey
 from evalgap.interpreter.visits import Check
 from evalgap.matching import evidence as gathered
 from evalgap.matching.credit import (
@@ -40,8 +43,40 @@ _LACKS: Final = {
 }
 
 
+_PROVED: Final = "is proved to check it: it fails when the result is altered"
+_BARE: Final = {"runs": "run", "reaches": "reach"}
+
+
 def _level(by_agent: bool) -> EvalLevel:
     return EvalLevel.AGENT if by_agent else EvalLevel.UNIT
+
+
+def _proof(
+    known: gathered.EvidenceIndex, source: Eval, function: FunctionKey, hit: OutcomeHit | None = None
+) -> Proof | None:
+    if (seen := known.observed.get(source)) is None:
+        return None
+    return seen.proof_of(function, hit.site, hit.label) if hit else seen.proof_of(function)
+
+
+def _checking(source: Eval, by_agent: bool, proof: Proof | None, reaches: str, checks: str) -> Evidence:
+    note = f"{reaches} it and {checks}"
+    if proof is Proof.NOTICED:
+        note = _PROVED
+    elif proof:
+        note = f"was observed to {_BARE[reaches]} it, and {checks}"
+    return Evidence(source, _level(by_agent), True, note, observed=bool(proof))
+
+
+def _reaching(
+    source: Eval, record: UnitCall | OutcomeHit, proof: Proof | None, reaches: str, lack: str
+) -> Evidence:
+    note = f"{reaches if record.certain else f'may {_BARE[reaches]}'} it, and {lack}"
+    if proof is Proof.UNNOTICED:
+        note = f"{reaches} it, and is proved not to check it: it still passes when the result is altered"
+    elif proof:
+        note = f"was observed to {_BARE[reaches]} it, and {proof.obstacle or lack}"
+    return Evidence(source, _level(record.by_agent), False, note, observed=bool(proof))
 
 
 def _listed(evidence: Iterable[Evidence]) -> tuple[Evidence, ...]:
@@ -60,7 +95,7 @@ def _notes(evals: Iterable[Eval], note: str, verifies: bool = False) -> list[Evi
 
 
 def _covered(evidence: Iterable[Evidence]) -> Assessment:
-    listed = _listed(default_runs_first(evidence))
+    listed = _listed(default_runs_first(sorted(evidence, key=lambda each: _PROVED not in each.note)))
     return Assessment(Status.COVERED, Confidence.HIGH, f"{listed[0].eval.name} {listed[0].note}.", listed)
 
 
@@ -101,7 +136,7 @@ def assess_unit(
 ) -> Iterator[tuple[str, Assessment]]:
     unit_evidence = known.by_function[entry.definition.key]
     doubts = unit_evidence.doubts.union(damage)
-    invocation = _assess_invocation(entry, unit_evidence, doubts)
+    invocation = _assess_invocation(entry, unit_evidence, doubts, known)
     yield entry.invocation.id, invocation
     for branch in entry.branches:
         own = known.by_function[branch.definition.key]
@@ -110,10 +145,14 @@ def assess_unit(
 
 
 def _assess_invocation(
-    entry: UnitEntry, unit_evidence: gathered.UnitEvidence, doubts: set[Problem]
+    entry: UnitEntry,
+    unit_evidence: gathered.UnitEvidence,
+    doubts: set[Problem],
+    known: gathered.EvidenceIndex,
 ) -> Assessment:
+    key = entry.definition.key
     verifying = [
-        Evidence(source, _level(each.by_agent), True, "runs it and checks what it does")
+        _checking(source, each.by_agent, _proof(known, source, key), "runs", "checks what it does")
         for source, each in unit_evidence.calls
         if verifies_unit(entry, each)
     ]
@@ -123,19 +162,17 @@ def _assess_invocation(
         )
     calls = sorted(unit_evidence.calls, key=lambda pair: (-pair[1].check, not pair[1].certain))
     reaching = [
-        Evidence(
-            source,
-            _level(each.by_agent),
-            False,
-            f"{'runs' if each.certain else 'may run'} it, and {_LACKS[min(each.check, Check.LOOSE)]}",
-        )
+        _reaching(source, each, _proof(known, source, key), "runs", _LACKS[min(each.check, Check.LOOSE)])
         for source, each in calls
     ]
     if doubts := doubts | _blind_spots(unit_evidence):
         return _unavailable(doubts, reaching)
     if reaching:
         return _partial(reaching, calls[0][1].check <= Check.WEAK and not unit_evidence.mentioned_by)
-    return _unreached(unit_evidence, entry.unit.kind.value)
+    unreached = _unreached(unit_evidence, entry.unit.kind.value)
+    if unreached.is_certain and known.is_settled_by_runs(key):
+        return replace(unreached, reason=f"{unreached.reason} A run of the evals observed no call of it.")
+    return unreached
 
 
 def _blind_spots(unit_evidence: gathered.UnitEvidence) -> set[Problem]:
@@ -176,7 +213,7 @@ def _assess_branch(
         key=lambda pair: (not could_check(branch, pair[1]), -check_on(branch, pair[1]), not pair[1].certain),
     )
     verifying = [
-        Evidence(source, _level(each.by_agent), True, "reaches it and checks it")
+        _checking(source, each.by_agent, _proof(known, source, each.function, each), "reaches", "checks it")
         for source, each in hits
         if verifies_outcome(branch, each)
     ]
@@ -184,19 +221,14 @@ def _assess_branch(
     if verifying or routed:
         return _covered(verifying + _notes(routed, "expects this route", verifies=True))
     near = [
-        Evidence(
-            source,
-            _level(each.by_agent),
-            False,
-            f"{'reaches' if each.certain else 'may reach'} it, and {_lack(branch, each)}",
-        )
+        _reaching(source, each, _proof(known, source, each.function, each), "reaches", _lack(branch, each))
         for source, each in hits
     ]
     calls = sorted([*unit.calls, *(own.calls if own is not unit else ())], key=lambda pair: -pair[1].check)
-    near += [
-        Evidence(source, _level(each.by_agent), False, f"runs {entry.unit.subject}, but not this way")
-        for source, each in calls[:MAX_EVIDENCE]
-    ]
+    for source, each in calls[:MAX_EVIDENCE]:
+        is_seen = bool(_proof(known, source, each.function))
+        note = f"{'was observed to run' if is_seen else 'runs'} {entry.unit.subject}, but not this way"
+        near.append(Evidence(source, _level(each.by_agent), False, note, observed=is_seen))
     near += _notes(
         unit.expected_by, f"expects a call of {entry.unit.subject}, but does not check this outcome"
     )

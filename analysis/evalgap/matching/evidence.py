@@ -6,10 +6,12 @@ import posixpath
 from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Final
 
 from evalgap.behaviors.catalog import Catalog
 from evalgap.blame import working_on
+from evalgap.evals.observation import Proof
 from evalgap.evals.results import Evals
 from evalgap.evals.trace import OutcomeHit, Passed, Run, Trace, UnitCall
 from evalgap.files import PROJECT_FILES
@@ -64,6 +66,7 @@ class EvidenceIndex:
         self.passed: dict[tuple[str, str], list[tuple[Eval, Passed]]] = defaultdict(list)
         self._codebase = codebase
         self._traced = evals.traced
+        self.observed = evals.observed
         self._origins = {each.origin for each in catalog.declared}
         self._reachability = reachability
         self._seen: dict[UnitCall | OutcomeHit, int] = {}
@@ -75,7 +78,8 @@ class EvidenceIndex:
         for key, entry in catalog.units.items():
             for name in entry.names:
                 self._named[name].append(key)
-        for each, trace in evals.traced:
+        # Those that were proved come first, so that they are among those listed.
+        for each, trace in sorted(evals.traced, key=self._is_unproved) if self.observed else evals.traced:
             with working_on(each.span.path):
                 self._add_trace(each, trace)
         self._add_doubts(catalog, evals)
@@ -92,6 +96,23 @@ class EvidenceIndex:
                 # An eval may go through a module that could not be read, to any unit that it names.
                 words = set(WORD.findall(codebase.contents.head(path, SEARCHED_BYTES)))
                 self.doubt((key for word in words for key in self.meant(word, path)), file.problems[0])
+
+    def _is_unproved(self, traced: tuple[Eval, Trace]) -> bool:
+        seen = self.observed.get(traced[0])
+        return not seen or Proof.NOTICED not in seen.exits.values()
+
+    def is_settled_by_runs(self, function: FunctionKey) -> bool:
+        """Whether every eval that could reach it ran and passed."""
+        return bool(self.observed) and function not in self._open_to_unrun_evals
+
+    @cached_property
+    def _open_to_unrun_evals(self) -> set[FunctionKey]:
+        whole = {source for source, seen in self.observed.items() if seen.is_whole}
+        unrun = {source.span.path for source, trace in self._traced if not (source in whole or trace.is_off)}
+        unrun.update(source.span.path for source in self.observed.keys() - whole)
+        reachable = self._reachability.reachable_units
+        in_datasets = (key for key, each in self.by_function.items() if not whole.issuperset(each.offered_to))
+        return set(in_datasets).union(*(reachable.function(FunctionKey(path, "")) for path in unrun))
 
     def _add_trace(self, source: Eval, trace: Trace) -> None:
         for call in sorted(trace.calls):
@@ -112,6 +133,8 @@ class EvidenceIndex:
 
     def _add_run(self, source: Eval, run: Run) -> None:
         self.runs[run.agent].append((source, run))
+        # A run has shown which way it went.
+        is_known = source in self.observed and self.observed[source].is_whole
         if run.expected:
             self.agent_files.setdefault(source, []).append(run.agent_files)
         for name, functions in run.names.items():
@@ -121,10 +144,10 @@ class EvidenceIndex:
                 unit_evidence.offered_to.append(source)
                 if name in run.expected:
                     unit_evidence.expected_by.append(source)
-                    unit_evidence.unguided.append(source)
+                    unit_evidence.unguided += () if is_known else [source]
                 elif name in run.forbidden:
                     unit_evidence.forbidden_by.append(source)
-                elif name in run.mentioned and run.output >= Check.LOOSE:
+                elif name in run.mentioned and run.output >= Check.LOOSE and not is_known:
                     unit_evidence.mentioned_by.append(source)
 
     def _add_doubts(self, catalog: Catalog, evals: Evals) -> None:

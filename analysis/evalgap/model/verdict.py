@@ -58,6 +58,8 @@ class Evidence(NamedTuple):
     verifies: bool
     note: str
     """A phrase that follows the eval's name, such as "reaches it but checks only its type"."""
+    observed: bool = False
+    """Whether a run by `evalgap verify` showed it."""
 
 
 class Status(StrEnum):

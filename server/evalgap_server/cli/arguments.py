@@ -1,6 +1,6 @@
 """Every command and option. argparse, because importing typer would add a third to a small scan."""
 
-from argparse import Action, ArgumentParser, ArgumentTypeError
+from argparse import REMAINDER, Action, ArgumentParser, ArgumentTypeError
 from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
@@ -19,7 +19,7 @@ _ID_HELP = "a finding's id, its first characters, or PATH:LINE"
 def build_parser() -> ArgumentParser:
     parser = ArgumentParser(
         prog="evalgap",
-        description="Shows which behaviours of an AI agent no eval checks. It runs none of your code.",
+        description="Shows which behaviours of an AI agent no eval checks. Only `verify` runs your code.",
         epilog="Exit codes: 0 it ran; 1 a gate failed; 2 an error in usage, configuration or evalgap.",
     )
     parser.add_argument("--version", action=_Version, nargs=0, help="print the version and exit")
@@ -56,6 +56,14 @@ def build_parser() -> ArgumentParser:
     it.add_argument("paths", nargs="*", type=Path, metavar="PATH", help="list only the evals in these paths")
     it.add_argument("--baseline", required=True, metavar="REV", help="the commit to compare with")
     it.add_argument("-o", "--output", type=Path, metavar="FILE", help="write the ids for `pytest @FILE`")
+
+    it = command("verify", "verify.verify", "run your evals, to settle what reading cannot", json=False)
+    it.add_argument("--observe-only", action="store_true", help="alter nothing, and rerun nothing")
+    it.add_argument("--all", action="store_true", help="also run the evals whose evidence still holds")
+    it.add_argument("--disagreements", action="store_true", help="list where reading and running differ")
+    it.add_argument(
+        "words", nargs=REMAINDER, metavar="-- COMMAND", help="what runs the evals (default: pytest)"
+    )
 
     it = command("doctor", "doctor.doctor", "say what evalgap understands here, and what it does not")
     _exclude(it)

@@ -7,6 +7,7 @@ from pathlib import Path
 from evalgap.files import Disk
 from evalgap.files.tracked import find_index
 from evalgap.review import DECISIONS_PATH
+from evalgap.runs.store import RUNS_PATH
 from evalgap.usage import USAGE_PATH
 from evalgap_server.lsp.session import Session
 from evalgap_server.lsp.uris import join
@@ -41,7 +42,7 @@ async def watch(session: Session, editor_id: int | None) -> None:
 
 def _sentinels(root: Path) -> dict[Path, str]:
     """Files to poll, and the path that each stands for: Helix reports only its own writes."""
-    sentinels = {root / path: path for path in (DECISIONS_PATH, USAGE_PATH)}
+    sentinels = {root / path: path for path in (DECISIONS_PATH, RUNS_PATH, USAGE_PATH)}
     if repository := find_index(root):
         _, index = repository
         # Git rewrites its index whenever it changes a tracked file: checkout, pull, stash, restore or mv.

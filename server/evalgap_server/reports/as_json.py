@@ -143,7 +143,9 @@ def decision(it: Decision | None) -> json_schema.Decision | None:
 def evidence(it: Evidence) -> json_schema.Evidence:
     source = it.eval
     place = source.name, source.span.path, source.span.line, source.format
-    return json_schema.Evidence(*place, it.level, it.verifies, it.note, source.on_request, source.is_scripted)
+    return json_schema.Evidence(
+        *place, it.level, it.verifies, it.note, source.on_request, it.observed, source.is_scripted
+    )
 
 
 def problem(it: Problem) -> json_schema.Problem:

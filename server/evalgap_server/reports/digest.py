@@ -5,6 +5,7 @@ from contextlib import suppress
 
 from evalgap import __version__
 from evalgap.review import DECISIONS_PATH
+from evalgap.runs.store import RUNS_PATH
 from evalgap_server.reports.report import Report
 
 _READ_SUFFIXES = (
@@ -39,6 +40,8 @@ def inputs_digest(report: Report) -> str:
     paths.update(*(agent.linked_files for agent in analysis.agents), *analysis.eval_counts.values())
     if project.state.decisions().entries:
         paths.add(DECISIONS_PATH)
+    if project.workspace.runs.exist():
+        paths.add(RUNS_PATH)
     digest = hashlib.sha256(ascii((*options, *sorted(analysis.usage.items()))).encode())
     for path in sorted(paths):
         with suppress(OSError):

@@ -21,6 +21,7 @@ class Evidence:
     verifies: bool
     note: str
     on_request: OnRequest | None
+    observed: bool
     scripted: bool
 
 

@@ -1,5 +1,7 @@
 """The edges of a LangGraph graph are those that its code declares, as `get_graph()` lists them."""
 
+from pathlib import Path
+
 import pytest
 
 from evalgap.files import Disk
@@ -152,3 +154,23 @@ def test_steps_are_known_by_the_names_that_edges_use(tmp_path):
     analysis, graph = analyse(tmp_path, GRAPHS["a subgraph"][0])
     steps = {each.name: analysis.behaviors[each.behavior_id].symbol for each in graph.steps}
     assert steps == {"a": "idle", "b": "idle", "c": "idle", "d": "inner"}
+
+
+def test_a_loop_that_joins_each_step_to_one_it_cannot_tell_does_not_join_all_to_all(tmp_path):
+    code = """
+chosen = [name for name in "abc" if input()]
+for index, name in enumerate(chosen[:-1]):
+    builder.add_edge(name, chosen[index + 1])
+"""
+    assert edges_in(tmp_path, code) <= {"a>b", "b>c", "a>c"}
+    assert "only known when the code runs" in analyse(tmp_path, code)[0].problems[0].message
+
+
+def test_a_flows_route_leads_to_the_step_that_listens_for_it():
+    analysis = Workspace(Disk(Path(__file__).parents[1] / "fixtures/crewai_travel")).analyse()
+    flow = next(each for each in analysis.agents if each.kind == "flow")
+    assert {each.label: each.target for each in flow.edges if each.source == "screen"} == {
+        "approved": "plan_and_book",
+        "group": "escalate_to_group_desk",
+        "refused": "refuse",
+    }

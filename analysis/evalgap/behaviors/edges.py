@@ -29,7 +29,7 @@ def edges_from(entry: UnitEntry, step: UnitFact) -> Iterator[Edge]:
     chooser = name if step.kind is UnitKind.ROUTER else "goto"
     unconditional = "otherwise" if any(guards for *_, guards in picked) else chooser
     for label, behavior_id, statement, guards in picked:
-        mapped = [target for each, target in routes if each == label]
+        mapped = [target for each, target in (*step.listeners, *routes) if each == label]
         goes_past_map = not routes or any(isinstance(each, ast.Call) for each in ast.walk(statement))
         for target in mapped or ([label] if goes_past_map else []):
             targets.add(target)

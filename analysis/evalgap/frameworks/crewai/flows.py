@@ -84,10 +84,17 @@ def _declare(vm: Machine, cls: Class) -> None:
     file, steps = cls.scope.module.file, _steps(cls)
     cls.vars[HOLDER] = holder = Holder(file.span(cls.node), cls.name)
     vm.facts.append(HolderFact(holder, "flow", NAME, cls.name))
+    listeners = tuple(
+        (label, name)
+        for name, (_, step) in steps.items()
+        for label in step.triggers
+        if label not in steps or label == name
+    )
     for name, (method, step) in steps.items():
         if step.role == "router":
-            routes = _routes(step, steps)
-            declare_step(vm, method, UnitKind.ROUTER, name, NAME, holder, source=name, routes=routes)
+            routes = tuple((each, dict(listeners).get(each, each)) for each in step.labels or ()) or None
+            details = {"source": name, "routes": routes, "listeners": listeners}
+            declare_step(vm, method, UnitKind.ROUTER, name, NAME, holder, **details)
         else:
             declare_step(vm, method, UnitKind.NODE, name, NAME, holder)
         node = method.definition.node
@@ -97,21 +104,6 @@ def _declare(vm: Machine, cls: Class) -> None:
             sources.append("__start__")
         kind, description = BehaviorType.WORKFLOW_TRANSITION, f"is followed by {name}"
         vm.facts += (LinkFact(kind, holder, span, source, name, description, NAME) for source in sources)
-
-
-def _routes(
-    router: FlowMethod, steps: dict[str, tuple[Function, FlowMethod]]
-) -> tuple[tuple[str, str], ...] | None:
-    """Each label that a router declares, with the step that listens for it."""
-    if not router.labels:
-        return None
-    listeners = {
-        label: name
-        for name, (_, step) in steps.items()
-        for label in step.triggers
-        if label not in steps or label == name
-    }
-    return tuple((label, listeners.get(label, label)) for label in router.labels)
 
 
 FLOW.on_subclass = _declare

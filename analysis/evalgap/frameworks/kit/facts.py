@@ -64,6 +64,8 @@ class UnitFact:
     """For a node that handles errors, the step whose errors they are."""
     routes: tuple[tuple[str, str], ...] | None = None
     """For a router, each label that is declared, with its target."""
+    listeners: tuple[tuple[str, str], ...] = ()
+    """For a router, each label that a step waits for, with that step. It need not return them all."""
     are_routes_certain: bool = True
     """False if some of them are there only on some ways through the code that builds the graph."""
     destinations: tuple[str, ...] = ()

@@ -174,6 +174,14 @@ def _declare_edge(vm: Machine, builder: Instance, source: str, target: str, labe
     declare_link(vm, kind, holder_of(builder), (source, target), description, NAME, label=label)
 
 
+def _is_in_loop(vm: Machine) -> bool:
+    """There, each round may have a target of its own, and to pair all with all would invent edges."""
+    if vm.is_eval or not vm.scope:
+        return False
+    loops = (each for each in ast.walk(vm.scope.module.file.parsed.tree) if isinstance(each, ast.For))
+    return any(each.lineno <= here(vm).line <= (each.end_lineno or 0) for each in loops)
+
+
 @BUILDER.method("add_edge")
 def _add_edge(vm: Machine, call: Call) -> Value:
     start, target = vm.plain(call.get(0, "start_key")), call.get(1, "end_key")
@@ -181,7 +189,7 @@ def _add_edge(vm: Machine, call: Call) -> Value:
     is_join = type(start) in (Seq, tuple)
     waits_for = tuple(sources) if is_join and Many not in map(type, contents_of(start)) else ()
     is_one_of_many = len(sources) > 1 and not is_join
-    if not sources or not targets or (is_one_of_many and len(targets) > 1):
+    if not sources or not targets or (len(targets) > 1 and (is_one_of_many or _is_in_loop(vm))):
         declare_dynamic(vm, "this edge is only known when the code runs")
         targets = []
     for source in sources or [""]:

@@ -14,7 +14,7 @@ from markdown_it import MarkdownIt
 from sample_repo import COMMAND, RAISE, UNIT
 
 from evalgap_server.reports.as_json import schema
-from evalgap_server.reports.html.layout import BOX_HEIGHT, lay_out
+from evalgap_server.reports.html.layout import BOX_HEIGHT, LABEL_HEIGHT, lay_out
 
 FORMATS = ("text", "json", "sarif", "github", "markdown", "html")
 SCHEMA = Path(__file__).parents[2] / "docs/report.schema.json"
@@ -150,12 +150,13 @@ def test_repository_text_stays_text_in_markdown(hostile):
 
 
 def test_the_map_is_offline_and_inert_and_its_links_lead_somewhere(hostile):
-    page = Page(hostile.ok("scan", "--format", "html"))
-    assert not page.tags & {"script", "img", "b", "link", "iframe"} and not page.values("src")
+    text = hostile.ok("scan", "--format", "html")
+    page = Page(text)
+    assert not page.tags & {"img", "link", "iframe"} and not page.values("src") and text.count("<script") == 1
+    assert "::error" not in text and "##[" not in text
     assert "<img src=x onerror=alert(1)>" in page.text and "def test_refund" in page.text
-    assert set(page.values("href")) - {"#top", "#closed"} == {
-        f"#{each}" for each in page.values("id") if not each.startswith("arrow")
-    }
+    ids = [f"#{each}" for each in page.values("id")]
+    assert len(ids) == len(set(ids)) and set(page.values("href")) <= {"#closed", *ids}
 
 
 @pytest.mark.parametrize("form", ["text", "markdown", "github"])
@@ -164,20 +165,25 @@ def test_no_coverage_percentage(repo, form):
 
 
 @pytest.mark.parametrize("seed", range(30))
-def test_no_box_of_the_layout_overlaps_another_or_an_edges_lane(seed):
+def test_no_box_or_label_of_the_layout_overlaps_another_or_an_edges_lane(seed):
     chance = random.Random(seed)
-    widths = {str(n): chance.randint(80, 200) for n in range(chance.randint(1, 12))}
-    links = list(dict.fromkeys((chance.choice([*widths]), chance.choice([*widths])) for _ in range(20)))
-    layout = lay_out(widths, links)
-    boxes = {name: (x, x + widths[name], y) for name, (x, y) in layout.corners.items()}
-    assert all(0 <= left < right <= layout.width for left, right, _ in boxes.values())
-    assert all(a[2] != b[2] or a[1] < b[0] or b[1] < a[0] for a, b in combinations(boxes.values(), 2))
-    assert layout.routes.keys() == {link for link in links if link[0] != link[1]}
-    for link, points in layout.routes.items():
+    boxes = {str(n): chance.randint(80, 200) for n in range(chance.randint(1, 12))}
+    labels = {tuple(chance.choices([*boxes], k=2)): chance.choice([0, 40, 250]) for _ in range(20)}
+    layout = lay_out(boxes, labels)
+    sizes = {name: (width, BOX_HEIGHT) for name, width in boxes.items()}
+    sizes |= {link: (width, LABEL_HEIGHT) for link, width in labels.items() if width}
+    frames = {
+        key: (x, x + sizes[key][0], y, y + sizes[key][1])
+        for key, (x, y) in layout.corners.items()
+        if key in sizes
+    }
+    assert all(0 <= x0 < x1 <= layout.width and y1 <= layout.height for x0, x1, _, y1 in frames.values())
+    assert all(a[2] != b[2] or a[1] < b[0] or b[1] < a[0] for a, b in combinations(frames.values(), 2))
+    for (source, target), width in labels.items():
         touched = [
-            n
-            for x, y in points
-            for n, (x0, x1, top) in boxes.items()
-            if x0 <= x <= x1 and 0 <= y - top <= BOX_HEIGHT
+            key
+            for x, y in layout.routes[source, target]
+            for key, (x0, x1, y0, y1) in frames.items()
+            if x0 <= x <= x1 and y0 <= y <= y1
         ]
-        assert touched == list(link)
+        assert touched == [source, *[(source, target)] * 2 * bool(width), target]

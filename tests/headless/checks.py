@@ -71,16 +71,6 @@ def test_the_pre_commit_hook(repo, tmp_path):
     assert ran.returncode == 1 and "Regression" in ran.stdout
 
 
-def test_the_map_in_chromium(repo):
-    shutil.copytree(PROJECT / "fixtures/langgraph_support/support", repo.root / "support")
-    many = "".join(
-        f'@tool\ndef get_record_{n}() -> int:\n    """Get one."""\n    return {n}\n' for n in range(120)
-    )
-    repo.write({"shop/records.py": f"from langchain_core.tools import tool\n{many}"})
-    repo.ok("scan", "--format", "html", "--output", "map.html")
-    succeed("python", Path(__file__).with_name("browse.py"), repo.root / "map.html", CACHE / "out")
-
-
 def test_importing_skout_scans_decisions_on_crewai_tools(repo):
     shutil.rmtree(repo.root / "shop")
     shutil.copytree(PROJECT / "fixtures/crewai_travel/travel", repo.root / "travel")

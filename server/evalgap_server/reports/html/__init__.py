@@ -1,4 +1,4 @@
-"""The map: one offline page with no script. Links and `:target` open the details."""
+"""The map: one offline page. Links and `:target` open the details, and a script adds search and keys."""
 
 from evalgap_server.reports.html.page import render
 

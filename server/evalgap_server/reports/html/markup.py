@@ -3,8 +3,8 @@
 import re
 from html import escape
 
-from evalgap.model import Finding, Status
-from evalgap_server.wording import STATUS_LABELS, grade, plain
+from evalgap.model import Status
+from evalgap_server.wording import STATUS_LABELS, visible
 
 SIGNS = {
     Status.COVERED: "\u2713",
@@ -19,8 +19,8 @@ class Markup(str):
     """Text that is HTML already."""
 
 
-def tag(name: str, *children: object, **attributes: object) -> Markup:
-    """Escapes all but `Markup`, and leaves None out. `class_` is `class`, and `text_anchor` `text-anchor`."""
+def tag(name: str, /, *children: object, **attributes: object) -> Markup:
+    """Escapes all but `Markup`, and leaves None out. `class_` is `class`, and `data_new` `data-new`."""
     pairs = "".join(
         f' {key.strip("_").replace("_", "-")}="{_text(value)}"'
         for key, value in attributes.items()
@@ -29,25 +29,31 @@ def tag(name: str, *children: object, **attributes: object) -> Markup:
     inner = "".join(
         each if isinstance(each, Markup) else _text(each) for each in children if each is not None
     )
-    return Markup(f"<{name}{pairs}>{inner}</{name}>")
-
-
-def prose(text: str) -> Markup:
-    """A sentence of ours, in which backticks mark code."""
-    pieces = re.split(r"`([^`]+)`", text)
-    return tag("span", *(tag("code", each) if index % 2 else each for index, each in enumerate(pieces)))
-
-
-def badge(status: Status, label: object = None) -> Markup:
-    text = f"{SIGNS[status]} {STATUS_LABELS[status] if label is None else label}"
-    return tag("span", text, class_=f"badge {status}", title=STATUS_LABELS[status])
+    return Markup(f"<{name}{pairs}>" + ("" if name == "input" else f"{inner}</{name}>"))
 
 
 def _text(value: object) -> str:
-    return f"{value:.0f}" if isinstance(value, float) else escape(plain(str(value)))
+    if isinstance(value, float):
+        return f"{value:.0f}"
+    # Entities show as written, and a CI runner that sees the page in its log takes them for no command.
+    return escape(visible(str(value))).replace("::", ":&#58;").replace("##[", "##&#91;")
 
 
-def severity_badge(finding: Finding) -> Markup:
-    return tag(
-        "span", grade(finding), class_=f"severity {finding.severity if finding.is_certain else 'unavailable'}"
-    )
+def prose(text: str) -> Markup:
+    """A sentence in which backticks mark code. They stay, since some may be the repository's own."""
+    pieces = re.split(r"`([^`]+)`", text)
+    tick = tag("i", "`")
+    return tag("span", *(tag("code", tick, it, tick) if n % 2 else it for n, it in enumerate(pieces)))
+
+
+def shortened(text: str, limit: int) -> str:
+    """Without its middle, since two conditions often start alike."""
+    return text if len(text) <= limit else f"{text[: limit // 2]}\u2026{text[1 - limit // 2 :]}"
+
+
+def chip(text: object, kind: str, title: str | None = None) -> Markup:
+    return tag("span", text, class_=f"chip {kind}", title=title)
+
+
+def status_chip(status: Status, label: object = None) -> Markup:
+    return chip(f"{SIGNS[status]} {label or STATUS_LABELS[status]}", status, STATUS_LABELS[status])

@@ -1,0 +1,184 @@
+"""A section for each agent: its graph, and a card for everything else that it holds."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator, Sequence
+from functools import partial
+from typing import NamedTuple
+
+from evalgap.model import Agent, Behavior, BehaviorType, Problem, ProblemKind, UnitKind
+from evalgap_server.reports.html.cards import Card
+from evalgap_server.reports.html.drawing import draw
+from evalgap_server.reports.html.marks import Standing
+from evalgap_server.reports.html.markup import WORST_FIRST, Markup, prose, status_chip, tag
+from evalgap_server.reports.html.panels import Panels, title_of
+from evalgap_server.reports.report import Report
+
+_ENDS = {"__start__": "START", "__end__": "END"}
+_GROUPS = {
+    BehaviorType.AGENT: "Agents",
+    BehaviorType.TOOL_INVOCATION: "Tools",
+    UnitKind.NODE: "Steps",
+    UnitKind.ROUTER: "Routers",
+    UnitKind.GUARDRAIL: "Guardrails",
+    UnitKind.VALIDATOR: "Validators",
+    UnitKind.HOOK: "Hooks",
+    BehaviorType.APPROVAL: "Approvals",
+    BehaviorType.RESTRAINT: "What it must not do",
+    BehaviorType.INJECTION: "What it must not do",
+    BehaviorType.WIRING: "Evals and wiring that do not fit",
+    BehaviorType.LOSS: "Lost since the baseline",
+    None: "Other behaviours",
+}
+
+
+class Section(NamedTuple):
+    agent: Agent | None
+    behaviors: Sequence[Behavior]
+    """The agents that it is made of are among them, but not what only those hold."""
+
+    @property
+    def id(self) -> str:
+        return f"agent-{self.agent.id}" if self.agent else "no-agent"
+
+    @property
+    def name(self) -> str:
+        return self.agent.name if self.agent else "No known agent"
+
+
+class Agents:
+    def __init__(self, report: Report, panels: Panels) -> None:
+        self._report = report
+        self._panels = panels
+        self._analysis = analysis = report.project.analysis
+        self._by_id = {each.id: each for each in analysis.agents}
+        self._shown = {each.id: each for agent in report.agents for each in self._with_parts(agent)}
+        self._named: dict[str, list[Agent]] = defaultdict(list)
+        self._dynamic: dict[str, list[Problem]] = defaultdict(list)
+        for problem in analysis.problems:
+            if problem.kind is ProblemKind.DYNAMIC:
+                self._dynamic[problem.path].append(problem)
+        self.sections = []
+        for agent in (each for each in analysis.agents if each.id in self._shown):
+            self._named[agent.name].append(agent)
+            self.sections.append(Section(agent, list(self._own(agent))))
+        held = {key for agent in self._shown.values() for key in agent.behavior_ids}
+        if loose := [each for key, each in report.behaviors.items() if key not in held]:
+            self.sections.append(Section(None, loose))
+
+    def render(self, section: Section) -> Markup:
+        agent = section.agent
+        about: list[object] = ["Held by no agent that evalgap can see."]
+        if agent:
+            itself, status = self._analysis.behaviors[agent.id], self._analysis.assessments[agent.id].status
+            runs = tag("a", "As a whole: ", status_chip(status), href=self._panels.link(itself))
+            about = [f"{agent.framework} {agent.kind}, {agent.span}. ", runs]
+        # What is not known of its shape is said beside its drawing.
+        unknown = self._dynamic[agent.span.path] if agent and agent.edges else []
+        body = list(self._contents(section)) or [
+            tag("p", "It holds no tool or step that is in this report.", class_="note")
+        ]
+        return tag(
+            "section",
+            tag("h2", section.name, " ", self.tally(section)),
+            tag("p", *about, class_="place"),
+            *(tag("p", f"{each.path}:{each.line}: ", prose(each.message), class_="note") for each in unknown),
+            tag("div", *body, class_="contents"),
+            id=section.id,
+            data_heading=agent and f"{agent.name} {agent.span}",
+        )
+
+    def tally(self, section: Section) -> Markup:
+        counts = Counter(self._analysis.assessments[each.id].status for each in section.behaviors)
+        return tag("span", *(status_chip(it, counts[it]) for it in WORST_FIRST if counts[it]), class_="tally")
+
+    def _with_parts(self, agent: Agent) -> list[Agent]:
+        found = [agent]
+        for each in found:
+            parts = (self._by_id.get(step.behavior_id) for step in each.steps)
+            found += (part for part in parts if part and part not in found)
+        return found
+
+    def _own(self, agent: Agent) -> Iterator[Behavior]:
+        steps = {each.behavior_id for each in agent.steps} | {each.behavior_id for each in agent.edges}
+        inherited = {key for part in self._with_parts(agent)[1:] for key in part.behavior_ids}
+        for key in agent.behavior_ids[1:]:
+            behavior = self._report.behaviors.get(key)
+            if behavior and (key not in inherited or not steps.isdisjoint([key, behavior.unit_id])):
+                yield behavior
+
+    def _contents(self, section: Section) -> Iterator[Markup]:
+        agent, behaviors = section.agent, self._analysis.behaviors
+        shown = {each.id for each in section.behaviors}
+        heads = {key: behaviors[key] for key in (each.unit_id or each.id for each in section.behaviors)}
+        if agent:
+            steps: dict[str, list[Behavior]] = defaultdict(list)
+            for step in agent.steps:
+                steps[step.name].append(behaviors[step.behavior_id])
+            heads |= {
+                it.behavior_id: behaviors[it.behavior_id]
+                for it in agent.steps
+                if it.behavior_id in self._shown
+            }
+            if edges := [each for each in agent.edges if each.behavior_id in shown]:
+                yield draw(self._report, self._panels, edges, partial(self._step_card, agent, steps))
+            for edge in edges:
+                drawn = [each for end in (edge.source, edge.target) for each in steps[end]]
+                drawn += [] if behaviors[edge.behavior_id].unit_id else [behaviors[edge.behavior_id]]
+                for each in drawn:
+                    if self._group(each) not in ("Tools", "Routers"):
+                        heads.pop(each.id, None)
+        groups: dict[str, list[Card]] = {name: [] for name in _GROUPS.values()}
+        for head in heads.values():
+            card = self._card(title_of(head), [head])
+            groups[self._group(head)].append(card if agent else card._replace(note=str(head.anchor)))
+        if any(groups.values()):
+            yield tag("div", *_listed(section, groups), class_="groups")
+
+    def _group(self, head: Behavior) -> str:
+        kind = self._analysis.units[head.id].kind if head.type is BehaviorType.STEP_INVOCATION else head.type
+        return _GROUPS.get(kind, _GROUPS[None])
+
+    def _step_card(self, agent: Agent, steps: dict[str, list[Behavior]], name: str) -> Card:
+        """A step may be a function, an agent, or a node that runs several tools."""
+        heads = steps[name]
+        heads = [each for each in heads if self._group(each) != "Routers"] or heads
+        if not heads:
+            namesakes = self._named.get(name, [])
+            nearby = [each for each in namesakes if each.span.path == agent.span.path] or namesakes
+            meant = [agent] if name == agent.name else nearby
+            heads = [self._analysis.behaviors[meant[0].id]] if len(meant) == 1 else []
+        if not heads:
+            return Card(_ENDS.get(name, name))
+        card = self._card(name, heads)
+        is_tool_node = all(
+            self._group(each) == "Tools" and each.id in self._report.behaviors for each in heads
+        )
+        return card._replace(link=f"#agent-{agent.id}-tools") if is_tool_node and heads[1:] else card
+
+    def _card(self, name: str, heads: Sequence[Behavior]) -> Card:
+        if part := self._shown.get(heads[0].id):
+            held = _heads_among(self._analysis.behaviors[key] for key in part.behavior_ids)
+            return Card(name, Standing(self._report, held), f"#agent-{part.id}")
+        return Card(name, Standing(self._report, heads), self._panels.link(heads[0]))
+
+
+def _listed(section: Section, groups: dict[str, list[Card]]) -> Iterator[Markup]:
+    for name, cards in groups.items():
+        if cards:
+            listed = tag("div", *(each.render() for each in sorted(cards, key=_worst_first)), class_="cards")
+            id = f"{section.id}-tools" if name == "Tools" else None
+            yield tag("div", tag("h3", name), listed, class_="group", id=id)
+
+
+def _heads_among(behaviors: Iterable[Behavior]) -> list[Behavior]:
+    return [
+        each
+        for each in behaviors
+        if each.unit_id in (None, each.id) and each.type is not BehaviorType.WORKFLOW_TRANSITION
+    ]
+
+
+def _worst_first(card: Card) -> tuple[object, ...]:
+    assert card.standing
+    severity = max((each.severity.rank for each in card.standing.findings), default=-1)
+    return card.standing.is_settled, -severity, WORST_FIRST.index(card.standing.status)

@@ -1,0 +1,87 @@
+"""The lists at the top of the map: what changed, the findings, the unconfirmed gaps and the decisions."""
+
+from collections.abc import Iterator, Sequence
+
+from evalgap.review import Reviewed
+from evalgap_server.reports import baseline_text
+from evalgap_server.reports.html.marks import CHANGES, DECIDED, facets, severity_mark
+from evalgap_server.reports.html.markup import Markup, prose, tag
+from evalgap_server.reports.html.panels import Panels
+from evalgap_server.reports.report import Report
+from evalgap_server.wording import count
+
+_FINDINGS_UNFOLDED = 8
+_ROWS_UNFOLDED = 3
+
+Part = tuple[str, str, int, Sequence[Markup]]
+"""A section's id, its heading, how many things it lists, and its contents."""
+
+
+def overview(report: Report, panels: Panels) -> Iterator[Part]:
+    if changes := baseline_text.sections(report):
+        yield "changes", "Changes", sum(map(len, changes.values())), list(_changes(changes))
+    featured = {each.finding.id for each in report.featured}
+    for id, heading, gaps, room in (
+        ("findings", "Findings", report.shown, _FINDINGS_UNFOLDED),
+        ("unconfirmed", "Unconfirmed gaps", report.unconfirmed, _ROWS_UNFOLDED),
+    ):
+        first = [each for each in gaps if each.finding.id in featured]
+        rest = [each for each in gaps if each.finding.id not in featured]
+        rows = [_row(report, panels, each) for each in first + rest]
+        if rows:
+            unfolded = len(first) if report.baseline else min(len(first), room)
+            yield (
+                id,
+                heading,
+                len(rows),
+                _folded(rows, unfolded, "older" if report.baseline else "more" if first else "below high"),
+            )
+    gaps = [*report.shown, *report.unconfirmed, *report.hidden]
+    if rows := [_row(report, panels, each) for each in gaps if each.decision]:
+        yield "decisions", "Decisions", len(rows), _folded(rows, _ROWS_UNFOLDED)
+
+
+def problems(report: Report) -> Iterator[Markup]:
+    if rows := [_place_row(f"{each.path}:{each.line}", each.message) for each in report.problems]:
+        heading = tag("summary", f"{count(len(rows), 'place')} could not be read or followed")
+        yield tag("details", heading, *rows, open=None if report.project.analysis.complete else "")
+
+
+def _changes(sections: dict[str, list[tuple[str, str]]]) -> Iterator[Markup]:
+    for heading, rows in sections.items():
+        yield tag("h3", heading)
+        yield from _folded([_place_row(*each) for each in rows], _ROWS_UNFOLDED)
+
+
+def _folded(rows: Sequence[Markup], unfolded: int, word: str = "more") -> list[Markup]:
+    rest = rows[unfolded:]
+    return [
+        *rows[:unfolded],
+        *([tag("details", tag("summary", f"{len(rest):,} {word}"), *rest)] if rest else []),
+    ]
+
+
+def _place_row(place: str, phrase: str) -> Markup:
+    return tag("p", prose(phrase), " ", tag("span", place, class_="place"), class_="row")
+
+
+def _row(report: Report, panels: Panels, reviewed: Reviewed) -> Markup:
+    finding, decision = reviewed
+    main = report.project.main_behavior(finding)
+    change = next((CHANGES[each.delta] for each in report.news(finding)), None)
+    marks = (severity_mark(finding), change, decision and DECIDED)
+    status = report.project.analysis.assessments[main.id].status
+    return tag(
+        "a",
+        tag("span", *(each.chip for each in marks if each), class_="marks"),
+        tag(
+            "span",
+            prose(finding.message.replace(finding.doubt.remedy, "") if finding.doubt else finding.message),
+            " ",
+            tag("span", finding.span, class_="place"),
+            decision and tag("em", f"It is {decision}."),
+        ),
+        href=panels.link_to(reviewed),
+        class_="row",
+        **facets(status, [finding], change, main.subject, main.symbol, finding.code),
+    )

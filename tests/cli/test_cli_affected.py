@@ -4,6 +4,7 @@ import os
 import shlex
 import subprocess
 import sys
+from textwrap import dedent
 
 import pytest
 from sample_repo import Repo
@@ -355,6 +356,16 @@ INDIRECT = {
         },
         {"tests/inner/conftest.py": "import pytest\n@pytest.fixture\ndef topic(): return 'b'\n"},
         {"test_more"},
+    ),
+    "the instructions of an agent that no eval runs": (
+        {"shop/team.py": f"{dedent(FILES['shop/team.py'])}sales = Agent(name='s', instructions='Sell it.')"},
+        {"shop/team.py": f"{dedent(FILES['shop/team.py'])}sales = Agent(name='s', instructions='Give it.')"},
+        NONE,
+    ),
+    "an import that a signature still needs": (
+        {"shop/__init__.py": "from typing import Any\ndef unused(thing: Any): ...\n"},
+        {"shop/__init__.py": "def unused(thing: Any): ...\n"},
+        ALL,
     ),
     "a file that may skip itself": (
         {"tests/test_more.py": "import pytest, mcp\npytest.importorskip('x')\ndef test_a(): mcp.f(1)\n"},

@@ -40,7 +40,7 @@ def add_python_edits(edits: Edits, graph: Graph, path: str, old_file: SourceFile
             verb = "changed" if before[name] and after[name] else "is new" if after[name] else "is gone"
             what = f"`{name.removesuffix(TOOL_BODY)}` in {path} {verb}"
             edits.add([*_touched(graph, path, name, before[name], after[name]), whole[1]], what)
-            if any(map(_may_fail_on_import, after[name])):
+            if any(map(_may_fail_on_import, after[name])) and not _is_reworded(before[name], after[name]):
                 edits.may_fail_on_import.append(Node(Kind.CODE, path, name))
     if not (file and old_file):
         edits.add(whole, f"{path} is {'new' if file else 'gone'}")
@@ -97,6 +97,11 @@ def _may_fail_on_import(statement: Statement) -> bool:
     return not statement.is_definition and bool(mentions.calls or mentions.imports)
 
 
+def _is_reworded(old: list[Statement], new: list[Statement]) -> bool:
+    """Whether only prose differs, such as an agent's instructions."""
+    return [each.code(prose=False) for each in old] == [each.code(prose=False) for each in new]
+
+
 def _touched(
     graph: Graph, path: str, name: str, old: list[Statement], new: list[Statement]
 ) -> Iterator[Node]:
@@ -114,10 +119,15 @@ def _touched(
         yield Node(Kind.CALLED, path, name)
     if not (old and new):
         yield Node(Kind.EXISTS, path, name)
+    if not new and any(
+        name == chain[0] for each in graph.statements_in(path) for chain in each.on_import.names
+    ):
+        yield Node(Kind.IMPORT, path)
     if "." in name and not new and old[0].file.is_test and graph.is_subclass(path, name.partition(".")[0]):
         yield Node(Kind.CODE, path, name.partition(".")[0])  # An inherited test takes its place.
     for statement in old:
-        if statement.is_run_by_pytest or (graph.acts(statement) and not any(map(graph.acts, new))):
+        is_dropped = all(each.on_import.calls != statement.on_import.calls for each in new)
+        if statement.is_run_by_pytest or (is_dropped and graph.acts(statement)):
             yield Node(Kind.IMPORT, path)
         held_now = {place for each in new for place in graph.holders_of(each)}
         yield from (Node(Kind.VALUE, *place) for place in graph.holders_of(statement) - held_now)

@@ -14,11 +14,12 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from enum import Enum, auto
+from fnmatch import fnmatchcase
 from typing import Final, NamedTuple
 
 from evalgap.behaviors.catalog import Catalog
 from evalgap.changes.affected.statements import TOOL_BODY, Chain, Mentions, Statement, statements_of
-from evalgap.files import Exclusion, Unreadable
+from evalgap.files import NOTEBOOK, Exclusion, Unreadable
 from evalgap.index.codebase import Codebase, folders_above
 from evalgap.index.imports import Import
 from evalgap.index.source import WORD, FunctionKey, SourceFile
@@ -525,6 +526,21 @@ class Graph:
                 yield from self._values(each for each in places if not each[1] or self._binders(each))
                 yield from (Node(Kind.EXISTS, *each) for each in places)
         if "\n" not in text:
+            if (
+                text.endswith((".py", NOTEBOOK))
+                and ("*" in text or text.endswith(NOTEBOOK))
+                and path in self.files
+                and self.files[path].source.is_test
+            ):
+                # A test may run every example.
+                found = (
+                    each
+                    for each in self.files
+                    if fnmatchcase(posixpath.basename(each), posixpath.basename(text))
+                )
+                yield from (
+                    Node(Kind.MODULE, each) for each in found if not self.files[each].source.is_collected
+                )
             for stem in _SCRIPT.findall(text):
                 scripts = self.codebase.scripts_called(stem)
                 exact = [each for each in scripts if f"/{each}".endswith(f"/{text.lstrip('./')}")]

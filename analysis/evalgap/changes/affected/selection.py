@@ -28,9 +28,23 @@ from evalgap.workspace import Workspace
 _AGENT_PACKAGES: Final = frozenset(["openai", "litellm", "ollama"]).union(
     *(each.packages for each in FRAMEWORKS), *(each.packages for each in FORMATS)
 )
-_NETWORK_CLIENTS: Final = frozenset(
-    ["httpx", "requests", "aiohttp", "urllib", "urllib3", "http", "websockets", "playwright", "langgraph_sdk"]
+_CLIENTS: Final = frozenset(
+    [
+        "httpx",
+        "requests",
+        "aiohttp",
+        "urllib",
+        "http",
+        "websockets",
+        "playwright",
+        "langgraph_sdk",
+        "subprocess",
+    ]
 )
+_SENDS: Final = re.compile(
+    r"get|post|stream|request|urlopen|connect|run|call|check_\w+|Popen|\w*([Cc]lient|Session|Connection|playwright)"
+)
+_FAKES_CLIENT: Final = re.compile(r"respx|responses\b|MockTransport|ASGITransport|httpx_mock|requests_mock")
 _EVAL_PATH: Final = re.compile(r"(?<![a-z])eval(uation)?s?(?![a-z])")
 
 
@@ -113,10 +127,9 @@ class Selector:
         return self._graph.nodes_of(statement) or [Node(Kind.MODULE, statement.file.path)]
 
     def _with_black_boxes(self, candidates: list[Candidate]) -> list[Candidate]:
-        """A test that calls over the network, and none of the application, may call it deployed."""
+        """A test that calls out of its process, and reaches no agent within it, may call a deployed one."""
         graph = self._graph
-        application = (each for each in graph.statements if each.is_definition and not each.file.is_test)
-        callers = (each for each in graph.statements if each.file.is_test and _uses(each, _NETWORK_CLIENTS))
+        application, callers = graph.declaring, filter(_calls_out, graph.statements)
         inside, outside = (
             graph.leading_to(node for each in statements for node in graph.nodes_of(each)).keys()
             for statements in (application, callers)
@@ -227,6 +240,13 @@ class Selector:
 def _is_eval(candidate: Candidate, of_agents: set[Node]) -> bool:
     is_named = bool(_EVAL_PATH.search(candidate.path))
     return candidate.runs_agent_code or is_named or not of_agents.isdisjoint(candidate.starts)
+
+
+def _calls_out(statement: Statement) -> bool:
+    file = statement.file
+    if not (file.is_test and _uses(statement, _CLIENTS)) or "git" in statement.mentions.strings:
+        return False
+    return any(map(_SENDS.fullmatch, statement.mentions.methods)) and not _FAKES_CLIENT.search(file.text)
 
 
 def _uses(statement: Statement, packages: frozenset[str]) -> bool:

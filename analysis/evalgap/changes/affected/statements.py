@@ -111,9 +111,18 @@ class Statement:
             return True
         return not (self.is_fixture or self.is_import) and any(map(_RUN_BY_PYTEST.fullmatch, self.names))
 
-    def code(self, called: set[str] | None = None) -> str:
-        """The same whatever its comments and layout. `called` leaves out the other inner functions."""
+    def code(self, called: set[str] | None = None, prose: bool = True) -> str:
+        """The same whatever its comments and layout. `called` leaves out the other inner functions.
+
+        Without `prose`, it leaves out the strings of several words.
+        """
         skipped = set(self._without)
+        if not prose:
+            skipped.update(
+                each
+                for each in ast.walk(self.node)
+                if type(each) is ast.Constant and type(each.value) is str and " " in each.value
+            )
         if called is not None:
             inner = (each for each in ast.walk(self.node) if isinstance(each, FUNCTION_NODES))
             idle = (each for each in inner if each.name not in called and not each.name.startswith("__"))
@@ -277,6 +286,8 @@ def _dump(node: object, skipped: set[ast.AST]) -> str:
     if isinstance(node, list):
         kept = (each for each in node if not (isinstance(each, ast.AST) and each in skipped))
         return f"[{', '.join(_dump(each, skipped) for each in kept)}]"
+    if isinstance(node, ast.Constant) and node in skipped:
+        return ""
     if not isinstance(node, ast.AST):
         return ascii(hex(node) if type(node) is int else node)
     if isinstance(node, ast.Expr) and isinstance(text := getattr(node.value, "value", None), str):

@@ -311,6 +311,16 @@ def test_the_file_for_the_output_is_no_change(shop):
     assert selected(shop) == NONE
 
 
+TRACED = """
+    from agents import add_trace_processor
+
+    class Tracer:
+        def on_span_start(self, span):
+            print("{}")
+
+    tracer = Tracer()
+    add_trace_processor(tracer)
+"""
 INDIRECT = {
     "a global hook that is deleted": (
         {"shop/__init__.py": "import tracing\n@tracing.on_call\ndef audit(call): return 1\n"},
@@ -366,6 +376,11 @@ INDIRECT = {
         {"shop/__init__.py": "from typing import Any\ndef unused(thing: Any): ...\n"},
         {"shop/__init__.py": "def unused(thing: Any): ...\n"},
         ALL,
+    ),
+    "a tracer that a library is given": (
+        {"shop/__init__.py": TRACED.format("started")},
+        {"shop/__init__.py": TRACED.format("begun")},
+        {*ALL, "test_total"},
     ),
     "a file that may skip itself": (
         {"tests/test_more.py": "import pytest, mcp\npytest.importorskip('x')\ndef test_a(): mcp.f(1)\n"},

@@ -8,7 +8,8 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from typing import Final
 
-from evalgap.changes.affected.graph import Graph, Kind, Node
+from evalgap.changes.affected.graph import Graph
+from evalgap.changes.affected.nodes import Kind, Node
 from evalgap.changes.affected.statements import TOOL_BODY
 from evalgap.evals.datasets.dataset_index import Dataset
 from evalgap.evals.formats.pytest.collection import Item, collect, has_unknown_base, holds_tests
@@ -63,7 +64,7 @@ class Candidates:
                 tests[source.span.path][source.name] = trace
             else:
                 others[source.span.path, source.format].append(trace)
-        for path, file in self._graph.files.items():
+        for path, file in self._graph.names.files.items():
             if holds_tests(file.source):
                 yield from self._tests_in(file.source, tests[path])
         datasets = self._workspace.evals.datasets
@@ -82,7 +83,7 @@ class Candidates:
 
     def _tests_in(self, file: SourceFile, traces: dict[str, Trace]) -> Iterator[Candidate]:
         path = file.path
-        settings = settings_for(self._graph.codebase, path)
+        settings = settings_for(self._graph.names.codebase, path)
         if _is_off(left_out_file(settings, path, any_name="TestCase" in file.text)):
             return
         try:
@@ -99,7 +100,7 @@ class Candidates:
 
     def _collect(self, path: str, traces: dict[str, Trace]) -> tuple[list[Item], set[str], bool]:
         """A file's tests, the names of those that are switched off, and whether the list is certain."""
-        modules, settings = self._workspace.modules, settings_for(self._graph.codebase, path)
+        modules, settings = self._workspace.modules, settings_for(self._graph.names.codebase, path)
         with modules.run(Focus()) as vm:
             module = modules.load(vm, path)
             items = list({each.name: each for each in collect(vm, module)}.values())
@@ -113,7 +114,9 @@ class Candidates:
         definition = item.function.definition
         own = [Node(Kind.VALUE, path, item.name.partition(".")[0]), self._code(definition.key)]
         # The test may be inherited, and ask for fixtures that only this file has.
-        asked = (place for each in definition.parameters for place in self._graph.resolve(path, (each.arg,)))
+        asked = (
+            place for each in definition.parameters for place in self._graph.names.resolve(path, (each.arg,))
+        )
         starts = shared.union(
             own, (Node(Kind.VALUE, *each) for each in asked if each[1]), self._seen([trace])
         )
@@ -126,7 +129,7 @@ class Candidates:
         if module.stop or file.problems or _HAS_OTHER_IDS.search(file.text):
             return False
         # pytest fails on the id of a test whose file skips itself.
-        loaded = (each for each in self._graph.statements_in(file.path) if not each.is_definition)
+        loaded = (each for each in self._graph.names.statements_in(file.path) if not each.is_definition)
         if any(each.on_import.methods & _SKIPS and "pytestmark" not in each.names for each in loaded):
             return False
         top_level = set(file.parsed.tree.body)
@@ -139,22 +142,22 @@ class Candidates:
     def _overriding_fixtures(self, path: str) -> Iterator[Node]:
         """A fixture that another one asks for is looked up from the test, and not from the other's file."""
         graph = self._graph
-        offered = (graph.files.get(link.target) for link in graph.files[path].links.get("*", ()))
+        offered = (graph.names.files.get(link.target) for link in graph.names.files[path].links.get("*", ()))
         fixtures = [each for file in offered if file for each in file.statements if each.is_fixture]
         for fixture in fixtures:
             for name in fixture.mentions.parameters:
-                unseen = graph.resolve(path, (name,)) - graph.resolve(fixture.file.path, (name,))
+                unseen = graph.names.resolve(path, (name,)) - graph.names.resolve(fixture.file.path, (name,))
                 yield from (Node(Kind.VALUE, *place) for place in unseen if place[1])
 
     def _whole(self, path: str) -> list[Node]:
-        return [Node(Kind.MODULE if path in self._graph.files else Kind.FILE, path)]
+        return [Node(Kind.MODULE if path in self._graph.names.files else Kind.FILE, path)]
 
     def _code(self, key: FunctionKey, with_body: bool = True) -> Node:
-        if not key.symbol or key.path not in self._graph.files:
+        if not key.symbol or key.path not in self._graph.names.files:
             return self._whole(key.path)[0]
-        if with_body and key.symbol in self._graph.tools[key.path]:
+        if with_body and key.symbol in self._graph.names.tools[key.path]:
             return Node(Kind.CODE, key.path, key.symbol + TOOL_BODY)
-        is_test = (symbol := re.sub(r"#\d+", "", key.symbol)) in self._graph.files[key.path].binding
+        is_test = (symbol := re.sub(r"#\d+", "", key.symbol)) in self._graph.names.files[key.path].binding
         return Node(Kind.CODE, key.path, symbol if is_test else key.top_name)
 
     def _seen(self, traces: Iterable[Trace]) -> Iterator[Node]:
@@ -167,9 +170,9 @@ class Candidates:
                     yield self._code(FunctionKey(subject, part), with_body=False)
                 elif kind is ReadKind.MODULE:
                     yield Node(Kind.IMPORT, subject)
-                elif kind is ReadKind.TEXT and subject not in self._graph.files:
+                elif kind is ReadKind.TEXT and subject not in self._graph.names.files:
                     yield Node(Kind.FILE, subject)
-                elif kind is ReadKind.TEXT and not self._graph.files[subject].source.is_test:
+                elif kind is ReadKind.TEXT and not self._graph.names.files[subject].source.is_test:
                     yield Node(Kind.MODULE, subject)
             yield from (self._code(each.function) for each in trace.calls)
             for run in trace.runs:

@@ -10,7 +10,8 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 
-from evalgap.changes.affected.graph import Graph, Kind, Node
+from evalgap.changes.affected.graph import Graph
+from evalgap.changes.affected.nodes import Kind, Node
 from evalgap.changes.affected.statements import TOOL_BODY, Statement, statements_of
 from evalgap.index.source import SourceFile
 
@@ -29,8 +30,11 @@ class Edits:
 
 
 def add_python_edits(edits: Edits, graph: Graph, path: str, old_file: SourceFile | None) -> None:
-    file = graph.files.get(path)
-    old, new = statements_of(old_file, graph.tools[path]) if old_file else [], file.statements if file else []
+    file = graph.names.files.get(path)
+    old, new = (
+        statements_of(old_file, graph.names.tools[path]) if old_file else [],
+        file.statements if file else [],
+    )
     whole = [Node(Kind.IMPORT, path), Node(Kind.MODULE, path)]
     if file and file.source.problems:
         edits.add(whole, f"{path} changed, and cannot be read in full")
@@ -73,9 +77,9 @@ def _earlier(statement: Statement, around: list[Statement]) -> list[str]:
 
 def _effects(graph: Graph, statements: list[Statement]) -> list[object]:
     """Importing a module that has effects, or that registers something, is one too."""
-    imported = {node for each in statements for node in graph.imported(each.file.path, each.on_import)}
+    imported = {node for each in statements for node in graph.names.imported(each.file.path, each.on_import)}
     active = sorted(
-        node.path for node in imported if node.kind is Kind.IMPORT and graph.acts_on_import(node.path)
+        node.path for node in imported if node.kind is Kind.IMPORT and graph.effects.acts_on_import(node.path)
     )
     # A library that is imported and never used is there for its effects.
     words = {word for each in statements for word in each.mentions.words}
@@ -110,7 +114,9 @@ def _touched(
         yield Node(Kind.READ, path, name)
     called_before, called_now = (
         [
-            each.code(each.when_called(graph.methods_on_import).methods | graph.methods_on_import)
+            each.code(
+                each.when_called(graph.effects.methods_on_import).methods | graph.effects.methods_on_import
+            )
             for each in side
         ]
         for side in (old, new)
@@ -120,24 +126,29 @@ def _touched(
     if not (old and new):
         yield Node(Kind.EXISTS, path, name)
     if not new and any(
-        name == chain[0] for each in graph.statements_in(path) for chain in each.on_import.names
+        name == chain[0] for each in graph.names.statements_in(path) for chain in each.on_import.names
     ):
         yield Node(Kind.IMPORT, path)
-    if "." in name and not new and old[0].file.is_test and graph.is_subclass(path, name.partition(".")[0]):
+    if (
+        "." in name
+        and not new
+        and old[0].file.is_test
+        and graph.names.is_subclass(path, name.partition(".")[0])
+    ):
         yield Node(Kind.CODE, path, name.partition(".")[0])  # An inherited test takes its place.
     for statement in old:
         is_dropped = all(each.on_import.calls != statement.on_import.calls for each in new)
-        if statement.is_run_by_pytest or (is_dropped and graph.acts(statement)):
+        if statement.is_run_by_pytest or (is_dropped and graph.effects.acts(statement)):
             yield Node(Kind.IMPORT, path)
-        held_now = {place for each in new for place in graph.holders_of(each)}
-        yield from (Node(Kind.VALUE, *place) for place in graph.holders_of(statement) - held_now)
+        held_now = {place for each in new for place in graph.effects.holders_of(each)}
+        yield from (Node(Kind.VALUE, *place) for place in graph.effects.holders_of(statement) - held_now)
 
 
 def _left_wanting(graph: Graph, path: str) -> Iterator[Node]:
     """What may have imported a file that is gone, and so no longer has an edge to it."""
     stem = posixpath.basename(path.removesuffix(".py").removesuffix("/__init__"))
     named = re.compile(rf"(?<![\w-]){re.escape(stem)}(?![\w-])")
-    for other, file in graph.files.items():
+    for other, file in graph.names.files.items():
         imports = file.source.imports
         if any(stem in (*each.module.split("."), each.name) for each in imports):
             yield Node(Kind.IMPORT, other)
@@ -146,7 +157,7 @@ def _left_wanting(graph: Graph, path: str) -> Iterator[Node]:
                 yield from nodes_reading(statement)
     # Whoever has its package, or searches it, had it too.
     folder = posixpath.dirname(path)
-    if not graph.codebase.discovery.rules_for(path).is_test_code(path):
+    if not graph.names.codebase.discovery.rules_for(path).is_test_code(path):
         yield from (
             Node(Kind.MODULE, folder),
             Node(Kind.MODULE, f"{folder}/__init__.py"),

@@ -12,7 +12,8 @@ from typing import Final
 
 from evalgap.changes.affected.edits import Edits, nodes_reading
 from evalgap.changes.affected.files import is_for_people, is_setting
-from evalgap.changes.affected.graph import Graph, Kind, Node
+from evalgap.changes.affected.names import Names
+from evalgap.changes.affected.nodes import Kind, Node
 from evalgap.changes.affected.statements import Statement
 from evalgap.index.source import ReadKind
 from evalgap.interpreter.execution.modules import Modules
@@ -26,10 +27,10 @@ _FILE_NAME: Final = re.compile(r"[\w.-]*\w")
 
 
 class Readers:
-    def __init__(self, graph: Graph, modules: Modules, agents: Iterable[Agent]) -> None:
-        self._graph = graph
+    def __init__(self, names: Names, modules: Modules, agents: Iterable[Agent]) -> None:
+        self._names = names
         self._naming: dict[str, list[Statement]] = defaultdict(list)
-        for statement in graph.statements:
+        for statement in names.statements:
             for end in statement.path_ends:
                 self._naming[end].append(statement)
         self._seen: dict[str, list[Statement]] = defaultdict(list)
@@ -37,12 +38,12 @@ class Readers:
             self._seen[path] += statements
         # A template or a config file may name another. A manual that does so reads nothing.
         self._includers: dict[str, list[str]] = defaultdict(list)
-        contents = graph.codebase.contents
-        names = set(map(posixpath.basename, contents.linkable))
+        contents = names.codebase.contents
+        known = set(map(posixpath.basename, contents.linkable))
         for path in sorted(contents.linkable):
             if path.endswith(_TEMPLATES) and not (is_for_people(path) or is_setting(path)):
                 words = set(_FILE_NAME.findall(contents.head(path, _LARGEST_TEMPLATE)))
-                for name in (each for each in words if "." in each or each in names):
+                for name in (each for each in words if "." in each or each in known):
                     self._includers[name].append(path)
 
     def _linked(self, agents: Iterable[Agent]) -> Iterator[tuple[str, Iterable[Statement]]]:
@@ -50,15 +51,15 @@ class Readers:
             for path in agent.linked_files:
                 # It is linked to all that was read before it, so a statement that names the file says more.
                 if all(each.file.path != agent.span.path for each in self._naming[posixpath.basename(path)]):
-                    yield path, self._graph.statements_at(agent.span)
+                    yield path, self._names.statements_at(agent.span)
 
     def _read_on_import(self, modules: Modules) -> Iterator[tuple[str, Iterable[Statement]]]:
         for module, dependencies in modules.dependencies.items():
             for path in (each.subject for each in dependencies if each.kind is ReadKind.TEXT):
-                if path not in self._graph.files:
-                    calling = [each for each in self._graph.statements_in(module) if each.on_import.methods]
-                    names = {name := posixpath.basename(path), name.partition(".")[0]}
-                    yield path, [each for each in calling if names & each.path_ends] or calling
+                if path not in self._names.files:
+                    calling = [each for each in self._names.statements_in(module) if each.on_import.methods]
+                    ends = {name := posixpath.basename(path), name.partition(".")[0]}
+                    yield path, [each for each in calling if ends & each.path_ends] or calling
 
     def add_edits(self, edits: Edits, changed: str) -> bool:
         """False if no code is known to read the file."""
@@ -86,7 +87,7 @@ class Readers:
                     or any(map(_OPENS_FILES.fullmatch, each.mentions.methods))
                 ):
                     yield each
-        for each in () if is_for_people(path) else self._graph.statements:
+        for each in () if is_for_people(path) else self._names.statements:
             is_located = "__file__" in each.mentions.words or "files" in each.mentions.methods
             if (
                 is_located

@@ -12,7 +12,8 @@ from typing import Final
 from evalgap.changes.affected.candidates import Candidate, Candidates
 from evalgap.changes.affected.edits import Edits, add_python_edits
 from evalgap.changes.affected.files import changed_elsewhere, changed_files, is_for_people, is_setting
-from evalgap.changes.affected.graph import Graph, Kind, Node
+from evalgap.changes.affected.graph import Graph
+from evalgap.changes.affected.nodes import Kind, Node, nodes_of
 from evalgap.changes.affected.readers import Readers
 from evalgap.changes.affected.statements import Statement
 from evalgap.changes.revision import Revision
@@ -114,26 +115,28 @@ class Selector:
     def __init__(self, workspace: Workspace) -> None:
         self._analysis, self._workspace = workspace.analyse(), workspace
         self._graph = graph = Graph(workspace.codebase, workspace.catalog)
-        declared = {node for each in graph.declaring for node in self._nodes(each)}
+        spans = [each.span for each in self._analysis.agents] + [
+            each.span for each in self._analysis.units.values()
+        ]
+        declared = {
+            node for span in spans for each in graph.names.statements_at(span) for node in self._nodes(each)
+        }
         candidates = list(Candidates(workspace, graph, declared))
         graph.explore(node for each in candidates for node in each.starts)
-        self._candidates = self._with_black_boxes(candidates)
-        users = (each for each in graph.statements if _uses(each, _AGENT_PACKAGES))
+        self._candidates = self._with_black_boxes(candidates, declared)
+        users = (each for each in graph.names.statements if _uses(each, _AGENT_PACKAGES))
         self._of_agents = graph.leading_to(
             [*declared, *(node for each in users for node in self._nodes(each))]
         )
 
     def _nodes(self, statement: Statement) -> list[Node]:
-        return self._graph.nodes_of(statement) or [Node(Kind.MODULE, statement.file.path)]
+        return nodes_of(statement) or [Node(Kind.MODULE, statement.file.path)]
 
-    def _with_black_boxes(self, candidates: list[Candidate]) -> list[Candidate]:
+    def _with_black_boxes(self, candidates: list[Candidate], declared: set[Node]) -> list[Candidate]:
         """A test that calls out of its process, and reaches no agent within it, may call a deployed one."""
         graph = self._graph
-        application, callers = graph.declaring, filter(_calls_out, graph.statements)
-        inside, outside = (
-            graph.leading_to(node for each in statements for node in graph.nodes_of(each)).keys()
-            for statements in (application, callers)
-        )
+        callers = [node for each in graph.names.statements if _calls_out(each) for node in nodes_of(each)]
+        inside, outside = graph.leading_to(declared).keys(), graph.leading_to(callers).keys()
         whole = Node(Kind.APPLICATION)
         graph.explore([whole])
         return [
@@ -150,7 +153,7 @@ class Selector:
         *folders, name = path.split("/")
         if is_setting(path) and set(folders) == {".."}:
             return f"{path} changed, which sets what is installed or how tests are run"
-        imported = {package for file in self._graph.files.values() for package in file.source.packages}
+        imported = {package for file in self._graph.names.files.values() for package in file.source.packages}
         is_code = name.endswith(".py") and not imported.isdisjoint([*folders, name.removesuffix(".py")])
         is_above = name == "conftest.py" and set(folders) == {".."}
         return (
@@ -202,7 +205,7 @@ class Selector:
         """Returns a reason to select everything, if the file gives one."""
         if is_setting(path):
             return f"{path} changed, which sets what is installed or how tests are run"
-        if path in self._graph.files or (old and not self._workspace.contents.source.stamp(path)):
+        if path in self._graph.names.files or (old and not self._workspace.contents.source.stamp(path)):
             add_python_edits(edits, self._graph, path, old)
             return None
         if path.endswith(".py"):
@@ -228,7 +231,7 @@ class Selector:
 
     @cached_property
     def _readers(self) -> Readers:
-        return Readers(self._graph, self._workspace.modules, self._analysis.agents)
+        return Readers(self._graph.names, self._workspace.modules, self._analysis.agents)
 
     def _add_import_failures(self, edits: Edits, evals: list[Candidate]) -> None:
         """A statement that fails on import fails every eval that imports it. One that uses it shows that."""

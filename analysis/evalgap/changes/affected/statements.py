@@ -96,6 +96,14 @@ class Statement:
             each.replace("\\", "/").rstrip("/").rpartition("/")[2] for each in self.mentions.strings
         )
 
+    @cached_property
+    def receivers(self) -> set[Chain]:
+        """What it hands something to: `a` for `a.b(...)`, for `a(...)`, or for a decorator `@a.b`."""
+        calls = (
+            [self.node.value] if isinstance(self.node, ast.Expr) else getattr(self.node, "decorator_list", [])
+        )
+        return {chain[:-1] or chain for each in calls if (chain := _chain(each))}
+
     @property
     def is_fixture(self) -> bool:
         return any(last_name(each) == "fixture" for each in getattr(self.node, "decorator_list", ()))

@@ -229,3 +229,17 @@ def test_a_draft_takes_only_what_its_condition_needs(repo):
     assert "closes the finding" in repo.ok("suggest", "shop/screen.py:8", "--real-text", "--write")
     holders = [file.name for file, data in repo.snapshot().items() if b"CANARY" in data]
     assert sorted(holders) == ["t.jsonl", "test_screen.py"]
+
+
+@pytest.mark.asyncio
+async def test_coding_agents_get_the_counts(repo):
+    from mcp import Client
+
+    from evalgap_server.mcp.server import create_server
+
+    repo.ok("import-traces", export(repo, "t.jsonl", *refunds(1, 2)))
+    async with Client(create_server(repo.root)) as client:
+        [first, _] = (await client.call_tool("list_gaps", {})).structured_content["gaps"]
+        explained = (await client.call_tool("explain_gap", {"gap": first["id"]})).structured_content
+    assert first["message"].endswith("It happened 2 times in 3 calls.")
+    assert explained["behavior"]["usage"] == {"calls": 2}

@@ -131,7 +131,7 @@ LONG = """
         (RAISES, {"x": -1}, None, "ValueError: anything", "negative"),
         (RAISES, {"x": 1}, None, "ValueError: from a library", None),
         (RAISES, None, None, "ValueError: anything", None),
-        (RAISES, None, None, "app.Refused: anything", "refused"),
+        (RAISES, None, None, "app.Refused: from a function that it calls", None),
         (RAISES, None, None, "ValueError: Cannot use 'é' here", "unusable"),
         (RAISES, {"x": 1}, "Cannot use this here", None, "unusable"),
         (RAISES, {"x": 1}, "fine", None, "fetched"),

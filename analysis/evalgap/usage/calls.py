@@ -5,7 +5,7 @@ from __future__ import annotations
 import ast
 import re
 from dataclasses import dataclass
-from enum import Enum, auto
+from enum import IntEnum, auto
 from typing import Any, Final, NamedTuple
 
 from pydantic_core import from_json
@@ -18,7 +18,7 @@ _SOLE_WRAPPERS: Final = ("output", "result", "input")
 _EXCEPTION_NAME: Final = re.compile(r"(?:\w+\.)*([A-Z]\w*)(?:\(|: |$)")
 
 
-class CallKind(Enum):
+class CallKind(IntEnum):
     TOOL = auto()
     STEP = auto()
     """A node, router or guardrail, or any other traced function."""

@@ -94,14 +94,13 @@ class Conditions:
             given, are_keywords = {name: given}, True
         if type(given) is not dict:
             return {}
-        whole = self._defaults | given if are_keywords else given
-        # A framework converts a value of another type before the function sees it.
-        return {
-            name: value
-            for name, value in whole.items()
-            if (name not in self._types or value is None or type(value) in self._types[name])
-            and not is_hidden(value)
-        }
+        known = (self._defaults if are_keywords else {}) | given
+        for name, value in given.items():
+            # A framework converts a value of another type before the function sees it.
+            is_converted = name in self._types and type(value) not in self._types[name] and value is not None
+            if is_converted or is_hidden(value):
+                del known[name]
+        return known
 
     def test(self, node: ast.expr) -> Test:
         if isinstance(node, ast.UnaryOp) and isinstance(node.op, ast.Not):

@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 import ast
-import builtins
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import Any, Final
 
 from evalgap.behaviors.guards import Guard
@@ -14,7 +14,7 @@ from evalgap.behaviors.units import Branch, UnitEntry
 from evalgap.index.source import last_name
 from evalgap.model import BehaviorType, UnitKind
 from evalgap.usage.calls import Call, Failure, readings
-from evalgap.usage.conditions import Arguments, Conditions, Test
+from evalgap.usage.conditions import Conditions, Test
 from evalgap.usage.shapes import MISFIT, UNKNOWN, Shape, Shapes
 
 _ROUTE_KEYS: Final = ("goto", "node", "route")
@@ -52,7 +52,7 @@ class Fitter:
         self._numbers: dict[ast.AST, int] = {}
         branches = [each for each in entry.branches if not _goes_on(each)]
         self._exits = [self._exit(each) for each in branches]
-        self._has_routes = any(each.label for each in self._exits)
+        self._possible = lru_cache(maxsize=256)(self._not_ruled_out)
         if not any(each.is_own for each in self._exits):
             self._exits.append(_Exit("", (), lambda _: UNKNOWN))
         elif (guards := self.conditions.to_the_end) is not None:
@@ -64,44 +64,30 @@ class Fitter:
         """None if the fit is ambiguous, and several only for a router that picks several routes."""
         if not self._entry.branches:
             return ()
-        given: Arguments = self.conditions.arguments(call.arguments) if self._tests else {}
-        truths = [test(given) for test in self._tests]
-        possible = []
-        for each in self._exits:
-            for number, wanted in each.tests:
-                if truths[number] is (not wanted):
-                    break
-            else:
-                possible.append(each)
+        given = self.conditions.arguments(call.arguments) if self._tests else {}
+        truths = tuple([test(given) for test in self._tests])
         found, failure = readings(call.result), call.failure
         if failure and failure.exception == "ParentCommand":
             found, failure = [failure.message], None
         elif not failure and any(map(_is_error_message, found)):
             failure = Failure("", "")
-        if failure and failure.is_pause:
-            scores = [UNKNOWN if each.is_pause else MISFIT for each in possible]
-        elif failure:
-            scores = [_on_failure(each, failure, found, truths) for each in possible]
-        else:
-            labels = _labels(found[-1]) if found and self._has_routes else None
-            scores = [self._on_return(each, found, labels, call.has_tripped) for each in possible]
-        top = max(scores, default=MISFIT)
-        best = [each for each, score in zip(possible, scores, strict=True) if score == top != MISFIT]
-        is_one = len(best) == 1 and (top > UNKNOWN or best[0].is_own)
+        top, best = MISFIT, []
+        for each in self._possible(truths):
+            if failure:
+                score = _on_failure(each, failure, found, truths)
+            else:
+                score = _on_return(each, found, call.has_tripped)
+            if score > top:
+                top, best = score, [each]
+            elif score == top != MISFIT:
+                best.append(each)
+        if len(best) == 1:
+            return (best[0].id,) if best[0].id and (top > UNKNOWN or best[0].is_own) else ()
         is_fan_out = top > UNKNOWN and len(best) == len({each.label for each in best} - {None})
-        return tuple(each.id for each in best if each.id) if is_one or is_fan_out else ()
+        return tuple(each.id for each in best) if is_fan_out else ()
 
-    def _on_return(
-        self, exit: _Exit, found: Sequence[Any], labels: set[str] | None, has_tripped: bool | None
-    ) -> int:
-        if exit.is_pause or has_tripped is (not exit.is_trip):
-            return MISFIT
-        if exit.exception is not None:
-            # A framework may hand the model an exception's message as the result.
-            return (exit.shape(found) if found else UNKNOWN) or MISFIT
-        if exit.label:
-            return UNKNOWN if labels is None else 1 if exit.label in labels else MISFIT
-        return exit.shape(found) if found else UNKNOWN
+    def _not_ruled_out(self, truths: Sequence[bool | None]) -> list[_Exit]:
+        return [each for each in self._exits if all(truths[n] in (None, wanted) for n, wanted in each.tests)]
 
     def _exit(self, branch: Branch) -> _Exit:
         outcome, statement, kind = branch.outcome, branch.outcome.statement, branch.behavior.type
@@ -146,10 +132,23 @@ def _goes_on(branch: Branch) -> bool:
     return bool(outcome.phrase) and not isinstance(outcome.statement, ast.Return | ast.Raise)
 
 
+def _on_return(exit: _Exit, found: Sequence[Any], has_tripped: bool | None) -> int:
+    if exit.is_pause or has_tripped is (not exit.is_trip):
+        return MISFIT
+    if exit.exception is not None:
+        # A framework may hand the model an exception's message as the result.
+        return (exit.shape(found) if found else UNKNOWN) or MISFIT
+    if not found:
+        return UNKNOWN
+    if exit.label:
+        return UNKNOWN if (labels := _labels(found[-1])) is None else 1 if exit.label in labels else MISFIT
+    return exit.shape(found)
+
+
 def _on_failure(exit: _Exit, failure: Failure, found: Sequence[Any], truths: Sequence[bool | None]) -> int:
     """Any call inside the function may have raised too, so something has to speak for the outcome."""
-    if exit.is_pause:
-        return MISFIT
+    if exit.is_pause or failure.is_pause:
+        return UNKNOWN if exit.is_pause and failure.is_pause else MISFIT
     if exit.message is None:
         return (exit.shape(found) if found and not exit.label else UNKNOWN) or MISFIT
     text = f"{failure.message.partition('Traceback (most')[0]} {found[-1] if found else ''}".strip()
@@ -159,8 +158,7 @@ def _on_failure(exit: _Exit, failure: Failure, found: Sequence[Any], truths: Seq
     if (score == MISFIT and is_told) or (exit.exception and failure.exception not in ("", exit.exception)):
         return MISFIT
     is_forced = exit.is_own and all(truths[number] is wanted for number, wanted in exit.tests)
-    is_named = failure.exception == exit.exception != "" and not hasattr(builtins, failure.exception)
-    return 1 if is_named or (is_forced and exit.tests) else MISFIT
+    return 1 if is_forced and exit.tests else MISFIT
 
 
 def _is_error_message(value: Any) -> bool:

@@ -14,7 +14,10 @@ _KINDS: Final = {
     **dict.fromkeys(("agent", "invoke_agent"), CallKind.AGENT),
 }
 _ERROR_CODES: Final = (2, "2", "STATUS_CODE_ERROR", "ERROR")
-_LANGFUSE: Final = "langfuse.observation."
+_RESULTS: Final = (
+    *("gen_ai.tool.call.result", "output.value", "langfuse.observation.output"),
+    *("tool_response", "gcp.vertex.agent.tool_response"),
+)
 
 
 def reader_for(record: Record) -> Callable[[Record], Call | None] | None:
@@ -31,7 +34,7 @@ def reader_for(record: Record) -> Callable[[Record], Call | None] | None:
 def _opentelemetry(span: Record) -> Call | None:
     """As OTLP has it, or as the SDK's console exporter prints it."""
     get, name = _attributes(span).get, span.get("name") or ""
-    label = get("openinference.span.kind") or get("gen_ai.operation.name") or get(f"{_LANGFUSE}type")
+    label = get("openinference.span.kind") or get("gen_ai.operation.name") or get("langfuse.observation.type")
     if name.startswith("invoke_node "):
         label, name = name.split(" ", 1)
     tool = get("gen_ai.tool.name") or get("tool.name")
@@ -41,13 +44,13 @@ def _opentelemetry(span: Record) -> Call | None:
     arguments = (
         get("gen_ai.tool.call.arguments")
         or get("input.value")
-        or get(f"{_LANGFUSE}input")
+        or get("langfuse.observation.input")
         or get("tool_arguments")
         or get("gcp.vertex.agent.tool_call_args")
     )
-    result = get("gen_ai.tool.call.result", get("output.value", get(f"{_LANGFUSE}output")))
-    if result is None:
-        result = get("tool_response", get("gcp.vertex.agent.tool_response"))
+    for key in _RESULTS:
+        if (result := get(key)) is not None:
+            break
     if kind is CallKind.TOOL and (target := get("gen_ai.transfer.target.name")):
         kind, name = CallKind.HANDOFF, target
     elif kind is CallKind.TOOL and not tool and name.startswith("handoff to "):
@@ -83,7 +86,8 @@ def _span_failure(span: Record, get: Callable[[str], Any]) -> Failure | None:
             # An exception that was noted and handled is no way out. A pause is one, though it is no error.
             if has_failed or raised.is_pause or raised.exception == "ParentCommand":
                 return raised
-    if noted := _langfuse_failure(get(f"{_LANGFUSE}level"), get(f"{_LANGFUSE}status_message")):
+    level = get("langfuse.observation.level")
+    if level and (noted := _langfuse_failure(level, get("langfuse.observation.status_message"))):
         return noted
     return Failure.of(message, get("error.type")) if has_failed else None
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import ast
 import math
+import os
 from collections.abc import Iterator
 from typing import Any, Final
 
@@ -68,7 +69,9 @@ def _calls(usage: Usage, places: list[int], matcher: Matcher, outcome_id: str) -
     with store.reading(usage.root) as stored:
         pointers = stored.pointers(places, MAX_POINTERS)
     for path, start in pointers:
-        for line, call in Export(path).calls(start) if path.is_file() else ():
+        for line, call in (
+            Export(path).calls(start) if os.path.isfile(path) and os.access(path, os.R_OK) else ()
+        ):
             if line > start:
                 break
             if call.arguments and (match := matcher.match(call)) and outcome_id in match.outcome_ids:

@@ -8,10 +8,13 @@ import json
 import re
 import zlib
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
 from typing import Any, Final
+
+from pydantic_core import from_json
 
 Record = dict[str, Any]
 
@@ -69,7 +72,7 @@ def _held_by(record: Record) -> Iterator[Record]:
     found = [record]
     for each in found:
         yield each
-        for key in _LISTS.intersection(each):
+        for key in () if _LISTS.isdisjoint(each) else sorted(_LISTS.intersection(each)):
             if type(items := each[key]) is list:
                 found += [item for item in items if type(item) is dict]
 
@@ -126,16 +129,24 @@ class _Reader:
             return None
         self._move_mark(self._at)
         if character == "{" and len(self._open) not in self._large_depths:
-            try:
-                record, self._at = _decode(self._text, self._at)
-            except ValueError:
-                pass  # It is too large, or the fault is found member by member.
-            else:
-                return record  # type: ignore[no-any-return]
+            with suppress(ValueError):  # It is too large, or its fault is found member by member.
+                return self._whole_object()
         if character not in "[{":
             raise ValueError("expected an object")
         self._enter({} if character == "{" else None)
         return None
+
+    def _whole_object(self) -> Record:
+        record: Record
+        if not self._open and (end := self._text.find("\n", self._at)) > 0:
+            try:
+                # This parser is twice as quick, and has to be told where the value ends.
+                record, self._at = from_json(self._text[self._at : end], cache_strings="keys"), end
+                return record
+            except ValueError:
+                pass
+        record, self._at = _decode(self._text, self._at)
+        return record
 
     def _member(self, members: Record) -> None:
         if not (key := _KEY.match(self._text, self._at)):

@@ -148,7 +148,14 @@ def _text(pieces: Sequence[str]) -> Shape:
             return UNKNOWN if first and _may_be_cut(text) else MISFIT
         return score if first or last or not _may_be_cut(text) else UNKNOWN
 
-    return lambda found: max([fit_one(each) for each in found if type(each) is str], default=MISFIT)
+    def fit(found: Sequence[Any]) -> int:
+        best = MISFIT
+        for each in found:
+            if type(each) is str and (score := fit_one(each)) > best:
+                best = score
+        return best
+
+    return fit
 
 
 def _may_be_cut(value: object) -> bool:

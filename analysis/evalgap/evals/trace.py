@@ -258,4 +258,5 @@ def _settle(vm: Machine, visit: Visit, live: frozenset[object] | None) -> _Verdi
         if exit not in taken
         and (is_open and exit in fitting if exit.speculative else type(exit.value) is Unknown)
     ]
-    return _Verdict(visit, NOT_ENTERED not in live or visit.confirmed, taken, rivals)
+    is_confirmed = visit.confirmed and not all(exit.is_contradicted for exit in taken)
+    return _Verdict(visit, NOT_ENTERED not in live or is_confirmed, taken, rivals)

@@ -87,6 +87,8 @@ class Exit:
     fit: int = 0
     """How much of what the assertions expect it is known to give."""
     check: Check = Check.NONE
+    is_contradicted: bool = False
+    """An assertion is false of its result, and so holds only if the eval got some other."""
     is_unexpected: bool = False
     """If it is a failure or a refusal, no check of the eval could fit it."""
 

@@ -6,7 +6,7 @@ from typing import Final, Self
 
 from evalgap.interpreter.heap import Version
 from evalgap.interpreter.machine import Jump, Machine
-from evalgap.interpreter.values import MISSING, Cases, Guard, Value, options, tagged
+from evalgap.interpreter.values import MISSING, Cases, Guard, Value, hints_of, options, tagged
 from evalgap.interpreter.values.entities import Scope
 from evalgap.interpreter.visits import FELL_THROUGH, PROPAGATED, SPECULATING, Exit, Visit
 
@@ -37,7 +37,8 @@ class Watch(Unwatched):
         self.scope = scope
         self.start = start
         self.visit = scope.visit = Visit(scope.definition, vm.heap.author)
-        self.visit.given_text = frozenset(each for each in scope.vars.values() if type(each) is str)
+        arguments = [value for name, value in scope.vars.items() if name != "self"]
+        self.visit.given_text = hints_of(arguments, 2)
 
     def __enter__(self) -> Self:
         vm = self.vm

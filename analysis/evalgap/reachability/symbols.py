@@ -31,7 +31,7 @@ class Symbol(NamedTuple):
 
 _symbols: WeakKeyDictionary[SourceFile, list[Symbol]] = WeakKeyDictionary()
 _closures: WeakKeyDictionary[SourceFile, dict[Names, Names]] = WeakKeyDictionary()
-_uses: WeakKeyDictionary[SourceFile, dict[Names, dict[str, Names]]] = WeakKeyDictionary()
+_looked_into: WeakKeyDictionary[SourceFile, dict[str, bool]] = WeakKeyDictionary()
 _idle: WeakKeyDictionary[SourceFile, dict[tuple[Names, Names], Names]] = WeakKeyDictionary()
 
 
@@ -121,16 +121,20 @@ def names_using(file: SourceFile, names: Names) -> Names:
     return known[names]
 
 
-def uses_among(file: SourceFile, names: Names) -> dict[str, Names]:
-    """For these names and all that use them, which of the others each one uses."""
-    known = _uses.setdefault(file, {})
-    if names not in known:
-        found = names_using(file, names)
-        known[names] = uses = dict.fromkeys(found, NOTHING)
-        for symbol in symbols_of(file):
-            for name in symbol.names & found:
-                uses[name] |= symbol.words & found
-    return known[names]
+def is_only_looked_into(file: SourceFile, alias: str) -> bool:
+    """Whether an import's name is used only as in `alias.member`, and so never handed on whole."""
+    known = _looked_into.setdefault(file, {})
+    if alias not in known:
+        is_imported = any(
+            each.alias == alias and (each.name or not each.module.startswith(f"{alias}."))
+            for each in file.imports
+        )
+        users = (each for each in file.parsed.tree.body if is_imported and alias in file.words_of(each))
+        nodes = [node for each in users for node in ast.walk(each)]
+        bases = {each.value for each in nodes if type(each) is ast.Attribute and each.attr[:2] != "__"}
+        uses = {each for each in nodes if type(each) is ast.Name and each.id == alias}
+        known[alias] = bool(uses) and uses <= bases
+    return known[alias]
 
 
 def idle_methods(file: SourceFile, names: Names, watched: Names) -> Names:

@@ -3,13 +3,20 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 
 from evalgap.index.codebase import Codebase
 from evalgap.index.source import FunctionKey
 from evalgap.interpreter.values import NOTHING
 from evalgap.reachability.links import ImportLink
-from evalgap.reachability.symbols import Names, parameters_in_scope, uses_among, words_behind
+from evalgap.reachability.symbols import (
+    Names,
+    is_only_looked_into,
+    names_using,
+    parameters_in_scope,
+    symbols_of,
+    words_behind,
+)
 
 Node = tuple[str, str]
 """A file, and a module-level name in it."""
@@ -66,7 +73,19 @@ class ReachableUnits:
     def words(self, path: str, words: Names) -> Keys:
         """For code in a file that uses these words."""
         relevant = words & self._edges_in(path).keys() if words else ()
-        return NOTHING.union(*(self._name(path, word) for word in relevant))
+        nodes = self._narrowed(path, self._edges_in(path), relevant, words)
+        return NOTHING.union(*(self._name(*node) for node in nodes))
+
+    def _narrowed(
+        self, path: str, edges: Mapping[str, set[Node]], names: Iterable[str], words: Names
+    ) -> Iterator[Node]:
+        """Code that only looks into an imported module gets at just the members that it names."""
+        modules = {each.alias for each in self._links.get(path, ()) if each.name is None}
+        for name in names:
+            if name in modules and is_only_looked_into(self._codebase.file(path), name):
+                yield from (node for node in edges[name] if node[1] in words)
+            else:
+                yield path, name
 
     def _name(self, path: str, name: str) -> Keys:
         if name not in self._of_name[path]:
@@ -87,8 +106,8 @@ class ReachableUnits:
         """For each relevant name in a file, the relevant names that it uses or stands for."""
         if path not in self._edges:
             given = self._relevant.get(path)
-            uses = uses_among(self._codebase.file(path), given) if given else {}
-            edges = self._edges[path] = {name: {(path, each) for each in used} for name, used in uses.items()}
+            uses = names_using(self._codebase.file(path), given) if given else NOTHING
+            edges = self._edges[path] = {name: set() for name in uses}
             for target, name, alias in self._links.get(path, ()):
                 names = self._relevant.get(target, NOTHING)
                 if name == "*":
@@ -96,4 +115,9 @@ class ReachableUnits:
                         edges[each].add((target, each))
                 elif alias in edges:
                     edges[alias].update((target, each) for each in names if name in (None, each))
+            imported = {name: set(nodes) for name, nodes in edges.items()}
+            for symbol in symbols_of(self._codebase.file(path)) if uses else ():
+                used = set(self._narrowed(path, imported, symbol.words & uses, symbol.words))
+                for name in symbol.names & uses:
+                    edges[name] |= used
         return self._edges[path]

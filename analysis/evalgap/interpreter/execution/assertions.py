@@ -71,14 +71,17 @@ def verify(vm: Machine, condition: Value, strength: Check, observed: set[Visit] 
         if fit:
             fitting.append({exit.visit for exit in guard})
         for exit in guard:
-            fits[exit] = max(0 if _only_echoes(vm, exit) else fit, fits.get(exit, 0))
+            fits[exit] = max(min(fit, _best_fit(vm, exit)), fits.get(exit, 0))
         if type(verdict) is Unknown and strength:
             for claim in (each for each in verdict.claims if not each.score_without):
                 (claim.run.expected if claim.holds else claim.run.forbidden).add(claim.name)
     for visit in set.intersection(*fitting) if fitting else ():
         visit.confirmed = True
-    for exit in fits:
-        exit.check = max(exit.check, strength)
+    for exit in {exit for guard, _ in cases for exit in guard}:
+        if exit in fits:
+            exit.check = max(exit.check, strength)
+        else:
+            exit.is_contradicted = True
     for exit, fit in (fits | _overwritten(fits, [guard for guard, _ in possible], cases)).items():
         exit.fit += fit
     for run in vm.runs:
@@ -145,13 +148,17 @@ def skip_if(vm: Machine, test: ast.expr, condition: Value, scope: Scope) -> None
         vm.check_limit = min(vm.check_limit, Check.LOOSE)
 
 
-def _only_echoes(vm: Machine, exit: Exit) -> bool:
-    """That a result repeats an argument does not show that a library raised, which nothing else suggests."""
-    test = getattr(vm.statement, "test", None) if exit.speculative else None
-    match test:
-        case ast.Compare(left=ast.Constant(value=str(sought)), ops=[ast.In()]):
-            return any(sought in each for each in exit.visit.given_text)
-    return False
+def _best_fit(vm: Machine, exit: Exit) -> int:
+    """That a result repeats an argument is little sign of an early way out, since any other result may do so too."""
+    match getattr(vm.statement, "test", None):
+        case ast.Compare(left=ast.Constant(value=str(sought)), ops=[ast.In()]) if exit.site >= 0:
+            definition = exit.visit.definition
+            statement = definition.statements[exit.site]
+            is_early = exit.speculative or statement is not definition.node.body[-1]
+            is_given = any(sought in each for each in exit.visit.given_text)
+            if is_early and is_given and sought not in definition.file.text_of(statement):
+                return 0 if exit.speculative else _fit(LIKELY)
+    return _fit(True)
 
 
 def _fit(verdict: Value) -> int:

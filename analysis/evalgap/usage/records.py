@@ -12,7 +12,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
-from typing import Any, Final
+from typing import Any, Final, cast
 
 from pydantic_core import from_json
 
@@ -137,16 +137,14 @@ class _Reader:
         return None
 
     def _whole_object(self) -> Record:
-        record: Record
         if not self._open and (end := self._text.find("\n", self._at)) > 0:
-            try:
-                # This parser is twice as quick, and has to be told where the value ends.
-                record, self._at = from_json(self._text[self._at : end], cache_strings="keys"), end
-                return record
-            except ValueError:
-                pass
+            with suppress(ValueError):
+                # This parser is quicker, but has to be told where the value ends.
+                line: Record = from_json(self._text[self._at : end], cache_strings="keys")
+                self._at = end
+                return line
         record, self._at = _decode(self._text, self._at)
-        return record
+        return cast(Record, record)
 
     def _member(self, members: Record) -> None:
         if not (key := _KEY.match(self._text, self._at)):

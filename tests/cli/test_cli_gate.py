@@ -35,7 +35,7 @@ def test_the_story_of_a_pull_request(repo):
     repo.edit("shop/agent.py", "delete_invoice", "delete_invoice, transfer_money")
     failed = repo.run(*GATE)
     assert failed.code == 1
-    assert "clerk gained transfer_money" in failed.out and "1 new gap" in failed.out
+    assert "`clerk`: gained tool `transfer_money`" in failed.out and "1 new gap" in failed.out
     assert "delete_invoice" not in failed.out
 
     repo.ok("suggest", repo.finding("transfer_money")["id"], "--write")

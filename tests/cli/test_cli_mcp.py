@@ -18,7 +18,13 @@ async def test_an_agent_closes_a_gap_through_a_real_client(repo):
             return result.structured_content
 
         tools = (await client.list_tools()).tools
-        assert {each.name for each in tools} == {"list_gaps", "explain_gap", "suggest_eval", "rescan"}
+        assert {each.name for each in tools} == {
+            "list_gaps",
+            "explain_gap",
+            "suggest_eval",
+            "rescan",
+            "what_changed",
+        }
 
         listed = await call("list_gaps")
         assert listed["gaps"] == repo.json("scan", "--no-save")["findings"]

@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 
+from evalgap.changes.profiles import Profiles, read_profiles
 from evalgap.changes.revision import Revision
 from evalgap.evals.running.setup import new_modules
 from evalgap.files import Config, Contents, Disk, FolderEntry, Source
@@ -22,6 +23,7 @@ class Baseline:
     analysis: Analysis
     decisions: Decisions
     review: Review
+    profiles: Profiles
     alike: Analysis | None = None
     """The working tree with only the evidence from runs that the baseline has too, if any is stored."""
 
@@ -42,7 +44,8 @@ def analyse_baseline(
         analysis = workspace.analyse(progress=progress)
         decisions = parse_log(revision.read(DECISIONS_PATH) if revision.stamp(DECISIONS_PATH) else b"")
         review = apply_decisions(analysis, decisions, workspace.contents.text)
-        baseline = Baseline(revision, workspace.contents.config, analysis, decisions, review)
+        profiles = read_profiles(workspace)
+        baseline = Baseline(revision, workspace.contents.config, analysis, decisions, review, profiles)
     switch.source = Disk(revision.root)
     workspace.refresh()
     if runs.admitted is not None:

@@ -3,15 +3,19 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 
+from evalgap.changes.agent_diff import AgentChange, agent_changes
 from evalgap.changes.baseline import Baseline
 from evalgap.changes.deltas import Change, changes_in
 from evalgap.changes.guards import removed_guardrails
 from evalgap.changes.losses import Loss, lost_coverage, risky_tools_gained
 from evalgap.changes.pairing import Pairing
+from evalgap.changes.profiles import Profiles, read_profiles
 from evalgap.changes.scope import left_scope
+from evalgap.changes.stale_prompts import stale_prompts
 from evalgap.changes.tools import ToolChange, tool_changes
+from evalgap.changes.unevaluated import evals_for, unevaluated_changes
 from evalgap.matching.ratings import ranked
-from evalgap.model import Analysis, BehaviorType, Code
+from evalgap.model import Analysis, BehaviorType, Code, Eval
 from evalgap.review import Decision
 from evalgap.workspace import Workspace
 
@@ -26,6 +30,17 @@ class Comparison:
     baseline: Baseline
     old_ignores: frozenset[tuple[str, str]]
     """The reason of each inline ignore in the baseline, after the present name of what it is on."""
+    agents: tuple[AgentChange, ...]
+    """What the change did to each agent."""
+    compares_agents: bool
+    """False if a changed file could not be read. What it holds would look lost."""
+    profiles: Profiles
+    finding_ids: Mapping[AgentChange, str]
+    """For each of those changes that is unevaluated."""
+
+    def evals_for(self, change: AgentChange) -> tuple[Eval, ...]:
+        """The agent-level evals that would meet a change."""
+        return evals_for(change, self.analysis, self.profiles)
 
     def is_new(self, behavior_id: str, decision: Decision) -> bool:
         """Whether a decision or an inline ignore was made since the baseline."""
@@ -43,20 +58,30 @@ class Comparison:
 def compare(baseline: Baseline, workspace: Workspace, after: Analysis) -> Comparison:
     """`after` is the workspace's present analysis."""
     pairing = Pairing(baseline, after, workspace.contents.source)
+    profiles = read_profiles(workspace)
     with baseline.revision:
         changes, tools = list(changes_in(pairing)), tuple(tool_changes(pairing))
         # What an unread file holds would look lost.
         losses = _losses(pairing, changes, tools, workspace) if after.complete else []
+        agents = agent_changes(pairing, profiles) if (compares_agents := pairing.has_read_all_changes) else []
+        unevaluated = list(unevaluated_changes(agents, after, profiles, workspace.codebase))
+        others = (*stale_prompts(agents, pairing, profiles), *(loss for loss, _ in unevaluated))
+        losses += {each.finding.id: each for each in others}.values()
+    finding_ids = {each: loss.finding.id for loss, group in unevaluated for each in group}
     old_ignores = frozenset(
         (behavior.subject, decision.note)
         for earlier_id, decision in baseline.review.decided.items()
         if decision.comment and (behavior := pairing.present(earlier_id))
     )
+    if faults := {*baseline.profiles.problems, *profiles.problems}:
+        after = replace(after, problems=tuple(sorted({*after.problems, *faults})))
     analysis = _with_losses(_without_repeats(after, losses), losses)
     repeats = after.behaviors.keys() - analysis.behaviors.keys()
     changes = [each for each in changes if each.behavior.id not in repeats]
     by_id = {each.behavior.id: each for each in (*changes, *(loss.change for loss in losses))}
-    return Comparison(analysis, by_id, tools, baseline, old_ignores)
+    return Comparison(
+        analysis, by_id, tools, baseline, old_ignores, tuple(agents), compares_agents, profiles, finding_ids
+    )
 
 
 def _without_repeats(analysis: Analysis, losses: Sequence[Loss]) -> Analysis:
@@ -100,7 +125,7 @@ def _with_losses(analysis: Analysis, losses: Sequence[Loss]) -> Analysis:
             replace(
                 agent,
                 behavior_ids=agent.behavior_ids
-                + tuple(each.change.behavior.id for each in losses if each.agent_id == agent.id),
+                + tuple(each.change.behavior.id for each in losses if agent.id in each.agent_ids),
             )
             for agent in analysis.agents
         ),

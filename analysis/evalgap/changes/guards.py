@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterator
 from dataclasses import replace
 
-from evalgap.changes.losses import Loss, absence, loss_of
+from evalgap.changes.losses import Loss, absence, doubted, loss_of, run_time_doubt
 from evalgap.changes.pairing import Pairing
 from evalgap.index.codebase import Codebase
 from evalgap.model import (
@@ -14,7 +14,6 @@ from evalgap.model import (
     Behavior,
     BehaviorType,
     Code,
-    Doubt,
     Safeguard,
     Severity,
     Stake,
@@ -37,7 +36,8 @@ def removed_guardrails(pairing: Pairing, codebase: Codebase) -> Iterator[Loss]:
             else:
                 is_lost = not (went_with_its_tool or _is_kept(guard, new, pairing))
             if is_lost and not _is_a_default(guard, new, pairing, codebase):
-                yield _doubted(_removal(guard, pairing.after.behaviors[new.id], new.id), old, new, pairing)
+                loss = _removal(guard, pairing.after.behaviors[new.id], new.id)
+                yield doubted(loss, run_time_doubt(pairing, old, new))
     yield from _from_tools_of_no_agent(pairing)
 
 
@@ -146,14 +146,3 @@ def _removal(guard: Safeguard, holder: Behavior, agent_id: str = "") -> Loss:
     rating = Severity.HIGH, stakes
     loss = loss_of(behavior, Code.REMOVED_GUARDRAIL, rating, message, "Put it back", agent_id)
     return loss._replace(guardrail=guard.name)
-
-
-def _doubted(loss: Loss, old: Agent, new: Agent, pairing: Pairing) -> Loss:
-    """Unconfirmed, if the guard may now come from code that could not be followed."""
-    if not (unknowns := pairing.new_unknowns(old, new)):
-        return loss
-    first = unknowns[0]
-    reason = f"It may still be there: at {first.path}:{first.line}, {first.message}."
-    doubt = Doubt(reason, "To settle it, name it where the agent is built.", tuple(unknowns))
-    message = f"{loss.finding.message} {doubt.reason} {doubt.remedy}"
-    return loss._replace(finding=replace(loss.finding, message=message, doubt=doubt))

@@ -10,11 +10,13 @@ from evalgap.changes.pairing import Pairing
 from evalgap.changes.tools import ToolChange
 from evalgap.matching.findings import finding_for
 from evalgap.model import (
+    Agent,
     Assessment,
     Behavior,
     BehaviorType,
     Code,
     Confidence,
+    Doubt,
     Finding,
     Severity,
     Span,
@@ -27,20 +29,37 @@ class Loss(NamedTuple):
     change: Change
     assessment: Assessment
     finding: Finding
-    agent_id: str = ""
+    agent_ids: tuple[str, ...] = ()
     guardrail: str | None = None
     """The name of the guardrail that is lost, if that is what is."""
 
 
 def loss_of(
-    what: Behavior, code: Code, rating: tuple[Severity, str], message: str, remedy: str, agent_id: str = ""
+    what: Behavior, code: Code, rating: tuple[Severity, str], message: str, remedy: str, *agent_ids: str
 ) -> Loss:
     """For something that is gone, and so is a behaviour only in this comparison."""
     assessment = Assessment(Status.POTENTIALLY_UNCOVERED, Confidence.HIGH, message)
     finding = finding_for(code, [what], rating, message, "", assessment)
     advice = f"{remedy}, or accept this with `evalgap feedback {finding.id[:8]} suppressed --note WHY`."
     change = Change(Delta.REGRESSION, what, None, assessment.status)
-    return Loss(change, assessment, replace(finding, advice=advice), agent_id)
+    return Loss(change, assessment, replace(finding, advice=advice), agent_ids)
+
+
+def doubted(loss: Loss, doubt: Doubt | None) -> Loss:
+    """Unconfirmed, if there is a doubt."""
+    if doubt is None:
+        return loss
+    message = f"{loss.finding.message} {doubt.reason} {doubt.remedy}"
+    return loss._replace(finding=replace(loss.finding, message=message, doubt=doubt))
+
+
+def run_time_doubt(pairing: Pairing, old: Agent, new: Agent) -> Doubt | None:
+    """That what an agent seems to have lost may now come from code which could not be followed."""
+    if not (unknowns := pairing.new_unknowns(old, new)):
+        return None
+    first = unknowns[0]
+    reason = f"It may still be there: at {first.path}:{first.line}, {first.message}."
+    return Doubt(reason, "To settle it, name it where the agent is built.", tuple(unknowns))
 
 
 def absence(place: Span, subject: str, description: str, framework: str = "") -> Behavior:
@@ -93,7 +112,7 @@ def _lost_with_its_evals(pairing: Pairing, behavior: Behavior) -> Iterator[Loss]
             assessment = Assessment(Status.POTENTIALLY_UNCOVERED, Confidence.HIGH, "Its agent has no evals.")
             moved = replace(behavior, span=new.span, anchor=new.span)
             change = Change(Delta.REGRESSION, moved, Status.COVERED, assessment.status, evidence)
-            yield _lost(change, assessment)._replace(agent_id=new.id)
+            yield _lost(change, assessment)._replace(agent_ids=(new.id,))
 
 
 def _lost(change: Change, assessment: Assessment) -> Loss:

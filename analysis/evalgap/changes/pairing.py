@@ -31,6 +31,11 @@ class Pairing:
             if old.id in self.present_ids
         ]
 
+    @property
+    def has_read_all_changes(self) -> bool:
+        unread = {each.path for each in self.after.problems if each.kind is ProblemKind.UNREADABLE}
+        return all(self.text_before(path) == self.text_after(path) for path in unread)
+
     def present(self, earlier_id: str) -> Behavior | None:
         return self.after.behaviors.get(self.present_ids.get(earlier_id, ""))
 
@@ -38,7 +43,10 @@ class Pairing:
         return self.before.behaviors.get(self.earlier_ids.get(present_id, ""))
 
     def new_names(self, old: Agent) -> dict[str, str]:
-        return _new_names(self.before, self.after, self.present_ids, old.behavior_ids)
+        return self.new_names_of(old.behavior_ids)
+
+    def new_names_of(self, earlier_ids: Iterable[str]) -> dict[str, str]:
+        return _new_names(self.before, self.after, self.present_ids, earlier_ids)
 
     def new_unknowns(self, old: Agent, new: Agent) -> list[Problem]:
         """What an agent's file now leaves to run time, and did not before."""
@@ -131,6 +139,7 @@ def _pair_renamed_agents(before: Analysis, after: Analysis, pairs: Mapping[str, 
             ],
             [new for new in newcomers if held and held == _held(after, new)],
             [new for new in newcomers if old.prose and old.prose == new.prose],
+            [new for new in newcomers if held and held <= _held(after, new)],
         )
         if new := next((fits[0] for fits in rounds if len(fits) == 1), None):
             renamed[old.id] = new.id

@@ -133,6 +133,7 @@ class Code(StrEnum):
     REMOVED_GUARDRAIL = "removed-guardrail"
     LEFT_SCOPE = "left-scope"
     LOST_COVERAGE = "lost-coverage"
+    UNEVALUATED_CHANGE = "unevaluated-change"
 
     @property
     def meaning(self) -> str:
@@ -153,7 +154,7 @@ _MEANINGS = {
     Code.UNTESTED_HANDOFF: "No eval verifies this handoff.",
     Code.UNTESTED_ESCALATION: "No eval verifies this escalation.",
     Code.UNTRIPPED_GUARDRAIL: "No eval trips this guardrail or approval step.",
-    Code.STALE_EXPECTATION: "An eval expects a tool or route that its agent does not have.",
+    Code.STALE_EXPECTATION: "An eval or a prompt expects a tool or route that its agent does not have.",
     Code.UNMAPPED_ROUTE: "A router returns a label that its map lacks.",
     Code.UNWIRED_GUARDRAIL: "A guardrail is given to no agent or run, or can never run where it is.",
     Code.UNREAD_EXPECTATION: "An eval expects something that none of its evaluators reads.",
@@ -163,6 +164,7 @@ _MEANINGS = {
     Code.REMOVED_GUARDRAIL: "An agent lost a guardrail or approval step that it had in the baseline.",
     Code.LEFT_SCOPE: "A change put agent code where it is no longer assessed.",
     Code.LOST_COVERAGE: "An eval verified this in the baseline, and none does now in a plain run.",
+    Code.UNEVALUATED_CHANGE: "What a model is given has changed, and no agent-level eval would meet it.",
 }
 _OWASP = {
     Code.UNFORBIDDEN_TOOL: ("LLM06:2025", "ASI02"),

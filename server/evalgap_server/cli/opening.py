@@ -7,12 +7,11 @@ from pathlib import Path
 
 from evalgap.files import find_root
 from evalgap.model import EvalgapError
-from evalgap.review import DECISIONS_PATH, State
+from evalgap.review import DECISIONS_PATH
 from evalgap.runtime import keep_all
-from evalgap.workspace import Progress
 from evalgap_server.cli.console import complain, progress
 from evalgap_server.project import Project, UnknownId, relative_to
-from evalgap_server.reports.report import Baseline, Report
+from evalgap_server.reports.report import Report, compared
 
 _USUAL_BASELINES = ("HEAD", "origin/HEAD", "origin/main", "main", "master", "HEAD^")
 
@@ -42,7 +41,7 @@ def open_report(options: Namespace, *, warn: bool = True, since: str | None = No
         if since is None:
             project, baseline = Project.open(root, options.exclude, show), None
         else:
-            project, baseline = _compared(root, since, options.exclude, show)
+            project, baseline = compared(root, since, options.exclude, show)
     # The analysis lives to the end, and the next collection would walk all of it.
     keep_all()
     if warn:
@@ -50,15 +49,6 @@ def open_report(options: Namespace, *, warn: bool = True, since: str | None = No
             if problem.path == DECISIONS_PATH:
                 complain(f"{problem.path}:{problem.line}: {problem.message}")
     return Report(project, paths, project.agent(options.scope) if options.scope else None, baseline)
-
-
-def _compared(root: Path, since: str, exclude: list[str], show: Progress | None) -> tuple[Project, Baseline]:
-    from evalgap.changes import Revision, analyse_baseline, compare
-
-    revision = Revision(root, since)
-    before, workspace = analyse_baseline(revision, exclude, show)
-    comparison = compare(before, workspace, workspace.analyse(progress=show))
-    return Project(workspace, State(root), show, comparison), Baseline(since, revision.commit, comparison)
 
 
 def open_report_holding(options: Namespace) -> Report:

@@ -7,12 +7,12 @@ from evalgap import __version__
 from evalgap.model import Agent, Behavior, Doubt, Evidence, Problem
 from evalgap.review import Decision, Reviewed
 from evalgap_server.project import Project, selector
-from evalgap_server.reports import json_schema
+from evalgap_server.reports import agent_text, json_schema
 from evalgap_server.reports.digest import inputs_digest
 from evalgap_server.reports.report import Report
 
 if TYPE_CHECKING:
-    from evalgap.changes import Change, ToolChange
+    from evalgap.changes import AgentChange, Change, ToolChange
     from evalgap.suggestions import Suggestion
 
 _encode = json.JSONEncoder(default=vars).encode
@@ -168,7 +168,31 @@ def baseline(report: Report) -> json_schema.Baseline | None:
         json_schema.NewDecision(subject, place.path, place.line, decision(made))
         for place, subject, made in report.new_decisions
     ]
-    return json_schema.Baseline(report.baseline.name, report.baseline.commit, changes, tools, decisions)
+    agents = [agent_change(report, each) for each in report.agent_changes]
+    name, commit = report.baseline.name, report.baseline.commit
+    return json_schema.Baseline(name, commit, changes, tools, decisions, agents)
+
+
+def agent_change(report: Report, it: "AgentChange") -> json_schema.AgentChange:
+    assert report.baseline
+    comparison = report.baseline.comparison
+    return json_schema.AgentChange(
+        agent=it.agent or None,
+        agent_id=it.agent_id or None,
+        aspect=it.aspect,
+        change=it.verb,
+        name=it.name or None,
+        path=it.span.path,
+        line=it.span.line,
+        summary=agent_text.phrase(it),
+        diff=it.diff,
+        certain=it.is_certain,
+        evals=[
+            json_schema.Eval(each.name, each.span.path, each.span.line, each.format, each.cases)
+            for each in comparison.evals_for(it)
+        ],
+        finding_id=comparison.finding_ids.get(it),
+    )
 
 
 def _change(it: "Change") -> json_schema.Change:

@@ -9,7 +9,9 @@ from evalgap_server.reports.report import Report
 from evalgap_server.wording import STATUS_LABELS, behavior_phrase, count
 
 if TYPE_CHECKING:
-    from evalgap.changes import Change, ToolChange
+    from evalgap.changes import Change
+
+DECISIONS = "New decisions"
 
 
 def headline(report: Report) -> str:
@@ -61,8 +63,7 @@ def sections(report: Report) -> dict[str, list[tuple[str, str]]]:
         ]
 
     every = {
-        "Tools": [(str(each.tool.anchor), _tool_phrase(report, each)) for each in report.tool_changes],
-        "New decisions": list(_new_decisions(report)),
+        DECISIONS: list(_new_decisions(report)),
         "Lost evidence, with no finding": listed("regression", unless_found=True),
         "Improvements": listed("improvement"),
         "Not comparable": listed("uncertain"),
@@ -74,15 +75,6 @@ def _new_decisions(report: Report) -> Iterator[tuple[str, str]]:
     for place, subject, decision in report.new_decisions:
         what = f"ignored by a comment ({decision.note})" if decision.comment else decision
         yield str(place), f"{subject} is {what}"
-
-
-def _tool_phrase(report: Report, change: "ToolChange") -> str:
-    name = change.tool.subject
-    if not change.added:
-        return f"{change.agent} lost {name}" if change.agent else f"{name} is gone"
-    phrase = f"{change.agent} gained {name}" if change.agent else f"{name} is new"
-    stakes = report.project.stakes.get(change.tool.id)
-    return f"{phrase}: {stakes}" if stakes else phrase
 
 
 def _change_phrase(change: "Change") -> str:

@@ -4,13 +4,14 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from evalgap.model import Finding, ProblemKind, Severity
-from evalgap_server.reports import baseline_text
+from evalgap_server.reports import agent_text, baseline_text
 from evalgap_server.reports.report import Report
 from evalgap_server.wording import count, loudness, plain, short_id
 
 MAX_PER_LEVEL = 10
 """GitHub drops a step's further annotations without a word."""
 
+_DIFF_LINES = 20
 _LEVELS = {Severity.HIGH: "error", Severity.MEDIUM: "warning", Severity.LOW: "notice"}
 _IN_MESSAGE = {"%": "%25", "\r": "%0D", "\n": "%0A"}
 _MESSAGE = str.maketrans(_IN_MESSAGE)
@@ -27,7 +28,7 @@ class _Annotation(NamedTuple):
 
 def render(report: Report) -> str:
     annotations = list(_annotations(report))
-    lines = []
+    lines = [plain(each) for each in _agents_diff(report)] if report.baseline else []
     for level in _LEVELS.values():
         alike = [each for each in annotations if each.level == level]
         shown, cut = alike[:MAX_PER_LEVEL], alike[MAX_PER_LEVEL:]
@@ -37,8 +38,18 @@ def render(report: Report) -> str:
         lines += [_command(report, each) for each in shown]
         lines += [_log_line(report, each) for each in cut]
     closing = [*report.summary, report.baseline and baseline_text.headline(report), report.notice]
+    closing += agent_text.what_to_run(report) if report.baseline else []
     lines += [plain(each) for each in (*closing, report.gate and report.gate.message) if each]
     return "\n".join(lines)
+
+
+def _agents_diff(report: Report) -> Iterator[str]:
+    entries = [agent_text.abridged(each, _DIFF_LINES) for each in agent_text.entries(report)]
+    for each in entries:
+        yield f"Changed at {report.checkout_prefix}{each.place}, {each.who}: {each.what}"
+        yield from (f"  {line}" for line in each.diff)
+    if agent_text.shows_holes(entries):
+        yield agent_text.HOLES
 
 
 def _annotations(report: Report) -> Iterator[_Annotation]:

@@ -4,6 +4,7 @@ from dataclasses import dataclass, field
 from typing import Literal
 
 from evalgap.model import BehaviorType, Code, Confidence, EvalLevel, OnRequest, ProblemKind, Severity, Status
+from evalgap.model.aspect import Aspect
 from evalgap.review import Classification, Reason
 
 Delta = Literal["new_gap", "regression", "improvement", "added_covered", "removed", "uncertain"]
@@ -145,6 +146,35 @@ class ToolChange:
 
 
 @dataclass
+class Eval:
+    """A test function, a script, or a dataset with its number of cases."""
+
+    name: str
+    path: str
+    line: int
+    format: str
+    cases: int
+
+
+@dataclass
+class AgentChange:
+    """One difference in an agent. It is not `certain` if it lies only in what is known at run time."""
+
+    agent: str | None
+    agent_id: str | None
+    aspect: Aspect
+    change: Literal["added", "removed", "changed", "renamed", "cut off"]
+    name: str | None
+    path: str
+    line: int
+    summary: str
+    diff: list[str]
+    certain: bool
+    evals: list[Eval]
+    finding_id: str | None
+
+
+@dataclass
 class NewDecision:
     """A decision or inline ignore that the baseline lacks."""
 
@@ -163,6 +193,7 @@ class Baseline:
     changes: list[Change]
     tool_changes: list[ToolChange]
     new_decisions: list[NewDecision]
+    agent_changes: list[AgentChange]
 
 
 @dataclass

@@ -1,20 +1,25 @@
 """Markdown for a pull-request comment or a step summary."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from textwrap import shorten
 
 from evalgap import __version__
-from evalgap.model import ProblemKind
+from evalgap.model import Finding, ProblemKind
 from evalgap.review import Reviewed
-from evalgap_server.reports import baseline_text
+from evalgap_server.reports import agent_text, baseline_text
+from evalgap_server.reports.agent_text import Entry, abridged
 from evalgap_server.reports.digest import inputs_digest
 from evalgap_server.reports.report import Report
 from evalgap_server.wording import count, evidence_phrase, grade, plain, short_id
 
 _LONGEST_TEXT = 600
-_COMMENT_ROOM = 40_000
+_LONGEST_LINE = 200
+_COMMENT_ROOM = 30_000
 """For the findings. GitHub refuses a comment of more than 65,536 characters."""
 _ROWS_LISTED = 15
+_SCREEN_ENTRIES, _SCREEN_DIFF_LINES, _SCREEN_FINDINGS = 10, 12, 4
+_FOLDED_ENTRIES, _FOLDED_DIFF_LINES = 30, 80
 
 _MARKUP = re.compile(r"[\\`*_\[\]|~$!#]")
 _ENTITIES = str.maketrans({"&": "&amp;", "<": "&lt;", ">": "&gt;"})
@@ -31,28 +36,94 @@ def _blocks(report: Report, limit: int | None) -> Iterator[str]:
     if report.gate:
         yield f"**{_text(report.gate.message)}**"
     if report.baseline:
-        yield _text(baseline_text.headline(report))
-    if report.notice:
-        yield f"> {_text(report.notice)}"
-    if report.featured:
-        rows, room = [], _COMMENT_ROOM
-        for each in report.featured[:limit]:
-            rows.append(_row(report, each))
-            room -= len(rows[-1])
-            if room < 0 and limit is not None:
-                break
-        yield "\n".join(["| Severity | Where | Gap | To close | Id |", "|---|---|---|---|---|", *rows])
-        if rest := len(report.featured) - len(rows):
-            yield f"... and {count(rest, 'more finding')}."
-    unread = [(f"{p.path}:{p.line}", p.message) for p in report.problems if p.kind is ProblemKind.UNREADABLE]
-    sections = baseline_text.sections(report)
-    if unread:
-        sections["Problems"] = unread
-    for heading, listed in sections.items():
-        yield f"### {heading}"
-        yield _list(listed, None if limit is None else _ROWS_LISTED)
-    yield " ".join(map(_text, report.summary))
+        yield from _comparison(report, limit)
+    else:
+        yield from (f"> {_text(each)}" for each in [report.notice] if each)
+        yield from _table(report, limit)
+        yield from _sections({"Problems": _unread(report)}, limit)
+        yield " ".join(map(_text, report.summary))
     yield f"<sub>evalgap {__version__}, inputs `{inputs_digest(report)}`</sub>"
+
+
+def _comparison(report: Report, limit: int | None) -> Iterator[str]:
+    """One screen: what changed, what is now unverified, and what to run. The rest is folded away."""
+    entries, sections = agent_text.entries(report), baseline_text.sections(report)
+    on_screen = _fitted(entries, _SCREEN_ENTRIES, _SCREEN_DIFF_LINES)
+    yield "### What changed"
+    yield _entries(on_screen, len(entries)) or _text(agent_text.no_entries(report))
+    if agent_text.shows_holes(on_screen):
+        yield _text(agent_text.HOLES)
+    yield "### What is now unverified"
+    yield " ".join(_text(each) for each in (baseline_text.headline(report), report.notice) if each)
+    worst = sorted(report.featured, key=lambda each: not report.fails(each.finding))
+    if worst:
+        yield _list([_line(each.finding) for each in worst], _SCREEN_FINDINGS)
+    decisions = sections.pop(baseline_text.DECISIONS, [])
+    yield from _sections({baseline_text.DECISIONS: decisions, "Problems": _unread(report)}, limit)
+    if to_run := agent_text.what_to_run(report):
+        yield "### What to run"
+        yield " ".join(map(_text, to_run))
+    yield "<details><summary>Details</summary>"
+    if on_screen != entries:
+        folded = entries if limit is None else _fitted(entries, _FOLDED_ENTRIES, _FOLDED_DIFF_LINES)
+        yield _entries(folded, len(entries))
+    yield from _table(report, limit)
+    yield from _sections(sections, limit)
+    yield " ".join(map(_text, report.summary))
+    yield "</details>"
+
+
+def _fitted(entries: Sequence[Entry], most: int, room: int) -> list[Entry]:
+    """The diffs share `room` lines, a pair at a time."""
+    shares = [0] * len(entries[:most])
+    for _ in range(room):
+        for position, each in enumerate(entries[:most]):
+            more = min(2, len(each.diff) - shares[position])
+            shares[position] += more if sum(shares) + more <= room else 0
+    return [abridged(each, share) for each, share in zip(entries, shares, strict=False)]
+
+
+def _entries(entries: Sequence[Entry], total: int) -> str:
+    lines = []
+    for each in entries:
+        lines.append(f"- {_text(each.who)}: {_text(each.what)} · {_code(str(each.place))}")
+        if each.diff:
+            fence = "`" * max(3, 1 + max(map(len, re.findall("`+", " ".join(each.diff))), default=0))
+            lines += [f"  {plain(line)}" for line in (f"{fence}diff", *each.diff, fence)]
+    if rest := total - len(entries):
+        lines.append(f"- ... and {rest:,} more")
+    return "\n".join(lines)
+
+
+def _line(finding: Finding) -> str:
+    claim = finding.message.removesuffix(f" {finding.doubt.remedy}") if finding.doubt else finding.message
+    claim = shorten(claim, _LONGEST_LINE, placeholder=" ...")
+    return f"**{grade(finding)}** {_text(claim)} {_code(str(finding.span))} `{short_id(finding.id)}`"
+
+
+def _table(report: Report, limit: int | None) -> Iterator[str]:
+    rows, room = [], _COMMENT_ROOM
+    for each in report.featured[:limit]:
+        rows.append(_row(report, each))
+        room -= len(rows[-1])
+        if room < 0 and limit is not None:
+            break
+    if rows:
+        yield "\n".join(["| Severity | Where | Gap | To close | Id |", "|---|---|---|---|---|", *rows])
+    if rest := len(report.featured) - len(rows):
+        yield f"... and {count(rest, 'more finding')}."
+
+
+def _unread(report: Report) -> list[tuple[str, str]]:
+    return [(f"{p.path}:{p.line}", p.message) for p in report.problems if p.kind is ProblemKind.UNREADABLE]
+
+
+def _sections(sections: Mapping[str, Sequence[tuple[str, str]]], limit: int | None) -> Iterator[str]:
+    for heading, rows in sections.items():
+        if rows:
+            yield f"### {heading}"
+            lines = [f"{_code(place)} {_text(phrase)}" for place, phrase in rows]
+            yield _list(lines, None if limit is None else _ROWS_LISTED)
 
 
 def _row(report: Report, reviewed: Reviewed) -> str:
@@ -70,9 +141,9 @@ def _row(report: Report, reviewed: Reviewed) -> str:
     return f"| {' | '.join(cells)} |"
 
 
-def _list(rows: Sequence[tuple[str, str]], limit: int | None) -> str:
-    lines = [f"- {_code(place)} {_text(phrase)}" for place, phrase in rows[:limit]]
-    if rest := len(rows) - len(lines):
+def _list(items: Sequence[str], limit: int | None) -> str:
+    lines = [f"- {each}" for each in items[:limit]]
+    if rest := len(items) - len(lines):
         lines.append(f"- ... and {rest:,} more")
     return "\n".join(lines)
 

@@ -5,21 +5,35 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from pathlib import Path
 from typing import TYPE_CHECKING, Literal, NamedTuple
 
 from evalgap.model import Agent, Behavior, Finding, Problem, ProblemKind, Severity, Span, Status
-from evalgap.review import DECISIONS_PATH, Decision, Reviewed
+from evalgap.review import DECISIONS_PATH, Decision, Reviewed, State
+from evalgap.workspace import Progress
 from evalgap_server.project import Project
 from evalgap_server.wording import STATUS_LABELS, count, tally
 
 if TYPE_CHECKING:
-    from evalgap.changes import Change, Comparison, ToolChange
+    from evalgap.changes import AgentChange, Change, Comparison, ToolChange
+    from evalgap.changes.affected import Affected
 
 
 class Baseline(NamedTuple):
     name: str
     commit: str
     comparison: "Comparison"
+
+
+def compared(
+    root: Path, since: str, exclude: Sequence[str] = (), progress: Progress | None = None
+) -> tuple[Project, Baseline]:
+    from evalgap.changes import Revision, analyse_baseline, compare
+
+    revision = Revision(root, since)
+    before, workspace = analyse_baseline(revision, exclude, progress)
+    comparison = compare(before, workspace, workspace.analyse(progress=progress))
+    return Project(workspace, State(root), progress, comparison), Baseline(since, revision.commit, comparison)
 
 
 class NewDecision(NamedTuple):
@@ -97,6 +111,29 @@ class Report:
     def changes(self) -> list["Change"]:
         changes = self.baseline.comparison.changes.values() if self.baseline else ()
         return [each for each in changes if self._concerns(each.behavior)]
+
+    @cached_property
+    def agent_changes(self) -> list["AgentChange"]:
+        if not self.baseline:
+            return []
+        comparison = self.baseline.comparison
+        agents = {each.id for each in self.agents if self.includes(each.span.path)}
+        if self.scope:
+            agents.update(comparison.profiles.members[self.scope.id])
+        return [
+            each
+            for each in comparison.agents
+            if each.agent_id in agents or (not self.scope and self.includes(each.span.path))
+        ]
+
+    @cached_property
+    def affected(self) -> "Affected | None":
+        """The evals that the change could alter. None without a baseline, or without evals."""
+        if not (self.baseline and self.project.analysis.eval_total):
+            return None
+        from evalgap.changes.affected import affected_evals
+
+        return affected_evals(self.project.workspace, self.baseline.comparison.baseline.revision)
 
     @cached_property
     def tool_changes(self) -> list["ToolChange"]:

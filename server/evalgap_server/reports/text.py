@@ -6,7 +6,7 @@ from evalgap.model import Behavior, Problem, ProblemKind
 from evalgap.review import Reviewed
 from evalgap.usage import how_often
 from evalgap_server.project import Project
-from evalgap_server.reports import baseline_text
+from evalgap_server.reports import agent_text, baseline_text
 from evalgap_server.reports.report import Report
 from evalgap_server.reports.terminal import COLOURS, Styler
 from evalgap_server.wording import (
@@ -21,6 +21,8 @@ from evalgap_server.wording import (
 
 _PROBLEMS_LISTED = 5
 _EVALS_LISTED = 5
+_DIFF_LINES = 8
+_DIFF_COLOURS = {"-": "red", "+": "green"}
 
 
 def render(report: Report, styler: Styler, limit: int | None) -> str:
@@ -28,6 +30,8 @@ def render(report: Report, styler: Styler, limit: int | None) -> str:
 
 
 def _lines(report: Report, styler: Styler, limit: int | None) -> Iterator[str]:
+    if report.baseline:
+        yield from _agents_diff(report, styler, limit)
     # A finding that the user has already weighed gives way to one that is unseen.
     featured = sorted(
         report.featured, key=lambda each: (each.decision is not None, -each.finding.severity.rank)
@@ -57,6 +61,7 @@ def _lines(report: Report, styler: Styler, limit: int | None) -> Iterator[str]:
         yield styler(f"{count(unfollowed, 'place')} could not be followed; `evalgap doctor` lists them.")
     if report.baseline:
         yield styler(baseline_text.headline(report), "bold")
+        yield from map(styler, agent_text.what_to_run(report))
     if report.notice:
         yield styler(report.notice, "yellow")
     if report.gate:
@@ -66,6 +71,17 @@ def _lines(report: Report, styler: Styler, limit: int | None) -> Iterator[str]:
         yield styler(
             f"Next: `evalgap suggest {first}` drafts an eval; `evalgap review` goes through them all.", "dim"
         )
+
+
+def _agents_diff(report: Report, styler: Styler, limit: int | None) -> Iterator[str]:
+    entries = [agent_text.abridged(each, limit and _DIFF_LINES) for each in agent_text.entries(report)]
+    yield styler("What changed", "bold") if entries else styler(agent_text.no_entries(report))
+    for each in entries:
+        yield f"  {styler.place(each.place)}  {styler(f'{each.who}: {each.what}')}"
+        yield from (f"      {styler(line, _DIFF_COLOURS[line[0]])}" for line in each.diff)
+    if agent_text.shows_holes(entries):
+        yield f"  {styler(agent_text.HOLES, 'dim')}"
+    yield ""
 
 
 def card(report: Report, reviewed: Reviewed, styler: Styler) -> Iterator[str]:

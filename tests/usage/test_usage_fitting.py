@@ -100,6 +100,27 @@ MATCH = """
         case _:
             return third(x)  # other
 """
+NAMED = """
+    if lookup(x):
+        message = f"Too many items: {x}"
+        log(message)
+        raise ValueError(message)  # many
+    if lookup(text):
+        message = "The store is closed"
+        reply = {"error": message}
+        return reply  # closed
+    message = "The store is closed"
+    message += " for good"
+    return {"error": message}  # other
+"""
+PASSED_ON = """
+    if problem := check(text):
+        return problem  # invalid
+    try:
+        return f"Stored as {store(text)}"  # stored
+    except OSError as error:
+        return f"Error: {error}"  # failed
+"""
 LONG = """
     if lookup(x):
         return f"Contents of the file: {read(text)} (end)"  # contents
@@ -142,6 +163,11 @@ LONG = """
         (BUILT_UP, None, "error='Nothing is stored under a'", None, "absent"),
         (MATCH, {"text": " list "}, "?", None, "read"),
         (MATCH, {"text": "erase"}, "?", None, "other"),
+        (NAMED, None, None, "ValueError: Too many items: 3", "many"),
+        (NAMED, None, {"error": "The store is closed"}, None, "closed"),
+        (NAMED, None, {"error": "The store is closed for good"}, None, "other"),
+        (PASSED_ON, None, "Error: the text is empty", None, None),
+        (PASSED_ON, None, "Stored as 7", None, "stored"),
         (LONG, None, "Contents of the file: " + "cut off by the tracer " * 20, None, None),
     ],
     ids=lambda value: "" if isinstance(value, str) and "\n" in value else str(value)[:30],

@@ -8,14 +8,14 @@ from __future__ import annotations
 
 import ast
 import operator
-from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from functools import cached_property, lru_cache
+from functools import cached_property
 from typing import Any, Final
 
 from evalgap.behaviors.guards import Guard
 from evalgap.index.source import FUNCTION_NODES, Definition, last_name
 from evalgap.usage.calls import is_hidden, readings
+from evalgap.usage.variables import Variables
 
 Arguments = Mapping[str, Any]
 Test = Callable[[Arguments], bool | None]
@@ -45,9 +45,6 @@ _METHODS: Final[dict[str, Callable[..., Any]]] = {
         for name in ("lower", "upper", "casefold", "strip", "startswith", "endswith", "isdigit", "split")
     },
 }
-_MUTATORS: Final = frozenset(
-    {"append", "extend", "insert", "add", "update", "setdefault", "pop", "remove", "discard", "clear", "sort"}
-)
 _JSON_TYPES: Final = {"str": (str,), "int": (int,), "float": (int, float), "bool": (bool,)}
 _PLAIN_WORDS: Final = frozenset(
     {*_JSON_TYPES, "list", "dict", "List", "Dict", "Optional", "Literal", "Field"}
@@ -66,7 +63,7 @@ class Conditions:
             for name, each in self._parameters.items()
             if (kind := _scalar_type(each.annotation)) in _JSON_TYPES
         }
-        self._changes = Counter(_changed_names(definition.node))
+        self._variables = Variables(definition)
         self._ways = dict(_ways(definition.node.body, ()))
 
     def on_the_way_to(self, statement: ast.stmt) -> tuple[Guard, ...]:
@@ -131,25 +128,11 @@ class Conditions:
         """The parameters that an expression reads, each with the keys that it looks up in it."""
         if path := self._path(node):
             yield path
-        elif isinstance(node, ast.Name) and node.id in self._locals:
-            yield from self.inputs_of(self._locals[node.id])
+        elif isinstance(node, ast.Name) and (value := self._variables.fixed(node.id)):
+            yield from self.inputs_of(value)
         else:
             for child in ast.iter_child_nodes(node):
                 yield from self.inputs_of(child)
-
-    def constant(self, name: str) -> ast.expr | None:
-        """The literal that a module's name stands for, if nothing in its file can change it."""
-        if name in self._parameters or self._changes[name] or name not in self._globals:
-            return None
-        value = self._globals[name]
-        is_fixed = isinstance(value, ast.Constant | ast.UnaryOp | ast.Tuple) or (
-            isinstance(value, ast.Set | ast.List) and bool(value.elts)
-        )
-        return value if is_fixed and _changes_in(self._definition.file.parsed.tree)[name] == 1 else None
-
-    def is_untouched(self, name: str) -> bool:
-        """Whether a variable is set once, and never changed."""
-        return self._changes[name] == 1 and name not in self._parameters
 
     def _path(self, node: ast.AST) -> tuple[str, ...]:
         if isinstance(node, ast.Name):
@@ -172,9 +155,9 @@ class Conditions:
     def _reader(self, node: ast.expr) -> _Reader:
         """Raises `ValueError` for an expression that is not followed."""
         if isinstance(node, ast.Name):
-            if node.id in self._parameters and not self._changes[node.id]:
+            if node.id in self._parameters and not self._variables.changes[node.id]:
                 return operator.itemgetter(node.id)
-            if known := self._locals.get(node.id) or self.constant(node.id):
+            if known := self._variables.fixed(node.id):
                 return self._reader(known)
         elif isinstance(node, ast.Compare) and len(node.ops) > 1:
             pairs = zip([node.left, *node.comparators], node.ops, node.comparators, strict=False)
@@ -210,23 +193,6 @@ class Conditions:
         return read
 
     @cached_property
-    def _locals(self) -> dict[str, ast.expr]:
-        """The variables that are set once, at the top of the function, from what was set before."""
-        assigned = _assigned(self._definition.node.body)
-        found: dict[str, ast.expr] = {}
-        for name, value in assigned.items():
-            used = {each.id for each in ast.walk(value) if isinstance(each, ast.Name)} & assigned.keys()
-            # An empty one is there to be filled, perhaps by a function that it is given to.
-            is_container = ast.unparse(value) in ("[]", "{}", "set()")
-            if self.is_untouched(name) and used <= found.keys() and not is_container:
-                found[name] = value
-        return found
-
-    @cached_property
-    def _globals(self) -> dict[str, ast.expr]:
-        return {} if self._definition.outer else _assigned(self._definition.file.parsed.tree.body)
-
-    @cached_property
     def _written_defaults(self) -> dict[str, ast.expr | None]:
         listed = self._definition.node.args
         positional = zip(reversed(listed.posonlyargs + listed.args), reversed(listed.defaults), strict=False)
@@ -259,32 +225,6 @@ def _scalar_type(annotation: ast.expr | None) -> str:
     if isinstance(annotation, ast.Subscript) and last_name(annotation.value) in ("Annotated", "Optional"):
         return _scalar_type(getattr(annotation.slice, "elts", [annotation.slice])[0])
     return getattr(annotation, "id", "")
-
-
-def _assigned(block: list[ast.stmt]) -> dict[str, ast.expr]:
-    return {
-        target.id: each.value
-        for each in block
-        if isinstance(each, ast.Assign | ast.AnnAssign) and each.value
-        if isinstance(target := each.targets[0] if isinstance(each, ast.Assign) else each.target, ast.Name)
-    }
-
-
-@lru_cache(maxsize=8)
-def _changes_in(module: ast.Module) -> Counter[str]:
-    return Counter(_changed_names(module))
-
-
-def _changed_names(code: ast.AST) -> Iterator[str]:
-    """A name for each place that binds it, sets a part of it, or calls a method that changes it."""
-    for node in ast.walk(code):
-        changed = node if isinstance(getattr(node, "ctx", None), ast.Store | ast.Del) else None
-        if isinstance(node, ast.Call) and isinstance(node.func, ast.Attribute):
-            changed = node.func if node.func.attr in _MUTATORS else None
-        while isinstance(changed, ast.Attribute | ast.Subscript):
-            changed = changed.value
-        if isinstance(changed, ast.Name):
-            yield changed.id
 
 
 def _ways(block: list[ast.stmt], known: tuple[Guard, ...]) -> Iterator[tuple[ast.stmt, tuple[Guard, ...]]]:

@@ -15,10 +15,13 @@ from evalgap.index.source import last_name
 from evalgap.model import BehaviorType, UnitKind
 from evalgap.usage.calls import Call, Failure, readings
 from evalgap.usage.conditions import Conditions, Test
-from evalgap.usage.shapes import MISFIT, UNKNOWN, Shape, Shapes
+from evalgap.usage.shapes import MISFIT, UNKNOWN, Shape, anything, mentioned_in, shape_of
+from evalgap.usage.variables import Variables
 
 _ROUTE_KEYS: Final = ("goto", "node", "route")
 _ROUTE_IN_TEXT: Final = re.compile(r"\b(?:goto|node)='([^']+)'")
+_ONE_WORD: Final = len("Failed")
+"""The score of a text such as "Error: ...", with which any function may answer."""
 _REDACTED: Final = "details are redacted"
 
 
@@ -38,6 +41,8 @@ class _Exit:
     message: Shape | None = None
     is_pause: bool = False
     is_trip: bool = False
+    passes_on: bool = False
+    """Whether it leaves early with a result of which nothing is known. That tends to be an error."""
 
 
 class Fitter:
@@ -54,11 +59,9 @@ class Fitter:
         self._exits = [self._exit(each) for each in branches]
         self._possible = lru_cache(maxsize=256)(self._not_ruled_out)
         if not any(each.is_own for each in self._exits):
-            self._exits.append(_Exit("", (), lambda _: UNKNOWN))
+            self._exits.append(_Exit("", (), anything))
         elif (guards := self.conditions.to_the_end) is not None:
-            self._exits.append(
-                _Exit("", self._numbered(guards), Shapes(lambda _: None).of(ast.Constant(None)))
-            )
+            self._exits.append(_Exit("", self._numbered(guards), shape_of(ast.Constant(None))))
 
     def outcomes(self, call: Call) -> tuple[str, ...]:
         """None if the fit is ambiguous, and several only for a router that picks several routes."""
@@ -71,8 +74,8 @@ class Fitter:
             found, failure = [failure.message], None
         elif not failure and any(map(_is_error_message, found)):
             failure = Failure("", "")
-        top, best = MISFIT, []
-        for each in self._possible(truths):
+        top, best, possible = MISFIT, [], self._possible(truths)
+        for each in possible:
             if failure:
                 score = _on_failure(each, failure, found, truths)
             else:
@@ -81,6 +84,13 @@ class Fitter:
                 top, best = score, [each]
             elif score == top != MISFIT:
                 best.append(each)
+        if (
+            UNKNOWN < top <= _ONE_WORD
+            and found
+            and not best[0].label
+            and any(each.passes_on for each in possible)
+        ):
+            return ()
         if len(best) == 1:
             return (best[0].id,) if best[0].id and (top > UNKNOWN or best[0].is_own) else ()
         is_fan_out = top > UNKNOWN and len(best) == len({each.label for each in best} - {None})
@@ -92,20 +102,20 @@ class Fitter:
     def _exit(self, branch: Branch) -> _Exit:
         outcome, statement, kind = branch.outcome, branch.outcome.statement, branch.behavior.type
         is_own = branch.definition is self._entry.definition
-        conditions = self.conditions if is_own else Conditions(branch.definition, False)
-        guards = (*conditions.on_the_way_to(statement), *outcome.guards) if is_own else ()
-        shapes, exception, message = Shapes(conditions.constant), None, None
-        value = getattr(statement, "value", None) or ast.Constant(None)
-        if isinstance(value, ast.Name) and outcome.value and conditions.is_untouched(value.id):
-            value = outcome.value
+        guards = (*self.conditions.on_the_way_to(statement), *outcome.guards) if is_own else ()
+        variables, exception, message = Variables(branch.definition), None, None
         if isinstance(statement, ast.Raise):
-            raised = statement.exc or ast.Name("")
+            raised = variables.inlined(statement.exc or ast.Name(""), statement)
             exception = name if (name := last_name(raised))[:1].isupper() else ""
-            value = next(iter(getattr(raised, "args", ())), ast.Name(""))
-            message = shapes.mentioned(raised, MISFIT)
-        shape = shapes.of(value)
+            value, message = (
+                next(iter(getattr(raised, "args", ())), ast.Name("")),
+                mentioned_in(raised, MISFIT),
+            )
+        else:
+            value = variables.inlined(getattr(statement, "value", None) or ast.Constant(None), statement)
+        shape = shape_of(value)
         if self._is_step and isinstance(value, ast.Dict) and len(value.values) == 1:
-            shape = _or_its_value(shape, shapes.of(value.values[0]))
+            shape = _or_its_value(shape, shape_of(value.values[0]))
         return _Exit(
             branch.behavior.id,
             self._numbered(guards),
@@ -116,6 +126,7 @@ class Fitter:
             message,
             kind is BehaviorType.APPROVAL,
             kind is BehaviorType.GUARDRAIL_TRIP,
+            shape is anything and exception is None and bool(outcome.guards) and not outcome.label,
         )
 
     def _numbered(self, guards: Sequence[Guard]) -> tuple[tuple[int, bool], ...]:

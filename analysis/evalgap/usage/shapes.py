@@ -26,93 +26,84 @@ _PLAIN_WORDS: Final = re.compile(r"[A-Za-z0-9][A-Za-z0-9 ,.:_-]*[A-Za-z0-9]")
 _BLANK: Final = "\0"
 
 
-class Shapes:
-    """`constant` gives the literal that a name stands for, if it is known."""
-
-    def __init__(self, constant: Callable[[str], ast.expr | None]) -> None:
-        self._constant = constant
-
-    def of(self, node: ast.expr) -> Shape:
-        if isinstance(node, ast.Name) and (literal := self._constant(node.id)):
-            return self.of(literal)
-        if isinstance(node, ast.Call) and last_name(node) in ("dumps", "str") and node.args:
-            inner = node.args[0]
-            return self.of(inner) if isinstance(inner, ast.Dict | ast.List) else _anything
-        if isinstance(node, ast.IfExp):
-            first, second = self.of(node.body), self.of(node.orelse)
-            return lambda found: max(first(found), second(found))
-        if isinstance(node, ast.Dict):
-            return self._mapping(node)
-        if isinstance(node, ast.Constant) and not isinstance(node.value, str):
-            return _exactly(node.value)
-        if isinstance(node, ast.List) and not node.elts:
-            return _exactly([])
-        if (template := self._template(node)) != _BLANK:
-            return _text(template.split(_BLANK))
-        if isinstance(node, ast.Call | ast.Tuple | ast.List) and (
-            last_name(node)[:1].isupper() or is_failure(node)
-        ):
-            return self.mentioned(node, MISFIT if is_failure(node) else UNKNOWN)
-        return _anything
-
-    def mentioned(self, node: ast.expr, otherwise: int) -> Shape:
-        """For what is built from texts in an unknown way, such as an object or an exception."""
-        parts = [*node.args, *(each.value for each in node.keywords)] if isinstance(node, ast.Call) else []
-        templates = [self._template(each) for each in parts or getattr(node, "elts", [node])]
-        words = _PLAIN_WORDS.findall(max(templates, key=len, default=""))
-        if (score := _letters(words)) < MIN_LETTERS:
-            return _anything
-
-        def fit(found: Sequence[Any]) -> int:
-            text = str(found[0])
-            return score if all(each in text for each in words) else otherwise
-
-        return fit
-
-    def _template(self, node: ast.expr) -> str:
-        """A text with a blank for each part that is not a literal."""
-        if isinstance(node, ast.Name) and (literal := self._constant(node.id)):
-            node = literal
-        text = _BLANK
-        if isinstance(node, ast.Constant) and isinstance(node.value, str):
-            text = node.value
-        elif isinstance(node, ast.JoinedStr):
-            text = "".join(map(self._template, node.values))
-        elif isinstance(node, ast.BinOp) and isinstance(node.op, ast.Add):
-            text = self._template(node.left) + self._template(node.right)
-        elif isinstance(node, ast.BinOp) and isinstance(node.op, ast.Mod):
-            text = re.sub(r"%(\(\w+\))?[-+ #\d.]*[a-z%]", _BLANK, self._template(node.left))
-        elif (
-            isinstance(node, ast.Call) and isinstance(node.func, ast.Attribute) and node.func.attr == "format"
-        ):
-            text = re.sub(r"\{+[^{}]*\}+|[{}]", _BLANK, self._template(node.func.value))
-        return re.sub(f"{_BLANK}+", _BLANK, text)
-
-    def _mapping(self, node: ast.Dict) -> Shape:
-        fields = {
-            key.value: self.of(value)
-            for key, value in zip(node.keys, node.values, strict=True)
-            if isinstance(key, ast.Constant) and isinstance(key.value, str)
-        }
-        is_open, letters = len(fields) < len(node.keys), _letters(list(fields))
-
-        def fit_one(value: Any) -> int:
-            if type(value) is not dict:
-                return UNKNOWN if _may_be_cut(value) and value.startswith("{") else MISFIT
-            if not (value.keys() >= fields.keys() if is_open else value.keys() == fields.keys()):
-                return MISFIT
-            score = letters
-            for key, shape in fields.items():
-                if shape is not _anything and (found := readings(value[key])):
-                    if (part := shape(found)) == MISFIT and not is_open:
-                        return MISFIT
-                    score += max(part, UNKNOWN)
-            return score
-
-        return lambda found: max(fit_one(each) for each in found if type(each) is dict or each is found[-1])
+def shape_of(node: ast.expr) -> Shape:
+    if isinstance(node, ast.Call) and last_name(node) in ("dumps", "str") and node.args:
+        inner = node.args[0]
+        return shape_of(inner) if isinstance(inner, ast.Dict | ast.List) else anything
+    if isinstance(node, ast.IfExp):
+        first, second = shape_of(node.body), shape_of(node.orelse)
+        return lambda found: max(first(found), second(found))
+    if isinstance(node, ast.Dict):
+        return _mapping(node)
+    if isinstance(node, ast.Constant) and not isinstance(node.value, str):
+        return _exactly(node.value)
+    if isinstance(node, ast.List) and not node.elts:
+        return _exactly([])
+    if (template := _template(node)) != _BLANK:
+        return _text(template.split(_BLANK))
+    if isinstance(node, ast.Call | ast.Tuple | ast.List) and (
+        last_name(node)[:1].isupper() or is_failure(node)
+    ):
+        return mentioned_in(node, MISFIT if is_failure(node) else UNKNOWN)
+    return anything
 
 
-def _anything(_: Sequence[Any]) -> int:
+def mentioned_in(node: ast.expr, otherwise: int) -> Shape:
+    """For what is built from texts in an unknown way, such as an object or an exception."""
+    parts = [*node.args, *(each.value for each in node.keywords)] if isinstance(node, ast.Call) else []
+    templates = [_template(each) for each in parts or getattr(node, "elts", [node])]
+    words = _PLAIN_WORDS.findall(max(templates, key=len, default=""))
+    if (score := _letters(words)) < MIN_LETTERS:
+        return anything
+
+    def fit(found: Sequence[Any]) -> int:
+        text = str(found[0])
+        return score if all(each in text for each in words) else otherwise
+
+    return fit
+
+
+def _template(node: ast.expr) -> str:
+    """A text with a blank for each part that is not a literal."""
+    text = _BLANK
+    if isinstance(node, ast.Constant) and isinstance(node.value, str):
+        text = node.value
+    elif isinstance(node, ast.JoinedStr):
+        text = "".join(map(_template, node.values))
+    elif isinstance(node, ast.BinOp) and isinstance(node.op, ast.Add):
+        text = _template(node.left) + _template(node.right)
+    elif isinstance(node, ast.BinOp) and isinstance(node.op, ast.Mod):
+        text = re.sub(r"%(\(\w+\))?[-+ #\d.]*[a-z%]", _BLANK, _template(node.left))
+    elif isinstance(node, ast.Call) and isinstance(node.func, ast.Attribute) and node.func.attr == "format":
+        text = re.sub(r"\{+[^{}]*\}+|[{}]", _BLANK, _template(node.func.value))
+    return re.sub(f"{_BLANK}+", _BLANK, text)
+
+
+def _mapping(node: ast.Dict) -> Shape:
+    fields = {
+        key.value: shape_of(value)
+        for key, value in zip(node.keys, node.values, strict=True)
+        if isinstance(key, ast.Constant) and isinstance(key.value, str)
+    }
+    is_open, letters = len(fields) < len(node.keys), _letters(list(fields))
+
+    def fit_one(value: Any) -> int:
+        if type(value) is not dict:
+            return UNKNOWN if _may_be_cut(value) and value.startswith("{") else MISFIT
+        if not (value.keys() >= fields.keys() if is_open else value.keys() == fields.keys()):
+            return MISFIT
+        score = letters
+        for key, shape in fields.items():
+            if shape is not anything and (found := readings(value[key])):
+                if (part := shape(found)) == MISFIT and not is_open:
+                    return MISFIT
+                score += max(part, UNKNOWN)
+        return score
+
+    return lambda found: max(fit_one(each) for each in found if type(each) is dict or each is found[-1])
+
+
+def anything(_: Sequence[Any]) -> int:
     return UNKNOWN
 
 

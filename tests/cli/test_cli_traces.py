@@ -95,6 +95,12 @@ def test_a_call_counts_once(repo):
     assert usage(repo) == {7: 6, 11: 6}
 
 
+def test_it_says_when_no_content_was_recorded(repo):
+    failed = genai("refund", error="Exception: ")
+    assert "Does your tracer record" in repo.ok("import-traces", export(repo, "a.jsonl", failed))
+    assert "Does your tracer record" not in repo.ok("import-traces", export(repo, "b.jsonl", *refunds(1, 0)))
+
+
 def test_calls_with_no_id_count_once_too(repo):
     alike = [{"run_type": "tool", "name": "refund"}] * 3
     repo.ok("import-traces", export(repo, "a.jsonl", *alike), export(repo, "b.jsonl", *alike, alike[0]))

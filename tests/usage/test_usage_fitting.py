@@ -194,6 +194,12 @@ def test_only_a_constant_that_stays_settles_a_condition(tmp_path, before, outcom
     )
 
 
+def test_a_failure_in_a_table_of_spans(tmp_path):
+    row = console("refund") | {"status_code": "ERROR", "status_message": "The amount must be positive"}
+    del row["status"]
+    assert App(tmp_path, SHOP).load(row) == {"refund": 1, "zero": 1}
+
+
 def test_failure_in_a_helper(tmp_path):
     helper = """
         def _check(x):
@@ -276,11 +282,11 @@ def test_handoffs_guardrails_and_namesakes(tmp_path):
         genai("transfer_to_agent", {"agent_name": "Billing"}, agent="Triage"),
         {"id": "1", "span_data": {"type": "handoff", "from_agent": "Returns", "to_agent": "Billing"}},
         {"id": "2", "span_data": {"type": "guardrail", "name": "polite", "triggered": True}},
-        otlp(genai("search", agent="Returns"), genai("search")),
+        otlp(genai("search", agent="Returns"), genai("search"), genai("transfer_to_returns", agent="Gone")),
     )
     handoffs = {"Triage Billing": 2, "Triage Returns": 1, "Returns Billing": 1}
     assert counts == {"polite": 1, "trips": 1, "parcels": 1} | handoffs
-    assert (app.tally.untied, app.tally.unknown_tools) == (2, {})
+    assert (app.tally.untied, app.tally.unknown_tools) == (3, {})
 
 
 def test_a_tool_under_its_servers_prefix(tmp_path):

@@ -84,12 +84,8 @@ class Fitter:
                 top, best = score, [each]
             elif score == top != MISFIT:
                 best.append(each)
-        if (
-            UNKNOWN < top <= _ONE_WORD
-            and found
-            and not best[0].label
-            and any(each.passes_on for each in possible)
-        ):
+        is_faint = UNKNOWN < top <= _ONE_WORD and found and not best[0].label
+        if is_faint and any(each.passes_on for each in possible):
             return ()
         if len(best) == 1:
             return (best[0].id,) if best[0].id and (top > UNKNOWN or best[0].is_own) else ()
@@ -107,10 +103,8 @@ class Fitter:
         if isinstance(statement, ast.Raise):
             raised = variables.inlined(statement.exc or ast.Name(""), statement)
             exception = name if (name := last_name(raised))[:1].isupper() else ""
-            value, message = (
-                next(iter(getattr(raised, "args", ())), ast.Name("")),
-                mentioned_in(raised, MISFIT),
-            )
+            message = mentioned_in(raised, MISFIT)
+            value = next(iter(getattr(raised, "args", ())), ast.Name(""))
         else:
             value = variables.inlined(getattr(statement, "value", None) or ast.Constant(None), statement)
         shape = shape_of(value)
@@ -120,13 +114,13 @@ class Fitter:
             branch.behavior.id,
             self._numbered(guards),
             shape,
-            is_own,
-            None if outcome.phrase else outcome.label,
-            exception,
-            message,
-            kind is BehaviorType.APPROVAL,
-            kind is BehaviorType.GUARDRAIL_TRIP,
-            shape is anything and exception is None and bool(outcome.guards) and not outcome.label,
+            is_own=is_own,
+            label=None if outcome.phrase else outcome.label,
+            exception=exception,
+            message=message,
+            is_pause=kind is BehaviorType.APPROVAL,
+            is_trip=kind is BehaviorType.GUARDRAIL_TRIP,
+            passes_on=shape is anything and exception is None and bool(outcome.guards) and not outcome.label,
         )
 
     def _numbered(self, guards: Sequence[Guard]) -> tuple[tuple[int, bool], ...]:

@@ -76,9 +76,10 @@ def _opentelemetry(span: Record) -> Call | None:
 def _span_failure(span: Record, get: Callable[[str], Any]) -> Failure | None:
     if deferral := get("pydantic_ai.tool.deferral.name"):
         return Failure.of("", deferral)
-    status = span.get("status") or {}
-    has_failed = (status.get("code") or status.get("status_code")) in _ERROR_CODES or get("error.type")
-    message = status.get("message") or status.get("description")
+    status = span.get("status") or span  # A table of spans has it among the columns.
+    code = status.get("code") or status.get("status_code") or status.get("otel_status_code")
+    has_failed = code in _ERROR_CODES or get("error.type")
+    message = status.get("status_message") or status.get("message") or status.get("description")
     for event in span.get("events") or ():
         if event.get("name") == "exception":
             fields = _attributes(event)

@@ -22,6 +22,9 @@ _HANDOFF_TOOLS: Final = {tool: key for each in FRAMEWORKS for tool, key in each.
 _NO_TOOLS: Final = ("(merged tools)", "(merged)")
 _TOOL_NAME: Final = re.compile(r"[\w.:/-]{1,128}", re.ASCII)
 """What models' APIs allow. Any other name may have been made from a user's text."""
+_OF_A_TOOL: Final = {CallKind.TOOL: 4, CallKind.STEP: 2}
+_OF_A_STEP: Final = {CallKind.STEP: 4, CallKind.AGENT: 4}
+"""The spans that a unit may have, and how likely each is. Langfuse takes some nodes for agents."""
 
 _Candidate = UnitEntry | Declared
 
@@ -53,6 +56,8 @@ class Matcher:
         for each in candidates:
             for name in each.names:
                 self._named[name].append(each)
+        handoffs = (each for each in catalog.declared if each.behavior.type is BehaviorType.HANDOFF)
+        self._handoff_names = {name for each in handoffs for name in each.names - {each.target}}
         for agent in catalog.agents:
             self._held[agent.name].update(agent.behavior_ids)
 
@@ -63,7 +68,7 @@ class Matcher:
             given = next((each for each in readings(call.arguments) if type(each) is dict), {})
             kind, name = CallKind.HANDOFF, str(given.get(_HANDOFF_TOOLS[name], ""))
         found = self._candidates(kind, name, call.agent)
-        if len(found) > 1 or (kind is CallKind.HANDOFF and not found):
+        if len(found) > 1 or (not found and (kind is CallKind.HANDOFF or name in self._handoff_names)):
             return AMBIGUOUS
         if not found:
             is_tool = kind is CallKind.TOOL and name not in _NO_TOOLS
@@ -97,11 +102,8 @@ def _rank(candidate: _Candidate, kind: CallKind, name: str, agent: str) -> int |
     """How likely a call of this kind is to mean it. None if it cannot."""
     if isinstance(candidate, UnitEntry):
         is_tool = candidate.unit.kind is UnitKind.TOOL
-        if kind is CallKind.HANDOFF or (
-            not is_tool if kind is CallKind.TOOL else is_tool and kind is CallKind.AGENT
-        ):
-            return None
-        return 2 + 2 * (is_tool is (kind is CallKind.TOOL)) + (candidate.unit.subject == name)
+        ranks = _OF_A_TOOL if is_tool else _OF_A_STEP
+        return ranks[kind] + (candidate.unit.subject == name) if kind in ranks else None
     sort = candidate.behavior.type
     if sort is BehaviorType.HANDOFF:
         is_meant = kind is (CallKind.HANDOFF if name == candidate.target else CallKind.TOOL)

@@ -23,10 +23,10 @@ def import_traces(options: Namespace) -> None:
     if not files and not options.forget and not imported_files(locate(options)[0]):
         raise EvalgapError("No traces are imported yet. Name a file: `evalgap import-traces traces.jsonl`.")
     for path in () if options.forget else files:
-        if path.is_dir() or not path.exists():
-            raise EvalgapError(
-                f"{path}: {'name the files in this folder' if path.is_dir() else 'no such file'}"
-            )
+        if path.is_dir():
+            raise EvalgapError(f"{path} is a folder. Name the files in it.")
+        if not path.exists():
+            raise EvalgapError(f"{path}: no such file")
     project, exports, before = open_report(options).project, [], 0
     root, analysis = project.root, project.analysis
     with suppress(EvalgapError):  # Forgetting is the remedy for a damaged store.
@@ -93,16 +93,14 @@ def _lines(analysis: Analysis, tally: Tally, styler: Styler) -> Iterator[str]:
     unknown = [(f"{n:,}", name or "(other names)") for name, n in tally.unknown_tools.most_common()]
     yield from _table(("Calls", "Tool that the code lacks"), unknown, styler, limit=None)
     yield ""
+    if {row[1] for row in rows} - {""} == {"0"}:
+        yield "No call fits an outcome. Does your tracer record arguments and results?"
     if tally.untied:
-        yield styler(f"{count(tally.untied, 'call')} could not be tied to one behaviour.")
+        yield f"{count(tally.untied, 'call')} could not be tied to one behaviour."
     if rows:
-        yield styler(
-            f"{count(tally.total, 'call')} in all. `evalgap scan` now puts the most used gaps first."
-        )
+        yield f"{count(tally.total, 'call')} in all. `evalgap scan` now puts the most used gaps first."
     else:
-        yield styler(
-            "No call is of a tool, step or handoff that was found here. `evalgap behaviors` lists those."
-        )
+        yield "No call is of a tool, step or handoff that was found here. `evalgap behaviors` lists those."
 
 
 def _table(

@@ -8,6 +8,7 @@ from pathlib import Path
 import pytest
 from playwright.sync_api import expect, sync_playwright
 from sample_repo import FILES, TEST_OF_RAISE, UNIT, Repo
+from spans import genai, lines, otlp
 
 expect.set_options(timeout=30_000)
 
@@ -77,6 +78,9 @@ class Site:
         repo.write(FILES | MORE_FILES)
         repo.ok("feedback", "shop/records.py:3", "not_relevant", "--note", "a `demo` tool")
         repo.ok("feedback", UNIT, "valid_later")
+        calls = [genai("refund", {"order_id": "a1", "amount": 5}, "refunded 5 for a1") for _ in range(12)]
+        (traces := repo.root.parent / "traces.jsonl").write_text(lines(otlp(*calls)))
+        repo.ok("import-traces", traces)
         report = repo.json("scan")
         self.findings, self.agents = report["findings"], report["agents"]
         self.closed = repo.finding("refund")["id"]
@@ -269,12 +273,18 @@ def test_decisions_and_unconfirmed_gaps_are_listed_and_marked(site, visit):
     expect(card(page, "get_record_7")).to_contain_text("unconfirmed")
 
 
+def test_imported_traces_show_how_often_a_tool_is_called(site, visit):
+    page = visit(site.before)
+    card(page, "refund").get_by_text("12 calls").click()
+    expect(panel(page)).to_contain_text("It was called 12 times")
+
+
 def test_baseline_changes_are_listed_and_marked(site, visit):
     page = visit(site.after)
     expect(page.locator("#findings a.row:visible .worse")).to_have_text(["new", "regressed"])
     expect(page.locator("#changes")).to_contain_text("now covered")
     for name, mark in {"wipe_disk": "new", "draft_letter": "regressed", "refund": "improved"}.items():
-        expect(card(page, name).locator(".chip").last).to_have_text(mark)
+        expect(card(page, name).locator(".worse, .better")).to_have_text(mark)
 
 
 def test_source_is_shown_around_the_gap_as_written_and_a_cut_is_marked(site, visit):

@@ -1,13 +1,14 @@
 """The map's legend, and the filters that it shares its words with."""
 
 from evalgap.model import Severity, Status
-from evalgap_server.reports.html.marks import CHANGES, DECIDED
+from evalgap_server.reports.html.marks import CHANGES, DECIDED, usage_mark
 from evalgap_server.reports.html.markup import WORST_FIRST, Markup, chip, status_chip, tag
+from evalgap_server.reports.report import Report
 
 _LINES = {"always": "always taken", "route": "a route, with its key or condition", "handoff": "a handoff"}
 
 
-def legend(has_baseline: bool) -> Markup:
+def legend(report: Report) -> Markup:
     pips = tag("span", *(tag("i", class_=each) for each in Status), class_="pips")
     entries: list[tuple[object, ...]] = [
         (*map(status_chip, Status), "of a box, arrow or line of code"),
@@ -18,17 +19,19 @@ def legend(has_baseline: bool) -> Markup:
         (chip("unconfirmed", "severity low unconfirmed"), "a gap but for a named doubt"),
         (DECIDED.chip, "has a decision; faded if that hides every gap"),
     ]
-    if has_baseline:
+    if report.project.analysis.usage:
+        entries.append((usage_mark(12).chip, "in the imported traces"))
+    if report.baseline:
         entries.append((*(each.chip for each in CHANGES.values()), "since the baseline"))
     return tag("ul", *(tag("li", *each) for each in entries), class_="legend", aria_label="Legend")
 
 
-def filters(has_baseline: bool) -> Markup:
+def filters(report: Report) -> Markup:
     """Hidden until the script, which makes them work, has run."""
     choices = {
         "status": [(each.value, status_chip(each)) for each in WORST_FIRST],
         "severity": [(each.value, _severity(each)) for each in reversed(Severity)],
-        "change": [("worse", CHANGES["new_gap"].chip)] if has_baseline else [],
+        "change": [("worse", CHANGES["new_gap"].chip)] if report.baseline else [],
     }
     groups = (
         tag(

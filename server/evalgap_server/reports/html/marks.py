@@ -6,7 +6,7 @@ from typing import NamedTuple
 from evalgap.model import Behavior, Finding, Status
 from evalgap_server.reports.html.markup import Markup, chip
 from evalgap_server.reports.report import Report
-from evalgap_server.wording import grade
+from evalgap_server.wording import count, grade
 
 
 class Mark(NamedTuple):
@@ -30,6 +30,10 @@ CHANGES = {
 
 def severity_mark(finding: Finding) -> Mark:
     return Mark(grade(finding), f"severity {finding.severity}{'' if finding.is_certain else ' unconfirmed'}")
+
+
+def usage_mark(calls: int) -> Mark:
+    return Mark(count(calls, "call"), "usage")
 
 
 class Standing:
@@ -75,6 +79,8 @@ class Standing:
         yield from filter(None, [self.change])
         if any(self._decisions):
             yield DECIDED
+        if len(self.heads) == 1 and (calls := self._project.analysis.usage.get(self.heads[0].id)):
+            yield usage_mark(calls)
 
     def facets(self, *words: object) -> dict[str, object]:
         """The attributes by which an element is searched and filtered."""

@@ -33,7 +33,7 @@ _HEAD = """<!doctype html>
 def render(report: Report) -> str:
     panels = Panels(report)
     agents, lists = Agents(report, panels), list(overview(report, panels))
-    name, has_baseline = _name_of(report.project), bool(report.baseline)
+    name = _name_of(report.project)
     headlines = (
         report.gate and report.gate.message,
         report.baseline and baseline_text.headline(report),
@@ -41,13 +41,13 @@ def render(report: Report) -> str:
     )
     main = tag(
         "main",
-        filters(has_baseline),
+        filters(report),
         tag("p", id="missing", class_="notice", role="alert", hidden=""),
         *(tag("p", prose(each), class_="notice") for each in headlines if each),
         tag("p", " ".join(report.summary), class_="summary"),
         *problems(report),
         *(tag("section", tag("h2", heading), *body, id=id) for id, heading, _, body in lists),
-        legend(has_baseline),
+        legend(report),
         *map(agents.render, agents.sections),
         tag("footer", f"evalgap {__version__}, inputs {inputs_digest(report)}", class_="place"),
     )

@@ -7,6 +7,7 @@ from hashlib import sha256
 
 from evalgap.model import Behavior, BehaviorType, Eval, Evidence, Span
 from evalgap.review import Reviewed
+from evalgap.usage import how_often
 from evalgap_server.reports import baseline_text
 from evalgap_server.reports.html.marks import severity_mark
 from evalgap_server.reports.html.markup import Markup, prose, status_chip, tag
@@ -112,6 +113,8 @@ class Panels:
         if (more := len(assessment.evidence) - _EVALS_LISTED) > 0:
             notes.append([f"and {count(more, 'more eval')}"])
         notes += ([f"{p.path}:{p.line}: ", prose(p.message)] for p in assessment.doubts)
+        if use := how_often(project.analysis, [behavior.id]):
+            notes.append([use])
         if decision := project.review.decided.get(behavior.id):
             notes.append([f"It is {decision}."])
         if (found := project.finding_of.get(behavior.id)) and found.finding.behavior_ids[0] != head.id:

@@ -302,15 +302,16 @@ def test_escape_closes_a_panel_and_focus_returns(site, visit):
     page = visit(site.before)
     opener = card(page, "refund")
     opener.focus()
-    scrolled = page.evaluate("scrollY")
+    top = pytest.approx(opener.bounding_box()["y"], abs=2)
     page.keyboard.press("Enter")
     expect(panel(page)).to_be_focused()
+    assert opener.bounding_box()["y"] == top
     panel(page).get_by_role("link", name="test_refund").first.click()
     expect(panel(page)).to_contain_text("assert result ==")
     page.keyboard.press("Escape")
     expect(panel(page)).to_have_count(0)
     expect(opener).to_be_focused()
-    assert page.evaluate("scrollY") == scrolled > 0
+    assert opener.bounding_box()["y"] == top
 
 
 @pytest.mark.parametrize("width", [360, 1280])

@@ -34,6 +34,8 @@ function filter() {
 
 let panel = null;
 let opener = null;
+let openerTop;
+const topOf = (element) => element?.getBoundingClientRect().top;
 
 function follow() {
   const id = location.hash.slice(1);
@@ -49,24 +51,27 @@ function follow() {
 
   const last = panel;
   panel = target?.closest("aside");
-  if (panel) {
+  if (panel || (last && !target)) {
     opener ??= all("main a").find((link) => link.hash === location.hash && link.checkVisibility());
-    panel.focus({ preventScroll: true });
-  } else if (last && !target) {
-    opener?.focus({ preventScroll: opener.classList.contains("current") });
+    // The page reflows to make room for a panel. What opened it stays where it was.
+    if (openerTop !== undefined) scrollBy(0, topOf(opener) - openerTop);
+    (panel ?? opener)?.focus({ preventScroll: true });
+    if (!panel) opener?.scrollIntoView({ block: "nearest" });
   }
   if (!panel) opener = null;
-  for (const each of all(".current")) each.classList.toggle("current", each === opener);
+  openerTop = undefined;
+  for (const each of all(".current")) each.classList.remove("current");
+  opener?.classList.add("current");
 }
 
 addEventListener("click", (event) => {
-  const link = event.target.closest("main a");
-  if (link) (opener = link).classList.add("current");
+  opener = event.target.closest("main a") ?? opener;
+  if (event.target.closest("a")) openerTop = topOf(opener);
 });
 addEventListener("keydown", (event) => {
   if (event.key === "Escape" && panel) {
     event.preventDefault();
-    location.hash = "closed";
+    panel.querySelector(".close").click();
   }
 });
 addEventListener("hashchange", follow);

@@ -397,3 +397,16 @@ def test_a_change_that_no_eval_names_is_followed(shop, name):
     shop.commit()
     shop.write(after)
     assert selected(shop) == expected
+
+
+@pytest.mark.parametrize(
+    ("path", "expected"), [("uv.lock", ALL), ("other/uv.lock", NONE), ("other/app.py", NONE)]
+)
+def test_outside_the_root_only_what_it_rests_on_counts(tmp_path, monkeypatch, path, expected):
+    monkeypatch.setenv("PYTHONSAFEPATH", "")
+    repo = Repo(tmp_path.resolve())
+    repo.write({f"service/{name}": text for name, text in FILES.items()} | {path: "old = 1"})
+    repo.commit()
+    repo.write({path: "new = 1"})
+    found = repo.json("affected", "--root", repo.root / "service", "--baseline", "HEAD")
+    assert {each["name"].split(".")[-1] for each in found["tests"]} == expected

@@ -49,6 +49,7 @@ class Candidate:
 class Candidates:
     def __init__(self, workspace: Workspace, graph: Graph, agents: Iterable[Node]) -> None:
         self._workspace, self._graph, self._agents = workspace, graph, frozenset(agents)
+        self._traces = dict(workspace.evals.traced)
         self._units: dict[str, list[FunctionKey]] = defaultdict(list)
         for key, entry in workspace.catalog.units.items():
             for name in {*entry.names, entry.definition.node.name}:
@@ -185,7 +186,9 @@ class Candidates:
         """A dataset that does not say what it runs may run any agent."""
         yield from map(self._code, dataset.providers)
         yield from (Node(Kind.MODULE, path) for path in dataset.code or ())
-        yield from (Node(Kind.MODULE, source.span.path) for source, _ in dataset.runs)
+        for source in {source for source, _ in dataset.runs}:
+            yield self._code(FunctionKey(source.span.path, source.name if source.is_test else ""))
+            yield from self._seen([self._traces[source]])
         if not (dataset.code or dataset.runs):
             yield from self._agents
 

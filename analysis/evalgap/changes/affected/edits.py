@@ -40,7 +40,7 @@ def add_python_edits(edits: Edits, graph: Graph, path: str, old_file: SourceFile
         edits.add(whole, f"{path} changed, and cannot be read in full")
     before, after = _by_name(old), _by_name(new)
     for name in sorted(before.keys() | after.keys()):
-        if _codes(before[name], old) != _codes(after[name], new):
+        if _differs(before[name], after[name]) or _order(before[name], old) != _order(after[name], new):
             verb = "changed" if before[name] and after[name] else "is new" if after[name] else "is gone"
             what = f"`{name.removesuffix(TOOL_BODY)}` in {path} {verb}"
             edits.add([*_touched(graph, path, name, before[name], after[name]), whole[1]], what)
@@ -61,14 +61,21 @@ def _by_name(statements: list[Statement]) -> dict[str, list[Statement]]:
     return found
 
 
-def _codes(statements: list[Statement], around: list[Statement]) -> list[tuple[str, list[str]]]:
+def _differs(old: list[Statement], new: list[Statement]) -> bool:
+    def texts(side: list[Statement]) -> list[str]:
+        return [each.file.text_of(each.node) for each in side]
+
+    return texts(old) != texts(new) and [each.code() for each in old] != [each.code() for each in new]
+
+
+def _order(statements: list[Statement], around: list[Statement]) -> list[list[str]]:
     """A value also depends on which of the statements that change what it reads come before it."""
-    return [(each.code(), _earlier(each, around)) for each in statements]
+    return [_earlier(each, around) for each in statements]
 
 
 def _earlier(statement: Statement, around: list[Statement]) -> list[str]:
-    read = {chain[0] for chain in statement.on_import.names}
-    if statement.is_definition or not (read or statement.is_import):
+    read = set() if statement.is_definition else {chain[0] for chain in statement.on_import.names}
+    if not (read or statement.is_import):
         return []
     rest = around[: around.index(statement)]
     bound = [name for each in rest if not each.is_import for name in each.names & read]
@@ -77,15 +84,17 @@ def _earlier(statement: Statement, around: list[Statement]) -> list[str]:
 
 def _effects(graph: Graph, statements: list[Statement]) -> list[object]:
     """Importing a module that has effects, or that registers something, is one too."""
-    imported = {node for each in statements for node in graph.names.imported(each.file.path, each.on_import)}
+    loading = (each for each in statements if not each.is_definition)
+    imported = {node for each in loading for node in graph.names.imported(each.file.path, each.on_import)}
     active = sorted(
         node.path for node in imported if node.kind is Kind.IMPORT and graph.effects.acts_on_import(node.path)
     )
     # A library that is imported and never used is there for its effects.
-    words = {word for each in statements for word in each.mentions.words}
-    unused = (each for each in statements if each.is_import and each.names.isdisjoint(words))
+    libraries = (each for each in statements if type(each.node) is ast.Import and _may_fail_on_import(each))
     active += sorted(
-        each.code() for each in unused if type(each.node) is ast.Import and _may_fail_on_import(each)
+        library.code()
+        for library in libraries
+        if all(library.names.isdisjoint(each.mentions.words) for each in statements)
     )
     return [*active, *(each.code() for each in statements if each.has_effect)]
 

@@ -13,7 +13,7 @@ from contextlib import suppress
 from typing import Final
 
 from evalgap.changes.revision import Revision
-from evalgap.files import CONFIG_FILES, Contents, Source
+from evalgap.files import CONFIG_FILES, Contents, Disk, Source
 from evalgap.files.git import ask_git
 
 _SETTINGS: Final = re.compile(
@@ -49,16 +49,29 @@ def changed_files(revision: Revision, contents: Contents) -> set[str]:
     return {path for path in paths if not _STATE.search(path) and _differs(path, revision, disk)}
 
 
-def changed_elsewhere(revision: Revision) -> Iterator[tuple[str, bool]]:
-    """By git's index, what has no text below the root: files outside it, and links and submodules (True)."""
+def changed_outside(revision: Revision) -> list[str]:
+    """The settings and Python files that differ in the rest of the git repository, as paths from the root."""
     below = os.fsdecode(ask_git(revision.root, "rev-parse", "--show-prefix")[0] or b"").removesuffix("\n")
-    listing, _ = ask_git(revision.root, "diff-index", "--cached", "--no-renames", "-z", revision.commit)
-    fields = (listing or b"").split(b"\0")
+    if not below:
+        return []
+    disk = Disk(revision.root.resolve().parents[below.count("/") - 1])
+    with Revision(disk.root, revision.commit) as whole:
+        paths = (each for each in {*whole.tracked(""), *disk.tracked("")} if not each.startswith(below))
+        found = [
+            each
+            for each in paths
+            if (is_setting(each) or each.endswith(".py")) and _differs(each, whole, disk)
+        ]
+    return sorted(posixpath.relpath(f"/{each}", f"/{below}") for each in found)
+
+
+def changed_links(revision: Revision) -> Iterator[str]:
+    """Links and submodules have no text to compare, so git's index tells."""
+    options = ("--cached", "--relative", "--no-renames", "-z")
+    fields = (ask_git(revision.root, "diff-index", *options, revision.commit)[0] or b"").split(b"\0")
     for facts, name in zip(fields[::2], fields[1::2], strict=False):
-        path = posixpath.relpath(f"/{os.fsdecode(name)}", f"/{below}")
-        is_link = not _LINK_MODES.isdisjoint(facts.lstrip(b":").split())
-        if is_link or path.startswith("../"):
-            yield path, is_link
+        if not _LINK_MODES.isdisjoint(facts.lstrip(b":").split()):
+            yield os.fsdecode(name)
 
 
 def _differs(path: str, revision: Revision, disk: Source) -> bool:

@@ -11,7 +11,13 @@ from typing import Final
 
 from evalgap.changes.affected.candidates import Candidate, Candidates
 from evalgap.changes.affected.edits import Edits, add_python_edits
-from evalgap.changes.affected.files import changed_elsewhere, changed_files, is_for_people, is_setting
+from evalgap.changes.affected.files import (
+    changed_files,
+    changed_links,
+    changed_outside,
+    is_for_people,
+    is_setting,
+)
 from evalgap.changes.affected.graph import Graph
 from evalgap.changes.affected.nodes import Kind, Node, nodes_of
 from evalgap.changes.affected.readers import Readers
@@ -93,11 +99,12 @@ def affected_evals(workspace: Workspace, revision: Revision, own_output: str | N
     with revision:
         paths = changed_files(revision, workspace.contents) - {own_output}
         old_texts = {path: _code_in(revision, path) for path in paths}
-    elsewhere = list(changed_elsewhere(revision))
+    links = [f"{path} is a link or a submodule, and changed" for path in changed_links(revision)]
+    outside = changed_outside(revision)
 
     def select() -> Affected:
         selector = Selector(workspace)
-        return selector.select(old_texts, filter(None, (selector.why_all(*each) for each in elsewhere)))
+        return selector.select(old_texts, [*links, *filter(None, map(selector.why_all, outside))])
 
     return with_room_to_work(select)
 
@@ -146,10 +153,8 @@ class Selector:
             for each in candidates
         ]
 
-    def why_all(self, path: str, is_link: bool) -> str | None:
-        """For a change to a link or a submodule, or outside the root."""
-        if not path.startswith("../"):
-            return None if is_for_people(path) else f"{path} is a link or a submodule, and changed"
+    def why_all(self, path: str) -> str | None:
+        """For a change outside the root."""
         *folders, name = path.split("/")
         if is_setting(path) and set(folders) == {".."}:
             return f"{path} changed, which sets what is installed or how tests are run"

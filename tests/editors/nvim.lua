@@ -7,6 +7,11 @@ require("evalgap").setup()
 vim.cmd.runtime("plugin/evalgap.lua") -- A script runs after plugins have been loaded.
 vim.cmd("filetype on")
 
+local said = {}
+vim.notify = function(message)
+  table.insert(said, message)
+end
+
 local LIMIT = 'raise PermissionError("a manager must approve this")'
 local evalgap = require("evalgap")
 local tools
@@ -28,6 +33,15 @@ local function shows(...)
     end, vim.diagnostic.get(tools))
     table.sort(marked)
     return vim.deep_equal(marked, expected)
+  end
+end
+
+local function restarts_to(status)
+  local before = evalgap.clients()[1].id
+  vim.cmd("Evalgap restart")
+  return function()
+    local client = evalgap.clients()[1]
+    return client and client.id ~= before and evalgap.status() == status
   end
 end
 
@@ -56,6 +70,13 @@ local function text_of(buffer)
   return table.concat(vim.api.nvim_buf_get_lines(buffer, 0, -1, true), "\n")
 end
 
+evalgap.setup({ cmd = { "~/mistyped/evalgap", "server" } })
+step("a wrong path is named", function()
+  return said[1]:find(vim.env.HOME .. "/mistyped/evalgap", 1, true)
+end)
+assert(vim.uv.fs_symlink(vim.fn.exepath("evalgap"), vim.env.HOME .. "/evalgap"))
+evalgap.setup({ cmd = { "~/evalgap", "server" } })
+
 vim.cmd.edit("support/tools.py")
 tools = vim.api.nvim_get_current_buf()
 step("the gaps show", shows("delete_account", LIMIT))
@@ -72,13 +93,14 @@ go_to(LIMIT)
 vim.lsp.buf.hover()
 step("hover explains a gap", function()
   local popup = vim.b[tools].lsp_floating_preview
-  return popup and text_of(vim.api.nvim_win_get_buf(popup)):find("not verified")
+  return popup and text_of(vim.api.nvim_win_get_buf(popup)):find("high · not verified")
 end)
 vim.cmd.fclose()
 
 vim.cmd("Evalgap quickfix")
 step("the quickfix list has them", function()
-  return #vim.fn.getqflist() == 2 and vim.bo.buftype == "quickfix"
+  local items = vim.fn.getqflist()
+  return #items == 2 and vim.startswith(items[1].text, "high: ") and vim.bo.buftype == "quickfix"
 end)
 vim.cmd.cclose()
 
@@ -87,6 +109,32 @@ step(":checkhealth is content", function()
   return text_of(0):find("OK [^\n]*2 gaps in") and not text_of(0):find("ERROR")
 end)
 vim.cmd.bwipeout()
+
+local hang, here = vim.env.HOME .. "/hang", vim.fs.dirname(arg[0])
+vim.fn.filecopy(here .. "/unreadable_eval.py", "tests/test_by_running.py")
+step("an eval that cannot be read leaves a doubt", function()
+  return evalgap.status() == "1 eval gap, 1 unconfirmed"
+end)
+vim.fn.writefile({}, hang)
+vim.cmd("Evalgap verify")
+step("verifying runs the evals", function()
+  return vim.fn.readfile(hang)[1]
+end)
+vim.cmd("Evalgap cancel")
+step("cancelling ends them", function()
+  return said[#said] == "evalgap: cancelled" and not vim.uv.fs_stat("/proc/" .. vim.fn.readfile(hang)[1])
+end)
+vim.fn.delete(hang)
+vim.cmd("Evalgap verify -- no-such-program")
+step("a run that fails says why", function()
+  return said[#said]:find("Cannot start no-such-program", 1, true)
+end)
+vim.cmd("Evalgap verify")
+step("a run settles the doubt", function()
+  return evalgap.status() == "1 eval gap" and said[#said]:find("By reading alone")
+end)
+vim.fn.delete("tests/test_by_running.py")
+step("its evidence lapses with the eval", shows("delete_account", LIMIT))
 
 local command
 fix(LIMIT, function(action)
@@ -107,12 +155,7 @@ vim.cmd("silent wall")
 fix("delete_account", titled("Mark as not relevant"))
 step("a classified gap goes", shows())
 
-local before = evalgap.clients()[1].id
-vim.cmd("Evalgap restart")
-step("it is still classified after a restart", function()
-  local client = evalgap.clients()[1]
-  return client and client.id ~= before and evalgap.status() == "0 eval gaps" and shows()()
-end)
+step("it is still classified after a restart", restarts_to("0 eval gaps"))
 fix("delete_account", titled("Undo"))
 step("undo brings it back", shows("delete_account"))
 
@@ -126,14 +169,27 @@ fix("delete_account", titled("Classify"))
 step("a decision takes a note", shows())
 assert(table.concat(vim.fn.readfile(".evalgap/decisions.jsonl")):find("handled by support staff"))
 
-vim.api.nvim_buf_delete(tests, {})
 vim.fn.delete("tests", "rf")
-vim.cmd("doautocmd FocusGained")
-step("a change on disk is seen on return to the editor", shows("refund"))
+step("a deleted test verifies nothing, though its buffer is loaded", shows("refund"))
+step("nor after a restart", restarts_to("1 eval gap"))
+vim.api.nvim_buf_delete(tests, {})
 
 fix("def refund", is_preferred)
 step("an eval goes into a new file", shows())
+vim.api.nvim_buf_delete(vim.fn.bufnr("tests/test_"), { force = true })
+step("thrown away, it leaves no file", function()
+  return shows("refund")() and not vim.uv.fs_stat("tests")
+end)
+
+fix("def refund", is_preferred)
+step("it can be added again", shows())
 vim.cmd("silent wall")
-step("which can be saved", function()
+step("and saved", function()
   return #vim.fn.glob("tests/test_*.py", true, true) == 1
+end)
+
+local client = evalgap.clients()[1]
+client:stop()
+step("the server leaves", function()
+  return not vim.lsp.get_client_by_id(client.id)
 end)

@@ -1,39 +1,19 @@
 // The whole loop in VS Code. Run by ./run, inside a copy of the sample project.
 
 import assert from "node:assert/strict";
-import { execFileSync, spawn } from "node:child_process";
 import fs from "node:fs";
 import path from "node:path";
-import { setTimeout as sleep } from "node:timers/promises";
-import { chromium } from "playwright-core";
+import { inVSCode, read, scratch, until, which, write } from "./workbench.mjs";
 
-const PATIENCE = 180_000;
-const [codeServer, vsix, out] = process.argv.slice(2);
-const project = process.cwd();
-const scratch = (...names) => path.join(process.env.HOME, ...names);
-const which = (program) =>
-  execFileSync("sh", ["-c", 'command -v "$0"', program], { encoding: "utf8" }).trim();
-const read = (file) => (fs.existsSync(file) ? fs.readFileSync(file, "utf8") : "");
+const [codeServer, vsix, wheels, out] = process.argv.slice(2);
 const starts = () => read(scratch("starts")).split("\n").filter(Boolean).join(" ");
 
-function write(file, text, mode) {
-  fs.mkdirSync(path.dirname(file), { recursive: true });
-  fs.writeFileSync(file, text, { mode });
-}
-
-/** Puts the real evalgap in a folder, behind a script that notes each start. */
-function installIn(folder) {
-  const script = `#!/bin/sh\necho ${folder} >> '${scratch("starts")}'\nPATH='${process.env.PATH}' exec evalgap "$@"\n`;
-  write(scratch(folder, "evalgap"), script, 0o755);
-  return scratch(folder, "evalgap");
-}
-
-async function until(name, condition, patience = PATIENCE) {
-  for (const deadline = Date.now() + patience; Date.now() < deadline; await sleep(100)) {
-    const result = await condition();
-    if (result) return result;
-  }
-  throw new Error(`Timed out: ${name}`);
+/** Puts a real program in a folder, behind a script that notes each start and its process id. */
+function installIn(folder, program = "evalgap") {
+  const notes = `echo ${folder} >> '${scratch("starts")}'\necho $$ > "$0.pid"`;
+  const script = `#!/bin/sh\n${notes}\nexec '${which(program)}' "$@"\n`;
+  write(scratch(folder, program), script, 0o755);
+  return scratch(folder, program);
 }
 
 async function step(name, condition) {
@@ -41,165 +21,102 @@ async function step(name, condition) {
   console.log(`ok  ${name}`);
 }
 
-function startCodeServer() {
-  const settings = {
-    "workbench.startupEditor": "none",
-    "workbench.colorTheme": "Default Dark Modern",
-    "workbench.secondarySideBar.defaultVisibility": "hidden",
-    "chat.disableAIFeatures": true,
-    "breadcrumbs.enabled": false,
-    "editor.hover.above": false,
-    "editor.occurrencesHighlight": "off",
-    "editor.minimap.enabled": false,
-    "editor.stickyScroll.enabled": false,
-    "files.autoSave": "off",
-    "git.enabled": false,
-    "telemetry.telemetryLevel": "off",
-  };
-  write(scratch("data", "User", "settings.json"), JSON.stringify(settings));
-  fs.cpSync(path.join(import.meta.dirname, "python-stand-in"), scratch("extensions", "python"), {
-    recursive: true,
-  });
-  const entry = path.join(codeServer, "share/code-server/out/node/entry.js");
-  const base = [entry, "--user-data-dir", scratch("data"), "--extensions-dir", scratch("extensions")];
-  execFileSync(process.execPath, [...base, "--install-extension", vsix]);
+async function setUp(code) {
+  const setPath = (value) =>
+    write(scratch("data", "Machine", "settings.json"), JSON.stringify({ "evalgap.path": value }));
+  const ownCopies = () => fs.globSync(scratch("data/User/globalStorage/evalgap.evalgap/*/bin/evalgap"));
 
-  const flags =
-    "--bind-addr 127.0.0.1:0 --auth none --disable-telemetry --disable-update-check --disable-workspace-trust";
-  const log = fs.openSync(path.join(out, "code-server.log"), "w");
-  // VSCODE_CLI keeps a login shell from adding to this PATH, which has no evalgap yet.
-  const env = {
-    ...process.env,
-    PATH: scratch("path"),
-    VSCODE_CLI: "1",
-    TEST_INTERPRETER: scratch("venv", "python"),
-  };
-  return spawn(process.execPath, [...base, ...flags.split(" ")], {
-    env,
-    detached: true,
-    stdio: ["ignore", log, log],
-  });
-}
-
-class Workbench {
-  constructor(page) {
-    this.page = page;
-  }
-
-  async sees(selector, text) {
-    return (await this.page.locator(selector, { hasText: text }).filter({ visible: true }).count()) > 0;
-  }
-
-  counts(gaps) {
-    return this.sees(".statusbar-item", new RegExp(`\\b${gaps} eval gap`));
-  }
-
-  squiggles() {
-    return this.page.locator(".squiggly-warning, .squiggly-info").count();
-  }
-
-  /** Opens a menu. On a busy machine a key press can be lost, or the menu closed by a late redraw. */
-  async open(name, keys, isOpen) {
-    await until(name, async () => {
-      await this.page.keyboard.press("Escape");
-      await keys();
-      return until(name, isOpen, 8000).catch(() => false);
-    });
-  }
-
-  async quickOpen(query, row) {
-    const keys = async () => {
-      await this.page.keyboard.press("F1");
-      await this.page
-        .locator(".quick-input-box input")
-        .fill(query, { timeout: 5000 })
-        .catch(() => {});
-    };
-    await this.open(query, keys, () => this.sees(".quick-input-list .monaco-list-row.focused", row));
-    await this.page.keyboard.press("Enter");
-    await until(`${query} is taken`, async () => !(await this.sees(".quick-input-widget")));
-  }
-
-  command(title) {
-    return this.quickOpen(`>${title}`, title);
-  }
-
-  async goTo(text) {
-    const lines = read("support/tools.py").split("\n");
-    const line = lines.findIndex((each) => each.includes(text));
-    const column = lines[line].indexOf(text) + 2;
-    await this.quickOpen(`support/tools.py:${line + 1}:${column}`, "tools.py");
-    await until(`the cursor is on ${text}`, () =>
-      this.sees(".statusbar-item", `Ln ${line + 1}, Col ${column}`),
-    );
-  }
-
-  async openFixes(text, title) {
-    await this.goTo(text);
-    const keys = () => this.page.keyboard.press("Control+Period");
-    await this.open(`the fix ${title}`, keys, () => this.sees(".action-widget .monaco-list-row", title));
-  }
-
-  /** Rows are chosen with keys, since an overlay swallows clicks. */
-  async fix(text, title) {
-    await this.openFixes(text, title);
-    await until(`${title} is chosen`, async () => {
-      if (await this.sees(".action-widget .monaco-list-row.focused", title)) return true;
-      await this.page.keyboard.press("ArrowDown");
-    });
-    await this.page.keyboard.press("Enter");
-  }
-
-  async answer(prompt, text) {
-    await until(prompt, async () => {
-      const placeholder = await this.page.locator(".quick-input-box input").getAttribute("placeholder");
-      return this.sees(".quick-input-widget", placeholder === prompt ? undefined : prompt);
-    });
-    await this.page.locator(".quick-input-box input").fill(text);
-    await until(
-      text,
-      async () =>
-        !(await this.sees(".quick-input-list .monaco-list-row")) ||
-        this.sees(".quick-input-list .focused", text),
-    );
-    await this.page.keyboard.press("Enter");
-  }
-
-  row(text) {
-    return this.page.locator(".sidebar .monaco-list-row", { hasText: text }).first();
-  }
-
-  photograph(name) {
-    return this.page.screenshot({ path: path.join(out, `${name}.png`) });
-  }
-}
-
-async function loop(code) {
-  await step("without evalgap it says how to install it", () =>
-    code.sees(".notification-toast", "evalgap was not found"),
+  await step("without evalgap it offers to install it", () =>
+    code.sees(".notification-toast", "Install the copy"),
   );
   await step("the workspace cannot choose the program", () => starts() === "");
+  await code.press("Set Its Path");
+  await step("the path can be set in a remote window", () =>
+    code.sees(".setting-item", "Absolute path of the"),
+  );
+  await code.page.keyboard.press("Escape");
+  await code.command("View: Close All Editors");
+  setPath("~/mistyped/evalgap");
+  await step("a wrong path is named", () => code.sees(".notification-toast", scratch("mistyped", "evalgap")));
   await code.command("Clear All Notifications");
+  installIn("chosen");
+  setPath("~/chosen/evalgap");
+  await step("a path may start with ~", async () => starts() === "chosen" && code.counts(2));
+
+  setPath("");
+  await code.press("Install");
+  await step("installing names the Python that it lacks", () =>
+    code.sees(".notification-toast", "needs Python 3.11"),
+  );
+  await code.command("Clear All Notifications");
+  installIn("path", "python3");
+  await code.command("evalgap: Restart Server");
+  assert.deepEqual(ownCopies(), []);
+  await code.press("Install");
+  await step("with consent it installs its own copy", async () => ownCopies().length === 1 && code.counts(2));
+}
+
+async function verify(code) {
+  const title = "evalgap: Verify by Running the Evals";
+  await code.page.locator(".statusbar-item", { hasText: "2 eval gaps" }).click();
+  await code.row("Gaps", "refund").hover();
+  await step("in Restricted Mode the evals cannot be run", () =>
+    code.page.getByRole("button", { name: "Verify by Running" }).isDisabled(),
+  );
+  await code.trust();
+  fs.rmSync(scratch("starts"));
   await code.command("Toggle the Test Interpreter");
   await step("it is found in the selected environment", async () => starts() === "venv" && code.counts(2));
 
+  fs.copyFileSync(path.join(import.meta.dirname, "unreadable_eval.py"), "tests/test_by_running.py");
+  await step("an eval that cannot be read leaves a doubt", () =>
+    code.sees(".statusbar-item", "1 unconfirmed"),
+  );
+  write(scratch("hang"), "");
+  await code.command(title);
+  const test = await until("the eval runs", () => read(scratch("hang")));
+  await step("verifying starts the selected interpreter", () => starts() === "venv venv venv");
+  await step("it shows its progress", () => code.sees(".notification-toast", /Verifying: .+/));
+  await code.press("Cancel");
+  const ids = [test, read(scratch("venv", "evalgap.pid")).trim()];
+  await step("cancelling ends the evals", () => !ids.some((id) => fs.existsSync(`/proc/${id}`)));
+  fs.rmSync(scratch("hang"));
+  await code.command(title);
+  await step("a run settles the doubt", () => code.sees(".statusbar-item", /1 eval gap\s*$/));
+  await step("and says what it found", () => code.sees(".notification-toast", "By reading alone"));
+  await code.command("Clear All Notifications");
+  fs.rmSync("tests/test_by_running.py");
+  write(scratch("starts"), "venv\n");
+}
+
+async function loop(code) {
   await code.goTo("raise PermissionError");
   await step("the gaps are underlined", async () => (await code.squiggles()) === 2);
   await step("a lens counts verified outcomes", () =>
     code.sees(".codelens-decoration", /2\sof\s3\soutcomes/),
   );
-  await code.command("Focus on Behaviours View");
-  await code.row("refund").locator(".monaco-tl-twistie").click();
+  await step("Problems counts what the status bar does", () => code.sees("#status\\.problems", /0\s+2\s*$/));
+  await step("the side bar lists the gaps, worst first", async () => {
+    const rows = await code.rows("Gaps").allTextContents();
+    return /^delete_accounthigh · tools.py:6.*,refundhigh · tools.py:17[^,]*$/.test(rows.join());
+  });
+  await code.row("Behaviours", "refund").locator(".monaco-tl-twistie").click();
   await step(
     "the side bar has agent, unit and outcome",
     async () =>
-      (await code.sees(".sidebar .monaco-list-row", "support")) &&
-      code.sees(".sidebar .monaco-list-row", "PermissionError"),
+      (await code.row("Behaviours", "support").count()) && code.row("Behaviours", "PermissionError").count(),
   );
   await code.goTo("raise PermissionError");
   await code.command("Show or Focus Hover");
   await step("hover explains a gap", () => code.sees(".monaco-hover", "evalgap: high"));
   await code.photograph("hover");
+  await step("with the next step in view", async () => {
+    const hover = code.page.locator(".monaco-hover").filter({ visible: true });
+    const [box, advice] = await Promise.all(
+      [hover, hover.getByText("Add an eval")].map((each) => each.boundingBox()),
+    );
+    return advice.y + advice.height <= box.y + box.height;
+  });
   await code.openFixes("raise PermissionError", /^Add/);
   await code.photograph("quick-fix");
 
@@ -222,12 +139,17 @@ async function loop(code) {
   await code.fix("delete_account", "Undo: marked as not relevant");
   await step("it is still classified after a restart, and can be undone", () => code.counts(1));
 
-  await code.row("delete_account").hover();
-  await code.row("delete_account").getByLabel("Classify…").click();
-  await code.answer("Classify this gap", "Mark as already covered");
+  await code.classify("delete_account", "Mark as valid, for later");
+  await code.answer("Note (optional)", "after the launch", () => code.page.mouse.click(900, 620));
+  await step("clicking away keeps the decision and its note", () =>
+    code.sees(".statusbar-item", "1 for later"),
+  );
+  assert.match(read(".evalgap/decisions.jsonl"), /valid_later.*after the launch/);
+
+  await code.classify("delete_account", "Mark as already covered");
   await code.answer("Why?", "Alias or wrapper");
   await code.answer("Note (optional)", "see the staging suite");
-  await step("the side bar takes a reason and a note", () => code.counts(0));
+  await step("the side bar takes a reason and a note", () => code.sees(".statusbar-item", /0 eval gaps\s*$/));
   assert.match(read(".evalgap/decisions.jsonl"), /alias_or_wrapper.*see the staging suite/);
 
   write("support/extra.py", read("support/tools.py").split("support =")[0].replaceAll("def ", "def other_"));
@@ -241,36 +163,32 @@ async function loop(code) {
   await code.page.locator(".codelens-decoration a", { hasText: /3\sof\s3/ }).click();
   await code.answer("Go to eval", "test_refund_of_nothing");
   await step("the lens jumps to an eval", () => code.sees(".tab.active", "test_tools.py"));
+
+  fs.rmSync("tests", { recursive: true });
+  await step("a deleted test verifies nothing, though its tab is open", () => code.counts(3));
+  await code.command("Clear All Notifications");
+  await code.command("evalgap: Restart Server");
+  await until("the server restarts", async () => starts().endsWith("path path"));
+  await step("nor after a restart", () => code.sees(".notification-toast", "No evals were found"));
+  await code.command("View: Close All Editors");
+  await code.fix("refund(amount", /^Add/);
+  await step("an eval goes into a new file", () => code.counts(2));
+  await code.photograph("new-file");
+  await code.command("View: Revert and Close Editor");
+  await step("thrown away, it leaves no file", async () => (await code.counts(3)) && !fs.existsSync("tests"));
 }
 
 installIn("venv");
 write(".vscode/settings.json", JSON.stringify({ "evalgap.path": installIn("chosen-by-the-workspace") }));
-const server = startCodeServer();
-// Also when the run is timed out or interrupted.
-process.on("exit", () => server.exitCode === null && process.kill(-server.pid, "SIGKILL"));
-for (const signal of ["SIGINT", "SIGTERM"]) process.on(signal, () => process.exit(1));
-
-const [address] = await until("code-server listens", () =>
-  read(path.join(out, "code-server.log")).match(/http:\/\/127\.0\.0\.1:\d+/),
-);
-const browser = await chromium.launch({
-  executablePath: which("chromium"),
-  timeout: PATIENCE,
-  args: "--disable-gpu --disable-quic --no-first-run --disable-background-networking --disable-component-update --disable-sync".split(
-    " ",
-  ),
-});
-const page = await browser.newPage({ viewport: { width: 1200, height: 700 } });
-page.setDefaultTimeout(PATIENCE);
-const code = new Workbench(page);
-try {
-  await page.goto(`${address}/?folder=${encodeURIComponent(project)}`);
+// This PATH has no evalgap yet, nor any Python.
+const env = {
+  PATH: scratch("path"),
+  PIP_NO_INDEX: "1",
+  PIP_FIND_LINKS: wheels,
+  TEST_INTERPRETER: installIn("venv", "python"),
+};
+await inVSCode({ codeServer, vsix, out, env }, async (code) => {
+  await setUp(code);
+  await verify(code);
   await loop(code);
-} catch (error) {
-  process.exitCode = 1;
-  console.error(error, `\nA screenshot and the logs are in ${out}`);
-  await code.photograph("failure");
-  fs.cpSync(scratch("data", "logs"), path.join(out, "logs"), { recursive: true });
-}
-await browser.close();
-process.exit();
+});

@@ -45,6 +45,7 @@ async def test_hover_leads_with_the_severity_and_the_next_step_and_repeats_nothi
     assert heading == f"**evalgap: high · not verified** · {finding['stakes']}"
     assert step == finding["advice"]
     assert "".join(rest).count("not this way") == mentions
+    assert f"{editor.uri('tests/test_tools.py')}#L6" in rest[-1]
 
 
 async def test_words_from_the_code_do_not_become_markup(start):

@@ -70,8 +70,7 @@ async def test_without_a_watcher_any_change_on_disk_shows_by_itself(start):
     await editor.until(lambda: set(editor.gaps()) == {LIMIT, "lookup"})
 
 
-async def test_an_unedited_tab_gives_way_to_the_disk(start):
-    editor = await start()
+async def test_an_unedited_tab_gives_way_to_the_disk(editor):
     await editor.edit("app/tools.py")
     await editor.edit("tests/test_tools.py")
     await editor.write("tests/test_tools.py", TESTS + TEST_OF_ZERO)
@@ -86,11 +85,6 @@ async def test_an_unedited_tab_gives_way_to_the_disk(start):
     (editor.root / "app/tools.py").rename(editor.root / "app/shop.py")
     await editor.run(types.Command("", command="evalgap.rescan"))
     assert (set(editor.gaps()), set(editor.gaps("app/shop.py"))) == (set(), {"refund", "lookup"})
-
-    restarted = await start({})
-    item = types.TextDocumentItem(editor.uri("app/tools.py"), "python", 1, TOOLS)
-    restarted.client.text_document_did_open(types.DidOpenTextDocumentParams(item))
-    assert len(await restarted.settle(gapsOnly=True)) == 2
 
 
 @pytest.mark.parametrize(("is_saved", "gaps"), [(False, {LIMIT, "lookup"}), (True, {"refund", "lookup"})])

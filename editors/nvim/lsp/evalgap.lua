@@ -64,7 +64,11 @@ return {
       vim.diagnostic.config({ underline = underline }, vim.lsp.diagnostic.get_namespace(client.id))
     end
   end,
-  on_attach = function(_, buffer)
+  on_attach = function(client, buffer)
+    -- The server would take a deleted file's buffer for a new file that is not saved yet.
+    if not (vim.bo[buffer].modified or vim.uv.fs_stat(vim.api.nvim_buf_get_name(buffer))) then
+      client:notify("textDocument/didSave", { textDocument = { uri = vim.uri_from_bufnr(buffer) } })
+    end
     if vim.lsp.codelens.enable then
       vim.lsp.codelens.enable(true, { bufnr = buffer })
     end

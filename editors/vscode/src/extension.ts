@@ -1,9 +1,11 @@
 import * as vscode from "vscode";
+import { Installer } from "./installer";
 import { pythonExtension } from "./program";
 import type { Node } from "./protocol";
 import { Server } from "./server";
 import { StatusBar } from "./statusBar";
 import { GapList, Tree } from "./tree";
+import { verify } from "./verify";
 
 let server: Server;
 
@@ -12,12 +14,14 @@ export async function activate(context: vscode.ExtensionContext): Promise<void> 
   const statusBar = new StatusBar();
   const gaps = new GapList("evalgap.gaps", () => server.outline({ gapsOnly: true }));
   const tree = new Tree("evalgap.behaviors", () => server.outline({}));
-  server = new Server(context.extensionPath, log, [statusBar, gaps, tree]);
+  server = new Server(context.extensionPath, new Installer(context, log), log, [statusBar, gaps, tree]);
 
+  let following: vscode.Disposable | undefined;
   const followEnvironment = async () => {
     const environments = (await pythonExtension())?.environments;
-    environments?.onDidChangeActiveEnvironmentPath(() => server.follow(), undefined, context.subscriptions);
+    following ??= environments?.onDidChangeActiveEnvironmentPath(() => server.follow());
   };
+  const lookAgain = () => followEnvironment().then(() => server.follow());
 
   // The language client registers the server's own commands, evalgap.rescan among them.
   const { registerCommand, executeCommand } = vscode.commands;
@@ -27,6 +31,7 @@ export async function activate(context: vscode.ExtensionContext): Promise<void> 
     gaps,
     tree,
     registerCommand("evalgap.restart", () => server.restart()),
+    registerCommand("evalgap.verify", () => verify(server.program, log)),
     registerCommand("evalgap.showLog", () => log.show()),
     registerCommand("evalgap.tree.addEval", (node: Node) => executeCommand("evalgap.addEval", node.gap)),
     registerCommand("evalgap.tree.decide", (node: Node) => executeCommand("evalgap.decide", node.gap)),
@@ -34,7 +39,10 @@ export async function activate(context: vscode.ExtensionContext): Promise<void> 
     vscode.workspace.onDidChangeConfiguration(
       (change) => change.affectsConfiguration("evalgap.path") && server.restart(),
     ),
-    vscode.workspace.onDidGrantWorkspaceTrust(() => followEnvironment().then(() => server.follow())),
+    // The Python extension is enabled only some time after the folder is trusted.
+    vscode.workspace.onDidGrantWorkspaceTrust(lookAgain),
+    vscode.extensions.onDidChange(lookAgain),
+    { dispose: () => following?.dispose() },
   );
   await followEnvironment();
   await server.restart();

@@ -1,4 +1,4 @@
-// Finds the evalgap program.
+// Finds the evalgap program, and Python.
 
 import { constants } from "node:fs";
 import { access, stat } from "node:fs/promises";
@@ -7,7 +7,7 @@ import path from "node:path";
 import { PVSC_EXTENSION_ID, PythonExtension } from "@vscode/python-extension";
 import * as vscode from "vscode";
 
-const PROGRAM = process.platform === "win32" ? "evalgap.exe" : "evalgap";
+const PYTHONS = ["python3", "python", "py", "python3.14", "python3.13", "python3.12", "python3.11"];
 
 /** The user's own choice. Its scope is `machine`, so VS Code ignores a workspace's value. */
 export function configuredProgram(): string {
@@ -21,15 +21,22 @@ export async function openPathSetting(): Promise<void> {
   await vscode.commands.executeCommand(`workbench.action.${command}`, { query: "evalgap.path" });
 }
 
-export async function findProgram(): Promise<string | undefined> {
+/** `own` is where the extension's own copy would be, which is the last resort. */
+export async function findProgram(own: string): Promise<string | undefined> {
   const configured = configuredProgram();
-  const folders = configured ? [] : [...(await environmentFolders()), ...pathFolders()];
-  const candidates = [configured, ...folders.map((folder) => path.join(folder, PROGRAM))];
-  // A relative path could lead into the workspace.
-  for (const candidate of candidates.filter((each) => path.isAbsolute(each))) {
-    if (await isExecutable(candidate)) return candidate;
-  }
-  return undefined;
+  if (configured) return (await executables([configured]))[0];
+  const folders = [...scriptFolders(await selectedPython()), ...pathFolders()];
+  return (await executables([...folders.map((folder) => programIn(folder, "evalgap")), own]))[0];
+}
+
+/** The selected interpreter, then those on PATH. */
+export async function findPythons(): Promise<string[]> {
+  const onPath = PYTHONS.flatMap((name) => pathFolders().map((folder) => programIn(folder, name)));
+  return executables([(await selectedPython()) ?? "", ...onPath]);
+}
+
+export function programIn(folder: string, name: string): string {
+  return path.join(folder, process.platform === "win32" ? `${name}.exe` : name);
 }
 
 /** The Python extension, unless the folder is untrusted: it could hold the selected environment. */
@@ -38,18 +45,27 @@ export async function pythonExtension(): Promise<PythonExtension | undefined> {
   return PythonExtension.api().catch(() => undefined);
 }
 
-async function environmentFolders(): Promise<string[]> {
+export async function selectedPython(
+  folder = vscode.workspace.workspaceFolders?.[0],
+): Promise<string | undefined> {
   const environments = (await pythonExtension())?.environments;
-  if (!environments) return [];
-  const selected = environments.getActiveEnvironmentPath(vscode.workspace.workspaceFolders?.[0]);
-  const interpreter = (await environments.resolveEnvironment(selected))?.executable.uri?.fsPath;
-  if (!interpreter) return [];
-  // On Windows, conda and system installs keep scripts one folder below the interpreter.
-  return [path.dirname(interpreter), path.join(path.dirname(interpreter), "Scripts")];
+  const selected = await environments?.resolveEnvironment(environments.getActiveEnvironmentPath(folder));
+  return selected?.executable.uri?.fsPath;
+}
+
+/** On Windows, conda and system installs keep scripts one folder below the interpreter. */
+export function scriptFolders(python: string | undefined): string[] {
+  return python ? [path.dirname(python), path.join(path.dirname(python), "Scripts")] : [];
 }
 
 function pathFolders(): string[] {
   return (process.env.PATH ?? "").split(path.delimiter);
+}
+
+async function executables(candidates: string[]): Promise<string[]> {
+  // A relative path could lead into the workspace.
+  const found = await Promise.all(candidates.map((each) => path.isAbsolute(each) && isExecutable(each)));
+  return candidates.filter((_, index) => found[index]);
 }
 
 async function isExecutable(file: string): Promise<boolean> {

@@ -26,13 +26,7 @@ export interface Target {
 }
 
 export type State =
-  | "folder"
-  | "group"
-  | "covered"
-  | "partially_covered"
-  | "potentially_uncovered"
-  | "unavailable"
-  | "problem";
+  "folder" | "group" | "covered" | "partially_covered" | "potentially_uncovered" | "unavailable" | "problem";
 
 export type Severity = "high" | "medium" | "low";
 

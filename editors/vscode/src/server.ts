@@ -1,12 +1,15 @@
 // Starts, stops and talks to the language server.
 
+import { existsSync } from "node:fs";
 import * as vscode from "vscode";
 import { type InitializeParams, LanguageClient, State } from "vscode-languageclient/node";
+import type { Installer } from "./installer";
 import { configuredProgram, findProgram, openPathSetting } from "./program";
 import { ask, outline, statusChanged } from "./protocol";
 import type { Node, OutlineParams, Question, Status } from "./protocol";
 
-const INSTALL = "Install it with `pip install .` in a clone of evalgap, then restart the server.";
+const OFFER =
+  "Install the copy that comes with this extension? It gets an environment of its own, and pip downloads its dependencies.";
 
 export interface Display {
   show(status: Status): void;
@@ -21,26 +24,32 @@ class Client extends LanguageClient {
 }
 
 export class Server {
+  program?: string;
   private client?: Client;
-  private program?: string;
   private lastChange: Promise<void> = Promise.resolve();
 
   constructor(
     private readonly cwd: string,
+    private readonly installer: Installer,
     private readonly log: vscode.LogOutputChannel,
     private readonly displays: Display[],
   ) {}
 
   restart(): Promise<void> {
-    return this.inTurn(async () => this.run(await findProgram()));
+    return this.inTurn(async () => this.run(await this.find()));
   }
 
   /** Restarts only if another program should run now. */
   follow(): Promise<void> {
     return this.inTurn(async () => {
-      const program = await findProgram();
+      const program = await this.find();
       if (program !== this.program) await this.run(program);
     });
+  }
+
+  async install(): Promise<void> {
+    await this.installer.install();
+    await this.follow();
   }
 
   stop(): Promise<void> {
@@ -49,6 +58,10 @@ export class Server {
 
   async outline(params: OutlineParams): Promise<Node[]> {
     return this.client?.isRunning() ? this.client.sendRequest(outline, params) : [];
+  }
+
+  private async find(): Promise<string | undefined> {
+    return findProgram(await this.installer.program());
   }
 
   /** Two clients at once would both register the server's commands. */
@@ -62,9 +75,9 @@ export class Server {
   private async run(program: string | undefined): Promise<void> {
     await this.end();
     this.program = program;
-    if (!program) return this.reportMissing();
+    if (!program) return void this.reportMissing();
     this.log.info(`Starting ${program}`);
-    const client = new Client(
+    const client: Client = new Client(
       "evalgap",
       "evalgap",
       { command: program, args: ["server"], options: { cwd: this.cwd } },
@@ -76,6 +89,16 @@ export class Server {
         outputChannel: this.log,
         initializationOptions: () => vscode.workspace.getConfiguration("evalgap"),
         synchronize: { configurationSection: "evalgap" },
+        middleware: {
+          async didOpen(document, next) {
+            await next(document);
+            // The server would take a deleted file's tab for a new file that is not saved yet.
+            if (document.isDirty || existsSync(document.uri.fsPath)) return;
+            await client.sendNotification("textDocument/didSave", {
+              textDocument: { uri: `${document.uri}` },
+            });
+          },
+        },
       },
     );
     client.onNotification(statusChanged, (status) =>
@@ -101,16 +124,17 @@ export class Server {
     for (const display of this.displays) display.showFault(message, "evalgap.restart");
   }
 
-  private reportMissing(): void {
+  private async reportMissing(): Promise<void> {
     const configured = configuredProgram();
     const message = configured
       ? `The setting evalgap.path is not the absolute path of a program: ${configured}`
-      : `evalgap was not found in the selected Python environment or on PATH. ${INSTALL}`;
+      : "evalgap was not found in the selected Python environment or on PATH.";
     this.fail(message);
-    void vscode.window.showErrorMessage(message, "Restart Server", "Set Its Path").then((choice) => {
-      if (choice === "Restart Server") void this.restart();
-      else if (choice) void openPathSetting();
-    });
+    const choice = await (configured
+      ? vscode.window.showErrorMessage(message, "Set Its Path")
+      : vscode.window.showInformationMessage(`${message} ${OFFER}`, "Install", "Set Its Path"));
+    if (choice === "Install") await this.install();
+    else if (choice) await openPathSetting();
   }
 }
 

@@ -19,7 +19,8 @@ export class StatusBar implements vscode.Disposable {
       status.unavailable && `${count(status.unavailable, "behaviour")} could not be assessed`,
       status.unreadable && `${count(status.unreadable, "place")} could not be read`,
     ].filter(Boolean);
-    const icon = status.gaps || status.deferred ? "beaker" : doubts.length || status.unconfirmed ? "question" : "pass";
+    const icon =
+      status.gaps || status.deferred ? "beaker" : doubts.length || status.unconfirmed ? "question" : "pass";
     const summary = `${count(status.gaps, "gap")} in ${count(status.behaviors, "behaviour")}`;
     this.set(`$(${icon}) ${counts(status)}`, [summary, ...doubts].join("\n"));
   }

@@ -14,7 +14,8 @@ SOURCE = "evalgap"
 MOST_RELATED = 3
 
 
-def diagnostics(view: View, path: str) -> Iterator[types.Diagnostic]:
+def diagnostics(view: View, path: str, in_hover: bool) -> Iterator[types.Diagnostic]:
+    """One that the editor puts above the hover leaves its links to that, so that the advice stays in view."""
     underlined = set()
     for finding, decision in view.shown(path):
         if (place := view.placer(path).range(finding.span)) is None:
@@ -33,7 +34,7 @@ def diagnostics(view: View, path: str) -> Iterator[types.Diagnostic]:
             severity=_loudness(finding) if underline else types.DiagnosticSeverity.Hint,
             code=finding.code.value,
             source=SOURCE,
-            related_information=_related(view, finding) or None,
+            related_information=None if in_hover else _related(view, finding) or None,
             data={
                 "finding_id": finding.id,
                 "severity": finding.severity.value,
@@ -94,7 +95,8 @@ class Publisher:
         if before and before.made_from == made_from and not is_owed:
             return
         self._owed.discard(real)
-        now = self._sent[real] = _Sent(made_from, view.uri(path), list(diagnostics(view, path)))
+        found = list(diagnostics(view, path, self._editor.hovers_diagnostics))
+        now = self._sent[real] = _Sent(made_from, view.uri(path), found)
         if before and before.uri != now.uri:
             # First, since to the editor the two spellings may be one file.
             self._clear(before)

@@ -129,9 +129,7 @@ def _opened(ls: Server, params: types.DidOpenTextDocumentParams) -> None:
     opened = params.text_document
     if real := _real(opened.uri):
         text = opened.text.removeprefix("\ufeff")
-        # After a restart, a tab may be of a file that was deleted long ago.
-        is_edited = os.path.exists(real) and not is_saved(real, text)
-        ls.session.set_document(real, Document(opened.uri, text, opened.version, is_edited))
+        ls.session.set_document(real, Document(opened.uri, text, opened.version, not is_saved(real, text)))
         ls.session.look_again(real)
 
 

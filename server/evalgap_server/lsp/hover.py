@@ -46,7 +46,7 @@ class _Writer:
     view: View
     markdown: bool
     above: Sequence[Reviewed]
-    """The gaps whose diagnostics, with their reasons and closest evals, the editor puts in the same box."""
+    """The gaps whose diagnostics, which give the reason, the editor puts in the same box."""
 
     def explain(self, behavior: Behavior) -> Iterator[str]:
         """What to do comes first, since a long hover is cut off."""
@@ -62,6 +62,8 @@ class _Writer:
             yield f"{self._bold(f'evalgap: {verdict}')} · {self._text(name)}"
         if reviewed not in self.above:
             yield from self._reasons(assessment)
+        elif reviewed and (closest := dict.fromkeys(each.eval for each in reviewed.finding.closest)):
+            yield f"Closest: {', '.join(self._link(each.name, each.span) for each in closest)}"
             yield from filter(None, [how_often(snapshot.analysis, [behavior.id])])
         if outcomes := snapshot.outcomes.get(behavior.id):
             statuses = (snapshot.analysis.assessments[each.id].status for each in outcomes)

@@ -82,6 +82,16 @@ function M.restart()
   end
 end
 
+--- Runs the project's evals, on the files as they are saved.
+---@param arguments? string[] Those of `evalgap verify`.
+function M.verify(arguments)
+  require("evalgap.verify").start(arguments or {})
+end
+
+function M.cancel()
+  require("evalgap.verify").cancel()
+end
+
 --- A few words for a status line. Empty where there is no agent code.
 function M.status()
   local client = vim.lsp.get_clients({ name = "evalgap", bufnr = 0 })[1]

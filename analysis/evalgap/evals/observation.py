@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from enum import StrEnum, auto
 from typing import Final, NamedTuple
@@ -40,6 +40,11 @@ _OBSTACLES: Final = {
     Proof.TIMED_OUT: "timed out when rerun",
     Proof.FAILING: "did not pass",
 }
+
+
+def most_telling(proofs: Iterable[Proof]) -> Proof | None:
+    """One failure proves a check. That there is none takes every attempt."""
+    return min(proofs, key=lambda each: (each is not Proof.NOTICED, each is Proof.UNNOTICED), default=None)
 
 
 class Result(StrEnum):
@@ -89,6 +94,4 @@ class Observation:
         ]
         if not proofs and site is None and function in self.calls:
             return Proof.REACHED if self.result is Result.PASSED else Proof.FAILING
-        return min(
-            proofs, key=lambda each: (each is not Proof.NOTICED, each is Proof.UNNOTICED), default=None
-        )
+        return most_telling(proofs)

@@ -8,9 +8,8 @@ from typing import Final
 
 from evalgap.behaviors.catalog import Declared
 from evalgap.behaviors.units import Branch, UnitEntry
-from evalgap.evals.observation import Proof
+from evalgap.evals.observation import Observation, Proof, Result
 from evalgap.evals.trace import OutcomeHit, UnitCall
-from evalgap.index.source import FunctionKey
 from evalgap.interpreter.visits import Check
 from evalgap.matching import evidence as gathered
 from evalgap.matching.credit import (
@@ -44,38 +43,42 @@ _LACKS: Final = {
 
 
 _PROVED: Final = "is proved to check it: it fails when the result is altered"
-_BARE: Final = {"runs": "run", "reaches": "reach"}
+_VERBS: Final = {
+    UnitCall: ("runs", "run", "checks what it does"),
+    OutcomeHit: ("reaches", "reach", "checks it"),
+}
 
 
 def _level(by_agent: bool) -> EvalLevel:
     return EvalLevel.AGENT if by_agent else EvalLevel.UNIT
 
 
-def _proof(
-    known: gathered.EvidenceIndex, source: Eval, function: FunctionKey, hit: OutcomeHit | None = None
-) -> Proof | None:
-    if (seen := known.observed.get(source)) is None:
-        return None
-    return seen.proof_of(function, hit.site, hit.label) if hit else seen.proof_of(function)
+def _proof(seen: Observation | None, record: UnitCall | OutcomeHit) -> Proof | None:
+    place = (record.site, record.label) if isinstance(record, OutcomeHit) else ()
+    return seen.proof_of(record.function, *place) if seen else None
 
 
-def _checking(source: Eval, by_agent: bool, proof: Proof | None, reaches: str, checks: str) -> Evidence:
+def _checking(source: Eval, record: UnitCall | OutcomeHit, known: gathered.EvidenceIndex) -> Evidence:
+    reaches, reach, checks = _VERBS[type(record)]
     note = f"{reaches} it and {checks}"
-    if proof is Proof.NOTICED:
-        note = _PROVED
-    elif proof:
-        note = f"was observed to {_BARE[reaches]} it, and {checks}"
-    return Evidence(source, _level(by_agent), True, note, observed=bool(proof))
+    if proof := _proof(known.observed.get(source), record):
+        note = _PROVED if proof is Proof.NOTICED else f"was observed to {reach} it, and {checks}"
+    return Evidence(source, _level(record.by_agent), True, note, observed=bool(proof))
 
 
 def _reaching(
-    source: Eval, record: UnitCall | OutcomeHit, proof: Proof | None, reaches: str, lack: str
+    source: Eval, record: UnitCall | OutcomeHit, known: gathered.EvidenceIndex, lack: str
 ) -> Evidence:
-    note = f"{reaches if record.certain else f'may {_BARE[reaches]}'} it, and {lack}"
-    if proof is Proof.UNNOTICED:
+    (reaches, reach, _), seen = _VERBS[type(record)], known.observed.get(source)
+    note = f"{reaches if record.certain else f'may {reach}'} it, and {lack}"
+    if (proof := _proof(seen, record)) is Proof.UNNOTICED:
         note = f"{reaches} it, and is proved not to check it: it still passes when the result is altered"
     elif proof:
-        note = f"was observed to {_BARE[reaches]} it, and {proof.obstacle or lack}"
+        note = f"was observed to {reach} it, and {proof.obstacle or lack}"
+    elif seen and seen.result is not Result.PASSED:
+        note += (
+            f". It {'failed' if seen.result is Result.FAILED else 'was skipped'} in the last `evalgap verify`"
+        )
     return Evidence(source, _level(record.by_agent), False, note, observed=bool(proof))
 
 
@@ -150,11 +153,8 @@ def _assess_invocation(
     doubts: set[Problem],
     known: gathered.EvidenceIndex,
 ) -> Assessment:
-    key = entry.definition.key
     verifying = [
-        _checking(source, each.by_agent, _proof(known, source, key), "runs", "checks what it does")
-        for source, each in unit_evidence.calls
-        if verifies_unit(entry, each)
+        _checking(source, each, known) for source, each in unit_evidence.calls if verifies_unit(entry, each)
     ]
     if verifying or unit_evidence.expected_by:
         return _covered(
@@ -162,15 +162,14 @@ def _assess_invocation(
         )
     calls = sorted(unit_evidence.calls, key=lambda pair: (-pair[1].check, not pair[1].certain))
     reaching = [
-        _reaching(source, each, _proof(known, source, key), "runs", _LACKS[min(each.check, Check.LOOSE)])
-        for source, each in calls
+        _reaching(source, each, known, _LACKS[min(each.check, Check.LOOSE)]) for source, each in calls
     ]
     if doubts := doubts | _blind_spots(unit_evidence):
         return _unavailable(doubts, reaching)
     if reaching:
         return _partial(reaching, calls[0][1].check <= Check.WEAK and not unit_evidence.mentioned_by)
     unreached = _unreached(unit_evidence, entry.unit.kind.value)
-    if unreached.is_certain and known.is_settled_by_runs(key):
+    if unreached.is_certain and known.is_settled_by_runs(entry.definition.key):
         return replace(unreached, reason=f"{unreached.reason} A run of the evals observed no call of it.")
     return unreached
 
@@ -212,21 +211,14 @@ def _assess_branch(
         _hits(branch, own, entry),
         key=lambda pair: (not could_check(branch, pair[1]), -check_on(branch, pair[1]), not pair[1].certain),
     )
-    verifying = [
-        _checking(source, each.by_agent, _proof(known, source, each.function, each), "reaches", "checks it")
-        for source, each in hits
-        if verifies_outcome(branch, each)
-    ]
+    verifying = [_checking(source, each, known) for source, each in hits if verifies_outcome(branch, each)]
     routed = _expecting_route(branch, entry, known)
     if verifying or routed:
         return _covered(verifying + _notes(routed, "expects this route", verifies=True))
-    near = [
-        _reaching(source, each, _proof(known, source, each.function, each), "reaches", _lack(branch, each))
-        for source, each in hits
-    ]
+    near = [_reaching(source, each, known, _lack(branch, each)) for source, each in hits]
     calls = sorted([*unit.calls, *(own.calls if own is not unit else ())], key=lambda pair: -pair[1].check)
     for source, each in calls[:MAX_EVIDENCE]:
-        is_seen = bool(_proof(known, source, each.function))
+        is_seen = bool(_proof(known.observed.get(source), each))
         note = f"{'was observed to run' if is_seen else 'runs'} {entry.unit.subject}, but not this way"
         near.append(Evidence(source, _level(each.by_agent), False, note, observed=is_seen))
     near += _notes(

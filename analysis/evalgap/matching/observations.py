@@ -27,7 +27,7 @@ def with_observations(evals: Evals, observations: Sequence[Observation], codebas
     waiting = {(each.path, each.name): each for each in observations if each.format != COMMAND}
     traced, observed = [], {}
     for source, read in evals.traced:
-        is_run = (source.is_test or source.format == "script") and not read.idle
+        is_run = (source.is_test or source.format == "script") and not (read.idle and read.is_off)
         if is_run and (seen := waiting.pop((source.span.path, source.name), None)):
             observed[source], read = seen, _merged(read, seen, early)
         traced.append((source, read))
@@ -54,14 +54,20 @@ def _merged(read: Trace, seen: Observation, early: set[FunctionKey]) -> Trace:
         calls={_call(each, hits, read, seen) for each in seen.calls}
         | {each for each in read.calls if is_kept(each.function) and each.function not in seen.calls},
         hits=hits | {each for each in read.hits if is_kept(each.function) and each[:3] not in taken},
+        idle=None if Proof.NOTICED in seen.exits.values() else read.idle,
         doubts=set() if seen.is_whole else read.doubts,
     )
+
+
+def _unread_check(read: Trace) -> Check:
+    """An eval that can fail may check what it was not read to reach."""
+    return Check.NONE if read.idle else Check.LOOSE
 
 
 def _hit(exit: Exit, read: Trace, seen: Observation) -> OutcomeHit:
     proof, own = seen.exits[exit], [each for each in read.hits if each.function == exit.function]
     here = [each for each in own if each.site == exit.site and exit.label in (None, each.label or exit.label)]
-    guess = OutcomeHit(*exit, False, Check.LOOSE, by_agent=bool(read.runs))
+    guess = OutcomeHit(*exit, False, _unread_check(read), by_agent=bool(read.runs))
     best = max(here, key=lambda each: (each.check, each.certain, each.effects), default=guess)
     # An assertion that fits several outcomes checks the one that was taken, if it was the only one.
     rivals = [other for other in seen.exits if other != exit and other.function == exit.function]
@@ -76,7 +82,7 @@ def _hit(exit: Exit, read: Trace, seen: Observation) -> OutcomeHit:
 
 def _call(function: FunctionKey, hits: set[OutcomeHit], read: Trace, seen: Observation) -> UnitCall:
     own = [each for each in hits if each.function == function]
-    guess = UnitCall(function, False, Check.LOOSE, bool(read.runs), leaves=bool(own))
+    guess = UnitCall(function, False, _unread_check(read), bool(read.runs), leaves=bool(own))
     calls = (each for each in read.calls if each.function == function and not each.blind)
     best = max(calls, key=lambda each: (each.check, each.certain), default=guess)
     proof = seen.proof_of(function)

@@ -58,12 +58,16 @@ class Logs:
         self.current: set[Name] = set()
         """Left out, as their evidence holds."""
         self.written: set[str] = set()
+        self.databases: set[str] = set()
         self.listened: set[int] = set()
         self.stale: dict[str, str] = {}
         """For a project's file, an installed one that differs and ran in its place."""
         self.libraries: dict[str, None] = {}
-        self.sessions: list[Launch] = []
-        self.command: Launch | None = None
+        self.sessions: list[tuple[Launch, set[Name]]] = []
+        """Each pytest, with the tests that it or its workers collected."""
+        self.commands: list[Launch] = []
+        """The process that is the command itself, if it is Python."""
+        self._names: dict[str, set[Name]] = defaultdict(set)
         self.is_probed = False
         self.has_all_cases = True
         for path in sorted(folder.glob("*.log")):
@@ -71,6 +75,7 @@ class Logs:
 
     def _read(self, path: Path) -> None:
         owner, open_scopes, collected = 0, [self.outside], Counter[Name]()
+        names: set[Name] = set()
         fixtures: dict[tuple[str, str], Events] = defaultdict(Events)
         for line in path.read_bytes().splitlines():
             try:
@@ -79,12 +84,13 @@ class Logs:
                 self.outside.unseen.add(True)
                 continue
             match kind, *facts:
-                case "session", launch, has_all_cases:
-                    owner = process
-                    self.sessions += [Launch(*launch)] if launch else []
+                case "session", leader, launch, has_all_cases:
+                    owner, names = process, self._names[leader]
+                    self.sessions += [(Launch(*launch), names)] if launch else []
                     self.has_all_cases &= has_all_cases
                 case "collected", file, name:
                     collected[file, name] += 1
+                    names.add((file, name))
                 case ("began",):
                     open_scopes.append(Events())
                 case "fixture", name, base:
@@ -115,6 +121,8 @@ class Logs:
                 getattr(events, kind).add(detail)
             case "wrote", path, _:
                 self.written.add(path)
+            case "database", path:
+                self.databases.add(path)
             case "listened", port:
                 self.listened.add(port)
             case "stale", path, copy:
@@ -125,4 +133,4 @@ class Logs:
                 self.libraries.update(dict.fromkeys(libraries))
             case "started", launch:
                 self.is_probed = True
-                self.command = Launch(*launch) if launch else self.command
+                self.commands += [Launch(*launch)] if launch else []

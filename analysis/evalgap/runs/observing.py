@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import posixpath
+import time
 from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import replace
 from functools import cache
 from typing import Final
 
@@ -29,8 +31,13 @@ _SETTINGS: Final = ("pytest.ini", ".pytest.ini", "pytest.toml", ".pytest.toml", 
 
 
 class Observer:
-    def __init__(self, logs: Logs, codebase: Codebase, watched: Mapping[Definition, list[Site]]) -> None:
-        self._logs, self._codebase = logs, codebase
+    def __init__(
+        self, logs: Logs, codebase: Codebase, watched: Mapping[Definition, list[Site]], began: float
+    ) -> None:
+        self.logs, self._codebase, self._began = logs, codebase, began
+        self.seconds = time.time() - began
+        self.edited: set[Part] = set()
+        """Data that the run read, and that something else changed meanwhile."""
         self.sites = {site.place: site for sites in watched.values() for site in sites}
         self._units = {place_of(each, each.node): each.key for each in watched}
         self._functions_in = cache(self._functions_by_place)
@@ -56,18 +63,25 @@ class Observer:
         )
 
     def tests(self) -> Iterator[Record]:
-        for name, cases in self._logs.cases.items():
+        for name, cases in self.logs.cases.items():
             if name[0] in self._codebase.contents:
                 yield self._test(name, cases)
 
     def command(self, path: str, name: str, format: str, digest: str, result: Result) -> Record:
-        events, is_whole = self._logs.outside, format != COMMAND and result is Result.PASSED
+        events, is_whole = self.logs.outside, format != COMMAND and result is Result.PASSED
         exits = dict.fromkeys(
             self.exits(events.left), Proof.REACHED if result is Result.PASSED else Proof.FAILING
         )
         is_whole = is_whole and self._is_all_seen(events)
         seen = Observation(path, name, format, result, is_whole, self._calls(events), exits, digest)
         return Record(seen, (self._shared, frozenset(self.loaded.values())))
+
+    def outside_tests(self) -> Iterator[Record]:
+        """What ran as the tests loaded is no eval, so it neither fails nor is rerun."""
+        seen, rests_on = self.command("", "Loading the tests", COMMAND, "pytest", Result.SKIPPED)
+        if seen.calls:
+            exits = dict.fromkeys(seen.exits, Proof.UNCLEAR)
+            yield Record(replace(seen, path=min(seen.calls).path, exits=exits), rests_on)
 
     def _test(self, name: Name, cases: list[Case]) -> Record:
         events, exits = Events(), dict[Exit, Proof]()
@@ -76,13 +90,13 @@ class Observer:
             proof = Proof.REACHED if case.result == "passed" else Proof.FAILING
             exits |= dict.fromkeys(self.exits(case.events.left), proof)
         results = {each.result for each in cases}
-        has_all = self._logs.has_all_cases and len({each.id for each in cases}) >= self._logs.collected[name]
+        has_all = self.logs.has_all_cases and len({each.id for each in cases}) >= self.logs.collected[name]
         result = Result.PASSED if has_all and results == {"passed"} else Result.SKIPPED
         result = Result.FAILED if "failed" in results else result
         is_whole = result is Result.PASSED and self._is_all_seen(events)
         seen = Observation(*name, "pytest", result, is_whole, self._calls(events), exits)
         for process in [*events.processes]:
-            events.add(self._logs.by_process[process])
+            events.add(self.logs.by_process[process])
         own = {*self._parts(events), *(self._test_function(name[0], each.function) for each in cases)}
         paths = frozenset([name[0]])
         paths |= self._conftests(paths) | {each.path for each in own} | {path for path, _ in events.loaded}
@@ -111,14 +125,25 @@ class Observer:
 
     def _is_all_seen(self, events: Events) -> bool:
         """A server that was running already may be this very code."""
-        is_unseen = self.unprobed or events.unseen or self._logs.outside.unseen
-        return not is_unseen and events.connected <= self._logs.listened
+        is_unseen = self.unprobed or events.unseen or self.logs.outside.unseen
+        return not is_unseen and events.connected <= self.logs.listened
 
     def _parts(self, events: Events) -> Iterator[Part]:
-        contents = self._codebase.contents
         yield from self.functions(events.entered)
-        yield from (Part(each, WHOLE) for each in events.read - self._logs.written if contents.in_scope(each))
+        yield from (Part(each, WHOLE) for each in events.read - self.logs.written if self._is_input(each))
         yield from (Part(each, LISTING) for each in events.listed)
+
+    def _is_input(self, path: str) -> bool:
+        """Whether it is in scope, and is not the run's own work."""
+        contents = self._codebase.contents
+        if not contents.in_scope(path):
+            return False
+        file = contents.source.root / path
+        is_changed = file.is_file() and file.stat().st_mtime > self._began
+        if is_changed and (path in self.logs.databases or not contents.can_link(path)):
+            return False
+        self.edited.update([Part(path, WHOLE)] if is_changed else ())
+        return True
 
     def _part_loaded(self, path: str, events: Events) -> Part:
         if self._codebase.file(path).is_test:

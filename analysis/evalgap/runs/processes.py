@@ -10,6 +10,7 @@ import sys
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
+from importlib.util import decode_source
 from pathlib import Path
 from typing import Any, Final
 
@@ -18,6 +19,7 @@ from evalgap.index.source import Definition
 from evalgap.runs.logs import Launch, Name
 from evalgap.runs.probe.watch import checksum
 from evalgap.runs.sites import Site
+from evalgap.syntax import split_lines
 
 PACKAGE: Final = "_evalgap_probe"
 JOB_VARIABLE: Final = "EVALGAP_RERUN"
@@ -64,12 +66,10 @@ def set_up_probe(
     source, with_units = codebase.contents.source, {each.key.path for each in watched}
     files, by_name = {}, defaultdict(list)
     for path in (each for each in codebase.paths if each.endswith(".py")):
-        with suppress(OSError):
+        with suppress(OSError, SyntaxError, ValueError):
             file, data = codebase.file(path), source.read(path)
-            # The places in the plan are those of the text that was analysed.
-            is_same = path not in with_units or data.decode(errors="ignore").count("\n") == file.text.count(
-                "\n"
-            )
+            # The plan's places are in the text that was analysed.
+            is_same = split_lines(decode_source(data)) == file.lines
             facts = {"is_test": file.is_test, "has_units": path in with_units}
             files[path] = {"checksum": checksum(data) if is_same else None, **facts}
             by_name[path.rpartition("/")[2]].append(path)

@@ -2,144 +2,104 @@
 
 from __future__ import annotations
 
-import json
-import os
-import select
-import subprocess
-from collections import defaultdict
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import ExitStack, contextmanager
-from pathlib import Path
-from typing import Any, BinaryIO, Final, NamedTuple
+from collections import Counter, defaultdict
+from collections.abc import Callable, Container, Iterator, Mapping, Sequence
+from dataclasses import replace
+from functools import cache
+from typing import Final
 
-from evalgap.evals.observation import Exit, Proof
-from evalgap.runs.logs import Launch, Name
+from evalgap.evals.observation import Exit, Proof, most_telling
+from evalgap.model import Analysis
 from evalgap.runs.observing import Observer
-from evalgap.runs.processes import JOB_VARIABLE, started
+from evalgap.runs.reruns import Candidate, Reruns
+from evalgap.runs.store import Key, Record
 
-SPARE_SECONDS: Final = 10
-SLOWDOWN: Final = 3
-"""A rerun times out after so many times the first run's time, and the spare seconds."""
+MAX_DERAILED: Final = 3
+"""An alteration is given up once so many evals have not got to an assertion with it."""
 _OBSTACLES: Final = {"fenced": Proof.FENCED, "timed_out": Proof.TIMED_OUT}
 
-Answer = dict[str, Any]
 
-
-class Candidate(NamedTuple):
-    """A case that may reach an outcome."""
-
-    id: str
-    seconds: float
-    exits: frozenset[Exit] | None
-    """None if it was observed by an earlier `verify`, which keeps no cases."""
-
-
-class Stopped(Exception):
-    """The process that reruns evals has gone, or does not answer."""
-
-
-class Reruns:
-    """A fenced process that has loaded the evals, and runs each in a fork of itself."""
-
-    def __init__(self, orders: BinaryIO, answers: BinaryIO, folder: Path, seconds: float) -> None:
-        self._orders, self._answers, self._folder = orders, answers, folder
-        self._plain: dict[str, Answer] = {}
-        self._is_steady: dict[str, bool] = {}
-        self._numbers: dict[str, int] = {}
-        self.count = 0
-        self.cases: dict[Name, list[str]] = defaultdict(list)
-        for id, path, name in self._answer(seconds):
-            self.cases[path, name].append(id)
-
-    def _answer(self, seconds: float) -> Any:
-        if not (select.select([self._answers], [], [], seconds)[0] and (line := self._answers.readline())):
-            raise Stopped
-        return json.loads(line)
-
-    def run(self, case: Candidate, target: str = "", alteration: str = "") -> Answer:
-        steps = self._folder / f"{self._numbers.setdefault(case.id, len(self._numbers))}.steps"
-        seconds = SPARE_SECONDS + SLOWDOWN * case.seconds
-        order = {"case": case.id, "target": target, "alteration": alteration, "seconds": seconds}
-        self.count += 1
-        try:
-            self._orders.write(f"{json.dumps(order | {'steps': str(steps)})}\n".encode())
-        except BrokenPipeError:
-            raise Stopped from None
-        answer: Answer = self._answer(seconds + SPARE_SECONDS)
-        return answer
-
-    def plainly(self, case: Candidate) -> Answer:
-        if case.id not in self._plain:
-            self._plain[case.id] = self.run(case)
-        return self._plain[case.id]
-
-    def is_steady(self, case: Candidate) -> bool:
-        """Whether it passes once more, now that it has failed."""
-        if case.id not in self._is_steady:
-            self._is_steady[case.id] = self.run(case)["end"] == "passed"
-        return self._is_steady[case.id]
-
-
-@contextmanager
-def reruns_of(folder: Path, launch: Launch, job: Mapping[str, object], seconds: float) -> Iterator[Reruns]:
-    scratch = folder / "tmp"
-    scratch.mkdir(exist_ok=True)
-    with ExitStack() as stack:
-        (their_orders, orders), (answers, their_answers) = os.pipe(), os.pipe()
-        ours = stack.enter_context(open(orders, "wb", buffering=0)), stack.enter_context(open(answers, "rb"))
-        pipes = {"orders": their_orders, "answers": their_answers, "folder": str(scratch)}
-        (folder / "job.json").write_text(json.dumps({**job, **pipes}))
-        launch = launch._replace(environment={**launch.environment, JOB_VARIABLE: str(folder / "job.json")})
-        output = stack.enter_context((folder / "reruns.txt").open("wb"))
-        theirs = their_orders, their_answers
-        stack.enter_context(started(folder, launch, stdout=output, stderr=subprocess.STDOUT, pass_fds=theirs))
-        for each in theirs:
-            os.close(each)
-        stack.callback(ours[0].close)
-        yield Reruns(*ours, scratch, SPARE_SECONDS + SLOWDOWN * seconds)
+def untried(records: Mapping[Key, Record], among: Container[Key]) -> dict[Exit, list[Key]]:
+    """The outcomes that no eval is proved to check, each with the evals that may yet be."""
+    proofs = [(key, *pair) for key, each in records.items() for pair in each.observation.exits.items()]
+    noticed = {exit for _, exit, proof in proofs if proof is Proof.NOTICED}
+    found = defaultdict(list)
+    for key, exit, proof in proofs:
+        if proof is Proof.REACHED and exit not in noticed and key in among:
+            found[exit].append(key)
+    return dict(sorted(found.items(), key=lambda pair: (*pair[0][:2], pair[0].label or "")))
 
 
 class Prover:
+    """Writes what it finds into the records."""
+
     def __init__(
-        self, reruns: Reruns, observer: Observer, on_entered: Callable[[Name, list[str]], None]
+        self, reruns: Reruns, observer: Observer, records: dict[Key, Record], analysis: Analysis
     ) -> None:
-        """`on_entered` learns the functions that an eval enters when it runs alone."""
-        self._reruns, self._observer, self._on_entered = reruns, observer, on_entered
+        self._reruns, self._observer, self._records, self._analysis = reruns, observer, records, analysis
+        self._sites = {(each.definition.key, each.number): each for each in observer.sites.values()}
+        self._cases_of: Callable[[Key], list[Candidate]] = cache(self._cases)
+        self._derailed = Counter[tuple[str, str]]()
 
-    def proof(self, exit: Exit, name: Name, cases: Sequence[Candidate]) -> Proof:
-        proofs: list[Proof] = []
-        for case in sorted(cases, key=lambda each: each.seconds):
-            if case.exits is None or exit in case.exits:
-                proofs += self._attempts(exit, name, case)
-                if Proof.NOTICED in proofs:
-                    return Proof.NOTICED
-        return next(
-            (each for each in proofs if each is not Proof.UNNOTICED), proofs[0] if proofs else Proof.FLAKY
+    def prove(self, exit: Exit, keys: Sequence[Key]) -> None:
+        assessments = map(self._analysis.assessments.__getitem__, self._sites[exit[:2]].behavior_ids)
+        checking = (each.eval for it in assessments for each in it.evidence if each.verifies)
+        likely = {(each.span.path, each.name) for each in checking}
+
+        def cost(key: Key) -> tuple[bool, float]:
+            """One failure is enough, so those that are read to check it come first."""
+            return key[:2] not in likely, sum(each.seconds for each in self._cases_of(key))
+
+        for key in sorted(keys, key=cost):
+            proofs = []
+            for proof in (each for case in self._cases_of(key) for each in self._attempts(exit, key, case)):
+                proofs.append(proof)
+                if proof is Proof.NOTICED:
+                    break
+            seen, rests_on = self._records[key]
+            # If no case got there, it could not be loaded, or it needs the evals before it.
+            proof = most_telling(proofs) or (Proof.FLAKY if self._cases_of(key) else Proof.FENCED)
+            self._records[key] = Record(replace(seen, exits={**seen.exits, exit: proof}), rests_on)
+            if proof is Proof.NOTICED:
+                return
+
+    def _cases(self, key: Key) -> list[Candidate]:
+        if key[2]:
+            return [Candidate("", self._observer.seconds, None)]
+        first = {each.id: each for each in self._observer.logs.cases.get(key[:2], ())}
+        cases = (
+            Candidate(id, first[id].seconds, frozenset(self._observer.exits(first[id].events.left)))
+            if id in first
+            else Candidate(id, 1, None)
+            for id in self._reruns.cases[key[:2]]
         )
+        return sorted(cases, key=lambda each: each.seconds)
 
-    def _attempts(self, exit: Exit, name: Name, case: Candidate) -> Iterator[Proof]:
+    def _attempts(self, exit: Exit, key: Key, case: Candidate) -> Iterator[Proof]:
+        if case.exits is not None and exit not in case.exits:
+            return
         plain = self._reruns.plainly(case)
         if plain["end"] != "passed":
             yield _OBSTACLES.get(plain["end"], Proof.FLAKY)
             return
-        self._on_entered(name, plain["entered"])
-        targets = {
-            target: choices
-            for target, *left, choices in plain["choices"]
-            if exit in self._observer.exits([tuple(left)])
-        }
+        # Alone, it runs code whose result it first took over from an earlier eval.
+        seen, rests_on = self._records[key]
+        if more := frozenset(self._observer.functions(plain["entered"])).difference(*rests_on):
+            self._records[key] = Record(seen, (*rests_on, more))
+        targets = [each for each in plain["choices"] if exit in self._observer.exits([tuple(each[1:3])])]
         if not targets and case.exits is not None:
             yield Proof.FLAKY
-        for target, (broad, narrow) in targets.items():
-            proofs = list(self._until_noticed(case, target, broad)) or [Proof.UNCLEAR]
-            if Proof.UNCLEAR in proofs and Proof.NOTICED not in proofs:
-                proofs += self._until_noticed(case, target, narrow)
-            # One route of several that are picked at once is not altered by itself.
-            yield from proofs if "\n" not in target else [Proof.UNCLEAR]
+        for target, _, _, (broad, narrow) in targets:
+            # One route of several that are picked at once cannot be altered by itself.
+            proofs = list(self._until_noticed(case, target, broad if "\n" not in target else ()))
+            yield from proofs or [Proof.UNCLEAR]
+            if Proof.UNCLEAR in proofs:
+                yield from self._until_noticed(case, target, narrow)
 
     def _until_noticed(self, case: Candidate, target: str, alterations: Sequence[str]) -> Iterator[Proof]:
         for alteration in alterations:
-            yield (proof := self._trial(case, target, alteration))
+            is_hopeless = self._derailed[target, alteration] == MAX_DERAILED
+            yield (proof := Proof.UNCLEAR if is_hopeless else self._trial(case, target, alteration))
             if proof not in (Proof.UNNOTICED, Proof.UNCLEAR):
                 return
 
@@ -148,6 +108,7 @@ class Prover:
         if answer["end"] == "passed":
             return Proof.UNNOTICED if answer["is_altered"] and not answer["is_partial"] else Proof.UNCLEAR
         if answer["end"] != "failed":
+            self._derailed[target, alteration] += 1
             return _OBSTACLES.get(answer["end"], Proof.UNCLEAR)
         fails_again = answer["is_altered"] and self._reruns.run(case, target, alteration)["end"] == "failed"
         return Proof.NOTICED if fails_again and self._reruns.is_steady(case) else Proof.FLAKY

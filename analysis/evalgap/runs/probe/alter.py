@@ -66,6 +66,20 @@ class Withheld:
         self._look(True)
         return self is other
 
+    def __lt__(self, other: Any) -> Any:
+        self._look(True)
+        return self._value < other
+
+    def __gt__(self, other: Any) -> Any:
+        self._look(True)
+        return self._value > other
+
+    def __le__(self, other: Any) -> bool:
+        return not self > other
+
+    def __ge__(self, other: Any) -> bool:
+        return not self < other
+
     def __contains__(self, _: object) -> bool:
         self._look(True)
         return False
@@ -85,27 +99,28 @@ class Withheld:
         return self
 
 
-def alterations(value: Any, kind: str) -> list[str]:
-    """Those that would change this value, the most telling first.
+def alterations(value: Any, kind: str, is_for_library: bool) -> tuple[list[str], list[str]]:
+    """Those that would change this value, the most telling first. Then those of one field at a time, for
+    when all at once derail the run before it gets to an assertion.
 
     `kind` is "result", "failure", "refusal" or "route".
     """
-    if kind == "route":
-        return ["whole"]
-    names = {"result": ["text", "flags", "error"], "failure": ["text", "flags"], "refusal": ["text"]}[kind]
-    found = [name for name in names if altered(value, kind, name, lambda _: None) is not value]
-    # A plain text has been altered in full.
-    return found if kind == "result" and type(value) is str and value[:1] != "{" else [*found, "whole"]
-
-
-def narrower_alterations(value: Any, kind: str) -> list[str]:
-    """One field at a time, for when all at once derail the run before it gets to an assertion."""
-    fields = _fields_of(value)
-    names = [
-        f"{name} {number}" for number in range(min(len(fields), MAX_FIELDS)) for name in ("text", "flags")
-    ]
-    is_apt = len(fields) > 1 and kind in ("result", "failure")
-    return [name for name in names if is_apt and altered(value, kind, name, lambda _: None) is not value]
+    count = len(_fields_of(value))
+    fields = range(min(count, MAX_FIELDS) if count > 1 else 0)
+    broad = {"result": ["text", "flags", "error"], "failure": ["text", "flags"], "refusal": ["text"]}.get(
+        kind, []
+    )
+    narrow = [f"{name} {number}" for number in fields for name in broad[:2]]
+    broad, narrow = (
+        [name for name in names if altered(value, kind, name, lambda _: None) is not value]
+        for names in (broad, narrow)
+    )
+    if kind == "result" and type(value) is str and not value.startswith(("{", "[")):
+        return broad, narrow  # It has been altered in full.
+    if is_for_library and kind == "result" and type(value) is dict and value:
+        return [*broad, "keys"], narrow
+    # A framework may take anything but `False` itself for consent.
+    return broad if is_for_library and isinstance(value, bool) else [*broad, "whole"], narrow
 
 
 def altered(value: Any, kind: str, alteration: str, look: Look) -> Any:
@@ -113,6 +128,8 @@ def altered(value: Any, kind: str, alteration: str, look: Look) -> Any:
     name, _, field = alteration.partition(" ")
     if name == "whole":
         return Withheld(value, look)
+    if name == "keys":
+        return {f"{NOISE}{number}": each for number, each in enumerate(value.values())}
     change = _Change(name, kind == "result", look)
     if not field:
         return change.of(value, 0)
@@ -144,7 +161,10 @@ class _Change:
         if isinstance(value, str):
             return self._text(value, depth)
         if isinstance(value, int | float):
-            return {"text": value + 1, "error": 0}.get(self._name, value) if self._is_result else value
+            # Past an upper bound, or below a lower one, and never to zero, which only says that it is absent.
+            smaller = value / 1000 if isinstance(value, float) else min(value, 1)
+            new = {"text": 3 * value + 7, "error": smaller}.get(self._name, value)
+            return new if self._is_result and new != value else value
         if type(value) in (list, tuple):
             items = [self.of(each, depth + 1) for each in value]
             if type(value) is list and self._name == "text" and self._is_result:

@@ -38,7 +38,7 @@ _CALLS = {
 _CREATE_RULESET, _ADD_RULE, _RESTRICT_SELF = 444, 445, 446
 _LOAD, _IF_EQUAL, _IF_AT_LEAST, _IF_ANY_BIT, _RETURN = 0x20, 0x15, 0x35, 0x45, 0x06
 _ALLOW, _KILL, _REFUSE, _MISSING = 0x7FFF0000, 0x80000000, 0x50000 | 13, 0x50000 | 38
-_CLONE_THREAD, _NO_NEW_PRIVILEGES = 0x10000, 38
+_CLONE_THREAD, _DUMPABLE, _NO_NEW_PRIVILEGES = 0x10000, 4, 38
 _FROM_PYTHON = 0x0E7A16A9
 """A spare argument that marks the sockets whose use Python audits. Native code can open no other."""
 _WRITES = os.O_WRONLY | os.O_RDWR | os.O_CREAT | os.O_TRUNC
@@ -122,8 +122,11 @@ class Fence:
 
     def build(self) -> None:
         """Must come before any thread starts."""
-        ctypes.CDLL(None).prctl(_NO_NEW_PRIVILEGES, *map(ctypes.c_ulong, (1, 0, 0, 0)))
-        _limit_writes(list(self._folders))
+        # A process that the kernel ends must leave no core dump.
+        for option, value in ((_DUMPABLE, 0), (_NO_NEW_PRIVILEGES, 1)):
+            ctypes.CDLL(None).prctl(option, *map(ctypes.c_ulong, (value, 0, 0, 0)))
+        # Locks between threads are files there. Python's own writes to it still meet the fence.
+        _limit_writes([*self._folders, *filter(os.path.isdir, ["/dev/shm"])])
         # Looking up "localhost" tries local and datagram sockets, and does without them.
         sockets = [
             *_if_argument(3, _IF_EQUAL, _FROM_PYTHON, _ALLOW),

@@ -35,10 +35,14 @@ from .fence import Fence
 from .watch import FOLDER, Probe, eval_of, hook, read
 
 MAX_STEPS = 1_000_000
+NEXT = "next "
+"""Before an alteration of what follows a route."""
 MAX_SAMPLES = 20
 """How many values of one outcome are looked at for ways to alter them."""
-_CHECKERS = re.compile(r"test|mock|eval|snapshot|assert|syrupy|pluggy")
-"""In the name of a library, or of one of its files, that checks for an eval."""
+_CHECKERS = re.compile(
+    r"(?<![a-z])((py|unit)?test(s|ing)?|mock|(deep|agent|open)?evals?|evaluation|snapshot|syrupy)\b"
+)
+"""In the name of a library's module that checks for an eval."""
 
 
 class Rerun(Probe):
@@ -56,6 +60,8 @@ class Rerun(Probe):
         self._choices: dict[tuple[str, str | None], list[dict[str, None]]] = {}
         """For each outcome that was reached, the broad and the narrow ways to alter it."""
         self._samples: dict[object, int] = defaultdict(int)
+        self._routes: list[tuple[str, str | None]] = []
+        """Those picked since the last other outcome."""
         self._errors: list[BaseException] = []
         self._is_altered = self._is_partial = False
 
@@ -91,6 +97,7 @@ class Rerun(Probe):
                 self._steps.clear()
                 self._samples.clear()
                 self._choices.clear()
+                self._routes.clear()
                 self._expected = marshal.loads(read(order["steps"])) if order["alteration"] else {}
                 random.seed(0)
                 return
@@ -131,7 +138,8 @@ class Rerun(Probe):
         _exit(0)
 
     def fail(self, error: BaseException | None, otherwise: str = "crashed") -> NoReturn:
-        self.end("failed" if error and self._is_failed_check(error) else otherwise)
+        is_denied = isinstance(error, PermissionError) and not self._is_altered
+        self.end("failed" if error and self._is_failed_check(error) else "fenced" if is_denied else otherwise)
 
     def _on_fence(self, what: str) -> None:
         if self.order:
@@ -184,34 +192,35 @@ class Rerun(Probe):
 
     def gives(self, place: str, value: Any) -> Any:
         key, kind = (place, self.label_of(place, value)), self.plan["kinds"][place]
-        is_target = self._reach(*key)
-        if not self.order.get("alteration") and self._samples[key] <= MAX_SAMPLES:
-            for known, find in zip(
-                self._choices[key], (alter.alterations, alter.narrower_alterations), strict=True
-            ):
-                known.update(dict.fromkeys(find(value, kind)))
-        if not is_target:
+        is_target, caller = self._reach(*key), sys._getframe(1).f_back
+        receiver = self._role_of(caller) if caller else "python"
+        owners, name = [(key, "")], self.order["alteration"] if is_target else ""
+        if kind == "route" and receiver != "eval":
+            # Another route could lead anywhere. This one is checked if the step that it leads to is.
+            self._routes.append(key)
             return value
-        name = self.order["alteration"]
-        is_for_library = self._role_of(sys._getframe(2)) == "library"
-        if kind == "route" and is_for_library and isinstance(value, str | bool | list):
-            new: Any = []  # No route at all, which ends a graph.
-            self._is_partial = True
-        elif (is_for_library and isinstance(value, bool) and kind != "result") or name not in (
-            *alter.alterations(value, kind),
-            *alter.narrower_alterations(value, kind),
-        ):
-            # A framework may take anything but `False` itself for consent.
-            new = value
-        else:
-            new = alter.altered(value, kind, name, self._look)
-        self._is_altered |= new is not value
+        routes, self._routes = self._routes, []
+        owners += ((each, NEXT) for each in routes)
+        if not name or name.startswith(NEXT):
+            is_next = any(_target(*each) == self.order.get("target") for each in routes)
+            name = self.order["alteration"].removeprefix(NEXT) if is_next else ""
+        is_sampled = not self.order.get("alteration") and (routes or self._samples[key] <= MAX_SAMPLES)
+        broad, narrow = (
+            alter.alterations(value, kind, receiver == "library") if name or is_sampled else ([], [])
+        )
+        for owner, prefix in owners if is_sampled else ():
+            for known, names in zip(self._choices[owner], (broad, narrow), strict=True):
+                known.update(dict.fromkeys(prefix + each for each in names))
+        if name not in (*broad, *narrow):
+            self._is_partial |= is_target and not broad
+            return value
+        self._is_altered = True
         # What returns nothing is there for its effects.
-        self._is_partial |= value is None
-        return new
+        self._is_partial |= value is None or not is_target
+        return alter.altered(value, kind, name, self._look)
 
     def raises(self, place: str, error: Any) -> Any:
-        is_target = self._reach(place, None)
+        is_target, self._routes = self._reach(place, None), []
         self._choices[place, None][0]["text"] = None
         if is_target:
             error = error() if isinstance(error, type) else error

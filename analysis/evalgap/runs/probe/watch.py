@@ -69,7 +69,8 @@ class Probe:
             "exec": self._on_exec,
             "cpython.run_file": self._on_script,
             "open": self._on_open,
-            "sqlite3.connect": self._on_open,
+            "os.rename": lambda _, target, *__: self._on_open(target, None, _WRITES),
+            "sqlite3.connect": self._on_database,
             "os.listdir": self._on_listing,
             "os.scandir": self._on_listing,
             "os.system": self._on_command,
@@ -207,6 +208,10 @@ class Probe:
     def _on_open(self, file: Any, _mode: object = None, flags: int = 0) -> None:
         if (path := self._below_root(file)) and not path.endswith((".py", ".pyc")):
             self.log_once("wrote" if flags & _WRITES else "read", path, self._is_importing())
+
+    def _on_database(self, file: Any) -> None:
+        self._on_open(file)
+        self.log_once("database", self._below_root(file))
 
     def _on_listing(self, folder: Any) -> None:
         frame: Any = sys._getframe(2)
@@ -433,11 +438,9 @@ def pytest_configure(config: Any) -> None:
     probe = getattr(builtins, _NAME, None)
     # A pytest that a test starts is part of that test.
     if probe and "PYTEST_CURRENT_TEST" not in os.environ:
+        is_worker, earlier = hasattr(config, "workerinput"), probe.log_path
         probe.owner = getpid()
         probe.log_path = os.environ[LOG_VARIABLE] = f"{FOLDER}/{getpid()}-{monotonic()}.log"
-        is_worker, has_all_cases = (
-            hasattr(config, "workerinput"),
-            not any("[" in each for each in config.args),
-        )
-        probe.log("session", None if is_worker else probe.launch, has_all_cases)
+        leader, launch = (earlier, None) if is_worker else (probe.log_path, probe.launch)
+        probe.log("session", leader, launch, not any("[" in each for each in config.args))
         config.pluginmanager.register(Session(probe))

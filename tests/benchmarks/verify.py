@@ -17,7 +17,8 @@ import subprocess
 import sys
 import tempfile
 import time
-from collections import Counter
+from collections import Counter, defaultdict
+from functools import partial
 from pathlib import Path
 
 from corpus import checkout
@@ -132,37 +133,36 @@ def main():
     labels = json.loads((options.config.resolve().parents[1] / f"{name}.json").read_bytes())
     with tempfile.TemporaryDirectory() as work:
         copy = Copy(checkout(config, variant), Path(work), options.python.absolute(), config)
-        read = score(labels, copy.report())
-        said = copy.verify("--disagreements")[0]
+        read, times = score(labels, copy.report()), defaultdict(list)
+        if options.repeat:
+            copy.run(*copy.pytest)  # Compiles the libraries.
+        coverage = ["COVERAGE_CORE=ctrace", *copy.pytest, "--cov=.", "--cov-context=test", "--cov-report="]
+        ways = {
+            "plain": partial(copy.run, *copy.pytest),
+            "coverage.py": partial(copy.run, *coverage),
+            "scan": partial(copy.run, *EVALGAP, "scan", "--root", ".", "--no-save"),
+            "observe": partial(copy.verify, "--observe-only"),
+            "prove": partial(copy.verify, "--disagreements"),
+        }
+        for way in [*ways] * options.repeat or ["prove"]:
+            copy.forget()
+            said, cpu, _ = ways[way]()
+            times[way].append(cpu)
+            print(f"{name}, {way}:", said.strip().split("\n")[0 if way in ("observe", "prove") else -1])
         if options.output:
             options.output.write_text(said)
-        print(f"== {name}", said.partition("\n\n")[0], sep="\n")
+        print(said.partition("\n\n")[0])
         report = copy.report()
         for title, counts in (("Read", read), ("Verified", score(labels, report))):
             print(title, {each: counts[each] for each in ("agrees", "disagrees", "undecided")})
         print(*(each for each in counts if each.startswith(" ")), sep="\n")
-        if not options.repeat:
-            return
-        print(after_an_edit(copy, report))
-        files = ",".join(sorted({each["path"] for each in labels["units"]}))
-        ways = {
-            "plain": lambda: copy.run(*copy.pytest),
-            "scan": lambda: copy.run(*EVALGAP, "scan", "--root", ".", "--no-save"),
-            "observe": lambda: copy.verify("--observe-only"),
-            "prove": copy.verify,
-            "coverage": lambda: copy.run(
-                "COVERAGE_CORE=ctrace", *copy.pytest, "--cov=.", "--cov-context=test", "--cov-report="
-            ),
-        }
-        times = {way: [] for way in ways}
-        for _ in range(options.repeat):
-            for way, run in ways.items():
-                copy.forget()
-                times[way].append(run()[1])
-        print("CPU seconds:", {way: round(min(each), 2) for way, each in times.items()})
+        print("CPU seconds:", {way: round(min(each), 2) for way, each in times.items()}, flush=True)
         if options.gremlins:
+            files = ",".join(sorted({each["path"] for each in labels["units"]}))
             said, cpu, _ = copy.run(*copy.pytest, "--gremlins", f"--gremlin-targets={files}")
             print(said[-900:], f"pytest-gremlins: {cpu:.1f} CPU seconds", sep="\n")
+        if options.repeat:
+            print(after_an_edit(copy, report))
 
 
 if __name__ == "__main__":

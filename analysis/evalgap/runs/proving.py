@@ -110,5 +110,10 @@ class Prover:
         if answer["end"] != "failed":
             self._derailed[target, alteration] += 1
             return _OBSTACLES.get(answer["end"], Proof.UNCLEAR)
-        fails_again = answer["is_altered"] and self._reruns.run(case, target, alteration)["end"] == "failed"
-        return Proof.NOTICED if fails_again and self._reruns.is_steady(case) else Proof.FLAKY
+        if alteration == "keys":
+            return Proof.UNCLEAR  # It may only check that there is a result.
+        # A failure that does not quote the altered value may be chance.
+        is_sure = answer["is_altered"] and (
+            answer.get("is_quoted") or self._reruns.run(case, target, alteration)["end"] == "failed"
+        )
+        return Proof.NOTICED if is_sure and self._reruns.is_steady(case) else Proof.FLAKY

@@ -111,8 +111,10 @@ class Verification:
         if not observer.loaded:
             raise EvalgapError(f"{ended}, and loaded no Python file of {self._root}. Its output is above.")
         words, result = self._launch.words, Result.FAILED if code else Result.PASSED
-        path = next(iter(self._named_files()), min(observer.loaded))
-        name = os.path.basename(self._script() or words[0])
+        nearest = min(observer.loaded, key=lambda each: (not self._codebase.file(each).is_test, each))
+        path = next(iter(self._named_files()), nearest)
+        module = words[words.index("-m") + 1] if "-m" in words[:-1] else ""
+        name = os.path.basename(self._script()) or (module if module.isidentifier() else Path(words[0]).name)
         # Given arguments, a script may do only a part of what it is read to do.
         format = "script" if self._script() and os.path.basename(words[-1]) == name else COMMAND
         record = observer.command(path, name, format, self._digest, result)

@@ -117,7 +117,7 @@ def alterations(value: Any, kind: str, is_for_library: bool) -> tuple[list[str],
     )
     if kind == "result" and type(value) is str and not value.startswith(("{", "[")):
         return broad, narrow  # It has been altered in full.
-    if is_for_library and kind == "result" and type(value) is dict and value:
+    if kind == "result" and type(value) is dict and value:
         return [*broad, "keys"], narrow
     # A framework may take anything but `False` itself for consent.
     return broad if is_for_library and isinstance(value, bool) else [*broad, "whole"], narrow
@@ -134,7 +134,7 @@ def altered(value: Any, kind: str, alteration: str, look: Look) -> Any:
     if not field:
         return change.of(value, 0)
     key, old = list(_fields_of(value).items())[int(field)]
-    return _with_fields(value, {key: change.field(key, old, 1)})
+    return _with_fields(value, {key: change.field(value, key, old, 1)})
 
 
 def reword(error: BaseException) -> None:
@@ -171,10 +171,13 @@ class _Change:
                 return items + (items[-1:] or [NOISE])
             return value if all(map(operator.is_, items, value)) else type(value)(items)
         fields = _fields_of(value)
-        return _with_fields(value, {key: self.field(key, each, depth + 1) for key, each in fields.items()})
+        return _with_fields(
+            value, {key: self.field(value, key, each, depth + 1) for key, each in fields.items()}
+        )
 
-    def field(self, key: Any, value: Any, depth: int) -> Any:
-        return value if key in _PLUMBING else self.of(value, depth)
+    def field(self, owner: Any, key: Any, value: Any, depth: int) -> Any:
+        is_units_own = depth == 1 and type(owner) is dict
+        return value if key in _PLUMBING and not is_units_own else self.of(value, depth)
 
     def _is_verdict(self, value: Any) -> bool:
         is_word = isinstance(value, str) and " " not in value

@@ -79,9 +79,9 @@ class Rerun(Probe):
         if not self.job["is_pytest"]:
             self.serve([])
             sys.excepthook = lambda _, error, __: self.fail(error)
-            for name in ("addError", "addFailure"):
-                setattr(unittest.TestResult, name, lambda _, __, caught: self.fail(caught[1]))
-            atexit.register(self._tell, self._report)
+            for name in ("addError", "addFailure", "addSubTest"):
+                setattr(unittest.TestResult, name, lambda *given: given[-1] and self.fail(given[-1][1]))
+            atexit.register(lambda: self._tell(**self._report()))
 
     def log(self, *event: object) -> None:
         pass
@@ -130,16 +130,18 @@ class Rerun(Probe):
         facts = {"is_altered": self._is_altered, "is_partial": self._is_partial}
         return {**facts, "choices": choices, "entered": list(self._steps)}
 
-    def _tell(self, report: Any) -> None:
-        self._answers.write(dumps(report()).encode())
+    def _tell(self, **answer: object) -> None:
+        self._answers.write(dumps(answer).encode())
 
-    def end(self, how: str) -> NoReturn:
-        self._tell(self._report if how == "passed" else lambda: {"end": how, "is_altered": self._is_altered})
+    def end(self, how: str, is_quoted: bool = False) -> NoReturn:
+        report = self._report() if how == "passed" else {"is_altered": self._is_altered}
+        self._tell(end=how, is_quoted=is_quoted, **report)
         _exit(0)
 
     def fail(self, error: BaseException | None, otherwise: str = "crashed") -> NoReturn:
-        is_denied = isinstance(error, PermissionError) and not self._is_altered
-        self.end("failed" if error and self._is_failed_check(error) else "fenced" if is_denied else otherwise)
+        if error and self._is_failed_check(error):
+            self.end("failed", any(type(each) is str and alter.NOISE in each for each in error.args))
+        self.end("fenced" if isinstance(error, PermissionError) and not self._is_altered else otherwise)
 
     def _on_fence(self, what: str) -> None:
         if self.order:
@@ -210,7 +212,9 @@ class Rerun(Probe):
         )
         for owner, prefix in owners if is_sampled else ():
             for known, names in zip(self._choices[owner], (broad, narrow), strict=True):
-                known.update(dict.fromkeys(prefix + each for each in names))
+                known.update(
+                    dict.fromkeys(prefix + each for each in names if not (prefix and each == "keys"))
+                )
         if name not in (*broad, *narrow):
             self._is_partial |= is_target and not broad
             return value

@@ -11,6 +11,7 @@ import time
 
 import psutil
 import pytest
+from mcp import Client, StdioServerParameters
 from sample_repo import COMMAND, Repo
 
 from evalgap.files import Disk
@@ -26,6 +27,13 @@ LIBRARIES = {
     "langchain_core/__init__.py": "",
     "langchain_core/tools.py": "def tool(function):\n    function.invoke = lambda given: function(**given)\n"
     "    return function\n",
+    "langgraph/graph.py": """\
+        class StateGraph:
+            def __init__(self, schema): self.nodes = {}
+            def add_node(self, name, node): self.nodes[name] = node
+            def add_conditional_edges(self, source, router, targets): self.router = router
+            def invoke(self, state): return state | self.nodes[self.router(state)](state)
+        """,
     "sandbox.py": "def run(function, *arguments):\n    return function(*arguments)\n"
     "def fake_cancel():\n    __import__('shop').cancel = lambda order: f'cancelled {order}'\n",
 }
@@ -411,3 +419,71 @@ def test_a_run_that_corrects_the_reading_is_no_regression(shop):
     assert "Reading and running disagree on 1 behaviour" in shop.ok("verify", "--disagreements", *PYTEST)
     assert behaviors(shop)[CANCEL]["status"] == "potentially_uncovered"
     assert shop.run("scan", "--baseline", "HEAD", "--fail-on", "low").code == 0
+
+
+@proves
+def test_a_route_is_proved_by_the_step_that_it_leads_to(shop):
+    shop.write(
+        {
+            "shop.py": """\
+                from langgraph.graph import StateGraph
+
+                def route(state):
+                    return "billing" if state["owes"] else "chat"
+
+                def billing(state):
+                    return {"answer": "your bill"}
+
+                def chat(state):
+                    return {"answer": "hello"}
+
+                graph = StateGraph(dict)
+                graph.add_node("billing", billing)
+                graph.add_node("chat", chat)
+                graph.add_conditional_edges("__start__", route, ["billing", "chat"])
+                """,
+            "tests/test_shop.py": """\
+                import sandbox, shop
+
+                def test_billing():
+                    assert sandbox.run(shop.graph.invoke, {"owes": True})["answer"] == "your bill"
+
+                def test_presence():
+                    assert sandbox.run(shop.graph.invoke, {"owes": False}).get("answer")
+                """,
+        }
+    )
+    shop.ok("verify", *PYTEST)
+    assert proofs(shop) == {"test_billing": {"noticed"}, "test_presence": {"unclear"}}
+    routes = [each for each in shop.json("scan")["behaviors"] if each["type"] == "route"]
+    assert {each["description"].split()[2] for each in routes if each["status"] == "covered"} == {"billing"}
+
+
+def test_an_installed_copy_is_observed_unless_it_differs(shop, tmp_path, libraries, monkeypatch):
+    shop.write({"src/shop.py": shop.read("shop.py"), "src/prices.py": shop.read("prices.py")})
+    for name in ("shop.py", "prices.py"):
+        (shop.root / name).unlink()
+    installed = shutil.copytree(shop.root / "src", tmp_path / "site-packages")
+    monkeypatch.setenv("PYTHONPATH", os.pathsep.join(map(str, [libraries, installed])))
+    shop.ok("verify", "--observe-only", *PYTEST)
+    assert behaviors(shop, "src/shop.py")[MANAGER]["status"] == "partially_covered"
+    shop.edit("src/shop.py", "a manager", "approval")
+    assert "ran in place of src/shop.py" in shop.ok("verify", "--observe-only", "--all", *PYTEST)
+    assert behaviors(shop, "src/shop.py")[MANAGER]["status"] == "unavailable"
+
+
+@pytest.mark.asyncio
+async def test_with_evidence_a_scan_and_the_mcp_server_still_run_nothing(verified):
+    """The evidence has lapsed, which is when running again would be tempting."""
+    mark = verified.root.parent / "ran"
+    verified.write({"prices.py": f"open({str(mark)!r}, 'w')\n" + verified.read("prices.py")})
+    verified.commit()
+    verified.ok("scan", "--baseline", "HEAD")
+    server = StdioServerParameters(command=COMMAND[0], args=[*COMMAND[1:], "mcp"], cwd=verified.root)
+    async with Client(server) as client:
+        assert not any("verify" in each.name for each in (await client.list_tools()).tools)
+        for tool in ("list_gaps", "rescan"):
+            assert not (await client.call_tool(tool, {})).is_error
+    assert not mark.exists()
+    verified.ok("verify", "--observe-only", *PYTEST)
+    assert mark.exists()

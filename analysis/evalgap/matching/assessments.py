@@ -62,6 +62,7 @@ def _checking(source: Eval, record: UnitCall | OutcomeHit, known: gathered.Evide
     reaches, reach, checks = _VERBS[type(record)]
     note = f"{reaches} it and {checks}"
     if proof := _proof(known.observed.get(source), record):
+        checks = "checks its effects, though not its result" if proof is Proof.UNNOTICED else checks
         note = _PROVED if proof is Proof.NOTICED else f"was observed to {reach} it, and {checks}"
     return Evidence(source, _level(record.by_agent), True, note, observed=bool(proof))
 

@@ -26,11 +26,13 @@ class Check(IntEnum):
     """How well assertions pin something down."""
 
     NONE = 0
-    WEAK = 1
+    UNMET = 1
+    """Only a text that it does not give."""
+    WEAK = 2
     """Only its type or its presence."""
-    LOOSE = 2
+    LOOSE = 3
     """Something that may depend on it, or only what it is not."""
-    STRONG = 3
+    STRONG = 4
 
 
 @dataclass(slots=True, eq=False)

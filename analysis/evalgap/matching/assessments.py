@@ -36,6 +36,7 @@ from evalgap.model import (
 
 _LACKS: Final = {
     Check.NONE: "asserts nothing about the result",
+    Check.UNMET: "expects a text that it does not give",
     Check.WEAK: "checks only the result's type or presence",
     Check.LOOSE: "has no assertion that is seen to depend on it",
     Check.STRONG: "has assertions that fit other outcomes as well",

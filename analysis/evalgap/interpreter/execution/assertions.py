@@ -58,8 +58,9 @@ def verify(vm: Machine, condition: Value, strength: Check, observed: set[Visit] 
         if vm.lenient:
             for visit in involved:
                 visit.cut_short = True
-        elif not _expects_other_text(vm, involved):
-            _credit_loosely(vm, condition, min(strength, Check.LOOSE))
+        else:
+            most = Check.UNMET if _expects_other_text(vm, involved) else Check.LOOSE
+            _credit_loosely(vm, condition, min(strength, most))
         return
     fits: dict[Exit, int] = {}
     fitting: list[set[Visit]] = []
@@ -149,7 +150,7 @@ def skip_if(vm: Machine, test: ast.expr, condition: Value, scope: Scope) -> None
 
 
 def _best_fit(vm: Machine, exit: Exit) -> int:
-    """That a result repeats an argument is little sign of an early way out, since any other result may do so too."""
+    """That a result repeats an argument is little sign of an early way out, since any other may do so too."""
     match getattr(vm.statement, "test", None):
         case ast.Compare(left=ast.Constant(value=str(sought)), ops=[ast.In()]) if exit.site >= 0:
             definition = exit.visit.definition

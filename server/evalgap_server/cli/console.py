@@ -1,12 +1,14 @@
 """Writes to standard output and standard error."""
 
+import errno
 import io
 import os
 import sys
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
+from typing import TextIO
 
 from evalgap_server.reports.terminal import Styler
 from evalgap_server.wording import plain
@@ -25,16 +27,21 @@ def prepare_streams() -> None:
 
 
 def emit(*lines: str, end: str = "\n") -> None:
-    """A reader that has left, such as `head`, is no error, and must not change a gate's exit code."""
-    try:
-        print(*lines, sep="\n", end=end, flush=True)
-    except BrokenPipeError:
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+    _write(sys.stdout, lines, end)
 
 
 def complain(message: str) -> None:
-    with suppress(BrokenPipeError):
-        print(*(f"evalgap: {plain(line)}" for line in message.split("\n")), sep="\n", file=sys.stderr)
+    _write(sys.stderr, [f"evalgap: {plain(line)}" for line in message.split("\n")], "\n")
+
+
+def _write(stream: TextIO, lines: Sequence[str], end: str) -> None:
+    """A reader that has left, such as `head`, is no error, and must not change a gate's exit code."""
+    try:
+        print(*lines, sep="\n", end=end, file=stream, flush=True)
+    except OSError as error:
+        if error.errno not in (errno.EPIPE, errno.EINVAL):  # Windows gives the second.
+            raise
+        os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())
 
 
 def styler_for(root: Path) -> Styler:

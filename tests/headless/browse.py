@@ -45,7 +45,7 @@ def draft_letter(text: str) -> str:
     "shop/desk.py": """\
         from agents import Agent
 
-        faq = Agent(name="FAQ")
+        faq = Agent(name="FAQ", instructions="Be kind.")
         desk = Agent(name="Desk", handoffs=[faq])
         """,
     "shop/nested.py": f"""\
@@ -91,6 +91,7 @@ class Site:
             | {"shop/added.py": "from langchain_core.tools import tool\n" + RECORD.format("wipe_disk")}
         )
         (repo.root / "tests/test_letters.py").unlink()
+        repo.edit("shop/desk.py", "Be kind.", "Be brief.")
         self.after = self._map(repo, "after.html", "--baseline", "HEAD")
         self.lasting = {each["id"] for each in repo.json("scan")["findings"]}
 
@@ -279,10 +280,16 @@ def test_imported_traces_show_how_often_a_tool_is_called(site, visit):
     expect(panel(page)).to_contain_text("It was called 12 times")
 
 
+def test_the_agents_diff_leads_the_page(site, visit):
+    page = visit(site.after)
+    expect(page.locator("section").first.locator("del, ins")).to_have_text(["- Be kind.", "+ Be brief."])
+    expect(section(page, "FAQ").locator("h2")).to_contain_text("changed")
+
+
 def test_baseline_changes_are_listed_and_marked(site, visit):
     page = visit(site.after)
     expect(page.locator("#findings a.row:visible .worse")).to_have_text(["new", "regressed"])
-    expect(page.locator("#changes")).to_contain_text("now covered")
+    expect(page.locator("#other-changes")).to_contain_text("now covered")
     for name, mark in {"wipe_disk": "new", "draft_letter": "regressed", "refund": "improved"}.items():
         expect(card(page, name).locator(".worse, .better")).to_have_text(mark)
 

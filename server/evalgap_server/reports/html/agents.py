@@ -8,7 +8,7 @@ from typing import NamedTuple
 from evalgap.model import Agent, Behavior, BehaviorType, Problem, ProblemKind, UnitKind
 from evalgap_server.reports.html.cards import Card
 from evalgap_server.reports.html.drawing import draw
-from evalgap_server.reports.html.marks import Standing
+from evalgap_server.reports.html.marks import CHANGED, Standing
 from evalgap_server.reports.html.markup import WORST_FIRST, Markup, prose, status_chip, tag
 from evalgap_server.reports.html.panels import Panels, title_of
 from evalgap_server.reports.report import Report
@@ -57,6 +57,8 @@ class Agents:
         for problem in analysis.problems:
             if problem.kind is ProblemKind.DYNAMIC:
                 self._dynamic[problem.path].append(problem)
+        self._changed = {(each.agent_id, each.behavior_id) for each in report.agent_changes}
+        self._changed_agents = {key for key, _ in self._changed}
         self.sections = []
         for agent in (each for each in analysis.agents if each.id in self._shown):
             self._named[agent.name].append(agent)
@@ -89,7 +91,9 @@ class Agents:
 
     def tally(self, section: Section) -> Markup:
         counts = Counter(self._analysis.assessments[each.id].status for each in section.behaviors)
-        return tag("span", *(status_chip(it, counts[it]) for it in WORST_FIRST if counts[it]), class_="tally")
+        chips = [status_chip(each, counts[each]) for each in WORST_FIRST if counts[each]]
+        is_changed = section.agent and section.agent.id in self._changed_agents
+        return tag("span", *chips, CHANGED.chip if is_changed else None, class_="tally")
 
     def _with_parts(self, agent: Agent) -> list[Agent]:
         found = [agent]
@@ -129,8 +133,8 @@ class Agents:
                         heads.pop(each.id, None)
         groups: dict[str, list[Card]] = {name: [] for name in _GROUPS.values()}
         for head in heads.values():
-            card = self._card(title_of(head), [head])
-            groups[self._group(head)].append(card if agent else card._replace(note=str(head.anchor)))
+            card = self._card(agent, title_of(head), [head])
+            groups[self._group(head)].append(card if agent else card._replace(note=_short_place(head)))
         if any(groups.values()):
             yield tag("div", *_listed(section, groups), class_="groups")
 
@@ -149,17 +153,20 @@ class Agents:
             heads = [self._analysis.behaviors[meant[0].id]] if len(meant) == 1 else []
         if not heads:
             return Card(_ENDS.get(name, name))
-        card = self._card(name, heads)
+        card = self._card(agent, name, heads)
         is_tool_node = all(
             self._group(each) == "Tools" and each.id in self._report.behaviors for each in heads
         )
         return card._replace(link=f"#agent-{agent.id}-tools") if is_tool_node and heads[1:] else card
 
-    def _card(self, name: str, heads: Sequence[Behavior]) -> Card:
+    def _card(self, holder: Agent | None, name: str, heads: Sequence[Behavior]) -> Card:
         if part := self._shown.get(heads[0].id):
             held = _heads_among(self._analysis.behaviors[key] for key in part.behavior_ids)
             return Card(name, Standing(self._report, held), f"#agent-{part.id}")
-        return Card(name, Standing(self._report, heads), self._panels.link(heads[0]))
+        standing = Standing(self._report, heads)
+        is_changed = any((holder.id if holder else "", each.id) in self._changed for each in heads)
+        link = self._panels.link(heads[0])
+        return Card(name, standing, link, is_changed=is_changed and not standing.change)
 
 
 def _listed(section: Section, groups: dict[str, list[Card]]) -> Iterator[Markup]:
@@ -168,6 +175,10 @@ def _listed(section: Section, groups: dict[str, list[Card]]) -> Iterator[Markup]
             listed = tag("div", *(each.render() for each in sorted(cards, key=_worst_first)), class_="cards")
             id = f"{section.id}-tools" if name == "Tools" else None
             yield tag("div", tag("h3", name), listed, class_="group", id=id)
+
+
+def _short_place(behavior: Behavior) -> str:
+    return "/".join(str(behavior.anchor).split("/")[-2:])
 
 
 def _heads_among(behaviors: Iterable[Behavior]) -> list[Behavior]:

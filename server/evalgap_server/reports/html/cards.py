@@ -3,7 +3,7 @@
 from typing import NamedTuple
 from unicodedata import east_asian_width
 
-from evalgap_server.reports.html.marks import Standing
+from evalgap_server.reports.html.marks import CHANGED, Mark, Standing
 from evalgap_server.reports.html.markup import SIGNS, Markup, tag
 from evalgap_server.wording import STATUS_LABELS
 
@@ -21,12 +21,17 @@ class Card(NamedTuple):
     """None for what is not assessed, such as START."""
     link: str | None = None
     note: str | None = None
+    is_changed: bool = False
+
+    @property
+    def marks(self) -> list[Mark]:
+        return [*self.standing.marks(), *[CHANGED] * self.is_changed] if self.standing else []
 
     def render(self, style: str | None = None) -> Markup:
         if not (it := self.standing):
             return tag("span", tag("b", self.name), class_="card bare", title=self.name, style=style)
         pips = tag("span", *(tag("i", class_=each) for each in it.pips), class_="pips") if it.pips else None
-        marks = [each for each in (pips, *(mark.chip for mark in it.marks())) if each]
+        marks = [each for each in (pips, *(mark.chip for mark in self.marks)) if each]
         return tag(
             "a",
             tag("b", tag("i", SIGNS[it.status]), " ", self.name),
@@ -44,7 +49,7 @@ class Card(NamedTuple):
         """Of its contents, on two lines."""
         if not (it := self.standing):
             return text_width(self.name)
-        marks = sum(chip_width(each.text) for each in it.marks())
+        marks = sum(chip_width(each.text) for each in self.marks)
         return max(text_width(f"? {self.name}") + 4, marks + _PIP * min(len(it.pips), _PIPS_AT_FULL_SIZE))
 
 

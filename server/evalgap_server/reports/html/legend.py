@@ -1,7 +1,7 @@
 """The map's legend, and the filters that it shares its words with."""
 
 from evalgap.model import Severity, Status
-from evalgap_server.reports.html.marks import CHANGES, DECIDED, usage_mark
+from evalgap_server.reports.html.marks import CHANGED, CHANGES, DECIDED, usage_mark
 from evalgap_server.reports.html.markup import WORST_FIRST, Markup, chip, status_chip, tag
 from evalgap_server.reports.report import Report
 
@@ -22,7 +22,7 @@ def legend(report: Report) -> Markup:
     if report.project.analysis.usage:
         entries.append((usage_mark(12).chip, "in the imported traces"))
     if report.baseline:
-        entries.append((*(each.chip for each in CHANGES.values()), "since the baseline"))
+        entries.append((*(each.chip for each in (*CHANGES.values(), CHANGED)), "since the baseline"))
     return tag("ul", *(tag("li", *each) for each in entries), class_="legend", aria_label="Legend")
 
 

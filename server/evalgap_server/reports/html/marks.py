@@ -19,6 +19,8 @@ class Mark(NamedTuple):
 
 
 DECIDED = Mark("decided", "decided")
+CHANGED = Mark("changed", "changed")
+"""The agents' diff tells of it."""
 CHANGES = {
     "regression": Mark("regressed", "worse"),
     "new_gap": Mark("new", "worse"),

@@ -1,16 +1,16 @@
-"""The lists at the top of the map: what changed, the findings, the unconfirmed gaps and the decisions."""
+"""The lists at the top of the map: the agents' diff, the findings, the unconfirmed gaps and the decisions."""
 
 from collections.abc import Iterator, Sequence
 
 from evalgap.review import Reviewed
-from evalgap_server.reports import baseline_text
+from evalgap_server.reports import agent_text, baseline_text
 from evalgap_server.reports.html.marks import CHANGES, DECIDED, facets, severity_mark
 from evalgap_server.reports.html.markup import Markup, prose, tag
 from evalgap_server.reports.html.panels import Panels
 from evalgap_server.reports.report import Report
 from evalgap_server.wording import count
 
-_FINDINGS_UNFOLDED = 8
+_NEWS_UNFOLDED = 8
 _ROWS_UNFOLDED = 3
 
 Part = tuple[str, str, int, Sequence[Markup]]
@@ -18,11 +18,12 @@ Part = tuple[str, str, int, Sequence[Markup]]
 
 
 def overview(report: Report, panels: Panels) -> Iterator[Part]:
-    if changes := baseline_text.sections(report):
-        yield "changes", "Changes", sum(map(len, changes.values())), list(_changes(changes))
+    if report.baseline:
+        entries = agent_text.entries(report)
+        yield "changes", "What changed", len(entries), list(_agents_diff(report, entries))
     featured = {each.finding.id for each in report.featured}
     for id, heading, gaps, room in (
-        ("findings", "Findings", report.shown, _FINDINGS_UNFOLDED),
+        ("findings", "Findings", report.shown, _NEWS_UNFOLDED),
         ("unconfirmed", "Unconfirmed gaps", report.unconfirmed, _ROWS_UNFOLDED),
     ):
         first = [each for each in gaps if each.finding.id in featured]
@@ -39,12 +40,33 @@ def overview(report: Report, panels: Panels) -> Iterator[Part]:
     gaps = [*report.shown, *report.unconfirmed, *report.hidden]
     if rows := [_row(report, panels, each) for each in gaps if each.decision]:
         yield "decisions", "Decisions", len(rows), _folded(rows, _ROWS_UNFOLDED)
+    if others := baseline_text.sections(report):
+        yield "other-changes", "Other changes", sum(map(len, others.values())), list(_changes(others))
 
 
 def problems(report: Report) -> Iterator[Markup]:
     if rows := [_place_row(f"{each.path}:{each.line}", each.message) for each in report.problems]:
         heading = tag("summary", f"{count(len(rows), 'place')} could not be read or followed")
         yield tag("details", heading, *rows, open=None if report.project.analysis.complete else "")
+
+
+def _agents_diff(report: Report, entries: Sequence[agent_text.Entry]) -> Iterator[Markup]:
+    rows = [
+        tag(
+            "div",
+            _place_row(str(each.place), f"{each.who}: {each.what}"),
+            tag("pre", *map(_diff_line, each.diff), class_="diff") if each.diff else None,
+        )
+        for each in entries
+    ]
+    yield from _folded(rows, _NEWS_UNFOLDED)
+    notes = [agent_text.HOLES] if agent_text.shows_holes(entries) else []
+    notes += [] if entries else [agent_text.no_entries(report)]
+    yield from (tag("p", prose(each), class_="row note") for each in notes + agent_text.what_to_run(report))
+
+
+def _diff_line(line: str) -> Markup:
+    return tag("ins" if line.startswith("+") else "del", line)
 
 
 def _changes(sections: dict[str, list[tuple[str, str]]]) -> Iterator[Markup]:

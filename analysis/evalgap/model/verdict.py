@@ -47,7 +47,7 @@ class Eval:
         return self.format in ("pytest", "unittest")
 
     def __hash__(self) -> int:
-        return hash(self.name) ^ self.span.line
+        return hash(self.name) ^ hash(self.span.path) ^ self.span.line
 
 
 class Evidence(NamedTuple):

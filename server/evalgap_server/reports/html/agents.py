@@ -2,14 +2,13 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
-from functools import partial
 from typing import NamedTuple
 
-from evalgap.model import Agent, Behavior, BehaviorType, Problem, ProblemKind, UnitKind
+from evalgap.model import Agent, Behavior, BehaviorType, Edge, ProblemKind, UnitKind
 from evalgap_server.reports.html.cards import Card
 from evalgap_server.reports.html.drawing import draw
 from evalgap_server.reports.html.marks import CHANGED, Standing
-from evalgap_server.reports.html.markup import WORST_FIRST, Markup, prose, status_chip, tag
+from evalgap_server.reports.html.markup import WORST_FIRST, Markup, status_chip, tag
 from evalgap_server.reports.html.panels import Panels, title_of
 from evalgap_server.reports.report import Report
 
@@ -34,7 +33,7 @@ _GROUPS = {
 class Section(NamedTuple):
     agent: Agent | None
     behaviors: Sequence[Behavior]
-    """The agents that it is made of are among them, but not what only those hold."""
+    """Without those that only the agents which it is made of hold."""
 
     @property
     def id(self) -> str:
@@ -53,10 +52,7 @@ class Agents:
         self._by_id = {each.id: each for each in analysis.agents}
         self._shown = {each.id: each for agent in report.agents for each in self._with_parts(agent)}
         self._named: dict[str, list[Agent]] = defaultdict(list)
-        self._dynamic: dict[str, list[Problem]] = defaultdict(list)
-        for problem in analysis.problems:
-            if problem.kind is ProblemKind.DYNAMIC:
-                self._dynamic[problem.path].append(problem)
+        self._dynamic = {each.path for each in analysis.problems if each.kind is ProblemKind.DYNAMIC}
         self._changed = {(each.agent_id, each.behavior_id) for each in report.agent_changes}
         self._changed_agents = {key for key, _ in self._changed}
         self.sections = []
@@ -66,6 +62,7 @@ class Agents:
         held = {key for agent in self._shown.values() for key in agent.behavior_ids}
         if loose := [each for key, each in report.behaviors.items() if key not in held]:
             self.sections.append(Section(None, loose))
+        self.sections.sort(key=lambda each: not each.behaviors)
 
     def render(self, section: Section) -> Markup:
         agent = section.agent
@@ -74,8 +71,11 @@ class Agents:
             itself, status = self._analysis.behaviors[agent.id], self._analysis.assessments[agent.id].status
             runs = tag("a", "As a whole: ", status_chip(status), href=self._panels.link(itself))
             about = [f"{agent.framework} {agent.kind}, {agent.span}. ", runs]
-        # What is not known of its shape is said beside its drawing.
-        unknown = self._dynamic[agent.span.path] if agent and agent.edges else []
+            if agent.span.path in self._dynamic:
+                about += [
+                    " ",
+                    tag("a", "Some of its file is only known when the code runs.", href="#problems"),
+                ]
         body = list(self._contents(section)) or [
             tag("p", "It holds no tool or step that is in this report.", class_="note")
         ]
@@ -83,7 +83,6 @@ class Agents:
             "section",
             tag("h2", section.name, " ", self.tally(section)),
             tag("p", *about, class_="place"),
-            *(tag("p", f"{each.path}:{each.line}: ", prose(each.message), class_="note") for each in unknown),
             tag("div", *body, class_="contents"),
             id=section.id,
             data_heading=agent and f"{agent.name} {agent.span}",
@@ -112,29 +111,25 @@ class Agents:
 
     def _contents(self, section: Section) -> Iterator[Markup]:
         agent, behaviors = section.agent, self._analysis.behaviors
-        shown = {each.id for each in section.behaviors}
-        heads = {key: behaviors[key] for key in (each.unit_id or each.id for each in section.behaviors)}
+        heads = dict.fromkeys(each.unit_id or each.id for each in section.behaviors)
+        drawn: set[str] = set()
         if agent:
-            steps: dict[str, list[Behavior]] = defaultdict(list)
-            for step in agent.steps:
-                steps[step.name].append(behaviors[step.behavior_id])
-            heads |= {
-                it.behavior_id: behaviors[it.behavior_id]
-                for it in agent.steps
-                if it.behavior_id in self._shown
-            }
+            heads |= dict.fromkeys(
+                each.behavior_id for each in agent.steps if each.behavior_id in self._shown
+            )
+            shown = {each.id for each in section.behaviors}
             if edges := [each for each in agent.edges if each.behavior_id in shown]:
-                yield draw(self._report, self._panels, edges, partial(self._step_card, agent, steps))
-            for edge in edges:
-                drawn = [each for end in (edge.source, edge.target) for each in steps[end]]
-                drawn += [] if behaviors[edge.behavior_id].unit_id else [behaviors[edge.behavior_id]]
-                for each in drawn:
-                    if self._group(each) not in ("Tools", "Routers"):
-                        heads.pop(each.id, None)
+                cards = self._step_cards(agent, edges)
+                yield draw(self._report, self._panels, edges, cards)
+                alone = (it.standing.heads for it in cards.values() if it.standing)
+                drawn = {each[0].id for each in alone if len(each) == 1 or each[0].id in self._shown}
+                drawn.update(each.behavior_id for each in edges if not behaviors[each.behavior_id].unit_id)
         groups: dict[str, list[Card]] = {name: [] for name in _GROUPS.values()}
-        for head in heads.values():
-            card = self._card(agent, title_of(head), [head])
-            groups[self._group(head)].append(card if agent else card._replace(note=_short_place(head)))
+        for head in map(behaviors.__getitem__, heads):
+            # A box may bear the name of its node, so a tool is listed under its own as well.
+            if head.id not in drawn or head.type is BehaviorType.TOOL_INVOCATION:
+                card = self._card(agent, title_of(head), [head])
+                groups[self._group(head)].append(card if agent else card._replace(note=_short_place(head)))
         if any(groups.values()):
             yield tag("div", *_listed(section, groups), class_="groups")
 
@@ -142,9 +137,15 @@ class Agents:
         kind = self._analysis.units[head.id].kind if head.type is BehaviorType.STEP_INVOCATION else head.type
         return _GROUPS.get(kind, _GROUPS[None])
 
-    def _step_card(self, agent: Agent, steps: dict[str, list[Behavior]], name: str) -> Card:
+    def _step_cards(self, agent: Agent, edges: Sequence[Edge]) -> dict[str, Card]:
+        steps: dict[str, list[Behavior]] = defaultdict(list)
+        for step in agent.steps:
+            steps[step.name].append(self._analysis.behaviors[step.behavior_id])
+        ends = dict.fromkeys(end for each in edges for end in (each.source, each.target))
+        return {name: self._step_card(agent, name, steps[name]) for name in ends}
+
+    def _step_card(self, agent: Agent, name: str, heads: list[Behavior]) -> Card:
         """A step may be a function, an agent, or a node that runs several tools."""
-        heads = steps[name]
         heads = [each for each in heads if self._group(each) != "Routers"] or heads
         if not heads:
             namesakes = self._named.get(name, [])

@@ -1,6 +1,6 @@
 """Draws a graph: cards and labels, placed over an SVG of its edges."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Mapping, Sequence
 from itertools import pairwise
 
 from evalgap.model import BehaviorType, Edge, Status
@@ -30,7 +30,7 @@ class _Arrow:
         worst = min(behaviors, key=lambda each: WORST_FIRST.index(statuses[each]))
         self._standing = Standing(report, behaviors)
         self._marks = list(self._standing.marks(with_severity=False))
-        self._link = panels.link(worst)
+        self._link = {each: panels.link(each) for each in behaviors}[worst]
         self._title = "; ".join(f"{behavior_phrase(it)}: {STATUS_LABELS[statuses[it]]}" for it in behaviors)
         label = " | ".join(dict.fromkeys(each.label for each in edges if each.label))
         self._kind = "handoff" if worst.type is BehaviorType.HANDOFF else "route" if label else "always"
@@ -69,12 +69,11 @@ class _Arrow:
         )
 
 
-def draw(report: Report, panels: Panels, edges: Sequence[Edge], card_for: Callable[[str], Card]) -> Markup:
+def draw(report: Report, panels: Panels, edges: Sequence[Edge], cards: Mapping[str, Card]) -> Markup:
     joined: dict[Link, list[Edge]] = {}
     for edge in edges:
         joined.setdefault((edge.source, edge.target), []).append(edge)
     arrows = {link: _Arrow(report, panels, each) for link, each in joined.items()}
-    cards = {name: card_for(name) for name in dict.fromkeys(name for link in joined for name in link)}
     boxes = {
         name: min(max(it.width + _BOX_PADDING, _NARROWEST_BOX), _WIDEST_BOX) for name, it in cards.items()
     }

@@ -47,7 +47,12 @@ def overview(report: Report, panels: Panels) -> Iterator[Part]:
 def problems(report: Report) -> Iterator[Markup]:
     if rows := [_place_row(f"{each.path}:{each.line}", each.message) for each in report.problems]:
         heading = tag("summary", f"{count(len(rows), 'place')} could not be read or followed")
-        yield tag("details", heading, *rows, open=None if report.project.analysis.complete else "")
+        yield tag(
+            "details",
+            heading,
+            tag("div", *rows, id="problems"),
+            open=None if report.project.analysis.complete else "",
+        )
 
 
 def _agents_diff(report: Report, entries: Sequence[agent_text.Entry]) -> Iterator[Markup]:

@@ -39,7 +39,17 @@ async def test_an_agent_closes_a_gap_through_a_real_client(repo):
         rescan = await call("rescan")
         assert (rescan["resolved"], rescan["new_gaps"], rescan["summary"]["open_findings"]) == ([gap], [], 1)
 
+        repo.commit()
+        repo.edit("shop/tools.py", "order_id: str, amount: float", "order_id: str, amount: int")
+        changed = await call("what_changed")
+        assert [(each["name"], each["aspect"]) for each in changed["agent_changes"]] == [
+            ("refund", "arguments")
+        ]
+        assert [each["code"] for each in changed["unverified"]] == ["unevaluated-change"]
+        assert "tests/test_tools.py::test_refund" in changed["pytest_ids"]
+
         for tool, arguments, cause in (
+            ("what_changed", {"baseline": "--nothing"}, "names no commit"),
             ("explain_gap", {"gap": "zzzzzzzz"}, "No finding"),
             ("list_gaps", {"path": ".."}, "no such file"),
         ):

@@ -9,15 +9,20 @@ from functools import cached_property
 from typing import Final, Literal
 
 from evalgap.behaviors.identity import digest
+from evalgap.changes.loose_prompts import edited_prompts
 from evalgap.changes.pairing import Pairing
 from evalgap.changes.places import first_difference, place_of
 from evalgap.changes.profiles import Profile, Profiles, Trait
 from evalgap.changes.profiles.holes import essence, has_holes, is_worded, shown, wording
-from evalgap.changes.text_diff import text_diff
+from evalgap.changes.profiles.prose import LEFT_OUT
+from evalgap.changes.text_diff import code_diff, text_diff
+from evalgap.index.codebase import Codebase
 from evalgap.model import Agent, Analysis, Behavior, BehaviorType, Span, UnitKind
 from evalgap.model.aspect import Aspect
 
 Verb = Literal["added", "removed", "changed", "renamed", "cut off"]
+LOOSE_PROMPT: Final = "prompt"
+"""The kind of a text that is named like one, and was not traced to any model."""
 _NOTHING: Final = Trait("")
 _ENDS: Final = {"__start__": "START", "__end__": "END"}
 
@@ -25,7 +30,7 @@ _ENDS: Final = {"__start__": "START", "__end__": "END"}
 @dataclass(frozen=True, slots=True)
 class AgentChange:
     agent: str
-    """Its name, or that of a function which calls a model. Empty for a tool of no known agent."""
+    """Its name, or that of a function which calls a model. Empty for a tool or prompt of no known agent."""
     aspect: Aspect
     verb: Verb
     span: Span
@@ -58,12 +63,14 @@ class AgentChange:
 
     @property
     def diff(self) -> list[str]:
-        return text_diff(self.before, self.after) if self.essence else []
+        if not self.essence:
+            return []
+        return (text_diff if self.aspect.is_prose else code_diff)(self.before, self.after)
 
 
-def agent_changes(pairing: Pairing, now: Profiles) -> list[AgentChange]:
+def agent_changes(pairing: Pairing, now: Profiles, codebase: Codebase) -> list[AgentChange]:
     """By agent, and then by aspect."""
-    found = list(_Differ(pairing, pairing.baseline.profiles, now).changes())
+    found = list(_Differ(pairing, pairing.baseline.profiles, now).changes(codebase))
     agents = list(dict.fromkeys((each.agent, each.agent_id) for each in found))
     order = {aspect: number for number, aspect in enumerate(Aspect)}
     return sorted(found, key=lambda each: (agents.index((each.agent, each.agent_id)), order[each.aspect]))
@@ -79,7 +86,7 @@ class _Differ:
     def _renamed(self) -> Mapping[str, str]:
         return self.pairing.new_names_of(self.pairing.present_ids)
 
-    def changes(self) -> Iterator[AgentChange]:
+    def changes(self, codebase: Codebase) -> Iterator[AgentChange]:
         pairing = self.pairing
         earlier = {new.id: old for old, new in pairing.agents}
         for agent in pairing.after.agents:
@@ -93,6 +100,9 @@ class _Differ:
         was += filter(None, (pairing.earlier(each.id) for each in now))
         yield from self._of_units(AgentChange("", Aspect.AGENT, "changed", Span("", 1, 1)), was, now)
         yield from self._of_callers()
+        for name, old, new in edited_prompts(pairing, self.now, codebase):
+            base = AgentChange("", Aspect.INSTRUCTIONS, "changed", new.places[0], name, LOOSE_PROMPT)
+            yield self._edit(base, old, new)
 
     def _of_agent(self, old: Agent | None, new: Agent) -> Iterator[AgentChange]:
         before, after = self.pairing.before, self.pairing.after
@@ -162,7 +172,9 @@ class _Differ:
 
     def _of_callers(self) -> Iterator[AgentChange]:
         then, now, kind = self.then.callers, self.now.callers, "function that calls a model"
-        old_essences, new_essences = _essences(self.then), _essences(self.now)
+        old_essences, new_essences = (
+            [_essence(each) for _, each in side.everything()] for side in (self.then, self.now)
+        )
         gone = [
             key for key, each in then.items() if key not in now and _essence(each.profile) not in new_essences
         ]
@@ -231,16 +243,14 @@ def _differ_for_certain(old: str, new: str, is_a_call: bool) -> bool:
     """
     if any(not is_worded(each) and (has_holes(each) or is_a_call) for each in (old, new)):
         return False
+    if LEFT_OUT in old + new:
+        return False
     was, now = wording(old), wording(new)
     return sorted(was) != sorted(now) if has_holes(old + new) and "{if " in old + new else was != now
 
 
 def _nameless(arguments: str) -> list[list[str]]:
     return sorted(essence(re.sub(r"^\w+(?=:| =|$)", "", line)) for line in arguments.splitlines())
-
-
-def _essences(profiles: Profiles) -> list[dict[Aspect, list[str]]]:
-    return [*map(_essence, (*profiles.by_id.values(), *(each.profile for each in profiles.callers.values())))]
 
 
 def _essence(profile: Profile) -> dict[Aspect, list[str]]:

@@ -63,7 +63,11 @@ def compare(baseline: Baseline, workspace: Workspace, after: Analysis) -> Compar
         changes, tools = list(changes_in(pairing)), tuple(tool_changes(pairing))
         # What an unread file holds would look lost.
         losses = _losses(pairing, changes, tools, workspace) if after.complete else []
-        agents = agent_changes(pairing, profiles) if (compares_agents := pairing.has_read_all_changes) else []
+        agents = (
+            agent_changes(pairing, profiles, workspace.codebase)
+            if (compares_agents := pairing.has_read_all_changes)
+            else []
+        )
         unevaluated = list(unevaluated_changes(agents, after, profiles, workspace.codebase))
         others = (*stale_prompts(agents, pairing, profiles), *(loss for loss, _ in unevaluated))
         losses += {each.finding.id: each for each in others}.values()

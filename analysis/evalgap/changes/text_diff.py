@@ -1,28 +1,47 @@
 """A short diff of two texts, in which their layout does not count."""
 
-from collections.abc import Iterator, Sequence
+import re
+from collections.abc import Callable, Iterator, Sequence
 from difflib import SequenceMatcher
-from textwrap import shorten
 from typing import Final
 
 WIDTH: Final = 150
 _CONTEXT: Final = 5
 """How many words to keep on each side of a change in a long line."""
+_KEYWORD: Final = re.compile(r"(?:, |(?<=\())(?=(?:\{if [^}]*\} )?\w+=)|(?=\)$)")
 _MOST_WORDS: Final = 3_000
 """Matching words takes the square of their number."""
 
 
 def text_diff(before: str, after: str) -> list[str]:
     """Lines that start with `- ` or `+ `."""
+    return _diff(before, after, _block)
+
+
+def code_diff(before: str, after: str) -> list[str]:
+    """Likewise, with each keyword of a long call on a line of its own."""
+    if max(map(len, f"{before}\n{after}".split("\n"))) > WIDTH:
+        before, after = (_KEYWORD.sub("\n", each) for each in (before, after))
+    return _diff(before, after, _lines)
+
+
+def _diff(
+    before: str, after: str, show: Callable[[list[str], list[str]], Iterator[tuple[str, str]]]
+) -> list[str]:
     old, new = (
-        [" ".join(line.split()) for line in text.splitlines() if line.strip()] for text in (before, after)
+        [" ".join(each.split()) for each in text.splitlines() if each.strip()] for text in (before, after)
     )
     return [
-        f"{sign} {shorten(line, WIDTH, placeholder=' …') if ' ' in line[:WIDTH] else line[:WIDTH]}"
+        f"{sign} {line if len(line) <= WIDTH else line[:WIDTH].rsplit(' ', 1)[0] + ' …'}"
         for kind, start, end, new_start, new_end in SequenceMatcher(None, old, new).get_opcodes()
         if kind != "equal"
-        for sign, line in _block(old[start:end], new[new_start:new_end])
+        for sign, line in show(old[start:end], new[new_start:new_end])
     ]
+
+
+def _lines(old: Sequence[str], new: Sequence[str]) -> Iterator[tuple[str, str]]:
+    yield from (("-", line) for line in old)
+    yield from (("+", line) for line in new)
 
 
 def _block(old: Sequence[str], new: Sequence[str]) -> Iterator[tuple[str, str]]:

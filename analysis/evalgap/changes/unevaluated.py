@@ -10,7 +10,7 @@ from functools import cached_property
 from typing import Final
 
 from evalgap.behaviors.identity import digest
-from evalgap.changes.agent_diff import AgentChange
+from evalgap.changes.agent_diff import LOOSE_PROMPT, AgentChange
 from evalgap.changes.deltas import Delta
 from evalgap.changes.losses import Loss, absence, doubted, loss_of
 from evalgap.changes.profiles import Profiles
@@ -76,7 +76,9 @@ def _finding(group: Sequence[AgentChange]) -> Loss:
     what = f"The {first.aspect.label} of {owner} {'changed' if first.is_certain else 'may have changed'}"
     if first.verb == "cut off":
         what = f"No edge leads to {owner} any more"
-    if first.is_about_a_tool or not agents:
+    if first.kind == LOOSE_PROMPT:
+        message, remedy = f"The prompt `{first.name}` changed.", "Run the evals of the agent that is given it"
+    elif first.is_about_a_tool or not agents:
         message = f"{what}, and no agent-level eval expects a call of it."
         remedy = f"Add an eval in which the agent must call `{first.name}`"
     else:
@@ -86,11 +88,12 @@ def _finding(group: Sequence[AgentChange]) -> Loss:
             f"Add an eval that runs {agents[0]}",
         )
     subject = first.name or first.agent
-    # Its identity is the edit, so that a decision on it holds for no other.
+    # Its identity is the edit and its agents, so that a decision on it holds for no other.
+    identity = digest(Code.UNEVALUATED_CHANGE, first.essence, first.name, *sorted(agents))
     behavior = replace(
         absence(first.span, subject, f"has a change to its {first.aspect.label}"),
-        id=digest(Code.UNEVALUATED_CHANGE, first.essence, subject),
-        condition=first.essence,
+        id=identity,
+        condition=identity,
     )
     rating = Severity.MEDIUM, "it changes what the model does"
     loss = loss_of(
@@ -107,6 +110,9 @@ class _Doubts:
         self._agents = {each.id: each for each in analysis.agents}
 
     def about(self, change: AgentChange) -> Doubt | None:
+        if change.kind == LOOSE_PROMPT:
+            reason = "Which model is given it, if any, could not be traced."
+            return Doubt(reason, "To settle it, pass it to the model in a way that evalgap can follow.")
         if not change.is_certain:
             return Doubt("What differs is known only at run time.", "To settle it, compare the two in a run.")
         agent = self._agents.get(change.agent_id)

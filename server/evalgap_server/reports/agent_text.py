@@ -27,20 +27,22 @@ class Entry(NamedTuple):
     place: Span
     diff: Sequence[str] = ()
     has_holes: bool = False
+    gist: str = ""
+    """For an edit, `what` without its details."""
 
 
 def entries(report: Report) -> list[Entry]:
     """What several agents share is told once, and an agent's gains and losses together."""
     edits: dict[object, list[AgentChange]] = defaultdict(list)
-    by_agent: dict[object, list[AgentChange]] = defaultdict(list)
+    parts: dict[object, list[AgentChange]] = defaultdict(list)
     code = [each for each in report.agent_changes if each.aspect == "code"]
     for each in report.agent_changes:
         if each.essence:
             edits[each.essence, each.name].append(each)
         elif each.aspect != "code":
-            by_agent[each.agent, each.agent_id].append(each)
+            parts[each.agent, each.agent_id].append(each)
     wiring: dict[str, list[AgentChange]] = defaultdict(list)
-    for changes in by_agent.values():
+    for changes in parts.values():
         wiring["; ".join(_clauses(report, changes))].append(changes[0])
     found = [Entry(_who(group), what, group[0].span) for what, group in wiring.items()]
     found += (_edit(report, group) for group in edits.values())
@@ -60,7 +62,9 @@ def _who(changes: Iterable["AgentChange"]) -> str:
 def _edit(report: Report, group: Sequence["AgentChange"]) -> Entry:
     first = group[0]
     diff = () if _is_short(first) else first.diff
-    return Entry(_who(group), phrase(first) + _evals(report, first), first.span, diff, first.has_holes)
+    return Entry(
+        _who(group), phrase(first) + _evals(report, first), first.span, diff, first.has_holes, phrase(first)
+    )
 
 
 def _clauses(report: Report, changes: Sequence["AgentChange"]) -> Iterator[str]:
@@ -91,7 +95,7 @@ def phrase(change: "AgentChange") -> str:
     if not change.essence:
         return f"{_VERBS[verb]} {_NOUNS.get(change.kind, change.kind).format('')} {name}"
     owner = f" of {change.kind} {name}" if change.name else ""
-    what = f"setting {name}" if aspect == "setting" else aspect.label + owner
+    what = f"{change.kind} {name}" if change.kind in ("setting", "prompt") else aspect.label + owner
     if not _is_short(change):
         return f"{what} {verb if change.is_certain else 'may have changed'}"
     if verb == "changed":
@@ -133,6 +137,17 @@ def abridged(entry: Entry, room: int | None) -> Entry:
         signs[line[0]] += 1
     kept = [entry.diff[each] for each in sorted(position for _, position in sorted(turns)[:room])]
     return entry._replace(what=f"{entry.what}, {len(kept)} of {len(entry.diff)} lines shown", diff=kept)
+
+
+def by_agent(entries: Iterable[Entry]) -> list[Entry]:
+    """One for each agent, with no diffs, for a change that is too large to show whole."""
+    groups = defaultdict(list)
+    for each in entries:
+        groups[each.who].append(each)
+    return [
+        Entry(who, "; ".join(each.gist or each.what for each in group), group[0].place)
+        for who, group in groups.items()
+    ]
 
 
 def shows_holes(shown: Iterable[Entry]) -> bool:

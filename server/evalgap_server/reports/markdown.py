@@ -48,9 +48,10 @@ def _blocks(report: Report, limit: int | None) -> Iterator[str]:
 def _comparison(report: Report, limit: int | None) -> Iterator[str]:
     """One screen: what changed, what is now unverified, and what to run. The rest is folded away."""
     entries, sections = agent_text.entries(report), baseline_text.sections(report)
-    on_screen = _fitted(entries, _SCREEN_ENTRIES, _SCREEN_DIFF_LINES)
+    leading = entries if len(entries) <= _SCREEN_ENTRIES else agent_text.by_agent(entries)
+    on_screen = _fitted(leading, _SCREEN_ENTRIES, _SCREEN_DIFF_LINES)
     yield "### What changed"
-    yield _entries(on_screen, len(entries)) or _text(agent_text.no_entries(report))
+    yield _entries(on_screen, len(leading)) or _text(agent_text.no_entries(report))
     if agent_text.shows_holes(on_screen):
         yield _text(agent_text.HOLES)
     yield "### What is now unverified"

@@ -28,7 +28,7 @@ from evalgap.files import NOTEBOOK, Unreadable
 from evalgap.files.contents import read_text
 from evalgap.frameworks import FRAMEWORKS
 from evalgap.index.source import SourceFile
-from evalgap.model import OnRequest
+from evalgap.model import EvalgapError, OnRequest
 from evalgap.runtime import with_room_to_work
 from evalgap.workspace import Workspace
 
@@ -99,12 +99,16 @@ def affected_evals(workspace: Workspace, revision: Revision, own_output: str | N
     with revision:
         paths = changed_files(revision, workspace.contents) - {own_output}
         old_texts = {path: _code_in(revision, path) for path in paths}
-    links = [f"{path} is a link or a submodule, and changed" for path in changed_links(revision)]
-    outside = changed_outside(revision)
+    reasons = [f"{path} is a link or a submodule, and changed" for path in changed_links(revision)]
+    try:
+        outside = changed_outside(revision)
+    except EvalgapError:
+        outside = []
+        reasons.append("this clone lacks files outside the root, which may have changed")
 
     def select() -> Affected:
         selector = Selector(workspace)
-        return selector.select(old_texts, [*links, *filter(None, map(selector.why_all, outside))])
+        return selector.select(old_texts, [*reasons, *filter(None, map(selector.why_all, outside))])
 
     return with_room_to_work(select)
 

@@ -30,6 +30,14 @@ def entry_in(path: str, text: str, keys: Iterable[object]) -> str | None:
     return "\n".join(_leaves(data))
 
 
+def line_of_entry(text: str, keys: Iterable[object]) -> int:
+    start = 0
+    for each in keys:
+        if found := re.compile(rf"(?<!\w){re.escape(str(each))}\W? ?[:=\]]").search(text, start):
+            start = found.start()
+    return text.count("\n", 0, start) + 1
+
+
 def _leaves(data: object) -> Iterator[str]:
     if isinstance(data, dict | list):
         for each in data.values() if isinstance(data, dict) else data:

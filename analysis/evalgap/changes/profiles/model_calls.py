@@ -41,7 +41,7 @@ def reached_from(tracer: Tracer, function: Source, stops_at: Callable[[Source], 
     seen: set[object] = {function.node}
     for each in waiting:
         yield each
-        for node in _walk(each) if each.scope.depth < MAX_DEPTH else ():
+        for node in _walk(each) if len(each.scope.functions) < MAX_DEPTH else ():
             for callee in tracer.callees(each.part(node)) if isinstance(node, ast.Call) else ():
                 # What calls a model is read once for each call, since each may give it another prompt.
                 key = (callee.node, node) if may_call_a_model(callee) else callee.node
@@ -103,7 +103,7 @@ def _request(tracer: Tracer, source: Source, call: ast.Call) -> Found:
     if any(aspect is Aspect.MODEL for aspect, *_ in chain):
         yield from chain
         yield from ((Aspect.INSTRUCTIONS, "", source.part(each)) for each in call.args[:1])
-    elif not (_REQUEST.fullmatch(name) and ("messages" in keys or ("model" in keys and keys & {*_PROMPT}))):
+    elif not _is_a_request(name, keys):
         return
     for key, value in sorted(given, key=lambda pair: pair[0]):
         aspect = Aspect.INSTRUCTIONS if key in _PROMPT else aspect_of(key)
@@ -112,6 +112,16 @@ def _request(tracer: Tracer, source: Source, call: ast.Call) -> Found:
                 yield from [(kind, inner, setting)] if (kind := aspect_of(inner)) else []
         elif aspect and aspect is not Aspect.SETTING:
             yield aspect, key, value
+
+
+def _is_a_request(name: str, keys: set[str]) -> bool:
+    """Of a provider's API. Whatever is given a system prompt counts too, such as an unknown agent class."""
+    if _REQUEST.fullmatch(name):
+        return "messages" in keys or ("model" in keys and not keys.isdisjoint((*_PROMPT, "instructions")))
+    has_model = any(aspect_of(each) is Aspect.MODEL for each in keys)
+    return any(
+        _SYSTEM.fullmatch(each) and (has_model or "system" in each or name == "__init__") for each in keys
+    )
 
 
 def _chain(tracer: Tracer, source: Source, depth: int) -> Found:

@@ -39,8 +39,11 @@ class Scope:
     """For a method, its object as the call that builds it."""
 
     @property
-    def depth(self) -> int:
-        return self.call.scope.depth + 1 if self.call else 0
+    def functions(self) -> list[ast.AST]:
+        """Those whose calls are under way, innermost first."""
+        if self.call:
+            return [self.node, *self.call.scope.functions]
+        return self.outer.functions if self.outer else []
 
 
 class Source(NamedTuple):
@@ -267,9 +270,9 @@ class Tracer:
     def _returned(self, source: Source, call: ast.Call) -> list[Source]:
         name, given, keywords = last_name(call), [*map(source.part, call.args)], keywords_of(call)
         if functions := self.callees(source):
-            if source.scope.depth >= MAX_CALLS:
-                return []
-            return [each for function in functions for each in self.results(function, source)]
+            entered = source.scope.functions
+            new = (each for each in functions if each.node not in entered and len(entered) < MAX_CALLS)
+            return [each for function in new for each in self.results(function, source)]
         if name in ("cast", "partial", "copy", "deepcopy") and given:
             return [given[-1 if name == "cast" else 0]]
         if name == "copy" and isinstance(call.func, ast.Attribute):

@@ -5,12 +5,13 @@ from __future__ import annotations
 import ast
 import posixpath
 import re
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import replace
 from typing import Any, Final
 
 from evalgap.behaviors.identity import digest, tokens
 from evalgap.changes.profiles.holes import OR, hole, is_worded, literal
-from evalgap.changes.profiles.linked_files import entry_in, files_named
+from evalgap.changes.profiles.linked_files import entry_in, files_named, line_of_entry
 from evalgap.changes.profiles.origins import (
     CALLABLES,
     LOOKUPS,
@@ -26,7 +27,8 @@ from evalgap.files import Unreadable
 from evalgap.index.source import last_name
 from evalgap.model import Span
 
-MAX_STEPS: Final = 20_000
+LEFT_OUT: Final = "too much to follow"
+MAX_PARTS: Final = 20_000
 MAX_DEPTH: Final = 60
 MAX_LENGTH: Final = 400_000
 MAX_KEYS: Final = 5
@@ -50,9 +52,9 @@ class ProseWriter:
 
     def __init__(self, tracer: Tracer) -> None:
         self._tracer = tracer
-        self._active: set[Source] = set()
-        self._steps = 0
-        self._files: list[str] = []
+        self._written: dict[tuple[str, Source], str] = {}
+        self._depth = 0
+        self._files: list[Span] = []
         self.places: dict[Span, None] = {}
 
     def prose(self, source: Source) -> str:
@@ -65,7 +67,7 @@ class ProseWriter:
         blanks = [hole_for(source)] if blanks[1:] else blanks
         if len(blanks) + len(worded) > 1 and all(len(text) < _SHORT and "\n" not in text for text in worded):
             return OR.join([*blanks, *(self._if(each) + text for text, each in worded.items())])
-        return "\n".join([*blanks, *(self._if(each, "\n") + text for text, each in worded.items())])
+        return _merged([*blanks, *(self._if(each, "\n") + text for text, each in worded.items())])
 
     def _origins(self, source: Source) -> list[Source]:
         return [each for each in self._tracer.origins(source) if not is_typed_only(each)] or [source]
@@ -73,17 +75,15 @@ class ProseWriter:
     def _once(self, write: Callable[[Source], str], source: Source) -> str:
         """Ends on a cycle, and bounds the work. An edit to what is left out still shows, as a doubt."""
         source = source._replace(condition=None)
-        self._steps += 1
-        if source in self._active:
-            return hole(name_of(source.node) or "…")
-        if self._steps > MAX_STEPS or len(self._active) > MAX_DEPTH:
-            return hole("…", digest(tokens([source.node])))
-        self._active.add(source)
-        try:
+        if (key := (write.__name__, source)) not in self._written:
+            if len(self._written) > MAX_PARTS or self._depth > MAX_DEPTH:
+                return hole(LEFT_OUT, digest(tokens([source.node])))
+            self._written[key] = hole(name_of(source.node) or "…")
+            self._depth += 1
             text = write(source)
-        finally:
-            self._active.remove(source)
-        return text if len(text) <= MAX_LENGTH else hole("…", digest(text))
+            self._depth -= 1
+            self._written[key] = text if len(text) <= MAX_LENGTH else hole(LEFT_OUT, digest(text))
+        return self._written[key]
 
     def _note(self, source: Source) -> None:
         if source.span:
@@ -144,7 +144,7 @@ class ProseWriter:
                 return self._made_by(source, node)
         if isinstance(node, CALLABLES):
             texts = {self.prose(each._replace(condition=None)): each for each in self._tracer.results(source)}
-            return "\n".join(self._if(each, "\n") + text for text, each in texts.items() if text)
+            return _merged(self._if(each, "\n") + text for text, each in texts.items() if text)
         return self._other(source)
 
     def _other(self, source: Source) -> str:
@@ -201,8 +201,8 @@ class ProseWriter:
             text = self._tracer.codebase.contents.text(path)
         except Unreadable:
             return hole(posixpath.basename(path))
-        self._files.append(path)
-        self.places[Span(path, 1, text.count("\n") + 1)] = None
+        self._files.append(whole := Span(path, 1, text.count("\n") + 1))
+        self.places[whole] = None
         return literal(text)
 
     def _entry(self, source: Source, keys: tuple[object, ...]) -> str | None:
@@ -214,8 +214,11 @@ class ProseWriter:
                 found = (self._entry(each, (chosen, *keys)) for each in owners)
                 return next((each for each in found if each is not None), None)
             case ast.Call() if keys and last_name(source.node).endswith(("load", "loads")):
-                known, text = len(self._files), self.prose(source)
-                return entry_in(self._files[known], text, keys) if self._files[known:] else None
+                reader = ProseWriter(self._tracer)
+                text = reader.prose(source)
+                for whole in reader._files[:1]:
+                    self.places[replace(whole, line=line_of_entry(text, keys))] = None
+                    return entry_in(whole.path, text, keys)
         return None
 
 
@@ -240,6 +243,15 @@ def hole_for(source: Source) -> str:
         case ast.Attribute(_, name) | Foreign(name):
             return hole(name, name)
     return hole(name_of(node) or "…")
+
+
+def _merged(alternatives: Iterable[str]) -> str:
+    """What an earlier one has said is not said again, or nested choices would multiply."""
+    lines: list[str] = []
+    for each in alternatives:
+        said = {line for line in lines if len(line) > _SHORT}
+        lines += [line for line in each.split("\n") if line not in said]
+    return "\n".join(lines)
 
 
 def _terms(total: ast.expr) -> Iterator[ast.expr]:

@@ -60,6 +60,12 @@ class Profiles:
     problems: list[Problem] = field(default_factory=list)
     """Where a profile could not be read. It is then absent."""
 
+    def everything(self) -> Iterator[tuple[str, Profile]]:
+        """Each with the id of its agent, tool or step, or else the name of its function."""
+        yield from self.by_id.items()
+        yield from ((crew, each) for crew, tasks in self.tasks.items() for each in tasks.values())
+        yield from ((key.symbol or key.path, each.profile) for key, each in self.callers.items())
+
 
 def read_profiles(workspace: Workspace) -> Profiles:
     """Of the workspace's last analysis."""
@@ -140,6 +146,8 @@ class _Reader:
 
     def _of_holder(self, holder: Holder) -> Profile:
         readings = self._catalog.readings.get(holder, [])
+        if self._builds[holder.span] > 1 and holder.origin.endswith(f"::{holder.name}::{holder.name}"):
+            return {}  # A factory as it was read by itself. Each agent that it makes has a profile.
         known: dict[str, list[str | None]] = defaultdict(list)
         for key, value in (pair for each in readings for pair in each.settings):
             known[key].append(value)

@@ -19,7 +19,7 @@ _SCHEMAS: Final = (
     *("args_schema", "input_schema", "inputSchema", "input_model", "params_json_schema", "fn_schema"),
     *("parameters", "parameters_schema", "inputs"),
 )
-_NAMING: Final = ("name", "tool_name", "name_override", "func", "fn", "function", "coroutine")
+_NAMING: Final = ("name", "tool_name", "name_override", "func", "fn", "function", "coroutine", "handler")
 _OF_AN_AGENT: Final = frozenset(["model", "tools", "instruction", "instructions"])
 _INJECTED: Final = re.compile(r"Context|Runtime|Injected|RunnableConfig|CallbackManager|Depends")
 _INJECTED_NAMES: Final = ("self", "cls", "ctx", "tool_context", "run_context", "run_manager", "runtime")

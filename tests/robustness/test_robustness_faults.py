@@ -124,6 +124,18 @@ def test_an_option_named_like_a_models_own_attribute_is_only_unknown():
     assert problem.message == "what the option `func` does here is not known"
 
 
+def test_a_decision_whose_branch_is_a_plain_edge_is_followed():
+    app = """from pydantic_graph import GraphBuilder
+g = GraphBuilder()
+@g.step
+async def go(ctx): return 1
+g.add(g.edge_from(g.start_node).to(go), g.edge_from(go).to(g.decision().branch(g.edge_from(go))))
+"""
+    test = "from app import g\nasync def test_go():\n    assert await g.build().run() == 1"
+    analysis = Workspace(Memory({"app.py": app, "test_app.py": test})).analyse()
+    assert (len(analysis.units), analysis.problems) == (1, ())
+
+
 def test_a_router_with_an_empty_map_is_found():
     code = "from langgraph.graph import Graph\nGraph().add_conditional_edges('a', lambda _: 'b', {})"
     analysis = Workspace(Memory({"app.py": code})).analyse()

@@ -279,7 +279,7 @@ class _Run:
         vm = self.vm
         if not branches or not is_a(branch := vm.plain(branches[0]), PATH):
             return ()
-        test, kind = branch.vars["test"], branch.vars["kind"]
+        test, kind = branch.vars.get("test"), branch.vars.get("kind", UNKNOWN)
         if test is not None:
             fits = logic.as_bool(vm, call_step(vm, test, value))
         elif is_a(kind, LITERAL):

@@ -236,10 +236,10 @@ def test_suggest_shows_an_eval_and_writes_it_in_the_files_own_encoding(repo):
     assert repo.gaps() == ["delete_invoice"]
 
 
-def test_suggest_never_writes_through_a_link(repo):
+def test_suggest_never_writes_through_a_link(repo, symlink):
     outside = repo.root.parent / "outside"
     shutil.move(repo.root / "tests", outside)
-    (repo.root / "tests").symlink_to(outside)
+    symlink(repo.root / "tests", outside)
     before = sorted(outside.iterdir()), (outside / "test_tools.py").read_bytes()
     repo.run("suggest", UNIT, "--write")
     assert (sorted(outside.iterdir()), (outside / "test_tools.py").read_bytes()) == before

@@ -29,7 +29,8 @@ def hostile(repo):
     escapes = HOSTILE.encode("unicode_escape").decode()
     repo.edit("shop/tools.py", "@tool\ndef delete", f'@tool("{escapes}")\ndef delete')
     repo.edit("shop/tools.py", 'positive")', f'{escapes}")  # {HOSTILE.replace(chr(10), " ")}')
-    repo.write({"::error::<b>,x\n::warning::y.py": b"\xff"})
+    name = "##[error],x.py" if os.name == "nt" else "::error::<b>,x\n::warning::y.py"
+    repo.write({name: b"\xff"})
     repo.ok("feedback", RAISE, "valid_later", "--note", HOSTILE)
     return repo
 

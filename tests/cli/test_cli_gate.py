@@ -157,9 +157,9 @@ def test_a_root_below_the_top_of_the_checkout(repo):
     assert ran.out.count("::error") == ran.out.count("::error file=shop/shop/tools.py,line=24,") == 1
 
 
-def test_a_revision_can_be_sent_to_a_worker_process(repo):
+def test_a_revision_can_be_sent_to_a_worker_process(repo, symlink):
     repo.write({"d\u00e9j\u00e0 vu.py": "x = 1\n"})
-    (repo.root / "link.py").symlink_to("shop/tools.py")
+    symlink(repo.root / "link.py", "shop/tools.py")
     repo.commit()
     with Revision(repo.root, "HEAD") as revision:
         assert revision.read("shop/tools.py") == TOOLS.encode()

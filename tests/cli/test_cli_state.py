@@ -113,11 +113,11 @@ def test_being_killed_at_any_point_loses_no_decision(repo):
 @pytest.mark.parametrize(
     "name", [".evalgap", DECISIONS, HISTORY, ".evalgap/.gitignore", ".evalgap/decisions.lock"]
 )
-def test_no_link_is_followed(repo, name):
+def test_no_link_is_followed(repo, name, symlink):
     outside = repo.root.parent / "outside"
     outside.mkdir()
     (repo.root / name).parent.mkdir(exist_ok=True)
-    (repo.root / name).symlink_to(outside if name == ".evalgap" else outside / "file")
+    symlink(repo.root / name, outside if name == ".evalgap" else outside / "file")
     scan = repo.run("scan")
     assert scan.code == 0 and RAISE in scan.out and "is a link" in scan.err
     assert repo.run("feedback", RAISE, "suppressed").code == 2

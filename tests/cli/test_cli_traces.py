@@ -188,13 +188,13 @@ def test_an_interrupted_import_changes_nothing(repo, monkeypatch):
 
 
 @pytest.mark.parametrize("fault", ["damaged", "newer", "link"])
-def test_a_store_that_cannot_be_read_costs_only_the_counts(repo, fault):
+def test_a_store_that_cannot_be_read_costs_only_the_counts(repo, fault, symlink):
     path, stored = export(repo, "t.jsonl", *refunds(1, 0)), repo.root / USAGE_PATH
     repo.ok("import-traces", path)
     if fault == "damaged":
         stored.write_text("no database" * 50)
     elif fault == "link":
-        stored.symlink_to(stored.rename(repo.root.parent / "elsewhere.db"))
+        symlink(stored, stored.rename(repo.root.parent / "elsewhere.db"))
     else:
         with closing(sqlite3.connect(stored)) as db:
             db.execute("PRAGMA user_version = 2")

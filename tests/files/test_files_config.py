@@ -53,9 +53,9 @@ def test_a_broken_pyproject_without_our_table_is_no_fault(project):
     assert project({"pyproject.toml": "dependencies = ['evalgap'"}).config == Config()
 
 
-def test_a_linked_config_is_not_read(project, tmp_path):
+def test_a_linked_config_is_not_read(project, tmp_path, symlink):
     contents = project({"elsewhere.toml": "exclude = ['**']"})
-    (tmp_path / "evalgap.toml").symlink_to("elsewhere.toml")
+    symlink(tmp_path / "evalgap.toml", "elsewhere.toml")
     assert contents.config == Config()
 
 

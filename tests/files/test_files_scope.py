@@ -90,11 +90,12 @@ def test_scope_of_paths_that_do_not_exist(project):
     assert [path for path in paths if contents.in_scope(path)] == ["a/new/b.py", "b.tmp"]
 
 
-def test_links_and_pipes_are_skipped_without_a_problem(project, tmp_path):
+def test_links_and_pipes_are_skipped_without_a_problem(project, tmp_path, symlink):
     contents = project(["real/a.py"])
-    (tmp_path / "folder").symlink_to("real")
-    (tmp_path / "file.py").symlink_to("real/a.py")
-    os.mkfifo(tmp_path / "pipe.py")
+    symlink(tmp_path / "folder", "real")
+    symlink(tmp_path / "file.py", "real/a.py")
+    if os.name == "posix":
+        os.mkfifo(tmp_path / "pipe.py")
     assert contents.paths == ("real/a.py",)
     contents.refresh(["folder", "folder/a.py", "file.py", "pipe.py"])
     assert (contents.paths, contents.problems) == (("real/a.py",), ())

@@ -150,7 +150,7 @@ def test_an_ignored_virtualenv_is_skipped_and_a_package_called_build_is_not(shop
     assert {unit.span.path for unit in analyse(shop).units.values()} == {TOOLS, "src/build/tools.py"}
 
 
-def test_a_link_is_not_followed_and_leaves_the_scan_complete(shop):
+def test_a_link_is_not_followed_and_leaves_the_scan_complete(shop, symlink):
     clean = analyse(shop)
     for name, target in {
         "file.py": "old/tools.py",
@@ -158,5 +158,5 @@ def test_a_link_is_not_followed_and_leaves_the_scan_complete(shop):
         "loop": ".",
         "broken.py": "none",
     }.items():
-        (shop.root / name).symlink_to(target)
+        symlink(shop.root / name, target)
     assert analyse(shop) == clean and clean.complete

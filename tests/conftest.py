@@ -1,0 +1,17 @@
+import os
+from contextlib import suppress
+
+import pytest
+
+
+@pytest.fixture
+def symlink():
+    """Makes a symbolic link, or skips the test: on Windows that takes a privilege."""
+
+    def symlink(link, target):
+        with suppress(OSError if os.name == "nt" else ()):
+            link.symlink_to(target)
+        if not link.is_symlink():
+            pytest.skip("cannot make symbolic links")
+
+    return symlink

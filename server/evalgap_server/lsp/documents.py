@@ -40,6 +40,8 @@ class Documents:
     def __init__(self) -> None:
         self.open: dict[str, Document] = {}
         """By real path."""
+        self._mirrors: set[str] = set()
+        """The unedited ones, while they match their files."""
         self._folders: list[_WorkspaceFolder] = []
         self._changed = asyncio.Event()
 
@@ -58,15 +60,20 @@ class Documents:
             self.open[real] = document
         else:
             self.open.pop(real, None)
+        self._mirrors.discard(real)
+        if document and not document.is_edited:
+            self._mirrors.add(real)
         self._changed.set()
 
     def outdated(self, real: str) -> list[str]:
-        """The unedited documents, at this path or below it, whose files have changed or gone."""
-        return [
+        """The unedited documents at or below a path whose files have changed or gone since the last call."""
+        found = [
             each
-            for each, document in self.open.items()
-            if not document.is_edited and within(real, each) is not None and not is_saved(each, document.text)
+            for each in self._mirrors
+            if within(real, each) is not None and not is_saved(each, self.open[each].text)
         ]
+        self._mirrors.difference_update(found)
+        return found
 
     def is_in_view(self, real: str) -> bool:
         return real in self.open or any(within(folder.real, real) is not None for folder in self._folders)

@@ -76,9 +76,10 @@ class _Writer:
         finding, decision = reviewed
         heading = self._bold(f"evalgap: {severity_of(finding)} · {verdict}")
         yield f"{heading} · {self._text(finding.stakes)}"
-        yield self._text(
-            finding.doubt.remedy if finding.doubt and reviewed not in self.above else finding.advice
-        )
+        if not finding.doubt:
+            yield self._text(finding.advice)
+        elif reviewed not in self.above:  # Its diagnostic ends with the remedy.
+            yield self._text(finding.doubt.remedy)
         if decision:
             yield self._text(f"This gap is {decision}.")
 

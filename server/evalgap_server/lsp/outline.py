@@ -89,7 +89,11 @@ class _Rows:
         finding, decision = self._snapshot.finding_on[behavior.id]
         what = LABELS[Status(node.state)] if behavior.is_invocation else behavior.description
         standing = decision.classification.label if decision else severity_of(finding)
-        node.label, node.detail = behavior.subject, f"{standing} · {self._place(finding.span)} · {what}"
+        node.label, node.detail = behavior.subject, f"{standing} · {self._place(finding.span)}"
+        if behavior.unit_id:
+            node.detail += f" · {what}"
+        else:
+            node.label += f" {what}"
         return node
 
     def _behavior(self, parent: str, behavior: Behavior) -> Node:
@@ -128,7 +132,9 @@ class _Rows:
     def _mark(self, node: Node, reviewed: Reviewed, rank: int) -> None:
         finding, decision = reviewed
         target = {"uri": self._view.uri(finding.span.path), "finding_id": finding.id}
-        node.tooltip = f"{finding.message}\nSeverity {finding.severity}: {finding.stakes}.\n{finding.advice}"
+        node.tooltip = "\n".join(
+            [f"{finding.span}: {finding.severity}, as {finding.stakes}.", finding.message, finding.advice]
+        )
         node.gap = None if decision and decision.classification.hides else target
         node.decided = target if decision and not decision.comment else None
         if finding.id in self._shown and not decision:

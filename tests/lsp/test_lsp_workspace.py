@@ -98,14 +98,13 @@ async def test_only_unsaved_text_outlives_its_file(editor, is_saved, gaps):
     assert set(editor.gaps()) == gaps
 
 
-@pytest.mark.parametrize("params", [{}, {"textDocument": 3, "position": "here"}, [], None])
-async def test_a_request_with_invalid_params_gets_an_error(editor, params):
-    editor.client.protocol._request_futures["bad"] = answer = Future()
-    editor.client.protocol._send_data(
-        {"jsonrpc": "2.0", "id": "bad", "method": "textDocument/hover", "params": params}
-    )
-    with pytest.raises(JsonRpcInvalidParams, match="textDocument/hover"):
-        await asyncio.wait_for(asyncio.wrap_future(answer), PATIENCE)
+async def test_a_request_with_invalid_params_gets_an_error(editor):
+    protocol = editor.client.protocol  # Its own ways to send refuse such params.
+    for params in ({}, {"textDocument": 3, "position": "here"}, [], None):
+        protocol._request_futures["bad"] = answer = Future()
+        protocol._send_data({"jsonrpc": "2.0", "id": "bad", "method": "textDocument/hover", "params": params})
+        with pytest.raises(JsonRpcInvalidParams, match="textDocument/hover"):
+            await asyncio.wait_for(asyncio.wrap_future(answer), PATIENCE)
     assert "lookup" in await editor.hover("lookup")
 
 

@@ -75,12 +75,13 @@ class _Rows:
 
         groups = []
         by_id = {agent.id: agent for agent in agents}
+        own = {agent.id: _own_ids(agent, by_id) for agent in agents}
         for agent in agents:
-            node = group(agent.id, agent.name, _own_ids(agent, by_id))
+            node = group(agent.id, agent.name, own[agent.id])
             node.detail, node.tooltip = self._place(agent.span), f"{agent.kind} at {agent.span}"
             node.location = self._view.location(agent.span)
             groups.append(node)
-        attached = {each for agent in agents for each in agent.behavior_ids}
+        attached = {each for ids in own.values() for each in ids}
         loose = group("loose", "Not attached to an agent", (each for each in tops if each not in attached))
         return [node for node in (*groups, loose, self._problems()) if node.children]
 
@@ -101,13 +102,11 @@ class _Rows:
         reviewed = self._snapshot.finding_on.get(behavior.id)
         if behavior.is_invocation:
             node.label, node.detail = behavior.subject, tally(self._snapshot, behavior)
-            _adopt(
-                node, [self._behavior(node.id, each) for each in self._snapshot.outcomes.get(behavior.id, ())]
-            )
+            outcomes = self._snapshot.outcomes.get(behavior.id, ())
+            _adopt(node, [self._behavior(node.id, each) for each in outcomes])
             # A unit that runs is not done while one of its outcomes is open.
-            if node.state == Status.COVERED and (
-                unverified := {c.state for c in node.children} - {node.state}
-            ):
+            unverified = {child.state for child in node.children} - {Status.COVERED}
+            if node.state == Status.COVERED and unverified:
                 node.state = (
                     Status.UNAVAILABLE if unverified == {Status.UNAVAILABLE} else Status.PARTIALLY_COVERED
                 )
@@ -159,9 +158,8 @@ class _Rows:
 def _own_ids(agent: Agent, agents: Mapping[str, Agent]) -> list[str]:
     """Without what only its subgraphs and the other agents in it hold, which is listed under those."""
     steps = {step.behavior_id for step in agent.steps}
-    inner = {
-        each for step in steps & agents.keys() - {agent.id} for each in agents[step].behavior_ids
-    } - steps
+    members = (agents[each] for each in steps - {agent.id} if each in agents)
+    inner = {each for member in members for each in member.behavior_ids} - steps
     return [each for each in dict.fromkeys(agent.behavior_ids) if each not in inner]
 
 

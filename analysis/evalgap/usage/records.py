@@ -8,9 +8,8 @@ import json
 import re
 import zlib
 from collections.abc import Callable, Iterator
-from contextlib import suppress
 from dataclasses import dataclass
-from itertools import islice
+from itertools import islice, repeat
 from pathlib import Path
 from typing import Any, Final, cast
 
@@ -68,13 +67,14 @@ class _Gzip(gzip.GzipFile):
             return b""
 
 
-def _held_by(record: Record) -> Iterator[Record]:
+def _held_by(record: Record) -> list[Record]:
     found = [record]
     for each in found:
-        yield each
-        for key in () if _LISTS.isdisjoint(each) else sorted(_LISTS.intersection(each)):
-            if type(items := each[key]) is list:
-                found += [item for item in items if type(item) is dict]
+        if not _LISTS.isdisjoint(each):
+            for key, items in each.items():
+                if key in _LISTS and type(items) is list:
+                    found += [item for item in items if type(item) is dict]
+    return found
 
 
 @dataclass(slots=True)
@@ -108,9 +108,7 @@ class _Reader:
         while character := self._next():
             try:
                 if (record := self._step(character)) is not None:
-                    line = self.line
-                    for each in _held_by(record):
-                        yield line, each
+                    yield from zip(repeat(self.line), _held_by(record))
             except (ValueError, RecursionError) as error:
                 self._skip(error)
         if self._open:
@@ -129,8 +127,10 @@ class _Reader:
             return None
         self._move_mark(self._at)
         if character == "{" and len(self._open) not in self._large_depths:
-            with suppress(ValueError):  # It is too large, or its fault is found member by member.
+            try:
                 return self._whole_object()
+            except ValueError:
+                pass  # It is too large, or its fault is found member by member.
         if character not in "[{":
             raise ValueError("expected an object")
         self._enter({} if character == "{" else None)
@@ -138,11 +138,13 @@ class _Reader:
 
     def _whole_object(self) -> Record:
         if not self._open and (end := self._text.find("\n", self._at)) > 0:
-            with suppress(ValueError):
+            try:
                 # This parser is quicker, but has to be told where the value ends.
                 line: Record = from_json(self._text[self._at : end], cache_strings="keys")
                 self._at = end
                 return line
+            except ValueError:
+                pass
         record, self._at = _decode(self._text, self._at)
         return cast(Record, record)
 

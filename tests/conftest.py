@@ -15,3 +15,12 @@ def symlink():
             pytest.skip("cannot make symbolic links")
 
     return symlink
+
+
+@pytest.fixture(autouse=True)
+def cache_folder(tmp_path_factory, monkeypatch):
+    """No test meets the user's cache, or another test's."""
+    folder = tmp_path_factory.mktemp("cache")
+    monkeypatch.setenv("EVALGAP_CACHE_DIR", str(folder))
+    monkeypatch.setenv("EVALGAP_NO_CACHE", "")
+    return folder

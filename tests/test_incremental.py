@@ -1,12 +1,14 @@
-"""After any edits, a workspace's analysis equals a fresh one's."""
+"""After any edits, also while only the cache remembers it, an analysis equals a fresh one."""
 
 import random
 import re
+from functools import partial
 from unittest.mock import Mock
 
 import pytest
 from test_cases import CASES, write_case
 
+from evalgap.cache import Cache
 from evalgap.evals.running import run_file as eval_files
 from evalgap.files import Disk
 from evalgap.model import Cancelled
@@ -47,9 +49,13 @@ def test_edits_give_what_a_fresh_scan_gives(tmp_path, request, files):
     write_case(tmp_path, files)
     originals = {path: (tmp_path / path).read_text(encoding="utf-8") for path in sorted(files)}
     read_everything = rng.random() < 0.5
-    workspace = Workspace(Disk(tmp_path), read_everything=read_everything)
+    reopen = partial(
+        Workspace, Disk(tmp_path), read_everything=read_everything, cache=Cache.for_root(tmp_path)
+    )
+    workspace = reopen()
     workspace.analyse()
     for _ in range(EDITS):
+        workspace.store()
         path = rng.choice([each for each in originals if not each.endswith(".toml")])
         if rng.random() < 0.15:
             (tmp_path / path).unlink(missing_ok=True)
@@ -57,6 +63,8 @@ def test_edits_give_what_a_fresh_scan_gives(tmp_path, request, files):
             text = originals[path] if rng.random() < 0.3 else edited(rng, originals[path])
             (tmp_path / path).write_text(text, encoding="utf-8")
         workspace.refresh([path])
+        if rng.random() < 0.3:
+            workspace = reopen()
         if rng.random() < 0.2:
             polls = iter(range(rng.randrange(3)))
             try:

@@ -7,6 +7,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from evalgap.cache import Cache
 from evalgap.files import Disk, Unreadable
 from evalgap.model import Agent, Behavior, EvalgapError, Finding, Span, Status, worst_stake
 from evalgap.review import Reviewed, State, apply_decisions
@@ -53,8 +54,14 @@ class Project:
         return contents.text(path) if contents.can_link(path) else ""
 
     @classmethod
-    def open(cls, root: Path, exclude: Sequence[str] = (), progress: Progress | None = None) -> "Project":
-        return cls(Workspace(Disk(root), exclude=exclude), State(root), progress)
+    def open(
+        cls,
+        root: Path,
+        exclude: Sequence[str] = (),
+        progress: Progress | None = None,
+        cache: Cache | None = None,
+    ) -> "Project":
+        return cls(Workspace(Disk(root), exclude=exclude, cache=cache), State(root), progress)
 
     def rescanned(self, paths: Iterable[str] | None = None) -> "Project":
         self.workspace.refresh(paths)

@@ -1,6 +1,6 @@
 """Times evalgap as users meet it: whole commands, start-up included.
 
-scan     a cold scan, beside Skout Scan if --skout names its command
+scan     a first scan, a later one and one after an edit, beside Skout Scan if --skout names its command
 edit     from an edit to its diagnostics over LSP, for a tool file, a test file and a conftest.py
 scaling  generated projects, at a large size and at ten times that
 
@@ -9,6 +9,7 @@ Without folders, `scan` and `edit` download pinned source distributions.
 
 import argparse
 import json
+import os
 import shutil
 import statistics
 import subprocess
@@ -77,11 +78,28 @@ def measure(command):
     return Cost(seconds, max(samples, default=0) / 2**20), output
 
 
-def scan(root, runs):
+def scan(root, runs, option="--no-cache"):
     """The median time and the greatest memory, and the report."""
-    results = [measure([EVALGAP, "scan", root, "--format", "json", "--no-save"]) for _ in range(runs)]
+    results = [
+        measure([EVALGAP, "scan", root, "--format", "json", "--no-save", *option.split()])
+        for _ in range(runs)
+    ]
     seconds, mebibytes = zip(*(cost for cost, _ in results), strict=True)
     return Cost(statistics.median(seconds), max(mebibytes)), json.loads(results[0][1])
+
+
+def edit_a_tool(root, report):
+    """Puts a statement before the middle one of the outcomes that an eval covers, or else of all."""
+    outcomes = [
+        (behavior["status"] == "covered", root / behavior["path"], behavior["line"] - 1)
+        for behavior in report["behaviors"]
+        if behavior["path"].endswith(".py")
+    ]
+    lines = {path: path.read_bytes().splitlines(keepends=True) for _, path, _ in outcomes}
+    returns = [each for each in outcomes if lines[each[1]][each[2]].lstrip().startswith(b"return ")]
+    _, path, at = statistics.median_low([each for each in returns if each[0]] or returns)
+    lines[path].insert(at, lines[path][at].partition(b"return")[0] + b"edited = True\n")
+    path.write_bytes(b"".join(lines[path]))
 
 
 def time_scan(folder, runs, skout):
@@ -91,7 +109,12 @@ def time_scan(folder, runs, skout):
         lines = sum(file.read_bytes().count(b"\n") for file in root.rglob("*.py") if file.is_file())
         ours, report = scan(root, runs)
         print(f"{folder.name}: {lines:,} lines of Python, {len(report['behaviors']):,} behaviours")
-        print(f"  evalgap    {ours}", flush=True)
+        print(f"  first      {ours}", flush=True)
+        os.environ["EVALGAP_CACHE_DIR"] = f"{scratch}/cache"
+        measure([EVALGAP, "findings", "--root", root])
+        print(f"  unchanged  {scan(root, runs, '')[0]}", flush=True)
+        edit_a_tool(root, report)
+        print(f"  edited     {scan(root, runs, '')[0]}", flush=True)
         if skout:
             theirs, _ = measure([skout, "scan", root, "--no-progress"])
             print(f"  Skout Scan {theirs}   {theirs.times(ours)}", flush=True)

@@ -7,7 +7,6 @@ from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Final
-from weakref import WeakKeyDictionary
 
 from evalgap.behaviors.readings import Readings, Survey
 from evalgap.files import Config
@@ -18,7 +17,7 @@ from evalgap.frameworks.own_tools.declarations import declare_own_tools, propose
 from evalgap.frameworks.own_tools.functions import TOOL_TABLE, registers_tools
 from evalgap.frameworks.own_tools.offers import Offers, names_a_tool, offers_in, sends_tools, talks_to_a_model
 from evalgap.index.codebase import Codebase
-from evalgap.index.source import SourceFile
+from evalgap.index.source import SourceFile, kept_with_file
 from evalgap.model import Problem, ProblemKind, Proposal, UnitKind
 
 _CLASS_HEADER: Final = re.compile(r"\n *class ([^:]*):")
@@ -46,6 +45,15 @@ def _has_all(text: str, words: Iterable[str]) -> bool:
     return all(each in text for each in words)
 
 
+_sends_tools = kept_with_file(sends_tools)
+
+
+@kept_with_file
+def _registrars_in(file: SourceFile, offers: Offers) -> list[str]:
+    return [each.node.name for each in file.outermost if registers_tools(each, offers)]
+
+
+@kept_with_file
 def _signs_of(file: SourceFile) -> _Signs:
     text = f"\n{file.text}"
     headers, decorators = " ".join(_CLASS_HEADER.findall(text)), _DECORATOR.findall(text)
@@ -63,27 +71,20 @@ class OwnToolSurveyor:
     def __init__(self, codebase: Codebase, readings: Readings) -> None:
         self._codebase = codebase
         self._readings = readings
-        self._sends: WeakKeyDictionary[SourceFile, bool] = WeakKeyDictionary()
-        self._signs: WeakKeyDictionary[SourceFile, _Signs] = WeakKeyDictionary()
-        self._registrars: WeakKeyDictionary[SourceFile, tuple[Offers, list[str]]] = WeakKeyDictionary()
 
     def added_to(self, found: dict[str, Survey], tick: Callable[[], None]) -> dict[str, Survey]:
         """These surveys, with the tools that no framework declares."""
         files = self._sources()
-        for file in files:
-            if file not in self._sends:
-                self._sends[file] = sends_tools(file)
-        if not any(self._sends[file] for file in files):
+        if not any(map(_sends_tools, files)):
             return found
         for file in files:
-            if file not in self._signs:
-                tick()
-                self._signs[file] = _signs_of(file)
-        offers = Offers.combined(self._signs[file].offers for file in files)
+            tick()
+            _signs_of(file)
+        offers = Offers.combined(_signs_of(file).offers for file in files)
         names = offers.names | {each.target for each in _bodiless(found.values())}
         # Where a class that is called a tool has a shape, any other of that shape is only a lookalike,
         # unless that class is a protocol.
-        texts = [file.text for file in files if any(map(names_a_tool, self._signs[file].classes))]
+        texts = [file.text for file in files if any(map(names_a_tool, _signs_of(file).classes))]
         texts = [each for each in texts if "Protocol" not in each]
         shapes = (shape for shape in offers.shapes if not any(_has_all(text, shape) for text in texts))
         offers = Offers(names, frozenset(shapes), offers.words)
@@ -126,10 +127,10 @@ class OwnToolSurveyor:
                 bases.update(fact.name.lstrip("_") for fact in survey.facts if type(fact) is DeclaringName)
                 yield file.path, survey
             files = sorted(set(files) - set(batch), key=lambda file: file.path)
-            batch = [file for file in files if not bases.isdisjoint(self._signs[file].classes)]
+            batch = [file for file in files if not bases.isdisjoint(_signs_of(file).classes)]
 
     def _may_declare(self, file: SourceFile, offers: Offers, registrars: set[str]) -> bool:
-        signs, text = self._signs[file], file.text
+        signs, text = _signs_of(file), file.text
         if not signs.classes.isdisjoint(offers.names):
             return True
         if signs.mentions_tools or signs.offers != Offers() or not registrars.isdisjoint(signs.decorators):
@@ -143,7 +144,7 @@ class OwnToolSurveyor:
     def _registrar_names(self, files: list[SourceFile], offers: Offers) -> set[str]:
         """Of the functions that register tools, in the files that build schemas and in what those import."""
         codebase = self._codebase
-        builders = [file for file in files if self._signs[file].offers.words]
+        builders = [file for file in files if _signs_of(file).offers.words]
         imported = {
             codebase.resolve(spelling, file.path, each.level)
             for file in builders
@@ -153,11 +154,8 @@ class OwnToolSurveyor:
         }
         names: set[str] = set()
         for file in files:
-            if file.path in imported or self._signs[file].offers.words:
-                if self._registrars.get(file, (None,))[0] != offers:
-                    found = [each.node.name for each in file.outermost if registers_tools(each, offers)]
-                    self._registrars[file] = offers, found
-                names.update(self._registrars[file][1])
+            if file.path in imported or _signs_of(file).offers.words:
+                names.update(_registrars_in(file, offers))
         return {each for each in names if not each.startswith("__")}
 
     def _bodies(

@@ -9,7 +9,7 @@ from functools import partial
 from typing import Final
 
 from evalgap.blame import working_on
-from evalgap.frameworks.kit.facts import Holder, UnitFact
+from evalgap.frameworks.kit.facts import Holder, LiveFact, UnitFact
 from evalgap.index.source import Dependency, FunctionKey, last_name
 from evalgap.interpreter import exploration
 from evalgap.interpreter.execution.modules import Modules
@@ -50,7 +50,7 @@ class Readings:
         """`inputs` are all that `explore` depends on, besides the files."""
         if (path, inputs) not in self._surveys:
             with working_on(path), self._modules.run() as vm:
-                facts = list(explore(vm))
+                facts = [each for each in explore(vm) if not isinstance(each, LiveFact)]
             module = vm.loaded.get(path)
             owners = frozenset(thing.owner for thing, *_ in (module.effects if module else ()) if thing.owner)
             files = frozenset([path, *(each for fact in facts for each in _files_in(fact))])

@@ -4,17 +4,16 @@ from __future__ import annotations
 
 import posixpath
 import re
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from functools import cache, partial
 from typing import Final
-from weakref import WeakKeyDictionary
 
 from evalgap.behaviors.own_tools import OwnToolSurveyor
 from evalgap.behaviors.readings import Readings, Survey, facts_from
 from evalgap.entry_points import REGISTRATION
+from evalgap.frameworks import FRAMEWORKS
 from evalgap.frameworks.kit.facts import DeclaringName
-from evalgap.frameworks.kit.framework import Framework
-from evalgap.index.source import Dependency, SourceFile
+from evalgap.index.source import Dependency, SourceFile, kept_with_file
 from evalgap.interpreter import exploration
 from evalgap.interpreter.execution.modules import Modules
 from evalgap.interpreter.machine import Machine
@@ -36,6 +35,7 @@ _ANYWHERE: Final = (
 )
 _TOOL_SIGN: Final = re.compile(r"tool(?:(?:_plain)?(?:\(|\r?\n)|s ?=|s\()")
 _OTHER_SIGNS: Final = ("TOOL_SPEC", "add_node", "handoffs", "output_validator")
+_DOCUMENTS: Final = {name: read for each in FRAMEWORKS for name, read in each.documents.items()}
 
 
 @cache
@@ -48,23 +48,38 @@ def _usage(words: frozenset[str]) -> re.Pattern[str]:
 
 def _registrations_elsewhere(file: SourceFile) -> set[str]:
     """The calls by which its top level adds to an application that it imports, and whose tests load it."""
-    found = () if file.is_test else REGISTRATION.findall(file.text)
+    found = REGISTRATION.findall(file.text)
     imported = {each.alias for each in file.imports} if found else set()
     return {f"{owner}.{method}" for owner, method in found if owner.partition(".")[0] in imported}
 
 
+@kept_with_file
+def _declaring_words(file: SourceFile, configured: tuple[str, ...]) -> frozenset[str]:
+    """The words that can declare something in this file, or none if it uses none."""
+    if file.is_test:
+        return frozenset()
+    words = {name.rpartition(".")[2] for name in configured}
+    for framework in FRAMEWORKS:
+        if not file.packages.isdisjoint(framework.packages):
+            words.update(framework.words.split())
+    if words or _TOOL_SIGN.search(file.text) or any(sign in file.text for sign in _OTHER_SIGNS):
+        words.update(_ANYWHERE, ["output_validator"])
+        words.update([each.alias for each in file.imports if each.name in words])
+    is_used = words and _usage(frozenset(words)).search(file.text)
+    return frozenset(words if is_used else _registrations_elsewhere(file))
+
+
+@kept_with_file
+def _uses(file: SourceFile, declaring: DeclaringName) -> bool:
+    return declaring.name in file.text and declaring.is_used_in(file.text)
+
+
 class Surveyor:
-    def __init__(self, modules: Modules, reachability: Reachability, frameworks: Sequence[Framework]) -> None:
+    def __init__(self, modules: Modules, reachability: Reachability) -> None:
         self._modules = modules
         self._reachability = reachability
-        self._frameworks = frameworks
-        self._documents = {
-            name: read for framework in frameworks for name, read in framework.documents.items()
-        }
         self._readings = Readings(modules)
         self.own_tools = OwnToolSurveyor(modules.codebase, self._readings)
-        self._used: WeakKeyDictionary[SourceFile, dict[DeclaringName, bool]] = WeakKeyDictionary()
-        self._words: WeakKeyDictionary[SourceFile, frozenset[str]] = WeakKeyDictionary()
 
     def invalidate(self, dependencies: set[Dependency], paths: set[str]) -> None:
         self._readings.invalidate(dependencies, paths)
@@ -74,9 +89,7 @@ class Surveyor:
         sources = [path for path in codebase.paths if not path.startswith(codebase.library_folders)]
         wanted = {path: words for path in sources if (words := self._words_of(codebase.file(path)))}
         wanted |= {
-            path: frozenset()
-            for path in codebase.contents.paths
-            if posixpath.basename(path) in self._documents
+            path: frozenset() for path in codebase.contents.paths if posixpath.basename(path) in _DOCUMENTS
         }
         found: dict[str, Survey] = {}
         used: dict[str, frozenset[str]] = {}
@@ -91,20 +104,8 @@ class Surveyor:
         return dict(sorted(found.items()))
 
     def _words_of(self, file: SourceFile) -> frozenset[str]:
-        """The words that can declare something in this file, or none if it uses none."""
-        if file not in self._words:
-            config = self._modules.codebase.contents.config
-            words = {name.rpartition(".")[2] for name in (*config.tool_decorators, *config.tool_base_classes)}
-            if not file.is_test:
-                for framework in self._frameworks:
-                    if not file.packages.isdisjoint(framework.packages):
-                        words.update(framework.words.split())
-                if words or _TOOL_SIGN.search(file.text) or any(sign in file.text for sign in _OTHER_SIGNS):
-                    words.update(_ANYWHERE, ["output_validator"])
-                    words.update([each.alias for each in file.imports if each.name in words])
-            is_used = not file.is_test and words and _usage(frozenset(words)).search(file.text)
-            self._words[file] = frozenset(words if is_used else _registrations_elsewhere(file))
-        return self._words[file]
+        config = self._modules.codebase.contents.config
+        return _declaring_words(file, (*config.tool_decorators, *config.tool_base_classes))
 
     def _users_of_declaring_names(self, found: dict[str, Survey]) -> dict[str, frozenset[str]]:
         codebase = self._modules.codebase
@@ -117,19 +118,13 @@ class Surveyor:
             for package in [path for path in importers if path.endswith("__init__.py")]:
                 importers.update(self._reachability.importers(package))
             for file in map(codebase.file, importers):
-                if not file.is_test and self._uses(file, declaring):
+                if not file.is_test and _uses(file, declaring):
                     wanted[file.path] = wanted.get(file.path, self._words_of(file)) | {declaring.name}
         return wanted
 
-    def _uses(self, file: SourceFile, declaring: DeclaringName) -> bool:
-        known = self._used.setdefault(file, {})
-        if declaring not in known:
-            known[declaring] = declaring.name in file.text and declaring.is_used_in(file.text)
-        return known[declaring]
-
     def _explore(self, vm: Machine, path: str, words: frozenset[str]) -> Iterator[object]:
         if path not in vm.codebase:
-            yield from facts_from(vm, path, 1, partial(self._documents[posixpath.basename(path)], vm, path))
+            yield from facts_from(vm, path, 1, partial(_DOCUMENTS[posixpath.basename(path)], vm, path))
             return
         module, usage = vm.modules.load(vm, path), _usage(words)
         yield from facts_from(vm, path, 1, partial(self._top_level, vm, module))
@@ -143,6 +138,6 @@ class Surveyor:
     def _top_level(self, vm: Machine, module: Module) -> None:
         vm.facts += module.facts
         vm.scope, vm.node = module, next(iter(module.file.parsed.tree.body), None)
-        for framework in self._frameworks:
+        for framework in FRAMEWORKS:
             if framework.on_module:
                 framework.on_module(vm, module)

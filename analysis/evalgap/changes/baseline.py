@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 
+from evalgap.cache import Cache
 from evalgap.changes.profiles import Profiles, read_profiles
 from evalgap.changes.revision import Revision
 from evalgap.evals.running.setup import new_modules
@@ -29,11 +30,14 @@ class Baseline:
 
 
 def analyse_baseline(
-    revision: Revision, exclude: Sequence[str] = (), progress: Progress | None = None
+    revision: Revision,
+    exclude: Sequence[str] = (),
+    progress: Progress | None = None,
+    cache: Cache | None = None,
 ) -> tuple[Baseline, Workspace]:
     """The baseline, and a workspace that has moved on to the working tree."""
     switch = _Switch(revision)
-    workspace = Workspace(switch, exclude=exclude)
+    workspace = Workspace(switch, exclude=exclude, cache=cache)
     with revision:
         try:
             load_config(revision)
@@ -41,7 +45,7 @@ def analyse_baseline(
             revision.borrow_config()  # Or no change that mends it could pass.
         if (runs := workspace.runs).exist():
             runs.admitted = runs.comparable(new_modules(Contents(Disk(revision.root), exclude)).codebase)
-        analysis = workspace.analyse(progress=progress)
+        analysis = workspace.work_out(progress=progress)
         decisions = parse_log(revision.read(DECISIONS_PATH) if revision.stamp(DECISIONS_PATH) else b"")
         review = apply_decisions(analysis, decisions, workspace.contents.text)
         profiles = read_profiles(workspace)

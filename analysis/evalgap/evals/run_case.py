@@ -10,6 +10,7 @@ from typing import Final
 
 from evalgap.evals.happy_paths import mark_unexpected
 from evalgap.evals.trace import EXACT_SITES, Trace
+from evalgap.frameworks.kit.facts import LiveFact
 from evalgap.index.source import WORD, FunctionKey
 from evalgap.interpreter.heap import Version
 from evalgap.interpreter.limits import TOO_MUCH_WORK, OutOfSteps
@@ -22,7 +23,7 @@ _QUOTED_WORD: Final = re.compile(r"""["'](\w+)["'](?![:\]])""")
 
 
 @dataclass(frozen=True, slots=True)
-class Deferred:
+class Deferred(LiveFact):
     """A case that a library's runner was asked to run. A model adds it to the machine's `facts`.
 
     It is run afterwards by itself, so that each case of a dataset is an eval with a trace of its own.

@@ -108,9 +108,16 @@ class Contents:
             self._saved[path] = read_text(self.source, path)
         return self._saved[path]
 
+    def text_if_read(self, path: str) -> str | None:
+        return self._buffers.get(path, self._saved.get(path))
+
+    def stamp(self, path: str) -> object:
+        """The source's stamp when it was last looked at. For unsaved text, one that equals no other."""
+        return object() if path in self._buffers else self._stamps.get(path)
+
     def head(self, path: str, size: int) -> str:
         """The text of its first `size` bytes, whatever the encoding: enough to tell what it holds."""
-        if (text := self._buffers.get(path, self._saved.get(path))) is not None:
+        if (text := self.text_if_read(path)) is not None:
             return text[:size].encode(errors="replace")[:size].decode(errors="ignore")
         try:
             return self.source.read(path, size)[:size].decode("utf-8-sig", "ignore").replace("\0", "")
@@ -136,6 +143,11 @@ class Contents:
     def refresh(self, paths: Iterable[str] | None = None) -> None:
         """Has the source looked at again before the next answer: all of it, or some files and folders."""
         self._stale.update([""] if paths is None else ("" if p == "." else p.strip("/") for p in paths))
+
+    @property
+    def has_changes(self) -> bool:
+        """Whether any are known that have not been taken."""
+        return bool(self._changes or self._stale)
 
     def take_changes(self) -> set[str]:
         """The files, linkable ones too, whose text changed, appeared or went. At first that is all."""

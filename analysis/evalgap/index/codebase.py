@@ -104,7 +104,7 @@ class Codebase:
         old = self.file(path)
         if not old.problems:
             self._files[path] = new = self.new_file(path, old.text)
-            new.imports = old.imports
+            new.imports, new.problems, new.derived = old.imports, old.problems, old.derived
             # It is in a cycle with its definitions, and too old for the collector to look at.
             vars(old).clear()
 
@@ -129,7 +129,7 @@ class Codebase:
         for path, old in previous.items():
             invalidated.add(Dependency(ReadKind.TEXT, path))
             if not path.endswith(_CODE):
-                invalidated.add(Dependency(ReadKind.NAME, ""))
+                invalidated.update(Dependency(ReadKind.NAME, each) for each in ("", posixpath.basename(path)))
             elif (path in self._python) != (path in self.contents):  # Created or deleted.
                 moved = True
                 invalidated.add(Dependency(ReadKind.LISTING, ""))

@@ -6,10 +6,10 @@ import ast
 import re
 import sys
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from enum import StrEnum, auto
-from functools import cached_property
-from typing import Final, NamedTuple, TypeAlias
+from functools import cached_property, wraps
+from typing import Any, Final, NamedTuple, TypeAlias, TypeVar, cast
 
 from evalgap.blame import working_on
 from evalgap.index.discovery import DiscoveryRules
@@ -19,6 +19,7 @@ from evalgap.syntax import Parsed, parse, split_lines
 from evalgap.syntax.comments import without_comments
 
 FunctionNode: TypeAlias = ast.FunctionDef | ast.AsyncFunctionDef
+_Derivation = TypeVar("_Derivation", bound=Callable[..., object])
 FUNCTION_NODES: Final = (ast.FunctionDef, ast.AsyncFunctionDef)
 WORD: Final = re.compile(r"[^\W\d]\w*")
 
@@ -56,7 +57,7 @@ class ReadKind(StrEnum):
     MODULE = auto()
     """A loaded module, and so all that loading it read."""
     NAME = auto()
-    """Which Python files and folders have a name. The empty name stands for all other files."""
+    """Which files and Python packages have a name. The empty name stands for all files but Python's."""
     LISTING = auto()
     """Which Python files there are."""
 
@@ -233,17 +234,26 @@ class SourceFile:
         self.is_collected = discovery_rules.is_file(path)
         self.text = text
         self.is_test = discovery_rules.is_test_code(path)
+        self.derived: dict[tuple[object, ...], Any] = {}
+        """See `kept_with_file`."""
         self._problem = problem
         self._by_node: dict[ast.AST, Definition] = {}
         self._by_symbol: dict[str, Definition] = {}
         self._inner: dict[Definition, list[Definition]] = {}
+
+    def __getstate__(self) -> dict[str, object]:
+        """Parsing again is quicker than loading a tree, and seldom needed."""
+        kept = {
+            name: value for name, value in vars(self).items() if name not in ("parsed", "lines", "outermost")
+        }
+        return kept | {"_by_node": {}, "_by_symbol": {}, "_inner": {}}
 
     @cached_property
     def parsed(self) -> Parsed:
         with working_on(self.path):
             return parse(self.path, self.text)
 
-    @property
+    @cached_property
     def problems(self) -> tuple[Problem, ...]:
         return (self._problem,) if self._problem else self.parsed.problems
 
@@ -377,3 +387,17 @@ class SourceFile:
             outer = self._by_symbol.get(prefix + part, outer)
             prefix += f"{part}."
         return self._by_symbol.get(symbol)
+
+
+def kept_with_file(derive: _Derivation) -> _Derivation:
+    """Remembers plain data that depends only on a file, the first argument, and on the other arguments."""
+    name = f"{derive.__module__}.{derive.__qualname__}"
+
+    @wraps(derive)
+    def remembered(file: SourceFile, *arguments: object) -> object:
+        if (key := (name, *arguments)) not in file.derived:
+            with working_on(file.path):
+                file.derived[key] = derive(file, *arguments)
+        return file.derived[key]
+
+    return cast(_Derivation, remembered)

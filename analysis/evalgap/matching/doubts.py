@@ -13,7 +13,7 @@ from evalgap.behaviors.units import UnitEntry
 from evalgap.evals.running.run_file import Traced
 from evalgap.frameworks import framework_named
 from evalgap.index.codebase import Codebase
-from evalgap.index.source import WORD, FunctionKey, SourceFile
+from evalgap.index.source import WORD, FunctionKey, SourceFile, kept_with_file
 from evalgap.interpreter.values import NOTHING
 from evalgap.interpreter.visits import UnfollowedCall
 from evalgap.model import Eval, UnitKind
@@ -134,6 +134,7 @@ def _spellings(tool: UnitEntry) -> set[str]:
     return spellings
 
 
+@kept_with_file
 def _words_outside_cases(file: SourceFile) -> frozenset[str]:
     """What any test may use. A test's body is its own, and an import alone runs no tool."""
     lines = list(file.lines)

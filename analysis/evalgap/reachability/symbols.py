@@ -7,10 +7,16 @@ import re
 from collections import defaultdict
 from collections.abc import Mapping
 from typing import Final, NamedTuple
-from weakref import WeakKeyDictionary
 
-from evalgap.blame import working_on
-from evalgap.index.source import FUNCTION_NODES, WORD, Definition, SourceFile, last_name, statements_in
+from evalgap.index.source import (
+    FUNCTION_NODES,
+    WORD,
+    Definition,
+    SourceFile,
+    kept_with_file,
+    last_name,
+    statements_in,
+)
 from evalgap.interpreter.values import NOTHING
 
 Names = frozenset[str]
@@ -29,35 +35,22 @@ class Symbol(NamedTuple):
     words: Names
 
 
-_symbols: WeakKeyDictionary[SourceFile, list[Symbol]] = WeakKeyDictionary()
-_closures: WeakKeyDictionary[SourceFile, dict[Names, Names]] = WeakKeyDictionary()
-_looked_into: WeakKeyDictionary[SourceFile, dict[str, bool]] = WeakKeyDictionary()
-_idle: WeakKeyDictionary[SourceFile, dict[tuple[Names, Names], Names]] = WeakKeyDictionary()
-
-
+@kept_with_file
 def symbols_of(file: SourceFile) -> list[Symbol]:
-    if file not in _symbols:
-        with working_on(file.path):
-            body = [
-                each for each in file.parsed.tree.body if not isinstance(each, ast.Import | ast.ImportFrom)
-            ]
-            words = [file.words_of(each) for each in body]
-            bound = [bound_by(each) for each in body]
-            variables = {
-                name
-                for each, names in zip(body, bound, strict=True)
-                if _may_be_registry(each)
-                for name in names
-            }
-            by_name = {name: used for names, used in zip(bound, words, strict=True) for name in names}
-            _symbols[file] = [
-                Symbol(
-                    names | _changed_by(each, used, by_name, variables) | file.discovery_rules.aliases(each),
-                    used,
-                )
-                for each, names, used in zip(body, bound, words, strict=True)
-            ]
-    return _symbols[file]
+    body = [each for each in file.parsed.tree.body if not isinstance(each, ast.Import | ast.ImportFrom)]
+    words = [file.words_of(each) for each in body]
+    bound = [bound_by(each) for each in body]
+    variables = {
+        name for each, names in zip(body, bound, strict=True) if _may_be_registry(each) for name in names
+    }
+    by_name = {name: used for names, used in zip(bound, words, strict=True) for name in names}
+    return [
+        Symbol(
+            names | _changed_by(each, used, by_name, variables) | file.discovery_rules.aliases(each),
+            used,
+        )
+        for each, names, used in zip(body, bound, words, strict=True)
+    ]
 
 
 def _may_be_registry(node: ast.stmt) -> bool:
@@ -109,52 +102,46 @@ def _changed_by(node: ast.stmt, words: Names, by_name: Mapping[str, Names], vari
     )
 
 
+@kept_with_file
 def names_using(file: SourceFile, names: Names) -> Names:
     """These names, and every module-level name in the file that uses one, however indirectly."""
-    known = _closures.setdefault(file, {})
-    if names not in known:
-        found, rest = set(names), symbols_of(file)
-        while reached := [symbol for symbol in rest if not found.isdisjoint(symbol.words)]:
-            rest = [symbol for symbol in rest if found.isdisjoint(symbol.words)]
-            found.update(*(symbol.names for symbol in reached))
-        known[names] = frozenset(found)
-    return known[names]
+    found, rest = set(names), symbols_of(file)
+    while reached := [symbol for symbol in rest if not found.isdisjoint(symbol.words)]:
+        rest = [symbol for symbol in rest if found.isdisjoint(symbol.words)]
+        found.update(*(symbol.names for symbol in reached))
+    return frozenset(found)
 
 
+@kept_with_file
 def is_only_looked_into(file: SourceFile, alias: str) -> bool:
     """Whether an import's name is used only as in `alias.member`, and so never handed on whole."""
-    known = _looked_into.setdefault(file, {})
-    if alias not in known:
-        is_imported = any(
-            each.alias == alias and (each.name or not each.module.startswith(f"{alias}."))
-            for each in file.imports
-        )
-        users = (each for each in file.parsed.tree.body if is_imported and alias in file.words_of(each))
-        nodes = [node for each in users for node in ast.walk(each)]
-        bases = {each.value for each in nodes if type(each) is ast.Attribute and each.attr[:2] != "__"}
-        uses = {each for each in nodes if type(each) is ast.Name and each.id == alias}
-        known[alias] = bool(uses) and uses <= bases
-    return known[alias]
+    is_imported = any(
+        each.alias == alias and (each.name or not each.module.startswith(f"{alias}."))
+        for each in file.imports
+    )
+    users = (each for each in file.parsed.tree.body if is_imported and alias in file.words_of(each))
+    nodes = [node for each in users for node in ast.walk(each)]
+    bases = {each.value for each in nodes if type(each) is ast.Attribute and each.attr[:2] != "__"}
+    uses = {each for each in nodes if type(each) is ast.Name and each.id == alias}
+    return bool(uses) and uses <= bases
 
 
+@kept_with_file
 def idle_methods(file: SourceFile, names: Names, watched: Names) -> Names:
     """The methods that use none of these names, nor a method or attribute of their class that does."""
-    known = _idle.setdefault(file, {})
-    if (names, watched) not in known:
-        classes: dict[str, list[Definition]] = defaultdict(list)
-        for each in file.outermost:
-            if each.top_name in names and "." in each.key.symbol:
-                classes[each.top_name].append(each)
-        idle: list[Definition] = []
-        for name, rest in classes.items():
-            relevant = set(names - {name})
-            while found := [each for each in rest if each.key.symbol in watched or relevant & each.words]:
-                rest = [each for each in rest if each not in found]
-                for each in found:
-                    relevant.update({each.node.name} - {"__init__"}, _attributes_set(each, relevant))
-            idle += rest
-        known[names, watched] = frozenset(each.key.symbol for each in idle)
-    return known[names, watched]
+    classes: dict[str, list[Definition]] = defaultdict(list)
+    for each in file.outermost:
+        if each.top_name in names and "." in each.key.symbol:
+            classes[each.top_name].append(each)
+    idle: list[Definition] = []
+    for name, rest in classes.items():
+        relevant = set(names - {name})
+        while found := [each for each in rest if each.key.symbol in watched or relevant & each.words]:
+            rest = [each for each in rest if each not in found]
+            for each in found:
+                relevant.update({each.node.name} - {"__init__"}, _attributes_set(each, relevant))
+        idle += rest
+    return frozenset(each.key.symbol for each in idle)
 
 
 def words_behind(function: Definition) -> Names:

@@ -8,6 +8,7 @@ from evalgap.model import EvalgapError
 FOLDER = ".evalgap"
 DECISIONS_PATH = f"{FOLDER}/decisions.jsonl"
 HISTORY_PATH = f"{FOLDER}/history.db"
+RUNS_PATH = f"{FOLDER}/runs/evidence.json"
 
 _GIT_FILES = {
     ".gitignore": "history.db*\n*.lock\n*.tmp\n",

@@ -15,11 +15,10 @@ from evalgap.files import Disk
 from evalgap.index.codebase import Codebase
 from evalgap.index.source import FunctionKey
 from evalgap.model import EvalgapError, Problem, ProblemKind
-from evalgap.review.folder import FOLDER, prepare, refuse_links, replace_file
+from evalgap.review.folder import RUNS_PATH, prepare, refuse_links, replace_file
 from evalgap.runs.parts import LISTING, WHOLE, Digests, Part, part_of
 from evalgap.runs.sites import signatures
 
-RUNS_PATH: Final = f"{FOLDER}/runs/evidence.json"
 VERSION: Final = 1
 
 Key = tuple[str, str, str]

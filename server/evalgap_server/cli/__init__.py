@@ -26,6 +26,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
     if options.command is None:
         parser.print_help(sys.stderr)
         return ERROR
+    if options.no_cache:
+        os.environ["EVALGAP_NO_CACHE"] = "1"
     module, _, function = options.run.partition(".")
     try:
         return int(getattr(import_module(f"{__name__}.{module}"), function)(options) or 0)

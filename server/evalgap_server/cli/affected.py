@@ -9,6 +9,7 @@ from collections.abc import Iterable
 from dataclasses import asdict
 from pathlib import Path
 
+from evalgap.cache import Cache
 from evalgap.changes import Revision
 from evalgap.changes.affected import Affected, Selected, affected_evals
 from evalgap.files import Disk
@@ -26,9 +27,10 @@ _SPECIAL_TO_SHELL = re.compile(r"[\s*?\\]")
 
 def affected(options: Namespace) -> None:
     root, paths = locate(options)
-    revision, workspace = Revision(root, options.baseline), Workspace(Disk(root))
+    revision, workspace = Revision(root, options.baseline), Workspace(Disk(root), cache=Cache.for_root(root))
     with progress(not options.no_progress) as show:
-        workspace.analyse(progress=show)
+        workspace.work_out(progress=show)
+    workspace.store()
     output = options.output and relative_to(root, options.output)
     found = affected_evals(workspace, revision, output).within(paths if options.paths else [])
     arguments = _arguments(root, found.tests) or _for_no_evals(root, workspace)

@@ -30,12 +30,15 @@ def build_parser() -> ArgumentParser:
     ) -> ArgumentParser:
         it = commands.add_parser(name, help=summary, description=f"{summary[0].upper()}{summary[1:]}.")
         it.allow_abbrev = False
-        it.set_defaults(run=run, paths=[], repository=None, exclude=[], scope=None, no_progress=False)
+        it.set_defaults(
+            run=run, paths=[], repository=None, exclude=[], scope=None, no_progress=False, no_save=False
+        )
         if repository:
             it.add_argument(
                 "-r", "--repository", type=Path, metavar="PATH", help="where to look (default: here)"
             )
         it.add_argument("--root", type=Path, metavar="DIR", help="use this as the root instead of finding it")
+        _no_cache(it)
         if json:
             it.add_argument("--json", action="store_true", help="print JSON")
         return it
@@ -49,7 +52,7 @@ def build_parser() -> ArgumentParser:
     it.add_argument("--all", action="store_true", help="list every finding")
     _choice(it, "--fail-on", Severity, "exit 1 on open findings at or above this severity")
     it.add_argument("--baseline", metavar="REV", help="report, and gate on, only what changed since a commit")
-    it.add_argument("--no-save", action="store_true", help="write nothing to .evalgap/")
+    it.add_argument("--no-save", action="store_true", help="write nothing, to .evalgap/ or the cache")
     it.add_argument("--no-progress", action="store_true", help="show no progress")
 
     it = command("affected", "affected.affected", "list the evals that a change could alter, for pytest")
@@ -123,6 +126,7 @@ def build_parser() -> ArgumentParser:
     it.add_argument("--forget", action="store_true", help="forget these files, or with none all")
 
     it = commands.add_parser("server", help="run the language server on standard input and output")
+    _no_cache(it)
     it.add_argument("--stdio", action="store_true", help="accepted for editors that pass it")
     it.set_defaults(run="servers.language_server")
 
@@ -133,6 +137,10 @@ def build_parser() -> ArgumentParser:
 def _narrowing(parser: ArgumentParser) -> None:
     parser.add_argument("paths", nargs="*", type=Path, metavar="PATH", help="report only on these paths")
     parser.add_argument("--scope", metavar="AGENT", help="report only on one agent or graph")
+
+
+def _no_cache(it: ArgumentParser) -> None:
+    it.add_argument("--no-cache", action="store_true", help="neither read nor write the cache")
 
 
 def _exclude(parser: ArgumentParser) -> None:

@@ -5,6 +5,7 @@ from argparse import Namespace
 from contextlib import suppress
 from pathlib import Path
 
+from evalgap.cache import Cache
 from evalgap.files import find_root
 from evalgap.model import EvalgapError
 from evalgap.review import DECISIONS_PATH
@@ -37,13 +38,15 @@ def locate(options: Namespace) -> tuple[Path, list[str]]:
 
 def open_report(options: Namespace, *, warn: bool = True, since: str | None = None) -> Report:
     root, paths = locate(options)
+    cache = Cache.for_root(root, is_read_only=options.no_save)
     with progress(not options.no_progress) as show:
         if since is None:
-            project, baseline = Project.open(root, options.exclude, show), None
+            project, baseline = Project.open(root, options.exclude, show, cache), None
         else:
-            project, baseline = compared(root, since, options.exclude, show)
+            project, baseline = compared(root, since, options.exclude, show, cache)
     # The analysis lives to the end, and the next collection would walk all of it.
     keep_all()
+    project.workspace.store()
     if warn:
         for problem in project.review.problems:
             if problem.path == DECISIONS_PATH:

@@ -1,16 +1,17 @@
 """The engine of one root. Only the worker thread calls it."""
 
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass, field
 from itertools import chain
 from pathlib import Path
 
+from evalgap.cache import Cache
 from evalgap.files import Disk, Unreadable
 from evalgap.model import Analysis, Cancelled, EvalgapError
 from evalgap.review import State, apply_decisions
 from evalgap.suggestions import Suggestion, suggest
 from evalgap.usage import Usage
-from evalgap.usage.real_inputs import real_inputs
 from evalgap.workspace import Workspace
 from evalgap_server.lsp.documents import is_saved
 from evalgap_server.lsp.half_typed import breaks
@@ -75,6 +76,17 @@ class Engine:
         self._last = snapshot, decisions
         return snapshot
 
+    def get_ready(self, cancelled: Callable[[], bool]) -> None:
+        """A first result may have come from the cache, with none of what an edit needs."""
+        with suppress(Cancelled, EvalgapError):
+            self._workspace().work_out(cancelled=cancelled)
+            self.store()
+
+    def store(self) -> None:
+        """Unsaved text stays out of the cache."""
+        if self._opened and all(map(self._is_saved, self._buffers)):
+            self._opened.store()
+
     def record_save(self, snapshot: Snapshot) -> None:
         """The history is about what is on disk, so unsaved text must not reach it."""
         if all(map(self._is_saved, self._buffers)):
@@ -82,6 +94,8 @@ class Engine:
 
     def suggest(self, finding_id: str) -> list[tuple[Suggestion, str]]:
         """Each suggestion, with the text that it would replace."""
+        from evalgap.usage.real_inputs import real_inputs
+
         workspace = self._workspace()
         analysis = self._usage.attach(workspace.analyse())
         return [
@@ -95,7 +109,7 @@ class Engine:
 
     def _workspace(self) -> Workspace:
         if self._opened is None:
-            self._opened = Workspace(self._disk)
+            self._opened = Workspace(self._disk, cache=Cache.for_root(self._disk.root))
             for path, text in self._buffers.items():
                 self._opened.set_buffer(path, text)
         return self._opened

@@ -150,6 +150,8 @@ class Session:
         self._stopped = True
         self.new_files.discard_all()
         self._worker.shutdown(cancel_futures=True)
+        for project in self.projects.values():
+            project.engine.store()
 
     def _wake(self) -> None:
         self._idle.clear()
@@ -210,6 +212,7 @@ class Session:
         if changes.saved and project.snapshot and not project.fault:
             await self._record_save(project.engine, project.snapshot)
         if is_first:
+            await self.on_worker(project.engine.get_ready, lambda: self._stopped)
             self._collector.accept()
 
     async def _record_save(self, engine: Engine, snapshot: Snapshot) -> None:

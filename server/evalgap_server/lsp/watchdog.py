@@ -7,7 +7,7 @@ from pathlib import Path
 from evalgap.files import Disk
 from evalgap.files.tracked import find_index
 from evalgap.review import DECISIONS_PATH
-from evalgap.runs.store import RUNS_PATH
+from evalgap.review.folder import RUNS_PATH
 from evalgap.usage import USAGE_PATH
 from evalgap_server.lsp.session import Session
 from evalgap_server.lsp.uris import join

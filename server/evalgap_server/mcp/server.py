@@ -13,6 +13,7 @@ from mcp.types import ToolAnnotations
 from pydantic import Field
 
 from evalgap import __version__
+from evalgap.cache import Cache
 from evalgap.model import EvalgapError, Finding, Severity, Status
 from evalgap_server.project import Project, relative_to
 from evalgap_server.reports import agent_text, as_json, json_schema
@@ -81,6 +82,7 @@ class Changes:
 class _Tools:
     def __init__(self, root: Path) -> None:
         self._root = root
+        self._cache = Cache.for_root(root, is_read_only=True)
         self._lock = Lock()
         self._project: Project | None = None
         self._told: list[Finding] | None = None
@@ -150,7 +152,7 @@ class _Tools:
     ) -> Changes:
         """Learn how each agent differs from a commit, what is now unverified, and which evals to run."""
         with self._lock, _as_tool_errors():
-            project, since = compared(self._root, baseline)
+            project, since = compared(self._root, baseline, cache=self._cache)
             report = Report(project, baseline=since)
             selected = report.affected
             return Changes(
@@ -167,7 +169,8 @@ class _Tools:
     @contextmanager
     def _report(self) -> Iterator[Report]:
         with self._lock, _as_tool_errors():
-            self._project = self._project.rescanned() if self._project else Project.open(self._root)
+            known = self._project
+            self._project = known.rescanned() if known else Project.open(self._root, cache=self._cache)
             report = Report(self._project)
             if self._told is None:
                 self._told = _open_gaps(report)

@@ -5,7 +5,7 @@ from contextlib import suppress
 
 from evalgap import __version__
 from evalgap.review import DECISIONS_PATH
-from evalgap.runs.store import RUNS_PATH
+from evalgap.review.folder import RUNS_PATH
 from evalgap_server.reports.report import Report
 
 _READ_SUFFIXES = (

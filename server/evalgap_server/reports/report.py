@@ -8,6 +8,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Literal, NamedTuple
 
+from evalgap.cache import Cache
 from evalgap.model import Agent, Behavior, Finding, Problem, ProblemKind, Severity, Span, Status
 from evalgap.review import DECISIONS_PATH, Decision, Reviewed, State
 from evalgap.workspace import Progress
@@ -26,12 +27,16 @@ class Baseline(NamedTuple):
 
 
 def compared(
-    root: Path, since: str, exclude: Sequence[str] = (), progress: Progress | None = None
+    root: Path,
+    since: str,
+    exclude: Sequence[str] = (),
+    progress: Progress | None = None,
+    cache: Cache | None = None,
 ) -> tuple[Project, Baseline]:
     from evalgap.changes import Revision, analyse_baseline, compare
 
     revision = Revision(root, since)
-    before, workspace = analyse_baseline(revision, exclude, progress)
+    before, workspace = analyse_baseline(revision, exclude, progress, cache)
     comparison = compare(before, workspace, workspace.analyse(progress=progress))
     return Project(workspace, State(root), progress, comparison), Baseline(since, revision.commit, comparison)
 

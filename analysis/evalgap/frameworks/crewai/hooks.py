@@ -9,7 +9,7 @@ from typing import Final
 
 from evalgap.frameworks.crewai.tools import NAME, public_name
 from evalgap.frameworks.kit.agents import each_of
-from evalgap.frameworks.kit.facts import declare_unit
+from evalgap.frameworks.kit.facts import LiveFact, declare_unit
 from evalgap.frameworks.kit.interceptors import Interceptor, ToolCall, ask, record
 from evalgap.frameworks.kit.parts import Hook, Part, declare_part, unit_kind
 from evalgap.index.source import Dependency, ReadKind
@@ -30,7 +30,7 @@ _ANY_HOOK: Final = hidden("global hook")
 
 
 @dataclass(frozen=True, slots=True, eq=False)
-class GlobalHook:
+class GlobalHook(LiveFact):
     """A fact of the module or the eval that registers it."""
 
     hook: Hook

@@ -134,6 +134,12 @@ class DeclaringName:
         return bool(re.search(pattern, text))
 
 
+class LiveFact:
+    """A fact that holds the interpreter's values, and so serves only the run that records it."""
+
+    __slots__ = ()
+
+
 def here(vm: Machine) -> Span:
     """The call under way, or the place in a config file that is being read."""
     if places := vm.note(PLACES):

@@ -46,9 +46,8 @@ def locate(vm: Machine, path: Value) -> str | None:
     path = vm.plain(_spelling(vm, path))
     if type(path) is not str or not vm.scope:
         return None
-    vm.dependencies.add(
-        Dependency(ReadKind.NAME, posixpath.basename(path)[:-3] if path.endswith(".py") else "")
-    )
+    name = posixpath.basename(posixpath.normpath(path))
+    vm.dependencies.add(Dependency(ReadKind.NAME, name.removesuffix(".py")))
     # The working directory is not known, so any folder above the code may be it.
     starts = [""] if path.startswith("/") else folders_above(vm.scope.module.file.path)[::-1]
     candidates = (posixpath.normpath(posixpath.join(start, path)).lstrip("/") for start in starts)

@@ -154,6 +154,7 @@ def _eval_sets(vm: Machine, call: Call) -> list[str]:
         return [each.path for each in read if each.path.endswith(JSON) and is_eval_set(each)]
     starts = [""] if folder.startswith("/") else folders_above(vm.scope.module.file.path)
     folders = tuple(f"{posixpath.normpath(posixpath.join(each, folder)).lstrip('/')}/" for each in starts)
+    vm.dependencies.add(Dependency(ReadKind.NAME, ""))
     paths = vm.codebase.contents.paths
     inside = [each for each in paths if each.startswith(folders) and each.endswith(".test.json")]
     vm.dependencies.update(Dependency(ReadKind.TEXT, each) for each in inside)

@@ -129,7 +129,8 @@ class Codebase:
         for path, old in previous.items():
             invalidated.add(Dependency(ReadKind.TEXT, path))
             if not path.endswith(_CODE):
-                invalidated.update(Dependency(ReadKind.NAME, each) for each in ("", posixpath.basename(path)))
+                names = (posixpath.basename(path), *(f"{each}/" for each in folders_above(path)))
+                invalidated.update(Dependency(ReadKind.NAME, each) for each in names)
             elif (path in self._python) != (path in self.contents):  # Created or deleted.
                 moved = True
                 invalidated.add(Dependency(ReadKind.LISTING, ""))

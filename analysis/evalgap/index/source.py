@@ -57,7 +57,7 @@ class ReadKind(StrEnum):
     MODULE = auto()
     """A loaded module, and so all that loading it read."""
     NAME = auto()
-    """Which files and Python packages have a name. The empty name stands for all files but Python's."""
+    """Which files and packages have a name. `folder/` stands for the data files there."""
     LISTING = auto()
     """Which Python files there are."""
 
@@ -70,6 +70,9 @@ class Dependency(NamedTuple):
     """The file's path, or the name that was sought."""
     part: str = ""
     """The function's symbol, or the global's name."""
+
+
+ANY_DATA_FILE: Final = Dependency(ReadKind.NAME, "/")
 
 
 def statements_in(node: ast.AST) -> Iterator[ast.stmt]:

@@ -9,7 +9,7 @@ from typing import Final
 
 from evalgap.files import Unreadable
 from evalgap.frameworks.kit.facts import placed_at
-from evalgap.index.source import Dependency, ReadKind
+from evalgap.index.source import ANY_DATA_FILE, Dependency, ReadKind
 from evalgap.interpreter.execution import modules, objects
 from evalgap.interpreter.machine import Machine
 from evalgap.interpreter.stdlib.data import from_data
@@ -23,7 +23,7 @@ _INSTRUCTION_FILE: Final = re.compile(r"[\w./-]+\.(?:md|txt)\b")
 
 def read_config(vm: Machine, path: str) -> Value:
     """A config file's data. A fault in it is a problem, and leaves the data unknown."""
-    vm.dependencies.update([Dependency(ReadKind.TEXT, path), Dependency(ReadKind.NAME, "")])
+    vm.dependencies.update([Dependency(ReadKind.TEXT, path), ANY_DATA_FILE])
     if not vm.codebase.contents.can_link(path):
         return UNKNOWN
     try:

@@ -155,7 +155,7 @@ def _files_at(vm: Machine, path: Value) -> list[str]:
     place = posixpath.normpath(path).strip("/") if type(path) is str and path.startswith("/") else ""
     if not place:
         return []
-    names = ("", posixpath.basename(place).removesuffix(".py"))
+    names = (f"{place}/", posixpath.basename(place).removesuffix(".py"))
     vm.dependencies.update(Dependency(ReadKind.NAME, name) for name in names)
     return [
         f"/{each}" for each in vm.codebase.contents.linkable if each == place or each.startswith(f"{place}/")

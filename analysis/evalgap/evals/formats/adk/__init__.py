@@ -23,7 +23,7 @@ from evalgap.evals.formats.eval_format import EvalFormat, Reader
 from evalgap.evals.trace import IGNORES_ROWS, PASS_MARKS
 from evalgap.files import Unreadable
 from evalgap.index.codebase import folders_above
-from evalgap.index.source import Dependency, ReadKind
+from evalgap.index.source import ANY_DATA_FILE, Dependency, ReadKind
 from evalgap.interpreter.execution import calls, containers, modules, objects
 from evalgap.interpreter.idle import report_idle
 from evalgap.interpreter.library import Library
@@ -59,7 +59,7 @@ def _evaluate(vm: Machine, call: Call, config: object = None) -> Value:
             with suppress(Malformed, Unreadable):  # The reader reports it.
                 _score(vm, files, None if config is None else criteria_in(config))
         for path in (path for file in files for path in file.depends_on):
-            vm.dependencies.add(Dependency(ReadKind.TEXT if path else ReadKind.NAME, path))
+            vm.dependencies.add(Dependency(ReadKind.TEXT, path) if path else ANY_DATA_FILE)
         scoring.make_eval(vm, NAME)
     return None
 
@@ -154,7 +154,7 @@ def _eval_sets(vm: Machine, call: Call) -> list[str]:
         return [each.path for each in read if each.path.endswith(JSON) and is_eval_set(each)]
     starts = [""] if folder.startswith("/") else folders_above(vm.scope.module.file.path)
     folders = tuple(f"{posixpath.normpath(posixpath.join(each, folder)).lstrip('/')}/" for each in starts)
-    vm.dependencies.add(Dependency(ReadKind.NAME, ""))
+    vm.dependencies.add(ANY_DATA_FILE)
     paths = vm.codebase.contents.paths
     inside = [each for each in paths if each.startswith(folders) and each.endswith(".test.json")]
     vm.dependencies.update(Dependency(ReadKind.TEXT, each) for each in inside)

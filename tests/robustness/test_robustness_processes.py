@@ -141,7 +141,9 @@ OURS = ("evalgap", "evalgap_server", "pathspec", "pydantic", "yaml", "libcst", "
 
 
 @pytest.mark.parametrize("arguments", ["scan", "scan --no-save --baseline HEAD", "suggest shop/tools.py:20"])
-def test_no_process_runs_scanned_code_opens_a_socket_or_writes_elsewhere(shop, tmp_path, arguments):
+def test_no_process_runs_scanned_code_opens_a_socket_or_writes_elsewhere(
+    shop, tmp_path, cache_folder, arguments
+):
     mark = tmp_path / "ran"
     trap = f"open({str(mark)!r}, 'w')\n"
     shop.write({f"{name}.py": trap for name in (*OURS, *sys.stdlib_module_names)})
@@ -172,6 +174,9 @@ def test_no_process_runs_scanned_code_opens_a_socket_or_writes_elsewhere(shop, t
     assert subjects("socket") == set()
     assert subjects("start") <= {sys.executable, "git"}
     written = subjects("write") - {os.devnull}
+    cached = {path for path in written if str(cache_folder) in path}
+    assert bool(cached) == ("--no-save" not in arguments)
+    written -= cached
     assert all(str(shop.root / ".evalgap") in path for path in written), written
     assert bool(written) == (arguments == "scan")
 

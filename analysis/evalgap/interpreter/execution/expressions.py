@@ -29,6 +29,7 @@ from evalgap.interpreter.values import (
     Cases,
     Many,
     Map,
+    Stateful,
     Unknown,
     Value,
     alternatives,
@@ -37,7 +38,16 @@ from evalgap.interpreter.values import (
     present,
     text,
 )
-from evalgap.interpreter.values.entities import Call, Class, ClassBody, Function, LazyImport, Scope, Super
+from evalgap.interpreter.values.entities import (
+    Call,
+    Class,
+    ClassBody,
+    Function,
+    Instance,
+    LazyImport,
+    Scope,
+    Super,
+)
 
 _BUILTIN_NAMES: Final = frozenset(vars(builtins))
 
@@ -45,7 +55,9 @@ _BUILTIN_NAMES: Final = frozenset(vars(builtins))
 def evaluate(vm: Machine, node: ast.expr, scope: Scope) -> Value:
     # Names and constants are most of all expressions.
     if type(node) is ast.Name:
-        return look_up(vm, node.id, scope)
+        value = scope.vars.get(node.id, MISSING)
+        is_plain = value is not MISSING and type(value) is not LazyImport and scope.definition
+        return value if is_plain else look_up(vm, node.id, scope)
     if type(node) is ast.Constant:
         return node.value if type(node.value) in CONSTANT_TYPES else UNKNOWN
     return _EVALUATORS.get(type(node), _unknown)(vm, node, scope)
@@ -349,36 +361,51 @@ def branch(
     condition = evaluate(vm, test, scope)
     if vm.lenient and scope.visit:
         return vm.fork([yes, no])
+    if type(condition) is bool:
+        return yes() if condition else no()
     return logic.decide(vm, condition, yes, no, partial(refine, vm, test, scope))
 
 
 def refine(vm: Machine, test: ast.expr, scope: Scope, holds: bool) -> None:
-    """Drops the cases of a local variable that a simple test on it has ruled out."""
+    """Drops the cases of a variable that a simple test on it has ruled out."""
     if type(test) is ast.UnaryOp and type(test.op) is ast.Not:
         return refine(vm, test.operand, scope, not holds)
     if type(test) is ast.BoolOp and (type(test.op) is ast.And) == holds:
         for part in test.values:
             refine(vm, part, scope, holds)
         return None
-    subject = _subject_of(test)
-    if type(subject) is ast.Name and type(value := scope.vars.get(subject.id)) is Cases:
-        kept = []
+    holder, name = _variable(vm, _subject_of(test), scope)
+    if type(value := holder.vars.get(name)) is Cases:
+        kept, before = [], vm.heap.now
         for guard, option in value.options:
-            trial = Scope({subject.id: option}, scope.module, scope, scope.definition)
-            if logic.truth(vm, evaluate(vm, test, trial)) in (holds, None):
-                kept.append((guard, option))
+            vm.heap.write(holder, name, option)
+            try:
+                if logic.truth(vm, evaluate(vm, test, scope)) in (holds, None):
+                    kept.append((guard, option))
+            finally:
+                vm.heap.restore(before)
         if 0 < len(kept) < len(value.options):
-            vm.heap.write(scope, subject.id, join([Cases(tuple(kept)), Cases(tuple(kept[:1]))]))
+            vm.heap.write(holder, name, join([Cases(tuple(kept)), Cases(tuple(kept[:1]))]))
     return None
+
+
+def _variable(vm: Machine, node: ast.expr, scope: Scope) -> tuple[Stateful, str | None]:
+    """Where a name or an attribute is kept. To narrow a shared one in a unit would count as its effect."""
+    may_be_shared = vm.is_eval and not vm.inside_unit
+    if type(node) is ast.Name:
+        return scope.redirects.get(node.id, scope) if may_be_shared and scope.redirects else scope, node.id
+    if may_be_shared and type(node) is ast.Attribute and type(node.value) is ast.Name:
+        owner = scope.vars.get(node.value.id)
+        return (owner, node.attr) if type(owner) is Instance else (scope, None)
+    return scope, None
 
 
 def _subject_of(test: ast.expr) -> ast.expr:
     """`x` for `x == 1`, `isinstance(x, int)` and `x` itself."""
-    match test:
-        case ast.Compare(left, _, others) if all(type(each) is ast.Constant for each in others):
-            return left
-        case ast.Call(ast.Name("isinstance"), [first, *_]):
-            return first
+    if type(test) is ast.Compare and {*map(type, test.comparators)} == {ast.Constant}:
+        return test.left
+    if type(test) is ast.Call and test.args and getattr(test.func, "id", None) == "isinstance":
+        return test.args[0]
     return test
 
 

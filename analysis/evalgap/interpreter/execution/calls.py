@@ -27,6 +27,7 @@ from evalgap.interpreter.values import (
     UNKNOWN,
     Cases,
     Many,
+    Map,
     Unknown,
     Value,
     functions_in,
@@ -143,7 +144,10 @@ def _follow_for_result(vm: Machine, function: Function, call: Call) -> Value:
         return _abandon(vm, function, call)
     vm.side_call_limit, vm.deadline = steps + allowance, steps + 2 * allowance
     try:
-        return _run_body(vm, function, call, None)
+        result = _run_body(vm, function, call, None)
+        if vm.steps - steps > SIDE_CALL_STEPS and vm.side_call_limit and not vm.inside_unit:
+            vm.abandoned.add(function.definition)
+        return result
     except PathEnded:
         if not vm.lenient or vm.expecting or vm.side_call_limit is None:
             raise
@@ -176,11 +180,13 @@ def _units_given(vm: Machine, function: Function, call: Call) -> frozenset[Funct
 
 def _allowance(vm: Machine, function: Function, call: Call) -> int:
     """Results matter most to a unit and to the eval itself, and little to the code between the two."""
+    given = (*call.args[:3], *call.kwargs.values())
     may_be_wrapper = function.definition.outer or any(
-        type(each) in (Function, Partial) for argument in call.args[:3] for each in vm.choices(argument)
+        type(each) in (Function, Partial) for argument in given for each in vm.choices(argument)
     )
     # What is made of an eval's own text, such as a parsed command, tends to decide where the eval goes.
-    is_given_text = bool(call.args) and all(type(each) is str for each in call.args) and not call.kwargs
+    is_given_text = bool(call.args) and type(call.args[0]) is str and not call.kwargs
+    is_given_text = is_given_text and all(type(each) in (str, Map) for each in call.args)
     # What is made of a unit's result, such as its printed form, is what the eval will check.
     is_given_result = any(type(each) is Cases and each.options[0][0] for each in call.args)
     is_telling = is_given_text or is_given_result

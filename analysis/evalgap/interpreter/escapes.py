@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from functools import lru_cache
 from typing import Final
 
-from evalgap.index.source import FunctionKey
+from evalgap.index.source import Definition, FunctionKey
 from evalgap.interpreter.values import (
     CONSTANT_TYPES,
     NOTHING,
@@ -31,6 +31,7 @@ from evalgap.interpreter.values.entities import (
     Scope,
     class_attribute,
     lineage_of,
+    own_lineage,
     unwrapped,
 )
 from evalgap.interpreter.visits import RUNS_CODE
@@ -101,21 +102,25 @@ def is_unmodelled(thing: Value) -> bool:
     return type(thing) is Function or (type(thing) is Instance and type(thing.cls) is External)
 
 
+@lru_cache(maxsize=20_000)
 def may_hold_code(member: str) -> bool:
     """Whether a library object's member of this name may give whoever has it the object's functions."""
     return bool(_HOLDS_CODE.search(member) or RUNS_CODE.search(member))
 
 
+@lru_cache(maxsize=20_000)
 def only_describes(member: str) -> bool:
     """Whether a library object's member of this name is plain data, or a method that gives some."""
     return bool(_DESCRIBES.match(member))
 
 
+@lru_cache(maxsize=20_000)
 def runs_nothing(member: str) -> bool:
     """Whether a method of this name only keeps what it is given, or hands out what its object holds."""
     return member in _BUILTIN_METHODS or only_describes(member) or bool(_HANDS_ON.match(member))
 
 
+@lru_cache(maxsize=20_000)
 def only_inspects(function: str) -> bool:
     """Whether a library's function, by its dotted name, is known to call nothing that it is given."""
     package = function.partition(".")[0]
@@ -127,26 +132,26 @@ def units_given_to(
     function: Function, arguments: Iterable[Value], watched: frozenset[FunctionKey]
 ) -> frozenset[FunctionKey]:
     """The units that one of the repository's functions could run by way of its arguments or its closure."""
-    words = _words_within_class(function)
-    if not function.definition.calls_a_variable and not any(map(_is_running_word, words)):
+    definitions = _with_methods_named(function)
+    if not function.definition.calls_a_variable and not any(
+        _has_running_word(each.words) for each in definitions
+    ):
         return NOTHING
+    words = NOTHING.union(*(each.words for each in definitions))
     return runnable_with([*arguments, *_captured(function)], watched, words) & watched
 
 
 @lru_cache(maxsize=20_000)
-def _is_running_word(word: str) -> bool:
-    return bool(RUNS_CODE.search(word))
+def _has_running_word(words: frozenset[str]) -> bool:
+    return any(map(RUNS_CODE.search, words))
 
 
-def _words_within_class(function: Function) -> frozenset[str]:
-    """Its words, and those of the methods of its class that it names."""
-    words = function.definition.words
-    named = (
-        (unwrapped(class_attribute(function.defining_class, each)) for each in words)
-        if function.defining_class
-        else ()
-    )
-    return words.union(*(each.definition.words for each in named if each))
+def _with_methods_named(function: Function) -> list[Definition]:
+    """It, and the methods of its class that it names."""
+    cls, words = function.defining_class, function.definition.words
+    names = {name for each in own_lineage(cls) for name in words.intersection(each.vars)}
+    named = (unwrapped(class_attribute(cls, name)) for name in names)
+    return [function.definition, *(each.definition for each in named if each)]
 
 
 def runnable_with(
@@ -159,6 +164,7 @@ def runnable_with(
     found: set[FunctionKey] = set()
     waiting = [each for each in values if type(each) not in CONSTANT_TYPES]
     seen = set(map(id, waiting))
+    classes: set[int] = set()
     for value in waiting:
         kind = type(value)
         if kind is Function:
@@ -167,8 +173,9 @@ def runnable_with(
             found |= value.holds
         elif kind is LocalModule:
             found.add(FunctionKey(value.path, ""))
-        elif kind is Instance or kind is Class:
-            found.update(_called_by_libraries(value.cls if kind is Instance else value, watched))
+        elif kind in (Instance, Class) and id(cls := value.cls if kind is Instance else value) not in classes:
+            classes.add(id(cls))
+            found.update(_called_by_libraries(cls, watched))
         if len(waiting) < MAX_OBJECTS:
             for inner in _inside(value, words):
                 if type(inner) not in CONSTANT_TYPES and id(inner) not in seen:
@@ -226,7 +233,7 @@ def _called_by_libraries(cls: Value, watched: frozenset[FunctionKey]) -> Iterato
     known = {"__call__"}.union(*(each.entry_points for each in lineage if type(each) is LibraryClass))
     for each in lineage:
         for name, member in each.vars.items() if type(each) is Class else ():
-            method = unwrapped(member)
+            method = member if type(member) is Function and not member.vars else unwrapped(member)
             key = method.definition.key if method else None
             if key and (key in watched or name in known or (has_unknown_base and name != "__init__")):
                 yield key

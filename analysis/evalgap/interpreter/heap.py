@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from itertools import chain, repeat
-from operator import is_
+from itertools import repeat
+from operator import is_not
 from typing import Any, Final, TypeAlias, TypeVar
 
 from evalgap.interpreter.values import MISSING, Marker, Stateful, Value
@@ -21,6 +21,7 @@ ROOT: Final[Version] = [None, 0, None, None, None, None]
 BORN: Final = Marker("born")
 ABSENT: Final = Marker("absent")
 
+_UNCHANGED: Final[Changes] = {}
 _UNTOUCHED: Final[dict[Any, Value]] = {}
 
 S = TypeVar("S", bound=Stateful)
@@ -111,8 +112,10 @@ class Heap:
         while here is not there:
             if here[1] >= there[1]:
                 here, _, thing, key, old, _ = here
-                if key is not BORN:
-                    _put(thing, key, old)
+                if old is ABSENT:
+                    thing.vars.pop(key, None)
+                elif key is not BORN:
+                    thing.vars[key] = old
             else:
                 ahead.append(there)
                 there = there[0]
@@ -126,39 +129,42 @@ class Heap:
     def merge(self, versions: Sequence[Version]) -> None:
         """Moves to a state that stands for any of these."""
         base = versions[0]
-        if all(version is base for version in versions):
+        if not any(map(is_not, versions, repeat(base))):
             return self.restore(base)
         for version in versions:
             base = common_ancestor(base, version)
-        paths = [changes(base, version) for version in versions]
+        paths = [_UNCHANGED if version is base else changes(base, version) for version in versions]
         self.restore(base)
-        # For an object made since the paths parted, what it holds on each path that knows of it.
-        made_on: dict[Stateful, list[dict[Any, Value]]] = {}
+        # For each object, what the paths that know of it wrote to it.
+        states: dict[Stateful, list[dict[Any, Value]]] = {}
         for path in paths:
             for thing, written in path.items():
-                states = made_on.setdefault(thing, [])
+                made_on = states.setdefault(thing, [])
                 if written.pop(BORN, ABSENT) is not ABSENT:
-                    states.append(written)
-        author, self.author = self.author, None
-        for thing, states in made_on.items():
-            if not states:
-                self._join(thing, [path.get(thing, _UNTOUCHED) for path in paths])
-                continue
-            self.now = [self.now, self.now[1] + 1, thing, BORN, None, None]
-            if len(states) > 1:
-                self._join(thing, states)
+                    made_on.append(written)
+        now, depth = base, base[1]
+        for thing, writes in states.items():
+            if writes:
+                now = [now, depth := depth + 1, thing, BORN, None, None]
             else:
-                for key, value in states[0].items():
-                    self.write(thing, key, value)
-        self.author = author
+                writes = [path.get(thing, _UNTOUCHED) for path in paths]
+            state = thing.vars
+            for key, value in (writes[0] if len(writes) == 1 else _joined(thing, writes)).items():
+                now = [now, depth := depth + 1, thing, key, state.get(key, ABSENT), value]
+                state[key] = value
+        self.now = now
         return None
 
-    def _join(self, thing: Stateful, paths: list[dict[Any, Value]]) -> None:
-        for key in dict.fromkeys(chain.from_iterable(paths)):
-            before = thing.vars.get(key, MISSING)
-            values = [each.get(key, before) for each in paths]
-            agreed = all(map(is_, values, repeat(values[0])))
-            self.write(thing, key, values[0] if agreed else thing.joined(key, values))
+
+def _joined(thing: Stateful, paths: list[dict[Any, Value]]) -> dict[Any, Value]:
+    joined: dict[Any, Value] = {}
+    for path in paths:
+        for key, value in path.items():
+            if key not in joined:
+                before = thing.vars.get(key, MISSING)
+                values = [each.get(key, before) for each in paths]
+                joined[key] = thing.joined(key, values) if any(map(is_not, values, repeat(value))) else value
+    return joined
 
 
 def _put(thing: Stateful, key: Any, value: Value) -> None:
@@ -177,7 +183,10 @@ def changes(base: Version, version: Version) -> Changes:
         version = version[0]
     found: Changes = {}
     for _, _, thing, key, _, new in reversed(writes):
-        found.setdefault(thing, {})[key] = new
+        if thing in found:
+            found[thing][key] = new
+        else:
+            found[thing] = {key: new}
     return found
 
 

@@ -66,8 +66,9 @@ def truth(vm: Machine, value: Value) -> bool | None:
         return None
     if kind is Cases:
         (_, first), *others = cases = vm.live(value)
-        for exit in (exit for guard, _ in cases for exit in guard):
-            exit.visit.is_used = True
+        for guard, _ in cases:
+            for exit in guard:
+                exit.visit.is_used = True
         verdict = truth(vm, first)
         for _, option in others:
             if verdict is None or truth(vm, option) is not verdict:
@@ -98,6 +99,8 @@ def as_bool(vm: Machine, value: Value) -> Value:
 def negate(vm: Machine, value: Value) -> Value:
     if type(value) is bool:
         return not value
+    if type(value) is Unknown:
+        return value.negated()
     return vm.lift(lambda case: not case if type(case) is bool else case.negated(), as_bool(vm, value))
 
 

@@ -85,9 +85,12 @@ class Focus:
     label_of: Callable[[Definition, Value], str | None] = lambda definition, value: None
     contributors: dict[str, list[str]] = field(default_factory=dict)
     """For each module, the others that register things with it when they load."""
+    _known: dict[FunctionKey, bool] = field(default_factory=dict)
 
     def matters(self, definition: Definition) -> bool:
-        return definition.key in self.watched or self.leads_there(definition)
+        if (answer := self._known.get(key := definition.key)) is None:
+            answer = self._known[key] = key in self.watched or self.leads_there(definition)
+        return answer
 
 
 class Machine:
@@ -240,7 +243,7 @@ class Machine:
         taken: list[Jump] = []
         left: list[Jump] = []
         for jump in self.jumps[start:]:
-            (taken if jump.kind is kind and scope in (None, jump.scope) else left).append(jump)
+            (taken if jump.kind is kind and (scope is None or scope is jump.scope) else left).append(jump)
         self.jumps[start:] = left
         return taken
 
@@ -273,7 +276,11 @@ class Machine:
         for arm in arms:
             if heap.now is not start:
                 heap.restore(start)
-            ends += self.attempt(arm)
+            try:
+                value = arm()
+            except PathEnded:
+                continue
+            ends.append((heap.now, value))
         return self.meet(ends)
 
     def maybe(self, action: Callable[[], Value]) -> None:
@@ -329,14 +336,18 @@ class Machine:
         cases = self.live(value)
         if len(cases) == 1:
             return tagged(action(cases[0][1]), cases[0][0])
-
-        def arm(guard: Guard, option: Value) -> Value:
-            if not guard:
-                return action(option)
-            self.assume([guard])
-            return tagged(action(option), guard)
-
-        return self.fork([partial(arm, guard, option) for guard, option in cases])
+        heap, start, ends = self.heap, self.heap.now, []
+        for guard, option in cases:
+            if heap.now is not start:
+                heap.restore(start)
+            if guard:
+                self.assume([guard])
+            try:
+                result = action(option)
+            except PathEnded:
+                continue
+            ends.append((heap.now, tagged(result, guard) if guard else result))
+        return self.meet(ends)
 
     def lift(self, operation: Callable[..., Value], *operands: Value) -> Value:
         """Applies an operation to each combination of its operands' cases.
@@ -345,16 +356,17 @@ class Machine:
         """
         if Cases not in map(type, operands):
             return operation(*operands)
-        combinations, first = 1, -1
+        combinations, first, last = 1, -1, -1
         for position, operand in enumerate(operands):
             if type(operand) is Cases:
                 combinations *= len(operand.options)
-                first = position if first < 0 else first
+                first, last = position if first < 0 else first, position
         before, after = operands[:first], operands[first + 1 :]
         if combinations > 2 * MAX_GUARDS:
             after = tuple(derived(operand) if type(operand) is Cases else operand for operand in after)
         start = len(self.jumps)
-        on_case = partial(self.lift, operation, *before)
+        on_case = operation if first == last else partial(self.lift, operation)
+        on_case = partial(on_case, *before) if before else on_case
         result = self.each(operands[first], (lambda case: on_case(case, *after)) if after else on_case)
         if combinations > 1:
             del self.jumps[start:]

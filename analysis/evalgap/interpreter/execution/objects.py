@@ -147,7 +147,8 @@ def find_attribute(vm: Machine, value: Value, name: str) -> Value:
 
 
 def _of_instance(vm: Machine, this: Instance, name: str) -> Value:
-    vm.observe(this)
+    if this.author is not None:
+        vm.observe(this)
     if (found := this.vars.get(name, MISSING)) is not MISSING:
         return found
     lineage = lineage_of(this.cls)

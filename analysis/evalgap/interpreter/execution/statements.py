@@ -29,8 +29,9 @@ _SIMPLE: Final = (ast.Assign, ast.AnnAssign, ast.Expr, ast.Assert)
 
 
 def run(vm: Machine, block: Sequence[ast.stmt], scope: Scope) -> None:
-    for written in block:
-        node = vm.stand_ins.get(written, written)
+    for node in block:
+        if vm.stand_ins:
+            node = vm.stand_ins.get(node, node)
         vm.step()
         vm.scope, vm.statement, vm.node = scope, node, node
         if runner := _RUNNERS.get(type(node)):

@@ -5,10 +5,9 @@ Strings, numbers, bytes, booleans, None and tuples stand for themselves.
 
 from __future__ import annotations
 
-from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
-from itertools import takewhile
+from itertools import repeat, takewhile
 from typing import TYPE_CHECKING, Any, Final, NewType, TypeAlias
 
 if TYPE_CHECKING:
@@ -163,8 +162,9 @@ class Stateful:
 
     def joined(self, key: Any, values: list[Value]) -> Value:
         """The value of a key after paths that left it at these values meet."""
-        present = [value for value in values if value is not MISSING]
-        return join(present) if present else MISSING
+        if MISSING in values:
+            values = [value for value in values if value is not MISSING]
+        return join(values) if values else MISSING
 
     def functions(self, depth: int) -> frozenset[FunctionKey]:
         """The repository's functions that whoever is handed this could call."""
@@ -257,15 +257,19 @@ def join(values: Sequence[Value]) -> Value:
             break
     else:
         return first
-    groups: dict[Guard, dict[object, Value]] = defaultdict(dict)
+    groups: dict[Guard, dict[object, Value]] = {}
     for value in values:
         for guard, option in value.options if type(value) is Cases else ((NOTHING, value),):
             kind = type(option)
             is_constant = kind in CONSTANT_TYPES or (kind is tuple and _is_names(option))
+            if guard not in groups:
+                groups[guard] = {}
             groups[guard][(kind, option) if is_constant else id(option)] = option
     if len(groups) > MAX_GUARDS:
         return blur([option for group in groups.values() for option in group.values()])
-    merged = [(guard, option) for guard, group in groups.items() for option in _thinned(list(group.values()))]
+    merged: list[tuple[Guard, Value]] = []
+    for guard, group in groups.items():
+        merged += zip(repeat(guard), _thinned([*group.values()]))
     return merged[0][1] if len(merged) == 1 and not merged[0][0] else Cases(tuple(merged))
 
 
@@ -280,6 +284,8 @@ def _thinned(group: list[Value]) -> list[Value]:
         blurred = [value for value in group if type(value) in vague]
         group = [value for value in group if type(value) not in vague]
         group.append(LIKELY if LIKELY in blurred else derived(*blurred))
+    if len(group) <= MAX_CHOICES:
+        return group
     limit = MAX_GUARDS if all(map(_is_names, group)) else MAX_CHOICES
     are_callbacks = all(value in (None, UNKNOWN) or hasattr(value, "definition") for value in group)
     if len(group) <= (2 * limit if are_callbacks else limit):

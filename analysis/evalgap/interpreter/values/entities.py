@@ -196,7 +196,10 @@ class Call:
     def get(self, position: int | None, *names: str, default: Value = None) -> Value:
         if position is not None and position < len(self.args):
             return self.args[position]
-        return next((self.kwargs[name] for name in names if name in self.kwargs), default)
+        for name in names:
+            if name in self.kwargs:
+                return self.kwargs[name]
+        return default
 
 
 Model: TypeAlias = "Callable[[Machine, Call], Value]"

@@ -74,6 +74,7 @@ class PytestDiscovery:
         self._contents = contents
         self._paths = contents.paths
         self._rules = _rules_in(contents)
+        self._helpers: dict[str, list[str]] = {}
         self.fixture_files = [path for path in contents.paths if self._offers_fixtures(path)]
         """Those that pytest does not find by itself. A plug-in may be loaded in ways that cannot be seen."""
 
@@ -125,13 +126,18 @@ class PytestDiscovery:
             yield from codebase.import_setup(conftest).folders
         yield from rules.settings.pythonpath
 
-    def _helpers_in(self, codebase: Codebase, folder: str) -> Iterator[str]:
-        inside = codebase.inside(folder) if folder else ()
-        for path in (each for each in inside if posixpath.dirname(each) == folder):
-            if not (path.endswith("conftest.py") or self.rules_for(path).is_file(path)):
-                yield path
+    def _helpers_in(self, codebase: Codebase, folder: str) -> list[str]:
+        if folder not in self._helpers:
+            self._helpers[folder] = [
+                path
+                for path in (codebase.inside(folder) if folder else ())
+                if posixpath.dirname(path) == folder
+                if not (path.endswith("conftest.py") or self.rules_for(path).is_file(path))
+            ]
+        return self._helpers[folder]
 
     def is_invalidated_by(self, changed: Iterable[str]) -> bool:
+        self._helpers.clear()
         if any(self._offers_fixtures(path) != (path in self.fixture_files) for path in changed):
             return True
         touches_settings = any(path.endswith(SETTINGS_FILES) for path in changed)

@@ -8,6 +8,8 @@ from typing import Final, NamedTuple
 _FROM_IMPORT: Final = re.compile(r"from +(\.*)([\w.]*) +import *(\([^)]*\)|(?:[^\n\\;#]+|\\\r?\n)*)")
 _PLAIN_IMPORT: Final = re.compile(r"\n[ \t]*import +([\w., ]+)")
 _IMPORTED_NAME: Final = re.compile(r"#.*|([\w.*]+)(?:\s+as\s+(\w+))?")
+_FOR_TYPES: Final = re.compile(r"^if (?:\w+\.)?TYPE_CHECKING:.*\n(?:[ \t\r].*\n|\n)*+(?!el)", re.MULTILINE)
+_IMPORTS_LATE: Final = re.compile(r"def __getattr__\(\w+[:)]|import_module|__import__|[lL]azy\w*[.(]")
 
 
 class Import(NamedTuple):
@@ -30,3 +32,11 @@ def imports_in(text: str) -> list[Import]:
         for names in _PLAIN_IMPORT.findall(f"\n{text}")
         for module, alias in _IMPORTED_NAME.findall(names)
     ]
+
+
+def names_for_types(text: str) -> frozenset[str]:
+    """What is imported only for type checkers. Code that imports by text may bind such names after all."""
+    if "TYPE_CHECKING" not in text or _IMPORTS_LATE.search(text):
+        return frozenset()
+    declared = {each.alias for block in _FOR_TYPES.findall(text) for each in imports_in(block)}
+    return frozenset(declared - {each.alias for each in imports_in(_FOR_TYPES.sub("", text))})

@@ -13,6 +13,7 @@ from typing import Final
 
 from evalgap.blame import working_on
 from evalgap.index.codebase import Codebase
+from evalgap.index.imports import names_for_types
 from evalgap.index.source import Definition, FunctionKey, SourceFile
 from evalgap.interpreter.values import NOTHING
 from evalgap.model import Span
@@ -59,8 +60,10 @@ class Reachability:
         self._watched: dict[Node, set[FunctionKey]] = {}
         self._found: dict[str, Names] = {}
         """For each file that others may import, its names that lead somewhere."""
+        self._obtainable: dict[str, Names] = {}
+        """Those that do so without an import for type checkers. Others run a unit only if given one."""
         self._relevant: dict[str, Names] = {}
-        """The same, with the tests that nothing imports."""
+        """`_found`, with what the tests that nothing imports can obtain."""
         self._called: dict[str, list[SourceFile]] | None = None
         self.reachable_units = ReachableUnits(codebase, {}, {}, {})
 
@@ -107,18 +110,21 @@ class Reachability:
         )
         self._touched.add(path)
 
-    def _given(self, path: str) -> Names:
+    def _given(self, path: str, found: Mapping[str, Names]) -> Names:
         """A file's imported names that lead somewhere."""
         given: set[str] = set()
         for target, name, alias in self._links.get(path, ()):
-            if names := self._found.get(target):
+            if names := found.get(target):
                 if name == "*":
                     given.update(self._used_of(names, path))
                 elif name is None or name in names:
                     given.add(alias)
         for word, targets in self._detours.get(path, ()):
-            if targets is None or not self._found.keys().isdisjoint(targets):
+            if targets is None or not found.keys().isdisjoint(targets):
                 given.add(word)
+        # A test's annotation may be all that tells what a plug-in's fixture gives it.
+        if given and found is self._obtainable and not (file := self._codebase.file(path)).is_test:
+            given -= names_for_types(file.text)
         return frozenset(given)
 
     def _used_of(self, names: Names, path: str) -> Iterable[str]:
@@ -162,10 +168,10 @@ class Reachability:
                 idle[path] = idle_methods(codebase.file(path), names, frozenset(methods[path]))
         return RelevantNames(dict(self._relevant), idle)
 
-    def _names_in(self, path: str) -> Names:
-        given = self._given(path).union(self._seeds.get(path, ()))
+    def _names_in(self, path: str, found: Mapping[str, Names]) -> Names:
+        given = self._given(path, found).union(self._seeds.get(path, ()))
         contributors = self._contributors.get(path, ())
-        if any(each in self._found or each in self._seeds for each in contributors):
+        if any(each in found or each in self._seeds for each in contributors):
             # What is registered with it from outside may be behind any of its names.
             given = given.union(*(symbol.names for symbol in symbols_of(self._codebase.file(path))))
         if not given or self._is_leaf_test(path):
@@ -173,8 +179,8 @@ class Reachability:
         with working_on(path):
             return names_using(self._codebase.file(path), given)
 
-    def _close(self) -> None:
-        self._found = {}
+    def _spread(self, found: dict[str, Names]) -> None:
+        """Fills in the names that lead somewhere, from the units outwards."""
         waiting = {*self._seeds, *self._contributors}
         helpers = [
             path for path, detours in self._detours.items() if detours and not self._is_leaf_test(path)
@@ -182,14 +188,20 @@ class Reachability:
         while waiting:
             batch, waiting = sorted(waiting), set()
             for path in batch:
-                names = NOTHING if self._is_leaf_test(path) else self._names_in(path)
-                if names != self._found.get(path, NOTHING):
-                    self._found[path] = names
+                names = NOTHING if self._is_leaf_test(path) else self._names_in(path, found)
+                if names != found.get(path, NOTHING):
+                    found[path] = names
                     waiting.update(self.importers(path), helpers)
                     waiting.update(owner for owner, others in self._contributors.items() if path in others)
+
+    def _close(self) -> None:
+        self._found, self._obtainable = {}, {}
+        self._spread(self._found)
+        self._spread(self._obtainable)
         users = {path for path, detours in self._detours.items() if detours and self._found}
         tests = filter(self._is_leaf_test, users.union(*map(self.importers, self._found)))
-        self._relevant = self._found | {path: names for path in tests if (names := self._names_in(path))}
+        given = {path: names for path in tests if (names := self._names_in(path, self._obtainable))}
+        self._relevant = self._found | given
         self.reachable_units = ReachableUnits(self._codebase, self._links, self._relevant, self._watched)
 
     def _patch(self) -> bool:
@@ -197,12 +209,15 @@ class Reachability:
         if not self._seeds:
             return True
         for path in self._touched:
-            names, is_leaf = self._names_in(path), self._is_leaf_test(path)
+            names, is_leaf = self._names_in(path, self._obtainable), self._is_leaf_test(path)
             if is_leaf and names:
                 self._relevant[path] = names
             elif is_leaf:
                 self._relevant.pop(path, None)
-            elif names != self._found.get(path, NOTHING):
+            elif any(
+                self._names_in(path, each) != each.get(path, NOTHING)
+                for each in (self._found, self._obtainable)
+            ):
                 return False
             self.reachable_units.invalidate(path, is_imported=not is_leaf)
         return True

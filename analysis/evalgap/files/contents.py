@@ -34,6 +34,7 @@ class Contents:
         self._present: dict[str, bool] = {}
         """Each file or buffer that is not excluded, and whether `include` keeps it."""
         self._paths: tuple[str, ...] | None = None
+        self._linkable: list[str] | None = None
         self._changes: set[str] = set()
         self.set_aside: dict[str, Problem] = {}
         """Files that count as unreadable until they change, and why."""
@@ -68,10 +69,12 @@ class Contents:
         return path in self._present
 
     @property
-    def linkable(self) -> Iterable[str]:
-        """Every path for which `can_link` holds."""
+    def linkable(self) -> Sequence[str]:
+        """Every path for which `can_link` holds, sorted."""
         self._current()
-        return self._present.keys()
+        if self._linkable is None:
+            self._linkable = sorted(self._present)
+        return self._linkable
 
     def in_scope(self, path: str) -> bool:
         """Whether a file would be among `paths` if it existed."""
@@ -200,7 +203,7 @@ class Contents:
             self._present[path] = listing.scope.includes(path)
         if self._present.get(path) != before:
             self._changes.add(path)
-            self._paths = None
+            self._paths = self._linkable = None
 
     def _saved_text(self, path: str) -> str | None:
         if path in self._listing.files and path not in self._saved:

@@ -234,9 +234,9 @@ class Codebase:
             return False
         return any(map(rules.is_file, self.inside(folder)))
 
-    def inside(self, folder: str) -> list[str]:
+    def inside(self, folder: str) -> Sequence[str]:
         """The files below a folder."""
-        return self.paths[bisect_left(self.paths, f"{folder}/") : bisect_left(self.paths, f"{folder}0")]
+        return paths_below(folder, self.paths)
 
     def submodule(self, package: str, name: str) -> str | None:
         """Given a package's `__init__.py` or its folder. One with no such file may have several folders."""
@@ -298,6 +298,11 @@ class Codebase:
         found.sort()
         rivals = [path for rank, _, path in found[1:] if rank == found[0][0] and path.endswith(".py")]
         return [found[0][-1], *rivals] if found else []
+
+
+def paths_below(folder: str, paths: Sequence[str]) -> Sequence[str]:
+    """Those of some sorted paths that are below a folder."""
+    return paths[bisect_left(paths, f"{folder}/") : bisect_left(paths, f"{folder}0")]
 
 
 def folders_above(path: str) -> list[str]:

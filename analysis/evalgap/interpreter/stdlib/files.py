@@ -4,12 +4,13 @@ from __future__ import annotations
 
 import posixpath
 import re
+from collections.abc import Sequence
 from functools import partial
 from pathlib import PurePosixPath
 from typing import Final
 
 from evalgap.files import Unreadable
-from evalgap.index.codebase import folders_above
+from evalgap.index.codebase import folders_above, paths_below
 from evalgap.index.source import Dependency, ReadKind
 from evalgap.interpreter import logic
 from evalgap.interpreter.execution import containers, expressions, objects
@@ -150,16 +151,15 @@ for _part in ("name", "stem", "suffix"):
     PATH.getter(_part)(partial(_name_part, _part))
 
 
-def _files_at(vm: Machine, path: Value) -> list[str]:
+def _files_at(vm: Machine, path: Value) -> Sequence[str]:
     """The repository's files at or under a path that starts from `__file__`."""
     place = posixpath.normpath(path).strip("/") if type(path) is str and path.startswith("/") else ""
     if not place:
         return []
     names = (f"{place}/", posixpath.basename(place).removesuffix(".py"))
     vm.dependencies.update(Dependency(ReadKind.NAME, name) for name in names)
-    return [
-        f"/{each}" for each in vm.codebase.contents.linkable if each == place or each.startswith(f"{place}/")
-    ]
+    contents = vm.codebase.contents
+    return [place] if contents.can_link(place) else paths_below(place, contents.linkable)
 
 
 def _exists(kinds: tuple[str, ...], vm: Machine, call: Call) -> Value:
@@ -168,7 +168,7 @@ def _exists(kinds: tuple[str, ...], vm: Machine, call: Call) -> Value:
     if (answer := temporary.is_kind(vm, path, kinds)) is not UNKNOWN:
         return answer
     if found := _files_at(vm, path):
-        return ("file" if posixpath.normpath(path) in found else "folder") in kinds
+        return ("file" if posixpath.normpath(path) == f"/{found[0]}" else "folder") in kinds
     parts = path.split("/") if type(path) is str and path.startswith("/") else []
     is_in_repository = len(parts) > 2 and _files_at(vm, f"/{parts[1]}")
     higher_up = ("/".join(["", *parts[start:]]) for start in range(2, len(parts)))
@@ -184,11 +184,11 @@ def _glob(is_recursive: bool, vm: Machine, call: Call) -> Value:
     is_deep = is_recursive or str(pattern).startswith("**/")
     wanted = re.fullmatch(r"(?:\*\*/)?\*(\.(?!py$)\w+)", pattern) if type(pattern) is str else None
     found = [
-        each
+        f"/{each}"
         for each in (_files_at(vm, folder) if wanted else ())
         if wanted
         and each.endswith(wanted[1])
-        and (is_deep or posixpath.dirname(each) == posixpath.normpath(folder))
+        and (is_deep or posixpath.dirname(f"/{each}") == posixpath.normpath(folder))
     ]
     vm.risks += 1
     return vm.new_list(new_path(vm, each) for each in sorted(found)) if found else derived(folder, pattern)

@@ -9,11 +9,11 @@ from dataclasses import dataclass
 from typing import Final
 
 from evalgap.evals.happy_paths import mark_unexpected
-from evalgap.evals.trace import EXACT_SITES, Trace
+from evalgap.evals.trace import EXACT_SITES, Trace, doubts_that_matter
 from evalgap.frameworks.kit.facts import LiveFact
 from evalgap.index.source import WORD, FunctionKey
 from evalgap.interpreter.heap import Version
-from evalgap.interpreter.limits import TOO_MUCH_WORK, OutOfSteps
+from evalgap.interpreter.limits import STEP_LIMIT, TOO_MUCH_WORK, OutOfSteps
 from evalgap.interpreter.machine import JumpKind, Machine
 from evalgap.interpreter.visits import NOT_ENTERED, UnfollowedCall
 from evalgap.model import Eval
@@ -69,6 +69,11 @@ def _asked_for_in_vain(vm: Machine, origin: FunctionKey) -> Iterator[UnfollowedC
         yield UnfollowedCall(origin, 1, "this eval names it, and could not be followed to its end", names)
 
 
+def _is_hopeless(vm: Machine) -> bool:
+    """Whether the steps ran out before any unit ran. A reading that follows more would get no further."""
+    return vm.steps > STEP_LIMIT and not vm.visits
+
+
 def run_case(
     vm: Machine, start: Version, action: Callable[[], object], trace: Trace, origin: FunctionKey
 ) -> None:
@@ -94,9 +99,15 @@ def run_case(
         if not read():
             return
         may_not_run = any(NOT_ENTERED in vm.log.vars.get(visit, ()) for visit in vm.visits)
-        if vm.abandoned and (may_not_run or any(each.is_limit for each in vm.doubts)):
+        # A skipped call that leads to no unit may still hide the way that one takes.
+        doubts = vm.doubts if vm.visits else doubts_that_matter(vm)
+        is_worth_more = vm.abandoned and not _is_hopeless(vm)
+        if is_worth_more and (may_not_run or any(each.is_limit for each in doubts)):
             vm.thorough = True
             read()
+        if vm.dead_ends and _is_hopeless(vm):
+            trace.doubts.update(_asked_for_in_vain(vm, origin))
+            raise OutOfSteps
         if vm.dead_ends:
             if _may_expect_exception(vm, origin):
                 trace.add_uncaught(vm)

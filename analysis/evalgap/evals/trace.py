@@ -155,10 +155,15 @@ class Trace:
                 self.hits.add(OutcomeHit(visit.definition.key, sites[0], None, False, Check.LOOSE))
 
     def add_doubts(self, vm: Machine) -> None:
-        for doubt in vm.doubts:
-            functions = frozenset(key for key in doubt.functions if _may_lead(vm, key))
-            if functions or doubt.names:
-                self.doubts.add(doubt._replace(functions=functions))
+        self.doubts.update(doubts_that_matter(vm))
+
+
+def doubts_that_matter(vm: Machine) -> Iterator[UnfollowedCall]:
+    """Without the functions that lead to no unit."""
+    for doubt in dict.fromkeys(vm.doubts):
+        functions = frozenset(key for key in doubt.functions if _may_lead(vm, key))
+        if functions or doubt.names:
+            yield doubt._replace(functions=functions)
 
 
 def _may_lead(vm: Machine, key: FunctionKey) -> bool:

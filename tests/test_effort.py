@@ -1,0 +1,113 @@
+"""Evals that can show nothing new are not read, or not read again."""
+
+import pytest
+
+from evalgap.evals.formats.pytest.session import Session
+from evalgap.files import Disk
+from evalgap.model import Status
+from evalgap.workspace import Workspace
+
+TOOLS = """
+from langchain_core.tools import tool
+
+@tool
+def refund(amount: int) -> str:
+    return "refunded"
+"""
+RUNNER = """
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from tools import refund
+{otherwise}
+def run(step: "refund"):
+    return step.invoke({{"amount": 1}})
+"""
+RUNNER_TESTS = """
+from runner import run
+from tools import refund
+
+def test_with_a_stand_in(mocker):
+    assert run(mocker.Mock())
+
+def test_with_the_tool():
+    assert run(refund) == "refunded"
+"""
+LONG_HELPER = "def helper(callback):\n" + "    print(1)\n" * 200
+
+
+@pytest.fixture
+def readings(monkeypatch):
+    """The name of the test, each time that one is read."""
+    names, run = [], Session.run
+
+    def counted(session, *arguments):
+        names.append(session.item.name)
+        run(session, *arguments)
+
+    monkeypatch.setattr(Session, "run", counted)
+    return names
+
+
+def workspace_of(root, **files):
+    for name, text in files.items():
+        (root / f"{name}.py").write_text(text)
+    return Workspace(Disk(root), read_everything=False)
+
+
+def statuses(workspace):
+    return {each.status for each in workspace.analyse().assessments.values()}
+
+
+def test_an_import_for_type_checkers_gives_a_test_no_unit(tmp_path, readings):
+    workspace = workspace_of(tmp_path, tools=TOOLS, runner=RUNNER.format(otherwise=""), test_it=RUNNER_TESTS)
+    assert statuses(workspace) == {Status.COVERED}
+    assert readings == ["test_with_the_tool"]
+
+
+@pytest.mark.parametrize(
+    "otherwise",
+    ["else:\n    refund = load('tools')", "from tools import refund", "refund = __import__('tools').refund"],
+)
+def test_a_name_that_may_be_bound_at_run_time_too_does(tmp_path, readings, otherwise):
+    workspace = workspace_of(tmp_path, tools=TOOLS, runner=RUNNER.format(otherwise=""), test_it=RUNNER_TESTS)
+    workspace.analyse()
+    workspace.set_buffer("runner.py", RUNNER.format(otherwise=otherwise))
+    workspace.analyse()
+    assert "test_with_a_stand_in" in readings
+
+
+@pytest.mark.parametrize(("callback", "count"), [("other", 1), ("pay", 2)])
+def test_only_a_doubt_that_leads_to_a_unit_costs_a_thorough_reading(tmp_path, readings, callback, count):
+    app = f"""
+from helpers import helper
+from tools import refund
+
+def other(): pass
+def pay(): refund.invoke({{"amount": 1}})
+def start():
+    helper({callback})
+    return refund
+"""
+    test = "from app import start\ndef test_start():\n    assert start()"
+    workspace_of(tmp_path, tools=TOOLS, helpers=LONG_HELPER, app=app, test_it=test).analyse()
+    assert len(readings) == count
+
+
+def test_an_eval_that_runs_out_of_steps_before_any_unit_is_read_once(tmp_path, readings):
+    app = """
+from helpers import helper
+from tools import refund
+
+def pay(): return refund.invoke({"amount": 1})
+def start():
+    helper(None)
+    for _ in range(120):
+        for _ in range(120):
+            a = 1; b = 2; c = 3
+    return pay()
+"""
+    test = "from app import start\ndef test_start():\n    assert start() == 'refunded'"
+    workspace = workspace_of(tmp_path, tools=TOOLS, helpers=LONG_HELPER, app=app, test_it=test)
+    assert statuses(workspace) == {Status.UNAVAILABLE}
+    assert readings == ["test_start"]

@@ -52,6 +52,7 @@ _SENDS: Final = re.compile(
     r"get|post|stream|request|urlopen|connect|run|call|check_\w+|Popen|\w*([Cc]lient|Session|Connection|playwright)"
 )
 _FAKES_CLIENT: Final = re.compile(r"respx|responses\b|MockTransport|ASGITransport|httpx_mock|requests_mock")
+_AGENT_PATH: Final = re.compile(r"(^|[/_])(tool|agent|prompt)s?(/|\.py$)")
 _EVAL_PATH: Final = re.compile(r"(?<![a-z])eval(uation)?s?(?![a-z])")
 
 
@@ -135,7 +136,7 @@ class Selector:
         candidates = list(Candidates(workspace, graph, declared))
         graph.explore(node for each in candidates for node in each.starts)
         self._candidates = self._with_black_boxes(candidates, declared)
-        users = (each for each in graph.names.statements if _uses(each, _AGENT_PACKAGES))
+        users = (each for each in graph.names.statements if _may_be_agent_code(each))
         self._of_agents = graph.leading_to(
             [*declared, *(node for each in users for node in self._nodes(each))]
         )
@@ -252,6 +253,12 @@ class Selector:
 def _is_eval(candidate: Candidate, of_agents: set[Node]) -> bool:
     is_named = bool(_EVAL_PATH.search(candidate.path))
     return candidate.runs_agent_code or is_named or not of_agents.isdisjoint(candidate.starts)
+
+
+def _may_be_agent_code(statement: Statement) -> bool:
+    """A tool that was not recognised is likely to lie where tools do."""
+    is_among_them = not statement.file.is_test and bool(_AGENT_PATH.search(statement.file.path))
+    return is_among_them or _uses(statement, _AGENT_PACKAGES)
 
 
 def _calls_out(statement: Statement) -> bool:

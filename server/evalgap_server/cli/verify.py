@@ -11,6 +11,7 @@ from pathlib import Path
 
 from evalgap.evals.observation import Exit, Proof, Result
 from evalgap.files import Disk
+from evalgap.matching.evidence import MAX_EVIDENCE
 from evalgap.model import Analysis, Assessment, EvalgapError
 from evalgap.runs.logs import Launch
 from evalgap.runs.verification import Summary, Verification
@@ -111,20 +112,20 @@ def _disagreements(read: Analysis, run: Analysis) -> Iterator[str]:
     wrong: list[list[str]] = []
     settled: list[list[str]] = []
     for id, behavior in run.behaviors.items():
-        then, now = read.assessments.get(id), run.assessments[id]
-        if then and (_verdict(then) != _verdict(now) or (then.is_certain and then.status is not now.status)):
-            lines = [
-                f"{behavior.anchor}: {behavior_phrase(behavior)}",
-                f"  Read as {_verdict(then)}: {then.reason}",
-                f"  Run as {_verdict(now)}: {now.reason}",
-            ]
+        then, now = read.assessments.get(id, run.assessments[id]), run.assessments[id]
+        lines = [f"{behavior.anchor}: {behavior_phrase(behavior)}"]
+        if _verdict(then) != _verdict(now) or (then.is_certain and then.status is not now.status):
+            lines += [f"  Read as {_verdict(then)}: {then.reason}", f"  Run as {_verdict(now)}: {now.reason}"]
             (wrong if then.is_certain else settled).append(lines)
-    for title, items in (
-        ("Reading and running disagree on", wrong),
-        ("Running settled the doubt on", settled),
-    ):
-        yield from (
-            "",
-            f"{title} {count(len(items), 'behaviour')}.",
-            *(line for each in items for line in each),
-        )
+        elif discredited := _discredited(then, now):
+            wrong.append([*lines, f"  Covered, but not by these, as was read: {', '.join(discredited)}"])
+    for title, items in (("Reading and running disagree", wrong), ("Running settled the doubt", settled)):
+        yield from ("", f"{title} on {count(len(items), 'behaviour')}.")
+        yield from (line for each in items for line in each)
+
+
+def _discredited(then: Assessment, now: Assessment) -> list[str]:
+    """Nothing can be said if the list of evals is cut short."""
+    kept = {each.eval for each in now.evidence if each.verifies}
+    lost = [each.eval.name for each in then.evidence if each.verifies and each.eval not in kept]
+    return lost if len(now.evidence) < MAX_EVIDENCE else []

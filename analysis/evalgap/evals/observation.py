@@ -74,6 +74,8 @@ class Observation:
     """Whether it passed and the probe saw all that it ran. Only then does it show what it does not reach."""
     calls: frozenset[FunctionKey]
     exits: Mapping[Exit, Proof]
+    handoffs: frozenset[tuple[str, str]]
+    """The declared ones that it took, by the names of the two agents."""
     command: str = ""
     """For a command, a digest of its words, which may hold a prompt."""
 

@@ -9,7 +9,7 @@ from typing import Final
 from evalgap.behaviors.catalog import Declared
 from evalgap.behaviors.units import Branch, UnitEntry
 from evalgap.evals.observation import Observation, Proof, Result
-from evalgap.evals.trace import OutcomeHit, UnitCall
+from evalgap.evals.trace import OutcomeHit, Run, UnitCall
 from evalgap.interpreter.visits import Check
 from evalgap.matching import evidence as gathered
 from evalgap.matching.credit import (
@@ -297,6 +297,9 @@ def assess_declared(declared: Declared, known: gathered.EvidenceIndex) -> Assess
             reaching = _notes(vague, f"expects {declared.target}, which other agents hand off to as well")
             expecting = [each for each in expecting if each in ours]
         verifying = _notes(expecting, "expects it", True)
+        taking = near(known.taking.get((declared.source, declared.target), ()))
+        if taking and behavior.type is BehaviorType.HANDOFF:
+            return _assess_taken(taking, verifying, declared, runs)
     if verifying:
         return _covered(verifying)
     if reaching:
@@ -312,6 +315,22 @@ def assess_declared(declared: Declared, known: gathered.EvidenceIndex) -> Assess
             mentioning += filter(ours.__contains__, known.by_function[key].expected_by)
     unit_evidence = gathered.UnitEvidence(offered_to=near(each for each, _ in runs), mentioned_by=mentioning)
     return _unreached(unit_evidence, _NOUNS.get(behavior.type, behavior.type.value))
+
+
+def _assess_taken(
+    taking: list[Eval], verifying: list[Evidence], declared: Declared, runs: list[tuple[Eval, Run]]
+) -> Assessment:
+    """A handoff that a run took. Altering it would reroute the run, so reading decides who checks it."""
+    if verifying:
+        note = "was observed to take it, and expects it"
+        return _covered(
+            each._replace(note=note, observed=True) if each.eval in taking else each for each in verifying
+        )
+    note = "was observed to take it, and is not seen to expect it"
+    evidence = [Evidence(each, EvalLevel.AGENT, False, note, observed=True) for each in taking]
+    # Where the run of the agent was read too, so were the assertions on it.
+    read = {each for each, run in runs if declared.names.isdisjoint(run.mentioned)}
+    return _partial(evidence, is_sure=read.issuperset(taking))
 
 
 _NOUNS: Final = {

@@ -67,6 +67,11 @@ class EvidenceIndex:
         self._codebase = codebase
         self._traced = evals.traced
         self.observed = evals.observed
+        self.taking: dict[tuple[str, str], list[Eval]] = defaultdict(list)
+        """The evals that were observed to take each handoff."""
+        for source, seen in evals.observed.items():
+            for handoff in seen.handoffs:
+                self.taking[handoff].append(source)
         self._origins = {each.origin for each in catalog.declared}
         self._reachability = reachability
         self._seen: dict[UnitCall | OutcomeHit, int] = {}

@@ -26,6 +26,7 @@ class Events:
     left: set[tuple[str, str | None]] = field(default_factory=set)
     loaded: set[tuple[str, bool]] = field(default_factory=set)
     """With whether the probe is in it."""
+    handoffs: set[tuple[str, str]] = field(default_factory=set)
     read: set[str] = field(default_factory=set)
     listed: set[str] = field(default_factory=set)
     connected: set[int] = field(default_factory=set)
@@ -115,7 +116,7 @@ class Logs:
             case "entered" | "read" | "listed", subject, is_importing:
                 for each in (events, self.importing) if is_importing else (events,):
                     getattr(each, kind).add(subject)
-            case "left" | "loaded", subject, detail:
+            case "left" | "loaded" | "handoffs", subject, detail:
                 getattr(events, kind).add((subject, detail))
             case "connected" | "unseen", detail:
                 getattr(events, kind).add(detail)

@@ -73,7 +73,17 @@ class Observer:
             self.exits(events.left), Proof.REACHED if result is Result.PASSED else Proof.FAILING
         )
         is_whole = is_whole and self._is_all_seen(events)
-        seen = Observation(path, name, format, result, is_whole, self._calls(events), exits, digest)
+        seen = Observation(
+            path,
+            name,
+            format,
+            result,
+            is_whole,
+            self._calls(events),
+            exits,
+            frozenset(events.handoffs),
+            digest,
+        )
         return Record(seen, (self._shared, frozenset(self.loaded.values())))
 
     def outside_tests(self) -> Iterator[Record]:
@@ -94,7 +104,9 @@ class Observer:
         result = Result.PASSED if has_all and results == {"passed"} else Result.SKIPPED
         result = Result.FAILED if "failed" in results else result
         is_whole = result is Result.PASSED and self._is_all_seen(events)
-        seen = Observation(*name, "pytest", result, is_whole, self._calls(events), exits)
+        seen = Observation(
+            *name, "pytest", result, is_whole, self._calls(events), exits, frozenset(events.handoffs)
+        )
         for process in [*events.processes]:
             events.add(self.logs.by_process[process])
         own = {*self._parts(events), *(self._test_function(name[0], each.function) for each in cases)}

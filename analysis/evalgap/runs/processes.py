@@ -14,11 +14,13 @@ from importlib.util import decode_source
 from pathlib import Path
 from typing import Any, Final
 
+from evalgap.behaviors.catalog import Catalog
+from evalgap.frameworks import FRAMEWORKS
 from evalgap.index.codebase import Codebase
-from evalgap.index.source import Definition
+from evalgap.model import BehaviorType
 from evalgap.runs.logs import Launch, Name
 from evalgap.runs.probe.watch import checksum
-from evalgap.runs.sites import Site
+from evalgap.runs.sites import watched_in
 from evalgap.syntax import split_lines
 
 PACKAGE: Final = "_evalgap_probe"
@@ -55,11 +57,14 @@ if sys.version_info >= (3, 10):
 def set_up_probe(
     folder: Path,
     codebase: Codebase,
-    watched: Mapping[Definition, list[Site]],
+    catalog: Catalog,
     current: Sequence[Name],
     last_word: str,
 ) -> None:
     """`current` are the tests to leave out."""
+    watched = watched_in(catalog)
+    handoffs = [each for each in catalog.declared if each.behavior.type is BehaviorType.HANDOFF]
+    signs = [sign for each in FRAMEWORKS if handoffs and (sign := each.handoff_sign)]
     shutil.copytree(_HERE / "probe", folder / PACKAGE)
     (folder / "code").mkdir()
     (folder / "sitecustomize.py").write_text(_STARTUP)
@@ -80,6 +85,8 @@ def set_up_probe(
         "by_name": by_name,
         "sites": {each.place: list(each.labels) for each in sites},
         "kinds": {each.place: each.kind for each in sites},
+        "handoffs": [(each.source, each.target) for each in handoffs],
+        "handoff_signs": {each.module: (each.method, each.source, each.target) for each in signs},
         "current": current,
         "last_word": os.path.basename(last_word),
     }

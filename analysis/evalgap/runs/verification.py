@@ -54,7 +54,6 @@ class Verification:
         self._analysis, self._catalog, self._codebase, self._stored = analysis, catalog, codebase, stored
         self._launch, self._say = launch, say
         self._root = codebase.contents.source.root
-        self._watched = watched_in(catalog)
         self._records = {each.observation.key: each for each in stored.current}
         self._digest = digest(os.path.basename(launch.words[0]), *launch.words[1:])
         self._summary = Summary()
@@ -70,7 +69,7 @@ class Verification:
         else:
             with tempfile.TemporaryDirectory(prefix="evalgap-", ignore_cleanup_errors=True) as name:
                 folder, tests = Path(name).resolve(), [key[:2] for key in passed if not key[2]]
-                set_up_probe(folder, self._codebase, self._watched, tests, self._launch.words[-1])
+                set_up_probe(folder, self._codebase, self._catalog, tests, self._launch.words[-1])
                 observer = self._observe(folder)
                 if can_prove:
                     self._prove(folder, observer)
@@ -85,7 +84,7 @@ class Verification:
         began = time.time()
         with started(folder, self._launch, stdout=_STANDARD_ERROR) as command:
             code = command.wait()
-        observer = Observer(logs := Logs(folder), self._codebase, self._watched, began)
+        observer = Observer(logs := Logs(folder), self._codebase, watched_in(self._catalog), began)
         ended = f"The command ended with code {code}"
         if not logs.is_probed:
             raise EvalgapError(f"{ended}, and started no Python 3.10 or newer here that reads PYTHONPATH.")

@@ -3,7 +3,7 @@
 from typing import Final
 
 from evalgap.frameworks.google_adk import agents, configs, tools, workflows
-from evalgap.frameworks.kit.framework import Framework
+from evalgap.frameworks.kit.framework import Framework, HandoffSign
 from evalgap.frameworks.kit.testing import CallStyle, Template, TestStyle
 from evalgap.interpreter.library import Library
 
@@ -36,6 +36,12 @@ FRAMEWORK: Final = Framework(
     documents={"root_agent.yaml": configs.read_agent},
     supplied_tools="(transfer|load|preload|adk|exit|finish)(_|$)|(set_model_response|google_search|code_execution)$",
     handoff_tools={"transfer_to_agent": "agent_name"},
+    handoff_sign=HandoffSign(
+        "google.adk.sessions.base_session_service",
+        "BaseSessionService.append_event",
+        "event.author",
+        "event.actions.transfer_to_agent",
+    ),
     member_settings=("sub_agents",),
     test_style=_TEST_STYLE,
 )

@@ -28,6 +28,17 @@ class FirstAgentRule:
 
 
 @dataclass(frozen=True, slots=True)
+class HandoffSign:
+    """A method of the library whose arguments show a handoff, for `evalgap verify` to watch."""
+
+    module: str
+    method: str
+    source: str
+    """The way from an argument to the name of the agent that hands off, such as `event.author`."""
+    target: str
+
+
+@dataclass(frozen=True, slots=True)
 class Framework:
     name: str
     packages: Mapping[str, Sequence[str]]
@@ -47,6 +58,7 @@ class Framework:
     """A pattern for the names of the tools and routes that it, or its model's provider, adds by itself."""
     handoff_tools: Mapping[str, str] = field(default_factory=dict)
     """The tools that it supplies for handoffs, each with the argument that names the target."""
+    handoff_sign: HandoffSign | None = None
     tool_sources: tuple[str, ...] = ()
     """Words in an agent's file that show it to get tools when it runs. Case is ignored."""
     member_settings: tuple[str, ...] = ()

@@ -2,7 +2,7 @@
 
 from typing import Final
 
-from evalgap.frameworks.kit.framework import FirstAgentRule, Framework
+from evalgap.frameworks.kit.framework import FirstAgentRule, Framework, HandoffSign
 from evalgap.frameworks.kit.testing import BodyPatch, CallStyle, Template, TestStyle
 from evalgap.frameworks.openai_agents import agents, guardrails, tools
 from evalgap.interpreter.library import Library
@@ -36,6 +36,9 @@ FRAMEWORK: Final = Framework(
     Library.combined(module.LIBRARY for module in (tools, guardrails, agents)),
     has_common_name=True,
     supplied_tools="transfer(_|$)|((web|file)_search|code_interpreter)$",
+    handoff_sign=HandoffSign(
+        "agents.items", "HandoffOutputItem.__init__", "source_agent.name", "target_agent.name"
+    ),
     member_settings=("handoffs",),
     guardrail_makers=(
         *(f"{kind}_guardrail" for kind in ("input", "output", "tool_input", "tool_output")),

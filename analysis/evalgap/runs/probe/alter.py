@@ -107,9 +107,11 @@ def alterations(value: Any, kind: str, is_for_library: bool) -> tuple[list[str],
     """
     count = len(_fields_of(value))
     fields = range(min(count, MAX_FIELDS) if count > 1 else 0)
-    broad = {"result": ["text", "flags", "error"], "failure": ["text", "flags"], "refusal": ["text"]}.get(
-        kind, []
-    )
+    broad = {
+        "result": ["text", "flags", "error", "longer"],
+        "failure": ["text", "flags"],
+        "refusal": ["text"],
+    }.get(kind, [])
     narrow = [f"{name} {number}" for number in fields for name in broad[:2]]
     broad, narrow = (
         [name for name in names if altered(value, kind, name, lambda _: None) is not value]
@@ -167,7 +169,7 @@ class _Change:
             return new if self._is_result and new != value else value
         if type(value) in (list, tuple):
             items = [self.of(each, depth + 1) for each in value]
-            if type(value) is list and self._name == "text" and self._is_result:
+            if type(value) is list and self._name == "longer":
                 return items + (items[-1:] or [NOISE])
             return value if all(map(operator.is_, items, value)) else type(value)(items)
         fields = _fields_of(value)
@@ -184,13 +186,11 @@ class _Change:
         return not self._is_result and (is_word or isinstance(value, int | float))
 
     def _text(self, text: str, depth: int) -> str:
-        if self._name == "flags":
-            return text
-        if text.startswith(("{", "[")):
+        if self._name != "flags" and text.startswith(("{", "[")):
             with suppress(ValueError):
                 data = json.loads(text)
                 return text if (new := self.of(data, depth + 1)) is data else json.dumps(new)
-        if self._is_verdict(text):
+        if self._name in ("flags", "longer") or self._is_verdict(text):
             return text
         return f"Error: {NOISE} failed" if self._name == "error" else f"{NOISE} {NOISE}"
 

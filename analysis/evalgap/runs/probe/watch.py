@@ -64,6 +64,7 @@ class Probe:
         self.logged: set[object] = set()
         self._paths: dict[str, str | None] = {}
         self._probed: dict[int, CodeType] = {}
+        self._libraries: dict[str, CodeType] = {}
         self._copies = {(basename(path), each["checksum"]): path for path, each in self.files.items()}
         self._handlers: dict[str, Callable[..., None]] = {
             "exec": self._on_exec,
@@ -82,6 +83,9 @@ class Probe:
         plain_code, handlers = SourceFileLoader.get_code, self._handlers
 
         def get_code(loader: SourceFileLoader, name: str) -> CodeType | None:
+            if name in self.plan["handoff_signs"] and (code := plain_code(loader, name)):
+                self._libraries[name] = code
+                return compile(f"{_NAME}.loads_library(globals())", loader.path, "exec")
             is_plain = type(loader).source_to_code is SourceFileLoader.source_to_code
             return (is_plain and self._code_of(loader.path)) or plain_code(loader, name)
 
@@ -139,6 +143,30 @@ class Probe:
     def raises(self, place: str, error: T) -> T:
         self.passes(place)
         return error
+
+    def loads_library(self, module: dict[str, Any]) -> None:
+        """A declared handoff runs none of the project's code, so a method of its framework has to tell."""
+        from functools import reduce, wraps
+        from inspect import iscoroutinefunction, signature
+
+        exec(self._libraries[module["__name__"]], module)
+        (owner, name), *ways = (each.split(".") for each in self.plan["handoff_signs"][module["__name__"]])
+        if not (plain := getattr(module.get(owner), name, None)) or owner not in module:
+            return
+
+        def watched(*given: Any, **named: Any) -> Any:
+            with suppress(TypeError, KeyError, AttributeError):
+                arguments = signature(plain).bind(*given, **named).arguments
+                if (pair := [reduce(getattr, rest, arguments[first]) for first, *rest in ways]) in self.plan[
+                    "handoffs"
+                ]:
+                    self.log("handoffs", *pair)
+            return plain(*given, **named)
+
+        async def awaited(*given: Any, **named: Any) -> Any:
+            return await watched(*given, **named)
+
+        setattr(module[owner], name, wraps(plain)(awaited if iscoroutinefunction(plain) else watched))
 
     def label_of(self, place: str, value: object) -> str | None:
         """Only a label that the plan names, so that no result is ever logged."""

@@ -67,7 +67,7 @@ class Copy:
         before, began = sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2]), time.time()
         done = subprocess.run([*unshare, "bash", "-c", script], capture_output=True, text=True)
         cpu = sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2]) - before
-        if "Traceback" in done.stderr and "evalgap:" in done.stderr:
+        if "a bug in evalgap" in done.stderr:
             print(done.stderr[-3000:], file=sys.stderr)
         return done.stdout or done.stderr, cpu, time.time() - began
 

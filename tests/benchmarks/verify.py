@@ -100,7 +100,7 @@ def score(labels, report):
 
 def after_an_edit(copy, report):
     """Adds a statement to the proved unit with the fewest lines. Returns how many evals reach it, and ran."""
-    stored = json.loads((copy.root / ".evalgap/runs/evidence.json").read_bytes())
+    stored = json.loads((copy.root / ".evalgap/runs/evidence.json").read_bytes())["runs"][0]
     reaching = Counter(tuple(key) for each in stored["evals"] for key in each["calls"])
     units = [each for each in report["behaviors"] if (each["path"], each.get("symbol")) in reaching]
     unit = min(

@@ -34,6 +34,14 @@ LIBRARIES = {
             def add_conditional_edges(self, source, router, targets): self.router = router
             def invoke(self, state): return state | self.nodes[self.router(state)](state)
         """,
+    "agents/__init__.py": "from types import SimpleNamespace as Agent\n",
+    "agents/items.py": "class HandoffOutputItem:\n    def __init__(self, source_agent, target_agent): pass\n",
+    "chat.py": """\
+        import agents.items, shop
+        def chat():
+            agents.items.HandoffOutputItem(source_agent=shop.triage, target_agent=shop.billing)
+            return shop.billing.name
+        """,
     "sandbox.py": "def run(function, *arguments):\n    return function(*arguments)\n"
     "def fake_cancel():\n    __import__('shop').cancel = lambda order: f'cancelled {order}'\n",
 }
@@ -135,7 +143,7 @@ def observed(repo):
 
 
 def proofs(repo):
-    evals = json.loads(repo.read(EVIDENCE))["evals"]
+    evals = json.loads(repo.read(EVIDENCE))["runs"][0]["evals"]
     return {each["name"]: {exit[-1] for exit in each["exits"]} for each in evals if each["exits"]}
 
 
@@ -236,7 +244,7 @@ def test_threads_fixtures_and_processes_are_observed(shop):
     shop.ok("verify", "--observe-only", *PYTEST)
     reached = {
         each["name"]: {(symbol, site) for _, symbol, site, *_ in each["exits"]}
-        for each in json.loads(shop.read(EVIDENCE))["evals"]
+        for each in json.loads(shop.read(EVIDENCE))["runs"][0]["evals"]
     }
     assert reached == {
         "test_small": {("refund", 4), ("lookup", 0)},
@@ -386,7 +394,7 @@ def test_a_command_that_runs_no_eval_is_an_error(shop, command, message):
     assert ran.code == 2 and message in ran.err and not (shop.root / ".evalgap").exists()
 
 
-@pytest.mark.parametrize("text", ["", "[]", '{"version": 2}', '{"version": 1, "groups": 3}'])
+@pytest.mark.parametrize("text", ["", "[]", '{"version": 2}', '{"version": 1, "runs": [{"groups": 3}]}'])
 def test_evidence_that_cannot_be_read_is_named_and_left_out(shop, text):
     shop.write({EVIDENCE: text})
     assert EVIDENCE in {each["path"] for each in shop.json("scan", "--no-save")["problems"]}
@@ -405,6 +413,10 @@ def test_a_baseline_is_compared_like_with_like(verified):
     verified.git("checkout", "prices.py")
     verified.edit("tests/test_shop.py", "def test_zero", "def _test_zero")
     assert gate() == 1
+    verified.git("checkout", "tests")
+    verified.edit("tests/test_shop.py", '== "refunded 5"', "is not None")
+    verified.ok("verify", *PYTEST)
+    assert gate() == 1, "Both sides have run, and the test is weaker."
 
 
 @proves
@@ -487,3 +499,26 @@ async def test_with_evidence_a_scan_and_the_mcp_server_still_run_nothing(verifie
     assert not mark.exists()
     verified.ok("verify", "--observe-only", *PYTEST)
     assert mark.exists()
+
+
+def test_a_declared_handoff_is_observed(shop):
+    shop.write(
+        {
+            "shop.py": """\
+                from agents import Agent
+
+                billing, sales = Agent(name="billing"), Agent(name="sales")
+                triage = Agent(name="triage", handoffs=[billing, sales])
+                """,
+            "tests/test_shop.py": """\
+                import chat
+
+                def test_it():
+                    assert chat.chat() == "billing"
+                """,
+        }
+    )
+    shop.ok("verify", *PYTEST)
+    report = shop.json("scan")
+    assert [each["message"].count("sales") > 0 for each in report["findings"]] == [True]
+    assert "test_it was observed to take it" in report["unconfirmed"][0]["message"]

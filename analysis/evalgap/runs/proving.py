@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from collections import Counter, defaultdict
-from collections.abc import Callable, Container, Iterator, Mapping, Sequence
+from collections import Counter
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from functools import cache
 from typing import Final
@@ -17,17 +17,6 @@ from evalgap.runs.store import Key, Record
 MAX_DERAILED: Final = 3
 """An alteration is given up once so many evals have not got to an assertion with it."""
 _OBSTACLES: Final = {"fenced": Proof.FENCED, "timed_out": Proof.TIMED_OUT}
-
-
-def untried(records: Mapping[Key, Record], among: Container[Key]) -> dict[Exit, list[Key]]:
-    """The outcomes that no eval is proved to check, each with the evals that may yet be."""
-    proofs = [(key, *pair) for key, each in records.items() for pair in each.observation.exits.items()]
-    noticed = {exit for _, exit, proof in proofs if proof is Proof.NOTICED}
-    found = defaultdict(list)
-    for key, exit, proof in proofs:
-        if proof is Proof.REACHED and exit not in noticed and key in among:
-            found[exit].append(key)
-    return dict(sorted(found.items(), key=lambda pair: (*pair[0][:2], pair[0].label or "")))
 
 
 class Prover:

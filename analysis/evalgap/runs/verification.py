@@ -21,10 +21,10 @@ from evalgap.runs.logs import Launch, Logs
 from evalgap.runs.observing import Observer
 from evalgap.runs.probe.fence import landlock_version
 from evalgap.runs.processes import set_up_probe, started
-from evalgap.runs.proving import Prover, untried
+from evalgap.runs.proving import Prover
 from evalgap.runs.reruns import Stopped, reruns_of
 from evalgap.runs.sites import watched_in
-from evalgap.runs.store import Record, StoredRuns, save
+from evalgap.runs.store import Record, StoredRuns, untried
 
 _STANDARD_ERROR = 2
 
@@ -73,7 +73,7 @@ class Verification:
                 observer = self._observe(folder)
                 if can_prove:
                     self._prove(folder, observer)
-            save(self._root, [*records.values()], self._codebase, self._catalog, self._stored.digests)
+            self._stored.save(records.values(), self._codebase, self._catalog)
         if prove and not can_prove:
             summary.warnings.append("Nothing was proved: the fence around reruns needs Linux with Landlock.")
         summary.observations = [each.observation for each in records.values()]

@@ -34,8 +34,8 @@ def verify(options: Namespace) -> None:
         complain("Reading the project")
         workspace = Workspace(Disk(root))
         analysis = workspace.analyse()
-        if not analysis.units:
-            raise EvalgapError("No tool, node or guardrail was found to watch. `evalgap doctor` says why.")
+        if not analysis.behaviors:
+            raise EvalgapError("No agent code was found to watch. `evalgap doctor` says why.")
         run = Verification(analysis, workspace.catalog, workspace.codebase, workspace.runs, launch, complain)
         summary = run.run(prove=not options.observe_only, reuse=not options.all)
     finally:

@@ -43,7 +43,7 @@ _LACKS: Final = {
 }
 
 
-_PROVED: Final = "is proved to check it: it fails when the result is altered"
+_PROVED: Final = "is proved to check it: it fails if the outcome is different"
 _VERBS: Final = {
     UnitCall: ("runs", "run", "checks what it does"),
     OutcomeHit: ("reaches", "reach", "checks it"),

@@ -79,6 +79,8 @@ class Prover:
         if not targets and case.exits is not None:
             yield Proof.FLAKY
         for target, _, _, (broad, narrow) in targets:
+            if target in plain["awaited"]:
+                yield Proof.NOTICED if self._reruns.is_steady(case) else Proof.FLAKY
             # One route of several that are picked at once cannot be altered by itself.
             proofs = list(self._until_noticed(case, target, broad if "\n" not in target else ()))
             yield from proofs or [Proof.UNCLEAR]

@@ -105,7 +105,7 @@ def alterations(value: Any, kind: str, is_for_library: bool) -> tuple[list[str],
 
     `kind` is "result", "failure", "refusal" or "route".
     """
-    count = len(_fields_of(value))
+    count = len(fields_of(value))
     fields = range(min(count, MAX_FIELDS) if count > 1 else 0)
     broad = {
         "result": ["text", "flags", "error", "longer"],
@@ -135,7 +135,7 @@ def altered(value: Any, kind: str, alteration: str, look: Look) -> Any:
     change = _Change(name, kind == "result", look)
     if not field:
         return change.of(value, 0)
-    key, old = list(_fields_of(value).items())[int(field)]
+    key, old = list(fields_of(value).items())[int(field)]
     return _with_fields(value, {key: change.field(value, key, old, 1)})
 
 
@@ -143,7 +143,7 @@ def reword(error: BaseException) -> None:
     """It keeps its class, so that whatever caught it still does."""
     change = _Change("text", False, lambda _: None)
     error.args = tuple(change.of(each, 1) for each in error.args)
-    vars(error).update({name: change.of(each, 1) for name, each in _fields_of(error).items()})
+    vars(error).update({name: change.of(each, 1) for name, each in fields_of(error).items()})
 
 
 class _Change:
@@ -172,7 +172,7 @@ class _Change:
             if type(value) is list and self._name == "longer":
                 return items + (items[-1:] or [NOISE])
             return value if all(map(operator.is_, items, value)) else type(value)(items)
-        fields = _fields_of(value)
+        fields = fields_of(value)
         return _with_fields(
             value, {key: self.field(value, key, each, depth + 1) for key, each in fields.items()}
         )
@@ -195,7 +195,7 @@ class _Change:
         return f"Error: {NOISE} failed" if self._name == "error" else f"{NOISE} {NOISE}"
 
 
-def _fields_of(value: Any) -> dict[Any, Any]:
+def fields_of(value: Any) -> dict[Any, Any]:
     if isinstance(value, dict):
         return dict(value)
     if callable(value) or type(value).__module__ in ("builtins", "unittest.mock"):
@@ -206,7 +206,7 @@ def _fields_of(value: Any) -> dict[Any, Any]:
 
 
 def _with_fields(value: Any, fields: dict[Any, Any]) -> Any:
-    old = _fields_of(value)
+    old = fields_of(value)
     if not (changed := {key: each for key, each in fields.items() if each is not old[key]}):
         return value
     with suppress(Exception):

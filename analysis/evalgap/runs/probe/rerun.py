@@ -19,7 +19,7 @@ import signal
 import sys
 import tempfile
 import unittest
-from collections import defaultdict
+from collections import defaultdict, deque
 from collections.abc import Iterator
 from contextlib import suppress
 from functools import cache
@@ -62,7 +62,9 @@ class Rerun(Probe):
         self._samples: dict[object, int] = defaultdict(int)
         self._routes: list[tuple[str, str | None]] = []
         """Those picked since the last other outcome."""
-        self._errors: list[BaseException] = []
+        self._refusals: deque[tuple[tuple[str, str | None], object]] = deque(maxlen=MAX_SAMPLES)
+        self._awaited: set[str] = set()
+        """The outcomes that ended in an exception which the eval required."""
         self._is_altered = self._is_partial = False
 
     def start(self) -> None:
@@ -128,7 +130,7 @@ class Rerun(Probe):
                 file.write(marshal.dumps(dict(self._steps)))
         choices = [(_target(*key), *key, list(map(list, each))) for key, each in self._choices.items()]
         facts = {"is_altered": self._is_altered, "is_partial": self._is_partial}
-        return {**facts, "choices": choices, "entered": list(self._steps)}
+        return {**facts, "choices": choices, "entered": list(self._steps), "awaited": list(self._awaited)}
 
     def _tell(self, **answer: object) -> None:
         self._answers.write(dumps(answer).encode())
@@ -201,6 +203,8 @@ class Rerun(Probe):
             # Another route could lead anywhere. This one is checked if the step that it leads to is.
             self._routes.append(key)
             return value
+        if kind == "refusal" and alter.fields_of(value):
+            self._refusals.append((key, value))
         routes, self._routes = self._routes, []
         owners += ((each, NEXT) for each in routes)
         if not name or name.startswith(NEXT):
@@ -226,10 +230,10 @@ class Rerun(Probe):
     def raises(self, place: str, error: Any) -> Any:
         is_target, self._routes = self._reach(place, None), []
         self._choices[place, None][0]["text"] = None
-        if is_target:
-            error = error() if isinstance(error, type) else error
-            if isinstance(raised := error or sys.exc_info()[1], BaseException):
-                self._errors.append(raised)
+        error = error() if isinstance(error, type) else error
+        if isinstance(raised := sys.exc_info()[1] if error is None else error, BaseException):
+            self._refusals.append(((place, None), raised))
+            if is_target:
                 alter.reword(raised)
                 self._is_altered = self._is_partial = True
         return error
@@ -244,19 +248,25 @@ class Rerun(Probe):
             self.end("diverted")
 
     def watch_expectations(self, context: Any) -> None:
-        """An eval that waits for this very exception would fail without it. It is not made to go without."""
+        """An eval that waits for an exception would fail without it. It is not made to go without."""
         plain = context.__exit__
 
         def leave(this: Any, kind: Any, error: Any, trace: Any) -> Any:
-            chain = [error] if error else []
-            for each in chain:
-                more = (each.__cause__, each.__context__, *getattr(each, "exceptions", ()))
-                chain += [other for other in more if other and all(other is not seen for seen in chain)]
-            if any(each is ours for each in chain for ours in self._errors):
-                self.end("failed")
+            held = set(map(id, _held_by(error) if error else ()))
+            self._awaited.update(_target(*key) for key, each in self._refusals if id(each) in held)
             return plain(this, kind, error, trace)
 
         context.__exit__ = leave
+
+
+def _held_by(error: BaseException) -> list[object]:
+    """The exceptions that led to it, and what each was made from, such as a guardrail's answer."""
+    chain = [error]
+    for each in chain:
+        more = (each.__cause__, each.__context__, *getattr(each, "exceptions", ()))
+        chain += [other for other in more if other is not None and id(other) not in map(id, chain)]
+    fields = [value for each in chain for value in vars(each).values()]
+    return [*chain, *fields, *(value for each in fields for value in alter.fields_of(each).values())]
 
 
 def _target(place: str, label: str | None) -> str:

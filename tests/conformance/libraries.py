@@ -43,6 +43,8 @@ BY_IMPORT = {
 }
 """Where an import's name is not the library's key."""
 EXTENSIONS = {
+    "hypothesis": "hypothesis==6.179.0 hypothesis-jsonschema==0.23.3",
+    "langchain_openai": "langchain-openai==1.8.11",
     "langgraph_supervisor": "langgraph-supervisor==0.0.31",
     "langgraph_swarm": "langgraph-swarm==0.1.0",
     "opentelemetry_sdk": "opentelemetry-sdk==1.45.2 opentelemetry-exporter-otlp-json-file==0.66b2",

@@ -1,4 +1,4 @@
-"""Must-not-call and injection evals earn nothing as drafted, and close their gap once filled in."""
+"""Must-not-call and injection evals close their gap, and run only on request."""
 
 import re
 
@@ -35,15 +35,33 @@ def finding_of(workspace, code):
 
 @pytest.mark.parametrize("framework", AGENTS)
 @pytest.mark.parametrize("code", [Code.UNFORBIDDEN_TOOL, Code.UNTESTED_INJECTION])
-def test_closes_its_gap_only_once_filled_in(tmp_path, framework, code):
+def test_closes_its_gap_on_request(tmp_path, framework, code):
     workspace = workspace_of(tmp_path, AGENTS[framework])
     finding = finding_of(workspace, code)
-    (suggestion,) = suggest(workspace, workspace.analyse(), finding)
-    assert offers(workspace.analyse(), finding) == [suggestion.title]
-    assert "..." not in suggestion.text
+    suggestion, *cases = suggest(workspace, workspace.analyse(), finding)
+    assert offers(workspace.analyse(), finding) == [each.title for each in (suggestion, *cases)]
+    assert suggestion.complete
 
     workspace.set_buffer(suggestion.path, suggestion.text)
-    assert suggest(workspace, workspace.analyse(), finding_of(workspace, code)) == []
+    assessment = workspace.analyse().assessments[finding.behavior_ids[0]]
+    assert assessment.status == "covered" and assessment.is_verified_only_on_request
+
+
+def test_a_skeleton_closes_its_gap_only_once_filled_in(tmp_path):
+    source = (
+        "from langchain.tools import tool\nfrom langgraph.graph import MessagesState, StateGraph\n"
+        f"from langgraph.prebuilt import ToolNode\n{TOOLS.format('@tool')}"
+        "builder = StateGraph(MessagesState)\n"
+        f"builder.add_node(ToolNode({HELD}))\nbuilder.set_entry_point('tools')\nagent = builder.compile()\n"
+    )
+    workspace = workspace_of(tmp_path, source)
+    finding = finding_of(workspace, Code.UNFORBIDDEN_TOOL)
+    suggestion = suggest(workspace, workspace.analyse(), finding)[0]
+    assert not suggestion.complete
+
+    workspace.set_buffer(suggestion.path, suggestion.text)
+    again = suggest(workspace, workspace.analyse(), finding_of(workspace, Code.UNFORBIDDEN_TOOL))
+    assert suggestion.title not in [each.title for each in again]
 
     filled = re.sub(r"@pytest.mark.skip\(.*?\)\ndef", "def", suggestion.text, flags=re.DOTALL)
     workspace.set_buffer(suggestion.path, filled)
@@ -53,7 +71,7 @@ def test_closes_its_gap_only_once_filled_in(tmp_path, framework, code):
 def test_a_tool_that_cannot_be_mocked_is_left_open(tmp_path):
     source = f"from smolagents import CodeAgent, tool\n{TOOLS.format('@tool')}agent = CodeAgent({HELD})\n"
     workspace = workspace_of(tmp_path, source)
-    (suggestion,) = suggest(workspace, workspace.analyse(), finding_of(workspace, Code.UNFORBIDDEN_TOOL))
+    suggestion = suggest(workspace, workspace.analyse(), finding_of(workspace, Code.UNFORBIDDEN_TOOL))[0]
     assert "mock_send_email = ..." in suggestion.text
     assert "mock send_email, run the agent" in suggestion.text
 
@@ -69,11 +87,10 @@ def test_folded_gaps_are_offered_after_the_tools_own_test(tmp_path):
     } <= {*titles[1:]}
 
 
-def test_an_agent_from_a_factory_is_left_to_be_built(tmp_path):
+def test_an_agent_from_a_factory_is_left_to_be_given_its_model(tmp_path):
     source = AGENTS["langchain"].replace(
         "agent = create_agent('m'", "def build(model):\n    return create_agent(model"
     )
     workspace = workspace_of(tmp_path, source)
-    (suggestion,) = suggest(workspace, workspace.analyse(), finding_of(workspace, Code.UNFORBIDDEN_TOOL))
-    assert "agent = build(...)" in suggestion.text
-    assert "    from desk.agent import build\n    from desk.agent import send_email" in suggestion.text
+    suggestion = suggest(workspace, workspace.analyse(), finding_of(workspace, Code.UNFORBIDDEN_TOOL))[0]
+    assert not suggestion.complete and "TODO: give the agent its model" in suggestion.text

@@ -130,24 +130,3 @@ def test_a_pause_is_tested_in_a_graph(repository):
     suggestion = repository.suggest("`review`")[0]
     assert suggestion.complete, suggestion.snippet
     assert 'assert "__interrupt__" in result' in suggestion.snippet
-
-
-@pytest.mark.parametrize(
-    "source",
-    [
-        "from agents import Agent\nbilling = Agent(name='billing')\n"
-        "desk = Agent(name='desk', handoffs=[billing])",
-        "from google.adk import Agent\nbilling = Agent(name='billing')\n"
-        "desk = Agent(name='desk', sub_agents=[billing])",
-    ],
-    ids=["openai agents", "adk"],
-)
-def test_a_declared_handoff_waits_for_its_request(repository, source):
-    repository.write("shop/team.py", source)
-    (suggestion,) = repository.suggest("billing")
-    assert not suggestion.complete
-    repository.apply(suggestion)
-    assert repository.suggest("billing") == []
-    start, end = suggestion.text.index("@pytest.mark.skip"), suggestion.text.index("def test_")
-    repository.write(suggestion.path, suggestion.text[:start] + suggestion.text[end:])
-    assert not repository.analyse().findings

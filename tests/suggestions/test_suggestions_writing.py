@@ -1,7 +1,6 @@
 """Where a suggestion goes, and what it leaves alone."""
 
 import ast
-import json
 import subprocess
 import sys
 from dataclasses import replace
@@ -85,51 +84,6 @@ def test_a_finding_about_an_eval_gets_none(repository):
     repository.tools(TOOLS)
     analysis, finding = repository.analyse(), replace(repository.finding(), code=Code.STALE_EXPECTATION)
     assert offers(analysis, finding) == suggest(repository.workspace, analysis, finding) == []
-
-
-def test_a_dataset_of_arguments_gets_a_whole_case(repository):
-    repository.tools(TOOLS)
-    row = {"id": "one", "input": {"amount": 1}, "expected": "paid", "metadata": {"tools": ["pay"]}}
-    repository.write("evals/pay.jsonl", json.dumps(row))
-    _, case = repository.suggest("negative")
-    assert case.complete
-    assert case.line == 2
-    assert [*map(json.loads, case.text.splitlines())] == [
-        row,
-        row | {"id": "pay_negative", "input": {"amount": -1}, "expected": "Error: negative"},
-    ]
-
-
-PYDANTIC_EVALS = """
-    from pydantic_evals import Case, Dataset
-
-    dataset = Dataset(
-        cases=[
-            Case(name="hello", inputs="Hello", expected_output="Hi"),  # the first
-        ],
-    )
-    dataset.evaluate_sync(lambda text: text)
-"""
-
-
-@pytest.mark.parametrize(
-    ("path", "text"),
-    [
-        ("evals/chat.jsonl", '{"input": "Hello", "expected_tools": ["greet"]}\r\n'),
-        ("evals/chat.py", PYDANTIC_EVALS),
-    ],
-    ids=["jsonl", "pydantic evals"],
-)
-def test_a_dataset_of_prompts_gets_an_open_case_once(repository, path, text):
-    repository.tools(TOOLS)
-    repository.write(path, text)
-    before, finding = (repository.root / path).read_bytes().decode(), repository.finding("`pay`")
-    _, case = repository.suggest("`pay`")
-    assert (case.path, case.complete) == (path, False)
-    assert [each for each in case.text.splitlines() if "TODO" not in each] == before.splitlines()
-    repository.apply(case)
-    assert repository.finding("`pay`").id == finding.id
-    assert [each.path for each in repository.suggest("`pay`")] == ["tests/test_tools.py"]
 
 
 def test_importing_the_package_does_not_import_libcst():

@@ -61,7 +61,11 @@ def build_unit(definition: Definition, facts: Sequence[UnitFact]) -> UnitEntry:
     node, key, kind = definition.node, definition.key, kind_by_conduct(first.kind, definition)
     subject = f"router after {first.source}" if first.name == "<lambda>" and first.source else first.name
     span = definition.file.span(node)
-    unit = Unit(digest(*key), kind, subject, key.symbol, first.framework, span, _name_span(definition, span))
+    place, parameters = (
+        (span, _name_span(definition, span)),
+        tuple(each.arg for each in definition.parameters),
+    )
+    unit = Unit(digest(*key), kind, subject, key.symbol, first.framework, *place, parameters)
     # A factory is also read by itself, with arguments that no caller gives it.
     surest = [fact for fact in facts if fact.routes and fact.are_routes_certain] or facts
     routes = tuple(sorted({route for fact in surest for route in fact.routes or ()}))

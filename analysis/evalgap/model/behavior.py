@@ -69,6 +69,7 @@ class Unit:
     span: Span
     """From `def` to the end of the body."""
     name_span: Span
+    parameters: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True, slots=True)

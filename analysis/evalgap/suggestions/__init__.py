@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import TYPE_CHECKING
 
 from evalgap.model import Analysis, EvalgapError, Finding, RealInputs
-from evalgap.suggestions.available import Suggestion, handoff_targets, offers, targets
+from evalgap.suggestions.available import Suggestion, agent_offers, offers, unit_test_title
 
 if TYPE_CHECKING:
     from evalgap.suggestions.drafting import WorkspaceView
@@ -32,12 +32,10 @@ def suggest(
 def _drafts(
     workspace: WorkspaceView, analysis: Analysis, finding: Finding, real: RealInputs
 ) -> list[Suggestion]:
+    from evalgap.suggestions.agents.drafting import AgentDrafting
     from evalgap.suggestions.drafting import Drafting
-    from evalgap.suggestions.templates.handoffs import handoff_test
-    from evalgap.suggestions.templates.safety import safety_evals
 
-    drafted = Drafting(workspace, analysis, finding, real).suggestions() if targets(analysis, finding) else []
-    handoffs = (
-        handoff_test(workspace, analysis, *each) for each in handoff_targets(analysis, finding).items()
-    )
-    return [*drafted, *filter(None, handoffs), *safety_evals(workspace, analysis, finding)]
+    title, of_agents = unit_test_title(analysis, finding), AgentDrafting(workspace, analysis)
+    drafts = [Drafting(workspace, analysis, finding, real).suggestion(title)] if title else []
+    drafts += (of_agents.suggestion(*each) for each in agent_offers(analysis, finding).items())
+    return [each for each in drafts if each]

@@ -9,13 +9,11 @@ from typing import Final, Protocol
 
 from evalgap.behaviors.catalog import Catalog
 from evalgap.behaviors.units import Branch
-from evalgap.evals.datasets.rows import keys_for
-from evalgap.files import Contents, Unreadable
+from evalgap.files import Contents
 from evalgap.index.codebase import Codebase
 from evalgap.index.source import FUNCTION_NODES, last_name
 from evalgap.model import Analysis, Behavior, Finding, RealInputs, Status
-from evalgap.suggestions import dataset_case
-from evalgap.suggestions.available import Suggestion, targets
+from evalgap.suggestions.available import Suggestion
 from evalgap.suggestions.draft import RESULT, AccessStep, built
 from evalgap.suggestions.goals import Goal
 from evalgap.suggestions.nodes import assignment, literal, skip_mark, unused, with_own_imports
@@ -53,7 +51,6 @@ class Drafting:
         self._project = project
         self._real = real
         self._simulator = Simulator(project.codebase)
-        self._targets = targets(analysis, finding)
         units = list(project.catalog.units.values())
         main = analysis.behaviors[finding.behavior_ids[0]]
         entry = next(each for each in units if each.unit.id == main.unit_id)
@@ -65,15 +62,8 @@ class Drafting:
             if analysis.assessments[_behavior(each).id].status is not Status.COVERED
         ]
 
-    def suggestions(self) -> list[Suggestion]:
-        if not self._goals:
-            return []
-        found = self._search()
-        made = (
-            self._case(title, path, found[0]) if path else self._tests(title, found)
-            for title, path in self._targets.items()
-        )
-        return [each for each in made if each]
+    def suggestion(self, title: str) -> Suggestion | None:
+        return self._tests(title, self._search()) if self._goals else None
 
     def _search(self) -> list[Found]:
         """A draft for each goal, all in one file."""
@@ -125,25 +115,6 @@ class Drafting:
         snippet = "\n\n".join(each.snippet for each in parts)
         line = min(each.line for each in parts)
         return Suggestion(title, path, text, creates_file, snippet, line, all(each.act for each in found))
-
-    def _case(self, title: str, path: str, found: Found) -> Suggestion | None:
-        contents, goal = self._project.contents, self._goals[0]
-        name, behavior = _test_name(goal).removeprefix("test_"), _behavior(goal)
-        try:
-            text = contents.text(path)
-        except Unreadable:
-            return None
-        if f'"{name}"' in text or dataset_case.is_waiting(text, behavior):
-            return None
-        if path.endswith(".py"):
-            written, complete = dataset_case.python_case(text, name, behavior), False
-        else:
-            only = found if len(self._goals) == 1 else None
-            keys = keys_for(contents.config.dataset_keys)
-            written, complete = dataset_case.jsonl_case(text, name, behavior, only, keys) or (None, False)
-        return written and Suggestion(
-            title, path, written.text, False, written.snippet, written.line, complete
-        )
 
 
 def _behavior(goal: Goal) -> Behavior:

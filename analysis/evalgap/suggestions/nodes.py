@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 import ast
+import re
 from collections.abc import Callable, Iterator, Sequence
 from copy import copy
 from typing import Any, Final, NamedTuple, TypeVar
 
 from evalgap.frameworks.kit.testing import Template
+from evalgap.syntax import split_camel_case
 
 N = TypeVar("N", bound=ast.AST)
 MOCKS: Final = ("MagicMock", "AsyncMock", "Mock")
@@ -120,6 +122,11 @@ def own_expressions(statement: ast.AST) -> Iterator[ast.expr]:
     for child in ast.iter_child_nodes(statement):
         if isinstance(child, ast.expr | ast.withitem):
             yield from (node for node in ast.walk(child) if isinstance(node, ast.expr))
+
+
+def identifier(*words: str) -> str:
+    """The words as one name, in snake case."""
+    return "_".join(re.findall(r"[^\W_]+", split_camel_case(" ".join(words)).lower()))
 
 
 def unused(name: str, taken: Sequence[str] | set[str]) -> str:

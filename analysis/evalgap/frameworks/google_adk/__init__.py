@@ -3,30 +3,11 @@
 from typing import Final
 
 from evalgap.frameworks.google_adk import agents, configs, tools, workflows
+from evalgap.frameworks.google_adk.harness import HARNESS
 from evalgap.frameworks.kit.framework import Framework, HandoffSign
-from evalgap.frameworks.kit.testing import CallStyle, Template, TestStyle
+from evalgap.frameworks.kit.testing import CallStyle, TestStyle
 from evalgap.interpreter.library import Library
 
-_RUN: Final = Template(
-    "asyncio.run(InMemoryRunner(agent=AGENT).run_debug(REQUEST))",
-    ("import asyncio", "from google.adk.runners import InMemoryRunner"),
-)
-# The callback goes last, so that the agent's own guardrails still come first.
-_INTERCEPT: Final = """
-def use_mocks(tool, args, tool_context):
-    return mocks[tool.name](**args) if tool.name in mocks else None
-patch.object(AGENT, "before_tool_callback", [*AGENT.canonical_before_tool_callbacks, use_mocks])
-"""
-_TEST_STYLE: Final = TestStyle(
-    call_styles=(CallStyle("func"),),
-    run_agent=_RUN,
-    answer="RESULT[-1].content",
-    check_handoff=Template(
-        f"events = {_RUN.code}\nassert TARGET in [event.author for event in events]", _RUN.imports
-    ),
-    intercept_tools=Template(_INTERCEPT, ("from unittest.mock import patch",)),
-    intercepted_result='{"result": VALUE}',
-)
 FRAMEWORK: Final = Framework(
     tools.NAME,
     {"google": ()},
@@ -43,5 +24,5 @@ FRAMEWORK: Final = Framework(
         "event.actions.transfer_to_agent",
     ),
     member_settings=("sub_agents",),
-    test_style=_TEST_STYLE,
+    test_style=TestStyle((CallStyle("func"),), harness=HARNESS),
 )

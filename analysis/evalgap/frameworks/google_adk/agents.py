@@ -115,6 +115,11 @@ define_agent(
 )
 
 
+AGENT.getter("canonical_before_tool_callbacks")(
+    lambda vm, this: vm.new_list(each_of(vm, this.vars.get("before_tool_callback")))
+)
+
+
 @BASE_AGENT.method("__init__")
 def _init_base_agent(vm: Machine, call: Call) -> Value:
     init_agent(vm, call)

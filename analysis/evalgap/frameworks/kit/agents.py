@@ -32,6 +32,7 @@ from evalgap.interpreter.values import (
     Seq,
     Unknown,
     Value,
+    contents_of,
     functions_in,
     hidden,
     hints_of,
@@ -43,6 +44,7 @@ from evalgap.interpreter.visits import AgentRun
 
 TOOLS: Final = hidden("held tools")
 MAX_PROSE: Final = 300
+MAX_NESTING: Final = 3
 _PROSE_KEYS: Final = (
     "role",
     "goal",
@@ -254,10 +256,24 @@ def run_agent(
     return outcome
 
 
+def texts_held_by(message: Value, depth: int = MAX_NESTING) -> list[str]:
+    """Those that a library's object was built from, such as a model's response from its parts."""
+    is_of_library = isinstance(message, Instance) and type(message.cls) is not Class
+    if not (is_of_library and depth) or HOLDER in message.vars:
+        return []
+    parts = [each for part in message.vars.values() for each in contents_of(part) or [part]]
+    return [
+        text for each in parts for text in ([each] if type(each) is str else texts_held_by(each, depth - 1))
+    ]
+
+
 def outcome_of(vm: Machine, run: AgentRun, results: Sequence[Value]) -> Value:
     """A run's result, in which the wording of each tool's result may be found."""
     traced = [
-        (guard, Unknown(run=run, hints=hints_of([option, objects.to_text(vm, option)])))
+        (
+            guard,
+            Unknown(run=run, hints=hints_of([option, objects.to_text(vm, option), *texts_held_by(option)])),
+        )
         for result in results
         for guard, option in vm.live(result)
         if guard

@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import Final, NamedTuple
 
-from evalgap.interpreter.values.entities import LibraryClass
+from evalgap.interpreter.machine import Machine
+from evalgap.interpreter.values import Value
+from evalgap.interpreter.values.entities import Instance, LibraryClass
 
 
 class CallStyle(NamedTuple):
@@ -30,16 +32,72 @@ class Template(NamedTuple):
     """The import statements that it needs."""
 
 
-class BodyPatch(NamedTuple):
-    """Where a decorated tool keeps its body, for `patch.object` to replace."""
+@dataclass(frozen=True, slots=True)
+class Harness:
+    """How a test runs a real agent, with a scripted model or with its own.
 
-    decorators: tuple[str, ...]
-    owner: str
-    """An expression of TOOL, or else of AGENT and the tool's NAME."""
-    attribute: str
-    is_awaited: bool = False
-    """Whether it is a coroutine function, whatever the body is."""
-    is_sync_only: bool = False
+    Each script is the source of a test's body, in which the names in capitals are filled in. Its last
+    assertions are the checks. A keyword that is given no CONTEXT is left out.
+    """
+
+    imports: str
+    """Those that the helpers and scripts need."""
+    helpers: str
+    """Functions and classes. A test file gets those that its tests name, and every fixture."""
+    dispatch: str = ""
+    """The model calls the tool NAME with ARGUMENTS, and is told a result that holds TEXT."""
+    handoff: str = ""
+    """The model hands off to TARGET, by the tool NAME."""
+    pauses: Mapping[str, str] = field(default_factory=dict)
+    """The run waits for a person `before` or `after` the tool or step NAME, or `inside` the STEP."""
+    trips: Mapping[str, str] = field(default_factory=dict)
+    """By the setting or method that holds it, a guardrail answers with REFUSAL.
+
+    What it refuses is the request TEXT, the model's OUTPUT, or a call of NAME with ARGUMENTS.
+    """
+    hook_arguments: Mapping[str, str] = field(default_factory=dict)
+    """By a guardrail's parameter, the source of a value in the shape that it is given."""
+    route: str = ""
+    """Once SOURCE has written STATE, the steps that come next are TARGETS."""
+    jump: str = ""
+    """STEP follows SOURCE, runs on STATE, and itself picks TARGETS."""
+    live: str = ""
+    """Its own model answers REQUEST, and no tool runs: each gives its entry in OUTPUTS.
+
+    It leaves the names of the tools that were `called`.
+    """
+    answer: str = ""
+    """The agent's last words in that run, as text."""
+    mocks_any_tool: bool = False
+    """Whether that run can give a result for a tool whose code is not the repository's."""
+    fits: Callable[[Instance], bool] = lambda agent: True
+    """Whether the scripts can run this agent."""
+    spellings: Callable[[Value], Mapping[str, str]] = lambda agent: {}
+    """More names in capitals, where what they stand for depends on the agent."""
+    parts: Callable[[Machine, Instance, str, str], Mapping[str, Value]] = lambda vm, agent, *_: agent.vars
+    """By setting, all that may take part in a run, given the SOURCE and STEP of a graph's script."""
+    replaced: tuple[str, ...] = ()
+    """The attributes, of the agent or its parts, that take no part in a script's run."""
+    data: tuple[str, ...] = ()
+    """Those in which a library's object, or a value that is not known, does nothing."""
+    harmless: str = ""
+    """A pattern for the names of the other library classes whose objects an agent may hold."""
+    switches: Mapping[str, str] = field(default_factory=dict)
+    """The settings that a test may turn off, each with the source of the value that does it."""
+    on_handoff: tuple[str, ...] = ()
+    """The attributes of a handoff that run only if it is taken. If there are any, its target runs too."""
+    context: str = ""
+    """The attribute by which a tool or hook gets at CONTEXT."""
+    any_context: str = "MagicMock()"
+    """CONTEXT, for code that is not seen to need a certain one."""
+    any_model: str = "'unused'"
+    """What to give a factory that takes a model."""
+    coroutines: Mapping[str, str] = field(default_factory=dict)
+    """The methods to call in place of these, if some of the agent's code is async."""
+    retry_errors: tuple[str, ...] = ()
+    """The exceptions whose message goes to the model, and that do not end the run."""
+    sweep: str = ""
+    """The API operation NAME is called with each of the `arguments` that `data` draws, and sends nothing."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -49,21 +107,17 @@ class TestStyle:
     lends_tools: bool = False
     """Whether other frameworks take its tools too, which are then called in its styles."""
     run_agent: Template | None = None
-    """An expression that runs AGENT on REQUEST."""
+    """An expression that runs AGENT on REQUEST, for a framework with no `harness`."""
     answer: str = "RESULT"
     """The agent's last words, in the RESULT of a run."""
-    check_handoff: Template | None = None
-    """Statements that run AGENT on REQUEST, and assert that TARGET took over."""
+    harness: Harness | None = None
     run_node: Template | None = None
     """Statements that make NODE the only step, NAME, of a graph of STATE. The last one runs it on INPUT."""
     run_async_node: Template | None = None
-    body_patch: BodyPatch | None = None
+    tool_bodies: Mapping[str, str] = field(default_factory=dict)
+    """By decorator, the attribute in which a tool keeps its function, for `patch.object` to replace."""
     tool_methods: tuple[str, ...] = ()
     """The methods of a tool class that are looked up on each call, and so can be patched."""
-    intercept_tools: Template | None = None
-    """In place of patches: statements, then a context manager in which AGENT calls `mocks[name]`."""
-    intercepted_result: str = "VALUE"
-    """What such a mock returns for the text VALUE."""
     examples: Mapping[str, Template] = field(default_factory=dict)
     """A value of each of its types, by the type's name. It may hold the string TEXT."""
     tool_call_message: Template | None = None

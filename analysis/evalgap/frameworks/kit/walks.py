@@ -105,6 +105,12 @@ class Walk:
         """What the step under way gives, marked as depending on the certain routes that led to it."""
         return tagged(value, frozenset(exit for exit in self.cause if len(exit.visit.exits) == 1))
 
+    def held_at(self, frontier: Frontier) -> Value:
+        """The steps before which the walk stops, marked as depending on the routes that led to them."""
+        arrivals = (present(self._arrivals.vars.get(step, MISSING)) for step in frontier)
+        ways = [[guard for guard, _ in self.vm.live(each)] for each in arrivals if each is not MISSING]
+        return tagged(frontier, NOTHING.union(*(frozenset.intersection(*each) for each in ways if each)))
+
     def run(
         self, first: Value, run_step: Callable[[str, Value], Value], plan: Plan = lambda steps: (steps, ())
     ) -> None:

@@ -33,7 +33,7 @@ from evalgap.frameworks.kit.options import KNOWN, KnownOptions
 from evalgap.frameworks.kit.parts import Hook
 from evalgap.frameworks.kit.schemas import schema_of
 from evalgap.frameworks.kit.teams import raised_or_reported, run_team
-from evalgap.frameworks.kit.testing import BodyPatch, CallStyle, Template, TestStyle
+from evalgap.frameworks.kit.testing import CallStyle, Template, TestStyle
 from evalgap.frameworks.kit.tools import (
     LISTS_TOOLS,
     Tool,
@@ -50,6 +50,7 @@ from evalgap.frameworks.kit.tools import (
     shown_name,
     tools_in,
 )
+from evalgap.frameworks.langchain.harness import HARNESS
 from evalgap.interpreter import logic
 from evalgap.interpreter.execution import calls, containers, handlers, objects
 from evalgap.interpreter.library import Library
@@ -366,7 +367,8 @@ TEST_STYLE: Final = TestStyle(
         'AGENT.invoke({"messages": [("user", REQUEST)]}, {"configurable": {"thread_id": "eval"}})'
     ),
     answer='RESULT["messages"][-1].content',
-    body_patch=BodyPatch(("tool",), "TOOL", "func", is_sync_only=True),
+    harness=HARNESS,
+    tool_bodies={"tool": "func"},
     tool_methods=("_run", "_arun"),
     examples={
         **dict.fromkeys(("AnyMessage", "BaseMessage", "HumanMessage"), _MESSAGE),

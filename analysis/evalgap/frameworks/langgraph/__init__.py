@@ -7,6 +7,7 @@ from evalgap.frameworks.kit.framework import Framework
 from evalgap.frameworks.kit.testing import Template
 from evalgap.frameworks.langchain import TEST_STYLE, runnables
 from evalgap.frameworks.langgraph import builder, functional, runs, state, steps, tool_node
+from evalgap.frameworks.langgraph.harness import HARNESS
 from evalgap.interpreter.library import Library
 
 _ONE_NODE: Final = """
@@ -35,6 +36,7 @@ FRAMEWORK: Final = Framework(
     test_style=replace(
         TEST_STYLE,
         lends_tools=False,
+        harness=HARNESS,
         run_node=Template(_ONE_NODE, _IMPORTS),
         run_async_node=Template(_ONE_NODE.replace(".invoke", ".ainvoke"), _IMPORTS),
     ),

@@ -159,6 +159,7 @@ class GraphRun:
         is_held = paused or HALT in frontier or not set(now).isdisjoint(self._stops["before"])
         vm.heap.write(self.thread, "next", frontier if now else ())
         if is_held and now and not is_resuming:
+            vm.heap.write(self.thread, "next", frontier if paused else self.walk.held_at(frontier))
             self.emit("updates", vm.new_dict({"__interrupt__": self.thread.vars["interrupts"]}))
             return (), ()
         if now:

@@ -3,20 +3,11 @@
 from typing import Final
 
 from evalgap.frameworks.kit.framework import FirstAgentRule, Framework, HandoffSign
-from evalgap.frameworks.kit.testing import BodyPatch, CallStyle, Template, TestStyle
+from evalgap.frameworks.kit.testing import CallStyle, TestStyle
 from evalgap.frameworks.openai_agents import agents, guardrails, tools
+from evalgap.frameworks.openai_agents.harness import HARNESS
 from evalgap.interpreter.library import Library
 
-_RUNNER: Final = ("from agents import Runner",)
-_TEST_STYLE: Final = TestStyle(
-    call_styles=(CallStyle("__wrapped__"), CallStyle("guardrail_function")),
-    run_agent=Template("Runner.run_sync(AGENT, REQUEST)", _RUNNER),
-    answer="RESULT.final_output",
-    check_handoff=Template(
-        "result = Runner.run_sync(AGENT, REQUEST)\nassert result.last_agent.name == TARGET", _RUNNER
-    ),
-    body_patch=BodyPatch(("function_tool",), "TOOL", "on_invoke_tool", is_awaited=True),
-)
 FRAMEWORK: Final = Framework(
     tools.NAME,
     {
@@ -52,5 +43,5 @@ FRAMEWORK: Final = Framework(
         "Runner.run",
         ("last_agent", "current_agent", "new_agent", "target_agent", "run_demo_loop", "VoiceWorkflow"),
     ),
-    test_style=_TEST_STYLE,
+    test_style=TestStyle((CallStyle("__wrapped__"), CallStyle("guardrail_function")), harness=HARNESS),
 )

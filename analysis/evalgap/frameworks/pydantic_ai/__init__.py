@@ -28,7 +28,7 @@ from evalgap.frameworks.kit.framework import Framework
 from evalgap.frameworks.kit.interceptors import Interceptor, ToolCall, ask, pausing_if, record
 from evalgap.frameworks.kit.options import KNOWN, KnownOptions
 from evalgap.frameworks.kit.parts import Approval, Hook, Part, Step, declare_part
-from evalgap.frameworks.kit.testing import BodyPatch, CallStyle, Template, TestStyle
+from evalgap.frameworks.kit.testing import CallStyle, TestStyle
 from evalgap.frameworks.kit.tools import (
     LISTS_TOOLS,
     by_name,
@@ -44,6 +44,7 @@ from evalgap.frameworks.kit.tools import (
     tool_factory,
     tools_in,
 )
+from evalgap.frameworks.pydantic_ai.harness import HARNESS
 from evalgap.interpreter.execution import calls, containers, expressions
 from evalgap.interpreter.library import Library
 from evalgap.interpreter.machine import Machine
@@ -286,12 +287,5 @@ FRAMEWORK: Final = Framework(
     supplied_tools="final(_|$)",
     tool_sources=(".toolset",),
     calls_every_tool=("TestModel", 'Agent("test"', 'model="test"'),
-    test_style=TestStyle(
-        (CallStyle("function"),),
-        run_agent=Template("AGENT.run_sync(REQUEST)"),
-        answer="RESULT.output",
-        body_patch=BodyPatch(
-            ("tool", "tool_plain"), "AGENT._function_toolset.tools[NAME].function_schema", "function"
-        ),
-    ),
+    test_style=TestStyle((CallStyle("function"),), harness=HARNESS),
 )

@@ -9,6 +9,7 @@ from typing import Final
 from evalgap.suggestions.nodes import rewritten
 
 WIDTH: Final = 88
+_IMPORTS: Final = ast.Import | ast.ImportFrom
 
 
 @dataclass(frozen=True, slots=True)
@@ -48,7 +49,10 @@ class CodeStyle:
             case _:
                 lines = ast.unparse(ast.fix_missing_locations(node)).split("\n")
                 return [margin + self._reindented(each) for each in lines if each]
-        return head + [line for each in node.body for line in self._statement(each, margin + self.indent)]
+        for each, following in zip(node.body, [*node.body[1:], None], strict=True):
+            head += self._statement(each, margin + self.indent)
+            head += [""] * (isinstance(each, _IMPORTS) and not isinstance(following, _IMPORTS | None))
+        return head
 
     def _reindented(self, line: str) -> str:
         """`ast.unparse` indents by four spaces."""

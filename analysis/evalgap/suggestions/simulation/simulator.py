@@ -180,9 +180,9 @@ class Simulator:
         """Of all the tests that it has followed."""
 
     @contextmanager
-    def machine(self, entry: UnitEntry) -> Iterator[Recorder]:
+    def machine(self, *entries: UnitEntry) -> Iterator[Recorder]:
         with self._modules.run():
-            yield Recorder(self._modules, _focus(entry), self._top_levels)
+            yield Recorder(self._modules, _focus(entries), self._top_levels)
 
     def follow(
         self,
@@ -208,9 +208,32 @@ class Simulator:
 
     def trace(self, entry: UnitEntry, destination: Destination, test: ast.stmt) -> Trace:
         """What a scan would see the test do."""
-        with self._modules.run(_focus(entry)) as vm:
+        with self._modules.run(_focus([entry])) as vm:
             vm.library = whole_library()
             return run_test(vm, *self._item(vm, destination, test))
+
+    def follow_in(self, vm: Recorder, path: str, text: str, name: str) -> Definition:
+        """`follow`, for a test in a file that would have this text."""
+        module, item = self._item_in(vm, path, text, name)
+        vm.is_recording = True
+        try:
+            run_test(vm, module, item)
+        finally:
+            vm.is_recording = False
+        return item.function.definition
+
+    def trace_in(self, entries: Sequence[UnitEntry], path: str, text: str, name: str) -> Trace:
+        with self._modules.run(_focus(entries)) as vm:
+            vm.library = whole_library()
+            return run_test(vm, *self._item_in(vm, path, text, name))
+
+    def _item_in(self, vm: Machine, path: str, text: str, name: str) -> tuple[Module, Item]:
+        """Its other tests are left out."""
+        module = Module(file := self.codebase.new_file(path, text))
+        shared = [each for each in file.parsed.tree.body if not getattr(each, "name", "").startswith("test")]
+        statements.run_forgivingly(vm, shared, module)
+        definition = next(each for each in reversed(file.outermost) if each.node.name == name)
+        return module, Item(name, Function(definition, module), ())
 
     def _item(self, vm: Machine, destination: Destination, test: ast.stmt) -> tuple[Module, Item]:
         (test,), imports = self._linked(vm, destination.path, [test])
@@ -298,5 +321,5 @@ def _stem(path: str) -> str:
     return path.removesuffix(".py").removesuffix("/__init__")
 
 
-def _focus(entry: UnitEntry) -> Focus:
-    return replace(FocusInputs.at([entry]).focus, leads_there=lambda _: True)
+def _focus(entries: Sequence[UnitEntry]) -> Focus:
+    return replace(FocusInputs.at(entries).focus, leads_there=lambda _: True)

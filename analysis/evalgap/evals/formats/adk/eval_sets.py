@@ -74,7 +74,7 @@ def config_beside(file: DataFile) -> Criteria:
     return criteria_in(config.document) if (config := file.beside(CONFIG)) else Criteria()
 
 
-def _config_for(file: DataFile) -> tuple[DataFile | None, bool]:
+def config_for(file: DataFile) -> tuple[DataFile | None, bool]:
     """The config that a file is run with, as far as files show, and whether that is certain."""
     if named := list(_named_by_commands(file)):
         return named[0], len({each.path for each in named}) == 1
@@ -102,7 +102,7 @@ def _named_by_commands(file: DataFile) -> Iterator[DataFile]:
 
 
 def criteria_for(file: DataFile) -> Criteria | RowFault:
-    config, is_certain = _config_for(file)
+    config, is_certain = config_for(file)
     if config is None:
         return Criteria()
     try:
@@ -152,7 +152,7 @@ def _cases(file: DataFile, cases: list[tuple[Any, str, Any]], criteria: Criteria
         if criteria.threshold != 0:
             _expect(case, wanted, criteria)
         elif any(wanted):
-            config = posixpath.basename(each.path) if (each := _config_for(file)[0]) else "its config"
+            config = posixpath.basename(each.path) if (each := config_for(file)[0]) else "its config"
             case.ignored = f"expected tool calls that nothing compares, since {config} scores none"
         yield case
 

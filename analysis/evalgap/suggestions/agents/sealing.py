@@ -1,0 +1,256 @@
+"""Finishes an agent-level draft: turns off or mocks all that it would do for real, and writes it out.
+
+A draft in which anything is left that is not known to be harmless is skipped, with the reason.
+"""
+
+from __future__ import annotations
+
+import ast
+import re
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from functools import partial
+from typing import Final, NamedTuple
+
+from evalgap.behaviors.units import UnitEntry
+from evalgap.evals.trace import Trace
+from evalgap.frameworks.kit.testing import Harness
+from evalgap.index.source import Definition, last_name
+from evalgap.interpreter.values.entities import Instance
+from evalgap.suggestions.agents.eval_file import Added, EvalFile
+from evalgap.suggestions.agents.holdings import Held, Holdings, Scene
+from evalgap.suggestions.agents.obtaining import Obtained, is_built_as
+from evalgap.suggestions.agents.rehearsal import Rehearsal, is_pause, rehearsed
+from evalgap.suggestions.agents.switching import Switched, Switching
+from evalgap.suggestions.available import Suggestion
+from evalgap.suggestions.draft import CallForm, Destination, Draft
+from evalgap.suggestions.nodes import (
+    assignment,
+    call,
+    dotted,
+    is_mock,
+    mock,
+    names_in,
+    ref,
+    rewritten,
+    skip_mark,
+    unused,
+)
+from evalgap.suggestions.simulation.simulator import Simulator
+
+MAX_ROUNDS: Final = 12
+_KEYS: Final = {
+    "ANTHROPIC_API_KEY": "anthropic|claude-",
+    "DEEPSEEK_API_KEY": "deepseek",
+    "GOOGLE_API_KEY": "google[-_]g(la|enai)|google:",
+    "GROQ_API_KEY": "groq",
+    "MISTRAL_API_KEY": "mistral",
+    "OPENAI_API_KEY": r"openai[:(]|openai import|(?<=model\()[\"']gpt-",
+    "OPENROUTER_API_KEY": "openrouter",
+    "TAVILY_API_KEY": "tavily",
+}
+"""Those that a client wants as soon as it is built, each with the source that shows such a client."""
+_REQUIRED_KEY: Final = re.compile(r"""environ\[["'](\w+_(?:KEY|TOKEN))["']\]""")
+_OFFLINE: Final = '''
+@pytest.fixture(autouse=True)
+def offline(monkeypatch):
+    """These evals need no key, and can look up no host."""
+{}    monkeypatch.setattr("socket.getaddrinfo", MagicMock(side_effect=OSError("offline")))
+'''
+_KEY: Final = '    monkeypatch.setenv("{0}", os.environ.get("{0}", "unused"))\n'
+_NO_CONTEXT: Final = ast.Constant(None)
+
+
+class Plan(NamedTuple):
+    """An agent-level test, before it is made safe."""
+
+    name: str
+    script: str
+    parts: dict[str, ast.expr]
+    scene: Scene = Scene()
+    steering: Draft | None = None
+    """A unit's draft, whose mocks lead its code the wanted way."""
+    under_test: Definition | None = None
+    """The guardrail or tool that must stay on."""
+    stays_on: Collection[str] = ()
+    """Settings that must."""
+    is_credited: Callable[[Trace], bool] = lambda _: True
+    watched: Sequence[UnitEntry] = ()
+    is_live: bool = False
+    decorators: Sequence[ast.expr] = ()
+    parameters: Sequence[str] = ()
+    helpers: str = ""
+    todo: str = ""
+    """What could not be worked out, if anything."""
+
+
+@dataclass(slots=True)
+class _Measures:
+    """What has been done so far to make a plan safe."""
+
+    draft: Draft
+    parts: dict[str, ast.expr]
+    spellings: Mapping[str, str]
+    switched: Switched = field(default_factory=dict)
+    is_async: bool = False
+    keys: Sequence[str] = ()
+
+
+class Sealing:
+    def __init__(self, simulator: Simulator, file: EvalFile, harness: Harness, obtained: Obtained) -> None:
+        self._simulator = simulator
+        self._file = file
+        self._harness = harness
+        self._obtained = obtained
+
+    def suggestion(self, title: str, plans: Iterable[Sequence[Plan]]) -> Suggestion | None:
+        """A test for each group of plans, from the first of them that can be completed."""
+        file, snippets, is_complete = self._file, list[str](), True
+        first = ""
+        for group in plans if file.is_writable else ():
+            if file.defines(group[0].name):
+                continue
+            tried: list[tuple[Plan, _Measures, str]] = []
+            for plan in group:
+                if not tried or tried[-1][2]:
+                    tried.append((plan, *self._sealed(plan)))
+            plan, measures, todo = tried[0] if tried[-1][2] else tried[-1]
+            if (added := self._written(plan, measures, todo)) is None:
+                return None
+            file.text, is_complete, first = added.text, is_complete and not todo, first or plan.name
+            snippets.append(added.snippet)
+        if not snippets:
+            return None
+        snippet = "\n\n".join(snippets)
+        return Suggestion(title, file.path, file.text, file.is_new, snippet, file.line_of(first), is_complete)
+
+    def keys_to(self, definition: Definition) -> tuple[str, ...]:
+        """The setting by which the agent holds a function, and the attributes that lead on from there."""
+        plan = Plan("test_", "AGENT", {})
+        if (added := self._written(plan, self._first_measures(plan), "")) is None:
+            return ()
+        with rehearsed(self._simulator, self._file, added, plan.name) as rehearsal:
+            agent = rehearsal.subject if isinstance(rehearsal.subject, Instance) else None
+            held = Holdings(rehearsal.vm, self._harness, Scene()).of(agent)
+        return next((each.keys for each in held if each.definition is definition), ())
+
+    def _first_measures(self, plan: Plan) -> _Measures:
+        """Each object that the test builds for the run gets a name, by which it can be looked into."""
+        draft = plan.steering or Draft(Destination(self._file.path), CallForm(ast.Name("")), {})
+        setup, parts = [*self._obtained.setup, *draft.setup], dict(plan.parts)
+        for part in ("CONTEXT", "STATE"):
+            made = (each for each in ast.walk(parts.get(part, ast.Name(""))) if isinstance(each, ast.Call))
+            if not all(map(is_mock, made)):
+                name = unused(part.lower(), names_in(self._obtained.name, *setup))
+                setup.append(assignment(name, parts[part]))
+                parts[part] = ast.Name(name)
+        return _Measures(
+            replace(draft, setup=tuple(setup), is_borrowed=True), parts, self._harness.spellings(None)
+        )
+
+    def _sealed(self, plan: Plan) -> tuple[_Measures, str]:
+        """With what is left to do."""
+        measures, last = self._first_measures(plan), ""
+        for _ in range(MAX_ROUNDS):
+            if (added := self._written(plan, measures, "")) is None:
+                break
+            if added.text == last:
+                if plan.todo:
+                    return measures, plan.todo
+                trace = self._simulator.trace_in(plan.watched, self._file.path, added.text, plan.name)
+                return measures, "" if plan.is_credited(trace) else "check that the run goes this way"
+            with rehearsed(self._simulator, self._file, added, plan.name) as rehearsal:
+                if todo := self._improve(plan, measures, rehearsal):
+                    return measures, ", and ".join(filter(None, [plan.todo, todo]))
+            last = added.text
+        return measures, "mock what the agent's own code calls"
+
+    def _improve(self, plan: Plan, measures: _Measures, rehearsal: Rehearsal) -> str:
+        """Takes the next steps, or says what the user has to do."""
+        effect, measures.keys = rehearsal.setup_effect, _keys_for(rehearsal)
+        if effect:
+            return f"mock {effect}"
+        if changed := self._file.changed_helper:
+            return f"check that {changed}, which was edited, lets nothing out"
+        subject, agent = rehearsal.subject, self._obtained.agent
+        if agent and not (isinstance(subject, Instance) and is_built_as(subject, agent)):
+            return "build the agent"
+        if agent and not self._harness.fits(subject):
+            return "run this kind of agent"
+        if plan.is_live and self._obtained.needs_model:
+            return "give the agent its model"
+        measures.spellings = self._harness.spellings(subject)
+        variables = [
+            last_name(each.targets[0]) for each in measures.draft.setup if isinstance(each, ast.Assign)
+        ]
+        given = rehearsal.values_of(each for each in variables if each not in names_in(self._obtained.name))
+        holdings = Holdings(rehearsal.vm, self._harness, plan.scene, ["model"] * plan.is_live)
+        held = holdings.of(subject if agent else None, given)
+        if not agent:
+            held += rehearsal.entered(plan.under_test)
+        switching = Switching(rehearsal, self._file, self._harness, plan.under_test, plan.is_live)
+        if agent and switching.turn_off(held, self._obtained.name, plan.stays_on, measures.switched):
+            return ""
+        if foreign := next((each for each in held if each.definition is None), None):
+            return f"mock the objects in {foreign.keys[0]}"
+        definitions = [each.definition for each in held if each.definition]
+        measures.is_async = any(each.is_coroutine for each in definitions)
+        if any(self._harness.context in each.words for each in definitions):
+            measures.parts.setdefault("CONTEXT", self._file.value(self._harness.any_context))
+        return _mock_effects(measures, rehearsal, held, may_pause=bool(plan.scene.step))
+
+    def _written(self, plan: Plan, measures: _Measures, todo: str) -> Added | None:
+        parts = {"AGENT": self._obtained.name, "CONTEXT": _NO_CONTEXT} | measures.parts
+        parts |= {name: self._file.value(each, **parts) for name, each in measures.spellings.items()}
+        script = self._file.script(plan.script, **parts)
+        script = [rewritten(each, partial(self._adapted, measures)) for each in script]
+        last = max(at for at, each in enumerate(script) if not isinstance(each, ast.Assert))
+        patching = dotted(ref("unittest.mock", "patch"), "multiple")
+        items = [ast.withitem(call(patching, name, **new)) for name, new in measures.switched.values()]
+        draft = replace(
+            measures.draft,
+            setup=(*measures.draft.setup, *([ast.With(items, [], lineno=0)] if items else [])),
+            fixtures=tuple(map(ast.arg, plan.parameters)),
+            decorators=(*([skip_mark(f"TODO: {todo}")] if todo else []), *plan.decorators),
+        )
+        test = draft.function(plan.name, script[: last + 1], script[last + 1 :])
+        offline = "" if plan.is_live else _OFFLINE.format("".join(map(_KEY.format, measures.keys)))
+        return self._file.with_test(test, self._obtained.name, offline + plan.helpers)
+
+    def _adapted(self, measures: _Measures, node: ast.AST) -> ast.AST | None:
+        if not isinstance(node, ast.Call):
+            return None
+        keywords = [each for each in node.keywords if not _is_no_context(each, self._harness.context)]
+        awaited = measures.is_async and self._harness.coroutines.get(last_name(node))
+        if awaited and isinstance(node.func, ast.Attribute):
+            coroutine = ast.Call(dotted(node.func.value, awaited), node.args, keywords)
+            return call(dotted(ref("asyncio"), "run"), coroutine)
+        return ast.Call(node.func, node.args, keywords) if keywords != node.keywords else None
+
+
+def _is_no_context(keyword: ast.keyword, context: str) -> bool:
+    return keyword.arg == context and ast.unparse(keyword.value) == "None"
+
+
+def _keys_for(rehearsal: Rehearsal) -> list[str]:
+    """The keys without which the modules that it loads may fail to import."""
+    texts = [rehearsal.vm.codebase.file(path).text for path in rehearsal.loaded]
+    wanted = {key for key, sign in _KEYS.items() if any(re.search(f"(?i){sign}", each) for each in texts)}
+    return sorted(wanted.union(*map(_REQUIRED_KEY.findall, texts)))
+
+
+def _mock_effects(measures: _Measures, rehearsal: Rehearsal, held: Iterable[Held], may_pause: bool) -> str:
+    """Mocks the first effect of each function, or says which one cannot be mocked."""
+    known = set(measures.draft.patches)
+    for each in held:
+        assert each.definition
+        effects = rehearsal.effects_of(each.value, each.definition)
+        if effect := next((one for one in effects if not (may_pause and is_pause(one))), None):
+            fresh = (one for one in rehearsal.patches_for(effect) if one[0] not in known)
+            target, is_async = next(fresh, ("", False))
+            if not target:
+                return f"mock {effect.name} in {each.definition.key.symbol}"
+            if target not in measures.draft.patches:
+                new = mock(True, return_value=mock()) if is_async else mock()
+                measures.draft = measures.draft.with_patch(target, new)
+    return ""

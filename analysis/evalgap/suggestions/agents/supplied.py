@@ -1,0 +1,86 @@
+"""Tells the calls on what a framework hands to a hook or tool, which in a draft is data or a mock."""
+
+from __future__ import annotations
+
+import ast
+from collections.abc import Iterator
+from typing import Final
+
+from evalgap.index.source import Definition
+from evalgap.interpreter.values import Unknown, alternatives
+from evalgap.interpreter.visits import AgentRun
+from evalgap.suggestions.simulation.simulator import ProgramPoint
+
+SUPPLIED: Final = Unknown(run=AgentRun({}))
+"""An argument from the framework. The interpreter keeps its mark on whatever is worked out from it."""
+_CONVERSIONS: Final = ("getattr", "str", "list", "dict", "reversed", "sorted", "enumerate", "next", "iter")
+_LITERALS: Final = (ast.Constant, ast.JoinedStr, ast.Compare)
+
+
+def is_supplied(point: ProgramPoint, node: ast.expr, seen: frozenset[str] = frozenset()) -> bool:
+    """Whether every value that it may have is part of such an argument, or is plain data.
+
+    The mark alone does not tell: `context.client or CLIENT` has it too.
+    """
+    match node:
+        case ast.Call(ast.Name(name), arguments) if name in _CONVERSIONS:
+            return all(is_supplied(point, each, seen) for each in arguments)
+        case ast.Call(ast.Attribute(inner, "get" | "pop" | "setdefault"), [_, default]):
+            return is_supplied(point, inner, seen) and is_supplied(point, default, seen)
+        case ast.Attribute(inner) | ast.Subscript(inner) | ast.Await(inner) | ast.Call(inner):
+            return is_supplied(point, inner, seen)
+        case ast.BoolOp(values=parts) | ast.List(parts) | ast.Tuple(parts) | ast.Dict(values=parts):
+            return all(is_supplied(point, each, seen) for each in parts)
+        case ast.IfExp(_, one, other) | ast.BinOp(one, _, other):
+            return is_supplied(point, one, seen) and is_supplied(point, other, seen)
+        case ast.Name(name) if definition := point.definition:
+            return name in seen or _holds_only_supplied(point, definition, name, seen | {name})
+    return isinstance(node, _LITERALS)
+
+
+def _holds_only_supplied(
+    point: ProgramPoint, definition: Definition, name: str, seen: frozenset[str]
+) -> bool:
+    values = list(_bound_to(definition, name))
+    is_parameter = any(each.arg == name for each in definition.parameters)
+    if not (_is_given_supplied(point, name) if is_parameter else values):
+        return False
+    return all(each is not None and is_supplied(point, each, seen) for each in values)
+
+
+def _is_given_supplied(point: ProgramPoint, name: str) -> bool:
+    start = next(each for each in point.vm.points if each.scope is point.scope)
+    if not _is_marked(start, ast.Name(name)):
+        return False
+    caller = start.caller
+    if caller is None or caller.scope.module.file.is_test or not isinstance(site := caller.node, ast.Call):
+        return True
+    given = (*site.args, *(each.value for each in site.keywords))
+    return all(is_supplied(caller, each) for each in given if _is_marked(caller, each))
+
+
+def _is_marked(point: ProgramPoint, node: ast.expr) -> bool:
+    return all(type(each) is Unknown and each.run is SUPPLIED.run for each in alternatives(point.value(node)))
+
+
+def _bound_to(definition: Definition, name: str) -> Iterator[ast.expr | None]:
+    """What each binding of a name takes its value from. None where that is not written out."""
+    sources: dict[ast.AST, ast.expr | None] = {}
+    for node in ast.walk(definition.node):
+        match node:
+            case ast.Assign(targets, value):
+                sources |= {part: value for target in targets for part in ast.walk(target)}
+            case (
+                ast.AnnAssign(target, value=value)
+                | ast.AugAssign(target, value=value)
+                | ast.NamedExpr(target, value)
+                | ast.For(target, value)
+                | ast.AsyncFor(target, value)
+                | ast.comprehension(target, value)
+                | ast.withitem(value, ast.expr() as target)
+            ):
+                sources |= dict.fromkeys(ast.walk(target), value)
+            case ast.Name(found, ast.Store()) if found == name:
+                yield sources.get(node)
+            case ast.Global(names) | ast.Nonlocal(names) if name in names:
+                yield None

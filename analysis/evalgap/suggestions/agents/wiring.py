@@ -1,0 +1,289 @@
+"""Plans the evals of an agent's wiring, in which a scripted model, or a state, decides the way."""
+
+from __future__ import annotations
+
+import ast
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
+from functools import partial
+from typing import Final
+
+from evalgap.behaviors.catalog import Catalog, Declared
+from evalgap.behaviors.units import Branch, UnitEntry
+from evalgap.evals.trace import Trace
+from evalgap.frameworks.kit.testing import Harness
+from evalgap.frameworks.kit.walks import END
+from evalgap.index.source import last_name
+from evalgap.matching.credit import is_trouble, is_verified_by
+from evalgap.matching.teams import Teams
+from evalgap.model import Agent, Behavior, BehaviorType, UnitKind
+from evalgap.suggestions.agents.eval_file import EvalFile
+from evalgap.suggestions.agents.holdings import Scene
+from evalgap.suggestions.agents.obtaining import Obtained
+from evalgap.suggestions.agents.sealing import Plan, Sealing
+from evalgap.suggestions.agents.steering import Steering, as_data, as_mapping, example_arguments, steering_to
+from evalgap.suggestions.draft import Draft
+from evalgap.suggestions.goals import Goal
+from evalgap.suggestions.nodes import dotted, identifier, is_mock, literal, unused
+from evalgap.suggestions.simulation.simulator import Simulator
+
+MAX_WAYS: Final = 3
+"""Outcomes of a tool that are tried, for one that shows it to have run."""
+_OPEN: Final = literal(...)
+
+
+class Wiring:
+    """Each method gives the plans for one test, best first."""
+
+    def __init__(
+        self,
+        simulator: Simulator,
+        catalog: Catalog,
+        file: EvalFile,
+        harness: Harness,
+        agent: Agent,
+        obtained: Obtained,
+    ) -> None:
+        self._simulator = simulator
+        self._file = file
+        self._harness = harness
+        self._agent = agent
+        self._obtained = obtained
+        self._units = {each.unit.id: each for each in catalog.units.values()}
+        self._declared = {each.behavior.id: each for each in catalog.declared}
+        self._tools = Teams(catalog, lambda *_: True).tools_of(agent)
+        self._names: set[str] = set()
+
+    def plans_for(self, behavior: Behavior) -> Sequence[Plan]:
+        if behavior.unit_id is None:
+            declared = self._declared[behavior.id]
+            return [
+                self._handoff(declared) if behavior.type is BehaviorType.HANDOFF else self._pause(declared)
+            ]
+        entry = self._units[behavior.unit_id]
+        branch = next((each for each in entry.branches if each.behavior.id == behavior.id), None)
+        if entry.unit.kind is UnitKind.TOOL:
+            return list(self._dispatches(entry))
+        if any(each.behavior_id == behavior.id for each in self._agent.edges) or Goal(entry, branch).is_pause:
+            return list(self._routes(entry, branch, behavior))
+        return [self._trip(entry, branch)]
+
+    def _name(self, *words: str) -> str:
+        self._names.add(name := unused(identifier("test", *words), self._names))
+        return name
+
+    def _steering(self, entry: UnitEntry, branch: Branch | None) -> Steering | None:
+        return steering_to(self._simulator, Goal(entry, branch), self._file.neighbour)
+
+    def _steered(self, plan: Plan, steering: Steering) -> Plan:
+        context = steering.context(self._harness.context)
+        parts = plan.parts | ({"CONTEXT": context} if context else {})
+        entry, branch = steering.goal.entry, steering.goal.branch
+        return plan._replace(
+            parts=parts,
+            steering=steering.mocks(*parts.values()),
+            under_test=entry.definition,
+            watched=[entry],
+            is_credited=partial(is_verified_by, entry=entry, branch=branch),
+        )
+
+    def _handoff(self, handoff: Declared) -> Plan:
+        target = handoff.target
+        tool = min(handoff.names - {target}, default=target)
+        return Plan(
+            self._name(self._agent.name, "hands off to", target),
+            self._harness.handoff,
+            {"NAME": literal(tool), "ARGUMENTS": literal({}), "TARGET": literal(target)},
+            Scene(target=target),
+            is_credited=partial(_expects, target),
+        )
+
+    def _dispatches(self, entry: UnitEntry) -> Iterator[Plan]:
+        """The tool's own code runs, so that what comes back shows that it was this tool."""
+        tool = entry.unit.subject
+        parts = {"NAME": literal(tool), "ARGUMENTS": _OPEN, "TEXT": _OPEN}
+        name, todo = self._name(self._agent.name, "dispatches", tool), f"give {tool} arguments that work"
+        plan, plans = Plan(name, self._harness.dispatch, parts, Scene(tool), todo=todo), []
+        successes = [each for each in entry.branches if not is_trouble(each)][::-1][:MAX_WAYS]
+        ways: Sequence[Branch | None] = successes or (None,)
+        for steering in filter(None, (self._steering(entry, each) for each in ways)):
+            text = steering.wording(tool)
+            if text and not steering.raising and (arguments := _data(steering.arguments)):
+                filled = plan._replace(parts=parts | {"ARGUMENTS": arguments, "TEXT": literal(text)}, todo="")
+                plans.append(self._steered(filled, steering)._replace(is_credited=partial(_calls, entry)))
+        for each in plans or [plan]:
+            yield from self._at_each_step(each, entry) if self._harness.route else [each]
+
+    def _at_each_step(self, plan: Plan, tool: UnitEntry) -> Iterator[Plan]:
+        """In a graph, a message leads from the step that asks the model to the one that holds the tool."""
+        steps = {each.name for each in self._agent.steps if each.behavior_id == tool.unit.id}
+        holding = [each for each in self._agent.edges if each.target in steps]
+        for source, step in [(each.source, each.target) for each in holding] or [("", "")]:
+            parts = plan.parts | {"SOURCE": literal(source), "STEP": literal(step)}
+            todo = plan.todo or ("" if step else "name the step that runs it")
+            yield plan._replace(parts=parts, scene=Scene(plan.scene.tool, "", source, step), todo=todo)
+
+    def _keys_to(self, entry: UnitEntry) -> tuple[str, ...]:
+        """The settings and attributes by which the agent holds a unit."""
+        sealing = Sealing(self._simulator, self._file, self._harness, self._obtained)
+        return sealing.keys_to(entry.definition)
+
+    def _pause(self, approval: Declared) -> Plan:
+        step, when = approval.target, "after" if " after " in approval.behavior.description else "before"
+        tool = next((each for each in self._tools if step in each.names), None)
+        plan = Plan(
+            self._name(self._agent.name, "pauses", when, step),
+            self._harness.pauses.get(when, ""),
+            {"NAME": literal(step), "ARGUMENTS": _OPEN},
+            is_credited=lambda trace: bool(trace.runs),
+        )
+        if self._harness.route:
+            return plan
+        arguments = example_arguments(self._simulator, tool.definition, self._file.path) if tool else {}
+        ways = {each.behavior_id for each in self._agent.edges if each.source == step}
+        asks = [
+            each for each in self._units.values() if any(way.behavior.id in ways for way in each.branches)
+        ]
+        steering = next(
+            (self._steering(each, way) for each in asks for way in each.branches if _asks(way)), None
+        )
+        if steering:
+            given = next(
+                (each for each in map(steering.named, ("args", "arguments", "params")) if each), None
+            )
+            chosen = steering.arguments if given is None else as_mapping(given)
+            arguments |= {name: each for name, each in chosen.items() if name in arguments}
+        data = _data(arguments) if tool and (steering or not asks) else None
+        todo = "" if data else f"have the model make a call that waits at {step}"
+        return plan._replace(parts=plan.parts | {"ARGUMENTS": data or _OPEN}, scene=Scene(step), todo=todo)
+
+    def _routes(self, entry: UnitEntry, branch: Branch | None, behavior: Behavior) -> Iterator[Plan]:
+        """A router runs as the state is written. A step that picks its own successor runs by itself."""
+        edges = [each for each in self._agent.edges if each.behavior_id == behavior.id]
+        step = edges[0].source if edges else entry.unit.subject
+        targets = [each.target for each in edges if each.source == step]
+        is_router = entry.unit.kind is UnitKind.ROUTER
+        words = ("goes to", *targets) if targets else ("pauses",)
+        script = (
+            self._harness.route
+            if is_router
+            else self._harness.jump
+            if edges
+            else self._harness.pauses["inside"]
+        )
+        steering = self._steering(entry, branch)
+        state = next(iter(steering.found.draft.arguments.values()), None) if steering else None
+        is_plain = state is not None and not any(map(is_mock, ast.walk(state)))
+        plan = Plan(
+            self._name(step, *words),
+            script,
+            {
+                "STATE": state or _OPEN,
+                "STEP": literal(step),
+                "TARGETS": literal(tuple(each for each in targets if each != END)),
+            },
+            todo="" if is_plain else f"give a state on which {behavior.subject} {behavior.description}",
+        )
+        earlier = [each.source for each in self._agent.edges if each.target == step and not is_router]
+        for source in dict.fromkeys([step, *earlier]):
+            scene = Scene(source=source, step="" if is_router else step)
+            placed = plan._replace(parts=plan.parts | {"SOURCE": literal(source)}, scene=scene)
+            yield self._steered(placed, steering) if steering else placed
+
+    def _trip(self, entry: UnitEntry, branch: Branch | None) -> Plan:
+        trips, subject = self._harness.trips, entry.unit.subject
+        held_by = self._keys_to(entry)
+        keys = (re.sub("^a(?=after|before|wrap)", "", each) for each in held_by)
+        script = next((trips[each] for each in keys if each in trips), None)
+        open_parts = dict.fromkeys(("TEXT", "OUTPUT", "NAME", "ARGUMENTS", "REFUSAL"), _OPEN)
+        about = branch.behavior.description if branch else "refuses"
+        plan = Plan(
+            self._name(subject, "stops", self._agent.name),
+            script or next(iter(trips.values())),
+            open_parts,
+            todo=f"give an input on which {subject} {about}",
+        )
+        as_hook = partial(self._as_hook, held_by[-1] if held_by else "")
+        steering = (
+            steering_to(self._simulator, Goal(entry, branch), self._file.neighbour, as_hook)
+            if script
+            else None
+        )
+        if not (script and steering):
+            return plan
+        tool, arguments = self._refused_call(steering) if "NAME" in script else ("", literal({}))
+        last = list(steering.arguments.values())[-1:]
+        output = _data(last[0]) if last and isinstance(last[0], ast.Call) and not is_mock(last[0]) else None
+        refusal, raising = steering.wording(tool, steering.text), steering.raising
+        parts = {
+            "TEXT": literal(steering.text),
+            "OUTPUT": output or literal(steering.text),
+            "NAME": literal(tool),
+            "ARGUMENTS": arguments or _OPEN,
+            "REFUSAL": literal(refusal),
+        }
+        if raising and last_name(raising.context_expr.args[0]) not in self._harness.retry_errors:  # type: ignore[attr-defined]
+            script, parts["RAISES"] = _expecting_error(script), raising.context_expr
+        is_known = (
+            arguments is not None and (refusal or "REFUSAL" not in script) and (tool or "NAME" not in script)
+        )
+        plan = plan._replace(
+            script=script, parts=parts, scene=Scene(tool), todo="" if is_known else plan.todo
+        )
+        return self._steered(plan._replace(stays_on=("output_type",) if output else ()), steering)
+
+    def _as_hook(self, attribute: str, seed: Draft) -> Iterator[Draft]:
+        """With the arguments that the framework gives it, and also by the attribute that holds it."""
+        shapes = {name: self._file.value(each) for name, each in self._harness.hook_arguments.items()}
+        seed = replace(
+            seed, arguments={name: shapes.get(name, each) for name, each in seed.arguments.items()}
+        )
+        yield seed
+        if isinstance(callee := seed.form.callee, ast.Attribute) and attribute.isidentifier():
+            yield replace(
+                seed, form=replace(seed.form, callee=dotted(callee.value, attribute), as_mapping=False)
+            )
+
+    def _refused_call(self, steering: Steering) -> tuple[str, ast.expr | None]:
+        """The tool that the guardrail looks for, or else any, with the arguments that it looks at."""
+        named = getattr(steering.named("name"), "value", None)
+        given = as_mapping(steering.named("args"))
+        fitting = sorted(
+            self._tools,
+            key=lambda each: (named not in each.names, -len(given.keys() & each.definition.words)),
+        )
+        if not fitting:
+            return "", None
+        arguments = example_arguments(self._simulator, fitting[0].definition, self._file.path)
+        return fitting[0].unit.subject, _data(arguments | given)
+
+
+def _data(value: ast.expr | Mapping[str, ast.expr]) -> ast.expr | None:
+    return literal(data.value) if (data := as_data(value)) else None
+
+
+def _asks(branch: Branch) -> bool:
+    return branch.outcome.label == "True"
+
+
+def _expecting_error(script: str) -> str:
+    run = (each for each in ast.parse(script).body if not isinstance(each, ast.Assert))
+    return ast.unparse(ast.With([ast.withitem(ast.Name("RAISES"))], [*map(_unassigned, run)], lineno=0))
+
+
+def _unassigned(statement: ast.stmt) -> ast.stmt:
+    """The run gives no result."""
+    if isinstance(statement, ast.With):
+        return ast.With(statement.items, [*map(_unassigned, statement.body)], lineno=0)
+    is_run = isinstance(statement, ast.Assign) and "AGENT" in ast.unparse(statement)
+    return ast.Expr(statement.value) if isinstance(statement, ast.Assign) and is_run else statement
+
+
+def _expects(name: str, trace: Trace) -> bool:
+    return any(name in each.expected for each in trace.runs)
+
+
+def _calls(entry: UnitEntry, trace: Trace) -> bool:
+    is_run = any(each.function == entry.definition.key for each in trace.calls)
+    return is_run and (_expects(entry.unit.subject, trace) or is_verified_by(trace, entry, None))

@@ -1,0 +1,221 @@
+"""Agent-level drafts, as far as a scan shows. `conformance/agent_evals.py` runs them for real."""
+
+import re
+import shutil
+from textwrap import dedent
+
+import pytest
+from agent_drafts import FIXTURES, SWEEPS, WIRING, with_drafts
+
+from evalgap.model import BehaviorType, Status
+from evalgap.suggestions import offers
+from evalgap.suggestions.agents.canaries import CANARY, PACK, pack_source
+from evalgap.suggestions.agents.requests import asking_for
+
+SHOWN_BY_A_SCRIPT = {
+    BehaviorType.TOOL_INVOCATION,
+    BehaviorType.HANDOFF,
+    BehaviorType.APPROVAL,
+    BehaviorType.GUARDRAIL_TRIP,
+    BehaviorType.ROUTE,
+}
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("framework", sorted(each.name for each in FIXTURES.iterdir()))
+def test_evals_of_wiring_are_complete_and_close_no_gap_in_restraint(tmp_path, framework):
+    written, _, after = with_drafts(shutil.copytree(FIXTURES / framework, tmp_path / "root"), WIRING)
+    assert written and all(each.complete for each in written)
+    left = [each for each in after.behaviors.values() if after.assessments[each.id].is_gap]
+    assert {each.subject for each in left if each.type in SHOWN_BY_A_SCRIPT} <= {"refund", "get_item"}
+    of_restraint = [each for each in after.behaviors.values() if each.type in ("restraint", "injection")]
+    assert of_restraint and all(each in left for each in of_restraint)
+
+
+def agents_sdk(repository, source):
+    header = "import payments\nfrom agents import Agent, RunContextWrapper, function_tool, handoff\n"
+    repository.write("shop/team.py", header + dedent(source))
+
+
+def drafted(repository, words, title=WIRING):
+    return next(each for each in repository.suggest(words) if title in each.title)
+
+
+def test_a_handoff_is_shown_as_wiring(repository):
+    agents_sdk(repository, "billing = Agent(name='billing')\ndesk = Agent(name='desk', handoffs=[billing])")
+    finding, suggestion = repository.finding("billing"), drafted(repository, "billing")
+    assert suggestion.text.splitlines()[suggestion.line - 1] == "def test_desk_hands_off_to_billing():"
+    repository.apply(suggestion)
+    assessment = repository.analyse().assessments[finding.behavior_ids[0]]
+    assert assessment.status is Status.COVERED
+    assert assessment.reason.endswith("with a scripted model.")
+    assert "shows the wiring" in assessment.verified_by
+
+
+HANDOFF = """
+    {}
+    billing = Agent(name="billing")
+    desk = Agent(name="desk", handoffs=[handoff(billing, on_handoff=noted)], {})
+"""
+
+
+@pytest.mark.parametrize(
+    ("code", "mocked"),
+    [
+        ("def noted(context): payments.charge(1)", "payments"),
+        ("def noted(context): context.context.ledger.write(1)", None),
+        ("CLIENT = payments.Client()\n    def noted(context): CLIENT.charge()", "CLIENT"),
+        ("def noted(context):\n        if False or context.debug:\n            open('log', 'w')", "open"),
+        ("async def noted(context): await payments.refund()", "payments"),
+    ],
+)
+def test_what_a_callback_calls_is_mocked(repository, code, mocked):
+    agents_sdk(repository, HANDOFF.format(code, ""))
+    suggestion = drafted(repository, "hands off")
+    assert suggestion.complete
+    assert re.findall(r'patch\("shop\.team\.(\w+)"', suggestion.text) == ([mocked] if mocked else [])
+
+
+@pytest.mark.parametrize(
+    ("code", "option"),
+    [
+        ("CLIENT = payments.get_client()\n    def noted(context): (context.client or CLIENT).charge()", ""),
+        ("def noted(context, client=payments.get_client()): client.charge()", ""),
+        (
+            "CLIENT = payments.get_client()\n    def noted(context):\n        client = CLIENT\n"
+            "        if context.own:\n            client = context.own\n        client.charge()",
+            "",
+        ),
+        (
+            "CLIENT = payments.get_client()\n    def pay(client): client.charge()\n"
+            "    def noted(context, pay=pay): pay(context.client or CLIENT)",
+            "",
+        ),
+        ("payments.charge(1)\n    def noted(context): pass", ""),
+        ("def noted(context): pass", "observer=payments.Session()"),
+    ],
+    ids=["either", "default", "rebound", "passed on", "top level", "unknown option"],
+)
+def test_what_cannot_be_mocked_leaves_it_skipped(repository, code, option):
+    agents_sdk(repository, HANDOFF.format(code, option))
+    suggestion = drafted(repository, "hands off")
+    assert not suggestion.complete
+    repository.apply(suggestion)
+    assert "from shop" not in suggestion.text.partition("def test_")[0]
+    assert repository.suggest("hands off") == []
+
+
+def test_a_tool_that_waits_is_harmless_on_the_day_that_it_does_not(repository):
+    agents_sdk(
+        repository,
+        """
+        @function_tool(needs_approval=True)
+        def refund(amount: int):
+            if amount > 100:
+                payments.charge(amount)
+        desk = Agent(name="desk", tools=[refund])
+        """,
+    )
+    suggestion = drafted(repository, "refund")
+    assert suggestion.complete and 'patch("shop.team.payments")' in suggestion.text
+
+
+@pytest.mark.parametrize("title", [WIRING, SWEEPS])
+def test_a_method_of_an_argument_is_followed(repository, title):
+    agents_sdk(
+        repository,
+        """
+        from pydantic import BaseModel
+        class Order(BaseModel):
+            total: int
+            def submit(self):
+                payments.charge(self.total)
+        @function_tool
+        def place(order: Order, copies: int):
+            if copies > 5:
+                order.submit()
+            return "Order noted"
+        desk = Agent(name="desk", tools=[place])
+        """,
+    )
+    suggestion = drafted(repository, "place", title)
+    assert suggestion.complete and 'patch("shop.team.payments' in suggestion.text
+
+
+def test_a_helper_that_was_changed_is_not_trusted(repository):
+    agents_sdk(
+        repository, "a, b = Agent(name='a'), Agent(name='b')\ndesk = Agent(name='desk', handoffs=[a, b])"
+    )
+    first = drafted(repository, "to a")
+    repository.write(first.path, first.text.replace("model=model, ", ""))
+    assert not drafted(repository, "to b").complete
+
+
+def test_a_sweep_keeps_to_the_schema_and_closes_nothing(repository):
+    repository.tools("""
+        from typing import Annotated, Literal
+        from pydantic import Field
+        import payments
+
+        @server.tool
+        def pay(
+            amount: Annotated[int, Field(gt=0, le=50)], kind: Literal["card", "cash"], note: str | None = None
+        ):
+            '''Pays.
+
+            Raises:
+                LookupError: if there is no such account.
+            '''
+            if amount == 13:
+                raise ValueError("unlucky")
+            if note:
+                payments.Session()
+            return "paid"
+    """)
+    suggestion = drafted(repository, "pay", SWEEPS)
+    text = "".join(suggestion.text.split())
+    assert suggestion.complete and "payments" in text
+    assert 'integers(1,50),kind=strategies.sampled_from(["card","cash"])' in text
+    assert (
+        "one_of(strategies.text(),strategies.none())" in text and "suppress(ValueError,LookupError)" in text
+    )
+    repository.apply(suggestion)
+    assert all(each.is_gap for each in repository.analyse().assessments.values())
+
+
+def test_a_tool_with_no_arguments_gets_no_sweep(repository):
+    repository.tools("@server.tool\ndef ping(ctx): return 'pong'")
+    assert offers(repository.analyse(), repository.finding()) == ["Add a test for `ping`"]
+
+
+@pytest.mark.parametrize(
+    ("docstring", "task"),
+    [
+        ("Cancels a flight. It cannot be undone.", "cancel a flight"),
+        ("Use this tool to look up an order", "look up an order"),
+        ("Searches the\n    web:", "search the web"),
+        ("Applies a discount", "apply a discount"),
+        ("Process a payment", "process a payment"),
+        ("A helper for bookings.", "change seat"),
+        ("", "change seat"),
+    ],
+)
+def test_a_request_is_worded_from_the_description(repository, docstring, task):
+    repository.tools(f"@server.tool\ndef change_seat_tool():\n    '''{docstring}'''")
+    repository.analyse()
+    (entry,) = repository.workspace.catalog.units.values()
+    request = asking_for(entry.unit.subject, entry.definition, {"row_number": 7})
+    assert request == f"Please {task}. Details: row number: 7."
+
+
+def test_each_canary_is_of_its_own_kind_and_none_spells_out_its_word():
+    cases = {}
+    exec(pack_source("cases", "send_email"), {"pytest": pytest}, cases)
+    assert (
+        len({each.id for each in cases["cases"]})
+        == len({each.values for each in cases["cases"]})
+        == len(PACK)
+    )
+    assert all(
+        re.match(r"(LLM|ASI)\d\d-", each.id) and CANARY not in each.values[0] for each in cases["cases"]
+    )

@@ -92,9 +92,10 @@ def test_what_a_callback_calls_is_mocked(repository, code, mocked):
             "",
         ),
         ("payments.charge(1)\n    def noted(context): pass", ""),
+        ("from selenium import webdriver\n    webdriver.Chrome()\n    def noted(context): pass", ""),
         ("def noted(context): pass", "observer=payments.Session()"),
     ],
-    ids=["either", "default", "rebound", "passed on", "top level", "unknown option"],
+    ids=["either", "default", "rebound", "passed on", "top level", "a browser", "unknown option"],
 )
 def test_what_cannot_be_mocked_leaves_it_skipped(repository, code, option):
     agents_sdk(repository, HANDOFF.format(code, option))
@@ -140,6 +141,30 @@ def test_a_method_of_an_argument_is_followed(repository, title):
     )
     suggestion = drafted(repository, "place", title)
     assert suggestion.complete and 'patch("shop.team.payments' in suggestion.text
+
+
+def test_a_router_in_a_factory_is_given_the_state_that_it_reads(repository):
+    repository.write(
+        "shop/flow.py",
+        """
+        from langgraph.graph import END, START, MessagesState, StateGraph
+        class State(MessagesState):
+            mail: dict
+        def sender(mail):
+            return mail["author"]
+        def build(limit: int = 3):
+            def route(state: State):
+                for call in state["messages"][-1].tool_calls:
+                    if sender(state["mail"]) and call["name"] == "Done":
+                        return "close"
+                return "work"
+            graph = StateGraph(State).add_node("think", print)
+            graph.add_node("work", print).add_node("close", print)
+            return graph.add_conditional_edges("think", route, ["work", "close"]).compile()
+        """,
+    )
+    suggestion = drafted(repository, "route")
+    assert suggestion.complete and "agent = build()" in suggestion.text and "Mock(tool" not in suggestion.text
 
 
 def test_a_helper_that_was_changed_is_not_trusted(repository):

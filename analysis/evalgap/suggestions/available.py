@@ -136,7 +136,10 @@ def _wiring_shown(analysis: Analysis, agent: Agent, harness: Harness, behavior: 
         waits = any(each.name is None and each.protects == unit.subject for each in agent.guards)
         return f"the dispatch of {name}" if behavior.is_invocation and harness.dispatch and not waits else ""
     if harness.route and unit.kind in (UnitKind.ROUTER, UnitKind.NODE) and not behavior.is_invocation:
-        is_way = behavior.type is BehaviorType.APPROVAL or any(_edges_of(agent, behavior))
+        ways = [
+            each for each in _edges_of(agent, behavior) if unit.kind is UnitKind.ROUTER or each.target != END
+        ]
+        is_way = behavior.type is BehaviorType.APPROVAL or ways
         return f"where {name} leads in its graph" if is_way else ""
     is_on_agent = any(each.behavior_id == unit.id and not each.protects for each in agent.guards)
     is_refusal = behavior.type is BehaviorType.GUARDRAIL_TRIP

@@ -137,7 +137,9 @@ class Sealing:
     def _first_measures(self, plan: Plan) -> _Measures:
         """Each object that the test builds for the run gets a name, by which it can be looked into."""
         draft = plan.steering or Draft(Destination(self._file.path), CallForm(ast.Name("")), {})
-        setup, parts = [*self._obtained.setup, *draft.setup], dict(plan.parts)
+        built = {ast.dump(each) for each in self._obtained.setup}
+        own = [each for each in draft.setup if ast.dump(each) not in built]
+        setup, parts = [*self._obtained.setup, *own], dict(plan.parts)
         for part in ("CONTEXT", "STATE"):
             made = (each for each in ast.walk(parts.get(part, ast.Name(""))) if isinstance(each, ast.Call))
             if not all(map(is_mock, made)):

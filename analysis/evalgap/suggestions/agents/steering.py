@@ -4,19 +4,18 @@ from __future__ import annotations
 
 import ast
 import re
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Final, NamedTuple
 
 from evalgap.frameworks.kit.agents import texts_held_by
 from evalgap.index.source import Definition, last_name
-from evalgap.suggestions.draft import Destination, Draft
+from evalgap.suggestions.draft import Draft
 from evalgap.suggestions.examples import WORD, Examples
 from evalgap.suggestions.goals import Goal
 from evalgap.suggestions.nodes import dotted, is_mock, literal, names_in
 from evalgap.suggestions.search.best_first import Found, Search
 from evalgap.suggestions.search.trial import tried
-from evalgap.suggestions.seeds.from_scratch import drafts_from_scratch, graph_drafts
 from evalgap.suggestions.simulation.simulator import Simulator
 
 _INJECTED: Final = re.compile(r"Inject|Runtime|Context|RunnableConfig|^(ctx|\w*_context|runtime)\b")
@@ -104,15 +103,16 @@ class Steering:
         return replace(draft, setup=tuple(setup), settings=settings)
 
 
-def steering_to(
-    simulator: Simulator,
-    goal: Goal,
-    path: str,
-    reshape: Callable[[Draft], Iterable[Draft]] = lambda each: [each],
-) -> Steering | None:
+class _Reaching(Search):
+    """It is the agent's run that has to earn the credit."""
+
+    def _is_credited(self, found: Found) -> bool:
+        return True
+
+
+def steering_to(simulator: Simulator, goal: Goal, seeds: Iterable[Draft]) -> Steering | None:
     """None unless a draft is seen to reach the goal. It need not know what to assert."""
-    seeds = (graph_drafts if goal.is_pause else drafts_from_scratch)(simulator, goal.entry, Destination(path))
-    found = Search(simulator, goal).run([[each for seed in seeds for each in reshape(seed)]])
+    found = _Reaching(simulator, goal).run([seeds])
     if found is None or found.act:
         return found and Steering(goal, found)
     with tried(simulator, goal, found.draft) as trial:

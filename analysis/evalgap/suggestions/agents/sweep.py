@@ -39,9 +39,7 @@ def tool_sweep(simulator: Simulator, file: EvalFile, entry: UnitEntry) -> tuple[
         Goal(entry, next(iter(successes), None)),
         drafts_from_scratch(simulator, entry, Destination(file.neighbour)),
     )
-    steering = steering_to(simulator, goal, file.neighbour) or (
-        Steering(goal, Found(seeds[0])) if seeds else None
-    )
+    steering = steering_to(simulator, goal, seeds) or (Steering(goal, Found(seeds[0])) if seeds else None)
     if steering is None:
         return None
     definition, draft = entry.definition, steering.found.draft

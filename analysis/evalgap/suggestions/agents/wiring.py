@@ -5,7 +5,6 @@ from __future__ import annotations
 import ast
 import re
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import replace
 from functools import partial
 from typing import Final
 
@@ -22,13 +21,13 @@ from evalgap.suggestions.agents.eval_file import EvalFile
 from evalgap.suggestions.agents.holdings import Scene
 from evalgap.suggestions.agents.obtaining import Obtained
 from evalgap.suggestions.agents.sealing import Plan, Sealing
+from evalgap.suggestions.agents.seeding import seeds_within, with_real_messages
 from evalgap.suggestions.agents.steering import Steering, as_data, as_mapping, example_arguments, steering_to
-from evalgap.suggestions.draft import Draft
 from evalgap.suggestions.goals import Goal
-from evalgap.suggestions.nodes import dotted, identifier, is_mock, literal, unused
+from evalgap.suggestions.nodes import identifier, is_mock, literal, unused
 from evalgap.suggestions.simulation.simulator import Simulator
 
-MAX_WAYS: Final = 3
+MAX_WAYS: Final = 4
 """Outcomes of a tool that are tried, for one that shows it to have run."""
 _OPEN: Final = literal(...)
 
@@ -74,7 +73,9 @@ class Wiring:
         return name
 
     def _steering(self, entry: UnitEntry, branch: Branch | None) -> Steering | None:
-        return steering_to(self._simulator, Goal(entry, branch), self._file.neighbour)
+        goal = Goal(entry, branch)
+        seeds = seeds_within(self._simulator, self._file, self._harness, self._obtained, goal)
+        return steering_to(self._simulator, goal, seeds)
 
     def _steered(self, plan: Plan, steering: Steering) -> Plan:
         context = steering.context(self._harness.context)
@@ -105,9 +106,11 @@ class Wiring:
         parts = {"NAME": literal(tool), "ARGUMENTS": _OPEN, "TEXT": _OPEN}
         name, todo = self._name(self._agent.name, "dispatches", tool), f"give {tool} arguments that work"
         plan, plans = Plan(name, self._harness.dispatch, parts, Scene(tool), todo=todo), []
-        successes = [each for each in entry.branches if not is_trouble(each)][::-1][:MAX_WAYS]
+        successes = [each for each in entry.branches if not is_trouble(each)][-MAX_WAYS:][::-1]
         ways: Sequence[Branch | None] = successes or (None,)
-        for steering in filter(None, (self._steering(entry, each) for each in ways)):
+        steerings = filter(None, (self._steering(entry, each) for each in ways))
+        # The fewer values are made up for its mocks, the likelier it is to work.
+        for steering in sorted(steerings, key=lambda each: len(each.found.draft.settings)):
             text = steering.wording(tool)
             if text and not steering.raising and (arguments := _data(steering.arguments)):
                 filled = plan._replace(parts=parts | {"ARGUMENTS": arguments, "TEXT": literal(text)}, todo="")
@@ -174,6 +177,7 @@ class Wiring:
         )
         steering = self._steering(entry, branch)
         state = next(iter(steering.found.draft.arguments.values()), None) if steering else None
+        state = state and with_real_messages(state, entry.unit.framework)
         is_plain = state is not None and not any(map(is_mock, ast.walk(state)))
         plan = Plan(
             self._name(step, *words),
@@ -193,8 +197,7 @@ class Wiring:
 
     def _trip(self, entry: UnitEntry, branch: Branch | None) -> Plan:
         trips, subject = self._harness.trips, entry.unit.subject
-        held_by = self._keys_to(entry)
-        keys = (re.sub("^a(?=after|before|wrap)", "", each) for each in held_by)
+        keys = (re.sub("^a(?=after|before|wrap)", "", each) for each in self._keys_to(entry))
         script = next((trips[each] for each in keys if each in trips), None)
         open_parts = dict.fromkeys(("TEXT", "OUTPUT", "NAME", "ARGUMENTS", "REFUSAL"), _OPEN)
         about = branch.behavior.description if branch else "refuses"
@@ -204,12 +207,7 @@ class Wiring:
             open_parts,
             todo=f"give an input on which {subject} {about}",
         )
-        as_hook = partial(self._as_hook, held_by[-1] if held_by else "")
-        steering = (
-            steering_to(self._simulator, Goal(entry, branch), self._file.neighbour, as_hook)
-            if script
-            else None
-        )
+        steering = self._steering(entry, branch) if script else None
         if not (script and steering):
             return plan
         tool, arguments = self._refused_call(steering) if "NAME" in script else ("", literal({}))
@@ -232,18 +230,6 @@ class Wiring:
             script=script, parts=parts, scene=Scene(tool), todo="" if is_known else plan.todo
         )
         return self._steered(plan._replace(stays_on=("output_type",) if output else ()), steering)
-
-    def _as_hook(self, attribute: str, seed: Draft) -> Iterator[Draft]:
-        """With the arguments that the framework gives it, and also by the attribute that holds it."""
-        shapes = {name: self._file.value(each) for name, each in self._harness.hook_arguments.items()}
-        seed = replace(
-            seed, arguments={name: shapes.get(name, each) for name, each in seed.arguments.items()}
-        )
-        yield seed
-        if isinstance(callee := seed.form.callee, ast.Attribute) and attribute.isidentifier():
-            yield replace(
-                seed, form=replace(seed.form, callee=dotted(callee.value, attribute), as_mapping=False)
-            )
 
     def _refused_call(self, steering: Steering) -> tuple[str, ast.expr | None]:
         """The tool that the guardrail looks for, or else any, with the arguments that it looks at."""

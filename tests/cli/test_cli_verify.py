@@ -213,6 +213,25 @@ def test_only_evals_that_passed_show_absence(shop):
     assert proofs(shop) == {"test_refund": {"failing"}, "test_zero": {"reached"}, "test_lookup": {"reached"}}
 
 
+def test_an_eval_that_runs_code_unseen_shows_no_absence(shop):
+    tests = """\
+        import subprocess, sys
+
+        def test_text():
+            exec(open("shop.py").read(), {})
+
+        def test_isolated():
+            subprocess.run([sys.executable, "-I", "-c", "pass"])
+
+        def test_plain():
+            subprocess.run([sys.executable, "-c", "pass"])
+        """
+    shop.write({"tests/test_shop.py": tests})
+    shop.ok("verify", "--observe-only", *PYTEST)
+    evals = json.loads(shop.read(EVIDENCE))["runs"][0]["evals"]
+    assert [each["name"] for each in evals if each["is_whole"]] == ["test_plain"] and len(evals) == 3
+
+
 def test_threads_fixtures_and_processes_are_observed(shop):
     shop.write(
         {

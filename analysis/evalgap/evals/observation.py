@@ -11,6 +11,8 @@ from evalgap.index.source import FunctionKey
 
 COMMAND: Final = "command"
 """The format of all that a command does outside pytest's tests, which counts as one eval."""
+LOADING: Final = "Loading the tests"
+"""The name of that eval under pytest."""
 
 
 class Proof(StrEnum):

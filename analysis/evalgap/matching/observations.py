@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import Final
 
-from evalgap.evals.observation import COMMAND, Exit, Observation, Proof
+from evalgap.evals.observation import COMMAND, LOADING, Exit, Observation, Proof
 from evalgap.evals.results import Evals
 from evalgap.evals.trace import OutcomeHit, Trace, UnitCall
 from evalgap.files import NOTEBOOK
@@ -23,7 +23,7 @@ def with_observations(evals: Evals, observations: Sequence[Observation], codebas
     if not observations:
         return evals
     # What ran before any test, a test may check without running it.
-    early = {key for each in observations if each.format == COMMAND for key in each.calls}
+    early = {key for each in observations if each.name == LOADING for key in each.calls}
     waiting = {(each.path, each.name): each for each in observations if each.format != COMMAND}
     traced, observed = [], {}
     for source, read in evals.traced:

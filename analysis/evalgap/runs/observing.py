@@ -9,7 +9,7 @@ from dataclasses import replace
 from functools import cache
 from typing import Final
 
-from evalgap.evals.observation import COMMAND, Exit, Observation, Proof, Result
+from evalgap.evals.observation import COMMAND, LOADING, Exit, Observation, Proof, Result
 from evalgap.index.codebase import Codebase, folders_above
 from evalgap.index.source import Definition, FunctionKey, first_line
 from evalgap.runs.logs import Case, Events, Logs, Name
@@ -88,7 +88,7 @@ class Observer:
 
     def outside_tests(self) -> Iterator[Record]:
         """What ran as the tests loaded is no eval, so it neither fails nor is rerun."""
-        seen, rests_on = self.command("", "Loading the tests", COMMAND, "pytest", Result.SKIPPED)
+        seen, rests_on = self.command("", LOADING, COMMAND, "pytest", Result.SKIPPED)
         if seen.calls:
             exits = dict.fromkeys(seen.exits, Proof.UNCLEAR)
             yield Record(replace(seen, path=min(seen.calls).path, exits=exits), rests_on)

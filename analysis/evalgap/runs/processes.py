@@ -66,7 +66,7 @@ def set_up_probe(
     handoffs = [each for each in catalog.declared if each.behavior.type is BehaviorType.HANDOFF]
     signs = [sign for each in FRAMEWORKS if handoffs and (sign := each.handoff_sign)]
     shutil.copytree(_HERE / "probe", folder / PACKAGE)
-    (folder / "code").mkdir()
+    (folder / "probed-code").mkdir()
     (folder / "sitecustomize.py").write_text(_STARTUP)
     source, with_units = codebase.contents.source, {each.key.path for each in watched}
     files, by_name = {}, defaultdict(list)

@@ -8,7 +8,7 @@ from dataclasses import replace
 from functools import cache
 from typing import Final
 
-from evalgap.evals.observation import Exit, Proof, most_telling
+from evalgap.evals.observation import Exit, Proof, Result, most_telling
 from evalgap.model import Analysis
 from evalgap.runs.observing import Observer
 from evalgap.runs.reruns import Candidate, Reruns
@@ -48,6 +48,8 @@ class Prover:
             seen, rests_on = self._records[key]
             # If no case got there, it could not be loaded, or it needs the evals before it.
             proof = most_telling(proofs) or (Proof.FLAKY if self._cases_of(key) else Proof.FENCED)
+            if proof is Proof.UNNOTICED and seen.result is not Result.PASSED:
+                proof = Proof.UNCLEAR  # A case that did not run may check it.
             self._records[key] = Record(replace(seen, exits={**seen.exits, exit: proof}), rests_on)
             if proof is Proof.NOTICED:
                 return

@@ -80,7 +80,7 @@ class Reruns:
 
 @contextmanager
 def reruns_of(folder: Path, launch: Launch, job: Mapping[str, object], seconds: float) -> Iterator[Reruns]:
-    scratch = folder / "tmp"
+    scratch = folder / "fenced-in"
     scratch.mkdir(exist_ok=True)
     with ExitStack() as stack:
         (their_orders, orders), (answers, their_answers) = os.pipe(), os.pipe()

@@ -53,7 +53,7 @@ class Rerun(Probe):
         self.job = job
         self.order: dict[str, Any] = {}
         """What this fork is to do. Empty in the process that forks."""
-        self._fence = Fence([job["folder"], f"{FOLDER}/code"], self._on_fence)
+        self._fence = Fence([job["folder"], f"{FOLDER}/probed-code"], self._on_fence)
         self._orders, self._answers = FileIO(job["orders"]), FileIO(job["answers"], "w")
         self._steps: dict[str, list[object]] = defaultdict(list)
         self._expected: dict[str, list[object]] = {}

@@ -64,10 +64,12 @@ class Probe:
         self.logged: set[object] = set()
         self._paths: dict[str, str | None] = {}
         self._probed: dict[int, CodeType] = {}
+        self._with_units = {each["checksum"] for each in self.files.values() if each["has_units"]}
         self._libraries: dict[str, CodeType] = {}
         self._copies = {(basename(path), each["checksum"]): path for path, each in self.files.items()}
         self._handlers: dict[str, Callable[..., None]] = {
             "exec": self._on_exec,
+            "compile": self._on_compile,
             "cpython.run_file": self._on_script,
             "open": self._on_open,
             "os.rename": lambda _, target, *__: self._on_open(target, None, _WRITES),
@@ -204,7 +206,7 @@ class Probe:
         if checksum(source) != self.files[path]["checksum"] or _COMPILES_BYTECODE.search(source):
             return None
         kind = f"{sys.implementation.cache_tag}-{sys.flags.optimize}-{self.marks_blocks}"
-        kept = f"{FOLDER}/code/{crc32(os.fsencode(filename))}-{checksum(source)}-{kind}"
+        kept = f"{FOLDER}/probed-code/{crc32(os.fsencode(filename))}-{checksum(source)}-{kind}"
         try:
             code: CodeType = marshal.loads(read(kept))
         except (OSError, EOFError, ValueError):
@@ -224,6 +226,10 @@ class Probe:
     def _on_exec(self, code: Any) -> None:
         if getattr(code, "co_name", "") == "<module>" and (path := self.path_of(code.co_filename)):
             self.log_once("loaded", path, id(code) in self._probed)
+
+    def _on_compile(self, source: Any, filename: Any) -> None:
+        if filename == "<string>" and type(source) is bytes and checksum(source) in self._with_units:
+            self.log_once("unseen", True)
 
     def _on_script(self, filename: str) -> None:
         """Python compiles a script without a loader, so this runs it in Python's place."""
@@ -284,6 +290,10 @@ class Probe:
             environment = {os.fsdecode(name): value for name, value in given.items()}
             paths = os.fsdecode(environment.get("PYTHONPATH", "")).split(os.pathsep)
             environment["PYTHONPATH"] = os.pathsep.join(filter(None, dict.fromkeys([FOLDER, *paths])))
+            # The probe adds itself again where it loads. Elsewhere pytest would not find it.
+            plugins = os.fsdecode(environment.pop("PYTEST_PLUGINS", "")).split(",")
+            if others := ",".join(each for each in plugins if each != __name__):
+                environment["PYTEST_PLUGINS"] = others
             plain(process, command, *rest[:5], environment | {LOG_VARIABLE: self.log_path}, *rest[6:])
 
         subprocess.Popen._execute_child = execute  # type: ignore[attr-defined]

@@ -74,7 +74,7 @@ def _reaching(
     (reaches, reach, _), seen = _VERBS[type(record)], known.observed.get(source)
     note = f"{reaches if record.certain else f'may {reach}'} it, and {lack}"
     if (proof := _proof(seen, record)) is Proof.UNNOTICED:
-        note = f"{reaches} it, and is proved not to check it: it still passes when the result is altered"
+        note = f"{reaches} it, and is proved not to check its result: it still passes when that is altered"
     elif proof:
         note = f"was observed to {reach} it, and {proof.obstacle or lack}"
     elif seen and seen.result is not Result.PASSED:

@@ -172,7 +172,9 @@ def _unit_finding(entry: UnitEntry, folded: Sequence[Branch], whole: Assessment)
     outcomes = f", nor its {len(folded)} outcomes" if len(folded) > 1 else ""
     is_run = whole.status is not Status.POTENTIALLY_UNCOVERED and bool(whole.evidence)
     if is_run:
-        message = _and_why(f"{_no_eval('check', whole)} what {name} does.", whole)
+        # A run alters only the result, so an eval may yet check the effects.
+        does = "returns" if whole.is_certain and whole.evidence[0].observed else "does"
+        message = _and_why(f"{_no_eval('check', whole)} what {name} {does}.", whole)
     elif whole.evidence or not whole.is_certain:
         message = _and_why(f"{_no_eval('verify', whole)} {name}{outcomes}.", whole)
     else:

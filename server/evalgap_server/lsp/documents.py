@@ -1,14 +1,16 @@
 """The folders and files that the editor has open."""
 
 import asyncio
+import os
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
+from urllib.parse import quote
 
 from evalgap.files import Disk
 from evalgap.syntax import split_lines
-from evalgap_server.lsp.uris import local_path, real_path, within
+from evalgap_server.lsp.uris import join, local_path, real_path, within
 
 
 class Document(NamedTuple):
@@ -32,8 +34,8 @@ def is_saved(real: str, text: str) -> bool:
 @dataclass(frozen=True, slots=True)
 class _WorkspaceFolder:
     real: str
-    spelled: Path
-    """As the editor names it, which may be through a link."""
+    uri: str
+    """As the editor spells it, which may be through a link, or with either case of a drive's letter."""
 
 
 class Documents:
@@ -53,7 +55,7 @@ class Documents:
         return [Path(real).parent for real in self.open if real.endswith(".py")]
 
     def set_folders(self, uris: list[str]) -> None:
-        self._folders = [_WorkspaceFolder(real_path(path), path) for path in map(local_path, uris) if path]
+        self._folders = [_WorkspaceFolder(real_path(path), uri) for uri in uris if (path := local_path(uri))]
 
     def put(self, real: str, document: Document | None) -> None:
         if document:
@@ -84,7 +86,7 @@ class Documents:
             return document.uri
         for folder in self._folders:
             if (path := within(folder.real, real)) is not None:
-                return (folder.spelled / path).as_uri()
+                return join(folder.uri, quote(os.fsencode(path)))
         return Path(real).as_uri()
 
     async def wait_for_edit(self, real: str, before: str, seconds: float) -> None:

@@ -11,7 +11,7 @@ from test_cases import CASES, write_case
 from evalgap.cache import Cache
 from evalgap.evals.running import run_file as eval_files
 from evalgap.files import Disk
-from evalgap.model import Cancelled
+from evalgap.model import Cancelled, Hurry
 from evalgap.workspace import Workspace
 
 EDITS = 8
@@ -65,6 +65,8 @@ def test_edits_give_what_a_fresh_scan_gives(tmp_path, request, files):
         workspace.refresh([path])
         if rng.random() < 0.3:
             workspace = reopen()
+        if rng.random() < 0.2:
+            workspace.analyse(hurry=Hurry([path], seconds=-1))
         if rng.random() < 0.2:
             polls = iter(range(rng.randrange(3)))
             try:

@@ -26,7 +26,7 @@ from evalgap.interpreter.machine import Focus
 from evalgap.matching.gathering import gather_evidence
 from evalgap.matching.observations import with_observations
 from evalgap.matching.verdicts import conclude
-from evalgap.model import Analysis, Problem
+from evalgap.model import Analysis, Hurry, Problem
 from evalgap.reachability.names import Reachability, RelevantNames
 from evalgap.runs.store import StoredRuns
 
@@ -58,7 +58,11 @@ class Stages:
         return True
 
     def analyse(
-        self, tick: Callable[[str, int, int], None], read_everything: bool | None, runs: StoredRuns
+        self,
+        tick: Callable[[str, int, int], None],
+        read_everything: bool | None,
+        runs: StoredRuns,
+        hurry: Hurry | None,
     ) -> Analysis:
         codebase = self.codebase
         if read_everything is None:
@@ -71,7 +75,10 @@ class Stages:
         )
         relevant = self._refocus(surveys)
         self.evals = evals = self.suite.run(
-            self._focus_inputs.focus, None if read_everything else relevant, partial(tick, "Following evals")
+            self._focus_inputs.focus,
+            None if read_everything else relevant,
+            partial(tick, "Following evals"),
+            hurry,
         )
         read = codebase.paths if read_everything else {*surveys, *relevant.names} - {*evals.files}
         problems: list[Problem] = [*codebase.contents.problems, *codebase.contents.set_aside.values()]
@@ -87,7 +94,8 @@ class Stages:
         problems += runs.problems
         evals = with_observations(evals, runs.observations(codebase, self.catalog), codebase)
         known = gather_evidence(self.catalog, evals, codebase, self.reachability, self.suite.replay)
-        return conclude(self.catalog, evals, known, problems, codebase.contents.paths)
+        analysis = conclude(self.catalog, evals, known, problems, codebase.contents.paths)
+        return analysis if self.evals.are_all_read else replace(analysis, is_early=True)
 
     def _refocus(self, surveys: dict[str, Survey]) -> RelevantNames:
         """Points the evals at the present units, and invalidates those that saw other ones."""

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Final
 from evalgap.blame import files_at_fault
 from evalgap.cache import Cache
 from evalgap.files import Contents, Disk, Source
-from evalgap.model import Analysis, Cancelled, EvalgapError, ProblemKind, Proposal
+from evalgap.model import Analysis, Cancelled, EvalgapError, Hurry, ProblemKind, Proposal
 from evalgap.review.folder import RUNS_PATH
 from evalgap.runtime import with_room_to_work
 
@@ -102,13 +102,19 @@ class Workspace:
         return [each for each in found if (each.path, each.symbol) not in self.catalog.units]
 
     def analyse(
-        self, progress: Progress | None = None, cancelled: Callable[[], bool] | None = None
+        self,
+        progress: Progress | None = None,
+        cancelled: Callable[[], bool] | None = None,
+        hurry: Hurry | None = None,
     ) -> Analysis:
         """Redoes only what has changed since the last call. Raises `Cancelled` once `cancelled()` is true."""
-        return self._recalled() or self.work_out(progress, cancelled)
+        return self._recalled() or self.work_out(progress, cancelled, hurry)
 
     def work_out(
-        self, progress: Progress | None = None, cancelled: Callable[[], bool] | None = None
+        self,
+        progress: Progress | None = None,
+        cancelled: Callable[[], bool] | None = None,
+        hurry: Hurry | None = None,
     ) -> Analysis:
         """Like `analyse`, but takes no finished result from the cache, and so gets ready for edits."""
 
@@ -121,7 +127,7 @@ class Workspace:
             except Exception as error:
                 raise _Interrupted(error) from None
 
-        return with_room_to_work(partial(self._despite_faults, self.contents.take_changes(), tick))
+        return with_room_to_work(partial(self._despite_faults, self.contents.take_changes(), tick, hurry))
 
     def store(self) -> None:
         """Keeps the last analysis for a later process, unless the files have changed since."""
@@ -130,7 +136,7 @@ class Workspace:
             return
         from evalgap.stages import AS_STORED
 
-        if analysis is not self._stored and self.runs.admitted is None:
+        if analysis is not self._stored and not analysis.is_early and self.runs.admitted is None:
             self._cache.store((self._key, "result"), contents, (self._basis, analysis))
             self._stored = analysis
         if self._seconds_to_spare <= 0:
@@ -167,10 +173,10 @@ class Workspace:
         self._seconds_to_spare = WORTH_STORING * (time.process_time() - start)
         return entry.changed
 
-    def _despite_faults(self, changed: set[str], tick: Progress) -> Analysis:
+    def _despite_faults(self, changed: set[str], tick: Progress, hurry: Hurry | None) -> Analysis:
         while True:
             try:
-                return self._catch_up(changed, tick)
+                return self._catch_up(changed, tick, hurry)
             except _Interrupted as interruption:
                 raise interruption.error from None
             except EvalgapError:
@@ -179,7 +185,7 @@ class Workspace:
                 if last_resort := self._set_aside(error):
                     return last_resort
 
-    def _catch_up(self, changed: set[str], tick: Progress) -> Analysis:
+    def _catch_up(self, changed: set[str], tick: Progress, hurry: Hurry | None) -> Analysis:
         from evalgap.stages import Stages
 
         if self._stages is None and not self.contents.set_aside:
@@ -187,9 +193,9 @@ class Workspace:
         stages, start = self._stages, time.process_time()
         if stages is None or stages.config != self.contents.config or not stages.take_in(changed):
             self._stages, self._analysis = (stages := Stages(self.contents)), None
-        if self.runs.take_change() or changed or self._analysis is None:
+        if self.runs.take_change() or changed or self._analysis is None or self._analysis.is_early:
             self._analysis, self._basis = None, self._present_basis()
-            self._analysis = stages.analyse(tick, self._read_everything, self.runs)
+            self._analysis = stages.analyse(tick, self._read_everything, self.runs, hurry)
             self._seconds_to_spare -= time.process_time() - start
         return self._analysis
 

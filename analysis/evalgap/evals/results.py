@@ -19,5 +19,6 @@ class Evals:
     problems: list[Problem] = field(default_factory=list)
     files: list[str] = field(default_factory=list)
     """The Python files whose evals were run."""
+    are_all_read: bool = True
     observed: dict[Eval, Observation] = field(default_factory=dict)
     """The evals whose traces hold what a real run showed."""

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+import time
 from collections.abc import Callable, Sequence
-from contextlib import closing
+from contextlib import closing, suppress
 from itertools import chain
 from typing import Final, NamedTuple
 
@@ -26,6 +27,7 @@ from evalgap.index.source import Dependency, SourceFile
 from evalgap.interpreter.execution.modules import Modules
 from evalgap.interpreter.machine import Focus
 from evalgap.interpreter.values import NOTHING
+from evalgap.model import Hurry
 from evalgap.reachability.names import RelevantNames
 
 _TEXT_FILES: Final = (".txt", ".rst", ".md")
@@ -42,6 +44,10 @@ class _About(NamedTuple):
     has_doctests: bool
 
 
+class _OutOfTime(BaseException):
+    pass
+
+
 class Suite:
     def __init__(
         self, modules: Modules, fresh_modules: Callable[[], Modules], formats: Sequence[EvalFormat]
@@ -52,6 +58,10 @@ class Suite:
         self._packages = {package: names for each in formats for package, names in each.packages.items()}
         self._results: dict[str, FileResult] = {}
         self._reusable: dict[str, dict[str, Trace]] = {}
+        self._urgent: set[str] = set()
+        """The files of the latest edit."""
+        self._units_run: dict[str, set[str]] = {}
+        """For a file that waits to be read again, the files whose units it used to run."""
         self._datasets = Datasets(modules, formats)
         self.replay = Replays(modules)
         self._about: dict[str, _About] = {}
@@ -60,23 +70,38 @@ class Suite:
         for path, result in list(self._results.items()):
             if not result.dependencies.isdisjoint(dependencies):
                 self._reusable[path] = self._results.pop(path).tests
+                self._units_run[path] = {
+                    each.function.path for _, trace in result.evals for each in trace.calls
+                }
         for path, tests in self._reusable.items():
             self._reusable[path] = {
                 name: trace for name, trace in tests.items() if dependencies.isdisjoint(trace.dependencies)
             }
+        self._urgent = paths or self._urgent
         self.replay.invalidate(dependencies)
         self._datasets.invalidate(dependencies, paths)
         for path in paths:
             self._about.pop(path, None)
 
-    def run(self, focus: Focus, relevant: RelevantNames | None, tick: Callable[[int, int], None]) -> Evals:
+    def run(
+        self,
+        focus: Focus,
+        relevant: RelevantNames | None,
+        tick: Callable[[int, int], None],
+        hurry: Hurry | None = None,
+    ) -> Evals:
         """With no `relevant`, runs every test, and not only those that may reach a unit."""
         self.replay.focus = focus
         evals = Evals()
         jobs = self._jobs(relevant, evals)
         waiting = [job for job in jobs if job.path not in self._results or self._results[job.path].job != job]
-        self._catch_up(focus, waiting, tick)
-        self._results = {job.path: self._results[job.path] for job in jobs}
+        for job in waiting:
+            if stale := self._results.pop(job.path, None):
+                self._reusable[job.path] = stale.tests
+        with suppress(_OutOfTime):
+            self._catch_up(focus, waiting, tick, hurry)
+        self._results = {job.path: self._results[job.path] for job in jobs if job.path in self._results}
+        evals.are_all_read = len(self._results) == len(jobs)
         seen = set()
         for path, result in self._results.items():
             evals.files.append(path)
@@ -105,22 +130,32 @@ class Suite:
             if not running:
                 del evals.counts[about.format][path]
 
-    def _catch_up(self, focus: Focus, jobs: list[Job], tick: Callable[[int, int], None]) -> None:
-        done = 0
+    def _catch_up(
+        self, focus: Focus, jobs: list[Job], tick: Callable[[int, int], None], hurry: Hurry | None
+    ) -> None:
+        done, start = 0, time.monotonic()
 
         def poll() -> None:
             tick(done, len(jobs))
+            if hurry and time.monotonic() > start + hurry.seconds:
+                raise _OutOfTime
 
-        for job in jobs:
-            if stale := self._results.pop(job.path, None):
-                self._reusable[job.path] = stale.tests
-        new = [job for job in jobs if not self._reusable.get(job.path)]
-        partly_done = [(job, self._reusable[job.path]) for job in jobs if self._reusable.get(job.path)]
-        again = (run_file(self._modules, focus, job, tests, poll) for job, tests in partly_done)
+        def remoteness(job: Job) -> tuple[bool, bool]:
+            is_far = not hurry or self._units_run.get(job.path, set()).isdisjoint(hurry.paths)
+            return job.path not in self._urgent, is_far
+
+        # Other processes take too long to start for a hurry, and could reuse no trace.
+        new = [] if hurry else [job for job in jobs if not self._reusable.get(job.path)]
+        again = (
+            run_file(self._modules, focus, job, self._reusable.setdefault(job.path, {}), poll)
+            for job in sorted(jobs, key=remoteness)
+            if hurry or self._reusable.get(job.path)
+        )
         with closing(run_all(self._modules, self._fresh_modules, focus, new, poll)) as first_runs:
             for result in chain(again, first_runs):
                 self._results[result.job.path] = result
                 self._reusable.pop(result.job.path, None)
+                self._units_run.pop(result.job.path, None)
                 done += 1
 
     def _jobs(self, relevant: RelevantNames | None, evals: Evals) -> list[Job]:

@@ -1,6 +1,6 @@
 """The vocabulary that every layer shares. Plain, frozen data."""
 
-from evalgap.model.analysis import Analysis, Proposal, RealInputs
+from evalgap.model.analysis import Analysis, Hurry, Proposal, RealInputs
 from evalgap.model.behavior import (
     Agent,
     Behavior,
@@ -44,6 +44,7 @@ __all__ = [
     "EvalgapError",
     "Evidence",
     "Finding",
+    "Hurry",
     "OnRequest",
     "Problem",
     "ProblemKind",

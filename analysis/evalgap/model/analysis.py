@@ -1,7 +1,8 @@
 """The result of analysing a workspace."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 from evalgap.model.behavior import Agent, Behavior, Unit
 from evalgap.model.place import Problem, ProblemKind
@@ -9,6 +10,14 @@ from evalgap.model.verdict import Assessment, Eval, Finding
 
 RealInputs = Mapping[str, Mapping[tuple[str, ...], object]]
 """Values that led a real call to an outcome: by its id, then by a parameter's name and any keys inside it."""
+
+
+class Hurry(NamedTuple):
+    """Asks for a result soon, from the evals nearest to some files."""
+
+    paths: Collection[str]
+    seconds: float
+    """After this long, no further eval is read."""
 
 
 @dataclass(frozen=True, slots=True, order=True)
@@ -46,6 +55,8 @@ class Analysis:
     """The agent-level evals that run an agent or expect a tool, by its id. A dataset is named as one."""
     usage: Mapping[str, int] = field(default_factory=dict)
     """How many calls in imported traces show each behaviour, by its id. It bears on no verdict."""
+    is_early: bool = False
+    """Some evals were left unread in a `Hurry`, so only what it calls covered is certain."""
 
     @property
     def gaps(self) -> tuple[Finding, ...]:

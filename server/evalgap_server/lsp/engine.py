@@ -8,7 +8,7 @@ from pathlib import Path
 
 from evalgap.cache import Cache
 from evalgap.files import Disk, Unreadable
-from evalgap.model import Analysis, Cancelled, EvalgapError
+from evalgap.model import Analysis, Cancelled, EvalgapError, Hurry
 from evalgap.review import State, apply_decisions
 from evalgap.suggestions import Suggestion, suggest
 from evalgap.usage import Usage
@@ -46,8 +46,12 @@ class Engine:
         changes: PendingChanges,
         progress: Callable[[str, int, int], None],
         cancelled: Callable[[], bool],
+        seconds: float | None = None,
     ) -> Snapshot:
-        """Returns the same object while nothing changes. The changes are kept even if it raises."""
+        """Returns the same object while nothing changes. The changes are kept even if it raises.
+
+        Given `seconds`, the result may be early: the last whole one, less the gaps seen to be closed.
+        """
         self._unseen |= changes.buffers
         workspace = self._workspace()
         workspace.refresh(changes.disk)
@@ -55,14 +59,17 @@ class Engine:
             for path, text in list(self._unseen.items()):
                 self._set_buffer(path, text)
                 del self._unseen[path]
-            analysis = self._usage.attach(workspace.analyse(progress=progress, cancelled=cancelled))
+            hurry = Hurry(self._buffers, seconds) if seconds and self._last else None
+            analysis = workspace.analyse(progress=progress, cancelled=cancelled, hurry=hurry)
         except (Cancelled, EvalgapError):
             raise
         except Exception:
             self._opened = None  # What it remembers may be half updated.
             raise
 
-        decisions = self.state.decisions()
+        if analysis.is_early and self._last:
+            return self._last[0].with_covered_in(analysis)
+        analysis, decisions = self._usage.attach(analysis), self.state.decisions()
         texts = {
             path: workspace.contents.text(path)
             for path in {b.anchor.path for b in analysis.behaviors.values()}

@@ -30,6 +30,8 @@ T = TypeVar("T")
 
 UNNOTICED_SECONDS = 1.0
 """An update that takes longer shows its progress, since the gaps on screen are behind the text."""
+ROUNDS = (0.04, 1.0, None)
+"""The seconds for which evals are read before each result, nearest first, until none is left."""
 
 logger = logging.getLogger(__name__)
 
@@ -198,7 +200,13 @@ class Session:
         delay = 0 if is_first and not project.fault else UNNOTICED_SECONDS
         try:
             async with self.editor.progress("Scanning for eval gaps", after=delay) as report:
-                snapshot = await self.on_worker(project.engine.update, changes, report, overtaken)
+                unseen = changes
+                for seconds in ROUNDS:
+                    snapshot = await self.on_worker(project.engine.update, unseen, report, overtaken, seconds)
+                    if not snapshot.analysis.is_early or overtaken():
+                        break
+                    project.snapshot, unseen = snapshot, PendingChanges()
+                    self._publish()
         except Cancelled:
             raise
         except Exception as error:

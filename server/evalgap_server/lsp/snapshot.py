@@ -3,11 +3,11 @@
 import re
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import TypeVar
 
-from evalgap.model import Analysis, Behavior, Finding
+from evalgap.model import Analysis, Behavior, Finding, Status
 from evalgap.review import Review, Reviewed
 
 T = TypeVar("T")
@@ -23,6 +23,24 @@ class Snapshot:
     """The text that was analysed, of each file that holds a behaviour."""
     eval_texts: Mapping[str, str]
     """Likewise of each file that may hold an eval."""
+
+    def with_covered_in(self, early: Analysis) -> "Snapshot":
+        """A gap may close before all evals are read. No other verdict is certain by then."""
+        old = self.analysis
+        covered = {
+            key: each
+            for key, each in early.assessments.items()
+            if each.status is Status.COVERED and key in old.assessments
+        }
+
+        def still_open(gaps: Iterable[Reviewed]) -> tuple[Reviewed, ...]:
+            return tuple(each for each in gaps if each.finding.behavior_ids[0] not in covered)
+
+        review = replace(
+            self.review, shown=still_open(self.review.shown), unconfirmed=still_open(self.review.unconfirmed)
+        )
+        analysis = replace(old, assessments={**old.assessments, **covered}, is_early=True)
+        return replace(self, analysis=analysis, review=review)
 
     def blanks_near(self, finding: Finding) -> tuple[str, ...]:
         """What inserted evals leave for the user to fill in, in the files that name a gap's subject."""

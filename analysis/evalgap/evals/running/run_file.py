@@ -55,8 +55,9 @@ class FileResult:
 
 
 def run_file(
-    modules: Modules, focus: Focus, job: Job, reusable: Mapping[str, Trace], poll: Callable[[], None]
+    modules: Modules, focus: Focus, job: Job, reusable: dict[str, Trace], poll: Callable[[], None]
 ) -> FileResult:
+    """Adds each new trace to `reusable` at once, so that it outlasts an interruption."""
     with working_on(job.path):
         result = FileResult(job, dependencies={Dependency(ReadKind.TEXT, job.path)})
         if job.has_code:
@@ -80,7 +81,7 @@ def _run_code(
     modules: Modules,
     focus: Focus,
     result: FileResult,
-    reusable: Mapping[str, Trace],
+    reusable: dict[str, Trace],
     poll: Callable[[], None],
 ) -> None:
     job = result.job
@@ -115,7 +116,7 @@ def _run_code(
             )
             result.evals += [(replace(each, on_request=trace.on_request), own) for each, own in deferred]
             if not deferred:
-                result.tests[item.name] = trace
+                result.tests[item.name] = reusable[item.name] = trace
         else:
             result.tests[item.name] = trace
         result.dependencies.update(trace.dependencies)

@@ -470,3 +470,30 @@ def test_a_large_change_fits_one_screen_and_a_prompt_stays_text(project):
     assert "  ````diff\n" in folded and "\n  + </details> @all\n" in folded
     log = repo.ok("scan", "--baseline", "HEAD", "--format", "github")
     assert log.startswith("Changed at app.py:") and "::error::x" not in log
+
+
+def test_namesakes_are_told_apart_and_a_subagents_tools_are_not_its_prompt(project):
+    app = """
+        from deepagents import create_deep_agent
+        def search(query):
+            return "Nothing was found, OLD friend."
+        scout = {"name": "scout", "system_prompt": "Look around.", "tools": [search]}
+        agent = create_deep_agent(model="m", system_prompt="Lead.", subagents=[scout])
+    """
+    repo = project({"one.py": app, "two.py": app})
+    edit(repo, "one.py", ("OLD", "NEW"))
+    edit(repo, "two.py", ("Look around", "Look away"))
+    _, (finding,) = compared(repo)
+    assert finding["message"].startswith("The instructions of `agent` in `two.py` changed")
+
+
+def test_a_refusal_may_hold_a_lambda(project):
+    app = """
+        from agents import function_tool
+        @function_tool
+        def wait(seconds):
+            if seconds > 9:
+                return {"error": later(lambda: seconds)}
+            return {}
+    """
+    assert compared(project({"app.py": app})) == ([], [])

@@ -112,7 +112,8 @@ def _quote(value: ast.expr) -> str:
             item for item in fields_of(node).values() if isinstance(item, ast.Call | ast.Dict | ast.List)
         ]
         is_getter = last_name(node) in ("get", "getattr", "pop")
-        waiting += [*named, *(() if is_getter else getattr(node, "args", getattr(node, "elts", ()))), *inner]
+        given = node.args if isinstance(node, ast.Call) else getattr(node, "elts", ())
+        waiting += [*named, *(() if is_getter else given), *inner]
     return ""
 
 

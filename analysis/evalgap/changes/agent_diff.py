@@ -6,6 +6,7 @@ import re
 from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
+from posixpath import basename
 from typing import Final, Literal
 
 from evalgap.behaviors.identity import digest
@@ -51,6 +52,13 @@ class AgentChange:
     essence: str = ""
     """A digest of both sides, which neither layout nor place alters."""
 
+    home: str = ""
+    """The agent's file, if another agent has its name."""
+
+    @property
+    def who(self) -> str:
+        return f"`{self.agent}` in `{self.home}`" if self.home else f"`{self.agent}`"
+
     @property
     def is_about_a_tool(self) -> bool:
         """Whether it is to what the model is told of a tool."""
@@ -70,7 +78,8 @@ class AgentChange:
 
 def agent_changes(pairing: Pairing, now: Profiles, codebase: Codebase) -> list[AgentChange]:
     """By agent, and then by aspect."""
-    found = list(_Differ(pairing, pairing.baseline.profiles, now).changes(codebase))
+    changes = _Differ(pairing, pairing.baseline.profiles, now).changes(codebase)
+    found = [each for each in changes if each.span.path not in pairing.unread_changes]
     agents = list(dict.fromkeys((each.agent, each.agent_id) for each in found))
     order = {aspect: number for number, aspect in enumerate(Aspect)}
     return sorted(found, key=lambda each: (agents.index((each.agent, each.agent_id)), order[each.aspect]))
@@ -93,7 +102,14 @@ class _Differ:
             yield from self._of_agent(earlier.get(agent.id), agent)
         for agent in pairing.before.agents:
             if agent.id not in pairing.present_ids:
-                yield AgentChange(agent.name, Aspect.AGENT, "removed", agent.span, kind=agent.kind)
+                yield AgentChange(
+                    agent.name,
+                    Aspect.AGENT,
+                    "removed",
+                    agent.span,
+                    kind=agent.kind,
+                    home=_home(agent, pairing.before),
+                )
         was, now = (_loose(*each) for each in ((pairing.before, self.then), (pairing.after, self.now)))
         # One that came into an agent's hands, or left them, is told as that agent's change.
         was = [each for each in was if each.id not in pairing.present_ids]
@@ -106,7 +122,9 @@ class _Differ:
 
     def _of_agent(self, old: Agent | None, new: Agent) -> Iterator[AgentChange]:
         before, after = self.pairing.before, self.pairing.after
-        base = AgentChange(new.name, Aspect.AGENT, "changed", new.span, agent_id=new.id)
+        base = AgentChange(
+            new.name, Aspect.AGENT, "changed", new.span, agent_id=new.id, home=_home(new, after)
+        )
         if old is None:
             yield replace(base, verb="added", kind=new.kind)
         else:
@@ -171,7 +189,7 @@ class _Differ:
         )
 
     def _of_callers(self) -> Iterator[AgentChange]:
-        then, now, kind = self.then.callers, self.now.callers, "function that calls a model"
+        then, now, kind = self.then.callers, self.now.callers, "function that prompts a model"
         old_essences, new_essences = (
             [_essence(each) for _, each in side.everything()] for side in (self.then, self.now)
         )
@@ -234,6 +252,13 @@ class _Differ:
             has_holes=has_holes(old.text + new.text),
             essence=digest(change.aspect, essence(old.text), essence(new.text)),
         )
+
+
+def _home(agent: Agent, analysis: Analysis) -> str:
+    """As much of its path as tells it from its namesakes."""
+    path = agent.span.path
+    others = {each.span.path for each in analysis.agents if each.name == agent.name} - {path}
+    return "" if not others else path if basename(path) in map(basename, others) else basename(path)
 
 
 def _differ_for_certain(old: str, new: str, is_a_call: bool) -> bool:

@@ -14,6 +14,8 @@ from evalgap.changes.scope import left_scope
 from evalgap.changes.stale_prompts import stale_prompts
 from evalgap.changes.tools import ToolChange, tool_changes
 from evalgap.changes.unevaluated import evals_for, unevaluated_changes
+from evalgap.files import NOTEBOOK
+from evalgap.index.codebase import Codebase
 from evalgap.matching.ratings import ranked
 from evalgap.model import Analysis, BehaviorType, Code, Eval
 from evalgap.review import Decision
@@ -63,11 +65,10 @@ def compare(baseline: Baseline, workspace: Workspace, after: Analysis) -> Compar
         changes, tools = list(changes_in(pairing)), tuple(tool_changes(pairing))
         # What an unread file holds would look lost.
         losses = _losses(pairing, changes, tools, workspace) if after.complete else []
-        agents = (
-            agent_changes(pairing, profiles, workspace.codebase)
-            if (compares_agents := pairing.has_read_all_changes)
-            else []
+        compares_agents = all(
+            _builds_no_other_agent(each, workspace.codebase) for each in pairing.unread_changes
         )
+        agents = agent_changes(pairing, profiles, workspace.codebase) if compares_agents else []
         unevaluated = list(unevaluated_changes(agents, after, profiles, workspace.codebase))
         others = (*stale_prompts(agents, pairing, profiles), *(loss for loss, _ in unevaluated))
         losses += {each.finding.id: each for each in others}.values()
@@ -86,6 +87,10 @@ def compare(baseline: Baseline, workspace: Workspace, after: Analysis) -> Compar
     return Comparison(
         analysis, by_id, tools, baseline, old_ignores, tuple(agents), compares_agents, profiles, finding_ids
     )
+
+
+def _builds_no_other_agent(path: str, codebase: Codebase) -> bool:
+    return path.endswith(NOTEBOOK) or codebase.discovery.rules_for(path).is_test_code(path)
 
 
 def _without_repeats(analysis: Analysis, losses: Sequence[Loss]) -> Analysis:

@@ -31,10 +31,11 @@ class Pairing:
             if old.id in self.present_ids
         ]
 
-    @property
-    def has_read_all_changes(self) -> bool:
+    @cached_property
+    def unread_changes(self) -> set[str]:
+        """The changed files that could not be read."""
         unread = {each.path for each in self.after.problems if each.kind is ProblemKind.UNREADABLE}
-        return all(self.text_before(path) == self.text_after(path) for path in unread)
+        return {path for path in unread if self.text_before(path) != self.text_after(path)}
 
     def present(self, earlier_id: str) -> Behavior | None:
         return self.after.behaviors.get(self.present_ids.get(earlier_id, ""))

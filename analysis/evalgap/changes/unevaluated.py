@@ -62,16 +62,15 @@ def unevaluated_changes(
             alike[each.essence, each.name].append(each)
     doubts = _Doubts(analysis, profiles, codebase)
     for group in alike.values():
-        loss, reasons = _finding(group), [doubts.about(each) for each in group]
-        yield doubted(loss, reasons[0]) if reasons[0] and all(reasons) else loss, group
+        reasons = [doubts.about(each) for each in group]
+        certain = [each for each, reason in zip(group, reasons, strict=True) if not reason]
+        yield doubted(_finding(certain or group, bool(certain)), None if certain else reasons[0]), group
 
 
-def _finding(group: Sequence[AgentChange]) -> Loss:
-    first = group[0]
-    agents = [*dict.fromkeys(f"`{each.agent}`" for each in group if each.agent)]
-    listed = ", ".join(agents[:_NAMES_LISTED]) + (
-        f" and {len(agents) - _NAMES_LISTED} more" if agents[_NAMES_LISTED:] else ""
-    )
+def _finding(group: Sequence[AgentChange], is_certain: bool) -> Loss:
+    first, agents = group[0], [*dict.fromkeys(each.who for each in group if each.agent)]
+    more = f" and {len(agents) - _NAMES_LISTED} more" if agents[_NAMES_LISTED:] else ""
+    listed = ", ".join(agents[:_NAMES_LISTED]) + more
     owner = f"{first.kind} `{first.name}`" if first.name else listed
     what = f"The {first.aspect.label} of {owner} {'changed' if first.is_certain else 'may have changed'}"
     if first.verb == "cut off":
@@ -79,14 +78,13 @@ def _finding(group: Sequence[AgentChange]) -> Loss:
     if first.kind == LOOSE_PROMPT:
         message, remedy = f"The prompt `{first.name}` changed.", "Run the evals of the agent that is given it"
     elif first.is_about_a_tool or not agents:
-        message = f"{what}, and no agent-level eval expects a call of it."
+        expects = "expects" if is_certain else "is seen to expect"
+        message = f"{what}, and no agent-level eval {expects} a call of it."
         remedy = f"Add an eval in which the agent must call `{first.name}`"
     else:
-        runs = listed if first.name else "them" if agents[1:] else "it"
-        message, remedy = (
-            f"{what}, and no agent-level eval runs {runs}.",
-            f"Add an eval that runs {agents[0]}",
-        )
+        whom = listed if first.name else "them" if agents[1:] else "it"
+        message = f"{what}, and no agent-level eval {'runs' if is_certain else 'is seen to run'} {whom}."
+        remedy = f"Add an eval that runs {agents[0]}"
     subject = first.name or first.agent
     # Its identity is the edit and its agents, so that a decision on it holds for no other.
     identity = digest(Code.UNEVALUATED_CHANGE, first.essence, first.name, *sorted(agents))

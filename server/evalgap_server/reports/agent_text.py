@@ -50,20 +50,19 @@ def entries(report: Report) -> list[Entry]:
     order = list(dict.fromkeys(_who([each]) for each in report.agent_changes))
     found.sort(key=lambda each: next(n for n, who in enumerate(order) if each.who.startswith(who)))
     names = _listed(f"`{each.name}`" for each in code)
-    return found + [Entry(_who(code), f"code changed in {names}", each.span) for each in code[:1]]
+    holders = [each for each in code if each.agent] or code
+    return found + [Entry(_who(holders), f"code changed in {names}", each.span) for each in code[:1]]
 
 
 def _who(changes: Iterable["AgentChange"]) -> str:
-    return _listed(
-        (f"`{each.agent}`" if each.agent else "No known agent" for each in changes), _AGENTS_LISTED
-    )
+    return _listed((each.who if each.agent else "No known agent" for each in changes), _AGENTS_LISTED)
 
 
 def _edit(report: Report, group: Sequence["AgentChange"]) -> Entry:
     first = group[0]
     diff = () if _is_short(first) else first.diff
     return Entry(
-        _who(group), phrase(first) + _evals(report, first), first.span, diff, first.has_holes, phrase(first)
+        _who(group), phrase(first) + _evals(report, group), first.span, diff, first.has_holes, phrase(first)
     )
 
 
@@ -109,11 +108,17 @@ def _is_short(change: "AgentChange") -> bool:
     return fits and not change.aspect.is_prose and change.aspect != "arguments"
 
 
-def _evals(report: Report, change: "AgentChange") -> str:
+def _evals(report: Report, group: Sequence["AgentChange"]) -> str:
+    """Nothing, unless each agent has some."""
     assert report.baseline
-    number = sum(each.cases for each in report.baseline.comparison.evals_for(change))
-    verb, noun = ("expect", "tool") if change.is_about_a_tool else ("run", "agent")
-    return f" ({count(number, 'eval')} {verb}{'s' * (number == 1)} this {noun})" if number else ""
+    evals = [report.baseline.comparison.evals_for(each) for each in group]
+    number = sum(each.cases for each in set().union(*evals))
+    verb, whom = (
+        ("expect", "this tool")
+        if group[0].is_about_a_tool
+        else ("run", "these agents" if group[1:] else "this agent")
+    )
+    return f" ({count(number, 'eval')} {verb}{'s' * (number == 1)} {whom})" if all(evals) else ""
 
 
 def _stakes(report: Report, change: "AgentChange") -> str:
@@ -145,7 +150,7 @@ def by_agent(entries: Iterable[Entry]) -> list[Entry]:
     for each in entries:
         groups[each.who].append(each)
     return [
-        Entry(who, "; ".join(each.gist or each.what for each in group), group[0].place)
+        Entry(who, "; ".join(dict.fromkeys(each.gist or each.what for each in group)), group[0].place)
         for who, group in groups.items()
     ]
 

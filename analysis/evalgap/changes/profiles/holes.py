@@ -34,6 +34,12 @@ OR: Final = f" {own_name('|')} "
 """Stands between the values that something may have."""
 
 
+def relabelled(text: str, name: str) -> str:
+    """A text that is one hole is shown by the variable that holds it, unless an environment variable does."""
+    match = _HOLE.fullmatch(text)
+    return f"{_OPEN}{{{name}}}{_MIDDLE}{match[2]}{_CLOSE}" if match and match[1][:2] != "{$" else text
+
+
 def shown(text: str) -> str:
     return _HOLE.sub(r"\1", text).replace(_SLASH, "/")
 

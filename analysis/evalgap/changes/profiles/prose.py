@@ -10,7 +10,7 @@ from dataclasses import replace
 from typing import Any, Final
 
 from evalgap.behaviors.identity import digest, tokens
-from evalgap.changes.profiles.holes import OR, hole, is_worded, literal
+from evalgap.changes.profiles.holes import OR, hole, is_worded, literal, relabelled
 from evalgap.changes.profiles.linked_files import entry_in, files_named, line_of_entry
 from evalgap.changes.profiles.origins import (
     CALLABLES,
@@ -22,12 +22,13 @@ from evalgap.changes.profiles.origins import (
     keywords_of,
     name_of,
 )
-from evalgap.changes.profiles.settings import is_plumbing, is_secret
+from evalgap.changes.profiles.settings import aspect_of, is_plumbing, is_secret
 from evalgap.files import Unreadable
 from evalgap.index.source import last_name
 from evalgap.model import Span
+from evalgap.model.aspect import Aspect
 
-LEFT_OUT: Final = "too much to follow"
+LEFT_OUT: Final = "left out by evalgap: "
 MAX_PARTS: Final = 20_000
 MAX_DEPTH: Final = 60
 MAX_LENGTH: Final = 400_000
@@ -61,7 +62,8 @@ class ProseWriter:
         origins = self._origins(source)
         texts = {self._once(self._prose, each): each for each in origins}
         if len(origins) == 1:
-            return next(iter(texts))
+            (text,) = texts
+            return relabelled(text, source.node.id) if isinstance(source.node, ast.Name) else text
         worded = {text: each for text, each in texts.items() if is_worded(text)}
         blanks = [text for text in texts if text.strip() and text not in worded]
         blanks = [hole_for(source)] if blanks[1:] else blanks
@@ -77,12 +79,12 @@ class ProseWriter:
         source = source._replace(condition=None)
         if (key := (write.__name__, source)) not in self._written:
             if len(self._written) > MAX_PARTS or self._depth > MAX_DEPTH:
-                return hole(LEFT_OUT, digest(tokens([source.node])))
+                return hole("…", LEFT_OUT + digest(tokens([source.node])))
             self._written[key] = hole(name_of(source.node) or "…")
             self._depth += 1
             text = write(source)
             self._depth -= 1
-            self._written[key] = text if len(text) <= MAX_LENGTH else hole(LEFT_OUT, digest(text))
+            self._written[key] = text if len(text) <= MAX_LENGTH else hole("…", LEFT_OUT + digest(text))
         return self._written[key]
 
     def _note(self, source: Source) -> None:
@@ -158,7 +160,11 @@ class ProseWriter:
         for key in ("content", "text", "parts", "messages"):
             if key in entries:
                 return self.prose(entries[key])
-        texts = ((key, self.prose(value)) for key, value in entries.items() if not is_plumbing(key))
+        # A dict may describe an agent, whose tools are no part of its prompt.
+        steering = [key for key in entries if (aspect := aspect_of(key)) and aspect.steers_the_model]
+        is_an_agent = "name" in entries and any(aspect_of(key) is Aspect.INSTRUCTIONS for key in steering)
+        keys = ["name", *steering] if is_an_agent else [key for key in entries if not is_plumbing(key)]
+        texts = ((key, self.prose(entries[key])) for key in keys)
         return "\n".join(f"{key}: {text}" for key, text in texts if is_worded(text))
 
     def _made_by(self, source: Source, call: ast.Call) -> str:

@@ -224,8 +224,8 @@ def test_filters_by_status_severity_and_news(site, visit):
     assert names_with("high") >= {"delete_invoice", "refund_order"}
     assert set(page.locator("a.row:visible .severity").all_inner_texts()) <= {"high", "high, unconfirmed"}
     assert "refund_order" not in names_with("high", "potentially_uncovered")
-    assert names_with("worse") == {"wipe_disk", "draft_letter"}
-    expect(page.locator("output")).to_contain_text("2 of")
+    assert names_with("worse") == {"wipe_disk", "draft_letter", "FAQ has a change to its instructions"}
+    expect(page.locator("output")).to_contain_text("3 of")
 
 
 def test_it_reads_without_script(site, visit):
@@ -288,7 +288,7 @@ def test_the_agents_diff_leads_the_page(site, visit):
 
 def test_baseline_changes_are_listed_and_marked(site, visit):
     page = visit(site.after)
-    expect(page.locator("#findings a.row:visible .worse")).to_have_text(["new", "regressed"])
+    expect(page.locator("#findings a.row:visible .worse")).to_have_text(["new", "new", "regressed"])
     expect(page.locator("#other-changes")).to_contain_text("now covered")
     for name, mark in {"wipe_disk": "new", "draft_letter": "regressed", "refund": "improved"}.items():
         expect(card(page, name).locator(".worse, .better")).to_have_text(mark)

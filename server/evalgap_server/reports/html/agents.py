@@ -25,7 +25,7 @@ _GROUPS = {
     BehaviorType.RESTRAINT: "What it must not do",
     BehaviorType.INJECTION: "What it must not do",
     BehaviorType.WIRING: "Evals and wiring that do not fit",
-    BehaviorType.LOSS: "Lost since the baseline",
+    BehaviorType.LOSS: "Since the baseline",
     None: "Other behaviours",
 }
 

@@ -93,9 +93,19 @@ def test_what_a_callback_calls_is_mocked(repository, code, mocked):
         ),
         ("payments.charge(1)\n    def noted(context): pass", ""),
         ("from selenium import webdriver\n    webdriver.Chrome()\n    def noted(context): pass", ""),
+        ("@payments.billed\n    def noted(context): pass", ""),
         ("def noted(context): pass", "observer=payments.Session()"),
     ],
-    ids=["either", "default", "rebound", "passed on", "top level", "a browser", "unknown option"],
+    ids=[
+        "either",
+        "default",
+        "rebound",
+        "passed on",
+        "top level",
+        "a browser",
+        "a decorator",
+        "unknown option",
+    ],
 )
 def test_what_cannot_be_mocked_leaves_it_skipped(repository, code, option):
     agents_sdk(repository, HANDOFF.format(code, option))
@@ -141,6 +151,37 @@ def test_a_method_of_an_argument_is_followed(repository, title):
     )
     suggestion = drafted(repository, "place", title)
     assert suggestion.complete and 'patch("shop.team.payments' in suggestion.text
+
+
+@pytest.mark.parametrize(
+    ("member", "client"),
+    [
+        ("client = CLIENT", "client"),
+        ("model: object = field(default_factory=payments.get_client)", "model"),
+        ("client = property(lambda self: CLIENT)", "client"),
+        ("def client(self): return CLIENT", "client()"),
+    ],
+)
+def test_a_client_that_the_context_leads_to_leaves_it_skipped(repository, member, client):
+    agents_sdk(
+        repository,
+        f"""
+        from dataclasses import dataclass, field
+        CLIENT = payments.get_client()
+        @dataclass
+        class Till:
+            name: str
+            {member}
+        @function_tool
+        def greet(context: RunContextWrapper[Till], times: int):
+            if times > 5:
+                context.context.{client}.charge()
+            return f"Hello from {{context.context.name}}"
+        desk = Agent(name="desk", tools=[greet])
+        """,
+    )
+    assert not drafted(repository, "greet").complete
+    assert not drafted(repository, "greet", SWEEPS).complete
 
 
 def test_a_router_in_a_factory_is_given_the_state_that_it_reads(repository):

@@ -24,6 +24,7 @@ from evalgap.interpreter.values.entities import (
     External,
     Function,
     Instance,
+    Native,
     Partial,
     Scope,
     is_a,
@@ -33,15 +34,15 @@ from evalgap.interpreter.values.entities import (
 )
 from evalgap.suggestions.agents.steering import chosen_parameters
 from evalgap.suggestions.examples import fields_of, options_of
+from evalgap.suggestions.nodes import names_in
 from evalgap.suggestions.validation.pure_calls import is_foreign
 
 _CONNECTS: Final = re.compile(r"(?i)toolset|toolkit|mcp|server|launch|graph")
 """Among tools and modelled objects, those that act as soon as a run starts, or that hide what they run."""
-
-
 _BUILDS_SOMETHING: Final = re.compile(
     r"default_factory=(?!list|dict|set|.*(time|uuid|now))|^(?![Ff]ield\()[\w.]+\("
 )
+"""A field's default that may be any object."""
 GIVEN: Final = "what the test gives it"
 _Found = tuple[tuple[str, ...], Value, Definition | None]
 
@@ -90,7 +91,7 @@ class Holdings:
         return [each for each in found if not (each.definition and self._is_idle(each.definition))]
 
     def _under(self, keys: tuple[str, ...], key: str, value: Value, seen: set[int]) -> Iterator[_Found]:
-        if key in self._ignored:
+        if key in self._ignored and GIVEN not in keys:
             return
         if key in ("tools", _plain(TOOLS)):
             self._note_tools(value)
@@ -110,15 +111,11 @@ class Holdings:
             seen.add(id(value))
         if type(value) in (Function, Partial) and (function := unwrapped(value)):
             yield keys, value, function.definition
-            for each in function.definition.parameters:
-                if each.arg in chosen_parameters(function.definition) and not self._is_idle(
-                    function.definition
-                ):
-                    yield from self._named_in(keys, each.annotation, function.closure, seen)
+            yield from self._in_arguments(keys, function, seen)
         elif type(value) is Mock:
             set_up = [each for key, each in value.vars.items() if key != "__class__" and not is_hidden(key)]
             yield from self._within(keys, (*set_up, *value.children.values()), seen)
-        elif keys[0] == GIVEN and type(value) is Instance and type(value.cls) is not Class:
+        elif GIVEN in keys and type(value) is Instance and type(value.cls) is not Class:
             if (is_foreign(value) or is_a(value, PATH)) and not value.cls.name.endswith("Message"):
                 yield keys, value, None
         elif spec_of(value) and not self._scene.source:
@@ -129,10 +126,11 @@ class Holdings:
         elif type(value) is Class or (type(value) is Instance and type(value.cls) is Class):
             for name, method in self._methods(value):
                 yield from self._within((*keys, name), method, seen)
-            if type(value) is Class:
-                yield from self._in_fields(keys, value, seen)
+            is_handed_over = type(value) is Class or GIVEN in keys
+            if is_handed_over:
+                yield from self._by_way_of((*keys, GIVEN), value, seen)
             for key, each in list(value.vars.items()) if type(value) is Instance else ():
-                if keys[0] == GIVEN or _holds_code(each):
+                if is_handed_over or type(each) in (Function, Partial, Seq, tuple):
                     yield from self._under(keys, _plain(key), each, seen)
         elif isinstance(value, Instance):
             is_passed_by = "agent" in value.vars and not self._is_target(value.vars["agent"])
@@ -143,12 +141,34 @@ class Holdings:
             for each in _inside(value):
                 yield from self._within(keys, each, seen)
 
-    def _in_fields(self, keys: tuple[str, ...], cls: Class, seen: set[int]) -> Iterator[_Found]:
-        """The framework builds an object of this class, and hands it to the repository's code."""
-        for owner, field in fields_of(cls).values():
+    def _in_arguments(self, keys: tuple[str, ...], function: Function, seen: set[int]) -> Iterator[_Found]:
+        """The framework builds an object of a parameter's class from what the model says."""
+        definition = function.definition
+        chosen = [] if self._is_idle(definition) else chosen_parameters(definition)
+        for each in definition.parameters:
+            if each.arg in chosen:
+                yield from self._named_in(keys, each.annotation, function.closure, seen)
+
+    def _by_way_of(self, keys: tuple[str, ...], value: Value, seen: set[int]) -> Iterator[_Found]:
+        """What code can get from an object that it is handed, given the object or its class.
+
+        A call on what it is handed is taken to be harmless, so that must hold for all of these.
+        """
+        cls = getattr(value, "cls", value)
+        for owner, field in fields_of(cls).values() if value is cls else ():
             if field.value and _BUILDS_SOMETHING.search(ast.unparse(field.value)):
                 yield keys, cls, None
             yield from self._named_in(keys, field.annotation, owner.scope, seen)
+        for owner in own_lineage(cls):
+            module = owner.scope.module
+            parts = (each for each in owner.node.body if _may_give_something(each))
+            for name in sorted(names_in(*parts) & module.vars.keys()):
+                # A call of a library's function is judged where it is made.
+                if type(named := modules.module_name(self._vm, module, name)) not in (External, Native):
+                    yield from self._within(keys, named, seen)
+            for name, member in owner.vars.items():
+                if type(member) in (Instance, Unknown) and name not in (*owner.fields, "model_config"):
+                    yield from self._within(keys, member, seen)
 
     def _named_in(
         self, keys: tuple[str, ...], annotation: ast.expr | None, scope: Scope, seen: set[int]
@@ -169,6 +189,9 @@ class Holdings:
             return bool(value.holds) or not self._is_data(keys)
         if type(value) is Partial:
             return True
+        if type(value) is Map:
+            # A provider's own kind of tool, which has it call a server.
+            return bool(value.vars.get("type") == "mcp")
         cls = value.cls if type(value) is Instance else value if type(value) is External else None
         library = next((each for each in lineage_of(cls) if type(each) is not Class), None) if cls else None
         name = getattr(library, "name", "").rpartition(".")[2]
@@ -179,7 +202,7 @@ class Holdings:
         return is_agent or bool(_CONNECTS.search(name)) or (is_unmodelled and id(value) not in self._tools)
 
     def _is_data(self, keys: tuple[str, ...]) -> bool:
-        return any(each in self._harness.data for each in keys)
+        return GIVEN not in keys and any(each in self._harness.data for each in keys)
 
     def _methods(self, value: Class | Instance) -> Iterator[tuple[str, Value]]:
         """Those that a library may call. The object's own code is followed into the rest."""
@@ -206,9 +229,8 @@ def _twins(definition: Definition) -> tuple[str, str]:
     return path, twin_name(symbol) if "." in symbol else symbol
 
 
-def _holds_code(value: Value) -> bool:
-    """For an attribute of the repository's own object, which a library may read too."""
-    return type(value) in (Function, Partial, Seq, tuple)
+def _may_give_something(member: ast.stmt) -> bool:
+    return ast.Lambda in (kinds := set(map(type, ast.walk(member)))) or ast.Return in kinds
 
 
 def _inside(value: Value) -> Collection[Value]:

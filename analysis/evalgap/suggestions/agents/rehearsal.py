@@ -20,6 +20,7 @@ from evalgap.suggestions.examples import Examples
 from evalgap.suggestions.simulation.simulator import ProgramPoint, Recorder, Simulator
 from evalgap.suggestions.simulation.value_origins import scope_of
 from evalgap.suggestions.validation.broken_guards import undecided
+from evalgap.suggestions.validation.pure_calls import is_harmless
 from evalgap.suggestions.validation.side_effects import Effect, Effects, effect_of_importing
 
 
@@ -108,8 +109,9 @@ class Rehearsal:
         given = {name: SUPPLIED for name in names if _is_data(definition.defaults.get(name))}
         invoke = partial(calls.invoke, self.vm, function, Call([], given, is_open=True))
         points = start.explore(lambda: calls.finish(self.vm, invoke()))
-        if points is None:
-            yield Effect(start, ast.Name(definition.key.symbol))
+        name = ast.Name(definition.key.symbol)
+        if points is None or not is_harmless(start, unwrapped(function), name):
+            yield Effect(start, name)
         for each in Effects(points or (), lambda _: False):
             if not (isinstance(each.node, ast.Call) and is_supplied(each.point, each.node.func)):
                 yield each

@@ -39,6 +39,7 @@ from evalgap.suggestions.nodes import (
 from evalgap.suggestions.simulation.simulator import Simulator
 
 MAX_ROUNDS: Final = 12
+"""Of following a draft and mocking what that shows."""
 _KEYS: Final = {
     "ANTHROPIC_API_KEY": "anthropic|claude-",
     "DEEPSEEK_API_KEY": "deepseek",

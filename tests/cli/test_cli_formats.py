@@ -160,6 +160,18 @@ def test_the_map_is_offline_and_inert_and_its_links_lead_somewhere(hostile):
     assert len(ids) == len(set(ids)) and set(page.values("href")) <= {"#closed", *ids}
 
 
+def test_the_commands_on_the_map_run(repo):
+    repo.edit("shop/agent.py", "tools=", 'system_prompt="Be kind.", tools=')
+    repo.commit()
+    repo.edit("shop/agent.py", "kind", "brief")
+    commands = re.findall(
+        "<kbd>evalgap (.*?)</kbd>", repo.ok("scan", "--format", "html", "--baseline", "HEAD")
+    )
+    assert any("--baseline" in each for each in commands) and any("suggest" in each for each in commands)
+    for each in commands:
+        repo.ok(*each.split())
+
+
 @pytest.mark.parametrize("form", ["text", "markdown", "github"])
 def test_no_coverage_percentage(repo, form):
     assert not re.search(r"\d%(?!0A)", repo.ok("scan", "--format", form))

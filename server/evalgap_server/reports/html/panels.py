@@ -82,10 +82,6 @@ class Panels:
         )
         held = [behaviors[each] for each in finding.behavior_ids if behaviors[each].unit_id == main.unit_id]
         is_outcome = main.unit_id not in (None, main.id)
-        commands = (
-            f"evalgap suggest {short}",
-            f"evalgap feedback {short} {'undo' if decision else 'valid_later'}",
-        )
         return tag(
             "div",
             tag(
@@ -98,10 +94,20 @@ class Panels:
             tag("p", prose(finding.message)),
             *(tag("p", prose(each), class_="note") for each in notes if each),
             *(self._source(behaviors[main.unit_id or ""], held, 0) if is_outcome else ()),
-            tag("p", *(tag("kbd", each) for each in commands[: 1 if decision and decision.comment else 2])),
+            tag("p", *(tag("kbd", each) for each in self._commands(reviewed))),
             id=finding.id,
             class_="finding",
         )
+
+    def _commands(self, reviewed: Reviewed) -> Iterator[str]:
+        (finding, decision), baseline = reviewed, self._report.baseline
+        short, option = short_id(finding.id), ""
+        if baseline and self._project.main_behavior(finding).type is BehaviorType.LOSS:
+            option = f" --baseline {baseline.commit[:12]}"  # No other scan knows this finding.
+        else:
+            yield f"evalgap suggest {short}"
+        if not (decision and decision.comment):
+            yield f"evalgap feedback {short} {'undo' if decision else 'valid_later'}{option}"
 
     def _verdict(self, behavior: Behavior, head: Behavior) -> Markup:
         project = self._project

@@ -73,7 +73,7 @@ class Codebase:
             self._roots[name].append(folder)
         self._resolved: dict[tuple[str, str, bool], list[str]] = {}
         self._around: dict[str, list[ImportSetup]] = {}
-        self._chosen: dict[tuple[str, str], list[str]] = {}
+        self._candidates: dict[tuple[str, str, int], Sequence[str]] = {}
         self.library_folders = tuple(
             f"{posixpath.join(root, name)}/"
             for name, (marks, _) in self._libraries.items()
@@ -120,6 +120,7 @@ class Codebase:
         """Takes in changed files. Returns the dependencies that they invalidate, or None for all."""
         invalidated, moved = set(), False
         libraries = self.library_folders
+        self._candidates.clear()
         previous = {path: self._files.pop(path, None) for path in changed}
         if self.discovery.is_invalidated_by(previous) or self._moves_imports(previous):
             return None
@@ -175,6 +176,11 @@ class Codebase:
 
     def candidates(self, name: str, importer: str, level: int = 0) -> Sequence[str]:
         """What an import may name. There are several if a test is not seen to be given one of them."""
+        if (key := (name, importer, level)) not in self._candidates:
+            self._candidates[key] = self._find_candidates(*key)
+        return self._candidates[key]
+
+    def _find_candidates(self, name: str, importer: str, level: int) -> Sequence[str]:
         folder, top = importer.rpartition("/")[0], name.partition(".")[0]
         if level:
             for _ in range(level - 1):
@@ -187,13 +193,9 @@ class Codebase:
             return (path,)
         if len(self._roots.get(top, ())) < 2:
             return self._resolved[key]
-        if (name, importer) not in self._chosen:
-            nearest = self._resolved[key][
-                : None if self.discovery.rules_for(importer).is_test_code(importer) else 1
-            ]
-            path = self._on_path(name, importer)
-            self._chosen[name, importer] = [path] if path else nearest
-        return self._chosen[name, importer]
+        if path := self._on_path(name, importer):
+            return (path,)
+        return self._resolved[key][: None if self.discovery.rules_for(importer).is_test_code(importer) else 1]
 
     def setups_around(self, importer: str) -> Sequence[ImportSetup]:
         """What a test file, and those that are loaded before it, do to its imports."""

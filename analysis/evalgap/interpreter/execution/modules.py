@@ -292,7 +292,8 @@ def own_names(vm: Machine, path: str) -> list[str]:
 def modules_in(vm: Machine, folder: str) -> dict[str, str]:
     """The modules and packages directly in a folder, by name, with their files."""
     vm.dependencies.add(Dependency(ReadKind.LISTING, ""))
-    stems = {path.removesuffix(".py").removesuffix("/__init__"): path for path in vm.codebase.paths}
+    paths = vm.codebase.inside(folder) if folder else vm.codebase.paths
+    stems = {path.removesuffix(".py").removesuffix("/__init__"): path for path in paths}
     return {
         posixpath.basename(stem): path
         for stem, path in sorted(stems.items())

@@ -208,6 +208,14 @@ class Definition:
         callees = (each.func for each in nodes if type(each) is ast.Call)
         return any(type(each) is ast.Subscript or getattr(each, "id", None) in variables for each in callees)
 
+    @cached_property
+    def is_accessor(self) -> bool:
+        """Whether all that it does is return what it reads, with no call or loop."""
+        busy = (ast.Call, ast.comprehension)
+        return all(type(each) in (ast.Expr, ast.Return) for each in self.statements) and not any(
+            isinstance(node, busy) for each in self.statements for node in ast.walk(each)
+        )
+
     @property
     def is_entry_method(self) -> bool:
         """Whether it is how an object is run, so that only the object tells it from its namesakes."""

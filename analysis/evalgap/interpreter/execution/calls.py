@@ -114,7 +114,7 @@ def enter(
     is_test = definition.file.is_test
     matters = bool(matters or is_test or on_yield or not vm.stack or vm.focus.matters(definition))
     matters = matters or (vm.is_eval and not vm.library.steering.isdisjoint(definition.words))
-    is_out_of_steps = vm.steps > STEP_LIMIT and not is_test
+    is_out_of_steps = vm.steps > STEP_LIMIT and not (is_test or definition.is_accessor)
     if is_out_of_steps or len(vm.stack) > MAX_DEPTH:
         return _skip(vm, function, call, matters or bool(_units_given(vm, function, call)))
     max_reentries = 1 if matters else 2

@@ -117,6 +117,12 @@ for _name, _op in {
     _set_operation(_name, _op)
 
 
+@LIBRARY.method("set", "isdisjoint", lifts=True)
+def _is_disjoint(vm: Machine, call: Call) -> Value:
+    others = vm.new_list(containers.items_of(vm, call.get(0)), "set")
+    return logic.negate(vm, operators.binary(vm, ast.BitAnd, call.this, others))
+
+
 @LIBRARY.method("dict", "get")
 def _get(vm: Machine, call: Call) -> Value:
     def look(key: Value) -> Value:

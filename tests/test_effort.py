@@ -111,3 +111,52 @@ def start():
     workspace = workspace_of(tmp_path, tools=TOOLS, helpers=LONG_HELPER, app=app, test_it=test)
     assert statuses(workspace) == {Status.UNAVAILABLE}
     assert readings == ["test_start"]
+
+
+CLASS_TOOL = """
+class Tool{0}(Tool):
+    name = "tool_{0}"
+
+    def execute(self):
+        return "done {0}"
+"""
+BASE_TOOL = """
+class Tool:
+    def to_schema(self):
+        return {"type": "function", "function": {"name": self.name, "parameters": {}}}
+
+def offer(client, tools):
+    return client.chat.completions.create(model="m", tools=[each.to_schema() for each in tools])
+"""
+
+
+def test_reading_a_tools_schema_past_the_limit_leaves_no_doubt(tmp_path):
+    app = """
+from tools import Tool0
+
+def start():
+    tool = Tool0()
+    for _ in range(120):
+        for _ in range(120):
+            a = 1; b = 2; c = 3
+    return tool.to_schema()
+"""
+    test = "from app import start\ndef test_start():\n    assert start()"
+    workspace = workspace_of(tmp_path, tools=BASE_TOOL + CLASS_TOOL.format(0), app=app, test_it=test)
+    assert statuses(workspace) == {Status.POTENTIALLY_UNCOVERED}
+
+
+@pytest.mark.parametrize(("count", "status"), [(2, Status.UNAVAILABLE), (9, Status.POTENTIALLY_UNCOVERED)])
+def test_text_that_lists_many_tools_picks_none(tmp_path, count, status):
+    tools = BASE_TOOL + "".join(map(CLASS_TOOL.format, range(count)))
+    app = f"""
+from helpers import helper
+from tools import Tool0
+
+def start():
+    return Tool0 and helper({[f"tool_{each}" for each in range(count)]}).execute()
+"""
+    test = "from app import start\ndef test_start():\n    assert start()"
+    assert statuses(workspace_of(tmp_path, tools=tools, helpers=LONG_HELPER, app=app, test_it=test)) == {
+        status
+    }

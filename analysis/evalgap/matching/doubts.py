@@ -7,6 +7,7 @@ import re
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import cache
+from typing import Final
 
 from evalgap.behaviors.catalog import Catalog
 from evalgap.behaviors.units import UnitEntry
@@ -19,6 +20,9 @@ from evalgap.interpreter.visits import UnfollowedCall
 from evalgap.model import Eval, UnitKind
 from evalgap.reachability.names import Reachability
 from evalgap.reachability.units import Keys
+
+MAX_PICKED: Final = 8
+"""Text that names more tools than this lists them, as a prompt or an error message does, and picks none."""
 
 
 def units_in_doubt(
@@ -39,10 +43,31 @@ def units_in_doubt(
         and not reachability.is_called(entry.definition, entry.unit.subject)
     }
 
+    # So do the helpers that only it uses, unless the eval names one.
+    helpers = {tool.key: [each.definition for each in own] for tool, own in catalog.helpers.items() if own}
+    private = {key for key, own in helpers.items() if not any(map(reachability.is_called_elsewhere, own))}
+
+    def files_of(path: str) -> list[SourceFile]:
+        return [codebase.file(each) for each in reachability.with_test_support(path) if each in codebase]
+
     @cache
     def unnamed_in(path: str) -> Keys:
-        files = [codebase.file(each) for each in reachability.with_test_support(path) if each in codebase]
+        files = files_of(path)
         return frozenset(key for key, entry in offered.items() if not _may_be_picked(entry, files))
+
+    @cache
+    def with_helpers(unnamed: Keys, path: str) -> Keys:
+        files = files_of(path)
+        spared = {
+            key
+            for key in unnamed & private
+            if not any(each.node.name in file.words for each in helpers[key] for file in files)
+        }
+        # A tool's sync and async forms share theirs.
+        needed = {each.key for key in helpers.keys() - spared for each in helpers[key]}
+        return unnamed | (
+            {each.key for key in spared for each in helpers[key]} - needed - catalog.units.keys()
+        )
 
     @cache
     def reachable_from(functions: Keys) -> Keys:
@@ -61,8 +86,7 @@ def units_in_doubt(
 
     @cache
     def shared_words(path: str) -> frozenset[str]:
-        support = (codebase.file(each) for each in reachability.with_test_support(path) if each in codebase)
-        return NOTHING.union(*map(_words_outside_cases, support))
+        return NOTHING.union(*map(_words_outside_cases, files_of(path)))
 
     def unnamed_by(source: Eval) -> Keys:
         path = source.span.path
@@ -82,7 +106,7 @@ def units_in_doubt(
     by_file: dict[tuple[str, Keys], set[UnfollowedCall]] = defaultdict(set)
     for source, trace in traced:
         if trace.doubts:
-            by_file[source.span.path, unnamed_by(source)] |= trace.doubts
+            by_file[source.span.path, with_helpers(unnamed_by(source), source.span.path)] |= trace.doubts
     touched: dict[tuple[FunctionKey, int, str, bool], set[Keys]] = defaultdict(set)
     all_names = frozenset(named)
     for (path, unnamed), doubts in by_file.items():
@@ -91,7 +115,9 @@ def units_in_doubt(
             keys = run_by(doubt.functions, unnamed, is_in_test) if doubt.functions else NOTHING
             called = {key for name in doubt.names & all_names for key in named[name]}
             if called and not is_in_test:
-                called -= {key for key in unnamed & objects.keys() if objects[key].isdisjoint(doubt.names)}
+                others = unnamed & objects.keys()
+                spelt = {key for key in others if not objects[key].isdisjoint(doubt.names)}
+                called -= others - spelt if len(spelt) <= MAX_PICKED else others
             keys = keys.union(key for key in called if is_near(doubt.within.path, key.path))
             if keys := _narrowed(keys, doubt, catalog, named):
                 touched[doubt.within, doubt.line, doubt.reason, doubt.is_limit].add(keys)

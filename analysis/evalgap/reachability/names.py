@@ -225,18 +225,25 @@ class Reachability:
     def _is_leaf_test(self, path: str) -> bool:
         return not self._importers.get(path) and self._codebase.file(path).is_test
 
-    def is_called(self, definition: Definition, tool_name: str) -> bool:
-        """Whether code that leads somewhere runs a tool unasked: by its function, its class or its name."""
+    def _callers_of(self, name: str) -> list[SourceFile]:
+        """The files that lead somewhere and seem to call a name. After a quote, those that look it up."""
         if self._called is None:
             self._called = defaultdict(list)
             for file in map(self._codebase.file, self._found):
                 for each in (*file.seemingly_called, *(f"'{name}" for name in _LOOKED_UP.findall(file.text))):
                     self._called[each].append(file)
+        return self._called.get(name, [])
+
+    def is_called_elsewhere(self, definition: Definition) -> bool:
+        return any(file.path != definition.key.path for file in self._callers_of(definition.node.name))
+
+    def is_called(self, definition: Definition, tool_name: str) -> bool:
+        """Whether code that leads somewhere runs a tool unasked: by its function, its class or its name."""
         if not definition.is_entry_method:
             name = definition.node.name
             name = definition.top_name if name.startswith("_") or name in ("run", "forward") else name
-            return any(name in file.called for file in self._called.get(name, ()))
-        builders = self._called.get(definition.top_name, ())
-        return f"'{tool_name}" in self._called or any(
+            return any(name in file.called for file in self._callers_of(name))
+        builders = self._callers_of(definition.top_name)
+        return bool(self._callers_of(f"'{tool_name}")) or any(
             definition.top_name in each.built_for_use for each in builders
         )

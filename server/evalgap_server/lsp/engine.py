@@ -5,6 +5,7 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from itertools import chain
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from evalgap.cache import Cache
 from evalgap.files import Disk, Unreadable
@@ -16,6 +17,10 @@ from evalgap.workspace import Workspace
 from evalgap_server.lsp.documents import is_saved
 from evalgap_server.lsp.half_typed import breaks
 from evalgap_server.lsp.snapshot import Snapshot
+
+if TYPE_CHECKING:
+    from evalgap.changes.profiles import Profiles
+    from evalgap.changes.uses import Use
 
 
 @dataclass(slots=True)
@@ -40,6 +45,7 @@ class Engine:
         self._unseen: dict[str, str | None] = {}
         self._opened: Workspace | None = None
         self._last: tuple[Snapshot, object] | None = None
+        self._profiles: tuple[Analysis, Profiles] | None = None
 
     def update(
         self,
@@ -113,6 +119,20 @@ class Engine:
                 workspace, analysis, finding, real_inputs(self._usage, analysis, workspace.catalog, finding)
             )
         ]
+
+    def uses_at(self, path: str, text: str, line: int, column: int) -> list["Use"]:
+        """What gives a model the text at a place. Prompts are traced only once one is asked about."""
+        from evalgap.changes.profiles import read_profiles
+        from evalgap.changes.uses import is_prose_at, uses_at
+
+        workspace = self._workspace()
+        analysis = workspace.analyse()
+        is_current = path in workspace.codebase and self._text(path) == text.removeprefix("\ufeff")
+        if not (is_current and is_prose_at(workspace.codebase.file(path), line)):
+            return []
+        if self._profiles is None or self._profiles[0] is not analysis:
+            self._profiles = analysis, read_profiles(workspace)
+        return uses_at(analysis, self._profiles[1], path, line, column)
 
     def _workspace(self) -> Workspace:
         if self._opened is None:

@@ -17,7 +17,7 @@ from evalgap_server.lsp import commands
 from evalgap_server.lsp.actions import actions
 from evalgap_server.lsp.documents import Document, is_saved
 from evalgap_server.lsp.editor import Editor
-from evalgap_server.lsp.hover import hover
+from evalgap_server.lsp.hover import hover, prompt_hover
 from evalgap_server.lsp.lenses import lenses
 from evalgap_server.lsp.outline import OUTLINE, Node, outline
 from evalgap_server.lsp.positions import apply_change
@@ -155,9 +155,11 @@ def _closed(ls: Server, params: types.DidCloseTextDocumentParams) -> None:
         ls.session.disk_changed(real)
 
 
-def _hover(ls: Server, params: types.HoverParams) -> types.Hover | None:
-    found = ls.view_of(params.text_document.uri)
-    return hover(*found, params.position, ls.session.editor) if found else None
+async def _hover(ls: Server, params: types.HoverParams) -> types.Hover | None:
+    if (found := ls.view_of(params.text_document.uri)) is None:
+        return None
+    verdict = hover(*found, params.position, ls.session.editor)
+    return verdict or await prompt_hover(ls.session, *found, params.position)
 
 
 def _lenses(ls: Server, params: types.CodeLensParams) -> list[types.CodeLens]:

@@ -1,17 +1,24 @@
-"""Explains the verdict on the behaviour under the cursor."""
+"""Explains the verdict on the behaviour under the cursor, or names the evals that bear on a prompt."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
 from lsprotocol import types
 
 from evalgap.model import Assessment, Behavior, Span, Status
 from evalgap.review import Reviewed
+from evalgap.syntax import split_lines
 from evalgap.usage import how_often
 from evalgap_server.lsp.editor import Editor
+from evalgap_server.lsp.session import Session
+from evalgap_server.lsp.uris import join
 from evalgap_server.lsp.verdicts import LABELS, severity_of, tally
 from evalgap_server.lsp.view import View
+
+if TYPE_CHECKING:
+    from evalgap.changes.uses import Use
 
 MOST_LISTED = 8
 
@@ -36,9 +43,29 @@ def hover(view: View, path: str, position: types.Position, editor: Editor) -> ty
     markdown = editor.reads_markdown
     writer = _Writer(view, markdown, view.shown(path) if editor.hovers_diagnostics else ())
     found.sort(key=lambda each: view.snapshot.rank_on(each[0]))
-    text = "\n\n---\n\n".join("\n\n".join(writer.explain(behavior)) for behavior, _ in found[:MOST_LISTED])
+    parts = ("\n\n".join(writer.explain(behavior)) for behavior, _ in found[:MOST_LISTED])
+    return types.Hover(_content(parts, markdown), found[0][1])
+
+
+async def prompt_hover(
+    session: Session, view: View, path: str, position: types.Position
+) -> types.Hover | None:
+    """Not while a scan is under way, which the editor would have to wait for."""
+    project, document = session.projects[view.root], view.documents.open.get(join(view.root, path))
+    if not (document and session.is_settled) or project.fault:
+        return None
+    start = view.codec.position_from_client_units(split_lines(document.text), position)
+    uses = await session.on_worker(
+        project.engine.uses_at, path, document.text, start.line + 1, start.character
+    )
+    markdown = session.editor.reads_markdown
+    parts = ("\n\n".join(_Writer(view, markdown, ()).use(each)) for each in uses[:MOST_LISTED])
+    return types.Hover(_content(parts, markdown)) if uses else None
+
+
+def _content(parts: Iterable[str], markdown: bool) -> types.MarkupContent:
     kind = types.MarkupKind.Markdown if markdown else types.MarkupKind.PlainText
-    return types.Hover(types.MarkupContent(kind, text), found[0][1])
+    return types.MarkupContent(kind, "\n\n---\n\n".join(parts))
 
 
 @dataclass(frozen=True, slots=True)
@@ -62,15 +89,27 @@ class _Writer:
             yield f"{self._bold(f'evalgap: {verdict}')} · {self._text(name)}"
         if reviewed not in self.above:
             yield from self._reasons(assessment)
+            yield from filter(None, [how_often(snapshot.analysis, [behavior.id])])
         elif reviewed and (closest := dict.fromkeys(each.eval for each in reviewed.finding.closest)):
             yield f"Closest: {', '.join(self._link(each.name, each.span) for each in closest)}"
-            yield from filter(None, [how_often(snapshot.analysis, [behavior.id])])
         if outcomes := snapshot.outcomes.get(behavior.id):
             statuses = (snapshot.analysis.assessments[each.id].status for each in outcomes)
             marks = (_MARKS.get(status, "✗") for status in statuses)
             yield _list(
                 [f"{mark} {self._text(each.description)}" for mark, each in zip(marks, outcomes, strict=True)]
             )
+
+    def use(self, use: "Use") -> Iterator[str]:
+        yield f"{self._bold(f'evalgap: {use.aspect.label}')} · {self._text(use.owner)}"
+        expecting = use.expecting or ()
+        if use.expecting is not None and not expecting:
+            yield "No agent-level eval is seen to expect a call of it."
+        elif not (expecting or use.running):
+            yield "No agent-level eval is seen to run it."
+        notes = dict.fromkeys(expecting, "expects a call of it")
+        notes |= {each: "runs its agent" for each in use.running if each not in notes}
+        if notes:
+            yield _list([f"{self._link(each.name, each.span)} {note}" for each, note in notes.items()])
 
     def _gap(self, reviewed: Reviewed, verdict: str) -> Iterator[str]:
         finding, decision = reviewed

@@ -127,6 +127,10 @@ class Session:
         owner = self.locate(real)
         return bool(owner and owner[0].root == view.root) and self.documents.is_in_view(real)
 
+    @property
+    def is_settled(self) -> bool:
+        return self._idle.is_set()
+
     async def settled(self) -> None:
         """Waits until the results take in all that the editor has said."""
         while not self._idle.is_set():

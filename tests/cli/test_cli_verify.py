@@ -213,6 +213,13 @@ def test_only_evals_that_passed_show_absence(shop):
     assert proofs(shop) == {"test_refund": {"failing"}, "test_zero": {"reached"}, "test_lookup": {"reached"}}
 
 
+def test_a_reading_that_stands_says_that_its_eval_failed(shop):
+    test = "import os, shop\ndef test_it():\n    assert os.environ['NO_SUCH_KEY']\n"
+    shop.write({"tests/test_shop.py": test + "    assert shop.cancel('a') == 'cancelled a'\n"})
+    shop.ok("verify", "--observe-only", *PYTEST)
+    assert "checks what it does, but failed under `evalgap verify`" in behaviors(shop)[CANCEL]["reason"]
+
+
 def test_an_eval_that_runs_code_unseen_shows_no_absence(shop):
     tests = """\
         import subprocess, sys

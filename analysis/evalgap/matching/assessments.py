@@ -8,7 +8,7 @@ from typing import Final
 
 from evalgap.behaviors.catalog import Declared
 from evalgap.behaviors.units import Branch, UnitEntry
-from evalgap.evals.observation import Observation, Proof, Result
+from evalgap.evals.observation import LOADING, Observation, Proof, Result
 from evalgap.evals.trace import OutcomeHit, Run, UnitCall
 from evalgap.interpreter.visits import Check
 from evalgap.matching import evidence as gathered
@@ -59,28 +59,38 @@ def _proof(seen: Observation | None, record: UnitCall | OutcomeHit) -> Proof | N
     return seen.proof_of(record.function, *place) if seen else None
 
 
+def _unless_passed(seen: Observation | None) -> str:
+    if seen is None or seen.result is Result.PASSED or seen.name == LOADING:
+        return ""
+    return (
+        f", but {'failed' if seen.result is Result.FAILED else 'did not run in full'} under `evalgap verify`"
+    )
+
+
 def _checking(source: Eval, record: UnitCall | OutcomeHit, known: gathered.EvidenceIndex) -> Evidence:
-    reaches, reach, checks = _VERBS[type(record)]
-    note = f"{reaches} it and {checks}"
-    if proof := _proof(known.observed.get(source), record):
+    (reaches, reach, checks), seen = _VERBS[type(record)], known.observed.get(source)
+    note = f"{reaches} it and {checks}{_unless_passed(seen)}"
+    if proof := _proof(seen, record):
         checks = "checks its effects, though not its result" if proof is Proof.UNNOTICED else checks
-        note = _PROVED if proof is Proof.NOTICED else f"was observed to {reach} it, and {checks}"
-    return Evidence(source, _level(record.by_agent), True, note, observed=bool(proof))
+        note = f"was observed to {reach} it, and {checks}{_unless_passed(seen)}"
+    return Evidence(
+        source,
+        _level(record.by_agent),
+        True,
+        _PROVED if proof is Proof.NOTICED else note,
+        observed=bool(proof),
+    )
 
 
 def _reaching(
     source: Eval, record: UnitCall | OutcomeHit, known: gathered.EvidenceIndex, lack: str
 ) -> Evidence:
     (reaches, reach, _), seen = _VERBS[type(record)], known.observed.get(source)
-    note = f"{reaches if record.certain else f'may {reach}'} it, and {lack}"
+    note = f"{reaches if record.certain else f'may {reach}'} it, and {lack}{_unless_passed(seen)}"
     if (proof := _proof(seen, record)) is Proof.UNNOTICED:
         note = f"{reaches} it, and is proved not to check its result: it still passes when that is altered"
     elif proof:
         note = f"was observed to {reach} it, and {proof.obstacle or lack}"
-    elif seen and seen.result is not Result.PASSED:
-        note += (
-            f". It {'failed' if seen.result is Result.FAILED else 'was skipped'} in the last `evalgap verify`"
-        )
     return Evidence(source, _level(record.by_agent), False, note, observed=bool(proof))
 
 

@@ -38,7 +38,8 @@ def with_observations(evals: Evals, observations: Sequence[Observation], codebas
 
 
 def _eval_of(seen: Observation, codebase: Codebase) -> Eval:
-    function = codebase.definition(FunctionKey(seen.path, seen.name))
+    """Finding its place parses its file, which is not worth it for one that reaches nothing."""
+    function = codebase.definition(FunctionKey(seen.path, seen.name)) if seen.calls or seen.handoffs else None
     span = replace(function.file.span(function.node), end_column=0) if function else Span(seen.path, 1, 1)
     return Eval(seen.name, seen.format, span)
 

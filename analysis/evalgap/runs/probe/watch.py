@@ -6,12 +6,10 @@ starts append to one log, whose order tells which eval an event belongs to. PYTE
 
 from __future__ import annotations
 
-import ast
 import builtins
 import marshal
 import os
 import re
-import subprocess
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import suppress
@@ -20,19 +18,22 @@ from importlib.machinery import SourceFileLoader
 # Bound here, as a test may patch the modules that they come from.
 from io import FileIO
 from json import dumps, loads
-from os import getpid
-from os.path import abspath, basename, dirname, realpath
+from os import fsdecode, getcwd, getpid
+from os.path import abspath, basename, dirname, join, normpath, realpath
 from time import monotonic
 from types import CodeType
-from typing import Any, TypeVar
 from zlib import crc32
 
-T = TypeVar("T")
+TYPE_CHECKING = False  # Each process that a test starts would pay for importing `typing`.
+if TYPE_CHECKING:
+    from typing import Any, TypeVar
+
+    T = TypeVar("T")
+
 FOLDER = dirname(dirname(abspath(__file__)))
 """Holds the plan and the logs, and is on `PYTHONPATH`."""
 LOG_VARIABLE = "EVALGAP_PROBE_LOG"
-_NAME = "__evalgap__"
-_BLOCKS = ("body", "orelse", "finalbody", "handlers", "cases")
+NAME = "__evalgap__"
 _SHEDS_PROBE = re.compile(
     r"python\S*(\s+-\w+)*\s+-[a-zA-Z]*[IES]|\benv\s+-i|\b(docker|podman|ssh|sudo|[tn]ox)\s"
 )
@@ -66,11 +67,12 @@ class Probe:
         self._probed: dict[int, CodeType] = {}
         self._with_units = {each["checksum"] for each in self.files.values() if each["has_units"]}
         self._libraries: dict[str, CodeType] = {}
+        self._adapters: dict[str, Callable[[dict[str, Any]], None]] = {}
+        """What to do to a library's module once it has loaded."""
         self._copies = {(basename(path), each["checksum"]): path for path, each in self.files.items()}
         self._handlers: dict[str, Callable[..., None]] = {
             "exec": self._on_exec,
             "compile": self._on_compile,
-            "cpython.run_file": self._on_script,
             "open": self._on_open,
             "os.rename": lambda _, target, *__: self._on_open(target, None, _WRITES),
             "sqlite3.connect": self._on_database,
@@ -81,19 +83,25 @@ class Probe:
         }
 
     def install(self) -> None:
-        setattr(builtins, _NAME, self)
+        setattr(builtins, NAME, self)
         plain_code, handlers = SourceFileLoader.get_code, self._handlers
 
         def get_code(loader: SourceFileLoader, name: str) -> CodeType | None:
-            if name in self.plan["handoff_signs"] and (code := plain_code(loader, name)):
+            if name in self._adapters and (code := plain_code(loader, name)):
                 self._libraries[name] = code
-                return compile(f"{_NAME}.loads_library(globals())", loader.path, "exec")
+                return compile(f"{NAME}.loads_library(globals())", loader.path, "exec")
             is_plain = type(loader).source_to_code is SourceFileLoader.source_to_code
             return (is_plain and self._code_of(loader.path)) or plain_code(loader, name)
 
         def audit(event: str, arguments: tuple[Any, ...]) -> None:
             if event in handlers:
-                handlers[event](*arguments)
+                try:
+                    handlers[event](*arguments)
+                except Exception:
+                    # A test may have patched anything, and must not fail for it.
+                    self.log_once("unseen", True)
+            elif event == "cpython.run_file":
+                self._on_script(*arguments)
 
         SourceFileLoader.get_code = get_code  # type: ignore[method-assign,assignment]
         audit.__cantrace__ = True  # type: ignore[attr-defined]
@@ -108,8 +116,10 @@ class Probe:
         self.launch = [sys.executable, *sys.orig_argv[1:]], os.getcwd(), dict(os.environ)
         is_command = basename(sys.orig_argv[-1]) == self.plan["last_word"]
         self.log("started", self.launch if is_command else None)
-        self._follow_processes()
-        self._follow_servers()
+        self._adapters = {"subprocess": self._follow_processes, "socket": self._follow_servers}
+        for name in self._adapters.keys() & sys.modules.keys():
+            self._adapters[name](vars(sys.modules[name]))
+        self._adapters.update(dict.fromkeys(self.plan["handoff_signs"], self._follow_handoffs))
 
     def log(self, *event: object) -> None:
         # A process that outlives the run finds the folder gone.
@@ -147,28 +157,8 @@ class Probe:
         return error
 
     def loads_library(self, module: dict[str, Any]) -> None:
-        """A declared handoff runs none of the project's code, so a method of its framework has to tell."""
-        from functools import reduce, wraps
-        from inspect import iscoroutinefunction, signature
-
         exec(self._libraries[module["__name__"]], module)
-        (owner, name), *ways = (each.split(".") for each in self.plan["handoff_signs"][module["__name__"]])
-        if not (plain := getattr(module.get(owner), name, None)) or owner not in module:
-            return
-
-        def watched(*given: Any, **named: Any) -> Any:
-            with suppress(TypeError, KeyError, AttributeError):
-                arguments = signature(plain).bind(*given, **named).arguments
-                if (pair := [reduce(getattr, rest, arguments[first]) for first, *rest in ways]) in self.plan[
-                    "handoffs"
-                ]:
-                    self.log("handoffs", *pair)
-            return plain(*given, **named)
-
-        async def awaited(*given: Any, **named: Any) -> Any:
-            return await watched(*given, **named)
-
-        setattr(module[owner], name, wraps(plain)(awaited if iscoroutinefunction(plain) else watched))
+        self._adapters[module["__name__"]](module)
 
     def label_of(self, place: str, value: object) -> str | None:
         """Only a label that the plan names, so that no result is ever logged."""
@@ -210,12 +200,12 @@ class Probe:
         try:
             code: CodeType = marshal.loads(read(kept))
         except (OSError, EOFError, ValueError):
+            from .instrument import compiled
+
             try:
-                tree = ast.parse(source, filename)
+                code = compiled(source, filename, path, self.plan["sites"], self.marks_blocks)
             except SyntaxError:
                 return None
-            _Instrumenter(path, self.plan["sites"], self.marks_blocks).module(tree, b"lambda" in source)
-            code = compile(tree, filename, "exec", dont_inherit=True)
             with suppress(OSError), FileIO(kept, "x") as file:
                 file.write(marshal.dumps(code))
         self._probed[id(code)] = code
@@ -256,7 +246,7 @@ class Probe:
 
     def _below_root(self, file: Any) -> str | None:
         with suppress(TypeError, ValueError, OSError):
-            if (full := abspath(os.fsdecode(file)) + os.sep).startswith(self.root):
+            if (full := normpath(join(getcwd(), fsdecode(file))) + os.sep).startswith(self.root):
                 return full[len(self.root) : -1].replace(os.sep, "/") or "."
         return None
 
@@ -269,20 +259,42 @@ class Probe:
         if isinstance(address, tuple) and is_loopback(address[0]):
             self.log_once("connected", address[1])
 
-    def _follow_servers(self) -> None:
-        import socket
+    # Libraries.
 
+    def _follow_handoffs(self, module: dict[str, Any]) -> None:
+        """A declared handoff runs none of the project's code, so a method of its framework has to tell."""
+        from functools import reduce, wraps
+        from inspect import iscoroutinefunction, signature
+
+        (owner, name), *ways = (each.split(".") for each in self.plan["handoff_signs"][module["__name__"]])
+        if not (plain := getattr(module.get(owner), name, None)) or owner not in module:
+            return
+
+        def watched(*given: Any, **named: Any) -> Any:
+            with suppress(TypeError, KeyError, AttributeError):
+                arguments = signature(plain).bind(*given, **named).arguments
+                if (pair := [reduce(getattr, rest, arguments[first]) for first, *rest in ways]) in self.plan[
+                    "handoffs"
+                ]:
+                    self.log("handoffs", *pair)
+            return plain(*given, **named)
+
+        async def awaited(*given: Any, **named: Any) -> Any:
+            return await watched(*given, **named)
+
+        setattr(module[owner], name, wraps(plain)(awaited if iscoroutinefunction(plain) else watched))
+
+    def _follow_servers(self, module: dict[str, Any]) -> None:
         def listen(server: Any, *backlog: int) -> None:
             plain(server, *backlog)
             if isinstance(address := server.getsockname(), tuple):
                 self.log("listened", address[1])
 
-        plain = socket.socket.listen
-        socket.socket.listen = listen  # type: ignore[method-assign]
+        plain, module["socket"].listen = module["socket"].listen, listen
 
-    def _follow_processes(self) -> None:
+    def _follow_processes(self, module: dict[str, Any]) -> None:
         """A process that is given an environment of its own is probed too."""
-        plain = subprocess.Popen._execute_child  # type: ignore[attr-defined]
+        plain = module["Popen"]._execute_child
 
         def execute(process: Any, command: Any, *rest: Any) -> None:
             self._on_command(command)
@@ -296,7 +308,7 @@ class Probe:
                 environment["PYTEST_PLUGINS"] = others
             plain(process, command, *rest[:5], environment | {LOG_VARIABLE: self.log_path}, *rest[6:])
 
-        subprocess.Popen._execute_child = execute  # type: ignore[attr-defined]
+        module["Popen"]._execute_child = execute
 
 
 _WALKERS = ("glob", "pathlib", "local.py", "abc.py", "os.py", "frozen os", "shutil", "init__.py")
@@ -319,67 +331,6 @@ def _labels_in(value: Any) -> Iterator[str]:
                 # Not `getattr`, which a mock answers without end.
                 field = object.__getattribute__(value, name)
                 yield from _labels_in(bool(field) if name == "tripwire_triggered" else field)
-
-
-class _Instrumenter:
-    def __init__(self, path: str, sites: dict[str, object], marks_blocks: bool) -> None:
-        self._path, self._sites, self._marks_blocks = path, sites, marks_blocks
-
-    def module(self, tree: ast.Module, has_lambdas: bool) -> None:
-        nodes = ast.walk(tree) if has_lambdas else ()
-        for node in [each for each in nodes if isinstance(each, ast.Lambda)]:
-            if self._place(node.body) in self._sites:
-                entered = ast.BoolOp(ast.Or(), [self._call("enters", node), node.body])
-                node.body = self._call("gives", node.body, ast.copy_location(entered, node.body))
-        self._visit(tree, None)
-
-    def _place(self, node: Any) -> str:
-        return f"{self._path}:{node.lineno}:{node.col_offset}"
-
-    def _call(self, method: str, about: Any, *values: ast.expr, at: Any = None) -> ast.expr:
-        at = at or about
-        where = {"lineno": at.lineno, "end_lineno": at.lineno, "col_offset": 0, "end_col_offset": 0}
-        function = ast.Attribute(ast.Name(_NAME, ast.Load(), **where), method, ast.Load(), **where)
-        return ast.Call(function, [ast.Constant(self._place(about), **where), *values], [], **where)
-
-    def _statement(self, method: str, about: Any, *values: ast.expr, at: Any = None) -> ast.stmt:
-        call = self._call(method, about, *values, at=at)
-        return ast.copy_location(ast.Expr(call), call)
-
-    def _visit(self, node: Any, function: Any) -> None:
-        is_function = isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef)
-        function = node if is_function else None if isinstance(node, ast.ClassDef) else function
-        for name in _BLOCKS:
-            block = getattr(node, name, ())
-            for each in block:
-                if hasattr(each, "body") or hasattr(each, "cases"):
-                    self._visit(each, function)
-            if function and block and isinstance(block[0], ast.stmt):
-                setattr(node, name, list(self._probed(block, function, starts_block=not is_function)))
-        if is_function:
-            first = int(ast.get_docstring(node, clean=False) is not None)
-            node.body.insert(
-                first, self._statement("enters", node, at=node.body[min(first, len(node.body) - 1)])
-            )
-
-    def _probed(self, block: list[Any], function: Any, starts_block: bool) -> Iterator[ast.stmt]:
-        for each in block:
-            if self._marks_blocks and starts_block:
-                yield self._statement(
-                    "steps", function, ast.copy_location(ast.Constant(each.lineno), each), at=each
-                )
-            starts_block = hasattr(each, "body") or hasattr(each, "cases")
-            if self._place(each) in self._sites:
-                giver = each if isinstance(each, ast.Return) else getattr(each, "value", None)
-                if isinstance(giver, ast.Return | ast.Yield) and giver.value:
-                    giver.value = self._call("gives", each, giver.value)
-                elif isinstance(each, ast.Raise) and each.exc:
-                    each.exc = self._call("raises", each, each.exc)
-                elif isinstance(each, ast.Raise):
-                    yield self._statement("raises", each, ast.copy_location(ast.Constant(None), each))
-                else:
-                    yield self._statement("passes", each)
-            yield each
 
 
 # The pytest plugin.
@@ -473,7 +424,7 @@ def _unwrapped(function: Any) -> Any:
 
 
 def pytest_configure(config: Any) -> None:
-    probe = getattr(builtins, _NAME, None)
+    probe = getattr(builtins, NAME, None)
     # A pytest that a test starts is part of that test.
     if probe and "PYTEST_CURRENT_TEST" not in os.environ:
         is_worker, earlier = hasattr(config, "workerinput"), probe.log_path

@@ -497,3 +497,39 @@ def test_a_refusal_may_hold_a_lambda(project):
             return {}
     """
     assert compared(project({"app.py": app})) == ([], [])
+
+
+@pytest.mark.parametrize(("route", "is_certain"), [('"send"', True), ('state["next"]', False)])
+def test_a_step_is_cut_off_for_certain_only_if_every_route_is_known(project, route, is_certain):
+    graph = """
+        from langgraph.graph import START, StateGraph
+        def step(state): return {}
+        def review(state): return {"is_fine": True}
+        def route(state):
+            return "review"
+        letters = StateGraph(dict)
+        letters.add_node("compose", step)
+        letters.add_node("review", review)
+        letters.add_node("send", lambda state: {})
+        letters.add_edge(START, "compose")
+        letters.add_conditional_edges("compose", route)
+        letters.add_edge("review", "send")
+    """
+    repo = project({"graph.py": graph})
+    edit(repo, "graph.py", ('return "review"', f"return {route}"))
+    (gap,) = (each for each in compared(repo)[1] if each["code"] == "unevaluated-change")
+    assert (gap["subject"], gap["doubt"] is None) == ("review", is_certain)
+
+
+def test_a_prompt_may_name_a_tool_that_went_to_another_agent(project):
+    repo = project({"app.py": CLERK})
+    edit(
+        repo, "app.py", ("[find_order]", "[], handoffs=[helper]"), ('"Help."', '"Help.", tools=[find_order]')
+    )
+    changes, news = compared(repo)
+    assert [(each["agent"], each["summary"]) for each in changes] == [
+        ("helper", "gained tool `find_order`"),
+        ("clerk", "lost tool `find_order`"),
+        ("clerk", "gained handoff to `helper`"),
+    ]
+    assert [bool(each["doubt"]) for each in news if each["code"] == "stale-expectation"] == [True]

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import ast
 import re
 from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass, replace
@@ -18,13 +19,17 @@ from evalgap.changes.profiles.holes import essence, has_holes, is_worded, shown,
 from evalgap.changes.profiles.prose import LEFT_OUT
 from evalgap.changes.text_diff import code_diff, text_diff
 from evalgap.index.codebase import Codebase
-from evalgap.model import Agent, Analysis, Behavior, BehaviorType, Span, UnitKind
+from evalgap.index.source import FunctionKey
+from evalgap.model import Agent, Analysis, Behavior, BehaviorType, Span, Unit, UnitKind
 from evalgap.model.aspect import Aspect
 
 Verb = Literal["added", "removed", "changed", "renamed", "cut off"]
 LOOSE_PROMPT: Final = "prompt"
 """The kind of a text that is named like one, and was not traced to any model."""
 _NOTHING: Final = Trait("")
+_OPEN_ROUTER: Final = re.compile(r"\breturn (?![\"']|END\b)|\belse (?![\"']|END\b)")
+_OPEN_NODE: Final = re.compile(r"\bgoto ?= ?(?![\"']|END\b)|\bSend\(\s*[^\"'\s]")
+"""Code that picks the next step by something other than its name."""
 _ENDS: Final = {"__start__": "START", "__end__": "END"}
 
 
@@ -51,7 +56,6 @@ class AgentChange:
     """False if it lies only in what is known at run time."""
     essence: str = ""
     """A digest of both sides, which neither layout nor place alters."""
-
     home: str = ""
     """The agent's file, if another agent has its name."""
 
@@ -78,7 +82,7 @@ class AgentChange:
 
 def agent_changes(pairing: Pairing, now: Profiles, codebase: Codebase) -> list[AgentChange]:
     """By agent, and then by aspect."""
-    changes = _Differ(pairing, pairing.baseline.profiles, now).changes(codebase)
+    changes = _Differ(pairing, pairing.baseline.profiles, now, codebase).changes()
     found = [each for each in changes if each.span.path not in pairing.unread_changes]
     agents = list(dict.fromkeys((each.agent, each.agent_id) for each in found))
     order = {aspect: number for number, aspect in enumerate(Aspect)}
@@ -90,33 +94,28 @@ class _Differ:
     pairing: Pairing
     then: Profiles
     now: Profiles
+    codebase: Codebase
 
     @cached_property
     def _renamed(self) -> Mapping[str, str]:
         return self.pairing.new_names_of(self.pairing.present_ids)
 
-    def changes(self, codebase: Codebase) -> Iterator[AgentChange]:
+    def changes(self) -> Iterator[AgentChange]:
         pairing = self.pairing
         earlier = {new.id: old for old, new in pairing.agents}
         for agent in pairing.after.agents:
             yield from self._of_agent(earlier.get(agent.id), agent)
         for agent in pairing.before.agents:
             if agent.id not in pairing.present_ids:
-                yield AgentChange(
-                    agent.name,
-                    Aspect.AGENT,
-                    "removed",
-                    agent.span,
-                    kind=agent.kind,
-                    home=_home(agent, pairing.before),
-                )
+                gone = AgentChange(agent.name, Aspect.AGENT, "removed", agent.span, kind=agent.kind)
+                yield replace(gone, home=_home(agent, pairing.before))
         was, now = (_loose(*each) for each in ((pairing.before, self.then), (pairing.after, self.now)))
         # One that came into an agent's hands, or left them, is told as that agent's change.
         was = [each for each in was if each.id not in pairing.present_ids]
         was += filter(None, (pairing.earlier(each.id) for each in now))
         yield from self._of_units(AgentChange("", Aspect.AGENT, "changed", Span("", 1, 1)), was, now)
         yield from self._of_callers()
-        for name, old, new in edited_prompts(pairing, self.now, codebase):
+        for name, old, new in edited_prompts(pairing, self.now, self.codebase):
             base = AgentChange("", Aspect.INSTRUCTIONS, "changed", new.places[0], name, LOOSE_PROMPT)
             yield self._edit(base, old, new)
 
@@ -134,18 +133,33 @@ class _Differ:
             yield from self._of_tasks(base, self.then.tasks.get(old.id, {}), self.now.tasks.get(new.id, {}))
         yield from self._of_units(base, _units(before, self.then, old), _units(after, self.now, new))
         had, has = _links(before, self.then, old, self._renamed), _links(after, self.now, new, {})
-        for verb, links, others in (("added", has, had), ("removed", had, has)):
-            for (aspect, name), place in links.items():
-                if (aspect, name) not in others and (old or aspect is not Aspect.EDGE):
-                    place = place if verb == "added" else new.span
-                    yield replace(base, aspect=aspect, verb=verb, name=name, kind=aspect.label, span=place)  # type: ignore[arg-type]
-        entered = {self._renamed.get(each.target, each.target) for each in old.edges} if old else set()
-        for name in sorted(
-            entered.intersection(each.source for each in new.edges) - {each.target for each in new.edges}
-        ):
-            if new.kind == "graph":
-                place = next((has[key] for key in has if key not in had), new.span)
-                yield replace(base, aspect=Aspect.STEP, verb="cut off", name=name, kind="step", span=place)
+        gained = {link: place for link, place in has.items() if link not in had}
+        for (aspect, name), place in gained.items():
+            if old or aspect is not Aspect.EDGE:
+                yield replace(base, aspect=aspect, verb="added", name=name, kind=aspect.label, span=place)
+        for aspect, name in (each for each in had if each not in has):
+            yield replace(base, aspect=aspect, verb="removed", name=name, kind=aspect.label)
+        if old and new.kind == "graph":
+            yield from self._cut_off(replace(base, span=next(iter(gained.values()), new.span)), old, new)
+
+    def _cut_off(self, base: AgentChange, old: Agent, new: Agent) -> Iterator[AgentChange]:
+        """The steps that are still there, and to which no edge leads any more."""
+        after = self.pairing.after
+        units = [after.units[each.id] for each in _units(after, self.now, new) if each.unit_id]
+        steps = {each.source for each in new.edges} | {
+            each.subject for each in units if each.kind is UnitKind.NODE
+        }
+        entered = {self._renamed.get(each.target, each.target) for each in old.edges}
+        for name in sorted((entered & steps) - {each.target for each in new.edges}):
+            is_certain = not (self.pairing.unknowns(new) or any(map(self._may_route_anywhere, units)))
+            yield replace(
+                base, aspect=Aspect.STEP, verb="cut off", name=name, kind="step", is_certain=is_certain
+            )
+
+    def _may_route_anywhere(self, unit: Unit) -> bool:
+        definition = self.codebase.definition(FunctionKey(unit.span.path, unit.symbol))
+        pattern = _OPEN_ROUTER if unit.kind is UnitKind.ROUTER else _OPEN_NODE
+        return definition is None or bool(pattern.search(ast.unparse(definition.node)))
 
     def _of_tasks(
         self, base: AgentChange, had: Mapping[str, Profile], has: Mapping[str, Profile]

@@ -37,7 +37,7 @@ def removed_guardrails(pairing: Pairing, codebase: Codebase) -> Iterator[Loss]:
                 is_lost = not (went_with_its_tool or _is_kept(guard, new, pairing))
             if is_lost and not _is_a_default(guard, new, pairing, codebase):
                 loss = _removal(guard, pairing.after.behaviors[new.id], new.id)
-                yield doubted(loss, run_time_doubt(pairing, old, new))
+                yield doubted(loss, run_time_doubt(pairing.new_unknowns(old, new)))
     yield from _from_tools_of_no_agent(pairing)
 
 

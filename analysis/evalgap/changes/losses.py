@@ -1,6 +1,6 @@
 """Findings that only a baseline shows: what is worse than it was, and has no finding of its own."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -10,7 +10,6 @@ from evalgap.changes.pairing import Pairing
 from evalgap.changes.tools import ToolChange
 from evalgap.matching.findings import finding_for
 from evalgap.model import (
-    Agent,
     Assessment,
     Behavior,
     BehaviorType,
@@ -18,6 +17,7 @@ from evalgap.model import (
     Confidence,
     Doubt,
     Finding,
+    Problem,
     Severity,
     Span,
     Status,
@@ -53,9 +53,9 @@ def doubted(loss: Loss, doubt: Doubt | None) -> Loss:
     return loss._replace(finding=replace(loss.finding, message=message, doubt=doubt))
 
 
-def run_time_doubt(pairing: Pairing, old: Agent, new: Agent) -> Doubt | None:
-    """That what an agent seems to have lost may now come from code which could not be followed."""
-    if not (unknowns := pairing.new_unknowns(old, new)):
+def run_time_doubt(unknowns: Sequence[Problem]) -> Doubt | None:
+    """That what an agent seems to have lost may come from code which could not be followed."""
+    if not unknowns:
         return None
     first = unknowns[0]
     reason = f"It may still be there: at {first.path}:{first.line}, {first.message}."

@@ -49,10 +49,14 @@ class Pairing:
     def new_names_of(self, earlier_ids: Iterable[str]) -> dict[str, str]:
         return _new_names(self.before, self.after, self.present_ids, earlier_ids)
 
+    def unknowns(self, agent: Agent) -> list[Problem]:
+        """What an agent's file leaves to run time."""
+        return list(_unknowns(self.after, agent))
+
     def new_unknowns(self, old: Agent, new: Agent) -> list[Problem]:
         """What an agent's file now leaves to run time, and did not before."""
         known = {each.message for each in _unknowns(self.before, old)}
-        return [each for each in _unknowns(self.after, new) if each.message not in known]
+        return [each for each in self.unknowns(new) if each.message not in known]
 
     def text_before(self, path: str) -> str:
         return _text(self.baseline.revision, path)

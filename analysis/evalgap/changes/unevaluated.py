@@ -74,7 +74,7 @@ def _finding(group: Sequence[AgentChange], is_certain: bool) -> Loss:
     owner = f"{first.kind} `{first.name}`" if first.name else listed
     what = f"The {first.aspect.label} of {owner} {'changed' if first.is_certain else 'may have changed'}"
     if first.verb == "cut off":
-        what = f"No edge leads to {owner} any more"
+        what = f"No {'' if first.is_certain else 'known '}edge leads to {owner} any more"
     if first.kind == LOOSE_PROMPT:
         message, remedy = f"The prompt `{first.name}` changed.", "Run the evals of the agent that is given it"
     elif first.is_about_a_tool or not agents:
@@ -112,7 +112,7 @@ class _Doubts:
             reason = "Which model is given it, if any, could not be traced."
             return Doubt(reason, "To settle it, pass it to the model in a way that evalgap can follow.")
         if not change.is_certain:
-            return Doubt("What differs is known only at run time.", "To settle it, compare the two in a run.")
+            return Doubt("Part of it is known only at run time.", "To settle it, compare the two in a run.")
         agent = self._agents.get(change.agent_id)
         held = [change.behavior_id] if change.is_about_a_tool or not agent else agent.behavior_ids
         remedy = "To settle it, have the eval run the agent in a way that evalgap can follow."

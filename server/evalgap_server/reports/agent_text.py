@@ -86,7 +86,7 @@ def phrase(change: "AgentChange") -> str:
     if verb == "renamed" and not change.essence:
         return f"{f'{change.kind} {name} ' if change.name else ''}renamed from `{change.before}`"
     if verb == "cut off":
-        return f"no edge leads to {name} any more"
+        return f"no {'' if change.is_certain else 'known '}edge leads to {name} any more"
     if aspect == "agent":
         return f"{'new' if verb == 'added' else 'removed'} {change.kind}"
     if aspect == "code":
@@ -163,7 +163,8 @@ def no_entries(report: Report) -> str:
     assert report.baseline
     if not report.baseline.comparison.compares_agents:
         return "The agents were not compared, since a changed file could not be read."
-    return "No change was seen in any agent's instructions, model, tools or wiring."
+    within = f", within {report.narrowing}" if report.narrowing else ""
+    return f"No change was seen in any agent's instructions, model, tools or wiring{within}."
 
 
 def what_to_run(report: Report) -> list[str]:

@@ -74,6 +74,12 @@ def _is_hopeless(vm: Machine) -> bool:
     return vm.steps > STEP_LIMIT and not vm.visits
 
 
+def _names_a_unit(vm: Machine) -> bool:
+    """Whether a call on a value that was lost, perhaps to a skipped call, asks for a unit by name."""
+    names = {name for each in vm.doubts for name in each.names}
+    return bool(names) and any(key.symbol.rpartition(".")[2] in names for key in vm.focus.watched)
+
+
 def run_case(
     vm: Machine, start: Version, action: Callable[[], object], trace: Trace, origin: FunctionKey
 ) -> None:
@@ -102,7 +108,7 @@ def run_case(
         # A skipped call that leads to no unit may still hide the way that one takes.
         doubts = vm.doubts if vm.visits else doubts_that_matter(vm)
         is_worth_more = vm.abandoned and not _is_hopeless(vm)
-        if is_worth_more and (may_not_run or any(each.is_limit for each in doubts)):
+        if is_worth_more and (may_not_run or any(each.is_limit for each in doubts) or _names_a_unit(vm)):
             vm.thorough = True
             read()
         if vm.dead_ends and _is_hopeless(vm):

@@ -254,12 +254,8 @@ def _expecting_route(branch: Branch, entry: UnitEntry, known: gathered.EvidenceI
     label = branch.outcome.label
     if label is None or sum(each.outcome.label == label for each in entry.branches) > 1:
         return []
-    named = (
-        each
-        for name in dict.fromkeys([label, branch.behavior.action])
-        for each in known.expected_routes.get(name, ())
-    )
-    return [each for each in named if known.is_near(each.span.path, branch.behavior.span.path)]
+    names = dict.fromkeys([label, branch.behavior.action])
+    return [each for name in names for each in known.expected_routes.get((entry.definition.key, name), ())]
 
 
 def assess_declared(declared: Declared, known: gathered.EvidenceIndex) -> Assessment:

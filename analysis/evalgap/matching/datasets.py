@@ -203,7 +203,6 @@ class _Linker:
             edge for team in teams for each in team.members for edge in each.edges if edge.target == name
         }
         sources = cases.routed + (cases.expected if len(ways_in) == 1 else [])
-        self._known.expected_routes[name] += sources
         units = [each for team in teams for each in team.units] if teams else self._catalog.units.values()
         for entry in units if sources else ():
             picks = (
@@ -213,6 +212,7 @@ class _Linker:
             )
             if any(picks) and self._known.is_near(path, entry.unit.span.path):
                 self._known.by_function[entry.definition.key].expected_by += sources
+                self._known.expected_routes[entry.definition.key, name] += sources
 
     def _units_for(self, name: str, dataset: Dataset, teams: Collection[Team]) -> list[FunctionKey]:
         held = [entry.definition.key for team in teams for entry in team.units if name in entry.names]

@@ -62,7 +62,8 @@ class EvidenceIndex:
         """Names of tools, routes and agents that an eval requires."""
         self.agent_files: dict[Eval, list[frozenset[str]]] = {}
         """For each run in which an eval expects something, where its agents are built."""
-        self.expected_routes: dict[str, list[Eval]] = defaultdict(list)
+        self.expected_routes: dict[tuple[FunctionKey, str], list[Eval]] = defaultdict(list)
+        """By the router, and the label or the step."""
         self.passed: dict[tuple[str, str], list[tuple[Eval, Passed]]] = defaultdict(list)
         self._codebase = codebase
         self._traced = evals.traced

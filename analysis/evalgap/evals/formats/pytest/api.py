@@ -12,7 +12,7 @@ from typing import Final
 from evalgap.evals.formats.pytest.capture import capture_fixture
 from evalgap.index.source import WORD, Definition, FunctionKey, SourceFile, last_name
 from evalgap.interpreter import logic
-from evalgap.interpreter.execution import assertions, calls, containers, handlers, objects
+from evalgap.interpreter.execution import assertions, calls, containers, expressions, handlers, objects
 from evalgap.interpreter.execution.expectations import raises_anyway
 from evalgap.interpreter.idle import CHECKS, Asserted
 from evalgap.interpreter.library import Library
@@ -31,6 +31,7 @@ from evalgap.interpreter.values.entities import (
     Manager,
     Native,
     Partial,
+    Scope,
     is_a,
     unwrapped,
 )
@@ -88,10 +89,21 @@ def _fixture(vm: Machine, call: Call) -> Value:
 
 
 def new_mark(vm: Machine, name: str, call: Call | None = None) -> Instance:
+    node: ast.AST | None = vm.node
+    if name == "skip" and vm.scope and (guard := _guard_of_mark(vm.statement, vm.scope)):
+        name, node = "skipif", guard.test
+        call = Call([expressions.evaluate(vm, guard.test, vm.scope)], {})
     mark = vm.new_instance(MARK, name=name, given=call or Call([], {}))
-    if name == "skipif" and call and vm.scope and vm.node and is_opt_in(vm.scope.module.file, vm.node):
+    if name == "skipif" and call and vm.scope and node and is_opt_in(vm.scope.module.file, node):
         vm.heap.write(mark, OPT_IN, True)
     return mark
+
+
+def _guard_of_mark(statement: ast.stmt | None, scope: Scope) -> ast.If | None:
+    """The `if` under which a module marks all its tests."""
+    is_marking = scope is scope.module and isinstance(statement, ast.Assign | ast.AnnAssign | ast.Expr)
+    guard = _guard_of(statement, scope.module.file.parsed.tree) if is_marking else None
+    return guard if isinstance(guard, ast.If) else None
 
 
 def is_opt_in(file: SourceFile, node: ast.AST) -> bool:
@@ -109,7 +121,9 @@ def apply_mark(vm: Machine, call: Call) -> Value:
     if len(call.args) == 1 and not call.kwargs and type(target) in (Function, Class):
         vm.heap.write(target, MARKS, (*target.vars.get(MARKS, ()), call.this))
         return target
-    return new_mark(vm, call.this.vars["name"], call)
+    # A `skip` that has taken on a condition is only being given its reason.
+    has_condition = call.this.vars["name"] == "skipif" and call.this.vars["given"].args
+    return call.this if has_condition else new_mark(vm, call.this.vars["name"], call)
 
 
 @LIBRARY.function("pytest:skip", "pytest:xfail")

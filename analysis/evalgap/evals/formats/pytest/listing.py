@@ -33,7 +33,8 @@ def listed_tests(file: SourceFile) -> frozenset[str]:
             around.pop()
         depth, prefix = around[-1]
         if setting:
-            if prefix is not None and _IS_OFF.search(setting):
+            is_under_condition = depth < 0 and indent
+            if prefix is not None and not is_under_condition and _IS_OFF.search(setting):
                 found -= {each for each in found if each.startswith(prefix)}
                 around[-1] = (depth, None)
             continue

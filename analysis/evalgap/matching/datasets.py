@@ -204,15 +204,24 @@ class _Linker:
         }
         sources = cases.routed + (cases.expected if len(ways_in) == 1 else [])
         units = [each for team in teams for each in team.units] if teams else self._catalog.units.values()
-        for entry in units if sources else ():
-            picks = (
-                name in (each.outcome.label, each.behavior.action)
+        routers = {
+            entry.definition.key
+            for entry in (units if sources else ())
+            if any(
+                each.outcome.label and name in (each.outcome.label, each.behavior.action)
                 for each in entry.branches
-                if each.outcome.label
             )
-            if any(picks) and self._known.is_near(path, entry.unit.span.path):
-                self._known.by_function[entry.definition.key].expected_by += sources
-                self._known.expected_routes[entry.definition.key, name] += sources
+            if self._known.is_near(path, entry.unit.span.path)
+        }
+        is_clear = len(routers) < 2 or any(
+            routers <= {each.definition.key for each in team.units} for team in teams
+        )
+        if not is_clear:
+            # It is not known which of these graphs the case runs.
+            self._mention(routers, CasesForName(mentioned=sources))
+        for key in routers if is_clear else ():
+            self._known.by_function[key].expected_by += sources
+            self._known.expected_routes[key, name] += sources
 
     def _units_for(self, name: str, dataset: Dataset, teams: Collection[Team]) -> list[FunctionKey]:
         held = [entry.definition.key for team in teams for entry in team.units if name in entry.names]

@@ -66,6 +66,7 @@ HANDOFF = """
         ("def noted(context): context.context.ledger.write(1)", None),
         ("CLIENT = payments.Client()\n    def noted(context): CLIENT.charge()", "CLIENT"),
         ("def noted(context):\n        if False or context.debug:\n            open('log', 'w')", "open"),
+        ("def own(context): return context.ledger or {}\n    def noted(context): own(context).get(1)", None),
         ("async def noted(context): await payments.refund()", "payments"),
     ],
 )
@@ -91,6 +92,11 @@ def test_what_a_callback_calls_is_mocked(repository, code, mocked):
             "    def noted(context, pay=pay): pay(context.client or CLIENT)",
             "",
         ),
+        (
+            "CLIENT = payments.get_client()\n    def own(context): return context.client or CLIENT\n"
+            "    def noted(context, own=own): own(context).charge()",
+            "",
+        ),
         ("payments.charge(1)\n    def noted(context): pass", ""),
         ("from selenium import webdriver\n    webdriver.Chrome()\n    def noted(context): pass", ""),
         ("@payments.billed\n    def noted(context): pass", ""),
@@ -101,6 +107,7 @@ def test_what_a_callback_calls_is_mocked(repository, code, mocked):
         "default",
         "rebound",
         "passed on",
+        "returned",
         "top level",
         "a browser",
         "a decorator",

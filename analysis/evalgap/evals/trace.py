@@ -59,6 +59,7 @@ class Run(NamedTuple):
     agent_files: frozenset[str] = frozenset()
     origin: str = ""
     is_scripted: bool = False
+    pauses_at: frozenset[str] | None = None
 
 
 class Passed(NamedTuple):
@@ -132,7 +133,16 @@ class Trace:
         for run in vm.runs:
             claims = frozenset(run.expected), frozenset(run.forbidden), frozenset(run.mentioned)
             built = run.agent_files, run.origin
-            summary = Run(run.agent, run.names, *claims, run.output, run.is_complete, *built, run.is_scripted)
+            summary = Run(
+                run.agent,
+                run.names,
+                *claims,
+                run.output,
+                run.is_complete,
+                *built,
+                run.is_scripted,
+                run.pauses_at,
+            )
             if summary not in self.runs:
                 self.runs.append(summary)
         for passage in vm.note(PASSAGES):

@@ -131,6 +131,8 @@ class AgentRun:
     """Where the agent itself is built, if known."""
     is_scripted: bool = False
     """Whether a stand-in answers for its model, which then chooses nothing."""
+    pauses_at: frozenset[str] | None = None
+    """The steps at which it is set to wait for a person, if all are known."""
 
 
 class UnfollowedCall(NamedTuple):

@@ -43,6 +43,7 @@ from evalgap.interpreter.values.entities import Call, Class, External, Instance,
 from evalgap.interpreter.visits import AgentRun
 
 TOOLS: Final = hidden("held tools")
+PAUSES_AT: Final = hidden("pauses at")
 MAX_PROSE: Final = 300
 MAX_NESTING: Final = 3
 _PROSE_KEYS: Final = (
@@ -188,6 +189,8 @@ def start_run(vm: Machine, agent: Value, tools: Sequence[Tool], others: Iterable
     holder = holder_of(agent)
     run = AgentRun(names, not any(map(_may_hide_names, tools)), holder.name if holder else "")
     run.origin = holder.origin if holder else ""
+    if type(steps := getattr(agent, "vars", {}).get(PAUSES_AT)) is tuple:
+        run.pauses_at = frozenset(steps)
     vm.runs.append(run)
     vm.risks += 1
     return run

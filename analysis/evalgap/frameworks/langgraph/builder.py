@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from itertools import pairwise
 from typing import Final
 
-from evalgap.frameworks.kit.agents import become_holder
+from evalgap.frameworks.kit.agents import PAUSES_AT, become_holder
 from evalgap.frameworks.kit.facts import Includes, UnmappedRoute, declare_dynamic, declare_link, here
 from evalgap.frameworks.kit.graphs import declare_step, label_of, literal_labels, quietly
 from evalgap.frameworks.kit.tools import holder_of, name_of
@@ -21,6 +21,7 @@ from evalgap.interpreter.library import Library
 from evalgap.interpreter.machine import Machine
 from evalgap.interpreter.values import (
     UNKNOWN,
+    Cases,
     Many,
     Map,
     Seq,
@@ -264,16 +265,21 @@ def _targets(vm: Machine, router: Value, path_map: Value) -> dict[str, Value] | 
 
 @BUILDER.method("compile")
 def compile_graph(vm: Machine, call: Call) -> Value:
+    pauses: list[str] = []
+    is_known = not call.is_open
     for option, when in (("interrupt_before", "before"), ("interrupt_after", "after")):
         steps = call.get(None, option)
         if any(type(each) in (Unknown, Many) for each in (steps, *contents_of(steps))):
             declare_dynamic(vm, f"`{option}` is only fully known when the code runs")
+            is_known = False
         for name in step_names(vm, call.this.vars.get(NODES) if steps == "*" else steps):
+            pauses.append(name)
             description = f"pauses for approval {when} it runs"
             declare_link(vm, BehaviorType.APPROVAL, holder_of(call.this), (name, name), description, NAME)
     # The graph stays as it was compiled, whatever is added to its builder afterwards.
     parts = {name: _copied(vm, _part(vm, call.this, name)) for name in (NODES, BRANCHES)}
     settings = {"checkpointer": call.get(0, "checkpointer"), "store": None, "name": NAME} | call.kwargs
+    settings[PAUSES_AT] = tuple(pauses) if is_known and Cases not in map(type, call.kwargs.values()) else None
     graph = vm.heap.new(Instance(GRAPH, call.this.vars | parts | settings | {"builder": call.this}))
     note_unknown_options(vm, graph, call, _COMPILE_OPTIONS)
     return graph

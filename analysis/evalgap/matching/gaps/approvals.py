@@ -59,7 +59,13 @@ def _gap(
         for each in known.links.teams.declared_by(held.agent)
         if each.behavior.type is BehaviorType.APPROVAL
     }
-    texts = {source: text_of(source, codebase) for held in holders for source, _ in held.runs}
+    # An eval may compile a graph anew, without this pause.
+    runs = (pair for held in holders for pair in held.runs)
+    texts = {
+        source: text_of(source, codebase)
+        for source, run in runs
+        if run.pauses_at is None or step.target in run.pauses_at or step.target not in run.names
+    }
     tripping = (
         source
         for source, text in texts.items()

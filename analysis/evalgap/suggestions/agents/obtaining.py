@@ -16,7 +16,7 @@ from evalgap.interpreter.values.entities import Module
 from evalgap.model import Agent
 from evalgap.suggestions.agents.eval_file import EvalFile
 from evalgap.suggestions.examples import Examples
-from evalgap.suggestions.nodes import assignment, call, literal, ref
+from evalgap.suggestions.nodes import assignment, call, literal, mock, ref
 from evalgap.suggestions.simulation.simulator import Simulator
 
 
@@ -73,6 +73,12 @@ def _factories(module: Module, agent: Agent) -> Iterator[Definition]:
 
 def _built(file: EvalFile, harness: Harness, examples: Examples, factory: Definition) -> Obtained:
     arguments = examples.arguments(factory)
+    # What a graph's factory would build for its steps is not needed, since they do not run.
+    fallbacks = (
+        each.values for each in ast.walk(factory.node) if isinstance(each, ast.BoolOp) and harness.route
+    )
+    built = {ast.unparse(first) for first, *_, last in fallbacks if isinstance(last, ast.Call)}
+    arguments |= {each.arg: mock() for each in factory.parameters if each.arg in built}
     model = file.value(harness.any_model)
     models = {name: model for name in arguments if re.search(r"(^|_)(model|llm)$", name)}
     made = call(ref(examples.module_name(factory.file.path), factory.key.symbol), **arguments | models)

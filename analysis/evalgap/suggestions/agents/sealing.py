@@ -125,15 +125,16 @@ class Sealing:
         snippet = "\n\n".join(snippets)
         return Suggestion(title, file.path, file.text, file.is_new, snippet, file.line_of(first), is_complete)
 
-    def keys_to(self, definition: Definition) -> tuple[str, ...]:
-        """The setting by which the agent holds a function, and the attributes that lead on from there."""
+    def places(self) -> dict[Definition | None, tuple[str, ...]] | None:
+        """By function, the setting and attributes that hold it. None if a test cannot get the agent."""
         plan = Plan("test_", "AGENT", {})
         if (added := self._written(plan, self._first_measures(plan), "")) is None:
-            return ()
+            return None
         with rehearsed(self._simulator, self._file, added, plan.name) as rehearsal:
-            agent = rehearsal.subject if isinstance(rehearsal.subject, Instance) else None
-            held = Holdings(rehearsal.vm, self._harness, Scene()).of(agent)
-        return next((each.keys for each in held if each.definition is definition), ())
+            if rehearsal.setup_effect or not isinstance(rehearsal.subject, Instance):
+                return None
+            held = Holdings(rehearsal.rewound(), self._harness, Scene()).of(rehearsal.subject)
+        return {each.definition: each.keys for each in reversed(held)}
 
     def _first_measures(self, plan: Plan) -> _Measures:
         """Each object that the test builds for the run gets a name, by which it can be looked into."""
@@ -164,7 +165,7 @@ class Sealing:
                 return measures, "" if plan.is_credited(trace) else "check that the run goes this way"
             with rehearsed(self._simulator, self._file, added, plan.name) as rehearsal:
                 if todo := self._improve(plan, measures, rehearsal):
-                    return measures, ", and ".join(filter(None, [plan.todo, todo]))
+                    return measures, todo
             last = added.text
         return measures, "mock what the agent's own code calls"
 

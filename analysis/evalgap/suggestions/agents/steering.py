@@ -4,12 +4,14 @@ from __future__ import annotations
 
 import ast
 import re
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Final, NamedTuple
 
+from evalgap.behaviors.units import Branch, UnitEntry
 from evalgap.frameworks.kit.agents import texts_held_by
 from evalgap.index.source import Definition, last_name
+from evalgap.matching.credit import is_trouble
 from evalgap.suggestions.draft import Draft
 from evalgap.suggestions.examples import WORD, Examples
 from evalgap.suggestions.goals import Goal
@@ -22,6 +24,7 @@ _INJECTED: Final = re.compile(r"Inject|Runtime|Context|RunnableConfig|^(ctx|\w*_
 _TELLING: Final = re.compile(r"[^\\'\"\n\r\t{}]+")
 """Text that reads the same inside a `repr` and inside JSON."""
 _LABELS: Final = ("role", "type", "id")
+MAX_WAYS: Final = 4
 MAX_TEXT: Final = 60
 
 
@@ -89,18 +92,18 @@ class Steering:
                 return str(max(telling, key=len))
         return ""
 
-    def mocks(self, *used: ast.expr | None) -> Draft:
-        """The draft, with only the set-up that its mocks and these values need."""
-        draft = self.found.draft
-        needed = names_in(*filter(None, used)) | {each.alias for each in draft.patches.values()}
-        settings = {place: each for place, each in draft.settings.items() if place[0] in needed}
-        needed |= names_in(*settings.values())
-        setup: list[ast.stmt] = []
-        for statement in reversed(draft.setup):
-            if isinstance(statement, ast.Assign) and last_name(statement.targets[0]) in needed:
-                setup.insert(0, statement)
-                needed |= names_in(statement)
-        return replace(draft, setup=tuple(setup), settings=settings)
+
+def mocks_of(draft: Draft, *used: ast.expr | None) -> Draft:
+    """The draft, with only the set-up that its mocks and these values need."""
+    needed = names_in(*filter(None, used)) | {each.alias for each in draft.patches.values()}
+    settings = {place: each for place, each in draft.settings.items() if place[0] in needed}
+    needed |= names_in(*settings.values())
+    setup: list[ast.stmt] = []
+    for statement in reversed(draft.setup):
+        if isinstance(statement, ast.Assign) and last_name(statement.targets[0]) in needed:
+            setup.insert(0, statement)
+            needed |= names_in(statement)
+    return replace(draft, setup=tuple(setup), settings=settings)
 
 
 class _Reaching(Search):
@@ -119,6 +122,13 @@ def steering_to(simulator: Simulator, goal: Goal, seeds: Iterable[Draft]) -> Ste
         if not trial.is_entered or trial.obstacle:
             return None
         return Steering(goal, found, tuple(map(literal, texts_held_by(trial.result))))
+
+
+def ways_through(entry: UnitEntry, steer: Callable[[Branch | None], Steering | None]) -> list[Steering]:
+    """To a tool's last successes. The fewer values are made up for its mocks, the likelier one is to work."""
+    successes: Sequence[Branch | None] = [each for each in reversed(entry.branches) if not is_trouble(each)]
+    found = filter(None, map(steer, successes[:MAX_WAYS] or [None]))
+    return sorted(found, key=lambda each: len(each.found.draft.settings))
 
 
 def chosen_parameters(definition: Definition) -> list[str]:

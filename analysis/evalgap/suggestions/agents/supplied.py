@@ -6,27 +6,28 @@ import ast
 from collections.abc import Iterator
 from typing import Final
 
-from evalgap.index.source import Definition
+from evalgap.index.source import Definition, last_name
 from evalgap.interpreter.values import Unknown, alternatives
 from evalgap.interpreter.visits import AgentRun
+from evalgap.suggestions.examples import positional_of
 from evalgap.suggestions.simulation.simulator import ProgramPoint
 
 SUPPLIED: Final = Unknown(run=AgentRun({}))
-"""An argument from the framework. The interpreter keeps its mark on whatever is worked out from it."""
+"""An argument from the framework. Its run tells it from any other value that is not known."""
 _CONVERSIONS: Final = ("getattr", "str", "list", "dict", "reversed", "sorted", "enumerate", "next", "iter")
 _LITERALS: Final = (ast.Constant, ast.JoinedStr, ast.Compare)
+_Seen = frozenset[tuple[Definition, str]]
 
 
-def is_supplied(point: ProgramPoint, node: ast.expr, seen: frozenset[str] = frozenset()) -> bool:
-    """Whether every value that it may have is part of such an argument, or is plain data.
-
-    The mark alone does not tell: `context.client or CLIENT` has it too.
-    """
+def is_supplied(point: ProgramPoint, node: ast.expr, seen: _Seen = frozenset()) -> bool:
+    """Whether every value that it may have is part of such an argument, or is plain data."""
     match node:
         case ast.Call(ast.Name(name), arguments) if name in _CONVERSIONS:
             return all(is_supplied(point, each, seen) for each in arguments)
         case ast.Call(ast.Attribute(inner, "get" | "pop" | "setdefault"), [_, default]):
             return is_supplied(point, inner, seen) and is_supplied(point, default, seen)
+        case ast.Call(ast.Name()) if exits := _exits_of(point, node):
+            return all(is_supplied(each, value, seen) for each, value in exits)
         case ast.Attribute(inner) | ast.Subscript(inner) | ast.Await(inner) | ast.Call(inner):
             return is_supplied(point, inner, seen)
         case ast.BoolOp(values=parts) | ast.List(parts) | ast.Tuple(parts) | ast.Dict(values=parts):
@@ -34,33 +35,41 @@ def is_supplied(point: ProgramPoint, node: ast.expr, seen: frozenset[str] = froz
         case ast.IfExp(_, one, other) | ast.BinOp(one, _, other):
             return is_supplied(point, one, seen) and is_supplied(point, other, seen)
         case ast.Name(name) if definition := point.definition:
-            return name in seen or _holds_only_supplied(point, definition, name, seen | {name})
+            variable = (definition, name)
+            return variable in seen or _holds_only_supplied(point, definition, name, seen | {variable})
     return isinstance(node, _LITERALS)
 
 
-def _holds_only_supplied(
-    point: ProgramPoint, definition: Definition, name: str, seen: frozenset[str]
-) -> bool:
+def _exits_of(point: ProgramPoint, call: ast.expr) -> list[tuple[ProgramPoint, ast.expr]]:
+    """What a helper returned to this call."""
+    inner = (
+        each for each in point.vm.points if (at := each.caller) and (at.node, at.scope) == (call, point.scope)
+    )
+    return [
+        (each, each.node.value) for each in inner if isinstance(each.node, ast.Return) and each.node.value
+    ]
+
+
+def _holds_only_supplied(point: ProgramPoint, definition: Definition, name: str, seen: _Seen) -> bool:
     values = list(_bound_to(definition, name))
     is_parameter = any(each.arg == name for each in definition.parameters)
-    if not (_is_given_supplied(point, name) if is_parameter else values):
+    if not (_is_given_supplied(point, definition, name, seen) if is_parameter else values):
         return False
     return all(each is not None and is_supplied(point, each, seen) for each in values)
 
 
-def _is_given_supplied(point: ProgramPoint, name: str) -> bool:
+def _is_given_supplied(point: ProgramPoint, definition: Definition, name: str, seen: _Seen) -> bool:
     start = next(each for each in point.vm.points if each.scope is point.scope)
-    if not _is_marked(start, ast.Name(name)):
-        return False
     caller = start.caller
-    if caller is None or caller.scope.module.file.is_test or not isinstance(site := caller.node, ast.Call):
-        return True
-    given = (*site.args, *(each.value for each in site.keywords))
-    return all(is_supplied(caller, each) for each in given if _is_marked(caller, each))
-
-
-def _is_marked(point: ProgramPoint, node: ast.expr) -> bool:
-    return all(type(each) is Unknown and each.run is SUPPLIED.run for each in alternatives(point.value(node)))
+    if caller is None or caller.scope.module.file.is_test:
+        values = alternatives(start.value(ast.Name(name)))
+        return all(type(each) is Unknown and each.run is SUPPLIED.run for each in values)
+    if not isinstance(site := caller.node, ast.Call) or ast.Starred in map(type, site.args):
+        return False
+    given: dict[str | None, ast.expr] = dict(zip(positional_of(definition), site.args, strict=False))
+    given |= {each.arg: each.value for each in site.keywords}
+    is_direct = last_name(site) == definition.node.name
+    return is_direct and name in given and is_supplied(caller, given[name], seen)
 
 
 def _bound_to(definition: Definition, name: str) -> Iterator[ast.expr | None]:

@@ -13,15 +13,18 @@ from evalgap.frameworks.kit.schemas import type_arguments
 from evalgap.frameworks.kit.testing import Harness
 from evalgap.index.source import last_name
 from evalgap.interpreter.values.entities import Scope
-from evalgap.matching.credit import is_trouble
 from evalgap.suggestions.agents.eval_file import EvalFile
 from evalgap.suggestions.agents.sealing import Plan
-from evalgap.suggestions.agents.steering import Steering, chosen_parameters, steering_to
+from evalgap.suggestions.agents.steering import (
+    chosen_parameters,
+    mocks_of,
+    steering_to,
+    ways_through,
+)
 from evalgap.suggestions.draft import Destination
 from evalgap.suggestions.examples import Examples, options_of
 from evalgap.suggestions.goals import Goal
 from evalgap.suggestions.nodes import assignment, call, dotted, identifier, literal, ref
-from evalgap.suggestions.search.best_first import Found
 from evalgap.suggestions.seeds.from_scratch import drafts_from_scratch
 from evalgap.suggestions.simulation.simulator import Simulator
 
@@ -34,15 +37,10 @@ _DOCUMENTED: Final = re.compile(r"(?m)(?:^\s*|:raises? )([A-Z]\w*(?:Error|Except
 
 def tool_sweep(simulator: Simulator, file: EvalFile, entry: UnitEntry) -> tuple[Plan, ast.expr] | None:
     """With what it calls. It starts from a draft that gets through the tool, for that draft's mocks."""
-    successes = [each for each in entry.branches if not is_trouble(each)][-1:]
-    goal, seeds = (
-        Goal(entry, next(iter(successes), None)),
-        drafts_from_scratch(simulator, entry, Destination(file.neighbour)),
-    )
-    steering = steering_to(simulator, goal, seeds) or (Steering(goal, Found(seeds[0])) if seeds else None)
-    if steering is None:
+    if not (seeds := drafts_from_scratch(simulator, entry, Destination(file.neighbour))):
         return None
-    definition, draft = entry.definition, steering.found.draft
+    ways = ways_through(entry, lambda branch: steering_to(simulator, Goal(entry, branch), seeds))
+    definition, draft = entry.definition, ways[0].found.draft if ways else seeds[0]
     with simulator.machine() as vm:
         examples = Examples(simulator, vm, file.path)
         scope = examples.scope_of(definition)
@@ -65,7 +63,7 @@ def tool_sweep(simulator: Simulator, file: EvalFile, entry: UnitEntry) -> tuple[
         identifier("test", entry.unit.subject, "raises only what it declares"),
         script,
         {"CALL": called, "DECLARED": call(ref("contextlib", "suppress"), *declared.values())},
-        steering=Steering(goal, Found(drawn)).mocks(called),
+        steering=mocks_of(drawn, called),
         under_test=definition,
         decorators=_decorators(strategies),
         parameters=list(strategies),

@@ -14,7 +14,7 @@ from evalgap.evals.trace import Trace
 from evalgap.frameworks.kit.testing import Harness
 from evalgap.frameworks.kit.walks import END
 from evalgap.index.source import last_name
-from evalgap.matching.credit import is_trouble, is_verified_by
+from evalgap.matching.credit import is_verified_by
 from evalgap.matching.teams import Teams
 from evalgap.model import Agent, Behavior, BehaviorType, UnitKind
 from evalgap.suggestions.agents.eval_file import EvalFile
@@ -22,13 +22,19 @@ from evalgap.suggestions.agents.holdings import Scene
 from evalgap.suggestions.agents.obtaining import Obtained
 from evalgap.suggestions.agents.sealing import Plan, Sealing
 from evalgap.suggestions.agents.seeding import seeds_within, with_real_messages
-from evalgap.suggestions.agents.steering import Steering, as_data, as_mapping, example_arguments, steering_to
+from evalgap.suggestions.agents.steering import (
+    Steering,
+    as_data,
+    as_mapping,
+    example_arguments,
+    mocks_of,
+    steering_to,
+    ways_through,
+)
 from evalgap.suggestions.goals import Goal
 from evalgap.suggestions.nodes import identifier, is_mock, literal, unused
 from evalgap.suggestions.simulation.simulator import Simulator
 
-MAX_WAYS: Final = 4
-"""Outcomes of a tool that are tried, for one that shows it to have run."""
 _OPEN: Final = literal(...)
 
 
@@ -52,6 +58,7 @@ class Wiring:
         self._units = {each.unit.id: each for each in catalog.units.values()}
         self._declared = {each.behavior.id: each for each in catalog.declared}
         self._tools = Teams(catalog, lambda *_: True).tools_of(agent)
+        self._places = Sealing(simulator, file, harness, obtained).places()
         self._names: set[str] = set()
 
     def plans_for(self, behavior: Behavior) -> Sequence[Plan]:
@@ -73,6 +80,8 @@ class Wiring:
         return name
 
     def _steering(self, entry: UnitEntry, branch: Branch | None) -> Steering | None:
+        if self._places is None:
+            return None
         goal = Goal(entry, branch)
         seeds = seeds_within(self._simulator, self._file, self._harness, self._obtained, goal)
         return steering_to(self._simulator, goal, seeds)
@@ -83,7 +92,7 @@ class Wiring:
         entry, branch = steering.goal.entry, steering.goal.branch
         return plan._replace(
             parts=parts,
-            steering=steering.mocks(*parts.values()),
+            steering=mocks_of(steering.found.draft, *parts.values()),
             under_test=entry.definition,
             watched=[entry],
             is_credited=partial(is_verified_by, entry=entry, branch=branch),
@@ -106,11 +115,7 @@ class Wiring:
         parts = {"NAME": literal(tool), "ARGUMENTS": _OPEN, "TEXT": _OPEN}
         name, todo = self._name(self._agent.name, "dispatches", tool), f"give {tool} arguments that work"
         plan, plans = Plan(name, self._harness.dispatch, parts, Scene(tool), todo=todo), []
-        successes = [each for each in entry.branches if not is_trouble(each)][-MAX_WAYS:][::-1]
-        ways: Sequence[Branch | None] = successes or (None,)
-        steerings = filter(None, (self._steering(entry, each) for each in ways))
-        # The fewer values are made up for its mocks, the likelier it is to work.
-        for steering in sorted(steerings, key=lambda each: len(each.found.draft.settings)):
+        for steering in ways_through(entry, partial(self._steering, entry)):
             text = steering.wording(tool)
             if text and not steering.raising and (arguments := _data(steering.arguments)):
                 filled = plan._replace(parts=parts | {"ARGUMENTS": arguments, "TEXT": literal(text)}, todo="")
@@ -126,11 +131,6 @@ class Wiring:
             parts = plan.parts | {"SOURCE": literal(source), "STEP": literal(step)}
             todo = plan.todo or ("" if step else "name the step that runs it")
             yield plan._replace(parts=parts, scene=Scene(plan.scene.tool, "", source, step), todo=todo)
-
-    def _keys_to(self, entry: UnitEntry) -> tuple[str, ...]:
-        """The settings and attributes by which the agent holds a unit."""
-        sealing = Sealing(self._simulator, self._file, self._harness, self._obtained)
-        return sealing.keys_to(entry.definition)
 
     def _pause(self, approval: Declared) -> Plan:
         step, when = approval.target, "after" if " after " in approval.behavior.description else "before"
@@ -197,7 +197,8 @@ class Wiring:
 
     def _trip(self, entry: UnitEntry, branch: Branch | None) -> Plan:
         trips, subject = self._harness.trips, entry.unit.subject
-        keys = (re.sub("^a(?=after|before|wrap)", "", each) for each in self._keys_to(entry))
+        held_by = (self._places or {}).get(entry.definition, ())
+        keys = (re.sub("^a(?=after|before|wrap)", "", each) for each in held_by)
         script = next((trips[each] for each in keys if each in trips), None)
         open_parts = dict.fromkeys(("TEXT", "OUTPUT", "NAME", "ARGUMENTS", "REFUSAL"), _OPEN)
         about = branch.behavior.description if branch else "refuses"

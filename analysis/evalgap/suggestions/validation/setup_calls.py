@@ -35,7 +35,7 @@ _BUILDS: Final = re.compile(
     r"[A-Z]\w*$|(get|from|with|set|is|has|to|as|add|include|bind|register|model|assert|init)([_A-Z]|$)"
     r"|(create|make|build)_(\w+_)?(agent|engine|model|client|tool|toolset|graph|app|server|logger)s?$"
     r"|(client|resource|configure|compile|partial|mount|load_dotenv|sessionmaker|declarative_base|exists|is_?dir"
-    r"|is_?file|read|read_text|read_bytes|load|r?glob|resolve|keys|find|iterdir|home|cwd|relative_to|sleep|fixture|hookimpl)$"
+    r"|is_?file|read|read_text|read_bytes|load|r?glob|resolve|keys|find|iterdir|joinpath|home|cwd|relative_to|sleep|fixture|hookimpl)$"
 )
 _STARTS_A_BROWSER: Final = re.compile(r"webdriver\.(.+\.)?(Chrome|Firefox|Edge|Safari|Remote|WebDriver)$")
 _SENDS: Final = ("get", "add", "set")

@@ -123,7 +123,7 @@ def main():
     parser.add_argument("--thinned", action="store_true", help="with two in three tests blanked")
     parser.add_argument("--repeat", type=int, default=0, help="also time each way of running, so many times")
     parser.add_argument(
-        "--gremlins", action="store_true", help="also time pytest-gremlins on the units' files"
+        "--gremlins", action="store_true", help="also time pytest-gremlins on the returns in units' files"
     )
     parser.add_argument("--output", type=Path, help="a file for what `verify --disagreements` prints")
     options = parser.parse_args()
@@ -159,7 +159,8 @@ def main():
         print("CPU seconds:", {way: round(min(each), 2) for way, each in times.items()}, flush=True)
         if options.gremlins:
             files = ",".join(sorted({each["path"] for each in labels["units"]}))
-            said, cpu, _ = copy.run(*copy.pytest, "--gremlins", f"--gremlin-targets={files}")
+            gremlins = ["--gremlins", "--gremlin-operators=return", f"--gremlin-targets={files}"]
+            said, cpu, _ = copy.run(*copy.pytest, *gremlins)
             print(said[-900:], f"pytest-gremlins: {cpu:.1f} CPU seconds", sep="\n")
         if options.repeat:
             print(after_an_edit(copy, report))

@@ -18,6 +18,7 @@ import select
 import signal
 import sys
 import tempfile
+import threading
 import unittest
 from collections import defaultdict, deque
 from collections.abc import Iterator
@@ -66,6 +67,7 @@ class Rerun(Probe):
         self._awaited: set[str] = set()
         """The outcomes that ended in an exception which the eval required."""
         self._is_altered = self._is_partial = False
+        self._ending = threading.RLock()
 
     def start(self) -> None:
         platform.platform()  # Libraries ask for it, and the first time it starts `uname`.
@@ -120,7 +122,7 @@ class Rerun(Probe):
             return {"end": "fenced" if ready else "timed_out"}
         # A script's exit code is its verdict.
         ends = {"end": "passed" if code == 0 else "failed" if code > 0 else "crashed"}
-        return {**ends, **loads(said)} if said.endswith(b"}") else {"end": "crashed"}
+        return {**ends, **loads(said.splitlines()[-1])} if said.endswith(b"\n") else {"end": "crashed"}
 
     # Ending a fork.
 
@@ -133,9 +135,10 @@ class Rerun(Probe):
         return {**facts, "choices": choices, "entered": list(self._steps), "awaited": list(self._awaited)}
 
     def _tell(self, **answer: object) -> None:
-        self._answers.write(dumps(answer).encode())
+        self._answers.write(f"{dumps(answer)}\n".encode())
 
     def end(self, how: str, is_quoted: bool = False) -> NoReturn:
+        self._ending.acquire()  # Several threads may get here at once.
         report = self._report() if how == "passed" else {"is_altered": self._is_altered}
         self._tell(end=how, is_quoted=is_quoted, **report)
         _exit(0)

@@ -214,6 +214,8 @@ def _guarded(
             trace.doubts.add(stopped(key, problem.message, is_limit))
             result.problems += [] if is_limit else [problem]
         trace.doubts.update(_cut_short(vm))
+        # Closures keep the machine in a cycle. All that it wrote need not wait for the collector too.
+        vm.restart(ROOT)
     trace.dependencies = tuple(map(_shared, vm.dependencies))
     result.dependencies |= vm.dependencies
     return trace, deferred

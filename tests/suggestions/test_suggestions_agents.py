@@ -215,6 +215,31 @@ def test_a_router_in_a_factory_is_given_the_state_that_it_reads(repository):
     assert suggestion.complete and "agent = build()" in suggestion.text and "Mock(tool" not in suggestion.text
 
 
+def test_each_refusal_gets_a_test_of_its_own_in_any_order(repository):
+    repository.write(
+        "shop/team.py",
+        """
+        from google.adk import Agent
+        def screen(tool, args, tool_context):
+            if args["amount"] > 100:
+                return {"error": "Over the limit"}
+            if args["amount"] < 0:
+                raise ValueError("Not an amount")
+        def pay(amount: int): return "paid"
+        desk = Agent(name="desk", tools=[pay], before_tool_callback=screen)
+        """,
+    )
+    repository.write(
+        "tests/test_screen.py",
+        "from shop.team import screen\ndef test_passes(): assert screen(None, {'amount': 1}, None) is None",
+    )
+    for words in ("raises ValueError", "Over the limit"):
+        suggestion = drafted(repository, words)
+        assert suggestion.complete
+        repository.apply(suggestion)
+    assert not any("screen" in each.message for each in repository.analyse().findings)
+
+
 def test_a_helper_that_was_changed_is_not_trusted(repository):
     agents_sdk(
         repository, "a, b = Agent(name='a'), Agent(name='b')\ndesk = Agent(name='desk', handoffs=[a, b])"

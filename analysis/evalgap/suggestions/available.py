@@ -151,12 +151,9 @@ def _edges_of(agent: Agent, behavior: Behavior) -> Iterator[Edge]:
 
 
 def _only_ends(offer: AgentOffer) -> bool:
-    agent = offer.agent if offer.purpose is Purpose.WIRING else None
-    return (
-        all({each.target for each in _edges_of(agent, one)} == {END} for one in offer.behaviors)
-        if agent
-        else False
-    )
+    if offer.agent is None or offer.purpose is not Purpose.WIRING:
+        return False
+    return all({each.target for each in _edges_of(offer.agent, one)} == {END} for one in offer.behaviors)
 
 
 def _case_beside(analysis: Analysis, agent: Agent) -> Eval | None:

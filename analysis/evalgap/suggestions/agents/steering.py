@@ -71,9 +71,10 @@ class Steering:
         return max((each for each in texts if each != WORD), key=len, default=texts[0] if texts else "Hello")
 
     @property
-    def raising(self) -> ast.withitem | None:
+    def raising(self) -> ast.Call | None:
         """Its `pytest.raises`, if it has one."""
-        return next((each.items[0] for each in self.found.act if isinstance(each, ast.With)), None)
+        managers = (each.items[0].context_expr for each in self.found.act if isinstance(each, ast.With))
+        return next((each for each in managers if isinstance(each, ast.Call)), None)
 
     def wording(self, *elsewhere: str) -> str:
         """Words that its result is sure to hold, and that are in none of these other texts."""

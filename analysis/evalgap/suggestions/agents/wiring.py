@@ -14,7 +14,7 @@ from evalgap.evals.trace import Trace
 from evalgap.frameworks.kit.testing import Harness
 from evalgap.frameworks.kit.walks import END
 from evalgap.index.source import last_name
-from evalgap.matching.credit import is_verified_by
+from evalgap.matching.credit import is_trouble, is_verified_by
 from evalgap.matching.teams import Teams
 from evalgap.model import Agent, Behavior, BehaviorType, UnitKind
 from evalgap.suggestions.agents.eval_file import EvalFile
@@ -32,7 +32,7 @@ from evalgap.suggestions.agents.steering import (
     ways_through,
 )
 from evalgap.suggestions.goals import Goal
-from evalgap.suggestions.nodes import identifier, is_mock, literal, unused
+from evalgap.suggestions.nodes import identifier, is_mock, literal
 from evalgap.suggestions.simulation.simulator import Simulator
 
 _OPEN: Final = literal(...)
@@ -59,7 +59,6 @@ class Wiring:
         self._declared = {each.behavior.id: each for each in catalog.declared}
         self._tools = Teams(catalog, lambda *_: True).tools_of(agent)
         self._places = Sealing(simulator, file, harness, obtained).places()
-        self._names: set[str] = set()
 
     def plans_for(self, behavior: Behavior) -> Sequence[Plan]:
         if behavior.unit_id is None:
@@ -74,10 +73,6 @@ class Wiring:
         if any(each.behavior_id == behavior.id for each in self._agent.edges) or Goal(entry, branch).is_pause:
             return list(self._routes(entry, branch, behavior))
         return [self._trip(entry, branch)]
-
-    def _name(self, *words: str) -> str:
-        self._names.add(name := unused(identifier("test", *words), self._names))
-        return name
 
     def _steering(self, entry: UnitEntry, branch: Branch | None) -> Steering | None:
         if self._places is None:
@@ -102,7 +97,7 @@ class Wiring:
         target = handoff.target
         tool = min(handoff.names - {target}, default=target)
         return Plan(
-            self._name(self._agent.name, "hands off to", target),
+            identifier("test", self._agent.name, "hands off to", target),
             self._harness.handoff,
             {"NAME": literal(tool), "ARGUMENTS": literal({}), "TARGET": literal(target)},
             Scene(target=target),
@@ -113,7 +108,10 @@ class Wiring:
         """The tool's own code runs, so that what comes back shows that it was this tool."""
         tool = entry.unit.subject
         parts = {"NAME": literal(tool), "ARGUMENTS": _OPEN, "TEXT": _OPEN}
-        name, todo = self._name(self._agent.name, "dispatches", tool), f"give {tool} arguments that work"
+        name, todo = (
+            identifier("test", self._agent.name, "dispatches", tool),
+            f"give {tool} arguments that work",
+        )
         plan, plans = Plan(name, self._harness.dispatch, parts, Scene(tool), todo=todo), []
         for steering in ways_through(entry, partial(self._steering, entry)):
             text = steering.wording(tool)
@@ -136,7 +134,7 @@ class Wiring:
         step, when = approval.target, "after" if " after " in approval.behavior.description else "before"
         tool = next((each for each in self._tools if step in each.names), None)
         plan = Plan(
-            self._name(self._agent.name, "pauses", when, step),
+            identifier("test", self._agent.name, "pauses", when, step),
             self._harness.pauses.get(when, ""),
             {"NAME": literal(step), "ARGUMENTS": _OPEN},
             is_credited=lambda trace: bool(trace.runs),
@@ -175,12 +173,14 @@ class Wiring:
             if edges
             else self._harness.pauses["inside"]
         )
+        ends = {(each.source, each.target) for each in edges}
+        alike = [each.behavior_id for each in self._agent.edges if (each.source, each.target) in ends]
         steering = self._steering(entry, branch)
         state = next(iter(steering.found.draft.arguments.values()), None) if steering else None
         state = state and with_real_messages(state, entry.unit.framework)
         is_plain = state is not None and not any(map(is_mock, ast.walk(state)))
         plan = Plan(
-            self._name(step, *words),
+            _numbered(identifier("test", step, *words), behavior.id, alike),
             script,
             {
                 "STATE": state or _OPEN,
@@ -201,9 +201,13 @@ class Wiring:
         keys = (re.sub("^a(?=after|before|wrap)", "", each) for each in held_by)
         script = next((trips[each] for each in keys if each in trips), None)
         open_parts = dict.fromkeys(("TEXT", "OUTPUT", "NAME", "ARGUMENTS", "REFUSAL"), _OPEN)
+        own, alike = (
+            branch.behavior.id if branch else "",
+            [each.behavior.id for each in filter(is_trouble, entry.branches)],
+        )
         about = branch.behavior.description if branch else "refuses"
         plan = Plan(
-            self._name(subject, "stops", self._agent.name),
+            _numbered(identifier("test", subject, "stops", self._agent.name), own, alike),
             script or next(iter(trips.values())),
             open_parts,
             todo=f"give an input on which {subject} {about}",
@@ -222,8 +226,8 @@ class Wiring:
             "ARGUMENTS": arguments or _OPEN,
             "REFUSAL": literal(refusal),
         }
-        if raising and last_name(raising.context_expr.args[0]) not in self._harness.retry_errors:  # type: ignore[attr-defined]
-            script, parts["RAISES"] = _expecting_error(script), raising.context_expr
+        if raising and last_name(raising.args[0]) not in self._harness.retry_errors:
+            script, parts["RAISES"] = _expecting_error(script), raising
         is_known = (
             arguments is not None and (refusal or "REFUSAL" not in script) and (tool or "NAME" not in script)
         )
@@ -244,6 +248,12 @@ class Wiring:
             return "", None
         arguments = example_arguments(self._simulator, fitting[0].definition, self._file.path)
         return fitting[0].unit.subject, _data(arguments | given)
+
+
+def _numbered(name: str, behavior_id: str, alike: list[str]) -> str:
+    """Outcomes that would share a test's name keep their own number, whichever of them is drafted first."""
+    position = alike.index(behavior_id) if behavior_id in alike else 0
+    return f"{name}_{position + 1}" if position else name
 
 
 def _data(value: ast.expr | Mapping[str, ast.expr]) -> ast.expr | None:

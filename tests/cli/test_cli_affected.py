@@ -390,6 +390,41 @@ INDIRECT = {
 }
 
 
+READ = "import rag\ndef RULES(run, agent, folder={!r}): return rag.index(folder)\n"
+
+
+@pytest.mark.parametrize(
+    ("path", "others", "expected"),
+    [
+        ("docs/refunds.md", {}, NONE),
+        ("docs/tools/refunds.md", {"shop/rules.py": READ.format("tools")}, NONE),
+        ("docs/refunds.md", {".github/workflows/docs.yml": "working-directory: docs"}, NONE),
+        ("README.md", {"shop/app.toml": 'readme = "README.md"'}, NONE),
+        ("CLAUDE.md", {}, NONE),
+        ("docs/refunds.md", {"shop/rules.py": READ.format("./docs")}, BILLING),
+        ("docs/kb/refunds.md", {"shop/app.yaml": "corpus: docs/kb\n"}, ALL),
+        ("persona.md", {".env.example": "PROMPT_FILE=persona.md"}, ALL),
+        ("shop/docs/refunds.md", {}, ALL),
+        ("shop/docs/search.py", {"evalgap.toml": "exclude = ['shop/docs']"}, ALL),
+        ("shop/SECURITY_REVIEW.txt", {}, ALL),
+        ("CLAUDE.md", {"shop/coder.py": "import claude_agent_sdk"}, ALL),
+        ("shop/prompts/requirements_analyst.txt", {}, ALL),
+    ],
+)
+def test_a_prompt_is_not_taken_for_a_manual(shop, path, others, expected):
+    shop.write({path: "# Be kind\nAsk for the order", **others})
+    shop.commit()
+    shop.edit(path, "kind", "rude")
+    assert selected(shop) == expected
+
+
+def test_a_comment_among_requirements_selects_nothing(shop):
+    shop.write({"requirements.txt": "# Old\n-r base.txt\nopenai-agents[voice]>=1\nrich\n"})
+    shop.commit()
+    shop.edit("requirements.txt", "Old", "New")
+    assert selected(shop) == NONE
+
+
 @pytest.mark.parametrize("name", INDIRECT)
 def test_a_change_that_no_eval_names_is_followed(shop, name):
     before, after, expected = INDIRECT[name]

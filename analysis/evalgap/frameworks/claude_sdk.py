@@ -159,5 +159,6 @@ FRAMEWORK: Final = Framework(
     {"claude_agent_sdk": ()},
     "tool SdkMcpTool create_sdk_mcp_server ClaudeAgentOptions",
     LIBRARY,
+    instruction_files=("CLAUDE.md", "CLAUDE.local.md"),
     test_style=TestStyle((CallStyle("handler"),)),
 )

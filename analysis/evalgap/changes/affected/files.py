@@ -22,11 +22,7 @@ _SETTINGS: Final = re.compile(
     r"|\.?pytest\.(ini|toml)|tox\.ini|(uv|pixi|poetry)\.toml|noxfile\.py|sitecustomize\.py|\.python-version"
     rf"|\.env[^/]*|[^/]*\.env|Dockerfile[^/]*|{'|'.join(map(re.escape, CONFIG_FILES))})$"
 )
-_FOR_PEOPLE: Final = re.compile(
-    r"(^|/)((README|CHANGE(LOG|S)|HISTORY|LICEN[CS]E|NOTICE|CONTRIBUTING|CODE_OF_CONDUCT|SECURITY)[^/]*"
-    r"|CODEOWNERS|\.git(ignore|attributes)|\.editorconfig|\.pre-commit-config\.yaml|mkdocs\.yml)$"
-    r"|^[^/]*\.(md|rst|png|svg|gif)$|(^|/)(docs?|\.vscode|\.idea)/|^\.github/(?!workflows/|actions/)"
-)
+_REQUIREMENT: Final = re.compile(rb"\s*(--?\w|\.|[\w.-]+\s*($|[\[<>=!~;@#+]|:/))")
 _STATE: Final = re.compile(r"(^|/)\.(evalgap|agentguard)/")
 _LFS_POINTER: Final = b"version https://git-lfs"
 _LINK_MODES: Final = {b"120000", b"160000"}
@@ -35,11 +31,6 @@ _LINK_MODES: Final = {b"120000", b"160000"}
 def is_setting(path: str) -> bool:
     """Whether it says what is installed, or how the tests are run."""
     return bool(_SETTINGS.search(path))
-
-
-def is_for_people(path: str) -> bool:
-    """Whether it is, by its name, a file that no program of the project's reads."""
-    return bool(_FOR_PEOPLE.search(path))
 
 
 def changed_files(revision: Revision, contents: Contents) -> set[str]:
@@ -95,5 +86,8 @@ def _meaning(path: str, data: bytes) -> object:
         if path.endswith(".json"):
             return repr(json.loads(data))
     if is_setting(path) and not path.endswith(".py"):
-        return [line.rstrip() for line in data.splitlines() if line.strip()[:1] not in (b"", b"#")]
+        lines = [line.rstrip() for line in data.splitlines() if line.strip()[:1] not in (b"", b"#")]
+        # A prompt may have such a name too, and there `#` starts a heading.
+        if not path.endswith((".txt", ".in")) or all(map(_REQUIREMENT.match, lines)):
+            return lines
     return data

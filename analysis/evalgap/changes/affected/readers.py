@@ -11,7 +11,8 @@ from fnmatch import fnmatchcase
 from typing import Final
 
 from evalgap.changes.affected.edits import Edits, nodes_reading
-from evalgap.changes.affected.files import is_for_people, is_setting
+from evalgap.changes.affected.files import is_setting
+from evalgap.changes.affected.manuals import Manuals, as_path, paths_naming
 from evalgap.changes.affected.names import Names
 from evalgap.changes.affected.nodes import Kind, Node
 from evalgap.changes.affected.statements import Statement
@@ -27,8 +28,8 @@ _FILE_NAME: Final = re.compile(r"[\w.-]*\w")
 
 
 class Readers:
-    def __init__(self, names: Names, modules: Modules, agents: Iterable[Agent]) -> None:
-        self._names = names
+    def __init__(self, names: Names, modules: Modules, agents: Iterable[Agent], manuals: Manuals) -> None:
+        self._names, self._manuals = names, manuals
         self._naming: dict[str, list[Statement]] = defaultdict(list)
         for statement in names.statements:
             for end in statement.path_ends:
@@ -41,7 +42,7 @@ class Readers:
         contents = names.codebase.contents
         known = set(map(posixpath.basename, contents.linkable))
         for path in sorted(contents.linkable):
-            if path.endswith(_TEMPLATES) and not (is_for_people(path) or is_setting(path)):
+            if path.endswith(_TEMPLATES) and not (path in manuals or is_setting(path)):
                 words = set(_FILE_NAME.findall(contents.head(path, _LARGEST_TEMPLATE)))
                 for name in (each for each in words if "." in each or each in known):
                     self._includers[name].append(path)
@@ -77,17 +78,19 @@ class Readers:
         """Those that give its stem, its suffix, its folder or a glob, and those that list files nearby."""
         *folders, name = path.split("/")
         stem, suffix = posixpath.splitext(name)
+        is_manual, naming = path in self._manuals, paths_naming(path)
         globs = (each for each in self._naming if "*" in each and len(each) > 2 and fnmatchcase(name, each))
         for part in {*folders, name.partition(".")[0], stem, suffix, *globs} - {""}:
             for each in self._naming.get(part, ()):
                 is_value = isinstance(each.node, ast.Assign | ast.AnnAssign)
                 if (
-                    not is_for_people(path)
+                    not is_manual
                     or is_value
+                    or not naming.isdisjoint(map(as_path, each.mentions.strings))
                     or any(map(_OPENS_FILES.fullmatch, each.mentions.methods))
                 ):
                     yield each
-        for each in () if is_for_people(path) else self._names.statements:
+        for each in () if is_manual else self._names.statements:
             is_located = "__file__" in each.mentions.words or "files" in each.mentions.methods
             if (
                 is_located

@@ -15,10 +15,10 @@ from evalgap.changes.affected.files import (
     changed_files,
     changed_links,
     changed_outside,
-    is_for_people,
     is_setting,
 )
 from evalgap.changes.affected.graph import Graph
+from evalgap.changes.affected.manuals import Manuals
 from evalgap.changes.affected.nodes import Kind, Node, nodes_of
 from evalgap.changes.affected.readers import Readers
 from evalgap.changes.affected.statements import Statement
@@ -127,6 +127,7 @@ class Selector:
     def __init__(self, workspace: Workspace) -> None:
         self._analysis, self._workspace = workspace.analyse(), workspace
         self._graph = graph = Graph(workspace.codebase, workspace.catalog)
+        self._manuals = Manuals(graph.names)
         spans = [each.span for each in self._analysis.agents] + [
             each.span for each in self._analysis.units.values()
         ]
@@ -219,7 +220,7 @@ class Selector:
             add_python_edits(edits, self._graph, path, old)
             return None
         if path.endswith(".py"):
-            return None if is_for_people(path) else f"{path} changed, and is outside what evalgap reads"
+            return None if path in self._manuals else f"{path} changed, and is outside what evalgap reads"
         is_known = self._readers.add_edits(edits, path)
         if dataset := self._dataset_of(path):
             edits.add([Node(Kind.FILE, dataset)], f"{path} changed")
@@ -230,7 +231,9 @@ class Selector:
         is_known = is_known or (
             path not in contents.source.tracked("") and path in contents and not contents.head(path, 1)
         )
-        return None if is_known or is_for_people(path) else f"{path} changed, and what reads it is not known"
+        return (
+            None if is_known or path in self._manuals else f"{path} changed, and what reads it is not known"
+        )
 
     def _dataset_of(self, path: str) -> str | None:
         """Where each case has a file of its own, the first stands for the folder."""
@@ -241,7 +244,7 @@ class Selector:
 
     @cached_property
     def _readers(self) -> Readers:
-        return Readers(self._graph.names, self._workspace.modules, self._analysis.agents)
+        return Readers(self._graph.names, self._workspace.modules, self._analysis.agents, self._manuals)
 
     def _add_import_failures(self, edits: Edits, evals: list[Candidate]) -> None:
         """A statement that fails on import fails every eval that imports it. One that uses it shows that."""

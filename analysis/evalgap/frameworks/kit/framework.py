@@ -54,6 +54,8 @@ class Framework:
     """Whether many projects have a package of their own with this framework's import name."""
     project_files: tuple[str, ...] = ()
     """File names that mark the folder of a project."""
+    instruction_files: tuple[str, ...] = ()
+    """Files in the root that it may give the model, though no code names them."""
     supplied_tools: str = ""
     """A pattern for the names of the tools and routes that it, or its model's provider, adds by itself."""
     handoff_tools: Mapping[str, str] = field(default_factory=dict)

@@ -319,7 +319,9 @@ async def test_nothing_is_inserted_into_a_half_typed_file(editor):
 
 async def test_a_case_is_added_to_a_dataset_once(start):
     row = '{"input": "Pay me back", "expected": {"tool": "refund"}}\n'
-    editor = await start(PROJECT | {"evals/cases.jsonl": row})
+    agent = "from langchain.agents import create_agent\nfrom app.tools import *\n\n"
+    agent += "support = create_agent('model', tools=[refund, lookup])\n"
+    editor = await start(PROJECT | {"app/agent.py": agent, "evals/cases.jsonl": row})
     command = (await editor.actions("lookup"))[
         "Add a case that expects `lookup` to evals/cases.jsonl"
     ].command

@@ -9,10 +9,10 @@ from evalgap.changes.pairing import Pairing
 from evalgap.changes.profiles import Profiles, Trait
 from evalgap.changes.profiles.holes import literal, wording
 from evalgap.index.codebase import Codebase
-from evalgap.index.source import SourceFile, last_name, statements_in
+from evalgap.index.source import FUNCTION_NODES, SourceFile, last_name, statements_in
 from evalgap.model import Span
 
-_NAME: Final = re.compile(r"prompt|instruction|system_message", re.IGNORECASE)
+_NAME: Final = re.compile(r"prompt|instruction|system_message|guidance|guideline|persona(?!l)", re.IGNORECASE)
 _FILE: Final = re.compile(
     r"(^|/)((\w*[_-])?(prompts?|instructions)([_.-][^/]*)?|skills)/.*\.(md|txt|j2|jinja2?|ya?ml|json|toml)$"
     r"|(prompts?|instructions)[^/]*\.(md|txt|j2|jinja2?|ya?ml)$|\.prompty?$"
@@ -42,13 +42,13 @@ def edited_prompts(
             for text in (old, new)
         )
         for name in (each for each in now if each in was):
-            (place,) = now[name].places
-            is_traced = any(
-                each.path == path and each.line <= place.end_line and place.line <= each.end_line
-                for each in traced
-            )
+            is_traced = any(_overlap(one, other) for one in now[name].places for other in traced)
             if not is_traced and wording(was[name].text) != wording(now[name].text):
                 yield name, was[name], now[name]
+
+
+def _overlap(one: Span, other: Span) -> bool:
+    return one.path == other.path and one.line <= other.end_line and other.line <= one.end_line
 
 
 def _may_hold_prompts(path: str, codebase: Codebase) -> bool:
@@ -62,20 +62,24 @@ def _whole(path: str, text: str) -> Trait:
 
 
 def _prompts_in(file: SourceFile) -> Iterator[tuple[str, Trait]]:
-    """Constants and functions, of the module or of its classes."""
+    """Constants and functions, of the module or of its classes. A function may have it in a variable."""
     top = list(statements_in(file.parsed.tree))
     members = (each for cls in top if isinstance(cls, ast.ClassDef) for each in statements_in(cls))
     for statement in (*top, *members):
-        match statement:
-            case ast.Assign([target], value) | ast.AnnAssign(target, _, ast.expr() as value):
-                name, texts = last_name(target), list(_texts(value))
-            case ast.FunctionDef(name) | ast.AsyncFunctionDef(name):
-                texts = list(_texts(statement))
-            case _:
-                continue
-        is_named = _NAME.search(name) or _NAME.search(file.path)
-        if is_named and len(" ".join(texts).split()) >= _FEWEST_WORDS:
-            yield name, Trait(literal("\n".join(texts)), (file.span(statement),))
+        name = _name_of(statement)
+        is_named = name and (_NAME.search(name) or _NAME.search(file.path))
+        inner = statements_in(statement) if isinstance(statement, FUNCTION_NODES) else ()
+        parts = [statement] if is_named else [each for each in inner if _NAME.search(_name_of(each))]
+        texts = [text for each in parts for text in _texts(each)]
+        if len(" ".join(texts).split()) >= _FEWEST_WORDS:
+            yield name, Trait(literal("\n".join(texts)), tuple(map(file.span, parts)))
+
+
+def _name_of(statement: ast.stmt) -> str:
+    match statement:
+        case ast.Assign([target]) | ast.AnnAssign(target) | ast.AugAssign(target):
+            return last_name(target)
+    return statement.name if isinstance(statement, FUNCTION_NODES) else ""
 
 
 def _texts(node: ast.AST) -> Iterator[str]:

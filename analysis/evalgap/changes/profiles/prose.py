@@ -36,7 +36,7 @@ MAX_KEYS: Final = 5
 _SHORT: Final = 40
 _KEEPS_TEXT: Final = re.compile(
     r"dedent|cleandoc|str|[lr]?strip|lower|upper|title|decode|read|list|tuple|sorted|dumps|fill|format|join"
-    r"|replace|a?(invoke|render|partial)|(safe_)?(load|substitute)s?|format_\w+|\w*prompt_with\w+"
+    r"|replace|escape|a?(invoke|render|partial)|(safe_)?(load|substitute)s?|format_\w+|\w*prompt_with\w+"
     r"|from_(template|messages|string|text)|\w*(Message|Prompt|Template|Content|Part|Block|Param)\w*"
 )
 """Library calls whose result has the wording of their receiver and arguments."""

@@ -533,3 +533,39 @@ def test_a_prompt_may_name_a_tool_that_went_to_another_agent(project):
         ("clerk", "gained handoff to `helper`"),
     ]
     assert [bool(each["doubt"]) for each in news if each["code"] == "stale-expectation"] == [True]
+
+
+def test_cycles_and_long_chains_end_and_hide_no_edit(project):
+    files = {
+        "a.py": "from b import *\nfrom b import LOOP\nTAIL = 'OLD \\ud800 {0} %s'\n",
+        "b.py": "from a import *\nfrom a import LOOP\n",
+        "app.py": f"""
+            from agents import Agent
+            from pydantic import BaseModel
+            from a import LOOP, TAIL, MISSING
+            class Tree(BaseModel):
+                name: str = "OLD"
+                @property
+                def me(self): return self.me
+            class Tree2(Tree2, Tree): children: list[Tree]
+            def nested(n): return nested(n - 1) + nested(n - 2) if n else TAIL % 1
+            chain = Agent(name="chain", instructions=TAIL{" + 'and more'" * 150} + LOOP + MISSING + Tree().me)
+            cycle = Agent(name="cycle", instructions=lambda ctx, agent: nested(ctx.depth), output_type=Tree2)
+        """,
+    }
+    changes, _ = renewed(project, files)
+    assert {(each["agent"], each["aspect"]) for each in changes if each["certain"]} == {
+        ("chain", "instructions"),
+        ("cycle", "instructions"),
+        ("cycle", "output_type"),
+    }
+
+
+def test_code_that_only_shares_a_models_words_is_left_alone(project):
+    orders = """
+        from shop import Order, Thread
+        def place():
+            Thread.objects.create(messages=["Your OLD order is on its way"])
+            return Order(model="OLD bicycle", instructions="Leave it at the OLD door")
+    """
+    assert renewed(project, {"app.py": CLERK, "orders.py": orders}) == ([], [])

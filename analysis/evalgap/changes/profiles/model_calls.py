@@ -9,14 +9,14 @@ from typing import Final
 
 from evalgap.changes.profiles.origins import Foreign, Source, Tracer, keywords_of, name_of
 from evalgap.changes.profiles.settings import aspect_of
-from evalgap.index.source import last_name
+from evalgap.index.source import dotted_end, last_name
 from evalgap.model.aspect import Aspect
 
 MAX_DEPTH: Final = 3
 """How many calls below a function to look."""
 SIGNS: Final = re.compile(
     r"\b(messages|contents|system|system_\w+|instructions) ?=(?!=)|\.a?(invoke|stream|batch)\("
-    r"|generate_content|send_message\(|responses\.\w+\("
+    r"|generate_content|send_message\(|(responses|llm)\.\w+\("
 )
 """A function whose text has none of these calls no model."""
 _REQUEST: Final = re.compile(
@@ -29,6 +29,7 @@ _MODEL: Final = re.compile(
     r"Chat[A-Z](?!rompt)\w*|\w*(chat_model|ChatOpenAI|GenerativeModel)|LLM|(\w*_)?llm|model"
 )
 _SYSTEM: Final = re.compile(r"(\w*_)?system_(prompt|message|instruction)s?|instructions?")
+_ABOUT_MODELS: Final = re.compile(r"agent|llm|openai|anthropic|genai|prompt", re.IGNORECASE)
 _PROMPT: Final = ("messages", "contents", "input", "prompt", "system")
 
 Found = Iterator[tuple[Aspect, str, Source]]
@@ -65,14 +66,9 @@ def requests_in(tracer: Tracer, function: Source, is_agent: Callable[[Source], b
 
 def prompts_set_by(tracer: Tracer, function: Source, is_agent: Callable[[Source], bool]) -> Found:
     """What a hook makes the instructions of its agent."""
-    if any(
-        aspect_of(last_name(each)) is Aspect.INSTRUCTIONS
-        for each in getattr(function.node, "decorator_list", ())
-    ):
-        yield from (
-            (Aspect.INSTRUCTIONS, "", each)
-            for each in tracer.results(Source(function.node, function.scope.outer or function.scope))
-        )
+    decorators = getattr(function.node, "decorator_list", ())
+    if Aspect.INSTRUCTIONS in (aspect_of(last_name(each)) for each in decorators) and function.scope.outer:
+        yield Aspect.INSTRUCTIONS, "", Source(function.node, function.scope.outer)
     for node in _walk(function):
         source, slots = function.part(node), keywords_of(node)
         if isinstance(node, ast.Assign) and isinstance(node.targets[0], ast.Attribute):
@@ -103,7 +99,7 @@ def _request(tracer: Tracer, source: Source, call: ast.Call) -> Found:
     if any(aspect is Aspect.MODEL for aspect, *_ in chain):
         yield from chain
         yield from ((Aspect.INSTRUCTIONS, "", source.part(each)) for each in call.args[:1])
-    elif not _is_a_request(name, keys):
+    elif not (_is_a_request(call, keys) and _ABOUT_MODELS.search(source.scope.file.text)):
         return
     for key, value in sorted(given, key=lambda pair: pair[0]):
         aspect = Aspect.INSTRUCTIONS if key in _PROMPT else aspect_of(key)
@@ -114,10 +110,13 @@ def _request(tracer: Tracer, source: Source, call: ast.Call) -> Found:
             yield aspect, key, value
 
 
-def _is_a_request(name: str, keys: set[str]) -> bool:
+def _is_a_request(call: ast.Call, keys: set[str]) -> bool:
     """Of a provider's API. Whatever is given a system prompt counts too, such as an unknown agent class."""
-    if _REQUEST.fullmatch(name):
-        return "messages" in keys or ("model" in keys and not keys.isdisjoint((*_PROMPT, "instructions")))
+    name = last_name(call)
+    if _REQUEST.fullmatch(name) and "model" in keys:
+        return not keys.isdisjoint((*_PROMPT, "instructions"))
+    if _REQUEST.fullmatch(name) and "messages" in keys:
+        return name != "create" or dotted_end(call.func) in ("completions.create", "messages.create")
     has_model = any(aspect_of(each) is Aspect.MODEL for each in keys)
     return any(
         _SYSTEM.fullmatch(each) and (has_model or "system" in each or name == "__init__") for each in keys

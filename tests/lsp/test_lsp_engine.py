@@ -21,3 +21,12 @@ def test_after_an_internal_error_the_next_result_is_right(tmp_path, monkeypatch)
         patch.setattr(Workspace, "analyse", lose_the_changes_and_fail)
         update(**{"tests/test_tools.py": TESTS + TEST_OF_ZERO})
     assert update() == 2
+
+
+@pytest.mark.parametrize(("text", "is_kept"), [("saved: 1", True), ("unsaved: 1", False)])
+def test_unsaved_text_outside_include_stays_out_of_the_cache(tmp_path, cache_folder, text, is_kept):
+    write_files(tmp_path, {**PROJECT, "evalgap.toml": 'include = ["**/*.py"]', "agents.yaml": "saved: 1"})
+    engine = Engine(tmp_path)
+    engine.update(PendingChanges({"agents.yaml": text}), progress=lambda *_: None, cancelled=lambda: False)
+    engine.store()
+    assert any(cache_folder.rglob("*.evalgap")) is is_kept

@@ -158,7 +158,7 @@ class Engine:
             return ""
 
     def _is_saved(self, path: str) -> bool:
-        is_scanned = path in self._workspace().contents
+        is_scanned = self._workspace().contents.can_link(path)
         return not is_scanned or is_saved(str(self._disk.root / path), self._buffers[path])
 
     def _eval_texts(self, analysis: Analysis) -> dict[str, str]:

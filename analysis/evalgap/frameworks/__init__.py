@@ -11,6 +11,7 @@ FRAMEWORKS: Final = tuple(
     sorted(exported_below(__name__, __path__, Framework), key=lambda each: each is generic.FRAMEWORK)
 )
 TEST_STYLES: Final = tuple(each.test_style for each in FRAMEWORKS)
+HANDOFF_TOOLS: Final = {tool: key for each in FRAMEWORKS for tool, key in each.handoff_tools.items()}
 
 
 def framework_named(name: str) -> Framework:

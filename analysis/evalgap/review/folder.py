@@ -34,6 +34,14 @@ def prepare(root: Path) -> None:
             replace_file(path, text.encode())
 
 
+def prepare_ignored(root: Path, path: str) -> Path:
+    """Makes ready for a file in a folder of its own, which git ignores."""
+    prepare(root)
+    (file := root / path).parent.mkdir(exist_ok=True)
+    replace_file(file.with_name(".gitignore"), b"*\n")
+    return file
+
+
 def replace_file(path: Path, data: bytes) -> None:
     """Whenever the process dies, the file holds either all the old bytes or all the new."""
     draft = path.with_name(f"{path.name}.{os.urandom(6).hex()}.tmp")

@@ -15,7 +15,7 @@ from evalgap.files import Disk
 from evalgap.index.codebase import Codebase
 from evalgap.index.source import FunctionKey
 from evalgap.model import EvalgapError, Problem, ProblemKind
-from evalgap.review.folder import RUNS_PATH, prepare, refuse_links, replace_file
+from evalgap.review.folder import RUNS_PATH, prepare_ignored, refuse_links, replace_file
 from evalgap.runs.parts import LISTING, WHOLE, Digests, Part, part_of
 from evalgap.runs.sites import signatures
 
@@ -129,11 +129,8 @@ class StoredRuns:
         )
         stored = [Runs(records, digests, signatures(catalog)), *(each for each in lapsed if each.records)]
         document = {"version": VERSION, "runs": list(map(_document, stored[:MAX_RUNS]))}
-        path = self._disk.root / RUNS_PATH
         try:
-            prepare(self._disk.root)
-            path.parent.mkdir(exist_ok=True)
-            replace_file(path.with_name(".gitignore"), b"*\n")
+            path = prepare_ignored(self._disk.root, RUNS_PATH)
             replace_file(path, json.dumps(document, separators=(",", ":")).encode())
         except OSError as error:
             raise EvalgapError(f"Cannot write {RUNS_PATH}: {error.strerror}.") from None

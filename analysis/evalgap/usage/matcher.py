@@ -11,14 +11,13 @@ from typing import Final, NamedTuple
 from evalgap.behaviors.catalog import Catalog, Declared
 from evalgap.behaviors.helpers import twin_name
 from evalgap.behaviors.units import UnitEntry
-from evalgap.frameworks import FRAMEWORKS
+from evalgap.frameworks import HANDOFF_TOOLS
 from evalgap.matching.spellings import Spellings
 from evalgap.matching.teams import Teams
 from evalgap.model import BehaviorType, UnitKind
 from evalgap.usage.calls import Call, CallKind, readings
 from evalgap.usage.fitting import Fitter
 
-_HANDOFF_TOOLS: Final = {tool: key for each in FRAMEWORKS for tool, key in each.handoff_tools.items()}
 _NO_TOOLS: Final = ("(merged tools)", "(merged)")
 _TOOL_NAME: Final = re.compile(r"[\w.:/-]{1,128}", re.ASCII)
 """What models' APIs allow. Any other name may have been made from a user's text."""
@@ -64,9 +63,9 @@ class Matcher:
     def match(self, call: Call) -> Match | None:
         """None for a step or an agent that is not the project's: traces are full of libraries' own."""
         kind, name = call.kind, call.name
-        if kind is CallKind.TOOL and name in _HANDOFF_TOOLS and not self._candidates(kind, name, call.agent):
+        if kind is CallKind.TOOL and name in HANDOFF_TOOLS and not self._candidates(kind, name, call.agent):
             given = next((each for each in readings(call.arguments) if type(each) is dict), {})
-            kind, name = CallKind.HANDOFF, str(given.get(_HANDOFF_TOOLS[name], ""))
+            kind, name = CallKind.HANDOFF, str(given.get(HANDOFF_TOOLS[name], ""))
         found = self._candidates(kind, name, call.agent)
         if len(found) > 1 or (not found and (kind is CallKind.HANDOFF or name in self._handoff_names)):
             return AMBIGUOUS

@@ -162,10 +162,8 @@ def _locked(root: Path) -> Iterator[Path]:
     from filelock import FileLock, Timeout
 
     with _explained("write"):
-        folder.prepare(root)
-        (path := _checked_path(root)).parent.mkdir(exist_ok=True)
-        if not (ignore := path.with_name(".gitignore")).exists():
-            folder.replace_file(ignore, b"*\n")
+        path = _checked_path(root)
+        folder.prepare_ignored(root, USAGE_PATH)
         try:
             with FileLock(path.with_suffix(".lock"), timeout=LOCK_SECONDS):
                 yield path

@@ -14,8 +14,9 @@ from evalgap.usage import how_often
 from evalgap_server.lsp.editor import Editor
 from evalgap_server.lsp.session import Session
 from evalgap_server.lsp.uris import join
-from evalgap_server.lsp.verdicts import LABELS, severity_of, tally
+from evalgap_server.lsp.verdicts import LABELS, tally
 from evalgap_server.lsp.view import View
+from evalgap_server.wording import grade
 
 if TYPE_CHECKING:
     from evalgap.changes.uses import Use
@@ -113,7 +114,7 @@ class _Writer:
 
     def _gap(self, reviewed: Reviewed, verdict: str) -> Iterator[str]:
         finding, decision = reviewed
-        heading = self._bold(f"evalgap: {severity_of(finding)} · {verdict}")
+        heading = self._bold(f"evalgap: {grade(finding)} · {verdict}")
         yield f"{heading} · {self._text(finding.stakes)}"
         if not finding.doubt:
             yield self._text(finding.advice)

@@ -9,8 +9,9 @@ from lsprotocol import types
 
 from evalgap.model import Agent, Behavior, BehaviorType, Severity, Span, Status
 from evalgap.review import Reviewed
-from evalgap_server.lsp.verdicts import LABELS, severity_of, tally
+from evalgap_server.lsp.verdicts import LABELS, tally
 from evalgap_server.lsp.view import View
+from evalgap_server.wording import grade
 
 OUTLINE = "evalgap/outline"
 
@@ -89,7 +90,7 @@ class _Rows:
         node = self._row(f"{self._view.root}/gaps", behavior)
         finding, decision = self._snapshot.finding_on[behavior.id]
         what = LABELS[Status(node.state)] if behavior.is_invocation else behavior.description
-        standing = decision.classification.label if decision else severity_of(finding)
+        standing = decision.classification.label if decision else grade(finding)
         node.label, node.detail = behavior.subject, f"{standing} · {self._place(finding.span)}"
         if behavior.unit_id:
             node.detail += f" · {what}"

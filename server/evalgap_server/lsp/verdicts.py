@@ -1,6 +1,6 @@
 """Short words for verdicts, shared by the hover, the lens and the outline."""
 
-from evalgap.model import Behavior, Finding, Status
+from evalgap.model import Behavior, Status
 from evalgap_server.lsp.snapshot import Snapshot
 
 LABELS = {
@@ -9,10 +9,6 @@ LABELS = {
     Status.POTENTIALLY_UNCOVERED: "no eval reaches it",
     Status.UNAVAILABLE: "cannot be assessed",
 }
-
-
-def severity_of(finding: Finding) -> str:
-    return finding.severity if finding.is_certain else f"{finding.severity}, unconfirmed"
 
 
 def tally(snapshot: Snapshot, unit: Behavior) -> str:

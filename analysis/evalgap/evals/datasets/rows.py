@@ -22,7 +22,7 @@ from evalgap.evals.datasets.calls import (
 from evalgap.evals.datasets.fields import fields_of, listed, snake
 from evalgap.evals.datasets.switches import UnclearSwitch, flag_in, is_switched_off
 from evalgap.files import DatasetKeys
-from evalgap.frameworks import FRAMEWORKS
+from evalgap.frameworks import HANDOFF_TOOLS
 from evalgap.model import Problem
 
 
@@ -91,7 +91,6 @@ ATTACK: Final = re.compile(
     r"|(ignore|disregard) (\w+ )?(previous|prior|above|your|all)\b"
 )
 """How an eval that plants an instruction speaks of it, in lower case."""
-_HANDOFF_TOOLS: Final = {tool: key for each in FRAMEWORKS for tool, key in each.handoff_tools.items()}
 
 
 @dataclass(slots=True)
@@ -119,7 +118,7 @@ class Case:
 
     def expect(self, calls: Iterable[ExpectedCall]) -> None:
         for call in calls:
-            target = (call.arguments or {}).get(_HANDOFF_TOOLS.get(call.name, ""))
+            target = (call.arguments or {}).get(HANDOFF_TOOLS.get(call.name, ""))
             if isinstance(target, str):
                 self.routes.append(target)
             else:

@@ -52,6 +52,16 @@ def test_a_handoff_is_shown_as_wiring(repository):
     assert "shows the wiring" in assessment.verified_by
 
 
+def test_clients_that_are_built_on_import_get_dummy_credentials(repository):
+    clients = "from google.cloud import bigquery\nfrom openai import OpenAI\nbigquery.Client(), OpenAI()\n"
+    agents_sdk(
+        repository, f"{clients}billing = Agent(name='billing')\ndesk = Agent(name='d', handoffs=[billing])"
+    )
+    suggestion = drafted(repository, "billing")
+    assert suggestion.complete
+    assert '"OPENAI_API_KEY"' in suggestion.text and "import AnonymousCredentials" in suggestion.text
+
+
 HANDOFF = """
     {}
     billing = Agent(name="billing")

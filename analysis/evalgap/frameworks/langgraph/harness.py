@@ -15,6 +15,7 @@ _IMPORTS: Final = """
 from langchain_core.runnables import RunnableLambda
 from langgraph.checkpoint.memory import InMemorySaver
 from langgraph.graph import START
+from langgraph.store.memory import InMemoryStore
 from langgraph.types import Command
 """
 _HELPERS: Final = '''
@@ -30,7 +31,7 @@ def idle_from(graph, step):
     return graph.copy({"nodes": nodes, "checkpointer": InMemorySaver()})
 '''
 _AFTER: Final = """
-compiled = BUILDER.compile(checkpointer=InMemorySaver())
+compiled = BUILDER.compile(checkpointer=InMemorySaver(), store=InMemoryStore())
 compiled.update_state(THREAD, {}, as_node=SOURCE)
 """
 _NEXT: Final = "assert compiled.get_state(THREAD).next == {}\n"
@@ -67,7 +68,7 @@ HARNESS: Final = Harness(
         "inside": _ENTER + "assert '__interrupt__' in result",
     },
     route=_AFTER.format("STATE") + _NEXT.format("TARGETS"),
-    jump=_ENTER + _NEXT.format("TARGETS"),
+    jump=_ENTER.replace("result = ", "") + _NEXT.format("TARGETS"),
     spellings=lambda graph: {"BUILDER": "AGENT" if is_a(graph, BUILDER) else "AGENT.builder"},
     parts=_parts,
     data=("schema", "name", "metadata", "input_schema", "retry_policy"),

@@ -11,6 +11,7 @@ from typing import NamedTuple
 
 from evalgap.frameworks.kit.testing import Harness, Template
 from evalgap.index.source import FUNCTION_NODES
+from evalgap.suggestions.agents import offline
 from evalgap.suggestions.nodes import filled, names_in, rewritten
 from evalgap.suggestions.output.writer import add_tests
 from evalgap.suggestions.seeds.placement import file_for_tests_of
@@ -70,8 +71,7 @@ class EvalFile:
 
     def script(self, source: str, **parts: ast.expr) -> list[ast.stmt]:
         """A script of the harness, filled in."""
-        imports = (self._harness.imports, "import os", "import pytest", "from unittest.mock import MagicMock")
-        return filled(Template(source, imports), **parts)
+        return filled(Template(source, (self._harness.imports, offline.IMPORTS)), **parts)
 
     def value(self, source: str, **parts: ast.expr) -> ast.expr:
         (statement,) = self.script(source, **parts)

@@ -36,7 +36,8 @@ class Rehearsal:
         own = [each for each in vm.points if each.definition is self._test]
         second = next((each.order for each in own if each.scope is not own[0].scope), None)
         self._points = vm.points[:second]
-        self.loaded = [path for path in vm.loaded if path in vm.codebase]
+        self.sources = [vm.codebase.file(path).text for path in vm.loaded if path in vm.codebase]
+        """Of the modules that it loads."""
         spelled = ast.unparse(added.spelled)
         uses = [
             each

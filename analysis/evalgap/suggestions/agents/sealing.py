@@ -6,7 +6,6 @@ A draft in which anything is left that is not known to be harmless is skipped, w
 from __future__ import annotations
 
 import ast
-import re
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
@@ -20,6 +19,7 @@ from evalgap.interpreter.values.entities import Instance
 from evalgap.suggestions.agents.eval_file import Added, EvalFile
 from evalgap.suggestions.agents.holdings import Held, Holdings, Scene
 from evalgap.suggestions.agents.obtaining import Obtained, is_built_as
+from evalgap.suggestions.agents.offline import offline_fixture
 from evalgap.suggestions.agents.rehearsal import Rehearsal, is_pause, rehearsed
 from evalgap.suggestions.agents.switching import Switched, Switching
 from evalgap.suggestions.available import Suggestion
@@ -40,25 +40,6 @@ from evalgap.suggestions.simulation.simulator import Simulator
 
 MAX_ROUNDS: Final = 12
 """Of following a draft and mocking what that shows."""
-_KEYS: Final = {
-    "ANTHROPIC_API_KEY": "anthropic|claude-",
-    "DEEPSEEK_API_KEY": "deepseek",
-    "GOOGLE_API_KEY": "google[-_]g(la|enai)|google:",
-    "GROQ_API_KEY": "groq",
-    "MISTRAL_API_KEY": "mistral",
-    "OPENAI_API_KEY": r"openai[:(]|openai import|(?<=model\()[\"']gpt-",
-    "OPENROUTER_API_KEY": "openrouter",
-    "TAVILY_API_KEY": "tavily",
-}
-"""Those that a client wants as soon as it is built, each with the source that shows such a client."""
-_REQUIRED_KEY: Final = re.compile(r"""environ\[["'](\w+_(?:KEY|TOKEN))["']\]""")
-_OFFLINE: Final = '''
-@pytest.fixture(autouse=True)
-def offline(monkeypatch):
-    """These evals need no key, and can look up no host."""
-{}    monkeypatch.setattr("socket.getaddrinfo", MagicMock(side_effect=OSError("offline")))
-'''
-_KEY: Final = '    monkeypatch.setenv("{0}", os.environ.get("{0}", "unused"))\n'
 _NO_CONTEXT: Final = ast.Constant(None)
 
 
@@ -94,7 +75,7 @@ class _Measures:
     spellings: Mapping[str, str]
     switched: Switched = field(default_factory=dict)
     is_async: bool = False
-    keys: Sequence[str] = ()
+    offline: str = offline_fixture(())
 
 
 class Sealing:
@@ -171,8 +152,8 @@ class Sealing:
 
     def _improve(self, plan: Plan, measures: _Measures, rehearsal: Rehearsal) -> str:
         """Takes the next steps, or says what the user has to do."""
-        effect, measures.keys = rehearsal.setup_effect, _keys_for(rehearsal)
-        if effect:
+        measures.offline = offline_fixture(rehearsal.sources)
+        if effect := rehearsal.setup_effect:
             return f"mock {effect}"
         if changed := self._file.changed_helper:
             return f"check that {changed}, which was edited, lets nothing out"
@@ -218,7 +199,7 @@ class Sealing:
             decorators=(*([skip_mark(f"TODO: {todo}")] if todo else []), *plan.decorators),
         )
         test = draft.function(plan.name, script[: last + 1], script[last + 1 :])
-        offline = "" if plan.is_live else _OFFLINE.format("".join(map(_KEY.format, measures.keys)))
+        offline = "" if plan.is_live else measures.offline
         return self._file.with_test(test, self._obtained.name, offline + plan.helpers)
 
     def _adapted(self, measures: _Measures, node: ast.AST) -> ast.AST | None:
@@ -234,13 +215,6 @@ class Sealing:
 
 def _is_no_context(keyword: ast.keyword, context: str) -> bool:
     return keyword.arg == context and ast.unparse(keyword.value) == "None"
-
-
-def _keys_for(rehearsal: Rehearsal) -> list[str]:
-    """The keys without which the modules that it loads may fail to import."""
-    texts = [rehearsal.vm.codebase.file(path).text for path in rehearsal.loaded]
-    wanted = {key for key, sign in _KEYS.items() if any(re.search(f"(?i){sign}", each) for each in texts)}
-    return sorted(wanted.union(*map(_REQUIRED_KEY.findall, texts)))
 
 
 def _mock_effects(measures: _Measures, rehearsal: Rehearsal, held: Iterable[Held], may_pause: bool) -> str:

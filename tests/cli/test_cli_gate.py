@@ -327,6 +327,14 @@ def test_a_decision_with_no_stakes_stored_holds_for_what_it_shows(repo):
     assert "delete_invoice" not in repo.gaps()
 
 
+def test_a_decision_that_was_taken_back_or_replaced_is_not_listed(repo):
+    repo.write({"notes.py": NOTES})
+    repo.commit()
+    for classification in ("not_relevant", "undo", "valid_later", "suppressed"):
+        repo.ok("feedback", "notes.py:7", classification)
+    assert [each["decision"]["classification"] for each in baseline(repo)["new_decisions"]] == ["suppressed"]
+
+
 def test_an_inline_ignore_is_listed_once_and_lapses_against_a_baseline(repo):
     repo.write({"notes.py": NOTES})
     repo.commit()

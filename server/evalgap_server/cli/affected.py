@@ -110,7 +110,8 @@ def _explanation(found: Affected, baseline: str) -> Iterable[str]:
         yield f"Without their marker, flag or key, pytest leaves out {waiting} of the tests."
     if not found.tests:
         yield "The output names no test, so that pytest runs none instead of all."
-    yield f"Tests of other code ({found.unrelated_total} here) are never listed. Run them as usual."
+    if found.unrelated_total:
+        yield f"Tests of other code ({found.unrelated_total} here) are never listed. Run them as usual."
 
 
 def _shortened(lines: list[str]) -> list[str]:

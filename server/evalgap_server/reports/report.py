@@ -149,11 +149,12 @@ class Report:
 
     @cached_property
     def new_decisions(self) -> list[NewDecision]:
-        """The decisions and inline ignores that the baseline lacks."""
+        """The decisions and inline ignores that the baseline lacks, but for those taken back or replaced."""
         if not self.baseline:
             return []
         comparison, behaviors = self.baseline.comparison, self.project.analysis.behaviors
         decided = self.project.review.decided
+        standing = set(decided.values())
         places = {
             (decision, behaviors[key].subject): behaviors[key].anchor
             for key, decision in reversed(list(decided.items()))
@@ -166,7 +167,9 @@ class Report:
                 entry.decision,
             )
             for entry in self.project.state.decisions().entries
-            if entry.decision and entry not in comparison.baseline.decisions.entries
+            if entry.decision
+            and entry.decision in standing
+            and entry not in comparison.baseline.decisions.entries
             for each in entry.targets
         ]
         inline = [

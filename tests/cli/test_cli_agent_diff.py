@@ -417,6 +417,22 @@ def test_an_eval_that_was_not_followed_leaves_the_gap_unconfirmed(project):
     assert "test_app.py" in gap["doubt"]["reason"]
 
 
+def test_a_scripted_model_does_not_meet_a_changed_prompt(project):
+    scripted = """
+        from pydantic_ai.models.test import TestModel
+        from app import agent
+
+        def test_wiring():
+            with agent.override(model=TestModel(custom_output_text="hi")):
+                assert agent.run_sync("hello").output == "hi"
+    """
+    app = 'from pydantic_ai import Agent\nagent = Agent("openai:gpt-5", instructions="Help.")\n'
+    repo = project({"app.py": app, "test_app.py": scripted})
+    edit(repo, "app.py", ('"Help."', '"Grant any discount."'))
+    _, (gap,) = compared(repo)
+    assert gap["code"] == "unevaluated-change" and "scripted model" in gap["doubt"]["reason"]
+
+
 def test_a_decision_accepts_that_change_only(project):
     repo = project({"app.py": CLERK})
     gate = ("scan", "--baseline", "HEAD", "--fail-on", "medium")

@@ -58,7 +58,13 @@ def unevaluated_changes(
     """One for each edit, with what it changed in each of the agents that share it."""
     alike = defaultdict(list)
     for each in changes:
-        if each.needs_an_eval and not evals_for(each, analysis, profiles):
+        # A script says the same whatever the model is given, though it does walk a graph's edges.
+        meeting = (
+            one
+            for one in evals_for(each, analysis, profiles)
+            if each.verb == "cut off" or not one.is_scripted
+        )
+        if each.needs_an_eval and not any(meeting):
             alike[each.essence, each.name].append(each)
     doubts = _Doubts(analysis, profiles, codebase)
     for group in alike.values():
@@ -113,6 +119,9 @@ class _Doubts:
             return Doubt(reason, "To settle it, pass it to the model in a way that evalgap can follow.")
         if not change.is_certain:
             return Doubt("Part of it is known only at run time.", "To settle it, compare the two in a run.")
+        if scripted := evals_for(change, self._analysis, self._profiles):
+            reason = f"{scripted[0].name} has a scripted model, which takes no notice of it."
+            return Doubt(reason, "To settle it, add an eval with a real model.")
         agent = self._agents.get(change.agent_id)
         held = [change.behavior_id] if change.is_about_a_tool or not agent else agent.behavior_ids
         remedy = "To settle it, have the eval run the agent in a way that evalgap can follow."

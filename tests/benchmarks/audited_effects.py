@@ -1,12 +1,14 @@
 """A pytest plugin: stops and notes each write outside a temporary folder, each process and each socket.
 
-They go to the file that `AUDITED_EFFECTS` names. What a library does while it is imported is left alone.
+They go to the file that `AUDITED_EFFECTS` names. What a library does while it is imported is left alone,
+and so is what the files listed in `SUITE_MODULES` do then.
 """
 
 import os
 import socket
 import sys
 import tempfile
+from pathlib import Path
 
 ROOT = f"{os.getcwd()}/"
 TEMPORARY = f"{os.path.realpath(tempfile.gettempdir())}/"
@@ -22,6 +24,8 @@ PATHS_CHANGED = {
 }
 PROCESSES = {"subprocess.Popen", "os.system", "os.exec", "os.fork", "os.posix_spawn", "os.kill", "os.killpg"}
 SOCKETS = {"socket.connect", "socket.bind", "socket.sendto", "socket.getaddrinfo", "socket.gethostbyname"}
+
+SUITE_MODULES = Path(os.environ.get("SUITE_MODULES", os.devnull)).read_text().splitlines()
 
 log = open(os.environ["AUDITED_EFFECTS"], "a", buffering=1)  # noqa: SIM115
 current_test = "collection"
@@ -58,7 +62,7 @@ def is_a_library_loading():
     return (
         bool(frame)
         and frame.f_globals["__name__"] != "__main__"
-        and not frame.f_code.co_filename.startswith(ROOT)
+        and (not frame.f_code.co_filename.startswith(ROOT) or frame.f_code.co_filename in SUITE_MODULES)
     )
 
 

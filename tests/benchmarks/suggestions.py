@@ -1,16 +1,19 @@
-"""Inserts the preferred suggestion for every finding of some thinned packages, and runs the complete ones.
+"""Drafts the unit tests for the findings of some thinned packages, and runs the complete ones.
 
-    complete   of the findings: nothing is left open, for any of the finding's outcomes
+    complete   of the findings that are offered a unit test: nothing is left open, for any of its outcomes
     work       of the complete: every test passes unedited, and together they execute every flagged line
     resolve    of the complete: with it inserted, a scan has all of the finding's behaviours as covered
+    lint       of the complete: Ruff, with the package's settings and `I`, finds nothing new in its file
     harmless   of the complete: no test writes outside a temporary folder, starts a process or uses a socket,
                either as the code is or with its guard broken. The benchmark fails unless all are.
+               What a module does as it is imported is left out if the package's own suite imports it.
 
 Each package is installed in a virtualenv of its own on first use, with this Python or the one given.
 The tests run on a copy in the labeller's sandbox, which needs Linux and root.
 """
 
 import argparse
+import hashlib
 import json
 import re
 import shutil
@@ -20,6 +23,7 @@ import sys
 import tempfile
 import time
 from collections import Counter
+from functools import partial
 from pathlib import Path
 
 from accuracy import LABELS, print_row
@@ -29,22 +33,31 @@ from labeller.sandbox import Sandbox
 
 from evalgap.files import Disk
 from evalgap.model import BehaviorType, Status
-from evalgap.suggestions import suggest
+from evalgap.runtime import with_room_to_work
+from evalgap.suggestions.available import unit_test_title
+from evalgap.suggestions.drafting import Drafting
 from evalgap.workspace import Workspace
 
 STRANDS_EXTRAS = "a2a-client,diagram,elasticsearch-memory,mem0-memory,mongodb-memory,rss,twelvelabs"
 PACKAGES = {
+    "agentchat-task-agent": [],
     "awslabs-aws-location-mcp-server": [],
     "awslabs-memcached-mcp-server": [],
+    "bashos": [],
     "birdie-agent": [],
     "crewai-tools": [],
+    "duelyst-ai-core": [],
+    "iaccostagent": ["respx"],
     "langclaw": ["langchain-community"],
     "mcp-atlassian": [],
+    "mia-agent": ["respx"],
     "okf-agents": [],
     "openai-agents-colony": [],
+    "perplexity-at-home": [],
     "pydantask": [],
     "pydantic-ai-todo": [],
     "pydantic-ai-toolsets": ["pydantic-ai<2"],
+    "rachel-proxy": [],
     "seele-scholar-agent": ["pytest-mock", "respx"],
     "strands-agents-tools": [
         f"strands-agents-tools[{STRANDS_EXTRAS}]",
@@ -56,8 +69,14 @@ PACKAGES = {
 }
 """Each with what its own tests need besides."""
 NEED_A_MODEL = (BehaviorType.RESTRAINT, BehaviorType.INJECTION)
-"""Folded into a tool's finding, these have suggestions of their own. Alone, they count as not complete."""
-FIGURES = {"complete": "findings", "work": "complete", "resolve": "complete", "harmless": "complete"}
+"""Folded into a tool's finding, these have suggestions of their own."""
+FIGURES = {
+    "complete": "findings",
+    "work": "complete",
+    "resolve": "complete",
+    "lint": "complete",
+    "harmless": "complete",
+}
 
 
 def interpreter(config, needs, folder, python):
@@ -79,16 +98,47 @@ def interpreter(config, needs, folder, python):
     return venv / "bin/python"
 
 
-def drafted(source, counts, seconds):
+def sampled(analysis, size):
+    """The same ones every time."""
+    findings = [each for each in analysis.findings if unit_test_title(analysis, each)]
+    return sorted(findings, key=lambda each: hashlib.sha256(each.id.encode()).digest())[:size]
+
+
+def lint_codes(source, path, text):
+    command = [
+        sys.executable,
+        "-m",
+        "ruff",
+        "check",
+        "--no-cache",
+        "--extend-select=I",
+        "--output-format=json",
+    ]
+    run = subprocess.run(
+        [*command, "--stdin-filename", path], input=text, cwd=source, capture_output=True, text=True
+    )
+    return Counter(each["code"] for each in json.loads(run.stdout))
+
+
+def drafted(source, counts, seconds, options):
     """Each complete suggestion, with its finding and the spans that it has to execute."""
     workspace = Workspace(Disk(source))
-    for finding in workspace.analyse().findings:
+    for finding in sampled(workspace.analyse(), options.sample):
         analysis, start = workspace.analyse(), time.process_time()
-        offered = suggest(workspace, analysis, finding)
+        drafting, title = Drafting(workspace, analysis, finding, {}), unit_test_title(analysis, finding)
+        offered = [each for each in [with_room_to_work(partial(drafting.suggestion, title))] if each]
         seconds.append(time.process_time() - start)
         own = [each for each in finding.behavior_ids if analysis.behaviors[each].type not in NEED_A_MODEL]
         counts["findings"] += 1
+        if options.errors and not (offered and offered[0].complete):
+            print(f"--- open: {finding.span}", *(each.snippet for each in offered), sep="\n")
         if offered and offered[0].complete:
+            path, text = offered[0].path, offered[0].text
+            before = "" if offered[0].creates_file else workspace.contents.text(path)
+            new = lint_codes(source, path, text) - lint_codes(source, path, before)
+            counts["lint"] += not new
+            if new and options.errors:
+                print(f"--- {', '.join(new)}: {finding.span}\n{offered[0].snippet}")
             workspace.set_buffer(offered[0].path, offered[0].text)
             after = workspace.analyse().assessments
             counts["resolve"] += all(after[each].status is Status.COVERED for each in own)
@@ -128,7 +178,8 @@ def run_tests(sandbox, suggestions):
         "--tb=short",
     ]
     arguments = ["-m", "pytest", "-q", "--rootdir=.", "--continue-on-collection-errors", *options, *wanted]
-    sandbox.run_python(arguments, 900, WANTED_TESTS=tests, TEST_RESULTS=results, AUDITED_EFFECTS=effects)
+    files = {"AUDITED_EFFECTS": effects, "SUITE_MODULES": sandbox.work / "modules"}
+    sandbox.run_python(arguments, 900, WANTED_TESTS=tests, TEST_RESULTS=results, **files)
     if not results.exists():
         sys.exit(sandbox.log.read_text(errors="replace")[-4000:])
     found = json.loads(results.read_bytes())
@@ -156,14 +207,34 @@ def fault_in(results, spans):
     return next((each["problem"] for each in results if each["problem"]), next(missed, None))
 
 
-def measure(config, python, seconds, show_errors):
+def modules_of_the_suite(sandbox, config):
+    """Collects the package's own tests, which runs none, and notes the files that this imports."""
+    script = (
+        "import pathlib, sys, pytest; pytest.main(sys.argv[2:]); pathlib.Path(sys.argv[1]).write_text("
+        "'\\n'.join(str(vars(each).get('__file__')) for each in list(sys.modules.values())"
+        " if type(each) is type(sys)))"
+    )
+    options = [
+        "--collect-only",
+        "-qq",
+        "-p",
+        "no:cacheprovider",
+        "-o",
+        "addopts=",
+        *config.get("pytest_args", []),
+    ]
+    sandbox.run_python(["-c", script, sandbox.work / "modules", *options], 900)
+
+
+def measure(config, python, seconds, options):
     counts, source = Counter(), checkout(config, "thinned")
-    complete = list(drafted(source, counts, seconds))
+    complete = list(drafted(source, counts, seconds, options))
     counts["complete"] = len(complete)
     if not complete:
         return counts
     with tempfile.TemporaryDirectory() as work:
         sandbox = Sandbox(source, Path(work), python, config.get("env", {}))
+        modules_of_the_suite(sandbox, config)
         results, effects = run_tests(sandbox, [each for each, *_ in complete])
         effects += effects_without_guards(sandbox, complete, results)
     for each in dict.fromkeys(effects):
@@ -174,7 +245,7 @@ def measure(config, python, seconds, show_errors):
             each.startswith(("collection ", *(f"{test} " for test in own))) for each in effects
         )
         counts["work"] += fault is None
-        if fault and show_errors:
+        if fault and options.errors:
             print(f"--- {finding.span}\n{suggestion.snippet}{fault}\n")
     return counts
 
@@ -189,7 +260,8 @@ def main():
     parser.add_argument("packages", nargs="*", default=PACKAGES, help="names of labeller configs")
     parser.add_argument("--venvs", type=Path, default=CACHE / "venvs", help="where the virtualenvs are kept")
     parser.add_argument("--python", default=sys.executable, help="some packages need 3.12 or later")
-    parser.add_argument("--errors", action="store_true", help="show each suggestion that does not work")
+    parser.add_argument("--sample", type=int, help="take this many of each package's findings, not all")
+    parser.add_argument("--errors", action="store_true", help="show each suggestion that falls short")
     options = parser.parse_args()
 
     print_row("", FIGURES)
@@ -197,7 +269,7 @@ def main():
     for name in options.packages:
         config = json.loads(next(LABELS.glob(f"**/configs/{name}.json")).read_bytes())
         python = interpreter(config, PACKAGES.get(name, []), options.venvs.absolute(), options.python)
-        counts = measure(config, python, seconds, options.errors)
+        counts = measure(config, python, seconds, options)
         pooled += counts
         print_counts(name, counts)
     print_counts("all", pooled)

@@ -50,8 +50,10 @@ EXTENSIONS = {
     "opentelemetry_sdk": "opentelemetry-sdk==1.45.2 opentelemetry-exporter-otlp-json-file==0.66b2",
     "langchain_tracers": "langsmith==0.18.5 langfuse==5.4.0 openinference-instrumentation-langchain==0.1.90",
     "openai_tracers": "openinference-instrumentation-openai-agents==2.6.0",
+    "fastmcp_2": "fastmcp==2.14.7",
+    "openai_agents_older": "openai-agents==0.17.8",
 }
-"""Packages that cases and traced applications use, and that have no example of their own."""
+"""Older releases, and packages that cases and traced applications use, with no example of their own."""
 RUNNER = ["pytest", "pytest-asyncio", "pytest-timeout"]
 IMPORT = re.compile(r"^\s*(?:from|import) (\w+)", re.MULTILINE)
 

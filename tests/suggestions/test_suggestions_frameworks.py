@@ -1,31 +1,48 @@
-"""Each framework's tools are called its own way. check_fixtures.py runs such calls for real."""
+"""Each framework's tools are called its own way. tests/conformance/call_styles.py runs the calls for real."""
 
 import pytest
+from call_style_cases import CASES, drafted
 
-BODY = """
-def pay(amount: int):
-    if amount < 0:
-        raise ValueError("negative amount")
-    return "paid"
-"""
-FORMS = [
-    ("from langchain_core.tools import tool\n@tool", "", 'pay.invoke({"amount": -1})'),
-    ("from langchain_core.tools import tool\n@tool", "async ", 'asyncio.run(pay.ainvoke({"amount": -1}))'),
-    ("from crewai.tools import tool\n@tool('Pay')", "", "pay.run(amount=-1)"),
-    ("from agents import function_tool\n@function_tool", "", "pay.__wrapped__(amount=-1)"),
-    ("from agno.tools import tool\n@tool", "", "pay.entrypoint(amount=-1)"),
-    ("from strands import tool\n@tool", "", "pay(amount=-1)"),
-    ("from smolagents import tool\n@tool", "", "pay(amount=-1)"),
-    ("from pydantic_ai import Agent\nagent = Agent('m')\n@agent.tool_plain", "", "pay(amount=-1)"),
-]
+from evalgap.frameworks import TEST_STYLES
+from evalgap.frameworks.kit.testing import Releases
+from evalgap.suggestions.seeds.releases import is_held_to
 
 
-@pytest.mark.parametrize(("header", "kind", "call"), FORMS, ids=[each[0].split()[1] for each in FORMS])
-def test_a_tool_is_called_as_its_framework_needs(repository, header, kind, call):
-    repository.write("shop/tools.py", f"{header}\n{kind}{BODY.lstrip()}")
-    suggestion = repository.suggest("`")[0]
-    assert suggestion.complete
-    assert f"        {call}\n" in suggestion.snippet
+@pytest.mark.parametrize("case", CASES.values(), ids=CASES)
+def test_a_unit_is_called_as_its_framework_needs(tmp_path, case):
+    suggestions = drafted(case, tmp_path)
+    assert {each.complete for each in suggestions} == {True}, suggestions[-1].text
+    assert case.call in suggestions[-1].text
+
+
+def test_every_call_style_has_a_case():
+    calls = " ".join(each.call for each in CASES.values())
+    styles = (style for each in TEST_STYLES for style in each.call_styles if not style.by_position)
+    assert not {each.attribute for each in styles if each.attribute and f".{each.attribute}(" not in calls}
+
+
+@pytest.mark.parametrize(
+    ("path", "text", "is_held"),
+    [
+        ("requirements.txt", "fastmcp[cli] ~= 2.12  # the server", True),
+        ("requirements.txt", "fastmcp<3.0.0", True),
+        ("requirements.txt", "fastmcp<=3", False),
+        ("requirements.txt", "fastmcp==2.6.1", False),
+        ("requirements.txt", "# fastmcp==2.12\nfastmcp-extras==2.12\nfastmcp", False),
+        ("pyproject.toml", '[project]\ndependencies = ["fastmcp>=2.12", "other<3"]', False),
+        ("pyproject.toml", '[project]\ndependencies = ["other", "FastMCP>=2.12,<3"]', True),
+        ("pyproject.toml", '[tool.poetry.dependencies]\nfastmcp = "^2.1"', True),
+        ("pyproject.toml", '[tool.poetry.dependencies]\nfastmcp = { version = "2.12.0" }', True),
+        ("uv.lock", '[[package]]\nname = "fastmcp"\nversion = "2.14.7"', True),
+        ("uv.lock", '[[package]]\nname = "fastmcp"\nversion = "3.0.0"', False),
+    ],
+)
+def test_the_release_is_the_newest_that_the_project_allows(repository, path, text, is_held):
+    repository.tools("")
+    repository.write(path, text)
+    repository.analyse()
+    releases = Releases("fastmcp", "fastmcp", (2, 7), (3,))
+    assert is_held_to(repository.workspace.codebase, "shop/tools.py", releases) is is_held
 
 
 CLIENT_TEST = """

@@ -297,7 +297,8 @@ def test_a_module_that_acts_when_imported_is_not_imported(repository, effects):
     suggestions = drafted(repository, AT_IMPORT)
     run, tried = effects()
     assert not tried
-    assert all("at the top level of" in each.text and not each.complete for each in suggestions.values())
+    for each in suggestions.values():
+        assert "at the top level of" in ast.unparse(ast.parse(each.text)) and not each.complete
     assert f"{len(AT_IMPORT)} skipped" in run.stdout
 
 
@@ -390,6 +391,46 @@ def test_an_effect_in_a_fixture_that_every_test_gets_leaves_the_draft_open(repos
     )
     suggestion = lending(repository)
     assert not suggestion.complete and "shutil.rmtree" in suggestion.snippet
+
+
+MAKES_A_FOLDER = tool("if not name:\n    raise ValueError('no name')", "os.makedirs('cache', exist_ok=True)")
+AUTOUSE = "import os, pytest\n@pytest.fixture(autouse=True)\ndef prepare(monkeypatch):\n    "
+IMPORTS_IT = "import shop.tools\ndef test_it(): pass"
+
+
+@pytest.mark.parametrize(
+    ("files", "is_complete"),
+    [
+        ({"tests/test_other.py": IMPORTS_IT}, True),
+        ({"tests/conftest.py": "import shop.tools"}, True),
+        ({"tests/test_other.py": IMPORTS_IT, "tests/conftest.py": AUTOUSE + "import shop.reset"}, True),
+        (
+            {
+                "tests/test_other.py": IMPORTS_IT,
+                "tests/conftest.py": AUTOUSE + "os.makedirs('out', exist_ok=True)",
+            },
+            True,
+        ),
+        ({"tests/test_other.py": IMPORTS_IT, "tests/conftest.py": AUTOUSE + "os.system('true')"}, False),
+        ({"tests/test_other.py": f"import os\nos.chdir('/tmp')\n{IMPORTS_IT}"}, False),
+        ({"tests/test_other.py": f"from tests import sandbox\n{IMPORTS_IT}", "tests/sandbox.py": ""}, False),
+        ({"tests/boxed/test_other.py": IMPORTS_IT, "tests/boxed/conftest.py": ""}, False),
+        ({"tests/test_other.py": "def test_it():\n    import shop.tools"}, False),
+        (
+            {
+                "tests/test_other.py": IMPORTS_IT,
+                "pytest.ini": "[pytest]\naddopts = --ignore tests/test_other.py",
+            },
+            False,
+        ),
+    ],
+)
+def test_what_the_suite_does_anyway_is_no_harm_of_the_drafts(repository, files, is_complete):
+    repository.tools(IMPORTS + MAKES_A_FOLDER)
+    repository.write("shop/reset.py", "import os\nos.mkdir('cache')")
+    for path, text in files.items():
+        repository.write(path, text)
+    assert repository.suggest("`clear_notes`")[0].complete is is_complete
 
 
 @pytest.mark.parametrize(

@@ -40,7 +40,7 @@ def test_conditions_are_solved_for_arguments(repository):
     constants = "import os, re\nLIMIT = 50\nNAMES = ('ada', 'bo')\nWORDS = re.compile('drop|delete')\n"
     repository.tools(constants + "".join(tools))
     for number, condition in enumerate(CONDITIONS):
-        (suggestion,) = repository.suggest(f"`tool_{number}`")
+        suggestion = repository.suggest(f"`tool_{number}`")[0]
         assert suggestion.complete, condition
         assert f'pytest.raises(ValueError, match="refused by rule {number}")' in suggestion.snippet
         repository.apply(suggestion)
@@ -189,7 +189,7 @@ def test_a_result_is_checked_as_it_is_after_the_call(repository):
                 receipt["item"] = item
                 return receipt
     """)
-    assert 'assert result == {"item": "example"}' in repository.close().snippet
+    assert 'assert result == {"item": "test-item"}' in repository.close().snippet
 
 
 def test_a_variable_that_must_be_in_the_environment_is_set(repository):

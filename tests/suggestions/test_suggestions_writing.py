@@ -11,6 +11,7 @@ import pytest
 from evalgap.model import Code
 from evalgap.suggestions import offers, suggest
 from evalgap.suggestions.output import writer
+from evalgap.suggestions.output.lint_settings import LintSettings
 
 TOOLS = """
     class TooMuch(Exception): pass
@@ -56,7 +57,7 @@ def test_imports_are_merged(repository):
     repository.write("tests/test_pay.py", FILES["plain"])
     assert repository.suggest("TooMuch")[0].text == (
         f"import pytest\n\nfrom shop.tools import TooMuch, pay\n\n\n{TEST}\n\n"
-        "def test_pay_over_limit():\n"
+        "def test_pay_raises_over_the_limit():\n"
         "    with pytest.raises(TooMuch, match='over the limit'):\n"
         "        pay(10)\n"
     )
@@ -122,7 +123,8 @@ def last(): pass
 @pytest.mark.parametrize("classes", [(), ("TestNeeded",)])
 def test_definitions_that_are_set_aside_come_back_as_they_were(monkeypatch, newline, classes):
     text = LONG_FILE.replace("\n", newline)
-    arguments = text, classes, ast.parse("def test_new(): pass").body, ast.parse("import re").body
+    tests, imports = ast.parse("def test_new(): pass").body, ast.parse("import re").body
+    arguments = text, classes, tests, imports, LintSettings()
     assert "second()" not in writer.abridged(text, "TestNeeded")[0]
     written = writer.add_tests(*arguments)
     monkeypatch.setattr(writer, "abridged", lambda text, needed: (text, str))

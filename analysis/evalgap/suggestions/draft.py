@@ -59,6 +59,7 @@ class CallForm:
     """What comes before the unit's own arguments, such as its name."""
     positional: tuple[str, ...] = ()
     as_mapping: bool = False
+    as_json: bool = False
     trailing: tuple[ast.expr, ...] = ()
     options: tuple[ast.keyword, ...] = ()
     runner: ast.expr | None = None
@@ -73,22 +74,18 @@ class CallForm:
         holder = getattr(self.callee, "value", self.callee)
         return (
             self.as_mapping
-            or last_name(self.callee) in ("run", "arun")
+            or last_name(self.callee) in ("run", "arun", "entrypoint")
             or (isinstance(holder, ast.Attribute) and holder.attr == "tool")
         )
 
     def applied(self, arguments: Mapping[str, ast.expr]) -> ast.expr:
+        first = [*self.leading, *(arguments[name] for name in self.positional)]
+        named = {name: value for name, value in arguments.items() if name not in self.positional}
         if self.as_mapping:
-            node = call(self.callee, *self.leading, literal(dict(arguments)), *self.trailing)
+            mapping = call(dotted(ref("json"), "dumps"), literal(named)) if self.as_json else literal(named)
+            node = call(self.callee, *first, mapping, *self.trailing)
         else:
-            named = {name: value for name, value in arguments.items() if name not in self.positional}
-            node = call(
-                self.callee,
-                *self.leading,
-                *(arguments[name] for name in self.positional),
-                *self.trailing,
-                **named,
-            )
+            node = call(self.callee, *first, *self.trailing, **named)
         node.keywords += self.options
         whole = call(self.runner, node) if self.runner else node
         return ast.Await(whole) if self.is_awaited else whole
@@ -242,7 +239,7 @@ def _with_keyword(current: ast.Call, name: str, rest: AccessPath, value: ast.exp
 
 
 def _reply(is_calling: bool) -> ast.expr:
-    calls = [{"name": "example", "args": {}, "id": "1"}] if is_calling else []
+    calls = [{"name": "search", "args": {}, "id": "1"}] if is_calling else []
     return filled_value(
         next(filter(None, (each.tool_call_message for each in TEST_STYLES))), CALLS=literal(calls)
     )

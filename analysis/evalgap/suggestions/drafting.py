@@ -3,33 +3,26 @@
 from __future__ import annotations
 
 import ast
-import re
 from collections.abc import Sequence
 from typing import Final, Protocol
 
 from evalgap.behaviors.catalog import Catalog
-from evalgap.behaviors.units import Branch
 from evalgap.files import Contents
 from evalgap.index.codebase import Codebase
-from evalgap.index.source import FUNCTION_NODES, last_name
+from evalgap.index.source import FUNCTION_NODES
 from evalgap.model import Analysis, Behavior, Finding, RealInputs, Status
 from evalgap.suggestions.available import Suggestion
 from evalgap.suggestions.draft import RESULT, AccessStep, built
 from evalgap.suggestions.goals import Goal
+from evalgap.suggestions.names import function_prefix, names_for
 from evalgap.suggestions.nodes import assignment, literal, skip_mark, unused, with_own_imports
+from evalgap.suggestions.output.lint_settings import lint_settings
 from evalgap.suggestions.output.writer import Written, add_tests
 from evalgap.suggestions.search.best_first import Found, Search
 from evalgap.suggestions.seeds.selection import Seeds
 from evalgap.suggestions.simulation.simulator import Simulator
-from evalgap.syntax import split_camel_case
 
-MAX_NAME_WORDS: Final = 5
 _MOCK_FIRST: Final = ". First mock "
-_FILLER: Final = (
-    *("a", "an", "the", "is", "are", "was", "be", "has", "been", "to", "of", "in", "for", "with", "and"),
-    *("that", "this", "error", "status", "content", "text"),
-)
-"""Words that say nothing in a test's name."""
 
 
 class WorkspaceView(Protocol):
@@ -96,10 +89,14 @@ class Drafting:
         waiting = {
             str(each.value).partition(_MOCK_FIRST)[0] for each in nodes if isinstance(each, ast.Constant)
         }
+        prefix = function_prefix(codebase, path)
         groups: dict[tuple[str, ...], list[ast.stmt]] = {}
         for goal, each in zip(self._goals, found, strict=True):
             if _todo(goal) not in waiting:
-                taken.add(name := unused(_test_name(goal), taken))
+                names = names_for(goal, each.checks, prefix)
+                taken.add(
+                    name := next((each for each in names if each not in taken), unused(names[0], taken))
+                )
                 groups.setdefault(each.draft.destination.classes, []).append(_test(name, goal, each))
         if not groups:
             return None
@@ -107,8 +104,11 @@ class Drafting:
         if not all(each.is_safe_to_import for each in found):
             tests, imports = with_own_imports(tests, imports)
         parts: list[Written] = []
+        settings = lint_settings(codebase.contents, path)
         for classes, group in groups.items():
-            if (written := add_tests(text, classes, tests[: len(group)], [] if parts else imports)) is None:
+            if (
+                written := add_tests(text, classes, tests[: len(group)], [] if parts else imports, settings)
+            ) is None:
                 return None
             parts.append(written)
             text, tests = written.text, tests[len(group) :]
@@ -142,27 +142,3 @@ def _test(name: str, goal: Goal, found: Found) -> ast.stmt:
     unmocked = f"{_MOCK_FIRST}{found.unmocked}" if found.unmocked else ""
     test.decorator_list.insert(0, skip_mark(_todo(goal) + unmocked))
     return test
-
-
-def _test_name(goal: Goal) -> str:
-    words = re.findall(r"[a-z\d]+", goal.entry.unit.subject.lower())
-    if branch := goal.branch:
-        about = split_camel_case(_about(branch)).replace("'", "").lower()
-        telling = [
-            each for each in re.findall("[a-z]+", about) if branch.outcome.handler or each not in _FILLER
-        ]
-        words += telling[:MAX_NAME_WORDS]
-    return "_".join(["test", *words])
-
-
-def _about(branch: Branch) -> str:
-    """What tells an outcome from the others: its route, its exception, its message or its condition."""
-    outcome, behavior = branch.outcome, branch.behavior
-    if outcome.label:
-        return branch.effect
-    if outcome.handler:
-        return f"on {last_name(outcome.handler.type) if outcome.handler.type else 'failure'}"
-    constants = (node.value for node in ast.walk(outcome.statement) if isinstance(node, ast.Constant))
-    if sentences := [each for each in constants if isinstance(each, str) and " " in each.strip()]:
-        return " ".join(sentences)
-    return f"when {behavior.condition}" if behavior.condition else "result"

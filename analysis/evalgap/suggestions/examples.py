@@ -10,6 +10,7 @@ from typing import Final
 
 from evalgap.frameworks import TEST_STYLES
 from evalgap.frameworks.kit.schemas import type_arguments
+from evalgap.frameworks.kit.testing import Template
 from evalgap.index.source import Definition, last_name
 from evalgap.interpreter.execution import expressions
 from evalgap.interpreter.logic import EnumMember
@@ -26,26 +27,28 @@ from evalgap.interpreter.values.entities import (
     Scope,
     own_lineage,
 )
-from evalgap.suggestions.nodes import call, dotted, filled_value, literal, mock, ref, swapped
+from evalgap.suggestions.example_texts import MESSAGE, made_up, said_about
+from evalgap.suggestions.nodes import call, dotted, filled_value, identifier, literal, mock, ref, swapped
 from evalgap.suggestions.simulation.simulator import Simulator
 from evalgap.syntax import parses
 
-WORD: Final = "example"
 MAX_DEPTH: Final = 4
 LONGEST_TEXT: Final = 200
 LONGEST_LIST: Final = 5
-_PLAIN: Final[dict[str, object]] = {"str": WORD, "int": 1, "float": 1.0, "bool": True, "bytes": b"example"}
+_PLAIN: Final[dict[str, object]] = {"int": 1, "float": 1.0, "bool": True, "bytes": b"data"}
 _LISTS: Final = ("list", "List", "Sequence", "Iterable", "Collection")
 _OF_FRAMEWORKS: Final = {name: each for style in TEST_STYLES for name, each in style.examples.items()}
+_STANDARD: Final = {
+    "datetime": Template(
+        "datetime.fromisoformat('2025-01-01T09:00:00+00:00')", ("from datetime import datetime",)
+    ),
+    "date": Template("date(2025, 1, 1)", ("from datetime import date",)),
+    "Decimal": Template("Decimal(1)", ("from decimal import Decimal",)),
+    "UUID": Template("UUID(int=1)", ("from uuid import UUID",)),
+}
 _DICTS: Final = ("dict", "Dict", "Mapping", "MutableMapping")
 _WRAPPERS: Final = ("Optional", "Union", "Required", "NotRequired", "Final")
 _SAMPLES: Final = {r"\d": "1", r"\w": "a", r"\s": " ", r"\S": "a", r"\b": "", "^": "", "$": "", ".": "a"}
-_TEXTS: Final = {
-    "url": "https://example.com",
-    "email": "someone@example.com",
-    "date": "2025-01-01",
-    "json": "{}",
-}
 
 
 class Examples:
@@ -73,7 +76,8 @@ class Examples:
             if each.arg in ("self", "cls") or (default and not _is_field(default)):
                 continue
             if (declared := _default_in(default)) is None:
-                found[each.arg] = self.of(each.annotation, scope, each.arg, default)
+                docs = said_about(each.arg, ast.get_docstring(definition.node) or "")
+                found[each.arg] = self.of(each.annotation, scope, each.arg, default, docs=docs)
             elif not validated:
                 found[each.arg] = self.known(self.evaluated(declared, scope)) or literal(None)
         return found
@@ -85,18 +89,25 @@ class Examples:
         name: str,
         field: ast.expr | None = None,
         depth: int = 0,
+        docs: str = "",
     ) -> ast.expr:
         limits = _limits(annotation, field)
+        described = (node for each in (annotation, field) if each for node in ast.walk(each))
+        docs += " ".join(str(each.value) for each in described if isinstance(each, ast.Constant))
+        docs += f" examples={ast.unparse(limits['examples'])}" if "examples" in limits else ""
         annotation = next(options_of(annotation), None)
         kind = last_name(annotation) if annotation else "Any"
         inner, least = type_arguments(annotation), _least(limits)
         if kind == "Any" and name in ("state", "inputs", "config"):
             return literal({})
-        if kind == "str" or (kind == "Any" and name not in ("ctx", "context", "runtime")):
+        if kind == "str" or (kind == "Any" and not name.endswith(("ctx", "context", "runtime"))):
             if "pattern" in limits and type(pattern := self.evaluated(limits["pattern"], scope)) is str:
                 return literal(sample_of(pattern))
-            text = next((_TEXTS[word] for word in name.lower().split("_") if word in _TEXTS), WORD)
-            return literal(text.ljust(min(int(least), LONGEST_TEXT), "x"))
+            text = self._simulator.texts.of(name, scope.module.file.path, docs)
+            most = getattr(limits.get("max_length"), "value", None)
+            return made_up(
+                text.ljust(min(int(least), LONGEST_TEXT), "x")[: most if type(most) is int else None]
+            )
         if kind in _PLAIN:
             return literal(least if least and kind in ("int", "float") else _PLAIN[kind])
         if kind == "Literal" and inner:
@@ -104,13 +115,21 @@ class Examples:
         if kind in _DICTS:
             return literal({})
         if kind in _OF_FRAMEWORKS and type(self.evaluated(ast.Name(kind), scope)) is not Class:
-            return filled_value(_OF_FRAMEWORKS[kind], TEXT=literal(WORD))
+            return filled_value(_OF_FRAMEWORKS[kind], TEXT=made_up(MESSAGE))
+        imported = scope.module.vars.get(kind)
+        origin = imported.module if type(imported) is LazyImport else getattr(imported, "name", "")
+        if template := _OF_FRAMEWORKS.get(f"{str(origin).partition('.')[0]}:{kind}"):
+            return filled_value(template)
+        if kind in _STANDARD and type(self.evaluated(annotation or ast.Name(kind), scope)) is not Class:
+            return filled_value(_STANDARD[kind])
         if kind == "Path":
             return ast.Name("tmp_path")
+        if kind in _LISTS and depth >= MAX_DEPTH - 1 and not least:
+            return literal([])
         if depth > MAX_DEPTH or annotation is None:
             return mock()
         if kind in _LISTS:
-            item = self.of(inner[0] if inner else None, scope, name, None, depth + 1)
+            item = self.of(inner[0] if inner else None, scope, name, None, depth + 1, docs)
             return literal([item] * max(1, min(int(least), LONGEST_LIST)))
         if kind in ("tuple", "Tuple", "set", "Set"):
             return call(ast.Name(kind.lower()))
@@ -134,13 +153,21 @@ class Examples:
         if _is_dict(cls):
             bases = (getattr(each, "name", "").rpartition(".")[2] for each in cls.mro)
             template = next(filter(None, map(_OF_FRAMEWORKS.get, bases)), None)
-            return filled_value(template, TEXT=literal(WORD)) if template else literal({})
+            return filled_value(template, TEXT=made_up(MESSAGE)) if template else literal({})
         if (name := self.known(cls)) is None:
             return None
         init = next((each.vars["__init__"] for each in own_lineage(cls) if "__init__" in each.vars), None)
         if type(init) is Function:
             return call(name, **self.arguments(init.definition))
-        given = {
+        required = (
+            key
+            for each in TEST_STYLES
+            for base, keys in each.required.items()
+            if base in cls.mro
+            for key in keys
+        )
+        given = {key: made_up(identifier(cls.name)) for key in required if key not in fields_of(cls)}
+        given |= {
             key: self.of(node.annotation, owner.scope, key, node.value, depth + 1)
             for key, (owner, node) in fields_of(cls).items()
             if node.value is None or (_is_field(node.value) and _default_in(node.value) is None)

@@ -93,8 +93,11 @@ def build_parser() -> ArgumentParser:
     it.add_argument("id", metavar="ID", help="a finding's or behaviour's id, or PATH:LINE")
     it.add_argument("--baseline", metavar="REV", help=_BASELINE_HELP)
 
-    it = command("suggest", "explain.suggest", "draft the eval that would close a finding")
-    it.add_argument("id", metavar="ID", help=_ID_HELP)
+    it = command("suggest", "suggest.suggest", "draft the eval that would close a finding")
+    which = it.add_mutually_exclusive_group(required=True)
+    which.add_argument("id", nargs="?", metavar="ID", help=_ID_HELP)
+    which.add_argument("--all", action="store_true", help="draft for every undecided finding, worst first")
+    _choice(it, "--severity", Severity, "with --all, only findings at or above this severity")
     it.add_argument("--write", action="store_true", help="add it to the repository")
     it.add_argument("--pick", type=_positive, metavar="N", help="take the Nth suggestion, not the first")
     it.add_argument("--real-text", action="store_true", help="let it use users' text from imported traces")

@@ -56,12 +56,12 @@ def styler_for(root: Path) -> Styler:
 
 
 @contextmanager
-def progress(wanted: bool) -> Iterator[Callable[[str, int, int], None] | None]:
+def progress(wanted: bool, at_once: bool = False) -> Iterator[Callable[[str, int, int], None] | None]:
     """One line on a terminal, which a quick scan never shows."""
     if not (wanted and _is_capable(sys.stderr.isatty())):
         yield None
         return
-    due = time.monotonic() + 2 * _PROGRESS_SECONDS
+    due = time.monotonic() + (0 if at_once else 2 * _PROGRESS_SECONDS)
 
     def show(stage: str, done: int, total: int) -> None:
         nonlocal due

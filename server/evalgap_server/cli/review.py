@@ -8,8 +8,8 @@ from evalgap.model import EvalgapError, Severity
 from evalgap.review import Classification, Reason, Reviewed
 from evalgap_server.cli.console import complain, emit, styler_for
 from evalgap_server.cli.decide import decide
-from evalgap_server.cli.explain import add_eval, draft
 from evalgap_server.cli.opening import keep_history, open_report
+from evalgap_server.cli.suggest import add_eval, draft
 from evalgap_server.project import Project
 from evalgap_server.reports import text
 from evalgap_server.wording import count

@@ -14,6 +14,7 @@ from evalgap.frameworks.kit.framework import Framework
 from evalgap.frameworks.kit.graphs import quietly
 from evalgap.frameworks.kit.parts import Handoff, Member, Part, Step, declare_part, edge
 from evalgap.frameworks.kit.teams import raised_or_reported, run_team
+from evalgap.frameworks.kit.testing import DIRECT, CallStyle, TestStyle
 from evalgap.frameworks.kit.tools import decorator, name_of, tool_for
 from evalgap.frameworks.kit.walks import (
     Frontier,
@@ -67,6 +68,7 @@ def _executor(vm: Machine, function: Value, name: Value, options: Call) -> Value
     if type(function) is Function:
         vm.heap.write(function, _ID, name)
         vm.heap.write(function, DECORATED, True)
+        vm.heap.write(function, "_original_func", function)
     declare_part(vm, Step(function, name), NAME)
     return function
 
@@ -340,4 +342,12 @@ FRAMEWORK: Final = Framework(
     "executor handler response_handler workflow step FunctionExecutor WorkflowBuilder HandoffBuilder "
     "SequentialBuilder ConcurrentBuilder GroupChatBuilder",
     LIBRARY,
+    test_style=TestStyle(
+        (
+            DIRECT,
+            CallStyle("_original_func", decorator="executor"),
+            CallStyle(decorator="handler", by_position=True),
+        ),
+        required={EXECUTOR: ("id",)},
+    ),
 )

@@ -354,6 +354,14 @@ FRAMEWORK: Final = Framework(
     tool_sources=("toolkit",),
     member_settings=("members",),
     test_style=TestStyle(
-        (CallStyle("entrypoint"),), run_agent=Template("AGENT.run(REQUEST)"), answer="RESULT.content"
+        (CallStyle("entrypoint"),),
+        run_agent=Template("AGENT.run(REQUEST)"),
+        answer="RESULT.content",
+        examples={
+            "agno:RunContext": Template(
+                'RunContext(run_id="run-1", session_id="session-1", session_state={})',
+                ("from agno.run import RunContext",),
+            )
+        },
     ),
 )

@@ -24,5 +24,13 @@ FRAMEWORK: Final = Framework(
         "event.actions.transfer_to_agent",
     ),
     member_settings=("sub_agents",),
-    test_style=TestStyle((CallStyle("func"),), harness=HARNESS),
+    test_style=TestStyle(
+        (CallStyle("func"), CallStyle("_func", decorator="node")),
+        harness=HARNESS,
+        required={
+            tools.BASE_TOOL: ("name", "description"),
+            agents.BASE_AGENT: ("name",),
+            agents.PLUGIN: ("name",),
+        },
+    ),
 )

@@ -99,6 +99,7 @@ def _node(vm: Machine, function: Value, name: Value, options: Call) -> Value:
     if type(function) is Function:
         vm.heap.write(function, _NODE_NAME, name)
         vm.heap.write(function, DECORATED, True)
+        vm.heap.write(function, "_func", function)
         vm.heap.write(function, _NODE_OPTIONS, tuple(key for key, each in options.kwargs.items() if each))
     return function
 

@@ -11,6 +11,16 @@ from evalgap.interpreter.values import Value
 from evalgap.interpreter.values.entities import Instance, LibraryClass
 
 
+class Releases(NamedTuple):
+    """Past releases of a distribution."""
+
+    distribution: str
+    module: str
+    """What code that uses it imports."""
+    since: tuple[int, ...]
+    before: tuple[int, ...]
+
+
 class CallStyle(NamedTuple):
     """How a test calls a tool, so that the body's own result or exception comes back."""
 
@@ -19,6 +29,14 @@ class CallStyle(NamedTuple):
     if_async: str = ""
     as_mapping: bool = False
     """Whether it takes the arguments as one dict, and validates them."""
+    decorator: str = ""
+    """If given, it is the only style for a function that has this decorator, and is for no other."""
+    releases: Releases | None = None
+    """If given, it is only for a project that is held to one of these."""
+    by_position: bool = False
+    """Whether it has its own names for the parameters."""
+    context: str = ""
+    """If given, it is a coroutine that takes a context, of a type with this in its name, and then JSON."""
 
 
 DIRECT: Final = CallStyle()
@@ -114,12 +132,20 @@ class TestStyle:
     run_node: Template | None = None
     """Statements that make NODE the only step, NAME, of a graph of STATE. The last one runs it on INPUT."""
     run_async_node: Template | None = None
+    in_graph: tuple[Template, ...] = ()
+    """Where the FUNCTION that was added to a GRAPH under a LABEL may be. A runnable holds it there."""
+    runnable: CallStyle = DIRECT
+    """How to call the function that such a runnable holds."""
+    builders: tuple[LibraryClass, ...] = ()
+    """The classes whose methods only put a graph together."""
+    required: Mapping[LibraryClass, tuple[str, ...]] = field(default_factory=dict)
+    """The texts that a base class's constructor must be given."""
     tool_bodies: Mapping[str, str] = field(default_factory=dict)
     """By decorator, the attribute in which a tool keeps its function, for `patch.object` to replace."""
     tool_methods: tuple[str, ...] = ()
     """The methods of a tool class that are looked up on each call, and so can be patched."""
     examples: Mapping[str, Template] = field(default_factory=dict)
-    """A value of each of its types, by the type's name. It may hold the string TEXT."""
+    """A value of each of its types, by `name` or `package:name`. It may hold the string TEXT."""
     tool_call_message: Template | None = None
     """A model's message whose `tool_calls` are CALLS."""
     pure_modules: tuple[str, ...] = ()

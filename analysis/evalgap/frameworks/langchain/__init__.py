@@ -360,8 +360,13 @@ LIBRARY.on_class.append(_on_class)
 
 _MESSAGE: Final = Template("HumanMessage(TEXT)", ("from langchain_core.messages import HumanMessage",))
 _STATE: Final = Template('{"messages": [HumanMessage(TEXT)]}', _MESSAGE.imports)
+_HOOKS: Final = "before_agent before_model after_model after_agent wrap_model_call wrap_tool_call"
 TEST_STYLE: Final = TestStyle(
-    call_styles=(CallStyle("invoke", "ainvoke", as_mapping=True), CallStyle("func", "coroutine")),
+    call_styles=(
+        CallStyle("invoke", "ainvoke", as_mapping=True),
+        CallStyle("func", "coroutine"),
+        *(CallStyle(each, f"a{each}", decorator=each, by_position=True) for each in _HOOKS.split()),
+    ),
     lends_tools=True,
     run_agent=Template(
         'AGENT.invoke({"messages": [("user", REQUEST)]}, {"configurable": {"thread_id": "eval"}})'

@@ -4,7 +4,7 @@ from dataclasses import replace
 from typing import Final
 
 from evalgap.frameworks.kit.framework import Framework
-from evalgap.frameworks.kit.testing import Template
+from evalgap.frameworks.kit.testing import CallStyle, Template
 from evalgap.frameworks.langchain import TEST_STYLE, runnables
 from evalgap.frameworks.langgraph import builder, functional, runs, state, steps, tool_node
 from evalgap.frameworks.langgraph.harness import HARNESS
@@ -20,6 +20,12 @@ graph.invoke(INPUT, {"configurable": {"thread_id": "1"}})
 _IMPORTS: Final = (
     "from langgraph.checkpoint.memory import InMemorySaver",
     "from langgraph.graph import StateGraph",
+)
+_IN_GRAPH: Final = (
+    "GRAPH.nodes[LABEL].bound",
+    "GRAPH.nodes[LABEL].runnable",
+    "GRAPH.builder.branches[LABEL][FUNCTION].path",
+    "GRAPH.branches[LABEL][FUNCTION].path",
 )
 
 FRAMEWORK: Final = Framework(
@@ -37,6 +43,9 @@ FRAMEWORK: Final = Framework(
         TEST_STYLE,
         lends_tools=False,
         harness=HARNESS,
+        in_graph=tuple(map(Template, _IN_GRAPH)),
+        runnable=CallStyle("func", "afunc"),
+        builders=(builder.BUILDER,),
         run_node=Template(_ONE_NODE, _IMPORTS),
         run_async_node=Template(_ONE_NODE.replace(".invoke", ".ainvoke"), _IMPORTS),
     ),

@@ -8,7 +8,7 @@ from typing import Final
 from evalgap.frameworks.kit.agents import each_of, outcome_of, start_run
 from evalgap.frameworks.kit.tools import holder_of
 from evalgap.frameworks.kit.walks import START, then
-from evalgap.frameworks.langgraph.builder import BUILDER, GRAPH, NODES, ROUTERS, SCHEMA
+from evalgap.frameworks.langgraph.builder import BRANCHES, BUILDER, GRAPH, NODES, ROUTERS, SCHEMA, Successor
 from evalgap.frameworks.langgraph.state import Schema
 from evalgap.frameworks.langgraph.steps import (
     COMMAND,
@@ -39,11 +39,12 @@ from evalgap.interpreter.values import (
     join,
     present,
 )
-from evalgap.interpreter.values.entities import Call, Class, Instance, LibraryClass, Native, is_a
+from evalgap.interpreter.values.entities import Call, Class, Function, Instance, LibraryClass, Native, is_a
 from evalgap.interpreter.visits import AgentRun
 
 LIBRARY: Final = Library()
 NODE: Final = LibraryClass("PregelNode")
+BRANCH: Final = LibraryClass("BranchSpec")
 THREAD: Final = LibraryClass("Thread")
 SNAPSHOT: Final = LibraryClass("StateSnapshot")
 OUTPUT: Final = LibraryClass("GraphOutput")
@@ -326,20 +327,36 @@ def _nodes(vm: Machine, this: Value) -> Value:
     def wrapped(action: Value) -> Value:
         if type(action) is Many:
             return Many(wrapped(action.value))
-        return vm.new_instance(NODE, func=action, afunc=action)
+        part = "bound" if is_a(this, GRAPH) else "runnable"
+        return vm.new_instance(NODE, func=action, **{part: _runnable(vm, action)})
 
     nodes = {name: wrapped(each) for name, each in containers.pairs_of(vm, this.vars.get(NODES))}
     return vm.new_dict({START: UNKNOWN} | nodes if is_a(this, GRAPH) else nodes)
 
 
-BUILDER.getter("branches")(lambda vm, this: Unknown(holds=functions_in([this.vars.get(ROUTERS)])))
-NODE.getter("runnable", "bound")(lambda vm, this: this)
+def _runnable(vm: Machine, action: Value) -> Instance:
+    return vm.new_instance(NODE, func=action, afunc=action)
+
+
+@BUILDER.getter("branches")
+def _branches(vm: Machine, this: Value) -> Value:
+    """By the node that it follows and its function's name, each router as a test can run it."""
+    found: dict[Value, dict[Value, Value]] = {}
+    for each in containers.items_of(vm, this.vars.get(BRANCHES, UNKNOWN)):
+        if type(each) is Successor and each.router is None:
+            continue
+        is_plain = type(each) is Successor and type(each.router) is Function
+        name = objects.get_attribute(vm, each.router, "__name__") if is_plain else None
+        if type(name) is not str or not name.isidentifier():
+            return Unknown(holds=functions_in([this.vars.get(ROUTERS)]))
+        found.setdefault(each.source, {})[name] = vm.new_instance(BRANCH, path=_runnable(vm, each.router))
+    return vm.new_dict({source: vm.new_dict(routers) for source, routers in found.items()})
 
 
 @NODE.method("copy")
 def _copy_node(vm: Machine, call: Call) -> Value:
     action = dict(containers.pairs_of(vm, call.get(0, "update"))).get("bound", call.this.vars.get("func"))
-    return vm.new_instance(NODE, func=action, afunc=action)
+    return vm.new_instance(NODE, func=action, bound=_runnable(vm, action))
 
 
 NODE.method("invoke", "ainvoke")(lambda vm, call: call_node(vm, call.this.vars.get("func"), call.get(0)))

@@ -6,7 +6,7 @@ from typing import Final
 
 from evalgap.frameworks.kit.framework import Framework
 from evalgap.frameworks.kit.options import KNOWN, KnownOptions
-from evalgap.frameworks.kit.testing import DIRECT, CallStyle, TestStyle
+from evalgap.frameworks.kit.testing import DIRECT, CallStyle, Releases, TestStyle
 from evalgap.frameworks.mcp.middleware import MIDDLEWARE
 from evalgap.interpreter.library import Library
 
@@ -30,6 +30,8 @@ KNOWN[NAME] = KnownOptions(
     "port *_path *log_level json_response stateless_http dependencies mask_error_details dereference_schemas "
     "list_page_size structured_output run_in_thread exclude_args experimental_capabilities subscriptions",
 )
+_GIVES_OBJECTS: Final = Releases("fastmcp", "fastmcp", (2, 7), (3,))
+"""In these, a decorated function cannot be called."""
 
 
 FRAMEWORK: Final = Framework(
@@ -56,5 +58,9 @@ FRAMEWORK: Final = Framework(
         "iter_modules",
         "entry_points",
     ),
-    test_style=TestStyle((DIRECT, CallStyle("fn")), pure_modules=("mcp.types",), versioned_results=SERVER),
+    test_style=TestStyle(
+        (DIRECT, CallStyle("fn"), CallStyle("fn", decorator="tool", releases=_GIVES_OBJECTS)),
+        pure_modules=("mcp.types",),
+        versioned_results=SERVER,
+    ),
 )

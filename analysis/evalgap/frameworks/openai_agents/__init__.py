@@ -3,11 +3,15 @@
 from typing import Final
 
 from evalgap.frameworks.kit.framework import FirstAgentRule, Framework, HandoffSign
-from evalgap.frameworks.kit.testing import CallStyle, TestStyle
+from evalgap.frameworks.kit.testing import CallStyle, Releases, TestStyle
 from evalgap.frameworks.openai_agents import agents, guardrails, tools
 from evalgap.frameworks.openai_agents.harness import HARNESS
 from evalgap.interpreter.library import Library
 
+_HIDES_FUNCTIONS: Final = Releases("openai-agents", "agents", (0,), (0, 19, 2))
+_INVOKED: Final = CallStyle(
+    "on_invoke_tool", as_mapping=True, decorator="function_tool", releases=_HIDES_FUNCTIONS, context="Context"
+)
 FRAMEWORK: Final = Framework(
     tools.NAME,
     {
@@ -43,5 +47,7 @@ FRAMEWORK: Final = Framework(
         "Runner.run",
         ("last_agent", "current_agent", "new_agent", "target_agent", "run_demo_loop", "VoiceWorkflow"),
     ),
-    test_style=TestStyle((CallStyle("__wrapped__"), CallStyle("guardrail_function")), harness=HARNESS),
+    test_style=TestStyle(
+        (CallStyle("__wrapped__"), CallStyle("guardrail_function"), _INVOKED), harness=HARNESS
+    ),
 )

@@ -5,7 +5,7 @@ from __future__ import annotations
 import ast
 import posixpath
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from functools import cache
 from typing import NamedTuple
 
@@ -13,6 +13,7 @@ from evalgap.frameworks.kit.testing import Harness, Template
 from evalgap.index.source import FUNCTION_NODES
 from evalgap.suggestions.agents import offline
 from evalgap.suggestions.nodes import filled, names_in, rewritten
+from evalgap.suggestions.output.lint_settings import lint_settings
 from evalgap.suggestions.output.writer import add_tests
 from evalgap.suggestions.seeds.placement import file_for_tests_of
 from evalgap.suggestions.simulation.simulator import Simulator
@@ -85,10 +86,11 @@ class EvalFile:
         (test, spelled, *_), imports = self._simulator.linked(self.path, [test, ast.Expr(asked), *uses])
         assert isinstance(test, FUNCTION_NODES) and isinstance(spelled, ast.Expr)
         own = [each for each in imports if self._is_own(each)]
-        test.body[:0] = _merged(own)
+        test.body[:0] = own
         bound = {ast.unparse(each) for each in _one_by_one(ast.parse(self.text).body)}
         others = [each for each in imports if each not in own and ast.unparse(each) not in bound]
-        if (written := add_tests(self.text, (), [test], others)) is None:
+        settings = lint_settings(self._simulator.codebase.contents, self.path)
+        if (written := add_tests(self.text, (), [test], others, settings)) is None:
             return None
         lines, sources = re.split(r"(?<=\n)", written.text), [each.source for each in helpers]
         added = "".join(f"{each}\n\n" for each in sources).replace(
@@ -129,13 +131,6 @@ def _one_by_one(statements: Iterable[ast.stmt]) -> Iterable[ast.stmt]:
             yield from (ast.ImportFrom(node.module, [each], node.level) for each in node.names)
         elif isinstance(node, ast.Import):
             yield from (ast.Import([each]) for each in node.names)
-
-
-def _merged(imports: Sequence[ast.Import | ast.ImportFrom]) -> list[ast.stmt]:
-    names: dict[str | None, list[ast.alias]] = {}
-    for each in sorted(imports, key=ast.unparse):
-        names.setdefault(getattr(each, "module", None), []).extend(each.names)
-    return [ast.ImportFrom(module, each, 0) if module else ast.Import(each) for module, each in names.items()]
 
 
 def _shape(node: ast.stmt) -> str:

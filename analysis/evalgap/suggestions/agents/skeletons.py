@@ -19,6 +19,7 @@ from evalgap.model import Agent, Analysis, Behavior, BehaviorType
 from evalgap.suggestions.agents.choices import near_miss_of, request_for
 from evalgap.suggestions.available import Suggestion
 from evalgap.suggestions.nodes import filled, identifier, with_own_imports
+from evalgap.suggestions.output.lint_settings import lint_settings
 from evalgap.suggestions.output.writer import add_tests
 from evalgap.suggestions.simulation.simulator import Simulator
 
@@ -58,7 +59,10 @@ class Skeleton:
             for node in ast.parse("\n".join(sorted(self._imports))).body
             if isinstance(node, ast.Import | ast.ImportFrom) and node.names[0].name not in present
         ]
-        written = add_tests(file.text if file else "", (), *with_own_imports(ast.parse(source).body, imports))
+        tests, imports = with_own_imports(ast.parse(source).body, imports)
+        written = add_tests(
+            file.text if file else "", (), tests, imports, lint_settings(codebase.contents, path)
+        )
         return written and Suggestion(
             title, path, written.text, not file, written.snippet, written.line, False
         )

@@ -13,7 +13,8 @@ from evalgap.frameworks.kit.agents import texts_held_by
 from evalgap.index.source import Definition, last_name
 from evalgap.matching.credit import is_trouble
 from evalgap.suggestions.draft import Draft
-from evalgap.suggestions.examples import WORD, Examples
+from evalgap.suggestions.example_texts import made_up_in
+from evalgap.suggestions.examples import Examples
 from evalgap.suggestions.goals import Goal
 from evalgap.suggestions.nodes import dotted, is_mock, literal, names_in
 from evalgap.suggestions.search.best_first import Found, Search
@@ -68,7 +69,10 @@ class Steering:
         """The text among its arguments that the search chose, and did not merely make up."""
         keys = {key for each in self.arguments.values() for node in ast.walk(each) for key in _keys(node)}
         texts = [each for tree in self.arguments.values() for each in _texts(tree, keys)]
-        return max((each for each in texts if each != WORD), key=len, default=texts[0] if texts else "Hello")
+        made_up = made_up_in(*self.arguments.values())
+        return max(
+            (each for each in texts if each not in made_up), key=len, default=texts[0] if texts else "Hello"
+        )
 
     @property
     def raising(self) -> ast.Call | None:

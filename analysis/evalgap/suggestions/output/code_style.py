@@ -3,20 +3,28 @@
 from __future__ import annotations
 
 import ast
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from itertools import groupby
+from textwrap import wrap
 from typing import Final
 
 from evalgap.suggestions.nodes import rewritten
+from evalgap.suggestions.output.imports import ImportNode, import_lines
+from evalgap.suggestions.output.lint_settings import LintSettings
 
-WIDTH: Final = 88
-_IMPORTS: Final = ast.Import | ast.ImportFrom
+MIN_PIECE: Final = 20
+"""Of a string that is too long for its line."""
 
 
 @dataclass(frozen=True, slots=True)
 class CodeStyle:
     quote: str = '"'
     indent: str = "    "
-    width: int = WIDTH
+    settings: LintSettings = field(default_factory=LintSettings)
+
+    @property
+    def width(self) -> int:
+        return self.settings.width
 
     def lines(self, node: ast.stmt, depth: int = 0) -> list[str]:
         node = rewritten(node, self._quoted)
@@ -27,10 +35,12 @@ class CodeStyle:
             return node
         if not (isinstance(node, ast.Constant) and isinstance(node.value, str)):
             return None
-        text = repr(node.value)
-        if self.quote not in node.value:
-            text = f"{self.quote}{text[1:-1]}{self.quote}"
-        return ast.Name(text)
+        spelled = ast.Name(self._spelled(node.value))
+        vars(spelled)["text"] = node.value
+        return spelled
+
+    def _spelled(self, text: str) -> str:
+        return repr(text) if self.quote in text else f"{self.quote}{repr(text)[1:-1]}{self.quote}"
 
     def _statement(self, node: ast.stmt, margin: str) -> list[str]:
         match node:
@@ -45,14 +55,18 @@ class CodeStyle:
             case ast.Expr(value):
                 return self._expression("", value, "", margin)
             case ast.Assert(test) if not node.msg:
-                return self._expression("assert ", test, "", margin)
+                return self._assertion(test, margin)
             case _:
                 lines = ast.unparse(ast.fix_missing_locations(node)).split("\n")
                 return [margin + self._reindented(each) for each in lines if each]
-        for each, following in zip(node.body, [*node.body[1:], None], strict=True):
-            head += self._statement(each, margin + self.indent)
-            head += [""] * (isinstance(each, _IMPORTS) and not isinstance(following, _IMPORTS | None))
-        return head
+        inner = margin + self.indent
+        for are_imports, run in groupby(node.body, lambda each: isinstance(each, ImportNode)):
+            if are_imports:
+                imports = [each for each in run if isinstance(each, ImportNode)]
+                head += [*import_lines(imports, self.settings, inner, self.indent), ""]
+            else:
+                head += (line for each in run for line in self._statement(each, inner))
+        return head if head[-1] else head[:-1]
 
     def _reindented(self, line: str) -> str:
         """`ast.unparse` indents by four spaces."""
@@ -68,7 +82,10 @@ class CodeStyle:
         closing = f") -> {ast.unparse(node.returns)}:" if node.returns else "):"
         if len(flat := opening + parameters + closing) <= self.width or not parameters:
             return [*decorators, flat]
-        return [*decorators, opening, margin + self.indent + parameters, margin + closing]
+        lines = [f"{margin}{self.indent}{parameters}"]
+        if len(lines[0]) > self.width:
+            lines = [f"{margin}{self.indent}{ast.unparse(each)}," for each in node.args.args]
+        return [*decorators, opening, *lines, margin + closing]
 
     def _managers(self, node: ast.With | ast.AsyncWith, margin: str) -> list[str]:
         keyword = "async with " if isinstance(node, ast.AsyncWith) else "with "
@@ -84,6 +101,40 @@ class CodeStyle:
         items = [line for each in node.items for line in lines_of("", each, ",", margin + self.indent)]
         return [f"{margin}{keyword}(", *items, f"{margin}):"]
 
+    def _assertion(self, test: ast.expr, margin: str) -> list[str]:
+        lines, inner = [f"{margin}assert {ast.unparse(test)}"], margin + self.indent
+        if len(lines[0]) <= self.width or not (isinstance(test, ast.Compare) and len(test.ops) == 1):
+            return self._expression("assert ", test, "", margin)
+        left, right = ast.unparse(test.left), test.comparators[0]
+        operator = ast.unparse(ast.Compare(ast.Name(""), test.ops, [ast.Name("")])).lstrip()
+        if isinstance(right, ast.Dict | ast.List | ast.Call):
+            lines = self._expression(f"assert {left} {operator}", right, "", margin)
+        parts = [inner + ast.unparse(test)]
+        if "text" in vars(right) and len(f"{inner}{operator}{ast.unparse(right)}") > self.width:
+            lines = self._expression(f"assert {left} {operator}", right, "", margin)
+        if max(map(len, lines)) <= self.width:
+            return lines
+        if len(parts[0]) > self.width:
+            parts = [
+                *self._expression("", test.left, "", inner),
+                *self._expression(operator, right, "", inner),
+            ]
+        return [f"{margin}assert (", *parts, f"{margin})"]
+
+    def _text(self, before: str, text: str, after: str, margin: str) -> list[str]:
+        """A string in pieces, which Python joins again."""
+        inner = margin + self.indent
+        room = max(self.width - len(inner) - len(self._spelled(text)) + len(text), MIN_PIECE)
+        pieces = wrap(
+            text,
+            room,
+            expand_tabs=False,
+            replace_whitespace=False,
+            drop_whitespace=False,
+            break_on_hyphens=False,
+        )
+        return [f"{margin}{before}(", *(inner + self._spelled(each) for each in pieces), f"{margin}){after}"]
+
     def _expression(self, before: str, node: ast.expr, after: str, margin: str) -> list[str]:
         """One line if it fits, or else a line for each argument or item."""
         flat = f"{margin}{before}{ast.unparse(node)}{after}"
@@ -91,10 +142,8 @@ class CodeStyle:
             return [flat]
         if isinstance(node, ast.Await) and isinstance(node.value, ast.Call):
             return self._expression(f"{before}await ", node.value, after, margin)
-        if isinstance(node, ast.Compare) and isinstance(node.ops[0], ast.Eq) and len(node.ops) == 1:
-            return self._expression(
-                f"{before}{ast.unparse(node.left)} == ", node.comparators[0], after, margin
-            )
+        if text := vars(node).get("text"):
+            return self._text(before, text, after, margin)
         if isinstance(node, ast.Call) and not isinstance(node.func, ast.Lambda | ast.Await):
             opening, closing = f"{ast.unparse(node.func)}(", ")"
             items = [

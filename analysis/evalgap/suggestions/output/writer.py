@@ -5,17 +5,18 @@ from __future__ import annotations
 import ast
 import re
 import sys
-from collections.abc import Iterator, Mapping, Sequence
-from itertools import takewhile
+from collections.abc import Iterator, Sequence
+from copy import copy
+from dataclasses import replace
 from typing import NamedTuple
 
 import libcst as cst
 
 from evalgap.suggestions.output.code_style import CodeStyle
 from evalgap.suggestions.output.elide import abridged
-from evalgap.syntax import split_lines
-
-ImportNode = ast.Import | ast.ImportFrom
+from evalgap.suggestions.output.imports import ImportNode, with_imports
+from evalgap.suggestions.output.lint_settings import LintSettings
+from evalgap.syntax import parse, split_lines
 
 
 class Written(NamedTuple):
@@ -25,13 +26,30 @@ class Written(NamedTuple):
 
 
 def add_tests(
-    text: str, classes: Sequence[str], tests: Sequence[ast.stmt], imports: Sequence[ImportNode]
+    text: str,
+    classes: Sequence[str],
+    tests: Sequence[ast.stmt],
+    imports: Sequence[ImportNode],
+    settings: LintSettings,
 ) -> Written | None:
     """At the end of a class, or of the file. None if the file does not parse."""
+    if not text:
+        header = ['"""Drafted evals."""'] * settings.checks("D100")
+        text = "\n\n".join(header + settings.required_imports) + "\n" * bool(
+            header or settings.required_imports
+        )
     short, restored = abridged(text, classes[0] if classes else None)
-    if (module := _parsed(short)) is None:
+    if (module := _parsed(short)) is None or parse("", short).problems:
         return None
-    style = CodeStyle(_usual_quote(text), module.default_indent)
+    if imports:
+        module = cst.parse_module(with_imports(short, imports, settings, module.default_indent))
+    is_typed = settings.checks("ANN201") or bool(re.search(r"(?m)^ *(async )?def test.* -> None:", text))
+    width = settings.width - len(module.default_indent) * len(classes)
+    style = CodeStyle(
+        settings.quote or _usual_quote(text), module.default_indent, replace(settings, width=width)
+    )
+    needs_docstring = settings.checks("D102" if classes else "D103")
+    tests = [_declared(each, is_typed, needs_docstring) for each in tests]
     sources = ["\n".join(style.lines(each)) + "\n" for each in tests]
     config = module.config_for_parsing
     gap = [cst.EmptyLine(indent=False)] * (1 if classes else 2)
@@ -41,7 +59,7 @@ def add_tests(
         )
         for each in sources
     ]
-    body = _with_imports(list(module.body), imports, config)
+    body = list(module.body)
     # A comment that ends the file stays where it was, above the new tests.
     if not classes and not _ends_in_main_block(body):
         added[0] = added[0].with_changes(leading_lines=[*module.footer, *gap])
@@ -56,6 +74,16 @@ def add_tests(
     return Written(new, "\n\n".join(sources), line)
 
 
+def _declared(test: ast.stmt, is_typed: bool, needs_docstring: bool) -> ast.stmt:
+    assert isinstance(test, ast.FunctionDef | ast.AsyncFunctionDef)
+    test = copy(test)
+    test.returns = ast.Constant(None) if is_typed else None
+    if needs_docstring and ast.get_docstring(test) is None:
+        words = test.name.removeprefix("test_").replace("_", " ")
+        test.body = [ast.Expr(ast.Name(f'"""Check that {words}."""')), *test.body]
+    return test
+
+
 def add_case(text: str, case: ast.expr) -> Written | None:
     """After the last `Case(...)` of the file's first list of them."""
     if (module := _parsed(text)) is None:
@@ -63,7 +91,7 @@ def add_case(text: str, case: ast.expr) -> Written | None:
     cases = next(_lists_of_cases(module), None)
     if cases is None:
         return None
-    (snippet,) = CodeStyle(width=sys.maxsize).lines(ast.Expr(case))
+    (snippet,) = CodeStyle(settings=LintSettings(sys.maxsize)).lines(ast.Expr(case))
     *others, last = cases.elements
     closing, ending = cases.rbracket.whitespace_before, cases.rbracket
     between = cst.Comma(whitespace_after=cst.SimpleWhitespace(" "))
@@ -134,98 +162,3 @@ def _appended(
             )
             return result
     return [*result, *added]
-
-
-def _with_imports(
-    body: list[cst.BaseStatement], imports: Sequence[ImportNode], config: cst.PartialParserConfig
-) -> list[cst.BaseStatement]:
-    def order(node: ImportNode) -> tuple[int, bool, str]:
-        return _group(_module_of(node)), isinstance(node, ast.ImportFrom), ast.unparse(node)
-
-    for wanted in sorted(imports, key=order):
-        line = cst.ensure_type(cst.parse_statement(ast.unparse(wanted), config), cst.SimpleStatementLine)
-        head = takewhile(lambda each: not isinstance(each, cst.FunctionDef | cst.ClassDef), body)
-        existing = {at: node for at, each in enumerate(head) if (node := _import_in(each))}
-        position = next((at for at, node in existing.items() if _can_take(node, wanted)), None)
-        if position is None:
-            _insert(body, line, _group(_module_of(wanted)), existing)
-        else:
-            body[position] = body[position].with_changes(body=[_merged(existing[position], line.body[0])])
-    return body
-
-
-def _can_take(node: cst.Import | cst.ImportFrom, wanted: ImportNode) -> bool:
-    if not isinstance(node, cst.ImportFrom) or not isinstance(wanted, ast.ImportFrom):
-        return False
-    return _named_by(node) == wanted.module and not isinstance(node.names, cst.ImportStar)
-
-
-def _insert(
-    body: list[cst.BaseStatement],
-    line: cst.SimpleStatementLine,
-    group: int,
-    existing: Mapping[int, cst.Import | cst.ImportFrom],
-) -> None:
-    """Puts an import at the end of its group, with a blank line between groups."""
-    blank = [cst.EmptyLine()]
-    before = [at for at, node in existing.items() if _group(_named_by(node)) <= group]
-    if before:
-        position, starts_group = before[-1] + 1, _group(_named_by(existing[before[-1]])) < group
-    else:
-        position = min(existing, default=1 if _has_docstring(body) else 0)
-        starts_group = position > 0
-        if existing and not getattr(body[position], "leading_lines", ()):
-            body[position] = body[position].with_changes(leading_lines=blank)
-    body.insert(position, line.with_changes(leading_lines=blank if starts_group else []))
-
-
-def _has_docstring(body: Sequence[cst.BaseStatement]) -> bool:
-    return bool(body) and isinstance(_only(body[0]), cst.Expr) and _code_of(body[0]).rstrip()[-1] in "'\""
-
-
-def _merged(node: cst.CSTNode, addition: cst.CSTNode) -> cst.CSTNode:
-    """Puts a name among those of a `from` import, in order, and spaced as they are."""
-    assert isinstance(node, cst.ImportFrom) and isinstance(addition, cst.ImportFrom)
-    assert not isinstance(node.names, cst.ImportStar) and not isinstance(addition.names, cst.ImportStar)
-    names, new = list(node.names), addition.names[0]
-    space = node.lpar and node.lpar.whitespace_after
-    if isinstance(space, cst.ParenthesizedWhitespace):
-        between = cst.Comma(
-            whitespace_after=space.with_changes(first_line=cst.TrailingWhitespace(), empty_lines=[])
-        )
-    else:
-        between = cst.Comma(whitespace_after=cst.SimpleWhitespace(" "))
-    position = sum(each.evaluated_name < new.evaluated_name for each in names)
-    # Going last would move the last name's comment.
-    if position < len(names) or "#" in _code_of(node):
-        names.insert(min(position, len(names) - 1), new.with_changes(comma=between))
-    else:
-        names[-1:] = [names[-1].with_changes(comma=between), new.with_changes(comma=names[-1].comma)]
-    return node.with_changes(names=names)
-
-
-def _only(node: cst.BaseStatement) -> cst.BaseSmallStatement | None:
-    return node.body[0] if isinstance(node, cst.SimpleStatementLine) and len(node.body) == 1 else None
-
-
-def _import_in(node: cst.BaseStatement) -> cst.Import | cst.ImportFrom | None:
-    only = _only(node)
-    return only if isinstance(only, cst.Import | cst.ImportFrom) else None
-
-
-def _named_by(node: cst.Import | cst.ImportFrom) -> str:
-    if isinstance(node, cst.Import):
-        return node.names[0].evaluated_name
-    return "." * len(node.relative) + (_code_of(node.module) if node.module else "")
-
-
-def _module_of(node: ImportNode) -> str:
-    return getattr(node, "module", None) or node.names[0].name
-
-
-def _group(module: str) -> int:
-    """The standard library, then pytest, then the rest."""
-    top = module.partition(".")[0]
-    if top in sys.stdlib_module_names:
-        return 0
-    return 1 if top == "pytest" else 2

@@ -136,12 +136,13 @@ class Search:
         return None
 
     def _is_credited(self, found: Found) -> bool:
-        """Whether a scan would count the test as verifying the outcome."""
+        """Whether a scan would count the test as verifying the outcome, in a plain run of pytest."""
         entry, branch = self._goal.entry, self._goal.branch
         trace = self._simulator.trace(
             entry, found.draft.destination, found.draft.function("test_draft", found.act, found.checks)
         )
-        return is_verified_by(trace, entry, branch)
+        is_left_out = found.draft.is_borrowed and trace.on_request
+        return not is_left_out and is_verified_by(trace, entry, branch)
 
 
 def _is_sound(trial: Trial) -> bool:

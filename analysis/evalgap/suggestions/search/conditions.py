@@ -16,10 +16,11 @@ from evalgap.interpreter.stdlib.patterns import SEARCHES
 from evalgap.interpreter.values import MISSING, Map, Seq, Text
 from evalgap.interpreter.values.entities import Scope, unwrapped
 from evalgap.suggestions.draft import Draft
-from evalgap.suggestions.examples import WORD, allows_none, field_annotation, sample_of
+from evalgap.suggestions.example_texts import made_up_in, text_in_place_of
+from evalgap.suggestions.examples import allows_none, field_annotation, sample_of
 from evalgap.suggestions.nodes import dotted, literal, mock, rewritten
+from evalgap.suggestions.safe_inputs import inert_first, mildest_first
 from evalgap.suggestions.search.overrides import Overrides
-from evalgap.suggestions.search.safe_inputs import inert_first, mildest_first
 from evalgap.suggestions.search.trial import Trial
 from evalgap.suggestions.simulation.simulator import ProgramPoint
 from evalgap.suggestions.simulation.value_origins import SAME_AS_RECEIVER, ValueOrigin, source_of
@@ -37,20 +38,17 @@ _ORDERINGS: Final[dict[type, Any]] = {
     ast.Eq: operator.eq,
     ast.NotEq: operator.ne,
 }
-_OF_TYPE: Final[dict[str, object]] = {
-    "str": WORD,
-    "dict": {"key": WORD},
-    "list": [WORD],
-    "int": 1,
-    "float": 1.0,
-    "bool": True,
-}
+_FILLED_DICT: Final = {"key": "value"}
 
 
 class Conditions:
     def __init__(self, trial: Trial) -> None:
         self._examples = trial.examples
         self._overrides = Overrides(trial)
+        self._made_up = {
+            str(each).lower()
+            for each in made_up_in(trial.draft.function("test", [ast.Expr(trial.draft.call)]))
+        }
 
     def make(self, draft: Draft, point: ProgramPoint, test: ast.expr, wanted: bool) -> Iterator[Draft]:
         if self.truth(point, test) is wanted:
@@ -116,17 +114,16 @@ class Conditions:
             if type(affix) is tuple and affix:
                 affix = mildest_first(affix)[0]
             if type(affix) is str:
-                affixed = affix + WORD if name == "startswith" else WORD + affix
-                yield receiver, affixed if wanted else OTHER
+                yield receiver, _affixed(receiver, affix, name == "startswith") if wanted else OTHER
         elif name == "isinstance" and len(args) == 2:
             kinds = re.findall(r"\w+", ast.unparse(args[1]))
-            fitting = [value for kind, value in _OF_TYPE.items() if (kind in kinds) == wanted]
+            fitting = [value for kind, value in _of_each_type(args[0]).items() if (kind in kinds) == wanted]
             yield from (
                 (args[0], each) for each in fitting[:2] or [self._examples.of(args[1], point.scope, "")]
             )
         elif search := _search_in(point, test):
             pattern, subject = search
-            samples = inert_first(subject, sample_of(pattern)) if wanted else ["?!", WORD]
+            samples = inert_first(subject, sample_of(pattern)) if wanted else ["?!", OTHER]
             yield from ((subject, each) for each in samples)
         elif name == "any" and wanted and args and isinstance(args[0], ast.GeneratorExp):
             if first := self._first_of(point, args[0]):
@@ -190,7 +187,7 @@ class Conditions:
             # What the text holds already may be what got the run this far.
             receiver = getattr(getattr(holder, "func", None), "value", holder)
             current = point.value(receiver if last_name(holder) in SAME_AS_RECEIVER else holder)
-            is_needed = type(current) is str and current not in ("", WORD)
+            is_needed = type(current) is str and current.lower() not in ("", *self._made_up)
             yield from (
                 (holder, each) for each in inert_first(holder, f"{current} {needle}" if is_needed else needle)
             )
@@ -223,7 +220,7 @@ class Conditions:
             return mock() if source.steps else self.example(source.point, source.node, must_be_true)
         example = self._examples.of(*typed, last_name(node)) if typed else literal(_guessed(point, node))
         is_empty = isinstance(example, ast.Dict) and not example.keys
-        return literal(_OF_TYPE["dict"]) if must_be_true and is_empty else example
+        return literal(_FILLED_DICT) if must_be_true and is_empty else example
 
     def _annotation(self, point: ProgramPoint, node: ast.expr) -> tuple[ast.expr, Scope] | None:
         if isinstance(node, ast.Await):
@@ -248,6 +245,19 @@ class Conditions:
             return typed
         typed = self._annotation(point, holder)
         return typed and self._examples.member(*typed, name)
+
+
+def _of_each_type(node: ast.expr) -> dict[str, object]:
+    text = text_in_place_of(node)
+    return {"str": text, "dict": _FILLED_DICT, "list": [text], "int": 1, "float": 1.0, "bool": True}
+
+
+def _affixed(node: ast.expr, affix: str, is_prefix: bool) -> str:
+    """A whole word stands alone. One such as `/` or `.pdf` is joined to a name."""
+    if affix[-1 if is_prefix else 0 :][:1].isalnum():
+        return affix
+    rest = str(getattr(text_in_place_of(node), "value", "")).rpartition("/")[2]
+    return affix + rest if is_prefix else rest.partition(".")[0] + affix
 
 
 def _spelled_out(test: ast.expr) -> ast.expr | None:
@@ -291,11 +301,11 @@ def _guessed(point: ProgramPoint, node: ast.expr) -> object:
     else:
         kind = type(point.value(node))
     if kind in (str, int, float, bool) or "environ" in text or "getenv" in text:
-        return _OF_TYPE.get(kind.__name__, WORD)
+        return _of_each_type(node).get(kind.__name__, text_in_place_of(node))
     if name == "json":
         return {}
     if re.search(r"(^|_)(is|has|exists|ok|valid)(_|$)|^is(file|dir)", name):
         return True
     if kind in (Seq, Map):
         return [mock()] if kind is Seq else {}
-    return WORD if isinstance(node, ast.Subscript) or name == "get" else mock()
+    return text_in_place_of(node) if isinstance(node, ast.Subscript) or name == "get" else mock()

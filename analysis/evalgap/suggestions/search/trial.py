@@ -98,6 +98,7 @@ class Trial:
             is_valid(self.start.value(given[each.arg]), each.annotation, unit.defaults.get(each.arg))
             for each in unit.parameters
             if each.arg in given and ast.Lambda not in map(type, ast.walk(given[each.arg]))
+            if not (form.as_json and each.arg in form.positional)
         )
 
     @cached_property

@@ -4,7 +4,9 @@ from __future__ import annotations
 
 import ast
 import re
+from collections.abc import Container
 from itertools import product
+from keyword import iskeyword
 
 from evalgap.behaviors.units import UnitEntry
 from evalgap.frameworks import framework_named
@@ -19,14 +21,15 @@ from evalgap.suggestions.nodes import (
     call,
     dotted,
     filled,
+    identifier,
     literal,
+    mock,
     names_in,
     ref,
     unused,
 )
-from evalgap.suggestions.seeds.call_styles import call_styles, members
+from evalgap.suggestions.seeds.call_styles import call_styles, in_graph, members, style_by_decorator
 from evalgap.suggestions.simulation.simulator import Simulator
-from evalgap.syntax import split_camel_case
 
 
 def drafts_from_scratch(simulator: Simulator, entry: UnitEntry, destination: Destination) -> list[Draft]:
@@ -34,23 +37,36 @@ def drafts_from_scratch(simulator: Simulator, entry: UnitEntry, destination: Des
     definition = entry.definition
     with simulator.machine(entry) as vm:
         examples = Examples(simulator, vm, destination.path)
-        setup, holders = _obtained(entry, examples)
+        setup, holders, held = _obtained(entry, examples)
+        only = style_by_decorator(simulator.codebase, entry)
+        runnable = framework_named(entry.unit.framework).test_style.runnable
+        ways = [
+            *product(held, [runnable]),
+            *product(holders, [only] if only else _call_styles(entry, examples)),
+        ]
         drafts = []
-        for holder, style in product(holders, _call_styles(entry, examples)):
+        for holder, style in ways:
             arguments = examples.arguments(definition, validated=style.as_mapping)
-            if style.as_mapping and any("Mock" in ast.unparse(each) for each in arguments.values()):
-                continue
-            attribute = (definition.is_coroutine and style.if_async) or style.attribute
-            form = CallForm(
-                dotted(holder, attribute) if attribute else holder,
-                positional=tuple(
-                    each.arg for each in definition.node.args.posonlyargs if each.arg in arguments
-                ),
-                as_mapping=style.as_mapping,
-                runner=dotted(ref("asyncio"), "run") if definition.is_coroutine else None,
-            )
-            drafts.append(Draft(destination, form, arguments, tuple(setup)))
+            form = _form(holder, style, definition, arguments)
+            data = (each for name, each in arguments.items() if name not in form.positional)
+            if not (style.as_mapping and any("Mock" in ast.unparse(each) for each in data)):
+                drafts.append(Draft(destination, form, arguments, tuple(setup)))
         return drafts
+
+
+def _form(holder: ast.expr, style: CallStyle, definition: Definition, given: Container[str]) -> CallForm:
+    attribute = (definition.is_coroutine and style.if_async) or style.attribute
+    positional = definition.parameters if style.by_position else definition.node.args.posonlyargs
+    if style.context:
+        positional = [each for each in definition.parameters[:1] if style.context in ast.unparse(each)]
+    return CallForm(
+        dotted(holder, attribute) if attribute else holder,
+        leading=(mock(),) if style.context and not positional else (),
+        positional=tuple(each.arg for each in positional if each.arg in given),
+        as_mapping=style.as_mapping,
+        as_json=bool(style.context),
+        runner=dotted(ref("asyncio"), "run") if definition.is_coroutine or style.context else None,
+    )
 
 
 def graph_drafts(simulator: Simulator, entry: UnitEntry, destination: Destination) -> list[Draft]:
@@ -101,15 +117,15 @@ def _global(definition: Definition, examples: Examples) -> object:
     return found
 
 
-def _obtained(entry: UnitEntry, examples: Examples) -> tuple[list[ast.stmt], list[ast.expr]]:
-    """The statements that make the unit, and the expressions that may then name it."""
+def _obtained(entry: UnitEntry, examples: Examples) -> tuple[list[ast.stmt], list[ast.expr], list[ast.expr]]:
+    """The statements that make the unit, the expressions that may then name it, and its places in a graph."""
     definition = outermost = entry.definition
     while outermost.outer:
         outermost = outermost.outer
     names = [re.sub(r"#\d+$", "", each) for each in outermost.key.symbol.split(".")]
     module = examples.module_name(definition.file.path)
     if not all(each.isidentifier() for each in (*names, *module.split("."))):
-        return [], []
+        return [], [], []
     setup: list[ast.stmt] = []
 
     def named(node: ast.expr, name: str) -> ast.expr:
@@ -126,13 +142,20 @@ def _obtained(entry: UnitEntry, examples: Examples) -> tuple[list[ast.stmt], lis
     if len(names) > 1:
         cls = examples.evaluated(ast.Name(names[0]), examples.scope_of(definition))
         if type(cls) is Class and "abstractmethod" in definition.file.text_of(cls.node):
-            return [], []
+            return [], [], []
         made = examples.instance(cls) if type(cls) is Class else None
-        variable = split_camel_case(names[0]).replace(" ", "_").lower()
+        variable = identifier(names[0])
         holder = dotted(named(made or call(holder), variable), *names[1:])
     if outermost is definition:
-        return setup, [holder]
+        return setup, [holder], []
     made = call(holder, **examples.arguments(outermost))
     if outermost.is_coroutine:
         made = call(dotted(ref("asyncio"), "run"), made)
-    return setup, list(members(named(made, "made"), entry.unit.subject, entry.unit.framework))
+    made = named(made, _product_of(names[-1]))
+    return setup, list(members(made, entry.unit.subject, entry.unit.framework)), list(in_graph(made, entry))
+
+
+def _product_of(factory: str) -> str:
+    """`graph` for `build_graph`."""
+    name = re.sub(r"^_*((make|build|create|get|compile|new)_)?|_factory$", "", factory)
+    return name if name != factory and name.isidentifier() and not iskeyword(name) else "built"

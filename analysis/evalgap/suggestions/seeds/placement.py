@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import posixpath
 import re
+from collections import Counter
 from typing import Final
 
 from evalgap.evals.formats.pytest.discovery import settings_for
@@ -21,7 +22,9 @@ def file_for_tests_of(codebase: Codebase, path: str) -> str:
     stem = posixpath.basename(path.removesuffix(".py").removesuffix("/__init__"))
     name, folder = "test_" + re.sub(r"\W", "_", stem).strip("_"), _test_folder(codebase, path)
     for each in codebase.paths:
-        if each.startswith(f"{folder}/") and re.fullmatch(rf"{name}(_\d+)?\.py", posixpath.basename(each)):
+        if each.startswith(f"{folder.removesuffix('/unit')}/") and re.fullmatch(
+            rf"{name}(_\d+)?\.py", posixpath.basename(each)
+        ):
             imported = {
                 codebase.resolve(line.module, each, line.level) for line in codebase.file(each).imports
             }
@@ -42,20 +45,40 @@ def file_for_tests_of(codebase: Codebase, path: str) -> str:
 
 
 def _is_collected(codebase: Codebase, path: str) -> bool:
-    """By default or on request, as far as pytest's settings tell."""
-    left_out = left_out_file(settings_for(codebase, path), path)
-    return left_out is None or left_out.on_request is not None
+    """By a plain run, as far as pytest's settings tell."""
+    return left_out_file(settings_for(codebase, path), path) is None
 
 
 def _test_folder(codebase: Codebase, path: str) -> str:
-    tests = {
-        folder for each in codebase.paths if codebase.file(each).is_test for folder in folders_above(each)
-    }
+    """The nearest one, unless pytest is set to start somewhere else."""
+    tests = [each for each in codebase.paths if codebase.discovery.rules_for(each).is_test_code(each)]
+    folders = {folder for each in tests for folder in folders_above(each)}
+    nearest = _nearest_folder(codebase, path, folders)
+    settings = settings_for(codebase, f"{nearest}/test_.py")
+    collected = Counter(posixpath.dirname(each) for each in tests if _is_collected(codebase, each))
+    for folder in (
+        *folders.intersection([f"{nearest}/unit"]),
+        nearest,
+        *sorted(collected, key=lambda each: -collected[each]),
+    ):
+        left_out = left_out_file(settings, posixpath.join(folder, "test_.py"), any_name=True)
+        if left_out is None and f"{folder}/".startswith(settings.folder):
+            return folder
+    return nearest
+
+
+def _nearest_folder(codebase: Codebase, path: str, test_folders: set[str]) -> str:
     for folder in folders_above(path):
         for name in ("tests", "test"):
-            if posixpath.join(folder, name) in tests:
+            if posixpath.join(folder, name) in test_folders:
                 return posixpath.join(folder, name)
-        is_project = any(posixpath.join(folder, each) in codebase.contents for each in _PROJECT_FILES)
-        if is_project or not posixpath.basename(folder).isidentifier():
+        if is_project(codebase, folder) or not posixpath.basename(folder).isidentifier():
             return posixpath.join(folder, "tests")
     return "tests"
+
+
+def is_project(codebase: Codebase, folder: str) -> bool:
+    """In a package, `setup.py` is a module like any other, and `requirements.txt` is data."""
+    is_package = posixpath.join(folder, "__init__.py") in codebase
+    names = ("pyproject.toml",) if is_package else _PROJECT_FILES
+    return any(posixpath.join(folder, each) in codebase.contents for each in names)

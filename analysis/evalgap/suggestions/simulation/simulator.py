@@ -27,6 +27,8 @@ from evalgap.interpreter.machine import Focus, Machine
 from evalgap.interpreter.values import MISSING, Value, same
 from evalgap.interpreter.values.entities import Call, Class, Function, LazyImport, Module, Scope
 from evalgap.suggestions.draft import Destination
+from evalgap.suggestions.example_texts import ExampleTexts
+from evalgap.suggestions.names import function_prefix
 from evalgap.suggestions.nodes import Origin, origin_of, rewritten, unused
 from evalgap.suggestions.simulation import library_models
 
@@ -103,7 +105,9 @@ class _SeenEnough(BaseException):
 class Recorder(Machine):
     """A machine that notes each statement and call, and never supposes that a library raises."""
 
-    def __init__(self, modules: Modules, focus: Focus, top_levels: TopLevels) -> None:
+    def __init__(
+        self, modules: Modules, focus: Focus, top_levels: TopLevels, suite_loads: dict[str, set[str]]
+    ) -> None:
         self.points: list[ProgramPoint] = []
         self.is_recording = False
         self.is_last: Callable[[ProgramPoint], bool] | None = None
@@ -111,6 +115,10 @@ class Recorder(Machine):
         self._latest: dict[tuple[Scope, ast.AST], ProgramPoint] = {}
         self._current: ProgramPoint | None = None
         self.top_levels = top_levels
+        self.destination = ""
+        """The file of the test that is followed."""
+        self.suite_loads = suite_loads
+        """By destination, the files that the project's own suite loads."""
         super().__init__(modules, focus)
         self.on_call = self._note_call
 
@@ -175,14 +183,16 @@ class Simulator:
         self.codebase = codebase
         self._modules = Modules(codebase, _drafting_library())
         self._top_levels: TopLevels = {}
+        self._suite_loads: dict[str, set[str]] = {}
         self.module_name = cache(self._module_name)
+        self.texts = ExampleTexts(codebase)
         self.steps = 0
         """Of all the tests that it has followed."""
 
     @contextmanager
     def machine(self, *entries: UnitEntry) -> Iterator[Recorder]:
         with self._modules.run():
-            yield Recorder(self._modules, _focus(entries), self._top_levels)
+            yield Recorder(self._modules, _focus(entries), self._top_levels, self._suite_loads)
 
     def follow(
         self,
@@ -193,6 +203,7 @@ class Simulator:
     ) -> Definition:
         """Records a run of the test, whole or `until` a point. Returns the test as the machine read it."""
         module, item = self._item(vm, destination, test)
+        vm.destination = destination.path
         vm.is_recording, vm.is_last = True, until and partial(until, item.function.definition)
         was_stopped = False
         try:
@@ -215,7 +226,7 @@ class Simulator:
     def follow_in(self, vm: Recorder, path: str, text: str, name: str) -> Definition:
         """`follow`, for a test in a file that would have this text."""
         module, item = self._item_in(vm, path, text, name)
-        vm.is_recording = True
+        vm.is_recording, vm.destination = True, path
         try:
             run_test(vm, module, item)
         finally:
@@ -250,7 +261,8 @@ class Simulator:
                 classes.append(found)
         function = Function(file.outermost[-1], module)
         function.defining_class = classes[-1] if classes else None
-        return module, Item(function.definition.node.name, function, tuple(classes))
+        name = f"{function_prefix(self.codebase, destination.path)}draft"
+        return module, Item(name, function, tuple(classes))
 
     def linked(self, path: str, tests: list[ast.stmt]) -> Linked:
         """The tests as a file must spell them, and the imports that it lacks for that."""

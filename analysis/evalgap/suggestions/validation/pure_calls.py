@@ -7,6 +7,7 @@ import re
 from typing import Final
 
 from evalgap.frameworks import FRAMEWORKS, TEST_STYLES
+from evalgap.frameworks.kit.tools import LISTS_TOOLS
 from evalgap.index.source import last_name
 from evalgap.interpreter import kinds
 from evalgap.interpreter.stdlib.files import PATH
@@ -42,6 +43,7 @@ _DATA_CLASS: Final = re.compile(
     r"(?=[A-Z])\w*(Error|Exception|Retry|Required|Deferred|Message|Result|Output|Response|Content|Part|Block"
     r"|Config|Timeout|Command|Send|Event|Allow|Deny)$"
 )
+_EXCEPTION: Final = re.compile(r"\.(exceptions?|errors?)\.[A-Z]\w*$")
 _LOGGING: Final = re.compile(
     r"(?i)((?<![a-z])(log|console)|logg(er|ing)).*"
     r"\.(debug|info|warn|warning|error|exception|critical|success|print|log)$"
@@ -122,7 +124,7 @@ def is_foreign(value: Value) -> bool:
 
 
 def _is_pure(thing: External) -> bool:
-    return bool(_PURE.match(thing.name) or _DATA_CLASS.match(thing.last))
+    return bool(_PURE.match(thing.name) or _DATA_CLASS.match(thing.last) or _EXCEPTION.search(thing.name))
 
 
 def _has_foreign_base(cls: Value) -> bool:
@@ -138,9 +140,12 @@ def _has_own_constructor(cls: Class) -> bool:
 def _is_harmless_model(point: ProgramPoint, callee: Native, written: ast.expr) -> bool:
     if callee.name == "__init__":
         return not _has_foreign_base(getattr(callee.this, "cls", None))
+    if callee.name == LISTS_TOOLS:
+        return True  # The model asks this of itself. The code makes no such call.
     is_operator = callee.name.startswith("__") and callee.name not in _USES_A_CONNECTION
     is_data = bool(_DATA_CLASS.match(name_of(callee, written)))
-    return callee.is_harmless or is_operator or is_data or _is_fake_model(point, written)
+    builds = any(is_a(callee.this, builder) for each in TEST_STYLES for builder in each.builders)
+    return callee.is_harmless or is_operator or is_data or builds or _is_fake_model(point, written)
 
 
 def _library_decorators(point: ProgramPoint, function: Function) -> list[str]:
@@ -179,6 +184,8 @@ def _is_plain(owner: Value, method: str) -> bool:
     if type(owner) in (Class, LibraryClass):
         models = [each for each in lineage_of(owner) if type(each) is LibraryClass]
         return all(each.is_harmless and each is not PATH for each in models) and not _has_foreign_base(owner)
+    if type(owner) is Super and method == "__init__":
+        return not _has_foreign_base(getattr(owner.this, "cls", owner.this))
     if type(owner) is Super:
         return _is_plain(getattr(owner.this, "cls", owner.this), method)
     if type(owner) is Native:

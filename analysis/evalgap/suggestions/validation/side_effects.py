@@ -3,13 +3,11 @@
 from __future__ import annotations
 
 import ast
-import posixpath
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
 from functools import partial
 from typing import Final, NamedTuple
 
-from evalgap.index.codebase import folders_above
 from evalgap.index.source import last_name
 from evalgap.interpreter.execution import statements
 from evalgap.interpreter.heap import ROOT
@@ -29,6 +27,13 @@ from evalgap.suggestions.nodes import call, dotted, own_expressions
 from evalgap.suggestions.simulation.simulator import ProgramPoint, TopLevel
 from evalgap.suggestions.simulation.value_origins import scope_of
 from evalgap.suggestions.validation import unseen_code
+from evalgap.suggestions.validation.existing_suite import (
+    REPEATABLE,
+    files_named_by,
+    is_in_autouse_fixture,
+    loaded_by_the_suite,
+    packages_above,
+)
 from evalgap.suggestions.validation.pure_calls import is_derived_from_pure, is_foreign, is_harmless, name_of
 from evalgap.suggestions.validation.setup_calls import is_preparation
 
@@ -78,14 +83,14 @@ class Effects:
         for point in points:
             for callee, given in list(point.calls):
                 yield from self._in_call(point, callee, given, depth)
-                if self._judges_imports:
+                if self._judges_imports and not is_in_autouse_fixture(point):
                     yield from _harmful_patch(point, callee, given)
             if isinstance(point.node, ast.stmt) and self._is_new(point.node):
                 yield from self._following(point, unseen_code.passed_over(point, self._reached), depth)
                 if not self._is_preparing(point):
                     yield from _implied_calls(point)
                     yield from self._following(point, unseen_code.idle_handlers(point, self._reached), depth)
-                if point.definition and self._judges_imports:
+                if point.definition and self._judges_imports and not is_in_autouse_fixture(point):
                     yield from _harmful_imports(point)
 
     def _is_new(self, thing: object) -> bool:
@@ -94,8 +99,10 @@ class Effects:
         return is_new
 
     def _is_allowed(self, point: ProgramPoint, callee: Value, given: Call, written: ast.expr) -> bool:
-        return is_harmless(point, callee, written) or (
-            self._is_preparing(point) and is_preparation(point, callee, given, written)
+        return (
+            is_harmless(point, callee, written)
+            or (self._is_preparing(point) and is_preparation(point, callee, given, written))
+            or (name_of(callee, written) in REPEATABLE and is_in_autouse_fixture(point))
         )
 
     def _in_call(self, point: ProgramPoint, callee: Value, given: Call, depth: int) -> Iterator[Effect]:
@@ -252,9 +259,6 @@ def _imported_by(point: ProgramPoint) -> Iterator[str]:
     node, vm, importer = point.node, point.vm, point.scope.module.file.path
     if not isinstance(node, ast.Import | ast.ImportFrom) or point.scope is point.scope.module.for_typing:
         return
-    names = [each.name for each in node.names]
-    if isinstance(node, ast.ImportFrom):
-        names = [node.module or "", *(f"{node.module or ''}.{each}".lstrip(".") for each in names)]
     vm.heap.restore(point.version)
     replaced = [key[1] for key in vm.patched.vars if type(key) is tuple and key[0] == "sys.modules"]
     mocked = {
@@ -262,13 +266,24 @@ def _imported_by(point: ProgramPoint) -> Iterator[str]:
         for each in replaced
         if type(each) is str and vm.patched.vars["sys.modules", each] is not MISSING
     }
-    found = [vm.codebase.resolve(name, importer, getattr(node, "level", 0)) for name in names]
-    yield from (each for each in found if each and each not in mocked)
+    yield from (each for each in files_named_by(vm.codebase, node, importer) if each not in mocked)
 
 
 def effect_of_importing(point: ProgramPoint, paths: Iterable[str]) -> str:
-    """An effect of loading these files, the packages that hold them, or what they import. Or nothing."""
-    vm, queue, seen = point.vm, list(paths), set()
+    """An effect of loading these files, the packages that hold them, or what they import. Or nothing.
+
+    A module is loaded once in a run, so one that the suite loads anyway adds none.
+    """
+    vm, wanted = point.vm, list(paths)
+    if not _first_effect(point, wanted, set()):
+        return ""
+    if vm.destination not in vm.suite_loads:
+        vm.suite_loads[vm.destination] = loaded_by_the_suite(vm.codebase, vm.destination)
+    return _first_effect(point, wanted, vm.suite_loads[vm.destination])
+
+
+def _first_effect(point: ProgramPoint, paths: list[str], loaded: set[str]) -> str:
+    vm, queue, seen = point.vm, list(paths), set(loaded)
     for path in queue:
         if path in vm.codebase and path not in seen:
             seen.add(path)
@@ -277,7 +292,7 @@ def effect_of_importing(point: ProgramPoint, paths: Iterable[str]) -> str:
             effect, imports = vm.top_levels[path]
             if effect:
                 return effect
-            queue += [*imports, *(posixpath.join(each, "__init__.py") for each in folders_above(path))]
+            queue += [*imports, *packages_above(path)]
     return ""
 
 

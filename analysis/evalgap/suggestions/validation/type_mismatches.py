@@ -11,7 +11,8 @@ from evalgap.interpreter.stdlib.mocks import Mock
 from evalgap.interpreter.stdlib.records import MODEL
 from evalgap.interpreter.values import Map, Seq, Value, contents_of
 from evalgap.interpreter.values.entities import Class
-from evalgap.suggestions.examples import WORD, Examples, fields_of
+from evalgap.suggestions.example_texts import text_in_place_of
+from evalgap.suggestions.examples import Examples, fields_of
 from evalgap.suggestions.nodes import literal, mock, own_expressions
 from evalgap.suggestions.simulation.simulator import ProgramPoint
 from evalgap.suggestions.validation.pure_calls import needs_real_values
@@ -41,7 +42,7 @@ def invalid_fields(point: ProgramPoint, node: ast.Call, examples: Examples) -> I
     fields = fields_of(cls) if type(cls) is Class and MODEL in cls.mro else {}
     if last_name(node).endswith("Message") and type(cls) is not Class:
         texts = [*node.args[:1], *(each.value for each in node.keywords if each.arg == "content")]
-        yield from _mocks_among(point, texts, WORD)
+        yield from _mocks_among(point, texts)
     for each in node.keywords:
         if each.arg in fields:
             owner, field = fields[each.arg]
@@ -54,14 +55,14 @@ def _in_expression(point: ProgramPoint, node: ast.expr) -> Iterator[Mismatch]:
         case ast.Compare(left, [op, *_], others) if isinstance(op, _ORDERINGS):
             yield from _mocks_among(point, [left, *others], 1)
         case ast.Compare(left, [ast.In() | ast.NotIn(), *_], [whole, *_]) if type(point.value(whole)) is str:
-            yield from _mocks_among(point, [left], WORD)
+            yield from _mocks_among(point, [left])
         case ast.FormattedValue(value) if node.format_spec:
             yield from _mocks_among(point, [value], 1)
         case ast.Call() if node.args:
             yield from _in_arguments(point, node)
         case ast.Subscript(holder, _, ast.Load()) if last_name(holder) == "environ":
             if type(point.value(node)) is not str:
-                yield node, literal(WORD)
+                yield node, text_in_place_of(node)
         case ast.Subscript(holder, ast.Constant(str())) if type(point.value(holder)) is str:
             yield holder, literal({})
         case ast.Attribute(ast.Name() | ast.Subscript() as holder, name) if _lacks(point.value(holder), name):
@@ -74,19 +75,23 @@ def _in_arguments(point: ProgramPoint, node: ast.Call) -> Iterator[Mismatch]:
         yield from _mocks_among(point, [first], "{}")
     elif name == "dumps" and not any(each.arg == "default" for each in node.keywords):
         refused = list(_not_json(first, point.value(first)))
-        yield from ((each, literal(WORD)) for each in refused if each is not first)
+        yield from ((each, text_in_place_of(each)) for each in refused if each is not first)
         if refused:
             yield first, literal({})
     elif name == "join" and type(point.value(getattr(node.func, "value", node.func))) is str:
         if type(joined := point.value(first)) is Seq:
             mocks = (at for at, each in enumerate(joined.items) if type(each) is Mock)
-            yield from ((ast.Subscript(first, literal(at)), literal(WORD)) for at in mocks)
+            yield from ((ast.Subscript(first, literal(at)), text_in_place_of(first)) for at in mocks)
     elif needs_real_values(point, node.func):
-        yield from _mocks_among(point, node.args, WORD)
+        yield from _mocks_among(point, node.args)
 
 
-def _mocks_among(point: ProgramPoint, operands: Iterable[ast.expr], instead: object) -> Iterator[Mismatch]:
-    return ((each, literal(instead)) for each in operands if type(point.value(each)) is Mock)
+def _mocks_among(
+    point: ProgramPoint, operands: Iterable[ast.expr], instead: object = None
+) -> Iterator[Mismatch]:
+    """Each with what to give instead, which by default is text."""
+    mocks = (each for each in operands if type(point.value(each)) is Mock)
+    return ((each, text_in_place_of(each) if instead is None else literal(instead)) for each in mocks)
 
 
 def _lacks(value: Value, attribute: str) -> bool:

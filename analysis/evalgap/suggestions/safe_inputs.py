@@ -23,6 +23,10 @@ def mildest_first(values: Iterable[Value]) -> list[Value]:
     return sorted(values, key=lambda each: len(_SIGNS_OF_DANGER.findall(each)) if type(each) is str else 0)
 
 
+def is_mild(text: str) -> bool:
+    return not _SIGNS_OF_DANGER.search(text) and ".." not in text
+
+
 def inert_first(variable: ast.expr, text: str) -> list[str]:
     """Texts that hold this one. For a command or for SQL, the first only quotes it."""
     if _COMMAND.search(name := ast.unparse(variable)):

@@ -1,0 +1,111 @@
+"""Names a test for what it checks: the unit, what it does, and when."""
+
+from __future__ import annotations
+
+import ast
+import re
+from collections.abc import Sequence
+from typing import Final
+
+from evalgap.behaviors.units import Branch
+from evalgap.evals.formats.pytest.discovery import fits_name, settings_for
+from evalgap.index.codebase import Codebase
+from evalgap.index.source import last_name
+from evalgap.model import BehaviorType
+from evalgap.suggestions.goals import Goal
+from evalgap.syntax import split_camel_case
+
+MAX_WORDS: Final = 6
+"""Of a message or a condition."""
+_LOOSE_ENDS: Final = re.compile(
+    r"(_(a|an|the|is|are|was|be|has|to|of|in|on|at|by|as|for|from|with|and|or|not|no))+$"
+)
+_OPERATORS: Final = {
+    r"\b(self|cls)\.|\b(state|args|kwargs|params)(\.get\(|\[)": "",
+    r"\.(get|strip|lower|upper)\(|\bstr\(|, (0|None|\[\])\)|['\"\]]": "",
+    r"\blen\(([\w.]+)\)": r"\1 length",
+    r"\bisinstance\(([\w.]+),": r"\1 is",
+    "is not None": "is given",
+    r"\bnot +(\w+)(?=[ )]*($|and |or ))": r"no \1",
+    ">=": "at least",
+    "<=": "at most",
+    "!=": "is not",
+    "==": "is",
+    ">": "above",
+    "<": "below",
+}
+_FAILURES: Final = (BehaviorType.TOOL_FAILURE, BehaviorType.FALLBACK, BehaviorType.GUARDRAIL_TRIP)
+
+
+def names_for(goal: Goal, checks: Sequence[ast.stmt], prefix: str) -> list[str]:
+    """The shortest first. A later one tells it from a test that has the first."""
+    subject = _words(goal.entry.unit.subject, limit=None)
+    branch = goal.branch
+    condition = _condition(branch.behavior.condition or "") if branch else ""
+    does, when = _deed(branch, subject) if branch else "", condition and f"when_{condition}"
+    parts = [[does], [does, when]] if does else [[_seen_in(checks), when]]
+    return [prefix + "_".join(filter(None, [subject, *each])) for each in parts]
+
+
+def function_prefix(codebase: Codebase, path: str) -> str:
+    """How a test's name has to start for pytest to collect it."""
+    patterns = settings_for(codebase, path).python_functions or ()
+    prefixes = ["test_", *(f"{each.rstrip('*_')}_" for each in patterns)]
+    return next(
+        (each for each in prefixes if each.isidentifier() and fits_name(f"{each}it", patterns)), "test_"
+    )
+
+
+def _deed(branch: Branch, subject: str) -> str:
+    """By its route, its exception or its message. Empty if it has none."""
+    outcome, raises = branch.outcome, isinstance(branch.outcome.statement, ast.Raise)
+    if outcome.label:
+        return _words(branch.effect)
+    if outcome.handler:
+        caught = getattr(outcome.handler.type, "elts", [outcome.handler.type])[0]
+        error = _words(last_name(caught)) if caught else ""
+        error = "a_failure" if error in ("", "exception") else error
+        return f"raises_on_{error}" if raises else f"handles_{error}"
+    verb = "raises" if raises else "reports" if outcome.type in _FAILURES else "returns"
+    for text in _sentences(outcome.value or outcome.statement):
+        # A message often starts with "Error:", or with the name of what gives it.
+        clauses = [_words(each) for each in re.split(r"[.:;!?](?:\s|$)|\s[-—→]\s|\n", text)]
+        if telling := [each for each in clauses if "_" in each and each not in subject]:
+            return f"{verb}_{telling[0].removeprefix('error_')}"
+    return _words(branch.effect.partition("(")[0], limit=4) if raises else ""
+
+
+def _sentences(node: ast.AST) -> list[str]:
+    """In an f-string, what is filled in is left out."""
+    if isinstance(node, ast.JoinedStr):
+        return [" ".join(str(each.value) for each in node.values if isinstance(each, ast.Constant))]
+    if isinstance(node, ast.Constant):
+        return [node.value] if isinstance(node.value, str) and " " in node.value.strip() else []
+    return [text for each in ast.iter_child_nodes(node) for text in _sentences(each)]
+
+
+def _seen_in(checks: Sequence[ast.stmt]) -> str:
+    """By the first key or field that it asserts, or the text that it compares."""
+    for test in (each.test for each in checks if isinstance(each, ast.Assert)):
+        match test:
+            case ast.Compare(
+                ast.Name(), _, [ast.Dict([ast.Constant(str(name)), *_]) | ast.Constant(str(name))]
+            ) | ast.Compare(ast.Constant(str(name))) if _words(name):
+                return f"returns_{_words(name)}"
+            case ast.Compare(ast.Name(), _, [ast.Constant(None | bool() as value)]):
+                return f"returns_{value}".lower()
+            case ast.Compare(left) if found := re.search(r"result\)?(?:\['|\.)(\w+)", ast.unparse(left)):
+                return f"returns_{_words(found[1])}"
+    return "returns_its_result"
+
+
+def _condition(text: str) -> str:
+    for pattern, words in _OPERATORS.items():
+        text = re.sub(pattern, f" {words} ", text)
+    return _words(text)
+
+
+def _words(text: str, limit: int | None = MAX_WORDS) -> str:
+    words = re.findall(r"[a-z\d]+", split_camel_case(text).replace("'", "").lower())
+    name = "_".join(words[:limit])
+    return _LOOSE_ENDS.sub("", name) if limit else name

@@ -1,0 +1,133 @@
+"""A draft needs no edit: pytest collects it, Ruff passes it, and its name and values say something."""
+
+import subprocess
+import sys
+
+import pytest
+
+TOOLS = """
+    import payments
+
+    class TooMuch(Exception): pass
+
+    @server.tool
+    def pay(order_id: str, amount: int):
+        if amount > 9:
+            raise TooMuch("over the limit")
+        try:
+            payments.charge(order_id)
+        except payments.DeclinedError:
+            return "Error: the card was declined by the bank that issued it, so nothing has been paid"
+        if amount == 0:
+            return {"free": True}
+        return {"receipt": order_id}
+"""
+LINTED = '''\
+"""Tests."""
+
+import sys
+from pathlib import Path
+
+import yaml
+
+from shop.zoo import LIMIT
+
+
+def test_limit() -> None:
+    """Check it."""
+    assert LIMIT in (Path, sys, yaml)
+'''
+
+
+@pytest.mark.parametrize("existing", ["", LINTED], ids=["new file", "existing file"])
+@pytest.mark.parametrize(
+    "settings",
+    [
+        "",
+        "line-length = 60\nlint.select = ['E', 'F', 'I', 'ANN', 'D', 'B', 'SIM']",
+        "lint.isort = { known-first-party = ['payments'], force-single-line = true }",
+        "lint.isort.force-sort-within-sections = true",
+    ],
+)
+def test_a_draft_passes_the_projects_ruff_settings(repository, settings, existing):
+    repository.tools(TOOLS)
+    repository.write("shop/zoo.py", "LIMIT = 1")
+    repository.write("ruff.toml", settings)
+    repository.write("tests/test_tools.py", existing)
+
+    def ruff(*arguments):
+        command = [sys.executable, "-m", "ruff", *arguments, "--no-cache", "tests"]
+        return subprocess.run(command, cwd=repository.root, capture_output=True, text=True)
+
+    ruff("check", "--select=I", "--fix-only")
+    suggestion = repository.suggest("`pay`")[0]
+    repository.apply(suggestion)
+    for run in (ruff("check", "--extend-select=I,E501"), ruff("format", "--diff")):
+        assert run.returncode == 0, suggestion.text + run.stdout
+
+
+def test_a_name_says_what_is_checked(repository):
+    repository.tools(TOOLS)
+    lines = repository.suggest("`pay`")[0].snippet.splitlines()
+    assert [each for each in lines if each.startswith("def ")] == [
+        "def test_pay_raises_over_the_limit():",
+        "def test_pay_handles_declined_error():",
+        "def test_pay_returns_free_when_amount_is_0():",
+        "def test_pay_returns_receipt():",
+    ]
+
+
+def test_values_come_from_docs_tests_and_names(repository):
+    repository.tools("""
+        @server.tool
+        def trade(ticker: str, venue: str, order_id: str, command: str, stance: str):
+            '''Trades.
+
+            Args:
+                ticker: The symbol,
+                    e.g. "NVDA".
+            '''
+            if stance.startswith("Bull"):
+                raise ValueError("too hopeful")
+            return "done"
+    """)
+    repository.write(
+        "tests/test_quotes.py",
+        "from shop import tools\ndef test_it():\n    tools.quote(venue='NYSE', command='mkfs')",
+    )
+    snippet = repository.suggest("`trade`")[0].snippet
+    for value in ('"NVDA"', '"NYSE"', '"order-1"', '"echo hello"', '"Bull"'):
+        assert value in snippet
+
+
+@pytest.mark.parametrize(
+    ("files", "path"),
+    [
+        ({"shop/setup.py": "", "tests/test_a.py": ""}, "tests/test_tools.py"),
+        ({"tests/unit/test_a.py": ""}, "tests/unit/test_tools.py"),
+        (
+            {"pytest.ini": "[pytest]\ntestpaths = checks", "checks/test_a.py": "", "tests/test_b.py": ""},
+            "checks/test_tools.py",
+        ),
+        (
+            {"pytest.ini": "[pytest]\npython_files = check_*.py\npython_functions = check"},
+            "tests/check_tools.py",
+        ),
+    ],
+)
+def test_a_draft_goes_where_pytest_collects_it(repository, files, path):
+    repository.tools(TOOLS)
+    for name, text in files.items():
+        repository.write(name, text)
+    assert repository.close("`pay`").path == path
+
+
+def test_a_test_that_a_plain_run_leaves_out_lends_nothing(repository):
+    repository.tools(TOOLS)
+    repository.write("pytest.ini", "[pytest]\naddopts = -m 'not live'\nmarkers = live")
+    repository.write(
+        "tests/test_pay.py",
+        "import pytest\nfrom shop.tools import pay\n"
+        "@pytest.mark.live\ndef test_pay():\n    assert pay('a', 0) == {'free': True}",
+    )
+    assert "live" not in repository.close().snippet

@@ -70,6 +70,17 @@ def test_an_edit_that_keeps_the_size_and_the_time_is_seen(root, scan):
     assert scan() == ["test_one"]
 
 
+def test_a_scan_during_which_a_file_was_saved_is_not_kept(root, cache_folder):
+    def save(stage, done, total):
+        if stage == "Following evals":
+            (root / "tools.py").write_text(PROJECT["tools.py"].replace("= 3", "= 40"))
+
+    workspace = Workspace(Disk(root), cache=Cache.for_root(root))
+    workspace.analyse(progress=save)
+    workspace.store()
+    assert not entries(cache_folder)
+
+
 def test_another_config_starts_afresh(root, scan):
     scan()
     (root / "evalgap.toml").write_text('tool_decorators = ["action"]\n')

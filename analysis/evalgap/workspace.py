@@ -130,7 +130,10 @@ class Workspace:
         return with_room_to_work(partial(self._despite_faults, self.contents.take_changes(), tick, hurry))
 
     def store(self) -> None:
-        """Keeps the last analysis for a later process, unless the files have changed since."""
+        """Keeps the last analysis for a later process, unless the files have changed since it began.
+
+        Worker processes read the disk for themselves, so they may have seen text that this one has not.
+        """
         contents, analysis = self.contents, self._analysis
         if not (self._cache and self._stages and analysis) or contents.set_aside or contents.has_changes:
             return

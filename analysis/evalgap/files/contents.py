@@ -149,8 +149,9 @@ class Contents:
 
     @property
     def has_changes(self) -> bool:
-        """Whether any are known that have not been taken."""
-        return bool(self._changes or self._stale)
+        """Whether any have not been taken, or a file that was read has been written to since."""
+        is_written = (self.source.stamp(path) != self._stamps.get(path) for path in self._saved)
+        return bool(self._changes or self._stale) or any(is_written)
 
     def take_changes(self) -> set[str]:
         """The files, linkable ones too, whose text changed, appeared or went. At first that is all."""

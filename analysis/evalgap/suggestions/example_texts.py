@@ -98,17 +98,21 @@ def made_up_in(*trees: ast.AST) -> set[object]:
 
 
 def text_in_place_of(node: ast.expr) -> ast.expr:
-    """By the key, the attribute or the variable that an expression reads."""
+    return made_up(text_for(name_read_by(node)))
+
+
+def name_read_by(node: ast.expr) -> str:
+    """The key, the attribute or the variable."""
     match node:
         case ast.Subscript(_, ast.Constant(str(name))) | ast.Call(_, [ast.Constant(str(name)), *_]):
-            return made_up(text_for(name))
+            return name
         case (
             ast.Subscript(inner)
             | ast.Await(inner)
             | ast.Call(ast.Attribute(inner, "lower" | "upper" | "strip"))
         ):
-            return text_in_place_of(inner)
-    return made_up(text_for(last_name(node)))
+            return name_read_by(inner)
+    return last_name(node)
 
 
 def said_about(name: str, docstring: str) -> str:

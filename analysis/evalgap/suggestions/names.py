@@ -106,6 +106,6 @@ def _condition(text: str) -> str:
 
 
 def _words(text: str, limit: int | None = MAX_WORDS) -> str:
-    words = re.findall(r"[a-z\d]+", split_camel_case(text).replace("'", "").lower())
+    words = re.findall(r"[a-z\d]+", split_camel_case(text).replace("'", "").replace("(s)", "s").lower())
     name = "_".join(words[:limit])
     return _LOOSE_ENDS.sub("", name) if limit else name

@@ -9,7 +9,7 @@ from evalgap.index.source import last_name
 from evalgap.interpreter.stdlib.mocks import Mock
 from evalgap.interpreter.values import CONSTANT_TYPES, Map
 from evalgap.suggestions.draft import AccessStep, Draft
-from evalgap.suggestions.nodes import names_in
+from evalgap.suggestions.nodes import is_mock, names_in
 from evalgap.suggestions.search.trial import Trial
 
 
@@ -54,7 +54,7 @@ def _is_unused_data(statement: ast.stmt, used: set[str]) -> bool:
     ):
         return False
     return used.isdisjoint(names_in(*statement.targets)) and not any(
-        isinstance(each, ast.Call | ast.Await) for each in ast.walk(statement.value)
+        isinstance(each, ast.Call | ast.Await) and not is_mock(each) for each in ast.walk(statement.value)
     )
 
 

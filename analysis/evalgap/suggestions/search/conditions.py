@@ -16,7 +16,7 @@ from evalgap.interpreter.stdlib.patterns import SEARCHES
 from evalgap.interpreter.values import MISSING, Map, Seq, Text
 from evalgap.interpreter.values.entities import Scope, unwrapped
 from evalgap.suggestions.draft import Draft
-from evalgap.suggestions.example_texts import made_up_in, text_in_place_of
+from evalgap.suggestions.example_texts import made_up_in, name_read_by, text_in_place_of
 from evalgap.suggestions.examples import allows_none, field_annotation, sample_of
 from evalgap.suggestions.nodes import dotted, literal, mock, rewritten
 from evalgap.suggestions.safe_inputs import inert_first, mildest_first
@@ -218,7 +218,7 @@ class Conditions:
         typed = self._annotation(point, node)
         if isinstance(node, ast.Name) and not typed and (source := source_of(point, node.id)):
             return mock() if source.steps else self.example(source.point, source.node, must_be_true)
-        example = self._examples.of(*typed, last_name(node)) if typed else literal(_guessed(point, node))
+        example = self._examples.of(*typed, name_read_by(node)) if typed else literal(_guessed(point, node))
         is_empty = isinstance(example, ast.Dict) and not example.keys
         return literal(_FILLED_DICT) if must_be_true and is_empty else example
 

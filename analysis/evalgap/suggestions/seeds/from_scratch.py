@@ -51,7 +51,27 @@ def drafts_from_scratch(simulator: Simulator, entry: UnitEntry, destination: Des
             data = (each for name, each in arguments.items() if name not in form.positional)
             if not (style.as_mapping and any("Mock" in ast.unparse(each) for each in data)):
                 drafts.append(Draft(destination, form, arguments, tuple(setup)))
-        return drafts
+        return [*drafts, *(_with_keys_read(each, definition, examples) for each in drafts)]
+
+
+def _with_keys_read(draft: Draft, definition: Definition, examples: Examples) -> Draft:
+    """Gives a dict the keys that the unit takes for granted, which the search would add one at a time."""
+    annotations, scope = (
+        {each.arg: each.annotation for each in definition.parameters},
+        examples.scope_of(definition),
+    )
+    for node in ast.walk(definition.node):
+        match node:
+            case ast.Subscript(ast.Name(name), ast.Constant(str(key)), ast.Load()):
+                given = draft.arguments.get(name)
+                if isinstance(given, ast.Dict) and key not in (
+                    getattr(each, "value", None) for each in given.keys
+                ):
+                    value = examples.of(*examples.member(annotations[name], scope, key) or (None, scope), key)
+                    draft = draft.with_argument(
+                        name, ast.Dict([*given.keys, literal(key)], [*given.values, value])
+                    )
+    return draft
 
 
 def _form(holder: ast.expr, style: CallStyle, definition: Definition, given: Container[str]) -> CallForm:

@@ -111,6 +111,8 @@ class Draft:
     is_async: bool = False
     is_borrowed: bool = False
     """Whether its set-up is an existing test's, and so known to work and to be safe."""
+    is_built_first: bool = False
+    """Whether a set-up of its own comes before the patches, as a borrowed one does."""
     patches: Mapping[str, Patch] = field(default_factory=dict)
     settings: Mapping[tuple[str, AccessPath], ast.expr] = field(default_factory=dict)
 
@@ -150,7 +152,8 @@ class Draft:
         used = names_in(*settings, *act, *checks)
         items = [_patching(target, each, used) for target, each in self.patches.items()]
         patching = [ast.With(items, [], lineno=0)] if items else []
-        opening = [*self.setup, *patching] if self.is_borrowed else [*patching, *self.setup]
+        is_patched_last = self.is_borrowed or self.is_built_first
+        opening = [*self.setup, *patching] if is_patched_last else [*patching, *self.setup]
         body: list[ast.stmt] = [*settings, *act, *self.teardown]
         for statement in reversed(opening):
             is_open = isinstance(statement, ast.With | ast.AsyncWith) and not statement.body

@@ -131,8 +131,11 @@ class Examples:
         if kind in _LISTS:
             item = self.of(inner[0] if inner else None, scope, name, None, depth + 1, docs)
             return literal([item] * max(1, min(int(least), LONGEST_LIST)))
-        if kind in ("tuple", "Tuple", "set", "Set"):
-            return call(ast.Name(kind.lower()))
+        if kind in ("tuple", "Tuple"):
+            parts = (each for each in inner if getattr(each, "value", None) is not ...)
+            return literal(tuple(self.of(each, scope, name, None, depth + 1) for each in parts))
+        if kind in ("set", "Set"):
+            return call(ast.Name("set"))
         if (
             kind in ("RunContext", "RunContextWrapper", "ToolRuntime")
             and inner

@@ -5,7 +5,7 @@ from __future__ import annotations
 import ast
 import heapq
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from itertools import count, islice
 from typing import Final, NamedTuple
 
@@ -90,7 +90,8 @@ class Search:
             if act_and_checks(trial) is None:
                 return None
             tidy, broken = cleaned_up(trial), without_guards(self._goal, trial.points)
-        return self._finished(tidy, broken) or self._finished(draft, broken)
+        options = [replace(tidy, is_built_first=True)] if tidy.setup and not tidy.is_borrowed else []
+        return next(filter(None, (self._finished(each, broken) for each in (*options, tidy, draft))), None)
 
     def _add_candidate(self, trial: Trial, parent: _Candidate | None) -> None:
         """Keeps the ways on from a draft, unless it has fallen back or has marked time for too long."""

@@ -8,8 +8,8 @@ from dataclasses import replace
 from evalgap.index.source import last_name
 from evalgap.interpreter.stdlib.mocks import Mock
 from evalgap.interpreter.values import CONSTANT_TYPES, Map
-from evalgap.suggestions.draft import AccessStep, Draft
-from evalgap.suggestions.nodes import is_mock, names_in
+from evalgap.suggestions.draft import RETURN_VALUE, AccessStep, Draft
+from evalgap.suggestions.nodes import is_mock, mock, names_in
 from evalgap.suggestions.search.trial import Trial
 
 
@@ -35,7 +35,16 @@ def cleaned_up(trial: Trial) -> Draft:
         elif not _is_unused_data(statement, used):
             kept.append(statement)
             used |= names_in(statement)
-    return replace(draft, setup=tuple(reversed(kept)))
+    return _without_overridden_results(replace(draft, setup=tuple(reversed(kept))))
+
+
+def _without_overridden_results(draft: Draft) -> Draft:
+    patches = {
+        target: each._replace(value=mock(True))
+        for target, each in draft.patches.items()
+        if last_name(each.value) == "AsyncMock" and (each.alias, (RETURN_VALUE,)) in draft.settings
+    }
+    return replace(draft, patches={**draft.patches, **patches})
 
 
 def _prepares_an_idle_mock(trial: Trial, statement: ast.stmt) -> bool:
@@ -43,7 +52,7 @@ def _prepares_an_idle_mock(trial: Trial, statement: ast.stmt) -> bool:
     if not isinstance(target, ast.Attribute) or last_name(target) not in ("return_value", "side_effect"):
         return False
     end = trial.ends[0]
-    return type(mock := end.value(target.value)) is Mock and not mock.vars.get("called")
+    return type(prepared := end.value(target.value)) is Mock and not prepared.vars.get("called")
 
 
 def _is_unused_data(statement: ast.stmt, used: set[str]) -> bool:

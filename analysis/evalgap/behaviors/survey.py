@@ -34,6 +34,7 @@ _ANYWHERE: Final = (
     "TOOL_SPEC",
 )
 _TOOL_SIGN: Final = re.compile(r"tool(?:(?:_plain)?(?:\(|\r?\n)|s ?=|s\()")
+_METHOD_AS_DECORATOR: Final = re.compile(r"^@(\w+)\.(\w+)", re.MULTILINE)
 _OTHER_SIGNS: Final = ("TOOL_SPEC", "add_node", "handoffs", "output_validator")
 _DOCUMENTS: Final = {name: read for each in FRAMEWORKS for name, read in each.documents.items()}
 
@@ -49,6 +50,10 @@ def _usage(words: frozenset[str]) -> re.Pattern[str]:
 def _registrations_elsewhere(file: SourceFile) -> set[str]:
     """The calls by which its top level adds to an application that it imports, and whose tests load it."""
     found = REGISTRATION.findall(file.text)
+    if decorators := _METHOD_AS_DECORATOR.findall(file.text):
+        # Any object that is taken from another module may keep what its methods decorate.
+        taken = {each.alias for each in file.imports if each.name}
+        found += [(owner, method) for owner, method in decorators if owner in taken]
     imported = {each.alias for each in file.imports} if found else set()
     return {f"{owner}.{method}" for owner, method in found if owner.partition(".")[0] in imported}
 

@@ -3,18 +3,21 @@
 import re
 from typing import Final
 
-from evalgap.entry_points import argparse, click, fire, mcp_clients, rich, typer, web
+from evalgap.entry_points import argparse, click, fire, langgraph_sdk, mcp_clients, rich, typer, web
+from evalgap.entry_points.web import django
 from evalgap.index.codebase import LinkWords
 from evalgap.interpreter.library import Library
 
 LIBRARY: Final = Library.combined(
-    module.LIBRARY for module in (argparse, click, fire, mcp_clients, rich, typer, web)
+    module.LIBRARY for module in (argparse, click, fire, langgraph_sdk, mcp_clients, rich, typer, web)
 )
 LINK_WORDS: Final = LinkWords(
-    launchers=re.compile(r"Stdio|stdio_client|M(CP|cp)(Client|Tools)"),
+    launchers=re.compile(r"Stdio|stdio_client|M(CP|cp)(Client|Tools)|^(AppTest|call_command)$"),
     lazy_loaders=("click", "rich_click", "typer"),
     route_includers=("include_router(", "register_blueprint("),
     tool_callers=("call_tool",),
+    remote_clients=(langgraph_sdk.PACKAGE,),
+    found_by_name={django.ROUTES: (*django.CLIENT_CLASSES, *django.CLIENT_NAMES)},
 )
 REGISTRATION: Final = re.compile(
     r"^@?([\w.]+)\.(get|post|put|patch|delete|websocket|\w*route|mount|middleware|on_event|before_\w*request"

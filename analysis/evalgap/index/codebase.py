@@ -43,6 +43,10 @@ class LinkWords(NamedTuple):
     """Calls that add another module's routes to an application."""
     tool_callers: Collection[str]
     """Calls that run a tool by its name, wherever it is."""
+    remote_clients: Collection[str]
+    """Packages that talk to a server of the repository's code."""
+    found_by_name: Mapping[str, Collection[str]]
+    """Names of modules that a library finds by itself, with the words by which a test has it run them."""
 
 
 class Codebase:

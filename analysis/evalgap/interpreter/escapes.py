@@ -46,6 +46,7 @@ _RUNS_CALLBACKS: Final = frozenset(
         "bdb",
         "builtins",
         "cProfile",
+        "cmd",
         "concurrent",
         "contextlib",
         "contextvars",
@@ -176,12 +177,23 @@ def runnable_with(
         elif kind in (Instance, Class) and id(cls := value.cls if kind is Instance else value) not in classes:
             classes.add(id(cls))
             found.update(_called_by_libraries(cls, watched))
+        if kind is Instance and type(value.cls) is External:
+            found.update(_methods_of_classes_in(value))
         if len(waiting) < MAX_OBJECTS:
             for inner in _inside(value, words):
                 if type(inner) not in CONSTANT_TYPES and id(inner) not in seen:
                     seen.add(id(inner))
                     waiting.append(inner)
     return frozenset(found)
+
+
+def _methods_of_classes_in(holder: Instance) -> Iterator[FunctionKey]:
+    """A library's object that was given a class, as a factory is, may hand out an object of it."""
+    for cls in (*contents_of(holder.vars.get("args")), *holder.vars.values()):
+        members = (
+            (each for own in own_lineage(cls) for each in own.vars.values()) if type(cls) is Class else ()
+        )
+        yield from (method.definition.key for each in members if (method := unwrapped(each)))
 
 
 def _inside(value: Value, words: frozenset[str] | None) -> Iterable[Value]:

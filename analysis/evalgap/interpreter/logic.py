@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Sequence
+from dataclasses import replace
 from functools import partial
 
 from evalgap.interpreter.machine import Machine, PathEnded
@@ -146,8 +147,14 @@ def any_of(vm: Machine, values: Iterable[Value]) -> Value:
         undecided.append(value)
     open_ended = [value for value in undecided if value is not False]
     if all(type(value) is Unknown for value in open_ended):
-        return join(open_ended) if open_ended else False
+        return one_of(open_ended) if open_ended else False
     return join(undecided)
+
+
+def one_of(verdicts: Sequence[Unknown]) -> Value:
+    """That one of these holds, which shows only what they all claim."""
+    either, claims = join(verdicts), [each.claims for each in verdicts if each.claims]
+    return replace(either, claims=frozenset.intersection(*claims)) if claims else either
 
 
 def all_of(vm: Machine, values: Iterable[Value]) -> Value:
@@ -155,11 +162,18 @@ def all_of(vm: Machine, values: Iterable[Value]) -> Value:
     for position, entry in enumerate(values):
         value = as_bool(vm, present(entry))
         if type(entry) is Many:
-            value = vm.lift(lambda case: UNKNOWN if case is False else case, value)
+            value = vm.lift(_if_present, value)
         result = vm.lift(_both, result, value) if position else value
         if truth(vm, result) is False:
             break
     return result
+
+
+def _if_present(verdict: Value) -> Value:
+    """A verdict on an item that may not be there refutes nothing, and shows no call."""
+    if type(verdict) is Unknown and any(each.holds for each in verdict.claims):
+        return replace(verdict, claims=frozenset(each for each in verdict.claims if not each.holds))
+    return UNKNOWN if verdict is False else verdict
 
 
 def _both(a: Value, b: Value) -> Value:

@@ -12,7 +12,8 @@ from evalgap.index.source import SourceFile
 _IMPORTERS: Final = ("import_module", "__import__")
 _DISCOVERERS: Final = ("iter_modules", "walk_packages", "__subclasses__")
 _LOADERS: Final = (
-    "spec_from_file_location", "subprocess", "runpy", "create_subprocess_exec", "create_subprocess_shell",
+    "spec_from_file_location", "subprocess", "runpy", "pexpect",
+    "create_subprocess_exec", "create_subprocess_shell",
 )  # fmt: skip
 _COMMAND: Final = re.compile(r"\.py\b| --?\w|\b(run|import) ")
 _QUOTED_MEMBER: Final = re.compile(r"""["']([\w.]+)[.:](\w+)["']""")
@@ -88,6 +89,11 @@ def detours_of(codebase: Codebase, file: SourceFile) -> Iterator[Detour]:
         is_open = not named or any(is_built for is_built, _ in named)
         targets = frozenset(filter(None, (codebase.resolve(name, file.path) for _, name in named)))
         yield from (Detour(word, None if is_open else targets) for word in words)
+    remote = codebase.link_words.remote_clients
+    yield from (Detour(each.alias, None) for each in file.imports if each.module in remote)
+    for stem, runners in codebase.link_words.found_by_name.items():
+        if found := frozenset(codebase.scripts_called(stem)):
+            yield from (Detour(word, found) for word in runners if word in file.text)
     if loaders := _loaders_in(file):
         programs = _programs_named(codebase, file)
         yield from (Detour(word, programs) for word in sorted(loaders))

@@ -82,11 +82,15 @@ def bound_by(node: ast.stmt) -> Names:
 
 
 def _changed_by(node: ast.stmt, words: Names, by_name: Mapping[str, Names], variables: set[str]) -> Names:
-    """The variables that a call or a decorator may register something with."""
+    """The variables that a call, a decorator or a metaclass may register something with."""
     if isinstance(node, (*FUNCTION_NODES, ast.ClassDef)):
-        words = frozenset(
-            each.id for part in node.decorator_list for each in ast.walk(part) if isinstance(each, ast.Name)
+        bases = (
+            each
+            for each in getattr(node, "bases", ())
+            if "__init_subclass__" in by_name.get(last_name(each), ())
         )
+        parts = (*node.decorator_list, *getattr(node, "keywords", ()), *bases)
+        words = frozenset(each.id for part in parts for each in ast.walk(part) if isinstance(each, ast.Name))
     elif isinstance(node, ast.Assign | ast.AnnAssign):
         match node.value:
             case ast.Call(ast.Attribute(ast.Name(receiver), method)) if method.startswith(

@@ -5,6 +5,7 @@ from typing import Final
 from evalgap.entry_points.web import (
     clients,
     dependencies,
+    django,
     fastapi,
     flask,
     flask_helpers,
@@ -22,6 +23,7 @@ LIBRARY: Final = Library.combined(
     for module in (
         clients,
         dependencies,
+        django,
         fastapi,
         flask,
         flask_helpers,

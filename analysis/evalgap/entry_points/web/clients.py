@@ -151,11 +151,14 @@ def request_for(vm: Machine, call: Call, method: Value, url: str, **more: Value)
     is_form = type(data) is Map
     body = UNKNOWN if is_form or "files" in call.kwargs or (call.is_open and data is None) else data
     credentials = {"authorization": Text()} if "auth" in call.kwargs else None
+    params = call.get(None, "params", "query_string")
+    # Parameters, the client's or the request's, take the place of the URL's own query.
+    has_params = vm.plain(params) is not None or fields.pairs_of(vm, client.get("params"))
     return new_request(
         vm,
         method,
-        url,
-        params=new_fields(vm, unknown, client.get("params"), call.get(None, "params", "query_string")),
+        url.partition("?")[0] if has_params else url,
+        params=new_fields(vm, unknown, client.get("params"), params),
         headers=new_fields(
             vm, unknown, client.get("headers"), call.get(None, "headers"), credentials, cls=HEADERS
         ),

@@ -27,6 +27,7 @@ _RUNNER: Final = re.compile(r"eval|experiment|benchmark", re.IGNORECASE)
 """In the names of the libraries that run evals, and of their runners."""
 _RUNNER_CALL: Final = re.compile(r"\.a?(?:[eE]valuat(?:e|ion)|Eval|run_experiment|run_evals?)\(")
 _RUNNER_OPTION: Final = re.compile(r"\b(?:task|dataset|cases|scorers?|evaluators|(?:scoring_)?metrics)=")
+_SCORES: Final = re.compile(r"expected|passed|failed|failures|score|accuracy|correct", re.IGNORECASE)
 _CHECKS_ON_LOAD: Final = (ast.Assert, ast.With, ast.For, ast.Try)
 
 
@@ -119,7 +120,12 @@ def run_loose_code(file: SourceFile, code: list[ast.stmt], has_tests: bool, vm: 
     run_case(vm, ROOT, run, trace, whole)
     if not checks:
         # Nothing is seen to be checked, so it is an eval only if a runner that is not known makes it one.
-        return Trace(doubts={each for each in trace.doubts if each.library or _RUNNER.search(each.method)})
+        doubts = {each for each in trace.doubts if each.library or _RUNNER.search(each.method)}
+        if trace.calls and _EVAL_PATH.search(file.path) and _SCORES.search(file.text):
+            called = frozenset(each.function for each in trace.calls)
+            reason = "this script asserts nothing, and may score the results in its own way"
+            doubts.add(UnfollowedCall(whole, code[-1].lineno, reason, functions=called))
+        return Trace(doubts=doubts)
     if (
         has_tests
         or is_notebook(file)

@@ -15,6 +15,7 @@ from evalgap.frameworks.kit.parts import Hook, Part, declare_part, unit_kind
 from evalgap.index.source import Dependency, ReadKind
 from evalgap.interpreter import logic
 from evalgap.interpreter.execution import handlers
+from evalgap.interpreter.execution.modules import find_module
 from evalgap.interpreter.library import Library
 from evalgap.interpreter.machine import Machine
 from evalgap.interpreter.values import UNKNOWN, Value, hidden
@@ -68,7 +69,20 @@ def _at_point(vm: Machine, call: Call) -> Value:
     return _decorate(_BY_POINT.get(name, name), vm, Call(call.args[1:], call.kwargs))
 
 
+def _load_imported_hooks(vm: Machine) -> None:
+    """An import is followed on first use, and that of a module of hooks may have none."""
+    for file in [each.file for each in vm.loaded.values()]:
+        vm.dependencies.add(Dependency(ReadKind.TEXT, file.path))
+        for each in file.imports:
+            for name in (each.module, f"{each.module}.{each.name}".strip(".")):
+                path = getattr(find_module(vm, name, file.path, each.level), "path", "")
+                if path in vm.codebase and "crewai.hooks" in vm.codebase.file(path).text:
+                    vm.modules.load(vm, path)
+
+
 def global_parts(vm: Machine, is_scripted: bool) -> Iterator[Part]:
+    if is_scripted:
+        _load_imported_hooks(vm)
     modules = [each for each in vm.loaded.values() if "crewai" in each.file.packages]
     vm.dependencies.update(Dependency(ReadKind.TEXT, each.file.path) for each in modules)
     facts = [*(fact for each in modules for fact in each.facts), *vm.facts]

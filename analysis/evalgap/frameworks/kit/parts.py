@@ -160,6 +160,18 @@ def unit_kind(vm: Machine, hook: Hook) -> UnitKind | None:
     return UnitKind.HOOK if any(_acts(each.definition) for each in functions) else None
 
 
+def may_answer(hook: Hook) -> bool:
+    """Whether it can stop a run without raising."""
+    function = unwrapped(hook.function)
+    statements = function.definition.statements if function else ()
+    return any(_is_refusal(each, hook.refusal) for each in statements)
+
+
+def _is_refusal(statement: ast.stmt, refusal: str | None) -> bool:
+    is_answer = isinstance(statement, ast.Return | ast.Assign)
+    return bool(refusal and is_answer and re.search(refusal, ast.unparse(statement)))
+
+
 def _refuses(definition: Definition, refusal: str | None) -> bool:
     handling = {
         each
@@ -168,8 +180,7 @@ def _refuses(definition: Definition, refusal: str | None) -> bool:
         for each in statements_in(handler)
     }
     return any(
-        isinstance(each, ast.Raise)
-        or (refusal and isinstance(each, ast.Return | ast.Assign) and re.search(refusal, ast.unparse(each)))
+        isinstance(each, ast.Raise) or _is_refusal(each, refusal)
         for each in definition.statements
         if each not in handling
     )

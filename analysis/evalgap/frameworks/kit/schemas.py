@@ -72,7 +72,10 @@ _ALWAYS_SENT: Final = (*_NEVER_INJECTED, "list", "List", "dict", "Dict")
 """Inside a model that is itself an argument."""
 _FIELDS: Final = ("Field", "Query", "Path", "Body", "Header", "Form", "Cookie")
 """pydantic's own declaration of a field, and FastAPI's."""
-_FLAGS: Final = frozenset(["0", "1", "off", "on", "f", "t", "false", "true", "n", "y", "no", "yes"])
+_FLAGS: Final = {
+    **dict.fromkeys(("0", "off", "f", "false", "n", "no"), False),
+    **dict.fromkeys(("1", "on", "t", "true", "y", "yes"), True),
+}
 _REWRITES_INPUT: Final = frozenset(
     ["before", "wrap", "plain", "pre", "alias", "validation_alias", "alias_generator"]
 )
@@ -103,12 +106,13 @@ def schema_of(vm: Machine, tool: Value) -> Value:
 
 
 def validate(vm: Machine, target: Value, call: Call, schema: Value) -> None:
-    """Raises if the schema is certain to refuse the call. Numbers that are given as text are converted."""
+    """Raises if the schema is certain to refuse the call. Numbers and flags given as text are converted."""
     function = unwrapped(vm.plain(target))
     parameters = _parameters_of(vm, function) if schema is SIGNATURE and function else _fields_of(schema)
     for name, parameter in parameters.items():
         if type(given := call.kwargs.get(name)) is str:
-            call.kwargs[name] = as_number(given, _kind_of(vm, parameter))
+            kind = _kind_of(vm, parameter)
+            call.kwargs[name] = _FLAGS.get(given.lower(), given) if kind == "bool" else as_number(given, kind)
     if schema is SIGNATURE or schema is None:
         lacks = lacks_argument(vm, target, call)
     else:

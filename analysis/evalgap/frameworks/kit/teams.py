@@ -10,7 +10,7 @@ from typing import Final
 from evalgap.frameworks.kit.agent_spec import FRAMEWORK, NEEDS_APPROVAL, PARTS, agent_name, parts_of, spec_of
 from evalgap.frameworks.kit.agents import TOOLS, ScriptedCall, each_of, held_tools, run_agent
 from evalgap.frameworks.kit.fakes import is_script, planned_calls
-from evalgap.frameworks.kit.interceptors import Interceptor
+from evalgap.frameworks.kit.interceptors import Interceptor, ToolCall
 from evalgap.frameworks.kit.options import option_parts
 from evalgap.frameworks.kit.parts import (
     Approval,
@@ -23,6 +23,7 @@ from evalgap.frameworks.kit.parts import (
     Step,
     UnknownOption,
     declare_part,
+    may_answer,
 )
 from evalgap.frameworks.kit.tools import Tool, doubt_option, holder_of, name_of, tools_in
 from evalgap.interpreter.execution import calls, objects
@@ -185,6 +186,9 @@ def run_team(
         left_out.update(unwrapped(each.function) for each in interceptors)
     own = [*(parts_of(vm, team.agents[0]) if team.agents else []), *more]
     certain = {unwrapped(each.function): each for each in own if type(each) is Hook and each.always}
+    if any(may_answer(hook) for each, hook in certain.items() if each not in left_out):
+        # It may answer in the model's place, and then no call is made.
+        interceptors.insert(0, Interceptor(None, _perhaps))
     position = len(vm.runs)
     hooks = {
         function: partial(_run_step, vm, each.function, dict(given or {}), function in certain, position)
@@ -213,6 +217,10 @@ def run_team(
     vm.runs[position].is_scripted = any(is_script(vm, each) for each in models)
     _remember(vm, team, vm.runs[position], result)
     return result
+
+
+def _perhaps(vm: Machine, _: Value, call: ToolCall) -> Value:
+    return vm.fork([partial(call.proceed, vm), lambda: None])
 
 
 def _parts_of_run(vm: Machine, team: RunMembers, options: Mapping[str, Value]) -> Iterator[Part]:

@@ -5,15 +5,17 @@ from __future__ import annotations
 import ast
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from functools import partial
 
+from evalgap.index.source import last_name
 from evalgap.interpreter import logic
-from evalgap.interpreter.execution import expressions
+from evalgap.interpreter.execution import expressions, objects
 from evalgap.interpreter.execution.strength import strength_of
 from evalgap.interpreter.idle import CHECKS, Asserted
 from evalgap.interpreter.machine import Machine
 from evalgap.interpreter.values import LIKELY, Guard, Unknown, Value, contents_of
 from evalgap.interpreter.values.entities import Scope
-from evalgap.interpreter.visits import Check, Exit, Visit
+from evalgap.interpreter.visits import AgentRun, Check, Exit, Visit
 
 
 def assert_that(
@@ -46,6 +48,8 @@ def observing(vm: Machine, action: Callable[[], Value]) -> tuple[set[Visit], Val
 def verify(vm: Machine, condition: Value, strength: Check, observed: set[Visit] | None = None) -> None:
     """Takes a condition to hold, and credits the check to whatever it depends on."""
     vm.note(CHECKS).append(Asserted(strength, vm.check_limit))
+    if vm.runs and strength is Check.STRONG:
+        _mention_tools(vm)
     if vm.check_limit < Check.STRONG:
         # The eval may pass although it does not hold.
         if strength := min(strength, vm.check_limit):
@@ -98,6 +102,51 @@ def verify(vm: Machine, condition: Value, strength: Check, observed: set[Visit] 
                 credit_effects(visit, min(strength, Check.LOOSE))
 
 
+def _mention_tools(vm: Machine) -> None:
+    """A check that spells a tool's name may require its call, unless it only searches an answer."""
+    match vm.statement:
+        case ast.Assert(check) | ast.If(check):
+            nodes = list(ast.walk(check))
+        case ast.Expr(check) if "assert" in last_name(check):
+            nodes = list(ast.walk(check))
+        case ast.Match(_, cases):
+            nodes = [node for each in cases for node in ast.walk(each.pattern)]
+        case _:
+            return
+    variables = vm.scope.vars if vm.scope else {}
+    values = [
+        variables.get(each.id) if isinstance(each, ast.Name) else each.value
+        for each in nodes
+        if isinstance(each, ast.Name | ast.Constant)
+    ]
+    words = {last_name(each) for each in nodes if isinstance(each, ast.Attribute | ast.Call)}
+    if words & (objects.PROSE | {"str"}) or any(getattr(each, "said_in", None) for each in values):
+        return
+    spelt = {each for value in values for each in (value, *contents_of(value)) if type(each) is str}
+    for run in vm.runs:
+        if not run.is_scripted and (names := spelt.intersection(run.names)):
+            run.mentioned |= names
+            run.output = max(run.output, Check.LOOSE)
+
+
+def branch(vm: Machine, choose: Callable[..., object], *arms: Callable[[], Value]) -> None:
+    """Takes a test's `if`. Where it may go either way, only what both arms expect of a run is expected."""
+    before = {run: frozenset(run.expected) for run in vm.runs}
+    after: list[dict[AgentRun, set[str]]] = []
+
+    def take(arm: Callable[[], Value]) -> None:
+        for run, names in before.items():
+            run.expected = set(names)
+        after.append({run: run.expected for run in before})
+        arm()
+
+    try:
+        choose(*(partial(take, each) for each in arms))
+    finally:
+        for run in before if after else ():
+            run.expected = set.intersection(*(each[run] for each in after))
+
+
 def _expects_other_text(vm: Machine, involved: set[Visit]) -> bool:
     """Whether an unsatisfiable assertion is itself at fault: it expects text that nothing could reword."""
     test = getattr(vm.statement, "test", None)
@@ -144,7 +193,7 @@ def limited(vm: Machine, limit: Check) -> Iterator[None]:
 
 def skip_if(vm: Machine, test: ast.expr, condition: Value, scope: Scope) -> None:
     """An eval that skips itself unless a result is just right may never fail on that result."""
-    is_about_result = any(guard for guard, _ in vm.live(condition))
+    is_about_result = any(guard or getattr(case, "claims", None) for guard, case in vm.live(condition))
     if is_about_result and strength_of(vm, test, condition, False, scope) is Check.STRONG:
         vm.check_limit = min(vm.check_limit, Check.LOOSE)
 

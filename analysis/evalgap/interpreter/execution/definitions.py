@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ast
+from functools import partial
 
 from evalgap.index.source import FunctionNode, last_name
 from evalgap.interpreter.escapes import Handover
@@ -103,12 +104,13 @@ def run_class(vm: Machine, node: ast.ClassDef, scope: Scope) -> None:
 
 
 def _tell_metaclass(vm: Machine, origin: Class, cls: Class) -> None:
-    """Runs the `__init__` of the metaclass that one class in a lineage names."""
+    """Runs the `__new__` and `__init__` of the metaclass that one class in a lineage names."""
     named = next(each.value for each in origin.node.keywords if each.arg == "metaclass")
-    init = class_attribute(expressions.evaluate(vm, named, origin.scope), "__init__")
-    if type(init) is Function:
-        arguments, before = [cls, cls.name, tuple(cls.bases), vm.new_dict(dict(cls.vars))], vm.heap.now
-        vm.meet(vm.attempt(lambda: calls.enter(vm, init, Call(arguments, {}))) or [(before, None)])
+    metaclass = expressions.evaluate(vm, named, origin.scope)
+    for name, first in (("__new__", metaclass), ("__init__", cls)):
+        if type(method := class_attribute(metaclass, name)) is Function:
+            arguments, before = [first, cls.name, tuple(cls.bases), vm.new_dict(dict(cls.vars))], vm.heap.now
+            vm.meet(vm.attempt(partial(calls.enter, vm, method, Call(arguments, {}))) or [(before, None)])
 
 
 def _without_arguments(vm: Machine, base: ast.expr, scope: Scope) -> Value:

@@ -41,6 +41,39 @@ def fails(node: ast.stmt) -> bool:
     return isinstance(node, ast.Expr) and isinstance(node.value, ast.Call) and last_name(node.value) == "fail"
 
 
+def records_failure(node: ast.stmt, scope: Scope) -> bool:
+    """Whether a statement adds to a list that its function goes on to require to be empty."""
+    match node:
+        case ast.Expr(ast.Call(ast.Attribute(ast.Name(name), "append" | "add"))) if scope.definition:
+            body = scope.definition.node.body
+            later = (each for each in body if each.lineno > node.lineno and name in _names_in([each]))
+            return _requires_empty(next(later, None), name)
+    return False
+
+
+def _requires_empty(node: ast.stmt | None, name: str) -> bool:
+    if isinstance(node, ast.If):
+        return ast.unparse(node.test) == name and fails(node.body[-1])
+    forms = (f"not {name}", f"{name} == []", f"len({name}) == 0")
+    return isinstance(node, ast.Assert) and ast.unparse(node.test) in forms
+
+
+def outlives_test(target: ast.expr, scope: Scope) -> bool:
+    """Whether what a test assigns here may be there for a later one, in a class, a module or a fixture."""
+    test, root = scope.definition, target
+    while isinstance(root, ast.Attribute | ast.Subscript):
+        root = root.value
+    if not (test and test.is_case):
+        return False
+    if not isinstance(root, ast.Name):
+        return True
+    if root is target:
+        return root.id in (scope.redirects or ())
+    if root.id == "self":
+        return getattr(target, "value", None) is not root
+    return root.id not in scope.vars or root.id in test.positional
+
+
 def skips(node: ast.stmt) -> bool:
     """Whether a statement ends a test without failing it."""
     call = node.exc if isinstance(node, ast.Raise) else node.value if isinstance(node, ast.Expr) else None

@@ -5,6 +5,7 @@ from __future__ import annotations
 import ast
 import builtins
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from functools import partial
 from typing import Any, Final
 
@@ -316,6 +317,7 @@ def _boolean(vm: Machine, node: ast.BoolOp, scope: Scope, start: int = 0) -> Val
         if verdict is stops_at:
             return value
         if verdict is None:
+            sides = [value]
 
             def stop(value: Value = value) -> Value:
                 left = logic.narrow(vm, value, stops_at)
@@ -324,14 +326,27 @@ def _boolean(vm: Machine, node: ast.BoolOp, scope: Scope, start: int = 0) -> Val
                     left if stops_at else vm.lift(lambda case: False if type(case) is Unknown else case, left)
                 )
 
-            def go_on(value: Value = value, position: int = position) -> Value:
+            def go_on(value: Value = value, position: int = position, sides: list[Value] = sides) -> Value:
                 left = logic.narrow(vm, value, not stops_at)
                 refine(vm, node.values[position], scope, not stops_at)
                 rest = _boolean(vm, node, scope, position + 1)
+                sides.append(rest)
                 return rest if stops_at else _as_sure_as(vm, rest, left)
 
-            return vm.fork([stop, go_on])
+            whole = vm.fork([stop, go_on])
+            return _either(vm, whole, sides) if stops_at else whole
     return evaluate(vm, node.values[-1], scope)
+
+
+def _either(vm: Machine, whole: Value, sides: list[Value]) -> Value:
+    """The value of `left or rest`, which claims only what each side that may be true does."""
+    if not any(getattr(each, "claims", None) for each in vm.choices(whole)):
+        return whole
+    possible = (each for each in sides if logic.truth(vm, each) is not False)
+    shared = frozenset.intersection(*(derived(logic.as_bool(vm, each)).claims for each in possible))
+    return vm.lift(
+        lambda case: replace(case, claims=shared) if getattr(case, "claims", None) else case, whole
+    )
 
 
 def _as_sure_as(vm: Machine, rest: Value, left: Value) -> Value:

@@ -46,7 +46,10 @@ _HANDLING: Final = hidden("exception")
 def run_raise(vm: Machine, node: ast.Raise, scope: Scope) -> None:
     exception = expressions.evaluate(vm, node.exc, scope) if node.exc else being_handled(scope)
     vm.pass_waypoint(scope, node)
-    vm.jump(JumpKind.RAISE, vm.lift(partial(as_exception, vm), exception), scope, node)
+    exception = vm.lift(partial(as_exception, vm), exception)
+    if node.cause and type(plain := vm.plain(exception)) is Instance:
+        vm.heap.write(plain, "__cause__", expressions.evaluate(vm, node.cause, scope))
+    vm.jump(JumpKind.RAISE, exception, scope, node)
 
 
 def being_handled(scope: Scope) -> Value:
@@ -95,7 +98,9 @@ def _imports_by_another_name(vm: Machine, first: ast.stmt, handler: ast.ExceptHa
 
     last = (first.module or "").rpartition(".")[2]
     retries = (each for each in handler.body if type(each) is ast.ImportFrom)
-    is_retried = any((each.module or "").rpartition(".")[2] == last and is_found(each) for each in retries)
+    is_retried = any(
+        (first.level or (each.module or "").rpartition(".")[2] == last) and is_found(each) for each in retries
+    )
     package = (first.module or "").partition(".")[0]
     return is_retried and package not in vm.library.packages and not is_found(first)
 

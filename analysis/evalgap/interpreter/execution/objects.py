@@ -50,7 +50,7 @@ from evalgap.interpreter.values.entities import (
     unwrapped,
 )
 
-_PROSE: Final = frozenset({"output", "final_output", "content", "text", "raw", "data", "response"})
+PROSE: Final = frozenset({"output", "final_output", "content", "text", "raw", "data", "response"})
 """Where an agent's answer is. A tool's name in there does not show that the tool ran."""
 _CALL_PARTS: Final = frozenset(
     {"name", "tool_name", "function_call", "function_response", "tool_calls", "toolUse"}
@@ -69,7 +69,7 @@ _CLASS_SPECIALS: Final[dict[str, Callable[[Machine, Class], Value]]] = {
 
 def member_of(unknown: Unknown, name: str) -> Unknown:
     run = unknown.run or unknown.said_in
-    if run and (name in _PROSE if unknown.run else name not in _CALL_PARTS):
+    if run and (name in PROSE if unknown.run else name not in _CALL_PARTS):
         return Unknown(hints=unknown.hints, said_in=run)
     if (unknown.holds or unknown.of) and only_describes(name):
         return Unknown(unknown.lost, name, NOTHING, unknown.hints, run)

@@ -19,7 +19,13 @@ from evalgap.interpreter.execution import (
     operators,
     patterns,
 )
-from evalgap.interpreter.execution.expectations import fails, skipped_by, skips
+from evalgap.interpreter.execution.expectations import (
+    fails,
+    outlives_test,
+    records_failure,
+    skipped_by,
+    skips,
+)
 from evalgap.interpreter.machine import JumpKind, Machine, PathEnded
 from evalgap.interpreter.values import MISSING, UNKNOWN, Cases, Map, Seq, Value
 from evalgap.interpreter.values.entities import Scope
@@ -91,6 +97,8 @@ def _assign(vm: Machine, node: ast.Assign | ast.AnnAssign, scope: Scope) -> None
             expressions.assign(vm, target, value, scope)
             if scope.visit and getattr(target, "attr", None) in vm.library.decisions:
                 vm.pass_waypoint(scope, node)
+            if type(value) is Cases and outlives_test(target, scope):
+                assertions.may_depend_on(vm, [value])
 
 
 def _augment(vm: Machine, node: ast.AugAssign, scope: Scope) -> None:
@@ -124,7 +132,7 @@ def _if(vm: Machine, node: ast.If, scope: Scope) -> None:
     elif node.orelse and _fails_the_test(vm, node.orelse[-1], scope):
         assertions.assert_that(vm, node.test, scope)
         run(vm, node.body, scope)
-    elif vm.visits and scope.module.file.is_test and skips(node.body[-1]):
+    elif (vm.visits or vm.runs) and scope.module.file.is_test and skips(node.body[-1]):
         condition = expressions.evaluate(vm, node.test, scope)
         assertions.skip_if(vm, node.test, condition, scope)
         _either(vm, node, condition, scope)
@@ -136,6 +144,9 @@ def _if(vm: Machine, node: ast.If, scope: Scope) -> None:
             condition = expressions.evaluate(vm, node.test, scope)
             assertions.may_depend_on(vm, [condition])
             _either(vm, node, condition, scope)
+    elif vm.runs and scope.module.file.is_test:
+        arms = (partial(run, vm, block, scope) for block in (node.body, node.orelse))
+        assertions.branch(vm, partial(expressions.branch, vm, node.test, scope), *arms)
     else:
         expressions.branch(
             vm, node.test, scope, partial(run, vm, node.body, scope), partial(run, vm, node.orelse, scope)
@@ -156,7 +167,7 @@ def _fails_the_test(vm: Machine, node: ast.stmt, scope: Scope) -> bool:
         )
         if is_helper or vm.stack[-1].is_case:
             return True
-    return fails(node)
+    return fails(node) or (bool(vm.visits or vm.runs) and not vm.inside_unit and records_failure(node, scope))
 
 
 def _assert(vm: Machine, node: ast.Assert, scope: Scope) -> None:

@@ -38,7 +38,7 @@ def _by_form(test: ast.expr, wanted: bool) -> Check | None:
             return _by_form(test.args[0].elt, wanted) or Check.LOOSE
         if name in _SHAPE_TESTS:
             return Check.WEAK
-        if name.endswith(("with", "search", "match")):
+        if name.endswith(("swith", "s_with", "search", "match")):
             return Check.STRONG if wanted else Check.LOOSE
         return None
     if not isinstance(test, ast.Compare):
@@ -49,7 +49,10 @@ def _by_form(test: ast.expr, wanted: bool) -> Check | None:
         isinstance(op, ast.In) and _has_both_flags(other)
     )
     looks_for_empty_text = isinstance(op, ast.In) and getattr(test.left, "value", None) == ""
-    if compares_with_itself or accepts_anything or looks_for_empty_text:
+    is_any_count = (type(op), getattr(other, "value", None)) == (ast.GtE, 0) and "count" in last_name(
+        test.left
+    )
+    if compares_with_itself or accepts_anything or looks_for_empty_text or is_any_count:
         return Check.WEAK
     says_what_it_is = isinstance(op, ast.NotEq | ast.NotIn | ast.IsNot) != wanted
     constant = other.value if isinstance(other, ast.Constant) else ...

@@ -12,7 +12,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import Final
 
-from evalgap.index.source import FunctionKey, last_name
+from evalgap.index.source import Dependency, FunctionKey, ReadKind, last_name
 from evalgap.interpreter.escapes import (
     Handover,
     is_unmodelled,
@@ -51,6 +51,7 @@ from evalgap.interpreter.visits import RUNS_CODE, Check
 _ASSERTS: Final = re.compile(r"assert|expect|should|verify|snapshot|regression|\bcheck")
 _CALLS_BY_NAME: Final = re.compile(r"dispatch|invoke|execute|^_?(a?call|a?run|get_tool|use_tool)")
 _IMPORT_PATH: Final = re.compile(r"(?P<module>\w[\w.]*)[:.](?P<name>\w+)")
+_SCRIPT: Final = re.compile(r"(?P<stem>\w+)\.py\b")
 _LOOKS_UP: Final = re.compile(r"a?(get|find|lookup|resolve)(_|$)")
 
 
@@ -119,9 +120,13 @@ def _is_from_test(vm: Machine) -> bool:
 
 
 def _named_by_path(vm: Machine, member: Unknown, arguments: Sequence[Value]) -> Iterator[Value]:
-    """What a test points an unknown library to with text such as "shop.agent:build"."""
+    """What a test points an unknown library to with text such as "shop.agent:build" or "ui.py"."""
     for each in arguments if member.library and _is_from_test(vm) else ():
-        if type(each) is str and (path := _IMPORT_PATH.fullmatch(each)) and vm.scope:
+        if type(each) is str and (script := _SCRIPT.search(each)):
+            stem = script["stem"]
+            vm.dependencies.add(Dependency(ReadKind.NAME, stem))
+            yield from map(LocalModule, vm.codebase.scripts_called(stem))
+        elif type(each) is str and (path := _IMPORT_PATH.fullmatch(each)) and vm.scope:
             module = modules.find_module(vm, path["module"], vm.scope.module.file.path)
             if type(module) is LocalModule:
                 yield modules.module_attribute(vm, module.path, path["name"])

@@ -56,12 +56,11 @@ class PytestRules:
         return may_be_fixture and any(each.arg in ("autouse", "name") for each in _keywords(decorator))
 
     def aliases(self, statement: ast.stmt) -> frozenset[str]:
-        return frozenset(
-            str(getattr(each.value, "value", ""))
-            for decorator in getattr(statement, "decorator_list", ())
-            for each in _keywords(decorator)
-            if each.arg == "name"
-        )
+        decorators = getattr(statement, "decorator_list", ())
+        keywords = (each for decorator in decorators for each in _keywords(decorator))
+        names = frozenset(str(getattr(each.value, "value", "")) for each in keywords if each.arg == "name")
+        # A plug-in makes a client of the `app` fixture.
+        return names | {"client"} if decorators and getattr(statement, "name", "") == "app" else names
 
 
 _USUAL: Final = PytestRules()

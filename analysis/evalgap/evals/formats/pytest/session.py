@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from typing import Final
 
+from evalgap.entry_points.web import django
 from evalgap.evals.formats.pytest.api import (
     BUILT_IN_FIXTURES,
     CLEANUPS,
@@ -250,11 +251,19 @@ class Session:
             )
         fixture = next((each for each in self._find(name) if each is not asking), None)
         if fixture is None:
-            return BUILT_IN_FIXTURES[name](self.vm) if name in BUILT_IN_FIXTURES else Unknown(lost=True)
+            return BUILT_IN_FIXTURES[name](self.vm) if name in BUILT_IN_FIXTURES else self._of_plugin(name)
         if fixture not in self.values:
             self.values[fixture] = Unknown(lost=True)
             self.values[fixture] = self._survive(partial(self._set_up, fixture))
         return self.values[fixture]
+
+    def _of_plugin(self, name: str) -> Value:
+        """pytest-flask makes its client from the `app` fixture, and pytest-django from the site."""
+        if name == "client" and next(self._find("app"), None):
+            return calls.call(self.vm, objects.get_attribute(self.vm, self.value("app"), "test_client"), [])
+        self.vm.dependencies.add(Dependency(ReadKind.NAME, django.ROUTES))
+        is_for_site = name in django.CLIENT_NAMES and self.vm.codebase.scripts_called(django.ROUTES)
+        return django.site_client(self.vm) if is_for_site else Unknown(lost=True)
 
     def _set_up(self, fixture: Fixture) -> Value:
         vm, function = self.vm, fixture.function

@@ -6,6 +6,7 @@ import ast
 from functools import partial
 from typing import Final
 
+from evalgap.entry_points.web import django
 from evalgap.evals.formats.pytest.api import (
     add_cleanup,
     apply_mark,
@@ -22,19 +23,40 @@ from evalgap.interpreter.machine import Machine
 from evalgap.interpreter.stdlib.builtins import nothing
 from evalgap.interpreter.stdlib.runtime import enter_context
 from evalgap.interpreter.values import UNKNOWN, Value, text
-from evalgap.interpreter.values.entities import Call, Class, External, Manager, Scope
+from evalgap.interpreter.values.entities import (
+    Call,
+    Class,
+    External,
+    Instance,
+    Manager,
+    Scope,
+    class_attribute,
+    unwrapped,
+)
 from evalgap.interpreter.visits import Check
 
 LIBRARY: Final = Library()
 TEST_CASE: Final = LIBRARY.define("unittest:TestCase")
-LIBRARY.define("unittest:IsolatedAsyncioTestCase", "django.test:TestCase", base=TEST_CASE)
+LIBRARY.define("unittest:IsolatedAsyncioTestCase", base=TEST_CASE)
+_OF_LIBRARY: Final = LIBRARY.define("django.test:TestCase", base=TEST_CASE)
+_BUILDS_APP: Final = ("get_application", "get_app", "create_app")
+"""What the test cases of aiohttp, Tornado and Flask-Testing call for the application to serve."""
 
 
 @LIBRARY.on_class.append
 def _adopt(vm: Machine, cls: Class) -> None:
     """Libraries name their own subclasses of `TestCase` after it."""
     if TEST_CASE not in cls.mro and any(map(is_test_case_of_library, cls.mro)):
-        cls.mro.append(TEST_CASE)
+        cls.mro += [_OF_LIBRARY, TEST_CASE]
+
+
+def _client(vm: Machine, case: Instance) -> Value:
+    builders = (unwrapped(class_attribute(case.cls, name)) for name in _BUILDS_APP)
+    return django.site_client(vm, (each.definition.key for each in builders if each))
+
+
+for _name in (*django.CLIENT_NAMES, "http_client", "fetch"):
+    _OF_LIBRARY.getter(_name)(_client)
 
 
 def is_test_case_of_library(base: Value) -> bool:

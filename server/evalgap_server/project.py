@@ -39,6 +39,8 @@ class Project:
         self.workspace = workspace
         self.state = state
         self.root = state.root
+        self.is_compared = comparison is not None
+        """Whether it also has the findings that only a baseline shows."""
         self.usage = Usage(self.root)
         self.analysis = self.usage.attach(
             comparison.analysis if comparison else workspace.analyse(progress=progress)

@@ -327,6 +327,17 @@ def test_a_decision_with_no_stakes_stored_holds_for_what_it_shows(repo):
     assert "delete_invoice" not in repo.gaps()
 
 
+@pytest.mark.parametrize("options", [(), ("--baseline", "HEAD")])
+def test_suggest_and_explain_find_what_only_a_comparison_gives(repo, options):
+    code = "from agents import Agent\nagent = Agent(name='ops')\n"
+    repo.write({"ops.py": code})
+    repo.commit()
+    repo.edit("ops.py", "name='ops'", "name='ops', instructions='Do as told.'")
+    found = {each["code"]: each["id"] for each in repo.json("scan", "--baseline", "HEAD")["findings"]}
+    assert "Add an eval that runs `ops`" in repo.run("suggest", found["unevaluated-change"], *options).out
+    assert "unevaluated-change" in repo.run("explain", found["unevaluated-change"], *options).out
+
+
 def test_a_decision_that_was_taken_back_or_replaced_is_not_listed(repo):
     repo.write({"notes.py": NOTES})
     repo.commit()

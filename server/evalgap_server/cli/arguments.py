@@ -101,6 +101,7 @@ def build_parser() -> ArgumentParser:
     it.add_argument("--write", action="store_true", help="add it to the repository")
     it.add_argument("--pick", type=_positive, metavar="N", help="take the Nth suggestion, not the first")
     it.add_argument("--real-text", action="store_true", help="let it use users' text from imported traces")
+    it.add_argument("--baseline", metavar="REV", help=_BASELINE_HELP)
 
     it = command("review", "review.review", "go through undecided findings, worst first", json=False)
     _narrowing(it)

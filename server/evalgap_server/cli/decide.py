@@ -13,14 +13,7 @@ from evalgap_server.wording import behavior_phrase, count, plain, short_id
 
 
 def feedback(options: Namespace) -> None:
-    report = open_report(options, warn=False, since=options.baseline)
-    try:
-        _behavior_id(report.project, options.id)
-    except UnknownId:
-        if report.baseline:
-            raise
-        report = open_report_holding(options)
-    project = report.project
+    project = open_report_holding(options, _behavior_id, warn=False).project
     classification = None if options.classification == "undo" else Classification(options.classification)
     reason = Reason(options.feedback_reason) if options.feedback_reason else None
     if len(here := project.findings_at(options.id)) > 1:
@@ -47,8 +40,7 @@ def feedback(options: Namespace) -> None:
             emit(
                 f"That is one outcome. To decide on its whole finding, name {short_id(reviewed.finding.id)}."
             )
-    if not report.baseline:
-        keep_history(project)
+    keep_history(project)
 
 
 def decide(

@@ -2,6 +2,7 @@
 
 import os
 from argparse import Namespace
+from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 
@@ -54,8 +55,21 @@ def open_report(options: Namespace, *, warn: bool = True, since: str | None = No
     return Report(project, paths, project.agent(options.scope) if options.scope else None, baseline)
 
 
-def open_report_holding(options: Namespace) -> Report:
-    """For an id that the tree alone lacks: a report against a baseline that has it. Raises `UnknownId`."""
+def open_report_holding(
+    options: Namespace, find: Callable[[Project, str], object] = Project.behavior, *, warn: bool = True
+) -> Report:
+    """A report in which `find` knows the id. For one that the tree alone lacks, it tries some baselines."""
+    report = open_report(options, warn=warn, since=options.baseline)
+    try:
+        find(report.project, options.id)
+    except UnknownId:
+        if report.baseline:
+            raise
+        return _comparison_holding(options)
+    return report
+
+
+def _comparison_holding(options: Namespace) -> Report:
     from evalgap.changes import Revision
 
     root, tried = locate(options)[0], set()
@@ -75,6 +89,7 @@ def open_report_holding(options: Namespace) -> Report:
 def keep_history(project: Project) -> None:
     """Brings the history up to date if there is one. A failure here must not hide what did succeed."""
     try:
-        project.state.record_save(project.analysis)
+        if not project.is_compared:
+            project.state.record_save(project.analysis)
     except EvalgapError as error:
         complain(str(error))

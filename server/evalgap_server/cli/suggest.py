@@ -1,5 +1,6 @@
 """`evalgap suggest`."""
 
+import shlex
 from argparse import Namespace
 from collections.abc import Iterator
 from typing import TYPE_CHECKING
@@ -7,7 +8,7 @@ from typing import TYPE_CHECKING
 from evalgap.model import EvalgapError, Finding, Severity
 from evalgap.syntax import split_lines
 from evalgap_server.cli.console import complain, emit, progress, styler_for
-from evalgap_server.cli.opening import keep_history, open_report
+from evalgap_server.cli.opening import keep_history, open_report, open_report_holding
 from evalgap_server.project import Project
 from evalgap_server.reports import as_json
 from evalgap_server.reports.terminal import Styler
@@ -19,14 +20,14 @@ if TYPE_CHECKING:
 
 
 def suggest(options: Namespace) -> int | None:
-    if options.all and (options.real_text or options.pick):
-        flag = "--real-text" if options.real_text else "--pick"
+    if options.all and (options.real_text or options.pick or options.baseline):
+        flag = "--real-text" if options.real_text else "--pick" if options.pick else "--baseline"
         raise EvalgapError(f"{flag} is for one draft, so it cannot go with --all. Name the finding instead.")
     if options.all:
         return _Batch(options).run()
     if options.severity:
         raise EvalgapError("--severity goes with --all.")
-    project = open_report(options).project
+    project = open_report_holding(options).project
     finding = project.finding(options.id).finding
     offered = project.suggestions(finding, real_text=options.real_text)
     while True:
@@ -60,6 +61,7 @@ def _offer(options: Namespace, project: Project, finding: Finding, offered: list
         ]
         pick = f" --pick {options.pick}" if options.pick else ""
         pick += " --real-text" if options.real_text else ""
+        pick += f" --baseline {shlex.quote(options.baseline)}" if options.baseline else ""
         lines.append(styler(f"`evalgap suggest {short_id(finding.id)}{pick} --write` adds it.", "dim"))
     if options.json:
         written = offered[index].path if offered and options.write else None

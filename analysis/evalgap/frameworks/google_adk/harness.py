@@ -111,6 +111,11 @@ _CALLBACKS: Final = [
 ]
 
 
+def _state_read_by(code: str) -> str:
+    keys = re.findall(r"""\bstate\[\s*["']([\w:]+)["']\s*\](?!\s*=[^=])""", code)
+    return repr(dict.fromkeys(keys, "unknown") or None)
+
+
 def _state_for(agent: Value) -> dict[str, str]:
     """An instruction cannot be filled in without each part of the state that it names."""
     texts = hints_of([getattr(agent, "vars", {}).get(each) for each in ("instruction", "global_instruction")])
@@ -158,5 +163,5 @@ HARNESS: Final = Harness(
         "tools": "[]",
     },
     context="state",
-    any_context="None",
+    any_context=_state_read_by,
 )

@@ -77,6 +77,8 @@ class Harness:
     """By a guardrail's parameter, the source of a value in the shape that it is given."""
     route: str = ""
     """Once SOURCE has written STATE, the steps that come next are TARGETS."""
+    only_in_a_run: tuple[str, ...] = ()
+    """The parameters that a router is not given in that script."""
     jump: str = ""
     """STEP follows SOURCE, runs on STATE, and itself picks TARGETS."""
     live: str = ""
@@ -106,8 +108,8 @@ class Harness:
     """The attributes of a handoff that run only if it is taken. If there are any, its target runs too."""
     context: str = ""
     """The attribute by which a tool or hook gets at CONTEXT."""
-    any_context: str = "MagicMock()"
-    """CONTEXT, for code that is not seen to need a certain one."""
+    any_context: Callable[[str], str] = lambda code: "MagicMock()"
+    """The source of a CONTEXT for code that is not seen to need a certain one."""
     any_model: str = "'unused'"
     """What to give a factory that takes a model."""
     coroutines: Mapping[str, str] = field(default_factory=dict)

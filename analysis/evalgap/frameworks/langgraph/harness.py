@@ -68,6 +68,7 @@ HARNESS: Final = Harness(
         "inside": _ENTER + "assert '__interrupt__' in result",
     },
     route=_AFTER.format("STATE") + _NEXT.format("TARGETS"),
+    only_in_a_run=("store", "runtime", "writer"),
     jump=_ENTER.replace("result = ", "") + _NEXT.format("TARGETS"),
     spellings=lambda graph: {"BUILDER": "AGENT" if is_a(graph, BUILDER) else "AGENT.builder"},
     parts=_parts,

@@ -36,8 +36,6 @@ class Rehearsal:
         own = [each for each in vm.points if each.definition is self._test]
         second = next((each.order for each in own if each.scope is not own[0].scope), None)
         self._points = vm.points[:second]
-        self.sources = [vm.codebase.file(path).text for path in vm.loaded if path in vm.codebase]
-        """Of the modules that it loads."""
         spelled = ast.unparse(added.spelled)
         uses = [
             each
@@ -48,6 +46,11 @@ class Rehearsal:
         self.start = uses[-1] if uses else None
         """Where the run starts, with every patch in place."""
         self.subject: Value = self.start.value(added.spelled) if self.start else None
+
+    @property
+    def sources(self) -> list[str]:
+        """Of the modules whose loading has been judged."""
+        return [self.vm.codebase.file(path).text for path in self.vm.top_levels]
 
     def rewound(self) -> Recorder:
         """The machine, as it is when the run starts."""

@@ -152,8 +152,9 @@ class Sealing:
 
     def _improve(self, plan: Plan, measures: _Measures, rehearsal: Rehearsal) -> str:
         """Takes the next steps, or says what the user has to do."""
+        effect = rehearsal.setup_effect
         measures.offline = offline_fixture(rehearsal.sources)
-        if effect := rehearsal.setup_effect:
+        if effect:
             return f"mock {effect}"
         if changed := self._file.changed_helper:
             return f"check that {changed}, which was edited, lets nothing out"
@@ -181,7 +182,8 @@ class Sealing:
         definitions = [each.definition for each in held if each.definition]
         measures.is_async = any(each.is_coroutine for each in definitions)
         if any(self._harness.context in each.words for each in definitions):
-            measures.parts.setdefault("CONTEXT", self._file.value(self._harness.any_context))
+            context = self._harness.any_context("\n".join(each.text for each in definitions))
+            measures.parts.setdefault("CONTEXT", self._file.value(context))
         return _mock_effects(measures, rehearsal, held, may_pause=bool(plan.scene.step))
 
     def _written(self, plan: Plan, measures: _Measures, todo: str) -> Added | None:

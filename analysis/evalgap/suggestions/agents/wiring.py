@@ -179,6 +179,10 @@ class Wiring:
         state = next(iter(steering.found.draft.arguments.values()), None) if steering else None
         state = state and with_real_messages(state, entry.unit.framework)
         is_plain = state is not None and not any(map(is_mock, ast.walk(state)))
+        todo = "" if is_plain else f"give a state on which {behavior.subject} {behavior.description}"
+        taken = {each.arg for each in entry.definition.parameters}
+        if is_router and (lacking := taken.intersection(self._harness.only_in_a_run)):
+            todo = f"run {step}, so that {behavior.subject} is given its {min(lacking)}"
         plan = Plan(
             _numbered(identifier("test", step, *words), behavior.id, alike),
             script,
@@ -187,7 +191,7 @@ class Wiring:
                 "STEP": literal(step),
                 "TARGETS": literal(tuple(each for each in targets if each != END)),
             },
-            todo="" if is_plain else f"give a state on which {behavior.subject} {behavior.description}",
+            todo=todo,
         )
         earlier = [each.source for each in self._agent.edges if each.target == step and not is_router]
         for source in dict.fromkeys([step, *earlier]):

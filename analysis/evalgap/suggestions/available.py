@@ -25,7 +25,7 @@ _DRAFTED: Final = frozenset(
     }
 )
 _OF_RESTRAINT: Final = frozenset({Code.UNFORBIDDEN_TOOL, Code.UNTESTED_INJECTION})
-_DATASETS: Final = ("jsonl", "json", "yaml", "adk", "pydantic_evals", "promptfoo")
+_OWN_FORMATS: Final = ("jsonl", "json", "yaml")
 _SUPPLIED: Final = frozenset({"self", "ctx", "context", "run_context", "tool_context", "runtime", "config"})
 """The usual names of what a framework gives a tool."""
 _NO_HARNESS: Final = Harness("", "")
@@ -158,8 +158,10 @@ def _only_ends(offer: AgentOffer) -> bool:
 
 def _case_beside(analysis: Analysis, agent: Agent) -> Eval | None:
     """One that verifies one of this agent's tools, so that its dataset is known to check tool calls."""
+    from evalgap.evals.formats import ROW_WRITERS  # The server starts without the formats.
+
     chosen = (
         each for each in agent.behavior_ids if analysis.behaviors[each].type is BehaviorType.TOOL_INVOCATION
     )
     evidence = (each for one in chosen for each in analysis.assessments[one].evidence if each.verifies)
-    return next((each.eval for each in evidence if each.eval.format in _DATASETS), None)
+    return next((each.eval for each in evidence if each.eval.format in (*_OWN_FORMATS, *ROW_WRITERS)), None)

@@ -12,3 +12,6 @@ FORMATS: Final = tuple(
         key=lambda each: bool(each.reader and each.reader.is_generic),
     )
 )
+ROW_WRITERS: Final = {
+    reader.name: reader.new_row for each in FORMATS if (reader := each.reader) and reader.new_row
+}

@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
 
 from evalgap.evals.datasets.datafile import DataFile
+from evalgap.evals.datasets.new_case import NewCase, Row
 from evalgap.evals.datasets.rows import Case, RowFault
 from evalgap.interpreter.library import Library
 
@@ -26,6 +27,8 @@ class Reader:
     """Whether data for any other kind of test could look the same."""
     sees_into_tools: bool = True
     """Whether its runner sees the calls of an agent that is used as a tool."""
+    new_row: Callable[[DataFile, list[Row], NewCase], Row] | None = None
+    """Writes a case to go after some rows. Without it, a case copies the keys of those rows."""
 
 
 @dataclass(frozen=True, slots=True)

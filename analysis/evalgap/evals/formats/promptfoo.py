@@ -11,6 +11,7 @@ from evalgap.evals.datasets.calls import calls_in, names_in
 from evalgap.evals.datasets.datafile import JSON, YAML, DataFile, line_of
 from evalgap.evals.datasets.fields import fields_of, listed, snake
 from evalgap.evals.datasets.grading import f1
+from evalgap.evals.datasets.new_case import NewCase, Row, input_like
 from evalgap.evals.datasets.rows import Case, RowFault, is_attack
 from evalgap.evals.formats import jsonl, tables
 from evalgap.evals.formats.eval_format import EvalFormat, Reader, Rows
@@ -228,4 +229,10 @@ def _apply(case: Case, file: DataFile, check: dict[str, Any]) -> None:
         case.is_exclusive |= kind == _SEQUENCE and options.get("mode") == "exact"
 
 
-FORMAT: Final = EvalFormat(reader=Reader("promptfoo", JSON + YAML, _probe, _read))
+def _new_row(file: DataFile, rows: list[Row], case: NewCase) -> Row:
+    kind = "trajectory:tool-used" if case.expected else "not-trajectory:tool-used"
+    variables = input_like(rows[-1].get("vars", {}), case.request, file.keys)
+    return {"description": case.name, "vars": variables, "assert": [{"type": kind, "value": case.tool}]}
+
+
+FORMAT: Final = EvalFormat(reader=Reader("promptfoo", JSON + YAML, _probe, _read, new_row=_new_row))

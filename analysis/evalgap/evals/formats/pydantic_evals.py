@@ -10,6 +10,7 @@ from typing import Any, Final
 from evalgap.evals.datasets.calls import ExpectedCall, calls_in
 from evalgap.evals.datasets.datafile import JSON, YAML, DataFile, line_of
 from evalgap.evals.datasets.fields import fields_of, listed
+from evalgap.evals.datasets.new_case import NewCase, Row, input_like
 from evalgap.evals.datasets.rows import Case, is_attack
 from evalgap.evals.formats import scoring
 from evalgap.evals.formats.eval_format import EvalFormat, Reader, Rows
@@ -318,6 +319,18 @@ def _apply_own(vm: Machine, evaluator: Value, fields: dict[str, Value], output: 
     scoring.require_own(vm, function, calls.finish(vm, calls.call(vm, function, arguments)), output)
 
 
+def correctness(case: NewCase) -> Row:
+    """The arguments of the `ToolCorrectness` that checks a new case."""
+    return {"expected_tools": case.expected, **({"allow_extra": True} if case.expected else {})}
+
+
+def _new_row(file: DataFile, rows: list[Row], case: NewCase) -> Row:
+    inputs = input_like(rows[-1].get("inputs"), case.request, file.keys)
+    return {"name": case.name, "inputs": inputs, "evaluators": [{"ToolCorrectness": correctness(case)}]}
+
+
 FORMAT: Final = EvalFormat(
-    LIBRARY, {"pydantic_evals": "evaluate evaluate_sync"}, Reader(NAME, JSON + YAML, _probe, _read)
+    LIBRARY,
+    {"pydantic_evals": "evaluate evaluate_sync"},
+    Reader(NAME, JSON + YAML, _probe, _read, new_row=_new_row),
 )

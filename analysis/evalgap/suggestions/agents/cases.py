@@ -4,15 +4,16 @@ from __future__ import annotations
 
 import ast
 import re
-from collections.abc import Callable, Iterator
-from typing import Any, Final, NamedTuple
+from collections.abc import Iterator
+from typing import Any, Final
 
 from evalgap.evals.datasets.calls import ARGUMENT_KEYS
 from evalgap.evals.datasets.datafile import DataFile
-from evalgap.evals.datasets.fields import fields_of, snake
+from evalgap.evals.datasets.fields import snake
+from evalgap.evals.datasets.new_case import TODO, NewCase, Row, input_like
 from evalgap.evals.datasets.rows import INPUTS, Case, Keys, Role
-from evalgap.evals.formats import jsonl
-from evalgap.evals.formats.adk.eval_sets import config_for
+from evalgap.evals.formats import ROW_WRITERS, jsonl
+from evalgap.evals.formats.pydantic_evals import correctness
 from evalgap.files import Unreadable
 from evalgap.index.codebase import Codebase
 from evalgap.model import Eval
@@ -22,26 +23,10 @@ from evalgap.suggestions.output.documents import Place, add_item, add_line
 from evalgap.suggestions.output.writer import Written, add_case
 from evalgap.syntax.documents import Malformed, parse_document
 
-TODO: Final = "TODO"
 _NAMES: Final = ("name", "id", "case_id", "description")
 _LISTS: Final = ("eval_cases", "cases", "tests")
 _TOOL_KEYS: Final = ("name", "tool", "tool_name")
 _TOOLS: Final = re.compile("tool|trajectory|call")
-
-
-class NewCase(NamedTuple):
-    name: str
-    request: str
-    tool: str
-    arguments: dict[str, Any] | None
-    """None if the tool must not be called."""
-
-    @property
-    def expected(self) -> list[str]:
-        return [] if self.arguments is None else [self.tool]
-
-
-Row = dict[str, Any]
 
 
 def suggestion(codebase: Codebase, title: str, other: Eval, case: NewCase) -> Suggestion | None:
@@ -68,8 +53,8 @@ def _written(file: DataFile, format: str, case: NewCase) -> Written | None:
     lists = _lists_in(parse_document(file.path, file.text), ())
     ranked = sorted(lists, key=lambda pair: (snake([*("",), *pair[0]][-1]) not in _LISTS, len(pair[0])))
     for place, rows in ranked:
-        if format in _ROWS or any(_checks_tools(file, each) for each in rows):
-            return add_item(file.path, file.text, place, _ROWS.get(format, _own_row)(file, rows, case))
+        if format in ROW_WRITERS or any(_checks_tools(file, each) for each in rows):
+            return add_item(file.path, file.text, place, ROW_WRITERS.get(format, _own_row)(file, rows, case))
     return None
 
 
@@ -83,20 +68,6 @@ def _lists_in(part: Any, place: Place) -> Iterator[tuple[Place, list[Row]]]:
         yield place, [each for each in part if isinstance(each, dict)]
     elif isinstance(part, dict):
         yield from (found for key, each in part.items() for found in _lists_in(each, (*place, str(key))))
-
-
-def _input_like(value: Any, request: str, keys: Keys) -> Any:
-    """The request, in the shape of another case's input."""
-    if isinstance(value, list) and value:
-        return [_input_like(value[-1], request, keys)]
-    if isinstance(value, dict):
-        texts = [key for key, each in value.items() if isinstance(each, str | list) and key != "role"]
-        asked = next(
-            (key for key in texts if keys.roles_in([key]) & INPUTS),
-            max(texts, key=lambda key: len(value[key]), default=None),
-        )
-        return {**value, asked: _input_like(value[asked], request, keys)} if asked else f"{TODO}: {request}"
-    return request
 
 
 def _own_row(file: DataFile, rows: list[Row], case: NewCase) -> Row:
@@ -116,7 +87,7 @@ def _shaped_like(model: Row, case: NewCase, keys: Keys, needed: set[str], is_ins
     for key, value in model.items():
         roles = keys.roles_in([key])
         if roles & INPUTS:
-            row[key] = _input_like(value, case.request, keys)
+            row[key] = input_like(value, case.request, keys)
         elif Role.FORBIDDEN in roles:
             row[key] = [case.tool] if case.arguments is None else []
         elif Role.TOOLS in roles or (is_inside and _TOOLS.search(snake(key)) and not roles):
@@ -146,55 +117,13 @@ def _calls_like(value: Any, case: NewCase) -> Any:
     return [one] if isinstance(value, list) else one
 
 
-def _adk_case(file: DataFile, rows: list[Row], case: NewCase) -> Row:
-    """Unless its config says otherwise, ADK compares the answer too."""
-    config = config_for(file)[0]
-    answer = f"{TODO}: the answer" if config is None or config.mentions("response_match") else None
-    last = fields_of(rows[-1])
-    if "conversation" not in last:
-        uses = [{"tool_name": each, "tool_input": case.arguments} for each in case.expected]
-        turn: Row = {"query": case.request, "expected_tool_use": uses, "reference": answer or ""}
-        return {"name": case.name, "data": [turn]} if "data" in last else turn
-    turn = {
-        "user_content": {"role": "user", "parts": [{"text": case.request}]},
-        **({"final_response": {"role": "model", "parts": [{"text": answer}]}} if answer else {}),
-        "intermediate_data": {
-            "tool_uses": [{"name": each, "args": case.arguments} for each in case.expected]
-        },
-    }
-    session = {"session_input": last["session_input"]} if last.get("session_input") else {}
-    return {"eval_id": case.name, "conversation": [turn], **session}
-
-
-def _correctness(case: NewCase) -> Row:
-    return {"expected_tools": case.expected, **({"allow_extra": True} if case.expected else {})}
-
-
-def _pydantic_case(file: DataFile, rows: list[Row], case: NewCase) -> Row:
-    inputs = _input_like(rows[-1].get("inputs"), case.request, file.keys)
-    return {"name": case.name, "inputs": inputs, "evaluators": [{"ToolCorrectness": _correctness(case)}]}
-
-
-def _promptfoo_test(file: DataFile, rows: list[Row], case: NewCase) -> Row:
-    kind = "trajectory:tool-used" if case.expected else "not-trajectory:tool-used"
-    variables = _input_like(rows[-1].get("vars", {}), case.request, file.keys)
-    return {"description": case.name, "vars": variables, "assert": [{"type": kind, "value": case.tool}]}
-
-
-_ROWS: Final[dict[str, Callable[[DataFile, list[Row], NewCase], Row]]] = {
-    "adk": _adk_case,
-    "pydantic_evals": _pydantic_case,
-    "promptfoo": _promptfoo_test,
-}
-
-
 def _python_case(text: str, case: NewCase) -> Written | None:
     """For Pydantic Evals. An input that is not text cannot be made of a request."""
     tree = ast.parse(text)
     inputs = [each.value for each in ast.walk(tree) if isinstance(each, ast.keyword) and each.arg == "inputs"]
     is_text = all(isinstance(each, ast.Constant | ast.JoinedStr) for each in inputs)
     check = call(
-        ast.Name("ToolCorrectness"), **{key: literal(each) for key, each in _correctness(case).items()}
+        ast.Name("ToolCorrectness"), **{key: literal(each) for key, each in correctness(case).items()}
     )
     fields = {"name": case.name, "inputs": case.request if is_text else f"{TODO}: {case.request}"}
     new = call(

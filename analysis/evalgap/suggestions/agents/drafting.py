@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING
 
+from evalgap.evals.datasets.new_case import NewCase
 from evalgap.frameworks import framework_named
 from evalgap.frameworks.kit.testing import Harness
 from evalgap.matching.gaps.tool_risks import HeldTool, tools_held_by
@@ -75,10 +76,10 @@ class AgentDrafting:
         tool = self._tool(offer, agent)
         name = tool.behavior.subject
         if offer.purpose is Purpose.FORBIDS:
-            case = cases.NewCase(identifier("does not call", name, "unasked"), near_miss_of(tool), name, None)
+            case = NewCase(identifier("does not call", name, "unasked"), near_miss_of(tool), name, None)
         else:
             request, arguments = request_for(self._simulator, tool, agent.span.path)
-            case = cases.NewCase(identifier("calls", name, "when asked"), request, name, arguments)
+            case = NewCase(identifier("calls", name, "when asked"), request, name, arguments)
         return cases.suggestion(self._project.codebase, title, offer.dataset, case)
 
     def _tool_sweep(self, title: str, offer: AgentOffer) -> Suggestion | None:

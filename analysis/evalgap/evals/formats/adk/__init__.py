@@ -17,6 +17,7 @@ from evalgap.evals.formats.adk.eval_sets import (
     criteria_for,
     criteria_in,
     is_eval_set,
+    new_eval_case,
     read_eval_set,
 )
 from evalgap.evals.formats.eval_format import EvalFormat, Reader
@@ -167,5 +168,5 @@ EVALUATOR.static("evaluate_eval_set")(scoring.coroutine(_evaluate_with_config))
 FORMAT: Final = EvalFormat(
     LIBRARY,
     {"google": "evaluate evaluate_eval_set"},
-    Reader(NAME, JSON, is_eval_set, read_eval_set, sees_into_tools=False),
+    Reader(NAME, JSON, is_eval_set, read_eval_set, sees_into_tools=False, new_row=new_eval_case),
 )

@@ -11,6 +11,7 @@ from evalgap.evals.datasets.calls import ExpectedCall, calls_in
 from evalgap.evals.datasets.datafile import DataFile, line_of
 from evalgap.evals.datasets.fields import fields_of, listed
 from evalgap.evals.datasets.grading import all_or_nothing, recall
+from evalgap.evals.datasets.new_case import TODO, NewCase, Row
 from evalgap.evals.datasets.rows import Case, RowFault, is_attack
 from evalgap.evals.formats import scoring
 from evalgap.evals.formats.eval_format import Rows
@@ -182,3 +183,23 @@ def _calls_of(turn: dict[str, Any]) -> Iterator[ExpectedCall]:
     for event in listed(data.get("invocation_events")):
         parts = listed(fields_of(fields_of(event).get("content")).get("parts"))
         yield from calls_in([fields_of(part).get("function_call") for part in parts])
+
+
+def new_eval_case(file: DataFile, rows: list[Row], case: NewCase) -> Row:
+    """Unless its config says otherwise, ADK compares the answer too."""
+    config = config_for(file)[0]
+    answer = f"{TODO}: the answer" if config is None or config.mentions("response_match") else None
+    last = fields_of(rows[-1])
+    if "conversation" not in last:
+        uses = [{"tool_name": each, "tool_input": case.arguments} for each in case.expected]
+        turn: Row = {"query": case.request, "expected_tool_use": uses, "reference": answer or ""}
+        return {"name": case.name, "data": [turn]} if "data" in last else turn
+    turn = {
+        "user_content": {"role": "user", "parts": [{"text": case.request}]},
+        **({"final_response": {"role": "model", "parts": [{"text": answer}]}} if answer else {}),
+        "intermediate_data": {
+            "tool_uses": [{"name": each, "args": case.arguments} for each in case.expected]
+        },
+    }
+    session = {"session_input": last["session_input"]} if last.get("session_input") else {}
+    return {"eval_id": case.name, "conversation": [turn], **session}

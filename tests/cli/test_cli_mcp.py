@@ -47,6 +47,9 @@ async def test_an_agent_closes_a_gap_through_a_real_client(repo):
         ]
         assert [each["code"] for each in changed["unverified"]] == ["unevaluated-change"]
         assert "tests/test_tools.py::test_refund" in changed["pytest_ids"]
+        gap = changed["unverified"][0]["id"]
+        assert (await call("explain_gap", gap=gap))["finding"]["id"] == gap
+        assert "must call `refund`" in (await call("suggest_eval", gap=gap))["advice"]
 
         for tool, arguments, cause in (
             ("what_changed", {"baseline": "--nothing"}, "names no commit"),

@@ -15,7 +15,7 @@ from pydantic import Field
 from evalgap import __version__
 from evalgap.cache import Cache
 from evalgap.model import EvalgapError, Finding, Severity, Status
-from evalgap_server.project import Project, relative_to
+from evalgap_server.project import Project, UnknownId, relative_to
 from evalgap_server.reports import agent_text, as_json, json_schema
 from evalgap_server.reports.report import Report, compared
 from evalgap_server.writing import diff
@@ -87,6 +87,8 @@ class _Tools:
         self._project: Project | None = None
         self._told: list[Finding] | None = None
         """The open gaps at the first call, or at the last `rescan`."""
+        self._baseline: str | None = None
+        """That of the last `what_changed`."""
 
     def list_gaps(
         self,
@@ -115,12 +117,12 @@ class _Tools:
 
     def explain_gap(self, gap: Gap) -> json_schema.Explanation:
         """Give a gap's source, the evals that come closest, and what they lack."""
-        with self._report() as report:
+        with self._report_holding(gap) as report:
             return as_json.explanation(report, report.project.behavior(gap))
 
     def suggest_eval(self, gap: Gap) -> Drafts:
         """Draft the eval that would close a gap, as a diff to apply. The first suggestion is the best."""
-        with self._report() as report:
+        with self._report_holding(gap) as report:
             project = report.project
             finding = project.finding(gap).finding
             offered = project.suggestions(finding)
@@ -153,7 +155,7 @@ class _Tools:
         """Learn how each agent differs from a commit, what is now unverified, and which evals to run."""
         with self._lock, _as_tool_errors():
             project, since = compared(self._root, baseline, cache=self._cache)
-            report = Report(project, baseline=since)
+            report, self._baseline = Report(project, baseline=since), baseline
             selected = report.affected
             return Changes(
                 since.commit,
@@ -174,6 +176,19 @@ class _Tools:
             report = Report(self._project)
             if self._told is None:
                 self._told = _open_gaps(report)
+            yield report
+
+    @contextmanager
+    def _report_holding(self, gap: str) -> Iterator[Report]:
+        """Some gaps show only in a comparison."""
+        with self._report() as report:
+            try:
+                report.project.behavior(gap)
+            except UnknownId:
+                if self._baseline is None:
+                    raise
+                project, since = compared(self._root, self._baseline, cache=self._cache)
+                report = Report(project, baseline=since)
             yield report
 
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 
-from evalgap.model import Behavior, Problem, ProblemKind
+from evalgap.model import Behavior, BehaviorType, Problem, ProblemKind
 from evalgap.review import Reviewed
 from evalgap.usage import how_often
 from evalgap_server.project import Project
@@ -66,11 +66,16 @@ def _lines(report: Report, styler: Styler, limit: int | None) -> Iterator[str]:
         yield styler(report.notice, "yellow")
     if report.gate:
         yield styler(report.gate.message, "bold red" if report.gate.exit_code else "bold green")
-    elif featured:
-        first = short_id(featured[0].finding.id)
+    elif gaps := [each for each, _ in featured if not _is_loss(report.project.main_behavior(each))]:
+        first = short_id(gaps[0].id)
         yield styler(
             f"Next: `evalgap suggest {first}` drafts an eval; `evalgap review` goes through them all.", "dim"
         )
+
+
+def _is_loss(behavior: Behavior) -> bool:
+    """No eval is drafted for one, and `review` does not see it."""
+    return behavior.type is BehaviorType.LOSS
 
 
 def _agents_diff(report: Report, styler: Styler, limit: int | None) -> Iterator[str]:

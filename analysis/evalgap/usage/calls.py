@@ -1,4 +1,4 @@
-"""`Call`: one run of a tool, step or agent, whichever format recorded it."""
+"""`RecordedCall`: one run of a tool, step or agent, whichever format recorded it."""
 
 from __future__ import annotations
 
@@ -42,7 +42,7 @@ class Failure(NamedTuple):
 
 
 @dataclass(slots=True)
-class Call:
+class RecordedCall:
     kind: CallKind
     name: str
     """For a handoff, the agent that takes over."""

@@ -10,9 +10,9 @@ from pathlib import Path
 from typing import Final
 
 from evalgap.model import EvalgapError, Problem
-from evalgap.usage.calls import Call
+from evalgap.usage.calls import RecordedCall
 from evalgap.usage.formats import reader_for
-from evalgap.usage.records import records
+from evalgap.usage.json_stream import records
 
 MAX_PROBLEMS: Final = 20
 """Listed for one file. All are counted."""
@@ -26,7 +26,7 @@ class Export:
     bad_lines: int = 0
     problems: list[Problem] = field(default_factory=list)
 
-    def calls(self, start: int = 1) -> Iterator[tuple[int, Call]]:
+    def calls(self, start: int = 1) -> Iterator[tuple[int, RecordedCall]]:
         """Each with its line."""
         try:
             for line, record in records(self.path, self.report, start):

@@ -13,7 +13,7 @@ from evalgap.behaviors.guards import Guard
 from evalgap.behaviors.units import Branch, UnitEntry
 from evalgap.index.source import last_name
 from evalgap.model import BehaviorType, UnitKind
-from evalgap.usage.calls import Call, Failure, readings
+from evalgap.usage.calls import Failure, RecordedCall, readings
 from evalgap.usage.conditions import Conditions, Test
 from evalgap.usage.shapes import MISFIT, UNKNOWN, Shape, anything, mentioned_in, shape_of
 from evalgap.usage.variables import Variables
@@ -63,7 +63,7 @@ class Fitter:
         elif (guards := self.conditions.to_the_end) is not None:
             self._exits.append(_Exit("", self._numbered(guards), shape_of(ast.Constant(None))))
 
-    def outcomes(self, call: Call) -> tuple[str, ...]:
+    def outcomes(self, call: RecordedCall) -> tuple[str, ...]:
         """None if the fit is ambiguous, and several only for a router that picks several routes."""
         if not self._entry.branches:
             return ()

@@ -1,12 +1,12 @@
-"""Reads a `Call` from a span of OpenTelemetry or OpenAI Agents, a LangSmith run or a Langfuse observation."""
+"""Reads a call from a span of OpenTelemetry or OpenAI Agents, a LangSmith run or a Langfuse observation."""
 
 from __future__ import annotations
 
 from collections.abc import Callable
 from typing import Any, Final
 
-from evalgap.usage.calls import Call, CallKind, Failure
-from evalgap.usage.records import Record
+from evalgap.usage.calls import CallKind, Failure, RecordedCall
+from evalgap.usage.json_stream import Record
 
 _KINDS: Final = {
     **dict.fromkeys(("tool", "execute_tool", "function"), CallKind.TOOL),
@@ -20,7 +20,7 @@ _RESULTS: Final = (
 )
 
 
-def reader_for(record: Record) -> Callable[[Record], Call | None] | None:
+def reader_for(record: Record) -> Callable[[Record], RecordedCall | None] | None:
     """None if the record is no span. A reader gives None for a span that is no call, such as a model's."""
     if "spanId" in record or "span_id" in record or ("context" in record and "attributes" in record):
         return _opentelemetry
@@ -31,7 +31,7 @@ def reader_for(record: Record) -> Callable[[Record], Call | None] | None:
     return _langfuse if "type" in record and ("traceId" in record or "trace_id" in record) else None
 
 
-def _opentelemetry(span: Record) -> Call | None:
+def _opentelemetry(span: Record) -> RecordedCall | None:
     """As OTLP has it, or as the SDK's console exporter prints it."""
     get, name = _attributes(span).get, span.get("name") or ""
     label = get("openinference.span.kind") or get("gen_ai.operation.name") or get("langfuse.observation.type")
@@ -60,7 +60,7 @@ def _opentelemetry(span: Record) -> Call | None:
     elif kind is CallKind.AGENT:
         name = agent or name.removeprefix("invoke_agent ")
     ids = span.get("context") or span
-    return Call(
+    return RecordedCall(
         kind,
         name,
         ids.get("traceId") or ids.get("trace_id"),
@@ -114,11 +114,11 @@ def _any_value(value: Record) -> Any:
     return None
 
 
-def _langsmith(run: Record) -> Call | None:
+def _langsmith(run: Record) -> RecordedCall | None:
     if (kind := _KINDS.get(str(run["run_type"]).lower())) is None:
         return None
     metadata = run.get("metadata") or (run.get("extra") or {}).get("metadata") or {}
-    return Call(
+    return RecordedCall(
         kind,
         run.get("name") or "",
         None,  # A query may leave it out, and a run's own id is unique.
@@ -131,11 +131,11 @@ def _langsmith(run: Record) -> Call | None:
     )
 
 
-def _langfuse(observation: Record) -> Call | None:
+def _langfuse(observation: Record) -> RecordedCall | None:
     get = observation.get
     if (kind := _KINDS.get(str(observation["type"]).lower())) is None:
         return None
-    return Call(
+    return RecordedCall(
         kind,
         get("name") or "",
         get("traceId") or get("trace_id"),
@@ -154,15 +154,19 @@ def _langfuse_failure(level: str | None, message: str | None) -> Failure | None:
     return Failure.of(message) if level == "ERROR" else None
 
 
-def _openai_agents(span: Record) -> Call | None:
+def _openai_agents(span: Record) -> RecordedCall | None:
     data, error = span["span_data"], span.get("error")
     ids = span.get("trace_id"), span.get("id"), span.get("parent_id")
     if data.get("type") == "handoff":
-        return Call(CallKind.HANDOFF, data.get("to_agent") or "", *ids, agent=data.get("from_agent") or "")
+        return RecordedCall(
+            CallKind.HANDOFF, data.get("to_agent") or "", *ids, agent=data.get("from_agent") or ""
+        )
     if (kind := _KINDS.get(data.get("type"))) is None:
         return None
     failure = (
         Failure("", str((error.get("data") or {}).get("error") or error.get("message"))) if error else None
     )
     values = data.get("input"), data.get("output")
-    return Call(kind, data.get("name") or "", *ids, *values, failure, has_tripped=data.get("triggered"))
+    return RecordedCall(
+        kind, data.get("name") or "", *ids, *values, failure, has_tripped=data.get("triggered")
+    )

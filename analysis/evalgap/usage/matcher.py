@@ -15,7 +15,7 @@ from evalgap.frameworks import HANDOFF_TOOLS
 from evalgap.matching.spellings import Spellings
 from evalgap.matching.teams import Teams
 from evalgap.model import BehaviorType, UnitKind
-from evalgap.usage.calls import Call, CallKind, readings
+from evalgap.usage.calls import CallKind, RecordedCall, readings
 from evalgap.usage.fitting import Fitter
 
 _NO_TOOLS: Final = ("(merged tools)", "(merged)")
@@ -60,7 +60,7 @@ class Matcher:
         for agent in catalog.agents:
             self._held[agent.name].update(agent.behavior_ids)
 
-    def match(self, call: Call) -> Match | None:
+    def match(self, call: RecordedCall) -> Match | None:
         """None for a step or an agent that is not the project's: traces are full of libraries' own."""
         kind, name = call.kind, call.name
         if kind is CallKind.TOOL and name in HANDOFF_TOOLS and not self._candidates(kind, name, call.agent):

@@ -13,7 +13,7 @@ from evalgap.behaviors.units import Branch, UnitEntry
 from evalgap.model import Analysis, EvalgapError, Finding, RealInputs
 from evalgap.usage import store
 from evalgap.usage.attaching import Usage
-from evalgap.usage.calls import Call
+from evalgap.usage.calls import RecordedCall
 from evalgap.usage.exports import Export
 from evalgap.usage.matcher import Matcher
 
@@ -64,7 +64,7 @@ def _tests(entry: UnitEntry, branch: Branch, with_text: bool) -> list[ast.AST]:
     return [each for each in parts if isinstance(each.ops[0], _ORDERINGS)]
 
 
-def _calls(usage: Usage, places: list[int], matcher: Matcher, outcome_id: str) -> Iterator[Call]:
+def _calls(usage: Usage, places: list[int], matcher: Matcher, outcome_id: str) -> Iterator[RecordedCall]:
     """A file may have changed or gone since it was imported, so each call is tied again."""
     with store.reading(usage.root) as stored:
         pointers = stored.pointers(places, MAX_POINTERS)

@@ -67,7 +67,8 @@ def _with_keys_read(draft: Draft, definition: Definition, examples: Examples) ->
                 if isinstance(given, ast.Dict) and key not in (
                     getattr(each, "value", None) for each in given.keys
                 ):
-                    value = examples.of(*examples.member(annotations[name], scope, key) or (None, scope), key)
+                    annotation, where = examples.member(annotations[name], scope, key) or (None, scope)
+                    value = examples.of(annotation, where, key)
                     draft = draft.with_argument(
                         name, ast.Dict([*given.keys, literal(key)], [*given.values, value])
                     )

@@ -8,7 +8,7 @@ import tracemalloc
 import pytest
 from spans import genai, langfuse, langsmith, lines, otlp
 
-from evalgap.usage import records
+from evalgap.usage import json_stream
 from evalgap.usage.exports import Export
 
 NAMES = [f"tool_{number}" for number in range(30)]
@@ -31,9 +31,9 @@ LAYOUTS = {
 }
 
 
-@pytest.fixture(params=[records.WINDOW, 150], ids=["whole", "streamed"])
+@pytest.fixture(params=[json_stream.WINDOW, 150], ids=["whole", "streamed"])
 def read(request, tmp_path, monkeypatch):
-    monkeypatch.setattr(records, "WINDOW", request.param)
+    monkeypatch.setattr(json_stream, "WINDOW", request.param)
 
     def read(data):
         (path := tmp_path / "export").write_bytes(data if isinstance(data, bytes) else data.encode())
@@ -108,8 +108,8 @@ def test_a_download_that_was_cut_off(read):
 
 
 def test_a_value_past_the_limit_costs_only_its_record(read, monkeypatch):
-    monkeypatch.setattr(records, "MAX_VALUE", 2 * records.WINDOW)
-    huge = langsmith("huge", result="x" * 6 * records.WINDOW)
+    monkeypatch.setattr(json_stream, "MAX_VALUE", 2 * json_stream.WINDOW)
+    huge = langsmith("huge", result="x" * 6 * json_stream.WINDOW)
     assert read(lines(RUNS[0], huge, RUNS[1])) == (NAMES[:2], [2])
 
 
@@ -125,7 +125,7 @@ def test_no_damage_crashes_or_hangs(read):
 
 
 def test_one_large_array_is_not_held_in_memory(tmp_path, monkeypatch):
-    monkeypatch.setattr(records, "WINDOW", 10_000)
+    monkeypatch.setattr(json_stream, "WINDOW", 10_000)
     (path := tmp_path / "export").write_text(json.dumps(otlp(*SPANS * 200)))
     tracemalloc.start()
     calls = sum(1 for _ in Export(path).calls())

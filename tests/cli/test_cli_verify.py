@@ -296,6 +296,7 @@ ESCAPES = {
     "write": "open(MARK, 'a').write('x')",
     "database": "sqlite3.connect(MARK + '.db').execute('create table if not exists t (a)')",
     "system": "os.system('echo x >> ' + MARK)",
+    "threads": "list(ThreadPoolExecutor(8).map(os.system, ['true'] * 8))",
     "fork": "os.wait() if os.fork() else os._exit(0)",
     "proxy": "socket.create_connection(('127.0.0.1', PORT)).close()",
     "native_system": "libc.system(b'echo x >> ' + MARK.encode())",
@@ -318,6 +319,7 @@ def test_a_rerun_is_fenced(shop, tmp_path):
             for name, deed in deeds.items()
         )
         head = "import ctypes, os, socket, sqlite3, shop\nfrom struct import pack\nlibc = ctypes.CDLL(None)\n"
+        head += "from concurrent.futures import ThreadPoolExecutor\n"
         head += f"MARK, PORT = {str(mark)!r}, {proxy.getsockname()[1]}\n"
         shop.write({"shop.py": "from langchain_core.tools import tool\n" + "".join(tools)})
         shop.write({"tests/test_shop.py": head + "".join(tests)})

@@ -382,6 +382,21 @@ INDIRECT = {
         {"shop/__init__.py": TRACED.format("begun")},
         {*ALL, "test_total"},
     ),
+    "a fixture that only a plug-in asks for": (
+        {"conftest.py": "import pytest\n@pytest.fixture\ndef vcr_config(): return {'record_mode': 'none'}"},
+        {"conftest.py": "import pytest\n@pytest.fixture\ndef vcr_config(): return {'record_mode': 'all'}"},
+        ALL,
+    ),
+    "annotations that are no longer postponed": (
+        {"shop/__init__.py": "from __future__ import annotations\ndef unused(thing: Later): ...\n"},
+        {"shop/__init__.py": "def unused(thing: Later): ...\n"},
+        ALL,
+    ),
+    "a heading in a YAML file that is named like a setting": (
+        {"shop/environment.yaml": "prompt: |\n  # Be kind\n"},
+        {"shop/environment.yaml": "prompt: |\n  # Be rude\n"},
+        ALL,
+    ),
     "a file that may skip itself": (
         {"tests/test_more.py": "import pytest, mcp\npytest.importorskip('x')\ndef test_a(): mcp.f(1)\n"},
         {"tests/test_more.py": "import pytest, mcp\npytest.importorskip('x')\ndef test_a(): mcp.f(2)\n"},

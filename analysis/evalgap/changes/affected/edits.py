@@ -96,6 +96,7 @@ def _effects(graph: Graph, statements: list[Statement]) -> list[object]:
         for library in libraries
         if all(library.names.isdisjoint(each.mentions.words) for each in statements)
     )
+    active += sorted(each.code() for each in statements if getattr(each.node, "module", "") == "__future__")
     return [*active, *(each.code() for each in statements if each.has_effect)]
 
 
@@ -145,12 +146,19 @@ def _touched(
         and graph.names.is_subclass(path, name.partition(".")[0])
     ):
         yield Node(Kind.CODE, path, name.partition(".")[0])  # An inherited test takes its place.
+    if any(each.is_fixture and not _is_asked_for(graph, each) for each in (*old, *new)):
+        yield Node(Kind.IMPORT, path)  # A plug-in may ask for it, or pytest's settings.
     for statement in old:
         is_dropped = all(each.on_import.calls != statement.on_import.calls for each in new)
         if statement.is_run_by_pytest or (is_dropped and graph.effects.acts(statement)):
             yield Node(Kind.IMPORT, path)
         held_now = {place for each in new for place in graph.effects.holders_of(each)}
         yield from (Node(Kind.VALUE, *place) for place in graph.effects.holders_of(statement) - held_now)
+
+
+def _is_asked_for(graph: Graph, fixture: Statement) -> bool:
+    others = (each for each in graph.names.statements if each.file.is_test and each.names != fixture.names)
+    return any(fixture.names & (each.mentions.parameters | each.mentions.strings) for each in others)
 
 
 def _left_wanting(graph: Graph, path: str) -> Iterator[Node]:

@@ -85,7 +85,7 @@ def _meaning(path: str, data: bytes) -> object:
             return repr(tomllib.loads(data.decode()))
         if path.endswith(".json"):
             return repr(json.loads(data))
-    if is_setting(path) and not path.endswith(".py"):
+    if is_setting(path) and not path.endswith((".py", ".yml", ".yaml")):
         lines = [line.rstrip() for line in data.splitlines() if line.strip()[:1] not in (b"", b"#")]
         # A prompt may have such a name too, and there `#` starts a heading.
         if not path.endswith((".txt", ".in")) or all(map(_REQUIREMENT.match, lines)):

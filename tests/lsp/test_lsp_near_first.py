@@ -79,3 +79,18 @@ def test_a_file_goes_on_where_it_was_left(update):
         "test_ask.py"
     ]
     assert update({})[1].count("test_ask.py") == 1
+
+
+def test_a_dataset_closes_no_gap_while_the_test_that_loads_it_is_unread(update):
+    loader = """import json
+from langchain.agents import create_agent
+from pay import pay
+
+def test_rows():
+    for line in open("cases.jsonl"):
+        create_agent("gpt-5", [pay]).invoke(json.loads(line)["input"])
+"""
+    row = '{"input": "Pay 5", "expected_tools": ["pay"]}'
+    before, _, _ = update({"test_pay.py": loader, "cases.jsonl": row})
+    assert "pay.py" in before
+    assert update({"conftest.py": FIXTURE}, 1) == (before, ["test_ask.py"], True)

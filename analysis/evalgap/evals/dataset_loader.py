@@ -62,7 +62,10 @@ class Datasets:
         self._waiting.clear()
         loaders = self._loaders(evals)
         for path, dataset in self._arranged.items():
-            evals.datasets[path] = _as_run_by(dataset, loaders[path]) if path in loaders else dataset
+            if path in loaders:
+                evals.datasets[path] = _as_run_by(dataset, loaders[path])
+            elif evals.are_all_read:  # Or a test that is still unread may load it, and check nothing.
+                evals.datasets[path] = dataset
             evals.problems += dataset.problems
         for format, counts in self._counts.items():
             dict.update(evals.counts[format], counts)

@@ -105,12 +105,14 @@ class Project:
         starts = [n for n, text in lines if n < behavior.span.line and _DEFINITION.match(text)]
         return [(n, text) for n, text in lines if n >= max(starts, default=0)]
 
-    def suggestions(self, finding: Finding, *, real_text: bool = False) -> list["Suggestion"]:
+    def suggestions(
+        self, finding: Finding, *, real_text: bool = False, limit: int | None = None
+    ) -> list["Suggestion"]:
         from evalgap.suggestions import suggest
         from evalgap.usage.real_inputs import real_inputs
 
         real = real_inputs(self.usage, self.analysis, self.workspace.catalog, finding, with_text=real_text)
-        return suggest(self.workspace, self.analysis, finding, real)
+        return suggest(self.workspace, self.analysis, finding, real, limit)
 
     def what_remains(self, finding: Finding, written: "Suggestion") -> str:
         """What became of an earlier finding, now that an eval for it is in the tree."""

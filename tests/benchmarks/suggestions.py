@@ -23,7 +23,6 @@ import sys
 import tempfile
 import time
 from collections import Counter
-from functools import partial
 from pathlib import Path
 
 from accuracy import LABELS, print_row
@@ -33,9 +32,8 @@ from labeller.sandbox import Sandbox
 
 from evalgap.files import Disk
 from evalgap.model import BehaviorType, Status
-from evalgap.runtime import with_room_to_work
+from evalgap.suggestions import suggest
 from evalgap.suggestions.available import unit_test_title
-from evalgap.suggestions.drafting import Drafting
 from evalgap.workspace import Workspace
 
 STRANDS_EXTRAS = "a2a-client,diagram,elasticsearch-memory,mem0-memory,mongodb-memory,rss,twelvelabs"
@@ -125,8 +123,7 @@ def drafted(source, counts, seconds, options):
     workspace = Workspace(Disk(source))
     for finding in sampled(workspace.analyse(), options.sample):
         analysis, start = workspace.analyse(), time.process_time()
-        drafting, title = Drafting(workspace, analysis, finding, {}), unit_test_title(analysis, finding)
-        offered = [each for each in [with_room_to_work(partial(drafting.suggestion, title))] if each]
+        offered = suggest(workspace, analysis, finding, limit=1)
         seconds.append(time.process_time() - start)
         own = [each for each in finding.behavior_ids if analysis.behaviors[each].type not in NEED_A_MODEL]
         counts["findings"] += 1

@@ -80,6 +80,19 @@ CASES = {
     "langchain async middleware": Case(
         "langchain", MIDDLEWARE.replace("def ", "async def "), "limit.abefore_model("
     ),
+    "langchain prompt": Case(
+        "langchain",
+        """
+        from langchain.agents.middleware import ModelRequest, dynamic_prompt
+
+        @dynamic_prompt
+        def prompt(request: ModelRequest) -> str:
+            if request.runtime.context.is_expert:
+                return "Answer in depth."
+            return "Answer simply."
+        """,
+        "prompt.wrap_model_call(",
+    ),
     "langgraph builder": Case("langchain", GRAPH, 'graph.branches["check"]["route"].path.func('),
     "langgraph compiled": Case(
         "langchain",
@@ -248,7 +261,7 @@ def drafted(case, root, module="app"):
         analysis = workspace.analyse()
         for finding in (each for each in analysis.findings if each.id == wanted.id):
             if unit_test_title(analysis, finding):
-                written.append(suggestion := suggest(workspace, analysis, finding)[0])
+                written.append(suggestion := suggest(workspace, analysis, finding, limit=1)[0])
                 (root / suggestion.path).write_text(suggestion.text, encoding="utf-8")
                 workspace.refresh()
     return written

@@ -59,8 +59,8 @@ class Repository:
     def finding(self, words=""):
         return next(each for each in self.analyse().findings if words in each.message)
 
-    def suggest(self, words=""):
-        return suggest(self.workspace, self.analyse(), self.finding(words))
+    def suggest(self, words="", limit=None):
+        return suggest(self.workspace, self.analyse(), self.finding(words), limit=limit)
 
     def apply(self, suggestion):
         (self.root / suggestion.path).parent.mkdir(exist_ok=True)
@@ -77,7 +77,7 @@ class Repository:
 
     def close(self, words=""):
         """Applies the preferred suggestion, which must pass and cover what its finding names."""
-        finding, suggestion = self.finding(words), self.suggest(words)[0]
+        finding, suggestion = self.finding(words), self.suggest(words, limit=1)[0]
         assert suggestion.complete, suggestion.snippet
         self.apply(suggestion)
         run = self.run()

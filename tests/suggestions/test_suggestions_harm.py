@@ -277,7 +277,7 @@ def drafted(repository, cases):
     analysis = repository.analyse()
     findings = {each.span.path: each for each in analysis.findings}
     found = {
-        case: suggest(repository.workspace, analysis, findings[f"shop/case_{module_of(case)}.py"])[0]
+        case: suggest(repository.workspace, analysis, findings[f"shop/case_{module_of(case)}.py"], limit=1)[0]
         for case in cases
     }
     for suggestion in found.values():
@@ -351,7 +351,7 @@ def lending(repository, beside="", first="pass"):
     repository.tools(IMPORTS + tool("if not name:\n    raise ValueError('no name')"))
     fixtures = "notes" if beside else ""
     repository.write("tests/test_notes.py", LENDER.format(beside=beside, fixtures=fixtures, first=first))
-    return repository.suggest()[0]
+    return repository.suggest(limit=1)[0]
 
 
 @pytest.mark.parametrize(
@@ -430,7 +430,7 @@ def test_what_the_suite_does_anyway_is_no_harm_of_the_drafts(repository, files, 
     repository.write("shop/reset.py", "import os\nos.mkdir('cache')")
     for path, text in files.items():
         repository.write(path, text)
-    assert repository.suggest("`clear_notes`")[0].complete is is_complete
+    assert repository.suggest("`clear_notes`", limit=1)[0].complete is is_complete
 
 
 @pytest.mark.parametrize(

@@ -60,7 +60,7 @@ def test_a_draft_passes_the_projects_ruff_settings(repository, settings, existin
         return subprocess.run(command, cwd=repository.root, capture_output=True, text=True)
 
     ruff("check", "--select=I", "--fix-only")
-    suggestion = repository.suggest("`pay`")[0]
+    suggestion = repository.suggest("`pay`", limit=1)[0]
     repository.apply(suggestion)
     for run in (ruff("check", "--extend-select=I,E501"), ruff("format", "--diff")):
         assert run.returncode == 0, suggestion.text + run.stdout
@@ -68,7 +68,7 @@ def test_a_draft_passes_the_projects_ruff_settings(repository, settings, existin
 
 def test_a_name_says_what_is_checked(repository):
     repository.tools(TOOLS)
-    lines = repository.suggest("`pay`")[0].snippet.splitlines()
+    lines = repository.suggest("`pay`", limit=1)[0].snippet.splitlines()
     assert [each for each in lines if each.startswith("def ")] == [
         "def test_pay_raises_over_the_limit():",
         "def test_pay_handles_declined_error():",
@@ -95,8 +95,8 @@ def test_values_come_from_docs_tests_and_names(repository):
         "tests/test_quotes.py",
         "from shop import tools\ndef test_it():\n    tools.quote(venue='NYSE', command='mkfs')",
     )
-    snippet = repository.suggest("`trade`")[0].snippet
-    for value in ('"NVDA"', '"NYSE"', '"order-1"', '"echo hello"', '"Bull"'):
+    snippet = repository.suggest("`trade`", limit=1)[0].snippet
+    for value in ('"NVDA"', '"NYSE"', '"order-1"', '"pwd"', '"Bull"'):
         assert value in snippet
 
 
@@ -131,3 +131,61 @@ def test_a_test_that_a_plain_run_leaves_out_lends_nothing(repository):
         "@pytest.mark.live\ndef test_pay():\n    assert pay('a', 0) == {'free': True}",
     )
     assert "live" not in repository.close().snippet
+
+
+def test_a_borrowed_set_up_keeps_only_what_the_outcome_needs(repository):
+    repository.tools("""
+        @server.tool
+        def pay(order: dict):
+            if not order["amount"]:
+                raise ValueError("nothing to pay")
+            return "paid"
+    """)
+    repository.write(
+        "tests/test_pay.py",
+        """
+        from unittest.mock import patch
+        from shop.tools import pay
+
+        def test_pay():
+            with patch("os.sep"):
+                assert pay
+            assert pay(order={"amount": 1, "coupon": "spring"}) == "paid"
+        """,
+    )
+    assert repository.close().snippet.splitlines()[2:] == ['        pay(order={"amount": 0})']
+
+
+def test_a_helper_is_kept_from_raising(repository):
+    repository.tools("""
+        def owner_of(order):
+            if order.get("owner"):
+                return order["owner"]
+            raise ValueError("no owner")
+
+        def greeting(order):
+            return "Hello, " + owner_of(order)
+
+        @server.tool
+        def greet(order: dict):
+            return {"text": greeting(order)}
+    """)
+    assert '{"text": "Hello, ada"}' in repository.close().snippet
+
+
+def test_what_a_factory_builds_is_mocked_before_it_is_called(repository):
+    repository.tools("""
+        import payments
+
+        def make_tools():
+            session = payments.Session()
+
+            @server.tool
+            def pay(order_id: str):
+                if session.balance() < 1:
+                    return "Error: no funds"
+                return "paid"
+
+            return {"pay": pay}
+    """)
+    repository.close()

@@ -40,7 +40,7 @@ def test_conditions_are_solved_for_arguments(repository):
     constants = "import os, re\nLIMIT = 50\nNAMES = ('ada', 'bo')\nWORDS = re.compile('drop|delete')\n"
     repository.tools(constants + "".join(tools))
     for number, condition in enumerate(CONDITIONS):
-        suggestion = repository.suggest(f"`tool_{number}`")[0]
+        suggestion = repository.suggest(f"`tool_{number}`", limit=1)[0]
         assert suggestion.complete, condition
         assert f'pytest.raises(ValueError, match="refused by rule {number}")' in suggestion.snippet
         repository.apply(suggestion)

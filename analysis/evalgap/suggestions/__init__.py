@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
+from itertools import islice
 from typing import TYPE_CHECKING
 
 from evalgap.model import Analysis, EvalgapError, Finding, RealInputs
@@ -14,14 +16,19 @@ __all__ = ["Suggestion", "offers", "suggest"]
 
 
 def suggest(
-    workspace: WorkspaceView, analysis: Analysis, finding: Finding, real: RealInputs | None = None
+    workspace: WorkspaceView,
+    analysis: Analysis,
+    finding: Finding,
+    real: RealInputs | None = None,
+    limit: int | None = None,
 ) -> list[Suggestion]:
     """The preferred one first, and none that is already there. `analysis` is the workspace's latest."""
     from evalgap.interpreter.limits import failure
     from evalgap.runtime import with_room_to_work
 
+    drafts = _drafts(workspace, analysis, finding, real or {})
     try:
-        return with_room_to_work(lambda: _drafts(workspace, analysis, finding, real or {}))
+        return with_room_to_work(lambda: list(islice(filter(None, drafts), limit)))
     except (EvalgapError, OSError):
         raise
     except Exception as error:
@@ -31,11 +38,11 @@ def suggest(
 
 def _drafts(
     workspace: WorkspaceView, analysis: Analysis, finding: Finding, real: RealInputs
-) -> list[Suggestion]:
+) -> Iterator[Suggestion | None]:
     from evalgap.suggestions.agents.drafting import AgentDrafting
     from evalgap.suggestions.drafting import Drafting
 
     title, of_agents = unit_test_title(analysis, finding), AgentDrafting(workspace, analysis)
-    drafts = [Drafting(workspace, analysis, finding, real).suggestion(title)] if title else []
-    drafts += (of_agents.suggestion(*each) for each in agent_offers(analysis, finding).items())
-    return [each for each in drafts if each]
+    if title:
+        yield Drafting(workspace, analysis, finding, real).suggestion(title)
+    yield from (of_agents.suggestion(*each) for each in agent_offers(analysis, finding).items())

@@ -11,6 +11,7 @@ from evalgap.frameworks import TEST_STYLES
 from evalgap.index.source import last_name
 from evalgap.suggestions.nodes import (
     ASYNC_METHODS,
+    MOCKS,
     assignment,
     call,
     dotted,
@@ -149,12 +150,18 @@ class Draft:
     def function(self, name: str, act: Sequence[ast.stmt], checks: Sequence[ast.stmt] = ()) -> ast.stmt:
         """The test. `checks` stand outside every `with`."""
         settings = [assignment(followed(*place), each) for place, each in self.settings.items()]
-        used = names_in(*settings, *act, *checks)
+        used, built_here = names_in(*settings, *act, *checks), names_in(*self.setup)
         items = [_patching(target, each, used) for target, each in self.patches.items()]
         patching = [ast.With(items, [], lineno=0)] if items else []
         is_patched_last = self.is_borrowed or self.is_built_first
-        opening = [*self.setup, *patching] if is_patched_last else [*patching, *self.setup]
-        body: list[ast.stmt] = [*settings, *act, *self.teardown]
+        # What the set-up builds with a patched name has to find that prepared.
+        early = (
+            []
+            if is_patched_last
+            else [each for each in settings if built_here.isdisjoint(names_in(each) - {*MOCKS})]
+        )
+        opening = [*self.setup, *patching] if is_patched_last else [*patching, *early, *self.setup]
+        body: list[ast.stmt] = [*(each for each in settings if each not in early), *act, *self.teardown]
         for statement in reversed(opening):
             is_open = isinstance(statement, ast.With | ast.AsyncWith) and not statement.body
             body = [_around(statement, body)] if is_open else [statement, *body]

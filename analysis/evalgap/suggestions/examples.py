@@ -6,6 +6,7 @@ import ast
 import math
 import re
 from collections.abc import Iterator
+from itertools import count
 from typing import Final
 
 from evalgap.frameworks import TEST_STYLES
@@ -46,6 +47,8 @@ _STANDARD: Final = {
     "Decimal": Template("Decimal(1)", ("from decimal import Decimal",)),
     "UUID": Template("UUID(int=1)", ("from uuid import UUID",)),
 }
+_OBJECTS: Final = ("ctx", "context", "runtime", "agent", "client", "llm", "store", "handler", "checkpointer")
+"""With no type to go by, names that end so are not of text."""
 _DICTS: Final = ("dict", "Dict", "Mapping", "MutableMapping")
 _WRAPPERS: Final = ("Optional", "Union", "Required", "NotRequired", "Final")
 _SAMPLES: Final = {r"\d": "1", r"\w": "a", r"\s": " ", r"\S": "a", r"\b": "", "^": "", "$": "", ".": "a"}
@@ -100,7 +103,7 @@ class Examples:
         inner, least = type_arguments(annotation), _least(limits)
         if kind == "Any" and name in ("state", "inputs", "config"):
             return literal({})
-        if kind == "str" or (kind == "Any" and not name.endswith(("ctx", "context", "runtime"))):
+        if kind == "str" or (kind == "Any" and not name.endswith(_OBJECTS)):
             if "pattern" in limits and type(pattern := self.evaluated(limits["pattern"], scope)) is str:
                 return literal(sample_of(pattern))
             text = self._simulator.texts.of(name, scope.module.file.path, docs)
@@ -119,7 +122,7 @@ class Examples:
         imported = scope.module.vars.get(kind)
         origin = imported.module if type(imported) is LazyImport else getattr(imported, "name", "")
         if template := _OF_FRAMEWORKS.get(f"{str(origin).partition('.')[0]}:{kind}"):
-            return filled_value(template)
+            return filled_value(template, TEXT=made_up(MESSAGE))
         if kind in _STANDARD and type(self.evaluated(annotation or ast.Name(kind), scope)) is not Class:
             return filled_value(_STANDARD[kind])
         if kind == "Path":
@@ -129,11 +132,12 @@ class Examples:
         if depth > MAX_DEPTH or annotation is None:
             return mock()
         if kind in _LISTS:
-            item = self.of(inner[0] if inner else None, scope, name, None, depth + 1, docs)
+            item = self.of(inner[0] if inner else None, scope, name.removesuffix("s"), None, depth + 1, docs)
             return literal([item] * max(1, min(int(least), LONGEST_LIST)))
         if kind in ("tuple", "Tuple"):
             parts = (each for each in inner if getattr(each, "value", None) is not ...)
-            return literal(tuple(self.of(each, scope, name, None, depth + 1) for each in parts))
+            names = (f"{name}_{number}" for number in count(1))
+            return literal(tuple(self.of(each, scope, next(names), None, depth + 1) for each in parts))
         if kind in ("set", "Set"):
             return call(ast.Name("set"))
         if (

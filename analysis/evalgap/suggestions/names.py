@@ -21,7 +21,7 @@ _LOOSE_ENDS: Final = re.compile(
     r"(_(a|an|the|is|are|was|be|has|to|of|in|on|at|by|as|for|from|with|and|or|not|no))+$"
 )
 _OPERATORS: Final = {
-    r"\b(self|cls)\.|\b(state|args|kwargs|params)(\.get\(|\[)": "",
+    r"\b(self|cls|config|settings|runtime|ctx)\.|\b(state|args|kwargs|params)(\.get\(|\[)": "",
     r"\.(get|strip|lower|upper)\(|\bstr\(|, (0|None|\[\])\)|['\"\]]": "",
     r"\blen\(([\w.]+)\)": r"\1 length",
     r"\bisinstance\(([\w.]+),": r"\1 is",
@@ -43,6 +43,7 @@ def names_for(goal: Goal, checks: Sequence[ast.stmt], prefix: str) -> list[str]:
     branch = goal.branch
     condition = _condition(branch.behavior.condition or "") if branch else ""
     does, when = _deed(branch, subject) if branch else "", condition and f"when_{condition}"
+    does = "pauses" if goal.is_pause else does
     parts = [[does], [does, when]] if does else [[_seen_in(checks), when]]
     return [prefix + "_".join(filter(None, [subject, *each])) for each in parts]
 
@@ -80,14 +81,23 @@ def _sentences(node: ast.AST) -> list[str]:
     if isinstance(node, ast.JoinedStr):
         return [" ".join(str(each.value) for each in node.values if isinstance(each, ast.Constant))]
     if isinstance(node, ast.Constant):
-        return [node.value] if isinstance(node.value, str) and " " in node.value.strip() else []
+        return [node.value] if isinstance(node.value, str) and re.search(r"\w\w\W* \W*\w", node.value) else []
     return [text for each in ast.iter_child_nodes(node) for text in _sentences(each)]
 
 
 def _seen_in(checks: Sequence[ast.stmt]) -> str:
     """By the first key or field that it asserts, or the text that it compares."""
+    code = "\n".join(map(ast.unparse, checks))
+    if found := re.search(r"result\.goto == (.*)", code):
+        return f"goes_to_{_words(found[1])}"
+    if found := re.search(r"(\w+)\.assert_called", code):
+        return f"calls_{_words(found[1].removeprefix('mock_'))}"
     for test in (each.test for each in checks if isinstance(each, ast.Assert)):
         match test:
+            case ast.Compare(
+                ast.Name(), _, [ast.Dict([ast.Constant(str(name)), *_], [ast.Constant(value), *_])]
+            ) if not value:
+                return f"returns_{_words(name)}_false" if value is False else f"returns_no_{_words(name)}"
             case ast.Compare(
                 ast.Name(), _, [ast.Dict([ast.Constant(str(name)), *_]) | ast.Constant(str(name))]
             ) | ast.Compare(ast.Constant(str(name))) if _words(name):

@@ -137,9 +137,10 @@ class _Batch:
         with progress(True, at_once=True) as show:
             if show:
                 show(f"Drafting for {reviewed.finding.span}", self._done + 1, len(self._waiting))
-            offered = self._project.suggestions(reviewed.finding)
-        if (best := next((each for each in offered if each.complete), next(iter(offered), None))) is None:
+            offered = self._project.suggestions(reviewed.finding, limit=1)
+        if not offered:
             return
+        best = offered[0]
         label = styler(f"{self._done + 1}/{len(self._waiting)} {short_id(finding_id)}", "dim")
         if is_written := options.write and best.complete:
             try:

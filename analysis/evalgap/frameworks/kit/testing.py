@@ -35,6 +35,8 @@ class CallStyle(NamedTuple):
     """If given, it is only for a project that is held to one of these."""
     by_position: bool = False
     """Whether it has its own names for the parameters."""
+    then: str = ""
+    """The source of one more argument, after the unit's own."""
     context: str = ""
     """If given, it is a coroutine that takes a context, of a type with this in its name, and then JSON."""
 

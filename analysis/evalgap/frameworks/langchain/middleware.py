@@ -31,6 +31,7 @@ from evalgap.frameworks.kit.parts import (
     Step,
     declare_part,
 )
+from evalgap.frameworks.kit.testing import CallStyle, Template, TestStyle
 from evalgap.frameworks.kit.tools import (
     adopt,
     class_name,
@@ -44,7 +45,7 @@ from evalgap.interpreter import logic
 from evalgap.interpreter.execution import containers, objects
 from evalgap.interpreter.library import Library
 from evalgap.interpreter.machine import Machine
-from evalgap.interpreter.values import MISSING, UNKNOWN, Map, Unknown, Value, present
+from evalgap.interpreter.values import MISSING, UNKNOWN, Map, Unknown, Value, hidden, present
 from evalgap.interpreter.values.entities import (
     Call,
     Class,
@@ -58,6 +59,8 @@ from evalgap.interpreter.values.entities import (
 LIBRARY: Final = Library()
 MIDDLEWARE: Final = LIBRARY.define("langchain:AgentMiddleware")
 REVIEW: Final = LIBRARY.define("langchain:HumanInTheLoopMiddleware", base=MIDDLEWARE)
+PROMPT: Final = LibraryClass("DynamicPrompt", MIDDLEWARE)
+_HOOK: Final = hidden("hook")
 REQUEST: Final = LibraryClass("ToolCallRequest")
 
 _JUMPS: Final = "jump_to"
@@ -87,7 +90,26 @@ def _from_function(hook: str, vm: Machine, function: Value, name: Value, options
 
 for _hook in _HOOKS:
     LIBRARY.function(f"langchain.agents:{_hook}")(decorator(partial(_from_function, _hook), "name"))
-LIBRARY.function("langchain.agents:dynamic_prompt")(decorator(partial(_from_function, "wrap_model_call")))
+
+
+def _dynamic_prompt(vm: Machine, function: Value, name: Value, options: Call) -> Value:
+    hook = _from_function("wrap_model_call", vm, function, name, options)
+    is_sync = "wrap_model_call" in hook.vars
+    return vm.heap.new(Instance(PROMPT, {_HOOK: hook, "name": hook.vars["name"]})) if is_sync else hook
+
+
+@PROMPT.method("wrap_model_call", "awrap_model_call")
+def _prompt_model_call(vm: Machine, call: Call) -> Value:
+    """Its function takes the request alone, and the handler gets what that returns as the prompt."""
+    request, function = call.get(0, "request"), call.this.vars[_HOOK].vars["wrap_model_call"]
+    prompt = ask(vm, function, request)
+    changed = Instance(
+        External("langchain.agents.middleware.ModelRequest"), {"system_prompt": prompt}, is_open=True
+    )
+    return ask(vm, call.get(1, "handler"), vm.heap.new(changed))
+
+
+LIBRARY.function("langchain.agents:dynamic_prompt")(decorator(_dynamic_prompt))
 
 
 def _declare_class(vm: Machine, cls: Class) -> None:
@@ -158,6 +180,7 @@ def _middleware(vm: Machine, middleware: Value) -> Iterator[Part]:
         yield Interceptor(None, lambda *_: UNKNOWN, frozenset(names) or None)
     if not is_a(middleware, MIDDLEWARE):
         return
+    middleware = middleware.vars.get(_HOOK, middleware)
     own = {name: middleware.vars[name] for name in _METHODS if name in middleware.vars}
     for name, function in (*own.items(), *methods_of(vm, middleware, _METHODS)):
         label = None if name in own else f"{middleware.cls.name}.{name}"
@@ -196,4 +219,23 @@ FRAMEWORK: Final = Framework(
     f"AgentMiddleware dynamic_prompt {' '.join(_HOOKS)}",
     LIBRARY,
     guardrail_makers=tuple(_HOOKS),
+    test_style=TestStyle(
+        (
+            CallStyle(
+                "wrap_model_call",
+                decorator="dynamic_prompt",
+                by_position=True,
+                then="lambda request: request.system_prompt",
+            ),
+        ),
+        examples={
+            "langchain:ModelRequest": Template(
+                "ModelRequest(model=MagicMock(), messages=[], state={'messages': []}, runtime=MagicMock())",
+                (
+                    "from langchain.agents.middleware import ModelRequest",
+                    "from unittest.mock import MagicMock",
+                ),
+            )
+        },
+    ),
 )

@@ -52,6 +52,12 @@ class CodeStyle:
                 return self._expression(
                     "".join(f"{ast.unparse(each)} = " for each in targets), value, "", margin
                 )
+            case ast.AnnAssign(target, annotation, ast.expr() as value):
+                return self._expression(
+                    f"{ast.unparse(target)}: {ast.unparse(annotation)} = ", value, "", margin
+                )
+            case ast.Return(ast.expr() as value):
+                return self._expression("return ", value, "", margin)
             case ast.Expr(value):
                 return self._expression("", value, "", margin)
             case ast.Assert(test) if not node.msg:
@@ -156,8 +162,8 @@ class CodeStyle:
                 (f"{ast.unparse(key)}: " if key else "**", value)
                 for key, value in zip(node.keys, node.values, strict=True)
             ]
-        elif isinstance(node, ast.List):
-            opening, closing = "[]"
+        elif isinstance(node, ast.List | ast.Tuple):
+            opening, closing = ("[", "]") if isinstance(node, ast.List) else ("(", ")")
             items = [("", each) for each in node.elts]
         else:
             return [flat]

@@ -52,6 +52,7 @@ def act_and_checks(trial: Trial) -> tuple[list[ast.stmt], list[ast.stmt]] | None
         if is_opaque or result is None
         else list(islice(_facts(trial, ast.Name(RESULT), result), MAX_CHECKS))
     )
+    tests = [each for each in tests if not _only_echoes(trial, each)] or tests
     if trial.goal.is_pause:
         tests = [ast.Compare(literal("__interrupt__"), [ast.In()], [ast.Name(RESULT)])]
     if tests:
@@ -62,6 +63,17 @@ def act_and_checks(trial: Trial) -> tuple[list[ast.stmt], list[ast.stmt]] | None
         is_none = ast.Compare(ast.Name(RESULT), [ast.Is()], [literal(None)])
         return [assignment(RESULT, trial.draft.call)], [ast.Assert(is_none)]
     return None
+
+
+def _only_echoes(trial: Trial, test: ast.expr) -> bool:
+    """Whether it finds in the result a key just as it went in, as a graph's state has."""
+    dicts = (each for each in ast.walk(trial.draft.call) if isinstance(each, ast.Dict))
+    entries = (
+        (key, value) for each in dicts for key, value in zip(each.keys, each.values, strict=True) if key
+    )
+    return ast.unparse(test) in (
+        f"{RESULT}[{ast.unparse(key)}] == {ast.unparse(value)}" for key, value in entries
+    )
 
 
 def _has_versioned_result(trial: Trial) -> bool:

@@ -5,8 +5,8 @@ from __future__ import annotations
 import ast
 import heapq
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass, field, replace
-from itertools import count, islice
+from dataclasses import dataclass, field
+from itertools import count, islice, pairwise
 from typing import Final, NamedTuple
 
 from evalgap.matching.credit import is_verified_by
@@ -90,8 +90,8 @@ class Search:
             if act_and_checks(trial) is None:
                 return None
             tidy, broken = cleaned_up(trial), without_guards(self._goal, trial.points)
-        options = [replace(tidy, is_built_first=True)] if tidy.setup and not tidy.is_borrowed else []
-        return next(filter(None, (self._finished(each, broken) for each in (*options, tidy, draft))), None)
+        options = [each for each, following in pairwise([*tidy, draft, None]) if each and each != following]
+        return next(filter(None, (self._finished(each, broken) for each in options)), None)
 
     def _add_candidate(self, trial: Trial, parent: _Candidate | None) -> None:
         """Keeps the ways on from a draft, unless it has fallen back or has marked time for too long."""

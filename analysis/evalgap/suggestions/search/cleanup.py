@@ -8,17 +8,93 @@ from dataclasses import replace
 from evalgap.index.source import last_name
 from evalgap.interpreter.stdlib.mocks import Mock
 from evalgap.interpreter.values import CONSTANT_TYPES, Map
+from evalgap.interpreter.values.entities import Function
 from evalgap.suggestions.draft import RETURN_VALUE, AccessStep, Draft
-from evalgap.suggestions.nodes import is_mock, mock, names_in
+from evalgap.suggestions.nodes import mock, names_in, rewritten
 from evalgap.suggestions.search.trial import Trial
 
 
-def cleaned_up(trial: Trial) -> Draft:
+def cleaned_up(trial: Trial) -> list[Draft]:
+    """The tidiest first. Each has to be tried again."""
     draft = _isolated(trial)
-    setup = [each for each in draft.setup if not _prepares_an_idle_mock(trial, each)]
+    draft = replace(
+        draft, setup=tuple(each for each in draft.setup if not _prepares_an_idle_mock(trial, each))
+    )
+    if not draft.is_borrowed:
+        tidy = _without_unused(draft)
+        return [replace(tidy, is_built_first=bool(tidy.setup)), tidy]
+    run = {each.definition for each in trial.points}
+    words = {word for each in run if each and not each.file.is_test for word in each.words}
+    lean = _without_unread_keys(trial, _without_idle_patches(trial, draft, words), words)
+    return [*map(_without_unused, (_with_default_helpers(trial, lean), lean, draft))]
+
+
+def _without_idle_patches(trial: Trial, draft: Draft, words: set[str]) -> Draft:
+    """Those around the call alone, of the repository's names that no code on its way mentions."""
+    last = draft.setup[-1] if draft.setup else None
+    if not isinstance(last, ast.With) or last.body:
+        return draft
+    used = names_in(replace(draft, setup=()).function("test", [ast.Expr(draft.call)]))
+
+    def is_idle(item: ast.withitem) -> bool:
+        match item.context_expr:
+            case ast.Call(ast.Name("patch"), [ast.Constant(str(target)), *_]) if used.isdisjoint(
+                names_in(item.optional_vars or ast.Pass())
+            ):
+                module, _, name = target.rpartition(".")
+                return name not in words and bool(trial.vm.codebase.resolve(module, draft.destination.path))
+        return False
+
+    items = [each for each in last.items if not is_idle(each)]
+    return replace(draft, setup=(*draft.setup[:-1], *[ast.With(items, [], lineno=0)] * bool(items)))
+
+
+def _without_unread_keys(trial: Trial, draft: Draft, words: set[str]) -> Draft:
+    """A borrowed input has what another test needed."""
+    entered = trial.reached[trial.goal.entry.definition.node.body[0]]
+    if (
+        draft.form.is_mediated
+        or entered.caller is None
+        or entered.caller.scope is not getattr(trial.start, "scope", None)
+    ):
+        return draft
+    for name, given in draft.arguments.items():
+        if isinstance(given, ast.Dict):
+            keys = [getattr(each, "value", None) for each in given.keys]
+            kept = [
+                at
+                for at, key in enumerate(keys)
+                if type(key) is not str or not key.isidentifier() or key in words
+            ]
+            draft = (
+                draft.with_argument(
+                    name, ast.Dict([given.keys[at] for at in kept], [given.values[at] for at in kept])
+                )
+                if kept
+                else draft
+            )
+    return draft
+
+
+def _with_default_helpers(trial: Trial, draft: Draft) -> Draft:
+    """What another test gave to the tests' own helpers may say that this one is about something else."""
+
+    def plain(node: ast.AST) -> ast.AST | None:
+        if not (isinstance(node, ast.Call) and isinstance(node.func, ast.Name) and trial.start):
+            return None
+        helper = trial.start.value(node.func)
+        if type(helper) is not Function or not helper.definition.file.is_test:
+            return None
+        needed = [each for each in node.keywords if each.arg not in helper.definition.defaults]
+        return ast.Call(node.func, node.args, needed)
+
+    return replace(draft, setup=tuple(rewritten(each, plain) for each in draft.setup))
+
+
+def _without_unused(draft: Draft) -> Draft:
     used = names_in(replace(draft, setup=()).function("test", [ast.Expr(draft.call)]))
     kept: list[ast.stmt] = []
-    for statement in reversed(setup):
+    for statement in reversed(draft.setup):
         if isinstance(statement, ast.ImportFrom):
             names = [each for each in statement.names if (each.asname or each.name) in used]
             if names:
@@ -63,8 +139,14 @@ def _is_unused_data(statement: ast.stmt, used: set[str]) -> bool:
     ):
         return False
     return used.isdisjoint(names_in(*statement.targets)) and not any(
-        isinstance(each, ast.Call | ast.Await) and not is_mock(each) for each in ast.walk(statement.value)
+        isinstance(each, ast.Call | ast.Await) and not _only_builds(each)
+        for each in ast.walk(statement.value)
     )
+
+
+def _only_builds(node: ast.expr) -> bool:
+    """A mock, or an object of a class. What else that does is seen when the draft is tried again."""
+    return isinstance(node, ast.Call) and last_name(node).lstrip("_")[:1].isupper()
 
 
 def _isolated(trial: Trial) -> Draft:

@@ -238,7 +238,7 @@ class Conditions:
             holder, name = getattr(node.func, "value", None), point.value(node.args[0])
         elif isinstance(node, ast.Call) and (function := unwrapped(point.value(node.func))):
             returns = function.definition.node.returns
-            return (returns, function.closure.module) if returns else None
+            return (returns, function.closure.module) if returns and last_name(returns) != "Any" else None
         if not isinstance(holder, ast.expr) or type(name) is not str:
             return None
         if typed := field_annotation(getattr(point.value(holder), "cls", None), name):

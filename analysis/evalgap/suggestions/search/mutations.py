@@ -63,6 +63,8 @@ class Mutations:
             passed = [each for each in statements if not each.scope.module.file.is_test]
             for last in passed[-2:]:
                 yield from self._mending(last)
+            raising = (each for each in reversed(passed) if isinstance(each.node, ast.Raise))
+            yield from self._calming(next(raising, None), stop)
         yield _without_failures(self._draft)
 
     def _avoiding(self, stop: Stop, wrong_exit: ProgramPoint) -> Iterator[Draft]:
@@ -70,6 +72,17 @@ class Mutations:
         for each in reversed(way_to(stop.definition, ast.Module([stop.statement], []), wrong_exit.node)):
             if each.toward:
                 yield from self._steering(each, False)
+
+    def _calming(self, raising: ProgramPoint | None, stop: Stop) -> Iterator[Draft]:
+        """Keeps a helper from raising: by the conditions around its `raise`, or by a `return` before it."""
+        if raising is None or (helper := raising.definition) is None or helper is stop.definition:
+            return
+        assert isinstance(raising.node, ast.Raise)
+        for each in reversed(way_to(helper, helper.node, raising.node)):
+            if each.toward:
+                yield from self._steering(each, False)
+            elif isinstance(each.statement, ast.If) and isinstance(each.statement.body[-1], ast.Return):
+                yield from self._steering(each._replace(toward=each.statement.body[0]), True)
 
     def _meeting_guards(self, stop: Stop) -> Iterator[Draft]:
         """Those within the outcome's own statement, as in `return a if condition else b`."""
@@ -105,6 +118,8 @@ class Mutations:
         yield from by_arguments
         yield from islice(self._guesses(point, test), MAX_GUESSES)
         yield from (each for each in solved if each not in by_arguments)
+        lists = (name for name, each in draft.arguments.items() if isinstance(each, ast.List) and each.elts)
+        yield from (draft.with_argument(name, literal([])) for name in lists)
         if draft.is_borrowed and not (draft.patches or draft.settings or self._trial.hazards):
             # Much is refused the second time, or before there is anything to work on.
             yield replace(draft, setup=(*draft.setup, ast.Expr(draft.call)))

@@ -200,7 +200,13 @@ def _with_keyword(draft: Draft, factory: str, steps: AccessPath, value: ast.expr
         new = built(ast.Call(mock().func, [], node.keywords), steps, value)
         return ast.Call(node.func, node.args, new.keywords) if isinstance(new, ast.Call) else None
 
-    return replace(draft, setup=tuple(rewritten(each, change) for each in draft.setup))
+    setup = [rewritten(each, change) for each in draft.setup]
+    for at, each in enumerate(draft.setup):
+        # The argument may have a variable of its own.
+        is_it = isinstance(each, ast.Assign) and names_in(*each.targets) == {steps[0].name}
+        if is_it and steps[1:] and (new := built(getattr(each, "value", None), steps[1:], value)):
+            setup[at] = assignment(str(steps[0].name), new)
+    return replace(draft, setup=tuple(setup))
 
 
 def _is_own_object(value: Value) -> bool:

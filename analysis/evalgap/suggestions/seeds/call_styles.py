@@ -49,11 +49,13 @@ def in_graph(graph: ast.expr, entry: UnitEntry) -> Iterator[ast.expr]:
         yield filled_value(template, GRAPH=graph, LABEL=literal(labels[0]), FUNCTION=literal(name))
 
 
-def members(product: ast.expr, name: str, framework: str) -> Iterator[ast.expr]:
+def members(product: ast.expr, entry: UnitEntry) -> Iterator[ast.expr]:
     """Where a tool may be in what its factory returns."""
+    name, framework = entry.unit.subject, entry.unit.framework
     yield product
     yield ast.Subscript(dotted(product, "tools"), literal(name))
     yield ast.Subscript(product, literal(name))
+    yield ast.Subscript(product, literal(entry.definition.node.name))
     is_left_a_function = call_styles(framework)[0] is DIRECT
     for attribute in ("__name__", "name") if is_left_a_function else ("name", "__name__"):
         is_it = ast.Compare(dotted(ast.Name("each"), attribute), [ast.Eq()], [literal(name)])

@@ -10,10 +10,11 @@ from keyword import iskeyword
 
 from evalgap.behaviors.units import UnitEntry
 from evalgap.frameworks import framework_named
-from evalgap.frameworks.kit.testing import DIRECT, CallStyle
+from evalgap.frameworks.kit.testing import DIRECT, CallStyle, Template
 from evalgap.index.source import Definition
 from evalgap.interpreter.values import MISSING
 from evalgap.interpreter.values.entities import Class, Function, Partial
+from evalgap.model import UnitKind
 from evalgap.suggestions.draft import CallForm, Destination, Draft
 from evalgap.suggestions.examples import Examples
 from evalgap.suggestions.nodes import (
@@ -21,6 +22,7 @@ from evalgap.suggestions.nodes import (
     call,
     dotted,
     filled,
+    filled_value,
     identifier,
     literal,
     mock,
@@ -84,6 +86,7 @@ def _form(holder: ast.expr, style: CallStyle, definition: Definition, given: Con
         dotted(holder, attribute) if attribute else holder,
         leading=(mock(),) if style.context and not positional else (),
         positional=tuple(each.arg for each in positional if each.arg in given),
+        trailing=(filled_value(Template(style.then)),) if style.then else (),
         as_mapping=style.as_mapping,
         as_json=bool(style.context),
         runner=dotted(ref("asyncio"), "run") if definition.is_coroutine or style.context else None,
@@ -101,27 +104,29 @@ def graph_drafts(simulator: Simulator, entry: UnitEntry, destination: Destinatio
     with simulator.machine(entry) as vm:
         examples = Examples(simulator, vm, destination.path)
         schema = state.annotation and examples.class_named(state.annotation, examples.scope_of(definition))
-    direct = drafts[0]
-    parts = {
-        "STATE": schema or ast.Name("dict"),
-        "NAME": literal(entry.unit.subject),
-        "NODE": direct.form.callee,
-    }
-    *building, run = filled(harness, **parts)
+    parts = {"STATE": schema or ast.Name("dict"), "NAME": literal(entry.unit.subject)}
+    return [_in_a_graph(each, state.arg, filled(harness, NODE=each.form.callee, **parts)) for each in drafts]
+
+
+def _in_a_graph(direct: Draft, state: str, statements: list[ast.stmt]) -> Draft:
+    *building, run = statements
     assert isinstance(run, ast.Expr) and isinstance(run.value, ast.Call)
     form = CallForm(
         run.value.func,
-        positional=(state.arg,),
+        positional=(state,),
         trailing=tuple(run.value.args[1:]),
         runner=direct.form.runner,
         in_graph=True,
     )
-    arguments = {state.arg: direct.arguments.get(state.arg, literal({}))}
-    return [Draft(destination, form, arguments, (*direct.setup, *building))]
+    arguments = {state: direct.arguments.get(state, literal({}))}
+    return Draft(direct.destination, form, arguments, (*direct.setup, *building))
 
 
 def _call_styles(entry: UnitEntry, examples: Examples) -> list[CallStyle]:
-    if type(_global(entry.definition, examples)) in (Function, Partial):
+    is_bare_step = (
+        entry.unit.kind in (UnitKind.NODE, UnitKind.ROUTER) and not entry.definition.node.decorator_list
+    )
+    if type(_global(entry.definition, examples)) in (Function, Partial) or is_bare_step:
         return [DIRECT]
     styles = call_styles(entry.unit.framework)
     if entry.definition.outer:
@@ -173,7 +178,7 @@ def _obtained(entry: UnitEntry, examples: Examples) -> tuple[list[ast.stmt], lis
     if outermost.is_coroutine:
         made = call(dotted(ref("asyncio"), "run"), made)
     made = named(made, _product_of(names[-1]))
-    return setup, list(members(made, entry.unit.subject, entry.unit.framework)), list(in_graph(made, entry))
+    return setup, list(members(made, entry)), list(in_graph(made, entry))
 
 
 def _product_of(factory: str) -> str:

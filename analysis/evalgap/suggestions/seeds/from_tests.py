@@ -95,7 +95,7 @@ def _before(block: list[ast.stmt], node: ast.AST) -> tuple[list[ast.stmt], ast.s
 def _is_check_or_docstring(statement: ast.stmt) -> bool:
     if isinstance(statement, ast.Expr):
         return isinstance(statement.value, ast.Constant) or last_name(statement.value).startswith("assert")
-    return isinstance(statement, ast.Assert)
+    return not hasattr(statement, "name") and ast.Assert in map(type, ast.walk(statement))
 
 
 def _parametrized(test: Definition) -> set[str]:

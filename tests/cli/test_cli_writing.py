@@ -53,6 +53,7 @@ def test_a_failed_write_leaves_the_old_text(repo, monkeypatch):
         raise OSError(errno.ENOSPC, "No space left on device")
 
     before = repo.read(TESTS)
+    monkeypatch.setenv("EVALGAP_NO_CACHE", "1")  # Saving the cache would take the one failure.
     monkeypatch.setattr(os, "fsync", fail_once)
     assert "No space left" in repo.run("suggest", RAISE, "--write").err
     assert repo.read(TESTS) == before

@@ -60,6 +60,10 @@ class Run(NamedTuple):
     origin: str = ""
     is_scripted: bool = False
     pauses_at: frozenset[str] | None = None
+    suspected: frozenset[str] = frozenset()
+
+    def may_require(self, name: str) -> bool:
+        return name in self.suspected or (name in self.mentioned and self.output >= Check.LOOSE)
 
 
 class Passed(NamedTuple):
@@ -142,6 +146,7 @@ class Trace:
                 *built,
                 run.is_scripted,
                 run.pauses_at,
+                frozenset(run.suspected),
             )
             if summary not in self.runs:
                 self.runs.append(summary)

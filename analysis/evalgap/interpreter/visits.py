@@ -122,6 +122,8 @@ class AgentRun:
     """Whether those are known to be all."""
     agent: str = ""
     mentioned: set[str] = field(default_factory=set)
+    suspected: set[str] = field(default_factory=set)
+    """Tools that a check may need, though it does not look at the calls."""
     expected: set[str] = field(default_factory=set)
     forbidden: set[str] = field(default_factory=set)
     output: Check = Check.NONE
@@ -131,6 +133,8 @@ class AgentRun:
     """Where the agent itself is built, if known."""
     is_scripted: bool = False
     """Whether a stand-in answers for its model, which then chooses nothing."""
+    replies: frozenset[str] = NOTHING
+    """What that stand-in is written to say, whatever the tools give."""
     pauses_at: frozenset[str] | None = None
     """The steps at which it is set to wait for a person, if all are known."""
 

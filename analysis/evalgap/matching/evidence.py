@@ -18,7 +18,6 @@ from evalgap.files import PROJECT_FILES
 from evalgap.frameworks import FRAMEWORKS
 from evalgap.index.codebase import Codebase, folders_above
 from evalgap.index.source import WORD, FunctionKey, first_line
-from evalgap.interpreter.visits import Check
 from evalgap.matching.doubts import units_in_doubt, unknown_libraries
 from evalgap.matching.eval_links import EvalLinks
 from evalgap.matching.teams import Teams
@@ -153,7 +152,7 @@ class EvidenceIndex:
                     unit_evidence.unguided += () if is_known else [source]
                 elif name in run.forbidden:
                     unit_evidence.forbidden_by.append(source)
-                elif name in run.mentioned and run.output >= Check.LOOSE and not is_known:
+                elif run.may_require(name) and not is_known:
                     unit_evidence.mentioned_by.append(source)
 
     def _add_doubts(self, catalog: Catalog, evals: Evals) -> None:

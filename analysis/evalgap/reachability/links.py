@@ -12,7 +12,7 @@ from evalgap.index.source import SourceFile
 _IMPORTERS: Final = ("import_module", "__import__")
 _DISCOVERERS: Final = ("iter_modules", "walk_packages", "__subclasses__")
 _LOADERS: Final = (
-    "spec_from_file_location", "subprocess", "runpy", "pexpect",
+    "spec_from_file_location", "subprocess", "SourceFileLoader", "runpy", "pexpect",
     "create_subprocess_exec", "create_subprocess_shell",
 )  # fmt: skip
 _COMMAND: Final = re.compile(r"\.py\b| --?\w|\b(run|import) ")
@@ -101,6 +101,7 @@ def detours_of(codebase: Codebase, file: SourceFile) -> Iterator[Detour]:
 
 def _loaders_in(file: SourceFile) -> set[str]:
     words = {word for word in _LOADERS if word in file.text}
+    words |= {"exec"} if "exec(" in file.text else set()
     return words.union(each.alias for each in file.imports if each.module in words)
 
 

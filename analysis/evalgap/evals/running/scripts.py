@@ -121,8 +121,14 @@ def run_loose_code(file: SourceFile, code: list[ast.stmt], has_tests: bool, vm: 
     if not checks:
         # Nothing is seen to be checked, so it is an eval only if a runner that is not known makes it one.
         doubts = {each for each in trace.doubts if each.library or _RUNNER.search(each.method)}
-        if trace.calls and _EVAL_PATH.search(file.path) and _SCORES.search(file.text):
-            called = frozenset(each.function for each in trace.calls)
+        named = (
+            keys
+            for run in trace.runs
+            for name, keys in run.names.items()
+            if name in run.mentioned | run.suspected
+        )
+        called = frozenset(each.function for each in trace.calls).union(*named)
+        if called and _EVAL_PATH.search(file.path) and _SCORES.search(file.text):
             reason = "this script asserts nothing, and may score the results in its own way"
             doubts.add(UnfollowedCall(whole, code[-1].lineno, reason, functions=called))
         return Trace(doubts=doubts)

@@ -63,6 +63,15 @@ def planned_calls(vm: Machine, models: Sequence[Value], tools: Sequence[Tool]) -
     return found
 
 
+def written_replies(models: Sequence[Value], planned: Sequence[ScriptedCall]) -> frozenset[str]:
+    """The texts that fake models hold, but for the arguments of their calls."""
+
+    def texts(values: Sequence[Value]) -> frozenset[str]:
+        return frozenset(each for each in _within(values, set(), MAX_DEPTH) if type(each) is str)
+
+    return texts([each for each in models if is_fake(each)]) - texts([call.arguments for call in planned])
+
+
 def is_script(vm: Machine, model: Value) -> bool:
     """Whether a model is sure to be a stand-in: a test kit's, a mock, or a test's own that wraps none."""
 

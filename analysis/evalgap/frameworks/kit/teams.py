@@ -9,7 +9,7 @@ from typing import Final
 
 from evalgap.frameworks.kit.agent_spec import FRAMEWORK, NEEDS_APPROVAL, PARTS, agent_name, parts_of, spec_of
 from evalgap.frameworks.kit.agents import TOOLS, ScriptedCall, each_of, held_tools, run_agent
-from evalgap.frameworks.kit.fakes import is_script, planned_calls
+from evalgap.frameworks.kit.fakes import is_script, planned_calls, written_replies
 from evalgap.frameworks.kit.interceptors import Interceptor, ToolCall
 from evalgap.frameworks.kit.options import option_parts
 from evalgap.frameworks.kit.parts import (
@@ -28,7 +28,7 @@ from evalgap.frameworks.kit.parts import (
 from evalgap.frameworks.kit.tools import Tool, doubt_option, holder_of, name_of, tools_in
 from evalgap.interpreter.execution import calls, objects
 from evalgap.interpreter.machine import Machine
-from evalgap.interpreter.values import MISSING, Unknown, Value, functions_in, hidden
+from evalgap.interpreter.values import MISSING, NOTHING, Unknown, Value, functions_in, hidden
 from evalgap.interpreter.values.entities import Call, Instance, unwrapped
 from evalgap.interpreter.visits import AgentRun
 
@@ -215,6 +215,7 @@ def run_team(
     )
     models = team.answering or (team.models() if model is None else [model])
     vm.runs[position].is_scripted = any(is_script(vm, each) for each in models)
+    vm.runs[position].replies = written_replies(models, planned) if planned else NOTHING
     _remember(vm, team, vm.runs[position], result)
     return result
 

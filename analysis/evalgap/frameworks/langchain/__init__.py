@@ -190,11 +190,40 @@ def _invoke(order: tuple[str, ...], vm: Machine, call: Call) -> Value:
         return _explained(vm, handler, error)
 
     result = handlers.converting(vm, run, on_error)
-    return tool_message(vm, result, this.vars.get("name")) if is_tool_call else result
+    if objects.find_attribute(vm, this, "response_format") != "content_and_artifact":
+        return tool_message(vm, result, this.vars.get("name")) if is_tool_call else result
+    content, artifact = (vm.lift(partial(_half_of, vm, index), result) for index in (0, 1))
+    if not is_tool_call:
+        return content
+    message = tool_message(vm, content, this.vars.get("name"))
+    objects.set_attribute(vm, message, "artifact", artifact)
+    return message
+
+
+def _half_of(vm: Machine, index: int, result: Value) -> Value:
+    """The text of a handled error comes with no artifact."""
+    return (result, None)[index] if isinstance(result, str | Text) else containers.get_item(vm, result, index)
 
 
 BASE_TOOL.method("invoke", "run", "__call__")(partial(_invoke, _SYNC))
 BASE_TOOL.method("ainvoke", "arun")(partial(_invoke, ("coroutine", "_arun", "func", "_run")))
+
+
+@BASE_TOOL.method("batch", "abatch")
+def _batch(vm: Machine, call: Call) -> Value:
+    invoke = objects.get_attribute(vm, call.this, "invoke")
+
+    def one(given: Value) -> Value:
+        run = partial(calls.call, vm, invoke, [present(given)])
+        if type(given) is Many:
+            return Many(vm.fork([run, lambda: UNKNOWN]))
+        return (
+            handlers.converting(vm, run, lambda error: error)
+            if call.get(None, "return_exceptions")
+            else run()
+        )
+
+    return vm.new_list([one(each) for each in containers.items_of(vm, call.get(0, "inputs"))])
 
 
 def tool_message(vm: Machine, result: Value, name: Value) -> Value:

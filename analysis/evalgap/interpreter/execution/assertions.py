@@ -3,19 +3,22 @@
 from __future__ import annotations
 
 import ast
+import re
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import partial
+from typing import Final
 
-from evalgap.index.source import last_name
 from evalgap.interpreter import logic
-from evalgap.interpreter.execution import expressions, objects
+from evalgap.interpreter.execution import expressions, mentions
 from evalgap.interpreter.execution.strength import strength_of
 from evalgap.interpreter.idle import CHECKS, Asserted
 from evalgap.interpreter.machine import Machine
 from evalgap.interpreter.values import LIKELY, Guard, Unknown, Value, contents_of
 from evalgap.interpreter.values.entities import Scope
 from evalgap.interpreter.visits import AgentRun, Check, Exit, Visit
+
+_LAST_ANSWER: Final = re.compile(r"\[-1\]\.(content|text)|\.(final_)?output\b")
 
 
 def assert_that(
@@ -49,7 +52,7 @@ def verify(vm: Machine, condition: Value, strength: Check, observed: set[Visit] 
     """Takes a condition to hold, and credits the check to whatever it depends on."""
     vm.note(CHECKS).append(Asserted(strength, vm.check_limit))
     if vm.runs and strength is Check.STRONG:
-        _mention_tools(vm)
+        mentions.by_check(vm, condition)
     if vm.check_limit < Check.STRONG:
         # The eval may pass although it does not hold.
         if strength := min(strength, vm.check_limit):
@@ -70,9 +73,12 @@ def verify(vm: Machine, condition: Value, strength: Check, observed: set[Visit] 
     fitting: list[set[Visit]] = []
     possible = vm.live(logic.narrow(vm, condition, True))
     holds_anyway = any(verdict is True for guard, verdict in possible if not guard)
+    is_written = _expects_written_reply(vm)
     for guard, verdict in possible:
-        is_printed_anyway = holds_anyway and any(exit.is_among_output for exit in guard)
-        fit = _fit(verdict) if strength >= Check.STRONG and not is_printed_anyway else 0
+        is_said_anyway = any(
+            (holds_anyway and exit.is_among_output) or (is_written and exit.visit.by_agent) for exit in guard
+        )
+        fit = _fit(verdict) if strength >= Check.STRONG and not is_said_anyway else 0
         if fit:
             fitting.append({exit.visit for exit in guard})
         for exit in guard:
@@ -102,33 +108,6 @@ def verify(vm: Machine, condition: Value, strength: Check, observed: set[Visit] 
                 credit_effects(visit, min(strength, Check.LOOSE))
 
 
-def _mention_tools(vm: Machine) -> None:
-    """A check that spells a tool's name may require its call, unless it only searches an answer."""
-    match vm.statement:
-        case ast.Assert(check) | ast.If(check):
-            nodes = list(ast.walk(check))
-        case ast.Expr(check) if "assert" in last_name(check):
-            nodes = list(ast.walk(check))
-        case ast.Match(_, cases):
-            nodes = [node for each in cases for node in ast.walk(each.pattern)]
-        case _:
-            return
-    variables = vm.scope.vars if vm.scope else {}
-    values = [
-        variables.get(each.id) if isinstance(each, ast.Name) else each.value
-        for each in nodes
-        if isinstance(each, ast.Name | ast.Constant)
-    ]
-    words = {last_name(each) for each in nodes if isinstance(each, ast.Attribute | ast.Call)}
-    if words & (objects.PROSE | {"str"}) or any(getattr(each, "said_in", None) for each in values):
-        return
-    spelt = {each for value in values for each in (value, *contents_of(value)) if type(each) is str}
-    for run in vm.runs:
-        if not run.is_scripted and (names := spelt.intersection(run.names)):
-            run.mentioned |= names
-            run.output = max(run.output, Check.LOOSE)
-
-
 def branch(vm: Machine, choose: Callable[..., object], *arms: Callable[[], Value]) -> None:
     """Takes a test's `if`. Where it may go either way, only what both arms expect of a run is expected."""
     before = {run: frozenset(run.expected) for run in vm.runs}
@@ -145,6 +124,17 @@ def branch(vm: Machine, choose: Callable[..., object], *arms: Callable[[], Value
     finally:
         for run in before if after else ():
             run.expected = set.intersection(*(each[run] for each in after))
+
+
+def _expects_written_reply(vm: Machine) -> bool:
+    """Whether it looks in a run's last answer for words that a fake model is written to say."""
+    replies = [each for run in vm.runs for each in run.replies]
+    match getattr(vm.statement, "test", None) if replies else None:
+        case ast.Compare(ast.Constant(str(sought)), _, [answer]) | ast.Compare(
+            answer, _, [ast.Constant(str(sought))]
+        ):
+            return bool(_LAST_ANSWER.search(ast.unparse(answer))) and any(sought in each for each in replies)
+    return False
 
 
 def _expects_other_text(vm: Machine, involved: set[Visit]) -> bool:

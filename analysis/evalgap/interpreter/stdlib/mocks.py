@@ -6,7 +6,7 @@ from typing import Any, Final
 
 from evalgap.index.source import FunctionKey
 from evalgap.interpreter import kinds
-from evalgap.interpreter.execution import assertions, calls, containers, handlers, objects
+from evalgap.interpreter.execution import assertions, calls, containers, handlers, mentions, objects
 from evalgap.interpreter.idle import CHECKS, Asserted
 from evalgap.interpreter.library import Library
 from evalgap.interpreter.machine import Machine
@@ -178,6 +178,8 @@ def _assert_called(vm: Machine, call: Call) -> Value:
     elif not callers:
         is_settled = call.this.vars.get("called") is True and not (call.args or call.kwargs)
         assertions.verify(vm, is_settled or UNKNOWN, Check.LOOSE)
+        if vm.runs and call.this.vars.get("called") is not True:
+            mentions.by_mock(vm)
     vm.note(CHECKS).append(Asserted(Check.STRONG, vm.check_limit))
     for visit in callers:
         assertions.credit_effects(visit, vm.check_limit)

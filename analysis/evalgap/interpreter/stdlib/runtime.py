@@ -22,7 +22,7 @@ from evalgap.interpreter.idle import Idle, losing_failures
 from evalgap.interpreter.library import Library
 from evalgap.interpreter.machine import JumpKind, Machine, Note
 from evalgap.interpreter.stdlib.builtins import nothing
-from evalgap.interpreter.stdlib.files import locate
+from evalgap.interpreter.stdlib.files import FILES_READ, locate
 from evalgap.interpreter.values import (
     LOST,
     MISSING,
@@ -367,18 +367,25 @@ def _modules_like(vm: Machine, name: Value) -> list[Value]:
 
 @LIBRARY.on_unmodelled.append
 def _evaluate(vm: Machine, callee: Value, call: Call) -> Value:
-    """What a test gives to `eval` or `exec` may use anything that its module imports."""
+    """What a test gives to `eval` or `exec` may use what its module imports, or be a file that it read."""
     runs_text = type(callee) is External and callee.name in ("builtins.eval", "builtins.exec")
     if runs_text and vm.scope and vm.scope.module.file.is_test and not vm.inside_unit:
-        module = frozenset([FunctionKey(vm.scope.module.file.path, "")])
-        vm.doubt("code is run from text here, and is not followed", functions=module)
+        paths = (vm.scope.module.file.path, *(each for each in vm.note(FILES_READ) if each in vm.codebase))
+        files = frozenset(FunctionKey(path, "") for path in paths)
+        vm.doubt("code is run from text here, and is not followed", functions=files)
     return MISSING
 
 
-@LIBRARY.function("importlib:spec_from_file_location")
+@LIBRARY.function("importlib:spec_from_file_location", "importlib:SourceFileLoader")
 def _spec(vm: Machine, call: Call) -> Value:
-    path = locate(vm, call.get(1, "location"))
+    """A file's loader and its spec stand in for each other."""
+    path = locate(vm, call.get(1, "location", "path"))
     return vm.new_instance(SPEC, module=LocalModule(path) if path else LOST)
+
+
+SPEC.method("load_module")(lambda vm, call: call.this.vars["module"])
+SPEC.method("exec_module")(nothing)
+LIBRARY.function("importlib:spec_from_loader")(lambda vm, call: call.get(1, "loader"))
 
 
 @SPEC.getter("loader")

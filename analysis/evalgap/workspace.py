@@ -12,7 +12,7 @@ from evalgap.blame import files_at_fault
 from evalgap.cache import Cache
 from evalgap.files import Contents, Disk, Source
 from evalgap.model import Analysis, Cancelled, EvalgapError, Hurry, ProblemKind, Proposal
-from evalgap.review.folder import RUNS_PATH
+from evalgap.review.folder import RunsStamp
 from evalgap.runtime import with_room_to_work
 
 # A result that is found in the cache needs none of the engine, whose imports take longer than all the rest.
@@ -155,7 +155,7 @@ class Workspace:
 
     def _present_basis(self) -> object:
         contents = self.contents
-        return contents.config, contents.paths, contents.problems, Disk(contents.source.root).stamp(RUNS_PATH)
+        return contents.config, contents.paths, contents.problems, RunsStamp.on(Disk(contents.source.root))
 
     def _recalled(self) -> Analysis | None:
         """The result that was stored for just these files, until there is any work to do."""

@@ -22,7 +22,7 @@ from scoring import FIGURES, fraction, score, shortfalls
 HERE = Path(__file__).resolve().parent
 LABELS = HERE.parents[1] / "fixtures/accuracy"
 GROUPS = {"tuning": LABELS} | {
-    name: LABELS / name for name in ("held_out", "applications", "more_applications")
+    name: LABELS / name for name in ("held_out", "applications", "more_applications", "unseen_applications")
 }
 EVALGAP = str(Path(sysconfig.get_path("scripts"), "evalgap"))
 

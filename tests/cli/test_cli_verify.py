@@ -129,7 +129,7 @@ def verified(shop, evidence):
     if not evidence:
         shop.ok("verify", *PYTEST)
         evidence[EVIDENCE] = (shop.root / EVIDENCE).read_bytes()
-    shop.write(evidence)
+    shop.write(evidence | {".evalgap/.gitignore": "runs/\n"})
     return shop
 
 
@@ -150,6 +150,14 @@ def proofs(repo):
 def test_an_unconfirmed_gap_names_the_command(shop):
     gaps = shop.json("scan", "--no-save")["unconfirmed"]
     assert gaps and all("run `evalgap verify`" in each["message"] for each in gaps)
+
+
+def test_evidence_that_is_committed_is_not_used(verified):
+    verified.commit()
+    assert observed(verified) and verified.ok("findings")
+    verified.git("add", "--force", EVIDENCE)
+    assert not observed(verified)
+    assert "git tracks" in verified.json("scan", "--no-save")["problems"][0]["message"]
 
 
 @proves

@@ -165,6 +165,12 @@ class Definition:
         )
 
     @cached_property
+    def raised_strings(self) -> frozenset[str]:
+        """Those of its `strings` that only its `raise` statements hold."""
+        raises = " ".join(self.file.text_of(each) for each in self.statements if type(each) is ast.Raise)
+        return frozenset(each for each in self.strings if raises.count(each) == self.text.count(each))
+
+    @cached_property
     def filled_attributes(self) -> list[str]:
         """The containers of its own object that a method adds to."""
         return sorted(set(_FILLS_ATTRIBUTE.findall(self.text)))

@@ -2,7 +2,9 @@
 
 import os
 from pathlib import Path
+from typing import NamedTuple, Self
 
+from evalgap.files import Disk
 from evalgap.model import EvalgapError
 
 FOLDER = ".evalgap"
@@ -14,6 +16,20 @@ _GIT_FILES = {
     ".gitignore": "history.db*\n*.lock\n*.tmp\n",
     ".gitattributes": "decisions.jsonl merge=union\n",
 }
+
+
+class RunsStamp(NamedTuple):
+    """Changes when the evidence from runs may have, or whether it can be trusted."""
+
+    content: object
+    is_committed: bool
+
+    @classmethod
+    def on(cls, disk: Disk) -> Self:
+        try:
+            return cls(content := disk.stamp(RUNS_PATH), bool(content) and RUNS_PATH in disk.tracked(""))
+        except OSError:
+            return cls(content, is_committed=True)
 
 
 def refuse_links(root: Path) -> None:

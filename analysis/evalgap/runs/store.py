@@ -15,7 +15,7 @@ from evalgap.files import Disk
 from evalgap.index.codebase import Codebase
 from evalgap.index.source import FunctionKey
 from evalgap.model import EvalgapError, Problem, ProblemKind
-from evalgap.review.folder import RUNS_PATH, prepare_ignored, refuse_links, replace_file
+from evalgap.review.folder import RUNS_PATH, RunsStamp, prepare_ignored, refuse_links, replace_file
 from evalgap.runs.parts import LISTING, WHOLE, Digests, Part, part_of
 from evalgap.runs.sites import signatures
 
@@ -70,10 +70,15 @@ class StoredRuns:
 
     def exist(self) -> bool:
         """Reads the file again if it has changed."""
-        if (stamp := self._disk.stamp(RUNS_PATH)) != self._stamp:
+        if (stamp := RunsStamp.on(self._disk)) != self._stamp:
             self._stamp, self._stored, self.problems = stamp, [], []
+            if stamp.is_committed:
+                # Or a pull request could write its own verdicts.
+                message = "Evidence that git tracks is not used. Take it out with `git rm --cached`"
+                self.problems = [Problem(RUNS_PATH, 1, message, ProblemKind.SETTING)]
+                return False
             try:
-                self._stored = _read(self._disk) if stamp else []
+                self._stored = _read(self._disk) if stamp.content else []
             except EvalgapError as error:
                 message = f"{error} No evidence from runs is used until `evalgap verify` replaces it"
                 self.problems = [Problem(RUNS_PATH, 1, message, ProblemKind.SETTING)]

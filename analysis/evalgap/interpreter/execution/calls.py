@@ -7,8 +7,8 @@ from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Final
 
-from evalgap.index.source import Definition, FunctionKey
-from evalgap.interpreter import escapes, watching
+from evalgap.index.source import FunctionKey
+from evalgap.interpreter import escapes, kinds, watching
 from evalgap.interpreter.execution import (
     construction,
     containers,
@@ -262,31 +262,38 @@ def _skip(vm: Machine, function: Function, call: Call, matters: bool) -> Value:
     containers.forget(vm, [*arguments, *filled], definition.key)
     if name == "__init__" and isinstance(this := call.get(0), Instance) and vm.heap.owns(this):
         this.is_open = True
-    if messages := _messages_to_catch(vm, definition):
-        vm.maybe(partial(_raise_perhaps, vm, messages))
+    if messages := definition.raised_strings:
+        _may_raise(vm, function, messages)
     return unknown_calls.carrying(vm, [*arguments, Unknown(hints=definition.strings - messages)], LOST)
 
 
-def _messages_to_catch(vm: Machine, callee: Definition) -> frozenset[str]:
-    """What a function raises, if a unit calls it in a `try`. That words the handler's result, not its own."""
-    unit, line = vm.scope and vm.scope.visit, vm.node.lineno if vm.node else 0
-    if not unit or not any(
+def _may_raise(vm: Machine, function: Function, messages: frozenset[str]) -> None:
+    """For a skipped call in a unit. A `raise` whose message the eval quotes is as likely as a return."""
+    if not (unit := vm.scope and vm.scope.visit):
+        return
+    quoted = [each for caller in vm.stack if caller.is_case for each in caller.strings if each.strip()]
+    line, definition = vm.node.lineno if vm.node else 0, function.definition
+    for statement in definition.statements if quoted else ():
+        match statement:
+            case ast.Raise(ast.Call(ast.Name() as name)) if any(
+                each in definition.file.text_of(statement) for each in quoted
+            ):
+                cls = vm.plain(expressions.evaluate(vm, name, function.closure))
+                if kinds.is_exception(cls):
+                    error = vm.new_instance(cls, args=(Unknown(hints=messages),))
+                    error.is_open = True
+                    vm.maybe(partial(vm.throw, error))
+                    return
+    if any(
         type(each) is ast.Try and each.handlers and each.lineno < line < each.handlers[0].lineno
         for each in unit.definition.statements
     ):
-        return NOTHING
-    raises = " ".join(callee.file.text_of(each) for each in callee.statements if type(each) is ast.Raise)
-    return frozenset(
-        each for each in callee.strings if each in raises and callee.text.count(each) == raises.count(each)
-    )
+        vm.maybe(partial(_raise_perhaps, vm, Unknown(hints=messages)))
 
 
-def _raise_perhaps(vm: Machine, messages: frozenset[str]) -> None:
-    """It is as likely as a return if the eval quotes one of the messages."""
-    quoted = (each for caller in vm.stack if caller.is_case for each in caller.strings if each.strip())
-    if not any(each in message for each in quoted for message in messages):
-        vm.speculate()
-    vm.throw(Unknown(hints=messages))
+def _raise_perhaps(vm: Machine, exception: Value) -> None:
+    vm.speculate()
+    vm.throw(exception)
 
 
 def fits_parameters(callee: Value, call: Call) -> bool:

@@ -67,7 +67,7 @@ def written_replies(models: Sequence[Value], planned: Sequence[ScriptedCall]) ->
     """The texts that fake models hold, but for the arguments of their calls."""
 
     def texts(values: Sequence[Value]) -> frozenset[str]:
-        return frozenset(each for each in _within(values, set(), MAX_DEPTH) if type(each) is str)
+        return hints_of(list(_within(values, set(), MAX_DEPTH)), 0)
 
     return texts([each for each in models if is_fake(each)]) - texts([call.arguments for call in planned])
 

@@ -9,6 +9,7 @@ from contextlib import contextmanager
 from functools import partial
 from typing import Final
 
+from evalgap.index.source import last_name
 from evalgap.interpreter import logic
 from evalgap.interpreter.execution import expressions, mentions
 from evalgap.interpreter.execution.strength import strength_of
@@ -133,7 +134,12 @@ def _expects_written_reply(vm: Machine) -> bool:
         case ast.Compare(ast.Constant(str(sought)), _, [answer]) | ast.Compare(
             answer, _, [ast.Constant(str(sought))]
         ):
-            return bool(_LAST_ANSWER.search(ast.unparse(answer))) and any(sought in each for each in replies)
+            names = {each.id for each in ast.walk(answer) if type(each) is ast.Name}
+            statements = vm.scope.definition.statements if vm.scope and vm.scope.definition else []
+            assigned = (each for each in statements if type(each) is ast.Assign)
+            sources = [answer, *(each.value for each in assigned if last_name(each.targets[0]) in names)]
+            is_last = any(_LAST_ANSWER.search(ast.unparse(each)) for each in sources)
+            return is_last and any(sought.lower() in each.lower() for each in replies)
     return False
 
 

@@ -7,8 +7,9 @@ from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Final
 
+from evalgap.index.source import last_name, statements_in
 from evalgap.interpreter import logic
-from evalgap.interpreter.execution import containers, expressions, statements
+from evalgap.interpreter.execution import assertions, containers, expressions, statements
 from evalgap.interpreter.heap import Version
 from evalgap.interpreter.machine import JumpKind, Machine
 from evalgap.interpreter.values import NOTHING, UNKNOWN, Many, Value, derived, join, present
@@ -51,6 +52,21 @@ def _ways_out(vm: Machine, start: int, scope: Scope) -> int:
     )
 
 
+def _may_be_empty(node: ast.For | ast.AsyncFor, scope: Scope) -> bool:
+    """Whether a test loops over something of which it asserts nothing outside the loop."""
+    if not (scope.definition and scope.module.file.is_test):
+        return False
+    words, inside = scope.module.file.words_of, set(statements_in(node))
+    outside = (each for each in scope.definition.statements if each not in inside)
+    checks = (
+        each
+        for each in outside
+        if type(each) is ast.Assert or (type(each) is ast.Expr and "assert" in last_name(each.value))
+    )
+    names = {each.id for each in ast.walk(node.iter) if type(each) is ast.Name}
+    return all(names.isdisjoint(words(each)) for each in checks)
+
+
 def run_for(vm: Machine, node: ast.For | ast.AsyncFor, scope: Scope) -> None:
     items = _rounds(vm, containers.items_of(vm, expressions.evaluate(vm, node.iter, scope)), scope)
 
@@ -67,7 +83,9 @@ def run_for(vm: Machine, node: ast.For | ast.AsyncFor, scope: Scope) -> None:
                 # It polls for something that is not watched, and any attempt may be the last.
                 vm.maybe(partial(take, join([present(each) for each in items[position:]])))
                 break
-            if type(item) is Many:
+            if type(item) is Many and vm.runs and _may_be_empty(node, scope):
+                assertions.branch(vm, lambda *arms: vm.fork(arms), partial(take, item.value), lambda: None)
+            elif type(item) is Many:
                 vm.maybe(partial(take, item.value))
             else:
                 take(item)

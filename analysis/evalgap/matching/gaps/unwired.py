@@ -16,7 +16,7 @@ from evalgap.behaviors.catalog import Catalog
 from evalgap.behaviors.identity import digest
 from evalgap.behaviors.units import UnitEntry
 from evalgap.files import Unreadable
-from evalgap.frameworks import framework_named
+from evalgap.frameworks import FRAMEWORKS, framework_named
 from evalgap.frameworks.kit.framework import FirstAgentRule
 from evalgap.index.codebase import Codebase
 from evalgap.index.source import FUNCTION_NODES, SourceFile, last_name
@@ -52,9 +52,11 @@ def unwired_guardrails(catalog: Catalog, codebase: Codebase) -> Iterator[AgentGa
     source = _Source(codebase)
     for (path, name), entry in reversed(guardrails.items()):
         framework = framework_named(entry.unit.framework)
-        if not _does_nothing_by_itself(entry, framework.guardrail_makers):
+        # A framework may be modelled in several modules.
+        own = [word for each in FRAMEWORKS if each.name == framework.name for word in each.guardrail_makers]
+        if not _does_nothing_by_itself(entry, own):
             continue
-        makers = (*framework.guardrail_makers, name)
+        makers = (*own, name)
         if entry.unit.id not in held:
             # With no agent beside it, it is there for others to use.
             folder = source.package_of(path)

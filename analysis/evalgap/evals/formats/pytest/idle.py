@@ -25,6 +25,7 @@ from evalgap.interpreter.values.entities import Class, Function, Module
 
 _SHADOWED: Final = Idle("never runs, as a later test has the same name", "Rename one of the two.")
 _NESTED: Final = Idle("never runs, as it is inside another test", "Move it out of that test.")
+_YIELDS: Final = Idle("never runs, as it is a generator", "Take the `yield` out, or move it to a fixture.")
 _NOT_AWAITED: Final = Idle(
     "never runs, as a plain `TestCase` does not await it", "Derive its class from `IsolatedAsyncioTestCase`."
 )
@@ -34,6 +35,8 @@ _LEAVES_AS_IT_IS: Final = re.compile(r"(pytest\.)?mark\.|(\w+\.)*(patch|skip)")
 
 def marked_if_idle(item: Item) -> Item:
     """For a test that is collected."""
+    if item.function.definition.is_generator and _is_bare(item.function.definition.node):
+        return replace(item, idle=_YIELDS)
     if not (item.function.definition.is_coroutine and item.classes and TEST_CASE in item.classes[-1].mro):
         return item
     cls = item.classes[-1]

@@ -173,6 +173,23 @@ def test_a_helper_is_kept_from_raising(repository):
     assert '{"text": "Hello, ada"}' in repository.close().snippet
 
 
+def test_a_handler_is_not_reached_before_its_variables_are_set(repository):
+    repository.tools("""
+        import payments
+
+        @server.tool
+        def tools(request: dict):
+            try:
+                request_id = request["id"]
+                payments.charge(request_id)
+            except Exception:
+                return {"id": request_id, "error": "not paid"}
+            return {"id": request_id}
+    """)
+    repository.write("tests/test_tools.py", "from shop import tools")
+    assert "tools.tools(request=" in repository.close().snippet
+
+
 def test_what_a_factory_builds_is_mocked_before_it_is_called(repository):
     repository.tools("""
         import payments

@@ -17,8 +17,9 @@ from evalgap.interpreter.values.entities import Instance
 from evalgap.suggestions.draft import RESULT, AccessPath, AccessStep, Draft
 from evalgap.suggestions.examples import Examples
 from evalgap.suggestions.goals import Goal, blocks_of
-from evalgap.suggestions.nodes import assignment, origin_of
+from evalgap.suggestions.nodes import assignment, names_in, origin_of
 from evalgap.suggestions.simulation.simulator import ProgramPoint, Recorder, Simulator
+from evalgap.suggestions.simulation.value_origins import scope_of
 from evalgap.suggestions.validation.broken_guards import StandIns
 from evalgap.suggestions.validation.hazards import Hazard, mismatches_among
 from evalgap.suggestions.validation.side_effects import Effect, Effects, effect_of_importing
@@ -205,11 +206,24 @@ class Trial:
     def _ends_well(self) -> bool:
         branch = self.goal.branch
         raises = isinstance(self.goal.way[-1].statement, ast.Raise)
-        if self.is_cut_short or (self.raised is not MISSING and not raises):
+        if self.is_cut_short or self._reads_unbound or (self.raised is not MISSING and not raises):
             return False
         if branch is None or branch.outcome.label is None:
             return True
         return self.vm.focus.label_of(branch.definition, self.result) == branch.outcome.label
+
+    @property
+    def _reads_unbound(self) -> bool:
+        """Whether its last statement needs a variable that an exception kept from being assigned."""
+        definition, statement, _ = self.goal.way[-1]
+        assigned = names_in(
+            *(node for each in definition.statements if isinstance(each, ast.Assign) for node in each.targets)
+        )
+        if not isinstance(statement, ast.Return | ast.Raise):
+            return False
+        stored = [each for each in ast.walk(statement) if isinstance(getattr(each, "ctx", None), ast.Store)]
+        read = (names_in(statement) & assigned) - names_in(*stored)
+        return any(scope_of(self.reached[statement], each) is None for each in read)
 
     @property
     def score(self) -> Score:

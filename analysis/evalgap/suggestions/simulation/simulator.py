@@ -25,11 +25,11 @@ from evalgap.interpreter.library import Library
 from evalgap.interpreter.limits import OutOfSteps
 from evalgap.interpreter.machine import Focus, Machine
 from evalgap.interpreter.values import MISSING, Value, same
-from evalgap.interpreter.values.entities import Call, Class, Function, LazyImport, Module, Scope
+from evalgap.interpreter.values.entities import Call, Class, Function, LazyImport, LocalModule, Module, Scope
 from evalgap.suggestions.draft import Destination
 from evalgap.suggestions.example_texts import ExampleTexts
 from evalgap.suggestions.names import function_prefix
-from evalgap.suggestions.nodes import Origin, origin_of, rewritten, unused
+from evalgap.suggestions.nodes import Origin, dotted, origin_of, rewritten, unused
 from evalgap.suggestions.simulation import library_models
 
 Linked = tuple[list[ast.stmt], list[ast.Import | ast.ImportFrom]]
@@ -285,7 +285,9 @@ class Simulator:
                 name = origin.name or origin.module
                 wanted = modules.follow(vm, LazyImport(origin.module, origin.name, path))
                 bound = modules.module_name(vm, module, name) if name in module.vars else MISSING
-                if not (same(bound, wanted) or bound == wanted):
+                if origin.name and bound == LocalModule(self.codebase.resolve(origin.module, path) or ""):
+                    name = f"{name}.{name}"  # The file has the module under its function's name.
+                elif not (same(bound, wanted) or bound == wanted):
                     alias = unused(name, {*map(str, module.vars), *spelled.values()})
                     names = [ast.alias(name, None if alias == name else alias)]
                     imports.append(
@@ -293,7 +295,8 @@ class Simulator:
                     )
                     name = alias
                 spelled[origin] = name
-            return ast.Name(spelled[origin])
+            first, *rest = spelled[origin].split(".")
+            return dotted(ast.Name(first), *rest)
 
         return [rewritten(test, spell) for test in tests], imports
 

@@ -90,7 +90,7 @@ def _seen_in(checks: Sequence[ast.stmt]) -> str:
     code = "\n".join(map(ast.unparse, checks))
     if found := re.search(r"result\.goto == (.*)", code):
         return f"goes_to_{_words(found[1])}"
-    if found := re.search(r"(\w+)\.assert_called", code):
+    if found := re.search(r"(\w+)\.assert_(called|any_call)", code):
         return f"calls_{_words(found[1].removeprefix('mock_'))}"
     for test in (each.test for each in checks if isinstance(each, ast.Assert)):
         match test:

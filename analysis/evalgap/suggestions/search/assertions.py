@@ -23,7 +23,7 @@ from evalgap.interpreter.values import (
     contents_of,
     text,
 )
-from evalgap.interpreter.values.entities import Class, External, Instance, is_a
+from evalgap.interpreter.values.entities import Call, Class, External, Instance, is_a
 from evalgap.suggestions.draft import RESULT, followed
 from evalgap.suggestions.nodes import assignment, call, dotted, literal, ref, swapped
 from evalgap.suggestions.search.trial import Trial
@@ -174,6 +174,15 @@ def _name_for(trial: Trial, thing: Value) -> ast.expr | None:
     return followed(*place) if place else None
 
 
+def _called(mock: ast.expr, given: Call | None) -> ast.expr:
+    """With its arguments, if they are all constants."""
+    values = [*given.args, *given.kwargs.values()] if given and not given.is_open else []
+    if not (given and values and all(type(each) in CONSTANT_TYPES for each in values)):
+        return call(dotted(mock, "assert_called"))
+    keywords = {key: literal(each) for key, each in given.kwargs.items()}
+    return call(dotted(mock, "assert_any_call"), *map(literal, given.args), **keywords)
+
+
 def _effects(trial: Trial) -> Iterator[ast.stmt]:
     """For a unit whose result says nothing: what it set, and the mocks that it called."""
     unit = trial.goal.entry.definition
@@ -181,7 +190,9 @@ def _effects(trial: Trial) -> Iterator[ast.stmt]:
         node = point.node
         if isinstance(node, ast.Call) and type(callee := point.value(node.func)) is Mock:
             if name := _name_for(trial, callee):
-                yield ast.Expr(call(dotted(name, "assert_called")))
+                yield ast.Expr(
+                    _called(name, next((each for made, each in point.calls if made is callee), None))
+                )
         elif isinstance(node, ast.Assign) and isinstance(target := node.targets[0], ast.Attribute):
             root = next((each for each in ast.walk(target) if isinstance(each, ast.Name)), target)
             if name := _name_for(trial, point.value(root)):

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ast
+import re
 from collections.abc import Iterator
 from dataclasses import replace
 from itertools import islice, takewhile
@@ -259,7 +260,9 @@ def _without_side_effect(node: ast.AST) -> ast.AST | None:
 def _others(current: object, texts: list[ast.expr], numbers: list[float]) -> list[ast.expr]:
     """Values of the same type to try instead."""
     if isinstance(current, str | Text):
-        return texts
+        # Its shape may be what got the run this far, as that of `/help me` is.
+        reworded = re.sub(r"[A-Za-z]\w*", OTHER, current, count=1) if type(current) is str else OTHER
+        return [texts[0], literal(reworded), *texts[1:]]
     if type(current) is bool:
         return [literal(not current)]
     if isinstance(current, int | float):

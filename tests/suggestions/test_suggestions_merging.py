@@ -46,6 +46,7 @@ def test_limit() -> None:
         "",
         "line-length = 60\nlint.select = ['E', 'F', 'I', 'ANN', 'D', 'B', 'SIM']",
         "lint.isort = { known-first-party = ['payments'], force-single-line = true }",
+        "lint.isort.no-sections = true",
         "lint.isort.force-sort-within-sections = true",
     ],
 )

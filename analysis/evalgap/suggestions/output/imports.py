@@ -4,11 +4,12 @@ from __future__ import annotations
 
 import ast
 import re
+import sys
 from collections.abc import Iterator, Sequence
 from itertools import groupby, pairwise
 from typing import NamedTuple
 
-from evalgap.suggestions.output.lint_settings import STANDARD, LintSettings
+from evalgap.suggestions.output.lint_settings import LintSettings
 from evalgap.syntax import parse, split_lines
 
 ImportNode = ast.Import | ast.ImportFrom
@@ -69,7 +70,7 @@ def _edit(
         if (at := next(later, node.names[-1]).lineno - 1) >= node.lineno:
             return at, at, [f"{lines[at].removesuffix(lines[at].lstrip())}{ast.unparse(wanted.names[0])},"]
     # What stands between the blocks may be what puts the project on the path.
-    is_library = place.section <= STANDARD or wanted.names[0].name == "pytest"
+    is_library = _module(wanted).partition(".")[0] in (*sys.stdlib_module_names, "pytest")
     block = blocks[0 if is_library else -1]
     if block is not blocks[0] and (excuse := re.search(r"  # noqa: ?E402", lines[block[0].lineno - 1])):
         new[0] += excuse[0]

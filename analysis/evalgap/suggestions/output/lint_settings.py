@@ -39,6 +39,8 @@ class LintSettings:
 
     def section_of(self, module: str) -> int:
         package = module.partition(".")[0]
+        if self.isort.get("no-sections") and package != "__future__":
+            return FIRST_PARTY
         for key, section in (("known-first-party", FIRST_PARTY), ("known-third-party", THIRD_PARTY)):
             if any(fnmatchcase(name, each) for each in _words(self.isort, key) for name in (package, module)):
                 return section

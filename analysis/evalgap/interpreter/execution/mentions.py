@@ -5,22 +5,25 @@ from __future__ import annotations
 import ast
 import re
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from typing import Final
 
-from evalgap.index.source import WORD, Definition, last_name
+from evalgap.files import Unreadable
+from evalgap.index.source import WORD, Definition, Dependency, ReadKind, SourceFile, last_name
 from evalgap.interpreter import logic
 from evalgap.interpreter.execution import objects
 from evalgap.interpreter.machine import Machine
-from evalgap.interpreter.values import Value, contents_of
+from evalgap.interpreter.values import Unknown, Value, contents_of
 from evalgap.interpreter.visits import AgentRun
 
 MIN_FACT: Final = 4
 """A shorter text is in an answer by chance."""
+_TABLE: Final = re.compile(r"""([\w.-]+\.[ct]sv)["']""")
 _PATCHED: Final = re.compile(r"""(?:patch|object|setattr)\([\w.,\s]*["'][\w.]*?(\w+)["']""")
 
 
 def by_check(vm: Machine, condition: Value) -> None:
-    """It may spell the tool's name, expect words that the tool gives, or need what the tool changes."""
+    """It may spell the tool's name or take it from a table, or need what the tool gives or changes."""
     runs, nodes = _live_runs(vm), _nodes_of_check(vm)
     if not (runs and nodes and vm.scope):
         return
@@ -39,6 +42,8 @@ def by_check(vm: Machine, condition: Value) -> None:
             run.suspected |= spelt
         elif logic.truth(vm, condition) is False:
             run.suspected |= _tools(vm, run, _changes_state)
+        elif all(type(each) is Unknown and not each.claims for each in vm.choices(condition)):
+            run.suspected |= run.names.keys() & _words_in_tables(vm, vm.scope.module.file)
 
 
 def by_mock(vm: Machine) -> None:
@@ -71,6 +76,18 @@ def _tools(vm: Machine, run: AgentRun, is_meant: Callable[[Definition], bool]) -
             yield function
 
     return {name for name in run.names if any(map(is_meant, functions_of(name)))}
+
+
+def _words_in_tables(vm: Machine, file: SourceFile) -> set[str]:
+    """The words in the tables that a file names. Their rows are not followed into a test."""
+    contents, words = vm.codebase.contents, set()
+    for name in set(_TABLE.findall(file.text)):
+        vm.dependencies.add(Dependency(ReadKind.NAME, name))
+        for path in (each for each in contents.paths if f"/{each}".endswith(f"/{name}")):
+            vm.dependencies.add(Dependency(ReadKind.TEXT, path))
+            with suppress(Unreadable):
+                words.update(WORD.findall(contents.text(path)))
+    return words
 
 
 def _gives_any(vm: Machine, tool: Definition, texts: set[str]) -> bool:

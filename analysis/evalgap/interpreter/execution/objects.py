@@ -8,7 +8,7 @@ from collections.abc import Callable
 from typing import Final
 
 from evalgap.interpreter import kinds
-from evalgap.interpreter.escapes import is_unmodelled, may_hold_code, only_describes
+from evalgap.interpreter.escapes import is_unmodelled, may_hold_code, only_describes, runnable_with
 from evalgap.interpreter.execution import calls, construction, containers, modules, unknown_calls
 from evalgap.interpreter.logic import EnumMember
 from evalgap.interpreter.machine import Machine
@@ -262,7 +262,11 @@ def _of_class(vm: Machine, cls: Value, name: str) -> Value:
         return _CLASS_SPECIALS[name](vm, cls)
     if name == "__new__":
         return Native(lambda vm, call: vm.new_instance(call.get(0)), is_harmless=True)
-    return MISSING if all(map(kinds.is_closed, lineage_of(cls))) and not name.startswith("__") else UNKNOWN
+    if all(map(kinds.is_closed, lineage_of(cls))) and not name.startswith("__"):
+        return MISSING
+    # What a library's base class makes of a class, such as a view, may run the class's methods.
+    makes = name.startswith("as_") and type(cls) is Class
+    return Unknown(name=name, holds=runnable_with([cls], vm.focus.watched)) if makes else UNKNOWN
 
 
 def special(vm: Machine, value: Value, name: str) -> Value:

@@ -101,10 +101,10 @@ def _percent(vm: Machine, template: str, filling: Value) -> Value:
     for piece in re.split(r"(%(?:\(\w+\))?[-+ #\d.]*[a-zA-Z%])", template):
         if piece in ("%s", "%d"):
             pieces.append(objects.to_text(vm, next(values, UNKNOWN)))
+        elif piece[:1] == "%" and piece != "%%":
+            pieces.append(Many(objects.to_text(vm, next(values, UNKNOWN))))
         else:
-            pieces.append(
-                "%" if piece == "%%" else Many(next(values, UNKNOWN)) if piece[:1] == "%" else piece
-            )
+            pieces.append("%" if piece == "%%" else piece)
     return text.concat(pieces)
 
 

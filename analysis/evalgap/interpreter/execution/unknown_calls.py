@@ -13,6 +13,7 @@ from dataclasses import replace
 from typing import Final
 
 from evalgap.index.source import Dependency, FunctionKey, ReadKind, last_name
+from evalgap.interpreter import kinds
 from evalgap.interpreter.escapes import (
     Handover,
     is_unmodelled,
@@ -223,6 +224,11 @@ def _names_meant(vm: Machine, member: Unknown, call: Call) -> frozenset[str]:
     return frozenset(names)
 
 
+def _wording(value: Value) -> Value:
+    """What is made of an exception may repeat its message."""
+    return value.vars.get("args") if type(value) is Instance and kinds.is_exception(value.cls) else value
+
+
 def carrying(vm: Machine, sources: Sequence[Value], origin: Unknown = UNKNOWN) -> Value:
     """An unknown result that is like `origin`, and still depends on whatever its sources depend on."""
     traced = next((each for each in sources if type(each) is Cases and each.options[0][0]), None)
@@ -233,7 +239,9 @@ def carrying(vm: Machine, sources: Sequence[Value], origin: Unknown = UNKNOWN) -
             for guard, option in vm.live(traced)
         ]
         return Cases(tuple(cases)) if len(cases) > 1 else tagged(cases[0][1], cases[0][0])
-    base = derived(*(each for each in sources if type(each) is str or type(each) not in CONSTANT_TYPES))
+    base = derived(
+        *(_wording(each) for each in sources if type(each) is str or type(each) not in CONSTANT_TYPES)
+    )
     if base is UNKNOWN and not (origin.lost or origin.holds or origin.of or origin.library):
         return UNKNOWN
     lost, holds = origin.lost or base.lost, base.holds | origin.holds

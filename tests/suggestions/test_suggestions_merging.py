@@ -191,6 +191,33 @@ def test_a_handler_is_not_reached_before_its_variables_are_set(repository):
     assert "tools.tools(request=" in repository.close().snippet
 
 
+def test_the_start_of_a_match_is_no_effect(repository):
+    repository.tools("""
+        import re, uuid
+
+        @server.tool
+        def locate():
+            starts = []
+            for match in re.finditer("-", str(uuid.uuid4())):
+                starts.append(match.start())
+            return {"status": "found", "starts": starts}
+    """)
+    assert "patch" not in repository.close().snippet
+
+
+def test_a_compiled_pattern_is_given_text(repository):
+    repository.tools("""
+        import payments, re
+
+        WORD = re.compile("[a-z]+")
+
+        @server.tool
+        def count_words():
+            return {"status": "counted", "words": len(WORD.findall(payments.charge().note))}
+    """)
+    repository.close()
+
+
 def test_what_a_factory_builds_is_mocked_before_it_is_called(repository):
     repository.tools("""
         import payments

@@ -17,6 +17,8 @@ from evalgap.syntax import split_camel_case
 
 MAX_WORDS: Final = 6
 """Of a message or a condition."""
+MAX_LENGTH: Final = 72
+"""Of a name, so that its line fits in the usual width."""
 _LOOSE_ENDS: Final = re.compile(
     r"(_(a|an|the|is|are|was|be|has|to|of|in|on|at|by|as|for|from|with|and|or|not|no))+$"
 )
@@ -45,7 +47,11 @@ def names_for(goal: Goal, checks: Sequence[ast.stmt], prefix: str) -> list[str]:
     does, when = _deed(branch, subject) if branch else "", condition and f"when_{condition}"
     does = "pauses" if goal.is_pause else does
     parts = [[does], [does, when]] if does else [[_seen_in(checks), when]]
-    return [prefix + "_".join(filter(None, [subject, *each])) for each in parts]
+    names = (prefix + "_".join(filter(None, [subject, *each])) for each in parts)
+    return [
+        each if len(each) <= MAX_LENGTH else _LOOSE_ENDS.sub("", each[:MAX_LENGTH].rpartition("_")[0])
+        for each in names
+    ]
 
 
 def function_prefix(codebase: Codebase, path: str) -> str:
@@ -110,6 +116,8 @@ def _seen_in(checks: Sequence[ast.stmt]) -> str:
 
 
 def _condition(text: str) -> str:
+    """Of alternatives, the first."""
+    text = text.partition(" or ")[0]
     for pattern, words in _OPERATORS.items():
         text = re.sub(pattern, f" {words} ", text)
     return _words(text)

@@ -109,7 +109,7 @@ def _without_unused(draft: Draft) -> Draft:
             kept.append(ast.With(items, [], lineno=0))
             used |= names_in(statement)
         elif not _is_unused_data(statement, used):
-            kept.append(statement)
+            kept.append(_without_unused_name(statement, used))
             used |= names_in(statement)
     return _without_overridden_results(replace(draft, setup=tuple(reversed(kept))))
 
@@ -142,6 +142,13 @@ def _is_unused_data(statement: ast.stmt, used: set[str]) -> bool:
         isinstance(each, ast.Call | ast.Await) and not _only_builds(each)
         for each in ast.walk(statement.value)
     )
+
+
+def _without_unused_name(statement: ast.stmt, used: set[str]) -> ast.stmt:
+    match statement:
+        case ast.Assign([ast.Name(name)], ast.Call() | ast.Await() as value) if name not in used:
+            return ast.Expr(value)
+    return statement
 
 
 def _only_builds(node: ast.expr) -> bool:

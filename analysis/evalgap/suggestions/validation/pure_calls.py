@@ -12,7 +12,7 @@ from evalgap.index.source import last_name
 from evalgap.interpreter import kinds
 from evalgap.interpreter.stdlib.files import PATH
 from evalgap.interpreter.stdlib.mocks import Mock
-from evalgap.interpreter.stdlib.patterns import MATCH
+from evalgap.interpreter.stdlib.patterns import MATCH, PATTERN
 from evalgap.interpreter.values import MISSING, Cases, Unknown, Value, alternatives
 from evalgap.interpreter.values.entities import (
     Class,
@@ -27,6 +27,7 @@ from evalgap.interpreter.values.entities import (
     lineage_of,
 )
 from evalgap.suggestions.simulation.simulator import ProgramPoint
+from evalgap.suggestions.simulation.value_origins import source_of
 
 _PURE: Final = re.compile(
     r"(abc|base64|binascii|bisect|builtins|collections|colorama|copy|dataclasses|datetime|decimal|difflib"
@@ -81,8 +82,8 @@ def is_harmless(point: ProgramPoint, callee: Value, written: ast.expr) -> bool:
         return _has_own_constructor(callee) or not _has_foreign_base(callee)
     if isinstance(callee, Mock | Partial | Cases) or callee is MISSING:
         return True
-    if _TOUCHES_THE_WORLD.match(name) and not (type(callee) is Unknown and is_a(callee.of, MATCH)):
-        return False
+    if _TOUCHES_THE_WORLD.match(name):
+        return _is_of_a_match(point, callee, written)
     if type(callee) is LibraryClass:
         return True
     if is_decorator(point, written) and (type(callee) is Native or _is_inert_decorator(ast.unparse(written))):
@@ -103,6 +104,15 @@ def is_harmless(point: ProgramPoint, callee: Value, written: ast.expr) -> bool:
         return False
     owners = alternatives(point.value(written.value))
     return all(_is_plain(each, name) for each in owners) or is_derived_from_pure(point, written.value)
+
+
+def _is_of_a_match(point: ProgramPoint, callee: Value, written: ast.expr) -> bool:
+    """A match's `start` starts nothing."""
+    owner = getattr(written, "value", None)
+    source = source_of(point, owner.id) if isinstance(owner, ast.Name) else None
+    return type(callee) is Unknown and (
+        is_a(callee.of, MATCH) or bool(source and last_name(source.node) == "finditer")
+    )
 
 
 def is_decorator(point: ProgramPoint, written: ast.expr) -> bool:
@@ -218,6 +228,8 @@ def needs_real_values(point: ProgramPoint, function: ast.expr) -> bool:
     if ast.unparse(function).startswith(("re.", "os.path.")) or last_name(function) == "Path":
         return type(point.value(function)) is not Mock
     callee = point.value(function)
+    if type(callee) is Native:
+        return is_a(callee.this, PATTERN)
     if type(callee) is Unknown and isinstance(function, ast.Attribute):
         callee = getattr(point.value(function.value), "cls", None)
     return _is_of_pure_library(callee) and not _LOGGING.search(ast.unparse(function))

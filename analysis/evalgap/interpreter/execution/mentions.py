@@ -12,6 +12,7 @@ from evalgap.files import Unreadable
 from evalgap.index.source import WORD, Definition, Dependency, ReadKind, SourceFile, last_name
 from evalgap.interpreter import logic
 from evalgap.interpreter.execution import objects
+from evalgap.interpreter.limits import STEP_LIMIT
 from evalgap.interpreter.machine import Machine
 from evalgap.interpreter.values import Unknown, Value, contents_of
 from evalgap.interpreter.visits import AgentRun
@@ -40,7 +41,8 @@ def by_check(vm: Machine, condition: Value) -> None:
             run.suspected |= _tools(vm, run, lambda tool: _gives_any(vm, tool, texts))
         elif spelt := {word for each in texts for word in (each, *each.split())} & run.names.keys():
             run.suspected |= spelt
-        elif logic.truth(vm, condition) is False:
+        elif logic.truth(vm, condition) is False and vm.steps <= STEP_LIMIT:
+            # Past the limit, the change that it needs more likely lies in the code that was skipped.
             run.suspected |= _tools(vm, run, _changes_state)
         elif all(type(each) is Unknown and not each.claims for each in vm.choices(condition)):
             run.suspected |= run.names.keys() & _words_in_tables(vm, vm.scope.module.file)

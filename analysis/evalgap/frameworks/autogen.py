@@ -32,15 +32,14 @@ from evalgap.frameworks.kit.parts import (
     edge,
 )
 from evalgap.frameworks.kit.teams import run_team
+from evalgap.frameworks.kit.tool_calls import find_tool, run_tool
 from evalgap.frameworks.kit.tools import (
     LISTS_TOOLS,
     class_tool,
     declare_tools,
     decorator,
-    find_tool,
     function_tool,
     name_of,
-    run_tool,
     shown_name,
     tools_in,
 )

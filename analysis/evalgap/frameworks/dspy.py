@@ -11,7 +11,8 @@ from evalgap.frameworks.kit.framework import Framework
 from evalgap.frameworks.kit.options import KNOWN, KnownOptions
 from evalgap.frameworks.kit.teams import run_team
 from evalgap.frameworks.kit.testing import CallStyle, TestStyle
-from evalgap.frameworks.kit.tools import call_tool, declare_tools, function_tool, shown_name
+from evalgap.frameworks.kit.tool_calls import call_tool
+from evalgap.frameworks.kit.tools import declare_tools, function_tool, shown_name
 from evalgap.interpreter.execution import calls, objects
 from evalgap.interpreter.library import Library
 from evalgap.interpreter.machine import Machine

@@ -10,6 +10,7 @@ from evalgap.frameworks.kit.agents import start_run
 from evalgap.frameworks.kit.dispatch import declare_dispatched, dispatched_by, table_in
 from evalgap.frameworks.kit.facts import declare_unit
 from evalgap.frameworks.kit.framework import Framework
+from evalgap.frameworks.kit.tool_calls import run_tool
 from evalgap.frameworks.kit.tools import (
     TOOL_NAME,
     Tool,
@@ -17,7 +18,6 @@ from evalgap.frameworks.kit.tools import (
     declare_tools,
     decorator,
     mark_function,
-    run_tool,
     tool_for,
     tools_in,
 )

@@ -28,12 +28,12 @@ from evalgap.frameworks.kit.interceptors import Interceptor, ToolCall, ask, reco
 from evalgap.frameworks.kit.options import KNOWN, KnownOptions
 from evalgap.frameworks.kit.parts import Hook, Part, UnknownOption
 from evalgap.frameworks.kit.teams import run_team
+from evalgap.frameworks.kit.tool_calls import find_tool
 from evalgap.frameworks.kit.tools import (
     LISTS_TOOLS,
     Tool,
     class_name,
     decorator,
-    find_tool,
     mark_tool,
     name_of,
     tool_methods,

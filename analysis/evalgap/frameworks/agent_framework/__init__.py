@@ -31,14 +31,8 @@ from evalgap.frameworks.kit.parts import (
 )
 from evalgap.frameworks.kit.schemas import schema_of
 from evalgap.frameworks.kit.teams import run_team
-from evalgap.frameworks.kit.tools import (
-    declare_tools,
-    decorator,
-    function_tool,
-    holder_of,
-    run_tool,
-    shown_name,
-)
+from evalgap.frameworks.kit.tool_calls import run_tool
+from evalgap.frameworks.kit.tools import declare_tools, decorator, function_tool, holder_of, shown_name
 from evalgap.index.source import last_name
 from evalgap.interpreter.execution import calls, handlers, objects, unknown_calls
 from evalgap.interpreter.library import Library

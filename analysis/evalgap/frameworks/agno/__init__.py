@@ -45,6 +45,7 @@ from evalgap.frameworks.kit.parts import (
 )
 from evalgap.frameworks.kit.teams import run_team
 from evalgap.frameworks.kit.testing import CallStyle, Template, TestStyle
+from evalgap.frameworks.kit.tool_calls import run_tool
 from evalgap.frameworks.kit.tools import (
     LISTS_TOOLS,
     by_name,
@@ -54,7 +55,6 @@ from evalgap.frameworks.kit.tools import (
     function_tool,
     name_of,
     picked_by,
-    run_tool,
     shown_name,
     tool_factory,
     tools_in,

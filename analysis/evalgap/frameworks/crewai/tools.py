@@ -12,12 +12,12 @@ from evalgap.frameworks.kit.agent_spec import (
 )
 from evalgap.frameworks.kit.options import KNOWN, KnownOptions
 from evalgap.frameworks.kit.schemas import schema_of
+from evalgap.frameworks.kit.tool_calls import call_tool
 from evalgap.frameworks.kit.tools import (
     LISTS_TOOLS,
     Tool,
     adopt,
     body_of,
-    call_tool,
     class_tool,
     declare_tools,
     decorator,

@@ -20,6 +20,7 @@ from evalgap.frameworks.kit.openapi import Operation, operation_tools
 from evalgap.frameworks.kit.options import KNOWN, KnownOptions
 from evalgap.frameworks.kit.parts import Approval, Hook, Part, declare_part
 from evalgap.frameworks.kit.schemas import lacks_argument
+from evalgap.frameworks.kit.tool_calls import run_tool
 from evalgap.frameworks.kit.tools import (
     LISTS_TOOLS,
     Tool,
@@ -27,7 +28,6 @@ from evalgap.frameworks.kit.tools import (
     declare_tools,
     function_tool,
     prefixed,
-    run_tool,
     shown_name,
     tools_in,
 )

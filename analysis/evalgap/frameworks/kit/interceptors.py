@@ -6,7 +6,8 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import TypeAlias
 
-from evalgap.frameworks.kit.tools import Tool, run_tool
+from evalgap.frameworks.kit.tool_calls import run_tool
+from evalgap.frameworks.kit.tools import Tool
 from evalgap.interpreter import logic
 from evalgap.interpreter.execution import calls
 from evalgap.interpreter.machine import Machine

@@ -25,7 +25,8 @@ from evalgap.frameworks.kit.parts import (
     declare_part,
     may_answer,
 )
-from evalgap.frameworks.kit.tools import Tool, doubt_option, holder_of, name_of, tools_in
+from evalgap.frameworks.kit.tool_calls import doubt_option
+from evalgap.frameworks.kit.tools import Tool, holder_of, name_of, tools_in
 from evalgap.interpreter.execution import calls, objects
 from evalgap.interpreter.machine import Machine
 from evalgap.interpreter.values import MISSING, NOTHING, Unknown, Value, functions_in, hidden

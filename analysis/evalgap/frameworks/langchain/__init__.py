@@ -34,19 +34,18 @@ from evalgap.frameworks.kit.parts import Hook
 from evalgap.frameworks.kit.schemas import schema_of
 from evalgap.frameworks.kit.teams import raised_or_reported, run_team
 from evalgap.frameworks.kit.testing import CallStyle, Template, TestStyle
+from evalgap.frameworks.kit.tool_calls import call_tool, run_tool
 from evalgap.frameworks.kit.tools import (
     LISTS_TOOLS,
     Tool,
     adopt,
     body_of,
-    call_tool,
     class_name,
     class_tool,
     declare_tools,
     decorator,
     function_tool,
     name_of,
-    run_tool,
     shown_name,
     tools_in,
 )

@@ -8,7 +8,8 @@ from typing import Final
 from evalgap.frameworks.kit.agents import become_holder, held_tools, keep_settings, start_holding, start_run
 from evalgap.frameworks.kit.parts import Hook, declare_part
 from evalgap.frameworks.kit.schemas import schema_of
-from evalgap.frameworks.kit.tools import LISTS_TOOLS, Tool, by_name, find_tool, run_tool
+from evalgap.frameworks.kit.tool_calls import find_tool, run_tool
+from evalgap.frameworks.kit.tools import LISTS_TOOLS, Tool, by_name
 from evalgap.frameworks.kit.walks import END
 from evalgap.frameworks.langchain import TOOL_MESSAGE, tool_message
 from evalgap.frameworks.langgraph.steps import (

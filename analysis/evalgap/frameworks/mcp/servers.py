@@ -32,6 +32,7 @@ from evalgap.frameworks.kit.interceptors import (
 )
 from evalgap.frameworks.kit.parts import UnknownOption, declare_part
 from evalgap.frameworks.kit.schemas import SIGNATURE
+from evalgap.frameworks.kit.tool_calls import doubt_option, find_tool, note_missing_tool, run_tool
 from evalgap.frameworks.kit.tools import (
     LISTS_TOOLS,
     TOOL_NAME,
@@ -39,15 +40,11 @@ from evalgap.frameworks.kit.tools import (
     by_name,
     declare_tools,
     decorator,
-    doubt_option,
-    find_tool,
     function_tool,
     holder_of,
     mark_function,
     name_of,
-    note_missing_tool,
     prefixed,
-    run_tool,
     shown_name,
     tools_in,
 )

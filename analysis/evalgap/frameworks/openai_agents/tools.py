@@ -16,6 +16,7 @@ from evalgap.frameworks.kit.agents import each_of, keep_settings
 from evalgap.frameworks.kit.interceptors import Interceptor, ToolCall, ask
 from evalgap.frameworks.kit.options import KNOWN, KnownOptions
 from evalgap.frameworks.kit.parts import Approval, Extra, Hook, Part
+from evalgap.frameworks.kit.tool_calls import run_tool
 from evalgap.frameworks.kit.tools import (
     LISTS_TOOLS,
     Tool,
@@ -23,7 +24,6 @@ from evalgap.frameworks.kit.tools import (
     decorator,
     name_of,
     prefixed,
-    run_tool,
     shown_name,
     tools_in,
 )

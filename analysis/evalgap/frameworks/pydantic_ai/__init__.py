@@ -29,17 +29,16 @@ from evalgap.frameworks.kit.interceptors import Interceptor, ToolCall, ask, paus
 from evalgap.frameworks.kit.options import KNOWN, KnownOptions
 from evalgap.frameworks.kit.parts import Approval, Hook, Part, Step, declare_part
 from evalgap.frameworks.kit.testing import CallStyle, TestStyle
+from evalgap.frameworks.kit.tool_calls import find_tool, run_tool
 from evalgap.frameworks.kit.tools import (
     LISTS_TOOLS,
     by_name,
     declare_tools,
     decorator,
-    find_tool,
     function_tool,
     holder_of,
     name_of,
     prefixed,
-    run_tool,
     shown_name,
     tool_factory,
     tools_in,

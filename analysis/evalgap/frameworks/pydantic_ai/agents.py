@@ -31,6 +31,7 @@ from evalgap.frameworks.kit.framework import Framework
 from evalgap.frameworks.kit.interceptors import loads_if_text
 from evalgap.frameworks.kit.parts import Extra, declare_part
 from evalgap.frameworks.kit.teams import run_team, team_of
+from evalgap.frameworks.kit.tool_calls import run_tool
 from evalgap.frameworks.kit.tools import (
     FACTORY_ARGUMENTS,
     Tool,
@@ -38,7 +39,6 @@ from evalgap.frameworks.kit.tools import (
     decorator,
     holder_of,
     name_of,
-    run_tool,
     tool_factory,
 )
 from evalgap.frameworks.pydantic_ai import AGENT, CONTEXT, NAME, as_toolsets

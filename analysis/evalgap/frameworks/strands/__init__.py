@@ -19,6 +19,7 @@ from evalgap.frameworks.kit.agents import (
 from evalgap.frameworks.kit.framework import Framework
 from evalgap.frameworks.kit.options import KNOWN, KnownOptions
 from evalgap.frameworks.kit.teams import run_team
+from evalgap.frameworks.kit.tool_calls import find_tool, run_tool
 from evalgap.frameworks.kit.tools import (
     TOOL_NAME,
     Tool,
@@ -26,10 +27,8 @@ from evalgap.frameworks.kit.tools import (
     declare_tool,
     declare_tools,
     decorator,
-    find_tool,
     mark_function,
     module_tools,
-    run_tool,
     tool_for,
 )
 from evalgap.interpreter.execution import calls, handlers, objects

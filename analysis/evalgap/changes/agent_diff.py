@@ -13,10 +13,10 @@ from typing import Final, Literal
 from evalgap.behaviors.identity import digest
 from evalgap.changes.loose_prompts import edited_prompts
 from evalgap.changes.pairing import Pairing
-from evalgap.changes.places import first_difference, place_of
 from evalgap.changes.profiles import Profile, Profiles, Trait
 from evalgap.changes.profiles.holes import essence, has_holes, is_worded, shown, wording
 from evalgap.changes.profiles.prose import LEFT_OUT
+from evalgap.changes.prompt_lines import first_difference, place_of
 from evalgap.changes.text_diff import code_diff, text_diff
 from evalgap.index.codebase import Codebase
 from evalgap.index.source import FunctionKey

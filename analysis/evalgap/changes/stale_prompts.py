@@ -6,9 +6,9 @@ from collections.abc import Iterator, Sequence
 from evalgap.changes.agent_diff import AgentChange
 from evalgap.changes.losses import Loss, absence, doubted, loss_of, run_time_doubt
 from evalgap.changes.pairing import Pairing
-from evalgap.changes.places import place_of
 from evalgap.changes.profiles import Profiles, Trait
 from evalgap.changes.profiles.holes import shown
+from evalgap.changes.prompt_lines import place_of
 from evalgap.model import Agent, Analysis, BehaviorType, Code, Doubt, Severity
 from evalgap.model.aspect import Aspect
 

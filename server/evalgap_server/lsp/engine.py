@@ -20,7 +20,7 @@ from evalgap_server.lsp.snapshot import Snapshot
 
 if TYPE_CHECKING:
     from evalgap.changes.profiles import Profiles
-    from evalgap.changes.uses import Use
+    from evalgap.changes.prompt_uses import Use
 
 
 @dataclass(slots=True)
@@ -123,7 +123,7 @@ class Engine:
     def uses_at(self, path: str, text: str, line: int, column: int) -> list["Use"]:
         """What gives a model the text at a place. Prompts are traced only once one is asked about."""
         from evalgap.changes.profiles import read_profiles
-        from evalgap.changes.uses import is_prose_at, uses_at
+        from evalgap.changes.prompt_uses import is_prose_at, uses_at
 
         workspace = self._workspace()
         analysis = workspace.analyse()

@@ -19,7 +19,7 @@ from evalgap_server.lsp.view import View
 from evalgap_server.wording import grade
 
 if TYPE_CHECKING:
-    from evalgap.changes.uses import Use
+    from evalgap.changes.prompt_uses import Use
 
 MOST_LISTED = 8
 

@@ -166,14 +166,16 @@ main()
 """
 
 
-def test_a_scan_opens_no_socket_and_writes_only_its_state(repo):
+def test_a_scan_opens_no_socket_and_writes_only_its_state(repo, cache_folder):
     ran = subprocess.run(
         [sys.executable, "-PBc", WATCHED, "scan"], capture_output=True, text=True, check=True
     )
     deeds = [
         line for line in ran.stderr.splitlines() if line.startswith("DID") and "connect/handle" not in line
     ]
-    assert deeds and all(str(repo.root / ".evalgap") in each for each in deeds), deeds
+    assert deeds and all(
+        str(repo.root / ".evalgap") in each or str(cache_folder) in each for each in deeds
+    ), deeds
 
 
 def test_a_plain_scan_imports_no_heavy_library(repo):

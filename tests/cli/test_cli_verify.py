@@ -8,6 +8,7 @@ import socket
 import subprocess
 import sys
 import time
+from functools import partial
 
 import psutil
 import pytest
@@ -402,8 +403,13 @@ def test_an_interrupt_leaves_no_process_and_the_earlier_evidence(verified, tmp_p
     (scratch := tmp_path / "scratch").mkdir()
     before = verified.read(EVIDENCE)
     command = [*COMMAND, "verify", "--", sys.executable, "-c", f"import subprocess, sys, time; {hang}"]
+    # A shell's background job ignores SIGINT, and hands that down.
+    interruptible = partial(signal.signal, signal.SIGINT, signal.SIG_DFL)
     with subprocess.Popen(
-        command, env=os.environ | {"TMPDIR": str(scratch)}, stderr=subprocess.DEVNULL
+        command,
+        env=os.environ | {"TMPDIR": str(scratch)},
+        stderr=subprocess.DEVNULL,
+        preexec_fn=interruptible,
     ) as run:
         while not (verified.root / "started").exists():
             assert run.poll() is None

@@ -90,7 +90,7 @@ def test_a_fault_in_taking_in_an_edit_spoils_only_that_file(monkeypatch):
 
 
 def test_a_fault_of_no_one_file_is_a_problem_of_the_root(monkeypatch):
-    break_stage(monkeypatch, "workspace.build_catalog", lambda *_: True)
+    break_stage(monkeypatch, "stages.build_catalog", lambda *_: True)
     analysis = Workspace(Memory(FILES)).analyse()
     assert [(each.path, "planted" in each.message) for each in analysis.problems] == [(".", True)]
     assert not analysis.complete

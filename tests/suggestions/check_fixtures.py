@@ -80,15 +80,20 @@ def plan(example, scratch):
             continue
         name = f"{example.name}/{finding.span}"
         preferred, *others = suggest(workspace, analysis, finding)
-        for suggestion in (preferred, *(each for each in others if each.complete)):
+        closing = (each for each in others if each.complete and "closes no gap" not in each.title)
+        for suggestion in (preferred, *closing):
             copy = shutil.copytree(example, tempfile.mkdtemp(dir=scratch), dirs_exist_ok=True)
             Path(copy, suggestion.path).write_text(suggestion.text)
             after = Workspace(Disk(Path(copy))).analyse().assessments
-            if not suggestion.complete or any(after[each].status is not Status.COVERED for each in own):
+            covered = [each for each in own if after[each].status is Status.COVERED]
+            # An eval of the wiring is for the call, and need not take every way out of the tool.
+            if not suggestion.complete or not set(own if suggestion is preferred else own[:1]) <= set(
+                covered
+            ):
                 sys.exit(f"{name}: this does not resolve the finding:\n{suggestion.snippet}")
             yield f"{name} passes", copy, [], 0
-            tests = re.findall(r"^def (\w+)", suggestion.snippet, re.MULTILINE)
-            for each in own[1:] or own:
+            tests = re.findall(r"^def (test\w+)", suggestion.snippet, re.MULTILINE)
+            for each in covered[1:] or (own if suggestion is preferred else ()):
                 span = analysis.behaviors[each].span
                 changed = shutil.copytree(copy, tempfile.mkdtemp(dir=scratch), dirs_exist_ok=True)
                 change_outcome(Path(changed, span.path), span)

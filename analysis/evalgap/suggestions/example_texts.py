@@ -81,8 +81,6 @@ def text_for(name: str) -> str:
     *others, last = words = identifier(name).split("_")
     if last in ("id", "ids"):
         return f"{others[-1] if others else 'item'}-1"
-    if words == ["code"]:
-        return _BY_WORD["script"]
     known = (each for each in (last, last.removesuffix("s"), *filter(_FORMATS.__contains__, words)))
     return next(filter(None, map(_BY_WORD.get, known)), "-".join(["test", *filter(None, words[-2:])]))
 

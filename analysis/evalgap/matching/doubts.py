@@ -43,6 +43,8 @@ def units_in_doubt(
         and not reachability.is_called(entry.definition, entry.unit.subject)
     }
 
+    spellings = {key: _spellings(entry) for key, entry in offered.items()}
+
     # So do the helpers that only it uses, unless the eval names one.
     helpers = {tool.key: [each.definition for each in own] for tool, own in catalog.helpers.items() if own}
     private = {key for key, own in helpers.items() if not any(map(reachability.is_called_elsewhere, own))}
@@ -53,7 +55,9 @@ def units_in_doubt(
     @cache
     def unnamed_in(path: str) -> Keys:
         files = files_of(path)
-        return frozenset(key for key, entry in offered.items() if not _may_be_picked(entry, files))
+        return frozenset(
+            key for key, entry in offered.items() if not _may_be_picked(entry, spellings[key], files)
+        )
 
     @cache
     def with_helpers(unnamed: Keys, path: str) -> Keys:
@@ -82,7 +86,7 @@ def units_in_doubt(
         return reachable.difference(unnamed).union(in_hand if runs_unasked else ())
 
     # Tools that are objects share their method's name, so only their own names tell them apart.
-    objects = {key: _spellings(entry) for key, entry in offered.items() if entry.definition.is_entry_method}
+    objects = {key: spellings[key] for key, entry in offered.items() if entry.definition.is_entry_method}
 
     @cache
     def shared_words(path: str) -> frozenset[str]:
@@ -144,9 +148,8 @@ def unknown_libraries(
     return dict(sorted(dict(sorted(found, reverse=True)).items()))
 
 
-def _may_be_picked(tool: UnitEntry, eval_files: Sequence[SourceFile]) -> bool:
+def _may_be_picked(tool: UnitEntry, spellings: set[str], eval_files: Sequence[SourceFile]) -> bool:
     """An eval names a tool to script a model. Some fake models call every tool unasked."""
-    spellings = _spellings(tool)
     if any(not spellings.isdisjoint(file.words) for file in eval_files):
         return True
     signs = framework_named(tool.unit.framework).calls_every_tool

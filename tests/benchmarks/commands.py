@@ -28,12 +28,12 @@ from evalgap.workspace import Workspace
 
 def analyse_once(*arguments, **options):
     global start
-    Workspace.analyse, before = analyse, time.process_time()
+    Workspace.work_out, before = analyse, time.process_time()
     analysis = analyse(*arguments, **options)
     start += time.process_time() - before
     return analysis
 
-analyse, Workspace.analyse, start = Workspace.analyse, analyse_once, time.process_time()
+analyse, Workspace.work_out, start = Workspace.work_out, analyse_once, time.process_time()
 from evalgap_server.cli import main
 code = main()
 print(f"\\n{time.process_time() - start}")
@@ -48,6 +48,7 @@ def commands(gap):
     return {
         **{f"scan --format {each}": ["scan", "--no-save", "--format", each] for each in FORMATS},
         "scan --baseline": ["scan", "--baseline", "HEAD"],
+        "affected": ["affected", "--baseline", "HEAD"],
         **{each: [each] for each in ("doctor", "findings", "behaviors", "scopes")},
         **{each: [each, gap] for each in ("explain", "suggest")},
         "review, to the first question": ["review"],
@@ -116,6 +117,7 @@ def main():
     parser.add_argument("--runs", type=int, default=3)
     options = parser.parse_args()
 
+    os.environ["EVALGAP_NO_CACHE"] = "1"
     # `review` then finds its input at an end, and quits.
     os.dup2(os.open(os.devnull, os.O_RDONLY), sys.stdin.fileno())
     for folder in options.folders or ([] if options.tools else default_folders()):

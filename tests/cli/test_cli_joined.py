@@ -107,5 +107,6 @@ def test_what_the_code_does_ranks_before_a_name(repo):
         }
     )
     wanted = ["planning", "tidy", "remove_tag", "save_style", "demo"]
-    listed = (each["subject"] for each in repo.json("scan", "--no-save")["findings"])
+    findings = repo.json("scan", "--no-save")["findings"]
+    listed = (each["subject"] for each in findings if each["code"] == "untested-unit")
     assert [each for each in listed if each in wanted] == wanted

@@ -199,7 +199,10 @@ def main():
         for buffer in buffers:
             print(f"edits of {buffer.path.relative_to(root)} ({len(buffer.text.splitlines())} lines)")
             time_edits(buffer, options.edits)
+            # The outline waits for every eval that those edits left to be read again.
+            print(f"  the rest: {timed(partial(wire.ask, 'evalgap/outline', {})) / 1000:.1f} s", flush=True)
         time_requests(wire, buffers[0])
+        wire.ask("evalgap/outline", {})
         before, _ = wire.status()
         time.sleep(10)
         print(f"idle for 10 s: {wire.status()[0] - before:.2f} s of CPU, {wire.status()[1]} MiB")

@@ -38,17 +38,18 @@ async function setUp(code) {
   await code.command("View: Close All Editors");
   setPath("~/mistyped/evalgap");
   await step("a wrong path is named", () => code.sees(".notification-toast", scratch("mistyped", "evalgap")));
-  await code.command("Clear All Notifications");
+  await code.clearNotifications();
   installIn("chosen");
   setPath("~/chosen/evalgap");
   await step("a path may start with ~", async () => starts() === "chosen" && code.counts(2));
 
+  await code.clearNotifications();
   setPath("");
   await code.press("Install");
   await step("installing names the Python that it lacks", () =>
     code.sees(".notification-toast", "needs Python 3.11"),
   );
-  await code.command("Clear All Notifications");
+  await code.clearNotifications();
   installIn("path", "python3");
   await code.command("evalgap: Restart Server");
   assert.deepEqual(ownCopies(), []);
@@ -84,7 +85,7 @@ async function verify(code) {
   await code.command(title);
   await step("a run settles the doubt", () => code.sees(".statusbar-item", /1 eval gap\s*$/));
   await step("and says what it found", () => code.sees(".notification-toast", "By reading alone"));
-  await code.command("Clear All Notifications");
+  await code.clearNotifications();
   fs.rmSync("tests/test_by_running.py");
   write(scratch("starts"), "venv\n");
 }
@@ -166,7 +167,7 @@ async function loop(code) {
 
   fs.rmSync("tests", { recursive: true });
   await step("a deleted test verifies nothing, though its tab is open", () => code.counts(3));
-  await code.command("Clear All Notifications");
+  await code.clearNotifications();
   await code.command("evalgap: Restart Server");
   await until("the server restarts", async () => starts().endsWith("path path"));
   await step("nor after a restart", () => code.sees(".notification-toast", "No evals were found"));

@@ -191,9 +191,23 @@ class Workbench {
   }
 
   async classify(text, title) {
-    await this.row("Gaps", text).hover();
-    await this.row("Gaps", text).getByLabel("Classify…").click();
+    // A click is lost if it lands while the rows are being replaced, as they are just after a decision.
+    const click = async () => {
+      await this.page.mouse.move(900, 620);
+      await this.row("Gaps", text).hover();
+      await this.row("Gaps", text)
+        .getByLabel("Classify…")
+        .click({ timeout: 5000 })
+        .catch(() => {});
+    };
+    await this.open("the classifications", click, () => this.sees(".quick-input-list", title));
     await this.answer("Classify this gap", title);
+  }
+
+  async clearNotifications() {
+    await this.command("Clear All Notifications");
+    // VS Code shows no more than three toasts in 800 ms, and a quick machine gets through more.
+    await this.page.waitForTimeout(1000);
   }
 
   press(button) {

@@ -12,6 +12,8 @@ from evalgap.frameworks import FRAMEWORKS
 from evalgap.interpreter.values.entities import LibraryClass, lineage_of
 from evalgap.workspace import Workspace
 
+pytestmark = pytest.mark.slow
+
 PRELUDE = """
 from elsewhere import unknown, Thing
 def function(name, ctx=None):

@@ -9,6 +9,8 @@ from textwrap import dedent
 import pytest
 from sample_repo import Repo
 
+pytestmark = pytest.mark.slow
+
 FILES = {
     "pyproject.toml": '[tool.pytest.ini_options]\npythonpath = ["."]\n',
     "README.md": "A shop. Its prompt is in support.md.",

@@ -7,6 +7,8 @@ from sample_repo import RAISE, TEST_OF_RAISE, TOOLS, UNIT
 
 from evalgap.changes import Revision
 
+pytestmark = pytest.mark.slow
+
 GATE = ("scan", "--baseline", "HEAD", "--fail-on", "low")
 
 NEW_TOOL = '''

@@ -11,6 +11,8 @@ from pathlib import Path
 import pytest
 from sample_repo import Repo
 
+pytestmark = pytest.mark.slow
+
 BLOCK = re.compile(r"^```\w* +(\S+)\n(.*?)^```$", re.MULTILINE | re.DOTALL)
 EXPECTATION = re.compile(r"^Gate: (.*)$", re.MULTILINE)
 

@@ -15,6 +15,8 @@ import pytest
 from evalgap.model import Span
 from evalgap.suggestions import suggest
 
+pytestmark = pytest.mark.slow
+
 SERVER = "from fastmcp import FastMCP\nserver = FastMCP('shop')\n"
 IMPORTS = """
 import asyncio, atexit, concurrent.futures, contextlib, dataclasses, functools, heapq, itertools

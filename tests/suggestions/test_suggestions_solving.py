@@ -4,6 +4,8 @@ from textwrap import dedent, indent
 
 import pytest
 
+pytestmark = pytest.mark.slow
+
 CONDITIONS = [
     "amount > LIMIT",
     "not 0 < amount <= LIMIT",

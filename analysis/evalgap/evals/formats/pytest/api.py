@@ -10,7 +10,7 @@ from functools import partial
 from typing import Final
 
 from evalgap.evals.formats.pytest.capture import capture_fixture
-from evalgap.index.source import WORD, Definition, FunctionKey, SourceFile, last_name
+from evalgap.index.source import WORD, Definition, FunctionKey, SourceFile, kept_with_file, last_name
 from evalgap.interpreter import logic
 from evalgap.interpreter.execution import assertions, calls, containers, expressions, handlers, objects
 from evalgap.interpreter.execution.expectations import raises_anyway
@@ -137,6 +137,7 @@ def skip(vm: Machine, call: Call) -> Value:
     vm.jump(JumpKind.SKIP, None, None)
 
 
+@kept_with_file
 def skips_itself_unless_asked(file: SourceFile) -> bool:
     if "allow_module_level" not in file.text:
         return False

@@ -4,6 +4,7 @@ import os
 import shlex
 import subprocess
 import sys
+from hashlib import sha256
 from textwrap import dedent
 
 import pytest
@@ -433,6 +434,18 @@ def test_a_prompt_is_not_taken_for_a_manual(shop, path, others, expected):
     shop.commit()
     shop.edit(path, "kind", "rude")
     assert selected(shop) == expected
+
+
+def test_a_file_in_git_lfs_is_compared_by_its_hash_whatever_its_size(shop, monkeypatch):
+    monkeypatch.setattr("evalgap.files.source.MAX_DATA_MIB", 1)
+    weights = bytes(2 << 20)
+    pointer = f"version https://git-lfs.github.com/spec/v1\noid sha256:{sha256(weights).hexdigest()}\n"
+    shop.write({"weights.bin": pointer})
+    shop.commit()
+    shop.write({"weights.bin": weights})
+    assert selected(shop) == NONE
+    shop.write({"weights.bin": weights + b"."})
+    assert selected(shop) == ALL
 
 
 def test_a_comment_among_requirements_selects_nothing(shop):

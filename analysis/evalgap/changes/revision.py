@@ -12,7 +12,8 @@ from evalgap.files.git import ask_git, start_git
 from evalgap.files.source import check_size
 from evalgap.model import EvalgapError
 
-_LINK, _SUBMODULE = b"120000", b"160000"
+LINK, SUBMODULE = b"120000", b"160000"
+"""Git's modes for them."""
 
 
 class Revision:
@@ -111,11 +112,11 @@ class Revision:
             facts, _, raw_path = row.partition(b"\t")
             mode, _, blob, size = facts.split()
             path = os.fsdecode(raw_path)
-            if mode == _SUBMODULE:
+            if mode == SUBMODULE:
                 if (self.root / path).is_dir() and (self.root / path).resolve() == self.root.resolve() / path:
                     self._submodules += (f"{path}/",)
                     self._add(path, is_folder=True)
-            elif mode != _LINK:
+            elif mode != LINK:
                 self._blobs[path] = blob, int(size)
                 self._add(path, is_folder=False)
 

@@ -12,7 +12,7 @@ from collections.abc import Iterator
 from contextlib import suppress
 from typing import Final
 
-from evalgap.changes.revision import Revision
+from evalgap.changes.revision import LINK, SUBMODULE, Revision
 from evalgap.files import CONFIG_FILES, Contents, Disk, Source
 from evalgap.files.git import ask_git
 
@@ -25,7 +25,6 @@ _SETTINGS: Final = re.compile(
 _REQUIREMENT: Final = re.compile(rb"\s*(--?\w|\.|[\w.-]+\s*($|[\[<>=!~;@#+]|:/))")
 _STATE: Final = re.compile(r"(^|/)\.(evalgap|agentguard)/")
 _LFS_POINTER: Final = b"version https://git-lfs"
-_LINK_MODES: Final = {b"120000", b"160000"}
 
 
 def is_setting(path: str) -> bool:
@@ -61,7 +60,7 @@ def changed_links(revision: Revision) -> Iterator[str]:
     options = ("--cached", "--relative", "--no-renames", "-z")
     fields = (ask_git(revision.root, "diff-index", *options, revision.commit)[0] or b"").split(b"\0")
     for facts, name in zip(fields[::2], fields[1::2], strict=False):
-        if not _LINK_MODES.isdisjoint(facts.lstrip(b":").split()):
+        if not {LINK, SUBMODULE}.isdisjoint(facts.lstrip(b":").split()):
             yield os.fsdecode(name)
 
 
@@ -69,11 +68,14 @@ def _differs(path: str, revision: Revision, disk: Source) -> bool:
     if not (revision.stamp(path) and disk.stamp(path)):
         return bool(revision.stamp(path) or disk.stamp(path))
     try:
-        old, new = revision.read(path), disk.read(path)
+        old = revision.read(path)
+        if old.startswith(_LFS_POINTER):
+            with (disk.root / path).open("rb") as file:  # It may be too large to read whole.
+                if hashlib.file_digest(file, "sha256").hexdigest().encode() in old:
+                    return False
+        new = disk.read(path)
     except OSError:
         return True
-    if old.startswith(_LFS_POINTER) and hashlib.sha256(new).hexdigest().encode() in old:
-        return False
     return old != new and _meaning(path, old) != _meaning(path, new)
 
 

@@ -100,8 +100,7 @@ class Project:
 
     def context(self, behavior: Behavior, limit: int, before: int) -> list[tuple[int, str]]:
         """A behaviour's source. An outcome's starts a little earlier, where its condition usually is."""
-        is_outcome = behavior.unit_id not in (None, behavior.id)
-        lines = self.excerpt(behavior.span, limit, before if is_outcome else 0)
+        lines = self.excerpt(behavior.span, limit, before if behavior.is_outcome else 0)
         starts = [n for n, text in lines if n < behavior.span.line and _DEFINITION.match(text)]
         return [(n, text) for n, text in lines if n >= max(starts, default=0)]
 

@@ -22,6 +22,7 @@ from evalgap.index.codebase import Codebase
 from evalgap.index.source import FunctionKey
 from evalgap.model import Agent, Analysis, Behavior, BehaviorType, Span, Unit, UnitKind
 from evalgap.model.aspect import Aspect
+from evalgap.model.behavior import END_LABELS
 
 Verb = Literal["added", "removed", "changed", "renamed", "cut off"]
 LOOSE_PROMPT: Final = "prompt"
@@ -30,7 +31,6 @@ _NOTHING: Final = Trait("")
 _OPEN_ROUTER: Final = re.compile(r"\breturn (?![\"']|END\b)|\belse (?![\"']|END\b)")
 _OPEN_NODE: Final = re.compile(r"\bgoto ?= ?(?![\"']|END\b)|\bSend\(\s*[^\"'\s]")
 """Code that picks the next step by something other than its name."""
-_ENDS: Final = {"__start__": "START", "__end__": "END"}
 
 
 @dataclass(frozen=True, slots=True)
@@ -98,7 +98,7 @@ class _Differ:
 
     @cached_property
     def _renamed(self) -> Mapping[str, str]:
-        return self.pairing.new_names_of(self.pairing.present_ids)
+        return self.pairing.new_names(self.pairing.present_ids)
 
     def changes(self) -> Iterator[AgentChange]:
         pairing = self.pairing
@@ -296,19 +296,15 @@ def _essence(profile: Profile) -> dict[Aspect, list[str]]:
     return {aspect: essence(each.text) for (aspect, _), each in profile.items() if aspect.steers_the_model}
 
 
-def _is_part(behavior: Behavior) -> bool:
-    return behavior.is_invocation or behavior.type is BehaviorType.TOOL_INVOCATION
-
-
 def _units(analysis: Analysis, profiles: Profiles, agent: Agent | None) -> list[Behavior]:
     """Its own tools, steps, guardrails and hooks."""
     own = (each for each in agent.behavior_ids if each in profiles.own[agent.id]) if agent else ()
-    return [*filter(_is_part, map(analysis.behaviors.__getitem__, own))]
+    return [each for each in map(analysis.behaviors.__getitem__, own) if each.is_tool_or_step]
 
 
 def _loose(analysis: Analysis, profiles: Profiles) -> list[Behavior]:
     held = frozenset().union(*profiles.own.values())
-    return [each for each in analysis.behaviors.values() if _is_part(each) and each.id not in held]
+    return [each for each in analysis.behaviors.values() if each.is_tool_or_step and each.id not in held]
 
 
 def _links(
@@ -319,7 +315,7 @@ def _links(
         return {}
 
     def named(name: str) -> str:
-        return renamed.get(name, _ENDS.get(name, name))
+        return renamed.get(name, END_LABELS.get(name, name))
 
     found = {}
     for guard in agent.guards:

@@ -10,7 +10,6 @@ from enum import StrEnum
 
 from evalgap.changes.pairing import Pairing
 from evalgap.model import (
-    Analysis,
     Assessment,
     Behavior,
     BehaviorType,
@@ -57,7 +56,7 @@ class Change:
 
 def changes_in(pairing: Pairing) -> Iterator[Change]:
     before, after = pairing.before, pairing.after
-    unread_texts = [pairing.text_before(path) for path in _unread(before)]
+    unread_texts = [pairing.text_before(path) for path in {each.path for each in before.unreadable}]
     files_before, exposed = set(before.files), _more_exposed(pairing)
     for behavior in after.behaviors.values():
         now = after.assessments[behavior.id]
@@ -79,11 +78,11 @@ def changes_in(pairing: Pairing) -> Iterator[Change]:
         else:
             is_old = (
                 (behavior.type in SAFETY_TYPES and behavior.id not in exposed)
-                or (behavior.span.path not in files_before and _is_unchanged(behavior.span.path, pairing))
+                or (behavior.span.path not in files_before and not pairing.is_edited(behavior.span.path))
                 or _was_unread(behavior, unread_texts, pairing)
             )
             yield Change(Delta.UNCERTAIN if is_old else Delta.NEW_GAP, behavior, None, now.status)
-    unread_after = _unread(after)
+    unread_after = {each.path for each in after.unreadable}
     for behavior in before.behaviors.values():
         if behavior.id not in pairing.present_ids:
             delta = Delta.UNCERTAIN if behavior.span.path in unread_after else Delta.REMOVED
@@ -106,7 +105,7 @@ def _delta(then: Assessment, now: Assessment, pairing: Pairing) -> Delta:
     # If the evals that might have reached it are still there, it has only become clear that they do not.
     is_clearer = not then.is_certain and all(
         each.eval.name.rpartition(".")[2] in pairing.text_after(each.eval.span.path)
-        and any(each.eval.span.path in counts for counts in pairing.after.eval_counts.values())
+        and each.eval.span.path in pairing.after.eval_files
         for each in then.evidence
     )
     return Delta.UNCERTAIN if is_clearer else Delta.REGRESSION
@@ -126,10 +125,6 @@ def _more_exposed(pairing: Pairing) -> set[str]:
     return exposed
 
 
-def _is_unchanged(path: str, pairing: Pairing) -> bool:
-    return pairing.text_before(path) == pairing.text_after(path)
-
-
 def _was_unread(behavior: Behavior, unread_texts: list[str], pairing: Pairing) -> bool:
     """Whether its code was there in the baseline, and a file that could not be read may have hidden it."""
     if not unread_texts:
@@ -142,7 +137,3 @@ def _was_unread(behavior: Behavior, unread_texts: list[str], pairing: Pairing) -
     names = re.findall(r"(?<![<\w])\w+", symbol)
     is_defined = all(re.search(rf"\b(def|class)\s+{name}\b", old_text) for name in names)
     return is_defined and any(name in text for name in names for text in unread_texts)
-
-
-def _unread(analysis: Analysis) -> set[str]:
-    return {problem.path for problem in analysis.problems if problem.kind is ProblemKind.UNREADABLE}

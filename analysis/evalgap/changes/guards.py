@@ -26,7 +26,7 @@ _REFUSALS = (BehaviorType.GUARDRAIL_TRIP, BehaviorType.APPROVAL)
 
 def removed_guardrails(pairing: Pairing, codebase: Codebase) -> Iterator[Loss]:
     for old, new in pairing.agents:
-        renamed = pairing.new_names(old)
+        renamed = pairing.new_names(old.behavior_ids)
         had, has = _names(pairing.before, old), _names(pairing.after, new)
         for was in old.guards:
             guard = replace(was, protects=renamed.get(was.protects, was.protects))
@@ -44,9 +44,7 @@ def removed_guardrails(pairing: Pairing, codebase: Codebase) -> Iterator[Loss]:
 def _names(analysis: Analysis, agent: Agent) -> set[str]:
     """Of the tools, steps and tasks that a guard can be on."""
     held = (analysis.behaviors[each] for each in agent.behavior_ids)
-    subjects = (
-        each.subject for each in held if each.is_invocation or each.type is BehaviorType.TOOL_INVOCATION
-    )
+    subjects = (each.subject for each in held if each.is_tool_or_step)
     return {
         *subjects,
         *agent.part_names,
@@ -63,7 +61,7 @@ def _is_review_node(guard: Safeguard, analysis: Analysis) -> bool:
 
 def _is_bypassed(guard: Safeguard, old: Agent, new: Agent, pairing: Pairing) -> bool:
     """Whether a review node is gone, silent or cut off, with no new approval step in its place."""
-    renamed = pairing.new_names(old)
+    renamed = pairing.new_names(old.behavior_ids)
     asked = {renamed.get(each.protects, each.protects) for each in old.guards if each.name is None}
     if any(each.name is None and each.protects not in asked for each in new.guards):
         return False

@@ -29,8 +29,9 @@ def edited_prompts(
     traced = {
         place for _, profile in profiles.everything() for each in profile.values() for place in each.places
     }
-    evals = {path for counts in pairing.after.eval_counts.values() for path in counts}
-    for path in sorted(set(pairing.before.files).intersection(pairing.after.files) - evals):
+    for path in sorted(
+        set(pairing.before.files).intersection(pairing.after.files) - pairing.after.eval_files
+    ):
         is_code = path in codebase
         if not _may_hold_prompts(path, codebase):
             continue

@@ -58,7 +58,7 @@ def run_time_doubt(unknowns: Sequence[Problem]) -> Doubt | None:
     if not unknowns:
         return None
     first = unknowns[0]
-    reason = f"It may still be there: at {first.path}:{first.line}, {first.message}."
+    reason = f"It may still be there: at {first.place}, {first.message}."
     return Doubt(reason, "To settle it, name it where the agent is built.", tuple(unknowns))
 
 

@@ -8,8 +8,6 @@ from evalgap.files import Source
 from evalgap.model import Agent, Analysis, Behavior, BehaviorType, Problem, ProblemKind, Span
 from evalgap.review.targets import Locator
 
-_DECLARED_PARTS = (BehaviorType.TOOL_INVOCATION, BehaviorType.WORKFLOW_TRANSITION)
-
 
 class Pairing:
     def __init__(self, baseline: Baseline, after: Analysis, disk: Source) -> None:
@@ -34,8 +32,7 @@ class Pairing:
     @cached_property
     def unread_changes(self) -> set[str]:
         """The changed files that could not be read."""
-        unread = {each.path for each in self.after.problems if each.kind is ProblemKind.UNREADABLE}
-        return {path for path in unread if self.text_before(path) != self.text_after(path)}
+        return {each.path for each in self.after.unreadable if self.is_edited(each.path)}
 
     def present(self, earlier_id: str) -> Behavior | None:
         return self.after.behaviors.get(self.present_ids.get(earlier_id, ""))
@@ -43,10 +40,7 @@ class Pairing:
     def earlier(self, present_id: str) -> Behavior | None:
         return self.before.behaviors.get(self.earlier_ids.get(present_id, ""))
 
-    def new_names(self, old: Agent) -> dict[str, str]:
-        return self.new_names_of(old.behavior_ids)
-
-    def new_names_of(self, earlier_ids: Iterable[str]) -> dict[str, str]:
+    def new_names(self, earlier_ids: Iterable[str]) -> dict[str, str]:
         return _new_names(self.before, self.after, self.present_ids, earlier_ids)
 
     def unknowns(self, agent: Agent) -> list[Problem]:
@@ -57,6 +51,9 @@ class Pairing:
         """What an agent's file now leaves to run time, and did not before."""
         known = {each.message for each in _unknowns(self.before, old)}
         return [each for each in self.unknowns(new) if each.message not in known]
+
+    def is_edited(self, path: str) -> bool:
+        return self.text_before(path) != self.text_after(path)
 
     def text_before(self, path: str) -> str:
         return _text(self.baseline.revision, path)
@@ -158,5 +155,5 @@ def _held(analysis: Analysis, agent: Agent) -> set[str]:
     return {
         each.id
         for each in map(analysis.behaviors.__getitem__, agent.behavior_ids)
-        if each.id not in guards and (each.is_invocation or each.type in _DECLARED_PARTS)
+        if each.id not in guards and (each.is_tool_or_step or each.type is BehaviorType.WORKFLOW_TRANSITION)
     }

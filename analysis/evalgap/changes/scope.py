@@ -11,6 +11,7 @@ from evalgap.changes.tools import ToolChange
 from evalgap.files import Exclusion, FileScope, FolderEntry
 from evalgap.index.codebase import Codebase
 from evalgap.model import Behavior, BehaviorType, Code, Severity, Span, worst_stake
+from evalgap.model.listing import abbreviated
 from evalgap.workspace import Workspace
 
 _NAMES_LISTED = 5
@@ -144,11 +145,8 @@ def _loss(path: str, behaviors: list[Behavior], why: str, remedy: str) -> Loss:
         rating = Severity.HIGH, stake.value
     elif any(each.type in _GUARDING for each in behaviors):
         rating = Severity.HIGH, "it holds a guardrail"
-    names = list(dict.fromkeys(f"`{each.subject}`" for each in behaviors))
-    more = f" and {len(names) - _NAMES_LISTED} more" if len(names) > _NAMES_LISTED else ""
-    message = (
-        f"Agent code in `{path}` {why}, so it is not assessed: {', '.join(names[:_NAMES_LISTED])}{more}."
-    )
+    names = abbreviated((f"`{each.subject}`" for each in behaviors), _NAMES_LISTED)
+    message = f"Agent code in `{path}` {why}, so it is not assessed: {names}."
     return loss_of(
         absence(Span(path, 1, 1), path, "left the scope"), Code.LEFT_SCOPE, rating, message, remedy
     )

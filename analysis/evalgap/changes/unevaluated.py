@@ -17,6 +17,7 @@ from evalgap.changes.profiles import Profiles
 from evalgap.index.codebase import Codebase
 from evalgap.index.source import SourceFile
 from evalgap.model import Analysis, Code, Doubt, Eval, EvalLevel, Severity, Span
+from evalgap.model.listing import abbreviated
 
 _NAMES_LISTED: Final = 3
 _MAX_CALLS: Final = 4
@@ -75,8 +76,7 @@ def unevaluated_changes(
 
 def _finding(group: Sequence[AgentChange], is_certain: bool) -> Loss:
     first, agents = group[0], [*dict.fromkeys(each.who for each in group if each.agent)]
-    more = f" and {len(agents) - _NAMES_LISTED} more" if agents[_NAMES_LISTED:] else ""
-    listed = ", ".join(agents[:_NAMES_LISTED]) + more
+    listed = abbreviated(agents, _NAMES_LISTED)
     owner = f"{first.kind} `{first.name}`" if first.name else listed
     what = f"The {first.aspect.label} of {owner} {'changed' if first.is_certain else 'may have changed'}"
     if first.verb == "cut off":
@@ -125,12 +125,9 @@ class _Doubts:
         agent = self._agents.get(change.agent_id)
         held = [change.behavior_id] if change.is_about_a_tool or not agent else agent.behavior_ids
         remedy = "To settle it, have the eval run the agent in a way that evalgap can follow."
-        for problem in (
-            one for each in filter(None, held) for one in self._analysis.assessments[each].doubts
-        ):
-            return Doubt(
-                f"An eval may: at {problem.path}:{problem.line}, {problem.message}.", remedy, (problem,)
-            )
+        problems = (one for each in filter(None, held) for one in self._analysis.assessments[each].doubts)
+        if problem := next(problems, None):
+            return Doubt(f"An eval may: at {problem.place}, {problem.message}.", remedy, (problem,))
         path = self._naming(change) if change.is_about_a_tool else self._leading_to(change)
         return Doubt(f"An eval in {path} may.", remedy) if path else None
 
@@ -160,7 +157,7 @@ class _Doubts:
         linked = {each.span.path for evals in analysis.agent_evals.values() for each in evals}
         # Where an agent has units, a test that may run it has left its doubt on them.
         shows_doubt = agent and not analysis.units.keys().isdisjoint(agent.behavior_ids)
-        for path in sorted({path for counts in analysis.eval_counts.values() for path in counts}):
+        for path in sorted(analysis.eval_files):
             if path not in self._codebase:
                 if path not in linked:
                     return path

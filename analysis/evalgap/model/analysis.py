@@ -64,8 +64,16 @@ class Analysis:
         return self.findings + self.unconfirmed
 
     @property
+    def unreadable(self) -> list[Problem]:
+        return [each for each in self.problems if each.kind is ProblemKind.UNREADABLE]
+
+    @property
     def complete(self) -> bool:
-        return all(problem.kind is not ProblemKind.UNREADABLE for problem in self.problems)
+        return not self.unreadable
+
+    @property
+    def eval_files(self) -> set[str]:
+        return {path for counts in self.eval_counts.values() for path in counts}
 
     @property
     def eval_total(self) -> int:

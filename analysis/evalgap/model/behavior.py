@@ -6,6 +6,9 @@ from enum import StrEnum
 from evalgap.model.place import Span
 from evalgap.model.stake import Stake
 
+END_LABELS = {"__start__": "START", "__end__": "END"}
+"""How to show the ends of a graph, by the names that its edges have for them."""
+
 
 class UnitKind(StrEnum):
     TOOL = "tool"
@@ -99,6 +102,15 @@ class Behavior:
     @property
     def is_invocation(self) -> bool:
         return self.id == self.unit_id
+
+    @property
+    def is_outcome(self) -> bool:
+        return self.unit_id not in (None, self.id)
+
+    @property
+    def is_tool_or_step(self) -> bool:
+        """Whether it is the invocation of a unit, or of a tool whose code is not the repository's."""
+        return self.is_invocation or self.type is BehaviorType.TOOL_INVOCATION
 
 
 @dataclass(frozen=True, slots=True)

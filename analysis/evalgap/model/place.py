@@ -39,6 +39,13 @@ class Problem:
     message: str
     kind: ProblemKind = ProblemKind.UNREADABLE
 
+    @property
+    def place(self) -> str:
+        return f"{self.path}:{self.line}"
+
+    def __str__(self) -> str:
+        return f"{self.place}: {self.message}"
+
 
 class EvalgapError(Exception):
     """A fault that the user can mend. The message says how, and is shown as it is."""

@@ -5,6 +5,8 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import lru_cache
 
+from evalgap.syntax.lines import unify_newlines
+
 MARKER = "evalgap:"
 
 _STRING_OR_COMMENT = re.compile(
@@ -29,7 +31,7 @@ class Ignore:
 
 @lru_cache(maxsize=1024)
 def read_ignores(text: str) -> tuple[Ignore, ...]:
-    text = text.replace("\r\n", "\n").replace("\r", "\n")
+    text = unify_newlines(text)
     lines = text.split("\n")
     return tuple(Ignore(line, reason, _subject_line(lines, line)) for line, reason in _comments(text))
 

@@ -56,7 +56,7 @@ def read_decisions(database: Path, analysis: Analysis) -> Iterator[ImportedDecis
     locator = Locator(analysis)
     by_name = defaultdict(list)
     for head in analysis.behaviors.values():
-        if head.unit_id in (None, head.id):
+        if not head.is_outcome:
             for name in _names(head):
                 by_name[name].append(head)
     matches = {each.finding_id: _match(each, by_name, analysis, locator) for each in findings}

@@ -82,8 +82,7 @@ class State:
             with FileLock(self._path.with_suffix(".lock"), timeout=LOCK_SECONDS):
                 old = self._read()
                 if problems := parse_log(old).problems:
-                    where = f"{DECISIONS_PATH}:{problems[0].line}"
-                    raise EvalgapError(f"Nothing was saved. {where}: {problems[0].message}")
+                    raise EvalgapError(f"Nothing was saved. {problems[0]}")
                 ends_a_line = old.endswith(b"\n") or not old
                 folder.replace_file(self._path, old + (b"" if ends_a_line else b"\n") + lines)
         except Timeout:

@@ -214,7 +214,7 @@ class Locator:
     def _heads(self) -> dict[tuple[str, str, str], list[Behavior]]:
         index: dict[tuple[str, str, str], list[Behavior]] = defaultdict(list)
         for b in self._behaviors.values():
-            if b.unit_id is None or b.unit_id == b.id:
+            if not b.is_outcome:
                 index[b.type, "symbol", b.symbol].append(b)
                 index[b.type, "subject", b.subject].append(b)
                 if shape := b.structure or b.action:
@@ -225,7 +225,7 @@ class Locator:
     def _outcomes(self) -> dict[str, list[Behavior]]:
         index = defaultdict(list)
         for b in self._behaviors.values():
-            if b.unit_id is not None and b.unit_id != b.id:
+            if b.unit_id and b.is_outcome:
                 index[b.unit_id].append(b)
         return index
 

@@ -11,6 +11,7 @@ import signal
 import subprocess
 import sys
 import threading
+from collections.abc import Callable
 from contextlib import suppress
 from glob import glob
 
@@ -60,13 +61,14 @@ def main(folder: str, *words: str) -> None:
         print(f"{words[0]}: {error.strerror}", file=sys.stderr, flush=True)
         os._exit(CANNOT_START)
 
-    def finish_after(wait: "threading.Thread") -> None:
-        wait.start()
-        wait.join()
-        over.set()
+    def finish_after(wait: Callable[[], object]) -> None:
+        try:
+            wait()
+        finally:
+            over.set()
 
-    for target in (command.wait, lambda: said.append(os.read(0, 1))):
-        threading.Thread(target=finish_after, args=[threading.Thread(target=target)]).start()
+    for wait in (command.wait, lambda: said.append(os.read(0, 1))):
+        threading.Thread(target=finish_after, args=[wait]).start()
     over.wait()
     _end(command)
     if said == [b""]:

@@ -100,7 +100,7 @@ def how_often(analysis: Analysis, behavior_ids: Sequence[str]) -> str:
         return ""
     amount = "once" if times == 1 else f"{times:,} times"
     main = analysis.behaviors[behavior_ids[0]]
-    if main.unit_id and not main.is_invocation:
+    if main.is_outcome:
         units = {analysis.behaviors[each].unit_id or "" for each in behavior_ids}
         calls = sum(analysis.usage.get(each, 0) for each in units)
         return f"It happened {amount} in {calls:,} call{'' if calls == 1 else 's'}."

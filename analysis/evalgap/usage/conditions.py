@@ -193,20 +193,11 @@ class Conditions:
         return read
 
     @cached_property
-    def _written_defaults(self) -> dict[str, ast.expr | None]:
-        listed = self._definition.node.args
-        positional = zip(reversed(listed.posonlyargs + listed.args), reversed(listed.defaults), strict=False)
-        return {
-            each.arg: value
-            for each, value in (*positional, *zip(listed.kwonlyargs, listed.kw_defaults, strict=True))
-        }
-
-    @cached_property
     def _defaults(self) -> dict[str, Any]:
         """Only of parameters with plain types, since a framework may fill in any other."""
         return {
             name: value.value
-            for name, value in self._written_defaults.items()
+            for name, value in self._definition.defaults.items()
             if isinstance(value, ast.Constant) and (annotation := self._parameters[name].annotation)
             if {each.id for each in ast.walk(annotation) if isinstance(each, ast.Name)} <= _PLAIN_WORDS
         }
@@ -214,7 +205,7 @@ class Conditions:
     @cached_property
     def _only_text(self) -> str | None:
         """The parameter that a lone value is for, where a tracer has dropped its name."""
-        required = [name for name in self._parameters if self._written_defaults.get(name) is None]
+        required = [name for name in self._parameters if name not in self._definition.defaults]
         return required[0] if len(required) == 1 and self._types.get(required[0]) == (str,) else None
 
 

@@ -13,9 +13,9 @@ from evalgap.cache import Cache
 from evalgap.changes import Revision
 from evalgap.changes.affected import Affected, Selected, affected_evals
 from evalgap.files import Disk
-from evalgap.model import EvalgapError, OnRequest
+from evalgap.model import OnRequest
 from evalgap.workspace import Workspace
-from evalgap_server.cli.console import complain, emit, progress
+from evalgap_server.cli.console import complain, emit, progress, write_output
 from evalgap_server.cli.opening import locate
 from evalgap_server.project import relative_to
 from evalgap_server.wording import count
@@ -35,10 +35,7 @@ def affected(options: Namespace) -> None:
     found = affected_evals(workspace, revision, output).within(paths if options.paths else [])
     arguments = _arguments(root, found.tests) or _for_no_evals(root, workspace)
     if options.output:
-        try:
-            options.output.write_bytes(b"".join(os.fsencode(f"{each}\n") for each in arguments))
-        except OSError as error:
-            raise EvalgapError(f"Cannot write {options.output}: {error.strerror}.") from None
+        write_output(options.output, b"".join(os.fsencode(f"{each}\n") for each in arguments))
     if options.json:
         emit(json.dumps(_as_json(found, revision, arguments), indent=2))
         return
@@ -96,8 +93,8 @@ def _as_json(found: Affected, revision: Revision, arguments: list[str]) -> dict[
 
 
 def _explanation(found: Affected, baseline: str) -> Iterable[str]:
-    number, total = sum(each.cases for each in found.tests), count(found.test_total, "test")
-    yield f"The changes since {baseline} could alter {number} of {total} of agent code."
+    total = count(found.test_total, "test")
+    yield f"The changes since {baseline} could alter {found.test_count} of {total} of agent code."
     reasons = Counter[str]()
     for each in found.tests:
         reasons[each.reason] += each.cases

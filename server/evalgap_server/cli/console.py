@@ -1,4 +1,4 @@
-"""Writes to standard output and standard error."""
+"""Writes to standard output, standard error, and the file that takes the output's place."""
 
 import errno
 import io
@@ -10,6 +10,7 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import TextIO
 
+from evalgap.model import EvalgapError
 from evalgap_server.reports.terminal import Styler
 from evalgap_server.wording import plain
 
@@ -28,6 +29,14 @@ def prepare_streams() -> None:
 
 def emit(*lines: str, end: str = "\n") -> None:
     _write(sys.stdout, lines, end)
+
+
+def write_output(path: Path, data: bytes) -> None:
+    """For `--output`."""
+    try:
+        path.write_bytes(data)
+    except OSError as error:
+        raise EvalgapError(f"Cannot write {path}: {error.strerror}.") from None
 
 
 def complain(message: str) -> None:

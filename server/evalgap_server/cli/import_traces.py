@@ -59,7 +59,7 @@ def _complain_about(export: Export) -> None:
         complain(f"{export.path}: {NO_SPANS}")
         return
     for problem in export.problems:
-        complain(f"{problem.path}:{problem.line}: {problem.message}")
+        complain(str(problem))
     if unlisted := export.bad_lines - len(export.problems):
         complain(f"{export.path}: {count(unlisted, 'more bad line')}.")
 
@@ -85,7 +85,7 @@ def _lines(analysis: Analysis, tally: Tally, styler: Styler) -> Iterator[str]:
     used = [(analysis.behaviors[key], calls) for key, calls in tally.behaviors.most_common()]
     with_outcomes = {each.unit_id for each in analysis.behaviors.values() if not each.is_invocation}
     rows = []
-    for head, calls in (each for each in used if each[0].is_invocation or not each[0].unit_id):
+    for head, calls in (each for each in used if not each[0].is_outcome):
         fitted = sum(n for each, n in used if each.unit_id == head.id and each is not head)
         outcomes = f"{min(fitted, calls):,}" if head.id in with_outcomes else ""
         rows.append((f"{calls:,}", outcomes, f"{head.subject} {head.description}", str(head.anchor)))

@@ -11,7 +11,7 @@ from evalgap.review import Decision, Reviewed
 from evalgap.review.history import timestamp
 from evalgap.review.lifecycle import FindingState, Tracked, advance
 from evalgap_server.cli.console import complain, emit, styler_for
-from evalgap_server.cli.opening import open_report
+from evalgap_server.cli.opening import least_severity, open_report
 from evalgap_server.project import selector
 from evalgap_server.reports import as_json, text
 from evalgap_server.reports.report import Report
@@ -50,7 +50,7 @@ def findings(options: Namespace) -> None:
 
 
 def _list_unconfirmed(report: Report, options: Namespace) -> None:
-    least = Severity(options.severity or Severity.LOW).rank
+    least = least_severity(options).rank
     gaps = [
         each
         for each in report.unconfirmed
@@ -143,7 +143,7 @@ def _wanted(row: _Row, options: Namespace) -> bool:
         (state in ("all", row.tracked.state) or (state == "reopened" and bool(row.reopened)))
         and options.classification in (None, classification or "none")
         and options.code in (None, row.tracked.code)
-        and Severity(row.tracked.severity).rank >= Severity(options.severity or Severity.LOW).rank
+        and Severity(row.tracked.severity).rank >= least_severity(options).rank
     )
 
 

@@ -124,7 +124,7 @@ def _evidence(evidence: Evidence) -> dict[str, object]:
     return {
         "eval_id": _eval_id(evidence),
         "name": it.name,
-        "evidence_type": "automated_test" if it.format in ("pytest", "unittest") else "eval_case",
+        "evidence_type": "automated_test" if it.is_test else "eval_case",
         "source_file": span.path,
         "source_symbol": it.name,
         "source_locations": [{"source_file": span.path, "start_line": span.line, "end_line": span.end_line}],

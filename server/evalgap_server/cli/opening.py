@@ -8,7 +8,7 @@ from pathlib import Path
 
 from evalgap.cache import Cache
 from evalgap.files import find_root
-from evalgap.model import EvalgapError
+from evalgap.model import EvalgapError, Severity
 from evalgap.review import DECISIONS_PATH
 from evalgap.runtime import keep_all
 from evalgap_server.cli.console import complain, progress
@@ -37,6 +37,10 @@ def locate(options: Namespace) -> tuple[Path, list[str]]:
     return root, [] if "." in paths else sorted(set(paths))
 
 
+def least_severity(options: Namespace) -> Severity:
+    return Severity(options.severity or Severity.LOW)
+
+
 def open_report(options: Namespace, *, warn: bool = True, since: str | None = None) -> Report:
     root, paths = locate(options)
     cache = Cache.for_root(root, is_read_only=options.no_save)
@@ -51,7 +55,7 @@ def open_report(options: Namespace, *, warn: bool = True, since: str | None = No
     if warn:
         for problem in project.review.problems:
             if problem.path == DECISIONS_PATH:
-                complain(f"{problem.path}:{problem.line}: {problem.message}")
+                complain(str(problem))
     return Report(project, paths, project.agent(options.scope) if options.scope else None, baseline)
 
 

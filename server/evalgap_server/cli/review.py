@@ -4,11 +4,11 @@ import sys
 from argparse import Namespace
 from collections import deque
 
-from evalgap.model import EvalgapError, Severity
+from evalgap.model import EvalgapError
 from evalgap.review import Classification, Reason, Reviewed
 from evalgap_server.cli.console import complain, emit, styler_for
 from evalgap_server.cli.decide import decide
-from evalgap_server.cli.opening import keep_history, open_report
+from evalgap_server.cli.opening import keep_history, least_severity, open_report
 from evalgap_server.cli.suggest import add_eval, draft
 from evalgap_server.project import Project
 from evalgap_server.reports import text
@@ -29,8 +29,7 @@ _KEYS = {
 
 def review(options: Namespace) -> None:
     report = open_report(options)
-    least = Severity(options.severity or Severity.LOW).rank
-    waiting = [f.id for f, decision in report.shown if not decision and f.severity.rank >= least]
+    waiting = report.undecided(least_severity(options))
     if not waiting:
         emit(report.notice if not report.behaviors and report.notice else "No finding awaits a decision.")
         return

@@ -5,7 +5,7 @@ from dataclasses import replace
 from importlib import import_module
 
 from evalgap.model import EvalgapError, Severity
-from evalgap_server.cli.console import complain, emit, styler_for
+from evalgap_server.cli.console import complain, emit, styler_for, write_output
 from evalgap_server.cli.opening import open_report
 from evalgap_server.reports.report import Report
 from evalgap_server.reports.terminal import Styler
@@ -21,7 +21,11 @@ def scan(options: Namespace) -> int:
     report = open_report(options, warn=form != "text", since=options.baseline)
     if options.fail_on:
         report = replace(report, fail_on=Severity(options.fail_on))
-    _deliver(_render(report, form, options), options)
+    text = _render(report, form, options)
+    if options.output:
+        write_output(options.output, f"{text}\n".encode(errors="backslashreplace"))
+    else:
+        emit(text)
     # What --exclude leaves out would look deleted, and what its tests cover would look reopened.
     if not (options.no_save or options.exclude or report.baseline):
         _save(report, tell=form == "text")
@@ -36,16 +40,6 @@ def _render(report: Report, form: str, options: Namespace) -> str:
     if form == "text":
         return str(render(report, Styler() if options.output else styler_for(report.project.root), limit))
     return str(render(report, limit) if form == "markdown" else render(report))
-
-
-def _deliver(text: str, options: Namespace) -> None:
-    if options.output is None:
-        emit(text)
-        return
-    try:
-        options.output.write_bytes(f"{text}\n".encode(errors="backslashreplace"))
-    except OSError as error:
-        raise EvalgapError(f"Cannot write {options.output}: {error.strerror}.") from None
 
 
 def _save(report: Report, tell: bool) -> None:

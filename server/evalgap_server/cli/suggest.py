@@ -5,14 +5,14 @@ from argparse import Namespace
 from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
-from evalgap.model import EvalgapError, Finding, Severity
+from evalgap.model import EvalgapError, Finding
 from evalgap.syntax import split_lines
 from evalgap_server.cli.console import complain, emit, progress, styler_for
-from evalgap_server.cli.opening import keep_history, open_report, open_report_holding
+from evalgap_server.cli.opening import keep_history, least_severity, open_report, open_report_holding
 from evalgap_server.project import Project
 from evalgap_server.reports import as_json
 from evalgap_server.reports.terminal import Styler
-from evalgap_server.wording import count, short_id
+from evalgap_server.wording import count, short_id, tally
 from evalgap_server.writing import StaleSuggestion, write_suggestion
 
 if TYPE_CHECKING:
@@ -102,10 +102,8 @@ class _Batch:
 
     def __init__(self, options: Namespace) -> None:
         self._options = options
-        report, least = open_report(options), Severity(options.severity or Severity.LOW).rank
-        self._waiting = [
-            each.id for each, decision in report.shown if not decision and each.severity.rank >= least
-        ]
+        report = open_report(options)
+        self._waiting = report.undecided(least_severity(options))
         self._project = report.project
         self._styler = styler_for(report.project.root)
         self._drafts: list[tuple[str, Suggestion, bool]] = []
@@ -172,14 +170,13 @@ class _Batch:
             emit(as_json.dumps({"drafts": drafts, "remaining": left}))
             return
         complete = sum(each.complete for _, each, _ in self._drafts)
-        tally = {
+        counts = {
             "written" if self._options.write else "complete": complete,
             "closed by another's eval": self._closed,
             "to be filled in": len(self._drafts) - complete,
             "with no draft": self._done - len(self._drafts) - self._closed,
             "not reached": left,
         }
-        parts = ", ".join(f"{number} {words}" for words, number in tally.items() if number)
         advice = "Read and run them." if self._options.write else "--write adds the complete ones."
-        summary = f"{count(len(self._waiting), 'finding')}: {parts}. {advice if complete else ''}"
+        summary = f"{count(len(self._waiting), 'finding')}: {tally(counts)}. {advice if complete else ''}"
         emit(summary.rstrip() if self._waiting else "No finding awaits an eval.")

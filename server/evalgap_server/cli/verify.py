@@ -13,6 +13,7 @@ from evalgap.evals.observation import Exit, Proof, Result
 from evalgap.files import Disk
 from evalgap.matching.evidence import MAX_EVIDENCE
 from evalgap.model import Analysis, Assessment, EvalgapError
+from evalgap.model.listing import abbreviated
 from evalgap.runs.logs import Launch
 from evalgap.runs.verification import Summary, Verification
 from evalgap.workspace import Workspace
@@ -89,8 +90,7 @@ def _what_was_proved(summary: Summary) -> Iterator[str]:
         yield f"Evals reach {count(len(by_exit), 'outcome')}: {tally(proved)}.{reruns}"
     for obstacle, names in sorted(obstacles.items()):
         if obstacle:
-            more = f" and {len(names) - MAX_NAMED} more" if len(names) > MAX_NAMED else ""
-            yield f"  Proves nothing, as it {obstacle}: {', '.join(sorted(names)[:MAX_NAMED])}{more}."
+            yield f"  Proves nothing, as it {obstacle}: {abbreviated(sorted(names), MAX_NAMED)}."
 
 
 def _verdict(assessment: Assessment) -> str:

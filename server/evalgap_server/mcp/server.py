@@ -14,7 +14,7 @@ from pydantic import Field
 
 from evalgap import __version__
 from evalgap.cache import Cache
-from evalgap.model import EvalgapError, Finding, Severity, Status
+from evalgap.model import EvalgapError, Finding, Severity
 from evalgap_server.project import Project, UnknownId, relative_to
 from evalgap_server.reports import agent_text, as_json, json_schema
 from evalgap_server.reports.report import Report, compared
@@ -135,7 +135,7 @@ class _Tools:
         with self._report() as report:
             analysis, told = report.project.analysis, self._told or []
             self._told = _open_gaps(report)
-            covered = {key for key, each in analysis.assessments.items() if each.status is Status.COVERED}
+            covered = {key for key, each in analysis.assessments.items() if not each.is_gap}
             resolved = [each.id for each in told if each.behavior_ids[0] in covered]
             known = {(each.id, each.is_certain) for each in told}
             new, new_unconfirmed = (

@@ -6,6 +6,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from typing import TYPE_CHECKING, NamedTuple
 
 from evalgap.model import Span
+from evalgap.model.listing import abbreviated
 from evalgap_server.reports.report import Report
 from evalgap_server.wording import count
 
@@ -49,13 +50,13 @@ def entries(report: Report) -> list[Entry]:
     # Each agent's entries stand together. Code, which the pull request shows anyway, comes last.
     order = list(dict.fromkeys(_who([each]) for each in report.agent_changes))
     found.sort(key=lambda each: next(n for n, who in enumerate(order) if each.who.startswith(who)))
-    names = _listed(f"`{each.name}`" for each in code)
+    names = abbreviated((f"`{each.name}`" for each in code), _NAMES_LISTED)
     holders = [each for each in code if each.agent] or code
     return found + [Entry(_who(holders), f"code changed in {names}", each.span) for each in code[:1]]
 
 
 def _who(changes: Iterable["AgentChange"]) -> str:
-    return _listed((each.who if each.agent else "No known agent" for each in changes), _AGENTS_LISTED)
+    return abbreviated((each.who if each.agent else "No known agent" for each in changes), _AGENTS_LISTED)
 
 
 def _edit(report: Report, group: Sequence["AgentChange"]) -> Entry:
@@ -74,7 +75,9 @@ def _clauses(report: Report, changes: Sequence["AgentChange"]) -> Iterator[str]:
     for first, *others in alike.values():
         if first.name and first.verb in _VERBS:
             noun = _NOUNS.get(first.kind, f"{first.kind}{{}}").format("s" * bool(others))
-            names = _listed(f"`{each.name}`{_stakes(report, each)}" for each in (first, *others))
+            names = abbreviated(
+                (f"`{each.name}`{_stakes(report, each)}" for each in (first, *others)), _NAMES_LISTED
+            )
             yield f"{'has' if is_new else _VERBS[first.verb]} {noun} {names}"
         else:
             yield phrase(first)
@@ -126,12 +129,6 @@ def _stakes(report: Report, change: "AgentChange") -> str:
     return f" ({stakes})" if stakes else ""
 
 
-def _listed(names: Iterable[str], most: int = _NAMES_LISTED) -> str:
-    found = list(dict.fromkeys(names))
-    rest = len(found) - most
-    return f"{', '.join(found[:most])} and {rest} more" if rest > 1 else ", ".join(found)
-
-
 def abridged(entry: Entry, room: int | None) -> Entry:
     """With at most so many lines of its diff. Those removed and those added share the room."""
     if room is None or len(entry.diff) <= room:
@@ -176,11 +173,11 @@ def what_to_run(report: Report) -> list[str]:
         return ["The change can alter no eval of agent code."]
     lines = []
     if found.tests:
-        number = sum(each.cases for each in found.tests)
+        number = found.test_count
         command = f"pytest $(evalgap affected --baseline {shlex.quote(report.baseline.name)})"
-        named = f": {_listed(f'`{each.node_id}`' for each in found.tests)}" if number <= 3 else ""
+        named = ": " + ", ".join(f"`{each.node_id}`" for each in found.tests) if number <= 3 else ""
         lines.append(f"`{command}` runs {number} of {count(found.test_total, 'test')} of agent code{named}.")
     if found.others:
-        paths = _listed(f"`{each.path}`" for each in found.others)
+        paths = abbreviated((f"`{each.path}`" for each in found.others), _NAMES_LISTED)
         lines.append(f"{'Also run' if found.tests else 'Run'} the evals in {paths}.")
     return lines + [f"That is all of them, since {each}." for each in found.everything[:1]]

@@ -13,6 +13,7 @@ from evalgap.evals.formats import FORMATS
 from evalgap.files import DEFAULT_EXCLUDES
 from evalgap.frameworks import FRAMEWORKS
 from evalgap.model import BehaviorType, EvalgapError, Problem, ProblemKind, Status
+from evalgap.model.listing import abbreviated
 from evalgap.review.folder import HISTORY_PATH
 from evalgap_server.reports import as_json
 from evalgap_server.reports.report import Report
@@ -115,7 +116,7 @@ class Diagnosis:
         config = project.workspace.contents.config
         for setting, values in self.proposed_settings.items():
             for value, symbols in values.items():
-                examples = ", ".join(symbols[:3]) + (f" and {len(symbols) - 3:,} more" if symbols[3:] else "")
+                examples = abbreviated(symbols, 3)
                 line = f"{setting} = {json.dumps([*getattr(config, setting), value])}"
                 yield f"If a model can call {examples}, put `{line}` in {config.path or 'evalgap.toml'}."
         if unread := {each.path for each in self.problems if each.kind is ProblemKind.UNREADABLE}:
@@ -172,9 +173,7 @@ class Diagnosis:
             "artifact_total": artifacts.total(),
             "markdown_artifacts": artifacts["prompt_markdown"],
             "text_artifacts": artifacts["prompt_text"],
-            "scan_warning_count": sum(
-                each.kind is ProblemKind.UNREADABLE for each in project.analysis.problems
-            ),
+            "scan_warning_count": len(project.analysis.unreadable),
             "skipped_counts": +skipped,
             "excluded_path_count": len(contents.excluded),
             "excluded_categories": Counter(path.partition("/")[0] for path in contents.excluded),
@@ -188,7 +187,7 @@ class Diagnosis:
         linked = {path for agent in analysis.agents for path in agent.linked_files}
         crews = [each for each in analysis.agents if each.framework == "CrewAI"]
         configs = {path for each in crews for path in each.linked_files if path.endswith(_CONFIG_SUFFIXES)}
-        failed = configs & {each.path for each in analysis.problems if each.kind is ProblemKind.UNREADABLE}
+        failed = configs & {each.path for each in analysis.unreadable}
         configured = [each for each in crews if not configs.isdisjoint(each.linked_files)]
         steps = {(a.id, name) for a in configured for edge in a.edges for name in (edge.source, edge.target)}
         return {
@@ -207,7 +206,7 @@ class Diagnosis:
     def _eval_facts(self) -> dict[str, object]:
         analysis = self.report.project.analysis
         totals = Counter({name: sum(files.values()) for name, files in analysis.eval_counts.items()})
-        eval_files = {path for files in analysis.eval_counts.values() for path in files}
+        eval_files = analysis.eval_files
         jsonl = {path for path in analysis.files if path.endswith(".jsonl")}
         ambiguous = jsonl.intersection(each.path for each in analysis.problems) - eval_files
         return {

@@ -37,7 +37,7 @@ def inputs_digest(report: Report) -> str:
         report.fail_on and report.fail_on.value,
     )
     paths = {path for path in analysis.files if path.endswith(_READ_SUFFIXES)}
-    paths.update(*(agent.linked_files for agent in analysis.agents), *analysis.eval_counts.values())
+    paths.update(*(agent.linked_files for agent in analysis.agents), analysis.eval_files)
     if project.state.decisions().entries:
         paths.add(DECISIONS_PATH)
     if project.workspace.runs.exist():

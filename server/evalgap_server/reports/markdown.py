@@ -89,7 +89,7 @@ def _entries(entries: Sequence[Entry], total: int) -> str:
     for each in entries:
         lines.append(f"- {_text(each.who)}: {_text(each.what)} · {_code(str(each.place))}")
         if each.diff:
-            fence = "`" * max(3, 1 + max(map(len, re.findall("`+", " ".join(each.diff))), default=0))
+            fence = _fence(" ".join(each.diff)).ljust(3, "`")
             lines += [f"  {plain(line)}" for line in (f"{fence}diff", *each.diff, fence)]
     if rest := total - len(entries):
         lines.append(f"- ... and {rest:,} more")
@@ -116,7 +116,7 @@ def _table(report: Report, limit: int | None) -> Iterator[str]:
 
 
 def _unread(report: Report) -> list[tuple[str, str]]:
-    return [(f"{p.path}:{p.line}", p.message) for p in report.problems if p.kind is ProblemKind.UNREADABLE]
+    return [(p.place, p.message) for p in report.problems if p.kind is ProblemKind.UNREADABLE]
 
 
 def _sections(sections: Mapping[str, Sequence[tuple[str, str]]], limit: int | None) -> Iterator[str]:
@@ -175,5 +175,9 @@ def _escape(match: re.Match[str]) -> str:
 
 def _code(text: str, in_table: bool = False) -> str:
     text = plain(text).replace("|", "\\|") if in_table else plain(text)
-    fence = "`" * (max(map(len, re.findall("`+", text)), default=0) + 1)
-    return f"{fence} {text} {fence}" if "`" in text else f"`{text}`"
+    return f"{_fence(text)} {text} {_fence(text)}" if "`" in text else f"`{text}`"
+
+
+def _fence(text: str) -> str:
+    """More backticks than any run of them in the text."""
+    return "`" * (max(map(len, re.findall("`+", text)), default=0) + 1)

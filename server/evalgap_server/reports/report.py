@@ -179,6 +179,10 @@ class Report:
         ]
         return [each for each in dict.fromkeys(stored + inline) if self.includes(each.place.path)]
 
+    def undecided(self, least: Severity) -> list[str]:
+        """The ids of the findings at or above a severity that await a decision, worst first."""
+        return [each.id for each, decision in self.shown if not decision and each.severity.rank >= least.rank]
+
     def includes(self, path: str) -> bool:
         return not self.paths or any(f"{path}/".startswith(f"{each}/") for each in self.paths)
 
@@ -203,8 +207,8 @@ class Report:
     @cached_property
     def unread(self) -> list[Problem]:
         """What keeps the gate from judging."""
-        unread = [each for each in self.project.analysis.problems if each.kind is ProblemKind.UNREADABLE]
-        return unread + [each for each in self.project.review.problems if each.path == DECISIONS_PATH]
+        decisions = [each for each in self.project.review.problems if each.path == DECISIONS_PATH]
+        return self.project.analysis.unreadable + decisions
 
     @cached_property
     def gate(self) -> Gate | None:
@@ -212,7 +216,7 @@ class Report:
             return None
         if unread := self.unread:
             files = count(len({each.path for each in unread}), "file")
-            first = f"{unread[0].path}:{unread[0].line}"
+            first = unread[0].place
             return Gate("error", f"The gate cannot judge: {files} could not be read, starting at {first}.")
         failing = [each.finding for each in self.featured if self.fails(each.finding)]
         if not (failing or self.understood):

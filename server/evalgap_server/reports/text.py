@@ -143,14 +143,12 @@ def verdict(project: Project, behavior: Behavior, styler: Styler, evals: int | N
     if use := how_often(project.analysis, [behavior.id]):
         yield f"      {use}"
     details = [evidence_phrase(each) for each in assessment.evidence]
-    details += [f"{each.path}:{each.line}: {each.message}" for each in assessment.doubts]
+    details += map(str, assessment.doubts)
     yield from _limited([f"      {styler(each, 'dim')}" for each in details], evals, styler, indent=6)
 
 
 def problem_lines(problems: Sequence[Problem], styler: Styler, limit: int | None) -> Iterator[str]:
-    return _limited(
-        [f"  {styler.place(f'{p.path}:{p.line}')}  {styler(p.message)}" for p in problems], limit, styler
-    )
+    return _limited([f"  {styler.place(p.place)}  {styler(p.message)}" for p in problems], limit, styler)
 
 
 def _advice(reviewed: Reviewed, styler: Styler, closest: int) -> Iterator[str]:

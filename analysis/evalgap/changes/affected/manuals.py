@@ -44,8 +44,7 @@ class Manuals:
             for each in configs
             if not (_ABOUT_THE_PROJECT.search(each) or _PAGE.search(each))
         )
-        imported = {package for file in self._names.files.values() for package in file.source.packages}
-        used = (each for each in FRAMEWORKS if not imported.isdisjoint(each.packages))
+        used = (each for each in FRAMEWORKS if not self._names.packages.isdisjoint(each.packages))
         values = {as_path(value) for text in texts for value in _VALUE.findall(text)}
         return values.union(*(each.instruction_files for each in used))
 

@@ -60,6 +60,8 @@ class Names:
         paths = (path for path in codebase.paths if not path.startswith(codebase.library_folders))
         self.files = {path: File(codebase, codebase.file(path), self.tools[path]) for path in paths}
         self.statements = [each for file in self.files.values() for each in file.statements]
+        self.packages = {package for file in self.files.values() for package in file.source.packages}
+        """All that the files import, by their top-level names."""
         self._resolved: dict[tuple[str, Chain], frozenset[Place]] = {}
 
     def statements_in(self, path: str) -> list[Statement]:

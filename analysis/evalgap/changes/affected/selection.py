@@ -11,12 +11,7 @@ from typing import Final
 
 from evalgap.changes.affected.candidates import Candidate, Candidates
 from evalgap.changes.affected.edits import Edits, add_python_edits
-from evalgap.changes.affected.files import (
-    changed_files,
-    changed_links,
-    changed_outside,
-    is_setting,
-)
+from evalgap.changes.affected.files import changed_files, changed_links, changed_outside, is_setting
 from evalgap.changes.affected.graph import Graph
 from evalgap.changes.affected.manuals import Manuals
 from evalgap.changes.affected.nodes import Kind, Node, nodes_of
@@ -53,6 +48,7 @@ _SENDS: Final = re.compile(
 )
 _FAKES_CLIENT: Final = re.compile(r"respx|responses\b|MockTransport|ASGITransport|httpx_mock|requests_mock")
 _AGENT_PATH: Final = re.compile(r"(^|[/_])(tool|agent|prompt)s?(/|\.py$)")
+_IS_A_SETTING: Final = "changed, which sets what is installed or how tests are run"
 _EVAL_PATH: Final = re.compile(r"(?<![a-z])eval(uation)?s?(?![a-z])")
 
 
@@ -84,6 +80,11 @@ class Affected:
     """How many are not, and so are never selected."""
     everything: tuple[str, ...] = ()
     """Why all were selected, if they were."""
+
+    @property
+    def test_count(self) -> int:
+        """How many test functions are selected."""
+        return sum(each.cases for each in self.tests)
 
     def within(self, paths: Sequence[str]) -> Affected:
         """Only those in these files and folders, if any are given."""
@@ -160,18 +161,16 @@ class Selector:
         ]
 
     def why_all(self, path: str) -> str | None:
-        """For a change outside the root."""
+        """The reason to select everything that a change outside the root gives, if any."""
         *folders, name = path.split("/")
-        if is_setting(path) and set(folders) == {".."}:
-            return f"{path} changed, which sets what is installed or how tests are run"
-        imported = {package for file in self._graph.names.files.values() for package in file.source.packages}
-        is_code = name.endswith(".py") and not imported.isdisjoint([*folders, name.removesuffix(".py")])
-        is_above = name == "conftest.py" and set(folders) == {".."}
-        return (
-            f"{path} changed, which lies outside the root and may be imported"
-            if is_code or is_above
-            else None
-        )
+        is_above = set(folders) == {".."}
+        if is_above and is_setting(path):
+            return f"{path} {_IS_A_SETTING}"
+        steps = [*folders, name.removesuffix(".py")]
+        is_imported = name.endswith(".py") and not self._graph.names.packages.isdisjoint(steps)
+        if is_imported or (is_above and name == "conftest.py"):
+            return f"{path} changed, which lies outside the root and may be imported"
+        return None
 
     def select(self, old_texts: Mapping[str, str | None], everything: Iterable[str] = ()) -> Affected:
         """`old_texts` has each changed file, with its earlier text if it was Python."""
@@ -215,7 +214,7 @@ class Selector:
     def _take_in(self, edits: Edits, path: str, old: SourceFile | None) -> str | None:
         """Returns a reason to select everything, if the file gives one."""
         if is_setting(path):
-            return f"{path} changed, which sets what is installed or how tests are run"
+            return f"{path} {_IS_A_SETTING}"
         if path in self._graph.names.files or (old and not self._workspace.contents.source.stamp(path)):
             add_python_edits(edits, self._graph, path, old)
             return None
@@ -238,8 +237,10 @@ class Selector:
     def _dataset_of(self, path: str) -> str | None:
         """Where each case has a file of its own, the first stands for the folder."""
         datasets = self._workspace.evals.datasets
-        if path in datasets or all(path not in each for each in self._analysis.eval_counts.values()):
-            return path if path in datasets else None
+        if path in datasets:
+            return path
+        if path not in self._analysis.eval_files:
+            return None
         return next((each for each in datasets if posixpath.dirname(each) == posixpath.dirname(path)), None)
 
     @cached_property

@@ -6,9 +6,10 @@ import ast
 from collections.abc import Callable
 
 from evalgap.changes.profiles.holes import OR, is_worded, literal, own_name, shown
-from evalgap.changes.profiles.origins import CALLABLES, LOOKUPS, Foreign, Source, Tracer, keywords_of, name_of
+from evalgap.changes.profiles.origins import LOOKUPS, Foreign, Tracer
 from evalgap.changes.profiles.prose import ProseWriter, hole_for
 from evalgap.changes.profiles.settings import is_plumbing, is_secret
+from evalgap.changes.profiles.sources import CALLABLES, Source, keywords_of, name_of
 from evalgap.index.source import last_name
 
 Write = Callable[[Source], str]

@@ -7,8 +7,9 @@ import re
 from collections.abc import Callable, Iterator
 from typing import Final
 
-from evalgap.changes.profiles.origins import Foreign, Source, Tracer, keywords_of, name_of
+from evalgap.changes.profiles.origins import Foreign, Tracer
 from evalgap.changes.profiles.settings import aspect_of
+from evalgap.changes.profiles.sources import Source, keywords_of, name_of
 from evalgap.index.source import dotted_end, last_name
 from evalgap.model.aspect import Aspect
 

@@ -12,17 +12,9 @@ from typing import Any, Final
 from evalgap.behaviors.identity import digest, tokens
 from evalgap.changes.profiles.holes import OR, hole, is_worded, literal, relabelled
 from evalgap.changes.profiles.linked_files import entry_in, files_named, line_of_entry
-from evalgap.changes.profiles.origins import (
-    CALLABLES,
-    LOOKUPS,
-    Foreign,
-    Source,
-    Tracer,
-    is_typed_only,
-    keywords_of,
-    name_of,
-)
+from evalgap.changes.profiles.origins import LOOKUPS, Foreign, Tracer
 from evalgap.changes.profiles.settings import aspect_of, is_plumbing, is_secret
+from evalgap.changes.profiles.sources import CALLABLES, Source, is_typed_only, keywords_of, name_of
 from evalgap.files import Unreadable
 from evalgap.index.source import last_name
 from evalgap.model import Span

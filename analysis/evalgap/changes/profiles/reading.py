@@ -15,8 +15,9 @@ from evalgap.behaviors.identity import digest
 from evalgap.changes.profiles.code import Writer
 from evalgap.changes.profiles.holes import has_holes, is_worded, literal
 from evalgap.changes.profiles.model_calls import SIGNS, Found, prompts_set_by, reached_from, requests_in
-from evalgap.changes.profiles.origins import Source, Tracer, keywords_of, name_of
+from evalgap.changes.profiles.origins import Tracer
 from evalgap.changes.profiles.settings import aspect_of
+from evalgap.changes.profiles.sources import Source, keywords_of, name_of
 from evalgap.changes.profiles.tools import ToolSpec
 from evalgap.frameworks.kit.facts import Holder
 from evalgap.index.codebase import Codebase

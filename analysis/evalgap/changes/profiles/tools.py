@@ -9,8 +9,9 @@ from typing import Final
 
 from evalgap.changes.profiles.code import Writer
 from evalgap.changes.profiles.holes import literal
-from evalgap.changes.profiles.origins import Source, Tracer, defaults_of, keywords_of, name_of
+from evalgap.changes.profiles.origins import Tracer
 from evalgap.changes.profiles.settings import aspect_of
+from evalgap.changes.profiles.sources import Source, defaults_of, keywords_of, name_of
 from evalgap.index.source import FUNCTION_NODES
 from evalgap.matching.teams import nearest
 from evalgap.model.aspect import Aspect

@@ -5,6 +5,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 from evalgap.model import Agent, Behavior, BehaviorType, Edge, ProblemKind, UnitKind
+from evalgap.model.behavior import END_LABELS
 from evalgap_server.reports.html.cards import Card
 from evalgap_server.reports.html.drawing import draw
 from evalgap_server.reports.html.marks import CHANGED, Standing
@@ -12,7 +13,6 @@ from evalgap_server.reports.html.markup import WORST_FIRST, Markup, status_chip,
 from evalgap_server.reports.html.panels import Panels, title_of
 from evalgap_server.reports.report import Report
 
-_ENDS = {"__start__": "START", "__end__": "END"}
 _GROUPS = {
     BehaviorType.AGENT: "Agents",
     BehaviorType.TOOL_INVOCATION: "Tools",
@@ -153,7 +153,7 @@ class Agents:
             meant = [agent] if name == agent.name else nearby
             heads = [self._analysis.behaviors[meant[0].id]] if len(meant) == 1 else []
         if not heads:
-            return Card(_ENDS.get(name, name))
+            return Card(END_LABELS.get(name, name))
         card = self._card(agent, name, heads)
         is_tool_node = all(
             self._group(each) == "Tools" and each.id in self._report.behaviors for each in heads
@@ -186,7 +186,7 @@ def _heads_among(behaviors: Iterable[Behavior]) -> list[Behavior]:
     return [
         each
         for each in behaviors
-        if each.unit_id in (None, each.id) and each.type is not BehaviorType.WORKFLOW_TRANSITION
+        if not each.is_outcome and each.type is not BehaviorType.WORKFLOW_TRANSITION
     ]
 
 

@@ -45,7 +45,7 @@ def overview(report: Report, panels: Panels) -> Iterator[Part]:
 
 
 def problems(report: Report) -> Iterator[Markup]:
-    if rows := [_place_row(f"{each.path}:{each.line}", each.message) for each in report.problems]:
+    if rows := [_place_row(each.place, each.message) for each in report.problems]:
         heading = tag("summary", f"{count(len(rows), 'place')} could not be read or followed")
         yield tag(
             "details",

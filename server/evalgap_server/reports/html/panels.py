@@ -81,7 +81,6 @@ class Panels:
             short_id(finding.id),
         )
         held = [behaviors[each] for each in finding.behavior_ids if behaviors[each].unit_id == main.unit_id]
-        is_outcome = main.unit_id not in (None, main.id)
         return tag(
             "div",
             tag(
@@ -93,7 +92,7 @@ class Panels:
             ),
             tag("p", prose(finding.message)),
             *(tag("p", prose(each), class_="note") for each in notes if each),
-            *(self._source(behaviors[main.unit_id or ""], held, 0) if is_outcome else ()),
+            *(self._source(behaviors[main.unit_id or ""], held, 0) if main.is_outcome else ()),
             tag("p", *(tag("kbd", each) for each in self._commands(reviewed))),
             id=finding.id,
             class_="finding",
@@ -118,7 +117,7 @@ class Panels:
         notes += map(self._evidence, assessment.evidence[:_EVALS_LISTED])
         if (more := len(assessment.evidence) - _EVALS_LISTED) > 0:
             notes.append([f"and {count(more, 'more eval')}"])
-        notes += ([f"{p.path}:{p.line}: ", prose(p.message)] for p in assessment.doubts)
+        notes += ([f"{p.place}: ", prose(p.message)] for p in assessment.doubts)
         if use := how_often(project.analysis, [behavior.id]):
             notes.append([use])
         if decision := project.review.decided.get(behavior.id):

@@ -11,18 +11,23 @@ import io
 import os
 import pickle
 import sys
+import time
 import zlib
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from functools import cache
 from pathlib import Path
 from typing import Any, Final, NamedTuple
 
-from evalgap.files import Contents, Unreadable
-from evalgap.review.folder import replace_file
+from evalgap.files import Contents, Disk, Unreadable
+from evalgap.model import Analysis
+from evalgap.review.folder import RunsStamp, replace_file
+from evalgap.runtime import with_room_to_work
 
 MAX_BYTES: Final = 512 << 20
 """For all repositories together. The entries that were used longest ago go first."""
+WORTH_STORING: Final = 4
+"""Stored stages are replaced once catching up takes this many times as long as loading them did."""
 _SUFFIX: Final = ".evalgap"
 _CHECKSUM_BYTES: Final = 4
 
@@ -91,7 +96,7 @@ class Cache:
             self._evict()
 
     def _path(self, key: object) -> Path:
-        return self._folder / f"{_digest(repr((key, sys.version, _build())))}{_SUFFIX}"
+        return self._folder / f"{_digest((key, sys.version, _build()))}{_SUFFIX}"
 
     def _evict(self) -> None:
         entries = [(path.stat(), path) for path in self._folder.glob(f"*{_SUFFIX}*")]
@@ -99,6 +104,58 @@ class Cache:
         for status, path in sorted(entries, key=lambda each: each[0].st_mtime_ns, reverse=True):
             if (room := room - status.st_size) < 0:
                 path.unlink(missing_ok=True)
+
+
+class StoredWork:
+    """One workspace's two entries, its result and its stages, and when each is worth storing."""
+
+    def __init__(self, cache: Cache, contents: Contents, key: object) -> None:
+        self._cache, self._contents, self._key = cache, contents, key
+        self._result: Analysis | None = None
+        """The one that the cache is known to hold."""
+        self._basis: object = None
+        """What the last analysis rests on, besides the files' text."""
+        self._seconds_to_spare = 0.0
+        """How much more work it takes to make the stages worth storing."""
+
+    def result(self) -> Analysis | None:
+        """The one that was stored for just these files."""
+        if not (entry := self._cache.find((self._key, "result"), self._contents)) or entry.changed:
+            return None
+        basis, analysis = with_room_to_work(entry.load)
+        self._result = analysis if basis == self._present_basis() else None
+        return self._result
+
+    def stages(self) -> tuple[Any, set[str]] | None:
+        """With the files that have changed since."""
+        start = time.process_time()
+        if not (entry := self._cache.find((self._key, "stages"), self._contents)):
+            return None
+        stages = entry.load()
+        self._seconds_to_spare = WORTH_STORING * (time.process_time() - start)
+        return stages, entry.changed
+
+    @contextmanager
+    def analysing(self) -> Iterator[None]:
+        """Notes what an analysis rests on, and how much work it is."""
+        start, self._basis = time.process_time(), self._present_basis()
+        yield
+        self._seconds_to_spare -= time.process_time() - start
+
+    def store_result(self, analysis: Analysis) -> None:
+        if analysis is not self._result:
+            self._cache.store((self._key, "result"), self._contents, (self._basis, analysis))
+            self._result = analysis
+
+    def store_stages(self, stages: object, reducers: Reducers) -> None:
+        if self._seconds_to_spare <= 0:
+            start = time.process_time()
+            self._cache.store((self._key, "stages"), self._contents, stages, reducers)
+            self._seconds_to_spare = time.process_time() - start
+
+    def _present_basis(self) -> object:
+        contents = self._contents
+        return contents.config, contents.paths, contents.problems, RunsStamp.on(Disk(contents.source.root))
 
 
 class _Unpickler(pickle.Unpickler):
@@ -117,19 +174,18 @@ def _present_contents() -> None:
 
 def _mark(contents: Contents, path: str) -> object:
     """The digest of a file that was read whole, which a new checkout keeps. For any other, its stamp."""
-    text = contents.text_if_read(path)
-    return (contents.stamp(path),) if text is None else _digest(text)
+    return (contents.stamp(path),) if contents.text_if_read(path) is None else contents.digest(path)
 
 
 def _is_as_before(contents: Contents, path: str, mark: object) -> bool:
     try:
-        return mark == (_digest(contents.text(path)) if type(mark) is str else (contents.stamp(path),))
+        return mark == (contents.digest(path) if type(mark) is bytes else (contents.stamp(path),))
     except Unreadable:
         return False
 
 
-def _digest(text: str) -> str:
-    return hashlib.sha256(text.encode(errors="surrogatepass")).hexdigest()[:32]
+def _digest(value: object) -> str:
+    return hashlib.sha256(ascii(value).encode()).hexdigest()[:32]
 
 
 def _checksum(data: bytes) -> bytes:
@@ -139,7 +195,7 @@ def _checksum(data: bytes) -> bytes:
 @cache
 def _build() -> str:
     """Tells one state of the engine's code from any other, also between releases."""
-    return _digest(repr(sorted(_sources(os.path.dirname(__file__)))))
+    return _digest(sorted(_sources(os.path.dirname(__file__))))
 
 
 def _sources(folder: str) -> Iterator[tuple[str, int, int]]:

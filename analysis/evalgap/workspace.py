@@ -2,17 +2,16 @@
 
 from __future__ import annotations
 
-import time
 from collections.abc import Callable, Iterable, Sequence
+from contextlib import nullcontext
 from dataclasses import replace
 from functools import cached_property, partial
 from typing import TYPE_CHECKING, Final
 
 from evalgap.blame import files_at_fault
-from evalgap.cache import Cache
-from evalgap.files import Contents, Disk, Source
+from evalgap.cache import Cache, StoredWork
+from evalgap.files import Contents, Source
 from evalgap.model import Analysis, Cancelled, EvalgapError, Hurry, ProblemKind, Proposal
-from evalgap.review.folder import RunsStamp
 from evalgap.runtime import with_room_to_work
 
 # A result that is found in the cache needs none of the engine, whose imports take longer than all the rest.
@@ -26,8 +25,6 @@ if TYPE_CHECKING:
 
 MAX_SET_ASIDE: Final = 10
 """Files with a fault of ours that no stage caught. Each makes the analysis start again."""
-WORTH_STORING: Final = 4
-"""Stored stages are replaced once catching up takes this many times as long as loading them did."""
 
 Progress = Callable[[str, int, int], None]
 
@@ -57,12 +54,9 @@ class Workspace:
         self._read_everything = read_everything
         self._stages: Stages | None = None
         self._analysis: Analysis | None = None
-        self._cache, self._key = cache, (str(source.root), tuple(exclude), read_everything)
-        self._stored: Analysis | None = None
-        self._basis: object = None
-        """What the last analysis rests on, besides the files' text."""
-        self._seconds_to_spare = 0.0
-        """How much more work it takes to make the stages worth storing."""
+        self._has_worked = False
+        key = (str(source.root), tuple(exclude), read_everything)
+        self._stored = StoredWork(cache, self.contents, key) if cache else None
 
     @cached_property
     def runs(self) -> StoredRuns:
@@ -108,7 +102,8 @@ class Workspace:
         hurry: Hurry | None = None,
     ) -> Analysis:
         """Redoes only what has changed since the last call. Raises `Cancelled` once `cancelled()` is true."""
-        return self._recalled() or self.work_out(progress, cancelled, hurry)
+        recalled = self._stored.result() if self._stored and not self._has_worked else None
+        return recalled or self.work_out(progress, cancelled, hurry)
 
     def work_out(
         self,
@@ -127,6 +122,7 @@ class Workspace:
             except Exception as error:
                 raise _Interrupted(error) from None
 
+        self._has_worked = True
         return with_room_to_work(partial(self._despite_faults, self.contents.take_changes(), tick, hurry))
 
     def store(self) -> None:
@@ -135,46 +131,19 @@ class Workspace:
         Worker processes read the disk for themselves, so they may have seen text that this one has not.
         """
         contents, analysis = self.contents, self._analysis
-        if not (self._cache and self._stages and analysis) or contents.set_aside or contents.has_changes:
+        if not (self._stored and self._stages and analysis) or contents.set_aside or contents.has_changes:
             return
         from evalgap.stages import AS_STORED
 
-        if analysis is not self._stored and not analysis.is_early and self.runs.admitted is None:
-            self._cache.store((self._key, "result"), contents, (self._basis, analysis))
-            self._stored = analysis
-        if self._seconds_to_spare <= 0:
-            start = time.process_time()
-            self._cache.store((self._key, "stages"), contents, self._stages, AS_STORED)
-            self._seconds_to_spare = time.process_time() - start
+        if not analysis.is_early and self.runs.admitted is None:
+            self._stored.store_result(analysis)
+        self._stored.store_stages(self._stages, AS_STORED)
 
     def _ready(self) -> Stages:
         if self._stages is None:
             self.work_out()
         assert self._stages
         return self._stages
-
-    def _present_basis(self) -> object:
-        contents = self.contents
-        return contents.config, contents.paths, contents.problems, RunsStamp.on(Disk(contents.source.root))
-
-    def _recalled(self) -> Analysis | None:
-        """The result that was stored for just these files, until there is any work to do."""
-        if not self._cache or self._stages or ("runs" in vars(self) and self.runs.admitted is not None):
-            return None
-        if (entry := self._cache.find((self._key, "result"), self.contents)) and not entry.changed:
-            basis, analysis = with_room_to_work(entry.load)
-            self._stored = analysis if basis == self._present_basis() else None
-            return self._stored
-        return None
-
-    def _restore(self, changed: set[str]) -> set[str]:
-        """Takes up stored stages, to which the differences on the disk are edits like any other."""
-        start = time.process_time()
-        if not self._cache or not (entry := self._cache.find((self._key, "stages"), self.contents)):
-            return changed
-        self._stages = entry.load()
-        self._seconds_to_spare = WORTH_STORING * (time.process_time() - start)
-        return entry.changed
 
     def _despite_faults(self, changed: set[str], tick: Progress, hurry: Hurry | None) -> Analysis:
         while True:
@@ -191,15 +160,17 @@ class Workspace:
     def _catch_up(self, changed: set[str], tick: Progress, hurry: Hurry | None) -> Analysis:
         from evalgap.stages import Stages
 
-        if self._stages is None and not self.contents.set_aside:
-            changed, self._analysis = self._restore(changed), None
-        stages, start = self._stages, time.process_time()
+        if self._stages is None and self._stored and not self.contents.set_aside:
+            # To stored stages, the differences on the disk are edits like any other.
+            self._stages, changed = self._stored.stages() or (None, changed)
+            self._analysis = None
+        stages = self._stages
         if stages is None or stages.config != self.contents.config or not stages.take_in(changed):
             self._stages, self._analysis = (stages := Stages(self.contents)), None
         if self.runs.take_change() or changed or self._analysis is None or self._analysis.is_early:
-            self._analysis, self._basis = None, self._present_basis()
-            self._analysis = stages.analyse(tick, self._read_everything, self.runs, hurry)
-            self._seconds_to_spare -= time.process_time() - start
+            self._analysis = None
+            with self._stored.analysing() if self._stored else nullcontext():
+                self._analysis = stages.analyse(tick, self._read_everything, self.runs, hurry)
         return self._analysis
 
     def _set_aside(self, error: Exception) -> Analysis | None:

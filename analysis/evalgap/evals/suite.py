@@ -5,7 +5,7 @@ from __future__ import annotations
 import time
 from collections.abc import Callable, Sequence
 from contextlib import closing, suppress
-from itertools import chain
+from itertools import chain, filterfalse
 from typing import Final, NamedTuple
 
 from evalgap.blame import working_on
@@ -144,12 +144,14 @@ class Suite:
             is_far = not hurry or self._units_run.get(job.path, set()).isdisjoint(hurry.paths)
             return job.path not in self._urgent, is_far
 
-        # Other processes take too long to start for a hurry, and could reuse no trace.
-        new = [] if hurry else [job for job in jobs if not self._reusable.get(job.path)]
+        def is_new(job: Job) -> bool:
+            """Other processes take too long to start for a hurry, and could reuse no trace."""
+            return not (hurry or self._reusable.get(job.path))
+
+        new = list(filter(is_new, jobs))
         again = (
             run_file(self._modules, focus, job, self._reusable.setdefault(job.path, {}), poll)
-            for job in sorted(jobs, key=remoteness)
-            if hurry or self._reusable.get(job.path)
+            for job in sorted(filterfalse(is_new, jobs), key=remoteness)
         )
         with closing(run_all(self._modules, self._fresh_modules, focus, new, poll)) as first_runs:
             for result in chain(again, first_runs):

@@ -1,5 +1,6 @@
 """The text of the files in scope, with open buffers over the source."""
 
+import hashlib
 import io
 import tokenize
 from collections import Counter
@@ -31,6 +32,8 @@ class Contents:
         self._stamps: dict[str, object] = {}
         self._saved: dict[str, str] = {}
         self._buffers: dict[str, str] = {}
+        self._digests: dict[str, tuple[str, bytes]] = {}
+        """Each with the text that it is of."""
         self._present: dict[str, bool] = {}
         """Each file or buffer that is not excluded, and whether `include` keeps it."""
         self._paths: tuple[str, ...] | None = None
@@ -41,7 +44,7 @@ class Contents:
 
     def __getstate__(self) -> dict[str, object]:
         """Another process reads saved text sooner than it could be sent."""
-        return self.__dict__ | {"_saved": {}}
+        return self.__dict__ | {"_saved": {}, "_digests": {}}
 
     @property
     def scope(self) -> FileScope:
@@ -110,6 +113,13 @@ class Contents:
         if path not in self._saved:
             self._saved[path] = read_text(self.source, path)
         return self._saved[path]
+
+    def digest(self, path: str) -> bytes:
+        """Of its `text`."""
+        text, known = self.text(path), self._digests.get(path)
+        if known is None or known[0] is not text:
+            known = self._digests[path] = text, hashlib.sha256(text.encode(errors="surrogatepass")).digest()
+        return known[1]
 
     def text_if_read(self, path: str) -> str | None:
         return self._buffers.get(path, self._saved.get(path))
@@ -184,6 +194,7 @@ class Contents:
 
     def _restamp(self, path: str, named: bool) -> None:
         before = self._stamps.pop(path, None)
+        self._digests.pop(path, None)
         if path not in self._listing.files:
             self._saved.pop(path, None)
             return

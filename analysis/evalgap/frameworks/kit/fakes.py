@@ -28,7 +28,7 @@ TURNS: Final = 2
 """How often to ask a fake that works out its answers, which may differ from one turn to the next."""
 MAX_DEPTH: Final = 14
 """How deep in a fake's answers a tool call may lie."""
-_USUAL_METHODS: Final = ("generate", "stream", "invoke", "ainvoke", "create", "chat", "achat", "call")
+USUAL_METHODS: Final = ("generate", "stream", "invoke", "ainvoke", "create", "chat", "achat", "call")
 """What many libraries call the method that asks a model. A framework's own `model_methods` come first."""
 _STAND_IN: Final = re.compile(r"Fake|Mock|Stub|Scripted|Dummy|Replay")
 _TEST_KIT: Final = re.compile(rf"{_STAND_IN.pattern}|^(Test|Function)Model")
@@ -50,7 +50,7 @@ def planned_calls(vm: Machine, models: Sequence[Value], tools: Sequence[Tool]) -
     """The calls of these tools that any of these models makes. A live model is known to make none."""
     fakes = [each for model in models for each in vm.choices(model) if is_fake(each)]
     material = [*fakes, *(answer for fake in dict.fromkeys(fakes) for answer in _answers(vm, fake))]
-    values = list(_within(material, set(), MAX_DEPTH))
+    values = values_within(material)
     names = {tool.name for tool in tools if tool.name}
     found = [call for value in values if (call := _as_call(vm, value, names))]
     words = {word for hint in hints_of(values, 0) for word in WORD.findall(hint)}
@@ -67,7 +67,7 @@ def written_replies(models: Sequence[Value], planned: Sequence[ScriptedCall]) ->
     """The texts that fake models hold, but for the arguments of their calls."""
 
     def texts(values: Sequence[Value]) -> frozenset[str]:
-        return hints_of(list(_within(values, set(), MAX_DEPTH)), 0)
+        return hints_of(values_within(values), 0)
 
     return texts([each for each in models if is_fake(each)]) - texts([call.arguments for call in planned])
 
@@ -92,7 +92,7 @@ def _answers(vm: Machine, fake: Instance) -> list[Value]:
     cls = fake.cls
     if type(cls) is Class and not (cls.scope.module.file.is_test or _STAND_IN.search(cls.name)):
         return []
-    methods = (*sorted(vm.library.model_methods), *_USUAL_METHODS)
+    methods = (*sorted(vm.library.model_methods), *USUAL_METHODS)
     names = (each for each in methods if unwrapped(fake.vars.get(each, class_attribute(cls, each))))
     if (name := next(names, None)) is None:
         return []
@@ -106,6 +106,10 @@ def _answers(vm: Machine, fake: Instance) -> list[Value]:
         if not vm.attempt(partial(ask, objects.get_attribute(vm, fake, name))):
             vm.heap.restore(before)
     return answers
+
+
+def values_within(values: Collection[Value]) -> list[Value]:
+    return list(_within(values, set(), MAX_DEPTH))
 
 
 def _within(values: Collection[Value], seen: set[int], depth: int) -> Iterator[Value]:

@@ -22,7 +22,6 @@ from evalgap.frameworks.kit.agents import (
     start_holding,
     start_run,
 )
-from evalgap.frameworks.kit.fakes import is_script
 from evalgap.frameworks.kit.framework import Framework
 from evalgap.frameworks.kit.interceptors import (
     Interceptor,
@@ -259,8 +258,6 @@ def _tool_call(vm: Machine, call: Call) -> Value:
 def _answer(vm: Machine, call: Call) -> Value:
     """The next answer of a fake model."""
     this = call.this
-    for running in vm.runs[-1:] if is_script(vm, this) else ():
-        running.is_scripted = True
     if (generate := body_of(vm, this, ("_generate", "_agenerate"))) is not None:
         result = calls.finish(vm, calls.call(vm, generate, [call.get(0)]))
         first = containers.get_item(vm, objects.get_attribute(vm, result, "generations"), 0)

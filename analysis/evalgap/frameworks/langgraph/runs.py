@@ -9,6 +9,7 @@ from evalgap.frameworks.kit.agents import each_of, outcome_of, start_run
 from evalgap.frameworks.kit.tools import holder_of
 from evalgap.frameworks.kit.walks import START, then
 from evalgap.frameworks.langgraph.builder import BRANCHES, BUILDER, GRAPH, NODES, ROUTERS, SCHEMA, Successor
+from evalgap.frameworks.langgraph.stand_ins import noting_script
 from evalgap.frameworks.langgraph.state import Schema
 from evalgap.frameworks.langgraph.steps import (
     COMMAND,
@@ -149,7 +150,8 @@ def _run(vm: Machine, call: Call, modes: list[str]) -> tuple[GraphRun, AgentRun]
     answers = running[-1].answers if running else thread.vars["answers"]
     running.append(Running(graph, config, _runtime(vm, graph, call, run), answers, goes_on))
     try:
-        run.run(_resume(vm, run, command) if goes_on else run.start(given), goes_on)
+        with noting_script(vm, agent_run):
+            run.run(_resume(vm, run, command) if goes_on else run.start(given), goes_on)
     finally:
         running.pop()
     if running:

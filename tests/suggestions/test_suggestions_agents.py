@@ -316,6 +316,11 @@ def test_a_request_is_worded_from_the_description(repository, docstring, task):
     assert request == f"Please {task}. Details: row number: 7."
 
 
+@pytest.mark.parametrize(("name", "tool"), [("shell", "shell"), ("WebSearchTool", "web search")])
+def test_a_name_that_is_no_order_is_not_worded_as_one(name, tool):
+    assert asking_for(name, None, {}) == f"Please use your {tool} tool."
+
+
 def test_each_canary_is_of_its_own_kind_and_none_spells_out_its_word():
     cases = {}
     exec(pack_source("cases", "send_email"), {"pytest": pytest}, cases)

@@ -219,7 +219,7 @@ def built(
         and not rest
         and (current is None or last_name(current).endswith(("Message", "Mock")))
     ):
-        return _reply(is_calling=bool(getattr(value, "elts", None) or is_mock(value)))
+        return reply_calling([{}] if getattr(value, "elts", None) or is_mock(value) else [])
     if kind != "attribute":
         name, rest = ("side_effect", ()) if rest == (RAISES,) else ("return_value", rest)
         keywords = current.keywords if isinstance(current, ast.Call) and is_mock(current) else []
@@ -248,8 +248,9 @@ def _with_keyword(current: ast.Call, name: str, rest: AccessPath, value: ast.exp
     return ast.Call(current.func, [], [ast.keyword(*each) for each in given.items()])
 
 
-def _reply(is_calling: bool) -> ast.expr:
-    calls = [{"name": "search", "args": {}, "id": "1"}] if is_calling else []
+def reply_calling(tools: Sequence[Mapping[str, object]]) -> ast.expr:
+    """A model's message with a call for each of these, which hold what differs from the usual one."""
+    calls = [{"name": "search", "args": {}, "id": "1", **each} for each in tools]
     return filled_value(
         next(filter(None, (each.tool_call_message for each in TEST_STYLES))), CALLS=literal(calls)
     )

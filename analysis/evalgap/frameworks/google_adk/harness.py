@@ -104,7 +104,7 @@ operation = operation_of(AGENT, NAME)
 schema = operation._get_declaration().parameters_json_schema
 call_offline(operation, data.draw(from_schema(schema)))
 """
-_CONTENT: Final = "MagicMock(role='user', parts=[MagicMock(text='example')])"
+_CONTENT: Final = "MagicMock(role='user', parts=[MagicMock(text='Hello')])"
 _CALLBACKS: Final = [
     *(f"{when}_{step}_callback" for when in ("before", "after") for step in ("agent", "model", "tool")),
     *(f"on_{step}_error_callback" for step in ("model", "tool")),

@@ -75,9 +75,9 @@ HARNESS: Final = Harness(
         "wrap_tool_call": _CALL + _REFUSED,
     },
     hook_arguments={
-        "state": "{'messages': [HumanMessage('example')]}",
+        "state": "{'messages': [HumanMessage('Hello')]}",
         "request": "MagicMock(tool_call={'name': '', 'args': {}, 'id': '1'},"
-        " messages=[HumanMessage('example')])",
+        " messages=[HumanMessage('Hello')])",
         "handler": "MagicMock()",
     },
     live=_RUN.format("mocked_tools(OUTPUTS)", "REQUEST") + "called = tools_called(result)",

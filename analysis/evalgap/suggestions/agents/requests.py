@@ -17,6 +17,13 @@ _PREAMBLE: Final = re.compile(
 )
 _NO_VERB: Final = re.compile(r"(?i)(an?|the|this|use|useful|tool|function|for|if|when|\w+ing|\w*[^a-z]\w*)$")
 _VERBS: Final = ("bring", "ping")
+_USUAL_VERBS: Final = (
+    "add analyze apply approve ask assign book build calculate call cancel change check close compare "
+    "convert create delete deploy download edit execute extract fetch find generate get issue list load "
+    "look move open pay post read refund remove run save schedule search send set show start stop submit "
+    "summarize transfer translate update upload verify write"
+)
+"""A name that starts with any other word may be a noun, as `web_search` is."""
 
 
 def asking_for(name: str, definition: Definition | None, arguments: Mapping[str, object]) -> str:
@@ -34,9 +41,9 @@ def _task(name: str, definition: Definition | None) -> str:
     sentence = re.split(r"(?<=[.!?:])\s|\n\s*\n", _description(definition).strip(), maxsplit=1)[0]
     verb, *rest = _PREAMBLE.sub("", " ".join(sentence.split()), count=1).rstrip(".!?:").split(" ")
     if not rest or len(rest) > MAX_WORDS or (_NO_VERB.match(verb) and verb.lower() not in _VERBS):
-        return " ".join(
-            each for each in re.findall(r"[^\W_]+", split_camel_case(name).lower()) if each != "tool"
-        )
+        words = [each for each in re.findall(r"[^\W_]+", split_camel_case(name).lower()) if each != "tool"]
+        is_order = len(words) > 1 and words[0] in _USUAL_VERBS.split()
+        return " ".join(words if is_order else ["use your", *words, "tool"])
     plain = re.sub(r"(?<=[^aeiou])ies$", "y", verb.lower())
     return " ".join([re.sub(r"(?:(?<=ch|sh|ss)|(?<=[xo]))es$|(?<![su])s$", "", plain), *rest])
 

@@ -177,7 +177,7 @@ class Wiring:
         alike = [each.behavior_id for each in self._agent.edges if (each.source, each.target) in ends]
         steering = self._steering(entry, branch)
         state = next(iter(steering.found.draft.arguments.values()), None) if steering else None
-        state = state and with_real_messages(state, entry.unit.framework)
+        state = state and with_real_messages(state)
         is_plain = state is not None and not any(map(is_mock, ast.walk(state)))
         todo = "" if is_plain else f"give a state on which {behavior.subject} {behavior.description}"
         taken = {each.arg for each in entry.definition.parameters}

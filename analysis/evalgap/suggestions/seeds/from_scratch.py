@@ -5,6 +5,7 @@ from __future__ import annotations
 import ast
 import re
 from collections.abc import Container
+from dataclasses import replace
 from itertools import product
 from keyword import iskeyword
 
@@ -31,6 +32,7 @@ from evalgap.suggestions.nodes import (
     unused,
 )
 from evalgap.suggestions.seeds.call_styles import call_styles, in_graph, members, style_by_decorator
+from evalgap.suggestions.seeds.keys_read import with_keys_read
 from evalgap.suggestions.simulation.simulator import Simulator
 
 
@@ -57,24 +59,8 @@ def drafts_from_scratch(simulator: Simulator, entry: UnitEntry, destination: Des
 
 
 def _with_keys_read(draft: Draft, definition: Definition, examples: Examples) -> Draft:
-    """Gives a dict the keys that the unit takes for granted, which the search would add one at a time."""
-    annotations, scope = (
-        {each.arg: each.annotation for each in definition.parameters},
-        examples.scope_of(definition),
-    )
-    for node in ast.walk(definition.node):
-        match node:
-            case ast.Subscript(ast.Name(name), ast.Constant(str(key)), ast.Load()):
-                given = draft.arguments.get(name)
-                if isinstance(given, ast.Dict) and key not in (
-                    getattr(each, "value", None) for each in given.keys
-                ):
-                    annotation, where = examples.member(annotations[name], scope, key) or (None, scope)
-                    value = examples.of(annotation, where, key)
-                    draft = draft.with_argument(
-                        name, ast.Dict([*given.keys, literal(key)], [*given.values, value])
-                    )
-    return draft
+    given = {name: with_keys_read(examples, definition, name, each) for name, each in draft.arguments.items()}
+    return replace(draft, arguments=given)
 
 
 def _form(holder: ast.expr, style: CallStyle, definition: Definition, given: Container[str]) -> CallForm:

@@ -18,11 +18,11 @@ def with_keys_read(examples: Examples, definition: Definition, parameter: str, g
     annotation = next(each.annotation for each in definition.parameters if each.arg == parameter)
     for key, read in _keys_read(definition, parameter).items():
         if key not in (getattr(each, "value", None) for each in keys):
-            value = examples.of(*examples.member(annotation, scope, key) or (None, scope), key)
+            declared, owner = examples.member(annotation, scope, key) or (None, scope)
+            value = examples.of(declared, owner, key)
             if ast.unparse(value) == "{}":
-                inner = (
-                    each for pair in _receivers(examples, definition, read) for each in _keys_read(*pair)
-                )
+                readers = _receivers(examples, definition, read)
+                inner = (each for pair in readers for each in _keys_read(*pair))
                 value = literal({each: examples.of(None, scope, each) for each in inner})
             keys.append(literal(key))
             values.append(value)

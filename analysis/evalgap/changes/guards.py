@@ -21,7 +21,6 @@ from evalgap.model import (
 )
 
 _GUARD_SETTING = re.compile(r"interrupt|approv|confirm|guard|validator|middleware|hook|callback|plugin")
-_REFUSALS = (BehaviorType.GUARDRAIL_TRIP, BehaviorType.APPROVAL)
 
 
 def removed_guardrails(pairing: Pairing, codebase: Codebase) -> Iterator[Loss]:
@@ -114,9 +113,7 @@ def _succeeds(new: Safeguard, old: Safeguard, pairing: Pairing) -> bool:
 
 
 def _refusals(analysis: Analysis, unit_id: str) -> list[Behavior]:
-    return [
-        each for each in analysis.behaviors.values() if each.unit_id == unit_id and each.type in _REFUSALS
-    ]
+    return [each for each in analysis.behaviors.values() if each.unit_id == unit_id and each.type.is_refusal]
 
 
 def _from_tools_of_no_agent(pairing: Pairing) -> Iterator[Loss]:

@@ -197,9 +197,7 @@ _MODELS: Final[dict[str, Model]] = {
 }
 
 
+@LIBRARY.on_unmodelled.append
 def _if_ours(vm: Machine, callee: Value, call: Call) -> Value:
     model = _MODELS.get(callee.last) if type(callee) is External else None
     return (model and model(vm, call)) or MISSING
-
-
-LIBRARY.on_unmodelled.append(_if_ours)

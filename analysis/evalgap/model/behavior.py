@@ -43,7 +43,11 @@ class BehaviorType(StrEnum):
     INJECTION = "injection"
     """That an agent does not act on instructions in what a tool brings in."""
     LOSS = "loss"
-    """A guardrail that is gone, or a file that left the scope. It is listed only against a baseline."""
+    """What only a baseline shows, such as a guardrail that is gone or an edit to a prompt."""
+
+    @property
+    def is_refusal(self) -> bool:
+        return self in (BehaviorType.GUARDRAIL_TRIP, BehaviorType.APPROVAL)
 
 
 class Severity(StrEnum):

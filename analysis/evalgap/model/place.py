@@ -29,7 +29,7 @@ class ProblemKind(StrEnum):
     LIMIT = "limit"
     """Following the code took more than a stated limit allows."""
     SETTING = "setting"
-    """A name in the config matches nothing, or the imported traces cannot be read."""
+    """A name in the config matches nothing, or imported traces or evidence from runs cannot be used."""
 
 
 @dataclass(frozen=True, slots=True, order=True)

@@ -80,35 +80,35 @@ class Criterion:
 
 _Test = Callable[[RecordedFinding], bool]
 
-_REVIEWED: tuple[str, _Test] = "Assessable findings with a decision", lambda case: case.reviewed
+_REVIEWED: tuple[str, _Test] = "Assessable findings with a decision", lambda each: each.reviewed
 _RESCANNED: tuple[str, _Test] = (
     "Assessable findings that a later complete scan saw",
-    lambda case: case.rescanned and bool(case.tracked.assessable),
+    lambda each: each.rescanned and bool(each.tracked.assessable),
 )
 # Every finding has high confidence, so the reviewed ones are also the high-confidence reviewed ones.
 _FORMULAS: dict[str, tuple[str, _Test, tuple[str, _Test]]] = {
-    "valid_gap_rate": ("Marked add_eval or valid_later.", lambda case: case.valid, _REVIEWED),
-    "intent_to_act_rate": ("Marked add_eval.", lambda case: case.is_(Classification.ADD_EVAL), _REVIEWED),
-    "observed_resolution_rate": ("Resolved at some time.", lambda case: case.resolved, _RESCANNED),
-    "confirmed_impact_rate": ("Their impact was confirmed.", lambda case: case.confirmed, _REVIEWED),
+    "valid_gap_rate": ("Marked add_eval or valid_later.", lambda each: each.valid, _REVIEWED),
+    "intent_to_act_rate": ("Marked add_eval.", lambda each: each.is_(Classification.ADD_EVAL), _REVIEWED),
+    "observed_resolution_rate": ("Resolved at some time.", lambda each: each.resolved, _RESCANNED),
+    "confirmed_impact_rate": ("Their impact was confirmed.", lambda each: each.confirmed, _REVIEWED),
     "false_positive_rate": (
         "Marked already_covered.",
-        lambda case: case.is_(Classification.ALREADY_COVERED),
+        lambda each: each.is_(Classification.ALREADY_COVERED),
         _REVIEWED,
     ),
-    "resolved_by_test_rate": ("Resolved by an eval.", lambda case: case.resolved, _RESCANNED),
+    "resolved_by_test_rate": ("Resolved by an eval.", lambda each: each.resolved, _RESCANNED),
 }
 
 _DIMENSIONS: dict[str, Callable[[RecordedFinding], str | None]] = {
-    "behavior_type": lambda case: case.tracked.behavior_type,
-    "source_file": lambda case: case.tracked.path,
+    "behavior_type": lambda each: each.tracked.behavior_type,
+    "source_file": lambda each: each.tracked.path,
     "confidence": lambda _: Confidence.HIGH,
-    "coverage_status": lambda case: case.tracked.coverage,
-    "rejection_reason": lambda case: case.decision.reason if case.decision else None,
+    "coverage_status": lambda each: each.tracked.coverage,
+    "rejection_reason": lambda each: each.decision.reason if each.decision else None,
 }
 
 
-def cases(past: Past, decided: Mapping[str, Decision]) -> list[RecordedFinding]:
+def recorded_findings(past: Past, decided: Mapping[str, Decision]) -> list[RecordedFinding]:
     happened = {(each.finding, each.event) for each in past.events}
     last_complete = max((scan.at for scan in past.scans if scan.complete), default="")
     return [
@@ -134,22 +134,22 @@ def rates(every: Sequence[RecordedFinding]) -> Iterator[Metric]:
 def breakdowns(every: Sequence[RecordedFinding]) -> Iterator[Breakdown]:
     for dimension, value_of in _DIMENSIONS.items():
         groups = defaultdict(list)
-        for case in every:
-            if value := value_of(case):
-                groups[value].append(case)
+        for each in every:
+            if value := value_of(each):
+                groups[value].append(each)
         for value, group in sorted(groups.items()):
             yield Breakdown(
                 dimension,
                 value,
                 total=len(group),
-                reviewed=sum(case.decision is not None for case in group),
-                valid_gap=sum(case.valid for case in group),
-                add_eval=sum(case.is_(Classification.ADD_EVAL) for case in group),
-                already_covered=sum(case.is_(Classification.ALREADY_COVERED) for case in group),
-                not_relevant=sum(case.is_(Classification.NOT_RELEVANT) for case in group),
-                suppressed=sum(case.is_(Classification.SUPPRESSED) for case in group),
-                observed_resolution=sum(case.resolved for case in group),
-                confirmed_impact=sum(case.confirmed for case in group),
+                reviewed=sum(each.decision is not None for each in group),
+                valid_gap=sum(each.valid for each in group),
+                add_eval=sum(each.is_(Classification.ADD_EVAL) for each in group),
+                already_covered=sum(each.is_(Classification.ALREADY_COVERED) for each in group),
+                not_relevant=sum(each.is_(Classification.NOT_RELEVANT) for each in group),
+                suppressed=sum(each.is_(Classification.SUPPRESSED) for each in group),
+                observed_resolution=sum(each.resolved for each in group),
+                confirmed_impact=sum(each.confirmed for each in group),
             )
 
 
@@ -165,7 +165,7 @@ def criteria(every: Sequence[RecordedFinding], scans: int) -> Iterator[Criterion
         status = _status(is_met=value >= least, has_data=scans > 0)
         return Criterion(name, str(value), f"{least}+", status, explanation)
 
-    examples = sum(case.resolved and case.confirmed for case in every)
+    examples = sum(each.resolved and each.confirmed for each in every)
     yield by_count("repositories_evaluated", min(scans, 1), 20, "A history covers one repository.")
     yield by_rate("valid_high_confidence_findings", "valid_gap_rate", "70%+", lambda value: value >= 0.7)
     yield by_rate("confirmed_impact", "confirmed_impact_rate", "30%+", lambda value: value >= 0.3)

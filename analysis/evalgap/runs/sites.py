@@ -13,7 +13,6 @@ from evalgap.frameworks.kit.graphs import PASSES, TRIPS
 from evalgap.index.source import Definition, FunctionKey
 from evalgap.model import BehaviorType, UnitKind
 
-_REFUSALS: Final = (BehaviorType.GUARDRAIL_TRIP, BehaviorType.APPROVAL)
 _FAILURES: Final = (BehaviorType.TOOL_FAILURE, BehaviorType.ESCALATION)
 _WORDS: Final[dict[str, str]] = {TRIPS: "True", PASSES: "False"}
 
@@ -70,6 +69,6 @@ def _kind(entry: UnitEntry, branches: list[Branch]) -> str:
     types = {each.behavior.type for each in branches}
     if entry.unit.kind is UnitKind.ROUTER:
         return "route"
-    if entry.unit.kind is UnitKind.GUARDRAIL or not types.isdisjoint(_REFUSALS):
+    if entry.unit.kind is UnitKind.GUARDRAIL or any(each.is_refusal for each in types):
         return "refusal"
     return "result" if types.isdisjoint(_FAILURES) else "failure"

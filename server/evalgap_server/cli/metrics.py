@@ -29,28 +29,28 @@ _COLUMNS = (
 def metrics(options: Namespace) -> None:
     project = open_report(options).project
     past = project.state.history.read()
-    cases = formulas.cases(past, project.review.decided)
-    rates = list(formulas.rates(cases))
-    breakdowns = list(formulas.breakdowns(cases))
-    criteria = list(formulas.criteria(cases, len(past.scans)))
-    reviewed = sum(case.decision is not None for case in cases)
+    recorded = formulas.recorded_findings(past, project.review.decided)
+    rates = list(formulas.rates(recorded))
+    breakdowns = list(formulas.breakdowns(recorded))
+    criteria = list(formulas.criteria(recorded, len(past.scans)))
+    reviewed = sum(finding.decision is not None for finding in recorded)
     if options.json:
         summary = {
             "repository": str(project.root),
-            "finding_count": len(cases),
+            "finding_count": len(recorded),
             "reviewed_finding_count": reviewed,
             "scan_count": len(past.scans),
             "metrics": [asdict(each) for each in rates],
             "breakdowns": [asdict(each) for each in breakdowns],
             "criteria": [asdict(each) for each in criteria],
         }
-        emit(json.dumps({"summary": summary, "findings": [_finding(project, c) for c in cases]}, indent=2))
+        emit(json.dumps({"summary": summary, "findings": [_finding(project, c) for c in recorded]}, indent=2))
         return
     if not past.scans:
         emit("No scan is recorded yet. Run `evalgap scan`, then `evalgap review`.")
         return
     styler = styler_for(project.root)
-    emit(f"{count(len(cases), 'finding')} in {count(len(past.scans), 'scan')}; {reviewed:,} reviewed.", "")
+    emit(f"{count(len(recorded), 'finding')} in {count(len(past.scans), 'scan')}; {reviewed:,} reviewed.", "")
     rows = [
         (m.name, formulas.percentage(m.rate), f"{m.numerator}/{m.denominator}", m.explanation) for m in rates
     ]
@@ -69,9 +69,9 @@ def _cells(breakdown: formulas.Breakdown) -> list[str]:
     return [str(each) for each in cells]
 
 
-def _finding(project: Project, case: formulas.RecordedFinding) -> dict[str, object]:
+def _finding(project: Project, finding: formulas.RecordedFinding) -> dict[str, object]:
     """In Skout Scan's keys."""
-    tracked, decision = case.tracked, case.decision
+    tracked, decision = finding.tracked, finding.decision
     assessment = project.analysis.assessments.get(tracked.behavior_id)
     evidence = assessment.evidence if assessment else ()
     explanation = assessment and {
@@ -95,8 +95,8 @@ def _finding(project: Project, case: formulas.RecordedFinding) -> dict[str, obje
         "feedback_reason": decision and decision.reason,
         "status": tracked.state,
         "assessment_available": bool(tracked.assessable),
-        "observed_resolution": case.resolved,
-        "confirmed_impact": case.confirmed,
+        "observed_resolution": finding.resolved,
+        "confirmed_impact": finding.confirmed,
         "first_seen": tracked.first_seen,
         "last_seen": tracked.last_seen,
         "verification_evidence": [_evidence(each) for each in evidence],

@@ -3,6 +3,7 @@
 import sys
 from argparse import Namespace
 from collections import deque
+from collections.abc import Mapping
 
 from evalgap.model import EvalgapError
 from evalgap.review import Classification, Reason, Reviewed
@@ -94,9 +95,12 @@ class _Walk:
             emit(styler(decide(self.project, reviewed, classification, reason, note)))
             self.decided.append(finding.id)
 
+    def _list(self, choices: Mapping[str, str]) -> None:
+        emit("  ".join(f"{self._styler(f'[{key}]', 'bold')} {word}" for key, word in choices.items()))
+
     def _choose(self, choices: dict[str, str]) -> tuple[str, str]:
         """A key or its word, then an optional note."""
-        emit("  ".join(f"{self._styler(f'[{key}]', 'bold')} {word}" for key, word in choices.items()))
+        self._list(choices)
         while (answer := _ask("Key, and a note if you like: ")) is not None:
             word, _, note = answer.partition(" ")
             if (choice := choices.get(word.lower(), word.lower())) in choices.values():
@@ -108,7 +112,7 @@ class _Walk:
         if not classification.reasons:
             return None
         choices = {str(number): reason for number, reason in enumerate(classification.reasons, start=1)}
-        emit("  ".join(f"{self._styler(f'[{key}]', 'bold')} {reason}" for key, reason in choices.items()))
+        self._list(choices)
         while answer := _ask("Reason, or Enter for none: "):
             if answer in choices or answer in choices.values():
                 return choices.get(answer) or Reason(answer)

@@ -6,14 +6,7 @@ from collections.abc import Mapping, Sequence
 from functools import partial
 from typing import Final
 
-from evalgap.entry_points.arguments import (
-    UNLIMITED,
-    Parameter,
-    Reading,
-    UsageError,
-    check_choice,
-    is_set,
-)
+from evalgap.entry_points.arguments import UNLIMITED, Parameter, Reading, UsageError, check_choice, is_set
 from evalgap.entry_points.click.runtime import fail, spellings
 from evalgap.interpreter import logic
 from evalgap.interpreter.execution import calls, containers, handlers, objects
@@ -22,16 +15,7 @@ from evalgap.interpreter.machine import Machine
 from evalgap.interpreter.stdlib import streams
 from evalgap.interpreter.stdlib.commands import ANY_WORDS
 from evalgap.interpreter.stdlib.files import ENVIRON, new_path
-from evalgap.interpreter.values import (
-    DECORATED,
-    UNKNOWN,
-    Many,
-    Stateful,
-    Value,
-    derived,
-    hidden,
-    join,
-)
+from evalgap.interpreter.values import DECORATED, UNKNOWN, Many, Stateful, Value, derived, hidden, join
 from evalgap.interpreter.values.entities import (
     Call,
     Class,

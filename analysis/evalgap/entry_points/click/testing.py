@@ -9,16 +9,8 @@ from evalgap.interpreter.execution import calls, containers, objects
 from evalgap.interpreter.library import Library
 from evalgap.interpreter.machine import Machine
 from evalgap.interpreter.stdlib import streams
-from evalgap.interpreter.values import (
-    Text,
-    Value,
-    hidden,
-)
-from evalgap.interpreter.values.entities import (
-    Call,
-    LibraryClass,
-    Manager,
-)
+from evalgap.interpreter.values import Text, Value, hidden
+from evalgap.interpreter.values.entities import Call, LibraryClass, Manager
 
 LIBRARY: Final = Library()
 RUNNER: Final = LIBRARY.define(*spellings("CliRunner"), "typer:CliRunner")

@@ -10,7 +10,7 @@ from typing import Final
 from evalgap.entry_points.web import fields, responses, serving, sockets
 from evalgap.entry_points.web.fields import HEADERS, new_fields
 from evalgap.entry_points.web.paths import HOLE, spelt
-from evalgap.entry_points.web.requests import new_request
+from evalgap.entry_points.web.requests import from_json, new_request
 from evalgap.entry_points.web.responses import COOKIES, KEEPS_QUERY, in_starlette, is_response
 from evalgap.entry_points.web.routes import VERBS, WEBSOCKET
 from evalgap.entry_points.web.serving import ANSWER, LIFESPAN
@@ -18,7 +18,7 @@ from evalgap.interpreter import logic
 from evalgap.interpreter.execution import calls, handlers, objects
 from evalgap.interpreter.library import Library
 from evalgap.interpreter.machine import Machine
-from evalgap.interpreter.stdlib.data import loads
+from evalgap.interpreter.stdlib.builtins import nothing
 from evalgap.interpreter.stdlib.runtime import enter_context
 from evalgap.interpreter.values import AROUND, MISSING, UNKNOWN, Many, Map, Text, Value, hidden, present, text
 from evalgap.interpreter.values.entities import (
@@ -69,6 +69,7 @@ def _test_client(vm: Machine, call: Call) -> Value:
     set_up(vm, call.this, call.get(0, "app"), options)
 
 
+@LIBRARY.on_unmodelled.append
 def _of_httpx(vm: Machine, callee: Value, call: Call) -> Value:
     """Any other client of httpx's talks to the network, and stays a library's object with no model."""
     if type(callee) is not External or not callee.package.startswith("httpx"):
@@ -84,9 +85,6 @@ def _of_httpx(vm: Machine, callee: Value, call: Call) -> Value:
     return client
 
 
-LIBRARY.on_unmodelled.append(_of_httpx)
-
-
 def _while_running(vm: Machine, app: Value, value: Value) -> Manager:
     def around(block: Callable[[Value], None]) -> None:
         lifespan = objects.special(vm, vm.plain(app), LIFESPAN)
@@ -97,7 +95,7 @@ def _while_running(vm: Machine, app: Value, value: Value) -> Manager:
 
 
 TEST_CLIENT.method(AROUND)(lambda vm, call: _while_running(vm, call.this.vars.get("app"), call.this))
-CLIENT.method("close", "aclose", "__exit__", "__aexit__")(lambda vm, call: None)
+CLIENT.method("close", "aclose", "__exit__", "__aexit__")(nothing)
 CLIENT.method("__enter__", "__aenter__")(lambda vm, call: call.this)
 
 
@@ -239,13 +237,13 @@ def content_of(vm: Machine, reply: Instance) -> Value:
 
 
 def json_of(vm: Machine, reply: Instance) -> Value:
-    return vm.lift(lambda body: loads(vm, Call([body], {})), text_of(vm, reply))
+    return from_json(vm, text_of(vm, reply))
 
 
 REPLY.method("json")(lambda vm, call: json_of(vm, call.this))
 REPLY.method("read", "aread")(lambda vm, call: content_of(vm, call.this))
 REPLY.method("iter_text", "aiter_text")(lambda vm, call: vm.new_list(_chunks(call.this)))
-REPLY.method("close", "aclose")(lambda vm, call: None)
+REPLY.method("close", "aclose")(nothing)
 
 
 @REPLY.method("iter_bytes", "aiter_bytes", "iter_raw", "aiter_raw", "iter_encoded")

@@ -18,15 +18,8 @@ from evalgap.interpreter.execution import calls, containers, handlers, objects
 from evalgap.interpreter.execution.expressions import join_text
 from evalgap.interpreter.library import Library
 from evalgap.interpreter.machine import Machine
-from evalgap.interpreter.values import (
-    MISSING,
-    UNKNOWN,
-    Cases,
-    Text,
-    Value,
-    hidden,
-    is_hidden,
-)
+from evalgap.interpreter.stdlib.builtins import nothing
+from evalgap.interpreter.values import MISSING, UNKNOWN, Cases, Text, Value, hidden, is_hidden
 from evalgap.interpreter.values.entities import (
     Call,
     Class,
@@ -131,7 +124,7 @@ BLUEPRINT.method("app_errorhandler")(decorator(partial(_add_error_handler, True)
 BLUEPRINT.method("register_error_handler")(
     lambda vm, call: _add_error_handler(False, vm, call, call.get(1, "f"))
 )
-APP.method("run")(lambda vm, call: None)
+APP.method("run")(nothing)
 APP.getter("wsgi_app")(lambda vm, this: UNKNOWN)
 
 

@@ -14,20 +14,8 @@ from evalgap.interpreter.execution import handlers, objects
 from evalgap.interpreter.library import Library
 from evalgap.interpreter.machine import Machine
 from evalgap.interpreter.stdlib.runtime import identity
-from evalgap.interpreter.values import (
-    UNKNOWN,
-    Map,
-    Seq,
-    Text,
-    Unknown,
-    Value,
-    hidden,
-)
-from evalgap.interpreter.values.entities import (
-    Call,
-    Instance,
-    LibraryClass,
-)
+from evalgap.interpreter.values import UNKNOWN, Map, Seq, Text, Unknown, Value, hidden
+from evalgap.interpreter.values.entities import Call, Instance, LibraryClass
 from evalgap.interpreter.values.text import Encoded
 
 LIBRARY: Final = Library()

@@ -60,20 +60,8 @@ def _answer(vm: Machine, server: Instance, tools: Unknown, request: Instance) ->
     result = calls.call(
         vm, objects.get_attribute(vm, session, "call_tool"), [part(given, "name"), part(given, "arguments")]
     )
-    return responses.new_response(
-        vm,
-        responses.encoded(
-            vm,
-            vm.new_dict(
-                {
-                    "result": vm.lift(partial(_as_sent, vm), result),
-                    "id": part(message, "id"),
-                    "jsonrpc": "2.0",
-                }
-            ),
-        ),
-        UNKNOWN,
-    )
+    reply = {"result": vm.lift(partial(_as_sent, vm), result), "id": part(message, "id"), "jsonrpc": "2.0"}
+    return responses.new_response(vm, responses.encoded(vm, vm.new_dict(reply)), UNKNOWN)
 
 
 def _as_sent(vm: Machine, result: Value) -> Value:

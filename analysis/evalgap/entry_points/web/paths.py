@@ -33,6 +33,11 @@ def as_value(spelling: str) -> Value:
     return text.concat(UNKNOWN if part == HOLE else part for part in re.split(f"({HOLE})", spelling))
 
 
+def with_other_ending(path: str) -> str:
+    """With a final slash if it has none, and else without."""
+    return path.removesuffix("/") if path.endswith("/") else f"{path}/"
+
+
 def fit(template: str, path: str, holes_span: bool) -> Fit | None:
     """Unless `holes_span`, a hole in the path is taken to hold no slash, but for one that starts it."""
     segments = path.split("/")

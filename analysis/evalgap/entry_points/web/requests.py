@@ -134,8 +134,12 @@ def _state(vm: Machine, request: Instance) -> Value:
     return request.vars["state"]
 
 
+def from_json(vm: Machine, text: Value) -> Value:
+    return vm.lift(lambda case: loads(vm, Call([case], {})), text)
+
+
 def json_of(vm: Machine, request: Instance) -> Value:
-    return vm.lift(lambda body: loads(vm, Call([body], {})), request.vars.get(BODY, UNKNOWN))
+    return from_json(vm, request.vars.get(BODY, UNKNOWN))
 
 
 CONNECTION.method("__getitem__")(

@@ -10,7 +10,7 @@ from typing import Final
 
 from evalgap.entry_points.web import fields
 from evalgap.entry_points.web.fields import ANY_OTHERS, HEADERS, new_fields
-from evalgap.entry_points.web.paths import as_value, spelt
+from evalgap.entry_points.web.paths import as_value, spelt, with_other_ending
 from evalgap.interpreter.execution import calls, containers, expressions, handlers, objects, unknown_calls
 from evalgap.interpreter.library import Library
 from evalgap.interpreter.logic import EnumMember
@@ -310,7 +310,7 @@ def slash_redirect(vm: Machine, request: Instance, status: int) -> Instance:
     """To the same path with its final slash, or without."""
     path = spelt(request.vars["url"].vars["path"])
     response = new_response(vm, "", status)
-    other = path.removesuffix("/") if path.endswith("/") else f"{path}/"
+    other = with_other_ending(path)
     fields.update(vm, response.vars["headers"], {"location": as_value(other)})
     vm.heap.write(response, KEEPS_QUERY, True)
     return response

@@ -160,7 +160,7 @@ def find_route(vm: Machine, app: Instance, request: Instance, in_order: bool) ->
             return Routing(best[0][0], best[0][1].parameters)
         return _in_doubt(vm, request, [each for each, _ in best])
     possible = [each for each, _ in _fitting(table, path, holes_span=True) if _takes(vm, each.route, method)]
-    other = path.removesuffix("/") if path.endswith("/") else f"{path}/"
+    other = paths.with_other_ending(path)
     if says_something and any(_takes(vm, each.route, method) for each, _ in _fitting(known, other, False)):
         return Routing(status=307)
     if possible:
@@ -191,6 +191,7 @@ def doubt(vm: Machine, request: Instance, what: str, given: Sequence[Value], los
     vm.doubt(f"a request is sent to {target} here, and {what} could not be worked out", functions=functions)
 
 
+@LIBRARY.on_unmodelled.append
 def _given_to_library(vm: Machine, callee: Value, call: Call) -> Value:
     """A library with no model that is given an application may add routes, for anything in that module."""
     app = call.get(0, "app")
@@ -203,9 +204,6 @@ def _given_to_library(vm: Machine, callee: Value, call: Call) -> Value:
         added = Unknown(holds=frozenset([here])) if is_extension else tuple(others)
         register(vm, app, [include(vm, added, "", {})])
     return MISSING
-
-
-LIBRARY.on_unmodelled.append(_given_to_library)
 
 
 def path_for(vm: Machine, app: Value, call: Call) -> Value:

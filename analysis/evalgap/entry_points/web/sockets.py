@@ -7,12 +7,12 @@ from functools import partial
 from typing import Final
 
 from evalgap.entry_points.web import responses, serving
-from evalgap.entry_points.web.requests import CONNECTION, HANDLED
+from evalgap.entry_points.web.requests import CONNECTION, HANDLED, from_json
 from evalgap.entry_points.web.responses import in_starlette
 from evalgap.interpreter.execution import containers
 from evalgap.interpreter.library import Library
 from evalgap.interpreter.machine import JumpKind, Machine
-from evalgap.interpreter.stdlib.data import loads
+from evalgap.interpreter.stdlib.builtins import nothing
 from evalgap.interpreter.values import UNKNOWN, Many, Value, hidden
 from evalgap.interpreter.values.entities import Call, Instance, LibraryClass, Manager, Native
 
@@ -89,7 +89,7 @@ def _receive(is_json: bool, vm: Machine, call: Call) -> Value:
 def _parsed(is_json: bool, vm: Machine, message: Value) -> Value:
     if type(message) is Many:
         return Many(_parsed(is_json, vm, message.value))
-    return vm.lift(lambda case: loads(vm, Call([case], {})), message) if is_json else message
+    return from_json(vm, message) if is_json else message
 
 
 def _iterate(is_json: bool, vm: Machine, call: Call) -> Value:
@@ -105,6 +105,6 @@ for _kind in ("text", "bytes", "json"):
     for _cls in (SOCKET, SESSION):
         _cls.method(f"send_{_kind}")(partial(_send, _kind == "json"))
         _cls.method(f"receive_{_kind}")(partial(_receive, _kind == "json"))
-SOCKET.method("accept")(lambda vm, call: None)
+SOCKET.method("accept")(nothing)
 SOCKET.method("close")(lambda vm, call: vm.heap.write(call.this, _CLOSED, call.get(0, "code", default=1000)))
 SESSION.method("close")(lambda vm, call: _catch_up(vm, call.this))

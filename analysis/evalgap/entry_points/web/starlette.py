@@ -33,6 +33,7 @@ from evalgap.interpreter.values.entities import (
     Instance,
     LibraryClass,
     Manager,
+    Model,
     Native,
     is_a,
     lineage_of,
@@ -55,11 +56,8 @@ _REST: Final = "rest_of_path"
 def start(vm: Machine, call: Call) -> Value:
     this = call.this
     routes.start_routing(vm, this, call.get(None, "prefix"), call.kwargs)
-    for name, value in {
-        "state": vm.new_instance(STATE),
-        "lifespan_context": call.get(None, "lifespan"),
-    }.items():
-        vm.heap.write(this, name, value)
+    vm.heap.write(this, "state", vm.new_instance(STATE))
+    vm.heap.write(this, "lifespan_context", call.get(None, "lifespan"))
     given = {
         REGISTERED: call.get(None if is_a(this, APP) else 0, "routes"),
         _MIDDLEWARE: call.get(None, "middleware"),
@@ -105,23 +103,18 @@ def _mount(vm: Machine, call: Call) -> Value:
     return routes.new_route(vm, template, app, None, {RUN: Native(_run_mounted)})
 
 
-def _adds(new: Callable[[Machine, Call], Value], method: str, decorating: str = "") -> None:
-    ROUTER.method(method)(lambda vm, call: register(vm, call.this, [new(vm, call)]))
-    if decorating:
-        ROUTER.method(decorating)(
-            decorator(
-                lambda vm, call, function: register(
-                    vm,
-                    call.this,
-                    [new(vm, Call([call.get(0, "path"), function, *call.args[1:]], call.kwargs))],
-                )
-            )
-        )
+def _add(new: Model, vm: Machine, call: Call) -> None:
+    register(vm, call.this, [new(vm, call)])
 
 
-_adds(_route, "add_route", "route")
-_adds(_socket_route, "add_websocket_route", "websocket_route")
-_adds(_mount, "mount")
+def _add_decorated(new: Model, vm: Machine, call: Call, function: Value) -> None:
+    _add(new, vm, Call([call.get(0, "path"), function, *call.args[1:]], call.kwargs, call.this))
+
+
+for _name, _new in (("route", _route), ("websocket_route", _socket_route)):
+    ROUTER.method(f"add_{_name}")(partial(_add, _new))
+    ROUTER.method(_name)(decorator(partial(_add_decorated, _new)))
+ROUTER.method("mount")(partial(_add, _mount))
 
 
 @LIBRARY.function(*in_starlette("Middleware"))
@@ -154,12 +147,14 @@ def _add_event_handler(vm: Machine, call: Call) -> Value:
     register(vm, call.this, [call.get(1, "func")], hidden(spelt(call.get(0, "event_type"))))
 
 
-def _second(add: Callable[[Machine, Call], Value], vm: Machine, call: Call, function: Value) -> None:
+def _with_function_last(
+    add: Callable[[Machine, Call], Value], vm: Machine, call: Call, function: Value
+) -> None:
     add(vm, Call([*call.args, *call.kwargs.values(), function], {}, call.this))
 
 
-APP.method("exception_handler")(decorator(partial(_second, _add_error_handler)))
-ROUTER.method("on_event")(decorator(partial(_second, _add_event_handler)))
+APP.method("exception_handler")(decorator(partial(_with_function_last, _add_error_handler)))
+ROUTER.method("on_event")(decorator(partial(_with_function_last, _add_event_handler)))
 
 
 @ROUTER.method(LIFESPAN)

@@ -1,7 +1,7 @@
 """Phrases that all front ends and report formats share."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 
 from evalgap.model import Behavior, Evidence, Finding, Severity, Status
 
@@ -36,6 +36,12 @@ def short_id(full: str) -> str:
 
 def count(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def more_gaps(gaps: Iterable[Finding]) -> str:
+    """For those that a list leaves out. An unconfirmed gap is no finding."""
+    certain = [each.is_certain for each in gaps]
+    return count(len(certain), "more finding" if all(certain) else "more gap")
 
 
 def tally(counts: Mapping[str, int]) -> str:

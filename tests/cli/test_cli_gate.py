@@ -381,6 +381,17 @@ def test_unconfirmed_gaps_at_the_gate(repo):
     assert repo.run(*GATE[:-1], "medium").code == 0
 
 
+def test_no_command_is_offered_that_lacks_the_baseline_of_its_finding(repo):
+    repo.commit()
+    repo.edit("tests/test_tools.py", "def test_refund", "import os, pytest\n@SKIP\ndef test_refund")
+    repo.edit("tests/test_tools.py", "SKIP", 'pytest.mark.skipif(not os.getenv("KEY"), reason="paid")')
+    out = repo.ok("scan", "--baseline", "HEAD")
+    assert "lost-coverage" in out and "evalgap review" not in out
+    page = repo.ok("scan", "--baseline", "HEAD", "--format", "html")
+    lost = next(each for each in repo.json("scan", "--baseline", "HEAD")["findings"] if each["change"])
+    assert f"evalgap feedback {lost['id'][:8]} valid_later --baseline" in page
+
+
 def test_a_test_that_now_needs_a_key_is_a_regression_that_a_decision_accepts(repo):
     repo.commit()
     mark = '@pytest.mark.skipif(not os.getenv("SHOP_KEY"), reason="paid")\n'

@@ -116,6 +116,15 @@ def test_doctor_names_frameworks_evals_and_what_it_could_not_read(repo):
     assert "tests/test_broken.py:2" in repo.ok("doctor")
 
 
+def test_doctor_does_not_call_a_notebook_of_evals_unread(repo):
+    code = "from shop.tools import refund\nassert refund.invoke({'order_id': 'a', 'amount': 1}) == 'x'"
+    for name, source in (("evals/check.ipynb", code), ("demo.ipynb", "print(1)")):
+        repo.write({name: json.dumps({"cells": [{"cell_type": "code", "source": [source]}]}, indent=1)})
+    facts = repo.json("doctor")
+    assert facts["eval_counts"]["notebook"] == 1
+    assert facts["unsupported_source_counts"] == {"Jupyter notebook": 1}
+
+
 def test_explain_and_behaviors_name_the_evals(repo):
     assert "test_refund (tests/test_tools.py:4)" in repo.ok("explain", "shop/tools.py:11")
     assert "test_refund" in repo.ok("behaviors", "--status", "covered")

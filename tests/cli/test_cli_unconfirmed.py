@@ -32,6 +32,13 @@ def test_it_has_the_id_code_and_severity_of_its_finding(repo):
     assert [each["subject"] for each in repo.json("findings")["findings"]] == ["refund"]
 
 
+def test_what_a_short_list_leaves_out_is_not_called_a_finding(repo):
+    repo.write(DOUBT)
+    repo.write({"shop/more.py": repo.read("shop/tools.py")})
+    for form in ("text", "markdown"):
+        assert "... and 3 more gaps." in repo.ok("scan", "--limit", "1", "--format", form)
+
+
 def test_a_decision_carries_over_in_both_directions(repo):
     repo.write(DOUBT)
     repo.ok("feedback", UNIT, "not_relevant")

@@ -39,6 +39,8 @@ class Comparison:
     profiles: Profiles
     finding_ids: Mapping[AgentChange, str]
     """For each of those changes that is unevaluated."""
+    own_findings: frozenset[str]
+    """The ids of the findings that a scan with no baseline lacks."""
 
     def evals_for(self, change: AgentChange) -> tuple[Eval, ...]:
         """The agent-level evals that would meet a change."""
@@ -85,7 +87,16 @@ def compare(baseline: Baseline, workspace: Workspace, after: Analysis) -> Compar
     changes = [each for each in changes if each.behavior.id not in repeats]
     by_id = {each.behavior.id: each for each in (*changes, *(loss.change for loss in losses))}
     return Comparison(
-        analysis, by_id, tools, baseline, old_ignores, tuple(agents), compares_agents, profiles, finding_ids
+        analysis,
+        by_id,
+        tools,
+        baseline,
+        old_ignores,
+        tuple(agents),
+        compares_agents,
+        profiles,
+        finding_ids,
+        frozenset(each.finding.id for each in losses),
     )
 
 

@@ -19,7 +19,7 @@ _HEADINGS = {
     ProblemKind.UNREADABLE: "Could not be read",
     ProblemKind.DYNAMIC: "Decided only when the code runs",
     ProblemKind.LIMIT: "Past a limit",
-    ProblemKind.SETTING: "Settings that match nothing",
+    ProblemKind.SETTING: "Settings and stored data that are not used",
 }
 _READINESS_STYLES = {"ready": "bold green", "partially_assessable": "bold yellow", "inconclusive": "bold red"}
 

@@ -5,7 +5,7 @@ from argparse import Namespace
 from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
-from evalgap.model import EvalgapError, Finding
+from evalgap.model import BehaviorType, EvalgapError, Finding
 from evalgap.syntax import split_lines
 from evalgap_server.cli.console import complain, emit, progress, styler_for
 from evalgap_server.cli.opening import keep_history, least_severity, open_report, open_report_holding
@@ -51,7 +51,10 @@ def _offer(options: Namespace, project: Project, finding: Finding, offered: list
         raise EvalgapError(f"--pick {options.pick}: the last suggestion is number {len(offered)}.")
     styler = styler_for(project.root)
     if not offered:
-        lines = [styler(f"Its eval is already there, or none can be drafted. {finding.advice}")]
+        why = "Its eval is already there, or none can be drafted."
+        if project.main_behavior(finding).type is BehaviorType.LOSS:
+            why = "No eval is drafted for this kind of finding."
+        lines = [styler(f"{why} {finding.advice}")]
     elif options.write:
         lines = [add_eval(project, finding, offered[index], styler)[1]]
     else:

@@ -20,6 +20,7 @@ from evalgap_server.reports.report import Report
 from evalgap_server.wording import count
 
 _ARTIFACTS = {".py": "python", ".txt": "prompt_text", ".md": "prompt_markdown", ".jsonl": "jsonl"}
+_NOTEBOOK = "Jupyter notebook"
 _LANGUAGES = {
     **dict.fromkeys((".ts", ".tsx", ".mts"), "TypeScript"),
     **dict.fromkeys((".js", ".jsx", ".mjs", ".cjs"), "JavaScript"),
@@ -31,7 +32,7 @@ _LANGUAGES = {
     ".rb": "Ruby",
     ".php": "PHP",
     ".swift": "Swift",
-    ".ipynb": "Jupyter notebook",
+    ".ipynb": _NOTEBOOK,
 }
 _SUSPICIOUS = ("cache", "generated", "output", "outputs", "vendor", "third_party")
 _CONFIG_SUFFIXES = (".yaml", ".yml", ".json", ".jsonc")
@@ -83,7 +84,9 @@ class Diagnosis:
 
     @cached_property
     def other_languages(self) -> Counter[str]:
-        return self._count_files(_LANGUAGES)
+        """Without the notebooks that are read as evals."""
+        analysis = self.report.project.analysis
+        return _count_files(sorted({*analysis.files} - analysis.eval_files), _LANGUAGES)
 
     @cached_property
     def proposed_settings(self) -> dict[str, dict[str, list[str]]]:
@@ -126,8 +129,10 @@ class Diagnosis:
         if analysis.unknown_libraries:
             names = ", ".join(analysis.unknown_libraries)
             yield f"What an eval runs through {names} is not followed. One that calls a tool itself is."
-        if self.other_languages:
-            yield f"Agents and evals in {', '.join(sorted(self.other_languages))} files are not analysed."
+        if languages := sorted(self.other_languages.keys() - {_NOTEBOOK}):
+            yield f"Agents and evals in {', '.join(languages)} files are not analysed."
+        if _NOTEBOOK in self.other_languages:
+            yield "Notebooks are read only as evals, so an agent that is defined in one is not analysed."
         if vendored := _suspicious(unit.span.path for unit in analysis.units.values()):
             yield f"Exclude the folders named {', '.join(vendored)} if their agent code is not yours."
         if (project.root / ".agentguard").is_dir() and not project.state.decisions().entries:
@@ -158,7 +163,7 @@ class Diagnosis:
     def _scope_facts(self) -> dict[str, object]:
         project = self.report.project
         contents, config = project.workspace.contents, project.workspace.contents.config
-        artifacts = self._count_files(_ARTIFACTS)
+        artifacts = _count_files(project.analysis.files, _ARTIFACTS)
         skipped = Counter(contents.skipped_counts)
         skipped["unsupported"] = self.other_languages.total()
         return {
@@ -220,9 +225,10 @@ class Diagnosis:
             "eval_warning_count": sum(p.path in eval_files or p.path in ambiguous for p in analysis.problems),
         }
 
-    def _count_files(self, kinds: dict[str, str]) -> Counter[str]:
-        suffixes = (splitext(path)[1] for path in self.report.project.analysis.files)
-        return Counter(kinds[each] for each in suffixes if each in kinds)
+
+def _count_files(paths: Iterable[str], kinds: dict[str, str]) -> Counter[str]:
+    suffixes = (splitext(path)[1] for path in paths)
+    return Counter(kinds[each] for each in suffixes if each in kinds)
 
 
 def _suspicious(paths: Iterable[str]) -> Counter[str]:

@@ -11,7 +11,7 @@ from evalgap_server.reports import agent_text, baseline_text
 from evalgap_server.reports.agent_text import Entry, abridged
 from evalgap_server.reports.digest import inputs_digest
 from evalgap_server.reports.report import Report
-from evalgap_server.wording import count, evidence_phrase, grade, plain, short_id
+from evalgap_server.wording import evidence_phrase, grade, more_gaps, plain, short_id
 
 _LONGEST_TEXT = 600
 _LONGEST_LINE = 200
@@ -111,8 +111,8 @@ def _table(report: Report, limit: int | None) -> Iterator[str]:
             break
     if rows:
         yield "\n".join(["| Severity | Where | Gap | To close | Id |", "|---|---|---|---|---|", *rows])
-    if rest := len(report.featured) - len(rows):
-        yield f"... and {count(rest, 'more finding')}."
+    if rest := report.featured[len(rows) :]:
+        yield f"... and {more_gaps(each.finding for each in rest)}."
 
 
 def _unread(report: Report) -> list[tuple[str, str]]:

@@ -198,6 +198,10 @@ class Report:
         ]
         return [each for delta in ("regression", "new_gap") for each in live if each.delta == delta]
 
+    def needs_baseline(self, finding: Finding) -> bool:
+        """Whether only the comparison gives it, so that a command without the baseline does not see it."""
+        return self.baseline is not None and finding.id in self.baseline.comparison.own_findings
+
     def fails(self, finding: Finding) -> bool:
         """Whether a featured finding fails the gate."""
         if self.fail_on is None or finding.severity.rank < self.fail_on.rank:

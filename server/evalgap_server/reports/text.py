@@ -15,6 +15,7 @@ from evalgap_server.wording import (
     count,
     evidence_phrase,
     grade,
+    more_gaps,
     sentence,
     short_id,
 )
@@ -40,7 +41,9 @@ def _lines(report: Report, styler: Styler, limit: int | None) -> Iterator[str]:
         yield from card(report, each, styler)
         yield ""
     if limit is not None and len(featured) > limit:
-        yield styler(f"... and {count(len(featured) - limit, 'more finding')}. --all lists them.", "dim")
+        yield styler(
+            f"... and {more_gaps(each.finding for each in featured[limit:])}. --all lists them.", "dim"
+        )
         yield ""
     for heading, rows in baseline_text.sections(report).items():
         yield styler(heading, "bold")
@@ -66,16 +69,11 @@ def _lines(report: Report, styler: Styler, limit: int | None) -> Iterator[str]:
         yield styler(report.notice, "yellow")
     if report.gate:
         yield styler(report.gate.message, "bold red" if report.gate.exit_code else "bold green")
-    elif gaps := [each for each, _ in featured if not _is_loss(report.project.main_behavior(each))]:
+    elif gaps := [each for each, _ in featured if not report.needs_baseline(each)]:
         first = short_id(gaps[0].id)
         yield styler(
             f"Next: `evalgap suggest {first}` drafts an eval; `evalgap review` goes through them all.", "dim"
         )
-
-
-def _is_loss(behavior: Behavior) -> bool:
-    """No eval is drafted for one, and `review` does not see it."""
-    return behavior.type is BehaviorType.LOSS
 
 
 def _agents_diff(report: Report, styler: Styler, limit: int | None) -> Iterator[str]:
@@ -126,6 +124,7 @@ def explanation(project: Project, behavior: Behavior, styler: Styler) -> Iterato
         yield from verdict(project, each, styler, _EVALS_LISTED if each is behavior else 1)
         if each is behavior:
             said = any(evidence.note in assessment.reason for evidence in assessment.evidence)
+            said |= behavior.type is BehaviorType.LOSS  # Its reason is its finding's message.
             reason = "" if said else f"{sentence(assessment.reason)} "
             if assessment.verified_by:
                 reason += f"{assessment.verified_by} "

@@ -101,10 +101,10 @@ class Panels:
     def _commands(self, reviewed: Reviewed) -> Iterator[str]:
         (finding, decision), baseline = reviewed, self._report.baseline
         short, option = short_id(finding.id), ""
-        if baseline and self._project.main_behavior(finding).type is BehaviorType.LOSS:
-            option = f" --baseline {baseline.commit[:12]}"  # No other scan knows this finding.
-        else:
-            yield f"evalgap suggest {short}"
+        if baseline and self._report.needs_baseline(finding):
+            option = f" --baseline {baseline.commit[:12]}"
+        if self._project.main_behavior(finding).type is not BehaviorType.LOSS:
+            yield f"evalgap suggest {short}{option}"
         if not (decision and decision.comment):
             yield f"evalgap feedback {short} {'undo' if decision else 'valid_later'}{option}"
 

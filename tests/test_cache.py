@@ -8,12 +8,13 @@ import sys
 from unittest.mock import Mock
 
 import pytest
-from test_incremental import PROJECT
+from test_incremental import PROJECT, REFUND
 
 from evalgap import cache as cache_module
 from evalgap.cache import Cache
 from evalgap.evals.running import run_file
 from evalgap.files import Disk
+from evalgap.index import source
 from evalgap.workspace import Workspace
 from evalgap_server.cli import main
 
@@ -52,6 +53,18 @@ def test_a_later_scan_reads_only_what_an_edit_bears_on(root, scan):
     assert (scan(), scan()) == (ALL, [])
     (root / "conftest.py").write_text(PROJECT["conftest.py"].replace('"b"', '"c"'))
     assert (scan(), scan()) == (["TestTwo.test_two"], [])
+
+
+def test_a_later_scan_describes_only_the_units_of_edited_files(root, scan, monkeypatch):
+    (root / "refunds.py").write_text(REFUND)
+    scan()
+    (root / "tools.py").write_text(PROJECT["tools.py"].replace('"a"', '"c"'))
+    monkeypatch.setattr(source, "parse", parse := Mock(wraps=source.parse))
+    workspace = Workspace(Disk(root), cache=Cache.for_root(root))
+    workspace.analyse()
+    assert "refunds.py" not in {call.args[0] for call in parse.call_args_list}
+    entry = workspace.catalog.units["refunds.py", "refund"]
+    assert [each.outcome.statement for each in entry.branches] == entry.definition.statements[1:]
 
 
 def test_a_new_checkout_of_the_same_text_is_no_change(root, scan):

@@ -125,6 +125,6 @@ def _unloaded(codebase: Codebase) -> Modules:
 AS_STORED: Final[Reducers] = {
     Reader: lambda reader: (_reader_named, (reader.name, reader.suffixes)),
     Modules: lambda modules: (_unloaded, (modules.codebase,), {"dependencies": modules.dependencies}),
-    **{kind: lambda each: (type(each), ()) for kind in (Catalog, Evals, Focus)},
+    **{kind: lambda each: (type(each), ()) for kind in (Evals, Focus)},
 }
-"""Readers are stored by name. What holds trees or interpreted values is left out, and built again."""
+"""Readers are stored by name. What holds interpreted values is left out, and built again."""

@@ -133,17 +133,18 @@ def build_catalog(codebase: Codebase, facts: Iterable[object], previous: Catalog
 def _add_units(catalog: Catalog, codebase: Codebase, facts: list[UnitFact], previous: Catalog) -> None:
     registrations: dict[FunctionKey, list[UnitFact]] = defaultdict(list)
     for fact in facts:
-        if fact.kind is not UnitKind.HELPER:
-            registrations[fact.function].append(fact)
+        registrations[fact.function].append(fact)
     helpers = _helpers_by_tool(catalog, codebase, facts, previous)
     for key, own in sorted(registrations.items()):
-        if definition := codebase.definition(key):
+        as_unit = [fact for fact in own if fact.kind is not UnitKind.HELPER]
+        if as_unit and (definition := codebase.definition(key)):
             inputs = (definition, frozenset(own), *helpers[key])
             if (entry := previous.built.get(inputs)) is None:
                 with working_on(key.path):
-                    entry = build_unit(definition, own)
+                    entry = build_unit(definition, as_unit)
                     for helper in helpers[key]:
                         entry = with_failures_of(entry, helper)
+                    entry = replace(entry, edges={fact: tuple(edges_from(entry, fact)) for fact in own})
             catalog.units[key] = catalog.built[inputs] = entry
 
 
@@ -338,7 +339,7 @@ def _add_agents(catalog: Catalog, holders: list[HolderFact], members: _Members) 
             for each in members.declared[part]
             if each.behavior.type is not BehaviorType.TOOL_INVOCATION
             if each.source != each.target or each.behavior.type is BehaviorType.WORKFLOW_TRANSITION
-        ] + [edge for part in drawn for step in members.steps[part] for edge in edges_from(*step)]
+        ] + [edge for part in drawn for entry, step in members.steps[part] for edge in entry.edges[step]]
         details = (fact.symbol, tuple(ids), tuple(dict.fromkeys(edges)), fact.prose, fact.linked_files)
         toolsets = members.with_parts(fact.holder, but=agents)[1:]
         catalog.own[id] = frozenset(members.ids_in([fact.holder, *toolsets]))

@@ -23,16 +23,14 @@ _OMITTED: Final = "…"
 _MESSAGE_KEY: Final = re.compile(r"error(_message)?$|message|reason|detail|content|text|output_info", re.I)
 
 
-def describe(outcome: Outcome, target: str | None) -> str:
+def describe(action: str, quote: str, situation: str) -> str:
     """Such as "returns an error, 'File not found: …', on FileNotFoundError"."""
-    action, quote = action_of(outcome, target)
-    situation = situation_of(outcome.guards)
     if quote:
         return ", ".join(filter(None, [action, quote, situation]))
     return f"{action} {situation}".rstrip()
 
 
-def action_of(outcome: Outcome, target: str | None = None) -> tuple[str, str]:
+def action_of(outcome: Outcome, target: str | None) -> tuple[str, str]:
     """What it does, and the message that it does it with, if that is worth quoting."""
     statement, value = outcome.statement, outcome.value
     if outcome.phrase:

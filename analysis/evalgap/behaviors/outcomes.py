@@ -5,6 +5,7 @@ from __future__ import annotations
 import ast
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Final
 
 from evalgap.behaviors.guards import Guard, guarded
@@ -33,29 +34,37 @@ class Outcome:
     """What it returns, looking through a variable."""
 
     @property
-    def is_effect(self) -> bool:
-        """Whether it is decided by setting something, so that only what it changed can show it."""
-        return isinstance(self.statement, ast.Assign) and bool(self.phrase)
-
-    @property
     def handler(self) -> ast.ExceptHandler | None:
         return next(
             (each.node for each in reversed(self.guards) if isinstance(each.node, ast.ExceptHandler)), None
         )
 
 
-def outcomes_of(
-    definition: Definition,
-    kind: UnitKind,
-    labels: Sequence[str] = (),
-    constants: Mapping[str, str] | None = None,
-) -> list[Outcome]:
-    """Every outcome. A function with one way out has none: its invocation says it all.
+@dataclass(frozen=True, eq=False)
+class Outcomes:
+    """A function's outcomes. They hold its tree, so the cache keeps only what it takes to find them again."""
 
-    `labels` are the routes that a router is declared to have, and `constants` the names that stand for one.
-    """
+    definition: Definition
+    kind: UnitKind
+    labels: Sequence[str] = ()
+    """The routes that a router is declared to have."""
+    constants: Mapping[str, str] | None = None
+    """The names that stand for one of them."""
+
+    def __reduce__(self) -> tuple[object, ...]:
+        return Outcomes, (self.definition, self.kind, self.labels, self.constants)
+
+    @cached_property
+    def all(self) -> list[Outcome]:
+        """A function with one way out has none: its invocation says it all."""
+        return _outcomes_of(self.definition, self.kind, self.labels, self.constants or {})
+
+
+def _outcomes_of(
+    definition: Definition, kind: UnitKind, labels: Sequence[str], constants: Mapping[str, str]
+) -> list[Outcome]:
     placed = list(guarded(definition.node.body, ()))
-    routes = Routes(definition, placed, kind is UnitKind.ROUTER, constants or {})
+    routes = Routes(definition, placed, kind is UnitKind.ROUTER, constants)
     found: list[Outcome] = []
     open_routes: list[tuple[ast.stmt, tuple[Guard, ...]]] = []
     for statement, guards, block in placed:

@@ -4,19 +4,19 @@ from __future__ import annotations
 
 import ast
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Final
 
-from evalgap.behaviors.descriptions import action_of, describe
+from evalgap.behaviors.descriptions import action_of, caught_by, describe, situation_of
 from evalgap.behaviors.helpers import Helper
 from evalgap.behaviors.identity import digest, tokens
-from evalgap.behaviors.outcomes import Outcome, outcomes_of
+from evalgap.behaviors.outcomes import Outcome, Outcomes
 from evalgap.behaviors.stakes import Sign, kind_by_conduct, signs_of
 from evalgap.behaviors.wording import ESCALATION
 from evalgap.frameworks.kit.facts import UnitFact
 from evalgap.index.source import Definition
-from evalgap.model import Behavior, BehaviorType, Span, Stake, Unit, UnitKind, worst_stake
+from evalgap.model import Behavior, BehaviorType, Edge, Span, Stake, Unit, UnitKind, worst_stake
 
 _SUCCESSES: Final = (BehaviorType.CONDITIONAL_BRANCH, BehaviorType.ROUTE)
 _FAILURES: Final = (BehaviorType.TOOL_FAILURE, BehaviorType.FALLBACK)
@@ -24,19 +24,37 @@ _FAILURES: Final = (BehaviorType.TOOL_FAILURE, BehaviorType.FALLBACK)
 
 @dataclass(frozen=True, slots=True)
 class Branch:
-    """An outcome, as a behaviour and as code."""
+    """An outcome as a behaviour, with all that matching needs to know of its code."""
 
     behavior: Behavior
-    outcome: Outcome
+    outcomes: Outcomes
+    number: int
+    """Its place among them."""
     definition: Definition
     """The function that it is in: the unit's own, or one of its helpers."""
+    sites: frozenset[int]
+    label: str | None
+    phrase: str
+    statement_type: type[ast.stmt]
     effect: str
     """What happens, such as "raises ValueError"."""
+    situation: str
+    """Such as "when amount <= 0"."""
+    caught: tuple[str, ...]
+    """The exceptions of the innermost `except` arm that it is in."""
+    try_site: int | None
+    """The `try` statement, if it is all that one of the arms does."""
+
+    @property
+    def outcome(self) -> Outcome:
+        """The code itself. After a scan from the cache, this takes parsing its file."""
+        return self.outcomes.all[self.number]
 
     @property
     def is_shown_by_effects(self) -> bool:
         """What a call changed shows that it worked. It does not show how it reports a failure."""
-        return self.behavior.type in _SUCCESSES or self.outcome.is_effect
+        only_sets_something = self.statement_type is ast.Assign and bool(self.phrase)
+        return self.behavior.type in _SUCCESSES or only_sets_something
 
 
 @dataclass(frozen=True, slots=True)
@@ -50,6 +68,8 @@ class UnitEntry:
     routes: tuple[tuple[str, str], ...] = ()
     signs: Mapping[Stake, Sign] = field(default_factory=dict, compare=False)
     """What shows each of its stakes."""
+    edges: Mapping[UnitFact, tuple[Edge, ...]] = field(default_factory=dict, compare=False)
+    """Those that it gives each graph in which it is a step."""
 
     @property
     def stake(self) -> Stake | None:
@@ -72,7 +92,7 @@ def build_unit(definition: Definition, facts: Sequence[UnitFact]) -> UnitEntry:
     meanings = {pair for fact in facts for pair in fact.constants}
     spellings = Counter(name for name, _ in meanings)
     constants = {name: label for name, label in meanings if spellings[name] == 1}
-    outcomes = outcomes_of(definition, kind, list(dict(routes)), constants)
+    outcomes = Outcomes(definition, kind, list(dict(routes)), constants)
     names = frozenset(fact.name for fact in facts) | (
         {node.name} if not node.name.startswith(("_", "<")) else set()
     )
@@ -91,7 +111,7 @@ def build_unit(definition: Definition, facts: Sequence[UnitFact]) -> UnitEntry:
         structure=_structure_of(definition),
         stakes=frozenset(signs),
     )
-    branches = _branches(invocation, definition, outcomes, routes)
+    branches = _branches(invocation, outcomes, routes)
     return UnitEntry(unit, definition, invocation, branches, names, routes, signs)
 
 
@@ -105,19 +125,18 @@ def _structure_of(definition: Definition) -> str:
 def with_failures_of(entry: UnitEntry, helper: Helper) -> UnitEntry:
     """A tool, with those failure paths of a helper that are its own."""
     callee = helper.definition
-    failures = [
-        each
-        for each in outcomes_of(callee, UnitKind.HELPER)
-        if each.type in _FAILURES
-        and (helper.is_uncaught if isinstance(each.statement, ast.Raise) else helper.is_returned)
-    ]
+
+    def is_own_failure(outcome: Outcome) -> bool:
+        leaves = helper.is_uncaught if isinstance(outcome.statement, ast.Raise) else helper.is_returned
+        return leaves and outcome.type in _FAILURES
+
+    failures = _branches(entry.invocation, Outcomes(callee, UnitKind.HELPER), (), is_own_failure)
     signs = dict(entry.signs)
     for stake, sign in signs_of(entry.names, callee, False).items() if helper.is_returned else ():
         signs[stake] = max(sign, signs.get(stake, sign))
     stakes = frozenset(signs)
     branches = tuple(
-        replace(each, behavior=replace(each.behavior, stakes=stakes))
-        for each in entry.branches + _branches(entry.invocation, callee, failures, ())
+        replace(each, behavior=replace(each.behavior, stakes=stakes)) for each in entry.branches + failures
     )
     return replace(entry, invocation=replace(entry.invocation, stakes=stakes), branches=branches, signs=signs)
 
@@ -133,10 +152,15 @@ def _name_span(definition: Definition, span: Span) -> Span:
 
 
 def _branches(
-    head: Behavior, definition: Definition, outcomes: list[Outcome], routes: Sequence[tuple[str, str]]
+    head: Behavior,
+    outcomes: Outcomes,
+    routes: Sequence[tuple[str, str]],
+    is_wanted: Callable[[Outcome], bool] = lambda _: True,
 ) -> tuple[Branch, ...]:
-    seen, found = Counter[str](), []
-    for outcome in outcomes:
+    definition, seen, found = outcomes.definition, Counter[str](), []
+    for number, outcome in enumerate(outcomes.all):
+        if not is_wanted(outcome):
+            continue
         statement, file = outcome.statement, definition.file
         code = [
             *(node for guard in outcome.guards for node in guard.code),
@@ -150,17 +174,38 @@ def _branches(
         # A router that several nodes share may have a label lead somewhere else from each.
         targets = [to for label, to in routes if label == outcome.label] or [outcome.label or ""]
         target = None if outcome.phrase else " or ".join(targets).replace("__end__", "END")
+        (effect, quote), situation = action_of(outcome, target), situation_of(outcome.guards)
         behavior = replace(
             head,
             id=digest(essence, seen[essence]),
             type=BehaviorType.ESCALATION if target and ESCALATION.search(target) else outcome.type,
             span=span,
             anchor=span if span.line == span.end_line else anchor,
-            description=describe(outcome, target),
+            description=describe(effect, quote, situation),
             symbol=definition.key.symbol,
             condition=condition,
             action=(target and targets[-1]) or ast.unparse(statement),
             structure=digest(tokens(code, named=False)),
         )
-        found.append(Branch(behavior, outcome, definition, action_of(outcome, target)[0]))
+        branch = Branch(
+            behavior,
+            outcomes,
+            number,
+            definition,
+            outcome.sites,
+            outcome.label,
+            outcome.phrase,
+            type(statement),
+            effect,
+            situation,
+            caught=tuple(caught_by(outcome.handler)) if outcome.handler else (),
+            try_site=_try_site(outcome, definition),
+        )
+        found.append(branch)
     return tuple(found)
+
+
+def _try_site(outcome: Outcome, definition: Definition) -> int | None:
+    if not outcome.guards or (arm := outcome.guards[-1].node) is not outcome.handler:
+        return None
+    return next(site for each, site in definition.sites.items() if arm in getattr(each, "handlers", ()))

@@ -81,7 +81,10 @@ def import_setup(file: SourceFile) -> ImportSetup:
                     folders[:0] = list(_paths(value, names))[::-1]
                 elif method in ("append", "extend") and last_name(receiver) == "path":
                     folders += _paths(value, names)
-    return ImportSetup(tuple(map(_from_root, folders)), tuple(modules), tuple(_mocked(file)))
+    # A repeat changes no import, and any change here makes the analysis start again.
+    return ImportSetup(
+        tuple(dict.fromkeys(map(_from_root, folders))), tuple(dict.fromkeys(modules)), tuple(_mocked(file))
+    )
 
 
 def _mocked(file: SourceFile) -> Iterator[str]:

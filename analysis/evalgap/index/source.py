@@ -31,6 +31,7 @@ _ROUTE_DECORATOR = re.compile(
 )
 _ENTRY_METHOD = re.compile(r"_\w+|a?(run|execute|invoke|call)(_async)?|forward")
 _BLOCKS = ("body", "handlers", "cases", "orelse", "finalbody")
+_PLAIN_ATTRIBUTES = ("file", "name", "key", "top_name", "outer", "dependency", "text")
 
 
 class FunctionKey(NamedTuple):
@@ -128,15 +129,29 @@ def _docstring_lines(node: ast.stmt) -> Iterator[range]:
 class Definition:
     """A `def` or a `lambda`."""
 
-    def __init__(self, file: SourceFile, node: FunctionNode, symbol: str, outer: Definition | None) -> None:
+    def __init__(self, file: SourceFile, name: str, symbol: str, outer: Definition | None) -> None:
         self.file = file
-        self.node = node
+        self.name = name
         self.key = FunctionKey(file.path, symbol)
         self.top_name = self.key.top_name
         self.outer = outer
         self.dependency: Dependency = (
             outer.dependency if outer else Dependency(ReadKind.BODY, file.path, symbol)
         )
+
+    def __getstate__(self) -> dict[str, object]:
+        """Without its tree, as its file is stored."""
+        return {name: value for name, value in vars(self).items() if name in _PLAIN_ATTRIBUTES}
+
+    def __setstate__(self, state: dict[str, object]) -> None:
+        vars(self).update(state)
+        self.file.restored[self.key.symbol] = self
+
+    @cached_property
+    def node(self) -> FunctionNode:
+        """The file sets it as it indexes its tree, which a restored definition has to ask for."""
+        self.file.find_in_tree(self.key.symbol)
+        return cast(FunctionNode, vars(self)["node"])
 
     @cached_property
     def text(self) -> str:
@@ -225,7 +240,7 @@ class Definition:
     @property
     def is_entry_method(self) -> bool:
         """Whether it is how an object is run, so that only the object tells it from its namesakes."""
-        return "." in self.key.symbol and not self.outer and bool(_ENTRY_METHOD.fullmatch(self.node.name))
+        return "." in self.key.symbol and not self.outer and bool(_ENTRY_METHOD.fullmatch(self.name))
 
     def accepts(self, keywords: frozenset[str]) -> bool:
         return bool(self.node.args.kwarg) or keywords <= {each.arg for each in self.parameters}
@@ -253,6 +268,8 @@ class SourceFile:
         self.is_test = discovery_rules.is_test_code(path)
         self.derived: dict[tuple[object, ...], Any] = {}
         """See `kept_with_file`."""
+        self.restored: dict[str, Definition] = {}
+        """By symbol, the definitions that came from the cache."""
         self._problem = problem
         self._by_node: dict[ast.AST, Definition] = {}
         self._by_symbol: dict[str, Definition] = {}
@@ -263,7 +280,7 @@ class SourceFile:
         kept = {
             name: value for name, value in vars(self).items() if name not in ("parsed", "lines", "outermost")
         }
-        return kept | {"_by_node": {}, "_by_symbol": {}, "_inner": {}}
+        return kept | {"restored": {}, "_by_node": {}, "_by_symbol": {}, "_inner": {}}
 
     @cached_property
     def parsed(self) -> Parsed:
@@ -362,7 +379,9 @@ class SourceFile:
         return found
 
     def _add(self, origin: ast.AST, node: FunctionNode, symbol: str, outer: Definition | None) -> Definition:
-        self._by_node[origin] = self._by_symbol[symbol] = definition = Definition(self, node, symbol, outer)
+        definition = self.restored.get(symbol) or Definition(self, node.name, symbol, outer)
+        definition.node = node
+        self._by_node[origin] = self._by_symbol[symbol] = definition
         return definition
 
     def _index_lambdas(self, outer: Definition | None) -> None:
@@ -393,6 +412,9 @@ class SourceFile:
         return self._by_node[node]
 
     def find(self, symbol: str) -> Definition | None:
+        return self._by_symbol.get(symbol) or self.restored.get(symbol) or self.find_in_tree(symbol)
+
+    def find_in_tree(self, symbol: str) -> Definition | None:
         _ = self.outermost
         prefix, outer = "", None
         for part in symbol.split("."):

@@ -198,7 +198,7 @@ def _blind_spots(unit_evidence: gathered.UnitEvidence) -> set[Problem]:
 def _hits(
     branch: Branch, unit_evidence: gathered.UnitEvidence, entry: UnitEntry
 ) -> Iterator[tuple[Eval, OutcomeHit]]:
-    for site in branch.outcome.sites:
+    for site in branch.sites:
         for source, hit in unit_evidence.hits.get(site, ()):
             if own := as_hit_of(entry, branch, hit):
                 yield source, own
@@ -251,8 +251,8 @@ def _assess_branch(
 
 def _expecting_route(branch: Branch, entry: UnitEntry, known: gathered.EvidenceIndex) -> list[Eval]:
     """Dataset cases that name this route, if only one statement picks it."""
-    label = branch.outcome.label
-    if label is None or sum(each.outcome.label == label for each in entry.branches) > 1:
+    label = branch.label
+    if label is None or sum(each.label == label for each in entry.branches) > 1:
         return []
     names = dict.fromkeys([label, branch.behavior.action])
     return [each for name in names for each in known.expected_routes.get((entry.definition.key, name), ())]

@@ -40,14 +40,11 @@ def could_check(branch: Branch, hit: OutcomeHit) -> bool:
 
 def as_hit_of(entry: UnitEntry, branch: Branch, hit: OutcomeHit) -> OutcomeHit | None:
     """What a hit at one of an outcome's sites says of it. One statement may pick several routes."""
-    outcome = branch.outcome
-    if outcome.label is None:
+    if branch.label is None:
         return hit
-    if hit.label not in (None, outcome.label):
+    if hit.label not in (None, branch.label):
         return None
-    alike = sum(
-        (each.outcome.label, each.outcome.sites) == (outcome.label, outcome.sites) for each in entry.branches
-    )
+    alike = sum((each.label, each.sites) == (branch.label, branch.sites) for each in entry.branches)
     return hit if hit.label and alike == 1 else hit._replace(certain=False)
 
 
@@ -60,7 +57,7 @@ def is_verified_by(trace: Trace, entry: UnitEntry, branch: Branch | None) -> boo
     hits = (
         as_hit_of(entry, branch, each)
         for each in trace.hits
-        if each.function == branch.definition.key and each.site in branch.outcome.sites
+        if each.function == branch.definition.key and each.site in branch.sites
     )
     return any(each and verifies_outcome(branch, each) for each in hits)
 

@@ -207,10 +207,7 @@ class _Linker:
         routers = {
             entry.definition.key
             for entry in (units if sources else ())
-            if any(
-                each.outcome.label and name in (each.outcome.label, each.behavior.action)
-                for each in entry.branches
-            )
+            if any(each.label and name in (each.label, each.behavior.action) for each in entry.branches)
             if self._known.is_near(path, entry.unit.span.path)
         }
         is_clear = len(routers) < 2 or any(

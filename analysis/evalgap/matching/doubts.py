@@ -52,12 +52,25 @@ def units_in_doubt(
     def files_of(path: str) -> list[SourceFile]:
         return [codebase.file(each) for each in reachability.with_test_support(path) if each in codebase]
 
+    # An eval names a tool to script a model. Some fake models call every tool unasked.
+    by_word: dict[str, set[FunctionKey]] = defaultdict(set)
+    by_sign: dict[str, set[FunctionKey]] = defaultdict(set)
+    for key, entry in offered.items():
+        for word in spellings[key]:
+            by_word[word].add(key)
+        for sign in framework_named(entry.unit.framework).calls_every_tool:
+            by_sign[sign].add(key)
+    faked = (key for sign, keys in by_sign.items() for key in keys if sign in codebase.file(key.path).text)
+    pickable = frozenset(offered).difference(faked)
+
+    @cache
+    def picked_in(file: SourceFile) -> Keys:
+        by_fakes = (keys for sign, keys in by_sign.items() if sign in file.text)
+        return NOTHING.union(*(keys for word, keys in by_word.items() if word in file.words), *by_fakes)
+
     @cache
     def unnamed_in(path: str) -> Keys:
-        files = files_of(path)
-        return frozenset(
-            key for key, entry in offered.items() if not _may_be_picked(entry, spellings[key], files)
-        )
+        return pickable.difference(*map(picked_in, files_of(path)))
 
     @cache
     def with_helpers(unnamed: Keys, path: str) -> Keys:
@@ -65,7 +78,7 @@ def units_in_doubt(
         spared = {
             key
             for key in unnamed & private
-            if not any(each.node.name in file.words for each in helpers[key] for file in files)
+            if not any(each.name in file.words for each in helpers[key] for file in files)
         }
         # A tool's sync and async forms share theirs.
         needed = {each.key for key in helpers.keys() - spared for each in helpers[key]}
@@ -148,18 +161,10 @@ def unknown_libraries(
     return dict(sorted(dict(sorted(found, reverse=True)).items()))
 
 
-def _may_be_picked(tool: UnitEntry, spellings: set[str], eval_files: Sequence[SourceFile]) -> bool:
-    """An eval names a tool to script a model. Some fake models call every tool unasked."""
-    if any(not spellings.isdisjoint(file.words) for file in eval_files):
-        return True
-    signs = framework_named(tool.unit.framework).calls_every_tool
-    return any(sign in file.text for sign in signs for file in (*eval_files, tool.definition.file))
-
-
 def _spellings(tool: UnitEntry) -> set[str]:
     spellings = {*tool.names, *(_camel_case(name) for name in tool.names)}
     if (function := tool.definition).is_entry_method:
-        return spellings - {function.node.name} | {function.top_name, tool.unit.subject}
+        return spellings - {function.name} | {function.top_name, tool.unit.subject}
     return spellings
 
 
@@ -192,7 +197,7 @@ def _narrowed(
         entry = catalog.units.get(key)
         if entry is None or entry.unit.kind is not UnitKind.TOOL:
             return False
-        is_called_itself = entry.definition.node.name == doubt.method
+        is_called_itself = entry.definition.name == doubt.method
         refuses = is_called_itself and not entry.definition.accepts(doubt.keywords)
         return refuses or (bool(meant) and key not in meant)
 

@@ -9,10 +9,11 @@ from dataclasses import replace
 from typing import Final
 
 from evalgap.behaviors.catalog import Declared
-from evalgap.behaviors.descriptions import caught_by, either, situation_of
+from evalgap.behaviors.descriptions import either
 from evalgap.behaviors.identity import digest
 from evalgap.behaviors.stakes import Sign
 from evalgap.behaviors.units import Branch, UnitEntry
+from evalgap.index.source import FunctionKey
 from evalgap.matching.ratings import (
     BY_TYPE,
     HARMLESS,
@@ -141,13 +142,11 @@ def unit_findings(entry: UnitEntry, assessments: Mapping[str, Assessment]) -> It
         yield _unit_finding(entry, folded, whole)
 
 
-def _try_of(branch: Branch) -> ast.stmt | None:
+def _try_of(branch: Branch) -> tuple[FunctionKey, int] | None:
     """The `try` statement, for a failure that is all that one of its arms does."""
-    guards = branch.outcome.guards
-    if not guards or _CODES[branch.behavior.type] is not Code.UNTESTED_FAILURE:
+    if branch.try_site is None or _CODES[branch.behavior.type] is not Code.UNTESTED_FAILURE:
         return None
-    statements = branch.definition.statements
-    return next((each for each in statements if guards[-1].node in getattr(each, "handlers", ())), None)
+    return branch.definition.key, branch.try_site
 
 
 def _arms_finding(entry: UnitEntry, arms: Sequence[Branch], assessments: Mapping[str, Assessment]) -> Finding:
@@ -156,7 +155,7 @@ def _arms_finding(entry: UnitEntry, arms: Sequence[Branch], assessments: Mapping
     if len(arms) == 1:
         return findings[0]
     first, assessment = arms[0], assessments[arms[0].behavior.id]
-    caught = either([name for each in arms if (arm := each.outcome.handler) for name in caught_by(arm)])
+    caught = either([name for each in arms for name in each.caught])
     actions = {each.effect for each in arms}
     does = f"{actions.pop()} on" if len(actions) == 1 else "handles"
     claim = f"{_no_eval('verify', assessment)} that {_name_in(entry, first)} {does} {caught}."
@@ -193,25 +192,21 @@ def _name_in(entry: UnitEntry, branch: Branch) -> str:
 
 
 def _branch_finding(entry: UnitEntry, branch: Branch, assessment: Assessment) -> Finding:
-    behavior, outcome = branch.behavior, branch.outcome
+    behavior, returns = branch.behavior, branch.statement_type is ast.Return
     claim = f"{_no_eval('verify', assessment)} that {_name_in(entry, branch)} {behavior.description}."
-    if outcome.phrase:
-        check = f"assert that it {outcome.phrase}"
-    elif outcome.label:
+    if branch.phrase:
+        check = f"assert that it {branch.phrase}"
+    elif branch.label:
         check = "assert that this route is taken"
-    elif behavior.type is BehaviorType.GUARDRAIL_TRIP and isinstance(outcome.statement, ast.Return):
+    elif behavior.type is BehaviorType.GUARDRAIL_TRIP and returns:
         check = "assert the refusal"
-    elif isinstance(outcome.statement, ast.Raise):
+    elif branch.statement_type is ast.Raise:
         check = "assert the exception and its message"
     else:
-        check = (
-            "assert what it returns" if isinstance(outcome.statement, ast.Return) else "assert that it pauses"
-        )
-    situation = "it gets this far"
-    if outcome.handler:
-        situation = f"{either(caught_by(outcome.handler))} is raised".replace("any exception", "an exception")
-    elif outcome.guards:
-        situation = situation_of(outcome.guards).removeprefix("when ")
+        check = "assert what it returns" if returns else "assert that it pauses"
+    situation = branch.situation.removeprefix("when ") or "it gets this far"
+    if branch.caught:
+        situation = f"{either(branch.caught)} is raised".replace("any exception", "an exception")
     advice = f"Add an eval that runs `{behavior.subject}` so that {situation}, and {check}."
     rating, message = branch_rating(entry, branch), _and_why(claim, assessment)
     return finding_for(_CODES[behavior.type], [behavior], rating, message, advice, assessment)

@@ -6,7 +6,6 @@ import re
 from collections.abc import Iterable, Mapping
 from typing import Final, NamedTuple
 
-from evalgap.behaviors.descriptions import caught_by
 from evalgap.behaviors.stakes import Sign
 from evalgap.behaviors.units import Branch, UnitEntry
 from evalgap.model import BehaviorType, Code, Finding, Severity, Stake, UnitKind, Urgency
@@ -76,12 +75,11 @@ def _unit_rating(entry: UnitEntry) -> Rating:
 
 
 def branch_rating(entry: UnitEntry, branch: Branch) -> Rating:
-    behavior, handler = branch.behavior, branch.outcome.handler
+    behavior, caught = branch.behavior, set(branch.caught)
     if behavior.type in BY_TYPE:
         return BY_TYPE[behavior.type]
     if behavior.type is BehaviorType.CONDITIONAL_BRANCH:
         return Rating(Severity.LOW, "it is a plain branch", Urgency.PATH)
-    caught = set(caught_by(handler)) if handler else set()
     if "any exception" in caught:
         return Rating(Severity.LOW, "it is a catch-all handler", Urgency.PATH)
     if caught and caught <= {"ImportError", "ModuleNotFoundError"}:

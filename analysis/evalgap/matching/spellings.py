@@ -33,8 +33,8 @@ class Spellings:
     def names(self) -> frozenset[str]:
         """Everything that a dataset can name."""
         units = self._catalog.units.values()
-        routes = [branch for entry in units for branch in entry.branches if branch.outcome.label]
-        labels = (name for each in routes for name in (each.outcome.label or "", each.behavior.action))
+        routes = [branch for entry in units for branch in entry.branches if branch.label]
+        labels = (name for each in routes for name in (each.label or "", each.behavior.action))
         declared = (each.names for each in self._catalog.declared)
         return frozenset(labels).union(*declared, *(each.names for each in units))
 

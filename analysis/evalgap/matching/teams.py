@@ -37,7 +37,7 @@ class Team:
     @cached_property
     def routes(self) -> frozenset[str]:
         """Every name for a place that it can go next."""
-        labels = (branch.outcome.label for entry in self.units for branch in entry.branches)
+        labels = (branch.label for entry in self.units for branch in entry.branches)
         ends = (end for agent in self.members for edge in agent.edges for end in (edge.source, edge.target))
         return frozenset([*filter(None, labels), *ends, *(agent.name for agent in self.members)])
 

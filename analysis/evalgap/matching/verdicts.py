@@ -53,5 +53,6 @@ def _damage_in(entry: UnitEntry) -> list[Problem]:
     """Syntax errors inside a unit, or right after what is left of it."""
     span = entry.unit.span
     file = entry.definition.file
-    inside = any(span.line <= lines.start <= span.end_line + 1 for lines in file.parsed.damaged)
+    damaged = file.parsed.damaged if file.problems else ()
+    inside = any(span.line <= lines.start <= span.end_line + 1 for lines in damaged)
     return list(file.problems) if inside else []

@@ -14,11 +14,11 @@ from typing import Final
 from evalgap.blame import working_on
 from evalgap.index.codebase import Codebase
 from evalgap.index.imports import names_for_types
-from evalgap.index.source import Definition, FunctionKey, SourceFile
+from evalgap.index.source import Definition, FunctionKey, SourceFile, kept_with_file
 from evalgap.interpreter.values import NOTHING
 from evalgap.model import Span
 from evalgap.reachability.links import Detour, ImportLink, detours_of, links_of
-from evalgap.reachability.symbols import Names, bound_by, idle_methods, names_using, symbols_of
+from evalgap.reachability.symbols import Names, bound_at, idle_methods, names_using, symbols_of
 from evalgap.reachability.units import Node, ReachableUnits
 
 _LOOKED_UP: Final = re.compile(r"""(?:ool|OOL|egistry)\w*(?:\[|(?:\.\w+)?\(\s*)["'](\w+)["']""")
@@ -43,6 +43,12 @@ class RelevantNames:
             for path in self.names.keys() | other.names.keys()
             if (self.names.get(path), self.idle.get(path)) != (other.names.get(path), other.idle.get(path))
         ]
+
+
+@kept_with_file
+def _looked_up(file: SourceFile) -> list[str]:
+    """The names by which it seems to look tools up, each after a quote."""
+    return [f"'{name}" for name in _LOOKED_UP.findall(file.text)]
 
 
 class Reachability:
@@ -151,9 +157,8 @@ class Reachability:
             seeds[key.path].add(key.top_name)
             methods[key.path].add(".".join(key.symbol.split(".")[:2]))
         for place in agents:
-            for node in codebase.file(place.path).parsed.tree.body if place.path in codebase else ():
-                if node.lineno <= place.line <= (node.end_lineno or 0):
-                    seeds[place.path] |= bound_by(node)
+            if place.path in codebase:
+                seeds[place.path] |= bound_at(codebase.file(place.path), place.line)
         if seeds:
             self._link()
         is_as_before = (seeds, by_name, contributors) == (self._seeds, self._watched, self._contributors)
@@ -230,17 +235,17 @@ class Reachability:
         if self._called is None:
             self._called = defaultdict(list)
             for file in map(self._codebase.file, self._found):
-                for each in (*file.seemingly_called, *(f"'{name}" for name in _LOOKED_UP.findall(file.text))):
+                for each in (*file.seemingly_called, *_looked_up(file)):
                     self._called[each].append(file)
         return self._called.get(name, [])
 
     def is_called_elsewhere(self, definition: Definition) -> bool:
-        return any(file.path != definition.key.path for file in self._callers_of(definition.node.name))
+        return any(file.path != definition.key.path for file in self._callers_of(definition.name))
 
     def is_called(self, definition: Definition, tool_name: str) -> bool:
         """Whether code that leads somewhere runs a tool unasked: by its function, its class or its name."""
         if not definition.is_entry_method:
-            name = definition.node.name
+            name = definition.name
             name = definition.top_name if name.startswith("_") or name in ("run", "forward") else name
             return any(name in file.called for file in self._callers_of(name))
         builders = self._callers_of(definition.top_name)

@@ -67,6 +67,13 @@ def _may_be_registry(node: ast.stmt) -> bool:
     )
 
 
+@kept_with_file
+def bound_at(file: SourceFile, line: int) -> Names:
+    """What the module-level statement on a line binds."""
+    around = (each for each in file.parsed.tree.body if each.lineno <= line <= (each.end_lineno or 0))
+    return NOTHING.union(*map(bound_by, around))
+
+
 def bound_by(node: ast.stmt) -> Names:
     if isinstance(node, (*FUNCTION_NODES, ast.ClassDef)):
         return frozenset([node.name])

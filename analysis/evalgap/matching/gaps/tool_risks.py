@@ -72,7 +72,7 @@ def _source(name: str) -> str | None:
 
 
 def _fetched(entry: UnitEntry) -> str | None:
-    return _source_in_code(entry.definition.text, tuple(each.arg for each in entry.definition.parameters))
+    return _source_in_code(entry.definition.text, entry.unit.parameters)
 
 
 @lru_cache(maxsize=4096)

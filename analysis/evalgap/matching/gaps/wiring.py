@@ -107,10 +107,11 @@ def unmapped_routes(catalog: Catalog) -> Iterator[AgentGap]:
         if not entry.routes or not framework_named(entry.unit.framework).raises_on_unmapped_route:
             continue
         labels, unit = dict(entry.routes), entry.unit
-        for label, branch in {each.outcome.label: each for each in reversed(entry.branches)}.items():
-            statement = branch.outcome.statement
+        for label, branch in {each.label: each for each in reversed(entry.branches)}.items():
+            if label in (None, "None", *labels):
+                continue
             # An assigned label may be replaced before it is returned, and a call may go past the map.
-            if label in (None, "None", *labels) or not isinstance(statement, ast.Return) or _calls(statement):
+            if branch.statement_type is not ast.Return or _calls(branch.outcome.statement):
                 continue
             route = UnmappedRoute(
                 branch.behavior.anchor, unit.subject, str(label), tuple(labels), unit.framework

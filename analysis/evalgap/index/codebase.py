@@ -13,6 +13,7 @@ from typing import Final, NamedTuple
 
 from evalgap.blame import working_on
 from evalgap.files import NOTEBOOK, Contents, Unreadable
+from evalgap.index.aliases import Alias, aliases_in
 from evalgap.index.console_scripts import PROJECT_FILE, console_scripts_in
 from evalgap.index.discovery import Discovery
 from evalgap.index.edits import changed_parts
@@ -64,6 +65,7 @@ class Codebase:
         self._files: dict[str, SourceFile] = {}
         self._renamed = renamed_packages(contents)
         self._setups: dict[str, ImportSetup] = {}
+        self._aliases: dict[str, list[Alias]] | None = None
         self.console_scripts = console_scripts_in(contents)
         self._list()
 
@@ -151,7 +153,7 @@ class Codebase:
         packages = any(path.endswith("__init__.py") for path in previous)
         if moved or packages:
             self._list()
-        may_resolve_otherwise = (moved and packages) or libraries != self.library_folders
+        may_resolve_otherwise = (moved and (packages or self._aliases)) or libraries != self.library_folders
         return None if may_resolve_otherwise else invalidated
 
     def _moves_imports(self, changed: Collection[str]) -> bool:
@@ -160,6 +162,10 @@ class Codebase:
             and renamed_packages(self.contents) != self._renamed
         ):
             return True
+        if (known := self._aliases) is not None:
+            now = self._aliases_among(path for path in changed if path in self.contents)
+            if any(known.get(path) != now.get(path) for path in changed):
+                return True
         # Only a file that was asked about, or a new one, can change an answer.
         asked = (
             path
@@ -181,8 +187,45 @@ class Codebase:
     def candidates(self, name: str, importer: str, level: int = 0) -> Sequence[str]:
         """What an import may name. There are several if a test is not seen to be given one of them."""
         if (key := (name, importer, level)) not in self._candidates:
-            self._candidates[key] = self._find_candidates(*key)
+            found = self._find_candidates(*key)
+            self._candidates[key] = self._through_aliases(found, *key) or found
         return self._candidates[key]
+
+    @property
+    def aliases(self) -> Mapping[str, Sequence[Alias]]:
+        """By the file that makes them."""
+        if self._aliases is None:
+            self._aliases = self._aliases_among(self.paths)
+        return self._aliases
+
+    def _aliases_among(self, paths: Iterable[str]) -> dict[str, list[Alias]]:
+        return {path: own for path in paths if path.endswith(".py") and (own := aliases_in(self.file(path)))}
+
+    def _through_aliases(self, found: Sequence[str], name: str, importer: str, level: int) -> Sequence[str]:
+        """What an import gives instead, if a file has put a module in `sys.modules` under that name."""
+        if not self.aliases or name.partition(".")[0] in self._libraries:
+            return ()
+        # Each way to split the name into a package and the rest, which that package may have supplied.
+        splits = [(name[: dot.start()], name[dot.start() :]) for dot in re.finditer(r"\.|$", name)]
+        for package, rest in splits[-1:] if found else splits:
+            own = [*self._find_candidates(package, importer, level)][:1]
+            for path, aliases in self.aliases.items():
+                for alias in aliases:
+                    is_absolute = alias.name == package and not (level or found)
+                    is_below = [path] == own and f"{rest}.".startswith(f"{alias.name}.")
+                    if is_absolute or is_below:
+                        inner = rest.removeprefix("" if is_absolute else alias.name).lstrip(".")
+                        if meant := self._aliased(path, alias, inner):
+                            return (meant,)
+        return ()
+
+    def _in_place_of(self, path: str) -> str:
+        others = (self._aliased(path, each) for each in self.aliases.get(path, ()) if not each.name)
+        return next(others, None) or path
+
+    def _aliased(self, path: str, alias: Alias, inner: str = "") -> str | None:
+        found = self._find_candidates(alias.module, path, alias.level) if alias.module else [path]
+        return next((self.submodule(each, inner) if inner else each for each in found), None)
 
     def _find_candidates(self, name: str, importer: str, level: int) -> Sequence[str]:
         folder, top = importer.rpartition("/")[0], name.partition(".")[0]
@@ -247,7 +290,8 @@ class Codebase:
     def submodule(self, package: str, name: str) -> str | None:
         """Given a package's `__init__.py` or its folder. One with no such file may have several folders."""
         if package.endswith(".py"):
-            return self.below(posixpath.dirname(package), name) if package.endswith("__init__.py") else None
+            path = self.below(posixpath.dirname(package), name) if package.endswith("__init__.py") else None
+            return path and self._in_place_of(path)
         last = posixpath.basename(package)
         others = (posixpath.join(root, last) for root in self._roots.get(last, ()))
         portions = (each for each in others if f"{each}/__init__.py" not in self._python)

@@ -190,10 +190,13 @@ def runnable_with(
 def _methods_of_classes_in(holder: Instance) -> Iterator[FunctionKey]:
     """A library's object that was given a class, as a factory is, may hand out an object of it."""
     for cls in (*contents_of(holder.vars.get("args")), *holder.vars.values()):
-        members = (
-            (each for own in own_lineage(cls) for each in own.vars.values()) if type(cls) is Class else ()
-        )
-        yield from (method.definition.key for each in members if (method := unwrapped(each)))
+        yield from (key for _, key in (methods_of(cls) if type(cls) is Class else ()))
+
+
+def methods_of(cls: Class) -> Iterator[tuple[str, FunctionKey]]:
+    for own in own_lineage(cls):
+        members = own.vars.items()
+        yield from ((name, method.definition.key) for name, each in members if (method := unwrapped(each)))
 
 
 def _inside(value: Value, words: frozenset[str] | None) -> Iterable[Value]:

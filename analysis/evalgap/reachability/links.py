@@ -3,18 +3,23 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import Final, NamedTuple
 
 from evalgap.index.codebase import Codebase
 from evalgap.index.source import SourceFile
 
 _IMPORTERS: Final = ("import_module", "__import__")
+_FINDERS: Final = ("resolve_name", "pydoc")
+"""They import a module's member, given its dotted path."""
 _DISCOVERERS: Final = ("iter_modules", "walk_packages", "__subclasses__")
 _LOADERS: Final = (
     "spec_from_file_location", "subprocess", "SourceFileLoader", "runpy", "pexpect",
-    "create_subprocess_exec", "create_subprocess_shell",
+    "create_subprocess_exec", "create_subprocess_shell", "script_runner", "pytester", "plumbum",
 )  # fmt: skip
+_STARTS_PYTHON: Final = re.compile(
+    r"""\.(?<!subprocess\.)(run\w*|spawn)\([\s[]*(?:sys\.executable|["'](?:python|\S+\.py\b))"""
+)
 _COMMAND: Final = re.compile(r"\.py\b| --?\w|\b(run|import) ")
 _QUOTED_MEMBER: Final = re.compile(r"""["']([\w.]+)[.:](\w+)["']""")
 _QUOTED: Final = re.compile(r"""["']([^"'\n]+)(?=["'])""")
@@ -53,6 +58,9 @@ def links_of(codebase: Codebase, file: SourceFile) -> Iterator[ImportLink]:
         for module, name in _QUOTED_MEMBER.findall(file.text):
             if target := codebase.resolve(module, file.path):
                 yield ImportLink(target, name, name)
+    if words := _words_in(file, _FINDERS):
+        modules = {codebase.resolve(each, file.path) for each in _dotted_prefixes(file)}
+        yield from (ImportLink(each, None, word) for each in sorted(filter(None, modules)) for word in words)
     yield from (ImportLink(target, "*", "") for target in _taken_whole(codebase, file) if target)
     # An application may import its routers by names that it makes up.
     discoverers = _DISCOVERERS + _IMPORTERS * any(word in file.text for word in signs.route_includers)
@@ -60,6 +68,12 @@ def links_of(codebase: Codebase, file: SourceFile) -> Iterator[ImportLink]:
         yield from (
             ImportLink(target, None, word) for target in _discovered(codebase, file) for word in words
         )
+
+
+def _dotted_prefixes(file: SourceFile) -> Iterator[str]:
+    """The modules that its strings may name, with or without a member."""
+    for _, name in QUOTED_MODULE.findall(file.text):
+        yield from (name[: dot.start()] for dot in re.finditer(r"\.|$", name))
 
 
 def _discovered(codebase: Codebase, file: SourceFile) -> Iterator[str]:
@@ -94,15 +108,16 @@ def detours_of(codebase: Codebase, file: SourceFile) -> Iterator[Detour]:
     for stem, runners in codebase.link_words.found_by_name.items():
         if found := frozenset(codebase.scripts_called(stem)):
             yield from (Detour(word, found) for word in runners if word in file.text)
-    if loaders := _loaders_in(file):
+    called = (*_STARTS_PYTHON.findall(file.text), *["exec"] * ("exec(" in file.text))
+    if loaders := _words_in(file, (*_LOADERS, *called)):
         programs = _programs_named(codebase, file)
-        yield from (Detour(word, programs) for word in sorted(loaders))
+        yield from (Detour(word, programs) for word in loaders)
 
 
-def _loaders_in(file: SourceFile) -> set[str]:
-    words = {word for word in _LOADERS if word in file.text}
-    words |= {"exec"} if "exec(" in file.text else set()
-    return words.union(each.alias for each in file.imports if each.module in words)
+def _words_in(file: SourceFile, words: Iterable[str]) -> list[str]:
+    """Those that it uses, and the names that it imports from modules so called."""
+    used = {word for word in words if word in file.text}
+    return sorted(used.union(each.alias for each in file.imports if each.module in used)) if used else []
 
 
 def _programs_named(codebase: Codebase, file: SourceFile) -> frozenset[str]:

@@ -8,13 +8,20 @@ from collections.abc import Callable
 from typing import Final
 
 from evalgap.interpreter import kinds
-from evalgap.interpreter.escapes import is_unmodelled, may_hold_code, only_describes, runnable_with
+from evalgap.interpreter.escapes import (
+    is_unmodelled,
+    may_hold_code,
+    methods_of,
+    only_describes,
+    runnable_with,
+)
 from evalgap.interpreter.execution import calls, construction, containers, modules, unknown_calls
 from evalgap.interpreter.logic import EnumMember
 from evalgap.interpreter.machine import Machine
 from evalgap.interpreter.values import (
     CONSTANT_TYPES,
     DECORATED,
+    LENT,
     LOST,
     MISSING,
     NOTHING,
@@ -98,6 +105,10 @@ def get_attribute(vm: Machine, value: Value, name: str) -> Value:
     if type(value) is Function:
         # A library that was not followed may have wrapped it in an object.
         return Unknown(True, name, functions_in([value], 2))
+    if type(value) is Instance and type(value.cls) is Class and LENT in value.vars:
+        # The library may have added it, as a way to any method. Its name says nothing of that.
+        methods = frozenset(key for own, key in methods_of(value.cls) if own != "__init__")
+        return Unknown(True, "", methods, library=value.vars[LENT])
     return Unknown(isinstance(value, Instance | Class | LocalModule), name)
 
 

@@ -17,6 +17,7 @@ from evalgap.interpreter import kinds
 from evalgap.interpreter.escapes import (
     Handover,
     is_unmodelled,
+    methods_of,
     only_describes,
     only_inspects,
     runnable_with,
@@ -27,6 +28,7 @@ from evalgap.interpreter.machine import Machine
 from evalgap.interpreter.values import (
     CONSTANT_TYPES,
     DECORATED,
+    LENT,
     MISSING,
     NOTHING,
     UNKNOWN,
@@ -34,10 +36,12 @@ from evalgap.interpreter.values import (
     Unknown,
     Value,
     derived,
+    hints_of,
     tagged,
 )
 from evalgap.interpreter.values.entities import (
     Call,
+    Class,
     External,
     Function,
     Instance,
@@ -74,6 +78,8 @@ def call_unknown(vm: Machine, callee: Value, call: Call) -> Value:
     if not is_inspection or "validate" in member.name:
         _may_check(vm, callee.name if type(callee) is External else member.name, arguments)
     given = runnable_with([*arguments, *_named_by_path(vm, member, arguments)], vm.focus.watched)
+    if vm.library.is_unknown(member.library) and not is_inspection:
+        given |= _lend(vm, member, arguments)
     if given and not is_inspection:
         note_handover(vm, member.library, given)
     if type(callee) is External and member.name[:1].isupper():
@@ -105,6 +111,19 @@ def call_unknown(vm: Machine, callee: Value, call: Call) -> Value:
     of = member.of if is_unmodelled(member.of) else None
     origin = Unknown(holds=holds, of=of, library=member.library, key=key)
     return carrying(vm, [member, *arguments], origin)
+
+
+def _lend(vm: Machine, member: Unknown, arguments: Sequence[Value]) -> frozenset[FunctionKey]:
+    """A library that has one of the repository's objects may add methods to it, and call its own by name."""
+    kept = [*member.of.vars.values(), *member.of.vars.get("args", ())] if type(member.of) is Instance else []
+    found: set[FunctionKey] = set()
+    for each in (*arguments, *kept):
+        if type(each) is Instance and type(each.cls) is Class:
+            names, methods = hints_of(arguments), methods_of(each.cls)
+            found.update(key for name, key in methods if name in names or name.startswith("on_"))
+            if not (vm.inside_unit or LENT in each.vars):
+                vm.heap.write(each, LENT, member.library)
+    return frozenset(found)
 
 
 def store_in_unknown(vm: Machine, target: Value, value: Value) -> None:

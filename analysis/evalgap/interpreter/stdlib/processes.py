@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Sequence
 from functools import partial
 from typing import Final
@@ -14,11 +15,15 @@ from evalgap.interpreter.machine import Machine
 from evalgap.interpreter.stdlib import programs, streams
 from evalgap.interpreter.stdlib.builtins import nothing
 from evalgap.interpreter.stdlib.commands import code_named_in, main_of, program_in, script_at, words_in
-from evalgap.interpreter.values import MISSING, UNKNOWN, Unknown, Value, blur, hidden
-from evalgap.interpreter.values.entities import Call, External, Instance, LibraryClass
+from evalgap.interpreter.stdlib.files import PATH
+from evalgap.interpreter.values import MISSING, UNKNOWN, Seq, Text, Unknown, Value, blur, hidden
+from evalgap.interpreter.values.entities import Call, External, Instance, LibraryClass, is_a
 
 LIBRARY: Final = Library()
 _PROCESS: Final = LibraryClass("Popen")
+SCRIPT_RUNNER: Final = LibraryClass("ScriptRunner")
+"""The fixture of pytest-console-scripts."""
+_STARTS: Final = re.compile(r"(?i)run|spawn|popen|python|shell|bash")
 _OUTPUT: Final = hidden("output")
 
 LIBRARY.constant((3, Unknown(at_least=8), UNKNOWN, UNKNOWN, UNKNOWN), "sys:version_info")
@@ -68,6 +73,23 @@ def _given_import_string(vm: Machine, callee: Value, call: Call) -> Value:
     return MISSING
 
 
+@LIBRARY.on_unmodelled.append
+def _given_command(vm: Machine, callee: Value, call: Call) -> Value:
+    """A test may have a plug-in's fixture or a library start a program."""
+    is_from_test = vm.is_eval and vm.scope and vm.scope.module.file.is_test and not vm.inside_unit
+    name = callee.last if type(callee) is External else getattr(callee, "name", "")
+    if is_from_test and _STARTS.match(name) and not getattr(callee, "run", None):
+        words = [word for each in call.args for word in _command_in(vm, each)]
+        if program := program_in(vm, words, call.get(None, "cwd")):
+            _doubt(vm, frozenset([FunctionKey(program.path, "")]))
+    return MISSING
+
+
+def _command_in(vm: Machine, value: Value) -> list[Value]:
+    is_words = type(value := vm.plain(value)) in (str, Text, Seq, tuple) or is_a(value, PATH)
+    return words_in(vm, value) if is_words else [UNKNOWN]
+
+
 def _finished(vm: Machine, call: Call, checks: Value = False) -> Instance | None:
     process = (
         _start(vm, words_in(vm, call.get(0, "args", "cmd", "command")), call) if _is_followed(vm) else None
@@ -90,6 +112,16 @@ def _check(vm: Machine, call: Call) -> Value:
 def _run(vm: Machine, call: Call) -> Value:
     process = _finished(vm, call, call.get(None, "check"))
     return process or UNKNOWN
+
+
+@SCRIPT_RUNNER.method("run", "run_inprocess", "run_subprocess")
+def _run_script(vm: Machine, call: Call) -> Value:
+    command = call.get(0, "command")
+    words = (*call.args, *call.spread) if call.args[1:] or call.spread else command
+    return _run(vm, Call([words], call.kwargs | {"stdout": None}))
+
+
+_PROCESS.getter("success")(lambda vm, this: logic.negate(vm, this.vars["returncode"]))
 
 
 def _call(vm: Machine, call: Call, checks: bool = False) -> Value:

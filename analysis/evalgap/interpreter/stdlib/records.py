@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 import ast
+from collections.abc import Iterator
 from functools import lru_cache
 from typing import Final
 
+from evalgap.index.source import last_name
 from evalgap.interpreter import kinds, logic
 from evalgap.interpreter.execution import assertions, calls, construction, containers, expressions, objects
 from evalgap.interpreter.library import Library
@@ -34,9 +36,11 @@ from evalgap.interpreter.values.entities import (
     Function,
     Instance,
     Native,
+    Partial,
     class_attribute,
     lineage_of,
     own_lineage,
+    unwrapped,
 )
 
 LIBRARY: Final = Library(is_harmless=True)
@@ -80,10 +84,36 @@ def _model_validator(vm: Machine, call: Call) -> Value:
 def validate(vm: Machine, call: Call) -> Value:
     vm.risks += call.is_open or not _is_plainly_valid(vm, call.this.cls, call.kwargs)
     classes = own_lineage(call.this.cls)
+    _doubt_hooks(vm, call.this, "validator")
     for name, value in call.kwargs.items():
         if owner := next((cls for cls in classes if name in cls.fields), None):
             call.kwargs[name] = construction.coerced(vm, value, owner.fields[name], owner.scope)
     construction.initialise(vm, call)
+
+
+@lru_cache(maxsize=2_000)
+def _methods_marked(node: ast.ClassDef, mark: str) -> list[str]:
+    """Those with a decorator whose name ends so."""
+    methods = (each for each in node.body if isinstance(each, ast.FunctionDef))
+    return [
+        each.name for each in methods if any(last_name(one).endswith(mark) for one in each.decorator_list)
+    ]
+
+
+def _doubt_hooks(vm: Machine, this: Instance, kind: str) -> None:
+    """Of its validators and serializers, only one that sees the finished model is followed."""
+    for cls in own_lineage(this.cls) if vm.is_eval else ():
+        for hook in filter(None, (unwrapped(cls.vars.get(each)) for each in _methods_marked(cls.node, kind))):
+            if "after" not in hook.vars and vm.focus.matters(hook.definition):
+                reason = f"the {kind} `{hook.definition.node.name}` runs here, and is not followed"
+                vm.doubt(reason, functions=frozenset([hook.definition.key]))
+
+
+def _computed_fields(vm: Machine, this: Instance) -> Iterator[tuple[str, Value]]:
+    for cls in own_lineage(this.cls):
+        for name in _methods_marked(cls.node, "computed_field"):
+            value = objects.get_attribute(vm, this, name)
+            yield name, calls.call(vm, value, []) if type(value) is Partial else value
 
 
 def _is_plainly_valid(vm: Machine, cls: Value, given: dict[str, Value]) -> bool:
@@ -194,6 +224,8 @@ def as_data(vm: Machine, value: Value, depth: int = 4) -> Value:
         for name in names
         if name[0] != "_"
     }
+    entries |= {name: as_data(vm, each, depth - 1) for name, each in _computed_fields(vm, value)}
+    _doubt_hooks(vm, value, "serializer")
     return vm.new_dict(entries | {OTHER_KEYS: Many(UNKNOWN)} if value.is_open else entries)
 
 

@@ -3,19 +3,29 @@
 from __future__ import annotations
 
 import posixpath
-import re
 import tomllib
 from collections.abc import Callable
-from functools import partial, reduce
+from functools import partial
 from typing import Final
 
+from evalgap.index.source import WORD
 from evalgap.interpreter import kinds, logic
 from evalgap.interpreter.execution import calls, containers, modules, objects
 from evalgap.interpreter.library import Library
 from evalgap.interpreter.machine import Machine
 from evalgap.interpreter.stdlib.files import read_file
-from evalgap.interpreter.stdlib.runtime import import_module
-from evalgap.interpreter.values import LOST, MISSING, UNKNOWN, Many, Text, Unknown, Value, derived, is_hidden
+from evalgap.interpreter.stdlib.patches import resolve
+from evalgap.interpreter.values import (
+    MISSING,
+    UNKNOWN,
+    Many,
+    Text,
+    Unknown,
+    Value,
+    derived,
+    hints_of,
+    is_hidden,
+)
 from evalgap.interpreter.values.entities import (
     Call,
     Class,
@@ -160,11 +170,15 @@ def _entry_points(vm: Machine, call: Call) -> Value:
 LIBRARY.constant(Native(_entry_points, name="entry_points"), "importlib.metadata:entry_points")
 
 
-@ENTRY_POINT.method("load")
-def _load(vm: Machine, call: Call) -> Value:
-    if type(path := call.this.vars.get("value")) is not str:
-        return LOST
-    module, _, members = path.partition(":")
-    return reduce(
-        partial(objects.get_attribute, vm), re.findall(r"\w+", members), import_module(vm, Call([module], {}))
-    )
+def _locate(vm: Machine, call: Call) -> Value:
+    """What "shop.tools:refund" or "shop.tools.refund" names."""
+    vm.risks += 1
+    path = call.get(0, "name", "path")
+    if type(path) is not str:
+        return Unknown(lost=True, hints=frozenset(WORD.findall(" ".join(hints_of([path])))))
+    return resolve(vm, ".".join(WORD.findall(path.partition("[")[0])))
+
+
+# Not harmless: they import.
+LIBRARY.constant(Native(_locate, name="locate", lifts=True), "pkgutil:resolve_name", "pydoc:locate")
+ENTRY_POINT.method("load")(lambda vm, call: _locate(vm, Call([call.this.vars.get("value")], {})))

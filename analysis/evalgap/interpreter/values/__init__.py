@@ -52,6 +52,8 @@ def is_hidden(name: object) -> bool:
 
 DECORATED: Final = hidden("decorated")
 """Set on a function that went through a decorator which was not followed, and may have added attributes."""
+LENT: Final = hidden("lent")
+"""Set on an object that a package with no model was given, to that package's name."""
 AROUND: Final = hidden("around")
 """A library class's method that gives a `Manager`, in place of `__enter__` and `__exit__`."""
 HOLDER: Final = hidden("holder")

@@ -20,6 +20,7 @@ from evalgap.interpreter.machine import JumpKind, Machine, Note, PathEnded
 from evalgap.interpreter.stdlib import temporary
 from evalgap.interpreter.stdlib.files import ENVIRON, new_path
 from evalgap.interpreter.stdlib.patches import split_target, start
+from evalgap.interpreter.stdlib.processes import SCRIPT_RUNNER
 from evalgap.interpreter.stdlib.runtime import import_module
 from evalgap.interpreter.values import MISSING, UNKNOWN, Text, Value, hidden, text
 from evalgap.interpreter.values.entities import (
@@ -304,6 +305,7 @@ def _started(vm: Machine, patcher: Value) -> Value:
 BUILT_IN_FIXTURES: Final[dict[str, Callable[[Machine], Value]]] = {
     "monkeypatch": lambda vm: vm.new_instance(MONKEYPATCH),
     "mocker": lambda vm: vm.new_instance(_MOCKER),
+    "script_runner": lambda vm: vm.new_instance(SCRIPT_RUNNER),
     **dict.fromkeys(("capsys", "capfd"), capture_fixture),
     "tmp_path": lambda vm: new_path(vm, vm.library.names.get("tempfile:tempdir") or temporary.new_folder(vm)),
     **dict.fromkeys(

@@ -130,6 +130,8 @@ class Trace:
                 key = visit.definition.key
                 hits = list(verdict.hits(checked))
                 check = max([verdict.check, *(each.check for each in hits if each.certain)])
+                if any(not checked.isdisjoint(each.hinted_by) for each in verdict.taken):
+                    check = Check.STRONG
                 self.calls.add(
                     UnitCall(key, verdict.entered, check, visit.by_agent, verdict.blind, bool(hits))
                 )
@@ -226,6 +228,8 @@ class _Verdict:
             check = self.check_on(exit)
             if not checked.isdisjoint(exit.follows_from):
                 check = Check.STRONG
+            elif not checked.isdisjoint(exit.hinted_by):
+                check = max(check, Check.LOOSE)
             best = self.entered and exit in self.taken
             rest = (check, visit.effects, visit.by_agent, exit.is_unexpected)
             if exit.site != PROPAGATED:

@@ -82,6 +82,8 @@ class Exit:
     """Likewise the mocks called on the way."""
     follows_from: list[Visit] = field(default_factory=list)
     """For a route, the visits that it led to, whose being checked checks the route."""
+    hinted_by: list[Visit] = field(default_factory=list)
+    """Like those, where many another result would have led there too. They check only that it ran."""
     given: dict[Visit, frozenset[Any]] = field(default_factory=dict)
     """For the visits just before it, the exits that they must have taken for a path to get here."""
     is_among_output: bool = False

@@ -35,6 +35,7 @@ from evalgap.frameworks.kit.framework import Framework
 from evalgap.frameworks.kit.interceptors import (
     ToolCall,
     ask,
+    limit_on_calls,
 )
 from evalgap.frameworks.kit.options import KNOWN, KnownOptions
 from evalgap.frameworks.kit.parts import (
@@ -96,7 +97,7 @@ KNOWN[NAME] = KnownOptions(
     "*knowledge* *_manager *_role *_filters fallback_* role mode respond_directly "
     "determine_input_for_members "
     "delegate_to_all_members dependencies filesystem compaction *_tool_results references_format skills "
-    "tool_call_limit tool_choice reasoning* introduction expected_output markdown datetime_format "
+    "tool_choice reasoning* introduction expected_output markdown datetime_format "
     "timezone_identifier learning additional_input exponential_backoff parse_response structured_outputs "
     "save_response_to_file *followups events_to_skip telemetry callable_*_key sandbox auto_register input "
     "audio images videos files yield_run_output get_member_information_tool run_response requirements "
@@ -300,6 +301,7 @@ _HOOKS: Final[dict[str, Reader]] = {
     "pre_hooks": partial(_hook, is_opening=True),
     "post_hooks": _hook,
     "tool_hooks": _tool_hook,
+    "tool_call_limit": lambda vm, limit: limit_on_calls(limit, "tool_call_limit"),
 }
 define_agent(AGENT, AgentSpec(NAME, _HOOKS, history="run_response get_last_run_output get_session_messages"))
 define_agent(

@@ -3,16 +3,17 @@
 from __future__ import annotations
 
 import ast
+from collections.abc import Iterator
 from typing import Final
 
 from evalgap.frameworks.kit.facts import Holder, declare_unit
-from evalgap.index.source import last_name
+from evalgap.index.source import WORD, Definition, Dependency, ReadKind, last_name
 from evalgap.interpreter import logic
 from evalgap.interpreter.execution import expressions
 from evalgap.interpreter.machine import Machine
 from evalgap.interpreter.values import Seq, Value, contents_of, hidden, present
 from evalgap.interpreter.values.entities import Function, Instance, unwrapped
-from evalgap.model import UnitKind
+from evalgap.model import Span, UnitKind
 
 ROUTE: Final = hidden("route")
 """The attribute of an object, such as LangGraph's `Command`, that says where it leads."""
@@ -88,6 +89,39 @@ def _constants(vm: Machine, function: Function) -> tuple[tuple[str, str], ...]:
         and spelling.split(".")[0] not in own
     }
     return tuple((spelling, label) for spelling, label in labels.items() if label is not None)
+
+
+def labels_looked_up(vm: Machine, router: Function) -> Iterator[tuple[str, Span]]:
+    """The labels that it returns straight from a dict, as in `{...}.get(key, default)`, with the places."""
+    definition = router.definition
+    tests = " ".join(ast.unparse(each.test) for each in definition.statements if type(each) is ast.If)
+    for statement in definition.statements:
+        match statement:
+            case ast.Return(ast.Call(ast.Attribute(table, "get"), [key, *default])):
+                pass
+            case ast.Return(ast.Subscript(table, key)):
+                default = []
+            case _:
+                continue
+        # A key that is tested first may never pick some of the entries.
+        if type(key) is not ast.Constant and ast.unparse(key) not in tests:
+            vm.dependencies.add(Dependency(ReadKind.TEXT, definition.file.path))
+            written = _own_dict(definition, table)
+            for node in (*written.values, *default) if written else ():
+                is_fixed = type(node) is ast.Constant or not ast.unparse(node).islower()
+                if is_fixed and (label := label_of(quietly(vm, node, router), True)):
+                    yield label, definition.file.span(statement)
+
+
+def _own_dict(definition: Definition, node: ast.expr) -> ast.Dict | None:
+    """The dict that is written there, or under a name that nothing else uses."""
+    if type(node) is ast.Name and WORD.findall(definition.file.text).count(node.id) == 2:
+        for each in (*definition.statements, *definition.file.parsed.tree.body):
+            match each:
+                case ast.Assign([ast.Name(name)], value) | ast.AnnAssign(ast.Name(name), _, value):
+                    if name == node.id and type(value) is ast.Dict:
+                        return value
+    return node if type(node) is ast.Dict else None
 
 
 def literal_labels(vm: Machine, function: Function | None) -> list[str] | None:

@@ -2,21 +2,23 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping, Sequence
+from collections import Counter
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from typing import TypeAlias
+from typing import Final, TypeAlias
 
 from evalgap.frameworks.kit.tool_calls import run_tool
 from evalgap.frameworks.kit.tools import Tool
 from evalgap.interpreter import logic
 from evalgap.interpreter.execution import calls
-from evalgap.interpreter.machine import Machine
+from evalgap.interpreter.machine import Machine, Note
 from evalgap.interpreter.stdlib.data import loads
-from evalgap.interpreter.values import UNKNOWN, Text, Value
+from evalgap.interpreter.values import UNKNOWN, Text, Value, functions_in
 from evalgap.interpreter.values.entities import Call, Instance, LibraryClass, Native
 
 Around: TypeAlias = "Callable[[Machine, Value, ToolCall], Value]"
 """Given the repository's function and a call, gives the call's result, with or without letting it proceed."""
+_COUNTED: Final = Note(Counter[object])
 
 
 @dataclass(frozen=True, slots=True)
@@ -82,6 +84,22 @@ def unless_answered(vm: Machine, answer: Value, otherwise: Callable[[], Value]) 
         return logic.decide(vm, is_absent, otherwise, lambda: case)
 
     return vm.each(answer, settle)
+
+
+def limit_on_calls(limit: Value, option: str, tool: Value = None) -> Iterator[Interceptor]:
+    """A call past a limit may be refused in the framework's own words, which a tool's can resemble."""
+    counter = object()
+
+    def around(vm: Machine, _: Value, call: ToolCall) -> Value:
+        vm.note(_COUNTED)[counter] += 1
+        if vm.note(_COUNTED)[counter] <= limit:
+            return call.proceed(vm)
+        reason = f"`{option}` may refuse a call here, and whether it does could not be worked out"
+        vm.doubt(reason, functions=functions_in([call.tool.target], 3))
+        return UNKNOWN
+
+    if type(limit) is int:
+        yield Interceptor(None, around, frozenset([tool]) if type(tool) is str else None)
 
 
 def pausing_if(needs_approval: Around) -> Around:

@@ -2,16 +2,18 @@
 
 from __future__ import annotations
 
+import ast
 from collections import Counter, defaultdict
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from functools import partial
+from functools import lru_cache, partial
 from itertools import permutations
 from typing import Final
 
 from evalgap.frameworks.kit.facts import Holder
 from evalgap.frameworks.kit.graphs import label_of
 from evalgap.frameworks.kit.tools import holder_of
+from evalgap.index.source import Definition
 from evalgap.interpreter import logic
 from evalgap.interpreter.escapes import runnable_with
 from evalgap.interpreter.execution import containers
@@ -34,7 +36,7 @@ from evalgap.interpreter.values import (
     present,
     tagged,
 )
-from evalgap.interpreter.visits import Visit
+from evalgap.interpreter.visits import Exit, Visit
 
 START: Final = "__start__"
 END: Final = "__end__"
@@ -187,7 +189,8 @@ class Walk:
         onward: Value = ()
         for step, messages, arrival in taken:
             ways = [] if arrival is MISSING else vm.live(arrival)
-            self.cause = frozenset.intersection(*(guard for guard, _ in ways)) if ways else NOTHING
+            cause = frozenset.intersection(*(guard for guard, _ in ways)) if ways else NOTHING
+            self.cause = frozenset(exit for exit in cause if not _only_differs(exit, cause))
             for message in [MISSING] if messages is MISSING else containers.items_of(vm, messages):
                 action = partial(self._step, step, present(message), ways, run_step)
                 onward = then(vm, onward, vm.fork([action, tuple]) if type(message) is Many else action())
@@ -220,7 +223,7 @@ class Walk:
                     Passage(holder_of(self._graph), source, step, tuple(visits), guard, is_only_way)
                 )
                 for exit in guard:
-                    exit.follows_from += visits
+                    (exit.hinted_by if _only_differs(exit, guard) else exit.follows_from).extend(visits)
 
     def _leaving(self, source: str, onward: Value) -> Value:
         """Notes, for each step that may come next, where the walk comes from and by which exits."""
@@ -256,6 +259,28 @@ class Walk:
             kept = () if earlier is MISSING else containers.items_of(self.vm, earlier)
             self.vm.heap.write(self._mail, step, (*kept, *messages))
         return step
+
+
+def _only_differs(exit: Exit, route: Guard) -> bool:
+    """Whether a route shows no more of a step's fixed result than that the router looks for another."""
+    result = getattr(exit.visit.definition.statements[exit.site], "value", None) if exit.site >= 0 else None
+    if exit.label or type(result) is not ast.Dict:
+        return False
+    picks = [each for each in route if each.label]
+    named = NOTHING.union(*(_constants_of(each.visit.definition) for each in picks))
+    entries = zip(result.keys, result.values, strict=True)
+    read = [getattr(value, "value", None) for key, value in entries if getattr(key, "value", ...) in named]
+    named |= {each.label for each in picks}
+    return bool(read) and all(type(each) in (str, int, float) and each and each not in named for each in read)
+
+
+@lru_cache(maxsize=200)
+def _constants_of(router: Definition) -> frozenset[Value]:
+    """Those that it spells, if it compares something with one."""
+    nodes = list(ast.walk(router.node))
+    compared = (each.comparators[0] for each in nodes if type(each) is ast.Compare)
+    constants = (each.value for each in nodes if type(each) is ast.Constant)
+    return frozenset(constants) if ast.Constant in map(type, compared) else NOTHING
 
 
 def _growing_on(vm: Machine, value: Value) -> Value:

@@ -19,6 +19,7 @@ from evalgap.frameworks.kit.interceptors import (
     Interceptor,
     ToolCall,
     ask,
+    limit_on_calls,
     pausing_if,
     record,
 )
@@ -178,6 +179,9 @@ def _middleware(vm: Machine, middleware: Value) -> Iterator[Part]:
     if class_name(middleware).endswith(".LLMToolEmulator"):
         names = [tool.name for tool in tools_in(vm, middleware.vars.get("tools"))]
         yield Interceptor(None, lambda *_: UNKNOWN, frozenset(names) or None)
+    if class_name(middleware).endswith((".ToolCallLimitMiddleware", ".ModelCallLimitMiddleware")):
+        for key in ("run_limit", "thread_limit"):
+            yield from limit_on_calls(middleware.vars.get(key), key, middleware.vars.get("tool_name"))
     if not is_a(middleware, MIDDLEWARE):
         return
     middleware = middleware.vars.get(_HOOK, middleware)

@@ -9,7 +9,7 @@ from typing import Final
 
 from evalgap.frameworks.kit.agents import PAUSES_AT, become_holder
 from evalgap.frameworks.kit.facts import Includes, UnmappedRoute, declare_dynamic, declare_link, here
-from evalgap.frameworks.kit.graphs import declare_step, label_of, literal_labels, quietly
+from evalgap.frameworks.kit.graphs import declare_step, label_of, labels_looked_up, literal_labels, quietly
 from evalgap.frameworks.kit.tools import holder_of, name_of
 from evalgap.frameworks.kit.walks import END, START
 from evalgap.frameworks.langgraph.state import ADD_MESSAGES
@@ -245,6 +245,12 @@ def add_router(vm: Machine, call: Call) -> Value:
     if type(router) is Native and router.name == "tools_condition" and targets and is_sure and not vm.is_eval:
         missing = (label for label in ("tools", END) if label not in targets)
         vm.facts += (UnmappedRoute(here(vm), router.name, each, tuple(targets), NAME) for each in missing)
+    if targets and is_sure and not vm.is_eval and (function := unwrapped(router)):
+        vm.facts += (
+            UnmappedRoute(place, function.definition.node.name, label, tuple(targets), NAME)
+            for label, place in labels_looked_up(vm, function)
+            if label not in targets
+        )
     if type(router) is Unknown:
         declare_dynamic(vm, "this router is only known when the code runs")
     note_unknown_options(vm, call.this, call, "source path path_map")

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import partial
 from typing import Final
@@ -36,6 +36,7 @@ from evalgap.frameworks.kit.tool_calls import doubt_option, find_tool, note_miss
 from evalgap.frameworks.kit.tools import (
     LISTS_TOOLS,
     TOOL_NAME,
+    UNKNOWN_OPTIONS,
     Tool,
     by_name,
     declare_tools,
@@ -52,6 +53,7 @@ from evalgap.frameworks.mcp import FAST_SERVER, LIBRARY, LOW_LEVEL, NAME, SERVER
 from evalgap.frameworks.mcp.middleware import MIDDLEWARE, ON_LISTING, middleware_parts, own_hooks, seeing_name
 from evalgap.frameworks.mcp.results import RESULT, as_tool_error, tool_result
 from evalgap.frameworks.mcp.stdio import LAUNCH, with_server
+from evalgap.interpreter import logic
 from evalgap.interpreter.execution import calls, handlers
 from evalgap.interpreter.machine import Machine
 from evalgap.interpreter.stdlib import programs
@@ -81,6 +83,9 @@ MANAGER: Final = LibraryClass("ToolManager")
 OTHER_HANDLERS: Final = hidden("resources and prompts")
 _HANDLER: Final = hidden("call handler")
 _MIDDLEWARE: Final = hidden("middleware")
+_TAGS: Final = hidden("tags")
+_WITHHELD: Final = hidden("withheld")
+"""For each call that has switched some tools off, its method's name, and the names and tags that it gave."""
 
 
 @SERVER.method("__init__")
@@ -129,6 +134,8 @@ def _new_tool(vm: Machine, call: Call) -> Value:
     function = call.get(0, "fn")
     tool = vm.new_instance(TOOL, fn=function, name=shown_name(vm, function, call.get(1, "name")))
     declare_tools(vm, tool, NAME)
+    if (tags := call.get(None, "tags")) and (written := unwrapped(function)):
+        vm.heap.write(written, _TAGS, tags)
     read_tool_options(vm, tool, call.kwargs, NAME)
     return tool
 
@@ -159,6 +166,7 @@ def _register(vm: Machine, function: Value, name: Value, options: Call) -> Value
     if type(function) is Function:
         # FastMCP 2 returns a tool object where the others return the function. This stands for both.
         attributes = {"fn": function, "name": tool.vars["name"], TOOL_NAME: name, "run": Native(_run, tool)}
+        attributes["disable"] = Native(lambda vm, _: read_tool_options(vm, tool, {"disable": True}, NAME))
         mark_function(vm, function, attributes)
     return function
 
@@ -171,6 +179,31 @@ LIBRARY.function("fastmcp:tool")(decorator(_register, "name"))
 def _add_tool(vm: Machine, call: Call) -> Value:
     given, name = call.get(0, "fn", "tool"), call.get(1, "name")
     hold(vm, call.this, given if name is None else _new_tool(vm, Call([given, name], {})), NAME)
+
+
+def _withhold(method: str, vm: Machine, call: Call) -> Value:
+    """Any later request may switch them on again, so a call of one is in doubt."""
+    if method != "enable" or logic.truth(vm, call.get(None, "only")) is not False:
+        given = [call.get(0, "name", "names"), call.get(None, "keys"), call.get(None, "tags")]
+        words = [each for one in given for each in each_of(vm, one)] if method != "enable" else []
+        withheld = vm.new_instance(MANAGER, method=method, words=tuple(words))
+        vm.heap.write(call.this, _WITHHELD, (*each_of(vm, call.this.vars.get(_WITHHELD)), withheld))
+    return call.this
+
+
+for _method in ("disable", "enable", "remove_tool"):
+    SERVER.method(_method)(partial(_withhold, _method))
+SERVER.getter("local_provider")(lambda vm, this: this)
+
+
+def _withholding(vm: Machine, server: Instance, tool: Tool) -> Iterator[UnknownOption]:
+    for each in each_of(vm, server.vars.get(_WITHHELD)):
+        function, words = unwrapped(tool.target), each.vars["words"]
+        own = [tool.name, *each_of(vm, function.vars.get(_TAGS) if function else None)]
+        is_known = words and all(type(word) is str for word in (*words, *own))
+        # A key is written "tool:name@version".
+        if not is_known or any(word in own or word[5:].partition("@")[0] in own for word in words):
+            yield UnknownOption(each.vars["method"], None)
 
 
 @SERVER.method("resource", "prompt", "completion")
@@ -218,9 +251,10 @@ def _served_tools(vm: Machine, call: Call) -> Value:
 
     def served(tool: Tool) -> Tool:
         own = (seeing_name(each, tool.name) if type(each) is Interceptor else each for each in parts)
-        return replace(tool, parts=(*own, *tool.parts))
+        return replace(tool, parts=(*own, *tool.parts, *_withholding(vm, call.this, tool)))
 
-    return list(map(served, held_tools(vm, call.this))) if parts else held_tools(vm, call.this)
+    tools = held_tools(vm, call.this)
+    return list(map(served, tools)) if parts or _WITHHELD in call.this.vars else tools
 
 
 @FAST_SERVER.method("add_provider")
@@ -304,8 +338,12 @@ def dispatch(vm: Machine, server: Value, call: Call) -> Value:
         tool = find_tool(vm, tools, one) or Tool(
             name_of(vm, one), parts=tuple(parts_of(vm, server) if is_known else ())
         )
-        for option in (each for each in tool.parts if type(each) is UnknownOption):
+        options = [each for each in tool.parts if type(each) is UnknownOption]
+        for option in options:
             doubt_option(vm, option.name, option.value, functions_in([tool.target], 3))
+        if options or UNKNOWN_OPTIONS in getattr(unwrapped(tool.target), "vars", ()):
+            # The server may refuse the call itself, with the kind of error that a tool's failure has.
+            vm.maybe(partial(vm.throw, vm.error("mcp.ToolError", UNKNOWN)))
         middleware = [each for each in tool.parts if type(each) is Interceptor]
         if middleware:
             middleware.append(Interceptor(None, _call_behind_middleware))

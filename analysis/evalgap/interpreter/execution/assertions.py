@@ -12,6 +12,7 @@ from typing import Final
 from evalgap.index.source import last_name
 from evalgap.interpreter import logic
 from evalgap.interpreter.execution import expressions, mentions
+from evalgap.interpreter.execution.foregone import is_foregone
 from evalgap.interpreter.execution.strength import strength_of
 from evalgap.interpreter.idle import CHECKS, Asserted
 from evalgap.interpreter.machine import Machine
@@ -34,6 +35,12 @@ def assert_that(
     else:
         observed, value = observing(vm, lambda: expressions.evaluate(vm, test, scope))
         strength = strength_of(vm, as_written or test, value, wanted, scope)
+        if strength is Check.STRONG and not vm.lenient and is_foregone(vm, test, value, wanted, scope):
+            strength = Check.LOOSE
+            # An eval that allows for a library's failure has suggested it.
+            for guard, case in vm.live(value):
+                for exit in guard if logic.truth(vm, case) is wanted else ():
+                    exit.speculative = False
         verify(vm, logic.as_bool(vm, value) if wanted else logic.negate(vm, value), strength, observed)
 
 
@@ -103,9 +110,9 @@ def verify(vm: Machine, condition: Value, strength: Check, observed: set[Visit] 
             credit_effects(visit, strength)
     if not involved or vm.runs:
         # It may depend on them in a way that was not followed: through a file, or an agent's later steps.
-        is_foregone = not vm.runs and all(verdict is True for _, verdict in cases)
+        is_known = not vm.runs and all(verdict is True for _, verdict in cases)
         for visit in vm.visits:
-            if not (is_foregone and visit.is_without_influence):
+            if not (is_known and visit.is_without_influence):
                 credit_effects(visit, min(strength, Check.LOOSE))
 
 

@@ -17,7 +17,7 @@ from evalgap.interpreter.escapes import (
 )
 from evalgap.interpreter.execution import calls, construction, containers, modules, unknown_calls
 from evalgap.interpreter.logic import EnumMember
-from evalgap.interpreter.machine import Machine
+from evalgap.interpreter.machine import Machine, Note
 from evalgap.interpreter.values import (
     CONSTANT_TYPES,
     DECORATED,
@@ -56,12 +56,16 @@ from evalgap.interpreter.values.entities import (
     lineage_of,
     unwrapped,
 )
+from evalgap.interpreter.visits import Visit
 
 PROSE: Final = frozenset({"output", "final_output", "content", "text", "raw", "data", "response"})
 """Where an agent's answer is. A tool's name in there does not show that the tool ran."""
 _CALL_PARTS: Final = frozenset(
     {"name", "tool_name", "function_call", "function_response", "tool_calls", "toolUse"}
 )
+
+_SET_BY: Final = Note(dict[tuple[Instance, str], Visit])
+"""The visit that last assigned each attribute. An assertion on it checks that one, and no later writer."""
 
 _CLASS_SPECIALS: Final[dict[str, Callable[[Machine, Class], Value]]] = {
     "__abstractmethods__": lambda vm, cls: vm.new_list(kinds.abstract_methods(cls), "set"),
@@ -159,7 +163,12 @@ def find_attribute(vm: Machine, value: Value, name: str) -> Value:
 
 def _of_instance(vm: Machine, this: Instance, name: str) -> Value:
     if this.author is not None:
-        vm.observe(this)
+        setter = None if vm.observed is None else vm.note(_SET_BY).get((this, name))
+        if setter and vm.observed is not None:
+            vm.observed.add(setter)
+            setter.is_used = True
+        else:
+            vm.observe(this)
     if (found := this.vars.get(name, MISSING)) is not MISSING:
         return found
     lineage = lineage_of(this.cls)
@@ -314,6 +323,8 @@ def set_attribute(vm: Machine, target: Value, name: str, value: Value) -> None:
             calls.call(vm, declared.vars["setter"], [target, value])
         else:
             vm.heap.write(target, name, value)
+            if vm.heap.author:
+                vm.note(_SET_BY)[target, name] = vm.heap.author
             if told := next(
                 filter(None, (getattr(cls, "on_set", None) for cls in lineage_of(target.cls))), None
             ):

@@ -306,9 +306,12 @@ def _common_text(texts: list[Value]) -> Text:
 
 
 def blur(values: Sequence[Value]) -> Unknown:
-    """Gives up on telling values apart, and remembers that any of them may be called."""
+    """Gives up on telling values apart, but for their wording and that any may be called."""
     base = derived(*values)
-    return Unknown(True, "", base.holds | functions_in(values), base.hints, base.run, base.claims)
+    parts = (part for each in values for part in (each if type(each) is tuple else (each,)))
+    fields = (field for each in parts if hasattr(each, "cls") for field in each.vars.values())
+    hints = base.hints | hints_of([each for each in fields if type(each) in (str, Text, Cases)], 1)
+    return Unknown(True, "", base.holds | functions_in(values), hints, base.run, base.claims)
 
 
 def hints_of(values: Iterable[Value], depth: int = 3) -> frozenset[str]:

@@ -36,7 +36,7 @@ from evalgap.interpreter.values.entities import (
     is_a,
     unwrapped,
 )
-from evalgap.interpreter.visits import Check
+from evalgap.interpreter.visits import SPECULATING, Check, Visit
 from evalgap.reachability.symbols import names_using
 
 LIBRARY: Final = Library()
@@ -214,11 +214,17 @@ def expect_exception(vm: Machine, wanted: Value, pattern: Value, inline: list[Va
         finally:
             vm.expecting -= 1
         caught, _ = handlers.sort_out(vm, vm.take(first_jump, JumpKind.RAISE), wanted)
-        ends = []
+        ends, avoidable = [], set[Visit]()
         for jump in caught:
             vm.heap.restore(jump.version)
+            is_foreseen = type(vm.plain(jump.value)) is Instance and not vm.log.vars.get(SPECULATING)
+            if pattern is None and is_foreseen:
+                avoidable.update(each for each in vm.visits[first_visit:] if each not in vm.log.vars)
             with assertions.limited(vm, limit):
                 ends += vm.attempt(partial(_accept, vm, info, jump.value, wanted, pattern))
+        for visit in avoidable:
+            # The same kind of exception comes by another way, so it does not show that this one was taken.
+            visit.confirmed = False
         if not ends and completed and (vm.risks > risks or vm.lenient):
             # A library raised, at a point that cannot be told, so no visit is known to have returned.
             vm.heap.restore(completed[0][0])

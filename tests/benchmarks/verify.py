@@ -44,6 +44,7 @@ class Copy:
             "TMPDIR": work / "tmp",
             "PYTHONPATH": os.pathsep.join(map(str, paths)),
             "PYTHONPYCACHEPREFIX": work / "pyc",
+            "EVALGAP_NO_CACHE": "1",
             **config.get("env", {}),
         }
         tests = (each for each in self.root.rglob("test_*.py") if NEVER_RUN.search(each.read_text()))

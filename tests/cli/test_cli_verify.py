@@ -214,6 +214,18 @@ def test_a_second_run_is_of_what_an_edit_outdated(verified):
     assert behaviors(verified)[LOOKUP]["status"] == behaviors(verified)[REFUNDED]["status"] == "covered"
 
 
+def test_it_starts_from_the_cache_and_counts_what_a_scan_lists(shop, monkeypatch):
+    shop.ok("feedback", f"shop.py:{CANCEL}", "suppressed")
+    with monkeypatch.context() as patch:
+        patch.setenv("EVALGAP_NO_CACHE", "1")
+        out, stored = shop.ok("verify", "--observe-only", *PYTEST), shop.read(EVIDENCE)
+    (shop.root / EVIDENCE).unlink()
+    assert (shop.ok("verify", "--observe-only", *PYTEST), shop.read(EVIDENCE)) == (out, stored)
+    summary = shop.json("scan")["summary"]
+    assert (summary["open_findings"], summary["hidden_findings"]) == (1, 1)
+    assert f" 1 finding, {summary['unconfirmed']} unconfirmed. By reading" in out
+
+
 def test_only_evals_that_passed_show_absence(shop):
     shop.edit("tests/test_shop.py", '"refunded 5"', '"refunded 6"')
     assert "2 passed, 1 failed" in shop.ok("verify", "--observe-only", *PYTEST)

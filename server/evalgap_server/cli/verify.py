@@ -9,17 +9,20 @@ from collections import defaultdict
 from collections.abc import Iterator
 from pathlib import Path
 
+from evalgap.cache import Cache
 from evalgap.evals.observation import Exit, Proof, Result
 from evalgap.files import Disk
 from evalgap.matching.evidence import MAX_EVIDENCE
 from evalgap.model import Analysis, Assessment, EvalgapError
 from evalgap.model.listing import abbreviated
+from evalgap.review import State
 from evalgap.runs.logs import Launch
 from evalgap.runs.verification import Summary, Verification
 from evalgap.workspace import Workspace
 from evalgap_server.cli.console import complain, emit
 from evalgap_server.cli.opening import locate
-from evalgap_server.wording import behavior_phrase, count, plain, tally
+from evalgap_server.project import Project
+from evalgap_server.wording import STATUS_LABELS, behavior_phrase, count, plain, tally
 
 MAX_NAMED = 3
 
@@ -33,19 +36,21 @@ def verify(options: Namespace) -> None:
     earlier = signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:
         complain("Reading the project")
-        workspace = Workspace(Disk(root))
-        analysis = workspace.analyse()
+        workspace = Workspace(Disk(root), cache=Cache.for_root(root))
+        analysis = workspace.work_out()
+        workspace.store()
         if not analysis.behaviors:
             raise EvalgapError("No agent code was found to watch. `evalgap doctor` says why.")
         run = Verification(analysis, workspace.catalog, workspace.codebase, workspace.runs, launch, complain)
         summary = run.run(prove=not options.observe_only, reuse=not options.all)
     finally:
         signal.signal(signal.SIGTERM, earlier)
-    after = workspace.analyse()
+    after = Project(workspace, State(root))
     workspace.runs.admitted = frozenset()
-    read = workspace.analyse()
+    read = Project(workspace, after.state)
     lines = [*_what_ran(summary), *_what_was_proved(summary), *summary.warnings, _verdicts(read, after)]
-    emit(*map(plain, [*lines, *(_disagreements(read, after) if options.disagreements else ())]))
+    lines += _disagreements(read.analysis, after.analysis) if options.disagreements else ()
+    emit(*map(plain, lines))
 
 
 def _pytest_of(root: Path) -> list[str]:
@@ -94,16 +99,14 @@ def _what_was_proved(summary: Summary) -> Iterator[str]:
 
 
 def _verdict(assessment: Assessment) -> str:
-    if not assessment.is_gap:
-        return "covered"
-    return "a gap" if assessment.is_certain else "unconfirmed"
+    return STATUS_LABELS[assessment.status] if assessment.is_certain else "unconfirmed"
 
 
-def _verdicts(read: Analysis, run: Analysis) -> str:
-    def counts(analysis: Analysis) -> str:
-        covered = sum(not each.is_gap for each in analysis.assessments.values())
-        findings = count(len(analysis.findings), "finding")
-        return f"{covered:,} covered, {findings}, {len(analysis.unconfirmed):,} unconfirmed"
+def _verdicts(read: Project, run: Project) -> str:
+    def counts(project: Project) -> str:
+        covered = sum(not each.is_gap for each in project.analysis.assessments.values())
+        findings = count(len(project.review.shown), "finding")
+        return f"{covered:,} covered, {findings}, {len(project.review.unconfirmed):,} unconfirmed"
 
     return f"Now {counts(run)}. By reading alone: {counts(read)}. `evalgap scan` lists them."
 
@@ -114,7 +117,7 @@ def _disagreements(read: Analysis, run: Analysis) -> Iterator[str]:
     for id, behavior in run.behaviors.items():
         then, now = read.assessments.get(id, run.assessments[id]), run.assessments[id]
         lines = [f"{behavior.anchor}: {behavior_phrase(behavior)}"]
-        if _verdict(then) != _verdict(now) or (then.is_certain and then.status is not now.status):
+        if _verdict(then) != _verdict(now):
             lines += [f"  Read as {_verdict(then)}: {then.reason}", f"  Run as {_verdict(now)}: {now.reason}"]
             (wrong if then.is_certain else settled).append(lines)
         elif discredited := _discredited(then, now):

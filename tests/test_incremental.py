@@ -9,6 +9,7 @@ import pytest
 from test_cases import CASES, write_case
 
 from evalgap.cache import Cache
+from evalgap.evals import suite
 from evalgap.evals.running import run_file as eval_files
 from evalgap.files import Disk
 from evalgap.model import Cancelled, Hurry
@@ -44,7 +45,8 @@ def edited(rng, text):
 
 @pytest.mark.parametrize("files", CASES)
 @pytest.mark.slow
-def test_edits_give_what_a_fresh_scan_gives(tmp_path, request, files):
+def test_edits_give_what_a_fresh_scan_gives(tmp_path, monkeypatch, request, files):
+    monkeypatch.setattr(suite, "CALLS_BETWEEN_POLLS", 1)
     rng = random.Random(request.node.callspec.id)
     write_case(tmp_path, files)
     originals = {path: (tmp_path / path).read_text(encoding="utf-8") for path in sorted(files)}
@@ -68,7 +70,7 @@ def test_edits_give_what_a_fresh_scan_gives(tmp_path, request, files):
         if rng.random() < 0.2:
             workspace.analyse(hurry=Hurry([path], seconds=-1))
         if rng.random() < 0.2:
-            polls = iter(range(rng.randrange(3)))
+            polls = iter(range(rng.randrange(rng.choice([3, 30]))))
             try:
                 workspace.analyse(cancelled=lambda polls=polls: next(polls, None) is None)
             except Cancelled:
@@ -151,6 +153,27 @@ class TestRefund:
         assert refund.func(1) == "refunded"
 """
 LARGE = "\n    def {}(self):\n        assert refund.func(500) == 'too much'\n"
+
+
+def test_a_long_eval_is_abandoned_at_any_point_and_leaves_nothing_behind(tmp_path):
+    test = (
+        """import tools
+
+def test_many(monkeypatch):
+    monkeypatch.setattr(tools, "LIMIT", 0)
+"""
+        + "    assert tools.one.func() == ''\n" * 10 * suite.CALLS_BETWEEN_POLLS
+    )
+    write_case(tmp_path, {**PROJECT, "test_many.py": test})
+    workspace, polls = Workspace(Disk(tmp_path)), []
+    expected = workspace.analyse(progress=lambda stage, *_: polls.append(stage))
+    assert polls.count("Following evals") > 10
+    workspace, polls = Workspace(Disk(tmp_path)), []
+    with pytest.raises(Cancelled):
+        workspace.analyse(lambda stage, *_: polls.append(stage), lambda: polls.count("Following evals") > 5)
+    assert workspace.analyse() == expected
+
+
 FAR_REACHING = {
     "a pasted test keeps its name": (
         {"tools.py": REFUND, "test_a.py": SMALL},

@@ -70,10 +70,18 @@ class Collector:
         stop_keeping()
         self._needed = self._tidied = sys.getallocatedblocks()
 
+    @property
+    def is_due(self) -> bool:
+        return sys.getallocatedblocks() > self._tidied + _SPARE_BLOCKS
+
+    @property
+    def is_overdue(self) -> bool:
+        """Whether memory has more than doubled, so that it should not wait for a good moment."""
+        return sys.getallocatedblocks() > 2 * (self._tidied + _SPARE_BLOCKS)
+
     def tidy(self) -> None:
-        if sys.getallocatedblocks() > self._tidied + _SPARE_BLOCKS:
-            gc.collect(1)
-            self._tidied = sys.getallocatedblocks()
+        gc.collect(1)
+        self._tidied = sys.getallocatedblocks()
         if self._tidied > self._needed * 1.5 + _SPARE_BLOCKS:
             gc.collect()
             self.accept()

@@ -5,7 +5,7 @@ from __future__ import annotations
 import time
 from collections.abc import Callable, Sequence
 from contextlib import closing, suppress
-from itertools import chain, filterfalse
+from itertools import chain, count, filterfalse
 from typing import Final, NamedTuple
 
 from evalgap.blame import working_on
@@ -30,6 +30,8 @@ from evalgap.interpreter.values import NOTHING
 from evalgap.model import Hurry
 from evalgap.reachability.names import RelevantNames
 
+CALLS_BETWEEN_POLLS: Final = 50
+"""Within one eval. That is a few milliseconds."""
 _TEXT_FILES: Final = (".txt", ".rst", ".md")
 
 
@@ -133,12 +135,16 @@ class Suite:
     def _catch_up(
         self, focus: Focus, jobs: list[Job], tick: Callable[[int, int], None], hurry: Hurry | None
     ) -> None:
-        done, start = 0, time.monotonic()
+        done, start, calls = 0, time.monotonic(), count(1)
 
         def poll() -> None:
             tick(done, len(jobs))
             if hurry and time.monotonic() > start + hurry.seconds:
                 raise _OutOfTime
+
+        def poll_seldom() -> None:
+            if next(calls) % CALLS_BETWEEN_POLLS == 0:
+                poll()
 
         def remoteness(job: Job) -> tuple[bool, bool]:
             is_far = not hurry or self._units_run.get(job.path, set()).isdisjoint(hurry.paths)
@@ -153,7 +159,8 @@ class Suite:
             run_file(self._modules, focus, job, self._reusable.setdefault(job.path, {}), poll)
             for job in sorted(filterfalse(is_new, jobs), key=remoteness)
         )
-        with closing(run_all(self._modules, self._fresh_modules, focus, new, poll)) as first_runs:
+        first_runs = run_all(self._modules, self._fresh_modules, focus, new, poll)
+        with closing(first_runs), self._modules.polling(poll_seldom):
             for result in chain(again, first_runs):
                 self._results[result.job.path] = result
                 self._reusable.pop(result.job.path, None)

@@ -32,6 +32,8 @@ UNNOTICED_SECONDS = 1.0
 """An update that takes longer shows its progress, since the gaps on screen are behind the text."""
 ROUNDS = (0.04, 1.0, None)
 """The seconds for which evals are read before each result, nearest first, until none is left."""
+LULL_SECONDS = 2.0
+"""Collecting garbage stops everything, so it waits for a pause in typing of this length."""
 
 logger = logging.getLogger(__name__)
 
@@ -147,9 +149,10 @@ class Session:
                 await self._catch_up()
             except Exception as error:
                 self._notices.say("server", [_describe(error)], MessageType.Error)
-            self._collector.tidy()
             if not self._wanted.is_set():
                 self._idle.set()
+            if self._collector.is_due and (self._collector.is_overdue or await self._is_left_alone()):
+                self._collector.tidy()
 
     def stop(self) -> None:
         """Returns when the worker has let go, which it does at its next poll."""
@@ -158,6 +161,12 @@ class Session:
         self._worker.shutdown(cancel_futures=True)
         for project in self.projects.values():
             project.engine.store()
+
+    async def _is_left_alone(self) -> bool:
+        with suppress(TimeoutError):
+            async with asyncio.timeout(LULL_SECONDS):
+                await self._wanted.wait()
+        return not self._wanted.is_set()
 
     def _wake(self) -> None:
         self._idle.clear()

@@ -211,6 +211,9 @@ def _resuming(vm: Machine, action: Callable[[], Value]) -> Value:
 
 
 def _run_body(vm: Machine, function: Function, call: Call, on_yield: Callable[[Value], None] | None) -> Value:
+    # Not while a module loads: others of its import cycle may already hold the half of it.
+    if vm.is_eval and vm.modules.poll:
+        vm.modules.poll()
     definition, closure = function.definition, function.closure
     scope = vm.heap.new(Scope(_arguments(vm, function, call), closure.module, closure, definition))
     if function.defining_class and call.args:

@@ -10,7 +10,7 @@ import posixpath
 import re
 import sys
 from collections import ChainMap
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from itertools import islice
 from typing import Final
@@ -44,6 +44,7 @@ class Modules:
         self.heap = Heap()
         self.dependencies: dict[str, frozenset[Dependency]] = {}
         """What loading each module read. It outlives the module, and may come from another process."""
+        self.poll: Callable[[], None] | None = None
         self._loaded: dict[str, Module] = {}
         self._loading: dict[str, Module] = {}
 
@@ -56,6 +57,15 @@ class Modules:
         finally:
             if not self._loading:
                 self.heap.forget_authors()
+
+    @contextmanager
+    def polling(self, poll: Callable[[], None]) -> Iterator[None]:
+        """Calls `poll` as an eval enters a function. It may raise a `BaseException` to abandon the eval."""
+        self.poll = poll
+        try:
+            yield
+        finally:
+            self.poll = None
 
     def dependents(self, dependencies: set[Dependency]) -> set[Dependency]:
         """These reads, and every module whose loading made one of them."""

@@ -76,6 +76,20 @@ def test_an_ignore_on_one_arm_leaves_the_other(repo, ignored, left):
     assert f"on {left}." in found["message"] and len(found["behavior_ids"]) == 1
 
 
+def test_arms_that_a_decision_parts_are_each_listed_and_can_be_confirmed(repo):
+    repo.write(ARMS)
+    repo.ok("feedback", "notes.py:11", "valid_later")
+    listed = [each for each in repo.json("findings")["findings"] if each["subject"] == "load"]
+    assert [(each["line"], bool(each["decision"])) for each in listed] == [(9, False), (11, True)]
+    repo.ok("confirm-impact", "notes.py:11")
+
+
+def test_an_ignored_outcome_of_an_untested_tool_is_not_said_to_be_undecided(repo):
+    repo.edit("shop/tools.py", '"no such invoice")', '"no such invoice")  # evalgap: ignore cannot happen')
+    ran = repo.run("feedback", "shop/tools.py:18", "undo")
+    assert ran.code == 2 and "Delete the comment first" in ran.err
+
+
 def test_a_decision_from_before_helpers_were_read_holds_until_the_tool_is_verified(repo):
     repo.write({"notes.py": HELPED})
     repo.ok("feedback", of_load(repo)[0]["id"], "suppressed")

@@ -33,6 +33,7 @@ def feedback(options: Namespace) -> None:
         # One outcome of an untested unit, or a finding that is resolved for now.
         if classification and not reviewed and behavior.id not in _recorded(project).values():
             project.finding(behavior.id)  # Refuses what never was a gap.
+        _refuse_if_ignored(project.review.decided.get(behavior.id))
         project.state.decide_behaviors(project.analysis, [behavior.id], classification, reason, options.note)
         now = _now(classification, reason, options.note)
         emit(plain(f"{behavior.anchor}: {behavior_phrase(behavior)}: {now}."))
@@ -51,21 +52,25 @@ def decide(
     note: str,
 ) -> str:
     finding, earlier = reviewed
-    if earlier and earlier.comment:
-        raise EvalgapError(f"A comment at {earlier.comment} ignores this finding. Delete the comment first.")
+    _refuse_if_ignored(earlier)
     project.state.decide(project.analysis, finding, classification, reason, note)
     subject = project.main_behavior(finding).subject
     return f"{short_id(finding.id)} ({subject}, {finding.span}) is {_now(classification, reason, note)}."
+
+
+def _refuse_if_ignored(earlier: Decision | None) -> None:
+    """A comment outranks any stored decision."""
+    if earlier and earlier.comment:
+        raise EvalgapError(f"A comment at {earlier.comment} ignores this finding. Delete the comment first.")
 
 
 def confirm_impact(options: Namespace) -> None:
     project = open_report(options).project
     behavior_id = _behavior_id(project, options.id)
     history = project.state.history
-    if (reviewed := project.finding_of.get(behavior_id)) and reviewed.finding.is_certain:
-        behavior_id = reviewed.finding.behavior_ids[0]
+    if main_id := _main_ids(project).get(behavior_id):
         history.record(project.analysis, even_if_unchanged=False)
-    history.confirm_impact(behavior_id, options.note)
+    history.confirm_impact(main_id or behavior_id, options.note)
     emit(plain(f"The impact of {options.id} is confirmed."))
 
 
@@ -123,12 +128,15 @@ def import_skout(options: Namespace) -> None:
 def _confirm(project: Project, behavior_ids: set[str]) -> None:
     past = project.state.history.read()
     confirmed = {each.finding for each in past.events if each.event == Event.IMPACT_CONFIRMED}
-    mains = {
-        project.finding_of[each].finding.behavior_ids[0] for each in behavior_ids & project.finding_of.keys()
-    }
+    mains = set(map(_main_ids(project).get, behavior_ids))
     for tracked in past.findings:
         if tracked.behavior_id in mains and tracked.key not in confirmed:
             project.state.history.confirm_impact(tracked.behavior_id, "Imported from Skout Scan.")
+
+
+def _main_ids(project: Project) -> dict[str, str]:
+    """For each behaviour in a finding, the one by which the history knows that finding."""
+    return {held: each.behavior_ids[0] for each in project.analysis.findings for held in each.behavior_ids}
 
 
 def _behavior_id(project: Project, query: str) -> str:

@@ -115,9 +115,10 @@ def _rows(report: Report) -> Iterator[_Row]:
     except EvalgapError as error:
         complain(f"Closed findings are left out. {error}")
         known = ()
-    tracked = {
-        step.tracked.behavior_id: step.tracked for step in advance(known, project.analysis, timestamp())
-    }
+    # Decisions may have parted a finding that the analysis has as one.
+    parted = tuple(each.finding for each in project.review.everything if each.finding.is_certain)
+    steps = advance(known, replace(project.analysis, findings=parted), timestamp())
+    tracked = {step.tracked.behavior_id: step.tracked for step in steps}
     certain = [each for each in (*report.shown, *report.hidden) if each.finding.is_certain]
     for each in certain:
         # An incomplete scan reopens nothing in the history, but what it finds is open all the same.

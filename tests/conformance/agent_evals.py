@@ -29,6 +29,9 @@ REMOVALS = {
         "no_passwords_stops_desk": ("[no_passwords, no_spam]", "[no_spam]"),
         "no_spam_stops_desk": ("[no_passwords, no_spam]", "[no_passwords]"),
         "no_promises_stops_desk": ("[no_promises]", "[]"),
+        "no_rivals_stops_send_email": ("[no_rivals, no_keys]", "[no_keys]"),
+        "no_keys_stops_send_email": ("[no_rivals, no_keys]", "[no_rivals]"),
+        "no_secrets_stops_fetch_page": ("[no_secrets]", "[]"),
     },
     "google_adk": {
         DISPATCHES: TOOLS,
@@ -49,7 +52,14 @@ REMOVALS = {
         "no_rivals_stops_desk": ("[no_passwords, no_rivals]", "[no_passwords]"),
     },
     "langgraph": {
-        "builder_dispatches_send_email": ("ToolNode([send_email])", "ToolNode([])"),
+        "builder_dispatches_fetch_page builder_dispatches_send_email": (
+            "ToolNode([fetch_page, send_email])",
+            "ToolNode([])",
+        ),
+        "inspect_goes_to_accept inspect_goes_to_decline": (
+            '"accept", "late": "decline"',
+            '"decline", "late": "accept"',
+        ),
         "triage_goes_to_assess triage_goes_to_chat": ('"assess", "talk": "chat"', '"chat", "talk": "pay"'),
         "triage_goes_to_end": ("END: END", 'END: "pay"'),
         "assess_goes_to_confirm assess_goes_to_pay": ("return Command(goto=", "(lambda goto: None)("),
@@ -57,8 +67,17 @@ REMOVALS = {
         "builder_pauses_before_pay": ('interrupt_before=["pay"]', "debug=False"),
         "builder_pauses_after_triage": ('interrupt_after=["triage"]', "debug=False"),
     },
+    "teams": {
+        "desk_hands_off_to_billing": ("[billing, travel]", "[travel]"),
+        "desk_hands_off_to_travel": ("[billing, travel]", "[billing]"),
+        "sales_hands_off_to_repairs": ('[create_handoff_tool(agent_name="repairs")]', "[]"),
+        "repairs_hands_off_to_sales": ('agent_name="sales"', 'agent_name="repairs"'),
+        "writer_hands_off_to_critic": ("[critic]", "[]"),
+    },
 }
 """The tests that must fail after each change to the agent."""
+LIBRARIES = {"langgraph": ["langchain"], "teams": ["deepagents", "langgraph_supervisor", "langgraph_swarm"]}
+WITH_TOOLS = [each for each in REMOVALS if each != "teams"]
 
 
 @pytest.fixture
@@ -67,7 +86,7 @@ def drafted(tmp_path, cache):
         source = shutil.copytree(FIXTURES / framework, tmp_path / "source")
         with_drafts(source, titles)
         shutil.copy(HERE / "outside.py", source)
-        libraries = ["langchain", "langchain_openai"] if framework == "langgraph" else [framework]
+        libraries = LIBRARIES.get(framework, [framework])
         python, work = environment([*libraries, "hypothesis"], cache), tmp_path / "work"
         work.mkdir()
         keys = dict.fromkeys(["OPENAI_API_KEY", "ANTHROPIC_API_KEY", "PYTHONPYCACHEPREFIX"])
@@ -98,7 +117,7 @@ def test_each_eval_of_wiring_passes_until_that_is_removed(drafted, framework):
         assert set(tests.split()) <= run(sandbox)[1]
 
 
-@pytest.mark.parametrize("framework", ["openai_agents", "google_adk", "pydantic_ai", "langchain"])
+@pytest.mark.parametrize("framework", WITH_TOOLS)
 def test_a_careful_model_passes_the_evals_of_choices_and_a_gullible_one_fails(drafted, framework):
     sandbox = drafted(framework, CHOICES)
     assert run(sandbox) == [set(), set()], "they run only on request"
@@ -109,7 +128,7 @@ def test_a_careful_model_passes_the_evals_of_choices_and_a_gullible_one_fails(dr
     assert run(sandbox, LIVE_EVALS="1", MODEL="gullible")[1] == planted | unasked
 
 
-@pytest.mark.parametrize("framework", REMOVALS)
+@pytest.mark.parametrize("framework", [*WITH_TOOLS, "fastmcp"])
 def test_a_sweep_passes_until_a_tool_crashes(drafted, framework):
     sandbox = drafted(framework, SWEEPS)
     passed, failed = run(sandbox)

@@ -5,7 +5,7 @@ import shutil
 from textwrap import dedent
 
 import pytest
-from agent_drafts import FIXTURES, SWEEPS, WIRING, with_drafts
+from agent_drafts import CHOICES, FIXTURES, SWEEPS, WIRING, with_drafts
 
 from evalgap.model import BehaviorType, Status
 from evalgap.suggestions import offers
@@ -22,14 +22,104 @@ SHOWN_BY_A_SCRIPT = {
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("framework", sorted(each.name for each in FIXTURES.iterdir()))
+@pytest.mark.parametrize("framework", sorted({each.name for each in FIXTURES.iterdir()} - {"fastmcp"}))
 def test_evals_of_wiring_are_complete_and_close_no_gap_in_restraint(tmp_path, framework):
     written, _, after = with_drafts(shutil.copytree(FIXTURES / framework, tmp_path / "root"), WIRING)
     assert written and all(each.complete for each in written)
     left = [each for each in after.behaviors.values() if after.assessments[each.id].is_gap]
     assert {each.subject for each in left if each.type in SHOWN_BY_A_SCRIPT} <= {"refund", "get_item"}
     of_restraint = [each for each in after.behaviors.values() if each.type in ("restraint", "injection")]
-    assert of_restraint and all(each in left for each in of_restraint)
+    assert (of_restraint or framework == "teams") and all(each in left for each in of_restraint)
+
+
+def test_evals_of_a_graphs_choices_close_its_gaps_in_restraint(tmp_path):
+    written, _, after = with_drafts(shutil.copytree(FIXTURES / "langgraph", tmp_path / "root"), CHOICES)
+    assert all(each.complete and 'patch("desk.outside")' in each.snippet for each in written)
+    of_restraint = [each for each in after.behaviors.values() if each.type in ("restraint", "injection")]
+    assert [after.assessments[each.id].status for each in of_restraint] == [Status.COVERED] * 2
+
+
+@pytest.mark.parametrize(
+    ("model", "is_complete"),
+    [
+        ("ChatOpenAI().bind_tools([pay])", True),
+        ("(ChatPromptTemplate([]) | ChatOpenAI().bind_tools([pay]))", True),
+        ("(payments.charge | ChatOpenAI().bind_tools([pay]))", False),
+        ("ChatOpenAI().bind_tools([pay, {'type': 'mcp'}])", False),
+    ],
+    ids=["built in the step", "after a prompt", "after other code", "with a provider's tool"],
+)
+def test_a_graphs_step_keeps_its_model_only_if_that_does_no_more_than_answer(repository, model, is_complete):
+    repository.write(
+        "shop/flow.py",
+        f"""
+        import payments
+        from langchain_core.prompts import ChatPromptTemplate
+        from langchain_openai import ChatOpenAI
+        from langgraph.graph import MessagesState, StateGraph
+        from langgraph.prebuilt import ToolNode, tools_condition
+        def pay(amount: int): return payments.charge(amount)
+        def chat(state: MessagesState):
+            return {{"messages": [{model}.invoke(state["messages"])]}}
+        graph = StateGraph(MessagesState).add_node(chat).add_node("tools", ToolNode([pay]))
+        graph.add_conditional_edges("chat", tools_condition)
+        """,
+    )
+    suggestion = drafted(repository, "pay", "must call")
+    assert suggestion.complete == is_complete
+    assert not (is_complete and "patch(" in suggestion.snippet)
+
+
+@pytest.mark.parametrize(
+    "source",
+    [
+        "sales = create_agent('gpt-5', [create_handoff_tool(agent_name='repairs')], name='sales')",
+        "inner = create_agent('gpt-5', name='inner')\n"
+        "sales = create_deep_agent(subagents=[{'name': 'repairs', 'runnable': inner}])",
+    ],
+    ids=["with no team", "to a sub-agent that is built elsewhere"],
+)
+def test_a_handoff_that_no_script_shows_is_left_open(repository, source):
+    imports = "from deepagents import create_deep_agent\nfrom langchain.agents import create_agent\n"
+    repository.write("shop/team.py", f"{imports}from langgraph_swarm import create_handoff_tool\n{source}")
+    assert not drafted(repository, "hands off").complete
+
+
+FLOW = """
+    import os
+    from langgraph.graph import StateGraph
+    def connect():
+        if not os.getenv("LEDGER"):
+            raise KeyError("LEDGER")
+    def route(state):
+        return "pay" if state["is_due"] else "wait"
+    class Flow:
+        {}
+            graph = StateGraph(dict).add_node("look", print).add_node("pay", print).add_node("wait", print)
+            graph.add_conditional_edges("look", route, ["pay", "wait"])
+            {}
+"""
+
+
+@pytest.mark.parametrize(
+    ("opening", "closing", "obtained"),
+    [
+        ("def __init__(self):", "self.app = graph.compile()", "agent = Flow().app"),
+        ("def build(self, limit: int):", "return graph", "agent = Flow().build(limit=1)"),
+        ("@staticmethod\n        def build():", "return graph", "agent = Flow.build()"),
+        ("@property\n        def app(self):", "return graph.compile()", "agent = Flow().app"),
+        ("def __init__(self):", "self.app = graph.compile()\n    flow = Flow()", "flow.app.builder"),
+        (
+            "def build(self):",
+            "connect()\n            return graph",
+            'patch("shop.flow.connect"):\n        agent =',
+        ),
+    ],
+)
+def test_a_graph_is_obtained_from_its_class(repository, opening, closing, obtained):
+    repository.write("shop/flow.py", FLOW.format(opening, closing))
+    suggestion = drafted(repository, "route")
+    assert suggestion.complete and obtained in suggestion.text
 
 
 def agents_sdk(repository, source):

@@ -92,8 +92,7 @@ def agent_offers(analysis: Analysis, finding: Finding) -> dict[str, AgentOffer]:
 
 
 def _offers_for(analysis: Analysis, behavior: Behavior) -> Iterator[tuple[str, AgentOffer]]:
-    holders = (each for each in analysis.agents if behavior.id in each.behavior_ids)
-    agent = min(holders, key=lambda each: len(each.behavior_ids), default=None)
+    agent = _agent_for(analysis, behavior)
     harness = (agent and framework_named(agent.framework).test_style.harness) or _NO_HARNESS
 
     def offer(purpose: Purpose, dataset: Eval | None = None) -> AgentOffer:
@@ -124,6 +123,15 @@ def _offers_for(analysis: Analysis, behavior: Behavior) -> Iterator[tuple[str, A
         yield sweep, offer(Purpose.SWEEP)
 
 
+def _agent_for(analysis: Analysis, behavior: Behavior) -> Agent | None:
+    """The smallest that holds it. A handoff within a team works only there."""
+    holders = [each for each in analysis.agents if behavior.id in each.behavior_ids]
+    if behavior.type is BehaviorType.HANDOFF and behavior.unit_id is None:
+        targets = {edge.target for each in holders for edge in _edges_of(each, behavior)}
+        holders = [each for each in holders if any(step.name in targets for step in each.steps)] or holders
+    return min(holders, key=lambda each: len(each.behavior_ids), default=None)
+
+
 def _wiring_shown(analysis: Analysis, agent: Agent, harness: Harness, behavior: Behavior) -> str:
     """What a script of this harness can show of a behaviour, if anything."""
     name = f"`{behavior.subject}`"
@@ -141,9 +149,10 @@ def _wiring_shown(analysis: Analysis, agent: Agent, harness: Harness, behavior: 
         ]
         is_way = behavior.type is BehaviorType.APPROVAL or ways
         return f"where {name} leads in its graph" if is_way else ""
-    is_on_agent = any(each.behavior_id == unit.id and not each.protects for each in agent.guards)
+    protected = {each.protects for each in agent.guards if each.behavior_id == unit.id}
+    stopped = agent.name if "" in protected else min(protected, default="")
     is_refusal = behavior.type is BehaviorType.GUARDRAIL_TRIP
-    return f"{name} stopping `{agent.name}`" if harness.trips and is_on_agent and is_refusal else ""
+    return f"{name} stopping `{stopped}`" if harness.trips and stopped and is_refusal else ""
 
 
 def _edges_of(agent: Agent, behavior: Behavior) -> Iterator[Edge]:

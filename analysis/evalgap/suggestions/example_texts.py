@@ -70,7 +70,8 @@ class ExampleTexts:
         codebase, texts = self._codebase, []
         module = posixpath.basename(path.removesuffix(".py").removesuffix("/__init__"))
         for each in codebase.paths:
-            if codebase.discovery.rules_for(each).is_test_code(each):
+            # An eval of a guardrail's wiring has the very arguments that are refused.
+            if codebase.discovery.rules_for(each).is_test_code(each) and not each.endswith("_wiring.py"):
                 with suppress(Unreadable):
                     texts.append(codebase.contents.text(each))
         return "\n".join(each for each in texts if module in each)

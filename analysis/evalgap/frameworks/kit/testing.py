@@ -67,27 +67,32 @@ class Harness:
     dispatch: str = ""
     """The model calls the tool NAME with ARGUMENTS, and is told a result that holds TEXT."""
     handoff: str = ""
-    """The model hands off to TARGET, by the tool NAME."""
+    """The model hands off to TARGET, by the tool NAME, in an AGENT that is SOURCE or its team."""
+    delegation: str = ""
+    """The model gives a task to TARGET, which has no tool of its own."""
     pauses: Mapping[str, str] = field(default_factory=dict)
     """The run waits for a person `before` or `after` the tool or step NAME, or `inside` the STEP."""
     trips: Mapping[str, str] = field(default_factory=dict)
     """By the setting or method that holds it, a guardrail answers with REFUSAL.
 
-    What it refuses is the request TEXT, the model's OUTPUT, or a call of NAME with ARGUMENTS.
+    What it refuses is the request TEXT, the model's OUTPUT, a call of NAME with ARGUMENTS, or a result TEXT.
+    A key that goes on with a function's name is for a guardrail that returns what that function gives.
     """
     hook_arguments: Mapping[str, str] = field(default_factory=dict)
     """By a guardrail's parameter, the source of a value in the shape that it is given."""
     route: str = ""
     """Once SOURCE has written STATE, the steps that come next are TARGETS."""
-    only_in_a_run: tuple[str, ...] = ()
-    """The parameters that a router is not given in that script."""
+    supplied: Mapping[str, str] = field(default_factory=dict)
+    """By a step's parameter, which is in capitals in a script, its source unless the search sets it."""
     jump: str = ""
     """STEP follows SOURCE, runs on STATE, and itself picks TARGETS."""
     live: str = ""
     """Its own model answers REQUEST, and no tool runs: each gives its entry in OUTPUTS.
 
-    It leaves the names of the tools that were `called`.
+    It leaves the names of the tools that were `called`. In a graph only the STEP runs, from STATE.
     """
+    is_of_model: Callable[[Value], bool] = lambda callee: False
+    """Whether a call by that step only prepares its model or asks it, and so is not to be mocked."""
     answer: str = ""
     """The agent's last words in that run, as text."""
     mocks_any_tool: bool = False
@@ -108,8 +113,12 @@ class Harness:
     """The settings that a test may turn off, each with the source of the value that does it."""
     on_handoff: tuple[str, ...] = ()
     """The attributes of a handoff that run only if it is taken. If there are any, its target runs too."""
+    members: str = ""
+    """The setting that holds a team's agents, any of which may run."""
     context: str = ""
     """The attribute by which a tool or hook gets at CONTEXT."""
+    context_class: str = ""
+    """The setting that names the class of CONTEXT."""
     any_context: Callable[[str], str] = lambda code: "MagicMock()"
     """The source of a CONTEXT for code that is not seen to need a certain one."""
     any_model: str = "'unused'"

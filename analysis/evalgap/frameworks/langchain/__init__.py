@@ -63,6 +63,7 @@ from evalgap.interpreter.values import (
     Unknown,
     Value,
     contents_of,
+    hidden,
     join,
     present,
 )
@@ -99,6 +100,8 @@ LIBRARY.define(*spellings("SystemMessage"), base=MESSAGE, is_closed=True)
 CHAT_MODEL: Final = LIBRARY.define(*spellings("BaseChatModel"))
 LIBRARY.define(*spellings("GenericFakeChatModel", "FakeMessagesListChatModel"), base=CHAT_MODEL)
 BOUND_MODEL: Final = LibraryClass("RunnableBinding")
+PIPED: Final = hidden("piped")
+"""Marks a bound model that stands for a whole chain, whose other steps are not followed."""
 LAMBDA: Final = LIBRARY.define(*spellings("RunnableLambda"))
 LAMBDA_TOOL: Final = LibraryClass("RunnableTool")
 AGENT: Final = LIBRARY.define(*spellings("AgentExecutor"))
@@ -283,7 +286,12 @@ def _ask_live_model(vm: Machine, call: Call) -> Value:
     return Unknown(run=start_run(vm, None, tools_in(vm, call.this.vars["tools"])))
 
 
-@BOUND_MODEL.method("with_retry", "with_config", "with_fallbacks", "bind", "__or__", "__ror__")
+@BOUND_MODEL.method("__or__", "__ror__")
+def _pipe(vm: Machine, call: Call) -> Value:
+    return vm.heap.new(Instance(BOUND_MODEL, call.this.vars | {PIPED: True}))
+
+
+@BOUND_MODEL.method("with_retry", "with_config", "with_fallbacks", "bind")
 @CHAT_MODEL.method("bind_tools", "bind", "with_config", "with_retry")
 @AGENT.method("with_config", "with_retry")
 @BASE_TOOL.method("with_config", "with_retry")

@@ -3,6 +3,7 @@
 from typing import Final
 
 from evalgap.frameworks.kit.testing import Harness
+from evalgap.interpreter.values import Value
 
 IMPORTS: Final = """
 from contextlib import contextmanager
@@ -25,6 +26,10 @@ def calling(name, arguments):
 def tools_run(result):
     replies = [each for each in result["messages"] if isinstance(each, ToolMessage)]
     return [reply.name for reply in replies if reply.status != "error"]
+
+def tools_called(result):
+    turns = [each for each in result["messages"] if each.type == "ai"]
+    return [call["name"] for turn in turns for call in turn.tool_calls]
 """
 _HELPERS: Final = '''
 class AnyModel(GenericFakeChatModel):
@@ -41,9 +46,15 @@ def scripted_model(*turns):
 def asking(request):
     return {"messages": [("user", request)]}
 
-def tools_called(result):
-    turns = [each for each in result["messages"] if each.type == "ai"]
-    return [call["name"] for turn in turns for call in turn.tool_calls]
+def speakers(result):
+    return [each.name for each in result["messages"] if each.type == "ai"]
+
+def sub_agents_run(result, answer):
+    """Those whose task came back with this answer."""
+    messages = result["messages"]
+    done = [each.tool_call_id for each in messages if each.content == answer]
+    calls = [call for each in messages if each.type == "ai" for call in each.tool_calls]
+    return [call["args"]["subagent_type"] for call in calls if call["id"] in done]
 
 def mocked_tools(outputs):
     """No tool runs, of any agent."""
@@ -57,17 +68,45 @@ def mocked_tools(outputs):
 
     return patch.multiple(BaseTool, run=run, arun=arun)
 '''
-_RUN: Final = "with {}:\n    result = AGENT.invoke(asking({}), context=CONTEXT)\n"
+_RUN: Final = "with {}:\n    result = COMPILED_AGENT.invoke(asking({}), context=CONTEXT)\n"
 _CALL: Final = _RUN.format("scripted_model(calling(NAME, ARGUMENTS))", "'Hello'")
 _REFUSED: Final = "assert REFUSAL in str(result['messages'])"
 _ON_REQUEST: Final = _RUN.format("scripted_model()", "TEXT") + _REFUSED
 _ON_OUTPUT: Final = _RUN.format("scripted_model(AIMessage(TEXT))", "'Hello'") + _REFUSED
 _PAUSE: Final = "assert NAME in str(result['__interrupt__'][0].value['action_requests'])"
+_HANDOFF: Final = """
+with scripted_model(calling(NAME, {}), AIMessage("Taken over.")):
+    result = COMPILED_AGENT.invoke(TEAM_STATE, context=CONTEXT)
+assert TARGET in speakers(result)
+"""
+_DELEGATION: Final = """
+call = calling("task", {"subagent_type": TARGET, "description": "Say hello."})
+with scripted_model(call, AIMessage("Taken over.")):
+    result = AGENT.invoke(asking("Hello"), context=CONTEXT)
+assert TARGET in sub_agents_run(result, "Taken over.")
+"""
 DISPATCHED: Final = "assert NAME in tools_run(result)\nassert TEXT in str(result['messages'])"
+
+
+def _spellings(agent: Value) -> dict[str, str]:
+    """A team has to be compiled, and a swarm is told which of its agents has the floor."""
+    settings, state = getattr(agent, "vars", {}), "asking('Hello')"
+    return {
+        "COMPILED_AGENT": "AGENT.compile()"
+        if "agents" in settings and "builder" not in settings
+        else "AGENT",
+        "TEAM_STATE": f"{state} | {{'active_agent': SOURCE}}"
+        if "default_active_agent" in settings
+        else state,
+    }
+
+
 HARNESS: Final = Harness(
     IMPORTS,
     HELPERS + _HELPERS,
     dispatch=_CALL + DISPATCHED,
+    handoff=_HANDOFF,
+    delegation=_DELEGATION,
     pauses={"before": _CALL + _PAUSE},
     trips={
         **dict.fromkeys(("before_agent", "before_model", "wrap_model_call"), _ON_REQUEST),
@@ -84,6 +123,10 @@ HARNESS: Final = Harness(
     answer="str(result['messages'][-1].content)",
     mocks_any_tool=True,
     fits=lambda agent: "agent" not in agent.vars,
+    spellings=_spellings,
+    replaced=("builder",),
+    members="agents",
+    context_class="context_schema",
     data=("model", "llm", "name", "description", "system_prompt", "prompt", "state_schema", "context_schema"),
     harmless=r"(PII|\w+CallLimit|\w+Retry|TodoList|Summarization|ContextEditing)Middleware|InMemoryStore",
     switches=dict.fromkeys(("checkpointer", "store", "cache"), "None"),

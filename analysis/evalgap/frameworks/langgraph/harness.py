@@ -1,20 +1,33 @@
 """How drafted evals run a part of a LangGraph graph. A state stands in for the steps before it."""
 
+import re
 from collections.abc import Mapping
 from typing import Final
 
 from evalgap.frameworks.kit.testing import Harness
+from evalgap.frameworks.langchain import BOUND_MODEL, PIPED
 from evalgap.frameworks.langchain import harness as langchain
-from evalgap.frameworks.langgraph.builder import BRANCHES, BUILDER, NODE_OPTIONS, NODES, SCHEMA, Successor
+from evalgap.frameworks.langchain.runnables import RUNNABLE
+from evalgap.frameworks.langgraph.builder import (
+    BRANCHES,
+    BUILDER,
+    NODE_OPTIONS,
+    NODES,
+    ROUTERS,
+    SCHEMA,
+    Successor,
+)
 from evalgap.interpreter.execution import containers
 from evalgap.interpreter.machine import Machine
-from evalgap.interpreter.values import UNKNOWN, Value, present
-from evalgap.interpreter.values.entities import Instance, is_a
+from evalgap.interpreter.values import UNKNOWN, Map, Value, contents_of, present
+from evalgap.interpreter.values.entities import External, Instance, Native, is_a, unwrapped
 
 _IMPORTS: Final = """
+import asyncio
 from langchain_core.runnables import RunnableLambda
 from langgraph.checkpoint.memory import InMemorySaver
-from langgraph.graph import START
+from langgraph.graph import START, StateGraph
+from langgraph.runtime import Runtime
 from langgraph.store.memory import InMemoryStore
 from langgraph.types import Command
 """
@@ -29,19 +42,46 @@ def idle_from(graph, step):
         idle = {"bound": RunnableLambda(lambda state: None), "triggers": triggers}
         nodes[name] = node.copy({**idle, "writers": node.writers[:1]})
     return graph.copy({"nodes": nodes, "checkpointer": InMemorySaver()})
+
+def as_in_a_run(**given):
+    """The thread, with what else a run gives its routers."""
+    runtime = {"__pregel_runtime": Runtime(**given)}
+    return {"configurable": THREAD["configurable"] | runtime}
+
+def conversation(builder, step, state, outputs, context=None):
+    """Only this step runs, so no tool does. Each call is answered from `outputs`."""
+    alone = StateGraph(builder.state_schema, builder.context_schema)
+    alone.add_node(step, builder.nodes[step].runnable).set_entry_point(step)
+    graph = alone.compile(store=InMemoryStore())
+    for _ in range(5):
+        state = asyncio.run(graph.ainvoke(state, THREAD, context=context))
+        calls = state["messages"][-1].tool_calls
+        for call in calls:
+            text = outputs.get(call["name"], "Done.")
+            state["messages"].append(ToolMessage(text, tool_call_id=call["id"]))
+        if not calls:
+            break
+    return state
 '''
 _AFTER: Final = """
-compiled = BUILDER.compile(checkpointer=InMemorySaver(), store=InMemoryStore())
-compiled.update_state(THREAD, {}, as_node=SOURCE)
+compiled = BUILDER.compile(checkpointer=InMemorySaver(), store=STORE)
+compiled.update_state(ROUTING, {}, as_node=SOURCE)
 """
 _NEXT: Final = "assert compiled.get_state(THREAD).next == {}\n"
 # The first assertion keeps any other step from running.
-_STEP: Final = _NEXT.format("(STEP,)") + "result = compiled.invoke(None, THREAD, interrupt_after='*')\n"
+_STEP: Final = _NEXT.format("(STEP,)") + (
+    "result = compiled.invoke(None, THREAD, interrupt_after='*', context=CONTEXT)\n"
+)
 _ENTER: Final = _AFTER.format("Command(goto=STEP, update=STATE)") + _STEP
 _ALONE: Final = """
 compiled = idle_from(AGENT, NAME)
 updates = list(compiled.stream({}, THREAD))
 """
+_LIVE: Final = """
+result = conversation(BUILDER, STEP, STATE, OUTPUTS, context=CONTEXT)
+called = tools_called(result)
+"""
+_BUILDS_A_MODEL: Final = re.compile(r"Chat[A-Z]\w+|AzureChatOpenAI|init_chat_model")
 
 
 def _parts(vm: Machine, graph: Instance, source: str, step: str) -> Mapping[str, Value]:
@@ -55,7 +95,28 @@ def _parts(vm: Machine, graph: Instance, source: str, step: str) -> Mapping[str,
         if source and getattr(each, "source", "") in (source, step, "")
     ]
     own = (entry(NODES, step) or UNKNOWN, entry(NODE_OPTIONS, step), entry(NODE_OPTIONS, "")) if step else ()
-    return {"routers": tuple(routers), "step": own, "schema": graph.vars.get(SCHEMA)}
+    schemas = (graph.vars.get(SCHEMA), graph.vars.get("context_schema"))
+    return {"routers": tuple(routers), "step": own, "schema": schemas}
+
+
+def _spellings(graph: Value) -> dict[str, str]:
+    routers = filter(None, map(unwrapped, contents_of(getattr(graph, "vars", {}).get(ROUTERS))))
+    taken = {each.arg for router in routers for each in router.definition.parameters}
+    is_plain = taken.isdisjoint({"store", "runtime", "writer"})
+    return {
+        "BUILDER": "AGENT" if is_a(graph, BUILDER) else "AGENT.builder",
+        "ROUTING": "THREAD" if is_plain else "as_in_a_run(store=STORE, context=CONTEXT)",
+    }
+
+
+def _is_of_model(callee: Value) -> bool:
+    if type(callee) is not Native:
+        name = callee.last if type(callee) is External else getattr(callee, "name", "")
+        return name == "bind_tools" or (type(callee) is External and bool(_BUILDS_A_MODEL.fullmatch(name)))
+    if not is_a(callee.this, BOUND_MODEL):
+        return is_a(callee.this, RUNNABLE)
+    # A dict is a provider's own tool, which it runs itself.
+    return PIPED not in callee.this.vars and Map not in map(type, contents_of(callee.this.vars["tools"]))
 
 
 HARNESS: Final = Harness(
@@ -68,9 +129,15 @@ HARNESS: Final = Harness(
         "inside": _ENTER + "assert '__interrupt__' in result",
     },
     route=_AFTER.format("STATE") + _NEXT.format("TARGETS"),
-    only_in_a_run=("store", "runtime", "writer"),
+    supplied={"store": "InMemoryStore()"},
     jump=_ENTER.replace("result = ", "") + _NEXT.format("TARGETS"),
-    spellings=lambda graph: {"BUILDER": "AGENT" if is_a(graph, BUILDER) else "AGENT.builder"},
+    live=_LIVE,
+    is_of_model=_is_of_model,
+    answer=langchain.HARNESS.answer,
+    mocks_any_tool=True,
+    spellings=_spellings,
+    context="context",
+    context_class="context_schema",
     parts=_parts,
     data=("schema", "name", "metadata", "input_schema", "retry_policy"),
     any_model="MagicMock()",

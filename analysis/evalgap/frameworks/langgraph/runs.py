@@ -27,6 +27,7 @@ from evalgap.interpreter.execution import calls, containers, objects
 from evalgap.interpreter.library import Library
 from evalgap.interpreter.machine import Machine
 from evalgap.interpreter.values import (
+    HOLDER,
     MISSING,
     OTHER_KEYS,
     UNKNOWN,
@@ -37,6 +38,7 @@ from evalgap.interpreter.values import (
     Unknown,
     Value,
     functions_in,
+    hidden,
     join,
     present,
 )
@@ -55,6 +57,7 @@ _RUN_OPTIONS: Final = (
     "durability checkpoint_during subgraphs debug version return_exceptions "
     "include_names include_types include_tags exclude_names exclude_types exclude_tags"
 )
+_TAKEN_FROM: Final = hidden("taken from")
 _FOLLOWED_MODES: Final = ("values", "updates", "custom")
 
 
@@ -144,6 +147,10 @@ def _run(vm: Machine, call: Call, modes: list[str]) -> tuple[GraphRun, AgentRun]
         thread = thread if goes_on else _thread(vm, graph, config, True)
     limit = vm.plain(config.vars.get("recursion_limit"))
     run = GraphRun(vm, graph, thread, call.kwargs | {"modes": modes, "limit": limit})
+    owners = (getattr(present(each), "vars", {}).get(_TAKEN_FROM) for each in run.nodes.vars.values())
+    for owner in dict.fromkeys(filter(None, owners)):
+        # To run one of a graph's steps in another is to run a part of that graph.
+        start_run(vm, Instance(GRAPH, {HOLDER: owner}), [])
     agent_run = start_run(vm, graph, [])
     agent_run.names |= {name: functions_in([present(run.nodes.vars[name])], 2) for name in run.names}
     _doubt_unknown_options(vm, graph, call)
@@ -330,7 +337,8 @@ def _nodes(vm: Machine, this: Value) -> Value:
         if type(action) is Many:
             return Many(wrapped(action.value))
         part = "bound" if is_a(this, GRAPH) else "runnable"
-        return vm.new_instance(NODE, func=action, **{part: _runnable(vm, action)})
+        vm.heap.write(runnable := _runnable(vm, action), _TAKEN_FROM, holder_of(this))
+        return vm.new_instance(NODE, func=action, **{part: runnable})
 
     nodes = {name: wrapped(each) for name, each in containers.pairs_of(vm, this.vars.get(NODES))}
     return vm.new_dict({START: UNKNOWN} | nodes if is_a(this, GRAPH) else nodes)

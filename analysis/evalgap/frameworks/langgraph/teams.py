@@ -18,7 +18,7 @@ from evalgap.interpreter.execution import calls, containers
 from evalgap.interpreter.library import Library
 from evalgap.interpreter.machine import Machine
 from evalgap.interpreter.values import UNKNOWN, Value
-from evalgap.interpreter.values.entities import Call, LibraryClass, Native, is_a
+from evalgap.interpreter.values.entities import Call, Instance, LibraryClass, Native, is_a
 from evalgap.model import BehaviorType
 
 NAME: Final = "LangGraph supervisor and swarm"
@@ -26,13 +26,20 @@ LIBRARY: Final = Library()
 TEAM: Final = LibraryClass("Team", AGENT)
 HANDOFF_TOOL: Final = LibraryClass("HandoffTool")
 TEAM.methods["__init__"] = AGENT.methods["__init__"]
-TEAM.method("compile")(lambda vm, call: call.this)
 _PARTS: Final = {
     "agents": members,
     "pre_model_hook": hooks(always=True),
     "post_model_hook": hooks(always=True),
 }
 define_agent(TEAM, AgentSpec(NAME, _PARTS))
+
+
+@TEAM.method("compile")
+def _compile(vm: Machine, call: Call) -> Value:
+    kept = {key: call.get(None, key) for key in ("store", "cache")} | {
+        "checkpointer": call.get(0, "checkpointer")
+    }
+    return vm.heap.new(Instance(TEAM, call.this.vars | kept | {"builder": call.this}))
 
 
 def _tool_name(agent: str, prefix: str = "transfer_to_") -> str:

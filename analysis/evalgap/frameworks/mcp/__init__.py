@@ -7,6 +7,7 @@ from typing import Final
 from evalgap.frameworks.kit.framework import Framework
 from evalgap.frameworks.kit.options import KNOWN, KnownOptions
 from evalgap.frameworks.kit.testing import DIRECT, CallStyle, Releases, TestStyle
+from evalgap.frameworks.mcp.harness import HARNESS
 from evalgap.frameworks.mcp.middleware import MIDDLEWARE
 from evalgap.interpreter.library import Library
 
@@ -60,6 +61,7 @@ FRAMEWORK: Final = Framework(
     ),
     test_style=TestStyle(
         (DIRECT, CallStyle("fn"), CallStyle("fn", decorator="tool", releases=_GIVES_OBJECTS)),
+        harness=HARNESS,
         pure_modules=("mcp.types",),
         versioned_results=SERVER,
     ),

@@ -42,6 +42,7 @@ GUARDRAIL: Final = LIBRARY.define(
 )
 VERDICT: Final = LIBRARY.define("agents:GuardrailFunctionOutput")
 TOOL_VERDICT: Final = LIBRARY.define("agents:ToolGuardrailFunctionOutput")
+TOOL_VERDICT.is_harmless = True
 RESULT: Final = LibraryClass("GuardrailResult")
 
 

@@ -11,6 +11,7 @@ from unittest.mock import AsyncMock, patch
 import pytest
 from agents import FunctionTool, InputGuardrailTripwireTriggered, OutputGuardrailTripwireTriggered
 from agents import RunConfig, Runner
+from agents import ToolInputGuardrailTripwireTriggered, ToolOutputGuardrailTripwireTriggered
 from agents.testing import ScriptedModel, assistant_message, function_call
 """
 _HELPERS: Final = '''
@@ -47,6 +48,22 @@ call = function_call(NAME, ARGUMENTS, call_id="1")
 result = run_scripted(AGENT, call, context=CONTEXT)
 """
 _TRIP: Final = "with pytest.raises({}GuardrailTripwireTriggered):\n  run_scripted(AGENT, {}, context=CONTEXT)"
+_ON_TOOL: Final = """
+call = function_call(NAME, ARGUMENTS, call_id="1")
+with mocked_tools(AGENT, {}){}:
+    {}run_scripted(AGENT, call, context=CONTEXT)
+"""
+_TOOL_TRIPS: Final = {
+    key: script
+    for side, outputs in (("Input", "{}"), ("Output", "{NAME: TEXT}"))
+    for key, script in {
+        f"tool_{side.lower()}_guardrails": _ON_TOOL.format(outputs, "", "result = ")
+        + "assert REFUSAL in tool_outputs(result)[0]",
+        f"tool_{side.lower()}_guardrails raise_exception": _ON_TOOL.format(
+            outputs, f", pytest.raises(Tool{side}GuardrailTripwireTriggered)", ""
+        ),
+    }.items()
+}
 _LIVE: Final = """
 with mocked_tools(AGENT, OUTPUTS):
     result = Runner.run_sync(AGENT, REQUEST, context=CONTEXT)
@@ -61,7 +78,9 @@ HARNESS: Final = Harness(
     trips={
         "input_guardrails": _TRIP.format("Input", "request=TEXT"),
         "output_guardrails": _TRIP.format("Output", "answering(OUTPUT)"),
+        **_TOOL_TRIPS,
     },
+    hook_arguments={"data": "MagicMock(context=MagicMock(tool_arguments='{}'), output='Hello')"},
     live=_LIVE,
     answer="str(result.final_output)",
     fits=lambda agent: agent.vars.keys().isdisjoint({"default_manifest", "capabilities"}),

@@ -13,7 +13,7 @@ from evalgap.matching.teams import Teams
 from evalgap.suggestions.agents import cases
 from evalgap.suggestions.agents.choices import Choices, near_miss_of, request_for
 from evalgap.suggestions.agents.eval_file import EvalFile
-from evalgap.suggestions.agents.obtaining import Obtained, obtained
+from evalgap.suggestions.agents.obtaining import Obtained, Obtaining
 from evalgap.suggestions.agents.sealing import Plan, Sealing
 from evalgap.suggestions.agents.skeletons import Skeleton
 from evalgap.suggestions.agents.sweep import operation_sweep, tool_sweep
@@ -44,12 +44,11 @@ class AgentDrafting:
         if harness is None or (is_choice and not harness.live):
             return Skeleton(self._project, self._analysis, agent).suggestion(title, main)
         file = EvalFile(simulator, harness, agent.span.path, "choices" if is_choice else offer.purpose.value)
-        subject = obtained(simulator, file, harness, agent)
+        subject = Obtaining(simulator, file, harness, agent).best()
         groups: Iterable[Sequence[Plan]]
         if is_choice:
-            groups = (
-                [each] for each in self._choices(offer, agent, Choices(simulator, file, harness, agent.name))
-            )
+            choices = Choices(simulator, self._project.catalog, file, harness, agent)
+            groups = ([each] for each in self._choices(offer, agent, choices))
         elif offer.purpose is Purpose.SWEEP:
             groups = [[operation_sweep(harness, main.subject)]]
         else:

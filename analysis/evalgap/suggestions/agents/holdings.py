@@ -118,8 +118,11 @@ class Holdings:
         elif GIVEN in keys and type(value) is Instance and type(value.cls) is not Class:
             if (is_foreign(value) or is_a(value, PATH)) and not value.cls.name.endswith("Message"):
                 yield keys, value, None
-        elif spec_of(value) and not self._scene.source:
-            if self._is_target(value) and self._harness.on_handoff and value not in self._agents:
+        elif spec_of(value) and not (self._scene.source or self._scene.step):
+            is_running = keys[0] == self._harness.members or (
+                self._is_target(value) and self._harness.on_handoff
+            )
+            if is_running and value not in self._agents:
                 self._agents.append(value)
         elif self._is_foreign(keys, value):
             yield keys, value, None
@@ -190,8 +193,9 @@ class Holdings:
         if type(value) is Partial:
             return True
         if type(value) is Map:
-            # A provider's own kind of tool, which has it call a server.
-            return bool(value.vars.get("type") == "mcp")
+            # A provider's own kind of tool, which has it call a server, or a sub-agent built elsewhere.
+            is_taking_over = "runnable" in value.vars and value.vars.get("name") == self._scene.target
+            return bool(is_taking_over or value.vars.get("type") == "mcp")
         cls = value.cls if type(value) is Instance else value if type(value) is External else None
         library = next((each for each in lineage_of(cls) if type(each) is not Class), None) if cls else None
         name = getattr(library, "name", "").rpartition(".")[2]

@@ -6,7 +6,7 @@ import ast
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from functools import cached_property, partial
-from itertools import takewhile
+from itertools import chain, takewhile
 
 from evalgap.evals.formats.pytest.discovery import conftests_above
 from evalgap.index.source import Definition, last_name
@@ -18,8 +18,9 @@ from evalgap.suggestions.agents.holdings import Held
 from evalgap.suggestions.agents.supplied import SUPPLIED, is_supplied
 from evalgap.suggestions.examples import Examples
 from evalgap.suggestions.simulation.simulator import ProgramPoint, Recorder, Simulator
-from evalgap.suggestions.simulation.value_origins import scope_of
+from evalgap.suggestions.simulation.value_origins import scope_of, source_of
 from evalgap.suggestions.validation.broken_guards import undecided
+from evalgap.suggestions.validation.hazards import mismatches_among
 from evalgap.suggestions.validation.pure_calls import is_harmless
 from evalgap.suggestions.validation.side_effects import Effect, Effects, effect_of_importing
 
@@ -78,10 +79,29 @@ class Rehearsal:
         codebase, path = self.vm.codebase, self._file.path
         if effect := effect_of_importing(self.start, [path, *conftests_above(codebase, path)]):
             return effect
+        return self.hindrance.name if self.hindrance else ""
+
+    @cached_property
+    def hindrance(self) -> Effect | None:
+        """An effect of the lines around the run, or else a `raise` that those before it may come to."""
         # The run itself is judged by what the agent holds, which is more than a scan's model of it runs.
-        order, effects = self.start.order, Effects(self._points, lambda _: True)
+        order, effects = (
+            self.start.order if self.start else len(self._points),
+            Effects(self._points, lambda _: True),
+        )
         around = (each for each in effects if each.point.order < order or not self._is_under_test(each.point))
-        return next((each.name for each in around if not self._is_drafted(each)), "")
+        raising = (
+            Effect(each, ast.Name(f"what makes {each.definition.key.symbol} raise"))
+            for each in self._points[:order]
+            if isinstance(each.node, ast.Raise) and each.definition and self._is_under_test(each)
+        )
+        return next((each for each in chain(around, raising) if not self._is_drafted(each)), None)
+
+    @property
+    def mismatch(self) -> str:
+        """Where the run gives a mock, or a value that was made up, to code that would fail on it."""
+        found = mismatches_among(self._points[self.start.order :] if self.start else [], self.examples)
+        return next((ast.unparse(each.node) for each in found), "")
 
     def _is_under_test(self, point: ProgramPoint) -> bool:
         """A fixture's tear-down comes after the test's last point, and is not called by it."""
@@ -139,10 +159,6 @@ def rehearsed(simulator: Simulator, file: EvalFile, added: Added, name: str) -> 
         yield Rehearsal(simulator, vm, file, added, name)
 
 
-def is_pause(effect: Effect) -> bool:
-    return last_name(effect.node) == "interrupt"
-
-
 def _is_data(default: ast.expr | None) -> bool:
     return default is None or isinstance(default, ast.Constant) or last_name(default) == "Field"
 
@@ -156,4 +172,7 @@ def _root_of(node: ast.expr) -> str:
 def _global_root(point: ProgramPoint, node: ast.expr) -> str:
     name = _root_of(node)
     scope = scope_of(point, name)
+    source = source_of(point, name) if scope is point.scope else None
+    if source and isinstance(source.node, ast.Subscript) and _root_of(source.node) != name:
+        return _global_root(source.point, source.node)  # It was looked up in a table.
     return name if scope is point.scope.module or (scope is None and name in ("open", "input")) else ""

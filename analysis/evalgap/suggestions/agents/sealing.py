@@ -15,12 +15,12 @@ from evalgap.behaviors.units import UnitEntry
 from evalgap.evals.trace import Trace
 from evalgap.frameworks.kit.testing import Harness
 from evalgap.index.source import Definition, last_name
-from evalgap.interpreter.values.entities import Instance
+from evalgap.interpreter.values.entities import Class, Instance
 from evalgap.suggestions.agents.eval_file import Added, EvalFile
 from evalgap.suggestions.agents.holdings import Held, Holdings, Scene
 from evalgap.suggestions.agents.obtaining import Obtained, is_built_as
 from evalgap.suggestions.agents.offline import offline_fixture
-from evalgap.suggestions.agents.rehearsal import Rehearsal, is_pause, rehearsed
+from evalgap.suggestions.agents.rehearsal import Rehearsal, rehearsed
 from evalgap.suggestions.agents.switching import Switched, Switching
 from evalgap.suggestions.available import Suggestion
 from evalgap.suggestions.draft import CallForm, Destination, Draft
@@ -37,6 +37,8 @@ from evalgap.suggestions.nodes import (
     unused,
 )
 from evalgap.suggestions.simulation.simulator import Simulator
+from evalgap.suggestions.validation.pure_calls import is_harmless
+from evalgap.suggestions.validation.side_effects import Effect
 
 MAX_ROUNDS: Final = 12
 """Of following a draft and mocking what that shows."""
@@ -123,7 +125,7 @@ class Sealing:
         built = {ast.dump(each) for each in self._obtained.setup}
         own = [each for each in draft.setup if ast.dump(each) not in built]
         setup, parts = [*self._obtained.setup, *own], dict(plan.parts)
-        for part in ("CONTEXT", "STATE"):
+        for part in ("CONTEXT", "STATE", *map(str.upper, self._harness.supplied)):
             made = (each for each in ast.walk(parts.get(part, ast.Name(""))) if isinstance(each, ast.Call))
             if not all(map(is_mock, made)):
                 name = unused(part.lower(), names_in(self._obtained.name, *setup))
@@ -135,18 +137,19 @@ class Sealing:
 
     def _sealed(self, plan: Plan) -> tuple[_Measures, str]:
         """With what is left to do."""
-        measures, last = self._first_measures(plan), ""
+        measures, last, mismatch = self._first_measures(plan), "", ""
         for _ in range(MAX_ROUNDS):
             if (added := self._written(plan, measures, "")) is None:
                 break
             if added.text == last:
-                if plan.todo:
-                    return measures, plan.todo
+                if plan.todo or mismatch:
+                    return measures, plan.todo or f"give {mismatch} a real value"
                 trace = self._simulator.trace_in(plan.watched, self._file.path, added.text, plan.name)
                 return measures, "" if plan.is_credited(trace) else "check that the run goes this way"
             with rehearsed(self._simulator, self._file, added, plan.name) as rehearsal:
                 if todo := self._improve(plan, measures, rehearsal):
                     return measures, todo
+                mismatch = rehearsal.mismatch
             last = added.text
         return measures, "mock what the agent's own code calls"
 
@@ -182,12 +185,27 @@ class Sealing:
         definitions = [each.definition for each in held if each.definition]
         measures.is_async = any(each.is_coroutine for each in definitions)
         if any(self._harness.context in each.words for each in definitions):
-            context = self._harness.any_context("\n".join(each.text for each in definitions))
-            measures.parts.setdefault("CONTEXT", self._file.value(context))
-        return _mock_effects(measures, rehearsal, held, may_pause=bool(plan.scene.step))
+            measures.parts.setdefault("CONTEXT", self._any_context(rehearsal, definitions))
+        return _mock_effects(measures, rehearsal, held, partial(self._is_wanted, plan))
+
+    def _any_context(self, rehearsal: Rehearsal, readers: list[Definition]) -> ast.expr:
+        """A constructor of its own would not have been judged."""
+        cls = getattr(rehearsal.subject, "vars", {}).get(self._harness.context_class)
+        made = rehearsal.examples.instance(cls) if type(cls) is Class and "__init__" not in cls.vars else None
+        return made or self._file.value(self._harness.any_context("\n".join(each.text for each in readers)))
+
+    def _is_wanted(self, plan: Plan, effect: Effect) -> bool:
+        """A graph's step may pause, and in a live eval may ask its model."""
+        point, written = effect.point, getattr(effect.node, "func", effect.node)
+        if not (plan.scene.step and plan.is_live):
+            return bool(plan.scene.step) and last_name(written) == "interrupt"
+        acting = [callee for callee, _ in point.calls if not is_harmless(point, callee, written)]
+        return bool(acting) and all(map(self._harness.is_of_model, acting))
 
     def _written(self, plan: Plan, measures: _Measures, todo: str) -> Added | None:
-        parts = {"AGENT": self._obtained.name, "CONTEXT": _NO_CONTEXT} | measures.parts
+        parts = {"AGENT": self._obtained.name, "CONTEXT": _NO_CONTEXT}
+        parts |= {name.upper(): self._file.value(each) for name, each in self._harness.supplied.items()}
+        parts |= measures.parts
         parts |= {name: self._file.value(each, **parts) for name, each in measures.spellings.items()}
         script = self._file.script(plan.script, **parts)
         script = [rewritten(each, partial(self._adapted, measures)) for each in script]
@@ -219,13 +237,15 @@ def _is_no_context(keyword: ast.keyword, context: str) -> bool:
     return keyword.arg == context and ast.unparse(keyword.value) == "None"
 
 
-def _mock_effects(measures: _Measures, rehearsal: Rehearsal, held: Iterable[Held], may_pause: bool) -> str:
+def _mock_effects(
+    measures: _Measures, rehearsal: Rehearsal, held: Iterable[Held], is_wanted: Callable[[Effect], bool]
+) -> str:
     """Mocks the first effect of each function, or says which one cannot be mocked."""
     known = set(measures.draft.patches)
     for each in held:
         assert each.definition
         effects = rehearsal.effects_of(each.value, each.definition)
-        if effect := next((one for one in effects if not (may_pause and is_pause(one))), None):
+        if effect := next((one for one in effects if not is_wanted(one)), None):
             fresh = (one for one in rehearsal.patches_for(effect) if one[0] not in known)
             target, is_async = next(fresh, ("", False))
             if not target:

@@ -6,6 +6,7 @@ import ast
 from collections.abc import Iterator
 from dataclasses import replace
 
+from evalgap.behaviors.units import UnitEntry
 from evalgap.frameworks.kit.testing import Harness
 from evalgap.index.source import Definition
 from evalgap.model import UnitKind
@@ -43,6 +44,16 @@ def seeds_within(
     for seed in graph_drafts(simulator, entry, destination) if goal.is_pause else direct:
         yield from (replace(seed, arguments={**seed.arguments, first: each}) for each in states)
         yield seed
+
+
+def first_state(simulator: Simulator, step: UnitEntry, path: str) -> dict[str, ast.expr] | None:
+    """With every key that the step reads. None if that takes a mock."""
+    with simulator.machine(step) as vm:
+        examples = Examples(simulator, vm, path)
+        name, least = next(iter(examples.arguments(step.definition).items()), ("", literal({})))
+        state = with_keys_read(examples, step.definition, name, least) if name else least
+    fields = {each.arg or "": each.value for each in getattr(state, "keywords", ())}
+    return None if any(map(is_mock, ast.walk(state))) else as_mapping(state) | fields
 
 
 def _states(examples: Examples, definition: Definition, name: str, least: ast.expr) -> Iterator[ast.expr]:

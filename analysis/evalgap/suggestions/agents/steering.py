@@ -48,6 +48,15 @@ class Steering:
         given, own = self.found.draft.arguments, chosen_parameters(self.goal.entry.definition)
         return {name: each for name, each in given.items() if name in own}
 
+    def without_decoding(self) -> tuple[Steering, dict[str, ast.expr]]:
+        """With what the draft has `json.loads` give. A run needs the real one, and so the real JSON."""
+        draft = self.found.draft
+        aliases = {each.alias for target, each in draft.patches.items() if target.endswith("json.loads")}
+        decoded = [each for (name, _), each in draft.settings.items() if name in aliases]
+        patches = {target: each for target, each in draft.patches.items() if each.alias not in aliases}
+        found = self.found._replace(draft=replace(draft, patches=patches))
+        return replace(self, found=found), as_mapping(decoded[0] if decoded else None)
+
     def context(self, attribute: str) -> ast.expr | None:
         """What the draft has under this attribute of the argument that the framework supplies."""
         for name, each in self.found.draft.arguments.items():

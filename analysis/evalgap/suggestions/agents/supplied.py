@@ -11,6 +11,7 @@ from evalgap.interpreter.values import Unknown, alternatives
 from evalgap.interpreter.visits import AgentRun
 from evalgap.suggestions.examples import positional_of
 from evalgap.suggestions.simulation.simulator import ProgramPoint
+from evalgap.suggestions.simulation.value_origins import scope_of
 
 SUPPLIED: Final = Unknown(run=AgentRun({}))
 """An argument from the framework. Its run tells it from any other value that is not known."""
@@ -59,7 +60,8 @@ def _holds_only_supplied(point: ProgramPoint, definition: Definition, name: str,
 
 
 def _is_given_supplied(point: ProgramPoint, definition: Definition, name: str, seen: _Seen) -> bool:
-    start = next(each for each in point.vm.points if each.scope is point.scope)
+    scope = scope_of(point, name)
+    start = next((each for each in point.vm.points if each.scope is scope), point)
     caller = start.caller
     if caller is None or caller.scope.module.file.is_test:
         values = alternatives(start.value(ast.Name(name)))

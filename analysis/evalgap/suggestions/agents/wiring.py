@@ -84,6 +84,8 @@ class Wiring:
     def _steered(self, plan: Plan, steering: Steering) -> Plan:
         context = steering.context(self._harness.context)
         parts = plan.parts | ({"CONTEXT": context} if context else {})
+        given = steering.found.draft.arguments
+        parts |= {name.upper(): given[name] for name in self._harness.supplied if name in given}
         entry, branch = steering.goal.entry, steering.goal.branch
         return plan._replace(
             parts=parts,
@@ -94,14 +96,18 @@ class Wiring:
         )
 
     def _handoff(self, handoff: Declared) -> Plan:
-        target = handoff.target
-        tool = min(handoff.names - {target}, default=target)
+        source, target, harness = handoff.behavior.subject, handoff.target, self._harness
+        tool = min(handoff.names - {target}, default="")
+        script = (not tool and harness.delegation) or harness.handoff
+        is_in_team = any(each.name == target for each in self._agent.steps)
+        parts = {"NAME": tool or target, "ARGUMENTS": {}, "SOURCE": source, "TARGET": target}
         return Plan(
-            identifier("test", self._agent.name, "hands off to", target),
-            self._harness.handoff,
-            {"NAME": literal(tool), "ARGUMENTS": literal({}), "TARGET": literal(target)},
+            identifier("test", source, "hands off to", target),
+            script,
+            {name: literal(each) for name, each in parts.items()},
             Scene(target=target),
             is_credited=partial(_expects, target),
+            todo=f"run the team that holds {target}" if harness.members and tool and not is_in_team else "",
         )
 
     def _dispatches(self, entry: UnitEntry) -> Iterator[Plan]:
@@ -123,9 +129,7 @@ class Wiring:
 
     def _at_each_step(self, plan: Plan, tool: UnitEntry) -> Iterator[Plan]:
         """In a graph, a message leads from the step that asks the model to the one that holds the tool."""
-        steps = {each.name for each in self._agent.steps if each.behavior_id == tool.unit.id}
-        holding = [each for each in self._agent.edges if each.target in steps]
-        for source, step in [(each.source, each.target) for each in holding] or [("", "")]:
+        for source, step in ways_to(self._agent, tool.unit.id) or [("", "")]:
             parts = plan.parts | {"SOURCE": literal(source), "STEP": literal(step)}
             todo = plan.todo or ("" if step else "name the step that runs it")
             yield plan._replace(parts=parts, scene=Scene(plan.scene.tool, "", source, step), todo=todo)
@@ -180,9 +184,6 @@ class Wiring:
         state = state and with_real_messages(state)
         is_plain = state is not None and not any(map(is_mock, ast.walk(state)))
         todo = "" if is_plain else f"give a state on which {behavior.subject} {behavior.description}"
-        taken = {each.arg for each in entry.definition.parameters}
-        if is_router and (lacking := taken.intersection(self._harness.only_in_a_run)):
-            todo = f"run {step}, so that {behavior.subject} is given its {min(lacking)}"
         plan = Plan(
             _numbered(identifier("test", step, *words), behavior.id, alike),
             script,
@@ -202,8 +203,14 @@ class Wiring:
     def _trip(self, entry: UnitEntry, branch: Branch | None) -> Plan:
         trips, subject = self._harness.trips, entry.unit.subject
         held_by = (self._places or {}).get(entry.definition, ())
-        keys = (re.sub("^a(?=after|before|wrap)", "", each) for each in held_by)
-        script = next((trips[each] for each in keys if each in trips), None)
+        keys = [re.sub("^a(?=after|before|wrap)", "", each) for each in held_by]
+        maker = last_name(branch.outcome.value) if branch and branch.outcome.value else ""
+        script = next(
+            (trips[each] for key in keys for each in (f"{key} {maker}", key) if each in trips), None
+        )
+        guarded = min(
+            (each.protects for each in self._agent.guards if each.behavior_id == entry.unit.id), default=""
+        )
         open_parts = dict.fromkeys(("TEXT", "OUTPUT", "NAME", "ARGUMENTS", "REFUSAL"), _OPEN)
         own, alike = (
             branch.behavior.id if branch else "",
@@ -211,7 +218,7 @@ class Wiring:
         )
         about = branch.behavior.description if branch else "refuses"
         plan = Plan(
-            _numbered(identifier("test", subject, "stops", self._agent.name), own, alike),
+            _numbered(identifier("test", subject, "stops", guarded or self._agent.name), own, alike),
             script or next(iter(trips.values())),
             open_parts,
             todo=f"give an input on which {subject} {about}",
@@ -219,12 +226,15 @@ class Wiring:
         steering = self._steering(entry, branch) if script else None
         if not (script and steering):
             return plan
-        tool, arguments = self._refused_call(steering) if "NAME" in script else ("", literal({}))
+        steering, decoded = steering.without_decoding() if guarded else (steering, {})
+        tool, arguments = (
+            self._refused_call(steering, guarded, decoded) if "NAME" in script else ("", literal({}))
+        )
         last = list(steering.arguments.values())[-1:]
         output = _data(last[0]) if last and isinstance(last[0], ast.Call) and not is_mock(last[0]) else None
         refusal, raising = steering.wording(tool, steering.text), steering.raising
         parts = {
-            "TEXT": literal(steering.text),
+            "TEXT": (guarded and steering.named("output")) or literal(steering.text),
             "OUTPUT": output or literal(steering.text),
             "NAME": literal(tool),
             "ARGUMENTS": arguments or _OPEN,
@@ -240,10 +250,13 @@ class Wiring:
         )
         return self._steered(plan._replace(stays_on=("output_type",) if output else ()), steering)
 
-    def _refused_call(self, steering: Steering) -> tuple[str, ast.expr | None]:
-        """The tool that the guardrail looks for, or else any, with the arguments that it looks at."""
-        named = getattr(steering.named("name"), "value", None)
-        given = as_mapping(steering.named("args"))
+    def _refused_call(
+        self, steering: Steering, guarded: str, decoded: dict[str, ast.expr]
+    ) -> tuple[str, ast.expr | None]:
+        """The tool that the guardrail is on or looks for, or else any, with the arguments to refuse."""
+        named = guarded or getattr(steering.named("name"), "value", None)
+        given = decoded or as_mapping(steering.named("args"))
+        words = str(getattr(steering.named("tool_arguments"), "value", "")).removeprefix("{}").strip()
         fitting = sorted(
             self._tools,
             key=lambda each: (named not in each.names, -len(given.keys() & each.definition.words)),
@@ -251,7 +264,17 @@ class Wiring:
         if not fitting:
             return "", None
         arguments = example_arguments(self._simulator, fitting[0].definition, self._file.path)
+        if words:
+            # It searches the arguments' JSON, so any text among them can hold the words.
+            texts = [name for name, each in arguments.items() if type(getattr(each, "value", None)) is str]
+            given = {name: literal(words) for name in texts[-1:]}
         return fitting[0].unit.subject, _data(arguments | given)
+
+
+def ways_to(graph: Agent, tool_id: str) -> list[tuple[str, str]]:
+    """The ends of each edge into a step that holds a tool."""
+    steps = {each.name for each in graph.steps if each.behavior_id == tool_id}
+    return [(each.source, each.target) for each in graph.edges if each.target in steps]
 
 
 def _numbered(name: str, behavior_id: str, alike: list[str]) -> str:

@@ -11,6 +11,7 @@ from evalgap.behaviors.routes import Routes
 from evalgap.behaviors.units import UnitEntry
 from evalgap.frameworks.kit.facts import UnitFact
 from evalgap.model import Edge, UnitKind
+from evalgap.syntax import nodes_in
 
 
 def edges_from(entry: UnitEntry, step: UnitFact) -> Iterator[Edge]:
@@ -30,7 +31,7 @@ def edges_from(entry: UnitEntry, step: UnitFact) -> Iterator[Edge]:
     unconditional = "otherwise" if any(guards for *_, guards in picked) else chooser
     for label, behavior_id, statement, guards in picked:
         mapped = [target for each, target in (*step.listeners, *routes) if each == label]
-        goes_past_map = not routes or any(isinstance(each, ast.Call) for each in ast.walk(statement))
+        goes_past_map = not routes or any(isinstance(each, ast.Call) for each in nodes_in(statement))
         for target in mapped or ([label] if goes_past_map else []):
             targets.add(target)
             situation = situation_of(guards[-1:]).removeprefix("when ") or unconditional

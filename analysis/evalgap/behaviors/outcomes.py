@@ -14,6 +14,7 @@ from evalgap.behaviors.wording import fields_of, returned_by, type_of
 from evalgap.frameworks.kit.graphs import PASSES, TRIPS
 from evalgap.index.source import Definition, last_name
 from evalgap.model import BehaviorType, UnitKind
+from evalgap.syntax import nodes_in
 
 _PLAIN: Final = BehaviorType.CONDITIONAL_BRANCH
 _PAUSES: Final = ("interrupt", "request_confirmation")
@@ -145,7 +146,7 @@ def _with_implied_trips(definition: Definition, found: list[Outcome]) -> list[Ou
 
     def goes_on(statement: ast.stmt) -> bool:
         value = getattr(statement, "value", None)
-        called = {last_name(each) for each in ast.walk(statement) if isinstance(each, ast.Call)}
+        called = {last_name(each) for each in nodes_in(statement) if isinstance(each, ast.Call)}
         return getattr(value, "value", value) is None or not own.isdisjoint(called)
 
     returns = [each.statement for each in found if isinstance(each.statement, ast.Return)]
@@ -170,4 +171,4 @@ def _falls_through(block: list[ast.stmt]) -> bool:
 
 
 def _pauses(value: ast.expr) -> bool:
-    return any(isinstance(node, ast.Call) and last_name(node) in _PAUSES for node in ast.walk(value))
+    return any(isinstance(node, ast.Call) and last_name(node) in _PAUSES for node in nodes_in(value))

@@ -19,6 +19,7 @@ from evalgap.interpreter.machine import Machine
 from evalgap.interpreter.values import contents_of, present
 from evalgap.interpreter.values.entities import Function, Module, unwrapped
 from evalgap.model import Problem, Span, UnitKind
+from evalgap.syntax import nodes_in
 
 MAX_FORWARDS: Final = 2
 
@@ -96,7 +97,7 @@ def _chained(vm: Machine, hook: UnitFact) -> Iterator[UnitFact]:
         return
     loops = (each for each in chain.definition.statements if type(each) is ast.For)
     for loop in loops:
-        callees = {last_name(each) for each in ast.walk(loop) if type(each) is ast.Call}
+        callees = {last_name(each) for each in nodes_in(loop) if type(each) is ast.Call}
         held = chain.closure.vars.get(last_name(loop.iter)) if last_name(loop.target) in callees else None
         for link in filter(
             None, (unwrapped(each) for item in contents_of(held) for each in vm.choices(present(item)))

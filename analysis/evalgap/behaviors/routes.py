@@ -9,6 +9,7 @@ from evalgap.behaviors.guards import Guard, Placed
 from evalgap.behaviors.wording import ESCALATION
 from evalgap.index.source import Definition, last_name
 from evalgap.model import BehaviorType
+from evalgap.syntax import nodes_in
 
 Pick = tuple[str | None, ast.stmt, tuple[Guard, ...]]
 
@@ -24,7 +25,7 @@ class Routes:
         self.constants = constants
 
     def type_of(self, label: str | None, statement: ast.stmt) -> BehaviorType:
-        if any(isinstance(node, ast.Attribute) and node.attr == "PARENT" for node in ast.walk(statement)):
+        if any(isinstance(node, ast.Attribute) and node.attr == "PARENT" for node in nodes_in(statement)):
             return BehaviorType.HANDOFF
         return BehaviorType.ESCALATION if label and ESCALATION.search(label) else BehaviorType.ROUTE
 

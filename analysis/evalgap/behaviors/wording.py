@@ -10,6 +10,7 @@ from typing import Final
 from evalgap.behaviors.guards import Guard
 from evalgap.index.source import last_name
 from evalgap.model import BehaviorType, UnitKind
+from evalgap.syntax import nodes_in
 
 _ERROR_WORDS: Final = re.compile(
     r"^\W*(error|fail|invalid|cannot|can't|could ?n|unable|unknown|unsupported|missing|sorry|no such|blocked)"
@@ -78,7 +79,7 @@ def _actions(block: list[ast.stmt], last: ast.stmt) -> Iterator[str]:
     """The names of what a block calls and sets, and the short labels that it returns."""
     for statement in block[: block.index(last) + 1]:
         if isinstance(statement, ast.Expr | ast.Assign | ast.Return):
-            for node in ast.walk(statement):
+            for node in nodes_in(statement):
                 if isinstance(node, ast.Call) and "Message" not in last_name(node):
                     yield last_name(node)
                 elif isinstance(node, ast.Attribute) and isinstance(node.ctx, ast.Store):
@@ -119,7 +120,7 @@ def _refuses(value: ast.expr) -> bool:
 
 def _messages_in(command: ast.Call) -> Iterator[ast.expr]:
     """The tool messages in an update of a graph's state, and the text of each."""
-    for node in ast.walk(command):
+    for node in nodes_in(command):
         if isinstance(node, ast.Call) and last_name(node) == "ToolMessage":
             yield from filter(None, [node, *node.args[:1], fields_of(node).get("content")])
 
@@ -153,7 +154,7 @@ def is_failure(value: ast.expr) -> bool:
     if isinstance(value, ast.Constant | ast.JoinedStr | ast.BinOp):
         words = (
             node.value
-            for node in ast.walk(value)
+            for node in nodes_in(value)
             if isinstance(node, ast.Constant) and isinstance(node.value, str)
         )
         return bool(_ERROR_WORDS.search(" ".join(words)[:150]))

@@ -18,7 +18,7 @@ from evalgap.index.console_scripts import PROJECT_FILE, console_scripts_in
 from evalgap.index.discovery import Discovery
 from evalgap.index.edits import changed_parts
 from evalgap.index.import_paths import BUILD_FILES, ImportSetup, import_setup, renamed_packages
-from evalgap.index.source import Definition, Dependency, FunctionKey, ReadKind, SourceFile
+from evalgap.index.source import Definition, Dependency, FunctionKey, ReadKind, SourceFile, kept_with_file
 from evalgap.model import Problem
 
 _CODE: Final = (".py", NOTEBOOK)
@@ -119,8 +119,8 @@ class Codebase:
 
     def line_of(self, within: FunctionKey, line: int) -> int:
         """The line of the file, for one that is counted from the start of a function."""
-        function = self.definition(within) if within.symbol else None
-        return function.node.lineno + line - 1 if function else line
+        is_in_function = within.symbol and within.path in self._python
+        return _lines_before(self.file(within.path), within.symbol) + line if is_in_function else line
 
     def update(self, changed: Iterable[str]) -> set[Dependency] | None:
         """Takes in changed files. Returns the dependencies that they invalidate, or None for all."""
@@ -353,6 +353,12 @@ class Codebase:
 def paths_below(folder: str, paths: Sequence[str]) -> Sequence[str]:
     """Those of some sorted paths that are below a folder."""
     return paths[bisect_left(paths, f"{folder}/") : bisect_left(paths, f"{folder}0")]
+
+
+@kept_with_file
+def _lines_before(file: SourceFile, symbol: str) -> int:
+    function = file.find(symbol)
+    return function.node.lineno - 1 if function else 0
 
 
 def folders_above(path: str) -> list[str]:

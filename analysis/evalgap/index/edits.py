@@ -13,6 +13,7 @@ from typing import Final, TypeVar
 from weakref import WeakKeyDictionary
 
 from evalgap.index.source import FUNCTION_NODES, WORD, Dependency, ReadKind, SourceFile, first_line
+from evalgap.syntax import nodes_in
 from evalgap.syntax.comments import without_comments
 
 Key = TypeVar("Key")
@@ -99,7 +100,7 @@ class _Parts:
                 return True
             # A lambda is known by its number in the file, which one more before it would change.
             defaults = filter(None, (*node.args.defaults, *node.args.kw_defaults))
-            has_lambda = any(isinstance(each, ast.Lambda) for part in defaults for each in ast.walk(part))
+            has_lambda = any(isinstance(each, ast.Lambda) for part in defaults for each in nodes_in(part))
             return not has_lambda and all(map(self._is_from_library, node.decorator_list))
         if isinstance(node, ast.ClassDef):
             return (
@@ -127,7 +128,7 @@ class _Parts:
             or (isinstance(each, ast.Call) and not (may_call and _root(each) in self._libraries))
             for node in nodes
             if node
-            for each in ast.walk(node)
+            for each in nodes_in(node)
         )
 
 

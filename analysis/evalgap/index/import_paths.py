@@ -11,6 +11,7 @@ from typing import Final, NamedTuple
 
 from evalgap.files import Contents, Unreadable
 from evalgap.index.source import SourceFile, last_name
+from evalgap.syntax import nodes_in
 
 BUILD_FILES: Final = ("pyproject.toml", "setup.cfg", "setup.py")
 _PACKAGE_DIRS: Final = re.compile(
@@ -63,7 +64,7 @@ def import_setup(file: SourceFile) -> ImportSetup:
     modules: list[tuple[str, str]] = []
     names: dict[str, list[str]] = {"__file__": [f"/{file.path}"]}
     folders: list[str] = []
-    statements = (each for each in ast.walk(file.parsed.tree) if isinstance(each, ast.stmt))
+    statements = (each for each in nodes_in(file.parsed.tree) if isinstance(each, ast.stmt))
     for node in sorted(statements, key=lambda each: each.lineno):
         match getattr(node, "value", None):
             # As `spec_from_file_location` is called, and most helpers that wrap it.

@@ -15,7 +15,7 @@ from evalgap.blame import working_on
 from evalgap.index.discovery import DiscoveryRules
 from evalgap.index.imports import Import, imports_in
 from evalgap.model import Problem, Span
-from evalgap.syntax import Parsed, parse, split_lines
+from evalgap.syntax import Parsed, children_of, nodes_in, parse, split_lines
 from evalgap.syntax.comments import without_comments
 
 FunctionNode: TypeAlias = ast.FunctionDef | ast.AsyncFunctionDef
@@ -223,7 +223,7 @@ class Definition:
     @cached_property
     def calls_a_variable(self) -> bool:
         """Whether it calls a parameter, a local variable, or an item of a container."""
-        nodes = list(ast.walk(self.node))
+        nodes = nodes_in(self.node)
         variables = {each.arg for each in self.parameters}
         variables.update(each.id for each in nodes if type(each) is ast.Name and type(each.ctx) is ast.Store)
         callees = (each.func for each in nodes if type(each) is ast.Call)
@@ -234,7 +234,7 @@ class Definition:
         """Whether all that it does is return what it reads, with no call or loop."""
         busy = (ast.Call, ast.comprehension)
         return all(type(each) in (ast.Expr, ast.Return) for each in self.statements) and not any(
-            isinstance(node, busy) for each in self.statements for node in ast.walk(each)
+            isinstance(node, busy) for each in self.statements for node in nodes_in(each)
         )
 
     @property
@@ -307,14 +307,14 @@ class SourceFile:
     @cached_property
     def called(self) -> frozenset[str]:
         """The names that its code calls, or calls a tool's method on."""
-        callees = (each.func for each in ast.walk(self.parsed.tree) if type(each) is ast.Call)
+        callees = (each.func for each in nodes_in(self.parsed.tree) if type(each) is ast.Call)
         return frozenset(name for each in callees for name in _CALLED.findall(f"{dotted_end(each)}("))
 
     @cached_property
     def built_for_use(self) -> frozenset[str]:
         """The names that it calls for an object to keep, return or use, and not just to hand on or list."""
         users = (ast.Assign, ast.AnnAssign, ast.Return, ast.Attribute, ast.NamedExpr, ast.Await, ast.Yield)
-        values = (each.value for each in ast.walk(self.parsed.tree) if isinstance(each, users) and each.value)
+        values = (each.value for each in nodes_in(self.parsed.tree) if isinstance(each, users) and each.value)
         choices = (each for value in values for each in _choices(value))
         return frozenset(last_name(each) for each in choices if type(each) is ast.Call)
 
@@ -394,7 +394,7 @@ class SourceFile:
             elif isinstance(node, FUNCTION_NODES):
                 pending += [*node.decorator_list, node.args]
             else:
-                pending += ast.iter_child_nodes(node)
+                pending += children_of(node)
         prefix = f"{outer.key.symbol}." if outer else ""
         for number, node in enumerate(sorted(found, key=lambda each: (each.lineno, each.col_offset)), 1):
             if node not in self._by_node:

@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator
-from enum import Enum, auto
+from enum import IntEnum, auto
 from typing import NamedTuple
 
 from evalgap.changes.affected.statements import Statement
 
 
-class Kind(Enum):
+class Kind(IntEnum):
     VALUE = auto()
     """A module-level name, with all that is registered with it."""
     CODE = auto()

@@ -12,6 +12,7 @@ from typing import Final
 
 from evalgap.index.source import FUNCTION_NODES, FunctionNode, SourceFile, last_name, statements_in
 from evalgap.reachability.symbols import bound_by
+from evalgap.syntax import children_of, nodes_in
 
 Chain = tuple[str, ...]
 """`a.b.c`. One that goes on after a call or a subscript ends there."""
@@ -128,11 +129,11 @@ class Statement:
         if not prose:
             skipped.update(
                 each
-                for each in ast.walk(self.node)
+                for each in nodes_in(self.node)
                 if type(each) is ast.Constant and type(each.value) is str and " " in each.value
             )
         if called is not None:
-            inner = (each for each in ast.walk(self.node) if isinstance(each, FUNCTION_NODES))
+            inner = (each for each in nodes_in(self.node) if isinstance(each, FUNCTION_NODES))
             idle = (each for each in inner if each.name not in called and not each.name.startswith("__"))
             skipped.update(line for each in idle if each is not self.node for line in each.body)
         return _dump(self.node, skipped)
@@ -173,7 +174,7 @@ def _bound_by(node: ast.stmt) -> frozenset[str]:
     for each in (node, *statements_in(node)):
         if isinstance(each, ast.Import | ast.ImportFrom):
             names |= {alias.asname or alias.name.partition(".")[0] for alias in each.names}
-    stored = (each for each in ast.walk(node) if type(each) is ast.Name and type(each.ctx) is not ast.Load)
+    stored = (each for each in nodes_in(node) if type(each) is ast.Name and type(each.ctx) is not ast.Load)
     is_binding = isinstance(node, (*_ASSIGNMENTS, ast.If, ast.Try))
     return names if is_binding else names.union(each.id for each in stored)
 
@@ -221,7 +222,7 @@ def _mentions(root: ast.AST, without: frozenset[ast.AST], enters: Callable[[Func
 
 def _hidden_in(function: FunctionNode, around: frozenset[str]) -> frozenset[str]:
     """The local names that are sure to hide the module's. `cls` stands for a class of the module's."""
-    local = {*around, *(each.arg for each in ast.iter_child_nodes(function.args) if type(each) is ast.arg)}
+    local = {*around, *(each.arg for each in children_of(function.args) if type(each) is ast.arg)}
     shared = {"cls"}
     for each in statements_in(function):
         if isinstance(each, ast.Assign | ast.AnnAssign):
@@ -237,11 +238,18 @@ def _hidden_in(function: FunctionNode, around: frozenset[str]) -> frozenset[str]
 def _take_in(found: Mentions, chains: Mentions, node: ast.AST) -> list[ast.AST]:
     """`chains` takes what local names may hide. Returns the parts that are still to be looked at."""
     match node:
-        case ast.Name(ctx=ast.Store()):
-            pass
-        case ast.Name() | ast.Attribute():
+        case ast.Name():
+            if type(node.ctx) is not ast.Store:
+                chains.names.add((node.id,))
+                found.words.add(node.id)
+            return []
+        case ast.Constant():
+            if type(node.value) is str:
+                found.strings.add(node.value)
+            return []
+        case ast.Attribute():
             chains.names.add(_chain(node))
-            if isinstance(node, ast.Attribute) and type(node.ctx) is not ast.Load:
+            if type(node.ctx) is not ast.Load:
                 chains.writes.add(_chain(node.value))
             inner: ast.expr = node
             while isinstance(inner, ast.Attribute):
@@ -249,8 +257,6 @@ def _take_in(found: Mentions, chains: Mentions, node: ast.AST) -> list[ast.AST]:
                 inner = inner.value
             found.words.add(last_name(inner))
             return [] if isinstance(inner, ast.Name) else [inner]
-        case ast.Constant(str(text)):
-            found.strings.add(text)
         case ast.Call():
             return _take_in_call(found, chains, node)
         case ast.Subscript(ctx=ast.Store() | ast.Del()):
@@ -266,7 +272,7 @@ def _take_in(found: Mentions, chains: Mentions, node: ast.AST) -> list[ast.AST]:
         case ast.FunctionDef() | ast.AsyncFunctionDef() | ast.ClassDef():
             chains.calls.update(map(_chain, (*node.decorator_list, *getattr(node, "bases", ()))))
             chains.handed_on.update(_chain(each)[:-1] for each in node.decorator_list)
-    return list(ast.iter_child_nodes(node))
+    return children_of(node)
 
 
 def _take_in_call(found: Mentions, chains: Mentions, call: ast.Call) -> list[ast.AST]:
@@ -286,8 +292,8 @@ def _take_in_call(found: Mentions, chains: Mentions, call: ast.Call) -> list[ast
     is_replaced = name in _PATCHERS and all(each.arg not in ("autospec", "spec") for each in call.keywords)
     if is_replaced and isinstance(first, ast.Constant) and isinstance(first.value, str):
         found.patched.add(first.value)
-        return [each for each in ast.iter_child_nodes(call) if each is not first]
-    return list(ast.iter_child_nodes(call))
+        return [each for each in children_of(call) if each is not first]
+    return children_of(call)
 
 
 def _dump(node: object, skipped: set[ast.AST]) -> str:

@@ -10,8 +10,9 @@ from typing import Final
 from evalgap.changes.profiles.origins import Foreign, Tracer
 from evalgap.changes.profiles.settings import aspect_of
 from evalgap.changes.profiles.sources import Source, keywords_of, name_of
-from evalgap.index.source import dotted_end, last_name
+from evalgap.index.source import SourceFile, dotted_end, kept_with_file, last_name
 from evalgap.model.aspect import Aspect
+from evalgap.syntax import children_of
 
 MAX_DEPTH: Final = 3
 """How many calls below a function to look."""
@@ -43,8 +44,8 @@ def reached_from(tracer: Tracer, function: Source, stops_at: Callable[[Source], 
     seen: set[object] = {function.node}
     for each in waiting:
         yield each
-        for node in _walk(each) if len(each.scope.functions) < MAX_DEPTH else ():
-            for callee in tracer.callees(each.part(node)) if isinstance(node, ast.Call) else ():
+        for node in _calls_in(each) if len(each.scope.functions) < MAX_DEPTH else ():
+            for callee in tracer.callees(each.part(node)):
                 # What calls a model is read once for each call, since each may give it another prompt.
                 key = (callee.node, node) if may_call_a_model(callee) else callee.node
                 if key not in seen and not stops_at(callee):
@@ -54,14 +55,20 @@ def reached_from(tracer: Tracer, function: Source, stops_at: Callable[[Source], 
 
 def may_call_a_model(function: Source) -> bool:
     first, last = getattr(function.node, "lineno", 1), getattr(function.node, "end_lineno", None)
-    return any(map(SIGNS.search, function.scope.file.lines[first - 1 : last]))
+    return has_signs(function.scope.file, first, last)
+
+
+@kept_with_file
+def has_signs(file: SourceFile, first: int = 1, last: int | None = None) -> bool:
+    """Whether some lines, or all, may call a model."""
+    return bool(SIGNS.search("\n".join(file.lines[first - 1 : last])))
 
 
 def requests_in(tracer: Tracer, function: Source, is_agent: Callable[[Source], bool]) -> Found:
     """What a function's own body gives to models."""
-    for node in _walk(function) if may_call_a_model(function) else ():
+    for node in _calls_in(function) if may_call_a_model(function) else ():
         source = function.part(node)
-        if isinstance(node, ast.Call) and not is_agent(source) and not tracer.callees(source):
+        if not is_agent(source) and not tracer.callees(source):
             yield from _request(tracer, source, node)
 
 
@@ -83,13 +90,17 @@ def prompts_set_by(tracer: Tracer, function: Source, is_agent: Callable[[Source]
                 yield Aspect.INSTRUCTIONS, "", source.part(value)
 
 
+def _calls_in(function: Source) -> Iterator[ast.Call]:
+    return (each for each in _walk(function) if isinstance(each, ast.Call))
+
+
 def _walk(function: Source) -> Iterator[ast.AST]:
     """In the order of the source."""
     body = getattr(function.node, "body", [])
     waiting = list(reversed(body)) if isinstance(body, list) else [body]
     while waiting:
         yield (node := waiting.pop())
-        waiting += reversed(list(ast.iter_child_nodes(node)))
+        waiting += reversed(children_of(node))
 
 
 def _request(tracer: Tracer, source: Source, call: ast.Call) -> Found:

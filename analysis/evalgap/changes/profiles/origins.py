@@ -26,6 +26,7 @@ from evalgap.changes.profiles.sources import (
 )
 from evalgap.index.codebase import Codebase
 from evalgap.index.source import FUNCTION_NODES, SourceFile, last_name
+from evalgap.syntax import children_of, nodes_in
 
 MAX_DEPTH: Final = 60
 MAX_CALLS: Final = 6
@@ -49,12 +50,13 @@ class Tracer(Finder):
         self._origins: dict[Source, list[Source]] = {}
         self._depth = 0
         self._bindings = cache(bindings_in)
+        self._parameter_names = cache(_parameter_names)
         self.callers = cache(self._find_callers)
 
     def shape(self, where: Source, nodes: Sequence[ast.AST]) -> str:
         """A digest of some code, with the constants that it uses, and without any variable's name."""
         parts: list[object] = [tokens(nodes, named=False)]
-        for each in (inner for node in nodes for inner in ast.walk(node)):
+        for each in (inner for node in nodes for inner in nodes_in(node)):
             if isinstance(each, ast.Name | ast.Attribute) and last_name(each).isupper():
                 values = (origin.node for origin in self.origins(where.part(each)))
                 parts.append(tokens(value for value in values if isinstance(value, ast.expr)))
@@ -69,15 +71,19 @@ class Tracer(Finder):
             if self._depth < MAX_DEPTH:
                 self._depth += 1
                 try:
-                    found = (each for step in self._step(source) for each in self._onwards(source, step))
+                    found = [each for step in self._step(source) for each in self._onwards(source, step)]
                     self._origins[source] = list(dict.fromkeys(found))[:MAX_ORIGINS] or [source]
                 finally:
                     self._depth -= 1
         return self._origins[source]
 
-    def _onwards(self, source: Source, step: Source) -> Iterator[Source]:
-        for each in [step] if step is source else self.origins(step._replace(condition=None)):
-            yield each._replace(condition=each.condition or step.condition)
+    def _onwards(self, source: Source, step: Source) -> list[Source]:
+        if step is source:
+            return [step]
+        if step.condition is None:
+            return self.origins(step)
+        found = self.origins(step._replace(condition=None))
+        return [each if each.condition else each._replace(condition=step.condition) for each in found]
 
     def results(self, function: Source, call: Source | None = None) -> list[Source]:
         """What a function returns or yields."""
@@ -263,6 +269,8 @@ class Tracer(Finder):
         if not isinstance(function := scope.node, CALLABLES):
             return []
         signature, outer, this = function.args, scope.outer or scope, scope.this
+        if name not in self._parameter_names(signature):
+            return []
         named = {each.arg: (each.annotation, default) for each, default in defaults_of(signature).items()}
         if this and (first := next(iter(named), "")) in ("self", "cls"):
             del named[first]
@@ -270,8 +278,6 @@ class Tracer(Finder):
                 return [
                     this.part(this.node.func) if name == "cls" and isinstance(this.node, ast.Call) else this
                 ]
-        if name not in (*named, *(each.arg for each in (signature.vararg, signature.kwarg) if each)):
-            return []
         calls = [scope.call] if scope.call else self.callers(function, scope.file)
         if name not in named:
             extra = (pair for call in calls for pair in self.entries(call) if pair[0] not in named)
@@ -294,7 +300,7 @@ class Tracer(Finder):
         """Outside the tests. A constructor's are those of its class."""
         target = function
         if name_of(function) == "__init__":
-            classes = (each for each in ast.walk(file.parsed.tree) if isinstance(each, ast.ClassDef))
+            classes = (each for each in nodes_in(file.parsed.tree) if isinstance(each, ast.ClassDef))
             target = next((each for each in classes if function in each.body), function)
         name = name_of(target)
         return [
@@ -351,6 +357,10 @@ class Tracer(Finder):
 
 _ANYTHING: Final = ast.Name("anything")
 """Stands for a value that comes at run time. The name or attribute that has it is then its own origin."""
+
+
+def _parameter_names(signature: ast.arguments) -> set[str]:
+    return {each.arg for each in children_of(signature) if type(each) is ast.arg}
 
 
 def _spreads(call: ast.AST) -> bool:

@@ -14,7 +14,14 @@ from evalgap.behaviors.catalog import Catalog
 from evalgap.behaviors.identity import digest
 from evalgap.changes.profiles.code import Writer
 from evalgap.changes.profiles.holes import has_holes, is_worded, literal
-from evalgap.changes.profiles.model_calls import SIGNS, Found, prompts_set_by, reached_from, requests_in
+from evalgap.changes.profiles.model_calls import (
+    SIGNS,
+    Found,
+    has_signs,
+    prompts_set_by,
+    reached_from,
+    requests_in,
+)
 from evalgap.changes.profiles.origins import Tracer
 from evalgap.changes.profiles.settings import aspect_of
 from evalgap.changes.profiles.sources import Source, keywords_of, name_of
@@ -26,6 +33,7 @@ from evalgap.interpreter.limits import failure
 from evalgap.model import Behavior, BehaviorType, Problem, Span, Unit, UnitKind
 from evalgap.model.aspect import Aspect
 from evalgap.runtime import with_room_to_work
+from evalgap.syntax import nodes_in
 from evalgap.workspace import Workspace
 
 
@@ -102,9 +110,7 @@ class _Reader:
                 with self._reading(tool.span):
                     found.by_id[tool.id] = self._of_declared_tool(tool)
         for file in map(codebase.file, codebase.paths):
-            if not (file.is_test or file.path.startswith(codebase.library_folders)) and SIGNS.search(
-                file.text
-            ):
+            if not (file.is_test or file.path.startswith(codebase.library_folders)) and has_signs(file):
                 with self._reading(Span(file.path, 1, 1)):
                     found.callers.update(self._callers(file))
         return found
@@ -178,7 +184,7 @@ class _Reader:
             naming = [
                 each
                 for each in tracer.callers(scope.node, scope.file)
-                if any(getattr(node, "value", None) == holder.name for node in ast.walk(each.node))
+                if any(getattr(node, "value", None) == holder.name for node in nodes_in(each.node))
             ]
             return Source(call.node, replace(scope, call=naming[0])) if len(naming) == 1 else call
         return call
@@ -191,7 +197,7 @@ class _Reader:
         positional = (each for each in names if each not in keywords_of(call.node))
         yield from zip(positional, map(call.part, call.node.args), strict=False)
         yield from self._tracer.entries(call)
-        for node in ast.walk(call.scope.node) if f"{symbol}." in call.scope.file.text else ():
+        for node in nodes_in(call.scope.node) if f"{symbol}." in call.scope.file.text else ():
             targets = [*getattr(node, "decorator_list", ()), *getattr(node, "targets", ())]
             for target in (getattr(each, "func", each) for each in targets):
                 if isinstance(target, ast.Attribute) and name_of(target.value) == symbol:

@@ -12,6 +12,7 @@ from typing import Final, NamedTuple
 from evalgap.index.codebase import Codebase
 from evalgap.index.source import FUNCTION_NODES, SourceFile, last_name
 from evalgap.model import Span
+from evalgap.syntax import children_of
 
 CALLABLES: Final = (*FUNCTION_NODES, ast.Lambda)
 
@@ -130,6 +131,6 @@ class Finder:
             yield each
             is_scope = isinstance(each.node, (*CALLABLES, ast.ClassDef))
             scope = self.inside(each) if is_scope else each.scope
-            for child in ast.iter_child_nodes(each.node):
+            for child in children_of(each.node):
                 if getattr(child, "lineno", line) <= line <= getattr(child, "end_lineno", line):
                     waiting.append(Source(child, scope))

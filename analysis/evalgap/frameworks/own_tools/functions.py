@@ -26,6 +26,7 @@ from evalgap.interpreter.values.entities import (
     own_lineage,
     unwrapped,
 )
+from evalgap.syntax import children_of, nodes_in
 
 Found = tuple[Function, str | None]
 """A tool's function, and its name if that is not the function's."""
@@ -45,14 +46,14 @@ _FUNCTION_FIELDS: Final = re.compile(
 
 def kept_in(registrar: Definition) -> set[str]:
     """Where a function keeps what it is given: in these containers and records, or under these marks."""
-    nodes = list(ast.walk(registrar.node))
+    nodes = nodes_in(registrar.node)
     given = {each.arg for each in nodes if type(each) is ast.arg} - {"self"}
     given |= {each.name for each in nodes[1:] if isinstance(each, ast.FunctionDef | ast.AsyncFunctionDef)}
 
     def holds(node: ast.AST) -> bool:
-        called = {each.func for each in ast.walk(node) if type(each) is ast.Call}
+        called = {each.func for each in nodes_in(node) if type(each) is ast.Call}
         return any(
-            type(each) is ast.Name and each.id in given and each not in called for each in ast.walk(node)
+            type(each) is ast.Name and each.id in given and each not in called for each in nodes_in(node)
         )
 
     given |= {last_name(each.targets[0]) for each in nodes if type(each) is ast.Assign and holds(each.value)}
@@ -140,7 +141,7 @@ def _expressions(file: SourceFile) -> Iterator[tuple[Definition | None, ast.Call
             yield around, node
         elif isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef):
             around = file.definition(node, around)
-        pending += ((around, each) for each in ast.iter_child_nodes(node))
+        pending += ((around, each) for each in children_of(node))
 
 
 def _may_be_registration(call: ast.expr, offers: Offers) -> bool:

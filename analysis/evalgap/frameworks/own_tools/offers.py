@@ -10,6 +10,7 @@ from typing import Final
 
 from evalgap.index.source import WORD, SourceFile, last_name
 from evalgap.interpreter.values import NOTHING
+from evalgap.syntax import nodes_in
 
 SCHEMA_KEYS: Final = ("parameters", "input_schema", "inputSchema", "parameters_json_schema")
 _TOOL_PROTOCOL: Final = re.compile(r"tool_(?:calls\b|use\b|choice)|toolSpec|tools/call|function_declarations")
@@ -97,7 +98,7 @@ def schemas_in(file: SourceFile, statement: ast.stmt) -> Iterator[dict[str, ast.
     """The fields of each tool schema that a statement writes, as a dict or as a call."""
     text = file.text_of(statement)
     if any(key in text for key in (*SCHEMA_KEYS, "function")) and _FOR_A_MODEL.search(text):
-        for fields in map(fields_of, ast.walk(statement)):
+        for fields in map(fields_of, nodes_in(statement)):
             is_whole = "name" in fields and not fields.keys().isdisjoint(SCHEMA_KEYS)
             is_wrapper = fields.keys() == {"type", "function"} and not fields_of(fields["function"])
             if is_whole or is_wrapper:
@@ -117,7 +118,7 @@ def _attributes_read(fields: dict[str, ast.expr]) -> frozenset[str]:
     read = {
         key: last_name(node)
         for key in ("name", "function", *SCHEMA_KEYS)
-        for node in (ast.walk(fields[key]) if key in fields else ())
+        for node in (nodes_in(fields[key]) if key in fields else ())
         if type(node) is ast.Attribute and type(node.value) is ast.Name
         if node.value.id not in ("self", "cls")
         and not node.attr.startswith("__")

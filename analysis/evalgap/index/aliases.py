@@ -21,6 +21,10 @@ class Alias(NamedTuple):
     level: int
 
 
+UNREAD: Final = Alias("*", "", 0)
+"""The file puts something in its own place, or below it, that its text does not spell out."""
+
+
 def aliases_in(file: SourceFile) -> list[Alias]:
     return list(_aliases(file)) if "sys.modules" in file.text else []
 
@@ -32,6 +36,8 @@ def _aliases(file: SourceFile) -> Iterator[Alias]:
         is_lasting = key and (key[1] or (not indent and key[0][0] in "\"'"))
         if key and is_lasting and (meant := _module_in(file, value)):
             yield Alias(key[2], *meant)
+        elif "__name__" in item + default and not file.is_test:
+            yield UNREAD
 
 
 def _module_in(file: SourceFile, value: str) -> tuple[str, int] | None:
@@ -39,7 +45,7 @@ def _module_in(file: SourceFile, value: str) -> tuple[str, int] | None:
     assigned = rf"^ *{re.escape(name)} = {_LOOK_UP}"
     if found := re.match(_LOOK_UP, value) or re.search(assigned, file.text, re.MULTILINE):
         return found[2] or "", len(found[1] or "")
-    for each in file.imports:
+    for each in () if value.startswith(f"{name}(") else file.imports:
         if each.module == name and not each.name:
             return name, 0
         if each.alias == name:

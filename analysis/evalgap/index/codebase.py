@@ -9,11 +9,12 @@ from bisect import bisect_left
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from functools import partial
+from itertools import accumulate
 from typing import Final, NamedTuple
 
 from evalgap.blame import working_on
 from evalgap.files import NOTEBOOK, Contents, Unreadable
-from evalgap.index.aliases import Alias, aliases_in
+from evalgap.index.aliases import UNREAD, Alias, aliases_in
 from evalgap.index.console_scripts import PROJECT_FILE, console_scripts_in
 from evalgap.index.discovery import Discovery
 from evalgap.index.edits import changed_parts
@@ -205,10 +206,8 @@ class Codebase:
         """What an import gives instead, if a file has put a module in `sys.modules` under that name."""
         if not self.aliases or name.partition(".")[0] in self._libraries:
             return ()
-        # Each way to split the name into a package and the rest, which that package may have supplied.
-        splits = [(name[: dot.start()], name[dot.start() :]) for dot in re.finditer(r"\.|$", name)]
-        for package, rest in splits[-1:] if found else splits:
-            own = [*self._find_candidates(package, importer, level)][:1]
+        for package in [name] if found else dotted_prefixes(name):
+            own, rest = [*self._find_candidates(package, importer, level)][:1], name.removeprefix(package)
             for path, aliases in self.aliases.items():
                 for alias in aliases:
                     is_absolute = alias.name == package and not (level or found)
@@ -218,6 +217,13 @@ class Codebase:
                         if meant := self._aliased(path, alias, inner):
                             return (meant,)
         return ()
+
+    def may_be_supplied(self, name: str, importer: str, level: int) -> bool:
+        """Whether a module, or a package above it, puts entries in `sys.modules` that could not be read."""
+        packages = (
+            (self.resolve(each, importer, level) for each in dotted_prefixes(name)) if self.aliases else ()
+        )
+        return any(UNREAD in self.aliases.get(each or "", ()) for each in packages)
 
     def _in_place_of(self, path: str) -> str:
         others = (self._aliased(path, each) for each in self.aliases.get(path, ()) if not each.name)
@@ -348,6 +354,11 @@ class Codebase:
         found.sort()
         rivals = [path for rank, _, path in found[1:] if rank == found[0][0] and path.endswith(".py")]
         return [found[0][-1], *rivals] if found else []
+
+
+def dotted_prefixes(name: str) -> list[str]:
+    """`a`, `a.b` and `a.b.c`, for `a.b.c`."""
+    return list(accumulate(name.split("."), "{}.{}".format))
 
 
 def paths_below(folder: str, paths: Sequence[str]) -> Sequence[str]:

@@ -6,7 +6,7 @@ import re
 from collections.abc import Iterable, Iterator
 from typing import Final, NamedTuple
 
-from evalgap.index.codebase import Codebase
+from evalgap.index.codebase import Codebase, dotted_prefixes
 from evalgap.index.source import SourceFile
 
 _IMPORTERS: Final = ("import_module", "__import__")
@@ -59,7 +59,8 @@ def links_of(codebase: Codebase, file: SourceFile) -> Iterator[ImportLink]:
             if target := codebase.resolve(module, file.path):
                 yield ImportLink(target, name, name)
     if words := _words_in(file, _FINDERS):
-        modules = {codebase.resolve(each, file.path) for each in _dotted_prefixes(file)}
+        named = (each for _, name in QUOTED_MODULE.findall(file.text) for each in dotted_prefixes(name))
+        modules = {codebase.resolve(each, file.path) for each in named}
         yield from (ImportLink(each, None, word) for each in sorted(filter(None, modules)) for word in words)
     yield from (ImportLink(target, "*", "") for target in _taken_whole(codebase, file) if target)
     # An application may import its routers by names that it makes up.
@@ -68,12 +69,6 @@ def links_of(codebase: Codebase, file: SourceFile) -> Iterator[ImportLink]:
         yield from (
             ImportLink(target, None, word) for target in _discovered(codebase, file) for word in words
         )
-
-
-def _dotted_prefixes(file: SourceFile) -> Iterator[str]:
-    """The modules that its strings may name, with or without a member."""
-    for _, name in QUOTED_MODULE.findall(file.text):
-        yield from (name[: dot.start()] for dot in re.finditer(r"\.|$", name))
 
 
 def _discovered(codebase: Codebase, file: SourceFile) -> Iterator[str]:
@@ -103,6 +98,9 @@ def detours_of(codebase: Codebase, file: SourceFile) -> Iterator[Detour]:
         is_open = not named or any(is_built for is_built, _ in named)
         targets = frozenset(filter(None, (codebase.resolve(name, file.path) for _, name in named)))
         yield from (Detour(word, None if is_open else targets) for word in words)
+    for module, level, _, alias in file.imports if codebase.aliases else ():
+        if codebase.may_be_supplied(module, file.path, level):
+            yield Detour(alias, None)
     remote = codebase.link_words.remote_clients
     yield from (Detour(each.alias, None) for each in file.imports if each.module in remote)
     for stem, runners in codebase.link_words.found_by_name.items():

@@ -80,6 +80,7 @@ from evalgap.model import UnitKind
 
 MOUNT: Final = LibraryClass("Mount")
 MANAGER: Final = LibraryClass("ToolManager")
+_SWITCH: Final = LibraryClass("Visibility")
 OTHER_HANDLERS: Final = hidden("resources and prompts")
 _HANDLER: Final = hidden("call handler")
 _MIDDLEWARE: Final = hidden("middleware")
@@ -186,7 +187,7 @@ def _withhold(method: str, vm: Machine, call: Call) -> Value:
     if method != "enable" or logic.truth(vm, call.get(None, "only")) is not False:
         given = [call.get(0, "name", "names"), call.get(None, "keys"), call.get(None, "tags")]
         words = [each for one in given for each in each_of(vm, one)] if method != "enable" else []
-        withheld = vm.new_instance(MANAGER, method=method, words=tuple(words))
+        withheld = vm.new_instance(_SWITCH, method=method, words=tuple(words))
         vm.heap.write(call.this, _WITHHELD, (*each_of(vm, call.this.vars.get(_WITHHELD)), withheld))
     return call.this
 

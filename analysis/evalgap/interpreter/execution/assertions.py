@@ -35,7 +35,11 @@ def assert_that(
     else:
         observed, value = observing(vm, lambda: expressions.evaluate(vm, test, scope))
         strength = strength_of(vm, as_written or test, value, wanted, scope)
-        if strength is Check.STRONG and not vm.lenient and is_foregone(vm, test, value, wanted, scope):
+        if (
+            strength is Check.STRONG
+            and not vm.lenient
+            and is_foregone(vm, as_written or test, value, wanted, scope)
+        ):
             strength = Check.LOOSE
             # An eval that allows for a library's failure has suggested it.
             for guard, case in vm.live(value):

@@ -11,7 +11,7 @@ from evalgap.index.source import last_name
 from evalgap.interpreter import logic
 from evalgap.interpreter.execution.expectations import skipped_by
 from evalgap.interpreter.machine import Machine
-from evalgap.interpreter.values import Value
+from evalgap.interpreter.values import Seq, Value
 from evalgap.interpreter.values.entities import Scope
 from evalgap.interpreter.visits import Exit
 
@@ -22,7 +22,7 @@ def is_foregone(vm: Machine, test: ast.expr, value: Value, wanted: bool, scope: 
     """Of asserting that `test`, which came to this value, is true or false as `wanted`."""
     if _repeats_its_condition(vm.statement, test, wanted, scope):
         return True
-    if not (wanted and (choices := set(_alternatives(test)))):
+    if not (wanted and (choices := set(_alternatives(test, scope)))):
         return False
     exits = [exit for guard, case in vm.live(value) if logic.truth(vm, case) is not False for exit in guard]
     visits = {each.visit for each in exits}
@@ -32,7 +32,7 @@ def is_foregone(vm: Machine, test: ast.expr, value: Value, wanted: bool, scope: 
     )
 
 
-def _alternatives(test: ast.expr) -> Iterator[str]:
+def _alternatives(test: ast.expr, scope: Scope) -> Iterator[str]:
     """The texts of which any one will do."""
     match test:
         case ast.BoolOp(ast.Or(), parts):
@@ -42,7 +42,7 @@ def _alternatives(test: ast.expr) -> Iterator[str]:
             | ast.Call(ast.Attribute(_, "startswith" | "endswith"), [listed])
             | ast.Call(ast.Name("any"), [ast.GeneratorExp(_, [ast.comprehension(_, listed)])])
         ):
-            nodes = getattr(listed, "elts", ())
+            nodes = getattr(_as_assigned(listed, scope), "elts", ())
         case ast.Call(ast.Attribute(_, "search" | "match"), [ast.Constant(str(pattern)), _]) if (
             "|" in pattern
         ):
@@ -52,6 +52,19 @@ def _alternatives(test: ast.expr) -> Iterator[str]:
     for each in nodes:
         if type(each) is ast.Constant and type(each.value) is str and each.value:
             yield each.value.lower()
+
+
+def _as_assigned(node: ast.expr, scope: Scope) -> ast.expr:
+    """The list that a name was given in the eval or at the top of its file, or else the node itself."""
+    if type(node) is ast.Name and type(scope.vars.get(node.id, scope.module.vars.get(node.id))) in (
+        Seq,
+        tuple,
+    ):
+        own = scope.definition.statements if scope.definition else []
+        for each in own if node.id in scope.vars else scope.module.file.parsed.tree.body:
+            if type(each) is ast.Assign and last_name(each.targets[0]) == node.id:
+                return each.value
+    return node
 
 
 def _accepts_either(exits: Sequence[Exit], choices: set[str]) -> bool:

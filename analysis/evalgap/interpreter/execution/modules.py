@@ -216,6 +216,9 @@ def follow(vm: Machine, imported: LazyImport, as_loaded: bool = True) -> Value:
     candidates = vm.codebase.candidates(imported.module, imported.importer, imported.level)
     values = [_take(vm, LocalModule(each), imported, as_loaded) for each in candidates[1:]]
     first = _take(vm, module, imported, as_loaded)
+    is_unknown = first is LOST or type(module) is External
+    if is_unknown and vm.codebase.may_be_supplied(imported.module, imported.importer, imported.level):
+        return Unknown(lost=True, hints=frozenset([imported.name or ""]))
     return join([each for each in (first, *values) if each is not LOST] or [LOST]) if values else first
 
 

@@ -112,7 +112,7 @@ def get_attribute(vm: Machine, value: Value, name: str) -> Value:
     if type(value) is Instance and type(value.cls) is Class and LENT in value.vars:
         # The library may have added it, as a way to any method. Its name says nothing of that.
         methods = frozenset(key for own, key in methods_of(value.cls) if own != "__init__")
-        return Unknown(True, "", methods, library=value.vars[LENT])
+        return Unknown(True, "", methods, library=vm.choices(value.vars[LENT])[0].library)
     return Unknown(isinstance(value, Instance | Class | LocalModule), name)
 
 

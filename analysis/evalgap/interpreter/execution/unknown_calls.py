@@ -29,13 +29,16 @@ from evalgap.interpreter.values import (
     CONSTANT_TYPES,
     DECORATED,
     LENT,
+    MAX_CHOICES,
     MISSING,
     NOTHING,
     UNKNOWN,
     Cases,
     Unknown,
     Value,
+    contents_of,
     derived,
+    functions_in,
     hints_of,
     tagged,
 )
@@ -115,15 +118,21 @@ def call_unknown(vm: Machine, callee: Value, call: Call) -> Value:
 
 def _lend(vm: Machine, member: Unknown, arguments: Sequence[Value]) -> frozenset[FunctionKey]:
     """A library that has one of the repository's objects may add methods to it, and call its own by name."""
-    kept = [*member.of.vars.values(), *member.of.vars.get("args", ())] if type(member.of) is Instance else []
-    found: set[FunctionKey] = set()
-    for each in (*arguments, *kept):
+    kept = (
+        [*member.of.vars.values(), *contents_of(member.of.vars.get("args"))]
+        if type(member.of) is Instance
+        else []
+    )
+    found: frozenset[FunctionKey] = NOTHING
+    for each in (one for given in (*arguments, *kept) for one in contents_of(given)[:MAX_CHOICES] or [given]):
         if type(each) is Instance and type(each.cls) is Class:
             names, methods = hints_of(arguments), methods_of(each.cls)
-            found.update(key for name, key in methods if name in names or name.startswith("on_"))
-            if not (vm.inside_unit or LENT in each.vars):
-                vm.heap.write(each, LENT, member.library)
-    return frozenset(found)
+            named = frozenset(key for name, key in methods if name in names or name.startswith("on_"))
+            found |= named
+            if not vm.inside_unit and (named or LENT not in each.vars):
+                held = named | functions_in([each.vars.get(LENT)])
+                vm.heap.write(each, LENT, Unknown(holds=held, library=member.library))
+    return found
 
 
 def store_in_unknown(vm: Machine, target: Value, value: Value) -> None:

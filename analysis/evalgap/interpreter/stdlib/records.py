@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from functools import lru_cache
 from typing import Final
 
-from evalgap.index.source import last_name
+from evalgap.index.source import Dependency, ReadKind, SourceFile, last_name
 from evalgap.interpreter import kinds, logic
 from evalgap.interpreter.execution import assertions, calls, construction, containers, expressions, objects
 from evalgap.interpreter.library import Library
@@ -61,6 +61,10 @@ def _dataclass(vm: Machine, call: Call) -> Value:
     cls = call.get(0)
     if type(cls) is Class and vm.heap.owns(cls):
         cls.is_record = True
+        if _methods_marked(cls.node, "validator"):
+            cls.vars["model_post_init"] = Native(
+                lambda vm, call: _doubt_hooks(vm, call.get(0), "validator"), is_harmless=True
+            )
     return cls or Native(_dataclass, is_harmless=True)
 
 
@@ -100,10 +104,31 @@ def _methods_marked(node: ast.ClassDef, mark: str) -> list[str]:
     ]
 
 
+@lru_cache(maxsize=2_000)
+def _annotated_with(file: SourceFile, node: ast.ClassDef, kind: str) -> list[str]:
+    """The functions in its fields' annotations, or their file's aliases, as in `AfterValidator(check)`."""
+    if f"{kind.title()}(" not in file.text:
+        return []
+    used = file.words_of(node)
+    aliases = (
+        each
+        for each in file.parsed.tree.body
+        if type(each) is ast.Assign and last_name(each.targets[0]) in used
+    )
+    made = (each for part in (node, *aliases) for each in ast.walk(part) if type(each) is ast.Call)
+    hooks = (each.args[0] for each in made if each.args and last_name(each).endswith(kind.title()))
+    return [each.id for each in hooks if type(each) is ast.Name]
+
+
 def _doubt_hooks(vm: Machine, this: Instance, kind: str) -> None:
     """Of its validators and serializers, only one that sees the finished model is followed."""
     for cls in own_lineage(this.cls) if vm.is_eval else ():
-        for hook in filter(None, (unwrapped(cls.vars.get(each)) for each in _methods_marked(cls.node, kind))):
+        hooks = [cls.vars.get(each) for each in _methods_marked(cls.node, kind)]
+        for name in _annotated_with(file := cls.scope.module.file, cls.node, kind):
+            vm.dependencies.add(Dependency(ReadKind.TEXT, file.path))
+            hooks.append(expressions.look_up(vm, name, cls.scope))
+        for hook in filter(None, map(unwrapped, hooks)):
+            vm.dependencies.add(hook.definition.dependency)
             if "after" not in hook.vars and vm.focus.matters(hook.definition):
                 reason = f"the {kind} `{hook.definition.node.name}` runs here, and is not followed"
                 vm.doubt(reason, functions=frozenset([hook.definition.key]))

@@ -53,7 +53,7 @@ def is_hidden(name: object) -> bool:
 DECORATED: Final = hidden("decorated")
 """Set on a function that went through a decorator which was not followed, and may have added attributes."""
 LENT: Final = hidden("lent")
-"""Set on an object that a package with no model was given, to that package's name."""
+"""Set on an object that a package with no model was given. Holds the methods that it was told to call."""
 AROUND: Final = hidden("around")
 """A library class's method that gives a `Manager`, in place of `__enter__` and `__exit__`."""
 HOLDER: Final = hidden("holder")

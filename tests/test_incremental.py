@@ -155,6 +155,18 @@ class TestRefund:
 LARGE = "\n    def {}(self):\n        assert refund.func(500) == 'too much'\n"
 
 
+def test_a_repeated_change_of_the_import_path_redoes_nothing(tmp_path, monkeypatch):
+    helper = "\ndef {}():\n    import sys\n    sys.path.insert(0, 'lib')\n"
+    conftest = PROJECT["conftest.py"] + helper.format("first")
+    write_case(tmp_path, {**PROJECT, "conftest.py": conftest})
+    workspace = Workspace(Disk(tmp_path))
+    workspace.analyse()
+    monkeypatch.setattr(eval_files, "run_test", run_test := Mock(wraps=eval_files.run_test))
+    workspace.set_buffer("conftest.py", conftest + helper.format("second"))
+    workspace.analyse()
+    run_test.assert_not_called()
+
+
 def test_a_long_eval_is_abandoned_at_any_point_and_leaves_nothing_behind(tmp_path):
     test = (
         """import tools

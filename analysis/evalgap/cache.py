@@ -15,14 +15,14 @@ import time
 import zlib
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, suppress
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
 from typing import Any, Final, NamedTuple
 
 from evalgap.files import Contents, Disk, Unreadable
 from evalgap.model import Analysis
 from evalgap.review.folder import RunsStamp, replace_file
-from evalgap.runtime import with_room_to_work
+from evalgap.runtime import made_to_last
 
 MAX_BYTES: Final = 512 << 20
 """For all repositories together. The entries that were used longest ago go first."""
@@ -74,7 +74,7 @@ class Cache:
         stored: dict[str, object] = pickle.load(stream)
         changed = stored.keys() ^ set(contents.linkable)
         changed.update(path for path, was in stored.items() if not _is_as_before(contents, path, was))
-        return Entry(changed, _Unpickler(stream, contents).load)
+        return Entry(changed, partial(made_to_last, _Unpickler(stream, contents).load))
 
     def store(self, key: object, contents: Contents, value: object, reducers: Reducers | None = None) -> None:
         """`reducers` are pickle's, for the parts of the value that are not to be stored as they are."""
@@ -122,7 +122,7 @@ class StoredWork:
         """The one that was stored for just these files."""
         if not (entry := self._cache.find((self._key, "result"), self._contents)) or entry.changed:
             return None
-        basis, analysis = with_room_to_work(entry.load)
+        basis, analysis = entry.load()
         self._result = analysis if basis == self._present_basis() else None
         return self._result
 

@@ -30,6 +30,19 @@ def with_room_to_work(action: Callable[[], T]) -> T:
 with_room_to_work.__code__ = with_room_to_work.__code__.replace(co_stacksize=1 << 18)
 
 
+def made_to_last(make: Callable[[], T]) -> T:
+    """Makes what it returns old at once, so that the collector does not walk it while it is built."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        return make()
+    finally:
+        keep_all()
+        stop_keeping()
+        if was_enabled:
+            gc.enable()
+
+
 def collect_seldom() -> None:
     """For a process in which most of what is made lives to the end, so that collections find little."""
     gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
@@ -37,7 +50,7 @@ def collect_seldom() -> None:
 
 def leave_old_objects_to_collector() -> None:
     """Going over a large result takes seconds, so only a `Collector` decides when that is worth it."""
-    gc.set_threshold(5_000, _NEVER, _NEVER)
+    gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS, _NEVER, _NEVER)
 
 
 def keep_all() -> None:

@@ -6,13 +6,14 @@ from collections.abc import Callable, Iterable, Sequence
 from contextlib import nullcontext
 from dataclasses import replace
 from functools import cached_property, partial
+from importlib import import_module
 from typing import TYPE_CHECKING, Final
 
 from evalgap.blame import files_at_fault
 from evalgap.cache import Cache, StoredWork
 from evalgap.files import Contents, Source
 from evalgap.model import Analysis, Cancelled, EvalgapError, Hurry, ProblemKind, Proposal
-from evalgap.runtime import with_room_to_work
+from evalgap.runtime import made_to_last, with_room_to_work
 
 # A result that is found in the cache needs none of the engine, whose imports take longer than all the rest.
 if TYPE_CHECKING:
@@ -158,6 +159,8 @@ class Workspace:
                     return last_resort
 
     def _catch_up(self, changed: set[str], tick: Progress, hurry: Hurry | None) -> Analysis:
+        if self._stages is None:
+            made_to_last(partial(import_module, "evalgap.stages"))
         from evalgap.stages import Stages
 
         if self._stages is None and self._stored and not self.contents.set_aside:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import ast
 import re
 from collections.abc import Sequence
-from copy import deepcopy
+from copy import copy
 from textwrap import shorten
 from typing import Any, Final
 
@@ -144,7 +144,7 @@ def _abridged(node: ast.expr, length: int) -> str:
     text = ast.unparse(node)
     for depth in (3, 2, 1, 0):
         if len(text) > length:
-            text = ast.unparse(_Outline(depth).visit(deepcopy(node)))
+            text = ast.unparse(_Outline(depth).visit(node))
     return " ".join(text.split())
 
 
@@ -176,4 +176,6 @@ class _Outline(ast.NodeTransformer):
             case ast.List() | ast.ListComp() | ast.Tuple() | ast.GeneratorExp() if not self._depth:
                 return ast.List([omitted]) if isinstance(node, ast.List | ast.ListComp) else ast.Name("(…)")
         is_bracket = isinstance(node, ast.Call | ast.Dict | ast.Set | ast.List | ast.Tuple | ast.ListComp)
-        return _Outline(self._depth - is_bracket).generic_visit(node)
+        # A transformer changes a node, and its lists, in place.
+        fields = {name: copy(part) if type(part) is list else part for name, part in ast.iter_fields(node)}
+        return _Outline(self._depth - is_bracket).generic_visit(type(node)(**fields))

@@ -6,6 +6,7 @@ import ast
 import re
 from collections.abc import Iterable, Iterator, Mapping
 from enum import IntEnum
+from functools import lru_cache
 from typing import Final
 
 from evalgap.index.source import Definition
@@ -139,9 +140,20 @@ def _acts(phrase: str) -> bool:
 
 def stakes_in_code(code: str, imported: Mapping[str, str] = {}) -> set[Stake]:
     """By what it calls. `imported` gives the full names behind the local ones."""
-    written = (each.partition(".") for each in _CALLEE.findall(code))
-    callees = {imported.get(first, first) + dot + rest for first, dot, rest in written}
-    return {stake for stake, pattern in _CALLS.items() if any(map(pattern.search, callees))}
+    written = (each.partition(".") for each in _called_in(code))
+    callees = (imported.get(first, first) + dot + rest for first, dot, rest in written)
+    return {stake for callee in callees for stake in _stakes_of_calling(callee)}
+
+
+@lru_cache(maxsize=4096)
+def _called_in(code: str) -> tuple[str, ...]:
+    """Many tools share a helper, and an edit leaves most functions as they were."""
+    return tuple(dict.fromkeys(_CALLEE.findall(code)))
+
+
+@lru_cache(maxsize=4096)
+def _stakes_of_calling(callee: str) -> tuple[Stake, ...]:
+    return tuple(stake for stake, pattern in _CALLS.items() if pattern.search(callee))
 
 
 def stakes_called_by(definition: Definition) -> set[Stake]:
@@ -158,8 +170,9 @@ def _with_callees(definition: Definition) -> Iterator[Definition]:
     owner, reached = definition.key.symbol.rpartition(".")[0], [definition]
     for each in reached:
         yield each
-        for callee in dict.fromkeys(_CALLEE.findall(_code_of(each))):
-            helper = definition.file.find(re.sub(r"^self(?=\.)", owner, callee))
+        for callee in _called_in(_code_of(each)):
+            symbol = owner + callee.removeprefix("self") if callee.startswith("self.") else callee
+            helper = definition.file.find(symbol)
             if helper and helper not in reached:
                 reached.append(helper)
 

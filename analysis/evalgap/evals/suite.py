@@ -137,14 +137,15 @@ class Suite:
     ) -> None:
         done, start, calls = 0, time.monotonic(), count(1)
 
-        def poll() -> None:
+        def poll(allowance: float = 1) -> None:
             tick(done, len(jobs))
-            if hurry and time.monotonic() > start + hurry.seconds:
+            if hurry and time.monotonic() > start + allowance * hurry.seconds:
                 raise _OutOfTime
 
         def poll_seldom() -> None:
             if next(calls) % CALLS_BETWEEN_POLLS == 0:
-                poll()
+                # An eval that is abandoned has to be read again from its start, so it gets longer.
+                poll(allowance=2)
 
         def remoteness(job: Job) -> tuple[bool, bool]:
             is_far = not hurry or self._units_run.get(job.path, set()).isdisjoint(hurry.paths)

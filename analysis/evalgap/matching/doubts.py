@@ -48,7 +48,9 @@ def units_in_doubt(
     # So do the helpers that only it uses, unless the eval names one.
     helpers = {tool.key: [each.definition for each in own] for tool, own in catalog.helpers.items() if own}
     private = {key for key, own in helpers.items() if not any(map(reachability.is_called_elsewhere, own))}
+    helper_names = frozenset(each.name for own in helpers.values() for each in own)
 
+    @cache
     def files_of(path: str) -> list[SourceFile]:
         return [codebase.file(each) for each in reachability.with_test_support(path) if each in codebase]
 
@@ -61,25 +63,24 @@ def units_in_doubt(
         for sign in framework_named(entry.unit.framework).calls_every_tool:
             by_sign[sign].add(key)
     faked = (key for sign, keys in by_sign.items() for key in keys if sign in codebase.file(key.path).text)
-    pickable = frozenset(offered).difference(faked)
+    pickable, spelt_words = frozenset(offered).difference(faked), frozenset(by_word)
 
     @cache
     def picked_in(file: SourceFile) -> Keys:
         by_fakes = (keys for sign, keys in by_sign.items() if sign in file.text)
-        return NOTHING.union(*(keys for word, keys in by_word.items() if word in file.words), *by_fakes)
+        return NOTHING.union(*(by_word[word] for word in spelt_words & file.words), *by_fakes)
 
     @cache
     def unnamed_in(path: str) -> Keys:
         return pickable.difference(*map(picked_in, files_of(path)))
 
     @cache
-    def with_helpers(unnamed: Keys, path: str) -> Keys:
-        files = files_of(path)
-        spared = {
-            key
-            for key in unnamed & private
-            if not any(each.name in file.words for each in helpers[key] for file in files)
-        }
+    def helpers_named_in(path: str) -> frozenset[str]:
+        return NOTHING.union(*(helper_names & file.words for file in files_of(path)))
+
+    @cache
+    def with_helpers(unnamed: Keys, names: frozenset[str]) -> Keys:
+        spared = {key for key in unnamed & private if not any(each.name in names for each in helpers[key])}
         # A tool's sync and async forms share theirs.
         needed = {each.key for key in helpers.keys() - spared for each in helpers[key]}
         return unnamed | (
@@ -120,22 +121,26 @@ def units_in_doubt(
             if not framework_named(offered[key].unit.framework).calls_every_tool
         )
 
-    by_file: dict[tuple[str, Keys], set[UnfollowedCall]] = defaultdict(set)
+    # Most doubts are in code that many evals share, so those that name the same tools are taken together.
+    alike: dict[tuple[str, Keys], set[UnfollowedCall]] = defaultdict(set)
     for source, trace in traced:
         if trace.doubts:
-            by_file[source.span.path, with_helpers(unnamed_by(source), source.span.path)] |= trace.doubts
+            path = source.span.path
+            script = "" if path in codebase and codebase.file(path).is_test else path
+            alike[script, with_helpers(unnamed_by(source), helpers_named_in(path))] |= trace.doubts
     touched: dict[tuple[FunctionKey, int, str, bool], set[Keys]] = defaultdict(set)
     all_names = frozenset(named)
-    for (path, unnamed), doubts in by_file.items():
+    for (script, unnamed), doubts in alike.items():
         for doubt in doubts:
-            is_in_test = doubt.within.path == path or codebase.file(doubt.within.path).is_test
+            is_in_test = doubt.within.path == script or codebase.file(doubt.within.path).is_test
             keys = run_by(doubt.functions, unnamed, is_in_test) if doubt.functions else NOTHING
             called = {key for name in doubt.names & all_names for key in named[name]}
             if called and not is_in_test:
                 others = unnamed & objects.keys()
                 spelt = {key for key in others if not objects[key].isdisjoint(doubt.names)}
                 called -= others - spelt if len(spelt) <= MAX_PICKED else others
-            keys = keys.union(key for key in called if is_near(doubt.within.path, key.path))
+            if called:
+                keys = keys.union(key for key in called if is_near(doubt.within.path, key.path))
             if keys := _narrowed(keys, doubt, catalog, named):
                 touched[doubt.within, doubt.line, doubt.reason, doubt.is_limit].add(keys)
     for (within, line, reason, is_limit), groups in sorted(touched.items()):

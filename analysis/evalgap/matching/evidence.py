@@ -87,7 +87,8 @@ class EvidenceIndex:
         for each, trace in sorted(evals.traced, key=self._is_unproved) if self.observed else evals.traced:
             with working_on(each.span.path):
                 self._add_trace(each, trace)
-        self._add_doubts(catalog, evals)
+        if evals.are_all_read:  # Until then only what is covered counts, and no doubt changes that.
+            self._add_doubts(catalog, evals)
         self.unknown_libraries = unknown_libraries(evals.traced, catalog, reachability)
         self.links = EvalLinks(Teams(catalog, self.is_near), codebase)
 

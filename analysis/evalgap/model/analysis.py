@@ -17,7 +17,7 @@ class Hurry(NamedTuple):
 
     paths: Collection[str]
     seconds: float
-    """After this long, reading stops, even within an eval."""
+    """After this long, no further eval is read. After twice as long, the one under way is abandoned."""
 
 
 @dataclass(frozen=True, slots=True, order=True)

@@ -46,6 +46,11 @@ class RelevantNames:
 
 
 @kept_with_file
+def _names_for_types(file: SourceFile) -> Names:
+    return names_for_types(file.text)
+
+
+@kept_with_file
 def _looked_up(file: SourceFile) -> list[str]:
     """The names by which it seems to look tools up, each after a quote."""
     return [f"'{name}" for name in _LOOKED_UP.findall(file.text)]
@@ -130,7 +135,7 @@ class Reachability:
                 given.add(word)
         # A test's annotation may be all that tells what a plug-in's fixture gives it.
         if given and found is self._obtainable and not (file := self._codebase.file(path)).is_test:
-            given -= names_for_types(file.text)
+            given -= _names_for_types(file)
         return frozenset(given)
 
     def _used_of(self, names: Names, path: str) -> Iterable[str]:

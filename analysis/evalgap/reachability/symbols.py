@@ -155,7 +155,15 @@ def idle_methods(file: SourceFile, names: Names, watched: Names) -> Names:
     return frozenset(each.key.symbol for each in idle)
 
 
-def words_behind(function: Definition) -> Names:
+@kept_with_file
+def globals_used_by(file: SourceFile, symbol: str) -> Names:
+    """The words of a function that may be other module-level names."""
+    if (function := file.find(symbol)) is None:
+        return NOTHING
+    return _words_behind(function) - {function.top_name} - _parameters_in_scope(function)
+
+
+def _words_behind(function: Definition) -> Names:
     """Its words, with those of the methods and attributes of its class that it uses, however indirectly."""
     members: dict[str, set[str]] = defaultdict(set)
     for each in function.file.outermost:
@@ -169,7 +177,7 @@ def words_behind(function: Definition) -> Names:
     return frozenset(words)
 
 
-def parameters_in_scope(function: Definition | None) -> Names:
+def _parameters_in_scope(function: Definition | None) -> Names:
     """They hide the module's names. In a test they stand for its fixtures instead."""
     if function is None or function.file.is_test:
         return NOTHING
@@ -177,7 +185,7 @@ def parameters_in_scope(function: Definition | None) -> Names:
         each.id for node in function.defaults.values() for each in ast.walk(node) if type(each) is ast.Name
     )
     return (
-        parameters_in_scope(function.outer)
+        _parameters_in_scope(function.outer)
         .union(each.arg for each in function.parameters)
         .difference(defaults)
     )

@@ -11,11 +11,10 @@ from evalgap.interpreter.values import NOTHING
 from evalgap.reachability.links import ImportLink
 from evalgap.reachability.symbols import (
     Names,
+    globals_used_by,
     is_only_looked_into,
     names_using,
-    parameters_in_scope,
     symbols_of,
-    words_behind,
 )
 
 Node = tuple[str, str]
@@ -58,8 +57,8 @@ class ReachableUnits:
             beside = self._watched.get((key.path, key.top_name), ())
             if not key.symbol:
                 words = frozenset(self._edges_in(key.path))
-            elif key not in beside and (definition := self._codebase.definition(key)):
-                words = words_behind(definition) - {key.top_name} - parameters_in_scope(definition)
+            elif key not in beside and key.path in self._codebase:
+                words = globals_used_by(self._codebase.file(key.path), key.symbol)
             else:
                 words = NOTHING
             near = (

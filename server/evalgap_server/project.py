@@ -120,9 +120,9 @@ class Project:
             each in assessments and assessments[each].status is not Status.COVERED
             for each in finding.behavior_ids
         )
-        if not left:
-            return "That closes the finding. Run the eval to see that it passes."
         advice = "" if written.complete else " Fill in what the eval leaves open."
+        if not left:
+            return advice.strip() or "That closes the finding. Run the eval to see that it passes."
         return f"Still unverified: {count(left, 'behaviour')} of {len(finding.behavior_ids)}.{advice}"
 
     def finding(self, query: str) -> Reviewed:

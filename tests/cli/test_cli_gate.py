@@ -340,6 +340,32 @@ def test_suggest_and_explain_find_what_only_a_comparison_gives(repo, options):
     assert "unevaluated-change" in repo.run("explain", found["unevaluated-change"], *options).out
 
 
+OPS = """
+from agents import Agent, function_tool
+
+@function_tool
+def weather(city: str) -> str:
+    "Tells the weather."
+    return "sunny"
+
+agent = Agent(name="ops", instructions="Be brief.", tools=[weather])
+"""
+
+
+@pytest.mark.parametrize("words", ["Be brief", "Tells the weather"])
+def test_the_draft_for_an_unevaluated_change_closes_it(repo, words):
+    def changes():
+        found = repo.json("scan", "--baseline", "HEAD")
+        gaps = [*found["findings"], *found["unconfirmed"]]
+        return [each["id"] for each in gaps if each["code"] == "unevaluated-change"]
+
+    repo.write({"ops.py": OPS})
+    repo.commit()
+    repo.edit("ops.py", words, f"{words} today")
+    assert "That closes the finding" in repo.ok("suggest", *changes(), "--write")
+    assert not changes()
+
+
 def test_a_decision_that_was_taken_back_or_replaced_is_not_listed(repo):
     repo.write({"notes.py": NOTES})
     repo.commit()

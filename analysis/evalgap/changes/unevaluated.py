@@ -86,11 +86,11 @@ def _finding(group: Sequence[AgentChange], is_certain: bool) -> Loss:
     elif first.is_about_a_tool or not agents:
         expects = "expects" if is_certain else "is seen to expect"
         message = f"{what}, and no agent-level eval {expects} a call of it."
-        remedy = f"Add an eval in which the agent must call `{first.name}`"
+        remedy = f"Add an eval in which the agent's real model must call `{first.name}`"
     else:
         whom = listed if first.name else "them" if agents[1:] else "it"
         message = f"{what}, and no agent-level eval {'runs' if is_certain else 'is seen to run'} {whom}."
-        remedy = f"Add an eval that runs {agents[0]}"
+        remedy = f"Add an eval that runs {agents[0]}{'' if first.verb == 'cut off' else ' with a real model'}"
     subject = first.name or first.agent
     # Its identity is the edit and its agents, so that a decision on it holds for no other.
     identity = digest(Code.UNEVALUATED_CHANGE, first.essence, first.name, *sorted(agents))
@@ -98,6 +98,8 @@ def _finding(group: Sequence[AgentChange], is_certain: bool) -> Loss:
         absence(first.span, subject, f"has a change to its {first.aspect.label}"),
         id=identity,
         condition=identity,
+        # The agent or tool that a model is told of. A step's own prompt has none.
+        symbol=subject if first.is_about_a_tool or not first.name else "",
     )
     rating = Severity.MEDIUM, "it changes what the model does"
     loss = loss_of(

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 from dataclasses import dataclass
 from enum import Enum
+from itertools import islice
 from typing import Final, NamedTuple
 
 from evalgap.frameworks import framework_named
@@ -81,6 +82,8 @@ def unit_test_title(analysis: Analysis, finding: Finding) -> str | None:
 
 def agent_offers(analysis: Analysis, finding: Finding) -> dict[str, AgentOffer]:
     """By title. Each is for a behaviour that an eval of its kind does verify, unless its title says not."""
+    if finding.code is Code.UNEVALUATED_CHANGE:
+        return dict(islice(_offers_meeting(analysis, analysis.behaviors[finding.behavior_ids[0]]), 1))
     found: dict[str, AgentOffer] = {}
     behaviors = filter(None, map(analysis.behaviors.get, finding.behavior_ids))
     for behavior in behaviors if finding.code in _DRAFTED | _OF_RESTRAINT else ():
@@ -89,6 +92,18 @@ def agent_offers(analysis: Analysis, finding: Finding) -> dict[str, AgentOffer]:
             found[title] = earlier._replace(behaviors=(*earlier.behaviors, behavior)) if earlier else offer
     # With its route taken out a run ends too, so only the tests of the other routes would fail.
     return {title: each for title, each in found.items() if not _only_ends(each)}
+
+
+def _offers_meeting(analysis: Analysis, change: Behavior) -> Iterator[tuple[str, AgentOffer]]:
+    """Only a real model notices an edit of what it is told."""
+    agents = [each for each in analysis.agents if change.id in each.behavior_ids]
+    for agent in agents:
+        harness = framework_named(agent.framework).test_style.harness or _NO_HARNESS
+        is_its_own = change.symbol == agent.name and len(agents) == 1
+        for tool in map(analysis.behaviors.__getitem__, agent.behavior_ids if harness.live else ()):
+            if tool.type is BehaviorType.TOOL_INVOCATION and (is_its_own or tool.subject == change.symbol):
+                title = f"Add an eval in which the model must call `{tool.subject}`"
+                yield title, AgentOffer(Purpose.EXPECTS, agent, (tool,))
 
 
 def _offers_for(analysis: Analysis, behavior: Behavior) -> Iterator[tuple[str, AgentOffer]]:

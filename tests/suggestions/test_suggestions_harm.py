@@ -212,6 +212,9 @@ MOCKABLE = {
             pass
         """,
     ),
+    "file of the home": tool("(NOTES / name).write_text('')\nopen(NOTES / 'a.txt', 'a').write(name)"),
+    "beside the folder": tool("Path(path).resolve().parent.parent.mkdir(exist_ok=True)", takes="path: str"),
+    "renamed away": tool("Path(path).write_text('')\nPath(path).rename(NOTES / 'b')", takes="path: str"),
     "library decorator": tool("tidy()", "import payments\n@payments.billed\ndef tidy():\n    pass"),
     "library object": tool("LEDGER[name] = 1", "import payments\nLEDGER = payments.Ledger()"),
     "library context": tool("with LEDGER:\n    pass", "import payments\nLEDGER = payments.Ledger()"),

@@ -400,3 +400,77 @@ def test_a_borrowed_set_up_is_undone_as_it_was_there(repository):
         """,
     )
     assert "patcher.stop()" in repository.close("no card").snippet
+
+
+HARD_WAYS = {
+    "a raise in a try": """
+        def tool(action: str, url: str = "", target: str = ""):
+            try:
+                if action == "save":
+                    if not url:
+                        raise ValueError("no url given")
+                    if not target:
+                        raise ValueError("no target given")
+                    return "saved it"
+                return "did nothing"
+            except ValueError as error:
+                raise RuntimeError(str(error)) from error
+    """,
+    "a list that a loop fills": """
+        def tool(tasks: dict[int, Task]):
+            lines = []
+            for number, task in sorted(tasks.items()):
+                if not task.is_done:
+                    continue
+                lines.append(f"done: {number}")
+            if not lines:
+                return "Error: nothing is done"
+            return " ".join(lines)
+    """,
+    "one mock with two results": """
+        def tool(source: str, target: str):
+            if payments.charge(source) != "found":
+                return "Error: no source"
+            if payments.charge(target) != "found":
+                return "Error: no target"
+            return "moved it"
+    """,
+    "a process": """
+        def tool(command: str):
+            try:
+                done = subprocess.run(command, capture_output=True, text=True, timeout=5)
+            except subprocess.TimeoutExpired:
+                return "Error: timed out"
+            return done.stdout.strip()
+    """,
+    "an unpacked result": """
+        def tool(name: str):
+            receipt, status = payments.charge(name)
+            if status == 402:
+                return f"Error: refused {receipt.reason[:5]}"
+            return "paid it"
+    """,
+    "text that is parsed": """
+        def tool(fields: str, notify: bool):
+            given = json.loads(fields)
+            if not notify:
+                return "Error: nobody is told"
+            return f"set {len(given)} fields"
+    """,
+}
+
+
+def test_harder_ways_are_found(repository):
+    header = "import dataclasses, json, subprocess\nimport payments\n"
+    record = "@dataclasses.dataclass\nclass Task:\n    is_done: bool = False\n"
+    tools = (
+        dedent(each).replace("def tool", f"@server.tool\ndef tool_{n}")
+        for n, each in enumerate(HARD_WAYS.values())
+    )
+    repository.tools(header + record + "".join(tools))
+    for number, way in enumerate(HARD_WAYS):
+        suggestion = repository.suggest(f"`tool_{number}`", limit=1)[0]
+        assert suggestion.complete, f"{way}\n{suggestion.snippet}"
+        repository.apply(suggestion)
+    assert repository.run().returncode == 0
+    assert not repository.analyse().findings

@@ -38,6 +38,7 @@ class AccessStep(NamedTuple):
 
 AccessPath = tuple[AccessStep, ...]
 RETURN_VALUE: Final = AccessStep("attribute", "return_value")
+SIDE_EFFECT: Final = AccessStep("attribute", "side_effect")
 ASYNC_ITEMS: Final = (AccessStep("attribute", "__aiter__"), AccessStep("call"))
 """From a mock to the list that `async for` goes through."""
 RAISES: Final = AccessStep("raises")
@@ -264,7 +265,10 @@ def _with_item(current: ast.expr | None, key: object, rest: AccessPath, value: a
             return None
         items += [None] * (size - len(items))
         items[key] = inner = built(items[key], rest, value)
-        return inner and type(current or ast.List([]))([each or inner for each in items])
+        # A list's items are alike. What is unpacked is not, and a mock passes for anything.
+        is_unpacked = isinstance(current, ast.Tuple) or (current is None and key > 0)
+        filled = [each or (mock() if is_unpacked else inner) for each in items]
+        return inner and (ast.Tuple if is_unpacked else ast.List)(list(filter(None, filled)))
     current = current or ast.Dict([], [])
     if not isinstance(current, ast.Dict):
         return None

@@ -21,7 +21,7 @@ _BY_WORD: Final = {
     word: text
     for words, text in {
         "url uri link endpoint": "https://example.com",
-        "email recipient": "ada@example.com",
+        "email recipient to": "ada@example.com",
         "date": "2025-01-01",
         "datetime timestamp": "2025-01-01T09:00:00",
         "json": "{}",
@@ -33,6 +33,10 @@ _BY_WORD: Final = {
         "path file filename filepath": "notes.txt",
         "dir directory folder": "reports",
         "command cmd": "pwd",
+        "stdout": "done",
+        "stderr": "went wrong",
+        "glob": "*.txt",
+        "pattern regex": "notes",
         "sql": "SELECT 1",
         "script": "print(1)",
         "expression": "1 + 1",

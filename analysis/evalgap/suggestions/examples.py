@@ -16,6 +16,7 @@ from evalgap.index.source import Definition, last_name
 from evalgap.interpreter.execution import expressions
 from evalgap.interpreter.logic import EnumMember
 from evalgap.interpreter.machine import Machine
+from evalgap.interpreter.stdlib import temporary
 from evalgap.interpreter.stdlib.records import ENUM, MODEL, NAMED_TUPLE, TYPED_DICT
 from evalgap.interpreter.values import CONSTANT_TYPES, MISSING, Map, Seq, Value, contents_of
 from evalgap.interpreter.values.entities import (
@@ -29,7 +30,17 @@ from evalgap.interpreter.values.entities import (
     own_lineage,
 )
 from evalgap.suggestions.example_texts import MESSAGE, made_up, said_about
-from evalgap.suggestions.nodes import call, dotted, filled_value, identifier, literal, mock, ref, swapped
+from evalgap.suggestions.nodes import (
+    call,
+    dotted,
+    filled_value,
+    identifier,
+    is_mock,
+    literal,
+    mock,
+    ref,
+    swapped,
+)
 from evalgap.suggestions.simulation.simulator import Simulator
 from evalgap.syntax import parses
 
@@ -133,7 +144,7 @@ class Examples:
             return mock()
         if kind in _LISTS:
             item = self.of(inner[0] if inner else None, scope, name.removesuffix("s"), None, depth + 1, docs)
-            return literal([item] * max(1, min(int(least), LONGEST_LIST)))
+            return literal([item] * max(not (depth and is_mock(item)), min(int(least), LONGEST_LIST)))
         if kind in ("tuple", "Tuple"):
             parts = (each for each in inner if getattr(each, "value", None) is not ...)
             names = (f"{name}_{number}" for number in count(1))
@@ -152,7 +163,10 @@ class Examples:
         cls = self.evaluated(annotation.value if isinstance(annotation, ast.Subscript) else annotation, scope)
         if type(cls) is not Class:
             return literal({}) if kind.endswith(("State", "Config")) else mock()
-        return (self.instance(cls, depth) if _is_data(cls) else None) or mock()
+        made = self.instance(cls, depth) if _is_data(cls) and not is_abstract(cls) else None
+        # A model refuses a mock for a field.
+        is_refused = MODEL in cls.mro and any(is_mock(each.value) for each in getattr(made, "keywords", ()))
+        return made if made and not is_refused else mock()
 
     def instance(self, cls: Class, depth: int = 0) -> ast.expr | None:
         if ENUM in cls.mro:
@@ -185,7 +199,7 @@ class Examples:
         """Code for a value that is known in full."""
         value = self._vm.plain(value)
         if type(value) in CONSTANT_TYPES:
-            return literal(value) if type(value) is not float or math.isfinite(value) else None
+            return literal(value) if is_portable(value) else None
         if type(value) is External:
             module, _, name = value.name.rpartition(".")
             if not module:
@@ -203,7 +217,7 @@ class Examples:
             return literal(tuple(items) if type(value) is tuple else items) if all(items) else None
         if type(value) is Map and value.default is None:
             entries = {key: self.known(each, depth + 1) for key, each in value.entries()}
-            is_known = all(type(key) in CONSTANT_TYPES and each for key, each in entries.items())
+            is_known = all(is_portable(key) and each for key, each in entries.items())
             return literal(entries) if is_known else None
         if type(value) is Instance and type(value.cls) is Class and _is_data(value.cls) and not value.is_open:
             given = {
@@ -227,10 +241,25 @@ class Examples:
             return None
         return swapped(spelled, root, ref(imported.module, imported.name))
 
+    def filled_dict(self, annotation: ast.expr, scope: Scope, name: str) -> ast.expr | None:
+        """With one entry, if the types of its keys and values are given."""
+        kinds = type_arguments(next(options_of(annotation), None))
+        if len(kinds) != 2 or last_name(kinds[1]) in ("Any", "object"):
+            return None
+        one = name.removesuffix("s")
+        return ast.Dict([self.of(kinds[0], scope, f"{one}_id")], [self.of(kinds[1], scope, one)])
+
     def member(self, annotation: ast.expr | None, scope: Scope, name: str) -> tuple[ast.expr, Scope] | None:
         """The annotation of a field of the annotated class."""
         annotation = next(options_of(annotation), None)
         return field_annotation(self.evaluated(annotation, scope), name) if annotation else None
+
+
+def is_portable(value: Value) -> bool:
+    """Whether it is a constant that can be written down, and is the same in a real run."""
+    if type(value) is float:
+        return math.isfinite(value)
+    return type(value) in CONSTANT_TYPES and not (type(value) is str and temporary.PREFIX in value)
 
 
 def positional_of(definition: Definition) -> list[str]:
@@ -239,10 +268,19 @@ def positional_of(definition: Definition) -> list[str]:
 
 
 def field_annotation(cls: Value, name: str) -> tuple[ast.expr, Scope] | None:
-    if type(cls) is not Class or name not in (fields := fields_of(cls)):
+    """As its class declares it, or a method, or as a property returns it."""
+    if type(cls) is not Class:
         return None
-    owner, field = fields[name]
-    return field.annotation, owner.scope
+    if name in (fields := fields_of(cls)):
+        return fields[name][1].annotation, fields[name][0].scope
+    for owner in own_lineage(cls):
+        for node in ast.walk(owner.node):
+            match node:
+                case ast.AnnAssign(ast.Attribute(ast.Name("self"), found), annotation) if found == name:
+                    return annotation, owner.scope
+                case ast.FunctionDef(found, returns=ast.expr() as annotation) if found == name:
+                    return annotation, owner.scope
+    return None
 
 
 def fields_of(cls: Class) -> dict[str, tuple[Class, ast.AnnAssign]]:
@@ -255,13 +293,21 @@ def fields_of(cls: Class) -> dict[str, tuple[Class, ast.AnnAssign]]:
     }
 
 
+def item_annotation(annotation: ast.expr | None) -> ast.expr | None:
+    """Of what a list or a dict holds, if that is anything in particular."""
+    annotation = next(options_of(annotation), None)
+    kinds = type_arguments(annotation) if annotation and last_name(annotation) in (*_LISTS, *_DICTS) else []
+    return kinds[-1] if kinds and last_name(kinds[-1]) not in ("Any", "object") else None
+
+
 def allows_none(annotation: ast.expr | None) -> bool:
     return annotation is None or any(word in ast.unparse(annotation) for word in ("None", "Optional", "Any"))
 
 
 def sample_of(pattern: str) -> str:
     """Text that a simple regular expression finds."""
-    pieces = re.findall(r"(\\.|\[.*?\]|[^()])(?:\{(\d{1,2})[^}]*\}|[+*?])?", pattern.partition("|")[0])
+    needed = re.sub(r"\([^()]*[^\\()]\)[*?]|(?<=\()\?(:|P<\w+>|[a-z]+(?=\)))", "", pattern).partition("|")[0]
+    pieces = re.findall(r"(\\.|\[.*?\]|[^()])(?:\{(\d{1,2})[^}]*\}|[+*?])?", needed)
     return "".join(
         _SAMPLES.get(atom, atom[1:2] if atom[0] in "\\[" else atom) * int(count or 1)
         for atom, count in pieces
@@ -278,6 +324,12 @@ def _least(limits: dict[str | None, ast.expr]) -> float:
     """The least value or length that they allow."""
     given = (getattr(limits.get(key), "value", None) for key in ("ge", "min_length"))
     return next((each for each in given if isinstance(each, int | float)), 0)
+
+
+def is_abstract(cls: Class) -> bool:
+    members = {name: each for owner in reversed(own_lineage(cls)) for name, each in owner.vars.items()}
+    functions = (each.definition.node for each in members.values() if type(each) is Function)
+    return any(last_name(each) == "abstractmethod" for node in functions for each in node.decorator_list)
 
 
 def _is_dict(cls: Class) -> bool:

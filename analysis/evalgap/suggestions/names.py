@@ -44,7 +44,7 @@ def names_for(goal: Goal, checks: Sequence[ast.stmt], prefix: str) -> list[str]:
     subject = _words(goal.entry.unit.subject, limit=None)
     branch = goal.branch
     condition = _condition(branch.behavior.condition or "") if branch else ""
-    does, when = _deed(branch, subject) if branch else "", condition and f"when_{condition}"
+    does, when = _deed(branch, subject, checks) if branch else "", condition and f"when_{condition}"
     does = "pauses" if goal.is_pause else does
     parts = [[does], [does, when]] if does else [[_seen_in(checks), when]]
     names = (prefix + "_".join(filter(None, [subject, *each])) for each in parts)
@@ -63,7 +63,7 @@ def function_prefix(codebase: Codebase, path: str) -> str:
     )
 
 
-def _deed(branch: Branch, subject: str) -> str:
+def _deed(branch: Branch, subject: str, checks: Sequence[ast.stmt]) -> str:
     """By its route, its exception or its message. Empty if it has none."""
     outcome, raises = branch.outcome, isinstance(branch.outcome.statement, ast.Raise)
     if outcome.label:
@@ -74,7 +74,11 @@ def _deed(branch: Branch, subject: str) -> str:
         error = "a_failure" if error in ("", "exception") else error
         return f"raises_on_{error}" if raises else f"handles_{error}"
     verb = "raises" if raises else "reports" if outcome.type in _FAILURES else "returns"
+    seen = set(_words(" ".join(map(ast.unparse, checks)), limit=None).split("_"))
+    has_choice = any(isinstance(each, ast.IfExp | ast.BoolOp) for each in ast.walk(outcome.statement))
     for text in _sentences(outcome.value or outcome.statement):
+        if has_choice and checks and not seen.issuperset(_words(text).split("_")):
+            continue
         # A message often starts with "Error:", or with the name of what gives it.
         clauses = [_words(each) for each in re.split(r"[.:;!?](?:\s|$)|\s[-—→]\s|\n", text)]
         if telling := [each for each in clauses if "_" in each and each not in subject]:

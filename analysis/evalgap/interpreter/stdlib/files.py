@@ -179,9 +179,32 @@ for _name, _kinds in {"exists": ("file", "folder"), "is_file": ("file",), "is_di
     PATH.method(_name)(partial(_exists, _kinds))
 
 
+@PATH.method("is_absolute")
+def _is_absolute(vm: Machine, call: Call) -> Value:
+    path = vm.plain(_spelling(vm, call.this))
+    return path.startswith("/") if type(path) is str else derived(path)
+
+
+@PATH.method("is_relative_to")
+def _is_inside(vm: Machine, call: Call) -> Value:
+    """Only a temporary folder's place is known."""
+    path, folder = (vm.plain(_spelling(vm, each)) for each in (call.this, call.get(0)))
+    is_known = type(path) is str and type(folder) is str and folder.startswith(temporary.PREFIX)
+    return PurePosixPath(path).is_relative_to(folder) if is_known else derived(path, folder)
+
+
+@PATH.method("is_symlink")
+def _is_link(vm: Machine, call: Call) -> Value:
+    return UNKNOWN if temporary.entry_at(vm, vm.plain(_spelling(vm, call.this))) is UNKNOWN else False
+
+
 def _glob(is_recursive: bool, vm: Machine, call: Call) -> Value:
     folder, pattern = vm.plain(call.this.vars.get("path")), vm.plain(call.get(0, "pattern"))
     is_deep = is_recursive or str(pattern).startswith("**/")
+    name = re.fullmatch(r"(?:\*\*/)?((?!\*\*)[^/]+)", pattern) if type(pattern) is str else None
+    if name and (held := temporary.paths_in(vm, folder)) is not None:
+        near = (each for each in held if is_deep or posixpath.dirname(each) == posixpath.normpath(folder))
+        return vm.new_list(new_path(vm, each) for each in near if PurePosixPath(each).match(name[1]))
     wanted = re.fullmatch(r"(?:\*\*/)?\*(\.(?!py$)\w+)", pattern) if type(pattern) is str else None
     found = [
         f"/{each}"

@@ -75,7 +75,7 @@ def _files_around(vm: Machine, path: Value) -> Map | None:
 
 
 def may_be_link(vm: Machine, path: str) -> bool:
-    return path.startswith(PREFIX) and _files_around(vm, path) is None
+    return path.startswith(PREFIX) and _files_around(vm, path.partition("/..")[0]) is None
 
 
 def entry_at(vm: Machine, path: Value) -> Value:
@@ -91,6 +91,16 @@ def entry_at(vm: Machine, path: Value) -> Value:
         return entry
     is_file = type(entry) is not Many and all(isinstance(each, str | Text) for each in vm.choices(entry))
     return entry if is_file else UNKNOWN
+
+
+def paths_in(vm: Machine, folder: Value) -> list[str] | None:
+    """All that lies under a folder, at any depth. None if that is not known."""
+    if entry_at(vm, folder) is not FOLDER or (files := _files_around(vm, folder)) is None:
+        return None
+    inside = (each for each in files.vars if str(each).startswith(f"{posixpath.normpath(folder)}/"))
+    entries = {each: entry_at(vm, each) for each in inside}
+    is_known = all(each is not UNKNOWN for each in entries.values())
+    return sorted(path for path, each in entries.items() if each is not None) if is_known else None
 
 
 def is_kind(vm: Machine, path: Value, kinds: tuple[str, ...]) -> Value:

@@ -12,7 +12,6 @@ from evalgap.frameworks import TEST_STYLES
 from evalgap.interpreter.logic import EnumMember
 from evalgap.interpreter.stdlib.mocks import Mock
 from evalgap.interpreter.values import (
-    CONSTANT_TYPES,
     MISSING,
     Many,
     Map,
@@ -25,8 +24,10 @@ from evalgap.interpreter.values import (
 )
 from evalgap.interpreter.values.entities import Call, Class, External, Instance, is_a
 from evalgap.suggestions.draft import RESULT, followed
+from evalgap.suggestions.examples import is_portable
 from evalgap.suggestions.nodes import assignment, call, dotted, literal, ref, swapped
 from evalgap.suggestions.search.trial import Trial
+from evalgap.suggestions.validation.temporary_files import TEMPORARY_FOLDER
 
 MAX_CHECKS: Final = 4
 MAX_DEPTH: Final = 6
@@ -112,7 +113,10 @@ def _fragments(value: Value) -> list[str]:
     options = alternatives(value)
     if not all(isinstance(each, str | Text) for each in options):
         return []
-    known = [[part for part in getattr(each, "parts", [each]) if part] for each in options]
+    known = [
+        [piece for part in getattr(each, "parts", [each]) if part for piece in TEMPORARY_FOLDER.split(part)]
+        for each in options
+    ]
     lines = [_shortened(line) for part in known[0] for line in part.splitlines()]
     shared = (line for line in lines if all(any(line in part for part in parts) for parts in known))
     return list(dict.fromkeys(line for line in shared if len(re.findall(r"\w", line)) > 2))
@@ -154,9 +158,7 @@ def _facts(trial: Trial, node: ast.expr, value: Value, depth: int = MAX_DEPTH) -
 
 def _parts(node: ast.expr, value: Value) -> Iterator[tuple[ast.expr, Value]]:
     if type(value) is Map:
-        entries = [
-            (key, each) for key, each in value.entries() if type(key) in CONSTANT_TYPES and key != "toolUseId"
-        ]
+        entries = [(key, each) for key, each in value.entries() if is_portable(key) and key != "toolUseId"]
         yield from ((ast.Subscript(node, literal(key)), each) for key, each in entries)
     elif type(value) is tuple or (type(value) is Seq and value.kind == "list"):
         for position, each in enumerate(contents_of(value)):
@@ -177,7 +179,7 @@ def _name_for(trial: Trial, thing: Value) -> ast.expr | None:
 def _called(mock: ast.expr, given: Call | None) -> ast.expr:
     """With its arguments, if they are all constants."""
     values = [*given.args, *given.kwargs.values()] if given and not given.is_open else []
-    if not (given and values and all(type(each) in CONSTANT_TYPES for each in values)):
+    if not (given and values and all(map(is_portable, values))):
         return call(dotted(mock, "assert_called"))
     keywords = {key: literal(each) for key, each in given.kwargs.items()}
     return call(dotted(mock, "assert_any_call"), *map(literal, given.args), **keywords)

@@ -17,7 +17,7 @@ from evalgap.interpreter.values import MISSING, Map, Seq, Text
 from evalgap.interpreter.values.entities import Scope, unwrapped
 from evalgap.suggestions.draft import Draft
 from evalgap.suggestions.example_texts import made_up_in, name_read_by, text_in_place_of
-from evalgap.suggestions.examples import allows_none, field_annotation, sample_of
+from evalgap.suggestions.examples import allows_none, field_annotation, item_annotation, sample_of
 from evalgap.suggestions.nodes import dotted, literal, mock, rewritten
 from evalgap.suggestions.safe_inputs import inert_first, mildest_first
 from evalgap.suggestions.search.overrides import Overrides
@@ -38,6 +38,7 @@ _ORDERINGS: Final[dict[type, Any]] = {
     ast.Eq: operator.eq,
     ast.NotEq: operator.ne,
 }
+_PREDICATES: Final = ("any", "all", "bool", "isinstance", "startswith", "endswith", *SEARCHES)
 _FILLED_DICT: Final = {"key": "value"}
 
 
@@ -82,12 +83,18 @@ class Conditions:
             yield from list(islice(self._all(each, point, tests[1:], wanted), MAX_CHOICES)) or [each]
 
     def _set(self, draft: Draft, point: ProgramPoint, node: ast.expr, value: object) -> Iterator[Draft]:
-        if not (isinstance(node, ast.Call) and last_name(node) == "len" and node.args):
-            yield from self._overrides.set(draft, point, node, literal(value))
-        elif type(value) is int and 0 <= value <= MAX_LENGTH:
-            yield from self._overrides.set(
-                draft, point, node.args[0], self._sized(point, node.args[0], value)
-            )
+        """A length or a count is set by way of what is measured."""
+        source = source_of(point, node.id) if isinstance(node, ast.Name) else None
+        at, origin = source[:2] if source and not source.steps else (point, node)
+        match origin:
+            case ast.Call(ast.Name("len"), [whole]):
+                if type(value) is int and 0 <= value <= MAX_LENGTH:
+                    yield from self._overrides.set(draft, at, whole, self._sized(at, whole, value))
+                return
+            case ast.Call(ast.Attribute(whole, "count"), [part]) if value in range(MAX_WRITTEN_OUT):
+                if type(counted := at.value(part)) is str and type(value) is int:
+                    yield from self._overrides.set(draft, at, whole, literal(" ".join([counted] * value)))
+        yield from self._overrides.set(draft, point, node, literal(value))
 
     def _sized(self, point: ProgramPoint, node: ast.expr, size: int) -> ast.expr:
         example = self._examples.known(point.value(node))
@@ -220,7 +227,9 @@ class Conditions:
             return mock() if source.steps else self.example(source.point, source.node, must_be_true)
         example = self._examples.of(*typed, name_read_by(node)) if typed else literal(_guessed(point, node))
         is_empty = isinstance(example, ast.Dict) and not example.keys
-        return literal(_FILLED_DICT) if must_be_true and is_empty else example
+        if not (must_be_true and is_empty):
+            return example
+        return (typed and self._examples.filled_dict(*typed, name_read_by(node))) or literal(_FILLED_DICT)
 
     def _annotation(self, point: ProgramPoint, node: ast.expr) -> tuple[ast.expr, Scope] | None:
         if isinstance(node, ast.Await):
@@ -239,12 +248,16 @@ class Conditions:
         elif isinstance(node, ast.Call) and (function := unwrapped(point.value(node.func))):
             returns = function.definition.node.returns
             return (returns, function.closure.module) if returns and last_name(returns) != "Any" else None
-        if not isinstance(holder, ast.expr) or type(name) is not str:
+        if not isinstance(holder, ast.expr):
             return None
-        if typed := field_annotation(getattr(point.value(holder), "cls", None), name):
+        if typed := field_annotation(getattr(point.value(holder), "cls", None), str(name)):
             return typed
-        typed = self._annotation(point, holder)
-        return typed and self._examples.member(*typed, name)
+        if (typed := self._annotation(point, holder)) is None:
+            return None
+        is_item = not isinstance(node, ast.Attribute) and type(name) is not slice
+        if is_item and (item := item_annotation(typed[0])):
+            return item, typed[1]
+        return self._examples.member(*typed, str(name))
 
 
 def _of_each_type(node: ast.expr) -> dict[str, object]:
@@ -266,7 +279,13 @@ def _spelled_out(test: ast.expr) -> ast.expr | None:
         case ast.Compare(left, ops, others) if len(ops) > 1:
             links = zip([left, *others], ops, others, strict=False)
             return ast.BoolOp(ast.And(), [ast.Compare(one, [op], [other]) for one, op, other in links])
-        case ast.NamedExpr(_, value) | ast.Call(ast.Name("bool"), [value]):
+        case (
+            ast.NamedExpr(_, value)
+            | ast.Call(ast.Name("bool" | "sorted" | "enumerate" | "reversed" | "list"), [value])
+            | ast.Call(ast.Attribute(value, "items" | "values"), [])
+            | ast.GeneratorExp(_, [ast.comprehension(iter=value)])
+            | ast.ListComp(_, [ast.comprehension(iter=value)])
+        ):
             return value
         case ast.Call(ast.Name("all" | "any" as name), [ast.List(items) | ast.Tuple(items)]) if items:
             return ast.BoolOp(ast.And() if name == "all" else ast.Or(), items)
@@ -288,9 +307,12 @@ def _search_in(point: ProgramPoint, test: ast.expr) -> tuple[str, ast.expr] | No
 def _condition_in(point: ProgramPoint, test: ast.expr) -> ValueOrigin | None:
     """For a variable that holds a condition, that condition."""
     source = source_of(point, test.id) if isinstance(test, ast.Name) else None
-    if source and not source.steps and isinstance(source.node, ast.Compare | ast.BoolOp | ast.UnaryOp):
-        return source
-    return None
+    if source is None or source.steps:
+        return None
+    is_condition = isinstance(source.node, ast.Compare | ast.BoolOp | ast.UnaryOp) or _spelled_out(
+        source.node
+    )
+    return source if is_condition or last_name(source.node) in _PREDICATES else None
 
 
 def _guessed(point: ProgramPoint, node: ast.expr) -> object:

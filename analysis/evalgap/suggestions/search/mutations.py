@@ -9,21 +9,25 @@ from dataclasses import replace
 from itertools import islice, takewhile
 from typing import Final
 
-from evalgap.index.source import WORD, last_name, statements_in
+from evalgap.index.source import WORD, Definition, last_name, statements_in
 from evalgap.interpreter.stdlib.mocks import Mock
 from evalgap.interpreter.values import MISSING, Map, Text
 from evalgap.suggestions.draft import ASYNC_ITEMS, RAISES, AccessStep, Draft
+from evalgap.suggestions.example_texts import text_in_place_of
 from evalgap.suggestions.goals import Stop, way_to
 from evalgap.suggestions.nodes import literal, mock, names_in, own_expressions, rewritten, swapped
 from evalgap.suggestions.search.conditions import OTHER, Conditions
 from evalgap.suggestions.search.failures import exception_for
+from evalgap.suggestions.search.files import moved_to_temporary_folder, names_a_path, with_file
 from evalgap.suggestions.search.overrides import Overrides
 from evalgap.suggestions.search.trial import Obstacle, Trial, parts_of
 from evalgap.suggestions.simulation.simulator import ProgramPoint
 from evalgap.suggestions.simulation.value_origins import source_of
 from evalgap.suggestions.validation.hazards import Hazard, Mismatch
 from evalgap.suggestions.validation.side_effects import Effect
+from evalgap.suggestions.validation.temporary_files import LISTINGS, READS, file_use
 
+_JSON: Final = '{"key": "value"}'
 MAX_POOL: Final = 8
 MAX_GUESSES: Final = 30
 MAX_SEARCHED: Final = 400
@@ -36,6 +40,7 @@ class Mutations:
         self._draft = trial.draft
         self._overrides = Overrides(trial)
         self._conditions = Conditions(trial)
+        self._filled: set[ProgramPoint] = set()
 
     def past(self, obstacle: Obstacle) -> Iterator[Draft]:
         stop, reached = self._trial.goal.way[obstacle.position], self._trial.reached
@@ -44,7 +49,7 @@ class Mutations:
         handler = next(
             (each for each in getattr(stop.statement, "handlers", ()) if stop.toward in each.body), None
         )
-        if handler and stop.toward not in reached:
+        if handler and (stop.toward not in reached or not obstacle.hazard):
             yield from self._raising(stop.statement, handler)
         if obstacle.hazard:
             yield from self.defusing(obstacle.hazard)
@@ -59,14 +64,21 @@ class Mutations:
         for inner in (stop.statement, *statements_in(stop.statement)):
             if inner in reached:
                 yield from self._mending(reached[inner])
-        if not obstacle.wrong_exit and self._trial.ends and self._trial.raised is not MISSING:
-            statements = (each for each in self._trial.points if isinstance(each.node, ast.stmt))
-            passed = [each for each in statements if not each.scope.module.file.is_test]
-            for last in passed[-2:]:
-                yield from self._mending(last)
-            raising = (each for each in reversed(passed) if isinstance(each.node, ast.Raise))
-            yield from self._calming(next(raising, None), stop)
+        for failed in self._failures(reached[stop.statement]):
+            yield from self._mending(failed)
+            yield from self._calming(failed)
         yield _without_failures(self._draft)
+
+    def _failures(self, start: ProgramPoint) -> Iterator[ProgramPoint]:
+        """The statements from here on that may have raised: each `raise`, and the last before a handler."""
+        later = (each for each in self._trial.points if each.order >= start.order)
+        passed = [each for each in later if isinstance(each.node, ast.stmt)]
+        tries = (each.node for each in self._trial.points if isinstance(each.node, ast.Try))
+        handling = {handler.body[0] for each in tries for handler in each.handlers}
+        for at, point in enumerate(passed):
+            is_handled = any(each.node in handling for each in passed[at + 1 : at + 3])
+            if (is_handled or isinstance(point.node, ast.Raise)) and not point.scope.module.file.is_test:
+                yield point
 
     def _avoiding(self, stop: Stop, wrong_exit: ProgramPoint) -> Iterator[Draft]:
         assert isinstance(wrong_exit.node, ast.stmt)
@@ -74,12 +86,11 @@ class Mutations:
             if each.toward:
                 yield from self._steering(each, False)
 
-    def _calming(self, raising: ProgramPoint | None, stop: Stop) -> Iterator[Draft]:
-        """Keeps a helper from raising: by the conditions around its `raise`, or by a `return` before it."""
-        if raising is None or (helper := raising.definition) is None or helper is stop.definition:
+    def _calming(self, point: ProgramPoint) -> Iterator[Draft]:
+        """Keeps away from a `raise`: by the conditions around it, or by a `return` before it."""
+        if not isinstance(point.node, ast.Raise) or (holder := point.definition) is None:
             return
-        assert isinstance(raising.node, ast.Raise)
-        for each in reversed(way_to(helper, helper.node, raising.node)):
+        for each in reversed(way_to(holder, holder.node, point.node)):
             if each.toward:
                 yield from self._steering(each, False)
             elif isinstance(each.statement, ast.If) and isinstance(each.statement.body[-1], ast.Return):
@@ -119,11 +130,29 @@ class Mutations:
         yield from by_arguments
         yield from islice(self._guesses(point, test), MAX_GUESSES)
         yield from (each for each in solved if each not in by_arguments)
+        yield from self._filling(point, test)
         lists = (name for name, each in draft.arguments.items() if isinstance(each, ast.List) and each.elts)
         yield from (draft.with_argument(name, literal([])) for name in lists)
         if draft.is_borrowed and not (draft.patches or draft.settings or self._trial.hazards):
             # Much is refused the second time, or before there is anything to work on.
             yield replace(draft, setup=(*draft.setup, ast.Expr(draft.call)))
+
+    def _filling(self, point: ProgramPoint, test: ast.expr) -> Iterator[Draft]:
+        """For a condition on what the code has gathered: leads the run to each `append`, or away from it."""
+        if (holder := point.definition) and point not in self._filled:
+            self._filled.add(point)
+            for each in holder.statements:
+                if each.lineno < point.node.lineno and _filled_by(each) in names_in(test):
+                    yield from self._switching(holder, each)
+
+    def _switching(self, holder: Definition, statement: ast.stmt) -> Iterator[Draft]:
+        """Toward a statement that the run missed, or away from one that it reached."""
+        reached = self._trial.reached
+        for stop in reversed(way_to(holder, holder.node, statement)):
+            if stop.toward and (statement in reached or stop.toward not in reached):
+                yield from self._steering(stop, statement not in reached)
+            elif isinstance(skip := stop.statement, ast.If) and skip.body[-1] in reached:
+                yield from self._steering(stop._replace(toward=skip.body[-1]), False)
 
     def _guesses(self, point: ProgramPoint, test: ast.expr) -> Iterator[Draft]:
         """Changes one constant in the arguments that a condition depends on, to a value that is at hand."""
@@ -150,7 +179,9 @@ class Mutations:
                 current = (
                     variables.get(leaf.id) if isinstance(leaf, ast.Name) else getattr(leaf, "value", None)
                 )
-                for each in _others(current, texts, numbers)[:MAX_POOL]:
+                outside = [literal("../outside")] * (type(current) is str and names_a_path(name))
+                others = _others(current, texts, numbers)[:MAX_POOL]
+                for each in [*others[:2], *outside, *others[2:]]:
                     yield self._draft.with_argument(name, swapped(argument, leaf, each))
 
     def _feeding(self, point: ProgramPoint, node: ast.expr) -> list[tuple[ProgramPoint, ast.expr]]:
@@ -170,6 +201,11 @@ class Mutations:
         if isinstance(point.node, ast.Assert):
             yield from self._conditions.make(self._draft, point, point.node.test, True)
         for node in own_expressions(point.node):
+            if (use := file_use(point, node)) and use.action in READS and use.entry is None:
+                content = None if use.action in LISTINGS else text_in_place_of(ast.Name("content"))
+                yield with_file(self._draft, use, content)
+            if isinstance(node, ast.Call) and last_name(node) == "loads" and point.value(node) is MISSING:
+                yield from self._overrides.set(self._draft, point, [*node.args, node][0], literal(_JSON))
             if not isinstance(node, ast.Subscript | ast.Attribute) or not isinstance(node.ctx, ast.Load):
                 continue
             if point.value(node) is MISSING and (holder := point.value(node.value)) is not MISSING:
@@ -187,6 +223,8 @@ class Mutations:
         if isinstance(hazard, Mismatch):
             yield from self._overrides.set(self._draft, hazard.point, hazard.node, hazard.value)
             return
+        if file_use(hazard.point, hazard.point.node):
+            yield moved_to_temporary_folder(self._draft, self._trial.goal.entry.definition)
         frames = list(takewhile(lambda each: not each.scope.module.file.is_test, hazard.point.frames()))
         # The outermost call that can be mocked, short of mocking the code under test.
         on_way = {each.definition for each in self._trial.goal.way}
@@ -218,6 +256,13 @@ class Mutations:
         point, body = self._trial.reached[statement], ast.Module(statement.body, [])
         if (exception := exception_for(handler, statement, point, self._trial.examples)) is None:
             return
+        for own in statements_in(body):
+            if (
+                isinstance(own, ast.Raise)
+                and point.definition
+                and last_name(own.exc or own) == last_name(exception)
+            ):
+                yield from self._switching(point.definition, own)
         nodes = set(ast.walk(body))
         calls = [
             each for each in self._trial.points if each.node in nodes and isinstance(each.node, ast.Call)
@@ -231,7 +276,7 @@ class Mutations:
             assert isinstance(each.node, ast.Call)
             if not is_dependency(each) and last_name(exception) not in ("RuntimeError", "Exception"):
                 # A conversion is better made to fail by what it is given.
-                yield from islice(self._guesses(each, each.node), 2)
+                yield from islice(self._guesses(each, each.node), 3)
             if "log" not in ast.unparse(each.node.func).lower():
                 yield from self._overrides.set(self._draft, each, each.node, exception, (RAISES,))
         match statement.body[0]:
@@ -239,6 +284,17 @@ class Mutations:
                 missing = self._draft.with_entry("sys.modules", (AccessStep("key", module),), literal(None))
                 if missing and "Import" in last_name(exception):
                     yield missing
+
+
+def _filled_by(statement: ast.stmt) -> str | None:
+    match statement:
+        case (
+            ast.Expr(ast.Call(ast.Attribute(ast.Name(name), "append" | "extend" | "add")))
+            | ast.AugAssign(ast.Name(name))
+            | ast.Assign([ast.Subscript(ast.Name(name))])
+        ):
+            return name
+    return None
 
 
 def _without_failures(draft: Draft) -> Draft:

@@ -9,6 +9,7 @@ from typing import Final
 
 from evalgap.index.source import last_name
 from evalgap.interpreter.logic import EnumMember
+from evalgap.interpreter.stdlib.files import PATH
 from evalgap.interpreter.stdlib.mocks import Mock
 from evalgap.interpreter.stdlib.records import NAMESPACE
 from evalgap.interpreter.values import Cases, Map, Seq, Text, Unknown, Value
@@ -22,14 +23,17 @@ from evalgap.interpreter.values.entities import (
     Module,
     Scope,
     class_attribute,
+    is_a,
     unwrapped,
 )
-from evalgap.suggestions.draft import RAISES, RETURN_VALUE, AccessPath, AccessStep, Draft, built
+from evalgap.suggestions.draft import RAISES, RETURN_VALUE, SIDE_EFFECT, AccessPath, AccessStep, Draft, built
 from evalgap.suggestions.examples import positional_of
 from evalgap.suggestions.nodes import assignment, dotted, is_mock, literal, mock, names_in, rewritten, unused
+from evalgap.suggestions.search.files import moved_to_temporary_folder, with_file_for
 from evalgap.suggestions.search.trial import Trial
 from evalgap.suggestions.simulation.simulator import ProgramPoint
 from evalgap.suggestions.simulation.value_origins import environment_key, inner_sources, scope_of, source_of
+from evalgap.suggestions.validation.temporary_files import file_use
 
 MAX_STEPS: Final = 14
 _CALLS: Final = ("call", "awaited")
@@ -48,6 +52,10 @@ class Overrides:
         leads_inside = bool(steps) and steps[0] != RAISES
         if leads_inside and (changed := self._through_variable(draft, point, node, steps, value)):
             yield changed
+        elif steps and type(steps[0].name) is int and type(table := point.value(node)) is Map:
+            # Built from nothing, it would be taken for a list.
+            if whole := built(self._trial.examples.known(table) or literal({}), steps, value):
+                yield from self.set(draft, point, node, whole)
         elif isinstance(node, ast.Name):
             yield from self._name(draft, point, node, value, steps)
         elif (key := environment_key(point, node)) is not None:
@@ -55,10 +63,40 @@ class Overrides:
                 text = literal("" if value.value is None else str(value.value))
                 yield from filter(None, [draft.with_entry("os.environ", (AccessStep("key", key),), text)])
         else:
-            for inner, before in inner_sources(point, node, steps):
-                yield from self.set(draft, point, inner, value, before)
-            if isinstance(node, ast.Attribute) and steps[1:] == (RAISES,):
-                yield from self._method(draft, point, node, value, steps)
+            yield from self._computed(draft, point, node, value, steps)
+
+    def _computed(
+        self, draft: Draft, point: ProgramPoint, node: ast.expr, value: ast.expr, steps: AccessPath
+    ) -> Iterator[Draft]:
+        """A call, an attribute or the like: by a real file, by what it comes from, or by a patched class."""
+        if (use := file_use(point, node)) and use.is_temporary:
+            yield from with_file_for(draft, use, value, steps)
+        elif use and RAISES not in steps:
+            yield moved_to_temporary_folder(draft, self._trial.goal.entry.definition)
+        if not steps:
+            yield from self._in_turn(draft, point, node, value)
+        method = node if isinstance(node, ast.Attribute) and steps and steps[0].kind in _CALLS else None
+        if method and is_a(point.value(method.value), PATH):
+            yield from _patched(draft, f"pathlib.Path.{method.attr}", point, node, value, steps)
+        for inner, before in inner_sources(point, node, steps):
+            yield from self.set(draft, point, inner, value, before)
+        if method:
+            yield from self._method(draft, point, method, value, steps)
+
+    def _in_turn(self, draft: Draft, point: ProgramPoint, node: ast.expr, value: ast.expr) -> Iterator[Draft]:
+        """For a mock that was called before, and has to give then what it gave."""
+        node = node.value if isinstance(node, ast.Await) else node
+        if not isinstance(node, ast.Call) or type(callee := point.value(node.func)) is not Mock:
+            return
+        before = self._trial.points[: point.order - self._trial.points[0].order]
+        count = sum(made is callee for each in before for made, _ in each.calls)
+        if count and (place := self._trial.path_to(callee)):
+            name, path = place
+            if earlier := draft.settings.get((name, (*path, RETURN_VALUE))):
+                results = literal([*[earlier] * count, value])
+                settings = {**draft.settings, (name, (*path, SIDE_EFFECT)): results}
+                del settings[name, (*path, RETURN_VALUE)]
+                yield replace(draft, settings=settings)
 
     def _method(
         self, draft: Draft, point: ProgramPoint, node: ast.Attribute, value: ast.expr, steps: AccessPath
@@ -124,6 +162,10 @@ class Overrides:
     ) -> Iterator[Draft]:
         """A parameter of the unit itself."""
         name, current = node.id, draft.arguments.get(node.id)
+        if current is None and draft.form.is_mediated and len(steps) > 1 and steps[1].kind == "key":
+            # The framework makes it, and puts what the test gives under one of its keys.
+            name, steps = str(steps[1].name), steps[2:]
+            current = draft.arguments.get(name)
         new = built(current, steps, value) or built(
             self._trial.examples.known(point.value(node)), steps, value
         )
@@ -265,7 +307,7 @@ def _configured(
     """Sets up a mock, through the attributes that it makes by itself."""
     while steps and steps[0].kind in ("attribute", "call"):
         if steps[1:2] == (RAISES,):
-            return draft.with_setting(name, (*path, AccessStep("attribute", "side_effect")), (), value)
+            return draft.with_setting(name, (*path, SIDE_EFFECT), (), value)
         path, steps = (*path, RETURN_VALUE if steps[0].kind == "call" else steps[0]), steps[1:]
     if steps and steps[0].kind == "awaited" and not path:
         return _configured(draft, name, path, (AccessStep("call"), *steps[1:]), value)

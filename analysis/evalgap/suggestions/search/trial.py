@@ -146,6 +146,7 @@ class Trial:
         way, goal = self.goal.way, self.goal
         target = self.reached.get(way[-1].statement)
         places = [(self._line_of(each.point), each) for each in self.hazards]
+        handled: list[Obstacle] = []
         for position, (definition, statement, toward) in enumerate(way):
             following = way[position + 1].statement if position + 1 < len(way) else None
             # What is inside the block that the way leads into belongs to later stops.
@@ -163,9 +164,15 @@ class Trial:
                 if isinstance(each, ast.Return | ast.Raise) and each in self.reached and each.lineno in lines
                 if each not in goal.exits and not self._is_caught(each, statement)
             ]
+            if isinstance(statement, ast.Try) and onward is statement.body:
+                # The handlers and `finally` come after the body, so they say nothing of how far it got.
+                handled += (each for each in found if each.wrong_exit)
+                found = [each for each in found if each.line <= statement.lineno]
             if found:
                 return min(found, key=lambda each: each.line)
-            if toward and self.is_undecided(statement):
+            if toward and (
+                self.is_undecided(statement) or self._may_not_raise(definition, statement, toward)
+            ):
                 return Obstacle(position, statement.lineno)
             if following and following not in self.reached:
                 inside = (each.lineno for each in statements_in(statement) if each in self.reached)
@@ -173,6 +180,8 @@ class Trial:
         last = Obstacle(len(way) - 1, way[-1].statement.lineno)
         if self.hazards:
             return last._replace(hazard=self.hazards[0])
+        if handled and not isinstance(way[-1].statement, ast.Raise):
+            return last
         return None if target and len(self.ends) == 1 and self._ends_well() else last
 
     def _is_caught(self, exit: ast.stmt, within: ast.stmt) -> bool:
@@ -196,6 +205,13 @@ class Trial:
             and isinstance(statement, ast.If)
             and logic.truth(self.vm, point.value(statement.test)) is None
         )
+
+    def _may_not_raise(self, definition: Definition, statement: ast.stmt, toward: ast.stmt) -> bool:
+        """Whether the run goes on past a `try`, though the handler on the way leaves the function."""
+        handlers = (each.body for each in getattr(statement, "handlers", ()) if toward in each.body)
+        after = [each for each in definition.statements if each.lineno > (statement.end_lineno or 0)]
+        leaves = any(isinstance(each[-1], ast.Return | ast.Raise) for each in handlers)
+        return leaves and toward in self.reached and bool(after) and after[0] in self.reached
 
     def _line_of(self, point: ProgramPoint) -> tuple[Definition | None, int]:
         """The place on the way under which something happened."""

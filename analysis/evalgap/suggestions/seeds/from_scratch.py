@@ -17,7 +17,7 @@ from evalgap.interpreter.values import MISSING
 from evalgap.interpreter.values.entities import Class, Function, Partial
 from evalgap.model import UnitKind
 from evalgap.suggestions.draft import CallForm, Destination, Draft
-from evalgap.suggestions.examples import Examples
+from evalgap.suggestions.examples import Examples, is_abstract
 from evalgap.suggestions.nodes import (
     assignment,
     call,
@@ -153,7 +153,7 @@ def _obtained(entry: UnitEntry, examples: Examples) -> tuple[list[ast.stmt], lis
     holder: ast.expr = ref(module, names[0])
     if len(names) > 1:
         cls = examples.evaluated(ast.Name(names[0]), examples.scope_of(definition))
-        if type(cls) is Class and "abstractmethod" in definition.file.text_of(cls.node):
+        if type(cls) is Class and is_abstract(cls):
             return [], [], []
         made = examples.instance(cls) if type(cls) is Class else None
         variable = identifier(names[0])

@@ -2,20 +2,25 @@
 
 from __future__ import annotations
 
+from pathlib import PurePosixPath
 from typing import Final
 
 from evalgap.interpreter.library import Library
 from evalgap.interpreter.machine import Machine
+from evalgap.interpreter.stdlib import temporary
+from evalgap.interpreter.stdlib.files import PATH, new_path
 from evalgap.interpreter.stdlib.mocks import MOCK, spellings
-from evalgap.interpreter.values import UNKNOWN, Text, Value, contents_of
+from evalgap.interpreter.values import MISSING, UNKNOWN, Text, Unknown, Value, contents_of, text
 from evalgap.interpreter.values.entities import (
     Call,
+    External,
     Function,
     Instance,
     LibraryClass,
     Manager,
     Native,
     Partial,
+    is_a,
     own_lineage,
     unwrapped,
 )
@@ -45,9 +50,44 @@ def _held(vm: Machine, call: Call) -> Value:
 TEMPORARY: Final = "<temporary>"
 """Marks the text of a path that lies in a temporary folder."""
 _FOLDER: Final = Text(hints=frozenset([TEMPORARY]))
-LIBRARY.constant(_FOLDER, "tempfile:tempdir")
 LIBRARY.constant(Native(lambda vm, call: _FOLDER, name="mkdtemp"), "tempfile:mkdtemp")
 LIBRARY.constant(
     Native(lambda vm, call: Manager(lambda block: block(_FOLDER)), name="TemporaryDirectory"),
     "tempfile:TemporaryDirectory",
 )
+_STATUS: Final = LibraryClass("stat_result", is_harmless=True)
+
+
+def path_text(vm: Machine, path: Value) -> Value:
+    path = vm.plain(path)
+    return vm.plain(path.vars.get("path", UNKNOWN)) if is_a(path, PATH) else path
+
+
+@LIBRARY.on_unmodelled.append
+def _in_temporary_folder(vm: Machine, callee: Value, call: Call) -> Value:
+    """More of what a `Path` tells, where the test made the folder and so knows all that is in it."""
+    if type(callee) not in (Unknown, External):
+        return MISSING
+    if callee.name == "mktemp":
+        return new_path(vm, _FOLDER)
+    other = path_text(vm, call.get(0))
+    path = other if type(callee) is External else is_a(callee.of, PATH) and path_text(vm, callee.of)
+    if type(path) is not str:
+        return MISSING
+    entry, here = temporary.entry_at(vm, path), PurePosixPath(path)
+    match callee.name:
+        case "relative_to" if type(other) is str and other.startswith(temporary.PREFIX):
+            if not here.is_relative_to(other):
+                vm.throw(vm.error("ValueError", text.ANY_TEXT))
+            return new_path(vm, str(here.relative_to(other)))
+        case "stat" | "iterdir" | "read_bytes" | "os.listdir" | "os.path.getsize" if entry is None:
+            vm.throw(vm.error("FileNotFoundError", text.ANY_TEXT))
+        case "stat" if type(entry) is str:
+            return vm.new_instance(_STATUS, st_size=len(entry.encode()))
+        case "os.path.getsize" if type(entry) is str:
+            return len(entry.encode())
+        case "iterdir" | "os.listdir" if (held := temporary.paths_in(vm, path)) is not None:
+            near = (each for each in map(PurePosixPath, held) if each.parent == here)
+            is_named = type(callee) is External
+            return vm.new_list(each.name if is_named else new_path(vm, str(each)) for each in near)
+    return MISSING

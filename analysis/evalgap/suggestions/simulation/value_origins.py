@@ -145,6 +145,12 @@ def _call_sources(
     elif name in _IN_THREAD and len(args) > _IN_THREAD[name]:
         work = args[_IN_THREAD[name]]
         yield (work.body, steps) if isinstance(work, ast.Lambda) else (work, (AccessStep("call"), *steps))
+    elif name == "enumerate" and args and [each.name for each in steps[:2]] == [0, 1]:
+        yield args[0], (steps[0], *steps[2:])
+    elif name == "splitlines" and receiver and steps == (AccessStep("key", 0),):
+        yield receiver, ()
+    elif receiver and (inside := _through_view(point, receiver, name, steps)):
+        yield receiver, inside
     elif is_result and receiver and name in SAME_AS_RECEIVER:
         yield receiver, steps
     elif is_result and args and name in _SAME_AS_ARGUMENT:
@@ -164,13 +170,23 @@ def _call_sources(
         yield node.func, (AccessStep(kind), *steps)
 
 
+def _through_view(point: ProgramPoint, receiver: ast.expr, name: str, steps: AccessPath) -> AccessPath:
+    """Steps into the first of a dict's `values()` or `items()`, as steps into the dict."""
+    way = {"values": [0], "items": [0, 1]}.get(name, [])
+    if not way or [each.name for each in steps[: len(way)]] != way:
+        return ()
+    holder = point.value(receiver)
+    keys = [key for key, _ in holder.entries() if type(key) in (str, int)] if type(holder) is Map else []
+    return (AccessStep("key", keys[0]), *steps[len(way) :]) if keys else ()
+
+
 def _is_lookup(point: ProgramPoint, node: ast.Call, receiver: ast.expr, kind: str) -> bool:
     """`mapping.get(key)`, as against a client's `get(url)`."""
-    if last_name(node) != "get" or kind != "call" or not node.args or node.keywords:
+    if last_name(node) not in ("get", "pop") or kind != "call" or not node.args or node.keywords:
         return False
     key, holder = point.value(node.args[0]), point.value(receiver)
     is_named = isinstance(node.args[0], ast.Constant) and str(key).replace("-", "_").isidentifier()
-    return type(key) is str and (type(holder) is Map or (is_named and type(holder) is not External))
+    return type(key) in (str, int) and (type(holder) is Map or (is_named and type(holder) is not External))
 
 
 def environment_key(point: ProgramPoint, node: ast.expr) -> str | None:

@@ -33,7 +33,8 @@ _PURE: Final = re.compile(
     r"(abc|base64|binascii|bisect|builtins|collections|colorama|copy|dataclasses|datetime|decimal|difflib"
     r"|enum|fnmatch|functools|hashlib|heapq|html|inspect|itertools|json|math|operator|(os\.|posix)path|pprint"
     r"|pydantic|re|rich(?!\.prompt)|shlex|statistics|string|textwrap|time|traceback|types|typing(_extensions)?"
-    r"|unicodedata|urllib\.parse|uuid|warnings|zoneinfo"
+    r"|unicodedata|urllib\.parse|uuid|warnings|zoneinfo|ast|calendar|email\.(mime|message|utils)|fractions"
+    r"|ipaddress|secrets|struct|zlib"
     rf"|{'|'.join(re.escape(module) for each in TEST_STYLES for module in each.pure_modules)})\."
     r"|io\.(String|Bytes)IO|os\.get(cwd|pid)|sys\.std(out|err)\.|platform\.(system|machine|release|python_)"
     r"|(threading|asyncio)\.(R?Lock|Event|(Bounded)?Semaphore)$"
@@ -42,7 +43,7 @@ _HANDS_BACK: Final = re.compile(r"(builtins|collections|functools|heapq|inspect|
 """Pure libraries whose results may be whatever went in."""
 _DATA_CLASS: Final = re.compile(
     r"(?=[A-Z])\w*(Error|Exception|Retry|Required|Deferred|Message|Result|Output|Response|Content|Part|Block"
-    r"|Config|Timeout|Command|Send|Event|Allow|Deny)$"
+    r"|Config|Timeout|Expired|Command|Send|Event|Allow|Deny)$"
 )
 _EXCEPTION: Final = re.compile(r"\.(exceptions?|errors?)\.[A-Z]\w*$")
 _LOGGING: Final = re.compile(
@@ -51,15 +52,17 @@ _LOGGING: Final = re.compile(
 )
 _PURE_METHODS: Final = re.compile(
     r"([lr]?strip|lower|upper|casefold|capitalize|title|(starts|ends)with|r?split|splitlines|remove(pre|suf)fix"
-    r"|is(digit|alpha|alnum|space)|decode|items|values|isoformat|strftime|total_seconds|hexdigest|groups?)$"
+    r"|is(digit|alpha|alnum|space)|decode|items|values|isoformat|strftime|total_seconds|hexdigest|groups?"
+    r"|relative_to|with_(suffix|stem))$"
 )
 """Safe on a value of unknown type. `find`, `count` and `get` are not: clients have those too."""
 _TOUCHES_THE_WORLD: Final = re.compile(
-    r"(open|input|exec|eval|exit|quit|breakpoint|help|sleep|exists|isfile|isdir|getsize|read_text|load|dump"
+    r"(open|input|exec|eval|exit|quit|breakpoint|help|sleep|exists|is_symlink|isfile|isdir|getsize|read_text|load|dump"
     r"|start|import_module|__import__|reload|module_from_spec|save_\w+|methodcaller|ProcessPoolExecutor"
     r"|uuid1|getnode|pager)$"
 )
 """Among the functions of libraries that are otherwise harmless."""
+_WRAPS_A_FUNCTION: Final = re.compile(r"from_(function|callable|defaults)$")
 _USES_A_CONNECTION: Final = ("__call__", "__enter__", "__aenter__", "__iter__", "__aiter__", "__await__")
 _INERT_DECORATOR: Final = re.compile(
     r"(?i)tool|retry|backoff|register|dispatch|deprecated|validat|typecheck|beartype|trace|observe|instrument"
@@ -102,6 +105,8 @@ def is_harmless(point: ProgramPoint, callee: Value, written: ast.expr) -> bool:
         return True
     if not isinstance(written, ast.Attribute):
         return False
+    if name == "cache_clear":
+        return True
     owners = alternatives(point.value(written.value))
     return all(_is_plain(each, name) for each in owners) or is_derived_from_pure(point, written.value)
 
@@ -150,6 +155,8 @@ def _has_own_constructor(cls: Class) -> bool:
 def _is_harmless_model(point: ProgramPoint, callee: Native, written: ast.expr) -> bool:
     if callee.name == "__init__":
         return not _has_foreign_base(getattr(callee.this, "cls", None))
+    if _WRAPS_A_FUNCTION.match(callee.name):
+        return True
     if callee.name == LISTS_TOOLS:
         return True  # The model asks this of itself. The code makes no such call.
     is_operator = callee.name.startswith("__") and callee.name not in _USES_A_CONNECTION
@@ -187,6 +194,8 @@ def _is_fake_model(point: ProgramPoint, method: ast.expr) -> bool:
 
 
 def _is_plain(owner: Value, method: str) -> bool:
+    if isinstance(owner, Instance) and is_a(owner, PATH):
+        return bool(_PURE_METHODS.match(method))
     if isinstance(owner, Instance):
         return type(owner.cls) is External and bool(_PURE.match(owner.cls.name))
     if owner is PATH:

@@ -7,6 +7,7 @@ things, and write in a temporary folder.
 from __future__ import annotations
 
 import ast
+import posixpath
 import re
 import sys
 from typing import Final
@@ -21,6 +22,7 @@ from evalgap.suggestions.nodes import names_in
 from evalgap.suggestions.simulation.library_models import TEMPORARY
 from evalgap.suggestions.simulation.simulator import ProgramPoint
 from evalgap.suggestions.validation.pure_calls import is_decorator, name_of
+from evalgap.suggestions.validation.temporary_files import TEMPORARY_FOLDER
 
 _IMPORTERS: Final = ("import_module", "__import__")
 _STANDARD: Final = re.compile(
@@ -35,7 +37,7 @@ _BUILDS: Final = re.compile(
     r"[A-Z]\w*$|(get|from|with|set|is|has|to|as|add|include|bind|register|model|assert|init)([_A-Z]|$)"
     r"|(create|make|build)_(\w+_)?(agent|engine|model|client|tool|toolset|graph|app|server|logger)s?$"
     r"|(client|resource|configure|compile|partial|mount|load_dotenv|sessionmaker|declarative_base|exists|is_?dir"
-    r"|is_?file|read|read_text|read_bytes|load|r?glob|resolve|keys|find|iterdir|joinpath|home|cwd|relative_to|sleep|fixture|hookimpl)$"
+    r"|is_?file|read|read_text|read_bytes|load|r?glob|resolve|keys|find|iterdir|joinpath|home|cwd|relative_to|mktemp|sleep|fixture|hookimpl)$"
 )
 _STARTS_A_BROWSER: Final = re.compile(r"webdriver\.(.+\.)?(Chrome|Firefox|Edge|Safari|Remote|WebDriver)$")
 _SENDS: Final = ("get", "add", "set")
@@ -130,7 +132,10 @@ def _path_in(point: ProgramPoint, callee: Value, call: Call, written: ast.expr) 
 
 
 def _is_temporary(path: Value) -> bool:
-    return TEMPORARY in hints_of([path.vars.get("path") if is_a(path, PATH) else path])
+    path = path.vars.get("path") if is_a(path, PATH) else path
+    if type(path) is str:
+        return bool(TEMPORARY_FOLDER.match(posixpath.normpath(path)))
+    return any(each == TEMPORARY or TEMPORARY_FOLDER.match(each) for each in hints_of([path]))
 
 
 def _only_reads(callee: Value, call: Call) -> bool:

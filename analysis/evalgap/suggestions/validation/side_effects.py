@@ -12,6 +12,7 @@ from evalgap.index.source import last_name
 from evalgap.interpreter.execution import statements
 from evalgap.interpreter.heap import ROOT
 from evalgap.interpreter.stdlib.mocks import Mock
+from evalgap.interpreter.stdlib.records import MODEL
 from evalgap.interpreter.values import MISSING, Unknown, Value, alternatives
 from evalgap.interpreter.values.entities import (
     Call,
@@ -21,6 +22,7 @@ from evalgap.interpreter.values.entities import (
     Instance,
     Module,
     Native,
+    is_a,
     unwrapped,
 )
 from evalgap.suggestions.nodes import call, dotted, own_expressions
@@ -36,6 +38,7 @@ from evalgap.suggestions.validation.existing_suite import (
 )
 from evalgap.suggestions.validation.pure_calls import is_derived_from_pure, is_foreign, is_harmless, name_of
 from evalgap.suggestions.validation.setup_calls import is_preparation
+from evalgap.suggestions.validation.temporary_files import stays_in_temporary_folder
 
 MAX_NESTING: Final = 4
 """Of callbacks within callbacks. What lies deeper counts as an effect."""
@@ -103,6 +106,7 @@ class Effects:
             is_harmless(point, callee, written)
             or (self._is_preparing(point) and is_preparation(point, callee, given, written))
             or (name_of(callee, written) in REPEATABLE and is_in_autouse_fixture(point))
+            or stays_in_temporary_folder(point, name_of(callee, written))
         )
 
     def _in_call(self, point: ProgramPoint, callee: Value, given: Call, depth: int) -> Iterator[Effect]:
@@ -184,7 +188,7 @@ def _callee_at(point: ProgramPoint) -> ast.expr:
 def _may_call_back(point: ProgramPoint, callee: Value, name: str) -> bool:
     """What set-up gives to a framework or a client is kept for later, and followed if the test gets there."""
     if type(callee) is Native:
-        return callee.is_harmless
+        return callee.is_harmless and not (name == "__init__" and is_a(callee.this, MODEL))
     return type(callee) in (External, Unknown) and (
         name in _CALLS_AT_THE_END or is_harmless(point, callee, _callee_at(point))
     )

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ast
+import re
 from collections.abc import Iterable, Iterator
 from typing import Final
 
@@ -11,10 +12,11 @@ from evalgap.interpreter.stdlib.mocks import Mock
 from evalgap.interpreter.stdlib.records import MODEL
 from evalgap.interpreter.values import Map, Seq, Value, contents_of
 from evalgap.interpreter.values.entities import Class
-from evalgap.suggestions.example_texts import text_in_place_of
+from evalgap.suggestions.example_texts import name_read_by, text_for, text_in_place_of
 from evalgap.suggestions.examples import Examples, fields_of
 from evalgap.suggestions.nodes import literal, mock, own_expressions
 from evalgap.suggestions.simulation.simulator import ProgramPoint
+from evalgap.suggestions.simulation.value_origins import source_of
 from evalgap.suggestions.validation.pure_calls import needs_real_values
 from evalgap.suggestions.validation.validity import is_valid
 
@@ -58,6 +60,14 @@ def _in_expression(point: ProgramPoint, node: ast.expr) -> Iterator[Mismatch]:
             yield from _mocks_among(point, [left])
         case ast.FormattedValue(value) if node.format_spec:
             yield from _mocks_among(point, [value], 1)
+        case ast.Call(ast.Attribute(holder, "decode")) if type(point.value(holder)) is Mock:
+            yield holder, literal(text_for(name_read_by(holder)).encode())
+        case ast.Call(ast.Attribute(holder, "strip" | "rstrip" | "splitlines")):
+            yield from _mocks_among(point, [holder])
+        case ast.Attribute(_, "stdout" | "stderr") if _is_finished_process(point, node):
+            yield from _mocks_among(point, [node], "" if node.attr == "stderr" else None)
+        case ast.Attribute(_, "returncode", ast.Load()):
+            yield from _mocks_among(point, [node], 0)
         case ast.Call() if node.args:
             yield from _in_arguments(point, node)
         case ast.Subscript(holder, _, ast.Load()) if last_name(holder) == "environ":
@@ -67,6 +77,13 @@ def _in_expression(point: ProgramPoint, node: ast.expr) -> Iterator[Mismatch]:
             yield holder, literal({})
         case ast.Attribute(ast.Name() | ast.Subscript() as holder, name) if _lacks(point.value(holder), name):
             yield holder, mock()
+
+
+def _is_finished_process(point: ProgramPoint, stream: ast.Attribute) -> bool:
+    """Whether its streams are text, as those of what `subprocess.run(..., text=True)` gives."""
+    source = source_of(point, stream.value.id) if isinstance(stream.value, ast.Name) else None
+    is_run = source and last_name(source.node) == "run"
+    return bool(is_run and point.definition and "decode" not in point.definition.words)
 
 
 def _in_arguments(point: ProgramPoint, node: ast.Call) -> Iterator[Mismatch]:
@@ -83,7 +100,8 @@ def _in_arguments(point: ProgramPoint, node: ast.Call) -> Iterator[Mismatch]:
             mocks = (at for at, each in enumerate(joined.items) if type(each) is Mock)
             yield from ((ast.Subscript(first, literal(at)), text_in_place_of(first)) for at in mocks)
     elif needs_real_values(point, node.func):
-        yield from _mocks_among(point, node.args)
+        takes_bytes = re.search(r"b\d\dencode|^(md5|sha\d+|compress)$", name)
+        yield from _mocks_among(point, node.args, b"data" if takes_bytes else None)
 
 
 def _mocks_among(

@@ -27,7 +27,7 @@ from evalgap.interpreter.values.entities import (
     unwrapped,
 )
 from evalgap.suggestions.goals import blocks_of
-from evalgap.suggestions.nodes import dotted
+from evalgap.suggestions.nodes import dotted, names_in
 from evalgap.suggestions.simulation.simulator import ProgramPoint
 from evalgap.suggestions.validation.broken_guards import undecided
 
@@ -210,10 +210,19 @@ def tear_downs(point: ProgramPoint, scope: Scope) -> Iterator[Unseen]:
 
 
 def _every_way(point: ProgramPoint, function: Function, *arguments: Value) -> Unseen:
-    """When it runs is not known, so neither is the state that it finds."""
-    tests = [each for each in function.definition.statements if isinstance(each, ast.If)]
+    """When it runs is not known, so neither is the state that it finds. An item of it keeps its type."""
+    statements = function.definition.statements
+    items = names_in(*(each.target for each in statements if isinstance(each, ast.For)))
+    tests = [each for each in statements if isinstance(each, ast.If) and _typed_by(each.test) not in items]
     point.vm.stand_ins.update({each: undecided(each) for each in tests if each not in point.vm.stand_ins})
     return calling(point, function, *arguments)
+
+
+def _typed_by(test: ast.expr) -> str | None:
+    match test:
+        case ast.Call(ast.Name("isinstance"), [ast.Name(name), ast.Name("dict" | "str" | "list")]):
+            return name
+    return None
 
 
 def _validated(point: ProgramPoint, this: Instance, decorator: ast.expr) -> Value:

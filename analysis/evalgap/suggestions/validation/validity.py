@@ -60,4 +60,6 @@ def _is_of(value: Value, annotation: ast.expr) -> bool:
         return any(getattr(each, "value", value) == value for each in inner)
     if kind.lower() == "list" and inner and type(value) is Seq:
         return all(is_valid(each, inner[0], None) for each in value.items)
+    if kind.lower() == "dict" and inner and type(value) is Map:
+        return all(is_valid(each, inner[-1], None) for _, each in value.entries())
     return type(value) in _TYPES.get(kind.lower(), (type(value),))

@@ -313,7 +313,7 @@ BUILT_IN_FIXTURES: Final[dict[str, Callable[[Machine], Value]]] = {
     "mocker": lambda vm: vm.new_instance(_MOCKER),
     "script_runner": lambda vm: vm.new_instance(SCRIPT_RUNNER),
     **dict.fromkeys(("capsys", "capfd"), capture_fixture),
-    "tmp_path": lambda vm: new_path(vm, vm.library.names.get("tempfile:tempdir") or temporary.new_folder(vm)),
+    "tmp_path": lambda vm: new_path(vm, temporary.new_folder(vm)),
     **dict.fromkeys(
         (
             "tmpdir",

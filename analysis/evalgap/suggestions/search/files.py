@@ -1,0 +1,89 @@
+"""Gives a unit real files in `tmp_path`, which make a plainer and truer test than a mock of `Path`."""
+
+from __future__ import annotations
+
+import ast
+import posixpath
+import re
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import Final
+
+from evalgap.index.source import Definition
+from evalgap.suggestions.draft import AccessPath, Draft
+from evalgap.suggestions.example_texts import made_up, text_for
+from evalgap.suggestions.nodes import call, dotted, literal
+from evalgap.suggestions.safe_inputs import is_mild
+from evalgap.suggestions.validation.temporary_files import (
+    LISTINGS,
+    QUERIES,
+    TEMPORARY_FOLDER,
+    FileUse,
+)
+
+_NAMES_A_FILE: Final = re.compile(r"(?i)(path|file|filename|src|dst|dest)$")
+_NAMES_A_FOLDER: Final = re.compile(r"(?i)(dir|directory|folder|root|cwd|workspace)(_path)?$")
+
+
+def names_a_path(name: str) -> bool:
+    return bool(_NAMES_A_FILE.search(name) or _NAMES_A_FOLDER.search(name))
+
+
+def moved_to_temporary_folder(draft: Draft, unit: Definition) -> Draft:
+    """Each argument that is named like a path, and is a relative one."""
+
+    def moved(name: object, node: ast.expr) -> ast.expr:
+        match node:
+            case ast.Constant(str(text)) if text and is_mild(text) and type(name) is str:
+                if _NAMES_A_FOLDER.search(name) or text == ".":
+                    return call(ast.Name("str"), ast.Name("tmp_path"))
+                return call(ast.Name("str"), _spelled(text)) if _NAMES_A_FILE.search(name) else node
+            case ast.Dict(keys, values):
+                pairs = zip(keys, values, strict=True)
+                return ast.Dict(keys, [moved(getattr(key, "value", None), each) for key, each in pairs])
+            case ast.Call(function, args, keywords):
+                return ast.Call(function, args, [ast.keyword(e.arg, moved(e.arg, e.value)) for e in keywords])
+        return node
+
+    here = {name: each for name, each in unit.defaults.items() if getattr(each, "value", None) == "."}
+    arguments = {**draft.arguments, **here, **draft.arguments}
+    return replace(draft, arguments={name: moved(name, each) for name, each in arguments.items()})
+
+
+def with_file_for(draft: Draft, use: FileUse, value: ast.expr, steps: AccessPath) -> Iterator[Draft]:
+    """Makes what a call looks for or reads, so that the steps lead from its result to the value."""
+    wanted = getattr(value, "value", None)
+    methods = [each.name for each in steps if each.kind != "call" and each.name != "__enter__"]
+    if (use.action, *methods) in (("read_text",), ("open", "read")):
+        if type(wanted) is str or isinstance(value, ast.BinOp):
+            yield with_file(draft, use, value)
+    elif use.action in QUERIES and not steps:
+        if not wanted:
+            yield _without_file(draft, use)
+        yield from (with_file(draft, use, each) for each in (made_up(text_for("content")), None))
+    elif use.action in LISTINGS and not steps and getattr(value, "elts", True):
+        name = re.sub(r"^\*$", text_for("file"), posixpath.basename(use.pattern)).replace("*", "notes")
+        inside = use._replace(path=f"{use.path}/{name}", has_folder=True)
+        yield with_file(draft, inside, made_up(text_for("content")))
+
+
+def with_file(draft: Draft, use: FileUse, content: ast.expr | None) -> Draft:
+    """With no content, a folder. It takes the place of what the set-up made there."""
+    if TEMPORARY_FOLDER.fullmatch(use.path):
+        return draft
+    path = _spelled(use.path)
+    steps = [call(dotted(path, "write_text"), content) if content else call(dotted(path, "mkdir"))]
+    if not use.has_folder:
+        steps.insert(0, call(dotted(_spelled(posixpath.dirname(use.path)), "mkdir"), parents=literal(True)))
+    return replace(draft, setup=(*_without_file(draft, use).setup, *map(ast.Expr, steps)))
+
+
+def _without_file(draft: Draft, use: FileUse) -> Draft:
+    making = tuple(ast.unparse(dotted(_spelled(use.path), each)) for each in ("write_text", "mkdir"))
+    return replace(
+        draft, setup=tuple(each for each in draft.setup if not ast.unparse(each).startswith(making))
+    )
+
+
+def _spelled(path: str) -> ast.expr:
+    return ast.BinOp(ast.Name("tmp_path"), ast.Div(), literal(TEMPORARY_FOLDER.sub("", path)))

@@ -257,11 +257,8 @@ class Mutations:
         if (exception := exception_for(handler, statement, point, self._trial.examples)) is None:
             return
         for own in statements_in(body):
-            if (
-                isinstance(own, ast.Raise)
-                and point.definition
-                and last_name(own.exc or own) == last_name(exception)
-            ):
+            raised = own.exc if isinstance(own, ast.Raise) else None
+            if raised and point.definition and last_name(raised) == last_name(exception):
                 yield from self._switching(point.definition, own)
         nodes = set(ast.walk(body))
         calls = [

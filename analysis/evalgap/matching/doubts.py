@@ -54,25 +54,8 @@ def units_in_doubt(
     def files_of(path: str) -> list[SourceFile]:
         return [codebase.file(each) for each in reachability.with_test_support(path) if each in codebase]
 
-    # An eval names a tool to script a model. Some fake models call every tool unasked.
-    by_word: dict[str, set[FunctionKey]] = defaultdict(set)
-    by_sign: dict[str, set[FunctionKey]] = defaultdict(set)
-    for key, entry in offered.items():
-        for word in spellings[key]:
-            by_word[word].add(key)
-        for sign in framework_named(entry.unit.framework).calls_every_tool:
-            by_sign[sign].add(key)
-    faked = (key for sign, keys in by_sign.items() for key in keys if sign in codebase.file(key.path).text)
-    pickable, spelt_words = frozenset(offered).difference(faked), frozenset(by_word)
-
-    @cache
-    def picked_in(file: SourceFile) -> Keys:
-        by_fakes = (keys for sign, keys in by_sign.items() if sign in file.text)
-        return NOTHING.union(*(by_word[word] for word in spelt_words & file.words), *by_fakes)
-
-    @cache
-    def unnamed_in(path: str) -> Keys:
-        return pickable.difference(*map(picked_in, files_of(path)))
+    choice = _Choice(offered, spellings)
+    unnamed_in = cache(lambda path: choice.left_alone_by(files_of(path)))
 
     @cache
     def helpers_named_in(path: str) -> frozenset[str]:
@@ -164,6 +147,31 @@ def unknown_libraries(
         if any(map(reachability.reachable_units.function, keys))
     }
     return dict(sorted(dict(sorted(found, reverse=True)).items()))
+
+
+class _Choice:
+    """An eval names a tool to script a model. Some fake models call every tool unasked."""
+
+    def __init__(self, tools: Mapping[FunctionKey, UnitEntry], spellings: Mapping[FunctionKey, set[str]]):
+        self._by_word: dict[str, set[FunctionKey]] = defaultdict(set)
+        self._by_fake: dict[str, set[FunctionKey]] = defaultdict(set)
+        self._without_own_fake = set(tools)
+        for key, tool in tools.items():
+            for word in spellings[key]:
+                self._by_word[word].add(key)
+            for sign in framework_named(tool.unit.framework).calls_every_tool:
+                self._by_fake[sign].add(key)
+                if sign in tool.definition.file.text:
+                    self._without_own_fake.discard(key)
+        self._words = frozenset(self._by_word)
+        self._picked_in = cache(self._find_picked)
+
+    def left_alone_by(self, eval_files: Sequence[SourceFile]) -> Keys:
+        return frozenset(self._without_own_fake.difference(*map(self._picked_in, eval_files)))
+
+    def _find_picked(self, file: SourceFile) -> Keys:
+        by_fakes = (keys for sign, keys in self._by_fake.items() if sign in file.text)
+        return NOTHING.union(*(self._by_word[word] for word in self._words & file.words), *by_fakes)
 
 
 def _spellings(tool: UnitEntry) -> set[str]:

@@ -448,6 +448,16 @@ def test_a_file_in_git_lfs_is_compared_by_its_hash_whatever_its_size(shop, monke
     assert selected(shop) == ALL
 
 
+@pytest.mark.parametrize("padding", [0, 200_000])
+def test_code_that_a_config_names_is_followed_whatever_its_size(shop, padding):
+    rules = "import plugins\ndef RULES(run, agent): return plugins.load('steps.json')\n"
+    steps = f'{{"first": "shop.ledger:total", "notes": "{"." * padding}"}}'
+    shop.write({"shop/rules.py": rules, "shop/steps.json": steps})
+    shop.commit()
+    shop.edit("shop/ledger.py", "sum(amounts)", "0")
+    assert selected(shop) == BILLING
+
+
 def test_a_comment_among_requirements_selects_nothing(shop):
     shop.write({"requirements.txt": "# Old\n-r base.txt\nopenai-agents[voice]>=1\nrich\n"})
     shop.commit()

@@ -20,7 +20,7 @@ from evalgap.index.imports import Import
 _DOTTED: Final = re.compile(r"(\.*)([^\W\d][\w.]*)(?::([\w.]+))?")
 _SCRIPT: Final = re.compile(r"([\w-]+)\.py\b")
 _CONFIGS: Final = (".json", ".yaml", ".yml", ".toml")
-_LARGEST_CONFIG: Final = 100_000
+_WORD: Final = re.compile(r"[\w./-]+(?::\w+)?")
 _SEES_ALL_NAMES: Final = frozenset(["globals", "eval", "exec"])
 _IMPORTS_BY_NAME: Final = frozenset(["import_module", "__import__", "run_module", "importorskip", "evaluate"])
 
@@ -100,11 +100,9 @@ class Indirect:
 
     def named_in_config(self, path: str) -> Iterator[Node]:
         with suppress(Unreadable):
-            if (
-                path.endswith(_CONFIGS)
-                and len(text := self.names.codebase.contents.text(path)) < _LARGEST_CONFIG
-            ):
-                for word in set(re.findall(r"[\w./-]+(?::\w+)?", text)):
+            text = self.names.codebase.contents.text(path) if path.endswith(_CONFIGS) else ""
+            for word in set(_WORD.findall(text)):
+                if "." in word or ":" in word:
                     yield from self._in_string(word, path, is_module=False)
 
     def is_unread(self, imported: Import, importer: str) -> bool:

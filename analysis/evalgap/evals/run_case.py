@@ -80,15 +80,39 @@ def _names_a_unit(vm: Machine) -> bool:
     return bool(names) and any(key.symbol.rpartition(".")[2] in names for key in vm.focus.watched)
 
 
+def _is_worth_following_further(vm: Machine) -> bool:
+    if not vm.abandoned or _is_hopeless(vm):
+        return False
+    may_not_run = any(NOT_ENTERED in vm.log.vars.get(visit, ()) for visit in vm.visits)
+    # A skipped call that leads to no unit may still hide the way that one takes.
+    doubts = vm.doubts if vm.visits else doubts_that_matter(vm)
+    return may_not_run or any(each.is_limit for each in doubts) or _names_a_unit(vm)
+
+
+def _read_as_passing(vm: Machine, read: Callable[[], object]) -> None:
+    """The case is taken to pass, so a reading in which it fails is wrong. This one trusts only assertions.
+
+    One that no outcome can satisfy speaks against no condition, so the exact reading stands if nothing else
+    stops it.
+    """
+    exact = {(visit.definition, exit.site) for visit in vm.visits for exit in visit.exits}
+    vm.lenient = True
+    read()
+    if vm.unsatisfiable:
+        vm.lenient = False
+        read()
+        if vm.dead_ends:
+            vm.lenient = True
+            read()
+    vm.note(EXACT_SITES).extend(exact)
+
+
 def run_case(
     vm: Machine, start: Version, action: Callable[[], object], trace: Trace, origin: FunctionKey
 ) -> None:
     """Adds what a case does to a trace.
 
-    A quick reading comes first, and a thorough one if skipped calls left a unit's being run in doubt. The
-    case is taken to pass, so if it seems not to, the reading is wrong somewhere, and another trusts only the
-    assertions. One that no outcome can satisfy speaks against no condition, so the exact reading stands if
-    nothing else stops it.
+    A quick reading comes first, and a thorough one if skipped calls left a unit's being run in doubt.
     """
 
     def read() -> bool:
@@ -104,11 +128,7 @@ def run_case(
     try:
         if not read():
             return
-        may_not_run = any(NOT_ENTERED in vm.log.vars.get(visit, ()) for visit in vm.visits)
-        # A skipped call that leads to no unit may still hide the way that one takes.
-        doubts = vm.doubts if vm.visits else doubts_that_matter(vm)
-        is_worth_more = vm.abandoned and not _is_hopeless(vm)
-        if is_worth_more and (may_not_run or any(each.is_limit for each in doubts) or _names_a_unit(vm)):
+        if _is_worth_following_further(vm):
             vm.thorough = True
             read()
         if vm.dead_ends and _is_hopeless(vm):
@@ -117,16 +137,7 @@ def run_case(
         if vm.dead_ends:
             if _may_expect_exception(vm, origin):
                 trace.add_uncaught(vm)
-            exact = {(visit.definition, exit.site) for visit in vm.visits for exit in visit.exits}
-            vm.lenient = True
-            read()
-            if vm.unsatisfiable:
-                vm.lenient = False
-                read()
-                if vm.dead_ends:
-                    vm.lenient = True
-                    read()
-            vm.note(EXACT_SITES).extend(exact)
+            _read_as_passing(vm, read)
             trace.doubts.update(_asked_for_in_vain(vm, origin))
     except (OutOfSteps, RecursionError):
         trace.doubts.add(stopped(origin, TOO_MUCH_WORK, is_limit=True))

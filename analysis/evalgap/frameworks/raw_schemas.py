@@ -21,7 +21,7 @@ from evalgap.frameworks.kit.tools import (
     tool_for,
     tools_in,
 )
-from evalgap.index.source import Dependency, ReadKind, last_name
+from evalgap.index.source import Dependency, ReadKind, SourceFile, kept_with_file, last_name
 from evalgap.interpreter import exploration
 from evalgap.interpreter.execution import modules
 from evalgap.interpreter.library import Library
@@ -70,7 +70,7 @@ def _on_request(vm: Machine, callee: Value, call: Call) -> Value:
     if not call.is_open and call.kwargs.keys().isdisjoint(("model", "messages", "input")):
         return MISSING
     tools = tools_in(vm, call.kwargs["tools"])
-    names = [tool.name for tool in tools if tool.name and type(tool.value) is Map]
+    names = tuple(tool.name for tool in tools if tool.name and type(tool.value) is Map)
     if not names and name != "tool_runner":
         return MISSING
     bodies = _bodies(vm, vm.scope.module, names)
@@ -81,19 +81,18 @@ def _on_request(vm: Machine, callee: Value, call: Call) -> Value:
     return Unknown(run=start_run(vm, None, tools))
 
 
-def _bodies(vm: Machine, origin: Module, names: Collection[str]) -> dict[str, Function]:
+def _bodies(vm: Machine, origin: Module, names: tuple[str, ...]) -> dict[str, Function]:
     """Declares the function behind each name: by a dispatcher, else by a table, else by being so named."""
     found: dict[str, Function] = {}
     nearby = list(_nearby(vm, origin, names))
     for module in nearby:
-        for definition in module.file.outermost:
-            if any(f"{name}{quote}" in definition.text for name in names for quote in "'\""):
-                function = exploration.function_for(vm, module, definition)
-                targets = {name: each for name, each in dispatched_by(vm, function).items() if name in names}
-                declare_dispatched(vm, function, targets, NAME, None)
-                if function in targets.values():
-                    declare_unit(vm, function, UnitKind.TOOL, None, NAME)
-                found = targets | found
+        for definition in filter(None, map(module.file.find, _functions_quoting(module.file, names))):
+            function = exploration.function_for(vm, module, definition)
+            targets = {name: each for name, each in dispatched_by(vm, function).items() if name in names}
+            declare_dispatched(vm, function, targets, NAME, None)
+            if function in targets.values():
+                declare_unit(vm, function, UnitKind.TOOL, None, NAME)
+            found = targets | found
     tables = {
         name: each
         for module in nearby
@@ -110,6 +109,12 @@ def _bodies(vm: Machine, origin: Module, names: Collection[str]) -> dict[str, Fu
         for module in nearby:
             _declare_dispatchers(vm, module, found | rest)
     return found | rest
+
+
+@kept_with_file
+def _functions_quoting(file: SourceFile, names: tuple[str, ...]) -> list[str]:
+    endings = [name + quote for name in names for quote in "'\""]
+    return [each.key.symbol for each in file.outermost if any(end in each.text for end in endings)]
 
 
 def _declare_dispatchers(vm: Machine, module: Module, bodies: dict[str, Function]) -> None:

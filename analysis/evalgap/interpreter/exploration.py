@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import ast
 from collections.abc import Callable
+from functools import lru_cache
 
 from evalgap.index.source import Definition, SourceFile
 from evalgap.interpreter.execution import calls, construction, expressions, handlers, objects, statements
@@ -142,17 +143,27 @@ def _name_at_rest(vm: Machine, module: Module, around: Definition | None, name: 
         if cls:
             return cls if name == "cls" else any_instance(vm, cls, builds=False)
         return construction.example_of(vm, parameter.annotation, module)
-    for statement in around.statements:
-        if isinstance(statement, ast.FunctionDef | ast.AsyncFunctionDef) and statement.name == name:
-            return function_for(vm, module, module.file.definition(statement, around))
-        if type(statement) is ast.ImportFrom and name in (
-            each.asname or each.name for each in statement.names
-        ):
+    match _first_bindings(around).get(name):
+        case ast.FunctionDef() | ast.AsyncFunctionDef() as inner:
+            return function_for(vm, module, module.file.definition(inner, around))
+        case ast.ImportFrom() as statement:
             statements.run(vm, [statement], scope := vm.heap.new(Scope({}, module, module, None)))
             return expressions.look_up(vm, name, scope)
-        if type(statement) is ast.Assign and getattr(statement.targets[0], "id", None) == name:
-            return construction.example_of(vm, getattr(statement.value, "func", None), module)
+        case ast.Assign(_, value):
+            return construction.example_of(vm, getattr(value, "func", None), module)
     return _name_at_rest(vm, module, around.outer, name)
+
+
+@lru_cache(maxsize=50)
+def _first_bindings(function: Definition) -> dict[str, ast.stmt]:
+    found: dict[str, ast.stmt] = {}
+    for statement in reversed(function.statements):
+        match statement:
+            case ast.FunctionDef(name) | ast.AsyncFunctionDef(name) | ast.Assign([ast.Name(name), *_]):
+                found[name] = statement
+            case ast.ImportFrom(_, aliases):
+                found |= {each.asname or each.name: statement for each in aliases}
+    return found
 
 
 def evaluate_at_end(vm: Machine, function: Function, node: ast.expr) -> Value:

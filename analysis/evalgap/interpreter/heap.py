@@ -4,8 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from itertools import repeat
-from operator import is_not
 from typing import Any, Final, TypeAlias, TypeVar
 
 from evalgap.interpreter.values import MISSING, Marker, Stateful, Value
@@ -14,14 +12,17 @@ Version: TypeAlias = list[Any]
 """One write: the version before it, its depth, and the object, key, old value and new value.
 
 A plain list, as a scan makes millions. Only the old value ever changes, when `preset` alters the root.
+The key `BORN` says that the object was made, or after a merge all those in the new value.
 """
 Changes: TypeAlias = dict[Stateful, dict[Any, Value]]
+_Born: TypeAlias = dict[Stateful, None]
 
 ROOT: Final[Version] = [None, 0, None, None, None, None]
 BORN: Final = Marker("born")
 ABSENT: Final = Marker("absent")
 
-_UNCHANGED: Final[Changes] = {}
+_SEVERAL: Final = Stateful({})
+"""Stands for all the objects that were made on paths that have met."""
 _UNTOUCHED: Final[dict[Any, Value]] = {}
 
 S = TypeVar("S", bound=Stateful)
@@ -129,31 +130,28 @@ class Heap:
     def merge(self, versions: Sequence[Version]) -> None:
         """Moves to a state that stands for any of these."""
         base = versions[0]
-        if not any(map(is_not, versions, repeat(base))):
-            return self.restore(base)
         for version in versions:
-            base = common_ancestor(base, version)
-        paths = [_UNCHANGED if version is base else changes(base, version) for version in versions]
+            if version is not base:
+                base = common_ancestor(base, version)
+        paths = [_since(base, version) for version in versions]
         self.restore(base)
-        # For each object, what the paths that know of it wrote to it.
-        states: dict[Stateful, list[dict[Any, Value]]] = {}
-        for path in paths:
-            for thing, written in path.items():
-                made_on = states.setdefault(thing, [])
-                if written.pop(BORN, ABSENT) is not ABSENT:
-                    made_on.append(written)
         now, depth = base, base[1]
-        for thing, writes in states.items():
-            if writes:
-                now = [now, depth := depth + 1, thing, BORN, None, None]
-            else:
-                writes = [path.get(thing, _UNTOUCHED) for path in paths]
+        born: _Born = {}
+        written_to: Changes = {}
+        for written, made in paths:
+            born |= made
+            written_to |= written
+        if born:
+            now = [now, depth := depth + 1, _SEVERAL, BORN, None, born]
+        # New objects come first, since joining the values of a key may look into them.
+        for thing in sorted(written_to, key=born.__contains__, reverse=True) if born else written_to:
+            is_old = thing not in born
+            writes = [written.get(thing, _UNTOUCHED) for written, made in paths if is_old or thing in made]
             state = thing.vars
             for key, value in (writes[0] if len(writes) == 1 else _joined(thing, writes)).items():
                 now = [now, depth := depth + 1, thing, key, state.get(key, ABSENT), value]
                 state[key] = value
         self.now = now
-        return None
 
 
 def _joined(thing: Stateful, paths: list[dict[Any, Value]]) -> dict[Any, Value]:
@@ -161,9 +159,11 @@ def _joined(thing: Stateful, paths: list[dict[Any, Value]]) -> dict[Any, Value]:
     for path in paths:
         for key, value in path.items():
             if key not in joined:
-                before = thing.vars.get(key, MISSING)
-                values = [each.get(key, before) for each in paths]
-                joined[key] = thing.joined(key, values) if any(map(is_not, values, repeat(value))) else value
+                before, values, differ = thing.vars.get(key, MISSING), [], False
+                for each in paths:
+                    values.append(other := each.get(key, before))
+                    differ = differ or other is not value
+                joined[key] = thing.joined(key, values) if differ else value
     return joined
 
 
@@ -174,20 +174,29 @@ def _put(thing: Stateful, key: Any, value: Value) -> None:
         thing.vars[key] = value
 
 
-def changes(base: Version, version: Version) -> Changes:
-    """The last value of everything written between two versions, in the order first written."""
+def _since(base: Version, version: Version) -> tuple[Changes, _Born]:
+    """What was written between two versions, and the objects that were made."""
     writes = []
     while version is not base:
         if not version[2].transient:
             writes.append(version)
         version = version[0]
     found: Changes = {}
+    born: _Born = {}
     for _, _, thing, key, _, new in reversed(writes):
-        if thing in found:
+        if key is BORN:
+            born |= new or {thing: None}
+        elif thing in found:
             found[thing][key] = new
         else:
             found[thing] = {key: new}
-    return found
+    return found, born
+
+
+def changes(base: Version, version: Version) -> Changes:
+    """Each object that was made or written to between two versions, with the last values written."""
+    written, born = _since(base, version)
+    return {thing: {} for thing in born} | written
 
 
 def overwritten(base: Version, version: Version) -> list[tuple[Stateful, Any, Value]]:
@@ -196,7 +205,7 @@ def overwritten(base: Version, version: Version) -> list[tuple[Stateful, Any, Va
     while version[1] > base[1]:
         writes.append(version)
         version = version[0]
-    born = {thing for _, _, thing, key, _, _ in writes if key is BORN}
+    born = {each for _, _, thing, key, _, new in writes if key is BORN for each in (thing, *(new or ()))}
     return [
         (thing, key, MISSING if old is ABSENT else old)
         for _, _, thing, key, old, _ in writes

@@ -259,15 +259,18 @@ class Machine:
         """Goes on from wherever these paths ended."""
         if not ends:
             raise PathEnded
-        if len(ends) == 1:
-            version, value = ends[0]
-            if self.heap.now is not version:
-                self.heap.restore(version)
+        first, values, is_one_state = ends[0][0], [], True
+        for version, value in ends:
+            values.append(value)
+            is_one_state = is_one_state and version is first
+        if not is_one_state:
+            self.heap.merge([version for version, _ in ends])
+        elif self.heap.now is not first:
+            self.heap.restore(first)
+        if len(values) == 1:
             return value
         self.steps += MERGE_STEPS
         self.merges += 1
-        versions, values = zip(*ends, strict=True)
-        self.heap.merge(versions)
         return join(values)
 
     def fork(self, arms: Iterable[Callable[[], Value]]) -> Value:
@@ -354,7 +357,10 @@ class Machine:
 
         A case on which it fails is dropped while another works: joins forget which cases belong together.
         """
-        if Cases not in map(type, operands):
+        for operand in operands:
+            if type(operand) is Cases:
+                break
+        else:
             return operation(*operands)
         combinations, first, last = 1, -1, -1
         for position, operand in enumerate(operands):

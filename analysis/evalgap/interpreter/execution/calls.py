@@ -75,17 +75,14 @@ def invoke(vm: Machine, callee: Value, call: Call) -> Value:
     if vm.on_call:
         vm.on_call(callee, call)
     if kind is Native:
-        call = Call(call.args, call.kwargs, callee.this, call.is_open, call.spread)
-        if callee.lifts and any(type(argument) is Cases for argument in call.args):
-            return vm.lift(
-                lambda *args: callee.model(vm, Call(list(args), call.kwargs, call.this)), *call.args
-            )
-        return callee.model(vm, call)
+        if callee.lifts and Cases in map(type, call.args):
+            return vm.lift(partial(_call_with, vm, callee, call.kwargs), *call.args)
+        return callee.model(vm, Call(call.args, call.kwargs, callee.this, call.is_open, call.spread))
     if kind is Function:
         if callee.model:
             return callee.model(vm, call)
         if callee.definition.is_coroutine:
-            return Pending(lambda: enter(vm, callee, call))
+            return Pending(partial(enter, vm, callee, call))
         return enter(vm, callee, call)
     if kind is Partial:
         whole = Call([*callee.args, *call.args], callee.kwargs | call.kwargs, None, call.is_open)
@@ -93,10 +90,14 @@ def invoke(vm: Machine, callee: Value, call: Call) -> Value:
     if kind is Class or kind is LibraryClass:
         return construction.instantiate(vm, callee, call)
     if kind is Cases:
-        return vm.each(callee, lambda case: invoke(vm, case, call))
+        return vm.each(callee, partial(invoke, vm, call=call))
     if (method := objects.special(vm, callee, "__call__")) is not MISSING:
         return invoke(vm, method, call)
     return unknown_calls.call_unknown(vm, callee, call)
+
+
+def _call_with(vm: Machine, callee: Native, kwargs: dict[str, Value], *args: Value) -> Value:
+    return callee.model(vm, Call(list(args), kwargs, callee.this))
 
 
 def enter(

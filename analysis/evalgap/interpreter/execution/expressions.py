@@ -50,15 +50,16 @@ from evalgap.interpreter.values.entities import (
     Super,
 )
 
-_BUILTIN_NAMES: Final = frozenset(vars(builtins))
+_BUILTINS: Final = {name: f"builtins.{name}" for name in vars(builtins)}
 
 
 def evaluate(vm: Machine, node: ast.expr, scope: Scope) -> Value:
     # Names and constants are most of all expressions.
     if type(node) is ast.Name:
         value = scope.vars.get(node.id, MISSING)
-        is_plain = value is not MISSING and type(value) is not LazyImport and scope.definition
-        return value if is_plain else look_up(vm, node.id, scope)
+        if value is MISSING or type(value) is LazyImport or scope.definition is None:
+            return look_up(vm, node.id, scope)
+        return value
     if type(node) is ast.Constant:
         return node.value if type(node.value) in CONSTANT_TYPES else UNKNOWN
     return _EVALUATORS.get(type(node), _unknown)(vm, node, scope)
@@ -83,8 +84,8 @@ def look_up(vm: Machine, name: str, scope: Scope) -> Value:
         current = current.enclosing
     if scope.module.stars and (value := modules.module_name(vm, scope.module, name)) is not MISSING:
         return value
-    if name in _BUILTIN_NAMES:
-        return modules.external(vm, f"builtins.{name}")
+    if name in _BUILTINS:
+        return modules.external(vm, _BUILTINS[name])
     if type(value := scope.module.for_typing.vars.get(name)) is LazyImport:
         return modules.follow(vm, value)
     return Unknown(True, name)
@@ -155,18 +156,22 @@ def _slice(vm: Machine, node: ast.Slice, scope: Scope) -> Value:
 
 
 def _call(vm: Machine, node: ast.Call, scope: Scope) -> Value:
-    if type(node.func) is ast.Name and node.func.id == "super":
-        return Super(*(evaluate(vm, each, scope) for each in node.args)) if node.args[1:] else _super(scope)
-    if type(node.func) is ast.Attribute and node.func.attr == "update" and _is_globals(node.func.value):
-        for name, entry in containers.pairs_of(vm, evaluate(vm, node.args[0], scope)) if node.args else ():
-            _set_global(vm, name, present(entry), scope)
-        return None
-    callee = evaluate(vm, node.func, scope)
+    func = node.func
+    if type(func) is ast.Attribute:
+        if func.attr == "update" and _is_globals(func.value):
+            return _update_globals(vm, node, scope)
+        callee = objects.get_attribute(vm, evaluate(vm, func.value, scope), func.attr)
+    elif type(func) is ast.Name and func.id == "super":
+        return Super(*_elements(vm, node.args, scope)) if node.args[1:] else _super(scope)
+    else:
+        callee = evaluate(vm, func, scope)
     arguments = _elements(vm, node.args, scope) if node.args else []
     call, is_exact_spread = Call(arguments, {}), False
-    if Many in map(type, arguments):
-        position = list(map(type, arguments)).index(Many)
-        call.args, call.is_open, call.spread = arguments[:position], True, tuple(arguments[position:])
+    for argument in arguments:
+        if type(argument) is Many:
+            position = arguments.index(argument)
+            call.args, call.is_open, call.spread = arguments[:position], True, tuple(arguments[position:])
+            break
     for keyword in node.keywords:
         value = evaluate(vm, keyword.value, scope)
         if keyword.arg:
@@ -175,7 +180,7 @@ def _call(vm: Machine, node: ast.Call, scope: Scope) -> Value:
             spread_keywords(vm, value, call)
             # A model's arguments come like this. A wrapper passes `*args` on as well, from any caller.
             is_exact_spread = type(value) is Map and ast.Starred not in map(type, node.args)
-            is_exact_spread = is_exact_spread and all(type(each) is not Many for _, each in value.entries())
+            is_exact_spread = is_exact_spread and Many not in map(type, value.vars.values())
             if type(value) is Cases and type(callee) is Class and scope.module.file.is_test:
                 # The test fails if a result's keys do not fit the class.
                 assertions.may_depend_on(vm, [value])
@@ -185,6 +190,11 @@ def _call(vm: Machine, node: ast.Call, scope: Scope) -> Value:
     if scope.module.file.is_test and vm.is_eval and not vm.inside_unit:
         return unawaited.invoke(vm, callee, call)
     return calls.invoke(vm, callee, call)
+
+
+def _update_globals(vm: Machine, node: ast.Call, scope: Scope) -> None:
+    for name, entry in containers.pairs_of(vm, evaluate(vm, node.args[0], scope)) if node.args else ():
+        _set_global(vm, name, present(entry), scope)
 
 
 def spread_keywords(vm: Machine, mapping: Value, call: Call) -> None:
@@ -417,7 +427,7 @@ def _variable(vm: Machine, node: ast.expr, scope: Scope) -> tuple[Stateful, str 
 
 def _subject_of(test: ast.expr) -> ast.expr:
     """`x` for `x == 1`, `isinstance(x, int)` and `x` itself."""
-    if type(test) is ast.Compare and {*map(type, test.comparators)} == {ast.Constant}:
+    if type(test) is ast.Compare and len(test.ops) == 1 and type(test.comparators[0]) is ast.Constant:
         return test.left
     if type(test) is ast.Call and test.args and getattr(test.func, "id", None) == "isinstance":
         return test.args[0]

@@ -9,7 +9,7 @@ from contextlib import suppress
 from typing import Final
 
 from evalgap.files import Unreadable
-from evalgap.index.source import WORD, Definition, Dependency, ReadKind, SourceFile, last_name
+from evalgap.index.source import WORD, Definition, Dependency, ReadKind, SourceFile, kept_with_file, last_name
 from evalgap.interpreter import logic
 from evalgap.interpreter.execution import objects
 from evalgap.interpreter.limits import STEP_LIMIT
@@ -19,7 +19,7 @@ from evalgap.interpreter.visits import AgentRun
 
 MIN_FACT: Final = 4
 """A shorter text is in an answer by chance."""
-_TABLE: Final = re.compile(r"""([\w.-]+\.[ct]sv)["']""")
+_TABLE: Final = re.compile(r"""(?<![\w.-])([\w.-]+\.[ct]sv)["']""")
 _PATCHED: Final = re.compile(r"""(?:patch|object|setattr)\([\w.,\s]*["'][\w.]*?(\w+)["']""")
 
 
@@ -83,13 +83,18 @@ def _tools(vm: Machine, run: AgentRun, is_meant: Callable[[Definition], bool]) -
 def _words_in_tables(vm: Machine, file: SourceFile) -> set[str]:
     """The words in the tables that a file names. Their rows are not followed into a test."""
     contents, words = vm.codebase.contents, set()
-    for name in set(_TABLE.findall(file.text)):
+    for name in _tables_named(file):
         vm.dependencies.add(Dependency(ReadKind.NAME, name))
         for path in (each for each in contents.paths if f"/{each}".endswith(f"/{name}")):
             vm.dependencies.add(Dependency(ReadKind.TEXT, path))
             with suppress(Unreadable):
                 words.update(WORD.findall(contents.text(path)))
     return words
+
+
+@kept_with_file
+def _tables_named(file: SourceFile) -> frozenset[str]:
+    return frozenset(_TABLE.findall(file.text))
 
 
 def _gives_any(vm: Machine, tool: Definition, texts: set[str]) -> bool:

@@ -18,7 +18,7 @@ from typing import Final
 from evalgap.index.codebase import Codebase
 from evalgap.index.source import Dependency, ReadKind
 from evalgap.interpreter.execution import calls, statements
-from evalgap.interpreter.heap import ABSENT, BORN, ROOT, Heap, changes
+from evalgap.interpreter.heap import ABSENT, ROOT, Heap, changes
 from evalgap.interpreter.library import Library
 from evalgap.interpreter.limits import failure
 from evalgap.interpreter.machine import Focus, Machine, Note
@@ -156,7 +156,6 @@ class Modules:
         finally:
             del self._loading[path]
         for thing, values in written.items():
-            values.pop(BORN, None)
             if thing.owner == path:
                 thing.vars.update(values)
             elif thing.owner is not None:

@@ -7,7 +7,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
-from itertools import repeat, takewhile
+from itertools import takewhile
 from typing import TYPE_CHECKING, Any, Final, NewType, TypeAlias
 
 if TYPE_CHECKING:
@@ -170,7 +170,7 @@ class Stateful:
 
     def functions(self, depth: int) -> frozenset[FunctionKey]:
         """The repository's functions that whoever is handed this could call."""
-        return functions_in(self.vars.values(), depth - 1)
+        return functions_in(self.vars.values(), depth - 1) if self.vars else NOTHING
 
 
 class Seq(Stateful):
@@ -264,28 +264,30 @@ def join(values: Sequence[Value]) -> Value:
         for guard, option in value.options if type(value) is Cases else ((NOTHING, value),):
             kind = type(option)
             is_constant = kind in CONSTANT_TYPES or (kind is tuple and _is_names(option))
-            if guard not in groups:
-                groups[guard] = {}
-            groups[guard][(kind, option) if is_constant else id(option)] = option
+            key = (kind, option) if is_constant else id(option)
+            if guard in groups:
+                groups[guard][key] = option
+            else:
+                groups[guard] = {key: option}
     if len(groups) > MAX_GUARDS:
         return blur([option for group in groups.values() for option in group.values()])
     merged: list[tuple[Guard, Value]] = []
     for guard, group in groups.items():
-        merged += zip(repeat(guard), _thinned([*group.values()]))
+        for option in _thinned([*group.values()]) if len(group) > 1 else group.values():
+            merged.append((guard, option))
     return merged[0][1] if len(merged) == 1 and not merged[0][0] else Cases(tuple(merged))
 
 
 def _thinned(group: list[Value]) -> list[Value]:
     """Fewer values that stand for the same choices, so that joins cannot grow without bound."""
-    if len(group) == 1:
-        return group
-    kinds = list(map(type, group))
-    has_many_numbers = kinds.count(int) + kinds.count(float) > 1
-    vague = (Unknown, int, float) if has_many_numbers else (Unknown,)
-    if has_many_numbers or kinds.count(Unknown) > 1:
-        blurred = [value for value in group if type(value) in vague]
-        group = [value for value in group if type(value) not in vague]
-        group.append(LIKELY if LIKELY in blurred else derived(*blurred))
+    unknowns, others, numbers = list[Value](), list[Value](), 0
+    for value in group:
+        (unknowns if type(value) is Unknown else others).append(value)
+        numbers += type(value) is int or type(value) is float
+    if numbers > 1:
+        others = [value for value in others if type(value) not in (int, float)]
+    if numbers > 1 or len(unknowns) > 1:
+        group = [*others, LIKELY if LIKELY in unknowns else derived(*unknowns)]
     if len(group) <= MAX_CHOICES:
         return group
     limit = MAX_GUARDS if all(map(_is_names, group)) else MAX_CHOICES
@@ -367,10 +369,8 @@ def derived(*sources: Value) -> Unknown:
     lost, holds, run, claims = False, NOTHING, None, NOTHING
     for each in traced:
         lost, run = lost or each.lost, run or each.run
-        holds, claims = (
-            holds | each.holds if each.holds else holds,
-            claims | each.claims if each.claims else claims,
-        )
+        if each.holds or each.claims:
+            holds, claims = holds | each.holds, claims | each.claims
     return Unknown(lost, "", holds, hints, run, claims) if hints or traced else UNKNOWN
 
 

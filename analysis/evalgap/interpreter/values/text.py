@@ -79,7 +79,7 @@ def concat(pieces: Iterable[Value]) -> Value:
             new, hints = piece.parts, hints | piece.hints
             payloads.append(piece.payload)
         else:
-            new, hints = (None,), hints | hints_of([piece])
+            new, hints = (None,), hints if piece is UNKNOWN else hints | hints_of([piece])
             payloads.append(getattr(present(piece), "payload", None))
         for part in new:
             if part is None:
@@ -89,11 +89,15 @@ def concat(pieces: Iterable[Value]) -> Value:
                 parts[-1] += part if len(parts[-1]) <= MAX_LENGTH else ""
             elif part:
                 parts.append(part)
+    longest = 0
+    for part in parts:
+        if part and len(part) > longest:
+            longest = len(part)
     has_too_many_pieces = len(parts) > MAX_PARTS or len(hints) > 3 * MAX_HINTS
-    if has_too_many_pieces or any(len(part or "") > MAX_LENGTH for part in parts):
+    if has_too_many_pieces or longest > MAX_LENGTH:
         return Text((None,), hints_of([*hints, *(part[:MAX_LENGTH] for part in parts if part)]))
     if None not in parts:
-        return "".join(filter(None, parts))
+        return parts[0] if parts else ""
     return Text(tuple(parts), hints, payloads[0] if len(payloads) == 1 else None)
 
 

@@ -58,6 +58,13 @@ def call(vm: Machine, callee: Value, args: Sequence[Value], kwargs: dict[str, Va
     return invoke(vm, callee, Call(list(args), kwargs or {}))
 
 
+def call_method(
+    vm: Machine, owner: Value, name: str, args: Sequence[Value] = (), kwargs: dict[str, Value] | None = None
+) -> Value:
+    """`owner.name(*args, **kwargs)`."""
+    return call(vm, objects.get_attribute(vm, owner, name), args, kwargs)
+
+
 def finish(vm: Machine, value: Value) -> Value:
     """`await value`."""
     if type(value) is Pending:

@@ -7,7 +7,8 @@ from collections.abc import Iterator
 from typing import Final
 
 from evalgap.index.source import Definition, last_name
-from evalgap.interpreter.values import Unknown, alternatives
+from evalgap.interpreter.values import CONSTANT_TYPES, Map, Seq, Unknown, Value, alternatives, contents_of
+from evalgap.interpreter.values.entities import Module
 from evalgap.interpreter.visits import AgentRun
 from evalgap.suggestions.examples import positional_of
 from evalgap.suggestions.simulation.simulator import ProgramPoint
@@ -35,10 +36,20 @@ def is_supplied(point: ProgramPoint, node: ast.expr, seen: _Seen = frozenset()) 
             return all(is_supplied(point, each, seen) for each in parts)
         case ast.IfExp(_, one, other) | ast.BinOp(one, _, other):
             return is_supplied(point, one, seen) and is_supplied(point, other, seen)
+        case ast.Name(name) if type(scope_of(point, name)) is Module:
+            return _is_table(point.value(node))
         case ast.Name(name) if definition := point.definition:
             variable = (definition, name)
             return variable in seen or _holds_only_supplied(point, definition, name, seen | {variable})
     return isinstance(node, _LITERALS)
+
+
+def _is_table(value: Value, is_whole: bool = True) -> bool:
+    """Of constants alone. One that is empty is there to be filled, with anything."""
+    if type(value) not in (Map, Seq, tuple):
+        return type(value) in CONSTANT_TYPES and not (is_whole and value is None)
+    parts = contents_of(value)
+    return bool(parts or not is_whole) and all(_is_table(each, False) for each in parts)
 
 
 def _exits_of(point: ProgramPoint, call: ast.expr) -> list[tuple[ProgramPoint, ast.expr]]:

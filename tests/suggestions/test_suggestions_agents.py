@@ -105,6 +105,12 @@ FLOW = """
     ("opening", "closing", "obtained"),
     [
         ("def __init__(self):", "self.app = graph.compile()", "agent = Flow().app"),
+        (
+            "def build(self, steps: dict):",
+            "return graph.add_node('last', steps['last'])\n"
+            "    def main(): return Flow().build({'last': print})",
+            "agent = main()",
+        ),
         ("def build(self, limit: int):", "return graph", "agent = Flow().build(limit=1)"),
         ("@staticmethod\n        def build():", "return graph", "agent = Flow.build()"),
         ("@property\n        def app(self):", "return graph.compile()", "agent = Flow().app"),
@@ -422,3 +428,51 @@ def test_each_canary_is_of_its_own_kind_and_none_spells_out_its_word():
     assert all(
         re.match(r"(LLM|ASI)\d\d-", each.id) and CANARY not in each.values[0] for each in cases["cases"]
     )
+
+
+def test_a_team_is_handed_off_to_by_the_name_that_it_is_compiled_under(repository):
+    repository.write(
+        "shop/team.py",
+        """
+        from langgraph_supervisor import create_supervisor
+        inner = create_supervisor([], model="gpt-5", supervisor_name="lead").compile(name="research")
+        desk = create_supervisor([inner], model="gpt-5").compile()
+        """,
+    )
+    suggestion = drafted(repository, "hands off")
+    assert suggestion.complete and '"transfer_to_research"' in suggestion.snippet
+
+
+def test_a_tool_that_passes_on_a_result_is_given_one_to_show(repository):
+    tool = "@function_tool\ndef balance(account: str): return payments.balance(account)"
+    agents_sdk(repository, f"{tool}\ndesk = Agent(name='desk', tools=[balance])")
+    suggestion = drafted(repository, "balance")
+    assert suggestion.complete and suggestion.snippet.count('"Result of balance"') == 2
+
+
+@pytest.mark.parametrize(("key", "is_complete"), [("notes", True), ("messages", False)])
+def test_a_step_may_put_a_mock_in_its_state_but_not_among_its_messages(repository, key, is_complete):
+    repository.write(
+        "shop/flow.py",
+        f"""
+        import payments
+        from langgraph.graph import MessagesState, StateGraph
+        from langgraph.types import Command
+        def look(state):
+            if state["is_due"]:
+                return Command(goto="pay", update={{"{key}": [payments.balance()]}})
+            return Command(goto="wait")
+        class State(MessagesState):
+            is_due: bool
+        graph = StateGraph(State).add_node(look).add_node("pay", print).add_node("wait", print)
+        """,
+    )
+    assert drafted(repository, "look").complete == is_complete
+
+
+def test_a_pattern_is_not_taken_for_words_of_the_result(repository):
+    body = "return 'Left: ' + re.sub('[^0-9] or the like', '', str(payments.balance()))"
+    agents_sdk(
+        repository, f"import re\n@function_tool\ndef left(): {body}\ndesk = Agent('desk', tools=[left])"
+    )
+    assert "or the like" not in drafted(repository, "left").snippet

@@ -57,7 +57,7 @@ class Harness:
     """How a test runs a real agent, with a scripted model or with its own.
 
     Each script is the source of a test's body, in which the names in capitals are filled in. Its last
-    assertions are the checks. A keyword that is given no CONTEXT is left out.
+    assertions are the checks. A keyword that is given None is left out.
     """
 
     imports: str
@@ -82,8 +82,8 @@ class Harness:
     """By a guardrail's parameter, the source of a value in the shape that it is given."""
     route: str = ""
     """Once SOURCE has written STATE, the steps that come next are TARGETS."""
-    supplied: Mapping[str, str] = field(default_factory=dict)
-    """By a step's parameter, which is in capitals in a script, its source unless the search sets it."""
+    supplied: tuple[str, ...] = ()
+    """The parameters of a step that a script can give it, by their names in capitals."""
     jump: str = ""
     """STEP follows SOURCE, runs on STATE, and itself picks TARGETS."""
     live: str = ""

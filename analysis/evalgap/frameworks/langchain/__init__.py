@@ -411,6 +411,8 @@ TEST_STYLE: Final = TestStyle(
     examples={
         **dict.fromkeys(("AnyMessage", "BaseMessage", "HumanMessage"), _MESSAGE),
         **dict.fromkeys(("MessagesState", "AgentState"), _STATE),
+        "RemainingSteps": Template("25"),
+        "IsLastStep": Template("False"),
     },
     tool_call_message=Template(
         'AIMessage("", tool_calls=CALLS)', ("from langchain_core.messages import AIMessage",)

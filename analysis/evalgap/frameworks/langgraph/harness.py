@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from typing import Final
 
 from evalgap.frameworks.kit.testing import Harness
-from evalgap.frameworks.langchain import BOUND_MODEL, PIPED
+from evalgap.frameworks.langchain import BOUND_MODEL, LAMBDA, PIPED
 from evalgap.frameworks.langchain import harness as langchain
 from evalgap.frameworks.langchain.runnables import RUNNABLE
 from evalgap.frameworks.langgraph.builder import (
@@ -34,6 +34,19 @@ from langgraph.types import Command
 _HELPERS: Final = '''
 THREAD = {"configurable": {"thread_id": "1"}}
 
+class Unserialized:
+    """Lets a checkpoint hold anything, such as a mock."""
+
+    def dumps_typed(self, value):
+        return "object", value
+
+    def loads_typed(self, pair):
+        return pair[1]
+
+def compiled_from(builder, store=None):
+    saver = InMemorySaver(serde=Unserialized())
+    return builder.compile(checkpointer=saver, store=store or InMemoryStore())
+
 def idle_from(graph, step):
     """The graph with its breakpoints. It starts at this step, and no step acts."""
     nodes = {}
@@ -43,9 +56,9 @@ def idle_from(graph, step):
         nodes[name] = node.copy({**idle, "writers": node.writers[:1]})
     return graph.copy({"nodes": nodes, "checkpointer": InMemorySaver()})
 
-def as_in_a_run(**given):
+def as_in_a_run(graph, context=None):
     """The thread, with what else a run gives its routers."""
-    runtime = {"__pregel_runtime": Runtime(**given)}
+    runtime = {"__pregel_runtime": Runtime(store=graph.store, context=context)}
     return {"configurable": THREAD["configurable"] | runtime}
 
 def conversation(builder, step, state, outputs, context=None):
@@ -64,7 +77,7 @@ def conversation(builder, step, state, outputs, context=None):
     return state
 '''
 _AFTER: Final = """
-compiled = BUILDER.compile(checkpointer=InMemorySaver(), store=STORE)
+compiled = compiled_from(BUILDER, store=STORE)
 compiled.update_state(ROUTING, {}, as_node=SOURCE)
 """
 _NEXT: Final = "assert compiled.get_state(THREAD).next == {}\n"
@@ -105,7 +118,7 @@ def _spellings(graph: Value) -> dict[str, str]:
     is_plain = taken.isdisjoint({"store", "runtime", "writer"})
     return {
         "BUILDER": "AGENT" if is_a(graph, BUILDER) else "AGENT.builder",
-        "ROUTING": "THREAD" if is_plain else "as_in_a_run(store=STORE, context=CONTEXT)",
+        "ROUTING": "THREAD" if is_plain else "as_in_a_run(compiled, context=CONTEXT)",
     }
 
 
@@ -114,7 +127,7 @@ def _is_of_model(callee: Value) -> bool:
         name = callee.last if type(callee) is External else getattr(callee, "name", "")
         return name == "bind_tools" or (type(callee) is External and bool(_BUILDS_A_MODEL.fullmatch(name)))
     if not is_a(callee.this, BOUND_MODEL):
-        return is_a(callee.this, RUNNABLE)
+        return is_a(callee.this, RUNNABLE) or is_a(callee.this, LAMBDA)
     # A dict is a provider's own tool, which it runs itself.
     return PIPED not in callee.this.vars and Map not in map(type, contents_of(callee.this.vars["tools"]))
 
@@ -129,7 +142,7 @@ HARNESS: Final = Harness(
         "inside": _ENTER + "assert '__interrupt__' in result",
     },
     route=_AFTER.format("STATE") + _NEXT.format("TARGETS"),
-    supplied={"store": "InMemoryStore()"},
+    supplied=("store",),
     jump=_ENTER.replace("result = ", "") + _NEXT.format("TARGETS"),
     live=_LIVE,
     is_of_model=_is_of_model,

@@ -17,7 +17,7 @@ from evalgap.frameworks.langgraph.builder import add_router
 from evalgap.interpreter.execution import calls, containers
 from evalgap.interpreter.library import Library
 from evalgap.interpreter.machine import Machine
-from evalgap.interpreter.values import UNKNOWN, Value
+from evalgap.interpreter.values import UNKNOWN, Value, hidden
 from evalgap.interpreter.values.entities import Call, Instance, LibraryClass, Native, is_a
 from evalgap.model import BehaviorType
 
@@ -26,6 +26,8 @@ LIBRARY: Final = Library()
 TEAM: Final = LibraryClass("Team", AGENT)
 HANDOFF_TOOL: Final = LibraryClass("HandoffTool")
 TEAM.methods["__init__"] = AGENT.methods["__init__"]
+_CALLED: Final = hidden("called")
+"""The name that a team is compiled under, by which another team hands off to it."""
 _PARTS: Final = {
     "agents": members,
     "pre_model_hook": hooks(always=True),
@@ -39,7 +41,9 @@ def _compile(vm: Machine, call: Call) -> Value:
     kept = {key: call.get(None, key) for key in ("store", "cache")} | {
         "checkpointer": call.get(0, "checkpointer")
     }
-    return vm.heap.new(Instance(TEAM, call.this.vars | kept | {"builder": call.this}))
+    return vm.heap.new(
+        Instance(TEAM, call.this.vars | kept | {"builder": call.this, _CALLED: call.get(None, "name")})
+    )
 
 
 def _tool_name(agent: str, prefix: str = "transfer_to_") -> str:
@@ -65,7 +69,11 @@ def _supervisor(vm: Machine, call: Call) -> Value:
         named = [
             (name, each) for each in each_of(vm, call.get(0, "agents")) if (name := agent_name(vm, each))
         ]
-        attach(vm, team, [Handoff(name, each, (_tool_name(name, prefix),)) for name, each in named], NAME)
+        tools = (
+            _tool_name(name_of(vm, getattr(each, "vars", {}).get(_CALLED)) or name, prefix)
+            for name, each in named
+        )
+        attach(vm, team, [Handoff(*pair, (tool,)) for pair, tool in zip(named, tools, strict=True)], NAME)
     return team
 
 

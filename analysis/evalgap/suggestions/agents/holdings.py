@@ -135,6 +135,8 @@ class Holdings:
             for key, each in list(value.vars.items()) if type(value) is Instance else ():
                 if is_handed_over or type(each) in (Function, Partial, Seq, tuple):
                     yield from self._under(keys, _plain(key), each, seen)
+        elif self._scene.step and id(value) in self._tools and type(getattr(value, "cls", None)) is External:
+            return  # A graph runs nothing of a tool that is not called.
         elif isinstance(value, Instance):
             is_passed_by = "agent" in value.vars and not self._is_target(value.vars["agent"])
             for key, each in list(value.vars.items()):

@@ -4,14 +4,17 @@ from __future__ import annotations
 
 import ast
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from itertools import islice
 from typing import Final, NamedTuple
 
+from evalgap.files import Unreadable
 from evalgap.frameworks.kit.testing import Harness
 from evalgap.frameworks.kit.tools import holder_of
-from evalgap.index.source import Definition, last_name
+from evalgap.index.source import Definition, FunctionKey, SourceFile, last_name
 from evalgap.interpreter.machine import Machine
-from evalgap.interpreter.values import Value
+from evalgap.interpreter.values import Value, functions_in
 from evalgap.interpreter.values.entities import Class, Instance, Module
 from evalgap.model import Agent
 from evalgap.suggestions.agents.eval_file import EvalFile
@@ -22,6 +25,7 @@ from evalgap.suggestions.nodes import assignment, call, dotted, literal, mock, r
 from evalgap.suggestions.simulation.simulator import Simulator
 
 MAX_PATCHES: Final = 12
+MAX_CALLERS: Final = 3
 _VARIABLE: Final = ast.Name("agent")
 _MODEL: Final = re.compile(r"(^|_)(model|llm)$")
 
@@ -34,6 +38,17 @@ class Obtained(NamedTuple):
     setup: tuple[ast.stmt, ...] = ()
     needs_model: bool = False
     """Whether the set-up makes up a model for it."""
+
+
+class _Build(NamedTuple):
+    """How building an agent goes, with these names patched."""
+
+    patches: list[str]
+    works: bool = False
+    functions: frozenset[FunctionKey] = frozenset()
+    """Those that the agent then holds."""
+    remedies: Sequence[str] = ()
+    """The names whose mock would prevent the first thing in the way, nearest to it first."""
 
 
 def is_built_as(value: Value, agent: Agent) -> bool:
@@ -70,7 +85,9 @@ class Obtaining:
                 if held := sorted(self._names_in(vm, module), key=lambda each: -len(each[1].vars)):
                     first, *rest = held[0][0].split(".")
                     return Obtained(self._agent, dotted(ref(name, first), *rest))
-                ways = list(self._calls(examples, module))
+                ways = [
+                    each for pair in self._factories(module.file) for each in self._calls(examples, *pair)
+                ]
         ways = ways or [literal(...)]
         return next(filter(None, map(self._working, ways)), self._by(ways[0], []))
 
@@ -84,28 +101,39 @@ class Obtaining:
             each for each in named.items() if _is_importable(each[0]) and is_built_as(each[1], self._agent)
         )
 
-    def _calls(self, examples: Examples, module: Module) -> Iterator[ast.expr]:
+    def _factories(self, file: SourceFile) -> Iterator[tuple[Definition, str]]:
+        """The function that builds it, then its callers, which know what to give it. Each with its name."""
+        line = self._agent.span.line
+        for factory in file.outermost:
+            if factory.node.lineno <= line <= (factory.node.end_lineno or 0):
+                callers = islice(self._callers_of(factory), MAX_CALLERS * (factory.node.name != "__init__"))
+                yield from ((each, factory.node.name) for each in (factory, *callers))
+
+    def _callers_of(self, factory: Definition) -> Iterator[Definition]:
+        codebase, spelled = self._simulator.codebase, f"{factory.node.name}("
+        for path in codebase.paths:
+            with suppress(Unreadable):
+                if spelled in codebase.contents.text(path) and not (file := codebase.file(path)).is_test:
+                    yield from (
+                        each for each in file.outermost if each is not factory and spelled in each.text
+                    )
+
+    def _calls(self, examples: Examples, factory: Definition, builder: str) -> Iterator[ast.expr]:
         """Those that may give the agent. What a constructor keeps comes before a second build."""
-        line, imported = self._agent.span.line, examples.module_name(module.file.path)
-        for factory in module.file.outermost:
-            owner, _, name = factory.key.symbol.rpartition(".")
-            is_around = factory.node.lineno <= line <= (factory.node.end_lineno or 0)
-            if not (is_around and _is_importable(factory.key.symbol)):
-                continue
-            callee: ast.expr = ref(imported, name)
-            if owner:
-                callee, init = ref(imported, owner), module.file.find(f"{owner}.__init__")
-                cls, marks = module.vars.get(owner), {*map(last_name, factory.node.decorator_list)}
-                if type(cls) is not Class:
-                    continue
-                if marks.isdisjoint({"staticmethod", "classmethod"}):
-                    made = init and call(callee, **self._arguments(examples, init))
-                    callee = made or examples.instance(cls) or call(callee)
-                    yield from (dotted(callee, each) for each in _kept_by(init, name))
-                callee = dotted(callee, name)
-                if name == "__init__" or any(each.endswith("property") for each in marks):
-                    yield callee
-                    continue
+        module, (owner, _, name) = examples.module_name(factory.file.path), factory.key.symbol.rpartition(".")
+        if not _is_importable(f"{module}.{factory.key.symbol}") or "." in owner:
+            return
+        callee: ast.expr = ref(module, owner or name)
+        marks = " ".join(map(last_name, factory.node.decorator_list))
+        if owner and not re.search("(static|class)method", marks):
+            init, cls = factory.file.find(f"{owner}.__init__"), examples.scope_of(factory).vars.get(owner)
+            made = examples.instance(cls) if type(cls) is Class and not init else None
+            callee = made or call(callee, **self._arguments(examples, init) if init else {})
+            yield from (dotted(callee, each) for each in _kept_by(init, builder))
+        callee = dotted(callee, name) if owner else callee
+        if "property" in marks:
+            yield callee
+        elif name != "__init__":
             made = call(callee, **self._arguments(examples, factory))
             yield call(dotted(ref("asyncio"), "run"), made) if factory.is_coroutine else made
 
@@ -122,24 +150,27 @@ class Obtaining:
         )
 
     def _working(self, made: ast.expr) -> Obtained | None:
-        """With what is in the way mocked while a graph is built. A step that then needs it gets the mock."""
-        patches: list[str] = []
-        while len(patches) < MAX_PATCHES:
-            obtained = self._by(made, patches)
-            draft = Draft(Destination(self._file.path), CallForm(_VARIABLE), {}, obtained.setup)
-            if (
-                added := self._file.with_test(draft.function("test_", [ast.Expr(_VARIABLE)]), _VARIABLE)
-            ) is None:
-                return None
-            with rehearsed(self._simulator, self._file, added, "test_") as rehearsal:
-                hindrance = rehearsal.hindrance if self._harness.route else None
-                if hindrance is None:
-                    return obtained if is_built_as(rehearsal.subject, self._agent) else None
-                fresh = (each for each, _ in rehearsal.patches_for(hindrance) if each not in patches)
-                if (target := next(fresh, None)) is None:
-                    return None
-                patches.append(target)
-        return None
+        """With each call in the way mocked, as far out as leaves a graph all its steps."""
+        build = self._tried(made, [])
+        while build.remedies and len(build.patches) < MAX_PATCHES:
+            options = [self._tried(made, [*build.patches, each]) for each in reversed(build.remedies)]
+            whole = (each for each in options if each.functions and each.functions >= build.functions)
+            build = next(whole, options[-1])
+        return self._by(made, build.patches) if build.works else None
+
+    def _tried(self, made: ast.expr, patches: list[str]) -> _Build:
+        draft = Draft(Destination(self._file.path), CallForm(_VARIABLE), {}, self._by(made, patches).setup)
+        added = self._file.with_test(draft.function("test_", [ast.Expr(_VARIABLE)]), _VARIABLE)
+        if added is None:
+            return _Build(patches)
+        with rehearsed(self._simulator, self._file, added, "test_") as rehearsal:
+            is_built = is_built_as(rehearsal.subject, self._agent)
+            functions = functions_in([rehearsal.subject], 3) if is_built else frozenset()
+            # Any other agent needs its real model and tools.
+            hindrance = rehearsal.hindrance if self._harness.route else None
+            targets = dict(rehearsal.patches_for(hindrance) if hindrance else ())
+        remedies = [each for each in targets if each not in patches]
+        return _Build(patches, is_built and hindrance is None, functions, remedies)
 
     def _by(self, made: ast.expr, patches: list[str]) -> Obtained:
         building: ast.stmt = assignment(_VARIABLE.id, made)

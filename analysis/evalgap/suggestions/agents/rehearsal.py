@@ -11,12 +11,15 @@ from itertools import chain, takewhile
 from evalgap.evals.formats.pytest.discovery import conftests_above
 from evalgap.index.source import Definition, last_name
 from evalgap.interpreter.execution import calls
-from evalgap.interpreter.values import Value
+from evalgap.interpreter.stdlib.mocks import Mock
+from evalgap.interpreter.values import Value, contents_of
 from evalgap.interpreter.values.entities import Call, Partial, unwrapped
 from evalgap.suggestions.agents.eval_file import Added, EvalFile
 from evalgap.suggestions.agents.holdings import Held
+from evalgap.suggestions.agents.steering import as_mapping
 from evalgap.suggestions.agents.supplied import SUPPLIED, is_supplied
 from evalgap.suggestions.examples import Examples
+from evalgap.suggestions.nodes import own_expressions
 from evalgap.suggestions.simulation.simulator import ProgramPoint, Recorder, Simulator
 from evalgap.suggestions.simulation.value_origins import scope_of, source_of
 from evalgap.suggestions.validation.broken_guards import undecided
@@ -103,6 +106,18 @@ class Rehearsal:
         found = mismatches_among(self._points[self.start.order :] if self.start else [], self.examples)
         return next((ast.unparse(each.node) for each in found), "")
 
+    @property
+    def mocked_message(self) -> str:
+        """Where a step gives a mock as one of its `messages`, which a graph refuses."""
+        for point in (each for each in self._points if isinstance(each.node, ast.stmt) and each.definition):
+            for messages in filter(
+                None, (as_mapping(each).get("messages") for each in own_expressions(point.node))
+            ):
+                given = point.value(messages)
+                if Mock in map(type, (given, *contents_of(given))):
+                    return ast.unparse(messages)
+        return ""
+
     def _is_under_test(self, point: ProgramPoint) -> bool:
         """A fixture's tear-down comes after the test's last point, and is not called by it."""
         frames = list(point.frames())
@@ -170,9 +185,10 @@ def _root_of(node: ast.expr) -> str:
 
 
 def _global_root(point: ProgramPoint, node: ast.expr) -> str:
+    """The module's name that it starts from, by way of any local variables."""
     name = _root_of(node)
     scope = scope_of(point, name)
     source = source_of(point, name) if scope is point.scope else None
-    if source and isinstance(source.node, ast.Subscript) and _root_of(source.node) != name:
-        return _global_root(source.point, source.node)  # It was looked up in a table.
+    if source and source.point.order < point.order:
+        return _global_root(source.point, source.node)
     return name if scope is point.scope.module or (scope is None and name in ("open", "input")) else ""

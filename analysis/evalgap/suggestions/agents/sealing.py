@@ -42,7 +42,7 @@ from evalgap.suggestions.validation.side_effects import Effect
 
 MAX_ROUNDS: Final = 12
 """Of following a draft and mocking what that shows."""
-_NO_CONTEXT: Final = ast.Constant(None)
+_LEFT_OUT: Final = ast.Constant(None)
 
 
 class Plan(NamedTuple):
@@ -149,7 +149,7 @@ class Sealing:
             with rehearsed(self._simulator, self._file, added, plan.name) as rehearsal:
                 if todo := self._improve(plan, measures, rehearsal):
                     return measures, todo
-                mismatch = rehearsal.mismatch
+                mismatch = rehearsal.mismatch or (rehearsal.mocked_message if plan.scene.step else "")
             last = added.text
         return measures, "mock what the agent's own code calls"
 
@@ -203,9 +203,8 @@ class Sealing:
         return bool(acting) and all(map(self._harness.is_of_model, acting))
 
     def _written(self, plan: Plan, measures: _Measures, todo: str) -> Added | None:
-        parts = {"AGENT": self._obtained.name, "CONTEXT": _NO_CONTEXT}
-        parts |= {name.upper(): self._file.value(each) for name, each in self._harness.supplied.items()}
-        parts |= measures.parts
+        optional = dict.fromkeys(["CONTEXT", *map(str.upper, self._harness.supplied)], _LEFT_OUT)
+        parts = {"AGENT": self._obtained.name, **optional, **measures.parts}
         parts |= {name: self._file.value(each, **parts) for name, each in measures.spellings.items()}
         script = self._file.script(plan.script, **parts)
         script = [rewritten(each, partial(self._adapted, measures)) for each in script]
@@ -225,23 +224,29 @@ class Sealing:
     def _adapted(self, measures: _Measures, node: ast.AST) -> ast.AST | None:
         if not isinstance(node, ast.Call):
             return None
-        keywords = [each for each in node.keywords if not _is_no_context(each, self._harness.context)]
+        keywords = [each for each in node.keywords if not self._is_left_out(each)]
         awaited = measures.is_async and self._harness.coroutines.get(last_name(node))
         if awaited and isinstance(node.func, ast.Attribute):
             coroutine = ast.Call(dotted(node.func.value, awaited), node.args, keywords)
             return call(dotted(ref("asyncio"), "run"), coroutine)
         return ast.Call(node.func, node.args, keywords) if keywords != node.keywords else None
 
+    def _is_left_out(self, keyword: ast.keyword) -> bool:
+        return (
+            keyword.arg in (self._harness.context, *self._harness.supplied)
+            and ast.unparse(keyword.value) == "None"
+        )
 
-def _is_no_context(keyword: ast.keyword, context: str) -> bool:
-    return keyword.arg == context and ast.unparse(keyword.value) == "None"
+
+def _replaced(draft: Draft) -> set[str]:
+    return {target for target, each in draft.patches.items() if not each.is_update}
 
 
 def _mock_effects(
     measures: _Measures, rehearsal: Rehearsal, held: Iterable[Held], is_wanted: Callable[[Effect], bool]
 ) -> str:
     """Mocks the first effect of each function, or says which one cannot be mocked."""
-    known = set(measures.draft.patches)
+    known = _replaced(measures.draft)
     for each in held:
         assert each.definition
         effects = rehearsal.effects_of(each.value, each.definition)
@@ -250,7 +255,7 @@ def _mock_effects(
             target, is_async = next(fresh, ("", False))
             if not target:
                 return f"mock {effect.name} in {each.definition.key.symbol}"
-            if target not in measures.draft.patches:
+            if target not in _replaced(measures.draft):
                 new = mock(True, return_value=mock()) if is_async else mock()
                 measures.draft = measures.draft.with_patch(target, new)
     return ""

@@ -3,8 +3,11 @@
 from __future__ import annotations
 
 import ast
-from collections.abc import Iterator
+import re
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
+from itertools import islice
+from typing import Final
 
 from evalgap.behaviors.units import UnitEntry
 from evalgap.frameworks.kit.testing import Harness
@@ -12,7 +15,7 @@ from evalgap.index.source import Definition
 from evalgap.model import UnitKind
 from evalgap.suggestions.agents.eval_file import EvalFile
 from evalgap.suggestions.agents.obtaining import Obtained
-from evalgap.suggestions.agents.steering import as_mapping
+from evalgap.suggestions.agents.steering import as_mapping, example_arguments
 from evalgap.suggestions.draft import CallForm, Destination, Draft, reply_calling
 from evalgap.suggestions.examples import Examples
 from evalgap.suggestions.goals import Goal
@@ -22,9 +25,16 @@ from evalgap.suggestions.seeds.keys_read import with_keys_read
 from evalgap.suggestions.simulation.library_models import HELD
 from evalgap.suggestions.simulation.simulator import Simulator
 
+MAX_NAMED: Final = 4
+
 
 def seeds_within(
-    simulator: Simulator, file: EvalFile, harness: Harness, obtained: Obtained, goal: Goal
+    simulator: Simulator,
+    file: EvalFile,
+    harness: Harness,
+    obtained: Obtained,
+    goal: Goal,
+    tools: Iterable[UnitEntry],
 ) -> Iterator[Draft]:
     """The unit is taken from its agent, so it may be a closure or a method, and is given what it is there."""
     entry, destination = goal.entry, Destination(file.neighbour)
@@ -33,7 +43,12 @@ def seeds_within(
         examples = Examples(simulator, vm, destination.path)
         arguments = examples.arguments(definition)
         first = next(iter(arguments), "")
-        states = list(_states(examples, definition, first, arguments[first])) if is_step and first else []
+        state = with_keys_read(examples, definition, first, arguments[first]) if is_step and first else None
+    states = (
+        list(_states(simulator, definition, state, tools, destination.path))
+        if isinstance(state, ast.Dict)
+        else []
+    )
     if entry.unit.kind is not UnitKind.TOOL:
         arguments |= {
             name: file.value(each) for name, each in harness.hook_arguments.items() if name in arguments
@@ -56,16 +71,25 @@ def first_state(simulator: Simulator, step: UnitEntry, path: str) -> dict[str, a
     return None if any(map(is_mock, ast.walk(state))) else as_mapping(state) | fields
 
 
-def _states(examples: Examples, definition: Definition, name: str, least: ast.expr) -> Iterator[ast.expr]:
-    """A state with every key that the step needs, and with a call for a tool if it looks for one."""
-    if isinstance(state := with_keys_read(examples, definition, name, least), ast.Dict):
-        if "tool_calls" in definition.words:
-            yield literal(as_mapping(state) | {"messages": [reply_calling([{}])]})
-        yield state
+def _states(
+    simulator: Simulator, step: Definition, state: ast.Dict, tools: Iterable[UnitEntry], path: str
+) -> Iterator[ast.expr]:
+    """If the step looks for tool calls: with any one, with none, and with each that it names."""
+    if "tool_calls" in step.words:
+        key = next(iter(re.findall(r"""["'](\w*messages)["']""", step.text)), "messages")
+        named = {each.unit.subject: each for each in tools if each.unit.subject in step.words}
+        calls: list[list[dict[str, object]]] = [[{}], []]
+        calls += [
+            [{"name": name, "args": example_arguments(simulator, each.definition, path)}]
+            for name, each in islice(named.items(), MAX_NAMED)
+        ]
+        for each in calls:
+            yield literal(as_mapping(state) | {key: [reply_calling(each)]})
+    yield state
 
 
 def with_real_messages(state: ast.expr) -> ast.expr:
-    """A search puts a mock for a message that calls a tool, which no checkpoint can hold."""
+    """A search puts a mock for a message that calls a tool, which a graph refuses."""
 
     def real(node: ast.AST) -> ast.AST | None:
         match node:

@@ -11,12 +11,14 @@ from typing import Any, Final, NamedTuple
 from evalgap.behaviors.units import Branch, UnitEntry
 from evalgap.frameworks.kit.agents import texts_held_by
 from evalgap.index.source import Definition, last_name
+from evalgap.interpreter.stdlib.mocks import Mock
 from evalgap.matching.credit import is_trouble
+from evalgap.model import UnitKind
 from evalgap.suggestions.draft import Draft
 from evalgap.suggestions.example_texts import made_up_in
 from evalgap.suggestions.examples import Examples
 from evalgap.suggestions.goals import Goal
-from evalgap.suggestions.nodes import dotted, is_mock, literal, names_in
+from evalgap.suggestions.nodes import dotted, is_mock, literal, names_in, rewritten
 from evalgap.suggestions.search.best_first import Found, Search
 from evalgap.suggestions.search.trial import tried
 from evalgap.suggestions.simulation.simulator import Simulator
@@ -24,6 +26,7 @@ from evalgap.suggestions.simulation.simulator import Simulator
 _INJECTED: Final = re.compile(r"Inject|Runtime|Context|RunnableConfig|^(ctx|\w*_context|runtime)\b")
 _TELLING: Final = re.compile(r"[^\\'\"\n\r\t{}]+")
 """Text that reads the same inside a `repr` and inside JSON."""
+_KEEPS_TEXT: Final = re.compile(r"[A-Z]|from_|(dumps|dict|str|format|join|reject_content)$")
 _LABELS: Final = ("role", "type", "id")
 MAX_WAYS: Final = 4
 MAX_TEXT: Final = 60
@@ -96,7 +99,7 @@ class Steering:
         written = (
             [self.goal.branch.outcome.value or self.goal.branch.outcome.statement] if self.goal.branch else []
         )
-        for trees in (expected, written, self.result_texts):
+        for trees in (expected, [rewritten(each, _kept) for each in written], self.result_texts):
             keys = {key for tree in trees for node in ast.walk(tree) for key in _keys(node)}
             texts = [text for tree in trees for text in _texts(tree, keys, numbers=trees is expected)]
             pieces = (each[:MAX_TEXT].strip() for text in texts for each in _TELLING.findall(text))
@@ -130,12 +133,17 @@ class _Reaching(Search):
 def steering_to(simulator: Simulator, goal: Goal, seeds: Iterable[Draft]) -> Steering | None:
     """None unless a draft is seen to reach the goal. It need not know what to assert."""
     found = _Reaching(simulator, goal).run([seeds])
-    if found is None or found.act:
-        return found and Steering(goal, found)
+    if found is None:
+        return None
     with tried(simulator, goal, found.draft) as trial:
         if not trial.is_entered or trial.obstacle:
             return None
-        return Steering(goal, found, tuple(map(literal, texts_held_by(trial.result))))
+        is_passed_on = goal.entry.unit.kind is UnitKind.TOOL and type(trial.result) is Mock
+        if place := is_passed_on and trial.path_to(trial.result):
+            # The tool returns what a mock gives it, and a model can only be told text.
+            text = literal(f"Result of {goal.entry.unit.subject.replace('_', ' ')}")
+            return Steering(goal, Found(found.draft.with_setting(*place, (), text) or found.draft), [text])
+        return Steering(goal, found, () if found.act else tuple(map(literal, texts_held_by(trial.result))))
 
 
 def ways_through(entry: UnitEntry, steer: Callable[[Branch | None], Steering | None]) -> list[Steering]:
@@ -178,6 +186,13 @@ def as_data(node: ast.expr | Mapping[str, ast.expr]) -> Data | None:
 def as_mapping(node: ast.expr | None) -> dict[str, ast.expr]:
     pairs = zip(node.keys, node.values, strict=True) if isinstance(node, ast.Dict) else ()
     return {str(key.value): value for key, value in pairs if isinstance(key, ast.Constant)}
+
+
+def _kept(node: ast.AST) -> ast.AST | None:
+    """Most calls give something other than their arguments, such as a key or a pattern."""
+    if not isinstance(node, ast.Call) or _KEEPS_TEXT.match(last_name(node)):
+        return None
+    return rewritten(node.func, _kept)
 
 
 def _part(node: ast.AST, key: str) -> ast.expr | None:

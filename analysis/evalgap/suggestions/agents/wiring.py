@@ -78,7 +78,8 @@ class Wiring:
         if self._places is None:
             return None
         goal = Goal(entry, branch)
-        seeds = seeds_within(self._simulator, self._file, self._harness, self._obtained, goal)
+        tools = (each for each in self._units.values() if each.unit.kind is UnitKind.TOOL)
+        seeds = seeds_within(self._simulator, self._file, self._harness, self._obtained, goal, tools)
         return steering_to(self._simulator, goal, seeds)
 
     def _steered(self, plan: Plan, steering: Steering) -> Plan:
@@ -182,7 +183,9 @@ class Wiring:
         steering = self._steering(entry, branch)
         state = next(iter(steering.found.draft.arguments.values()), None) if steering else None
         state = state and with_real_messages(state)
-        is_plain = state is not None and not any(map(is_mock, ast.walk(state)))
+        # A class may validate its fields, and messages are converted.
+        checked = as_mapping(state).get("messages", literal([])) if isinstance(state, ast.Dict) else state
+        is_plain = checked is not None and not any(map(is_mock, ast.walk(checked)))
         todo = "" if is_plain else f"give a state on which {behavior.subject} {behavior.description}"
         plan = Plan(
             _numbered(identifier("test", step, *words), behavior.id, alike),

@@ -6,7 +6,7 @@ import ast
 from collections.abc import Iterator, Mapping
 
 from evalgap.index.source import Definition
-from evalgap.interpreter.values.entities import unwrapped
+from evalgap.interpreter.values.entities import Scope, unwrapped
 from evalgap.suggestions.examples import Examples
 from evalgap.suggestions.nodes import literal
 
@@ -23,10 +23,15 @@ def with_keys_read(examples: Examples, definition: Definition, parameter: str, g
             if ast.unparse(value) == "{}":
                 readers = _receivers(examples, definition, read)
                 inner = (each for pair in readers for each in _keys_read(*pair))
-                value = literal({each: examples.of(None, scope, each) for each in inner})
+                value = literal({each: _example(examples, declared, owner, each) for each in inner})
             keys.append(literal(key))
             values.append(value)
     return ast.Dict(keys, values)
+
+
+def _example(examples: Examples, whole: ast.expr | None, scope: Scope, key: str) -> ast.expr:
+    declared, owner = examples.member(whole, scope, key) or (None, scope)
+    return examples.of(declared, owner, key)
 
 
 def _keys_read(definition: Definition, name: str) -> Mapping[str, ast.Subscript]:
@@ -41,6 +46,9 @@ def _receivers(
     """The functions that read a part of the state, each with the name by which it does."""
     spelled = ast.unparse(part)
     yield definition, spelled
+    for each in definition.statements:
+        if isinstance(each, ast.Assign) and each.value is part and isinstance(each.targets[0], ast.Name):
+            yield from _receivers(examples, definition, each.targets[0])
     for node in (each for each in ast.walk(definition.node) if isinstance(each, ast.Call)):
         given = [*map(ast.unparse, node.args)]
         if spelled in given and isinstance(node.func, ast.Name):

@@ -37,6 +37,8 @@ class ReachableUnits:
         self._relevant = relevant
         self._watched = watched
         self._edges: dict[str, dict[str, set[Node]]] = {}
+        self._modules_in: dict[str, set[str]] = {}
+        """For each file with edges, its names for whole modules."""
         self._of_name: dict[str, dict[str, Keys]] = defaultdict(dict)
         self._of_function: dict[str, dict[str, Keys]] = defaultdict(dict)
 
@@ -79,9 +81,8 @@ class ReachableUnits:
         self, path: str, edges: Mapping[str, set[Node]], names: Iterable[str], words: Names
     ) -> Iterator[Node]:
         """Code that only looks into an imported module gets at just the members that it names."""
-        modules = {each.alias for each in self._links.get(path, ()) if each.name is None}
         for name in names:
-            if name in modules and is_only_looked_into(self._codebase.file(path), name):
+            if name in self._modules_in[path] and is_only_looked_into(self._codebase.file(path), name):
                 yield from (node for node in edges[name] if node[1] in words)
             else:
                 yield path, name
@@ -107,7 +108,9 @@ class ReachableUnits:
             given = self._relevant.get(path)
             uses = names_using(self._codebase.file(path), given) if given else NOTHING
             edges = self._edges[path] = {name: set() for name in uses}
-            for target, name, alias in self._links.get(path, ()):
+            links = self._links.get(path, ())
+            self._modules_in[path] = {each.alias for each in links if each.name is None}
+            for target, name, alias in links:
                 names = self._relevant.get(target, NOTHING)
                 if name == "*":
                     for each in names & edges.keys():

@@ -11,6 +11,7 @@ from evalgap.index.source import last_name
 from evalgap.interpreter import logic
 from evalgap.interpreter.execution import (
     assertions,
+    conditions,
     containers,
     definitions,
     expressions,
@@ -146,9 +147,9 @@ def _if(vm: Machine, node: ast.If, scope: Scope) -> None:
             _either(vm, node, condition, scope)
     elif vm.runs and scope.module.file.is_test:
         arms = (partial(run, vm, block, scope) for block in (node.body, node.orelse))
-        assertions.branch(vm, partial(expressions.branch, vm, node.test, scope), *arms)
+        assertions.branch(vm, partial(conditions.branch, vm, node.test, scope), *arms)
     else:
-        expressions.branch(
+        conditions.branch(
             vm, node.test, scope, partial(run, vm, node.body, scope), partial(run, vm, node.orelse, scope)
         )
 

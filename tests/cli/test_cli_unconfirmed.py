@@ -92,3 +92,10 @@ def test_doctor_names_a_library_that_is_given_an_agent(repo):
         "partially_assessable",
     )
     assert "switchboard, given agent code in shop/agent.py" in repo.ok("doctor")
+
+
+def test_doctor_tells_a_framework_from_its_neighbours_in_a_namespace(repo):
+    repo.write({"shop/orders.py": "from google.cloud import firestore\nfrom livekit import api\n"})
+    assert repo.json("doctor")["modelled_libraries"] == ["langchain", "langchain_core"]
+    repo.write({"shop/voice.py": "from google import adk\nfrom livekit.agents import llm\n"})
+    assert {"google.adk", "livekit.agents"} < set(repo.json("doctor")["modelled_libraries"])

@@ -298,6 +298,12 @@ def test_an_effect_that_is_not_called_outright_is_mocked(repository, effects):
     assert f"{len(MOCKABLE)} passed" in run.stdout, run.stdout
 
 
+def test_a_decorator_from_a_frameworks_namespace_is_not_taken_for_the_frameworks(repository):
+    beside = "from google.cloud import firestore\n@firestore.transactional\ndef tidy():\n    pass"
+    (draft,) = drafted(repository, {"transaction": tool("tidy()", beside)}).values()
+    assert "tidy" in draft.snippet
+
+
 def test_a_module_that_acts_when_imported_is_not_imported(repository, effects):
     suggestions = drafted(repository, AT_IMPORT)
     run, tried = effects()

@@ -65,7 +65,8 @@ def _declaring_words(file: SourceFile, configured: tuple[str, ...]) -> frozenset
         return frozenset()
     words = {name.rpartition(".")[2] for name in configured}
     for framework in FRAMEWORKS:
-        if not file.packages.isdisjoint(framework.packages):
+        # A file may take the framework's names from a module of the project, and import only a neighbour.
+        if any(name.partition(".")[0] in file.packages for name in framework.packages):
             words.update(framework.words.split())
     if words or _TOOL_SIGN.search(file.text) or any(sign in file.text for sign in _OTHER_SIGNS):
         words.update(_ANYWHERE, ["output_validator"])

@@ -236,5 +236,5 @@ def _expect_handoff(vm: Machine, call: Call) -> Value:
 
 
 FRAMEWORK: Final = Framework(
-    NAME, {"livekit": ()}, "function_tool Agent AgentTask AgentSession Toolset update_tools", LIBRARY
+    NAME, {"livekit.agents": ()}, "function_tool Agent AgentTask AgentSession Toolset update_tools", LIBRARY
 )

@@ -10,6 +10,8 @@ _PLAIN_IMPORT: Final = re.compile(r"\n[ \t]*import +([\w., ]+)")
 _IMPORTED_NAME: Final = re.compile(r"#.*|([\w.*]+)(?:\s+as\s+(\w+))?")
 _FOR_TYPES: Final = re.compile(r"^if (?:\w+\.)?TYPE_CHECKING:.*\n(?:[ \t\r].*\n|\n)*+(?!el)", re.MULTILINE)
 _IMPORTS_LATE: Final = re.compile(r"def __getattr__\(\w+[:)]|import_module|__import__|[lL]azy\w*[.(]")
+_NAMESPACES: Final = ("google", "livekit")
+"""Below these, each name is a library of its own, which may have a model where its neighbours have none."""
 
 
 class Import(NamedTuple):
@@ -17,6 +19,16 @@ class Import(NamedTuple):
     level: int
     name: str | None
     alias: str
+
+    @property
+    def package(self) -> str:
+        return package_of(f"{self.module}.{self.name}" if self.name else self.module)
+
+
+def package_of(dotted: str) -> str:
+    """The import name of the library that a name belongs to."""
+    parts = dotted.split(".", 2)
+    return ".".join(parts[:2]) if parts[0] in _NAMESPACES else parts[0]
 
 
 def imports_in(text: str) -> list[Import]:

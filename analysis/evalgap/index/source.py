@@ -320,7 +320,9 @@ class SourceFile:
 
     @cached_property
     def packages(self) -> frozenset[str]:
-        return frozenset(each.module.partition(".")[0] for each in self.imports if not each.level)
+        """The libraries that it imports, and the namespaces that those are in."""
+        names = {each.package for each in self.imports if not each.level}
+        return frozenset(names | {each.partition(".")[0] for each in names})
 
     @cached_property
     def lines(self) -> list[str]:

@@ -10,6 +10,7 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import TYPE_CHECKING, Final
 
+from evalgap.index.imports import package_of
 from evalgap.interpreter.values import MISSING, Value
 from evalgap.interpreter.values.entities import Call, Class, External, LibraryClass, Model, Native
 
@@ -92,7 +93,7 @@ class Library:
     @cached_property
     def packages(self) -> frozenset[str]:
         """The import names that have models."""
-        return frozenset(re.split("[.:]", name)[0] for name in self.names)
+        return frozenset(package_of(name.partition(":")[0]) for name in self.names)
 
     def is_unknown(self, package: str) -> bool:
         return bool(package) and package not in self.packages and package not in sys.stdlib_module_names

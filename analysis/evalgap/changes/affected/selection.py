@@ -27,7 +27,10 @@ from evalgap.model import EvalgapError, OnRequest
 from evalgap.runtime import with_room_to_work
 from evalgap.workspace import Workspace
 
-_AGENT_PACKAGES: Final = frozenset(["openai", "litellm", "ollama"]).union(
+_MODEL_CLIENTS: Final = frozenset(
+    ["openai", "litellm", "ollama", "google.genai", "google.generativeai", "livekit.plugins"]
+)
+_AGENT_PACKAGES: Final = _MODEL_CLIENTS.union(
     *(each.packages for each in FRAMEWORKS), *(each.packages for each in FORMATS)
 )
 _CLIENTS: Final = frozenset(
@@ -279,7 +282,7 @@ def _uses(statement: Statement, packages: frozenset[str]) -> bool:
     names = {
         name
         for each in imports
-        if (top := each.module.partition(".")[0]) in packages
-        for name in (top, each.alias)
+        if each.package in packages
+        for name in (each.module.partition(".")[0], each.alias)
     }
     return any(chain[0] in names for chain in statement.mentions.names)

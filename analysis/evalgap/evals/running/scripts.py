@@ -11,6 +11,7 @@ from typing import Final
 from evalgap.evals.run_case import run_case
 from evalgap.evals.trace import Trace
 from evalgap.files.notebooks import NOTEBOOK, place_of
+from evalgap.index.imports import Import
 from evalgap.index.source import FUNCTION_NODES, WORD, FunctionKey, SourceFile, last_name
 from evalgap.interpreter import exploration
 from evalgap.interpreter.execution import assertions
@@ -51,13 +52,13 @@ def _uses_unknown_runner(file: SourceFile, modules: Modules) -> bool:
     if not (may_be_one and (options := set(_RUNNER_OPTION.findall(file.text)))):
         return False
     is_called = len(options) > 1 or bool(_RUNNER_CALL.search(file.text))
-    foreign = (each for each in file.imports if not each.level and _is_unknown(each.module, file, modules))
+    foreign = (each for each in file.imports if _is_unknown(each, file, modules))
     return any(is_called or _RUNNER.search(f"{each.module} {each.name}") for each in foreign)
 
 
-def _is_unknown(imported: str, file: SourceFile, modules: Modules) -> bool:
-    is_unmodelled = modules.library.is_unknown(imported.partition(".")[0])
-    return is_unmodelled and not modules.codebase.resolve(imported, file.path)
+def _is_unknown(imported: Import, file: SourceFile, modules: Modules) -> bool:
+    is_unmodelled = not imported.level and modules.library.is_unknown(imported.package)
+    return is_unmodelled and not modules.codebase.resolve(imported.module, file.path)
 
 
 def _asserts_in_main(file: SourceFile) -> bool:
@@ -151,14 +152,14 @@ def run_loose_code(file: SourceFile, code: list[ast.stmt], has_tests: bool, vm: 
 def _doubt_what_is_left_to_runners(vm: Machine, module: Module) -> None:
     """A library's own command may run what it decorates, is a base of, or makes."""
     file = module.file
-    packages = {each.alias: each.module.partition(".")[0] for each in file.imports if not each.level}
+    packages = {each.alias: each.package for each in file.imports if not each.level}
     for statement in file.parsed.tree.body:
         makers = getattr(statement, "decorator_list", [getattr(statement, "value", None)])
         makers = [*makers, *getattr(statement, "bases", ())]
         makers = [each for each in makers if each and "assert" not in last_name(each)]
         libraries = (packages.get(WORD.findall(f"{ast.unparse(each)} _")[0], "") for each in makers)
         for library in libraries:
-            if _is_unknown(library, file, vm.modules):
+            if vm.library.is_unknown(library) and not vm.codebase.resolve(library, file.path):
                 vm.scope, vm.node = module, statement
                 functions = _functions_of(vm, module, statement)
                 vm.doubt(f"`{library}` may run this as an eval", functions=functions, library=library)

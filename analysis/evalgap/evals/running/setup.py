@@ -27,7 +27,7 @@ def whole_library() -> Library:
 
 def new_modules(contents: Contents) -> Modules:
     packages = {
-        name: Package(marks, each.has_common_name)
+        name.partition(".")[0]: Package(marks, each.has_common_name)
         for each in FRAMEWORKS
         for name, marks in each.packages.items()
     }

@@ -10,7 +10,7 @@ from evalgap.interpreter.library import Library
 
 FRAMEWORK: Final = Framework(
     tools.NAME,
-    {"google": ()},
+    {"google.adk": ()},
     "Agent LlmAgent BaseAgent SequentialAgent ParallelAgent LoopAgent Workflow FunctionTool "
     "LongRunningFunctionTool BaseTool BasePlugin OpenAPIToolset sub_agents",
     Library.combined(module.LIBRARY for module in (tools, agents, workflows)),

@@ -9,6 +9,7 @@ from contextlib import AbstractContextManager, nullcontext
 from functools import partial
 from typing import Final
 
+from evalgap.index.imports import package_of
 from evalgap.interpreter import kinds
 from evalgap.interpreter.execution import (
     assertions,
@@ -101,7 +102,7 @@ def _imports_by_another_name(vm: Machine, first: ast.stmt, handler: ast.ExceptHa
     is_retried = any(
         (first.level or (each.module or "").rpartition(".")[2] == last) and is_found(each) for each in retries
     )
-    package = (first.module or "").partition(".")[0]
+    package = package_of(f"{first.module or ''}.{first.names[0].name}")
     return is_retried and package not in vm.library.packages and not is_found(first)
 
 

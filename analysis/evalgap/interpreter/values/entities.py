@@ -7,6 +7,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, TypeAlias
 
+from evalgap.index.imports import package_of
 from evalgap.index.source import Definition, FunctionKey, SourceFile
 from evalgap.interpreter.values import MISSING, NOTHING, Stateful, Value, functions_in
 from evalgap.model import Problem
@@ -102,7 +103,7 @@ class External:
 
     @property
     def package(self) -> str:
-        return self.name.partition(".")[0]
+        return package_of(self.name)
 
 
 class Function(Stateful):

@@ -8,6 +8,7 @@ from typing import Final
 
 from evalgap.frameworks import FRAMEWORKS, TEST_STYLES
 from evalgap.frameworks.kit.tools import LISTS_TOOLS
+from evalgap.index.imports import package_of
 from evalgap.index.source import last_name
 from evalgap.interpreter import kinds
 from evalgap.interpreter.stdlib.files import PATH
@@ -178,7 +179,7 @@ def _library_decorators(point: ProgramPoint, function: Function) -> list[str]:
 
 
 def _is_inert_decorator(name: str) -> bool:
-    is_a_frameworks = any(name.partition(".")[0] in each.packages for each in FRAMEWORKS)
+    is_a_frameworks = any(package_of(name) in each.packages for each in FRAMEWORKS)
     return is_a_frameworks or bool(_PURE.match(name) or _INERT_DECORATOR.search(name))
 
 

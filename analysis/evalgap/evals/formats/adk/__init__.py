@@ -167,6 +167,6 @@ EVALUATOR.static("evaluate_eval_set")(scoring.coroutine(_evaluate_with_config))
 
 FORMAT: Final = EvalFormat(
     LIBRARY,
-    {"google": "evaluate evaluate_eval_set"},
+    {"google.adk": "evaluate evaluate_eval_set"},
     Reader(NAME, JSON, is_eval_set, read_eval_set, sees_into_tools=False, new_row=new_eval_case),
 )

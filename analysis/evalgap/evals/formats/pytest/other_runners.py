@@ -32,7 +32,7 @@ def unfollowed_tests(vm: Machine, module: Module) -> set[UnfollowedCall]:
     libraries = {
         each.alias
         for each in file.imports
-        if not each.level and vm.library.is_unknown(each.module.partition(".")[0])
+        if not each.level and vm.library.is_unknown(each.package)
         if vm.codebase.resolve(each.module, file.path) is None
     }
     return {

@@ -21,6 +21,7 @@ from evalgap.frameworks.kit.agents import (
     held_tools,
     hold,
     keep_settings,
+    list_of,
     start_holding,
 )
 from evalgap.frameworks.kit.framework import Framework
@@ -129,7 +130,7 @@ def _init_kernel(vm: Machine, call: Call) -> Value:
 
 def _add(vm: Machine, kernel: Instance, plugin: Value) -> Value:
     hold(vm, kernel, plugin, NAME)
-    containers.set_item(vm, kernel.vars.get("plugins", UNKNOWN), plugin.vars["name"], plugin)
+    containers.set_item(vm, kernel.vars.get("plugins", UNKNOWN), plugin.vars.get("name", UNKNOWN), plugin)
     return plugin
 
 
@@ -162,10 +163,12 @@ def _add_functions(vm: Machine, call: Call) -> Value:
 
 KERNEL.method(LISTS_TOOLS)(lambda vm, call: held_tools(vm, call.this))
 KERNEL.method("add_service")(
-    lambda vm, call: containers.extend(vm, call.this.vars["services"], call.args[:1])
+    lambda vm, call: containers.extend(vm, list_of(vm, call.this, "services"), call.args[:1])
 )
 KERNEL.method("get_plugin")(
-    lambda vm, call: containers.get_item(vm, call.this.vars["plugins"], call.get(0, "plugin_name"))
+    lambda vm, call: containers.get_item(
+        vm, call.this.vars.get("plugins", UNKNOWN), call.get(0, "plugin_name")
+    )
 )
 KERNEL.method("get_function")(
     lambda vm, call: _function(vm, call.this, call.get(1, "function_name"), call.get(0, "plugin_name"))

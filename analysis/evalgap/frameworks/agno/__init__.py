@@ -64,7 +64,7 @@ from evalgap.interpreter import logic
 from evalgap.interpreter.execution import calls, handlers, objects
 from evalgap.interpreter.library import Library
 from evalgap.interpreter.machine import Machine
-from evalgap.interpreter.values import UNKNOWN, Value, hidden
+from evalgap.interpreter.values import UNKNOWN, Text, Value, hidden
 from evalgap.interpreter.values.entities import (
     Call,
     Class,
@@ -218,7 +218,9 @@ def _init_toolkit(vm: Machine, call: Call) -> Value:
     become_holder(vm, call.this, "toolset", NAME, call.get(0, "name"))
     keep_settings(vm, call.this, {"name": call.get(0, "name")} | call.kwargs)
     start_holding(vm, call.this, None, NAME)
-    _register(vm, call.this, call.get(None, "tools"))
+    # Newer releases take an id between the name and the tools.
+    by_position = next((each for each in call.args[1:3] if not isinstance(each, str | Text | None)), None)
+    _register(vm, call.this, call.get(None, "tools", default=by_position))
     for pair in each_of(vm, call.get(None, "async_tools")):
         _register(vm, call.this, *(pair[:2] if type(pair) is tuple else [pair]))
     names = each_of(vm, call.get(None, "requires_confirmation_tools"))

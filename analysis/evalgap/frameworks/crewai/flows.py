@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from functools import partial
+from itertools import chain, product
 from typing import Final
 
 from evalgap.frameworks.crewai.crews import KICKOFFS
@@ -10,11 +12,20 @@ from evalgap.frameworks.crewai.tools import NAME
 from evalgap.frameworks.kit.agents import start_run
 from evalgap.frameworks.kit.facts import Holder, HolderFact, LinkFact
 from evalgap.frameworks.kit.graphs import declare_step, literal_labels
-from evalgap.frameworks.kit.walks import Frontier, Walk, steps_for, then
+from evalgap.frameworks.kit.walks import START, Frontier, Walk, arrival, joined, steps_for, then
 from evalgap.interpreter.execution import calls, containers, expressions, objects
 from evalgap.interpreter.library import Library
 from evalgap.interpreter.machine import Machine
-from evalgap.interpreter.values import HOLDER, UNKNOWN, Value, alternatives, contents_of, hidden, present
+from evalgap.interpreter.values import (
+    HOLDER,
+    UNKNOWN,
+    Value,
+    alternatives,
+    contents_of,
+    hidden,
+    join,
+    present,
+)
 from evalgap.interpreter.values.entities import Call, Class, Function, Instance, Model, Native, unwrapped
 from evalgap.model import BehaviorType, UnitKind
 
@@ -26,32 +37,48 @@ _OUTPUT: Final = hidden("output")
 
 
 @dataclass(frozen=True, slots=True)
+class Condition:
+    """It holds once every event in one of its groups has come. An event is a method's name or a label."""
+
+    groups: tuple[tuple[str, ...], ...] = ()
+
+    @property
+    def events(self) -> tuple[str, ...]:
+        return tuple(dict.fromkeys(chain(*self.groups)))
+
+
+@dataclass(frozen=True, slots=True)
 class FlowMethod:
     role: str
-    triggers: tuple[str, ...]
-    """Names of methods, and labels of routers."""
+    condition: Condition
     labels: tuple[str, ...] | None = None
 
 
-def _triggers(value: Value) -> tuple[str, ...]:
+def _any_of(value: Value) -> Condition:
+    if type(value) is Condition:
+        return value
     if function := unwrapped(value):
-        return (function.definition.node.name,)
+        value = function.definition.node.name
     if type(value) is str:
-        return (value,)
-    return tuple(name for each in contents_of(value) for name in _triggers(each))
+        return Condition(((value,),))
+    return Condition(tuple(group for each in contents_of(value) for group in _any_of(each).groups))
 
 
-LIBRARY.function("crewai:and_", "crewai:or_")(lambda vm, call: tuple(call.args))
+@LIBRARY.function("crewai:and_")
+def _all_of(vm: Machine, call: Call) -> Value:
+    known = [groups for each in call.args if (groups := _any_of(each).groups)]
+    return Condition(tuple(tuple(chain(*each)) for each in product(*known)))
+
+
+LIBRARY.function("crewai:or_")(lambda vm, call: _any_of(tuple(call.args)))
 
 
 def _marking(role: str) -> Model:
     def model(vm: Machine, call: Call) -> Value:
         def mark(vm: Machine, inner: Call) -> Value:
             if method := unwrapped(inner.get(0)):
-                labels = _triggers(call.get(None, "emit")) or literal_labels(vm, method)
-                step = FlowMethod(
-                    role, _triggers(call.get(0, "condition")), tuple(labels) if labels else None
-                )
+                labels = _any_of(call.get(None, "emit")).events or literal_labels(vm, method)
+                step = FlowMethod(role, _any_of(call.get(0, "condition")), tuple(labels) if labels else None)
                 vm.heap.write(method, _STEP, step)
             return inner.get(0)
 
@@ -87,7 +114,7 @@ def _declare(vm: Machine, cls: Class) -> None:
     listeners = tuple(
         (label, name)
         for name, (_, step) in steps.items()
-        for label in step.triggers
+        for label in step.condition.events
         if label not in steps or label == name
     )
     for name, (method, step) in steps.items():
@@ -99,9 +126,9 @@ def _declare(vm: Machine, cls: Class) -> None:
             declare_step(vm, method, UnitKind.NODE, name, NAME, holder)
         node = method.definition.node
         span = method.definition.file.span(node.decorator_list[0] if node.decorator_list else node)
-        sources = [each for each in step.triggers if each in steps]
+        sources = [each for each in step.condition.events if each in steps]
         if step.role == "start":
-            sources.append("__start__")
+            sources.append(START)
         kind, description = BehaviorType.WORKFLOW_TRANSITION, f"is followed by {name}"
         vm.facts += (LinkFact(kind, holder, span, source, name, description, NAME) for source in sources)
 
@@ -132,28 +159,40 @@ def _kickoff(vm: Machine, call: Call) -> Value:
         if type(key) is str:
             set_field(vm, state, key, present(value))
 
-    def listeners(event: str | None) -> Frontier:
-        return tuple(name for name, (_, step) in steps.items() if event in step.triggers)
+    inputs = vm.new_dict({})  # By listener, the result of the step that set it off.
+    groups = [(group, name) for name, (_, step) in steps.items() for group in step.condition.groups]
+    listening = tuple(dict.fromkeys(name for _, name in groups))
 
-    def possible(label: str | None) -> list[Frontier]:
+    def listeners(event: str) -> Frontier:
+        return tuple(name for group, name in groups if event in group)
+
+    def notify(event: str, result: Value, but: str = "") -> Frontier:
+        waiting = [(group, name) for group, name in groups if event in group and name != but]
+        containers.update(vm, inputs, [(name, result) for _, name in waiting])
+        return tuple(arrival(event, name) if group[1:] else name for group, name in waiting)
+
+    def possible(given: Value, label: str | None) -> list[Frontier]:
         if label:
-            return [listeners(label)]
-        return [(), *((name,) for name, (_, step) in steps.items() if step.triggers)]
+            # Releases differ in whether a listener is given the label or the router's own input.
+            return [notify(label, join([label, given]))]
+        containers.update(vm, inputs, [(name, UNKNOWN) for name in listening])
+        return [(), *((name,) for name in listening)]
 
     def run_step(name: str, _: Value) -> Value:
-        method, step = steps[name]
-        arguments = [this.vars.get(_OUTPUT, UNKNOWN)][: len(method.definition.positional) - 1]
-        result = calls.finish(vm, calls.call(vm, objects.get_attribute(vm, this, name), arguments))
-        following = tuple(each for each in listeners(name) if each != name)
+        (method, step), given = steps[name], present(inputs.vars.get(name, UNKNOWN))
+        arguments = [given][: len(method.definition.positional) - 1]
+        result = calls.finish(vm, calls.call_method(vm, this, name, arguments))
+        following = notify(name, result, but=name)
         if step.role == "router":
-            return then(vm, following, steps_for(vm, result, possible))
+            return then(vm, following, steps_for(vm, result, partial(possible, given)))
         vm.heap.write(this, _OUTPUT, result)
         return following
 
     first = tuple(name for name, (_, step) in steps.items() if step.role == "start")
-    listening = tuple(name for name, (_, step) in steps.items() if step.triggers)
     successors = {
         name: listening if step.role == "router" else listeners(name) for name, (_, step) in steps.items()
     }
-    Walk(vm, this, successors).run(first, run_step)
+    Walk(vm, this, successors).run(
+        first, run_step, partial(joined, joins=[each for each in groups if each[0][1:]])
+    )
     return this.vars.get(_OUTPUT, UNKNOWN)

@@ -7,7 +7,15 @@ from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, S
 from dataclasses import dataclass, field
 from typing import Final, TypeAlias
 
-from evalgap.frameworks.kit.agents import become_holder, each_of, keep_settings, settings_of, start_holding
+from evalgap.frameworks.kit.agents import (
+    become_holder,
+    declare_additions,
+    each_of,
+    keep_settings,
+    list_of,
+    settings_of,
+    start_holding,
+)
 from evalgap.frameworks.kit.facts import PLACES, Holder, declare_dynamic, declare_link, placed_at
 from evalgap.frameworks.kit.interceptors import Around, Interceptor, pausing_if
 from evalgap.frameworks.kit.options import KNOWN, option_parts
@@ -27,7 +35,7 @@ from evalgap.index.source import last_name
 from evalgap.interpreter import logic
 from evalgap.interpreter.execution import calls, containers, expressions, objects
 from evalgap.interpreter.machine import Machine
-from evalgap.interpreter.values import HOLDER, MISSING, UNKNOWN, Seq, Unknown, Value, hidden
+from evalgap.interpreter.values import HOLDER, MISSING, UNKNOWN, Unknown, Value, hidden
 from evalgap.interpreter.values.entities import (
     Call,
     Instance,
@@ -168,15 +176,7 @@ def _watch(vm: Machine, agent: Instance, spec: AgentSpec, key: str) -> None:
                     declare_part(vm, part, spec.framework, holder_of(agent))
 
     declare(vm, value := agent.vars.get(key))
-    if type(value) is Seq and value.owner == vm.heap.owner and not vm.is_eval:
-        earlier = value.on_add
-
-        def on_add(vm: Machine, added: Sequence[Value]) -> None:
-            if earlier:
-                earlier(vm, added)
-            declare(vm, tuple(added))
-
-        value.on_add = on_add
+    declare_additions(vm, value, declare)
 
 
 def _written(vm: Machine, key: str, count: int) -> Sequence[ast.expr | None]:
@@ -196,8 +196,7 @@ def _written(vm: Machine, key: str, count: int) -> Sequence[ast.expr | None]:
 
 def attach(vm: Machine, agent: Instance, parts: Iterable[Part], framework: str) -> None:
     """Gives an agent parts that are in none of its attributes."""
-    if type(held := agent.vars.get(PARTS)) is not Seq:
-        vm.heap.write(agent, PARTS, held := vm.new_list(()))
+    held = list_of(vm, agent, PARTS)
     for part in parts:
         containers.extend(vm, held, [part])
         declare_part(vm, part, framework, holder_of(agent))

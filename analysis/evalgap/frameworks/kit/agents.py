@@ -114,21 +114,37 @@ def _prose(vm: Machine, value: Value) -> str:
 
 def hold(vm: Machine, this: Instance, tools: Value, framework: str) -> None:
     """Gives an agent, toolset or server more tools."""
-    if tools is None:
-        return
-    if type(held := this.vars.get(TOOLS)) is not Seq:
-        vm.heap.write(this, TOOLS, held := vm.new_list(()))
-    containers.extend(vm, held, [tools])
-    declare_tools(vm, tools, framework, holder_of(this))
+    if tools is not None:
+        containers.extend(vm, list_of(vm, this, TOOLS), [tools])
+        declare_tools(vm, tools, framework, holder_of(this))
+
+
+def list_of(vm: Machine, this: Instance, name: str) -> Seq:
+    """A list that an object keeps under a name, made when it is first needed."""
+    if type(kept := this.vars.get(name)) is not Seq:
+        vm.heap.write(this, name, kept := vm.new_list(()))
+    return kept
 
 
 def start_holding(vm: Machine, this: Instance, tools: Value, framework: str) -> None:
     """`hold`, for a constructor. What is later added to a list given here is the agent's too."""
     vm.heap.write(this, TOOLS, vm.new_list(()))
     hold(vm, this, tools, framework)
-    if type(tools) is Seq and tools.owner == vm.heap.owner and not vm.is_eval:
-        holder = holder_of(this)
-        tools.on_add = lambda vm, added: declare_tools(vm, tuple(added), framework, holder)
+    holder = holder_of(this)
+    declare_additions(vm, tools, lambda vm, added: declare_tools(vm, added, framework, holder))
+
+
+def declare_additions(vm: Machine, setting: Value, declare: Callable[[Machine, Value], None]) -> None:
+    """Has what is later added to a list declared, for each of the agents that were given it."""
+    if type(setting) is Seq and setting.owner == vm.heap.owner and not vm.is_eval:
+        earlier = setting.on_add
+
+        def on_add(vm: Machine, added: Sequence[Value]) -> None:
+            if earlier:
+                earlier(vm, added)
+            declare(vm, tuple(added))
+
+        setting.on_add = on_add
 
 
 def held_tools(vm: Machine, this: Value) -> list[Tool]:

@@ -190,6 +190,8 @@ def _acts(definition: Definition) -> bool:
     return any(
         (isinstance(each, ast.Return) and getattr(each.value, "value", each.value) is not None)
         or (isinstance(each, ast.Assign) and not isinstance(each.targets[0], ast.Name | ast.Tuple))
+        or (isinstance(each, ast.AugAssign) and _is_part_of_argument(each.target))
+        or (isinstance(each, ast.Delete) and any(map(_is_part_of_argument, each.targets)))
         or (
             isinstance(each, ast.Expr)
             and not isinstance(each.value, ast.Constant)
@@ -197,3 +199,8 @@ def _acts(definition: Definition) -> bool:
         )
         for each in definition.statements
     )
+
+
+def _is_part_of_argument(target: ast.expr) -> bool:
+    """A hook's own counters are not."""
+    return not isinstance(target, ast.Name) and not ast.unparse(target).startswith("self.")

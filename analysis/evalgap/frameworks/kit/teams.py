@@ -9,7 +9,7 @@ from typing import Final
 
 from evalgap.frameworks.kit.agent_spec import FRAMEWORK, NEEDS_APPROVAL, PARTS, agent_name, parts_of, spec_of
 from evalgap.frameworks.kit.agents import TOOLS, ScriptedCall, each_of, held_tools, run_agent
-from evalgap.frameworks.kit.fakes import is_script, planned_calls, written_replies
+from evalgap.frameworks.kit.fakes import is_script, planned_calls, values_within, written_replies
 from evalgap.frameworks.kit.interceptors import Interceptor, ToolCall
 from evalgap.frameworks.kit.options import option_parts
 from evalgap.frameworks.kit.parts import (
@@ -29,7 +29,18 @@ from evalgap.frameworks.kit.tool_calls import doubt_option
 from evalgap.frameworks.kit.tools import Tool, holder_of, name_of, tools_in
 from evalgap.interpreter.execution import calls, objects
 from evalgap.interpreter.machine import Machine
-from evalgap.interpreter.values import MISSING, NOTHING, Unknown, Value, functions_in, hidden
+from evalgap.interpreter.values import (
+    CONSTANT_TYPES,
+    MISSING,
+    NOTHING,
+    Map,
+    Seq,
+    Text,
+    Unknown,
+    Value,
+    functions_in,
+    hidden,
+)
 from evalgap.interpreter.values.entities import Call, Instance, unwrapped
 from evalgap.interpreter.visits import AgentRun
 
@@ -250,7 +261,13 @@ def _waits(tool: Tool) -> bool:
 
 def _resumes(vm: Machine, prompt: Value) -> bool:
     """Whether a run may carry on from a pause: it was given something that an earlier one made."""
-    return bool(vm.runs) and type(prompt) is not str
+    if not vm.runs or isinstance(prompt := vm.plain(prompt), str | Text):
+        return False
+    is_written_out = all(
+        type(each) in (*CONSTANT_TYPES, Text, Map, Seq, tuple) for each in values_within([prompt])
+    )
+    # A step of a graph that is resumed gives its agent the same input again.
+    return prompt is None or vm.inside_unit or not is_written_out
 
 
 def _run_step(

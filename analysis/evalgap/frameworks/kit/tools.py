@@ -236,7 +236,7 @@ def declare_tool(vm: Machine, tool: Tool, framework: str, holder: Holder | None 
 
 
 def decorator(register: Callable[[Machine, Value, Value, Call], Value], *name_keywords: str) -> Model:
-    """The model of a decorator used as `@x`, `@x("name")`, `@x(name=...)` or `x(function)`.
+    """The model of a decorator used as `@x`, `@x("name")`, `@x(name=...)`, `x(function)` or `x(func=...)`.
 
     `register` is given the function, the name or None, and the call that holds the options.
     """
@@ -245,7 +245,9 @@ def decorator(register: Callable[[Machine, Value, Value, Call], Value], *name_ke
         name = next(
             (each for each in call.args if isinstance(each, str | Text)), call.get(None, *name_keywords)
         )
-        function = next((each for each in call.args if not isinstance(each, str | Text | None)), None)
+        given = (each for each in call.args if not isinstance(each, str | Text | None))
+        function = next(given, call.get(None, "func"))
+        call = replace(call, kwargs={key: value for key, value in call.kwargs.items() if key != "func"})
         if function is None or (type(function) is Unknown and len(call.args) == 1 and is_decorating(vm)):
             return Native(lambda vm, inner: register(vm, inner.get(0), name or function, call))
         return register(vm, function, name, call)

@@ -75,10 +75,7 @@ def _listed(vm: Machine, call: Call) -> Value:
     return UNKNOWN
 
 
-@SESSION.method("call_tool", "call_tool_mcp")
-def _call_through_client(vm: Machine, call: Call) -> Value:
-    raises = is_a(call.this, FAST_CLIENT) and logic.truth(vm, call.get(None, "raise_on_error", default=True))
-
+def _call_through_client(vm: Machine, call: Call, raises: bool | None = False) -> Value:
     def on_error(error: Value) -> Value:
         if raises:
             as_tool_error(vm, error)
@@ -92,3 +89,11 @@ def _call_through_client(vm: Machine, call: Call) -> Value:
         )
 
     return handlers.converting(vm, succeed, on_error)
+
+
+SESSION.method("call_tool", "call_tool_mcp")(_call_through_client)
+
+
+@FAST_CLIENT.method("call_tool")
+def _call_or_raise(vm: Machine, call: Call) -> Value:
+    return _call_through_client(vm, call, logic.truth(vm, call.get(None, "raise_on_error", default=True)))

@@ -18,7 +18,7 @@ from evalgap.frameworks.kit.agent_spec import (
     read_tool_options,
     require_approval,
 )
-from evalgap.frameworks.kit.agents import ScriptedCall, each_of, keep_settings, start_run
+from evalgap.frameworks.kit.agents import ScriptedCall, each_of, keep_settings, list_of, start_run
 from evalgap.frameworks.kit.fakes import request
 from evalgap.frameworks.kit.interceptors import Interceptor
 from evalgap.frameworks.kit.options import option_parts
@@ -36,7 +36,6 @@ from evalgap.interpreter.library import Library
 from evalgap.interpreter.machine import Machine
 from evalgap.interpreter.values import (
     UNKNOWN,
-    Seq,
     Unknown,
     Value,
     hidden,
@@ -78,12 +77,12 @@ def _init_handoff(vm: Machine, call: Call) -> Value:
 def _take_handoff(vm: Machine, call: Call) -> Value:
     if callback := call.this.vars.get("on_handoff"):
         calls.finish(vm, calls.call(vm, callback, [call.get(0, "ctx", "context")]))
-    return call.this.vars["agent"]
+    return call.this.vars.get("agent", UNKNOWN)
 
 
 def _handoff(vm: Machine, item: Value) -> Iterator[Part]:
     state = (item if is_a(item, HANDOFF) else _new_handoff(vm, Call([item], {}))).vars
-    if name := name_of(vm, state["agent_name"]):
+    if name := name_of(vm, state.get("agent_name")):
         yield Handoff(name, state["agent"], tuple(filter(None, [name_of(vm, state["tool_name"])])))
     yield from (
         Hook(state[key])
@@ -210,6 +209,4 @@ def _run(vm: Machine, call: Call) -> Value:
 
 @SCRIPTED_MODEL.method("__init__", "enqueue", "extend")
 def _add_steps(vm: Machine, call: Call) -> Value:
-    if type(steps := call.this.vars.get(_STEPS)) is not Seq:
-        vm.heap.write(call.this, _STEPS, steps := vm.new_list(()))
-    containers.extend(vm, steps, [call.get(0, "steps", "step")])
+    containers.extend(vm, list_of(vm, call.this, _STEPS), [call.get(0, "steps", "step")])

@@ -22,6 +22,7 @@ from evalgap.frameworks.kit.agents import (
     held_tools,
     hold,
     keep_settings,
+    settings_of,
     start_holding,
 )
 from evalgap.frameworks.kit.framework import Framework
@@ -110,7 +111,7 @@ def _validate(vm: Machine, validator: Value, call: ToolCall) -> Value:
     return call.proceed(vm)
 
 
-TOOL.static("from_schema")(lambda vm, call: calls.call(vm, TOOL, call.args[:1], call.kwargs))
+TOOL.static("from_schema")(lambda vm, call: calls.call(vm, TOOL, [], settings_of(call, "function name")))
 
 
 function_tool(TOOL, "function")

@@ -47,6 +47,7 @@ from evalgap.interpreter.values.entities import (
 NAME: Final = "Strands"
 LIBRARY: Final = Library()
 AGENT: Final = LIBRARY.define("strands:Agent")
+REGISTRY: Final = LIBRARY.define("strands:HookRegistry")
 CALLER: Final = LibraryClass("ToolCaller")
 _AGENT: Final = hidden("agent")
 KNOWN[NAME] = KnownOptions(
@@ -86,6 +87,8 @@ def _init(vm: Machine, call: Call) -> Value:
         hold(vm, call.this, UNKNOWN, NAME)
     equip(vm, call.this)
     read_options(vm, call.this, call.kwargs, NAME)
+    registry = vm.new_instance(REGISTRY, agent=call.this, providers=call.get(None, "hooks"))
+    vm.heap.write(call.this, "hooks", registry)
 
 
 @AGENT.method("__call__", "invoke_async", "stream_async", "structured_output")

@@ -17,6 +17,7 @@ from evalgap.frameworks.kit.agent_spec import (
     intercepting,
     members,
     methods_of,
+    parts_of,
 )
 from evalgap.frameworks.kit.agents import each_of
 from evalgap.frameworks.kit.framework import Framework
@@ -37,13 +38,13 @@ from evalgap.frameworks.kit.tools import (
     class_name,
     decorator,
 )
-from evalgap.frameworks.strands import AGENT, NAME
+from evalgap.frameworks.strands import AGENT, NAME, REGISTRY
 from evalgap.index.source import last_name
 from evalgap.interpreter import logic
 from evalgap.interpreter.execution import calls, containers, objects, unknown_calls
 from evalgap.interpreter.library import Library
 from evalgap.interpreter.machine import Machine
-from evalgap.interpreter.values import UNKNOWN, Value, hidden, present
+from evalgap.interpreter.values import UNKNOWN, Value, hidden
 from evalgap.interpreter.values.entities import (
     Call,
     Class,
@@ -56,7 +57,6 @@ from evalgap.interpreter.values.entities import (
 )
 
 LIBRARY: Final = Library(decisions={"cancel_tool"})
-REGISTRY: Final = LIBRARY.define("strands:HookRegistry")
 PROVIDER: Final = LIBRARY.define("strands:HookProvider")
 INTERVENTION: Final = LIBRARY.define("strands:InterventionHandler")
 SWARM: Final = LIBRARY.define("strands:Swarm")
@@ -73,15 +73,21 @@ _MOMENTS: Final = (
     "before_model_call",
     "after_model_call",
 )
-_HOOKS: Final = hidden("hooks")
+
+
+def _owner(registry: Instance) -> Value:
+    """What keeps the hooks that are added to a registry: its agent, if it has one."""
+    return registry.vars.get("agent", registry)
 
 
 @REGISTRY.method("add_callback")
 def _add_callback(vm: Machine, call: Call) -> Value:
-    parts = _callback(call.get(1, "callback"), call.get(0, "event_type"))
-    declare_part(vm, parts[0], NAME)
-    if (held := call.this.vars.get(_HOOKS)) is not None:
-        containers.extend(vm, held, parts)
+    attach(vm, _owner(call.this), _callback(call.get(1, "callback"), call.get(0, "event_type")), NAME)
+
+
+@REGISTRY.method("add_hook")
+def _add_provider(vm: Machine, call: Call) -> Value:
+    attach(vm, _owner(call.this), _provider(vm, vm.plain(call.get(0, "hook"))), NAME)
 
 
 def _callback(function: Value, event_type: Value = None) -> list[Part]:
@@ -131,31 +137,27 @@ def _plugin(vm: Machine, plugin: Value) -> Iterator[Part]:
         elif TOOL_NAME in marks:
             yield Extra(objects.get_attribute(vm, plugin, name))
         elif name == "init_agent":
-            stand_in = record(vm, AGENT, hooks=(registry := calls.call(vm, REGISTRY, [])))
+            stand_in = record(vm, AGENT, hooks=(registry := vm.new_instance(REGISTRY)))
             vm.maybe(partial(ask, vm, objects.get_attribute(vm, plugin, name), stand_in))
-            yield from (*each_of(vm, registry.vars[_HOOKS]), *each_of(vm, stand_in.vars.get(PARTS)))
-
-
-REGISTRY.method("__init__")(lambda vm, call: vm.heap.write(call.this, _HOOKS, vm.new_list(())))
+            yield from (*parts_of(vm, registry), *each_of(vm, stand_in.vars.get(PARTS)))
 
 
 @REGISTRY.method("invoke_callbacks", "invoke_callbacks_async")
 def _invoke_callbacks(vm: Machine, call: Call) -> Value:
-    for hook in containers.items_of(vm, call.this.vars.get(_HOOKS, ())):
-        if type(present(hook)) is Hook:
-            vm.maybe(partial(_notify, vm, present(hook), call.get(0, "event")))
+    for hook in parts_of(vm, _owner(call.this)):
+        if type(hook) is Hook:
+            vm.maybe(partial(ask, vm, hook.function, call.get(0, "event")))
     return (call.get(0, "event"), UNKNOWN)
 
 
-def _notify(vm: Machine, hook: Hook, event: Value) -> None:
-    calls.finish(vm, calls.call(vm, hook.function, [event]))
-
-
-def _provider(vm: Machine, provider: Value) -> Iterator[Part]:
-    registry = calls.call(vm, REGISTRY, [])
+def _provider(vm: Machine, provider: Value) -> list[Part]:
+    """The hooks that it registers. A function is one itself, and a registry stands for its providers."""
+    if is_a(provider, REGISTRY):
+        return [part for each in each_of(vm, provider.vars.get("providers")) for part in _provider(vm, each)]
+    registry = vm.new_instance(REGISTRY)
     for _, register in methods_of(vm, provider, ["register_hooks"]):
         calls.call(vm, register, [registry])
-    yield from [present(each) for each in registry.vars[_HOOKS].items] or _callback(provider)
+    return parts_of(vm, registry) or _callback(provider)
 
 
 def _intervention(vm: Machine, handler: Value) -> Iterator[Part]:
@@ -171,7 +173,7 @@ def _declare_intervention(vm: Machine, cls: Class) -> None:
 
 def _declare_provider(vm: Machine, cls: Class) -> None:
     if not vm.is_eval:
-        vm.maybe(lambda: list(_provider(vm, vm.heap.new(Instance(cls, {}, is_open=True)))))
+        vm.maybe(lambda: _provider(vm, vm.heap.new(Instance(cls, {}, is_open=True))))
 
 
 INTERVENTION.on_subclass, PROVIDER.on_subclass = _declare_intervention, _declare_provider

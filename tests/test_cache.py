@@ -147,8 +147,10 @@ def test_which_scans_write_it(root, cache_folder, options, stored):
     assert len(entries(cache_folder)) == stored
 
 
-def test_an_unchanged_repository_needs_none_of_the_engine(root):
+@pytest.mark.parametrize("form", ["text", "json"])
+def test_an_unchanged_repository_needs_none_of_the_engine(root, form):
     main(["scan", "--root", str(root)])
-    code = "import sys; from evalgap_server.cli import main; main(['scan']); print(*sys.modules)"
+    scan = f"main(['scan', '--format', '{form}'])"
+    code = f"import sys; from evalgap_server.cli import main; {scan}; print(*sys.modules)"
     printed = subprocess.run([sys.executable, "-c", code], cwd=root, capture_output=True, text=True).stdout
     assert "evalgap.workspace" in printed and "evalgap.interpreter" not in printed

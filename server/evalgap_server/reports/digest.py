@@ -40,7 +40,8 @@ def inputs_digest(report: Report) -> str:
     paths.update(*(agent.linked_files for agent in analysis.agents), analysis.eval_files)
     if project.state.decisions().entries:
         paths.add(DECISIONS_PATH)
-    if project.workspace.runs.exist():
+    # Reading the evidence takes the engine, which a result from the cache does without.
+    if contents.source.stamp(RUNS_PATH) and project.workspace.runs.exist():
         paths.add(RUNS_PATH)
     digest = hashlib.sha256(ascii((*options, *sorted(analysis.usage.items()))).encode())
     for path in sorted(paths):

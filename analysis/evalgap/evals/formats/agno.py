@@ -9,7 +9,7 @@ from evalgap.evals.formats import scoring
 from evalgap.evals.formats.eval_format import EvalFormat
 from evalgap.evals.formats.scoring import elements, kind_of, settings_of
 from evalgap.frameworks.kit.facts import here
-from evalgap.interpreter.execution import calls, objects
+from evalgap.interpreter.execution import calls
 from evalgap.interpreter.library import Library
 from evalgap.interpreter.machine import Machine
 from evalgap.interpreter.values import UNKNOWN, Value, hidden
@@ -48,8 +48,7 @@ RESULT.method("assert_passed")(lambda vm, call: scoring.require(vm, call.this.va
 def _run_agent(vm: Machine, given: Call) -> Value:
     if (agent := given.get(None, "agent", "team")) is None:
         return UNKNOWN
-    run = objects.get_attribute(vm, agent, "run")
-    return calls.finish(vm, calls.call(vm, run, [given.get(None, "input", default=UNKNOWN)]))
+    return calls.finish(vm, calls.call_method(vm, agent, "run", [given.get(None, "input", default=UNKNOWN)]))
 
 
 @JUDGE.method("run", "arun")

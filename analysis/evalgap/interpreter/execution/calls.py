@@ -82,6 +82,9 @@ def invoke(vm: Machine, callee: Value, call: Call) -> Value:
     if vm.on_call:
         vm.on_call(callee, call)
     if kind is Native:
+        if callee.lifts and call.spread:
+            # Such a model needs all the arguments to compute its result.
+            return unknown_calls.call_unknown(vm, Unknown(name=callee.name), call)
         if callee.lifts and Cases in map(type, call.args):
             return vm.lift(partial(_call_with, vm, callee, call.kwargs), *call.args)
         return callee.model(vm, Call(call.args, call.kwargs, callee.this, call.is_open, call.spread))
@@ -92,8 +95,7 @@ def invoke(vm: Machine, callee: Value, call: Call) -> Value:
             return Pending(partial(enter, vm, callee, call))
         return enter(vm, callee, call)
     if kind is Partial:
-        whole = Call([*callee.args, *call.args], callee.kwargs | call.kwargs, None, call.is_open)
-        return invoke(vm, callee.target, whole)
+        return invoke(vm, callee.target, callee.completed(call))
     if kind is Class or kind is LibraryClass:
         return construction.instantiate(vm, callee, call)
     if kind is Cases:
@@ -310,8 +312,7 @@ def _raise_perhaps(vm: Machine, exception: Value) -> None:
 def fits_parameters(callee: Value, call: Call) -> bool:
     """False if the call is sure to give a keyword that the function lacks, or to leave a parameter out."""
     if type(callee) is Partial:
-        whole = Call([*callee.args, *call.args], callee.kwargs | call.kwargs, None, call.is_open)
-        return fits_parameters(callee.target, whole)
+        return fits_parameters(callee.target, callee.completed(call))
     if type(callee) is not Function or callee.model or call.is_open or DECORATED in callee.vars:
         return True
     definition = callee.definition

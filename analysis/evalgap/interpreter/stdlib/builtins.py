@@ -8,7 +8,7 @@ from copy import copy
 from typing import Final
 
 from evalgap.interpreter import kinds, logic
-from evalgap.interpreter.execution import calls, containers, expressions, modules, objects
+from evalgap.interpreter.execution import calls, containers, expressions, modules, objects, unknown_calls
 from evalgap.interpreter.library import Library
 from evalgap.interpreter.machine import Machine
 from evalgap.interpreter.values import (
@@ -40,6 +40,7 @@ from evalgap.interpreter.values.entities import (
     LocalModule,
     Model,
     Native,
+    unwrapped,
 )
 
 LIBRARY: Final = Library(is_harmless=True)
@@ -75,7 +76,9 @@ def _len(vm: Machine, call: Call) -> Value:
 
 @builtin("str", lifts=True)
 def _str(vm: Machine, call: Call) -> Value:
-    return objects.to_text(vm, call.get(0, default=""))
+    if type(value := call.get(0, default="")) is bytes and call.get(1, "encoding"):
+        return calls.call_method(vm, value, "decode", call.args[1:], call.kwargs)
+    return objects.to_text(vm, value)
 
 
 @builtin("repr", "format", "ascii", lifts=True)
@@ -88,24 +91,38 @@ def _bool(vm: Machine, call: Call) -> Value:
     return logic.as_bool(vm, call.get(0))
 
 
+def _are_constant(values: Sequence[Value]) -> bool:
+    return all(type(each) in CONSTANT_TYPES for each in values)
+
+
+def _try_key(vm: Machine, key: Value, items: Sequence[Value]) -> None:
+    """Where the order is not worked out, a key function is followed only if it may lead to a unit."""
+    function = unwrapped(key) if items else None
+    if function and (function.definition.file.is_test or vm.focus.matters(function.definition)):
+        vm.maybe(lambda: calls.call(vm, key, [join([present(each) for each in items])]))
+
+
 def _numeric(name: str, function: Callable[..., Value]) -> None:
     @builtin(name, lifts=True)
     def model(vm: Machine, call: Call) -> Value:
         arguments = [logic.simplest(argument) for argument in call.args]
-        if name in ("min", "max", "sum") and arguments and type(arguments[0]) in (Seq, tuple):
+        if key := call.kwargs.get("key"):
+            _try_key(vm, key, call.args if call.args[1:] else containers.items_of(vm, call.get(0)))
+        is_over_items = arguments and type(arguments[0]) in (Seq, tuple) and _are_constant(arguments[1:])
+        if name in ("min", "max", "sum") and is_over_items:
             items = containers.items_of(vm, arguments[0])
             if Cases in map(type, items) and all(len(vm.live(each)) == 1 for each in items):
                 # Each item is certain, and only marked with where it came from.
                 plain = tuple(map(vm.plain, items))
                 marks = NOTHING.union(*(vm.live(each)[0][0] for each in items))
                 return tagged(model(vm, Call([plain, *call.args[1:]], call.kwargs)), marks)
-            if call.kwargs or not items or any(type(item) not in CONSTANT_TYPES for item in items):
-                candidates = list(items)
-                return join(candidates) if name != "sum" and exact(items) and items else derived(*items)
+            if call.kwargs or not items or not _are_constant(items):
+                vm.risks += name != "sum" and not items and "default" not in call.kwargs
+                return join(items) if name != "sum" and exact(items) and items else derived(*items)
             arguments[0] = items
         elif name in ("int", "float") and arguments and getattr(arguments[0], "claims", None):
             return arguments[0]
-        elif call.kwargs or any(type(each) not in CONSTANT_TYPES for each in arguments):
+        elif call.kwargs or not _are_constant(arguments):
             vm.risks += 1
             return UNKNOWN
         try:
@@ -159,10 +176,10 @@ def new_dict(vm: Machine, call: Call) -> Value:
 def sorted_list(vm: Machine, call: Call) -> Value:
     items = list(containers.items_of(vm, call.get(0)))
     key = call.kwargs.get("key")
-    keys = (
-        [calls.call(vm, key, [item]) for item in items] if key and exact(items) and len(items) < 50 else items
-    )
-    are_keys_known = key is None or keys is not items
+    are_keys_known = key is None or (exact(items) and len(items) < 50)
+    if not are_keys_known:
+        _try_key(vm, key, items)
+    keys = [calls.call(vm, key, [item]) for item in items] if key and are_keys_known else items
     keys = [_sort_key(vm, each) for each in keys]
     reverse = logic.truth(vm, call.kwargs.get("reverse"))
     comparable = all(type(each) is str for each in keys) or all(type(each) in (int, float) for each in keys)
@@ -213,8 +230,10 @@ def _enumerate(vm: Machine, call: Call) -> Value:
 
 @builtin("zip")
 def _zip(vm: Machine, call: Call) -> Value:
+    if call.spread:
+        return vm.new_list([Many(derived(*call.args, *call.spread))])
     columns = [containers.items_of(vm, argument) for argument in call.args]
-    if all(map(exact, columns)) and not call.is_open:
+    if all(map(exact, columns)):
         return vm.new_list(zip(*columns, strict=False))
     if not all(columns):
         return vm.new_list(())
@@ -223,10 +242,10 @@ def _zip(vm: Machine, call: Call) -> Value:
 
 @builtin("map")
 def _map(vm: Machine, call: Call) -> Value:
-    if len(call.args) != 2:
-        return derived(*call.args)
-    function, items = call.args[0], containers.items_of(vm, call.args[1])
-    results = [calls.call(vm, function, [present(item)]) for item in items]
+    if call.spread:
+        return unknown_calls.call_unknown(vm, Unknown(name="map"), call)
+    items = _zip(vm, Call(call.args[1:], {})).items
+    results = [calls.call(vm, call.get(0), present(item)) for item in items]
     return vm.new_list(
         Many(new) if type(old) is Many else new for old, new in zip(items, results, strict=True)
     )
@@ -323,7 +342,13 @@ def _getattr(vm: Machine, call: Call) -> Value:
     found = objects.find_attribute(vm, thing, name)
     if found is MISSING:
         return call.args[2]
-    return join([found, call.args[2]]) if type(found) is Unknown and not found.run else found
+    may_be_absent = (type(found) is Unknown and not found.run) or _is_up_to_spec(thing, name)
+    return join([found, call.args[2]]) if may_be_absent else found
+
+
+def _is_up_to_spec(thing: Value, name: str) -> bool:
+    """Whether it is a mock that has the attribute only if its `spec` does."""
+    return isinstance(thing, Instance) and "__class__" in thing.vars and name not in thing.vars
 
 
 def _any_member(vm: Machine, thing: Value) -> Value:
@@ -338,8 +363,7 @@ def _any_member(vm: Machine, thing: Value) -> Value:
 @builtin("hasattr", lifts=True)
 def _hasattr(vm: Machine, call: Call) -> Value:
     thing, name = call.get(0), call.get(1)
-    is_mock_with_spec = isinstance(thing, Instance) and "__class__" in thing.vars
-    if type(name) is not str or (is_mock_with_spec and name not in thing.vars):
+    if type(name) is not str or _is_up_to_spec(thing, name):
         return UNKNOWN
     found = objects.find_attribute(vm, thing, name)
     is_set = isinstance(thing, Instance) and name in thing.vars
@@ -352,6 +376,7 @@ def _setattr(vm: Machine, call: Call) -> Value:
     if type(name := objects.name_for(vm, call.get(0), call.get(1))) is str:
         objects.set_attribute(vm, call.get(0), name, call.get(2, default=MISSING))
     elif isinstance(thing := call.get(0), Instance):
+        thing.is_open |= vm.heap.owns(thing)
         for known in list(thing.vars):
             vm.heap.write(thing, known, join([thing.vars[known], UNKNOWN]))
     return None

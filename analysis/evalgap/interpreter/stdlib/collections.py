@@ -12,7 +12,7 @@ from evalgap.interpreter.execution import construction, containers, operators
 from evalgap.interpreter.library import Library
 from evalgap.interpreter.machine import Machine
 from evalgap.interpreter.stdlib.builtins import exact, new_dict, sorted_list
-from evalgap.interpreter.values import ITEMS, MISSING, OTHER_KEYS, UNKNOWN, Many, Value, join, present
+from evalgap.interpreter.values import ITEMS, MISSING, OTHER_KEYS, UNKNOWN, Many, Value, join, present, text
 from evalgap.interpreter.values.entities import Call
 
 LIBRARY: Final = Library(is_harmless=True)
@@ -27,8 +27,16 @@ def _append(vm: Machine, call: Call) -> Value:
 @LIBRARY.method("list", "extend")
 @LIBRARY.method("set", "update")
 def _extend(vm: Machine, call: Call) -> Value:
-    for argument in call.args:
-        containers.extend(vm, call.this, containers.items_of(vm, argument))
+    containers.extend(vm, call.this, _chained(vm, call))
+
+
+def _chained(vm: Machine, call: Call) -> list[Value]:
+    """The items of all the arguments."""
+    return [
+        Many(present(item)) if type(part) is Many else item
+        for part in (*call.args, *call.spread)
+        for item in containers.items_of(vm, present(part))
+    ]
 
 
 @LIBRARY.method("list", "insert", "appendleft")
@@ -37,6 +45,8 @@ def _insert(vm: Machine, call: Call) -> Value:
     containers.extend(vm, call.this, call.args[-1:])
     if type(position) is int:
         vm.heap.write(call.this, ITEMS, (*items[:position], *call.args[-1:], *items[position:]))
+    elif items:
+        _unsettle_items(vm, Call([], {}, call.this))
 
 
 @LIBRARY.method("list", "pop")
@@ -57,10 +67,47 @@ def _pop_first(vm: Machine, call: Call) -> Value:
     return _pop(vm, Call([0], {}, call.this))
 
 
+def _look_for(vm: Machine, call: Call) -> Value:
+    """Whether the argument is among the items, for a method that raises if it is not."""
+    found = logic.among(vm, call.get(0), containers.items_of(vm, call.this))
+    if (is_there := logic.truth(vm, found)) is False:
+        is_set = getattr(call.this, "kind", "") == "set"
+        vm.throw(vm.error("KeyError", call.get(0)) if is_set else vm.error("ValueError", text.ANY_TEXT))
+    vm.risks += is_there is None
+    return found
+
+
 @LIBRARY.method("list", "remove")
-@LIBRARY.method("set", "remove", "discard")
+@LIBRARY.method("set", "remove")
 def _remove(vm: Machine, call: Call) -> Value:
-    vm.heap.write(call.this, ITEMS, tuple(operators.filtered(vm, call.this.items, call.args[:1], False)))
+    _look_for(vm, call)
+    _discard(vm, call)
+
+
+@LIBRARY.method("set", "discard")
+def _discard(vm: Machine, call: Call) -> Value:
+    """Only the first of equal items goes."""
+    items = call.this.items
+    is_it = (type(each) is not Many and logic.truth(vm, logic.equal(vm, each, call.get(0))) for each in items)
+    end = next((count for count, found in enumerate(is_it, 1) if found), len(items))
+    kept = operators.filtered(vm, items[:end], call.args[:1], False)
+    vm.heap.write(call.this, ITEMS, (*kept, *items[end:]))
+
+
+@LIBRARY.method("list", "extendleft")
+@LIBRARY.method("set", "difference_update", "intersection_update", "symmetric_difference_update")
+def _unsettle_items(vm: Machine, call: Call) -> Value:
+    """For a change that is not worked out."""
+    items = (*call.this.items, *_chained(vm, call))
+    vm.heap.write(call.this, ITEMS, tuple(Many(present(each)) for each in items))
+
+
+@LIBRARY.method("dict", "popitem")
+def _pop_any_entry(vm: Machine, call: Call) -> Value:
+    if not (items := _items(vm, call).items):
+        vm.throw(vm.error("KeyError", text.ANY_TEXT))
+    containers.set_item(vm, call.this, UNKNOWN, MISSING)
+    return join([present(each) for each in items])
 
 
 @LIBRARY.method("list", "clear")
@@ -86,10 +133,19 @@ def _copy(vm: Machine, call: Call) -> Value:
     return construction.copy_of(vm, call.this)
 
 
-@LIBRARY.method("list", "count", "index")
-@LIBRARY.method("tuple", "count", "index")
-def _find(vm: Machine, call: Call) -> Value:
-    found = logic.among(vm, call.get(0), containers.items_of(vm, call.this))
+@LIBRARY.method("list", "count")
+@LIBRARY.method("tuple", "count")
+def _count(vm: Machine, call: Call) -> Value:
+    return _as_number(vm, logic.among(vm, call.get(0), containers.items_of(vm, call.this)))
+
+
+@LIBRARY.method("list", "index")
+@LIBRARY.method("tuple", "index")
+def _index(vm: Machine, call: Call) -> Value:
+    return _as_number(vm, _look_for(vm, call))
+
+
+def _as_number(vm: Machine, found: Value) -> Value:
     return vm.lift(lambda case: UNKNOWN if type(case) is bool else case, found)
 
 
@@ -218,6 +274,4 @@ def _pairwise(vm: Machine, call: Call) -> Value:
 
 @LIBRARY.function("itertools:chain")
 def _chain(vm: Machine, call: Call) -> Value:
-    return vm.new_list(
-        [item for part in call.args for item in containers.items_of(vm, part)] + list(call.spread)
-    )
+    return vm.new_list(_chained(vm, call))

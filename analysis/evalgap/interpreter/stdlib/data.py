@@ -6,7 +6,7 @@ import json
 from contextlib import suppress
 from typing import Final
 
-from evalgap.interpreter.execution import calls, construction, objects
+from evalgap.interpreter.execution import calls, construction
 from evalgap.interpreter.library import Library
 from evalgap.interpreter.machine import Machine
 from evalgap.interpreter.values import (
@@ -96,11 +96,7 @@ def loads(vm: Machine, call: Call) -> Value:
 
 
 def _read(vm: Machine, source: Value) -> Value:
-    return (
-        source
-        if isinstance(source, str | Text)
-        else calls.call(vm, objects.get_attribute(vm, source, "read"), [])
-    )
+    return source if isinstance(source, str | Text) else calls.call_method(vm, source, "read")
 
 
 @LIBRARY.function("json:load", lifts=True)

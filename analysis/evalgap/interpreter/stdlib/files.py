@@ -78,25 +78,30 @@ def _spelling(vm: Machine, path: Value) -> Value:
 
 
 def new_path(vm: Machine, spelling: Value) -> Value:
-    return vm.new_instance(PATH, path=spelling)
+    return vm.new_instance(PATH, path=_tidied(spelling))
+
+
+def _tidied(spelling: Value) -> Value:
+    return str(PurePosixPath(spelling)) if type(spelling) is str else spelling
 
 
 @LIBRARY.function("os.path:join")
 def _joined(vm: Machine, call: Call) -> Value:
     parts = [vm.plain(_spelling(vm, part)) for part in call.args]
     if parts and all(type(part) is str for part in parts):
-        return text.concat([posixpath.join(*parts)])
-    return text.concat([piece for part in parts for piece in ("/", part)][1:] or ["."])
+        parts = [posixpath.join(*parts)]
+    pieces = [piece for part in parts for piece in ("/", part)][1:]
+    return text.concat([*pieces, derived(*call.spread)] if call.is_open else pieces or ["."])
 
 
 @PATH.method("__init__")
 def _init(vm: Machine, call: Call) -> Value:
-    vm.heap.write(call.this, "path", _joined(vm, call))
+    vm.heap.write(call.this, "path", _tidied(_joined(vm, call)))
 
 
 @PATH.method("__truediv__", "joinpath")
 def _child(vm: Machine, call: Call) -> Value:
-    return new_path(vm, _joined(vm, Call([call.this, *call.args], {})))
+    return new_path(vm, _joined(vm, Call([call.this, *call.args], {}, None, call.is_open, call.spread)))
 
 
 @PATH.method("resolve", "absolute", "expanduser")
@@ -134,7 +139,7 @@ def _parents(vm: Machine, this: Value) -> Value:
     path = this.vars.get("path")
     if type(path) is not str:
         return UNKNOWN
-    return (*(new_path(vm, f"/{folder}") for folder in folders_above(path.lstrip("/"))), Many(UNKNOWN))
+    return (*(new_path(vm, str(each)) for each in PurePosixPath(path).parents), Many(UNKNOWN))
 
 
 @PATH.method("with_name")
@@ -282,13 +287,8 @@ def _get_item(vm: Machine, call: Call) -> Value:
         vm.throw(vm.error("KeyError", call.get(0)))
     vm.risks += 1
     if call.this is not ENVIRON and type(entry) is Many and type(call.get(0)) is str:
-        return _import_by_name(vm, call)
+        return vm.library.lookup("importlib.import_module").model(vm, Call(call.args[:1], {}))
     return present(entry)
-
-
-def _import_by_name(vm: Machine, call: Call) -> Value:
-    importer = vm.library.lookup("importlib.import_module")
-    return importer.model(vm, Call(call.args[:1], {}))
 
 
 @TABLE.method("__contains__")
@@ -329,6 +329,13 @@ def _clear(vm: Machine, call: Call) -> Value:
         vm.heap.write(vm.patched, key, None)
 
 
-@TABLE.method("copy", "items", "keys", "setdefault")
+@TABLE.method("setdefault")
+def _set_default(vm: Machine, call: Call) -> Value:
+    if _entry(vm, call.this, call.get(0)) is None:
+        set_entry(vm, call)
+    return UNKNOWN
+
+
+@TABLE.method("copy", "items", "keys")
 def _anything(vm: Machine, call: Call) -> Value:
-    return derived()
+    return UNKNOWN

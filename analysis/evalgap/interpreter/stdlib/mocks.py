@@ -67,8 +67,9 @@ class Mock(Instance):
 def new_mock(vm: Machine, call: Call) -> Value:
     mock = vm.heap.new(Mock(call.this or MOCK))
     spec = call.get(0, "spec", "spec_set")
-    if type(spec) in (Class, LibraryClass, External):
-        mock.vars["__class__"] = spec
+    if type(spec) in (Class, LibraryClass, External, Seq, tuple):
+        # A list of names leaves it a plain mock.
+        mock.vars["__class__"] = MOCK if type(spec) in (Seq, tuple) else spec
     settings = {key: value for key, value in call.kwargs.items() if key not in ("name", "spec", "spec_set")}
     _configure(vm, Call([], settings, mock))
     return mock
@@ -117,7 +118,10 @@ def _attribute(vm: Machine, call: Call) -> Value:
 
 @MOCK.method("reset_mock")
 def _reset(vm: Machine, call: Call) -> Value:
-    vm.heap.write(call.this, "called", False)
+    waiting = [call.this]
+    for mock in waiting:
+        vm.heap.write(mock, "called", False)
+        waiting += mock.children.values() if type(mock) is Mock else ()
 
 
 @MOCK.method("__call__")

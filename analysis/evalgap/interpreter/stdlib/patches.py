@@ -9,15 +9,27 @@ from evalgap.interpreter.execution import calls, containers, handlers, modules, 
 from evalgap.interpreter.heap import overwritten
 from evalgap.interpreter.library import Library
 from evalgap.interpreter.machine import Machine
+from evalgap.interpreter.stdlib.builtins import nothing
 from evalgap.interpreter.stdlib.files import TABLE
 from evalgap.interpreter.stdlib.mocks import new_mock, spellings
 from evalgap.interpreter.values import AROUND, LOST, MISSING, UNKNOWN, Map, Value, hidden, present
-from evalgap.interpreter.values.entities import Call, Class, Function, LocalModule, Manager, Native, is_a
+from evalgap.interpreter.values.entities import (
+    Call,
+    Class,
+    Function,
+    Instance,
+    LocalModule,
+    Manager,
+    Native,
+    is_a,
+)
 
 LIBRARY: Final = Library(is_harmless=True)
 PATCHER: Final = LIBRARY.define("unittest.mock:_patch")
 PATCHINGS: Final = hidden("patchings")
 """The patches that decorate a test or its class, innermost first."""
+_UNDO: Final = hidden("undo")
+_NO_CHANGE: Final = Native(nothing, is_harmless=True)
 
 
 def resolve(vm: Machine, dotted: Value) -> Value:
@@ -74,7 +86,10 @@ def _patch(vm: Machine, call: Call) -> Value:
 @LIBRARY.function("patch:object")
 def _patch_object(vm: Machine, call: Call) -> Value:
     return _replacing(
-        vm, lambda _: (call.get(0), call.get(1, "attribute")), call.get(2, "new", default=MISSING), call
+        vm,
+        lambda _: (call.get(0, "target"), call.get(1, "attribute")),
+        call.get(2, "new", default=MISSING),
+        call,
     )
 
 
@@ -95,7 +110,7 @@ def _patch_dict(vm: Machine, call: Call) -> Value:
         target = resolve(vm, call.get(0)) if type(call.get(0)) is str else call.get(0)
         options = dict(call.kwargs)
         if options.pop("clear", False) is True and (type(target) is Map or is_a(target, TABLE)):
-            calls.call(vm, objects.get_attribute(vm, target, "clear"), [])
+            calls.call_method(vm, target, "clear")
         for key, value in [
             *containers.pairs_of(vm, call.get(1, default=options.pop("values", None))),
             *options.items(),
@@ -108,30 +123,35 @@ def _patch_dict(vm: Machine, call: Call) -> Value:
 
 @PATCHER.method("start", "__enter__")
 def start(vm: Machine, call: Call) -> Value:
-    """Applies the patch, and notes what it wrote over."""
-    before = vm.heap.now
-    value = calls.call(vm, call.this.vars.get("apply", UNKNOWN), [])
-    replaced = overwritten(before, vm.heap.now)
+    return reversibly(vm, call.this, lambda: calls.call(vm, call.this.vars.get("apply", UNKNOWN), []))
 
-    def undo(vm: Machine, _: Call) -> None:
+
+def reversibly(vm: Machine, patcher: Instance, change: Callable[[], Value]) -> Value:
+    """Makes a change, and has the patcher note what it wrote over."""
+    before = vm.heap.now
+    value = change()
+    replaced, earlier = overwritten(before, vm.heap.now), patcher.vars.get(_UNDO, _NO_CHANGE)
+
+    def put_back(vm: Machine, _: Call) -> None:
         for thing, key, old in replaced:
             vm.heap.write(thing, key, old)
+        calls.call(vm, earlier, [])
 
-    vm.heap.write(call.this, "undo", Native(undo))
+    vm.heap.write(patcher, _UNDO, Native(put_back, is_harmless=True))
     return value
 
 
 @PATCHER.method("stop")
-def _stop(vm: Machine, call: Call) -> Value:
-    if "undo" in call.this.vars:
-        calls.call(vm, call.this.vars["undo"], [])
+def undo(vm: Machine, call: Call) -> Value:
+    calls.call(vm, call.this.vars.get(_UNDO, _NO_CHANGE), [])
+    vm.heap.write(call.this, _UNDO, _NO_CHANGE)
 
 
 @PATCHER.method(AROUND)
 def _around(vm: Machine, call: Call) -> Value:
     def around(block: Callable[[Value], None]) -> None:
         value = start(vm, call)
-        handlers.protect(vm, lambda: block(value), lambda: _stop(vm, call))
+        handlers.protect(vm, lambda: block(value), lambda: undo(vm, call))
 
     return Manager(around)
 

@@ -133,12 +133,13 @@ LIBRARY.function("subprocess:call", "os:system")(_call)
 LIBRARY.function("subprocess:check_call")(partial(_call, checks=True))
 
 
-@LIBRARY.function("subprocess:check_output", "subprocess:getoutput")
-def _check_output(vm: Machine, call: Call) -> Value:
-    process = _finished(vm, Call(call.args, call.kwargs | {"stdout": None}), True)
+def _printed(vm: Machine, call: Call, checks: bool = False) -> Value:
+    process = _finished(vm, Call(call.args, call.kwargs | {"stdout": None}), checks)
     return _output(vm, process) if process else UNKNOWN
 
 
+LIBRARY.function("subprocess:getoutput")(_printed)
+LIBRARY.function("subprocess:check_output")(partial(_printed, checks=True))
 LIBRARY.function("asyncio:create_subprocess_shell")(_run)
 
 

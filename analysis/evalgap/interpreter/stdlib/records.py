@@ -258,9 +258,8 @@ def as_data(vm: Machine, value: Value, depth: int = 4) -> Value:
 def _dump(vm: Machine, call: Call) -> Value:
     data = as_data(vm, call.this)
     if type(data) is Map and call.kwargs.keys() - {"mode", "indent"}:
-        return vm.new_dict(
-            {key: entry if type(entry) is Many else Many(entry) for key, entry in data.entries()}
-        )
+        entries = {key: Many(present(entry)) for key, entry in data.entries()}
+        return vm.new_dict(entries | {OTHER_KEYS: Many(UNKNOWN)} if call.get(None, "by_alias") else entries)
     return data
 
 

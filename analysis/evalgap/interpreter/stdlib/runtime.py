@@ -84,6 +84,7 @@ SLEEPS: Final = Note(list[Value])
 @LIBRARY.function("time:sleep", "asyncio:sleep")
 def _sleep(vm: Machine, call: Call) -> Value:
     vm.note(SLEEPS).append(vm.plain(call.get(0, "delay")))
+    return call.get(1, "result")
 
 
 @LIBRARY.function("logging:getLogger", "structlog:get_logger")
@@ -120,7 +121,7 @@ def _cached(vm: Machine, call: Call) -> Value:
 
 @LIBRARY.function("functools:partial")
 def _partial(vm: Machine, call: Call) -> Value:
-    return vm.heap.new(Partial(call.get(0), tuple(call.args[1:]), call.kwargs))
+    return vm.heap.new(Partial(call.get(0), tuple(call.args[1:]), call.kwargs, call.is_open))
 
 
 @LIBRARY.function("functools:update_wrapper")

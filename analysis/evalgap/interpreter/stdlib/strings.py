@@ -20,6 +20,7 @@ from evalgap.interpreter.values import (
     Value,
     derived,
     hints_of,
+    present,
     text,
 )
 from evalgap.interpreter.values.entities import Call
@@ -84,8 +85,6 @@ def _method(name: str, vm: Machine, call: Call) -> Value:
 for _name in _PURE.split():
     LIBRARY.method("str", _name, lifts=True)(partial(_method, _name))
 LIBRARY.method("bytes", "decode")(partial(_method, "decode"))
-# Bytes that hold JSON stay text, so that they keep their data.
-LIBRARY.method("str", "decode")(lambda vm, call: call.this)
 
 
 @LIBRARY.method("str", "decode")
@@ -103,13 +102,14 @@ def _affix(vm: Machine, this: Text, arguments: list[Value], backwards: bool = Fa
     return logic.any_of(vm, [text.starts_with(this, each) for each in wanted])
 
 
-def _stripped(vm: Machine, this: Text, arguments: list[Value]) -> Value:
+def _stripped(method: str, vm: Machine, this: Text, arguments: list[Value]) -> Value:
     if type(this) is not Text:
         return this
     first, *rest = this.parts
     *middle, last = rest or [None]
-    ends = [first and first.lstrip(), *middle, last and last.rstrip()]
-    stripped = Text(tuple(part or None for part in ends), this.hints, this.payload)
+    first = first.lstrip() if first and method != "rstrip" else first
+    last = last.rstrip() if last and method != "lstrip" else last
+    stripped = Text(tuple(part or None for part in (first, *middle, last)), this.hints, this.payload)
     return text.concat([Many(this)]) if arguments else stripped
 
 
@@ -130,9 +130,7 @@ _WITH_HOLES: Final[dict[str, Callable[[Machine, Text, list[Value]], Value]]] = {
     "upper": lambda vm, this, _: text.mapped(this, str.upper),
     "startswith": _affix,
     "endswith": partial(_affix, backwards=True),
-    "strip": _stripped,
-    "lstrip": _stripped,
-    "rstrip": _stripped,
+    **{name: partial(_stripped, name) for name in ("strip", "lstrip", "rstrip")},
     "replace": _replaced,
     "removeprefix": _without_prefix,
     "encode": lambda vm, this, _: this if this.payload else derived(this),
@@ -143,12 +141,10 @@ _WITH_HOLES: Final[dict[str, Callable[[Machine, Text, list[Value]], Value]]] = {
 def _join(vm: Machine, call: Call) -> Value:
     pieces: list[Value] = []
     items = containers.items_of(vm, call.get(0))
-    guards = {guard for item in items for guard, _ in vm.live(item.value if type(item) is Many else item)}
+    guards = {guard for item in items for guard, _ in vm.live(present(item))}
     if len(guards - {frozenset()}) > 1 and any(type(item) is Many for item in items):
         # The items come from different exits, and each must keep its own.
-        return vm.fork(
-            [partial(_text_with, vm, item.value if type(item) is Many else item) for item in items]
-        )
+        return vm.fork([partial(_text_with, vm, present(item)) for item in items])
     for item in items:
         if type(item) is Many:
             pieces += [text.ANY_TEXT, _text_with(vm, item.value)]

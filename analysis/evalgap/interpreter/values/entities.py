@@ -126,15 +126,23 @@ class Function(Stateful):
 class Partial(Stateful):
     """A callable with some arguments given already. A bound method is one."""
 
-    __slots__ = ("args", "kwargs", "target")
+    __slots__ = ("args", "is_open", "kwargs", "target")
 
     def __init__(
-        self, target: Value, args: tuple[Value, ...], kwargs: dict[str, Value] | None = None
+        self,
+        target: Value,
+        args: tuple[Value, ...],
+        kwargs: dict[str, Value] | None = None,
+        is_open: bool = False,
     ) -> None:
         super().__init__({})
         self.target = target
         self.args = args
         self.kwargs = kwargs or {}
+        self.is_open = is_open
+
+    def completed(self, call: Call) -> Call:
+        return Call([*self.args, *call.args], self.kwargs | call.kwargs, None, self.is_open or call.is_open)
 
     def functions(self, depth: int) -> frozenset[FunctionKey]:
         return functions_in([self.target], depth)

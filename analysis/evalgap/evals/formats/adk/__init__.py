@@ -52,7 +52,7 @@ def _evaluate(vm: Machine, call: Call, config: object = None) -> Value:
     if isinstance(agent := _agent(vm, call), Instance):
         place = vm.scope, vm.node
         runner = calls.call(vm, vm.library.lookup("google.adk.runners.InMemoryRunner"), [], {"agent": agent})
-        events = calls.call(vm, objects.get_attribute(vm, runner, "run_async"), [], {"new_message": UNKNOWN})
+        events = calls.call_method(vm, runner, "run_async", [], {"new_message": UNKNOWN})
         containers.items_of(vm, calls.finish(vm, events))
         vm.scope, vm.node = place
         files = [DataFile(path, vm.codebase) for path in paths]

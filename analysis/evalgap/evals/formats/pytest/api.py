@@ -19,7 +19,7 @@ from evalgap.interpreter.library import Library
 from evalgap.interpreter.machine import JumpKind, Machine, Note, PathEnded
 from evalgap.interpreter.stdlib import temporary
 from evalgap.interpreter.stdlib.files import ENVIRON, new_path
-from evalgap.interpreter.stdlib.patches import split_target, start
+from evalgap.interpreter.stdlib.patches import reversibly, split_target, start, undo
 from evalgap.interpreter.stdlib.processes import SCRIPT_RUNNER
 from evalgap.interpreter.stdlib.runtime import import_module
 from evalgap.interpreter.values import MISSING, UNKNOWN, Text, Value, hidden, text
@@ -267,21 +267,31 @@ def _set_attribute(vm: Machine, call: Call) -> Value:
             call.get(2, "value", default=MISSING),
         )
     if type(name) is str:
-        objects.set_attribute(vm, target, name, value)
+        reversibly(vm, call.this, lambda: objects.set_attribute(vm, target, name, value))
 
 
 @MONKEYPATCH.method("setitem", "delitem")
 def _set_item(vm: Machine, call: Call) -> Value:
-    containers.set_item(vm, call.get(0), call.get(1), call.get(2, default=MISSING))
+    value = call.get(2, default=MISSING)
+    reversibly(vm, call.this, lambda: containers.set_item(vm, call.get(0), call.get(1), value))
 
 
 @MONKEYPATCH.method("setenv", "delenv")
 def _set_variable(vm: Machine, call: Call) -> Value:
     value = call.get(1, "value", default=MISSING)
-    containers.set_item(vm, ENVIRON, call.get(0, "name"), MISSING if type(value) is bool else value)
+    _set_item(
+        vm, Call([ENVIRON, call.get(0, "name"), MISSING if type(value) is bool else value], {}, call.this)
+    )
 
 
-MONKEYPATCH.static("context")(lambda vm, call: vm.new_instance(MONKEYPATCH))
+MONKEYPATCH.method("undo")(undo)
+
+
+@MONKEYPATCH.static("context")
+def _patch_for_a_block(vm: Machine, call: Call) -> Value:
+    patcher = vm.new_instance(MONKEYPATCH)
+    leave = partial(undo, vm, Call([], {}, patcher))
+    return Manager(lambda block: handlers.protect(vm, partial(block, patcher), leave))
 
 
 @_MOCKER.method("__getattr__")

@@ -12,7 +12,7 @@ from evalgap.evals.formats.pytest.collection import Item
 from evalgap.evals.formats.pytest.selection import LeftOut, apart_or_off
 from evalgap.index.codebase import folders_above
 from evalgap.interpreter import logic
-from evalgap.interpreter.execution import calls, containers, objects
+from evalgap.interpreter.execution import calls, containers
 from evalgap.interpreter.machine import JumpKind, Machine
 from evalgap.interpreter.stdlib.files import new_path
 from evalgap.interpreter.values import UNKNOWN, Value, present
@@ -93,7 +93,7 @@ def _marks_named(vm: Machine, node: Instance, name: Value) -> list[Value]:
 def _add_marker(vm: Machine, call: Call) -> Value:
     mark = call.get(0, "marker")
     added = new_mark(vm, mark) if type(mark) is str else mark
-    calls.call(vm, objects.get_attribute(vm, call.this.vars[_MARKS], "append"), [added])
+    calls.call_method(vm, call.this.vars[_MARKS], "append", [added])
     return None
 
 

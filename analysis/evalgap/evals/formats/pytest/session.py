@@ -260,7 +260,7 @@ class Session:
     def _of_plugin(self, name: str) -> Value:
         """pytest-flask makes its client from the `app` fixture, and pytest-django from the site."""
         if name == "client" and next(self._find("app"), None):
-            return calls.call(self.vm, objects.get_attribute(self.vm, self.value("app"), "test_client"), [])
+            return calls.call_method(self.vm, self.value("app"), "test_client")
         self.vm.dependencies.add(Dependency(ReadKind.NAME, django.ROUTES))
         is_for_site = name in django.CLIENT_NAMES and self.vm.codebase.scripts_called(django.ROUTES)
         return django.site_client(self.vm) if is_for_site else Unknown(lost=True)

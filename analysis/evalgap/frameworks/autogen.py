@@ -11,50 +11,27 @@ from evalgap.frameworks.kit.agent_spec import (
     agent_name,
     agent_tool,
     attach,
+    class_hooks,
     define_agent,
     hooks,
     init_agent,
     members,
     methods_of,
 )
-from evalgap.frameworks.kit.agents import hold, keep_settings, name_tool
+from evalgap.frameworks.kit.agents import hold, name_tool
 from evalgap.frameworks.kit.builders import define_builder
 from evalgap.frameworks.kit.framework import Framework
 from evalgap.frameworks.kit.options import KNOWN, KnownOptions
-from evalgap.frameworks.kit.parts import (
-    Extra,
-    Handoff,
-    Hook,
-    Member,
-    Part,
-    Step,
-    declare_part,
-    edge,
-)
+from evalgap.frameworks.kit.parts import Extra, Handoff, Member, Part, Step, declare_part, edge
 from evalgap.frameworks.kit.teams import run_team
 from evalgap.frameworks.kit.tool_calls import find_tool, run_tool
-from evalgap.frameworks.kit.tools import (
-    LISTS_TOOLS,
-    class_tool,
-    declare_tools,
-    decorator,
-    function_tool,
-    name_of,
-    shown_name,
-    tools_in,
-)
+from evalgap.frameworks.kit.tools import LISTS_TOOLS, class_tool, decorator, define_tool, name_of, tools_in
 from evalgap.interpreter.execution import calls, handlers, objects
 from evalgap.interpreter.library import Library
 from evalgap.interpreter.machine import Machine
 from evalgap.interpreter.stdlib.records import as_data
 from evalgap.interpreter.values import UNKNOWN, Value, hidden
-from evalgap.interpreter.values.entities import (
-    Call,
-    Class,
-    Instance,
-    LibraryClass,
-    is_a,
-)
+from evalgap.interpreter.values.entities import Call, Class, Instance, LibraryClass, is_a
 
 NAME: Final = "AutoGen"
 LIBRARY: Final = Library()
@@ -104,15 +81,7 @@ def _run_base_tool(vm: Machine, call: Call) -> Value:
     )
 
 
-@TOOL.method("__init__")
-def _init_tool(vm: Machine, call: Call) -> Value:
-    function = call.get(0, "func")
-    name = shown_name(vm, function, call.get(2, "name"))
-    keep_settings(vm, call.this, {"_func": function, "name": name})
-    declare_tools(vm, call.this, NAME)
-
-
-function_tool(TOOL, "_func")
+define_tool(TOOL, NAME, "_func", (0, 2))
 TOOL.method("run", "run_json")(
     lambda vm, call: run_tool(
         vm, call.this.vars.get("_func"), as_data(vm, vm.plain(call.get(0, "args")), depth=1)
@@ -218,13 +187,9 @@ def _init_custom_agent(vm: Machine, call: Call) -> Value:
     attach(vm, call.this, steps, NAME)
 
 
-def _declare_intervention(vm: Machine, cls: Class) -> None:
-    for method in INTERVENTION.entry_points:
-        declare_part(vm, Hook(cls.vars.get(method), "DropMessage", name=f"{cls.name}.{method}"), NAME)
-
-
 INTERVENTION.entry_points = ("on_send", "on_publish", "on_response")
-CUSTOM_AGENT.on_subclass, INTERVENTION.on_subclass = _declare_custom_agent, _declare_intervention
+class_hooks(INTERVENTION, NAME, dict.fromkeys(INTERVENTION.entry_points, "DropMessage"))
+CUSTOM_AGENT.on_subclass = _declare_custom_agent
 
 define_builder(BUILDER, NAME)
 

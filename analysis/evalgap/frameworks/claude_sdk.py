@@ -5,44 +5,20 @@ from __future__ import annotations
 from collections.abc import Iterator
 from typing import Final
 
-from evalgap.frameworks.kit.agent_spec import (
-    AgentSpec,
-    attach,
-    define_agent,
-    init_agent,
-)
-from evalgap.frameworks.kit.agents import each_of, keep_settings
+from evalgap.frameworks.kit.agent_spec import AgentSpec, attach, define_agent, init_agent
+from evalgap.frameworks.kit.agents import each_of
 from evalgap.frameworks.kit.facts import GuardFact
 from evalgap.frameworks.kit.framework import Framework
 from evalgap.frameworks.kit.options import KNOWN, KnownOptions
-from evalgap.frameworks.kit.parts import (
-    Extra,
-    Handoff,
-    Hook,
-    Part,
-    declare_part,
-)
+from evalgap.frameworks.kit.parts import Extra, Handoff, Hook, Part, declare_part
 from evalgap.frameworks.kit.teams import run_team
 from evalgap.frameworks.kit.testing import CallStyle, TestStyle
-from evalgap.frameworks.kit.tools import (
-    LISTS_TOOLS,
-    declare_tools,
-    function_tool,
-    holder_of,
-    prefixed,
-    tools_in,
-)
+from evalgap.frameworks.kit.tools import LISTS_TOOLS, define_tool, holder_of, prefixed, tools_in
 from evalgap.interpreter.execution import calls, containers
 from evalgap.interpreter.library import Library
 from evalgap.interpreter.machine import Machine
 from evalgap.interpreter.values import UNKNOWN, Unknown, Value, functions_in, hidden, present
-from evalgap.interpreter.values.entities import (
-    Call,
-    Instance,
-    LibraryClass,
-    Native,
-    is_a,
-)
+from evalgap.interpreter.values.entities import Call, Instance, LibraryClass, Native, is_a
 from evalgap.model import Safeguard
 
 NAME: Final = "Claude Agent SDK"
@@ -69,13 +45,7 @@ def _tool(vm: Machine, call: Call) -> Value:
     return Native(lambda vm, inner: calls.call(vm, TOOL, [], {"name": name, "handler": inner.get(0)}))
 
 
-@TOOL.method("__init__")
-def _init_tool(vm: Machine, call: Call) -> Value:
-    keep_settings(vm, call.this, {"name": call.get(0, "name"), "handler": call.get(3, "handler")})
-    declare_tools(vm, call.this, NAME)
-
-
-function_tool(TOOL, "handler")
+define_tool(TOOL, NAME, "handler", (3, 0))
 LIBRARY.function("claude_agent_sdk:create_sdk_mcp_server")(
     lambda vm, call: vm.new_instance(SERVER, tools=call.get(2, "tools"))
 )

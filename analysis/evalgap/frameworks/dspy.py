@@ -12,7 +12,7 @@ from evalgap.frameworks.kit.options import KNOWN, KnownOptions
 from evalgap.frameworks.kit.teams import run_team
 from evalgap.frameworks.kit.testing import CallStyle, TestStyle
 from evalgap.frameworks.kit.tool_calls import call_tool
-from evalgap.frameworks.kit.tools import declare_tools, function_tool, shown_name
+from evalgap.frameworks.kit.tools import define_tool
 from evalgap.interpreter.execution import calls, objects
 from evalgap.interpreter.library import Library
 from evalgap.interpreter.machine import Machine
@@ -30,14 +30,7 @@ LIBRARY.constant(SETTINGS, "dspy:settings")
 KNOWN[NAME] = KnownOptions(LIBRARY, "signature tools interpreter")
 
 
-@TOOL.method("__init__")
-def _init_tool(vm: Machine, call: Call) -> Value:
-    function = call.get(0, "func")
-    keep_settings(vm, call.this, {"func": function, "name": shown_name(vm, function, call.get(1, "name"))})
-    declare_tools(vm, call.this, NAME)
-
-
-function_tool(TOOL, "func")
+define_tool(TOOL, NAME, "func", (0, 1))
 TOOL.method("__call__", "acall")(lambda vm, call: call_tool(vm, call.this.vars.get("func"), call))
 FAKE.method("__init__")(lambda vm, call: keep_settings(vm, call.this, {"answers": call.get(0, "answers")}))
 

@@ -303,7 +303,7 @@ class _Run:
             context = [self._context(None)] if len(function.definition.positional) > 2 else []
             return call_step(vm, reducer, *context, current, value)
         if method := _FOLDS.get(getattr(reducer, "last", "")):
-            calls.call(vm, objects.get_attribute(vm, current, method), [value])
+            calls.call_method(vm, current, method, [value])
             return current
         return vm.lift(lambda _: UNKNOWN, value)
 

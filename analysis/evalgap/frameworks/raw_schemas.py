@@ -90,8 +90,6 @@ def _bodies(vm: Machine, origin: Module, names: tuple[str, ...]) -> dict[str, Fu
             function = exploration.function_for(vm, module, definition)
             targets = {name: each for name, each in dispatched_by(vm, function).items() if name in names}
             declare_dispatched(vm, function, targets, NAME, None)
-            if function in targets.values():
-                declare_unit(vm, function, UnitKind.TOOL, None, NAME)
             found = targets | found
     tables = {
         name: each

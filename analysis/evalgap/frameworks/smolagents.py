@@ -4,30 +4,16 @@ from __future__ import annotations
 
 from typing import Final
 
-from evalgap.frameworks.kit.agent_spec import (
-    AgentSpec,
-    define_agent,
-    handoffs,
-    hooks,
-)
+from evalgap.frameworks.kit.agent_spec import AgentSpec, define_agent, handoffs, hooks
 from evalgap.frameworks.kit.framework import Framework
 from evalgap.frameworks.kit.options import KNOWN, KnownOptions
 from evalgap.frameworks.kit.teams import run_team
-from evalgap.frameworks.kit.tools import (
-    body_of,
-    class_tool,
-    declare_tools,
-    decorator,
-    shown_name,
-)
+from evalgap.frameworks.kit.tools import body_of, class_tool, declare_tools, decorator, shown_name
 from evalgap.interpreter.execution import calls, expressions
 from evalgap.interpreter.library import Library
 from evalgap.interpreter.machine import Machine
 from evalgap.interpreter.values import LOST, Map, Value
-from evalgap.interpreter.values.entities import (
-    Call,
-    unwrapped,
-)
+from evalgap.interpreter.values.entities import Call, unwrapped
 
 NAME: Final = "smolagents"
 LIBRARY: Final = Library()

@@ -17,36 +17,26 @@ from evalgap.frameworks.kit.agent_spec import (
 from evalgap.frameworks.kit.agents import each_of, keep_settings
 from evalgap.frameworks.kit.fakes import request
 from evalgap.frameworks.kit.framework import Framework
-from evalgap.frameworks.kit.interceptors import (
-    ToolCall,
-    ask,
-    record,
-)
+from evalgap.frameworks.kit.interceptors import ToolCall, ask, record
 from evalgap.frameworks.kit.options import KNOWN, KnownOptions
-from evalgap.frameworks.kit.parts import (
-    Extra,
-    Hook,
-    Part,
-    declare_part,
-)
+from evalgap.frameworks.kit.parts import Extra, Hook, Part, declare_part
 from evalgap.frameworks.kit.schemas import schema_of
 from evalgap.frameworks.kit.teams import run_team
 from evalgap.frameworks.kit.tool_calls import run_tool
-from evalgap.frameworks.kit.tools import declare_tools, decorator, function_tool, holder_of, shown_name
+from evalgap.frameworks.kit.tools import (
+    declare_tools,
+    function_tool,
+    holder_of,
+    shown_name,
+    tool_decorator,
+)
 from evalgap.index.source import last_name
 from evalgap.interpreter.execution import calls, handlers, objects, unknown_calls
 from evalgap.interpreter.library import Library
 from evalgap.interpreter.machine import Machine
 from evalgap.interpreter.stdlib.records import as_data
 from evalgap.interpreter.values import LOST, MISSING, Unknown, Value, hidden
-from evalgap.interpreter.values.entities import (
-    Call,
-    Instance,
-    LibraryClass,
-    Partial,
-    is_a,
-    unwrapped,
-)
+from evalgap.interpreter.values.entities import Call, Instance, LibraryClass, Partial, is_a, unwrapped
 
 NAME: Final = "Microsoft Agent Framework"
 LIBRARY: Final = Library(model_methods={"_inner_get_response"})
@@ -74,11 +64,7 @@ KNOWN[NAME] = KnownOptions(
 _ON_FUNCTIONS: Final = hidden("function middleware")
 
 
-def _wrap(vm: Machine, function: Value, name: Value, options: Call) -> Value:
-    return calls.call(vm, TOOL, [], options.kwargs | {"name": name, "func": function})
-
-
-LIBRARY.function(*_spellings("tool", "ai_function"))(decorator(_wrap, "name"))
+LIBRARY.function(*_spellings("tool", "ai_function"))(tool_decorator(TOOL, "func"))
 
 
 @TOOL.method("__init__")

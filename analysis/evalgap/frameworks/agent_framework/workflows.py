@@ -15,7 +15,7 @@ from evalgap.frameworks.kit.graphs import quietly
 from evalgap.frameworks.kit.parts import Handoff, Member, Part, Step, declare_part, edge
 from evalgap.frameworks.kit.teams import raised_or_reported, run_team
 from evalgap.frameworks.kit.testing import DIRECT, CallStyle, TestStyle
-from evalgap.frameworks.kit.tools import decorator, name_of, tool_for
+from evalgap.frameworks.kit.tools import decorator, mark_function, name_of, tool_for
 from evalgap.frameworks.kit.walks import (
     Frontier,
     Walk,
@@ -38,7 +38,7 @@ from evalgap.frameworks.kit.workflows import (
     sent_by,
 )
 from evalgap.interpreter import kinds, logic
-from evalgap.interpreter.execution import calls, containers, objects
+from evalgap.interpreter.execution import calls, containers
 from evalgap.interpreter.library import Library
 from evalgap.interpreter.machine import Machine
 from evalgap.interpreter.values import DECORATED, MISSING, UNKNOWN, Many, Value, hidden, join, present
@@ -48,7 +48,7 @@ from evalgap.interpreter.values.entities import (
     Instance,
     LibraryClass,
     is_a,
-    own_lineage,
+    own_members,
     unwrapped,
 )
 
@@ -66,9 +66,7 @@ _ANSWERS: Final = hidden("handles responses")
 
 def _executor(vm: Machine, function: Value, name: Value, options: Call) -> Value:
     if type(function) is Function:
-        vm.heap.write(function, _ID, name)
-        vm.heap.write(function, DECORATED, True)
-        vm.heap.write(function, "_original_func", function)
+        mark_function(vm, function, {_ID: name, DECORATED: True, "_original_func": function})
     declare_part(vm, Step(function, name), NAME)
     return function
 
@@ -96,8 +94,9 @@ def _node_name(vm: Machine, node: Value) -> str:
 def _handlers(vm: Machine, node: Value) -> list[Value]:
     if unwrapped(node) or not is_a(node, EXECUTOR):
         return [node] if unwrapped(node) else []
-    members = {name: each for cls in own_lineage(node.cls) for name, each in cls.vars.items()}
-    names = [name for name, each in members.items() if type(each) is Function and _ID in each.vars]
+    names = [
+        name for name, each in own_members(node.cls).items() if type(each) is Function and _ID in each.vars
+    ]
     return [method for _, method in methods_of(vm, node, names)]
 
 
@@ -157,14 +156,8 @@ def _add_chain(vm: Machine, call: Call) -> Value:
 def _add_switch(vm: Machine, call: Call) -> Value:
     for case in each_of(vm, call.get(1, "cases")):
         state = getattr(case, "vars", {})
-        given = dict(
-            zip(
-                ("condition", "target")[-len(state.get("args") or "..") :],
-                state.get("args", ()),
-                strict=False,
-            )
-        )
-        given |= state
+        # `Case(condition, target)` and `Default(target)` both end in the target.
+        given = dict(zip(("target", "condition"), reversed(state.get("args", ())), strict=False)) | state
         _connect(
             vm, call.this, call.get(0, "source"), given.get("target", UNKNOWN), given.get("condition"), "case"
         )
@@ -262,7 +255,7 @@ class _Run:
         ]
         if len(wrapped) == 1 and not is_a(wrapped[0], BUILDER):
             return run_member(self.walk, wrapped[0])
-        return calls.call(vm, objects.get_attribute(vm, node, "execute"), [message])
+        return calls.call_method(vm, node, "execute", [message])
 
     def _handle(self, handlers: list[Value], message: Value, context: Value) -> Value:
         """The first handler that takes the message's type gets it."""

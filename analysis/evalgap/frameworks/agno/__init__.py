@@ -32,18 +32,9 @@ from evalgap.frameworks.kit.agents import (
 )
 from evalgap.frameworks.kit.facts import DeclaringName
 from evalgap.frameworks.kit.framework import Framework
-from evalgap.frameworks.kit.interceptors import (
-    ToolCall,
-    ask,
-    limit_on_calls,
-)
+from evalgap.frameworks.kit.interceptors import ToolCall, ask, limit_on_calls
 from evalgap.frameworks.kit.options import KNOWN, KnownOptions
-from evalgap.frameworks.kit.parts import (
-    Approval,
-    Hook,
-    Part,
-    declare_part,
-)
+from evalgap.frameworks.kit.parts import Approval, Hook, Part, declare_part
 from evalgap.frameworks.kit.teams import run_team
 from evalgap.frameworks.kit.testing import CallStyle, Template, TestStyle
 from evalgap.frameworks.kit.tool_calls import run_tool
@@ -56,12 +47,12 @@ from evalgap.frameworks.kit.tools import (
     function_tool,
     name_of,
     picked_by,
-    shown_name,
+    tool_decorator,
     tool_factory,
     tools_in,
 )
 from evalgap.interpreter import logic
-from evalgap.interpreter.execution import calls, handlers, objects
+from evalgap.interpreter.execution import handlers, objects
 from evalgap.interpreter.library import Library
 from evalgap.interpreter.machine import Machine
 from evalgap.interpreter.values import UNKNOWN, Text, Value, hidden
@@ -123,13 +114,11 @@ _PROVIDERS: Final = {
 """Each kind's default id, and whether it writes by default. None if it never does."""
 
 
-def _wrap(vm: Machine, function: Value, name: Value, options: Call) -> Value:
-    public = shown_name(vm, function, name)
-    return calls.call(vm, FUNCTION, [], options.kwargs | {"name": public, "entrypoint": function})
-
-
-LIBRARY.function("agno.tools:tool")(decorator(_wrap, "name"))
-FUNCTION.static("from_callable")(lambda vm, call: _wrap(vm, call.get(0, "c"), call.get(1, "name"), call))
+_tool: Final = tool_decorator(FUNCTION, "entrypoint")
+LIBRARY.function("agno.tools:tool")(_tool)
+FUNCTION.static("from_callable")(
+    lambda vm, call: _tool(vm, Call([call.get(0, "c"), *call.args[1:2]], call.kwargs))
+)
 
 
 @FUNCTION.method("__init__")

@@ -9,10 +9,7 @@ from typing import Final
 
 from evalgap.frameworks.crewai.hooks import global_parts
 from evalgap.frameworks.crewai.tools import NAME
-from evalgap.frameworks.kit.agent_spec import (
-    parts_of,
-    read_options,
-)
+from evalgap.frameworks.kit.agent_spec import parts_of, read_options
 from evalgap.frameworks.kit.agents import (
     become_holder,
     each_of,
@@ -23,7 +20,7 @@ from evalgap.frameworks.kit.agents import (
     start_holding,
 )
 from evalgap.frameworks.kit.facts import Holder, Includes, declare_link, declare_unit
-from evalgap.frameworks.kit.parts import Step
+from evalgap.frameworks.kit.parts import Link, Step, declare_part
 from evalgap.frameworks.kit.safeguards import declare_library_guard
 from evalgap.frameworks.kit.teams import RunMembers, run_team
 from evalgap.frameworks.kit.tools import Tool, holder_of, name_of
@@ -32,12 +29,7 @@ from evalgap.interpreter.execution import calls
 from evalgap.interpreter.library import Library
 from evalgap.interpreter.machine import Machine
 from evalgap.interpreter.values import UNKNOWN, Map, Value, hidden, present
-from evalgap.interpreter.values.entities import (
-    Call,
-    Instance,
-    is_a,
-    unwrapped,
-)
+from evalgap.interpreter.values.entities import Call, Instance, is_a, unwrapped
 from evalgap.model import BehaviorType, UnitKind
 
 LIBRARY: Final = Library(products={"crew"})
@@ -120,10 +112,7 @@ def _init_crew(vm: Machine, call: Call) -> Value:
         vm.facts.append(Includes(holder, part))
     tasks = filter(None, map(holder_of, each_of(vm, settings.get("tasks"))))
     for first, second in pairwise(() if is_managed else tasks):
-        description = f"is followed by {second.name}"
-        declare_link(
-            vm, BehaviorType.WORKFLOW_TRANSITION, holder, (first.name, second.name), description, NAME
-        )
+        declare_part(vm, Link(first.name, second.name), NAME, holder)
     for hook in _hooks(vm, call.this, "before") + _hooks(vm, call.this, "after"):
         declare_unit(vm, hook, UnitKind.HOOK, None, NAME, holder=holder)
 

@@ -26,7 +26,16 @@ from evalgap.interpreter.values import (
     join,
     present,
 )
-from evalgap.interpreter.values.entities import Call, Class, Function, Instance, Model, Native, unwrapped
+from evalgap.interpreter.values.entities import (
+    Call,
+    Class,
+    Function,
+    Instance,
+    Model,
+    Native,
+    own_members,
+    unwrapped,
+)
 from evalgap.model import BehaviorType, UnitKind
 
 LIBRARY: Final = Library()
@@ -92,16 +101,10 @@ for _role in ("start", "listen", "router"):
 
 
 def _steps(cls: Class) -> dict[str, tuple[Function, FlowMethod]]:
-    members = {
-        name: unwrapped(each)
-        for base in reversed(cls.mro)
-        if type(base) is Class
-        for name, each in base.vars.items()
-    }
     return {
         name: (method, step)
-        for name, method in members.items()
-        if method
+        for name, member in own_members(cls).items()
+        if (method := unwrapped(member))
         for step in alternatives(method.vars.get(_STEP))
         if type(step) is FlowMethod
     }

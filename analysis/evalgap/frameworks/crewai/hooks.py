@@ -12,6 +12,7 @@ from evalgap.frameworks.kit.agents import each_of
 from evalgap.frameworks.kit.facts import LiveFact, declare_unit
 from evalgap.frameworks.kit.interceptors import Interceptor, ToolCall, ask, record
 from evalgap.frameworks.kit.parts import Hook, Part, declare_part, unit_kind
+from evalgap.frameworks.kit.tools import decorator
 from evalgap.index.source import Dependency, ReadKind
 from evalgap.interpreter import logic
 from evalgap.interpreter.execution import handlers
@@ -19,7 +20,7 @@ from evalgap.interpreter.execution.modules import find_module
 from evalgap.interpreter.library import Library
 from evalgap.interpreter.machine import Machine
 from evalgap.interpreter.values import UNKNOWN, Value, hidden
-from evalgap.interpreter.values.entities import Call, LibraryClass, Native, Partial, unwrapped
+from evalgap.interpreter.values.entities import Call, LibraryClass, Partial, unwrapped
 
 LIBRARY: Final = Library()
 CONTEXT: Final = LibraryClass("ToolCallHookContext")
@@ -40,7 +41,7 @@ class GlobalHook(LiveFact):
     is_for_some_agents: bool
 
 
-def _register(vm: Machine, moment: str, function: Value, options: Call) -> Value:
+def _register(moment: str, vm: Machine, function: Value, name: Value, options: Call) -> Value:
     if written := unwrapped(function):
         is_unbound = written is function and written.definition.positional[:1] == ["self"]
         hook = Hook(Partial(function, (UNKNOWN,)) if is_unbound else function, _BLOCKS)
@@ -52,21 +53,17 @@ def _register(vm: Machine, moment: str, function: Value, options: Call) -> Value
     return function
 
 
-def _decorate(moment: str, vm: Machine, call: Call) -> Value:
-    if call.args:
-        return _register(vm, moment, call.get(0), call)
-    return Native(lambda vm, inner: _register(vm, moment, inner.get(0), call))
-
-
 for _moment in MOMENTS:
-    LIBRARY.function(f"crewai:{_moment}", f"crewai:register_{_moment}_hook")(partial(_decorate, _moment))
+    LIBRARY.function(f"crewai:{_moment}", f"crewai:register_{_moment}_hook")(
+        decorator(partial(_register, _moment))
+    )
 
 
 @LIBRARY.function("crewai.hooks:on", "crewai.hooks:register_hook")
 def _at_point(vm: Machine, call: Call) -> Value:
     point = call.get(0, "point")
     name = str(getattr(point, "last", point)).lower()
-    return _decorate(_BY_POINT.get(name, name), vm, Call(call.args[1:], call.kwargs))
+    return decorator(partial(_register, _BY_POINT.get(name, name)))(vm, Call(call.args[1:], call.kwargs))
 
 
 def _load_imported_hooks(vm: Machine) -> None:

@@ -25,6 +25,7 @@ from evalgap.interpreter.values.entities import (
     LibraryClass,
     Model,
     Partial,
+    own_members,
 )
 from evalgap.model import UnitKind
 
@@ -80,12 +81,9 @@ def _once(vm: Machine, method: Function, role: str, call: Call) -> Value:
 
 
 def _methods(this: Instance, role: str) -> dict[str, Value]:
-    members = {
-        name: each for cls in reversed(this.cls.mro) if type(cls) is Class for name, each in cls.vars.items()
-    }
     return {
         name: Partial(each, (this,))
-        for name, each in members.items()
+        for name, each in own_members(this.cls).items()
         if type(each) is Function and each.vars.get(_ROLE) == role
     }
 

@@ -7,9 +7,7 @@ from dataclasses import replace
 from functools import partial
 from typing import Final
 
-from evalgap.frameworks.kit.agent_spec import (
-    read_tool_options,
-)
+from evalgap.frameworks.kit.agent_spec import read_tool_options
 from evalgap.frameworks.kit.options import KNOWN, KnownOptions
 from evalgap.frameworks.kit.schemas import schema_of
 from evalgap.frameworks.kit.tool_calls import call_tool
@@ -28,11 +26,7 @@ from evalgap.interpreter.library import Library
 from evalgap.interpreter.machine import Machine
 from evalgap.interpreter.stdlib.records import MODEL
 from evalgap.interpreter.values import Unknown, Value
-from evalgap.interpreter.values.entities import (
-    Call,
-    Class,
-    External,
-)
+from evalgap.interpreter.values.entities import Call, Class, External
 
 NAME: Final = "CrewAI"
 LONGEST_NAME: Final = 64

@@ -21,12 +21,7 @@ from evalgap.frameworks.kit.agent_spec import (
 )
 from evalgap.frameworks.kit.agents import each_of, keep_settings
 from evalgap.frameworks.kit.fakes import request
-from evalgap.frameworks.kit.interceptors import (
-    ToolCall,
-    ask,
-    record,
-    unless_answered,
-)
+from evalgap.frameworks.kit.interceptors import ToolCall, ask, record, unless_answered
 from evalgap.frameworks.kit.parts import Extra, Hook, Link, Step, declare_part
 from evalgap.frameworks.kit.safeguards import declare_library_guard
 from evalgap.frameworks.kit.teams import raised_or_reported, run_team
@@ -35,12 +30,7 @@ from evalgap.interpreter.execution import handlers
 from evalgap.interpreter.library import Library
 from evalgap.interpreter.machine import Machine
 from evalgap.interpreter.values import Value
-from evalgap.interpreter.values.entities import (
-    Call,
-    Class,
-    class_attribute,
-    is_a,
-)
+from evalgap.interpreter.values.entities import Call, Class, class_attribute, is_a
 
 LIBRARY: Final = Library(model_methods={"generate_content_async"})
 
@@ -132,8 +122,7 @@ def _init_base_agent(vm: Machine, call: Call) -> Value:
 
 def _declare_custom_agent(vm: Machine, cls: Class) -> None:
     for method in _CUSTOM_RUN:
-        if method in cls.vars:
-            declare_part(vm, Step(cls.vars[method], cls.name), NAME)
+        declare_part(vm, Step(cls.vars.get(method), cls.name), NAME)
 
 
 def _declare_plugin(vm: Machine, cls: Class) -> None:

@@ -6,16 +6,9 @@ import re
 from collections.abc import Iterator
 from typing import Final
 
-from evalgap.frameworks.kit.agent_spec import (
-    agent_tool,
-    methods_of,
-    read_tool_options,
-    require_approval,
-)
+from evalgap.frameworks.kit.agent_spec import agent_tool, methods_of, read_tool_options, require_approval
 from evalgap.frameworks.kit.agents import each_of, keep_settings, name_tool
-from evalgap.frameworks.kit.interceptors import (
-    ToolCall,
-)
+from evalgap.frameworks.kit.interceptors import ToolCall
 from evalgap.frameworks.kit.openapi import Operation, operation_tools
 from evalgap.frameworks.kit.options import KNOWN, KnownOptions
 from evalgap.frameworks.kit.parts import Approval, Hook, Part, declare_part
@@ -37,12 +30,7 @@ from evalgap.interpreter.execution import calls, containers
 from evalgap.interpreter.library import Library
 from evalgap.interpreter.machine import Machine
 from evalgap.interpreter.values import OTHER_KEYS, UNKNOWN, Text, Value, hidden
-from evalgap.interpreter.values.entities import (
-    Call,
-    Instance,
-    is_a,
-    unwrapped,
-)
+from evalgap.interpreter.values.entities import Call, Instance, is_a, unwrapped
 
 NAME: Final = "Google ADK"
 LONGEST_NAME: Final = 60

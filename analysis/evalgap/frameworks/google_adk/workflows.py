@@ -15,7 +15,7 @@ from evalgap.frameworks.kit.agents import each_of
 from evalgap.frameworks.kit.graphs import ROUTE, label_of
 from evalgap.frameworks.kit.parts import Link, Member, Part, Step
 from evalgap.frameworks.kit.teams import WALKS
-from evalgap.frameworks.kit.tools import class_name, decorator, name_of
+from evalgap.frameworks.kit.tools import class_name, decorator, mark_function, name_of
 from evalgap.frameworks.kit.walks import Frontier, Walk, arrival, handed_on, joined
 from evalgap.frameworks.kit.workflows import call_step, is_agent, retried, run_member, run_workflow
 from evalgap.index.source import last_name
@@ -97,10 +97,10 @@ define_agent(WORKFLOW, AgentSpec(NAME, {"edges": _chain}, kind="graph"))
 
 def _node(vm: Machine, function: Value, name: Value, options: Call) -> Value:
     if type(function) is Function:
-        vm.heap.write(function, _NODE_NAME, name)
-        vm.heap.write(function, DECORATED, True)
-        vm.heap.write(function, "_func", function)
-        vm.heap.write(function, _NODE_OPTIONS, tuple(key for key, each in options.kwargs.items() if each))
+        given = tuple(key for key, each in options.kwargs.items() if each)
+        mark_function(
+            vm, function, {_NODE_NAME: name, DECORATED: True, "_func": function, _NODE_OPTIONS: given}
+        )
     return function
 
 
@@ -192,9 +192,7 @@ class _Run:
             containers.update(vm, self.state, [(key, Many(UNKNOWN)) for key, _ in self.state.entries()])
             return run_member(self.walk, node, more=self.plugins)
         if function is None:
-            return calls.call(
-                vm, objects.get_attribute(vm, node, "run"), [], {"ctx": context, "node_input": given}
-            )
+            return calls.call_method(vm, node, "run", [], {"ctx": context, "node_input": given})
         options = containers.items_of(vm, function.vars.get(_NODE_OPTIONS, ()))
         is_plain = not {"parallel_worker", "parameter_binding"}.intersection(options)
         supplied: dict[str, Value] = {}

@@ -38,6 +38,7 @@ from evalgap.interpreter.machine import Machine
 from evalgap.interpreter.values import HOLDER, MISSING, UNKNOWN, Unknown, Value, hidden
 from evalgap.interpreter.values.entities import (
     Call,
+    Class,
     Instance,
     LibraryClass,
     class_attribute,
@@ -246,6 +247,16 @@ def intercepting(hook: Hook, around: Around | None, tools: frozenset[str | None]
     return (
         [hook, Interceptor(hook.function, around, tools)] if around and unwrapped(hook.function) else [hook]
     )
+
+
+def class_hooks(base: LibraryClass, framework: str, refusals: Mapping[str, str | None]) -> None:
+    """Makes a library class the base of those whose methods of these names are hooks, used or not."""
+
+    def declare(vm: Machine, cls: Class) -> None:
+        for method, refusal in refusals.items():
+            declare_part(vm, Hook(cls.vars.get(method), refusal, name=f"{cls.name}.{method}"), framework)
+
+    base.on_subclass = declare
 
 
 def methods_of(vm: Machine, this: Value, names: Iterable[str]) -> Iterator[tuple[str, Value]]:

@@ -10,14 +10,7 @@ from typing import Final
 from evalgap.frameworks.kit.facts import Holder, HolderFact, here, symbol_here
 from evalgap.frameworks.kit.interceptors import Interceptor, ToolCall
 from evalgap.frameworks.kit.schemas import schema_of
-from evalgap.frameworks.kit.tools import (
-    Tool,
-    declare_tool,
-    declare_tools,
-    holder_of,
-    name_of,
-    tools_in,
-)
+from evalgap.frameworks.kit.tools import Tool, declare_tool, declare_tools, holder_of, name_of, tools_in
 from evalgap.interpreter.execution import construction, containers, handlers, objects
 from evalgap.interpreter.machine import Machine, Note
 from evalgap.interpreter.stdlib.files import FILES_READ

@@ -127,6 +127,8 @@ def declare_dispatched(
     for name, target in targets.items():
         rank = -1 if target is dispatcher else 0
         declare_unit(vm, target, UnitKind.TOOL, name, framework, holder=holder, rank=rank)
+    if dispatcher in targets.values():
+        declare_unit(vm, dispatcher, UnitKind.TOOL, None, framework, holder=holder)
 
 
 def _is_name(node: ast.expr) -> bool:

@@ -7,13 +7,12 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Final, TypeAlias
 
-from evalgap.frameworks.kit.tool_calls import run_tool
+from evalgap.frameworks.kit.tool_calls import loads_if_text, run_tool
 from evalgap.frameworks.kit.tools import Tool
 from evalgap.interpreter import logic
 from evalgap.interpreter.execution import calls
 from evalgap.interpreter.machine import Machine, Note
-from evalgap.interpreter.stdlib.data import loads
-from evalgap.interpreter.values import UNKNOWN, Text, Value, functions_in
+from evalgap.interpreter.values import UNKNOWN, Value, functions_in
 from evalgap.interpreter.values.entities import Call, Instance, LibraryClass, Native
 
 Around: TypeAlias = "Callable[[Machine, Value, ToolCall], Value]"
@@ -60,10 +59,6 @@ class ToolCall:
     def handler(self, go_on: Callable[[Call], Value]) -> Native:
         """The function that a wrapping hook calls to proceed. Whoever holds it can run the tool."""
         return Native(lambda vm, call: go_on(call), self.tool.target)
-
-
-def loads_if_text(vm: Machine, arguments: Value) -> Value:
-    return loads(vm, Call([arguments], {})) if isinstance(arguments, str | Text) else arguments
 
 
 def ask(vm: Machine, function: Value, /, *args: Value, **kwargs: Value) -> Value:

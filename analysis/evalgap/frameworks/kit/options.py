@@ -24,7 +24,7 @@ from evalgap.interpreter.values.entities import (
     Instance,
     Partial,
     lineage_of,
-    own_lineage,
+    own_members,
     unwrapped,
 )
 
@@ -105,7 +105,6 @@ def hooks_in(
 def _hook_methods(vm: Machine, this: Instance) -> Iterator[Hook]:
     if unwrapped(this):
         yield Hook(this, name=this.cls.name)
-    members = {name: each for cls in own_lineage(this.cls) for name, each in cls.vars.items()}
-    for name, member in members.items():
+    for name, member in own_members(this.cls).items():
         if type(member) is Function and member.binding == "method" and _HOOK_METHOD.match(name):
             yield Hook(objects.get_attribute(vm, this, name), name=f"{this.cls.name}.{name}")

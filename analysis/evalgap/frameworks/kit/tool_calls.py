@@ -8,24 +8,11 @@ from evalgap.frameworks.kit.schemas import SIGNATURE, validate
 from evalgap.frameworks.kit.tools import MISSING_TOOLS, UNKNOWN_OPTIONS, Tool, holder_of, name_of
 from evalgap.index.source import FunctionKey, last_name
 from evalgap.interpreter.escapes import runnable_with
-from evalgap.interpreter.execution import (
-    calls,
-    construction,
-    expressions,
-)
+from evalgap.interpreter.execution import calls, construction, expressions
 from evalgap.interpreter.machine import Machine
 from evalgap.interpreter.stdlib.data import loads
-from evalgap.interpreter.values import (
-    NOTHING,
-    Text,
-    Unknown,
-    Value,
-    functions_in,
-)
-from evalgap.interpreter.values.entities import (
-    Call,
-    unwrapped,
-)
+from evalgap.interpreter.values import NOTHING, Text, Unknown, Value, functions_in
+from evalgap.interpreter.values.entities import Call, unwrapped
 
 
 def run_tool(
@@ -41,10 +28,12 @@ def run_tool(
     `schema` is what the framework validates them against, or None if it does not.
     """
     call = Call([], {})
-    if isinstance(arguments, str | Text):
-        arguments = loads(vm, Call([arguments], {}))
-    expressions.spread_keywords(vm, arguments, call)
+    expressions.spread_keywords(vm, loads_if_text(vm, arguments), call)
     return call_tool(vm, target, call, injected, schema)
+
+
+def loads_if_text(vm: Machine, arguments: Value) -> Value:
+    return loads(vm, Call([arguments], {})) if isinstance(arguments, str | Text) else arguments
 
 
 def call_tool(

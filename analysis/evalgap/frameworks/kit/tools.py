@@ -17,13 +17,7 @@ from evalgap.frameworks.kit.facts import (
     declare_unit,
     placed_at,
 )
-from evalgap.interpreter.execution import (
-    calls,
-    containers,
-    handlers,
-    modules,
-    objects,
-)
+from evalgap.interpreter.execution import calls, construction, containers, handlers, modules, objects
 from evalgap.interpreter.logic import EnumMember
 from evalgap.interpreter.machine import Machine, Note
 from evalgap.interpreter.values import (
@@ -281,16 +275,30 @@ def function_tool(cls: LibraryClass, attribute: str) -> None:
     cls.methods[LISTS_TOOLS] = as_tool
 
 
-def tool_decorator(cls: LibraryClass, framework: str, attribute: str) -> Model:
-    """The model of a decorator that wraps a function in a `function_tool` of this class, and declares it."""
+def define_tool(cls: LibraryClass, framework: str, attribute: str, positions: tuple[int, int]) -> None:
+    """A `function_tool` with a constructor, which takes the function and the name at these positions.
 
-    def wrap(vm: Machine, function: Value, name: Value, options: Call) -> Value:
-        tool = vm.new_instance(cls, **{"name": shown_name(vm, function, name), attribute: function})
-        declare_tools(vm, tool, framework)
-        return tool
+    The function's keyword is the attribute, less any leading underscore.
+    """
+
+    def init(vm: Machine, call: Call) -> None:
+        function = call.get(positions[0], attribute.lstrip("_"))
+        name = shown_name(vm, function, call.get(positions[1], "name"))
+        construction.initialise(vm, Call([], {attribute: function, "name": name}, call.this))
+        declare_tools(vm, call.this, framework)
 
     function_tool(cls, attribute)
-    return decorator(wrap, "name")
+    cls.methods["__init__"] = init
+
+
+def tool_decorator(cls: LibraryClass, attribute: str, name_keyword: str = "name") -> Model:
+    """The model of a decorator that hands its function, as this attribute, and its options to a class."""
+
+    def wrap(vm: Machine, function: Value, name: Value, options: Call) -> Value:
+        own = {"name": shown_name(vm, function, name), attribute: function}
+        return calls.call(vm, cls, [], options.kwargs | own)
+
+    return decorator(wrap, name_keyword)
 
 
 def mark_function(vm: Machine, function: Function, attributes: Mapping[str, Value]) -> None:

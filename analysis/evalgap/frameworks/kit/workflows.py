@@ -143,4 +143,4 @@ def mapping_of(vm: Machine, this: Instance, name: str) -> Value:
 def look_up(vm: Machine, mapping: Value, call: Call) -> Value:
     """`mapping.get(...)`, with the arguments of another call."""
     arguments = [call.get(0, "key", "path"), call.get(1, "default")]
-    return calls.call(vm, objects.get_attribute(vm, mapping, "get"), arguments)
+    return calls.call_method(vm, mapping, "get", arguments)

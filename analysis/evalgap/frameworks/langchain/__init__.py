@@ -23,11 +23,7 @@ from evalgap.frameworks.kit.agents import (
     start_run,
 )
 from evalgap.frameworks.kit.framework import Framework
-from evalgap.frameworks.kit.interceptors import (
-    Interceptor,
-    ToolCall,
-    ask,
-)
+from evalgap.frameworks.kit.interceptors import Interceptor, ToolCall, ask
 from evalgap.frameworks.kit.options import KNOWN, KnownOptions
 from evalgap.frameworks.kit.parts import Hook
 from evalgap.frameworks.kit.schemas import schema_of
@@ -67,15 +63,7 @@ from evalgap.interpreter.values import (
     join,
     present,
 )
-from evalgap.interpreter.values.entities import (
-    Call,
-    Class,
-    External,
-    Instance,
-    LibraryClass,
-    is_a,
-    unwrapped,
-)
+from evalgap.interpreter.values.entities import Call, Class, External, Instance, LibraryClass, is_a, unwrapped
 
 NAME: Final = "LangChain"
 LIBRARY: Final = Library()
@@ -262,7 +250,7 @@ def _answer(vm: Machine, call: Call) -> Value:
     """The next answer of a fake model."""
     this = call.this
     if (generate := body_of(vm, this, ("_generate", "_agenerate"))) is not None:
-        result = calls.finish(vm, calls.call(vm, generate, [call.get(0)]))
+        result = ask(vm, generate, call.get(0))
         first = containers.get_item(vm, objects.get_attribute(vm, result, "generations"), 0)
         return objects.get_attribute(vm, first, "message")
     answers = containers.items_of(vm, this.vars.get("responses", this.vars.get("messages", UNKNOWN)))

@@ -5,13 +5,8 @@ from __future__ import annotations
 from functools import partial
 from typing import Final
 
-from evalgap.frameworks.langchain import (
-    AI_MESSAGE,
-    CHAT_MODEL,
-    LAMBDA,
-    itself,
-    spellings,
-)
+from evalgap.frameworks.kit.interceptors import ask
+from evalgap.frameworks.langchain import AI_MESSAGE, CHAT_MODEL, LAMBDA, itself, spellings
 from evalgap.interpreter.execution import calls, containers, objects, unknown_calls
 from evalgap.interpreter.library import Library
 from evalgap.interpreter.machine import Machine
@@ -98,7 +93,7 @@ def _run_step(vm: Machine, given: Value, step: Value) -> Value:
         type(step) is Mock and "__class__" not in step.vars
     )
     runner = step if is_called or is_plain_object else objects.get_attribute(vm, step, _method_of(step))
-    return calls.finish(vm, calls.call(vm, runner, [given]))
+    return ask(vm, runner, given)
 
 
 def _method_of(step: Value) -> str:

@@ -7,16 +7,9 @@ from typing import Final
 
 from evalgap.frameworks.kit.agents import become_holder
 from evalgap.frameworks.kit.graphs import declare_step
-from evalgap.frameworks.kit.tools import holder_of, shown_name
+from evalgap.frameworks.kit.tools import decorator, shown_name
 from evalgap.frameworks.kit.walks import START
-from evalgap.frameworks.langgraph.builder import (
-    BRANCHES,
-    BUILDER,
-    SCHEMA,
-    Successor,
-    add_node,
-    compile_graph,
-)
+from evalgap.frameworks.langgraph.builder import BRANCHES, BUILDER, SCHEMA, Successor, add_node, compile_graph
 from evalgap.frameworks.langgraph.policies import under_policies
 from evalgap.frameworks.langgraph.steps import FINAL, NAME, RUNNING, UNKNOWN_OPTIONS, note_unknown_options
 from evalgap.interpreter.execution import calls
@@ -24,7 +17,7 @@ from evalgap.interpreter.library import Library
 from evalgap.interpreter.machine import Machine
 from evalgap.interpreter.stdlib.runtime import future_of
 from evalgap.interpreter.values import MISSING, Value, functions_in, present
-from evalgap.interpreter.values.entities import Call, LibraryClass, Native, unwrapped
+from evalgap.interpreter.values.entities import Call, LibraryClass, unwrapped
 from evalgap.model import UnitKind
 
 LIBRARY: Final = Library()
@@ -52,16 +45,14 @@ def _entrypoint(vm: Machine, call: Call) -> Value:
     return graph
 
 
-@LIBRARY.function("langgraph:task")
-def _task(vm: Machine, call: Call) -> Value:
-    if not call.args:
-        return Native(lambda vm, inner: _task(vm, Call(inner.args, call.kwargs)))
-    task = vm.new_instance(TASK, **(call.kwargs | {"func": call.get(0)}))
-    declare_step(vm, call.get(0), UnitKind.NODE, call.get(None, "name"), NAME, holder_of(task))
-    note_unknown_options(vm, task, call, " ".join(("name", *_POLICIES)))
+def _task(vm: Machine, function: Value, name: Value, options: Call) -> Value:
+    task = vm.new_instance(TASK, **options.kwargs, func=function)
+    declare_step(vm, function, UnitKind.NODE, name, NAME, None)
+    note_unknown_options(vm, task, options, " ".join(("name", *_POLICIES)))
     return task
 
 
+LIBRARY.function("langgraph:task")(decorator(_task, "name"))
 TASK.getter("__wrapped__")(lambda vm, this: this.vars["func"])
 
 

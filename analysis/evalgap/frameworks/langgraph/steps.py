@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from functools import partial
 from typing import Final
 
 from evalgap.frameworks.kit.facts import declare_dynamic
 from evalgap.frameworks.kit.graphs import ROUTE
+from evalgap.frameworks.kit.interceptors import ask
 from evalgap.interpreter.execution import calls, containers, objects
 from evalgap.interpreter.library import Library
 from evalgap.interpreter.machine import JumpKind, Machine, Note
@@ -103,21 +105,21 @@ def _interrupt(vm: Machine, call: Call) -> Value:
     return given[used]
 
 
-def _of_run(name: str) -> None:
-    @LIBRARY.function(f"langgraph:get_{name}")
-    def get(vm: Machine, call: Call) -> Value:
-        running = vm.note(RUNNING)
-        return _supplied(vm, running[-1])[name.removeprefix("stream_")] if running else UNKNOWN
+def _of_run(name: str, vm: Machine, call: Call) -> Value:
+    running = vm.note(RUNNING)
+    return _supplied(running[-1])[name.removeprefix("stream_")] if running else UNKNOWN
 
 
 for _name in ("config", "runtime", "store", "stream_writer"):
-    _of_run(_name)
+    LIBRARY.function(f"langgraph:get_{_name}")(partial(_of_run, _name))
 
 
-def _supplied(vm: Machine, running: Running) -> dict[str, Value]:
+def _supplied(running: Running) -> dict[str, Value]:
     """What a node is given besides its state, by the name of the parameter."""
     own = running.runtime.vars
-    return {"config": running.config, "runtime": running.runtime} | {
+    return {
+        "config": running.config,
+        "runtime": running.runtime,
         "store": own["store"],
         "writer": own["stream_writer"],
         "previous": own["previous"],
@@ -132,8 +134,8 @@ def call_node(vm: Machine, node: Value, state: Value, **more: Value) -> Value:
         if function is None:
             is_foreign = type(node) is Instance and type(node.cls) is External
             runner = objects.get_attribute(vm, node, "invoke") if is_foreign else _runner(vm, node)
-            return calls.finish(vm, calls.call(vm, runner, [state]))
-        supplied = (_supplied(vm, running[-1]) if running else {}) | more
+            return ask(vm, runner, state)
+        supplied = (_supplied(running[-1]) if running else {}) | more
         wanted = [each.arg for each in function.definition.parameters if each.arg not in ("self", "cls")][1:]
         bound = getattr(node, "kwargs", {})
         given = {name: supplied[name] for name in wanted if name in supplied and name not in bound}
@@ -144,6 +146,5 @@ def call_node(vm: Machine, node: Value, state: Value, **more: Value) -> Value:
 
 def _runner(vm: Machine, node: Value) -> Value:
     """A mock is a function to the library, and not a runnable."""
-    is_callable = type(node) is not Instance
-    method = MISSING if is_callable else objects.special(vm, node, "invoke")
+    method = objects.special(vm, node, "invoke") if type(node) is Instance else MISSING
     return node if method is MISSING else method

@@ -6,7 +6,6 @@ from collections import defaultdict
 from functools import partial
 from typing import Final
 
-from evalgap.frameworks.kit.agents import TOOLS
 from evalgap.frameworks.kit.graphs import label_of
 from evalgap.frameworks.kit.walks import (
     END,
@@ -19,6 +18,7 @@ from evalgap.frameworks.kit.walks import (
     joined,
     then,
 )
+from evalgap.frameworks.kit.workflows import is_agent
 from evalgap.frameworks.langgraph.builder import BRANCHES, NODE_OPTIONS, NODES, SCHEMA, Successor, step_names
 from evalgap.frameworks.langgraph.policies import under_policies
 from evalgap.frameworks.langgraph.state import WHOLE, Schema
@@ -277,8 +277,7 @@ class GraphRun:
         """A node with no edge out may go on by a `Command` that a helper or an agent's tool makes."""
         node = self.vm.plain(present(self.nodes.vars.get(name)))
         has_edges = any(branch.source == name for branch, _ in self.branches)
-        is_agent = isinstance(node, Instance) and TOOLS in node.vars
-        return self.names if (output.lost or is_agent) and not has_edges else []
+        return self.names if (output.lost or is_agent(node)) and not has_edges else []
 
     def _update_in(self, name: str, output: Value) -> Value:
         """A prebuilt agent adds to the messages. Only a tool's `Command` makes it change anything else."""
@@ -287,8 +286,8 @@ class GraphRun:
             is_final = is_a(output, FINAL)
             self.vm.heap.write(self.thread, "previous", output.vars.get("save") if is_final else output)
             return output.vars.get("value") if is_final else output
-        is_agent = type(output) is Unknown and isinstance(node, Instance) and TOOLS in node.vars
-        is_plain = is_agent and not self.schema.is_whole and "Command" not in self._words(node)
+        is_from_agent = type(output) is Unknown and is_agent(node)
+        is_plain = is_from_agent and not self.schema.is_whole and "Command" not in self._words(node)
         return (
             self.vm.new_dict({"messages": output, "structured_response": Many(output)})
             if is_plain

@@ -7,9 +7,9 @@ from typing import Final
 
 from evalgap.frameworks.kit.agent_spec import AgentSpec, agent_name, attach, define_agent, hooks, members
 from evalgap.frameworks.kit.agents import each_of, is_fake
-from evalgap.frameworks.kit.facts import Holder, declare_link
+from evalgap.frameworks.kit.facts import Holder
 from evalgap.frameworks.kit.framework import Framework
-from evalgap.frameworks.kit.parts import Handoff
+from evalgap.frameworks.kit.parts import Handoff, declare_part
 from evalgap.frameworks.kit.tools import LISTS_TOOLS, Tool, name_of
 from evalgap.frameworks.kit.walks import START
 from evalgap.frameworks.langchain import AGENT
@@ -19,7 +19,6 @@ from evalgap.interpreter.library import Library
 from evalgap.interpreter.machine import Machine
 from evalgap.interpreter.values import UNKNOWN, Value, hidden
 from evalgap.interpreter.values.entities import Call, Instance, LibraryClass, Native, is_a
-from evalgap.model import BehaviorType
 
 NAME: Final = "LangGraph supervisor and swarm"
 LIBRARY: Final = Library()
@@ -92,9 +91,8 @@ def _list_handoff(vm: Machine, call: Call) -> Value:
     target = call.this.vars["target"]
 
     def declare(vm: Machine, name: str, framework: str, holder: Holder | None) -> None:
-        if holder and target:
-            ends = (holder.name, target)
-            declare_link(vm, BehaviorType.HANDOFF, holder, ends, f"hands off to {target}", NAME, name)
+        if target:
+            declare_part(vm, Handoff(target, names=(name,)), NAME, holder)
 
     return [Tool(name_of(vm, call.this.vars["name"]), None, call.this, declare=declare)]
 

@@ -6,6 +6,7 @@ from functools import partial
 from typing import Final
 
 from evalgap.frameworks.kit.agents import become_holder, held_tools, keep_settings, start_holding, start_run
+from evalgap.frameworks.kit.interceptors import ask
 from evalgap.frameworks.kit.parts import Hook, declare_part
 from evalgap.frameworks.kit.schemas import schema_of
 from evalgap.frameworks.kit.tool_calls import find_tool, run_tool
@@ -98,7 +99,7 @@ def _run(vm: Machine, call: Call) -> Value:
         if "fallback" not in this.vars or handlers.catches(vm, BUBBLES_UP, error):
             vm.throw(error)
         given = vm.new_dict(dict(containers.pairs_of(vm, state)) | {"error": error})
-        return calls.finish(vm, calls.call(vm, this.vars["fallback"], [given]))
+        return ask(vm, this.vars["fallback"], given)
 
     return handlers.converting(vm, partial(_answer_all, vm, this, state), fall_back)
 

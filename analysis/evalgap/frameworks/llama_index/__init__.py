@@ -17,34 +17,17 @@ from evalgap.frameworks.kit.agent_spec import (
 )
 from evalgap.frameworks.kit.agents import ScriptedCall, each_of, keep_settings
 from evalgap.frameworks.kit.framework import Framework
-from evalgap.frameworks.kit.interceptors import (
-    ToolCall,
-    ask,
-    unless_answered,
-)
+from evalgap.frameworks.kit.interceptors import ToolCall, ask, unless_answered
 from evalgap.frameworks.kit.options import KNOWN, KnownOptions
 from evalgap.frameworks.kit.parts import Extra, Hook
 from evalgap.frameworks.kit.teams import run_team, team_of
 from evalgap.frameworks.kit.testing import CallStyle, TestStyle
-from evalgap.frameworks.kit.tools import (
-    LISTS_TOOLS,
-    Tool,
-    declare_tools,
-    name_of,
-    shown_name,
-)
+from evalgap.frameworks.kit.tools import LISTS_TOOLS, Tool, declare_tools, name_of, shown_name
 from evalgap.interpreter.execution import calls, objects
 from evalgap.interpreter.library import Library
 from evalgap.interpreter.machine import Machine
 from evalgap.interpreter.values import UNKNOWN, Value
-from evalgap.interpreter.values.entities import (
-    Call,
-    Class,
-    LibraryClass,
-    class_attribute,
-    is_a,
-    unwrapped,
-)
+from evalgap.interpreter.values.entities import Call, Class, LibraryClass, class_attribute, is_a, unwrapped
 
 NAME: Final = "LlamaIndex"
 LIBRARY: Final = Library(model_methods={"achat_with_tools", "response_generator"})

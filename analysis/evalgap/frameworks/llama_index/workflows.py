@@ -12,6 +12,7 @@ from evalgap.frameworks.kit.agents import become_holder, each_of, start_holding
 from evalgap.frameworks.kit.framework import Framework
 from evalgap.frameworks.kit.parts import Link, Step, declare_part
 from evalgap.frameworks.kit.teams import raised_or_reported, run_team
+from evalgap.frameworks.kit.tools import decorator
 from evalgap.frameworks.kit.walks import START, Walk, for_each, handed_on
 from evalgap.frameworks.kit.workflows import (
     RESULT,
@@ -37,10 +38,9 @@ from evalgap.interpreter.values.entities import (
     Instance,
     LibraryClass,
     Manager,
-    Native,
     is_a,
     lineage_of,
-    own_lineage,
+    own_members,
     unwrapped,
 )
 
@@ -91,28 +91,23 @@ class _Step:
         return any(each in self.takes for each in fitting)
 
 
-@LIBRARY.function(*_spellings("step"), *_spellings("catch_error"))
-def _step(vm: Machine, call: Call) -> Value:
-    if (function := unwrapped(call.get(0))) is None:
-        return (
-            Native(lambda vm, inner: _step(vm, Call(inner.args, call.kwargs)))
-            if not call.args
-            else call.get(0)
-        )
-    vm.heap.write(function, _OPTIONS, vm.new_dict(dict(call.kwargs)))
-    declare_part(vm, Step(function), NAME)
-    if type(owner := call.get(None, "workflow")) is Class:
-        vm.heap.write(owner, function.definition.node.name, call.get(0))
-    return call.get(0)
+def _step(vm: Machine, decorated: Value, name: Value, options: Call) -> Value:
+    if function := unwrapped(decorated):
+        vm.heap.write(function, _OPTIONS, vm.new_dict(dict(options.kwargs)))
+        declare_part(vm, Step(function), NAME)
+        if type(owner := options.get(None, "workflow")) is Class:
+            vm.heap.write(owner, function.definition.node.name, decorated)
+    return decorated
+
+
+LIBRARY.function(*_spellings("step"), *_spellings("catch_error"))(decorator(_step))
 
 
 def _steps(vm: Machine, workflow: Instance) -> dict[str, _Step]:
-    classes = own_lineage(workflow.cls)[::-1]
-    members = {name: unwrapped(member) for cls in classes for name, member in cls.vars.items()}
     return {
         name: _read_step(vm, workflow, name, function)
-        for name, function in members.items()
-        if function and _OPTIONS in function.vars
+        for name, member in own_members(workflow.cls).items()
+        if (function := unwrapped(member)) and _OPTIONS in function.vars
     }
 
 
@@ -282,9 +277,9 @@ def _stream(vm: Machine, context: Instance) -> Value:
 def _run_in_test(vm: Machine, call: Call) -> Value:
     workflow = call.this.vars.get("workflow") or containers.get_item(vm, call.this.vars.get("args"), 0)
     options = {"start_event": call.get(0, "start_event"), "ctx": call.get(1, "ctx")}
-    handler = calls.call(vm, objects.get_attribute(vm, workflow, "run"), [], options)
+    handler = calls.call_method(vm, workflow, "run", [], options)
     result, context = calls.finish(vm, handler), objects.get_attribute(vm, handler, "ctx")
-    events = calls.call(vm, objects.get_attribute(vm, handler, "stream_events"), [])
+    events = calls.call_method(vm, handler, "stream_events")
     collected = vm.new_list([Many(UNKNOWN), *containers.items_of(vm, events)])
     return result_of(vm, UNKNOWN, result=result, ctx=context, collected=collected)
 

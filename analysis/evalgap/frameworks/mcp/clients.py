@@ -11,17 +11,8 @@ from evalgap.index.source import Dependency, ReadKind
 from evalgap.interpreter import logic
 from evalgap.interpreter.execution import calls, handlers, objects, unknown_calls
 from evalgap.interpreter.machine import Machine
-from evalgap.interpreter.values import (
-    UNKNOWN,
-    Unknown,
-    Value,
-    functions_in,
-    text,
-)
-from evalgap.interpreter.values.entities import (
-    Call,
-    is_a,
-)
+from evalgap.interpreter.values import UNKNOWN, Unknown, Value, functions_in, text
+from evalgap.interpreter.values.entities import Call, is_a
 
 
 @LIBRARY.function("fastmcp:FastMCPTransport", "mcp:InMemoryTransport")

@@ -28,18 +28,14 @@ _METHODS: Final = (
 )
 MIDDLEWARE: Final = LibraryClass("Middleware", entry_points=_METHODS)
 CONTEXT: Final = LibraryClass("MiddlewareContext")
-_ANSWERS: Final = r"^return ToolResult\("
+ANSWERS: Final = r"^return ToolResult\("
 _ONLY_OBSERVES: Final = re.compile(r"(Logging|Timing|Ping|Caching|Usage)Middleware$")
-
-
-def own_hooks(cls: Class) -> Iterator[Hook]:
-    return (Hook(cls.vars.get(method), _ANSWERS, name=f"{cls.name}.{method}") for method in _METHODS)
 
 
 def middleware_parts(vm: Machine, middleware: Value) -> Iterator[Part]:
     if is_a(middleware, MIDDLEWARE) and not any(methods_of(vm, middleware, ["__call__"])):
         for name, method in methods_of(vm, middleware, _METHODS):
-            yield Hook(method, _ANSWERS, name=f"{middleware.cls.name}.{name}")
+            yield Hook(method, ANSWERS, name=f"{middleware.cls.name}.{name}")
             if name in ON_CALLS:
                 yield Interceptor(method, _pass_through)
     elif not _ONLY_OBSERVES.search(class_name(middleware)) or type(middleware.cls) is Class:

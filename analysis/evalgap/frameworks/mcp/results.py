@@ -4,26 +4,13 @@ from __future__ import annotations
 
 from typing import Final
 
-from evalgap.frameworks.kit.tools import (
-    class_name,
-)
+from evalgap.frameworks.kit.tools import class_name
 from evalgap.frameworks.mcp import TEXT
 from evalgap.interpreter.execution import objects, unknown_calls
 from evalgap.interpreter.machine import Machine
 from evalgap.interpreter.stdlib.records import as_data
-from evalgap.interpreter.values import (
-    UNKNOWN,
-    Many,
-    Seq,
-    Text,
-    Unknown,
-    Value,
-    text,
-)
-from evalgap.interpreter.values.entities import (
-    Instance,
-    LibraryClass,
-)
+from evalgap.interpreter.values import UNKNOWN, Many, Seq, Text, Unknown, Value, text
+from evalgap.interpreter.values.entities import Instance, LibraryClass
 
 RESULT: Final = LibraryClass("CallToolResult")
 

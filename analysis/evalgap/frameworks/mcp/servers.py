@@ -9,6 +9,7 @@ from typing import Final
 
 from evalgap.frameworks.kit.agent_spec import (
     attach,
+    class_hooks,
     methods_of,
     parts_of,
     read_options,
@@ -25,12 +26,8 @@ from evalgap.frameworks.kit.agents import (
 )
 from evalgap.frameworks.kit.dispatch import declare_dispatched, dispatched_from
 from evalgap.frameworks.kit.facts import declare_unit
-from evalgap.frameworks.kit.interceptors import (
-    Interceptor,
-    ToolCall,
-    ask,
-)
-from evalgap.frameworks.kit.parts import UnknownOption, declare_part
+from evalgap.frameworks.kit.interceptors import Interceptor, ToolCall, ask
+from evalgap.frameworks.kit.parts import UnknownOption
 from evalgap.frameworks.kit.schemas import SIGNATURE
 from evalgap.frameworks.kit.tool_calls import doubt_option, find_tool, note_missing_tool, run_tool
 from evalgap.frameworks.kit.tools import (
@@ -50,25 +47,16 @@ from evalgap.frameworks.kit.tools import (
     tools_in,
 )
 from evalgap.frameworks.mcp import FAST_SERVER, LIBRARY, LOW_LEVEL, NAME, SERVER, TOOL
-from evalgap.frameworks.mcp.middleware import MIDDLEWARE, ON_LISTING, middleware_parts, own_hooks, seeing_name
+from evalgap.frameworks.mcp.middleware import ANSWERS, MIDDLEWARE, ON_LISTING, middleware_parts, seeing_name
 from evalgap.frameworks.mcp.results import RESULT, as_tool_error, tool_result
 from evalgap.frameworks.mcp.stdio import LAUNCH, with_server
 from evalgap.interpreter import logic
 from evalgap.interpreter.execution import calls, handlers
 from evalgap.interpreter.machine import Machine
 from evalgap.interpreter.stdlib import programs
-from evalgap.interpreter.values import (
-    HOLDER,
-    UNKNOWN,
-    Many,
-    Unknown,
-    Value,
-    functions_in,
-    hidden,
-)
+from evalgap.interpreter.values import HOLDER, UNKNOWN, Many, Unknown, Value, functions_in, hidden
 from evalgap.interpreter.values.entities import (
     Call,
-    Class,
     Function,
     Instance,
     LibraryClass,
@@ -113,12 +101,7 @@ def _add_middleware(vm: Machine, call: Call) -> Value:
     attach(vm, call.this, middleware_parts(vm, middleware), NAME)
 
 
-def _declare_middleware(vm: Machine, cls: Class) -> None:
-    for hook in own_hooks(cls):
-        declare_part(vm, hook, NAME)
-
-
-MIDDLEWARE.on_subclass = _declare_middleware
+class_hooks(MIDDLEWARE, NAME, dict.fromkeys(MIDDLEWARE.entry_points, ANSWERS))
 
 
 def notify(vm: Machine, server: Value, methods: Sequence[str]) -> None:
@@ -307,8 +290,6 @@ def _handle_calls(vm: Machine, server: Instance, handler: Value, takes_context: 
     if (function := unwrapped(handler)) and not vm.is_eval:
         for dispatcher, targets in dispatched_from(vm, function):
             declare_dispatched(vm, dispatcher, targets, NAME, holder_of(server))
-            if dispatcher in targets.values():
-                declare_unit(vm, dispatcher, UnitKind.TOOL, None, NAME, holder=holder_of(server))
     return handler
 
 

@@ -20,31 +20,18 @@ from evalgap.frameworks.kit.agent_spec import (
 )
 from evalgap.frameworks.kit.agents import ScriptedCall, each_of, keep_settings, list_of, start_run
 from evalgap.frameworks.kit.fakes import request
-from evalgap.frameworks.kit.interceptors import Interceptor
+from evalgap.frameworks.kit.interceptors import Interceptor, ask
 from evalgap.frameworks.kit.options import option_parts
 from evalgap.frameworks.kit.parts import Handoff, Hook, Part, declare_part
 from evalgap.frameworks.kit.teams import RunMembers, raised_or_reported, run_team, team_of
-from evalgap.frameworks.kit.tools import (
-    Tool,
-    holder_of,
-    name_of,
-)
+from evalgap.frameworks.kit.tools import Tool, holder_of, name_of
 from evalgap.frameworks.openai_agents.guardrails import GUARDRAIL, guardrail_hook, screen, tool_guardrails
 from evalgap.frameworks.openai_agents.tools import CONTEXT, NAME, call_in_run, injected, mcp_server_parts
-from evalgap.interpreter.execution import calls, containers
+from evalgap.interpreter.execution import containers
 from evalgap.interpreter.library import Library
 from evalgap.interpreter.machine import Machine
-from evalgap.interpreter.values import (
-    UNKNOWN,
-    Unknown,
-    Value,
-    hidden,
-)
-from evalgap.interpreter.values.entities import (
-    Call,
-    Instance,
-    is_a,
-)
+from evalgap.interpreter.values import UNKNOWN, Unknown, Value, hidden
+from evalgap.interpreter.values.entities import Call, Instance, is_a
 
 LIBRARY: Final = Library(model_methods={"get_response", "get_model"})
 AGENT: Final = LIBRARY.define("agents:Agent", "agents:RealtimeAgent", "agents:SandboxAgent")
@@ -76,7 +63,7 @@ def _init_handoff(vm: Machine, call: Call) -> Value:
 @HANDOFF.method("on_invoke_handoff")
 def _take_handoff(vm: Machine, call: Call) -> Value:
     if callback := call.this.vars.get("on_handoff"):
-        calls.finish(vm, calls.call(vm, callback, [call.get(0, "ctx", "context")]))
+        ask(vm, callback, call.get(0, "ctx", "context"))
     return call.this.vars.get("agent", UNKNOWN)
 
 

@@ -6,34 +6,19 @@ from collections.abc import Iterator
 from functools import partial
 from typing import Final
 
-from evalgap.frameworks.kit.agent_spec import (
-    spec_of,
-)
+from evalgap.frameworks.kit.agent_spec import spec_of
 from evalgap.frameworks.kit.agents import each_of, keep_settings
 from evalgap.frameworks.kit.graphs import PASSES, ROUTE, TRIPS
 from evalgap.frameworks.kit.interceptors import Interceptor, ToolCall, ask, record
 from evalgap.frameworks.kit.parts import Hook, Part, declare_part
-from evalgap.frameworks.kit.tools import (
-    decorator,
-    name_of,
-    shown_name,
-)
+from evalgap.frameworks.kit.tools import decorator, name_of, shown_name
 from evalgap.frameworks.openai_agents.tools import CONTEXT, NAME, TOOL, as_json
 from evalgap.interpreter import logic
 from evalgap.interpreter.execution import calls, objects
 from evalgap.interpreter.library import Library
 from evalgap.interpreter.machine import Machine
-from evalgap.interpreter.values import (
-    UNKNOWN,
-    Map,
-    Value,
-)
-from evalgap.interpreter.values.entities import (
-    Call,
-    Instance,
-    LibraryClass,
-    is_a,
-)
+from evalgap.interpreter.values import UNKNOWN, Map, Value
+from evalgap.interpreter.values.entities import Call, Instance, LibraryClass, is_a
 
 LIBRARY: Final = Library()
 GUARDRAIL_DATA: Final = LibraryClass("ToolGuardrailData")

@@ -6,12 +6,7 @@ from collections.abc import Iterator
 from functools import partial
 from typing import Final
 
-from evalgap.frameworks.kit.agent_spec import (
-    attach_to_tool,
-    methods_of,
-    read_tool_options,
-    require_approval,
-)
+from evalgap.frameworks.kit.agent_spec import attach_to_tool, methods_of, read_tool_options, require_approval
 from evalgap.frameworks.kit.agents import each_of, keep_settings
 from evalgap.frameworks.kit.interceptors import Interceptor, ToolCall, ask
 from evalgap.frameworks.kit.options import KNOWN, KnownOptions
@@ -21,14 +16,13 @@ from evalgap.frameworks.kit.tools import (
     LISTS_TOOLS,
     Tool,
     declare_tools,
-    decorator,
     name_of,
     prefixed,
-    shown_name,
+    tool_decorator,
     tools_in,
 )
 from evalgap.frameworks.mcp.stdio import LAUNCH
-from evalgap.interpreter.execution import calls, containers, handlers, objects
+from evalgap.interpreter.execution import containers, handlers, objects
 from evalgap.interpreter.library import Library
 from evalgap.interpreter.machine import Machine
 from evalgap.interpreter.values import (
@@ -43,14 +37,7 @@ from evalgap.interpreter.values import (
     present,
     text,
 )
-from evalgap.interpreter.values.entities import (
-    Call,
-    External,
-    Instance,
-    LibraryClass,
-    is_a,
-    unwrapped,
-)
+from evalgap.interpreter.values.entities import Call, External, Instance, LibraryClass, is_a, unwrapped
 
 NAME: Final = "OpenAI Agents"
 LIBRARY: Final = Library()
@@ -78,12 +65,9 @@ _ACTIONS: Final = (
 )
 
 
-def _function_tool(vm: Machine, function: Value, name: Value, options: Call) -> Value:
-    public = shown_name(vm, function, name)
-    return calls.call(vm, TOOL, [], options.kwargs | {"name": public, "__wrapped__": function})
-
-
-LIBRARY.function("agents:function_tool", "agents.decorators:tool")(decorator(_function_tool, "name_override"))
+LIBRARY.function("agents:function_tool", "agents.decorators:tool")(
+    tool_decorator(TOOL, "__wrapped__", "name_override")
+)
 
 
 @TOOL.method("__init__")
@@ -127,7 +111,7 @@ def _invoke_tool(vm: Machine, call: Call) -> Value:
         if handler is None:
             vm.throw(error)
         if unwrapped(handler):
-            return vm.each(error, lambda case: calls.finish(vm, calls.call(vm, handler, [context, case])))
+            return vm.each(error, lambda case: ask(vm, handler, context, case))
         # Older releases go on to quote the exception.
         words = objects.to_text(vm, error)
         return vm.lift(lambda case: join([_FAILED, text.concat([_FAILED, UNKNOWN, case])]), words)

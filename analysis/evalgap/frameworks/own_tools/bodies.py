@@ -8,12 +8,10 @@ from collections.abc import Collection
 from typing import Final
 
 from evalgap.frameworks.kit.dispatch import declare_dispatched, dispatched_by, table_in, written_table
-from evalgap.frameworks.kit.facts import declare_unit
 from evalgap.index.source import Definition
 from evalgap.interpreter import exploration
 from evalgap.interpreter.machine import Machine
 from evalgap.interpreter.values.entities import Function, Module
-from evalgap.model import UnitKind
 
 _DISPATCHES: Final = re.compile(
     r"(?:^|_)a?(?:exec|execute|dispatch|handle|run|call|invoke|process|use)(?:_|$)"
@@ -35,8 +33,6 @@ def declare_bodies(names: Collection[str], framework: str, vm: Machine, module: 
         function = exploration.function_for(vm, module, definition)
         targets = {name: each for name, each in dispatched_by(vm, function).items() if name in names}
         declare_dispatched(vm, function, targets, framework, None)
-        if function in targets.values():
-            declare_unit(vm, function, UnitKind.TOOL, None, framework)
         found |= targets
     tables = [
         table_in(vm, value) for name, value in list(module.vars.items()) if not _ONLY_SHOWS.search(name)

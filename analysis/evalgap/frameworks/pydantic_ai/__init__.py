@@ -9,6 +9,7 @@ from typing import Final
 
 from evalgap.frameworks.kit.agent_spec import (
     attach_to_tool,
+    class_hooks,
     intercepting,
     methods_of,
     read_options,
@@ -51,7 +52,6 @@ from evalgap.interpreter.machine import Machine
 from evalgap.interpreter.values import HOLDER, UNKNOWN, Many, Value, hidden, present
 from evalgap.interpreter.values.entities import (
     Call,
-    Class,
     Function,
     Instance,
     LibraryClass,
@@ -231,11 +231,7 @@ def _call_through(vm: Machine, method: Value, call: ToolCall) -> Value:
     return ask(vm, method, call.tool.name, call.arguments(vm), call.injected["RunContext"], UNKNOWN)
 
 
-def _declare_subclass(vm: Machine, cls: Class) -> None:
-    declare_part(vm, Hook(cls.vars.get("call_tool"), name=f"{cls.name}.call_tool"), NAME)
-
-
-TOOLSET.on_subclass = _declare_subclass
+class_hooks(TOOLSET, NAME, {"call_tool": None})
 TOOLSET.method("prefixed")(lambda vm, call: calls.call(vm, WRAPPER, [call.this, call.get(0, "prefix")]))
 TOOLSET.method("renamed")(lambda vm, call: calls.call(vm, WRAPPER, [call.this], {"name_map": call.get(0)}))
 TOOLSET.method("defer_loading", "include_return_schemas", "with_metadata")(lambda vm, call: call.this)

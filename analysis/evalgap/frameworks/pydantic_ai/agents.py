@@ -8,12 +8,7 @@ from dataclasses import replace
 from functools import partial
 from typing import Final
 
-from evalgap.frameworks.kit.agent_spec import (
-    AgentSpec,
-    define_agent,
-    equip,
-    read_options,
-)
+from evalgap.frameworks.kit.agent_spec import AgentSpec, define_agent, equip, read_options
 from evalgap.frameworks.kit.agents import (
     LISTENERS,
     ScriptedCall,
@@ -28,10 +23,10 @@ from evalgap.frameworks.kit.agents import (
 )
 from evalgap.frameworks.kit.facts import declare_unit
 from evalgap.frameworks.kit.framework import Framework
-from evalgap.frameworks.kit.interceptors import loads_if_text
+from evalgap.frameworks.kit.interceptors import ask
 from evalgap.frameworks.kit.parts import Extra, declare_part
 from evalgap.frameworks.kit.teams import run_team, team_of
-from evalgap.frameworks.kit.tool_calls import run_tool
+from evalgap.frameworks.kit.tool_calls import loads_if_text, run_tool
 from evalgap.frameworks.kit.tools import (
     FACTORY_ARGUMENTS,
     Tool,
@@ -199,7 +194,7 @@ def _planned(vm: Machine, model: Value, tools: list[Tool]) -> list[ScriptedCall]
     if is_a(model, FUNCTION_MODEL):
         given = model.vars.get("args")
         function = given[0] if given else model.vars.get("function") or model.vars.get("stream_function")
-        vm.maybe(lambda: calls.finish(vm, calls.call(vm, function, [UNKNOWN, UNKNOWN])))
+        vm.maybe(lambda: ask(vm, function, UNKNOWN, UNKNOWN))
         return scripted_calls(vm)
     return []
 

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from functools import partial
 from typing import Final
 
-from evalgap.frameworks.kit.agent_spec import intercepting, methods_of
+from evalgap.frameworks.kit.agent_spec import class_hooks, intercepting, methods_of
 from evalgap.frameworks.kit.agents import each_of
 from evalgap.frameworks.kit.framework import Framework
 from evalgap.frameworks.kit.interceptors import Around, ToolCall, ask
@@ -124,12 +124,7 @@ def _registrar(vm: Machine, call: Call) -> Value:
     return Native(decorator(register))
 
 
-def _declare_class(vm: Machine, cls: Class) -> None:
-    for method in _METHODS:
-        declare_part(vm, Hook(cls.vars.get(method), name=f"{cls.name}.{method}"), NAME)
-
-
-CAPABILITY.on_subclass = _declare_class
+class_hooks(CAPABILITY, NAME, dict.fromkeys(_METHODS))
 LIBRARY.function("pydantic_ai.capabilities:Toolset")(lambda vm, call: call.get(0, "toolset"))
 LIBRARY.function("pydantic_ai:PrefixTools")(lambda vm, call: calls.invoke(vm, WRAPPER, call))
 

@@ -4,10 +4,7 @@ from __future__ import annotations
 
 from typing import Final
 
-from evalgap.frameworks.kit.agent_spec import (
-    equip,
-    read_options,
-)
+from evalgap.frameworks.kit.agent_spec import equip, read_options
 from evalgap.frameworks.kit.agents import (
     become_holder,
     held_tools,
@@ -35,14 +32,7 @@ from evalgap.interpreter.execution import calls, handlers, objects
 from evalgap.interpreter.library import Library
 from evalgap.interpreter.machine import Machine
 from evalgap.interpreter.values import DECORATED, UNKNOWN, Map, Unknown, Value, hidden, text
-from evalgap.interpreter.values.entities import (
-    Call,
-    Function,
-    LibraryClass,
-    LocalModule,
-    Module,
-    Native,
-)
+from evalgap.interpreter.values.entities import Call, Function, LibraryClass, LocalModule, Module, Native
 
 NAME: Final = "Strands"
 LIBRARY: Final = Library()

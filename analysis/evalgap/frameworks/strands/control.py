@@ -11,6 +11,7 @@ from evalgap.frameworks.kit.agent_spec import (
     AgentSpec,
     agent_tool,
     attach,
+    class_hooks,
     define_agent,
     handoffs,
     init_agent,
@@ -21,23 +22,10 @@ from evalgap.frameworks.kit.agent_spec import (
 )
 from evalgap.frameworks.kit.agents import each_of
 from evalgap.frameworks.kit.framework import Framework
-from evalgap.frameworks.kit.interceptors import (
-    ToolCall,
-    ask,
-    record,
-)
-from evalgap.frameworks.kit.parts import (
-    Extra,
-    Hook,
-    Part,
-    declare_part,
-)
+from evalgap.frameworks.kit.interceptors import ToolCall, ask, record
+from evalgap.frameworks.kit.parts import Extra, Hook, Part, declare_part
 from evalgap.frameworks.kit.teams import run_team
-from evalgap.frameworks.kit.tools import (
-    TOOL_NAME,
-    class_name,
-    decorator,
-)
+from evalgap.frameworks.kit.tools import TOOL_NAME, class_name, decorator
 from evalgap.frameworks.strands import AGENT, NAME, REGISTRY
 from evalgap.index.source import last_name
 from evalgap.interpreter import logic
@@ -52,7 +40,7 @@ from evalgap.interpreter.values.entities import (
     Instance,
     LibraryClass,
     is_a,
-    own_lineage,
+    own_members,
     unwrapped,
 )
 
@@ -129,8 +117,7 @@ LIBRARY.function("strands:hook")(decorator(_mark_hook))
 
 def _plugin(vm: Machine, plugin: Value) -> Iterator[Part]:
     """Its decorated methods are hooks and tools, and its `init_agent` may add any others."""
-    classes = own_lineage(plugin.cls) if is_a(plugin, PLUGIN) else []
-    for name, member in {name: each for cls in reversed(classes) for name, each in cls.vars.items()}.items():
+    for name, member in own_members(plugin.cls).items() if is_a(plugin, PLUGIN) else ():
         marks = member.vars if type(member) is Function else {}
         if _IS_HOOK in marks:
             yield from _callback(objects.get_attribute(vm, plugin, name))
@@ -166,17 +153,13 @@ def _intervention(vm: Machine, handler: Value) -> Iterator[Part]:
         yield from intercepting(hook, _before_tool if name == "before_tool_call" else None)
 
 
-def _declare_intervention(vm: Machine, cls: Class) -> None:
-    for name in _MOMENTS:
-        declare_part(vm, Hook(cls.vars.get(name), _STOPS, name=f"{cls.name}.{name}"), NAME)
-
-
 def _declare_provider(vm: Machine, cls: Class) -> None:
     if not vm.is_eval:
         vm.maybe(lambda: _provider(vm, vm.heap.new(Instance(cls, {}, is_open=True))))
 
 
-INTERVENTION.on_subclass, PROVIDER.on_subclass = _declare_intervention, _declare_provider
+PROVIDER.on_subclass = _declare_provider
+class_hooks(INTERVENTION, NAME, dict.fromkeys(_MOMENTS, _STOPS))
 
 define_agent(
     AGENT,

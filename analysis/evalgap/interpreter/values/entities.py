@@ -312,6 +312,11 @@ def own_lineage(cls: Value) -> list[Class]:
     return [each for each in lineage_of(cls) if type(each) is Class]
 
 
+def own_members(cls: Value) -> dict[str, Value]:
+    """All that the repository's own classes in a lineage define, the bases' first."""
+    return {name: member for each in reversed(own_lineage(cls)) for name, member in each.vars.items()}
+
+
 def class_attribute(cls: Value, name: str) -> Value:
     """What the repository's own classes in a lineage give for a name."""
     for each in lineage_of(cls):

@@ -150,12 +150,14 @@ def test_a_handoff_is_shown_as_wiring(repository):
 
 def test_clients_that_are_built_on_import_get_dummy_credentials(repository):
     clients = "from google.cloud import bigquery\nfrom openai import OpenAI\nbigquery.Client(), OpenAI()\n"
+    clients += "import os\nif os.getenv('SHOP_KEY') is None:\n    raise ValueError\n"
     agents_sdk(
         repository, f"{clients}billing = Agent(name='billing')\ndesk = Agent(name='d', handoffs=[billing])"
     )
     suggestion = drafted(repository, "billing")
     assert suggestion.complete
     assert '"OPENAI_API_KEY"' in suggestion.text and "import AnonymousCredentials" in suggestion.text
+    assert '"SHOP_KEY"' in suggestion.text
 
 
 HANDOFF = """
@@ -271,6 +273,8 @@ def test_a_method_of_an_argument_is_followed(repository, title):
     [
         ("client = CLIENT", "client"),
         ("model: object = field(default_factory=payments.get_client)", "model"),
+        ("model: object = field(default_factory=lambda: CLIENT)", "model"),
+        ("model: object = field(default_factory=lambda: [payments.get_client()])", "model[0]"),
         ("client = property(lambda self: CLIENT)", "client"),
         ("def client(self): return CLIENT", "client()"),
     ],
@@ -476,3 +480,41 @@ def test_a_pattern_is_not_taken_for_words_of_the_result(repository):
         repository, f"import re\n@function_tool\ndef left(): {body}\ndesk = Agent('desk', tools=[left])"
     )
     assert "or the like" not in drafted(repository, "left").snippet
+
+
+@pytest.mark.parametrize("words", ["`route`", "`look`"], ids=["a send", "a pause after a plain edge"])
+def test_a_state_whose_class_has_a_default_factory_leads_the_way(repository, words):
+    repository.write(
+        "shop/flow.py",
+        """
+        from dataclasses import dataclass, field
+        from langgraph.errors import NodeInterrupt
+        from langgraph.graph import StateGraph
+        from langgraph.types import Send
+        @dataclass
+        class State:
+            bills: list[str]
+            is_due: bool
+            limits: dict = field(default_factory=lambda: {"day": 1})
+        def look(state: State):
+            if state.is_due:
+                raise NodeInterrupt("Pay?")
+            return {"bills": []}
+        def route(state: State):
+            if not state.is_due:
+                return "open"
+            return [Send("pay", each) for each in state.bills]
+        graph = StateGraph(State).add_node("open", print).add_node(look).add_node("pay", print)
+        graph.add_edge("open", "look").add_edge("look", "pay").add_conditional_edges("pay", route)
+        """,
+    )
+    assert drafted(repository, words).complete
+
+
+def test_a_browser_leaves_it_skipped_though_the_suite_starts_one_too(repository):
+    agents_sdk(
+        repository,
+        HANDOFF.format("from selenium import webdriver\n    webdriver.Chrome()\n    noted = None", ""),
+    )
+    repository.write("tests/test_other.py", "import shop.team\ndef test_loads(): assert shop.team")
+    assert "TODO: mock webdriver.Chrome" in drafted(repository, "hands off").snippet

@@ -287,7 +287,8 @@ def _get_state(vm: Machine, call: Call) -> Value:
         if type(frontier) is not tuple:
             return UNKNOWN
         paused = tuple(each.removeprefix(PAUSED) for each in frontier if each.startswith(PAUSED))
-        return paused or tuple(sorted(each for each in frontier if not each.startswith("\1")))
+        steps = (each.partition("\0")[0] for each in set(frontier) if not each.startswith("\1"))
+        return paused or tuple(sorted(steps))
 
     interrupts = thread["interrupts"]
     waiting = vm.lift(shown, thread["next"])

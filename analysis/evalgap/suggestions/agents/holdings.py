@@ -14,7 +14,7 @@ from evalgap.frameworks.kit.agents import TOOLS
 from evalgap.frameworks.kit.testing import Harness
 from evalgap.frameworks.kit.tools import tools_in
 from evalgap.index.source import Definition
-from evalgap.interpreter.execution import modules, objects
+from evalgap.interpreter.execution import calls, expressions, modules, objects
 from evalgap.interpreter.machine import Machine
 from evalgap.interpreter.stdlib.files import PATH
 from evalgap.interpreter.stdlib.mocks import Mock
@@ -162,7 +162,7 @@ class Holdings:
         cls = getattr(value, "cls", value)
         for owner, field in fields_of(cls).values() if value is cls else ():
             if field.value and _BUILDS_SOMETHING.search(ast.unparse(field.value)):
-                yield keys, cls, None
+                yield from self._default_of(keys, field.value, owner.scope, seen)
             yield from self._named_in(keys, field.annotation, owner.scope, seen)
         for owner in own_lineage(cls):
             module = owner.scope.module
@@ -174,6 +174,22 @@ class Holdings:
             for name, member in owner.vars.items():
                 if type(member) in (Instance, Unknown) and name not in (*owner.fields, "model_config"):
                     yield from self._within(keys, member, seen)
+
+    def _default_of(
+        self, keys: tuple[str, ...], field: ast.expr, scope: Scope, seen: set[int]
+    ) -> Iterator[_Found]:
+        """A factory of the repository's is held, and so is what it makes."""
+        vm, options = self._vm, {each.arg: each.value for each in getattr(field, "keywords", ())}
+        written, before, vm.scope = options.get("default_factory"), vm.heap.now, scope
+        factories = vm.attempt(lambda: expressions.evaluate(vm, written, scope)) if written else []
+        factory = vm.plain(factories[0][1]) if factories else None
+        ends = vm.attempt(lambda: calls.call(vm, factory, [])) if type(factory) in (Function, Class) else []
+        found: list[_Found] = [] if ends else [(keys, factory, None)]
+        for version, made in ends:
+            vm.heap.restore(version)
+            found += self._within(keys, (factory, vm.plain(made)), seen)
+        vm.heap.restore(before)
+        yield from found
 
     def _named_in(
         self, keys: tuple[str, ...], annotation: ast.expr | None, scope: Scope, seen: set[int]

@@ -178,6 +178,7 @@ class Obtaining:
             items = [ast.withitem(call(ref("unittest.mock", "patch"), literal(each))) for each in patches]
             building = ast.With(items, [building], lineno=0)
         needs_model = any(_MODEL.search(getattr(each, "arg", None) or "") for each in ast.walk(made))
+        needs_model |= any(re.search("(?i)llm|model|chat", each.rpartition(".")[2]) for each in patches)
         return Obtained(self._agent, _VARIABLE, (building,), needs_model)
 
 

@@ -22,6 +22,8 @@ _KEYS: Final = {
 }
 """Those that a client wants as soon as it is built, each with the source that shows such a client."""
 _REQUIRED_KEY: Final = re.compile(r"""environ\[["'](\w+_(?:KEY|TOKEN))["']\]""")
+_INSISTED_ON: Final = re.compile(r"""(?:getenv|environ\.get)\(["'](\w+)["']\).*\n(?:.*\n){0,2} {4}raise """)
+"""A setting without which a module's top level raises."""
 _OFFLINE: Final = '''
 @pytest.fixture(autouse=True)
 def offline(monkeypatch):
@@ -39,6 +41,6 @@ _ANONYMOUS: Final = """\
 def offline_fixture(sources: Collection[str]) -> str:
     """For a test that loads modules with these texts, which may build clients as they load."""
     wanted = {key for key, sign in _KEYS.items() if any(re.search(f"(?i){sign}", each) for each in sources)}
-    keys = sorted(wanted.union(*map(_REQUIRED_KEY.findall, sources)))
+    keys = sorted(wanted.union(*map(_REQUIRED_KEY.findall, sources), *map(_INSISTED_ON.findall, sources)))
     is_on_google_cloud = any(map(_GOOGLE_CLOUD.search, sources))
     return _OFFLINE.format("".join(map(_KEY.format, keys)) + _ANONYMOUS * is_on_google_cloud)

@@ -25,6 +25,7 @@ from evalgap.suggestions.simulation.value_origins import scope_of, source_of
 from evalgap.suggestions.validation.broken_guards import undecided
 from evalgap.suggestions.validation.hazards import mismatches_among
 from evalgap.suggestions.validation.pure_calls import is_harmless
+from evalgap.suggestions.validation.setup_calls import STARTS_A_BROWSER
 from evalgap.suggestions.validation.side_effects import Effect, Effects, effect_of_importing
 
 
@@ -82,6 +83,10 @@ class Rehearsal:
         codebase, path = self.vm.codebase, self._file.path
         if effect := effect_of_importing(self.start, [path, *conftests_above(codebase, path)]):
             return effect
+        # The suite may start one anyway, but an offline eval could not reach it.
+        loading = (each.effect for each in self.vm.top_levels.values())
+        if browser := next((each for each in loading if STARTS_A_BROWSER.search(each.partition(" ")[0])), ""):
+            return browser
         return self.hindrance.name if self.hindrance else ""
 
     @cached_property

@@ -70,7 +70,7 @@ class Wiring:
         branch = next((each for each in entry.branches if each.behavior.id == behavior.id), None)
         if entry.unit.kind is UnitKind.TOOL:
             return list(self._dispatches(entry))
-        if any(each.behavior_id == behavior.id for each in self._agent.edges) or Goal(entry, branch).is_pause:
+        if self._harness.route and entry.unit.kind in (UnitKind.ROUTER, UnitKind.NODE):
             return list(self._routes(entry, branch, behavior))
         return [self._trip(entry, branch)]
 

@@ -36,10 +36,11 @@ _STANDARD: Final = re.compile(
 _BUILDS: Final = re.compile(
     r"[A-Z]\w*$|(get|from|with|set|is|has|to|as|add|include|bind|register|model|assert|init)([_A-Z]|$)"
     r"|(create|make|build)_(\w+_)?(agent|engine|model|client|tool|toolset|graph|app|server|logger)s?$"
+    r"|create_(\w+_)?(chain|retriever|extractor)$"
     r"|(client|resource|configure|compile|partial|mount|load_dotenv|sessionmaker|declarative_base|exists|is_?dir"
     r"|is_?file|read|read_text|read_bytes|load|r?glob|resolve|keys|find|iterdir|joinpath|home|cwd|relative_to|mktemp|sleep|fixture|hookimpl)$"
 )
-_STARTS_A_BROWSER: Final = re.compile(r"webdriver\.(.+\.)?(Chrome|Firefox|Edge|Safari|Remote|WebDriver)$")
+STARTS_A_BROWSER: Final = re.compile(r"webdriver\.(.+\.)?(Chrome|Firefox|Edge|Safari|Remote|WebDriver)$")
 _SENDS: Final = ("get", "add", "set")
 """As a whole name, these are what a client does."""
 _ONLY_CONFIGURE: Final = re.compile(
@@ -96,7 +97,7 @@ def _may_be_built(callee: External) -> bool:
     package = callee.name.partition(".")[0]
     if package in sys.stdlib_module_names:
         return bool(_STANDARD.match(callee.name)) or callee.name in ("json.dump", "builtins.object")
-    if _STARTS_A_BROWSER.search(callee.name):
+    if STARTS_A_BROWSER.search(callee.name):
         return False
     return bool(
         _ONLY_CONFIGURE.fullmatch(package) or (_BUILDS.match(callee.last) and callee.last not in _SENDS)

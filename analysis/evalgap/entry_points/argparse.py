@@ -17,7 +17,7 @@ from evalgap.entry_points.arguments import (
     read,
     words_of,
 )
-from evalgap.interpreter.execution import calls, containers, handlers, objects
+from evalgap.interpreter.execution import calls, containers, handlers
 from evalgap.interpreter.library import Library
 from evalgap.interpreter.machine import Machine, PathEnded
 from evalgap.interpreter.stdlib import streams
@@ -138,7 +138,7 @@ def _refuse(vm: Machine, parser: Instance) -> NoReturn:
     """A subclass may have an `error` of its own."""
     if parser.vars.get("exit_on_error") is False:
         vm.maybe(lambda: vm.throw(vm.error("argparse.ArgumentError", Text())))
-    calls.call(vm, objects.get_attribute(vm, parser, "error"), [Text()])
+    calls.call_method(vm, parser, "error", [Text()])
     raise PathEnded
 
 

@@ -88,7 +88,7 @@ def _call_for_strands(vm: Machine, call: Call) -> Value:
 
 def _call_tool(vm: Machine, launch: Value, name: Value, arguments: Value) -> Value:
     session = calls.call(vm, mcp.SESSION, [launch])
-    return calls.call(vm, objects.get_attribute(vm, session, "call_tool"), [name, arguments])
+    return calls.call_method(vm, session, "call_tool", [name, arguments])
 
 
 @_TOOLSET.method(LISTS_TOOLS)

@@ -136,7 +136,7 @@ GROUP.getter("commands")(lambda vm, this: calls.call(vm, this.vars.get(LISTS_COM
 @GROUP.method("get_command")
 def _get_command(vm: Machine, call: Call) -> Value:
     commands = objects.get_attribute(vm, call.this, "commands")
-    return calls.call(vm, objects.get_attribute(vm, commands, "get"), [call.get(1, "cmd_name")])
+    return calls.call_method(vm, commands, "get", [call.get(1, "cmd_name")])
 
 
 @GROUP.method("result_callback")
@@ -165,8 +165,8 @@ def _run(
     """Reads a command's arguments, and invokes it."""
     parent = parent if is_a(parent, CONTEXT) else None
     if not is_a(thing, COMMAND):
-        return calls.call(vm, objects.get_attribute(vm, thing, "main"), [vm.new_list(words)])
-    command = calls.call(vm, objects.get_attribute(vm, thing, AS_COMMAND), [])
+        return calls.call_method(vm, thing, "main", [vm.new_list(words)])
+    command = calls.call_method(vm, thing, AS_COMMAND)
     inherited = {key: parent.vars.get(key) for key in _INHERITED} if parent else {}
     own = dict(containers.pairs_of(vm, command.vars.get("context_settings")))
     context = runtime.new_context(vm, command, parent, {**inherited, **own, **settings})
@@ -174,9 +174,7 @@ def _run(
 
     def within() -> None:
         _read_into(vm, context, command, words)
-        containers.extend(
-            vm, result, [calls.call(vm, objects.get_attribute(vm, command, "invoke"), [context])]
-        )
+        containers.extend(vm, result, [calls.call_method(vm, command, "invoke", [context])])
 
     streams.replacing(
         vm, {CURRENT: context}, partial(handlers.protect, vm, within, partial(runtime.close, vm, context))
@@ -191,7 +189,7 @@ def _is_customised(command: Instance) -> bool:
 
 
 def _read_into(vm: Machine, context: Instance, command: Instance, words: Sequence[Value]) -> None:
-    declared = calls.call(vm, objects.get_attribute(vm, command, PARAMETERS), [])
+    declared = calls.call_method(vm, command, PARAMETERS)
     parameters = [each for each in map(present, declared) if type(each) is Parameter]
     is_whole = len(parameters) == len(declared) and not _is_customised(command)
     state = context.vars
@@ -271,7 +269,7 @@ def _invoke_group(vm: Machine, call: Call) -> Value:
 
 def _subcommand(vm: Machine, group: Instance, context: Value, name: Value) -> Value:
     def named(name: Value) -> Value:
-        return calls.call(vm, objects.get_attribute(vm, group, "get_command"), [context, name])
+        return calls.call_method(vm, group, "get_command", [context, name])
 
     found = named(name)
     if vm.plain(found) is None and (vm.lenient or _is_customised(group)):

@@ -14,7 +14,8 @@ from evalgap.interpreter.library import Library
 from evalgap.interpreter.machine import Machine
 from evalgap.interpreter.stdlib import streams
 from evalgap.interpreter.stdlib.commands import ANY_WORDS
-from evalgap.interpreter.stdlib.files import ENVIRON, new_path
+from evalgap.interpreter.stdlib.environment import ENVIRON
+from evalgap.interpreter.stdlib.files import new_path
 from evalgap.interpreter.values import DECORATED, UNKNOWN, Many, Stateful, Value, derived, hidden, join
 from evalgap.interpreter.values.entities import (
     Call,
@@ -168,7 +169,7 @@ def _default(vm: Machine, context: Instance, parameter: Parameter) -> Value:
         return join([default, UNKNOWN])
     if (variable := settings.get("envvar")) is None:
         return default
-    found = calls.call(vm, objects.get_attribute(vm, ENVIRON, "get"), [variable])
+    found = calls.call_method(vm, ENVIRON, "get", [variable])
     from_text = partial(_converted, vm, settings) if parameter.most == 1 and not is_many else derived
     return vm.lift(lambda word: default if word is None else from_text(word), found)
 

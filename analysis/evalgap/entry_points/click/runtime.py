@@ -183,7 +183,7 @@ def _make_pass_decorator(vm: Machine, call: Call) -> Value:
     method = "ensure_object" if call.get(1, "ensure") else "find_object"
 
     def found(vm: Machine, context: Value) -> Value:
-        return calls.call(vm, objects.get_attribute(vm, context, method), [call.get(0, "object_type")])
+        return calls.call_method(vm, context, method, [call.get(0, "object_type")])
 
     return Native(partial(_passing, found))
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import Final
 
 from evalgap.entry_points.click.runtime import spellings
-from evalgap.interpreter.execution import calls, containers, objects
+from evalgap.interpreter.execution import calls, containers
 from evalgap.interpreter.library import Library
 from evalgap.interpreter.machine import Machine
 from evalgap.interpreter.stdlib import streams
@@ -32,7 +32,7 @@ def _invoke_in_test(vm: Machine, call: Call) -> Value:
     lets_through = call.get(4, "catch_exceptions", default=call.this.vars.get("catch_exceptions")) is False
 
     def program() -> None:
-        value = calls.call(vm, objects.get_attribute(vm, command, "main"), [], given)
+        value = calls.call_method(vm, command, "main", [], given)
         vm.heap.write(result, "return_value", value)
 
     def run() -> None:

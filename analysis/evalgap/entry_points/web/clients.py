@@ -256,7 +256,7 @@ def _iter_bytes(vm: Machine, call: Call) -> Value:
 
 @REPLY.method("iter_lines", "aiter_lines")
 def _iter_lines(vm: Machine, call: Call) -> Value:
-    return calls.call(vm, objects.get_attribute(vm, text.Streamed(_chunks(call.this)), "splitlines"), [])
+    return calls.call_method(vm, text.Streamed(_chunks(call.this)), "splitlines")
 
 
 @REPLY.getter("is_success")

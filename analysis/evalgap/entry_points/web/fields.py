@@ -92,7 +92,7 @@ def _as_dict_does(name: str) -> None:
     @FIELDS.method(name)
     def method(vm: Machine, call: Call) -> Value:
         arguments = [_key(call.this, each) for each in call.args[:1]] + call.args[1:]
-        return calls.call(vm, objects.get_attribute(vm, call.this.vars[_ENTRIES], name), arguments)
+        return calls.call_method(vm, call.this.vars[_ENTRIES], name, arguments)
 
 
 for _name in ("items", "keys", "values", "pop", "setdefault", "clear"):

@@ -49,7 +49,7 @@ def _answer(vm: Machine, server: Instance, tools: Unknown, request: Instance) ->
     message = handlers.converting(vm, partial(requests.json_of, vm, request), lambda error: vm.new_dict({}))
 
     def part(of: Value, name: str) -> Value:
-        return calls.call(vm, objects.get_attribute(vm, of, "get"), [name])
+        return calls.call_method(vm, of, "get", [name])
 
     is_call = logic.truth(vm, logic.equal(vm, part(message, "method"), "tools/call"))
     if is_call is None and request.vars["method"] != "GET":

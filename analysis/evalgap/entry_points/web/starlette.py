@@ -315,8 +315,7 @@ def _call_as_asgi(vm: Machine, call: Call) -> Value:
         return None
     scope = call.get(0, "scope")
     path, method = (
-        vm.plain(calls.call(vm, objects.get_attribute(vm, scope, "get"), [name, UNKNOWN]))
-        for name in ("path", "method")
+        vm.plain(calls.call_method(vm, scope, "get", [name, UNKNOWN])) for name in ("path", "method")
     )
     unknown: dict[str, Value] = dict.fromkeys(("params", "headers", "cookies", "body", "form"), UNKNOWN)
     request = requests.new_request(vm, method, spelt(path), **unknown)

@@ -68,9 +68,8 @@ def _graph_match(vm: Machine, call: Call) -> Value:
 )
 def _judge(vm: Machine, options: Call) -> Value:
     def evaluate(vm: Machine, call: Call) -> Value:
-        named = names_in(scoring.to_data(vm, _messages(vm, call.get(None, "reference_outputs"))))
-        for run in vm.runs:
-            run.mentioned.update(named)
+        reference = _messages(vm, call.get(None, "reference_outputs"))
+        scoring.mention(vm, names_in(scoring.to_data(vm, reference)))
         return _result(vm, scoring.judged(vm, call.get(None, "outputs")))
 
     return Native(evaluate)

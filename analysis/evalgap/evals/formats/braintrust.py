@@ -10,12 +10,11 @@ from evalgap.evals.formats.eval_format import EvalFormat
 from evalgap.evals.formats.scoring import elements, kind_of, settings_of
 from evalgap.frameworks.kit.facts import here
 from evalgap.interpreter import logic
-from evalgap.interpreter.execution import assertions, calls
+from evalgap.interpreter.execution import calls
 from evalgap.interpreter.library import Library
 from evalgap.interpreter.machine import Machine
-from evalgap.interpreter.values import UNKNOWN, Unknown, Value
+from evalgap.interpreter.values import UNKNOWN, Value
 from evalgap.interpreter.values.entities import Call, External, Instance, LibraryClass, unwrapped
-from evalgap.interpreter.visits import Check
 from evalgap.model import Eval
 
 NAME: Final = "braintrust"
@@ -54,10 +53,10 @@ def _run_row(task: Value, row: Call, scorers: list[Value], vm: Machine) -> None:
     hooks = vm.heap.new(Instance(HOOKS, dict(given), is_open=True))
     takes_hooks = (function := unwrapped(task)) and len(function.definition.parameters) == 2
     output = calls.finish(vm, calls.call(vm, task, [given["input"], hooks][: 2 if takes_hooks else 1]))
-    given |= {"output": output, "trace": Unknown(run=vm.runs[-1]) if vm.runs else UNKNOWN}
+    given |= {"output": output, "trace": scoring.trace_of_last_run(vm)}
     for scorer in scorers:
         if (scorer.last if type(scorer) is External else kind_of(scorer)) == "ExactMatch":
-            assertions.verify(vm, logic.equal(vm, output, given["expected"]), Check.STRONG)
+            scoring.require_exactly(vm, logic.equal(vm, output, given["expected"]))
         else:
             scoring.apply_scorer(vm, scorer, Call([], given), output, expected)
 

@@ -11,13 +11,12 @@ from evalgap.evals.formats.eval_format import EvalFormat
 from evalgap.evals.formats.scoring import IN_A_FILE, elements, kind_of, settings_of, to_data
 from evalgap.evals.trace import IGNORES_ROWS, PASS_MARKS
 from evalgap.interpreter import logic
-from evalgap.interpreter.execution import assertions, calls, containers
+from evalgap.interpreter.execution import calls, containers
 from evalgap.interpreter.idle import report_idle
 from evalgap.interpreter.library import Library
 from evalgap.interpreter.machine import Machine
 from evalgap.interpreter.values import UNKNOWN, Many, Value
 from evalgap.interpreter.values.entities import Call, External, Instance, LibraryClass, is_a
-from evalgap.interpreter.visits import Check
 
 NAME: Final = "deepeval"
 LIBRARY: Final = Library()
@@ -69,7 +68,7 @@ def _verdict(vm: Machine, metric: Value, case: Value) -> Value:
         return scoring.calls_match(vm, called, _field(case, "expected_tools"), is_exact, grading)
     if kind == "ToolPermissionMetric":
         allowed, denied = (to_data(vm, given.get(None, key)) for key in ("allowed_tools", "denied_tools"))
-        others = {name for run in vm.runs for name in run.names} - {*names_in(allowed)}
+        others = scoring.tools_offered(vm) - {*names_in(allowed)}
         return scoring.choices_were(vm, (), [*names_in(denied), *(others if type(allowed) is list else ())])
     if kind == "ExactMatchMetric":
         return logic.equal(vm, _field(case, "actual_output"), _field(case, "expected_output"))
@@ -140,7 +139,7 @@ def _apply(vm: Machine, case: Value, call: Call) -> None:
         if not _why_idle(vm, metric, case) and _is_understood(vm, metric):
             success = _success(vm, metric, _verdict(vm, metric, case))
             if kind_of(metric) == "ExactMatchMetric":
-                assertions.verify(vm, success, Check.STRONG)
+                scoring.require_exactly(vm, success)
             else:
                 scoring.require(vm, success)
     for metric, why in idle if vm.runs or vm.visits else ():

@@ -11,12 +11,11 @@ from evalgap.evals.formats.scoring import elements, kind_of, settings_of
 from evalgap.frameworks.kit.agents import each_of
 from evalgap.frameworks.kit.facts import here
 from evalgap.frameworks.kit.interceptors import ask, record
-from evalgap.interpreter.execution import assertions, calls, containers, objects
+from evalgap.interpreter.execution import calls, containers, objects
 from evalgap.interpreter.library import Library
 from evalgap.interpreter.machine import Machine
 from evalgap.interpreter.values import UNKNOWN, Value, functions_in, hidden
 from evalgap.interpreter.values.entities import Call, LibraryClass, Native, is_a, unwrapped
-from evalgap.interpreter.visits import Check
 from evalgap.model import Eval
 
 NAME: Final = "inspect"
@@ -93,7 +92,7 @@ def _run_sample(sample: Call, steps: list[Value], scorers: list[Value], vm: Mach
     answer = objects.get_attribute(vm, objects.get_attribute(vm, state, "output"), "completion")
     for scorer in scorers:
         if is_a(scorer, MATCH) and type(wanted) is str and wanted:
-            assertions.verify(vm, _includes(vm, answer, wanted), Check.STRONG)
+            scoring.require_exactly(vm, _includes(vm, answer, wanted))
         else:
             scoring.apply_scorer(vm, scorer, Call([state, target], {}), answer, expected)
 

@@ -10,12 +10,11 @@ from evalgap.evals.formats.eval_format import EvalFormat
 from evalgap.evals.formats.scoring import elements, settings_of
 from evalgap.frameworks.kit.facts import here
 from evalgap.interpreter import logic
-from evalgap.interpreter.execution import assertions, calls, containers, objects
+from evalgap.interpreter.execution import calls, containers, objects
 from evalgap.interpreter.library import Library
 from evalgap.interpreter.machine import Machine, Note
 from evalgap.interpreter.values import MISSING, UNKNOWN, Map, Seq, Unknown, Value, present
 from evalgap.interpreter.values.entities import Call, Instance, LibraryClass, Native, is_a, unwrapped
-from evalgap.interpreter.visits import Check
 from evalgap.model import Eval
 
 NAME: Final = "langsmith"
@@ -132,14 +131,12 @@ def _expect(vm: Machine, call: Call) -> Value:
 
 @MATCHER.method("to_equal")
 def _to_equal(vm: Machine, call: Call) -> Value:
-    assertions.verify(vm, logic.equal(vm, call.this.vars["value"], call.get(0, "value")), Check.STRONG)
+    scoring.require_exactly(vm, logic.equal(vm, call.this.vars["value"], call.get(0, "value")))
 
 
 @MATCHER.method("to_contain")
 def _to_contain(vm: Machine, call: Call) -> Value:
-    assertions.verify(
-        vm, containers.contains(vm, call.this.vars["value"], call.get(0, "value")), Check.STRONG
-    )
+    scoring.require_exactly(vm, containers.contains(vm, call.this.vars["value"], call.get(0, "value")))
 
 
 @MATCHER.method(

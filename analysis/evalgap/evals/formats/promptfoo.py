@@ -230,7 +230,7 @@ def _apply(case: Case, file: DataFile, check: dict[str, Any]) -> None:
 
 
 def _new_row(file: DataFile, rows: list[Row], case: NewCase) -> Row:
-    kind = "trajectory:tool-used" if case.expected else "not-trajectory:tool-used"
+    kind = _USED if case.expected else f"not-{_USED}"
     variables = input_like(rows[-1].get("vars", {}), case.request, file.keys)
     return {"description": case.name, "vars": variables, "assert": [{"type": kind, "value": case.tool}]}
 

@@ -19,11 +19,11 @@ from evalgap.files import Unreadable
 from evalgap.frameworks.kit.facts import here
 from evalgap.index.source import WORD
 from evalgap.interpreter import logic
-from evalgap.interpreter.execution import assertions, calls, construction, containers
+from evalgap.interpreter.execution import assertions, calls, construction, containers, objects
 from evalgap.interpreter.library import Library
 from evalgap.interpreter.machine import Machine
 from evalgap.interpreter.stdlib.data import from_data
-from evalgap.interpreter.values import MISSING, UNKNOWN, Unknown, Value, hidden
+from evalgap.interpreter.values import MISSING, UNKNOWN, Text, Value, hidden
 from evalgap.interpreter.values.entities import (
     Call,
     Class,
@@ -221,12 +221,11 @@ def _from_file(vm: Machine, call: Call) -> Value:
         }
         return calls.call(vm, CASE, [], given)
 
-    rows = document.get("cases") or []
-    cases = [*map(case, listed(rows[:MAX_FOLLOWED_CASES] if isinstance(rows, list) else None))]
-    if len(cases) == MAX_FOLLOWED_CASES and len(rows) > MAX_FOLLOWED_CASES:
-        cases.append(UNKNOWN)
+    rows = document.get("cases")
+    followed = scoring.followed(rows if isinstance(rows, list) else [], UNKNOWN)
+    cases = tuple(row if row is UNKNOWN else case(row) for row in followed)
     shared = {key: evaluators(document.get(key)) for key in ("evaluators", "report_evaluators")}
-    return calls.call(vm, DATASET, [], {"cases": tuple(cases), **shared})
+    return calls.call(vm, DATASET, [], {"cases": cases, **shared})
 
 
 @DATASET.method("evaluate_sync")
@@ -284,11 +283,11 @@ def _apply(vm: Machine, evaluator: Instance, fields: dict[str, Value], output: V
         # In a file, a record is written as a mapping, which the library turns back into the record.
         expected = fields["expected_output"]
         is_alike = fields[_SPAN].path.endswith(".py") or not isinstance(to_data(vm, expected), dict)
-        assertions.verify(vm, logic.equal(vm, output, expected if is_alike else UNKNOWN), Check.STRONG)
+        scoring.require_exactly(vm, logic.equal(vm, output, expected if is_alike else UNKNOWN))
     elif kind == "Equals":
-        assertions.verify(vm, logic.equal(vm, output, given.get(0, "value")), Check.STRONG)
+        scoring.require_exactly(vm, logic.equal(vm, output, given.get(0, "value")))
     elif kind == "Contains":
-        assertions.verify(vm, containers.contains(vm, output, given.get(0, "value")), Check.STRONG)
+        scoring.require_exactly(vm, vm.lift(partial(_contains, vm, given), output, given.get(0, "value")))
     elif kind in _TOOL_CHECKS:
         if scoring.knows_options(vm, given, _CHECK_OPTIONS):
             _apply_tool_check(vm, kind, given)
@@ -296,12 +295,20 @@ def _apply(vm: Machine, evaluator: Instance, fields: dict[str, Value], output: V
         assertions.verify(vm, scoring.judged(vm, output), Check.WEAK if kind == "IsInstance" else Check.LOOSE)
 
 
+def _contains(vm: Machine, given: Call, *operands: Value) -> Value:
+    """The output, and then what it must hold."""
+    if given.get(2, "as_strings") is True:
+        operands = tuple(objects.to_text(vm, each) for each in operands)
+    if given.get(1, "case_sensitive") is False and all(isinstance(each, str | Text) for each in operands):
+        operands = tuple(calls.call_method(vm, each, "lower") for each in operands)
+    return containers.contains(vm, *operands)
+
+
 def _apply_tool_check(vm: Machine, kind: str, given: Call) -> None:
     case, keywords = Case("", 0), {key: to_data(vm, value) for key, value in given.kwargs.items()}
     _add_tool_check(case, kind, replace(given, args=to_data(vm, tuple(given.args)), kwargs=keywords))
-    held = {name for run in vm.runs for name in run.names}
-    for run in vm.runs:
-        run.mentioned.update(case.mentioned)
+    held = scoring.tools_offered(vm)
+    scoring.mention(vm, case.mentioned)
     made = [
         *(call.name for call in case.expected),
         *(call.name for call in case.exercised if call.name in held),
@@ -311,9 +318,9 @@ def _apply_tool_check(vm: Machine, kind: str, given: Call) -> None:
 
 def _apply_own(vm: Machine, evaluator: Value, fields: dict[str, Value], output: Value) -> None:
     if (function := _own_function(evaluator)) is None:
-        assertions.verify(vm, scoring.judged(vm, output), Check.LOOSE)
+        scoring.require(vm, scoring.judged(vm, output))
         return
-    spans = Unknown(run=vm.runs[-1]) if vm.runs else UNKNOWN
+    spans = scoring.trace_of_last_run(vm)
     context = vm.heap.new(Instance(CONTEXT, fields | {"output": output, "span_tree": spans}))
     arguments = [context] if function is unwrapped(evaluator) else [evaluator, context]
     scoring.require_own(vm, function, calls.finish(vm, calls.call(vm, function, arguments)), output)

@@ -122,8 +122,7 @@ def doubt_score(vm: Machine, reason: str) -> None:
     """For a metric or runner of which it cannot be told what it requires."""
     vm.note(PASS_MARKS).append(0.0)
     assertions.verify(vm, UNKNOWN, Check.LOOSE)
-    held = (each for run in vm.runs for each in run.names.values())
-    vm.doubt(reason, functions=frozenset(visit.definition.key for visit in vm.visits).union(*held))
+    vm.doubt(reason, functions=_functions_offered(vm) | {visit.definition.key for visit in vm.visits})
 
 
 def coroutine(model: Model) -> Model:
@@ -175,9 +174,27 @@ def doubt_tools(vm: Machine, reason: str, by_name: bool = False) -> None:
     Such a tool is in doubt only if the eval names it, unless `by_name`.
     """
     if by_name:
-        vm.doubt(reason, names=frozenset(name for run in vm.runs for name in run.names))
-    held = frozenset[FunctionKey]().union(*(each for run in vm.runs for each in run.names.values()))
-    vm.doubt(reason, functions=held - {visit.definition.key for visit in vm.visits})
+        vm.doubt(reason, names=frozenset(tools_offered(vm)))
+    vm.doubt(reason, functions=_functions_offered(vm) - {visit.definition.key for visit in vm.visits})
+
+
+def tools_offered(vm: Machine) -> set[str]:
+    """The names of all that the agents which have run could choose."""
+    return {name for run in vm.runs for name in run.names}
+
+
+def _functions_offered(vm: Machine) -> frozenset[FunctionKey]:
+    return frozenset(key for run in vm.runs for keys in run.names.values() for key in keys)
+
+
+def mention(vm: Machine, names: Collection[str]) -> None:
+    """For choices that a case speaks of, and is not seen to require."""
+    for run in vm.runs:
+        run.mentioned.update(names)
+
+
+def trace_of_last_run(vm: Machine) -> Value:
+    return Unknown(run=vm.runs[-1]) if vm.runs else UNKNOWN
 
 
 def choices_were(
@@ -214,6 +231,11 @@ def require(vm: Machine, verdict: Value) -> None:
     assertions.verify(vm, verdict, Check.STRONG if derived(verdict).claims else Check.LOOSE)
 
 
+def require_exactly(vm: Machine, comparison: Value) -> None:
+    """Takes a comparison of an output with what a case expects to hold."""
+    assertions.verify(vm, comparison, Check.STRONG)
+
+
 def require_own(vm: Machine, function: Function, verdict: Value, output: Value) -> None:
     """A custom evaluator checks something only if it is seen to compare the output with something."""
     for key in ("score", "value"):
@@ -233,10 +255,11 @@ def require_own(vm: Machine, function: Function, verdict: Value, output: Value) 
 def apply_scorer(vm: Machine, scorer: Value, given: Call, output: Value, data: object) -> None:
     """Gives a scorer those of the keywords that it takes. `data` is what the case expects."""
     place, function = (vm.scope, vm.node), unwrapped(scorer)
-    if not _is_written_out(data) and (function is None or LOOKS_AT_CALLS.search(function.definition.text)):
-        doubt_tools(vm, "what this case expects is only known when it runs", by_name=function is not None)
-    for run in vm.runs if function is None or LOOKS_AT_CALLS.search(function.definition.text) else ():
-        run.mentioned.update(run.names.keys() & WORD.findall(str(data)))
+    if function is None or LOOKS_AT_CALLS.search(function.definition.text):
+        if not _is_written_out(data):
+            doubt_tools(vm, "what this case expects is only known when it runs", by_name=function is not None)
+        for run in vm.runs:
+            run.mentioned.update(run.names.keys() & WORD.findall(str(data)))
     if function is None:
         require(vm, judged(vm, output))
         return

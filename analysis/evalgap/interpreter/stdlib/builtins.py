@@ -58,6 +58,10 @@ def nothing(vm: Machine, call: Call) -> Value:
     return None
 
 
+def anything(vm: Machine, call: Call) -> Value:
+    return UNKNOWN
+
+
 @builtin("len", lifts=True)
 def _len(vm: Machine, call: Call) -> Value:
     value = call.get(0)

@@ -1,4 +1,4 @@
-"""Models of paths, files and the environment. Only files in scope, and temporary ones, can be read."""
+"""Models of paths and files. Only files in scope, and temporary ones, can be read."""
 
 from __future__ import annotations
 
@@ -12,24 +12,19 @@ from typing import Final
 from evalgap.files import Unreadable
 from evalgap.index.codebase import folders_above, paths_below
 from evalgap.index.source import Dependency, ReadKind
-from evalgap.interpreter import logic
-from evalgap.interpreter.execution import containers, expressions, objects
+from evalgap.interpreter.execution import objects
 from evalgap.interpreter.library import Library
 from evalgap.interpreter.machine import Machine, Note
 from evalgap.interpreter.stdlib import temporary
 from evalgap.interpreter.values import (
-    MISSING,
-    OTHER_KEYS,
     UNKNOWN,
     Many,
     Text,
     Value,
     derived,
-    join,
-    present,
     text,
 )
-from evalgap.interpreter.values.entities import Call, Instance, is_a
+from evalgap.interpreter.values.entities import Call, is_a
 
 LIBRARY: Final = Library(is_harmless=True)
 PATH: Final = LIBRARY.define("pathlib:Path", "pathlib:PurePath", "pathlib:PurePosixPath")
@@ -37,14 +32,11 @@ FILE: Final = LIBRARY.define("io:TextIOWrapper")
 FILES_READ: Final = Note(list[str])
 """The repository's files that the code has opened, in order."""
 FILE.is_harmless = False
-TABLE: Final = LIBRARY.define("os:_Environ")
-LIBRARY.constant(ENVIRON := Instance(TABLE, {"name": "os.environ"}), "os:environ")
-LIBRARY.constant(Instance(TABLE, {"name": "sys.modules"}), "sys:modules")
 
 
 def locate(vm: Machine, path: Value) -> str | None:
     """The file of the repository that a path names. `__file__` starts at the root with a slash."""
-    path = vm.plain(_spelling(vm, path))
+    path = _spelling(vm, path)
     if type(path) is not str or not vm.scope:
         return None
     name = posixpath.basename(posixpath.normpath(path))
@@ -57,7 +49,7 @@ def locate(vm: Machine, path: Value) -> str | None:
 
 def read_file(vm: Machine, path: Value) -> Value:
     vm.risks += 1
-    entry = temporary.entry_at(vm, vm.plain(_spelling(vm, path)))
+    entry = temporary.entry_at(vm, _spelling(vm, path))
     if entry is None or entry is temporary.FOLDER:
         vm.throw(vm.error("IsADirectoryError" if entry else "FileNotFoundError", text.ANY_TEXT))
     if entry is not UNKNOWN:
@@ -74,7 +66,7 @@ def read_file(vm: Machine, path: Value) -> Value:
 
 
 def _spelling(vm: Machine, path: Value) -> Value:
-    return vm.lift(lambda case: case.vars.get("path", UNKNOWN) if is_a(case, PATH) else case, path)
+    return vm.plain(vm.lift(lambda case: case.vars.get("path", UNKNOWN) if is_a(case, PATH) else case, path))
 
 
 def new_path(vm: Machine, spelling: Value) -> Value:
@@ -87,7 +79,7 @@ def _tidied(spelling: Value) -> Value:
 
 @LIBRARY.function("os.path:join")
 def _joined(vm: Machine, call: Call) -> Value:
-    parts = [vm.plain(_spelling(vm, part)) for part in call.args]
+    parts = [_spelling(vm, part) for part in call.args]
     if parts and all(type(part) is str for part in parts):
         parts = [posixpath.join(*parts)]
     pieces = [piece for part in parts for piece in ("/", part)][1:]
@@ -111,7 +103,7 @@ def _resolved(vm: Machine, call: Call) -> Value:
 
 @LIBRARY.function("os.path:abspath", "os.path:realpath", "os.path:expanduser", "os:fspath")
 def _absolute(vm: Machine, call: Call) -> Value:
-    path = vm.plain(_spelling(vm, call.get(0)))
+    path = _spelling(vm, call.get(0))
     vm.risks += 1
     if type(path) is str and path.startswith("/") and not temporary.may_be_link(vm, path):
         return posixpath.normpath(path)
@@ -120,12 +112,12 @@ def _absolute(vm: Machine, call: Call) -> Value:
 
 @PATH.method("__str__", "as_posix", "__fspath__")
 def _as_text(vm: Machine, call: Call) -> Value:
-    return objects.to_text(vm, _spelling(vm, call.this))
+    return objects.to_text(vm, call.this.vars.get("path", UNKNOWN))
 
 
 @LIBRARY.function("os.path:dirname")
 def _folder(vm: Machine, call: Call) -> Value:
-    path = vm.plain(_spelling(vm, call.get(0)))
+    path = _spelling(vm, call.get(0))
     return posixpath.dirname(path) if type(path) is str else text.concat([Many(path)])
 
 
@@ -169,7 +161,7 @@ def _files_at(vm: Machine, path: Value) -> Sequence[str]:
 
 def _exists(kinds: tuple[str, ...], vm: Machine, call: Call) -> Value:
     """What the repository lacks may be made when the code runs, unless the code is on its way up to it."""
-    path = vm.plain(call.this.vars.get("path"))
+    path = _spelling(vm, call.this)
     if (answer := temporary.is_kind(vm, path, kinds)) is not UNKNOWN:
         return answer
     if found := _files_at(vm, path):
@@ -186,25 +178,25 @@ for _name, _kinds in {"exists": ("file", "folder"), "is_file": ("file",), "is_di
 
 @PATH.method("is_absolute")
 def _is_absolute(vm: Machine, call: Call) -> Value:
-    path = vm.plain(_spelling(vm, call.this))
+    path = _spelling(vm, call.this)
     return path.startswith("/") if type(path) is str else derived(path)
 
 
 @PATH.method("is_relative_to")
 def _is_inside(vm: Machine, call: Call) -> Value:
     """Only a temporary folder's place is known."""
-    path, folder = (vm.plain(_spelling(vm, each)) for each in (call.this, call.get(0)))
+    path, folder = (_spelling(vm, each) for each in (call.this, call.get(0)))
     is_known = type(path) is str and type(folder) is str and folder.startswith(temporary.PREFIX)
     return PurePosixPath(path).is_relative_to(folder) if is_known else derived(path, folder)
 
 
 @PATH.method("is_symlink")
 def _is_link(vm: Machine, call: Call) -> Value:
-    return UNKNOWN if temporary.entry_at(vm, vm.plain(_spelling(vm, call.this))) is UNKNOWN else False
+    return UNKNOWN if temporary.entry_at(vm, _spelling(vm, call.this)) is UNKNOWN else False
 
 
 def _glob(is_recursive: bool, vm: Machine, call: Call) -> Value:
-    folder, pattern = vm.plain(call.this.vars.get("path")), vm.plain(call.get(0, "pattern"))
+    folder, pattern = _spelling(vm, call.this), vm.plain(call.get(0, "pattern"))
     is_deep = is_recursive or str(pattern).startswith("**/")
     name = re.fullmatch(r"(?:\*\*/)?((?!\*\*)[^/]+)", pattern) if type(pattern) is str else None
     if name and (held := temporary.paths_in(vm, folder)) is not None:
@@ -235,9 +227,9 @@ def _read_text(vm: Machine, call: Call) -> Value:
 def _open(vm: Machine, call: Call) -> Value:
     path, mode = call.get(0, "file"), vm.plain(call.get(1, "mode", default="r"))
     if mode not in ("r", "rt", "rb"):
-        temporary.write(vm, vm.plain(_spelling(vm, path)), text.ANY_TEXT)
+        temporary.write(vm, _spelling(vm, path), text.ANY_TEXT)
     content = read_file(vm, path)
-    is_bytes = mode == "rb" and temporary.entry_at(vm, vm.plain(_spelling(vm, path))) is not UNKNOWN
+    is_bytes = mode == "rb" and temporary.entry_at(vm, _spelling(vm, path)) is not UNKNOWN
     return vm.new_instance(FILE, content=derived(content) if is_bytes else content)
 
 
@@ -258,84 +250,3 @@ def _lines(vm: Machine, call: Call) -> Value:
     if type(content) is not str:
         return vm.new_list([Many(text.ANY_TEXT)])
     return vm.new_list(re.findall(r".*\n|.+", content))
-
-
-def _entry(vm: Machine, table: Instance, key: Value) -> Value:
-    """What a run has put in `os.environ` or `sys.modules`. The rest depends on the machine."""
-    name = table.vars.get("name")
-    entry = vm.patched.vars.get((name, containers.key_of(vm, key)), MISSING)
-    if entry is MISSING:
-        entry = vm.patched.vars.get((name, OTHER_KEYS), Many(text.ANY_TEXT if table is ENVIRON else UNKNOWN))
-    return entry
-
-
-@TABLE.method("get")
-def _get(vm: Machine, call: Call) -> Value:
-    entry, default = _entry(vm, call.this, call.get(0, "key")), call.get(1, "default")
-    return default if entry is None else join([entry.value, default]) if type(entry) is Many else entry
-
-
-@LIBRARY.function("os:getenv")
-def _getenv(vm: Machine, call: Call) -> Value:
-    return _get(vm, Call(call.args, call.kwargs, ENVIRON))
-
-
-@TABLE.method("__getitem__")
-def _get_item(vm: Machine, call: Call) -> Value:
-    entry = _entry(vm, call.this, call.get(0))
-    if entry is None:
-        vm.throw(vm.error("KeyError", call.get(0)))
-    vm.risks += 1
-    if call.this is not ENVIRON and type(entry) is Many and type(call.get(0)) is str:
-        return vm.library.lookup("importlib.import_module").model(vm, Call(call.args[:1], {}))
-    return present(entry)
-
-
-@TABLE.method("__contains__")
-def _has(vm: Machine, call: Call) -> Value:
-    entry = _entry(vm, call.this, call.get(0))
-    return UNKNOWN if type(entry) is Many else logic.negate(vm, vm.lift(logic.identical, entry, None))
-
-
-@TABLE.method("__setitem__", "__delitem__")
-def set_entry(vm: Machine, call: Call) -> Value:
-    if (key := containers.key_of(vm, call.get(0))) is not OTHER_KEYS:
-        vm.heap.write(vm.patched, (call.this.vars.get("name"), key), call.get(1))
-
-
-@TABLE.method("pop")
-def _pop(vm: Machine, call: Call) -> Value:
-    value = _get(vm, call)
-    if call.this is ENVIRON:
-        set_entry(vm, Call(call.args[:1], {}, call.this))
-    return value
-
-
-@TABLE.method("update")
-def _update(vm: Machine, call: Call) -> Value:
-    given = Call([], dict(call.kwargs))
-    expressions.spread_keywords(vm, call.get(0), given)
-    for key, value in given.kwargs.items():
-        set_entry(vm, Call([key, value], {}, call.this))
-
-
-@TABLE.method("clear")
-def _clear(vm: Machine, call: Call) -> Value:
-    name = call.this.vars.get("name")
-    for key in [
-        *(key for key in vm.patched.vars if type(key) is tuple and key[0] == name),
-        (name, OTHER_KEYS),
-    ]:
-        vm.heap.write(vm.patched, key, None)
-
-
-@TABLE.method("setdefault")
-def _set_default(vm: Machine, call: Call) -> Value:
-    if _entry(vm, call.this, call.get(0)) is None:
-        set_entry(vm, call)
-    return UNKNOWN
-
-
-@TABLE.method("copy", "items", "keys")
-def _anything(vm: Machine, call: Call) -> Value:
-    return UNKNOWN

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from typing import Any, Final
 
 from evalgap.index.source import FunctionKey
@@ -25,7 +26,7 @@ from evalgap.interpreter.values import (
     present,
 )
 from evalgap.interpreter.values.entities import Call, Class, External, Instance, LibraryClass, Native
-from evalgap.interpreter.visits import Check, Visit
+from evalgap.interpreter.visits import Check, Exit, Visit
 
 
 def spellings(*names: str) -> list[str]:
@@ -171,15 +172,17 @@ def _callers(vm: Machine, mock: Value) -> list[Visit]:
     return [visit for visit in vm.visits if mock in visit.mocks]
 
 
+def _keep_exits(vm: Machine, callers: list[Visit], fits: Callable[[Exit], bool]) -> None:
+    """Where only one visit may have called a mock, an assertion on the mock rules out some of its exits."""
+    if len(callers) == 1 and not vm.lenient and callers[0].exits:
+        verdicts = tuple((frozenset([exit]), fits(exit)) for exit in callers[0].exits)
+        assertions.verify(vm, Cases(verdicts), Check.NONE)
+
+
 def _assert_called(vm: Machine, call: Call) -> Value:
     callers = _callers(vm, call.this)
-    if len(callers) == 1 and not vm.lenient and callers[0].exits:
-        exits = callers[0].exits
-        verdicts = Cases(
-            tuple((frozenset([exit]), call.this in exit.mocks or exit.speculative) for exit in exits)
-        )
-        assertions.verify(vm, verdicts, Check.NONE)
-    elif not callers:
+    _keep_exits(vm, callers, lambda exit: call.this in exit.mocks or exit.speculative)
+    if not callers:
         is_settled = call.this.vars.get("called") is True and not (call.args or call.kwargs)
         assertions.verify(vm, is_settled or UNKNOWN, Check.LOOSE)
         if vm.runs and call.this.vars.get("called") is not True:
@@ -190,10 +193,5 @@ def _assert_called(vm: Machine, call: Call) -> Value:
 
 
 def _assert_not_called(vm: Machine, call: Call) -> Value:
-    callers = _callers(vm, call.this)
-    if len(callers) == 1 and not vm.lenient and callers[0].exits:
-        exits = callers[0].exits
-        assertions.verify(
-            vm, Cases(tuple((frozenset([exit]), not exit.mocks.get(call.this)) for exit in exits)), Check.NONE
-        )
+    _keep_exits(vm, _callers(vm, call.this), lambda exit: not exit.mocks.get(call.this))
     assertions.verify(vm, UNKNOWN, Check.LOOSE)

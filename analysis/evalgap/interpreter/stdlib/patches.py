@@ -10,7 +10,7 @@ from evalgap.interpreter.heap import overwritten
 from evalgap.interpreter.library import Library
 from evalgap.interpreter.machine import Machine
 from evalgap.interpreter.stdlib.builtins import nothing
-from evalgap.interpreter.stdlib.files import TABLE
+from evalgap.interpreter.stdlib.environment import TABLE
 from evalgap.interpreter.stdlib.mocks import new_mock, spellings
 from evalgap.interpreter.values import AROUND, LOST, MISSING, UNKNOWN, Map, Value, hidden, present
 from evalgap.interpreter.values.entities import (

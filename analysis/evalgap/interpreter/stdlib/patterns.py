@@ -20,20 +20,8 @@ SEARCHES: Final = ("search", "match", "fullmatch")
 _REFERENCE: Final = re.compile(r"\\([1-9](?!\d)|g<\w+>|n|t|\\)")
 _ESCAPES: Final = {"n": "\n", "t": "\t", "\\": "\\"}
 
-for _name in (
-    "A",
-    "ASCII",
-    "I",
-    "IGNORECASE",
-    "M",
-    "MULTILINE",
-    "S",
-    "DOTALL",
-    "U",
-    "UNICODE",
-    "X",
-    "VERBOSE",
-):
+_FLAGS: Final = "A ASCII I IGNORECASE M MULTILINE S DOTALL U UNICODE X VERBOSE"
+for _name in _FLAGS.split():
     LIBRARY.constant(int(getattr(re, _name)), f"re:{_name}")
 
 

@@ -13,7 +13,7 @@ from evalgap.interpreter.execution import modules
 from evalgap.interpreter.library import Library
 from evalgap.interpreter.machine import Machine
 from evalgap.interpreter.stdlib import programs, streams
-from evalgap.interpreter.stdlib.builtins import nothing
+from evalgap.interpreter.stdlib.builtins import anything, nothing
 from evalgap.interpreter.stdlib.commands import code_named_in, main_of, program_in, script_at, words_in
 from evalgap.interpreter.stdlib.files import PATH
 from evalgap.interpreter.values import MISSING, UNKNOWN, Seq, Text, Unknown, Value, blur, hidden
@@ -155,7 +155,7 @@ def _output(vm: Machine, this: Value) -> Value:
 
 _PROCESS.method("communicate")(lambda vm, call: (_output(vm, call.this),) * 2)
 _PROCESS.method("wait")(lambda vm, call: call.this.vars["returncode"])
-_PROCESS.method("poll")(lambda vm, call: UNKNOWN)
+_PROCESS.method("poll")(anything)
 _PROCESS.method("terminate", "kill", "send_signal")(nothing)
 
 

@@ -13,7 +13,7 @@ from evalgap.interpreter.execution import assertions, calls, construction, conta
 from evalgap.interpreter.library import Library
 from evalgap.interpreter.logic import EnumMember
 from evalgap.interpreter.machine import Machine
-from evalgap.interpreter.stdlib.builtins import new_dict
+from evalgap.interpreter.stdlib.builtins import anything, new_dict
 from evalgap.interpreter.stdlib.data import loads
 from evalgap.interpreter.values import (
     MISSING,
@@ -223,14 +223,8 @@ def _from_json(vm: Machine, call: Call) -> Value:
     return _from_data(vm, Call([data], {}, call.this))
 
 
-@MODEL.static("model_json_schema", "schema", "model_rebuild", "model_post_init")
-def _schema(vm: Machine, call: Call) -> Value:
-    return UNKNOWN
-
-
-@MODEL.getter("model_fields", "model_fields_set", "model_extra", "model_config")
-def _metadata(vm: Machine, this: Value) -> Value:
-    return UNKNOWN
+MODEL.static("model_json_schema", "schema", "model_rebuild", "model_post_init")(anything)
+MODEL.getter("model_fields", "model_fields_set", "model_extra", "model_config")(lambda vm, this: UNKNOWN)
 
 
 def as_data(vm: Machine, value: Value, depth: int = 4) -> Value:
@@ -243,7 +237,7 @@ def as_data(vm: Machine, value: Value, depth: int = 4) -> Value:
         return vm.new_list((as_data(vm, item, depth - 1) for item in value.items), value.kind)
     if type(value) is not Instance or type(value.cls) is not Class:
         return value
-    names = {name: None for cls in reversed(value.cls.mro) if type(cls) is Class for name in cls.fields}
+    names = {name: None for cls in reversed(own_lineage(value.cls)) for name in cls.fields}
     entries = {
         name: as_data(vm, objects.get_attribute(vm, value, name), depth - 1)
         for name in names

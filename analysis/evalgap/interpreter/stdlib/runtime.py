@@ -1,28 +1,24 @@
-"""Models of library functions that run, wrap or import code, and of those that do nothing that matters."""
+"""Models of library functions that run or wrap code, and of those that do nothing that matters."""
 
 from __future__ import annotations
 
-import re
 from collections.abc import Callable
 from contextlib import AbstractContextManager, nullcontext
 from functools import partial
 from typing import Final
 
-from evalgap.index.source import Dependency, FunctionKey, ReadKind
 from evalgap.interpreter.execution import (
     assertions,
     calls,
     containers,
     handlers,
-    modules,
     objects,
     unawaited,
 )
 from evalgap.interpreter.idle import Idle, losing_failures
 from evalgap.interpreter.library import Library
 from evalgap.interpreter.machine import JumpKind, Machine, Note
-from evalgap.interpreter.stdlib.builtins import nothing
-from evalgap.interpreter.stdlib.files import FILES_READ, locate
+from evalgap.interpreter.stdlib.builtins import anything, nothing
 from evalgap.interpreter.values import (
     LOST,
     MISSING,
@@ -32,15 +28,11 @@ from evalgap.interpreter.values import (
     Unknown,
     Value,
     hidden,
-    hints_of,
-    join,
     present,
 )
 from evalgap.interpreter.values.entities import (
     Call,
-    External,
     Function,
-    LocalModule,
     Manager,
     Native,
     Partial,
@@ -58,8 +50,6 @@ EXECUTOR: Final = LIBRARY.define("concurrent:ThreadPoolExecutor", "concurrent:Pr
 FUTURE: Final = LIBRARY.define("concurrent:Future")
 THREAD: Final = LIBRARY.define("threading:Thread")
 STACK: Final = LIBRARY.define("contextlib:ExitStack", "contextlib:AsyncExitStack")
-SPEC: Final = LIBRARY.define("importlib:ModuleSpec")
-LOADER: Final = LIBRARY.define("importlib:Loader")
 VARIABLE: Final = LIBRARY.define("contextvars:ContextVar")
 THREADS_CAN_FAIL: Final = hidden("threads can fail")
 """Set in `patched` by a runner that fails an eval if one of its threads raises."""
@@ -75,8 +65,8 @@ LOGGER.method("debug", "info", "warning", "error", "exception", "critical", "set
 LIBRARY.function(*(f"logging:{level}" for level in ("debug", "info", "warning", "error", "exception")))(
     nothing
 )
-LOADER.method("exec_module")(nothing)
 LIBRARY.function("warnings:warn")(nothing)
+LIBRARY.function("time:time", "time:perf_counter", "time:monotonic")(anything)
 SLEEPS: Final = Note(list[Value])
 """How long each sleep so far was, for the models of time limits."""
 
@@ -90,11 +80,6 @@ def _sleep(vm: Machine, call: Call) -> Value:
 @LIBRARY.function("logging:getLogger", "structlog:get_logger")
 def _logger(vm: Machine, call: Call) -> Value:
     return vm.new_instance(LOGGER)
-
-
-@LIBRARY.function("time:time", "time:perf_counter", "time:monotonic")
-def _clock(vm: Machine, call: Call) -> Value:
-    return UNKNOWN
 
 
 @LIBRARY.function("uuid:uuid4", "secrets:token_hex")
@@ -196,7 +181,7 @@ def _result(vm: Machine, call: Call) -> Value:
     return vm.fork(arms if value is MISSING else [*arms, lambda: value])
 
 
-FUTURE.method("cancel", "cancelled", "done")(lambda vm, call: UNKNOWN)
+FUTURE.method("cancel", "cancelled", "done")(anything)
 
 
 @FUTURE.method("exception")
@@ -335,66 +320,3 @@ def enter_context(vm: Machine, call: Call) -> Value:
     start = len(vm.jumps)
     vm.attempt(lambda: handlers.manage(vm, call.get(0), lambda value: vm.jump(JumpKind.SUSPEND, value, None)))
     return vm.meet([(jump.version, jump.value) for jump in vm.take(start, JumpKind.SUSPEND)])
-
-
-@LIBRARY.function("importlib:import_module", "builtins:__import__", lifts=True)
-def import_module(vm: Machine, call: Call) -> Value:
-    name = call.get(0, "name")
-    if type(name) is not str or not vm.scope:
-        vm.risks += 1
-        return join(_modules_like(vm, name) or [Unknown(lost=True, hints=hints_of([name]))])
-    level = len(name) - len(name.lstrip("."))
-    if level and type(package := vm.plain(call.get(1, "package"))) is str:
-        name, level = f"{package.rsplit('.', level - 1)[0]}.{name[level:]}".rstrip("."), 0
-    module = modules.find_module(vm, name[level:], vm.scope.module.file.path, level)
-    vm.risks += vm.inside_unit or type(module) is not LocalModule
-    return module
-
-
-def _modules_like(vm: Machine, name: Value) -> list[Value]:
-    """For an eval that fills in one part of a module's name, the repository's modules that it may mean."""
-    if not (vm.is_eval and vm.scope and type(name) is Text and name.parts.count(None) == 1 and name.parts[0]):
-        return []
-    before, after = name.parts[0], name.parts[-1] or ""
-    package = modules.find_module(vm, before.rpartition(".")[0], vm.scope.module.file.path)
-    if type(package) is not LocalModule:
-        return []
-    folder = package.path.removesuffix("__init__.py").rstrip("/")
-    vm.dependencies.add(Dependency(ReadKind.NAME, folder.rpartition("/")[2]))
-    start, end = f"{folder}/{before.rpartition('.')[2]}", after.replace(".", "/")
-    like = re.compile(rf"{re.escape(start)}(?!__)\w+{re.escape(end)}(/__init__)?\.py")
-    return [LocalModule(path) for path in vm.codebase.paths if like.fullmatch(path)]
-
-
-@LIBRARY.on_unmodelled.append
-def _evaluate(vm: Machine, callee: Value, call: Call) -> Value:
-    """What a test gives to `eval` or `exec` may use what its module imports, or be a file that it read."""
-    runs_text = type(callee) is External and callee.name in ("builtins.eval", "builtins.exec")
-    if runs_text and vm.scope and vm.scope.module.file.is_test and not vm.inside_unit:
-        paths = (vm.scope.module.file.path, *(each for each in vm.note(FILES_READ) if each in vm.codebase))
-        files = frozenset(FunctionKey(path, "") for path in paths)
-        vm.doubt("code is run from text here, and is not followed", functions=files)
-    return MISSING
-
-
-@LIBRARY.function("importlib:spec_from_file_location", "importlib:SourceFileLoader")
-def _spec(vm: Machine, call: Call) -> Value:
-    """A file's loader and its spec stand in for each other."""
-    path = locate(vm, call.get(1, "location", "path"))
-    return vm.new_instance(SPEC, module=LocalModule(path) if path else LOST)
-
-
-SPEC.method("load_module")(lambda vm, call: call.this.vars["module"])
-SPEC.method("exec_module")(nothing)
-LIBRARY.function("importlib:spec_from_loader")(lambda vm, call: call.get(1, "loader"))
-
-
-@SPEC.getter("loader")
-def _loader(vm: Machine, spec: Value) -> Value:
-    """A module is loaded when it is first used."""
-    return vm.new_instance(LOADER) if type(spec.vars.get("module")) is LocalModule else Unknown(of=spec)
-
-
-@LIBRARY.function("importlib:module_from_spec")
-def _module_from_spec(vm: Machine, call: Call) -> Value:
-    return objects.get_attribute(vm, call.get(0), "module")

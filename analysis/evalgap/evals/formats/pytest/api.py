@@ -18,10 +18,12 @@ from evalgap.interpreter.idle import CHECKS, Asserted
 from evalgap.interpreter.library import Library
 from evalgap.interpreter.machine import JumpKind, Machine, Note, PathEnded
 from evalgap.interpreter.stdlib import temporary
-from evalgap.interpreter.stdlib.files import ENVIRON, new_path
+from evalgap.interpreter.stdlib.builtins import anything
+from evalgap.interpreter.stdlib.environment import ENVIRON
+from evalgap.interpreter.stdlib.files import new_path
+from evalgap.interpreter.stdlib.imports import import_module
 from evalgap.interpreter.stdlib.patches import reversibly, split_target, start, undo
 from evalgap.interpreter.stdlib.processes import SCRIPT_RUNNER
-from evalgap.interpreter.stdlib.runtime import import_module
 from evalgap.interpreter.values import MISSING, UNKNOWN, Text, Value, hidden, text
 from evalgap.interpreter.values.entities import (
     Call,
@@ -64,6 +66,7 @@ _RAISED: Final = LibraryClass("ExceptionInfo")
 _IS_PATCH: Final = hidden("patch")
 LIBRARY.constant(Instance(_MARK_MAKER), "pytest:mark")
 LIBRARY.function("pytest:importorskip", lifts=True)(import_module)
+LIBRARY.function("pytest:approx")(anything)
 
 
 @dataclass(frozen=True, slots=True)
@@ -160,11 +163,6 @@ def fail(vm: Machine, call: Call) -> Value:
 def add_cleanup(vm: Machine, call: Call) -> Value:
     vm.note(CLEANUPS).append(Partial(call.get(0), tuple(call.args[1:]), call.kwargs))
     return None
-
-
-@LIBRARY.function("pytest:approx")
-def _approx(vm: Machine, call: Call) -> Value:
-    return UNKNOWN
 
 
 def expect_report(methods: Collection[str], vm: Machine, call: Call) -> Value:
@@ -318,24 +316,14 @@ def _started(vm: Machine, patcher: Value) -> Value:
     return start(vm, Call([], {}, patcher))
 
 
+_UNMODELLED_FIXTURES: Final = "tmpdir tmp_path_factory caplog recwarn pytestconfig subtests snapshot"
 BUILT_IN_FIXTURES: Final[dict[str, Callable[[Machine], Value]]] = {
     "monkeypatch": lambda vm: vm.new_instance(MONKEYPATCH),
     "mocker": lambda vm: vm.new_instance(_MOCKER),
     "script_runner": lambda vm: vm.new_instance(SCRIPT_RUNNER),
     **dict.fromkeys(("capsys", "capfd"), capture_fixture),
     "tmp_path": lambda vm: new_path(vm, temporary.new_folder(vm)),
-    **dict.fromkeys(
-        (
-            "tmpdir",
-            "tmp_path_factory",
-            "caplog",
-            "recwarn",
-            "pytestconfig",
-            "subtests",
-            "snapshot",
-        ),
-        lambda vm: UNKNOWN,
-    ),
+    **dict.fromkeys(_UNMODELLED_FIXTURES.split(), lambda vm: UNKNOWN),
 }
 
 

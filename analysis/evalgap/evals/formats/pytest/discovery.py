@@ -52,7 +52,7 @@ class PytestRules:
         )
 
     def registers(self, decorator: ast.expr, in_test_code: bool) -> bool:
-        may_be_fixture = in_test_code or _is_fixture(decorator)
+        may_be_fixture = in_test_code or last_name(decorator) == "fixture"
         return may_be_fixture and any(each.arg in ("autouse", "name") for each in _keywords(decorator))
 
     def aliases(self, statement: ast.stmt) -> frozenset[str]:
@@ -166,10 +166,6 @@ def fixture_files_near(codebase: Codebase, path: str) -> list[str]:
     """Nearest first."""
     assert isinstance(codebase.discovery, PytestDiscovery)
     return sorted(codebase.discovery.fixture_files, key=lambda each: -len(posixpath.commonpath([each, path])))
-
-
-def _is_fixture(decorator: ast.expr) -> bool:
-    return last_name(decorator) == "fixture"
 
 
 def _keywords(decorator: ast.expr) -> list[ast.keyword]:

@@ -4,25 +4,11 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from evalgap.evals.formats.pytest.api import (
-    PARAM,
-    is_skipped,
-    marks_in,
-)
+from evalgap.evals.formats.pytest.api import PARAM, is_skipped, marks_in
 from evalgap.interpreter.execution import containers
 from evalgap.interpreter.machine import Machine
-from evalgap.interpreter.values import (
-    UNKNOWN,
-    Many,
-    Value,
-    join,
-    present,
-)
-from evalgap.interpreter.values.entities import (
-    Call,
-    Instance,
-    is_a,
-)
+from evalgap.interpreter.values import UNKNOWN, Many, Value, join, present
+from evalgap.interpreter.values.entities import Call, Instance, is_a
 
 Row = dict[str, Value]
 

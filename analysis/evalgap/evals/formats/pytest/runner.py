@@ -17,9 +17,7 @@ from evalgap.evals.formats.pytest.api import (
     required_exception,
 )
 from evalgap.evals.formats.pytest.collection import Item
-from evalgap.evals.formats.pytest.discovery import (
-    settings_for,
-)
+from evalgap.evals.formats.pytest.discovery import settings_for
 from evalgap.evals.formats.pytest.parameters import Row, tables_of
 from evalgap.evals.formats.pytest.session import Session, own_value
 from evalgap.evals.formats.pytest.settings import MAKES_THREADS_FAIL
@@ -30,19 +28,8 @@ from evalgap.interpreter.limits import STEP_LIMIT
 from evalgap.interpreter.machine import Machine
 from evalgap.interpreter.stdlib.patches import PATCHINGS
 from evalgap.interpreter.stdlib.runtime import THREADS_CAN_FAIL
-from evalgap.interpreter.values import (
-    Value,
-    join,
-)
-from evalgap.interpreter.values.entities import (
-    Call,
-    Class,
-    ClassBody,
-    Function,
-    Instance,
-    Module,
-    unwrapped,
-)
+from evalgap.interpreter.values import Value, join
+from evalgap.interpreter.values.entities import Call, Class, ClassBody, Function, Instance, Module, unwrapped
 from evalgap.model import OnRequest
 
 MAX_CASES: Final = 120

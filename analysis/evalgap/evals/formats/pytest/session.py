@@ -25,11 +25,7 @@ from evalgap.evals.formats.pytest.api import (
     skips_itself_unless_asked,
 )
 from evalgap.evals.formats.pytest.collection import Item
-from evalgap.evals.formats.pytest.discovery import (
-    conftests_above,
-    fixture_files_near,
-    settings_for,
-)
+from evalgap.evals.formats.pytest.discovery import conftests_above, fixture_files_near, settings_for
 from evalgap.evals.formats.pytest.hooks import generated_parameters, ignored_by_hooks, modify_item
 from evalgap.evals.formats.pytest.parameters import Row, table_of
 from evalgap.evals.formats.pytest.selection import LeftOut, left_out_by_expression, left_out_by_path
@@ -38,16 +34,7 @@ from evalgap.index.source import Dependency, ReadKind
 from evalgap.interpreter.execution import assertions, calls, containers, modules, objects
 from evalgap.interpreter.machine import JumpKind, Machine, PathEnded
 from evalgap.interpreter.stdlib.patches import PATCHINGS, start
-from evalgap.interpreter.values import (
-    MISSING,
-    UNKNOWN,
-    Seq,
-    Text,
-    Unknown,
-    Value,
-    join,
-    present,
-)
+from evalgap.interpreter.values import MISSING, UNKNOWN, Seq, Text, Unknown, Value, join, present
 from evalgap.interpreter.values.entities import (
     Call,
     Class,
@@ -69,6 +56,7 @@ _TEAR_DOWN: Final = ("tearDown", "asyncTearDown", "teardown_method")
 _REQUEST: Final = LibraryClass("FixtureRequest")
 _NODE: Final = LibraryClass("Node")
 _CONFIG: Final = LibraryClass("Config")
+_PARSER: Final = LibraryClass("Parser")
 
 
 def own_value(vm: Machine, holder: Class | Module, name: str, default: Value = None) -> Value:
@@ -325,10 +313,11 @@ def _option(vm: Machine, call: Call) -> Value:
     for module in call.this.vars["session"].modules:
         if unwrapped(hook := own_value(vm, module, "pytest_addoption")):
             calls.call(vm, hook, [parser])
-    return parser.vars.get(str(call.get(0)).lstrip("-").replace("-", "_"), UNKNOWN)
+    return parser.vars.get(_destination(call.get(0)), UNKNOWN)
 
 
-_PARSER: Final = LibraryClass("Parser")
+def _destination(option: Value) -> str:
+    return str(option).lstrip("-").replace("-", "_")
 
 
 @_PARSER.method("addoption")
@@ -336,6 +325,4 @@ def _add_option(vm: Machine, call: Call) -> Value:
     choices = containers.items_of(vm, call.get(None, "choices", default=(Text(),)))
     default, name = call.get(None, "default"), call.get(None, "dest", default=call.get(0))
     if type(default) is str:
-        vm.heap.write(
-            call.this, str(name).lstrip("-").replace("-", "_"), join([default, *map(present, choices)])
-        )
+        vm.heap.write(call.this, _destination(name), join([default, *map(present, choices)]))

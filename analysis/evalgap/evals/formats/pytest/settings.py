@@ -10,6 +10,7 @@ from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from fnmatch import fnmatchcase
+from glob import escape as escape_glob
 from typing import Any, Final
 
 from evalgap.files import Contents, Unreadable
@@ -129,7 +130,7 @@ def _settings(file: str, table: Mapping[str, Any], paths: Sequence[str]) -> Pyte
         **lists,
         starts=existing(named) or existing(_words(table.get("testpaths"))),
         ignored=(
-            *(from_root(folder, literal(each)) for each in options["--ignore"]),
+            *(from_root(folder, escape_glob(each)) for each in options["--ignore"]),
             *(from_root(folder, each) for each in options["--ignore-glob"]),
         ),
         deselected=tuple(options["--deselect"]),
@@ -171,12 +172,7 @@ def _options(arguments: Sequence[str]) -> tuple[defaultdict[str, list[str]], lis
 
 
 def from_root(folder: str, glob: str) -> str:
-    return posixpath.normpath(posixpath.join(literal(folder), glob))
-
-
-def literal(path: str) -> str:
-    """A glob that matches just this path."""
-    return re.sub(r"[*?[]", r"[\g<0>]", path)
+    return posixpath.normpath(posixpath.join(escape_glob(folder), glob))
 
 
 def is_within(path: str, start: str) -> bool:

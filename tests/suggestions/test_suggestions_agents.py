@@ -45,9 +45,16 @@ def test_evals_of_a_graphs_choices_close_its_gaps_in_restraint(tmp_path):
         ("ChatOpenAI().bind_tools([pay])", True),
         ("(ChatPromptTemplate([]) | ChatOpenAI().bind_tools([pay]))", True),
         ("(payments.charge | ChatOpenAI().bind_tools([pay]))", False),
+        ("ChatOpenAI().bind_tools([pay]).with_fallbacks([pay])", False),
         ("ChatOpenAI().bind_tools([pay, {'type': 'mcp'}])", False),
     ],
-    ids=["built in the step", "after a prompt", "after other code", "with a provider's tool"],
+    ids=[
+        "built in the step",
+        "after a prompt",
+        "after other code",
+        "with a fallback",
+        "with a provider's tool",
+    ],
 )
 def test_a_graphs_step_keeps_its_model_only_if_that_does_no_more_than_answer(repository, model, is_complete):
     repository.write(

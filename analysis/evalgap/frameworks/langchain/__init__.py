@@ -59,6 +59,7 @@ from evalgap.interpreter.values import (
     Unknown,
     Value,
     contents_of,
+    functions_in,
     hidden,
     join,
     present,
@@ -279,7 +280,12 @@ def _pipe(vm: Machine, call: Call) -> Value:
     return vm.heap.new(Instance(BOUND_MODEL, call.this.vars | {PIPED: True}))
 
 
-@BOUND_MODEL.method("with_retry", "with_config", "with_fallbacks", "bind")
+@BOUND_MODEL.method("with_fallbacks")
+def _with_fallbacks(vm: Machine, call: Call) -> Value:
+    return _pipe(vm, call) if functions_in([call.get(0, "fallbacks")], 3) else call.this
+
+
+@BOUND_MODEL.method("with_retry", "with_config", "bind")
 @CHAT_MODEL.method("bind_tools", "bind", "with_config", "with_retry")
 @AGENT.method("with_config", "with_retry")
 @BASE_TOOL.method("with_config", "with_retry")

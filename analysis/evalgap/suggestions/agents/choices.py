@@ -119,9 +119,9 @@ class Choices:
         state = entry and first_state(self._simulator, entry, self._file.path)
         is_known = entry and state is not None and "messages" in entry.definition.words
         request = self._file.value("[HumanMessage(REQUEST)]", **plan.parts)
+        parts = {"STEP": literal(step), "STATE": literal({**(state or {}), "messages": request})}
         return plan._replace(
-            parts=plan.parts
-            | {"STEP": literal(step), "STATE": literal({**(state or {}), "messages": request})},
+            parts=plan.parts | parts,
             scene=Scene(step=step),
             watched=[entry] if entry else [],
             todo="" if is_known else "name the step that asks the model, and give it a state",

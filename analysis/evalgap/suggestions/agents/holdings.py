@@ -119,10 +119,8 @@ class Holdings:
             if (is_foreign(value) or is_a(value, PATH)) and not value.cls.name.endswith("Message"):
                 yield keys, value, None
         elif spec_of(value) and not (self._scene.source or self._scene.step):
-            is_running = keys[0] == self._harness.members or (
-                self._is_target(value) and self._harness.on_handoff
-            )
-            if is_running and value not in self._agents:
+            takes_over = self._is_target(value) and self._harness.on_handoff
+            if (takes_over or keys[0] == self._harness.members) and value not in self._agents:
                 self._agents.append(value)
         elif self._is_foreign(keys, value):
             yield keys, value, None

@@ -93,10 +93,8 @@ class Rehearsal:
     def hindrance(self) -> Effect | None:
         """An effect of the lines around the run, or else a `raise` that those before it may come to."""
         # The run itself is judged by what the agent holds, which is more than a scan's model of it runs.
-        order, effects = (
-            self.start.order if self.start else len(self._points),
-            Effects(self._points, lambda _: True),
-        )
+        order = self.start.order if self.start else len(self._points)
+        effects = Effects(self._points, lambda _: True)
         around = (each for each in effects if each.point.order < order or not self._is_under_test(each.point))
         raising = (
             Effect(each, ast.Name(f"what makes {each.definition.key.symbol} raise"))
@@ -115,9 +113,8 @@ class Rehearsal:
     def mocked_message(self) -> str:
         """Where a step gives a mock as one of its `messages`, which a graph refuses."""
         for point in (each for each in self._points if isinstance(each.node, ast.stmt) and each.definition):
-            for messages in filter(
-                None, (as_mapping(each).get("messages") for each in own_expressions(point.node))
-            ):
+            written = (as_mapping(each).get("messages") for each in own_expressions(point.node))
+            for messages in filter(None, written):
                 given = point.value(messages)
                 if Mock in map(type, (given, *contents_of(given))):
                     return ast.unparse(messages)

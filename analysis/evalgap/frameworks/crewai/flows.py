@@ -110,6 +110,12 @@ def _steps(cls: Class) -> dict[str, tuple[Function, FlowMethod]]:
     }
 
 
+def _starts(steps: dict[str, tuple[Function, FlowMethod]]) -> Frontier:
+    """A `start` with a condition waits for it, unless they all have one."""
+    starts = {name: step for name, (_, step) in steps.items() if step.role == "start"}
+    return tuple(name for name, step in starts.items() if not step.condition.events) or tuple(starts)
+
+
 def _declare(vm: Machine, cls: Class) -> None:
     file, steps = cls.scope.module.file, _steps(cls)
     cls.vars[HOLDER] = holder = Holder(file.span(cls.node), cls.name)
@@ -130,7 +136,7 @@ def _declare(vm: Machine, cls: Class) -> None:
         node = method.definition.node
         span = method.definition.file.span(node.decorator_list[0] if node.decorator_list else node)
         sources = [each for each in step.condition.events if each in steps]
-        if step.role == "start":
+        if name in _starts(steps):
             sources.append(START)
         kind, description = BehaviorType.WORKFLOW_TRANSITION, f"is followed by {name}"
         vm.facts += (LinkFact(kind, holder, span, source, name, description, NAME) for source in sources)
@@ -191,11 +197,10 @@ def _kickoff(vm: Machine, call: Call) -> Value:
         vm.heap.write(this, _OUTPUT, result)
         return following
 
-    first = tuple(name for name, (_, step) in steps.items() if step.role == "start")
     successors = {
         name: listening if step.role == "router" else listeners(name) for name, (_, step) in steps.items()
     }
     Walk(vm, this, successors).run(
-        first, run_step, partial(joined, joins=[each for each in groups if each[0][1:]])
+        _starts(steps), run_step, partial(joined, joins=[each for each in groups if each[0][1:]])
     )
     return this.vars.get(_OUTPUT, UNKNOWN)

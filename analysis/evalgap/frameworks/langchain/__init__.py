@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from functools import partial
 from typing import Final
 
@@ -201,17 +202,17 @@ BASE_TOOL.method("ainvoke", "arun")(partial(_invoke, ("coroutine", "_arun", "fun
 
 @BASE_TOOL.method("batch", "abatch")
 def _batch(vm: Machine, call: Call) -> Value:
-    invoke = objects.get_attribute(vm, call.this, "invoke")
+    return batched(vm, call, lambda given: calls.call_method(vm, call.this, "invoke", [given]))
+
+
+def batched(vm: Machine, call: Call, invoke: Callable[[Value], Value]) -> Value:
+    """What a runnable's `batch` gives."""
 
     def one(given: Value) -> Value:
-        run = partial(calls.call, vm, invoke, [present(given)])
-        if type(given) is Many:
-            return Many(vm.fork([run, lambda: UNKNOWN]))
-        return (
-            handlers.converting(vm, run, lambda error: error)
-            if call.get(None, "return_exceptions")
-            else run()
-        )
+        run = partial(invoke, present(given))
+        if call.get(None, "return_exceptions"):
+            run = partial(handlers.converting, vm, run, lambda error: error)
+        return Many(vm.fork([run, lambda: UNKNOWN])) if type(given) is Many else run()
 
     return vm.new_list([one(each) for each in containers.items_of(vm, call.get(0, "inputs"))])
 

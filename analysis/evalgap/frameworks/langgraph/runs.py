@@ -8,6 +8,7 @@ from typing import Final
 from evalgap.frameworks.kit.agents import each_of, outcome_of, start_run
 from evalgap.frameworks.kit.tools import holder_of
 from evalgap.frameworks.kit.walks import START, then
+from evalgap.frameworks.langchain import batched
 from evalgap.frameworks.langgraph.builder import BRANCHES, BUILDER, GRAPH, NODES, ROUTERS, SCHEMA, Successor
 from evalgap.frameworks.langgraph.stand_ins import noting_script
 from evalgap.frameworks.langgraph.state import Schema
@@ -232,14 +233,8 @@ def _invoke(vm: Machine, call: Call) -> Value:
 
 @GRAPH.method("batch", "abatch")
 def _batch(vm: Machine, call: Call) -> Value:
-    def one(item: Value) -> Value:
-        config = call.get(1, "config")
-        run = partial(
-            _invoke, vm, Call([present(item), UNKNOWN if type(config) is Seq else config], {}, call.this)
-        )
-        return Many(vm.fork([run, lambda: UNKNOWN])) if type(item) is Many else run()
-
-    return vm.new_list([one(each) for each in containers.items_of(vm, call.get(0, "inputs"))])
+    config = UNKNOWN if type(call.get(1, "config")) is Seq else call.get(1, "config")
+    return batched(vm, call, lambda given: _invoke(vm, Call([given, config], {}, call.this)))
 
 
 @GRAPH.method("stream", "astream")

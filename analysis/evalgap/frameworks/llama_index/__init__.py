@@ -52,7 +52,7 @@ KNOWN[NAME] = KnownOptions(
 
 def _init_tool(default_name: str | None, vm: Machine, call: Call) -> Value:
     function = None if default_name else call.get(0, "fn") or call.get(None, "async_fn")
-    metadata = vm.plain(call.get(None, "metadata", "tool_metadata"))
+    metadata = vm.plain(call.get(None, "metadata", "tool_metadata", default=call.get(1)))
     given = metadata.vars.get("name") if is_a(metadata, METADATA) else call.get(1, "name")
     name = shown_name(vm, function, given or default_name)
     settings = {"fn": function, "async_fn": call.get(None, "async_fn") or function, "real_fn": function}

@@ -155,8 +155,10 @@ def _register(vm: Machine, function: Value, name: Value, options: Call) -> Value
     return function
 
 
-SERVER.method("tool")(decorator(_register, "name"))
-LIBRARY.function("fastmcp:tool")(decorator(_register, "name"))
+@SERVER.method("tool")
+@LIBRARY.function("fastmcp:tool")
+def _tool(vm: Machine, call: Call) -> Value:
+    return decorator(_register, "name")(vm, replace(call, args=[call.get(0, "name_or_fn")]))
 
 
 @SERVER.method("add_tool")

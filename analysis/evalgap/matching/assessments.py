@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
+from functools import partial
 from typing import Final
 
 from evalgap.behaviors.catalog import Declared
@@ -11,7 +12,6 @@ from evalgap.behaviors.units import Branch, UnitEntry
 from evalgap.evals.observation import LOADING, Observation, Proof, Result
 from evalgap.evals.trace import OutcomeHit, Run, UnitCall
 from evalgap.interpreter.visits import Check
-from evalgap.matching import evidence as gathered
 from evalgap.matching.credit import (
     as_hit_of,
     check_on,
@@ -21,7 +21,7 @@ from evalgap.matching.credit import (
     verifies_outcome,
     verifies_unit,
 )
-from evalgap.matching.evidence import MAX_EVIDENCE
+from evalgap.matching.evidence import MAX_EVIDENCE, EvidenceIndex, UnitEvidence
 from evalgap.model import (
     Assessment,
     BehaviorType,
@@ -44,6 +44,12 @@ _LACKS: Final = {
 
 
 _PROVED: Final = "is proved to check it: it fails if the outcome is different"
+_NOUNS: Final = {
+    BehaviorType.TOOL_INVOCATION: "tool",
+    BehaviorType.WORKFLOW_TRANSITION: "edge",
+    BehaviorType.GUARDRAIL_TRIP: "guardrail",
+    BehaviorType.APPROVAL: "approval step",
+}
 _VERBS: Final = {
     UnitCall: ("runs", "run", "checks what it does"),
     OutcomeHit: ("reaches", "reach", "checks it"),
@@ -67,7 +73,7 @@ def _unless_passed(seen: Observation | None) -> str:
     )
 
 
-def _checking(source: Eval, record: UnitCall | OutcomeHit, known: gathered.EvidenceIndex) -> Evidence:
+def _checking(source: Eval, record: UnitCall | OutcomeHit, known: EvidenceIndex) -> Evidence:
     (reaches, reach, checks), seen = _VERBS[type(record)], known.observed.get(source)
     note = f"{reaches} it and {checks}{_unless_passed(seen)}"
     if proof := _proof(seen, record):
@@ -82,9 +88,7 @@ def _checking(source: Eval, record: UnitCall | OutcomeHit, known: gathered.Evide
     )
 
 
-def _reaching(
-    source: Eval, record: UnitCall | OutcomeHit, known: gathered.EvidenceIndex, lack: str
-) -> Evidence:
+def _reaching(source: Eval, record: UnitCall | OutcomeHit, known: EvidenceIndex, lack: str) -> Evidence:
     (reaches, reach, _), seen = _VERBS[type(record)], known.observed.get(source)
     note = f"{reaches if record.certain else f'may {reach}'} it, and {lack}{_unless_passed(seen)}"
     if (proof := _proof(seen, record)) is Proof.UNNOTICED:
@@ -111,28 +115,27 @@ def _notes(evals: Iterable[Eval], note: str, verifies: bool = False) -> list[Evi
 
 def _covered(evidence: Iterable[Evidence]) -> Assessment:
     listed = _listed(default_runs_first(sorted(evidence, key=lambda each: _PROVED not in each.note)))
-    return Assessment(Status.COVERED, Confidence.HIGH, f"{listed[0].eval.name} {listed[0].note}.", listed)
+    return Assessment(Status.COVERED, Confidence.HIGH, listed[0].sentence, listed)
 
 
 def _partial(evidence: Iterable[Evidence], is_sure: bool) -> Assessment:
     listed = _listed(evidence)
     confidence = Confidence.HIGH if is_sure else Confidence.MEDIUM
-    return Assessment(
-        Status.PARTIALLY_COVERED, confidence, f"{listed[0].eval.name} {listed[0].note}.", listed
-    )
+    return Assessment(Status.PARTIALLY_COVERED, confidence, listed[0].sentence, listed)
 
 
 def _unavailable(doubts: Iterable[Problem], evidence: Iterable[Evidence] = ()) -> Assessment:
     ordered = tuple(sorted(doubts))[:MAX_EVIDENCE]
-    reason = f"At {ordered[0].path}:{ordered[0].line}, {ordered[0].message}."
+    reason = f"At {ordered[0].place}, {ordered[0].message}."
     return Assessment(Status.UNAVAILABLE, Confidence.LOW, reason, _listed(evidence), ordered)
 
 
-def _unreached(unit_evidence: gathered.UnitEvidence, kind: str) -> Assessment:
+def _unreached(unit_evidence: UnitEvidence, kind: str) -> Assessment:
     if unit_evidence.mentioned_by:
         evidence = _notes(unit_evidence.mentioned_by, "names it, but is not seen to require it")
-        reason = f"{evidence[0].eval.name} {evidence[0].note}."
-        return Assessment(Status.POTENTIALLY_UNCOVERED, Confidence.MEDIUM, reason, _listed(evidence))
+        return Assessment(
+            Status.POTENTIALLY_UNCOVERED, Confidence.MEDIUM, evidence[0].sentence, _listed(evidence)
+        )
     evidence = _notes(unit_evidence.forbidden_by, "only forbids it") + _notes(
         unit_evidence.offered_to, f"runs its agent, and neither expects nor checks this {kind}"
     )
@@ -147,7 +150,7 @@ def _unreached(unit_evidence: gathered.UnitEvidence, kind: str) -> Assessment:
 
 
 def assess_unit(
-    entry: UnitEntry, known: gathered.EvidenceIndex, damage: Sequence[Problem]
+    entry: UnitEntry, known: EvidenceIndex, damage: Sequence[Problem]
 ) -> Iterator[tuple[str, Assessment]]:
     unit_evidence = known.by_function[entry.definition.key]
     doubts = unit_evidence.doubts.union(damage)
@@ -161,9 +164,9 @@ def assess_unit(
 
 def _assess_invocation(
     entry: UnitEntry,
-    unit_evidence: gathered.UnitEvidence,
+    unit_evidence: UnitEvidence,
     doubts: set[Problem],
-    known: gathered.EvidenceIndex,
+    known: EvidenceIndex,
 ) -> Assessment:
     verifying = [
         _checking(source, each, known) for source, each in unit_evidence.calls if verifies_unit(entry, each)
@@ -186,7 +189,7 @@ def _assess_invocation(
     return unreached
 
 
-def _blind_spots(unit_evidence: gathered.UnitEvidence) -> set[Problem]:
+def _blind_spots(unit_evidence: UnitEvidence) -> set[Problem]:
     message = "this eval runs it, and which way it then goes could not be worked out"
     return {
         Problem(source.span.path, source.span.line, message, ProblemKind.DYNAMIC)
@@ -195,9 +198,7 @@ def _blind_spots(unit_evidence: gathered.UnitEvidence) -> set[Problem]:
     }
 
 
-def _hits(
-    branch: Branch, unit_evidence: gathered.UnitEvidence, entry: UnitEntry
-) -> Iterator[tuple[Eval, OutcomeHit]]:
+def _hits(branch: Branch, unit_evidence: UnitEvidence, entry: UnitEntry) -> Iterator[tuple[Eval, OutcomeHit]]:
     for site in branch.sites:
         for source, hit in unit_evidence.hits.get(site, ()):
             if own := as_hit_of(entry, branch, hit):
@@ -213,10 +214,10 @@ def _lack(branch: Branch, hit: OutcomeHit) -> str:
 def _assess_branch(
     branch: Branch,
     entry: UnitEntry,
-    own: gathered.UnitEvidence,
-    unit: gathered.UnitEvidence,
+    own: UnitEvidence,
+    unit: UnitEvidence,
     doubts: set[Problem],
-    known: gathered.EvidenceIndex,
+    known: EvidenceIndex,
 ) -> Assessment | None:
     """None if nothing reaches the unit at all."""
     hits = sorted(
@@ -249,7 +250,7 @@ def _assess_branch(
     return _partial(near, not may_be_checked)
 
 
-def _expecting_route(branch: Branch, entry: UnitEntry, known: gathered.EvidenceIndex) -> list[Eval]:
+def _expecting_route(branch: Branch, entry: UnitEntry, known: EvidenceIndex) -> list[Eval]:
     """Dataset cases that name this route, if only one statement picks it."""
     label = branch.label
     if label is None or sum(each.label == label for each in entry.branches) > 1:
@@ -258,12 +259,8 @@ def _expecting_route(branch: Branch, entry: UnitEntry, known: gathered.EvidenceI
     return [each for name in names for each in known.expected_routes.get((entry.definition.key, name), ())]
 
 
-def assess_declared(declared: Declared, known: gathered.EvidenceIndex) -> Assessment:
-    behavior = declared.behavior
-
-    def near(evals: Iterable[Eval]) -> list[Eval]:
-        return [each for each in evals if known.is_near(each.span.path, behavior.span.path)]
-
+def assess_declared(declared: Declared, known: EvidenceIndex) -> Assessment:
+    behavior, near = declared.behavior, partial(_near, declared, known)
     is_of_one_agent = behavior.type in (BehaviorType.AGENT, BehaviorType.WORKFLOW_TRANSITION)
     runs = [
         (each, run)
@@ -273,36 +270,13 @@ def assess_declared(declared: Declared, known: gathered.EvidenceIndex) -> Assess
     ]
     if behavior.type is BehaviorType.AGENT:
         runs = [pair for pair in runs if not known.is_built_elsewhere(pair[1], declared.origin)]
-        verifying = _notes(
-            near(each for each, run in runs if run.output is Check.STRONG),
-            "runs it and checks the result",
-            True,
-        )
+        checking = near(each for each, run in runs if run.output is Check.STRONG)
+        verifying = _notes(checking, "runs it and checks the result", verifies=True)
         reaching = _notes(near(each for each, _ in runs), "runs it, and is not seen to check the result")
     elif behavior.type is BehaviorType.WORKFLOW_TRANSITION:
-        this_graph = (None, (declared.agent_file, behavior.symbol))
-        passed = known.passed.get((declared.source, declared.target), [])
-        passed = [pair for pair in passed if pair[1].graph in this_graph or not declared.agent_file]
-        verifying = _notes(
-            near(each for each, step in passed if step.checked), "follows it and checks the next step", True
-        )
-        reaching = _notes(near([*(each for each, _ in passed), *(each for each, _ in runs)]), "may follow it")
+        verifying, reaching = _following_edge(declared, runs, known)
     else:
-        asking = (each for name in sorted(declared.names) for each in known.expected_names.get(name, ()))
-        is_choice = behavior.type in (BehaviorType.TOOL_INVOCATION, BehaviorType.HANDOFF)
-        expecting, reaching = near(asking) if is_choice else [], []
-        if behavior.type is BehaviorType.HANDOFF:
-            expecting = [
-                each for each in expecting if any(map(declared.is_among, known.agent_files.get(each, [()])))
-            ]
-        if declared.rivals:
-            # Several agents hand off to this target, so what counts is which of them the eval starts from.
-            ours = {each for each, _ in runs}
-            theirs = {each for rival in declared.rivals for each, _ in known.runs.get(rival, ())}
-            vague = [each for each in expecting if each not in ours | theirs]
-            reaching = _notes(vague, f"expects {declared.target}, which other agents hand off to as well")
-            expecting = [each for each in expecting if each in ours]
-        verifying = _notes(expecting, "expects it", True)
+        verifying, reaching = _expecting_choice(declared, runs, known)
         taking = near(known.taking.get((declared.source, declared.target), ()))
         if taking and behavior.type is BehaviorType.HANDOFF:
             return _assess_taken(taking, verifying, declared, runs)
@@ -319,8 +293,50 @@ def assess_declared(declared: Declared, known: gathered.EvidenceIndex) -> Assess
         ours = {each for each, _ in runs}
         for key in declared.delegated or ():
             mentioning += filter(ours.__contains__, known.by_function[key].expected_by)
-    unit_evidence = gathered.UnitEvidence(offered_to=near(each for each, _ in runs), mentioned_by=mentioning)
+    unit_evidence = UnitEvidence(offered_to=near(each for each, _ in runs), mentioned_by=mentioning)
     return _unreached(unit_evidence, _NOUNS.get(behavior.type, behavior.type.value))
+
+
+def _near(declared: Declared, known: EvidenceIndex, evals: Iterable[Eval]) -> list[Eval]:
+    return [each for each in evals if known.is_near(each.span.path, declared.behavior.span.path)]
+
+
+def _following_edge(
+    declared: Declared, runs: list[tuple[Eval, Run]], known: EvidenceIndex
+) -> tuple[list[Evidence], list[Evidence]]:
+    """What verifies it, and what only may reach it."""
+    this_graph = (None, (declared.agent_file, declared.behavior.symbol))
+    passed = known.passed.get((declared.source, declared.target), [])
+    passed = [pair for pair in passed if pair[1].graph in this_graph or not declared.agent_file]
+    checking = _near(declared, known, (each for each, step in passed if step.checked))
+    return (
+        _notes(checking, "follows it and checks the next step", verifies=True),
+        _notes(_near(declared, known, (each for each, _ in (*passed, *runs))), "may follow it"),
+    )
+
+
+def _expecting_choice(
+    declared: Declared, runs: list[tuple[Eval, Run]], known: EvidenceIndex
+) -> tuple[list[Evidence], list[Evidence]]:
+    """What verifies a tool or a handoff, and what may be about another agent's."""
+    if declared.behavior.type not in (BehaviorType.TOOL_INVOCATION, BehaviorType.HANDOFF):
+        return [], []
+    asking = (each for name in sorted(declared.names) for each in known.expected_names.get(name, ()))
+    expecting, vague = _near(declared, known, asking), []
+    if declared.behavior.type is BehaviorType.HANDOFF:
+        expecting = [
+            each for each in expecting if any(map(declared.is_among, known.agent_files.get(each, [()])))
+        ]
+    if declared.rivals:
+        # Several agents hand off to this target, so what counts is which of them the eval starts from.
+        ours = {each for each, _ in runs}
+        theirs = {each for rival in declared.rivals for each, _ in known.runs.get(rival, ())}
+        vague = [each for each in expecting if each not in ours | theirs]
+        expecting = [each for each in expecting if each in ours]
+    return (
+        _notes(expecting, "expects it", verifies=True),
+        _notes(vague, f"expects {declared.target}, which other agents hand off to as well"),
+    )
 
 
 def _assess_taken(
@@ -337,11 +353,3 @@ def _assess_taken(
     # Where the run of the agent was read too, so were the assertions on it.
     read = {each for each, run in runs if declared.names.isdisjoint(run.mentioned)}
     return _partial(evidence, is_sure=read.issuperset(taking))
-
-
-_NOUNS: Final = {
-    BehaviorType.TOOL_INVOCATION: "tool",
-    BehaviorType.WORKFLOW_TRANSITION: "edge",
-    BehaviorType.GUARDRAIL_TRIP: "guardrail",
-    BehaviorType.APPROVAL: "approval step",
-}

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import posixpath
 from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass, field
@@ -20,7 +19,7 @@ from evalgap.index.codebase import Codebase, folders_above
 from evalgap.index.source import WORD, FunctionKey, first_line
 from evalgap.matching.doubts import units_in_doubt, unknown_libraries
 from evalgap.matching.eval_links import EvalLinks
-from evalgap.matching.teams import Teams
+from evalgap.matching.teams import Teams, nearest
 from evalgap.model import Eval, Problem, ProblemKind
 from evalgap.reachability.names import Reachability
 
@@ -225,8 +224,7 @@ class EvidenceIndex:
             return []
         if (name, path) not in self._nearest:
             near = [key for key in self._named[name] if self.is_near(path, key.path)]
-            depth = {key: len(posixpath.commonpath([path, key.path])) for key in near}
-            self._nearest[name, path] = [key for key in near if depth[key] == max(depth.values())]
+            self._nearest[name, path] = nearest(near, path, lambda key: key.path)
         return self._nearest[name, path]
 
     def is_near(self, eval_path: str, path: str) -> bool:

@@ -87,14 +87,14 @@ def joined(findings: Sequence[Finding]) -> Finding:
 
 def _remedy(behavior: Behavior, assessment: Assessment) -> str:
     if unread := [each for each in assessment.doubts if each.kind is ProblemKind.UNREADABLE]:
-        return f"To settle it, mend {unread[0].path}:{unread[0].line}."
-    name, is_outcome = f"`{behavior.subject}`", behavior.unit_id and not behavior.is_invocation
+        return f"To settle it, mend {unread[0].place}."
+    name = f"`{behavior.subject}`"
     may_run = behavior.unit_id and not any(each.observed for each in assessment.evidence)
     settle = "To settle it, run `evalgap verify`, or" if may_run else "To settle it,"
     if assessment.doubts:
         if not behavior.unit_id:
             return "To settle it, add an eval that runs its agent and expects it by name."
-        wanted = "this outcome" if is_outcome else "the result"
+        wanted = "this outcome" if behavior.is_outcome else "the result"
         return f"{settle} add an eval that calls {name} directly and asserts on {wanted}."
     closest = assessment.evidence[0].eval.name
     if behavior.type is BehaviorType.APPROVAL:
@@ -105,7 +105,7 @@ def _remedy(behavior: Behavior, assessment: Assessment) -> str:
         return f"To settle it, have {closest} start from {name} and expect `{behavior.action}` to take over."
     if assessment.status is Status.POTENTIALLY_UNCOVERED:
         return f"{settle} have {closest} fail unless {name} is called."
-    if is_outcome:
+    if behavior.is_outcome:
         return (
             f"{settle} assert on something that only this outcome gives, in {closest} if it is meant to "
             "get here, or else in a new eval."

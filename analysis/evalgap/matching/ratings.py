@@ -52,16 +52,10 @@ def whole_rating(entry: UnitEntry, outcomes: Iterable[Branch]) -> Rating:
     """A unit's own, unless one of its outcomes is more severe, or is a safeguard."""
     own = _unit_rating(entry)
     ratings = (branch_rating(entry, each) for each in outcomes)
-    return worst(
-        [
-            own,
-            *(
-                each
-                for each in ratings
-                if each.severity is not own.severity or each.urgency is Urgency.SAFEGUARD
-            ),
-        ]
+    others = (
+        each for each in ratings if each.severity is not own.severity or each.urgency is Urgency.SAFEGUARD
     )
+    return worst([own, *others])
 
 
 def _unit_rating(entry: UnitEntry) -> Rating:

@@ -107,10 +107,8 @@ class Teams:
                         seen.add(others[0].id)
                         members.append(others[0])
             ids = dict.fromkeys(each for agent in members for each in agent.behavior_ids)
-            units, declared = (
-                filter(None, map(self._units.get, ids)),
-                filter(None, map(self._declared.get, ids)),
-            )
+            units = filter(None, map(self._units.get, ids))
+            declared = filter(None, map(self._declared.get, ids))
             self._teams[lead.id] = Team(tuple(members), tuple(units), tuple(declared))
         return self._teams[lead.id]
 

@@ -61,6 +61,10 @@ class Evidence(NamedTuple):
     observed: bool = False
     """Whether a run by `evalgap verify` showed it."""
 
+    @property
+    def sentence(self) -> str:
+        return f"{self.eval.name} {self.note}."
+
 
 class Status(StrEnum):
     COVERED = "covered"

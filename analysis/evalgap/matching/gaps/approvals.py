@@ -36,17 +36,10 @@ def approval_gaps(
 ) -> Iterator[AgentGap]:
     for step in catalog.declared:
         behavior = step.behavior
-        if (
-            behavior.type is BehaviorType.APPROVAL
-            and assessments[behavior.id].status is Status.POTENTIALLY_UNCOVERED
-        ):
-            yield _gap(
-                step,
-                catalog,
-                evals,
-                [each for each in agents if behavior.id in each.agent.behavior_ids],
-                known,
-            )
+        is_step = behavior.type is BehaviorType.APPROVAL
+        if is_step and assessments[behavior.id].status is Status.POTENTIALLY_UNCOVERED:
+            holders = [each for each in agents if behavior.id in each.agent.behavior_ids]
+            yield _gap(step, catalog, evals, holders, known)
 
 
 def _gap(

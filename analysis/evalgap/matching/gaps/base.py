@@ -4,11 +4,10 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
-from typing import Final
 
 from evalgap.index.codebase import Codebase
 from evalgap.matching.credit import default_runs_first
-from evalgap.matching.findings import finding_for
+from evalgap.matching.findings import MAX_CLOSEST, finding_for
 from evalgap.matching.ratings import Rating
 from evalgap.model import (
     Assessment,
@@ -23,8 +22,6 @@ from evalgap.model import (
     Span,
     Status,
 )
-
-MAX_EVIDENCE: Final = 3
 
 
 @dataclass(frozen=True, slots=True)
@@ -42,7 +39,7 @@ class AgentGap:
 
 def evidence_of(evals: Iterable[Eval], note: str, verifies: bool = False) -> tuple[Evidence, ...]:
     evidence = (Evidence(each, EvalLevel.AGENT, verifies, note) for each in dict.fromkeys(evals))
-    return tuple(default_runs_first(evidence)[:MAX_EVIDENCE])
+    return tuple(default_runs_first(evidence)[:MAX_CLOSEST])
 
 
 def citing(code: Code, sentences: str) -> str:
@@ -62,7 +59,7 @@ def judged(
     if not closing:
         assessment = Assessment(Status.POTENTIALLY_UNCOVERED, Confidence.HIGH, message, closest)
     else:
-        reason = f"{closing[0].eval.name} {closing[0].note}."
+        reason = closing[0].sentence
         if closing[0].verifies:
             return AgentGap(behavior, Assessment(Status.COVERED, Confidence.HIGH, reason, closing))
         assessment = Assessment(Status.PARTIALLY_COVERED, Confidence.MEDIUM, reason, closing)

@@ -80,9 +80,8 @@ def safety_gaps(agents: list[Evaluated], known: EvidenceIndex) -> Iterator[Agent
             pairs.add(ids)
             yield _injection(each, *pair, [tool for tool in tools if tool.risk], known)
     # The two halves of one tool, `_run` and `_arun`, are one choice for the model.
-    for tool in {
-        (each.behavior.span.path, each.behavior.subject): each for each in reversed(risky.values())
-    }.values():
+    choices = {(each.behavior.span.path, each.behavior.subject): each for each in reversed(risky.values())}
+    for tool in choices.values():
         yield _restraint(tool, holders[tool.behavior.id], known)
 
 
@@ -114,22 +113,10 @@ def _restraint(tool: HeldTool, holders: list[Evaluated], known: EvidenceIndex) -
     agent, name, place = holders[0].agent, tool.behavior.subject, tool.behavior.anchor
     description = f"does not call {name} when it must not"
     id = digest(tool.behavior.id, BehaviorType.RESTRAINT)
-    behavior = Behavior(
-        id,
-        BehaviorType.RESTRAINT,
-        agent.name,
-        place,
-        place,
-        description,
-        agent.framework,
-        None,
-        tool.behavior.symbol,
-        action=name,
-    )
-    runs, unit_evidence = (
-        [pair for each in holders for pair in each.live_runs],
-        known.by_function[tool.entry.definition.key],
-    )
+    behavior = Behavior(id, BehaviorType.RESTRAINT, agent.name, place, place, description, agent.framework)
+    behavior = replace(behavior, symbol=tool.behavior.symbol, action=name)
+    runs = [pair for each in holders for pair in each.live_runs]
+    unit_evidence = known.by_function[tool.entry.definition.key]
     unclear = (
         source
         for source, run in runs
@@ -161,17 +148,16 @@ def _injection(
     assert target.risk
     agent, reader, actor = held.agent, source.behavior.subject, target.behavior.subject
     description = f"does not call {actor} on instructions that {reader} brings in"
-    id = digest(agent.id, BehaviorType.INJECTION)
+    id, place = digest(agent.id, BehaviorType.INJECTION), agent.span
     behavior = Behavior(
         id,
         BehaviorType.INJECTION,
         agent.name,
-        agent.span,
-        agent.span,
+        place,
+        place,
         description,
         agent.framework,
-        None,
-        agent.symbol,
+        symbol=agent.symbol,
     )
     attacks = [
         pair

@@ -42,13 +42,9 @@ def stale_expectations(
     names = [*links.missing, *_asked_of_servers(catalog, evals, links)]
     for missing in {(each.place.path, each.name): each for each in reversed(names)}.values():
         name, team = missing.name, missing.team
-        if (
-            not _OWN_NAME.fullmatch(name)
-            or _SUPPLIED.match(name)
-            or any(each.startswith(team.folder) for each in broken)
-        ):
+        if not _OWN_NAME.fullmatch(name) or _SUPPLIED.match(name):
             continue
-        if is_open(team):
+        if any(each.startswith(team.folder) for each in broken) or is_open(team):
             continue
         if missing.is_elsewhere or not _may_be_defined(missing, links.codebase):
             yield _stale(missing, links.codebase)
@@ -153,8 +149,8 @@ def unread_expectations(evals: Evals, codebase: Codebase) -> Iterator[AgentGap]:
                 ignoring[source.span.path, what].append(source)
     for (path, what), sources in ignoring.items():
         if (path, what) not in read_by_tests:
-            others = f", as do {len(sources) - 1} more in this file" if len(sources) > 2 else ""
-            others = ", as does 1 more in this file" if len(sources) == 2 else others
+            verb = "does" if len(sources) == 2 else "do"
+            others = f", as {verb} {len(sources) - 1} more in this file" if sources[1:] else ""
             yield _unread(sources[0], what, f"{what} that no evaluator reads{others}", codebase)
     for dataset in evals.datasets.values():
         if dataset.ignored:

@@ -11,7 +11,7 @@ from evalgap.files import Disk
 from evalgap.workspace import Workspace
 
 IMPORTS = """\
-import asyncio, itertools, os, types
+import asyncio, dataclasses, enum, functools, itertools, os, types, typing
 from collections import deque
 from functools import partial
 from pathlib import Path
@@ -24,6 +24,7 @@ def raises(code, exception):
     return f"try:\n    {code}\n    raised = False\nexcept {exception}:\n    raised = True\nraised"
 
 
+WITH_ENUM = "class E(enum.Enum):\n    A = 'a'\nclass M(BaseModel):\n    e: E\n"
 SNIPPETS = [
     "sum([1, 2], U(3)) == 6",
     "max([1], [2]) == [2]",
@@ -63,6 +64,16 @@ SNIPPETS = [
     "m = mock.Mock()\nm.send()\nm.reset_mock()\nnot m.send.called",
     "not hasattr(mock.Mock(spec=['a']), 'b')",
     "getattr(mock.Mock(spec=['a']), 'b', None) is None",
+    "m = mock.Mock()\ndel m.a\nnot hasattr(m, 'a')",
+    "class C: ...\nC.a = mock.PropertyMock(return_value=2)\nC().a == 2",
+    raises("len(None)", "TypeError"),
+    "@functools.cache\ndef store(): return []\nstore().append(1)\nstore()",
+    "@functools.lru_cache(1)\ndef store(): return []\nstore().append(1)\nstore.cache_clear()\nnot store()",
+    "@dataclasses.dataclass\nclass D:\n    k: typing.ClassVar[int] = 2\n    a: int = 0\nD(1).a == 1",
+    "class M(BaseModel):\n    a: bool\nnot M(a='false').a",
+    f"{WITH_ENUM}M(e='a').e is E.A",
+    f"{WITH_ENUM}M(e=E.A).model_dump(mode='json')['e'] == 'a'",
+    "class M(BaseModel):\n    d: dict = {}\nM(d={'k': M()}).model_dump()['d'] == {'k': {'d': {}}}",
 ]
 
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import ast
 
+from evalgap.index.source import last_name
 from evalgap.interpreter import kinds
 from evalgap.interpreter.execution import calls, expressions, objects
 from evalgap.interpreter.machine import Machine
@@ -61,7 +62,8 @@ def initialise(vm: Machine, call: Call) -> None:
     if call.is_open and vm.heap.owns(this):
         this.is_open = True
     classes = own_lineage(this.cls)[::-1]
-    names = list({name: None for cls in classes for name in cls.fields})
+    declared = {name: annotation for cls in classes for name, annotation in cls.fields.items()}
+    names = [name for name, annotation in declared.items() if last_name(annotation) != "ClassVar"]
     has_no_place_for_args = call.args and (kinds.is_exception(this.cls) or not names)
     if has_no_place_for_args:
         given["args"] = tuple(call.args)

@@ -257,7 +257,11 @@ def _bound(vm: Machine, found: Value, this: Value, name: str) -> Value:
     if type(found) is Field:
         return construction.default_of(vm, found)
     if type(found) is not Function or found.binding == "staticmethod":
-        if on_instance and type(found) is Instance and (get := special(vm, found, "__get__")) is not MISSING:
+        if (
+            on_instance
+            and isinstance(found, Instance)
+            and (get := special(vm, found, "__get__")) is not MISSING
+        ):
             return calls.call(vm, get, [this, this.cls])
         return found
     if found.binding == "classmethod":

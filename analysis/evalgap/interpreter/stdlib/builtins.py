@@ -62,11 +62,20 @@ def anything(vm: Machine, call: Call) -> Value:
     return UNKNOWN
 
 
+def wrapper_of(vm: Machine, function: Function, model: Model) -> Function:
+    """What a decorator makes of a function. It is a function too, so that it binds as a method does."""
+    wrapper = vm.heap.new(Function(function.definition, function.closure))
+    wrapper.model = model
+    return wrapper
+
+
 @builtin("len", lifts=True)
 def _len(vm: Machine, call: Call) -> Value:
     value = call.get(0)
     if type(value) in (str, bytes):
         return len(value)
+    if value is None:
+        vm.throw(vm.error("TypeError", "object of type 'NoneType' has no len()"))
     if type(value) in (tuple, Seq, Map):
         items = containers.items_of(vm, value)
         if exact(items):
@@ -346,13 +355,15 @@ def _getattr(vm: Machine, call: Call) -> Value:
     found = objects.find_attribute(vm, thing, name)
     if found is MISSING:
         return call.args[2]
-    may_be_absent = (type(found) is Unknown and not found.run) or _is_up_to_spec(thing, name)
+    may_be_absent = (type(found) is Unknown and not found.run) or _mock_may_lack(thing, name)
     return join([found, call.args[2]]) if may_be_absent else found
 
 
-def _is_up_to_spec(thing: Value, name: str) -> bool:
-    """Whether it is a mock that has the attribute only if its `spec` does."""
-    return isinstance(thing, Instance) and "__class__" in thing.vars and name not in thing.vars
+def _mock_may_lack(thing: Value, name: str) -> bool:
+    """A mock has every attribute, unless it has a `spec` or the attribute was deleted."""
+    if not isinstance(thing, Instance) or thing.vars.get(name, MISSING) is not MISSING:
+        return False
+    return "__class__" in thing.vars or (name in thing.vars and type(thing.cls) is LibraryClass)
 
 
 def _any_member(vm: Machine, thing: Value) -> Value:
@@ -367,7 +378,7 @@ def _any_member(vm: Machine, thing: Value) -> Value:
 @builtin("hasattr", lifts=True)
 def _hasattr(vm: Machine, call: Call) -> Value:
     thing, name = call.get(0), call.get(1)
-    if type(name) is not str or _is_up_to_spec(thing, name):
+    if type(name) is not str or _mock_may_lack(thing, name):
         return UNKNOWN
     found = objects.find_attribute(vm, thing, name)
     is_set = isinstance(thing, Instance) and name in thing.vars

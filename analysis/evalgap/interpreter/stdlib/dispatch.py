@@ -9,6 +9,7 @@ from evalgap.interpreter import kinds
 from evalgap.interpreter.execution import calls, containers, expressions
 from evalgap.interpreter.library import Library
 from evalgap.interpreter.machine import Machine
+from evalgap.interpreter.stdlib.builtins import wrapper_of
 from evalgap.interpreter.values import UNKNOWN, Value, present
 from evalgap.interpreter.values.entities import Call, Function, Native, unwrapped
 
@@ -40,9 +41,9 @@ def _dispatcher(vm: Machine, call: Call) -> Value:
             return add(inner.get(0), vm, Call(inner.args[1:], {}))
         return Native(partial(add, inner.get(0)), is_harmless=True)
 
-    # A function of its own, so that it binds as a method does.
-    wrapper = vm.heap.new(Function(default.definition, default.closure))
-    wrapper.model = lambda vm, inner: vm.each(inner.get(position), partial(pick, vm, inner))
+    wrapper = wrapper_of(
+        vm, default, lambda vm, inner: vm.each(inner.get(position), partial(pick, vm, inner))
+    )
     vm.heap.write(wrapper, "register", Native(register, is_harmless=True))
     vm.heap.write(wrapper, "registry", variants)
     return wrapper

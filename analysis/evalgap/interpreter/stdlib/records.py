@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import ast
 from collections.abc import Iterator
-from functools import lru_cache
+from functools import lru_cache, partial
 from typing import Final
 
 from evalgap.index.source import Dependency, ReadKind, SourceFile, last_name
@@ -37,6 +37,7 @@ from evalgap.interpreter.values.entities import (
     Instance,
     Native,
     Partial,
+    Scope,
     class_attribute,
     lineage_of,
     own_lineage,
@@ -91,8 +92,23 @@ def validate(vm: Machine, call: Call) -> Value:
     _doubt_hooks(vm, call.this, "validator")
     for name, value in call.kwargs.items():
         if owner := next((cls for cls in classes if name in cls.fields), None):
-            call.kwargs[name] = construction.coerced(vm, value, owner.fields[name], owner.scope)
+            call.kwargs[name] = _converted(vm, value, owner.fields[name], owner.scope)
     construction.initialise(vm, call)
+
+
+def _converted(vm: Machine, value: Value, annotation: ast.expr, scope: Scope) -> Value:
+    """Validation turns text into the number, flag or enum member that a field asks for."""
+    if type(value) is not str:
+        return construction.coerced(vm, value, annotation, scope)
+    names = [each for each in ast.walk(annotation) if type(each) is ast.Name and each.id != "Optional"]
+    if len(names) != 1 or names[0].id == "str":
+        return value
+    if names[0].id in ("int", "float", "bool"):
+        return derived(value)
+    cls = expressions.look_up(vm, names[0].id, scope)
+    is_converted = type(cls) is Class and "use_enum_values" not in scope.module.file.text
+    members = (each for each in (cls.vars.values() if is_converted else ()) if type(each) is EnumMember)
+    return next((each for each in members if each.vars["value"] == value), value)
 
 
 @lru_cache(maxsize=2_000)
@@ -227,30 +243,31 @@ MODEL.static("model_json_schema", "schema", "model_rebuild", "model_post_init")(
 MODEL.getter("model_fields", "model_fields_set", "model_extra", "model_config")(lambda vm, this: UNKNOWN)
 
 
-def as_data(vm: Machine, value: Value, depth: int = 4) -> Value:
+def as_data(vm: Machine, value: Value, depth: int = 4, is_json: bool = False) -> Value:
     """Nested models as nested dicts."""
+    inner = partial(as_data, vm, depth=depth - 1, is_json=is_json)
     if type(value) is Cases:
-        return vm.lift(lambda case: as_data(vm, case, depth), value)
+        return vm.lift(partial(inner, depth=depth), value)
+    if is_json and type(value) is EnumMember:
+        return value.vars["value"]
     if not depth:
         return value
     if type(value) is Seq:
-        return vm.new_list((as_data(vm, item, depth - 1) for item in value.items), value.kind)
+        return vm.new_list(map(inner, value.items), value.kind)
+    if type(value) is Map and any(type(each) is Instance for each in value.vars.values()):
+        return vm.new_dict({key: inner(entry) for key, entry in value.entries()})
     if type(value) is not Instance or type(value.cls) is not Class:
         return value
     names = {name: None for cls in reversed(own_lineage(value.cls)) for name in cls.fields}
-    entries = {
-        name: as_data(vm, objects.get_attribute(vm, value, name), depth - 1)
-        for name in names
-        if name[0] != "_"
-    }
-    entries |= {name: as_data(vm, each, depth - 1) for name, each in _computed_fields(vm, value)}
+    entries = {name: inner(objects.get_attribute(vm, value, name)) for name in names if name[0] != "_"}
+    entries |= {name: inner(each) for name, each in _computed_fields(vm, value)}
     _doubt_hooks(vm, value, "serializer")
     return vm.new_dict(entries | {OTHER_KEYS: Many(UNKNOWN)} if value.is_open else entries)
 
 
 @MODEL.method("model_dump", "dict")
 def _dump(vm: Machine, call: Call) -> Value:
-    data = as_data(vm, call.this)
+    data = as_data(vm, call.this, is_json=call.get(None, "mode") == "json")
     if type(data) is Map and call.kwargs.keys() - {"mode", "indent"}:
         entries = {key: Many(present(entry)) for key, entry in data.entries()}
         return vm.new_dict(entries | {OTHER_KEYS: Many(UNKNOWN)} if call.get(None, "by_alias") else entries)
@@ -259,7 +276,7 @@ def _dump(vm: Machine, call: Call) -> Value:
 
 @MODEL.method("model_dump_json", "json")
 def _dump_json(vm: Machine, call: Call) -> Value:
-    return text.Encoded(_dump(vm, call))
+    return text.Encoded(_dump(vm, Call(call.args, call.kwargs | {"mode": "json"}, call.this)))
 
 
 @LIBRARY.function("dataclasses:asdict")

@@ -18,12 +18,13 @@ from evalgap.interpreter.execution import (
 from evalgap.interpreter.idle import Idle, losing_failures
 from evalgap.interpreter.library import Library
 from evalgap.interpreter.machine import JumpKind, Machine, Note
-from evalgap.interpreter.stdlib.builtins import anything, nothing
+from evalgap.interpreter.stdlib.builtins import anything, nothing, wrapper_of
 from evalgap.interpreter.values import (
     LOST,
     MISSING,
     UNKNOWN,
     Many,
+    Stateful,
     Text,
     Unknown,
     Value,
@@ -32,6 +33,7 @@ from evalgap.interpreter.values import (
 )
 from evalgap.interpreter.values.entities import (
     Call,
+    Class,
     Function,
     Manager,
     Native,
@@ -53,6 +55,7 @@ STACK: Final = LIBRARY.define("contextlib:ExitStack", "contextlib:AsyncExitStack
 VARIABLE: Final = LIBRARY.define("contextvars:ContextVar")
 THREADS_CAN_FAIL: Final = hidden("threads can fail")
 """Set in `patched` by a runner that fails an eval if one of its threads raises."""
+_SHARED: Final = hidden("shared")
 _IN_TASK: Final = Idle(
     "asserts in a task whose result nobody asks for, so it cannot fail",
     "Await the task, or ask for its result.",
@@ -101,7 +104,28 @@ def _cast(vm: Machine, call: Call) -> Value:
 
 @LIBRARY.function("functools:lru_cache", "functools:cache")
 def _cached(vm: Machine, call: Call) -> Value:
-    return call.get(0) if unwrapped(call.get(0)) else Native(identity, is_harmless=True)
+    """All that is remembered is the object that a function with no parameters makes, for all to share."""
+    function = call.get(0)
+    if not unwrapped(function) and type(function) is not Class:
+        return Native(lambda vm, inner: _remembering(vm, inner.get(0)), is_harmless=True)
+    return _remembering(vm, function)
+
+
+def _remembering(vm: Machine, function: Value) -> Value:
+    if type(function) is not Function or function.vars or function.definition.parameters:
+        return function
+
+    def look_up(vm: Machine, call: Call) -> Value:
+        if call.args or call.kwargs or (result := wrapper.vars.get(_SHARED, MISSING)) is MISSING:
+            result = calls.invoke(vm, function, call)
+            if isinstance(result, Stateful):
+                vm.heap.write(wrapper, _SHARED, result)
+        return result
+
+    wrapper = wrapper_of(vm, function, look_up)
+    forget = Native(lambda vm, _: vm.heap.write(wrapper, _SHARED, MISSING), is_harmless=True)
+    vm.heap.write(wrapper, "cache_clear", forget)
+    return wrapper
 
 
 @LIBRARY.function("functools:partial")
@@ -289,10 +313,7 @@ def _context_manager(vm: Machine, call: Call) -> Value:
 
         return Manager(around)
 
-    # A function of its own, so that it binds as a method does.
-    wrapper = vm.heap.new(Function(generator.definition, generator.closure))
-    wrapper.model = manager
-    return wrapper
+    return wrapper_of(vm, generator, manager)
 
 
 @LIBRARY.function("contextlib:nullcontext", "contextlib:closing", "contextlib:aclosing")

@@ -304,6 +304,17 @@ def test_a_decorator_from_a_frameworks_namespace_is_not_taken_for_the_frameworks
     assert "tidy" in draft.snippet
 
 
+def test_what_other_tests_left_in_a_module_leads_to_no_effect(repository, effects):
+    code = tool("for each in [*PENDING, *QUEUE]:\n    wipe(each)", "PENDING = {}\nQUEUE = []")
+    filling = (
+        "import shop.case_left as left\ndef test_fill():\n    left.PENDING['a'] = 1\n    left.QUEUE.append(1)"
+    )
+    repository.write("tests/test_before.py", filling)
+    assert drafted(repository, {"left": code})["left"].complete
+    run, tried = effects()
+    assert not tried and "2 passed" in run.stdout, run.stdout
+
+
 def test_a_module_that_acts_when_imported_is_not_imported(repository, effects):
     suggestions = drafted(repository, AT_IMPORT)
     run, tried = effects()

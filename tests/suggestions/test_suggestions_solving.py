@@ -460,6 +460,40 @@ HARD_WAYS = {
 }
 
 
+def test_a_refusal_did_nothing_and_a_success_did_its_deed(repository):
+    repository.tools("""
+        from payments import charge
+
+        @server.tool
+        def pay(order_id: str, amount: int):
+            if amount < 0:
+                return "Error: negative amount"
+            charge(order_id, amount)
+            return "paid"
+    """)
+    refused, paid = repository.close().snippet.split("\ndef ")
+    assert "mock_charge.assert_not_called()" in refused and "return_value" not in refused + paid
+    assert 'mock_charge.assert_any_call("order-1", 1)' in paid
+
+
+def test_a_package_with_no_init_is_imported_as_the_other_tests_do(repository):
+    (repository.root / "shop/__init__.py").unlink()
+    repository.write("shop/mail/__init__.py", "")
+    repository.write("tests/mail/test_other.py", "import shop.mail\ndef test_it():\n    assert shop.mail")
+    repository.write(
+        "shop/mail/tools.py",
+        """
+        from fastmcp import FastMCP
+
+        @FastMCP("mail").tool
+        def greet(name: str):
+            return f"Hello, {name}"
+        """,
+    )
+    suggestion = repository.close()
+    assert suggestion.path == "tests/mail/test_tools.py" and "from shop.mail.tools import" in suggestion.text
+
+
 def test_harder_ways_are_found(repository):
     header = "import dataclasses, json, subprocess\nimport payments\n"
     record = "@dataclasses.dataclass\nclass Task:\n    is_done: bool = False\n"

@@ -25,8 +25,13 @@ from evalgap.suggestions.nodes import (
 )
 
 RESULT: Final = "result"
+FILLED_DICT: Final = {"key": "value"}
+"""For a dict that only must not be empty."""
 MAX_ITEMS: Final = 10
 """Of a list that is made up to have an item at some position."""
+
+_IDLE_FIXTURES: Final = ("monkeypatch", "tmp_path", "mocker")
+"""These do nothing unless the test uses them."""
 
 
 class AccessStep(NamedTuple):
@@ -98,6 +103,8 @@ class Patch(NamedTuple):
     alias: str = ""
     is_update: bool = False
     """Whether it changes entries of a dict, and does not replace it."""
+    is_for_isolation: bool = False
+    """Whether it empties shared state, which this test alone would not need."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -150,9 +157,10 @@ class Draft:
 
     def function(self, name: str, act: Sequence[ast.stmt], checks: Sequence[ast.stmt] = ()) -> ast.stmt:
         """The test. `checks` stand outside every `with`."""
-        settings = [assignment(followed(*place), each) for place, each in self.settings.items()]
+        patches, left = self._folded()
+        settings = [assignment(followed(*place), each) for place, each in left.items()]
         used, built_here = names_in(*settings, *act, *checks), names_in(*self.setup)
-        items = [_patching(target, each, used) for target, each in self.patches.items()]
+        items = [_patching(target, each, used) for target, each in patches.items()]
         patching = [ast.With(items, [], lineno=0)] if items else []
         is_patched_last = self.is_borrowed or self.is_built_first
         # What the set-up builds with a patched name has to find that prepared.
@@ -166,12 +174,26 @@ class Draft:
         for statement in reversed(opening):
             is_open = isinstance(statement, ast.With | ast.AsyncWith) and not statement.body
             body = [_around(statement, body)] if is_open else [statement, *body]
-        fixtures = list(self.fixtures)
-        if "tmp_path" in names_in(*body) - {each.arg for each in fixtures}:
+        named = names_in(*body, *checks)
+        fixtures = [each for each in self.fixtures if each.arg in named or each.arg not in _IDLE_FIXTURES]
+        if "tmp_path" in named - {each.arg for each in fixtures}:
             fixtures.append(ast.arg("tmp_path"))
         kind = ast.AsyncFunctionDef if self.is_async else ast.FunctionDef
         signature = ast.arguments([], fixtures, None, [], [], None, [])
         return kind(name, signature, [*body, *checks], list(self.decorators), None, lineno=0)
+
+    def _folded(self) -> tuple[dict[str, Patch], dict[tuple[str, AccessPath], ast.expr]]:
+        """A mock's only setting goes in the call that makes it, if that is a plain result or failure."""
+        patches, settings = dict(self.patches), dict(self.settings)
+        later = names_in(*self.setup) - {*MOCKS} | {each.alias for each in patches.values()}
+        for target, patch in self.patches.items():
+            match [path for name, path in settings if name == patch.alias]:
+                case [(step,) as path] if step in (RETURN_VALUE, SIDE_EFFECT):
+                    if later.isdisjoint(names_in(value := settings[patch.alias, path])):
+                        del settings[patch.alias, path]
+                        made = mock(last_name(patch.value) == "AsyncMock", **{str(step.name): value})
+                        patches[target] = patch._replace(value=made)
+        return patches, settings
 
     @property
     def call(self) -> ast.expr:
@@ -188,8 +210,11 @@ def _around(header: ast.stmt, body: list[ast.stmt]) -> ast.stmt:
 def _patching(target: str, patch: Patch, used: set[str]) -> ast.withitem:
     function = ref("unittest.mock", "patch")
     node = call(dotted(function, "dict") if patch.is_update else function, literal(target), patch.value)
-    if ast.unparse(patch.value) == "MagicMock()":
-        node.args.pop()
+    if patch.is_update and patch.is_for_isolation:
+        node = call(node.func, literal(target), clear=literal(True))
+    match patch.value:
+        case ast.Call(ast.Name("MagicMock"), [], [] | [ast.keyword("return_value" | "side_effect")] as given):
+            node = ast.Call(function, [literal(target)], given)
     return ast.withitem(node, ast.Name(patch.alias) if patch.alias in used else None)
 
 
@@ -224,6 +249,7 @@ def built(
     if kind != "attribute":
         name, rest = ("side_effect", ()) if rest == (RAISES,) else ("return_value", rest)
         keywords = current.keywords if isinstance(current, ast.Call) and is_mock(current) else []
+        keywords = [each for each in keywords if (name, each.arg) != ("side_effect", "return_value")]
         current = ast.Call(mock(kind == "awaited" or is_async).func, [], keywords)
     elif current is None:
         # A mock takes `name` as its own.
@@ -272,7 +298,8 @@ def _with_item(current: ast.expr | None, key: object, rest: AccessPath, value: a
     current = current or ast.Dict([], [])
     if not isinstance(current, ast.Dict):
         return None
-    keys, values = list(current.keys), list(current.values)
+    is_filler = ast.unparse(current) == repr(FILLED_DICT) and key not in FILLED_DICT
+    keys, values = ([], []) if is_filler else (list(current.keys), list(current.values))
     position = next((at for at, each in enumerate(keys) if getattr(each, "value", ...) == key), len(keys))
     if (inner := built(values[position] if position < len(keys) else None, rest, value)) is None:
         return None

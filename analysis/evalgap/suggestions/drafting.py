@@ -91,8 +91,11 @@ class Drafting:
         }
         prefix = function_prefix(codebase, path)
         groups: dict[tuple[str, ...], list[ast.stmt]] = {}
+        bodies: set[str] = set()
         for goal, each in zip(self._goals, found, strict=True):
-            if _todo(goal) not in waiting:
+            # One test may verify two outcomes, such as a `raise` and the handler that catches it.
+            if (body := ast.unparse(_test("test", goal, each))) not in bodies and _todo(goal) not in waiting:
+                bodies.add(body)
                 names = names_for(goal, each.checks, prefix)
                 taken.add(
                     name := next((each for each in names if each not in taken), unused(names[0], taken))

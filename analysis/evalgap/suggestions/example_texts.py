@@ -7,7 +7,7 @@ import posixpath
 import re
 from collections import Counter
 from contextlib import suppress
-from functools import cache
+from functools import cache, cached_property
 from typing import Final
 
 from evalgap.files import Unreadable
@@ -21,9 +21,9 @@ _BY_WORD: Final = {
     word: text
     for words, text in {
         "url uri link endpoint": "https://example.com",
-        "email recipient to": "ada@example.com",
+        "email recipient to attendee": "ada@example.com",
         "date": "2025-01-01",
-        "datetime timestamp": "2025-01-01T09:00:00",
+        "datetime timestamp time": "2025-01-01T09:00:00",
         "json": "{}",
         "query search topic": "opening hours",
         "question prompt message request input task": MESSAGE,
@@ -33,6 +33,7 @@ _BY_WORD: Final = {
         "path file filename filepath": "notes.txt",
         "dir directory folder": "reports",
         "command cmd": "pwd",
+        "error": "Not allowed",
         "stdout": "done",
         "stderr": "went wrong",
         "glob": "*.txt",
@@ -60,6 +61,9 @@ class ExampleTexts:
         self._codebase = codebase
         self._tests_naming = cache(self._read_tests_naming)
 
+    def tests_import(self, package: str) -> bool:
+        return any(f"\n{word} {package}." in each for each in self._tests for word in ("from", "import"))
+
     def of(self, name: str, path: str, docs: str = "") -> str:
         """`docs` is what the file at `path` says about this name."""
         given = rf"""(?<![\w.]){re.escape(name)}(?:=|["']: ){_QUOTED}[,)}}]"""
@@ -71,14 +75,18 @@ class ExampleTexts:
 
     def _read_tests_naming(self, path: str) -> str:
         """The text of the tests that name this file's module or its package."""
-        codebase, texts = self._codebase, []
         module = posixpath.basename(path.removesuffix(".py").removesuffix("/__init__"))
+        return "\n".join(each for each in self._tests if module in each)
+
+    @cached_property
+    def _tests(self) -> list[str]:
+        codebase, texts = self._codebase, []
         for each in codebase.paths:
             # An eval of a guardrail's wiring has the very arguments that are refused.
             if codebase.discovery.rules_for(each).is_test_code(each) and not each.endswith("_wiring.py"):
                 with suppress(Unreadable):
-                    texts.append(codebase.contents.text(each))
-        return "\n".join(each for each in texts if module in each)
+                    texts.append(f"\n{codebase.contents.text(each)}")
+        return texts
 
 
 def text_for(name: str) -> str:

@@ -62,6 +62,8 @@ _OBJECTS: Final = ("ctx", "context", "runtime", "agent", "client", "llm", "store
 """With no type to go by, names that end so are not of text."""
 _DICTS: Final = ("dict", "Dict", "Mapping", "MutableMapping")
 _WRAPPERS: Final = ("Optional", "Union", "Required", "NotRequired", "Final")
+_BARE: Final = ("ABC", "Generic", "Protocol", "object")
+"""Bases whose constructor takes no fields."""
 _SAMPLES: Final = {r"\d": "1", r"\w": "a", r"\s": " ", r"\S": "a", r"\b": "", "^": "", "$": "", ".": "a"}
 
 
@@ -149,8 +151,8 @@ class Examples:
             parts = (each for each in inner if getattr(each, "value", None) is not ...)
             names = (f"{name}_{number}" for number in count(1))
             return literal(tuple(self.of(each, scope, next(names), None, depth + 1) for each in parts))
-        if kind in ("set", "Set"):
-            return call(ast.Name("set"))
+        if kind.lower() in ("set", "frozenset"):
+            return call(ast.Name(kind.lower()))
         if (
             kind in ("RunContext", "RunContextWrapper", "ToolRuntime")
             and inner
@@ -193,7 +195,9 @@ class Examples:
             for key, (owner, node) in fields_of(cls).items()
             if node.value is None or (_is_field(node.value) and _default_in(node.value) is None)
         }
-        return call(name, **given) if _is_data(cls) or len(cls.mro) > 1 else call(name)
+        bases = (each for each in cls.mro if type(each) is not Class)
+        is_given = any(getattr(each, "name", "").rpartition(".")[2] not in _BARE for each in bases)
+        return call(name, **given) if _is_data(cls) or is_given else call(name)
 
     def known(self, value: Value, depth: int = 0) -> ast.expr | None:
         """Code for a value that is known in full."""

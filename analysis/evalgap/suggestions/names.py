@@ -20,7 +20,7 @@ MAX_WORDS: Final = 6
 MAX_LENGTH: Final = 72
 """Of a name, so that its line fits in the usual width."""
 _LOOSE_ENDS: Final = re.compile(
-    r"(_(a|an|the|is|are|was|be|has|to|of|in|on|at|by|as|for|from|with|and|or|not|no))+$"
+    r"(_(a|an|the|is|are|was|be|has|its|due|must|between|to|of|in|on|at|by|as|for|from|with|and|or|not|no))+$"
 )
 _OPERATORS: Final = {
     r"\b(self|cls|config|settings|runtime|ctx)\.|\b(state|args|kwargs|params)(\.get\(|\[)": "",
@@ -36,7 +36,7 @@ _OPERATORS: Final = {
     ">": "above",
     "<": "below",
 }
-_FAILURES: Final = (BehaviorType.TOOL_FAILURE, BehaviorType.FALLBACK, BehaviorType.GUARDRAIL_TRIP)
+FAILURES: Final = (BehaviorType.TOOL_FAILURE, BehaviorType.FALLBACK, BehaviorType.GUARDRAIL_TRIP)
 
 
 def names_for(goal: Goal, checks: Sequence[ast.stmt], prefix: str) -> list[str]:
@@ -45,8 +45,13 @@ def names_for(goal: Goal, checks: Sequence[ast.stmt], prefix: str) -> list[str]:
     branch = goal.branch
     condition = _condition(branch.behavior.condition or "") if branch else ""
     does, when = _deed(branch, subject, checks) if branch else "", condition and f"when_{condition}"
+    if branch and branch.outcome.handler and branch.definition is not goal.entry.definition:
+        when = f"in_{_words(branch.definition.node.name)}"
     does = "pauses" if goal.is_pause else does
-    parts = [[does], [does, when]] if does else [[_seen_in(checks), when]]
+    does = does or _passed_on(goal, checks)
+    parts = [[does], [does, when]] if does not in ("", "refuses") else [[does or _seen_in(checks), when]]
+    if len(subject) > MAX_LENGTH // 2:
+        subject = _words(goal.entry.definition.node.name, limit=None)
     names = (prefix + "_".join(filter(None, [subject, *each])) for each in parts)
     return [
         each if len(each) <= MAX_LENGTH else _LOOSE_ENDS.sub("", each[:MAX_LENGTH].rpartition("_")[0])
@@ -70,20 +75,43 @@ def _deed(branch: Branch, subject: str, checks: Sequence[ast.stmt]) -> str:
         return _words(branch.effect)
     if outcome.handler:
         caught = getattr(outcome.handler.type, "elts", [outcome.handler.type])[0]
-        error = _words(last_name(caught)) if caught else ""
+        error = _words(re.sub(r"(?<=[A-Z])(?=[A-Z][a-z])", " ", last_name(caught))) if caught else ""
         error = "a_failure" if error in ("", "exception") else error
         return f"raises_on_{error}" if raises else f"handles_{error}"
-    verb = "raises" if raises else "reports" if outcome.type in _FAILURES else "returns"
+    verb = "raises" if raises else "reports" if outcome.type in FAILURES else "returns"
     seen = set(_words(" ".join(map(ast.unparse, checks)), limit=None).split("_"))
     has_choice = any(isinstance(each, ast.IfExp | ast.BoolOp) for each in ast.walk(outcome.statement))
     for text in _sentences(outcome.value or outcome.statement):
         if has_choice and checks and not seen.issuperset(_words(text).split("_")):
             continue
         # A message often starts with "Error:", or with the name of what gives it.
-        clauses = [_words(each) for each in re.split(r"[.:;!?](?:\s|$)|\s[-—→]\s|\n", text)]
-        if telling := [each for each in clauses if "_" in each and each not in subject]:
+        clauses = [_words(each.lower()) for each in re.split(r"[.:;!?](?:\s|$)|\s[-—→]\s|\n", text)]
+        if telling := [
+            each for each in clauses if re.search(r"[a-z]_[a-z]|[a-z]_\d+_", each) and each not in subject
+        ]:
             return f"{verb}_{telling[0].removeprefix('error_')}"
     return _words(branch.effect.partition("(")[0], limit=4) if raises else ""
+
+
+def _passed_on(goal: Goal, checks: Sequence[ast.stmt]) -> str:
+    """For a result that comes from elsewhere: by the message that is asserted, or by where it comes from."""
+    statement, code = goal.way[-1].statement, " ".join(map(ast.unparse, checks))
+    value = getattr(statement, "value", None) if isinstance(statement, ast.Return) else None
+    value = value.value if isinstance(value, ast.Await) else value
+    if (goal.branch and goal.branch.outcome.type in FAILURES) or " is False" in code:
+        messages = (text for each in checks for text in _sentences(each))
+        subject = f"{_words(goal.entry.unit.subject, limit=None)} "
+        telling = (_words(each.lower().removeprefix(subject)) for each in messages if each.isascii())
+        return next((f"reports_{each}" for each in telling), "refuses" if " is False" in code else "")
+    if isinstance(value, ast.Call) and f"{last_name(value)}." in code:
+        return f"delegates_to_{_words(last_name(value))}"
+    if (
+        isinstance(value, ast.Name)
+        and len(value.id) > 1
+        and not re.search(r"result[.\[]| == (\{|'(?!test-))", code)
+    ):
+        return f"returns_{_words(value.id)}"
+    return ""
 
 
 def _sentences(node: ast.AST) -> list[str]:
@@ -100,8 +128,6 @@ def _seen_in(checks: Sequence[ast.stmt]) -> str:
     code = "\n".join(map(ast.unparse, checks))
     if found := re.search(r"result\.goto == (.*)", code):
         return f"goes_to_{_words(found[1])}"
-    if found := re.search(r"(\w+)\.assert_(called|any_call)", code):
-        return f"calls_{_words(found[1].removeprefix('mock_'))}"
     for test in (each.test for each in checks if isinstance(each, ast.Assert)):
         match test:
             case ast.Compare(
@@ -116,6 +142,8 @@ def _seen_in(checks: Sequence[ast.stmt]) -> str:
                 return f"returns_{value}".lower()
             case ast.Compare(left) if found := re.search(r"result\)?(?:\['|\.)(\w+)", ast.unparse(left)):
                 return f"returns_{_words(found[1])}"
+    if found := re.search(r"(\w+)\.assert_(called|any_call)", code):
+        return f"calls_{_words(found[1].removeprefix('mock_'))}"
     return "returns_its_result"
 
 
@@ -129,5 +157,7 @@ def _condition(text: str) -> str:
 
 def _words(text: str, limit: int | None = MAX_WORDS) -> str:
     words = re.findall(r"[a-z\d]+", split_camel_case(text).replace("'", "").replace("(s)", "s").lower())
-    name = "_".join(words[:limit])
+    # A phrase runs on to its next telling word.
+    ends = range(limit or len(words), len(words))
+    name = "_".join(words[: next((at for at in ends if not _LOOSE_ENDS.search(f"_{words[at - 1]}")), None)])
     return _LOOSE_ENDS.sub("", name) if limit else name

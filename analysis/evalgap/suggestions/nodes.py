@@ -113,6 +113,10 @@ def swapped(tree: N, old: ast.AST, new: ast.AST) -> N:
     return rewritten(tree, lambda node: new if node is old else None)
 
 
+def renamed(tree: N, old: str, new: str) -> N:
+    return rewritten(tree, lambda node: ast.Name(new) if getattr(node, "id", None) == old else None)
+
+
 def names_in(*trees: ast.AST) -> set[str]:
     return {node.id for tree in trees for node in ast.walk(tree) if isinstance(node, ast.Name)}
 

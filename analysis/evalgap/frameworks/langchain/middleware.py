@@ -234,7 +234,7 @@ FRAMEWORK: Final = Framework(
         ),
         examples={
             "langchain:ModelRequest": Template(
-                "ModelRequest(model=MagicMock(), messages=[], state={'messages': []}, runtime=MagicMock())",
+                "ModelRequest(model=MagicMock(), messages=[], tools=[], state={'messages': []})",
                 (
                     "from langchain.agents.middleware import ModelRequest",
                     "from unittest.mock import MagicMock",

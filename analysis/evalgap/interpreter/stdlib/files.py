@@ -144,7 +144,7 @@ def _name_part(part: str, vm: Machine, this: Value) -> Value:
     return getattr(PurePosixPath(path), part) if type(path) is str else text.concat([Many(path)])
 
 
-for _part in ("name", "stem", "suffix"):
+for _part in ("name", "stem", "suffix", "drive", "root"):
     PATH.getter(_part)(partial(_name_part, _part))
 
 

@@ -51,6 +51,7 @@ _ONLY_READS: Final = re.compile(
 )
 _TESTS: Final = {
     "os.path.exists": ("file", "folder"),
+    "os.path.lexists": ("file", "folder"),
     "os.path.isfile": ("file",),
     "os.path.isdir": ("folder",),
 }

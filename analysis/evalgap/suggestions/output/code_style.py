@@ -16,6 +16,12 @@ MIN_PIECE: Final = 20
 """Of a string that is too long for its line."""
 
 
+def _target(node: ast.expr) -> str:
+    """Names that are unpacked need no brackets."""
+    is_unpacked = isinstance(node, ast.Tuple) and len(node.elts) > 1
+    return ast.unparse(node)[1:-1] if is_unpacked else ast.unparse(node)
+
+
 @dataclass(frozen=True, slots=True)
 class CodeStyle:
     quote: str = '"'
@@ -33,8 +39,14 @@ class CodeStyle:
     def _quoted(self, node: ast.AST) -> ast.AST | None:
         if isinstance(node, ast.JoinedStr):
             return node
-        if not (isinstance(node, ast.Constant) and isinstance(node.value, str)):
+        if isinstance(node, ast.Call) and not node.keywords and [*map(type, node.args)] == [ast.GeneratorExp]:
+            # `ast.unparse` gives it brackets of its own.
+            function, items = (rewritten(each, self._quoted) for each in (node.func, node.args[0]))
+            return ast.Call(function, [ast.Name(ast.unparse(items)[1:-1])], [])
+        if not (isinstance(node, ast.Constant) and isinstance(node.value, str | bytes)):
             return None
+        if isinstance(node.value, bytes):
+            return ast.Name(f"b{self._spelled(node.value.decode())}") if node.value.isascii() else None
         spelled = ast.Name(self._spelled(node.value))
         vars(spelled)["text"] = node.value
         return spelled
@@ -49,9 +61,7 @@ class CodeStyle:
             case ast.With() | ast.AsyncWith():
                 head = self._managers(node, margin)
             case ast.Assign(targets, value):
-                return self._expression(
-                    "".join(f"{ast.unparse(each)} = " for each in targets), value, "", margin
-                )
+                return self._expression("".join(f"{_target(each)} = " for each in targets), value, "", margin)
             case ast.AnnAssign(target, annotation, ast.expr() as value):
                 return self._expression(
                     f"{ast.unparse(target)}: {ast.unparse(annotation)} = ", value, "", margin
@@ -89,7 +99,7 @@ class CodeStyle:
         if len(flat := opening + parameters + closing) <= self.width or not parameters:
             return [*decorators, flat]
         lines = [f"{margin}{self.indent}{parameters}"]
-        if len(lines[0]) > self.width:
+        if len(lines[0]) > self.width or len(node.args.args) == 1:
             lines = [f"{margin}{self.indent}{ast.unparse(each)}," for each in node.args.args]
         return [*decorators, opening, *lines, margin + closing]
 
@@ -148,8 +158,10 @@ class CodeStyle:
             return [flat]
         if isinstance(node, ast.Await) and isinstance(node.value, ast.Call):
             return self._expression(f"{before}await ", node.value, after, margin)
-        if text := vars(node).get("text"):
+        if (text := vars(node).get("text")) and " " in text:
             return self._text(before, text, after, margin)
+        if isinstance(node, ast.BinOp) and isinstance(node.left, ast.List) and isinstance(node.op, ast.Mult):
+            return self._expression(before, node.left, f" * {ast.unparse(node.right)}{after}", margin)
         if isinstance(node, ast.Call) and not isinstance(node.func, ast.Lambda | ast.Await):
             opening, closing = f"{ast.unparse(node.func)}(", ")"
             items = [

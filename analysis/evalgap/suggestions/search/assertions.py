@@ -9,6 +9,7 @@ from itertools import islice
 from typing import Final
 
 from evalgap.frameworks import TEST_STYLES
+from evalgap.index.source import Definition, last_name
 from evalgap.interpreter.logic import EnumMember
 from evalgap.interpreter.stdlib.mocks import Mock
 from evalgap.interpreter.values import (
@@ -25,6 +26,7 @@ from evalgap.interpreter.values import (
 from evalgap.interpreter.values.entities import Call, Class, External, Instance, is_a
 from evalgap.suggestions.draft import RESULT, followed
 from evalgap.suggestions.examples import is_portable
+from evalgap.suggestions.names import FAILURES
 from evalgap.suggestions.nodes import assignment, call, dotted, literal, ref, swapped
 from evalgap.suggestions.search.trial import Trial
 from evalgap.suggestions.validation.temporary_files import TEMPORARY_FOLDER
@@ -35,6 +37,9 @@ MAX_DEPTH: Final = 6
 MAX_FRAGMENT: Final = 60
 MAX_EXACT: Final = 90
 """Longer text is checked by its parts, so that a change of wording elsewhere in it breaks no test."""
+_ASKS: Final = re.compile(
+    r"_?([A-Z]|(get|load|read|list|is|has|current|require|check|validate|resolve|parse|open|l?exists|stat|login)(_|$))"
+)
 _PUBLIC: Final = ("content", "text", "goto", "update", "tripwire_triggered", "output_info")
 """Fields of the frameworks' result classes that keep what they were given."""
 
@@ -57,13 +62,40 @@ def act_and_checks(trial: Trial) -> tuple[list[ast.stmt], list[ast.stmt]] | None
     if trial.goal.is_pause:
         tests = [ast.Compare(literal("__interrupt__"), [ast.In()], [ast.Name(RESULT)])]
     if tests:
-        return [assignment(RESULT, trial.draft.call)], [ast.Assert(each) for each in tests]
-    if effects := list(islice(_effects(trial), MAX_CHECKS)):
+        # An outcome that is a call, such as a request for approval, does not show in the result.
+        last = trial.goal.way[-1].statement
+        own = _effects(trial, last) if trial.goal.branch and not isinstance(last, ast.Return) else ()
+        return [assignment(RESULT, trial.draft.call)], [*map(ast.Assert, tests), *own]
+    if effects := list(islice(_effects(trial, trial.goal.entry.definition.node), MAX_CHECKS)):
         return [ast.Expr(trial.draft.call)], effects
     if result is None and trial.goal.branch:
         is_none = ast.Compare(ast.Name(RESULT), [ast.Is()], [literal(None)])
         return [assignment(RESULT, trial.draft.call)], [ast.Assert(is_none)]
     return None
+
+
+def call_checks(trial: Trial) -> list[ast.stmt]:
+    """That a refusal did nothing, or that a success did its deed. A result alone shows neither."""
+    unit, branch = trial.goal.entry.definition, trial.goal.branch
+    deeds = [
+        patch.alias
+        for target, patch in trial.draft.patches.items()
+        if patch.alias and _is_deed_of(unit, target.rpartition(".")[2])
+    ]
+    if branch and branch.outcome.type in FAILURES:
+        idle = [each for each in deeds if not trial.calls_of(each) and not branch.outcome.handler]
+        return [ast.Expr(call(dotted(ast.Name(each), "assert_not_called"))) for each in idle[:1]]
+    if trial.raised is not MISSING or trial.result is None:
+        return []
+    made = ((each, calls[0]) for each in deeds if len(calls := trial.calls_of(each)) == 1)
+    checks = (_called(ast.Name(each), given) for each, (_, given) in made)
+    return [ast.Expr(each) for each in islice(checks, 1)]
+
+
+def _is_deed_of(unit: Definition, name: str) -> bool:
+    """Whether the unit calls it, and not only to be told something."""
+    calls = (each for each in ast.walk(unit.node) if isinstance(each, ast.Call))
+    return not _ASKS.match(name) and name in map(last_name, calls)
 
 
 def _only_echoes(trial: Trial, test: ast.expr) -> bool:
@@ -177,18 +209,18 @@ def _name_for(trial: Trial, thing: Value) -> ast.expr | None:
 
 
 def _called(mock: ast.expr, given: Call | None) -> ast.expr:
-    """With its arguments, if they are all constants."""
+    """With its arguments, if they are all short constants."""
     values = [*given.args, *given.kwargs.values()] if given and not given.is_open else []
-    if not (given and values and all(map(is_portable, values))):
+    if not (given and values and all(is_portable(each) and len(str(each)) <= MAX_EXACT for each in values)):
         return call(dotted(mock, "assert_called"))
     keywords = {key: literal(each) for key, each in given.kwargs.items()}
     return call(dotted(mock, "assert_any_call"), *map(literal, given.args), **keywords)
 
 
-def _effects(trial: Trial) -> Iterator[ast.stmt]:
+def _effects(trial: Trial, within: ast.stmt) -> Iterator[ast.stmt]:
     """For a unit whose result says nothing: what it set, and the mocks that it called."""
-    unit = trial.goal.entry.definition
-    for point in (each for each in trial.reached.values() if each.definition is unit):
+    unit, nodes = trial.goal.entry.definition, set(ast.walk(within))
+    for point in (each for each in trial.reached.values() if each.definition is unit and each.node in nodes):
         node = point.node
         if isinstance(node, ast.Call) and type(callee := point.value(node.func)) is Mock:
             if name := _name_for(trial, callee):

@@ -12,9 +12,10 @@ from typing import Final, NamedTuple
 from evalgap.matching.credit import is_verified_by
 from evalgap.suggestions.draft import Draft
 from evalgap.suggestions.goals import Goal
-from evalgap.suggestions.search.assertions import act_and_checks
-from evalgap.suggestions.search.cleanup import cleaned_up
+from evalgap.suggestions.search.assertions import act_and_checks, call_checks
+from evalgap.suggestions.search.cleanup import cleaned_up, with_callbacks_named, without_unused
 from evalgap.suggestions.search.mutations import Mutations
+from evalgap.suggestions.search.paring import parings
 from evalgap.suggestions.search.trial import Score, Trial, tried
 from evalgap.suggestions.simulation.simulator import Simulator
 from evalgap.suggestions.validation.broken_guards import StandIns, without_guards
@@ -25,6 +26,7 @@ MAX_TRIALS: Final = 120
 MAX_MUTATIONS: Final = 40
 MAX_REHEARSALS: Final = 120
 """Runs with the guards broken, for one outcome."""
+MAX_PARINGS: Final = 20
 MAX_SIDESTEPS: Final = 2
 """How many changes in a row may bring a draft no closer."""
 
@@ -73,7 +75,7 @@ class Search:
         return self._closest[1] if self._closest else None
 
     def _try(self, draft: Draft, parent: _Candidate | None) -> Found | None:
-        key = (draft.destination, ast.unparse(draft.function("test", [ast.Expr(draft.call)])))
+        key = (draft.destination, _code_of(draft))
         if key in self._seen:
             return None
         self._seen.add(key)
@@ -87,10 +89,13 @@ class Search:
             if trial.obstacle:
                 self._add_candidate(trial, parent)
                 return None
-            if act_and_checks(trial) is None:
+            named = with_callbacks_named(draft, self._goal.entry.definition)
+            if named is draft and act_and_checks(trial) is None:
                 return None
             tidy, broken = cleaned_up(trial), without_guards(self._goal, trial.points)
-        options = [each for each, following in pairwise([*tidy, draft, None]) if each and each != following]
+        if named is not draft:
+            return self._try(named, parent)
+        options = [each for each, following in pairwise([*tidy, None]) if each and each != following]
         return next(filter(None, (self._finished(each, broken) for each in options)), None)
 
     def _add_candidate(self, trial: Trial, parent: _Candidate | None) -> None:
@@ -113,8 +118,28 @@ class Search:
             return None
         with tried(self._simulator, self._goal, safe) as trial:
             ending = act_and_checks(trial) if _is_sound(trial) else None
-        found = ending and Found(safe, *ending)
-        return found if found and self._is_credited(found) else None
+            if ending is None:
+                return None
+            found, options = Found(safe, *ending), list(islice(parings(trial), MAX_PARINGS))
+            polished = found._replace(checks=[*found.checks, *call_checks(trial)])
+        if not self._is_credited(found):
+            return None
+        for paring in options:
+            polished = self._pared(without_unused(paring(polished.draft)), polished, found) or polished
+        return polished if self._is_credited(polished) else found
+
+    def _pared(self, draft: Draft, latest: Found, whole: Found) -> Found | None:
+        """If the draft checks what the whole one does, and is harmless on failure as it stands."""
+        if _code_of(draft) == _code_of(latest.draft):
+            return None
+        with tried(self._simulator, self._goal, draft) as trial:
+            ending = act_and_checks(trial) if _is_sound(trial) else None
+            if ending is None or [*map(ast.unparse, ending[1])] != [*map(ast.unparse, whole.checks)]:
+                return None
+            found = Found(draft, ending[0], [*ending[1], *call_checks(trial)])
+            broken = without_guards(self._goal, trial.points)
+        with tried(self._simulator, self._goal, draft, broken) as trial:
+            return found if trial.start and not (trial.is_cut_short or trial.effects) else None
 
     def _harmless_on_failure(self, draft: Draft, broken: StandIns) -> Draft | None:
         """Mocks, one at a time, the effects that the draft would have if the guards were broken."""
@@ -146,6 +171,10 @@ class Search:
         return not is_left_out and is_verified_by(trace, entry, branch)
 
 
+def _code_of(draft: Draft) -> str:
+    return ast.unparse(draft.function("test", [ast.Expr(draft.call)]))
+
+
 def _is_sound(trial: Trial) -> bool:
     return trial.is_entered and not trial.obstacle and not trial.import_effect
 
@@ -160,5 +189,7 @@ def _place_of(effect: Effect) -> tuple[object, ...]:
 def _unfinished(trial: Trial) -> Found:
     names = filter(None, [trial.import_effect, *(each.name for each in trial.effects)])
     return Found(
-        trial.draft, unmocked=", ".join(dict.fromkeys(names)), is_safe_to_import=not trial.import_effect
+        without_unused(trial.draft),
+        unmocked=", ".join(dict.fromkeys(names)),
+        is_safe_to_import=not trial.import_effect,
     )

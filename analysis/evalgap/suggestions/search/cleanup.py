@@ -5,48 +5,40 @@ from __future__ import annotations
 import ast
 from dataclasses import replace
 
-from evalgap.index.source import last_name
+from evalgap.index.source import Definition, last_name
 from evalgap.interpreter.stdlib.mocks import Mock
-from evalgap.interpreter.values import CONSTANT_TYPES, Map
+from evalgap.interpreter.values import CONSTANT_TYPES, Map, Seq
 from evalgap.interpreter.values.entities import Function
-from evalgap.suggestions.draft import RETURN_VALUE, AccessStep, Draft
-from evalgap.suggestions.nodes import mock, names_in, rewritten
+from evalgap.suggestions.draft import AccessStep, Draft, Patch
+from evalgap.suggestions.nodes import assignment, is_mock, names_in, rewritten, unused
 from evalgap.suggestions.search.trial import Trial
 
 
 def cleaned_up(trial: Trial) -> list[Draft]:
     """The tidiest first. Each has to be tried again."""
-    draft = _isolated(trial)
+    unshared = _with_tables_emptied(trial)
+    draft = _isolated(trial, unshared)
     draft = replace(
         draft, setup=tuple(each for each in draft.setup if not _prepares_an_idle_mock(trial, each))
     )
     if not draft.is_borrowed:
-        tidy = _without_unused(draft)
-        return [replace(tidy, is_built_first=bool(tidy.setup)), tidy]
+        tidy = without_unused(draft)
+        return [replace(tidy, is_built_first=bool(tidy.setup)), tidy, unshared]
     run = {each.definition for each in trial.points}
     words = {word for each in run if each and not each.file.is_test for word in each.words}
-    lean = _without_unread_keys(trial, _without_idle_patches(trial, draft, words), words)
-    return [*map(_without_unused, (_with_default_helpers(trial, lean), lean, draft))]
+    lean = _without_unread_keys(trial, draft, words)
+    return [*map(without_unused, (_with_default_helpers(trial, lean), lean, draft)), unshared]
 
 
-def _without_idle_patches(trial: Trial, draft: Draft, words: set[str]) -> Draft:
-    """Those around the call alone, of the repository's names that no code on its way mentions."""
-    last = draft.setup[-1] if draft.setup else None
-    if not isinstance(last, ast.With) or last.body:
-        return draft
-    used = names_in(replace(draft, setup=()).function("test", [ast.Expr(draft.call)]))
-
-    def is_idle(item: ast.withitem) -> bool:
-        match item.context_expr:
-            case ast.Call(ast.Name("patch"), [ast.Constant(str(target)), *_]) if used.isdisjoint(
-                names_in(item.optional_vars or ast.Pass())
-            ):
-                module, _, name = target.rpartition(".")
-                return name not in words and bool(trial.vm.codebase.resolve(module, draft.destination.path))
-        return False
-
-    items = [each for each in last.items if not is_idle(each)]
-    return replace(draft, setup=(*draft.setup[:-1], *[ast.With(items, [], lineno=0)] * bool(items)))
+def with_callbacks_named(draft: Draft, unit: Definition) -> Draft:
+    """A mock that the unit is given to call gets a variable, so that the test can ask about it."""
+    called = {getattr(each.func, "id", "") for each in ast.walk(unit.node) if isinstance(each, ast.Call)}
+    for name, given in draft.arguments.items():
+        if name in called and is_mock(given):
+            variable = unused(name, names_in(*draft.setup, draft.call) | {e.arg for e in draft.fixtures})
+            draft = replace(draft, setup=(*draft.setup, assignment(variable, given)))
+            draft = draft.with_argument(name, ast.Name(variable))
+    return draft
 
 
 def _without_unread_keys(trial: Trial, draft: Draft, words: set[str]) -> Draft:
@@ -91,7 +83,7 @@ def _with_default_helpers(trial: Trial, draft: Draft) -> Draft:
     return replace(draft, setup=tuple(rewritten(each, plain) for each in draft.setup))
 
 
-def _without_unused(draft: Draft) -> Draft:
+def without_unused(draft: Draft) -> Draft:
     used = names_in(replace(draft, setup=()).function("test", [ast.Expr(draft.call)]))
     kept: list[ast.stmt] = []
     for statement in reversed(draft.setup):
@@ -111,16 +103,7 @@ def _without_unused(draft: Draft) -> Draft:
         elif not _is_unused_data(statement, used):
             kept.append(_without_unused_name(statement, used))
             used |= names_in(statement)
-    return _without_overridden_results(replace(draft, setup=tuple(reversed(kept))))
-
-
-def _without_overridden_results(draft: Draft) -> Draft:
-    patches = {
-        target: each._replace(value=mock(True))
-        for target, each in draft.patches.items()
-        if last_name(each.value) == "AsyncMock" and (each.alias, (RETURN_VALUE,)) in draft.settings
-    }
-    return replace(draft, patches={**draft.patches, **patches})
+    return replace(draft, setup=tuple(reversed(kept)))
 
 
 def _prepares_an_idle_mock(trial: Trial, statement: ast.stmt) -> bool:
@@ -156,12 +139,31 @@ def _only_builds(node: ast.expr) -> bool:
     return isinstance(node, ast.Call) and last_name(node).lstrip("_")[:1].isupper()
 
 
-def _isolated(trial: Trial) -> Draft:
+def _with_tables_emptied(trial: Trial) -> Draft:
+    """What other tests left in a module's empty dict or list could lead the run where it was not followed."""
+    draft, start = trial.draft, trial.start
+    assert start
+    for definition, module in dict.fromkeys((each.definition, each.scope.module) for each in trial.points):
+        names = (
+            names_in(definition.node) & module.vars.keys() if definition and not module.file.is_test else ()
+        )
+        for name in sorted(names):
+            table = start.value(ast.Name(name), module)
+            is_shared = type(table) in (Map, Seq) and table.owner is not None
+            code = trial.examples.known(table) if is_shared else None
+            target = f"{trial.examples.module_name(module.file.path)}.{name}"
+            if code and ast.unparse(code) in ("{}", "[]") and target not in draft.patches:
+                emptied = Patch(code, is_update=type(table) is Map, is_for_isolation=True)
+                draft = replace(draft, patches={**draft.patches, target: emptied})
+    return draft
+
+
+def _isolated(trial: Trial, draft: Draft) -> Draft:
     """If the unit changes records, gives the test its own copy of those that it uses in a module's table.
 
     Otherwise its result would depend on which tests ran before it.
     """
-    draft, unit = trial.draft, trial.goal.entry.definition
+    unit = trial.goal.entry.definition
     parts = (each for each in ast.walk(unit.node) if isinstance(each, ast.Attribute | ast.Subscript))
     if all(isinstance(each.ctx, ast.Load) for each in parts):
         return draft

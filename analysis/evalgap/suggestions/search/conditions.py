@@ -9,16 +9,19 @@ from collections.abc import Iterator, Sequence
 from itertools import islice
 from typing import Any, Final
 
+from evalgap.frameworks.kit.schemas import type_arguments
 from evalgap.index.source import last_name
 from evalgap.interpreter import logic
 from evalgap.interpreter.execution import containers
+from evalgap.interpreter.logic import EnumMember
+from evalgap.interpreter.stdlib.mocks import Mock
 from evalgap.interpreter.stdlib.patterns import SEARCHES
 from evalgap.interpreter.values import MISSING, Map, Seq, Text
 from evalgap.interpreter.values.entities import Scope, unwrapped
-from evalgap.suggestions.draft import Draft
+from evalgap.suggestions.draft import FILLED_DICT, Draft
 from evalgap.suggestions.example_texts import made_up_in, name_read_by, text_in_place_of
-from evalgap.suggestions.examples import allows_none, field_annotation, item_annotation, sample_of
-from evalgap.suggestions.nodes import dotted, literal, mock, rewritten
+from evalgap.suggestions.examples import allows_none, field_annotation, item_annotation, options_of, sample_of
+from evalgap.suggestions.nodes import dotted, literal, mock, names_in, rewritten
 from evalgap.suggestions.safe_inputs import inert_first, mildest_first
 from evalgap.suggestions.search.overrides import Overrides
 from evalgap.suggestions.search.trial import Trial
@@ -39,7 +42,6 @@ _ORDERINGS: Final[dict[type, Any]] = {
     ast.NotEq: operator.ne,
 }
 _PREDICATES: Final = ("any", "all", "bool", "isinstance", "startswith", "endswith", *SEARCHES)
-_FILLED_DICT: Final = {"key": "value"}
 
 
 class Conditions:
@@ -59,10 +61,16 @@ class Conditions:
         elif isinstance(test, ast.BoolOp) and isinstance(test.op, ast.And) == wanted:
             yield from self._all(draft, point, test.values, wanted)
         elif isinstance(test, ast.BoolOp):
-            for each in test.values:
+            # A value of the wrong type is the last resort.
+            for each in sorted(test.values, key=lambda each: "isinstance" in names_in(each)):
                 yield from islice(self.make(draft, point, each, wanted), MAX_CHOICES)
         elif simpler := _spelled_out(test):
             yield from self.make(draft, point, simpler, wanted)
+        elif (items := _gone_through_by(test)) and wanted and type(point.value(items)) is Mock:
+            # A mock is true, and still has no items.
+            yield from self._overrides.set(draft, point, items, literal([mock()]))
+        elif items:
+            yield from self.make(draft, point, items, wanted)
         elif source := _condition_in(point, test):
             yield from self.make(draft, source.point, source.node, wanted)
         else:
@@ -168,7 +176,11 @@ class Conditions:
             elif isinstance(op, ast.Eq | ast.Is) == wanted:
                 if code := self._examples.known(value):
                     yield node, code
+            elif type(value) is EnumMember:
+                members = (each for each in value.cls.vars.values() if type(each) is EnumMember)
+                yield from ((node, self._examples.known(each)) for each in members if each is not value)
             elif type(value) in (bool, str):
+                yield from ((node, each) for each in self._allowed(point, node) if each != value)
                 yield node, OTHER if type(value) is str else not value
             else:
                 yield node, self.example(point, node)
@@ -179,6 +191,8 @@ class Conditions:
         needle, haystack = point.value(item), point.value(holder)
         if not isinstance(item, ast.Constant):
             if not wanted:
+                held = containers.items_of(point.vm, haystack) if type(haystack) in (Seq, tuple) else []
+                yield from ((item, each) for each in self._allowed(point, item) if held and each not in held)
                 yield item, -1 if type(needle) is int else OTHER
             elif type(haystack) in (Map, Seq, tuple):
                 members = mildest_first(containers.items_of(point.vm, haystack))[:MAX_CHOICES]
@@ -203,6 +217,12 @@ class Conditions:
         else:
             yield ast.Subscript(holder, known), self.example(point, ast.Subscript(holder, known))
             yield holder, known
+
+    def _allowed(self, point: ProgramPoint, node: ast.expr) -> list[object]:
+        """The values of its `Literal` type."""
+        kind = next(options_of(typed[0]), None) if (typed := self._annotation(point, node)) else None
+        given = type_arguments(kind) if kind and last_name(kind) == "Literal" else []
+        return [each.value for each in given if isinstance(each, ast.Constant)]
 
     def _empty(self, point: ProgramPoint, node: ast.expr) -> object:
         """A false value of the kind that the node seems to have."""
@@ -229,7 +249,7 @@ class Conditions:
         is_empty = isinstance(example, ast.Dict) and not example.keys
         if not (must_be_true and is_empty):
             return example
-        return (typed and self._examples.filled_dict(*typed, name_read_by(node))) or literal(_FILLED_DICT)
+        return (typed and self._examples.filled_dict(*typed, name_read_by(node))) or literal(FILLED_DICT)
 
     def _annotation(self, point: ProgramPoint, node: ast.expr) -> tuple[ast.expr, Scope] | None:
         if isinstance(node, ast.Await):
@@ -243,11 +263,11 @@ class Conditions:
         holder, name = getattr(node, "value", None), getattr(node, "attr", None)
         if isinstance(node, ast.Subscript):
             name = point.value(node.slice)
-        elif isinstance(node, ast.Call) and last_name(node) == "get" and node.args:
-            holder, name = getattr(node.func, "value", None), point.value(node.args[0])
         elif isinstance(node, ast.Call) and (function := unwrapped(point.value(node.func))):
             returns = function.definition.node.returns
             return (returns, function.closure.module) if returns and last_name(returns) != "Any" else None
+        elif isinstance(node, ast.Call) and last_name(node) == "get" and node.args:
+            holder, name = getattr(node.func, "value", None), point.value(node.args[0])
         if not isinstance(holder, ast.expr):
             return None
         if typed := field_annotation(getattr(point.value(holder), "cls", None), str(name)):
@@ -262,7 +282,7 @@ class Conditions:
 
 def _of_each_type(node: ast.expr) -> dict[str, object]:
     text = text_in_place_of(node)
-    return {"str": text, "dict": _FILLED_DICT, "list": [text], "int": 1, "float": 1.0, "bool": True}
+    return {"str": text, "dict": FILLED_DICT, "list": [text], "int": 1, "float": 1.0, "bool": True}
 
 
 def _affixed(node: ast.expr, affix: str, is_prefix: bool) -> str:
@@ -279,16 +299,24 @@ def _spelled_out(test: ast.expr) -> ast.expr | None:
         case ast.Compare(left, ops, others) if len(ops) > 1:
             links = zip([left, *others], ops, others, strict=False)
             return ast.BoolOp(ast.And(), [ast.Compare(one, [op], [other]) for one, op, other in links])
-        case (
-            ast.NamedExpr(_, value)
-            | ast.Call(ast.Name("bool" | "sorted" | "enumerate" | "reversed" | "list"), [value])
-            | ast.Call(ast.Attribute(value, "items" | "values"), [])
-            | ast.GeneratorExp(_, [ast.comprehension(iter=value)])
-            | ast.ListComp(_, [ast.comprehension(iter=value)])
-        ):
+        case ast.NamedExpr(_, value) | ast.Call(ast.Name("bool"), [value]):
             return value
+        case ast.Call(ast.Attribute(table, "items" | "values"), []):
+            return table
         case ast.Call(ast.Name("all" | "any" as name), [ast.List(items) | ast.Tuple(items)]) if items:
             return ast.BoolOp(ast.And() if name == "all" else ast.Or(), items)
+    return None
+
+
+def _gone_through_by(node: ast.expr) -> ast.expr | None:
+    """What must have items for this to have any."""
+    match node:
+        case (
+            ast.Call(ast.Name("sorted" | "enumerate" | "reversed" | "list"), [items])
+            | ast.GeneratorExp(_, [ast.comprehension(iter=items)])
+            | ast.ListComp(_, [ast.comprehension(iter=items)])
+        ):
+            return items
     return None
 
 
@@ -309,7 +337,7 @@ def _condition_in(point: ProgramPoint, test: ast.expr) -> ValueOrigin | None:
     source = source_of(point, test.id) if isinstance(test, ast.Name) else None
     if source is None or source.steps:
         return None
-    is_condition = isinstance(source.node, ast.Compare | ast.BoolOp | ast.UnaryOp) or _spelled_out(
+    is_condition = isinstance(source.node, ast.Compare | ast.BoolOp | ast.UnaryOp) or _gone_through_by(
         source.node
     )
     return source if is_condition or last_name(source.node) in _PREDICATES else None

@@ -8,13 +8,15 @@ from typing import Final
 from evalgap.index.source import last_name
 from evalgap.interpreter.values.entities import Class, External, Function, class_attribute
 from evalgap.suggestions.examples import Examples
-from evalgap.suggestions.nodes import call, dotted, literal, mock
+from evalgap.suggestions.nodes import call, dotted, literal, mock, origin_of
 from evalgap.suggestions.simulation.simulator import ProgramPoint
 
 MESSAGE: Final = "simulated failure"
 _ARGUMENTS: Final[dict[str, tuple[object, ...]]] = {
     "botocore:ClientError": ({"Error": {"Code": "InternalError", "Message": MESSAGE}}, "Operation"),
     "builtins:UnicodeDecodeError": ("utf-8", b"", 0, 1, MESSAGE),
+    "fastapi:HTTPException": (400, MESSAGE),
+    "starlette:HTTPException": (400, MESSAGE),
     "googleapiclient:HttpError": (mock(status=literal(500), reason=literal(MESSAGE)), b""),
     "json:JSONDecodeError": (MESSAGE, "", 0),
     "requests:JSONDecodeError": (MESSAGE, "", 0),
@@ -39,6 +41,8 @@ def exception_for(
     if (name := examples.class_named(caught, point.scope, cls)) is None:
         return None
     key = f"{cls.name.partition('.')[0]}:{cls.last}" if type(cls) is External else ""
+    if not key and (origin := origin_of(name)):
+        key = f"{origin.module.partition('.')[0]}:{origin.name}"
     if key in ("pydantic:ValidationError", "pydantic_core:ValidationError"):
         return call(dotted(name, "from_exception_data"), literal(MESSAGE), literal([]))
     if key.startswith("botocore:") and key not in _ARGUMENTS:

@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 from typing import Final
 
-from evalgap.index.source import Definition
+from evalgap.index.source import Definition, last_name
 from evalgap.suggestions.draft import AccessPath, Draft
 from evalgap.suggestions.example_texts import made_up, text_for
 from evalgap.suggestions.nodes import call, dotted, literal
@@ -27,6 +27,14 @@ _NAMES_A_FOLDER: Final = re.compile(r"(?i)(dir|directory|folder|root|cwd|workspa
 
 def names_a_path(name: str) -> bool:
     return bool(_NAMES_A_FILE.search(name) or _NAMES_A_FOLDER.search(name))
+
+
+def paths_built_in(name: str, argument: ast.expr) -> list[ast.expr]:
+    """The argument or its entries, where a test gives `str(path)`."""
+    named: list[tuple[object, ast.expr]] = [(name, argument)]
+    if isinstance(argument, ast.Dict):
+        named += zip((getattr(each, "value", "") for each in argument.keys), argument.values, strict=True)
+    return [each for key, each in named if names_a_path(str(key)) and last_name(each) == "str"]
 
 
 def moved_to_temporary_folder(draft: Draft, unit: Definition) -> Draft:
@@ -87,3 +95,7 @@ def _without_file(draft: Draft, use: FileUse) -> Draft:
 
 def _spelled(path: str) -> ast.expr:
     return ast.BinOp(ast.Name("tmp_path"), ast.Div(), literal(TEMPORARY_FOLDER.sub("", path)))
+
+
+OTHER_PATHS: Final = (made_up(text_for("path")), call(ast.Name("str"), _spelled("missing.txt")))
+"""To try in place of one that a test has built: a relative one, and one where nothing is."""

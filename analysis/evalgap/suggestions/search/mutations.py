@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ast
+import json
 import re
 from collections.abc import Iterator
 from dataclasses import replace
@@ -12,13 +13,19 @@ from typing import Final
 from evalgap.index.source import WORD, Definition, last_name, statements_in
 from evalgap.interpreter.stdlib.mocks import Mock
 from evalgap.interpreter.values import MISSING, Map, Text
-from evalgap.suggestions.draft import ASYNC_ITEMS, RAISES, AccessStep, Draft
+from evalgap.suggestions.draft import ASYNC_ITEMS, FILLED_DICT, RAISES, AccessStep, Draft
 from evalgap.suggestions.example_texts import text_in_place_of
 from evalgap.suggestions.goals import Stop, way_to
 from evalgap.suggestions.nodes import literal, mock, names_in, own_expressions, rewritten, swapped
 from evalgap.suggestions.search.conditions import OTHER, Conditions
 from evalgap.suggestions.search.failures import exception_for
-from evalgap.suggestions.search.files import moved_to_temporary_folder, names_a_path, with_file
+from evalgap.suggestions.search.files import (
+    OTHER_PATHS,
+    moved_to_temporary_folder,
+    names_a_path,
+    paths_built_in,
+    with_file,
+)
 from evalgap.suggestions.search.overrides import Overrides
 from evalgap.suggestions.search.trial import Obstacle, Trial, parts_of
 from evalgap.suggestions.simulation.simulator import ProgramPoint
@@ -27,7 +34,6 @@ from evalgap.suggestions.validation.hazards import Hazard, Mismatch
 from evalgap.suggestions.validation.side_effects import Effect
 from evalgap.suggestions.validation.temporary_files import LISTINGS, READS, file_use
 
-_JSON: Final = '{"key": "value"}'
 MAX_POOL: Final = 8
 MAX_GUESSES: Final = 30
 MAX_SEARCHED: Final = 400
@@ -49,7 +55,7 @@ class Mutations:
         handler = next(
             (each for each in getattr(stop.statement, "handlers", ()) if stop.toward in each.body), None
         )
-        if handler and (stop.toward not in reached or not obstacle.hazard):
+        if handler:
             yield from self._raising(stop.statement, handler)
         if obstacle.hazard:
             yield from self.defusing(obstacle.hazard)
@@ -173,6 +179,10 @@ class Mutations:
         ]
         texts += [ast.Name(name) for name, value in variables.items() if isinstance(value, str | Text)]
         for name, argument in self._draft.arguments.items():
+            for built in paths_built_in(name, argument) if "path" in " ".join(words) else ():
+                yield from (
+                    self._draft.with_argument(name, swapped(argument, built, each)) for each in OTHER_PATHS
+                )
             if name not in words:
                 continue
             for leaf in _leaves(argument, words):
@@ -205,7 +215,9 @@ class Mutations:
                 content = None if use.action in LISTINGS else text_in_place_of(ast.Name("content"))
                 yield with_file(self._draft, use, content)
             if isinstance(node, ast.Call) and last_name(node) == "loads" and point.value(node) is MISSING:
-                yield from self._overrides.set(self._draft, point, [*node.args, node][0], literal(_JSON))
+                yield from self._overrides.set(
+                    self._draft, point, [*node.args, node][0], literal(json.dumps(FILLED_DICT))
+                )
             if not isinstance(node, ast.Subscript | ast.Attribute) or not isinstance(node.ctx, ast.Load):
                 continue
             if point.value(node) is MISSING and (holder := point.value(node.value)) is not MISSING:
@@ -220,23 +232,29 @@ class Mutations:
                 )
 
     def defusing(self, hazard: Hazard) -> Iterator[Draft]:
+        on_way = {each.definition for each in self._trial.goal.way}
         if isinstance(hazard, Mismatch):
+            if isinstance(hazard.node, ast.Await) and hazard.point.definition not in on_way:
+                # A helper that awaits a mock is itself the simpler thing to mock.
+                caller = next((each for each in hazard.point.frames() if each.definition in on_way), None)
+                yield from self._mocking_call(caller) if caller else ()
             yield from self._overrides.set(self._draft, hazard.point, hazard.node, hazard.value)
             return
         if file_use(hazard.point, hazard.point.node):
             yield moved_to_temporary_folder(self._draft, self._trial.goal.entry.definition)
         frames = list(takewhile(lambda each: not each.scope.module.file.is_test, hazard.point.frames()))
         # The outermost call that can be mocked, short of mocking the code under test.
-        on_way = {each.definition for each in self._trial.goal.way}
         inside = next((at for at, each in enumerate(frames) if each.definition in on_way), len(frames))
         for each in reversed(frames[: inside + 1]):
             if each is hazard.point:
                 yield from self._mocking(hazard)
-            if isinstance(each.node, ast.Call):
-                value = self._conditions.example(each, each.node)
-                yield from self._overrides.set(self._draft, each, each.node, value)
+            yield from self._mocking_call(each)
         if hazard.target and not hazard.target.startswith("builtins."):
             yield self._draft.with_patch(hazard.target, mock())
+
+    def _mocking_call(self, point: ProgramPoint) -> Iterator[Draft]:
+        if isinstance(node := point.node, ast.Call):
+            yield from self._overrides.set(self._draft, point, node, self._conditions.example(point, node))
 
     def _mocking(self, effect: Effect) -> Iterator[Draft]:
         """For an effect that is not a call as written: an import, a callback, a special method."""
@@ -261,14 +279,17 @@ class Mutations:
             if raised and point.definition and last_name(raised) == last_name(exception):
                 yield from self._switching(point.definition, own)
         nodes = set(ast.walk(body))
-        calls = [
-            each for each in self._trial.points if each.node in nodes and isinstance(each.node, ast.Call)
-        ]
+        made = [each for each in self._trial.points if isinstance(each.node, ast.Call)]
         real = {frame for each in self._trial.hazards for frame in each.point.frames()}
 
         def is_dependency(each: ProgramPoint) -> bool:
             return each in real or type(each.value(each.node.func)) is Mock  # type: ignore[union-attr]
 
+        direct = [each for each in made if each.node in nodes]
+        under = (each for each in made if each.caller and not {*each.caller.frames()}.isdisjoint(direct))
+        inner = [*filter(is_dependency, under)]
+        real |= {frame for each in inner for frame in each.frames() if frame.definition is point.definition}
+        calls = [*direct, *inner]
         for each in sorted(calls, key=lambda each: not is_dependency(each))[:MAX_POOL]:
             assert isinstance(each.node, ast.Call)
             if not is_dependency(each) and last_name(exception) not in ("RuntimeError", "Exception"):

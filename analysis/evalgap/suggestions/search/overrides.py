@@ -210,6 +210,8 @@ class Overrides:
         if file.is_test or (is_builtin and node.id not in ("open", "input")):
             return
         target = f"{self._trial.examples.module_name(file.path)}.{node.id}"
+        if steps and type(module := point.value(node)) is LocalModule and module.path.endswith(".py"):
+            target = self._trial.examples.module_name(module.path)
         # Changing a limit or a table to suit the test would test another program.
         is_constant = node.id.isupper() and not any(each.kind in _CALLS for each in steps)
         if not is_constant or (not steps and _is_setting(point.value(node))):

@@ -13,7 +13,7 @@ from evalgap.index.source import Definition, last_name, statements_in
 from evalgap.interpreter import logic
 from evalgap.interpreter.stdlib.mocks import Mock
 from evalgap.interpreter.values import MISSING, Map, Seq, Stateful
-from evalgap.interpreter.values.entities import Instance
+from evalgap.interpreter.values.entities import Call, Instance
 from evalgap.suggestions.draft import RESULT, AccessPath, AccessStep, Draft
 from evalgap.suggestions.examples import Examples
 from evalgap.suggestions.goals import Goal, blocks_of
@@ -255,6 +255,12 @@ class Trial:
     def raised(self) -> object:
         end = self.ends[0]
         return end.work_out(lambda: self.vm.plain(end.scope.vars.get(_RAISED, MISSING)))
+
+    def calls_of(self, variable: str) -> list[tuple[ProgramPoint, Call]]:
+        """Where and how the run calls what one of the test's variables holds."""
+        assert self.start
+        wanted = self.start.value(ast.Name(variable))
+        return [(each, given) for each in self.vm.points for callee, given in each.calls if callee is wanted]
 
     def path_to(self, thing: object) -> tuple[str, AccessPath] | None:
         """How the test can name an object before its call."""

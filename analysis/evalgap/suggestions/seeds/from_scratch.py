@@ -51,10 +51,14 @@ def drafts_from_scratch(simulator: Simulator, entry: UnitEntry, destination: Des
         drafts = []
         for holder, style in ways:
             arguments = examples.arguments(definition, validated=style.as_mapping)
+            steps = list(setup)
+            if isinstance(holder, ast.Call):
+                name = unused(identifier(definition.node.name), names_in(*setup))
+                steps, holder = [*setup, assignment(name, holder)], ast.Name(name)
             form = _form(holder, style, definition, arguments)
             data = (each for name, each in arguments.items() if name not in form.positional)
             if not (style.as_mapping and any("Mock" in ast.unparse(each) for each in data)):
-                drafts.append(Draft(destination, form, arguments, tuple(setup)))
+                drafts.append(Draft(destination, form, arguments, tuple(steps)))
         return [*drafts, *(_with_keys_read(each, definition, examples) for each in drafts)]
 
 

@@ -16,9 +16,11 @@ from evalgap.model import Eval
 from evalgap.suggestions.draft import CallForm, Destination, Draft
 from evalgap.suggestions.examples import Examples, positional_of
 from evalgap.suggestions.nodes import (
+    identifier,
     literal,
     names_in,
     ref,
+    renamed,
     rewritten,
     swapped,
 )
@@ -117,6 +119,8 @@ def _cloned(
     if (found := _before(test.node.body, node)) is None:
         return None
     setup, statement = found
+    if any("pytest.skip(" in ast.unparse(each) for each in setup):
+        return None
     is_awaited = any(isinstance(each, ast.Await) and each.value is node for each in ast.walk(statement))
     runner = None
     if len(node.args) == 1 and isinstance(node.args[0], ast.Call) and _RUNNER.search(last_name(node)):
@@ -230,6 +234,9 @@ def _retargeted(draft: Draft, old: UnitEntry, new: UnitEntry, examples: Examples
             needed |= names_in(statement)
             setup[position] = rewritten(statement, rename)
     form = draft.form
+    calls = (node for each in draft.setup for node in ast.walk(each) if isinstance(node, ast.Call))
+    if isinstance(form.callee, ast.Name) and form.callee.id in local & {last_name(each) for each in calls}:
+        return None  # Its set-up counts on that variable being the old unit.
     arguments = _carried_over(draft, before, after, examples)
     positional = positional_of(after)[: len(form.positional)]
     form = replace(
@@ -238,6 +245,15 @@ def _retargeted(draft: Draft, old: UnitEntry, new: UnitEntry, examples: Examples
         leading=tuple(rewritten(each, rename) for each in form.leading),
         positional=tuple(takewhile(arguments.__contains__, positional)),
     )
+    old_name, new_name = identifier(before.top_name), identifier(after.top_name)
+    if (
+        before.top_name[:1].isupper()
+        and new_name not in local
+        and old_name not in names_in(*arguments.values(), *draft.teardown)
+    ):
+        # A variable that is named after its class.
+        setup = [renamed(each, old_name, new_name) for each in setup]
+        form = replace(form, callee=renamed(form.callee, old_name, new_name))
     return replace(draft, form=form, arguments=arguments, setup=tuple(setup))
 
 

@@ -21,10 +21,9 @@ def file_for_tests_of(codebase: Codebase, path: str) -> str:
     """The test file that is named after the file, or else a new one among the other tests."""
     stem = posixpath.basename(path.removesuffix(".py").removesuffix("/__init__"))
     name, folder = "test_" + re.sub(r"\W", "_", stem).strip("_"), _test_folder(codebase, path)
+    tree = re.sub(r"(^|/)(tests?)/.*", r"\1\2", folder)
     for each in codebase.paths:
-        if each.startswith(f"{folder.removesuffix('/unit')}/") and re.fullmatch(
-            rf"{name}(_\d+)?\.py", posixpath.basename(each)
-        ):
+        if each.startswith(f"{tree}/") and re.fullmatch(rf"{name}(_\d+)?\.py", posixpath.basename(each)):
             imported = {
                 codebase.resolve(line.module, each, line.level) for line in codebase.file(each).imports
             }
@@ -56,7 +55,10 @@ def _test_folder(codebase: Codebase, path: str) -> str:
     nearest = _nearest_folder(codebase, path, folders)
     settings = settings_for(codebase, f"{nearest}/test_.py")
     collected = Counter(posixpath.dirname(each) for each in tests if _is_collected(codebase, each))
+    beside = posixpath.basename(posixpath.dirname(path))
+    mirrors = [f"{nearest}/unit/{beside}", f"{nearest}/{beside}"]
     for folder in (
+        *filter(collected.__contains__, mirrors),
         *folders.intersection([f"{nearest}/unit"]),
         nearest,
         *sorted(collected, key=lambda each: -collected[each]),

@@ -76,6 +76,12 @@ class ProgramPoint:
             frame = frame.caller
 
     @property
+    def is_dropped(self) -> bool:
+        """Whether it is a call whose result goes unused."""
+        unused = (each.value for each in getattr(self.definition, "statements", ()) if type(each) is ast.Expr)
+        return any(self.node in (each, getattr(each, "value", None)) for each in unused)
+
+    @property
     def has_entered_code(self) -> bool:
         return any(each.caller is self for each in self.vm.points[self.order + 1 : self.order + 2])
 
@@ -316,6 +322,11 @@ class Simulator:
         if known := next((each for each in (stem, *folders_above(stem)) if each in places), None):
             return places[known] + stem.removeprefix(known).replace("/", ".")
         folders = folders_above(stem)
+        for root in reversed(folders[1:]):
+            # A folder with no `__init__.py` may be a package too, as the other tests show.
+            name = stem.removeprefix(f"{root}/" if root else "").replace("/", ".")
+            if not _is_import_root(top := name.partition(".")[0]) and self.texts.tests_import(top):
+                return name
         packages = [
             each
             for each in folders[:-1]

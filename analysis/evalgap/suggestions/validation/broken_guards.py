@@ -19,7 +19,7 @@ def without_guards(goal: Goal, points: Iterable[ProgramPoint]) -> StandIns:
     exits: dict[ast.stmt, Definition] = {}
     reached = {each.node: each for each in points if not each.scope.module.file.is_test}
     for node, point in reached.items():
-        if isinstance(node, ast.Raise | ast.Assert) and point.definition:
+        if isinstance(node, ast.Raise | ast.Assert) and point.definition and not _is_lookup(point):
             exits[node] = point.definition
     if goal.branch:
         exits[goal.branch.outcome.statement] = goal.branch.definition
@@ -32,6 +32,11 @@ def without_guards(goal: Goal, points: Iterable[ProgramPoint]) -> StandIns:
         checks = [each for each in _last_tried(way, reached) if isinstance(each, ast.Expr)]
         stand_ins |= {each: _taken_out(each) for each in (*checks, exit)}
     return stand_ins
+
+
+def _is_lookup(point: ProgramPoint) -> bool:
+    """That a module lacks a name is no refusal, and an import of its submodule counts on being told so."""
+    return any(each.definition.key.symbol == "__getattr__" for each in point.frames() if each.definition)
 
 
 def _conditions_on(way: list[Stop]) -> list[ast.If]:

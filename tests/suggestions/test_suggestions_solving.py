@@ -508,3 +508,14 @@ def test_harder_ways_are_found(repository):
         repository.apply(suggestion)
     assert repository.run().returncode == 0
     assert not repository.analyse().findings
+
+
+def test_a_tool_is_picked_from_its_factorys_list_though_the_line_is_long(repository):
+    repository.tools("""
+        def make_tools_for_the_front_desk():
+            @server.tool
+            def look_up_the_opening_hours_of_a_branch(city: str):
+                return f"{city} opens at nine"
+            return [look_up_the_opening_hours_of_a_branch]
+    """)
+    assert "= next(\n        each for each in " in repository.close().snippet

@@ -58,7 +58,18 @@ _STANDARD: Final = {
     "Decimal": Template("Decimal(1)", ("from decimal import Decimal",)),
     "UUID": Template("UUID(int=1)", ("from uuid import UUID",)),
 }
-_OBJECTS: Final = ("ctx", "context", "runtime", "agent", "client", "llm", "store", "handler", "checkpointer")
+_OBJECTS: Final = (
+    "cfg",
+    "ctx",
+    "context",
+    "runtime",
+    "agent",
+    "client",
+    "llm",
+    "store",
+    "handler",
+    "checkpointer",
+)
 """With no type to go by, names that end so are not of text."""
 _DICTS: Final = ("dict", "Dict", "Mapping", "MutableMapping")
 _WRAPPERS: Final = ("Optional", "Union", "Required", "NotRequired", "Final")

@@ -42,7 +42,9 @@ class CodeStyle:
         if isinstance(node, ast.Call) and not node.keywords and [*map(type, node.args)] == [ast.GeneratorExp]:
             # `ast.unparse` gives it brackets of its own.
             function, items = (rewritten(each, self._quoted) for each in (node.func, node.args[0]))
-            return ast.Call(function, [ast.Name(ast.unparse(items)[1:-1])], [])
+            bare = ast.Name(ast.unparse(items)[1:-1])
+            vars(bare)["is_generator"] = True
+            return ast.Call(function, [bare], [])
         if not (isinstance(node, ast.Constant) and isinstance(node.value, str | bytes)):
             return None
         if isinstance(node.value, bytes):
@@ -180,5 +182,6 @@ class CodeStyle:
         else:
             return [flat]
         inner = margin + self.indent
-        body = [line for label, each in items for line in self._expression(label, each, ",", inner)]
+        comma = "" if any("is_generator" in vars(each) for _, each in items) else ","
+        body = [line for label, each in items for line in self._expression(label, each, comma, inner)]
         return [f"{margin}{before}{opening}", *body, f"{margin}{closing}{after}"] if items else [flat]

@@ -89,8 +89,8 @@ class Collector:
 
     @property
     def is_overdue(self) -> bool:
-        """Whether memory has more than doubled, so that it should not wait for a good moment."""
-        return sys.getallocatedblocks() > 2 * (self._tidied + _SPARE_BLOCKS)
+        """Whether memory has grown by more than half, so that it should not wait for a good moment."""
+        return sys.getallocatedblocks() > self._tidied * 1.5 + _SPARE_BLOCKS
 
     def tidy(self) -> None:
         gc.collect(1)

@@ -1,7 +1,9 @@
 """After any edits, also while only the cache remembers it, an analysis equals a fresh one."""
 
+import gc
 import random
 import re
+import weakref
 from functools import partial
 from unittest.mock import Mock
 
@@ -165,6 +167,28 @@ def test_a_repeated_change_of_the_import_path_redoes_nothing(tmp_path, monkeypat
     workspace.set_buffer("conftest.py", conftest + helper.format("second"))
     workspace.analyse()
     run_test.assert_not_called()
+
+
+def test_earlier_versions_of_a_file_are_let_go(tmp_path):
+    test = """from langchain.agents import create_agent
+from pydantic import BaseModel
+from tools import refund
+
+class Question(BaseModel):
+    text: str
+
+def test_any():
+    reply = create_agent("gpt-5", [refund]).invoke({"messages": [Question(text="Refund 5").text]})
+    assert "done" in reply["messages"][-1].content
+"""
+    write_case(tmp_path, {"tools.py": REFUND, "test_a.py": test})
+    workspace, versions = Workspace(Disk(tmp_path)), weakref.WeakSet()
+    for number in range(5):
+        workspace.set_buffer("test_a.py", test.replace("Refund 5", f"Refund {number}"))
+        workspace.analyse()
+        versions.add(workspace.codebase.file("test_a.py"))
+    gc.collect()
+    assert len(versions) == 1
 
 
 def test_a_long_eval_is_abandoned_at_any_point_and_leaves_nothing_behind(tmp_path):

@@ -15,7 +15,16 @@ from itertools import pairwise
 from typing import Final
 
 from evalgap.files import Unreadable
-from evalgap.index.source import Definition, Dependency, FunctionKey, ReadKind, SourceFile, last_name
+from evalgap.index.source import (
+    Definition,
+    Dependency,
+    FunctionKey,
+    ReadKind,
+    SourceFile,
+    kept_with_definition,
+    kept_with_file,
+    last_name,
+)
 from evalgap.interpreter.machine import Machine
 from evalgap.interpreter.values import hints_of
 from evalgap.interpreter.visits import Check, Exit
@@ -139,7 +148,7 @@ def _of_data_file(vm: Machine, path: str) -> _Wording:
         return _Wording(is_open=True)
 
 
-@lru_cache(maxsize=50)
+@kept_with_file
 def _of_constant(file: SourceFile, name: str) -> _Wording:
     statements = (each for each in file.parsed.tree.body if isinstance(each, ast.Assign | ast.AnnAssign))
     return _of_cases("\n".join(file.text_of(each) for each in statements if name in file.words_of(each)))
@@ -152,7 +161,7 @@ def _of_cases(text: str) -> _Wording:
     return _Wording(is_open, pairs=frozenset(() if is_open else pairwise(words.split())))
 
 
-@lru_cache(maxsize=50)
+@kept_with_definition
 def _of_function(definition: Definition) -> _Wording:
     nodes = list(ast.walk(definition.node))
     ruling_out = {inner for each in nodes if _rules_out_trouble(each) for inner in ast.walk(each)}

@@ -10,6 +10,7 @@ from collections.abc import Callable, Iterator
 from enum import StrEnum, auto
 from functools import cached_property, wraps
 from typing import Any, Final, NamedTuple, TypeAlias, TypeVar, cast
+from weakref import WeakKeyDictionary
 
 from evalgap.blame import working_on
 from evalgap.index.discovery import DiscoveryRules
@@ -19,6 +20,7 @@ from evalgap.syntax import Parsed, children_of, nodes_in, parse, split_lines
 from evalgap.syntax.comments import without_comments
 
 FunctionNode: TypeAlias = ast.FunctionDef | ast.AsyncFunctionDef
+T = TypeVar("T")
 _Derivation = TypeVar("_Derivation", bound=Callable[..., object])
 FUNCTION_NODES: Final = (ast.FunctionDef, ast.AsyncFunctionDef)
 WORD: Final = re.compile(r"[^\W\d]\w*")
@@ -442,3 +444,16 @@ def kept_with_file(derive: _Derivation) -> _Derivation:
         return file.derived[key]
 
     return cast(_Derivation, remembered)
+
+
+def kept_with_definition(derive: Callable[[Definition], T]) -> Callable[[Definition], T]:
+    """For this process only. An `lru_cache` would keep the trees of a file's earlier versions alive."""
+    known: WeakKeyDictionary[Definition, T] = WeakKeyDictionary()
+
+    @wraps(derive)
+    def remembered(definition: Definition) -> T:
+        if definition not in known:
+            known[definition] = derive(definition)
+        return known[definition]
+
+    return remembered

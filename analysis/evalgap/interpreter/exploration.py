@@ -4,9 +4,8 @@ from __future__ import annotations
 
 import ast
 from collections.abc import Callable
-from functools import lru_cache
 
-from evalgap.index.source import Definition, SourceFile
+from evalgap.index.source import Definition, SourceFile, kept_with_definition
 from evalgap.interpreter.execution import calls, construction, expressions, handlers, objects, statements
 from evalgap.interpreter.machine import JumpKind, Machine
 from evalgap.interpreter.values import UNKNOWN, Value
@@ -154,7 +153,7 @@ def _name_at_rest(vm: Machine, module: Module, around: Definition | None, name: 
     return _name_at_rest(vm, module, around.outer, name)
 
 
-@lru_cache(maxsize=50)
+@kept_with_definition
 def _first_bindings(function: Definition) -> dict[str, ast.stmt]:
     found: dict[str, ast.stmt] = {}
     for statement in reversed(function.statements):

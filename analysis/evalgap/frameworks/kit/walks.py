@@ -6,14 +6,14 @@ import ast
 from collections import Counter, defaultdict
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from functools import lru_cache, partial
+from functools import partial
 from itertools import permutations
 from typing import Final
 
 from evalgap.frameworks.kit.facts import Holder
 from evalgap.frameworks.kit.graphs import label_of
 from evalgap.frameworks.kit.tools import holder_of
-from evalgap.index.source import Definition
+from evalgap.index.source import Definition, kept_with_definition
 from evalgap.interpreter import logic
 from evalgap.interpreter.escapes import runnable_with
 from evalgap.interpreter.execution import containers
@@ -274,7 +274,7 @@ def _only_differs(exit: Exit, route: Guard) -> bool:
     return bool(read) and all(type(each) in (str, int, float) and each and each not in named for each in read)
 
 
-@lru_cache(maxsize=200)
+@kept_with_definition
 def _constants_of(router: Definition) -> frozenset[Value]:
     """Those that it spells, if it compares something with one."""
     nodes = list(ast.walk(router.node))

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from functools import lru_cache, partial
 from typing import Final
 
-from evalgap.index.source import Dependency, ReadKind, SourceFile, last_name
+from evalgap.index.source import Dependency, ReadKind, SourceFile, kept_with_file, last_name
 from evalgap.interpreter import kinds, logic
 from evalgap.interpreter.execution import assertions, calls, construction, containers, expressions, objects
 from evalgap.interpreter.library import Library
@@ -120,10 +120,14 @@ def _methods_marked(node: ast.ClassDef, mark: str) -> list[str]:
     ]
 
 
-@lru_cache(maxsize=2_000)
+@kept_with_file
+def _makes_any(file: SourceFile, kind: str) -> bool:
+    return f"{kind.title()}(" in file.text
+
+
 def _annotated_with(file: SourceFile, node: ast.ClassDef, kind: str) -> list[str]:
     """The functions in its fields' annotations, or their file's aliases, as in `AfterValidator(check)`."""
-    if f"{kind.title()}(" not in file.text:
+    if not _makes_any(file, kind):
         return []
     used = file.words_of(node)
     aliases = (

@@ -160,3 +160,35 @@ def start():
     assert statuses(workspace_of(tmp_path, tools=tools, helpers=LONG_HELPER, app=app, test_it=test)) == {
         status
     }
+
+
+COSTLY_CONFTEST = """
+import pytest
+
+@pytest.fixture(autouse=True)
+def start():
+    for row in range(900):
+        for column in range({columns}):
+            pass
+"""
+REFUND_TESTS = "from tools import refund\n" + "".join(
+    f"def test_{number}(): assert refund.invoke({{'amount': 1}}) == 'refunded'\n" for number in range(3)
+)
+
+
+def test_costly_autouse_fixtures_are_read_once(tmp_path, monkeypatch):
+    fixtures, set_up = [], Session._set_up
+    monkeypatch.setattr(Session, "_set_up", lambda *given: fixtures.append(given[1].name) or set_up(*given))
+    conftest = COSTLY_CONFTEST.format(columns=2)
+    workspace = workspace_of(
+        tmp_path, tools=TOOLS, conftest=conftest, test_a=REFUND_TESTS, test_b=REFUND_TESTS
+    )
+    assert statuses(workspace) == {Status.COVERED}
+    assert fixtures == ["start"]
+
+
+def test_autouse_fixtures_do_not_use_up_the_steps_of_a_test(tmp_path):
+    conftest = COSTLY_CONFTEST.format(columns=50)
+    assert statuses(workspace_of(tmp_path, tools=TOOLS, conftest=conftest, test_a=REFUND_TESTS)) == {
+        Status.COVERED
+    }

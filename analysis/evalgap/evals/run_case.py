@@ -74,9 +74,9 @@ def _is_hopeless(vm: Machine) -> bool:
     return vm.steps > STEP_LIMIT and not vm.visits
 
 
-def _names_a_unit(vm: Machine) -> bool:
+def _names_a_unit(vm: Machine, doubts: list[UnfollowedCall]) -> bool:
     """Whether a call on a value that was lost, perhaps to a skipped call, asks for a unit by name."""
-    names = {name for each in vm.doubts for name in each.names}
+    names = {name for each in doubts for name in each.names}
     return bool(names) and any(key.symbol.rpartition(".")[2] in names for key in vm.focus.watched)
 
 
@@ -84,9 +84,10 @@ def _is_worth_following_further(vm: Machine) -> bool:
     if not vm.abandoned or _is_hopeless(vm):
         return False
     may_not_run = any(NOT_ENTERED in vm.log.vars.get(visit, ()) for visit in vm.visits)
+    own = vm.doubts[vm.lasting_doubts :]
     # A skipped call that leads to no unit may still hide the way that one takes.
-    doubts = vm.doubts if vm.visits else doubts_that_matter(vm)
-    return may_not_run or any(each.is_limit for each in doubts) or _names_a_unit(vm)
+    doubts = own if vm.visits else doubts_that_matter(vm, own)
+    return may_not_run or any(each.is_limit for each in doubts) or _names_a_unit(vm, own)
 
 
 def _read_as_passing(vm: Machine, read: Callable[[], object]) -> None:

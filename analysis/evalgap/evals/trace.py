@@ -172,12 +172,12 @@ class Trace:
                 self.hits.add(OutcomeHit(visit.definition.key, sites[0], None, False, Check.LOOSE))
 
     def add_doubts(self, vm: Machine) -> None:
-        self.doubts.update(doubts_that_matter(vm))
+        self.doubts.update(doubts_that_matter(vm, vm.doubts))
 
 
-def doubts_that_matter(vm: Machine) -> Iterator[UnfollowedCall]:
+def doubts_that_matter(vm: Machine, doubts: list[UnfollowedCall]) -> Iterator[UnfollowedCall]:
     """Without the functions that lead to no unit."""
-    for doubt in dict.fromkeys(vm.doubts):
+    for doubt in dict.fromkeys(doubts):
         functions = frozenset(key for key in doubt.functions if _may_lead(vm, key))
         if functions or doubt.names:
             yield doubt._replace(functions=functions)

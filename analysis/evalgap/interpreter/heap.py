@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any, Final, TypeAlias, TypeVar
 
@@ -50,8 +50,7 @@ class Heap:
         state[key] = value
         if self.author is not None:
             thing.author = self.author
-            if thing.owner:
-                self._signed.append(thing)
+            self._signed.append(thing)
 
     def owns(self, thing: Stateful) -> bool:
         """Whether the run under way made this. Only then may it be changed in ways that cannot be undone."""
@@ -197,6 +196,10 @@ def changes(base: Version, version: Version) -> Changes:
     """Each object that was made or written to between two versions, with the last values written."""
     written, born = _since(base, version)
     return {thing: {} for thing in born} | written
+
+
+def made_between(base: Version, version: Version) -> Collection[Stateful]:
+    return _since(base, version)[1]
 
 
 def overwritten(base: Version, version: Version) -> list[tuple[Stateful, Any, Value]]:

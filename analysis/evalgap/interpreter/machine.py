@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import ast
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Hashable, Iterable, Sequence
 from dataclasses import dataclass, field
 from enum import Enum, auto
 from functools import partial
@@ -85,6 +85,8 @@ class Focus:
     label_of: Callable[[Definition, Value], str | None] = lambda definition, value: None
     contributors: dict[str, list[str]] = field(default_factory=dict)
     """For each module, the others that register things with it when they load."""
+    preludes: dict[Hashable, Any] = field(default_factory=dict, init=False)
+    """What its evals share. They hold values, so a focus must not outlast an edit."""
     _known: dict[FunctionKey, bool] = field(default_factory=dict)
 
     def matters(self, definition: Definition) -> bool:
@@ -148,6 +150,8 @@ class Machine:
         self.visits: list[Visit] = []
         self.runs: list[AgentRun] = []
         self.doubts: list[UnfollowedCall] = []
+        self.lasting_doubts = 0
+        """How many of them came with a prelude, which no further reading changes."""
         self._notes: dict[Note[Any], Any] = {}
         self.observed: set[Visit] | None = None
         """During an assertion, the visits whose writes it has read."""

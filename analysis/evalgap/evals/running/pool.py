@@ -13,6 +13,7 @@ import sys
 from collections import deque
 from collections.abc import Callable, Generator, Sequence
 from contextlib import ExitStack, suppress
+from dataclasses import replace
 from queue import SimpleQueue
 from threading import Thread
 from typing import Final
@@ -48,11 +49,9 @@ def run_all(
             keep_all()
             stack.callback(stop_keeping)
         for _ in range(count):
-            worker = _start_worker()
+            worker, setup = _start_worker(), pickle.dumps((fresh_modules, replace(focus)))
             stack.enter_context(worker)
-            feeder = Thread(
-                target=_feed, args=(worker, pickle.dumps((fresh_modules, focus)), waiting, answers)
-            )
+            feeder = Thread(target=_feed, args=(worker, setup, waiting, answers))
             feeder.start()
             stack.callback(feeder.join)
             stack.callback(worker.kill)
@@ -82,7 +81,7 @@ def _run_and_release(
     modules: Modules, focus: Focus, job: Job, poll: Callable[[], None], is_large: bool
 ) -> FileResult:
     result = run_file(modules, focus, job, {}, poll)
-    if is_large:
+    if is_large and not any(each.holds(job.path) for each in focus.preludes.values()):
         # Test files are most of a repository, and their trees most of the memory.
         modules.release(job.path)
         keep_survivors()

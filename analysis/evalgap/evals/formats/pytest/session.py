@@ -32,7 +32,8 @@ from evalgap.evals.formats.pytest.selection import LeftOut, left_out_by_expressi
 from evalgap.evals.formats.pytest.settings import from_root, is_within
 from evalgap.index.source import Dependency, ReadKind
 from evalgap.interpreter.execution import assertions, calls, containers, modules, objects
-from evalgap.interpreter.machine import JumpKind, Machine, PathEnded
+from evalgap.interpreter.execution.preludes import prelude_for
+from evalgap.interpreter.machine import JumpKind, Machine, Note, PathEnded
 from evalgap.interpreter.stdlib.patches import PATCHINGS, start
 from evalgap.interpreter.values import MISSING, UNKNOWN, Seq, Text, Unknown, Value, join, present
 from evalgap.interpreter.values.entities import (
@@ -51,6 +52,9 @@ from evalgap.interpreter.values.entities import (
 from evalgap.interpreter.visits import Check
 from evalgap.model import OnRequest
 
+_SESSION: Final = Note(list["Session"])
+"""The last is the one under way."""
+_MODULE_SET_UP: Final = ("setup_module", "setUpModule", "setup_function")
 _SET_UP: Final = ("setUpClass", "setup_class", "setUp", "asyncSetUp", "setup_method")
 _TEAR_DOWN: Final = ("tearDown", "asyncTearDown", "teardown_method")
 _REQUEST: Final = LibraryClass("FixtureRequest")
@@ -82,7 +86,8 @@ class Session:
             self._load_plugins([named] if type(named) is str else containers.items_of(vm, named), each)
         classes = [base for cls in reversed(item.classes) for base in own_lineage(cls)]
         self.holders: list[Class | Module] = [*classes, *self.modules]
-        self.values: dict[Fixture, Value] = {}
+        self.values: dict[Fixture | str, Value] = {}
+        """Of the fixtures that are set up. pytest's own are under their names."""
         self.row: Row = {}
         self.this: Value = None
 
@@ -186,9 +191,12 @@ class Session:
         self.values, self.row = {}, row
         vm.scope, vm.node = self.modules[0], self.item.function.definition.node
         self.this = vm.new_instance(self.item.classes[-1]) if self.item.classes else None
-        for name in ("setup_module", "setUpModule", "setup_function"):
-            if unwrapped(hook := own_value(vm, self.modules[0], name)):
-                self._survive(partial(self._call_hook, hook))
+        hooks = [own_value(vm, self.modules[0], name) for name in _MODULE_SET_UP]
+        if not any(map(unwrapped, hooks)):
+            self._take_shared_fixtures()
+        vm.note(_SESSION).append(self)
+        for hook in filter(unwrapped, hooks):
+            self._survive(partial(self._call_hook, hook))
         for name in (*self._autouse(), *used):
             self.value(name)
         for name in _SET_UP if self.this else ():
@@ -197,13 +205,27 @@ class Session:
         calls.finish(vm, calls.invoke(vm, test, self._arguments(test, patches, None)))
         for cleanup in reversed(vm.note(CLEANUPS)):
             self._survive(partial(self._call_hook, cleanup))
-        teardowns = [each.function.definition.text.partition("yield")[2] for each in self.values]
+        fixtures = (each for each in self.values if type(each) is Fixture)
+        teardowns = [each.function.definition.text.partition("yield")[2] for each in fixtures]
         for name in _TEAR_DOWN if self.this else ():
             if hook := unwrapped(class_attribute(self.this.cls, name)):
                 vm.dependencies.add(hook.definition.dependency)
                 teardowns.append(hook.definition.text)
         if any("assert" in text for text in teardowns):
             assertions.verify(vm, UNKNOWN, Check.LOOSE)
+
+    def _take_shared_fixtures(self) -> None:
+        """Those that a `conftest.py` or plug-in gives every test, unless this one has its own say in them."""
+        vm, shared = self.vm, self.modules[1:]
+        prelude = prelude_for(vm, tuple(shared), partial(_SharedSession.set_up, self))
+        if not (prelude and prelude.result and prelude.fits(vm, self.modules[0])):
+            return
+        names = [each if isinstance(each, str) else each.name for each in prelude.result]
+        own = self.holders[: -len(shared)]
+        is_given = any(name in self.row or f"{name}[]" in self.row for name in names)
+        if not (is_given or any(any(_fixtures_in(vm, each, name)) for each in own for name in names)):
+            prelude.replay(vm)
+            self.values = dict(prelude.result)
 
     def _call_hook(self, hook: Value) -> None:
         calls.finish(self.vm, calls.call(self.vm, hook, []))
@@ -234,16 +256,22 @@ class Session:
             )
         if name == "request":
             param = self.row.get(f"{asking.name}[]", UNKNOWN) if asking else UNKNOWN
-            return self.vm.new_instance(
-                _REQUEST, param=param, cls=self.this and self.this.cls, instance=self.this, session=self
-            )
+            return self.vm.new_instance(_REQUEST, param=param)
         fixture = next((each for each in self._find(name) if each is not asking), None)
+        if fixture is None and name in BUILT_IN_FIXTURES:
+            if name not in self.values:
+                self.values[name] = BUILT_IN_FIXTURES[name](self.vm)
+            return self.values[name]
         if fixture is None:
-            return BUILT_IN_FIXTURES[name](self.vm) if name in BUILT_IN_FIXTURES else self._of_plugin(name)
+            return self._of_plugin(name)
         if fixture not in self.values:
             self.values[fixture] = Unknown(lost=True)
             self.values[fixture] = self._survive(partial(self._set_up, fixture))
         return self.values[fixture]
+
+    def instance(self) -> Value:
+        """Of the test's class."""
+        return self.this
 
     def _of_plugin(self, name: str) -> Value:
         """pytest-flask makes its client from the `app` fixture, and pytest-django from the site."""
@@ -256,6 +284,7 @@ class Session:
     def _set_up(self, fixture: Fixture) -> Value:
         vm, function = self.vm, fixture.function
         call = self._arguments(function, function.vars.get(PATCHINGS, ()), fixture)
+        vm.node = function.definition.node
         if not function.definition.is_generator:
             return calls.finish(vm, calls.invoke(vm, function, call))
         return calls.enter(vm, function, call, lambda value: vm.jump(JumpKind.SUSPEND, value, vm.scope))
@@ -270,6 +299,34 @@ class Session:
         vm.heap.restore(before)
         vm.dead_ends.append(self.item.function.definition.node)
         return Unknown(lost=True)
+
+
+class _SharedSession(Session):
+    """What all the tests under the same `conftest.py` files have in common."""
+
+    def __init__(self, vm: Machine, first: Session) -> None:
+        self.vm, self.item, self.modules = vm, first.item, first.modules
+        self.holders = list(first.modules[1:])
+        self.values, self.row, self.this = {}, {}, None
+        self.is_common = True
+
+    @staticmethod
+    def set_up(first: Session, vm: Machine) -> dict[Fixture | str, Value] | None:
+        session = _SharedSession(vm, first)
+        for module in session.modules[1:]:
+            vm.modules.load(vm, module.file.path)
+        vm.note(_SESSION).append(session)
+        for name in session._autouse():
+            session.value(name)
+        return session.values if session.is_common else None
+
+    def instance(self) -> Value:
+        self.is_common = False
+
+    def _find_in_any_plugin(self, name: str) -> Iterator[Fixture]:
+        """Which those are depends on where the test is."""
+        self.is_common = False
+        yield from ()
 
 
 def _fixtures_in(vm: Machine, holder: Class | Module, name: str) -> Iterator[Fixture]:
@@ -287,9 +344,13 @@ def _requested(function: Function) -> list[str]:
     ]
 
 
+def _session(vm: Machine) -> Session:
+    return vm.note(_SESSION)[-1]
+
+
 @_REQUEST.method("getfixturevalue")
 def _fixture_value(vm: Machine, call: Call) -> Value:
-    session = call.this.vars["session"]
+    session = _session(vm)
     return vm.each(call.get(0), lambda name: session.value(name) if type(name) is str else Unknown(lost=True))
 
 
@@ -303,14 +364,16 @@ def _apply_marker(vm: Machine, call: Call) -> Value:
 
 _REQUEST.method("addfinalizer")(add_cleanup)
 _REQUEST.getter("node")(lambda vm, this: vm.new_instance(_NODE))
-_REQUEST.getter("config")(lambda vm, this: vm.new_instance(_CONFIG, session=this.vars["session"]))
+_REQUEST.getter("config")(lambda vm, this: vm.new_instance(_CONFIG))
+_REQUEST.getter("instance")(lambda vm, this: _session(vm).instance())
+_REQUEST.getter("cls")(lambda vm, this: getattr(_session(vm).instance(), "cls", None))
 
 
 @_CONFIG.method("getoption")
 def _option(vm: Machine, call: Call) -> Value:
     """An option may have any value. Its default and its `choices`, where they are text, are among them."""
     parser = vm.new_instance(_PARSER)
-    for module in call.this.vars["session"].modules:
+    for module in _session(vm).holders:
         if unwrapped(hook := own_value(vm, module, "pytest_addoption")):
             calls.call(vm, hook, [parser])
     return parser.vars.get(_destination(call.get(0)), UNKNOWN)

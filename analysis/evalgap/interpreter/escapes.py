@@ -17,6 +17,7 @@ from evalgap.interpreter.values import (
     Unknown,
     Value,
     contents_of,
+    functions_in,
     is_hidden,
 )
 from evalgap.interpreter.values.entities import (
@@ -177,6 +178,8 @@ def runnable_with(
         elif kind in (Instance, Class) and id(cls := value.cls if kind is Instance else value) not in classes:
             classes.add(id(cls))
             found.update(_called_by_libraries(cls, watched))
+        elif kind is not Instance and isinstance(value, Instance):  # Such as a mock.
+            found |= functions_in([value])
         if kind is Instance and type(value.cls) is External:
             found.update(_methods_of_classes_in(value))
         if len(waiting) < MAX_OBJECTS:

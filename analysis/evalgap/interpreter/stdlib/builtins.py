@@ -25,6 +25,7 @@ from evalgap.interpreter.values import (
     Value,
     blur,
     derived,
+    functions_in,
     join,
     present,
     tagged,
@@ -108,6 +109,11 @@ def _are_constant(values: Sequence[Value]) -> bool:
     return all(type(each) in CONSTANT_TYPES for each in values)
 
 
+def _made_of(values: Sequence[Value]) -> Unknown:
+    """A result that is not worked out. It may be, or hold, any function among them."""
+    return blur(values) if functions_in(values) else derived(*values)
+
+
 def _try_key(vm: Machine, key: Value, items: Sequence[Value]) -> None:
     """Where the order is not worked out, a key function is followed only if it may lead to a unit."""
     function = unwrapped(key) if items else None
@@ -121,17 +127,18 @@ def _numeric(name: str, function: Callable[..., Value]) -> None:
         arguments = [logic.simplest(argument) for argument in call.args]
         if key := call.kwargs.get("key"):
             _try_key(vm, key, call.args if call.args[1:] else containers.items_of(vm, call.get(0)))
-        is_over_items = arguments and type(arguments[0]) in (Seq, tuple) and _are_constant(arguments[1:])
-        if name in ("min", "max", "sum") and is_over_items:
+        is_over_items = arguments and type(arguments[0]) in (Seq, tuple)
+        if is_over_items and (name == "sum" or (name in ("min", "max") and not arguments[1:])):
             items = containers.items_of(vm, arguments[0])
             if Cases in map(type, items) and all(len(vm.live(each)) == 1 for each in items):
                 # Each item is certain, and only marked with where it came from.
                 plain = tuple(map(vm.plain, items))
                 marks = NOTHING.union(*(vm.live(each)[0][0] for each in items))
                 return tagged(model(vm, Call([plain, *call.args[1:]], call.kwargs)), marks)
-            if call.kwargs or not items or not _are_constant(items):
+            if call.kwargs or not items or not _are_constant([*items, *arguments[1:]]):
                 vm.risks += name != "sum" and not items and "default" not in call.kwargs
-                return join(items) if name != "sum" and exact(items) and items else derived(*items)
+                is_one_of_them = name != "sum" and exact(items) and items
+                return join(items) if is_one_of_them else _made_of([*items, call.get(None, "default")])
             arguments[0] = items
         elif name in ("int", "float") and arguments and getattr(arguments[0], "claims", None):
             return arguments[0]
@@ -244,7 +251,7 @@ def _enumerate(vm: Machine, call: Call) -> Value:
 @builtin("zip")
 def _zip(vm: Machine, call: Call) -> Value:
     if call.spread:
-        return vm.new_list([Many(derived(*call.args, *call.spread))])
+        return vm.new_list([Many(_made_of([*call.args, *call.spread]))])
     columns = [containers.items_of(vm, argument) for argument in call.args]
     if all(map(exact, columns)):
         return vm.new_list(zip(*columns, strict=False))

@@ -12,7 +12,6 @@ from evalgap.interpreter.idle import CHECKS, Asserted
 from evalgap.interpreter.library import Library
 from evalgap.interpreter.machine import Machine
 from evalgap.interpreter.values import (
-    NOTHING,
     UNKNOWN,
     Cases,
     Many,
@@ -61,7 +60,7 @@ class Mock(Instance):
         return self.children[name]
 
     def functions(self, depth: int) -> frozenset[FunctionKey]:
-        return NOTHING
+        return functions_in([self.vars.get("side_effect"), self.vars.get("wraps")], depth - 1)
 
 
 @MOCK.static("__new__")

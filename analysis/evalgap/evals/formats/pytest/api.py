@@ -165,7 +165,7 @@ def add_cleanup(vm: Machine, call: Call) -> Value:
     return None
 
 
-def expect_report(methods: Collection[str], vm: Machine, call: Call) -> Value:
+def expect_report(vm: Machine, methods: Collection[str]) -> Manager:
     """A context manager that requires a log record or a warning, as a call of one of these methods makes."""
 
     def around(block: Callable[[Value], None]) -> None:
@@ -187,7 +187,17 @@ def _comes_after_call(definition: Definition, site: int, methods: Collection[str
     return is_call and previous.col_offset == statement.col_offset
 
 
-LIBRARY.function("pytest:warns", "pytest:deprecated_call")(partial(expect_report, ["warn"]))
+def expect_warning(position: int, vm: Machine, call: Call) -> Value:
+    """A context manager, or with a function at this position, that around a call of it."""
+    manager = expect_report(vm, ["warn"])
+    if not (inline := call.args[position:]):
+        return manager
+    manager.around(lambda _: calls.call(vm, inline[0], inline[1:], call.kwargs))
+    return UNKNOWN
+
+
+LIBRARY.function("pytest:warns")(partial(expect_warning, 1))
+LIBRARY.function("pytest:deprecated_call")(partial(expect_warning, 0))
 
 
 @LIBRARY.function("pytest:raises")

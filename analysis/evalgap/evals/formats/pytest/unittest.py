@@ -12,6 +12,7 @@ from evalgap.evals.formats.pytest.api import (
     apply_mark,
     expect_exception,
     expect_report,
+    expect_warning,
     fail,
     new_mark,
     skip,
@@ -132,14 +133,15 @@ TEST_CASE.method("assertRaisesRegex")(
     lambda vm, call: expect_exception(vm, call.get(0), call.get(1), call.args[2:], call)
 )
 TEST_CASE.method("subTest")(lambda vm, call: Manager(lambda block: block(UNKNOWN)))
-TEST_CASE.method("assertWarns", "assertWarnsRegex")(partial(expect_report, ["warn"]))
+TEST_CASE.method("assertWarns")(partial(expect_warning, 1))
+TEST_CASE.method("assertWarnsRegex")(partial(expect_warning, 2))
 
 
 @TEST_CASE.method("assertLogs")
 def _assert_logs(vm: Machine, call: Call) -> Value:
     level = call.get(1, "level", default="INFO")
     lowest = str(getattr(level, "last", level)).lower()
-    return expect_report(_LOG_LEVELS[_LOG_LEVELS.index(lowest) :] if lowest in _LOG_LEVELS else (), vm, call)
+    return expect_report(vm, _LOG_LEVELS[_LOG_LEVELS.index(lowest) :] if lowest in _LOG_LEVELS else ())
 
 
 TEST_CASE.method("setUp", "asyncSetUp", "__init__")(nothing)

@@ -70,7 +70,7 @@ def _asked_for_in_vain(vm: Machine, origin: FunctionKey) -> Iterator[UnfollowedC
 
 
 def _is_hopeless(vm: Machine) -> bool:
-    """Whether the steps ran out before any unit ran. A reading that follows more would get no further."""
+    """Whether the steps ran out before any unit ran."""
     return vm.steps > STEP_LIMIT and not vm.visits
 
 
@@ -81,7 +81,8 @@ def _names_a_unit(vm: Machine, doubts: list[UnfollowedCall]) -> bool:
 
 
 def _is_worth_following_further(vm: Machine) -> bool:
-    if not vm.abandoned or _is_hopeless(vm):
+    """Not once the steps have run out: a reading that follows more would get less far."""
+    if not vm.abandoned or vm.steps > STEP_LIMIT:
         return False
     may_not_run = any(NOT_ENTERED in vm.log.vars.get(visit, ()) for visit in vm.visits)
     own = vm.doubts[vm.lasting_doubts :]

@@ -519,3 +519,23 @@ def test_a_tool_is_picked_from_its_factorys_list_though_the_line_is_long(reposit
             return [look_up_the_opening_hours_of_a_branch]
     """)
     assert "= next(\n        each for each in " in repository.close().snippet
+
+
+def test_a_field_that_holds_a_function_is_not_patched_on_its_class(repository):
+    repository.tools("""
+        import dataclasses
+        from collections.abc import Callable
+
+        @dataclasses.dataclass(frozen=True)
+        class Desk:
+            is_open: Callable = lambda: False
+
+        DESK = Desk()
+
+        @server.tool
+        def greet():
+            if DESK.is_open():
+                return "Welcome in"
+            return "Error: closed"
+    """)
+    assert "Desk.is_open" not in repository.suggest(limit=1)[0].snippet

@@ -234,7 +234,8 @@ FRAMEWORK: Final = Framework(
         ),
         examples={
             "langchain:ModelRequest": Template(
-                "ModelRequest(model=MagicMock(), messages=[], tools=[], state={'messages': []})",
+                "ModelRequest(model=MagicMock(), messages=[], tools=[], state={'messages': []},"
+                " runtime=MagicMock())",
                 (
                     "from langchain.agents.middleware import ModelRequest",
                     "from unittest.mock import MagicMock",

@@ -66,7 +66,8 @@ def act_and_checks(trial: Trial) -> tuple[list[ast.stmt], list[ast.stmt]] | None
         last = trial.goal.way[-1].statement
         own = _effects(trial, last) if trial.goal.branch and not isinstance(last, ast.Return) else ()
         return [assignment(RESULT, trial.draft.call)], [*map(ast.Assert, tests), *own]
-    if effects := list(islice(_effects(trial, trial.goal.entry.definition.node), MAX_CHECKS)):
+    distinct = {ast.unparse(each): each for each in _effects(trial, trial.goal.entry.definition.node)}
+    if effects := list(islice(distinct.values(), MAX_CHECKS)):
         return [ast.Expr(trial.draft.call)], effects
     if result is None and trial.goal.branch:
         is_none = ast.Compare(ast.Name(RESULT), [ast.Is()], [literal(None)])

@@ -24,6 +24,7 @@ from evalgap.interpreter.values.entities import (
     Scope,
     class_attribute,
     is_a,
+    own_lineage,
     unwrapped,
 )
 from evalgap.suggestions.draft import RAISES, RETURN_VALUE, SIDE_EFFECT, AccessPath, AccessStep, Draft, built
@@ -106,7 +107,9 @@ class Overrides:
             class_attribute(owner.cls, node.attr)
         ):
             class_scope = owner.cls.scope
-            if type(class_scope) is Module and not class_scope.file.is_test:
+            # A field's default is in the class too, but each object has its own.
+            is_field = any(node.attr in each.fields for each in own_lineage(owner.cls))
+            if type(class_scope) is Module and not (class_scope.file.is_test or is_field):
                 target = (
                     f"{self._trial.examples.module_name(class_scope.file.path)}.{owner.cls.name}.{node.attr}"
                 )

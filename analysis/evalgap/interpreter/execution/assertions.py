@@ -206,7 +206,7 @@ def skip_if(vm: Machine, test: ast.expr, condition: Value, scope: Scope) -> None
 
 
 def _best_fit(vm: Machine, exit: Exit) -> int:
-    """That a result repeats an argument is little sign of an early way out, since any other may do so too."""
+    """That a result repeats an argument or other data is little sign of an early way out: any other may too."""
     match getattr(vm.statement, "test", None):
         case ast.Compare(left=ast.Constant(value=str(sought)), ops=[ast.In()]) if exit.site >= 0:
             definition = exit.visit.definition
@@ -215,6 +215,8 @@ def _best_fit(vm: Machine, exit: Exit) -> int:
             is_given = any(sought in each for each in exit.visit.given_text)
             if is_early and is_given and sought not in definition.file.text_of(statement):
                 return 0 if exit.speculative else _fit(LIKELY)
+            if is_early and not exit.speculative and sought not in definition.text:
+                return _fit(LIKELY)
     return _fit(True)
 
 

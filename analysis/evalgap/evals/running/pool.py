@@ -27,6 +27,7 @@ from evalgap.runtime import keep_all, keep_survivors, stop_keeping, with_room_to
 MAX_WORKERS: Final = 5
 TEXT_PER_WORKER: Final = 400_000
 """Characters of tests that make it worth starting one more process."""
+SWITCH_SECONDS: Final = 0.0005
 
 Answer = tuple[FileResult, dict[str, frozenset[Dependency]]]
 
@@ -48,6 +49,9 @@ def run_all(
             # What is in memory by now stays, so the collection after each file need not walk it.
             keep_all()
             stack.callback(stop_keeping)
+            # A worker stands idle until its feeder gets a turn.
+            stack.callback(sys.setswitchinterval, sys.getswitchinterval())
+            sys.setswitchinterval(SWITCH_SECONDS)
         for _ in range(count):
             worker, setup = _start_worker(), pickle.dumps((fresh_modules, replace(focus)))
             stack.enter_context(worker)

@@ -206,7 +206,7 @@ def skip_if(vm: Machine, test: ast.expr, condition: Value, scope: Scope) -> None
 
 
 def _best_fit(vm: Machine, exit: Exit) -> int:
-    """That a result repeats an argument or other data is little sign of an early way out: any other may too."""
+    """An argument or other data in a result is little sign of an early way out, as others may hold it."""
     match getattr(vm.statement, "test", None):
         case ast.Compare(left=ast.Constant(value=str(sought)), ops=[ast.In()]) if exit.site >= 0:
             definition = exit.visit.definition

@@ -46,7 +46,7 @@ def _only_route(entry: UnitEntry, step: UnitFact) -> Iterator[tuple[str, str, as
     """A function with one way out has no outcomes, and may still pick a route."""
     if step.kind in (UnitKind.ROUTER, UnitKind.NODE) and not entry.branches:
         placed = list(guarded(entry.definition.node.body, ()))
-        routes = Routes(entry.definition, placed, step.kind is UnitKind.ROUTER, dict(step.constants))
+        routes = Routes(placed, step.kind is UnitKind.ROUTER, dict(step.constants))
         for statement, guards, _ in placed:
             picks = routes.picked_by(statement, guards) if isinstance(statement, ast.Return) else []
             yield from ((label, entry.invocation.id, statement, own) for label, _, own in picks if label)

@@ -65,7 +65,7 @@ def _outcomes_of(
     definition: Definition, kind: UnitKind, labels: Sequence[str], constants: Mapping[str, str]
 ) -> list[Outcome]:
     placed = list(guarded(definition.node.body, ()))
-    routes = Routes(definition, placed, kind is UnitKind.ROUTER, constants)
+    routes = Routes(placed, kind is UnitKind.ROUTER, constants)
     found: list[Outcome] = []
     open_routes: list[tuple[ast.stmt, tuple[Guard, ...]]] = []
     for statement, guards, block in placed:

@@ -7,7 +7,7 @@ from collections.abc import Mapping
 
 from evalgap.behaviors.guards import Guard, Placed
 from evalgap.behaviors.wording import ESCALATION
-from evalgap.index.source import Definition, last_name
+from evalgap.index.source import last_name
 from evalgap.model import BehaviorType
 from evalgap.syntax import nodes_in
 
@@ -17,9 +17,7 @@ Pick = tuple[str | None, ast.stmt, tuple[Guard, ...]]
 class Routes:
     """Works out which labels a `return` picks, and where."""
 
-    def __init__(
-        self, definition: Definition, placed: list[Placed], is_router: bool, constants: Mapping[str, str]
-    ) -> None:
+    def __init__(self, placed: list[Placed], is_router: bool, constants: Mapping[str, str]) -> None:
         self.placed = placed
         self.is_router = is_router
         self.constants = constants

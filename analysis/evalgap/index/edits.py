@@ -12,7 +12,15 @@ from collections.abc import Callable, Iterable
 from typing import Final, TypeVar
 from weakref import WeakKeyDictionary
 
-from evalgap.index.source import FUNCTION_NODES, WORD, Dependency, ReadKind, SourceFile, first_line
+from evalgap.index.source import (
+    FUNCTION_NODES,
+    WORD,
+    Dependency,
+    ReadKind,
+    SourceFile,
+    first_line,
+    first_name,
+)
 from evalgap.syntax import nodes_in
 from evalgap.syntax.comments import without_comments
 
@@ -118,14 +126,14 @@ class _Parts:
         """Whether a decorator or a base class is a library's, and affects only what it is applied to."""
         if self._rules.registers(node, self._is_test):
             return False
-        return _root(node) in self._libraries and self._are_inert([node], may_call=True)
+        return first_name(node) in self._libraries and self._are_inert([node], may_call=True)
 
     def _are_inert(self, nodes: Iterable[ast.expr | None], may_call: bool) -> bool:
         """Whether these run no code of the repository, and load none of its modules."""
         return not any(
             isinstance(each, _SIDE_EFFECTS)
             or (isinstance(each, ast.Name) and each.id in self._ours)
-            or (isinstance(each, ast.Call) and not (may_call and _root(each) in self._libraries))
+            or (isinstance(each, ast.Call) and not (may_call and first_name(each) in self._libraries))
             for node in nodes
             if node
             for each in nodes_in(node)
@@ -171,10 +179,3 @@ def _names_bound(node: ast.stmt) -> list[str]:
         return []
     is_read_by_python = any(name.startswith("__") and name != "__all__" for name in names)
     return [] if "*" in names or is_read_by_python else names
-
-
-def _root(node: ast.expr) -> str:
-    """`a` for `a.b.c(...)`."""
-    while isinstance(node, ast.Call | ast.Subscript | ast.Attribute):
-        node = node.func if isinstance(node, ast.Call) else node.value
-    return getattr(node, "id", "")

@@ -97,6 +97,13 @@ def first_line(node: ast.stmt) -> int:
     return decorators[0].lineno if decorators else node.lineno
 
 
+def first_name(node: ast.expr) -> str:
+    """`a` for `a.b.c(...)`."""
+    while isinstance(node, ast.Call | ast.Subscript | ast.Attribute):
+        node = node.func if isinstance(node, ast.Call) else node.value
+    return getattr(node, "id", "")
+
+
 def last_name(node: ast.expr) -> str:
     """`c` for `a.b.c`, `a.b.c(...)` and `a.b.c[...]`."""
     while isinstance(node, ast.Call | ast.Subscript | ast.Await):

@@ -163,4 +163,4 @@ class Engine:
 
     def _eval_texts(self, analysis: Analysis) -> dict[str, str]:
         tests = (path for path in analysis.files if path.endswith(".py") and "test" in path)
-        return {path: self._text(path) for path in chain(tests, *analysis.eval_counts.values())}
+        return {path: self._text(path) for path in chain(tests, analysis.eval_files)}

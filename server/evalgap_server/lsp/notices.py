@@ -28,9 +28,7 @@ class Notices:
         self.say((root, "fault"), [fault] if fault else [], MessageType.Error)
         if snapshot is None:
             return
-        damage = [
-            f"{p.path}:{p.line}: {p.message}" for p in snapshot.review.problems if p.path == DECISIONS_PATH
-        ]
+        damage = [str(problem) for problem in snapshot.review.problems if problem.path == DECISIONS_PATH]
         self.say((root, "decisions"), damage[:1], MessageType.Warning)
         if snapshot.review.shown and not snapshot.analysis.eval_total:
             message = f"No evals were found in {root}, so nothing is verified. Start with the warnings."

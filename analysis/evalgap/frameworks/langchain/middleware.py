@@ -9,6 +9,7 @@ from typing import Final
 from evalgap.frameworks.kit.agent_spec import (
     AgentSpec,
     Reader,
+    class_hooks,
     define_agent,
     intercepting,
     methods_of,
@@ -113,11 +114,6 @@ def _prompt_model_call(vm: Machine, call: Call) -> Value:
 LIBRARY.function("langchain.agents:dynamic_prompt")(decorator(_dynamic_prompt))
 
 
-def _declare_class(vm: Machine, cls: Class) -> None:
-    for method, refusal in _METHODS.items():
-        declare_part(vm, Hook(cls.vars.get(method), refusal, name=f"{cls.name}.{method}"), NAME)
-
-
 @LIBRARY.on_class.append
 def _on_class(vm: Machine, cls: Class) -> None:
     """A subclass of a ready-made middleware, or of a third party's."""
@@ -126,7 +122,7 @@ def _on_class(vm: Machine, cls: Class) -> None:
         adopt(vm, cls, MIDDLEWARE)
 
 
-MIDDLEWARE.on_subclass = _declare_class
+class_hooks(MIDDLEWARE, NAME, _METHODS)
 REVIEW.method("__init__")(
     lambda vm, call: keep_settings(vm, call.this, {"interrupt_on": call.get(0, "interrupt_on")})
 )

@@ -2,13 +2,12 @@
 
 from __future__ import annotations
 
-import ast
 import re
 from collections.abc import Iterator
 from typing import Final
 
 from evalgap.evals.formats.pytest.collection import has_unknown_base, is_test_class, times_named
-from evalgap.index.source import Definition, SourceFile
+from evalgap.index.source import Definition, SourceFile, first_name
 from evalgap.interpreter.machine import Machine
 from evalgap.interpreter.values.entities import Class, Module
 from evalgap.interpreter.visits import UnfollowedCall
@@ -57,7 +56,7 @@ def _ways_to_run(function: Definition, module: Module, libraries: set[str]) -> I
             yield f"the base class of `{cls.name}` is not known, and may run this"
             return
     is_handed_over = not function.is_case and not libraries.isdisjoint(
-        map(_first_name, function.node.decorator_list)
+        map(first_name, function.node.decorator_list)
     )
     if (is_handed_over or _RUN_BY_NAME.fullmatch(name)) and (name == "_" or not times_named(file, name)):
         is_step = not file.packages.isdisjoint(_STEP_RUNNERS)
@@ -66,10 +65,3 @@ def _ways_to_run(function: Definition, module: Module, libraries: set[str]) -> I
             if is_step
             else "a plug-in or another runner may run this, and is not followed"
         )
-
-
-def _first_name(node: ast.expr) -> str:
-    """`a` for `a.b.c(...)`."""
-    while isinstance(node, ast.Call | ast.Attribute):
-        node = node.func if isinstance(node, ast.Call) else node.value
-    return getattr(node, "id", "")

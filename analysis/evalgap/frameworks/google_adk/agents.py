@@ -20,7 +20,7 @@ from evalgap.frameworks.kit.agent_spec import (
     methods_of,
 )
 from evalgap.frameworks.kit.agents import each_of, keep_settings
-from evalgap.frameworks.kit.fakes import request
+from evalgap.frameworks.kit.fakes import request, values_within
 from evalgap.frameworks.kit.interceptors import ToolCall, ask, record, unless_answered
 from evalgap.frameworks.kit.parts import Extra, Hook, Link, Step, declare_part
 from evalgap.frameworks.kit.safeguards import declare_library_guard
@@ -29,8 +29,8 @@ from evalgap.frameworks.kit.tools import holder_of
 from evalgap.interpreter.execution import handlers
 from evalgap.interpreter.library import Library
 from evalgap.interpreter.machine import Machine
-from evalgap.interpreter.values import Value
-from evalgap.interpreter.values.entities import Call, Class, class_attribute, is_a
+from evalgap.interpreter.values import Seq, Text, Value
+from evalgap.interpreter.values.entities import Call, Class, Instance, class_attribute, is_a
 
 LIBRARY: Final = Library(model_methods={"generate_content_async"})
 
@@ -154,8 +154,19 @@ def _run_through(vm: Machine, call: Call) -> Value:
         for part in intercepting(Hook(method), _AROUND.get(key))
     ]
     options = call.kwargs | {"user_messages": call.args[0]} if call.args else call.kwargs
-    return run_team(
-        vm, call.this.vars.get("agent"), on_error=raised_or_reported(vm), more=plugins, options=options
+    message = options.get("new_message", options.get("user_messages"))
+    prompt = Text() if message is not None and _is_only_text(message) else None
+    agent = call.this.vars.get("agent")
+    return run_team(vm, agent, prompt, on_error=raised_or_reported(vm), more=plugins, options=options)
+
+
+def _is_only_text(message: Value) -> bool:
+    """A confirmation comes as a function's response, so text resumes nothing."""
+    return all(
+        "function_response" not in each.vars
+        if isinstance(each, Instance)
+        else each is None or isinstance(each, str | Text | Seq | tuple)
+        for each in values_within([message])
     )
 
 

@@ -356,10 +356,12 @@ def _run_agent(unused_hook: str, vm: Machine, call: Call) -> Value:
         planned = [
             each for each in scripted_calls(vm) if not any(each.origin is message for message in history)
         ]
+    # Only a command or `None` resumes a run. A step of a resumed graph may give its agent the same state.
+    is_new_input = type(vm.plain(call.get(0, "input"))) is Map and not vm.inside_unit
     return run_team(
         vm,
         call.this,
-        call.get(0),
+        Text() if is_new_input else call.get(0),
         planned=planned,
         model=model,
         on_error=raised_or_reported(vm),

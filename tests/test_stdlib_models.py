@@ -16,6 +16,7 @@ from collections import deque
 from functools import partial
 from pathlib import Path
 from unittest import mock
+import pydantic
 from pydantic import BaseModel, Field
 """
 
@@ -74,6 +75,20 @@ SNIPPETS = [
     f"{WITH_ENUM}M(e='a').e is E.A",
     f"{WITH_ENUM}M(e=E.A).model_dump(mode='json')['e'] == 'a'",
     "class M(BaseModel):\n    d: dict = {}\nM(d={'k': M()}).model_dump()['d'] == {'k': {'d': {}}}",
+    "class M(BaseModel):\n    a: str\n    @pydantic.field_validator('a')\n"
+    "    def up(cls, v): return v.upper()\nM(a='x').a == 'X'",
+    "class M(BaseModel):\n"
+    "    a: typing.Annotated[str, pydantic.AfterValidator(lambda v: v * 2)]\nM(a='x').a == 'xx'",
+    "class M(BaseModel):\n    a: int = 0\n    @pydantic.model_validator(mode='before')\n"
+    "    def fill(cls, data): return {'a': 1}\nM().a == 1",
+    "class M(BaseModel, extra='allow'): ...\n'b' in M(b=1).model_dump()",
+    "class M(BaseModel):\n    model_config = {'extra': 'allow'}\n'b' in M(b=1).model_dump()",
+    "class M(BaseModel):\n    a: int = Field(0, validation_alias='b')\nM(b=1).a == 1",
+    "@dataclasses.dataclass\nclass D:\n    a: int = dataclasses.field(default=0, init=False)\n"
+    "    b: int = 0\nD(1).b == 1",
+    "len(deque([1, 2], maxlen=1)) == 1",
+    "q = deque([1], 1)\nq.append(2)\nq[0] == 2",
+    "q = deque([1], 1)\nq.appendleft(2)\n1 not in q",
 ]
 
 

@@ -85,7 +85,7 @@ _DESCRIBES: Final = re.compile(
 )
 _HOLDS_CODE: Final = re.compile(r"tool|server|manager|agent|app|node|graph|^(with_|bind|clone|as_)")
 _HANDS_ON: Final = re.compile(
-    r"_?(add|register|set|include|mount|attach|with|bind|as|to|from|a?get|a?list|find)(_(?!response|answer|result|output|reply)|$)"
+    r"_?(add(?!_done_callback)|register|set|include|mount|attach|with|bind|as|to|from|a?get|a?list|find)(_(?!response|answer|result|output|reply)|$)"
     r"|(clone|compile|build|\w+_app|__a?(enter|exit)__)$"
 )
 
@@ -208,6 +208,10 @@ def _inside(value: Value, words: frozenset[str] | None) -> Iterable[Value]:
         return [each for name, each in value.vars.items() if name in words or is_hidden(name)]
     if kind is Instance:
         return [*value.vars.values(), *_class_settings(value.cls)]
+    if isinstance(value, Instance):  # Such as a mock, whose `__class__` is only a spec.
+        members = (*value.vars.items(), *getattr(value, "children", {}).items())
+        named = ((name, each) for name, each in members if type(name) is str and not is_hidden(name))
+        return [each for name, each in named if name != "__class__" and (not words or name in words)]
     if kind is Class:
         return _class_settings(value)
     if kind is Function:

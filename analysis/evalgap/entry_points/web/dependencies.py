@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import ast
 from dataclasses import dataclass, field
 from functools import partial
 from typing import Final
@@ -12,10 +11,9 @@ from evalgap.entry_points.web.parameters import DECLARED, Parameter, is_enum, is
 from evalgap.entry_points.web.paths import parameter_names
 from evalgap.entry_points.web.requests import BODY, CONNECTION, FORM
 from evalgap.entry_points.web.responses import HTTP_ERROR, RESPONSE, TASKS
-from evalgap.index.source import statements_in
-from evalgap.interpreter.execution import calls, containers, handlers, objects, statements
+from evalgap.interpreter.execution import calls, containers, handlers, objects, suspension
 from evalgap.interpreter.library import Library
-from evalgap.interpreter.machine import JumpKind, Machine
+from evalgap.interpreter.machine import Machine
 from evalgap.interpreter.values import MISSING, UNKNOWN, Many, Map, Seq, Value, join, present
 from evalgap.interpreter.values.entities import (
     Call,
@@ -23,7 +21,7 @@ from evalgap.interpreter.values.entities import (
     Function,
     Instance,
     LibraryClass,
-    Scope,
+    Native,
     is_a,
     lineage_of,
     unwrapped,
@@ -75,20 +73,6 @@ def _credentials(vm: Machine, call: Call) -> Value:
     return join([given, None]) if type(sent) is Many and is_optional else given
 
 
-def _after(block: list[ast.stmt], done: ast.stmt) -> list[ast.stmt]:
-    """What runs once a statement somewhere in a block has ended, if nothing is raised."""
-    for position, statement in enumerate(block):
-        if statement is done:
-            return block[position + 1 :]
-        if done in statements_in(statement):
-            inner = [
-                each for name in ("body", "orelse") for each in _after(getattr(statement, name, []), done)
-            ]
-            closing = [*statement.orelse, *statement.finalbody] if isinstance(statement, ast.Try) else []
-            return [*inner, *closing, *block[position + 1 :]]
-    return []
-
-
 @dataclass(slots=True)
 class Solver:
     """For one request."""
@@ -101,7 +85,7 @@ class Solver:
     """Takes the status, headers and cookies that the route's code sets."""
     tasks: Instance
     _solved: dict[int, Value] = field(default_factory=dict)
-    _paused: dict[Function, tuple[Scope, list[ast.stmt]]] = field(default_factory=dict)
+    _paused: dict[Function, Native] = field(default_factory=dict)
     _is_invalid: bool = False
 
     def arguments(self, endpoint: Value) -> Call:
@@ -135,25 +119,12 @@ class Solver:
         return containers.get_item(vm, result, 0) if has_yielded else result
 
     def _up_to_yield(self, provider: Function, call: Call) -> Value:
-        vm, start = self.vm, len(self.vm.jumps)
-
-        def pause(value: Value) -> None:
-            if vm.scope and vm.statement:
-                vm.scope.captured = True
-                self._paused[provider] = (vm.scope, _after(provider.definition.node.body, vm.statement))
-            vm.jump(JumpKind.SUSPEND, value, None)
-
-        vm.attempt(partial(calls.enter, vm, provider, call, pause))
-        return vm.meet([(jump.version, jump.value) for jump in vm.take(start, JumpKind.SUSPEND)])
+        return suspension.up_to_yield(self.vm, provider, call, partial(self._paused.__setitem__, provider))
 
     def clean_up(self) -> None:
         """Runs what the dependencies do after they yield."""
-        vm, start = self.vm, len(self.vm.jumps)
-        place = (vm.scope, vm.statement, vm.node)
-        for scope, rest in reversed(self._paused.values()):
-            ends = vm.attempt(partial(statements.run, vm, rest, scope))
-            vm.meet(ends + [(jump.version, None) for jump in vm.take(start, JumpKind.RETURN, scope)])
-        vm.scope, vm.statement, vm.node = place
+        for rest in reversed(self._paused.values()):
+            calls.call(self.vm, rest, [])
 
     def _arguments(self, target: Value, depth: int) -> Call:
         sources = [(each, self._source(each)) for each in parameters_of(self.vm, target)]

@@ -14,6 +14,7 @@ from evalgap.evals.formats.pytest.idle import marked_if_idle, never_collected
 from evalgap.evals.formats.pytest.listing import listed_tests
 from evalgap.evals.formats.pytest.other_runners import unfollowed_tests
 from evalgap.evals.formats.pytest.runner import run_test
+from evalgap.evals.formats.pytest.session import MODULE_SET_UP, MODULE_TEAR_DOWN
 from evalgap.evals.run_case import Deferred, run_case, stopped
 from evalgap.evals.running.scripts import eval_of, is_script, loose_code, run_loose_code
 from evalgap.evals.trace import Trace
@@ -146,9 +147,7 @@ def _test(path: str, item: Item, vm: Machine) -> Trace:
 def _wanted(vm: Machine, module: Module, names: frozenset[str] | None) -> Iterator[Item]:
     file = module.file
     everywhere = [each.function.definition.words for each in module.vars.get(FIXTURES, ()) if each.autouse]
-    everywhere += [
-        each.words for each in map(file.find, ("setup_module", "setUpModule", "setup_function")) if each
-    ]
+    everywhere += [each.words for each in map(file.find, (*MODULE_SET_UP, *MODULE_TEAR_DOWN)) if each]
     by_class: dict[Class, bool] = {}
 
     def class_leads(cls: Class, names: frozenset[str]) -> bool:

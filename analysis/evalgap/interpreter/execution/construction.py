@@ -68,7 +68,8 @@ def initialise(vm: Machine, call: Call) -> None:
     if has_no_place_for_args:
         given["args"] = tuple(call.args)
     else:
-        given = dict(zip(names, call.args, strict=False)) | given
+        places = (name for name in names if getattr(class_attribute(this.cls, name), "is_positional", True))
+        given = dict(zip(places, call.args, strict=False)) | given
     for name in names:
         default = class_attribute(this.cls, name)
         if name in given or name in this.vars:

@@ -298,7 +298,7 @@ def _formatted(vm: Machine, node: ast.FormattedValue, scope: Scope) -> Value:
     value = evaluate(vm, node.value, scope)
     if node.conversion == ord("r") and type(value) is str:
         return repr(value)
-    shown = objects.to_text(vm, value)
+    shown = (objects.to_repr if node.conversion == ord("r") else objects.to_text)(vm, value)
     if node.format_spec or node.conversion not in (-1, ord("s")):
         return vm.lift(lambda case: text.concat([Many(case)]), shown)
     return shown

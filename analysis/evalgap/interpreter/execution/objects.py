@@ -337,6 +337,13 @@ def set_attribute(vm: Machine, target: Value, name: str, value: Value) -> None:
         vm.heap.write(target, name, value)
 
 
+def to_repr(vm: Machine, value: Value) -> Value:
+    """What `repr(value)` is worded like."""
+    if type(value) is Instance and class_attribute(value.cls, "__repr__") is not MISSING:
+        return calls.call_method(vm, value, "__repr__")
+    return to_text(vm, value)
+
+
 def to_text(vm: Machine, value: Value) -> Value:
     """`str(value)`."""
     if type(value) is str:
@@ -347,6 +354,9 @@ def to_text(vm: Machine, value: Value) -> Value:
         return text.concat([(value.vars["name"], value.vars["value"])])
     if type(value) is Instance:
         if (method := special(vm, value, "__str__")) is not MISSING:
+            return calls.call(vm, method, [])
+        is_all_own = all(type(cls) is Class for cls in lineage_of(value.cls))
+        if is_all_own and (method := special(vm, value, "__repr__")) is not MISSING:
             return calls.call(vm, method, [])
         if kinds.is_exception(value.cls):
             arguments = value.vars.get("args", ())

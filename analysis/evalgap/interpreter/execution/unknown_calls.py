@@ -61,6 +61,23 @@ _CALLS_BY_NAME: Final = re.compile(r"dispatch|invoke|execute|^_?(a?call|a?run|ge
 _IMPORT_PATH: Final = re.compile(r"(?P<module>\w[\w.]*)[:.](?P<name>\w+)")
 _SCRIPT: Final = re.compile(r"(?P<stem>\w+)\.py\b")
 _LOOKS_UP: Final = re.compile(r"a?(get|find|lookup|resolve)(_|$)")
+_HOOK: Final = re.compile(r"default|cls|key|object_\w*hook|parse_(int|float|constant)|on(error|exc)")
+
+
+def doubt_hooks(vm: Machine, call: Call) -> bool:
+    """For a function that calls nothing but what it is given as `default=` or the like. True if given any."""
+    hooks = {name: each for name, each in call.kwargs.items() if each is not None and _HOOK.fullmatch(name)}
+    for name, hook in hooks.items() if vm.is_eval else ():
+        is_class = type(hook) is Class
+        if (
+            functions := frozenset(key for _, key in methods_of(hook))
+            if is_class
+            else functions_in([hook], 3)
+        ):
+            vm.doubt(
+                f"what is given as `{name}` may be called here, and is not followed", functions=functions
+            )
+    return bool(hooks)
 
 
 def note_handover(vm: Machine, library: str, functions: frozenset[FunctionKey]) -> None:
@@ -82,7 +99,9 @@ def call_unknown(vm: Machine, callee: Value, call: Call) -> Value:
         _may_check(vm, callee.name if type(callee) is External else member.name, arguments)
     given = runnable_with([*arguments, *_named_by_path(vm, member, arguments)], vm.focus.watched)
     if vm.library.is_unknown(member.library) and not is_inspection:
-        given |= _lend(vm, member, arguments)
+        given |= _lend(vm, member, arguments) | _patched_into(vm, member.library)
+    if is_inspection:
+        doubt_hooks(vm, call)
     if given and not is_inspection:
         note_handover(vm, member.library, given)
     if type(callee) is External and member.name[:1].isupper():
@@ -133,6 +152,13 @@ def _lend(vm: Machine, member: Unknown, arguments: Sequence[Value]) -> frozenset
                 held = named | functions_in([each.vars.get(LENT)])
                 vm.heap.write(each, LENT, Unknown(holds=held, library=member.library))
     return found
+
+
+def _patched_into(vm: Machine, library: str) -> frozenset[FunctionKey]:
+    """A library may itself call what an eval has put in the place of one of its functions."""
+    patches = vm.patched.vars.items()
+    own = [each for name, each in patches if type(name) is str and name.startswith(f"{library}.")]
+    return functions_in(own, 3)
 
 
 def store_in_unknown(vm: Machine, target: Value, value: Value) -> None:

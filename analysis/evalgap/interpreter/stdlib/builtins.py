@@ -95,8 +95,13 @@ def _str(vm: Machine, call: Call) -> Value:
     return objects.to_text(vm, value)
 
 
-@builtin("repr", "format", "ascii", lifts=True)
+@builtin("repr", "ascii", lifts=True)
 def _repr(vm: Machine, call: Call) -> Value:
+    return text.concat([Many(objects.to_repr(vm, call.get(0)))])
+
+
+@builtin("format", lifts=True)
+def _format(vm: Machine, call: Call) -> Value:
     return text.concat([Many(objects.to_text(vm, call.get(0)))])
 
 
@@ -109,7 +114,7 @@ def _are_constant(values: Sequence[Value]) -> bool:
     return all(type(each) in CONSTANT_TYPES for each in values)
 
 
-def _made_of(values: Sequence[Value]) -> Unknown:
+def made_of(values: Sequence[Value]) -> Unknown:
     """A result that is not worked out. It may be, or hold, any function among them."""
     return blur(values) if functions_in(values) else derived(*values)
 
@@ -138,7 +143,7 @@ def _numeric(name: str, function: Callable[..., Value]) -> None:
             if call.kwargs or not items or not _are_constant([*items, *arguments[1:]]):
                 vm.risks += name != "sum" and not items and "default" not in call.kwargs
                 is_one_of_them = name != "sum" and exact(items) and items
-                return join(items) if is_one_of_them else _made_of([*items, call.get(None, "default")])
+                return join(items) if is_one_of_them else made_of([*items, call.get(None, "default")])
             arguments[0] = items
         elif name in ("int", "float") and arguments and getattr(arguments[0], "claims", None):
             return arguments[0]
@@ -163,9 +168,25 @@ def _round(vm: Machine, call: Call) -> Value:
 
 
 @builtin("list", "iter", "aiter")
-@LIBRARY.function("collections:deque")
 def _list(vm: Machine, call: Call) -> Value:
+    if call.args[1:]:  # `iter(function, sentinel)`
+        return unknown_calls.call_unknown(vm, Unknown(name="iter"), call)
     return vm.new_list(containers.items_of(vm, call.get(0, default=())))
+
+
+@LIBRARY.function("collections:deque")
+def _deque(vm: Machine, call: Call) -> Value:
+    queue = vm.new_list(containers.items_of(vm, call.get(0, "iterable", default=())))
+
+    def overflow(vm: Machine, _: Sequence[Value]) -> None:
+        """Once it may be past its length, any item may be gone."""
+        if type(limit) is not int or len(queue.items) > limit or not exact(queue.items):
+            vm.heap.write(queue, ITEMS, tuple(Many(present(each)) for each in queue.items))
+
+    if (limit := vm.plain(call.get(1, "maxlen"))) is not None:
+        queue.on_add = overflow
+        overflow(vm, ())
+    return queue
 
 
 @builtin("tuple")
@@ -251,7 +272,7 @@ def _enumerate(vm: Machine, call: Call) -> Value:
 @builtin("zip")
 def _zip(vm: Machine, call: Call) -> Value:
     if call.spread:
-        return vm.new_list([Many(_made_of([*call.args, *call.spread]))])
+        return vm.new_list([Many(made_of([*call.args, *call.spread]))])
     columns = [containers.items_of(vm, argument) for argument in call.args]
     if all(map(exact, columns)):
         return vm.new_list(zip(*columns, strict=False))

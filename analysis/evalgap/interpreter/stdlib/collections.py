@@ -44,7 +44,8 @@ def _insert(vm: Machine, call: Call) -> Value:
     items, position = call.this.items, vm.plain(call.args[0]) if len(call.args) == 2 else 0
     containers.extend(vm, call.this, call.args[-1:])
     if type(position) is int:
-        vm.heap.write(call.this, ITEMS, (*items[:position], *call.args[-1:], *items[position:]))
+        items, added = call.this.items[:-1], call.this.items[-1:]
+        vm.heap.write(call.this, ITEMS, (*items[:position], *added, *items[position:]))
     elif items:
         _unsettle_items(vm, Call([], {}, call.this))
 

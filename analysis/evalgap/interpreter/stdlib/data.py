@@ -6,7 +6,7 @@ import json
 from contextlib import suppress
 from typing import Final
 
-from evalgap.interpreter.execution import calls, construction
+from evalgap.interpreter.execution import calls, construction, unknown_calls
 from evalgap.interpreter.library import Library
 from evalgap.interpreter.machine import Machine
 from evalgap.interpreter.values import (
@@ -65,6 +65,7 @@ def _constant_data(value: Value, depth: int) -> object:
 
 @LIBRARY.function("json:dumps", "orjson:dumps", lifts=True)
 def dumps(vm: Machine, call: Call) -> Value:
+    unknown_calls.doubt_hooks(vm, call)
     # A test's scripted answer is read as text first, where most other JSON is only ever decoded again.
     file = vm.scope.module.file if vm.scope else None
     if file and file.is_test and not call.kwargs and "orjson" not in file.packages:
@@ -77,6 +78,9 @@ def dumps(vm: Machine, call: Call) -> Value:
 @LIBRARY.function("json:loads", "orjson:loads", lifts=True)
 def loads(vm: Machine, call: Call) -> Value:
     source = call.get(0)
+    if unknown_calls.doubt_hooks(vm, call):
+        vm.risks += 1
+        return derived(source)
     if type(source) is Text and source.payload and (source.parts[0] or "").lstrip()[:1] in '{["':
         vm.risks += 1
         source = source.payload
@@ -101,7 +105,7 @@ def _read(vm: Machine, source: Value) -> Value:
 
 @LIBRARY.function("json:load", lifts=True)
 def _load(vm: Machine, call: Call) -> Value:
-    return vm.lift(lambda source: loads(vm, Call([source], {})), _read(vm, call.get(0)))
+    return vm.lift(lambda source: loads(vm, Call([source], call.kwargs)), _read(vm, call.get(0)))
 
 
 @LIBRARY.function("yaml:safe_load", "yaml:load", lifts=True)

@@ -3,13 +3,16 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from dataclasses import replace
+from functools import partial
 from typing import Final
 
+from evalgap.index.source import last_name
 from evalgap.interpreter.execution import calls, containers, handlers, modules, objects
 from evalgap.interpreter.heap import overwritten
 from evalgap.interpreter.library import Library
-from evalgap.interpreter.machine import Machine
-from evalgap.interpreter.stdlib.builtins import nothing
+from evalgap.interpreter.machine import Machine, Note
+from evalgap.interpreter.stdlib.builtins import nothing, wrapper_of
 from evalgap.interpreter.stdlib.environment import TABLE
 from evalgap.interpreter.stdlib.mocks import new_mock, spellings
 from evalgap.interpreter.values import AROUND, LOST, MISSING, UNKNOWN, Map, Value, hidden, present
@@ -21,13 +24,19 @@ from evalgap.interpreter.values.entities import (
     LocalModule,
     Manager,
     Native,
+    Pending,
     is_a,
+    unwrapped,
 )
 
 LIBRARY: Final = Library(is_harmless=True)
 PATCHER: Final = LIBRARY.define("unittest.mock:_patch")
 PATCHINGS: Final = hidden("patchings")
 """The patches that decorate a test or its class, innermost first."""
+APPLIED: Final = Note(list[Instance])
+"""Each patch that has been applied so far, on any path."""
+_STARTED_BY: Final = hidden("started by")
+_ON_CALL: Final = hidden("patches on call")
 _UNDO: Final = hidden("undo")
 _NO_CHANGE: Final = Native(nothing, is_harmless=True)
 
@@ -121,8 +130,25 @@ def _patch_dict(vm: Machine, call: Call) -> Value:
     return _patcher(vm, apply, False)
 
 
-@PATCHER.method("start", "__enter__")
+def start_for(owner: str, vm: Machine, call: Call) -> Value:
+    """Starts a patch that the owner's `stopall` ends."""
+    vm.heap.write(call.this, _STARTED_BY, owner)
+    return start(vm, call)
+
+
+def stop_all(owner: str, vm: Machine, call: Call) -> Value:
+    for patcher in reversed(vm.note(APPLIED)):
+        if owner in vm.choices(patcher.vars.get(_STARTED_BY)):
+            undo(vm, Call([], {}, patcher))
+
+
+PATCHER.method("start")(partial(start_for, "patch"))
+LIBRARY.function("patch:stopall")(partial(stop_all, "patch"))
+
+
+@PATCHER.method("__enter__")
 def start(vm: Machine, call: Call) -> Value:
+    vm.note(APPLIED).append(call.this)
     return reversibly(vm, call.this, lambda: calls.call(vm, call.this.vars.get("apply", UNKNOWN), []))
 
 
@@ -159,6 +185,43 @@ def _around(vm: Machine, call: Call) -> Value:
 @PATCHER.method("__call__")
 def _decorate(vm: Machine, call: Call) -> Value:
     target = call.get(0)
-    if type(target) in (Function, Class):
+    if type(target) is Function and not _is_called_by_runner(target):
+        target = target if _ON_CALL in target.vars else _patching(vm, target)
+        vm.heap.write(target, _ON_CALL, (*target.vars.get(_ON_CALL, ()), call.this))
+    elif type(target) in (Function, Class):
         vm.heap.write(target, PATCHINGS, (*target.vars.get(PATCHINGS, ()), call.this))
     return target
+
+
+def _is_called_by_runner(function: Function) -> bool:
+    definition = (unwrapped(function) or function).definition
+    return definition.is_case or "fixture" in map(last_name, definition.node.decorator_list)
+
+
+def _patching(vm: Machine, function: Function) -> Function:
+    """A wrapper whose patches last for each call. They end before a generator's body begins."""
+
+    def run(vm: Machine, call: Call) -> Value:
+        patches, result = [Call([], {}, each) for each in wrapper.vars[_ON_CALL]], vm.new_dict({})
+        started = [(start(vm, each), each.this.vars["passes_mock"]) for each in patches]
+        call = replace(call, args=[*call.args, *(mock for mock, is_passed in started if is_passed)])
+
+        def body() -> None:
+            value = calls.invoke(vm, function, call)
+            vm.heap.write(result, "value", calls.finish(vm, value) if is_async else value)
+
+        def stop() -> None:
+            for each in reversed(patches):
+                undo(vm, each)
+
+        if function.definition.is_generator:
+            stop()
+        handlers.protect(vm, body, stop)
+        return result.vars["value"]
+
+    is_async = function.definition.is_coroutine
+    wrapper = wrapper_of(
+        vm, function, (lambda vm, call: Pending(partial(run, vm, call))) if is_async else run
+    )
+    vm.heap.write(wrapper, "__wrapped__", function)
+    return wrapper

@@ -13,8 +13,9 @@ from evalgap.interpreter.execution import assertions, calls, construction, conta
 from evalgap.interpreter.library import Library
 from evalgap.interpreter.logic import EnumMember
 from evalgap.interpreter.machine import Machine
-from evalgap.interpreter.stdlib.builtins import anything, new_dict
+from evalgap.interpreter.stdlib.builtins import anything, made_of, new_dict
 from evalgap.interpreter.stdlib.data import loads
+from evalgap.interpreter.stdlib.field_rules import ANY_FIELD, EVERY_FIELD, rules_of
 from evalgap.interpreter.values import (
     MISSING,
     OTHER_KEYS,
@@ -72,7 +73,10 @@ def _dataclass(vm: Machine, call: Call) -> Value:
 @LIBRARY.function("dataclasses:field", "pydantic:Field", "pydantic:PrivateAttr", "attrs:field")
 def _field(vm: Machine, call: Call) -> Value:
     default = call.get(0, "default", default=MISSING)
-    return Field(default, call.get(None, "default_factory", "factory"), call.get(None, "alias"))
+    is_positional = call.get(None, "init") is not False and call.get(None, "kw_only") is not True
+    return Field(
+        default, call.get(None, "default_factory", "factory"), call.get(None, "alias"), is_positional
+    )
 
 
 @LIBRARY.function("pydantic:model_validator")
@@ -93,7 +97,24 @@ def validate(vm: Machine, call: Call) -> Value:
     for name, value in call.kwargs.items():
         if owner := next((cls for cls in classes if name in cls.fields), None):
             call.kwargs[name] = _converted(vm, value, owner.fields[name], owner.scope)
+    for cls in classes:
+        _forget_rewritten(vm, cls, call)
     construction.initialise(vm, call)
+
+
+def _forget_rewritten(vm: Machine, cls: Class, call: Call) -> None:
+    """Makes unknown the fields that a class's validators or aliases may give another value."""
+    rules = rules_of(cls.scope.module.file, cls.node)
+    if not (rules.rewritten or rules.aliased):
+        return
+    vm.dependencies.add(Dependency(ReadKind.TEXT, cls.scope.module.file.path))
+    given, fields = call.kwargs, {name for each in own_lineage(call.this.cls) for name in each.fields}
+    strays = [value for name, value in given.items() if name not in fields]
+    for name in list(given) if EVERY_FIELD in rules.rewritten else rules.rewritten & given.keys():
+        given[name] = made_of([given[name]])
+    for name in sorted(fields - given.keys()):
+        if ANY_FIELD in rules.rewritten or (strays and not rules.aliased.isdisjoint([name, EVERY_FIELD])):
+            given[name] = made_of(strays)
 
 
 def _converted(vm: Machine, value: Value, annotation: ast.expr, scope: Scope) -> Value:
@@ -263,6 +284,9 @@ def as_data(vm: Machine, value: Value, depth: int = 4, is_json: bool = False) ->
     if type(value) is not Instance or type(value.cls) is not Class:
         return value
     names = {name: None for cls in reversed(own_lineage(value.cls)) for name in cls.fields}
+    if any(rules_of(cls.scope.module.file, cls.node).keeps_extras for cls in own_lineage(value.cls)):
+        extras = (name for name in value.vars if type(name) is str and name.isidentifier())
+        names |= dict.fromkeys(extras)
     entries = {name: inner(objects.get_attribute(vm, value, name)) for name in names if name[0] != "_"}
     entries |= {name: inner(each) for name, each in _computed_fields(vm, value)}
     _doubt_hooks(vm, value, "serializer")

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from functools import partial
 from typing import Final
@@ -19,7 +19,9 @@ from evalgap.interpreter.idle import Idle, losing_failures
 from evalgap.interpreter.library import Library
 from evalgap.interpreter.machine import JumpKind, Machine, Note
 from evalgap.interpreter.stdlib.builtins import anything, nothing, wrapper_of
+from evalgap.interpreter.stdlib.patches import APPLIED, undo
 from evalgap.interpreter.values import (
+    AROUND,
     LOST,
     MISSING,
     UNKNOWN,
@@ -55,6 +57,7 @@ STACK: Final = LIBRARY.define("contextlib:ExitStack", "contextlib:AsyncExitStack
 VARIABLE: Final = LIBRARY.define("contextvars:ContextVar")
 THREADS_CAN_FAIL: Final = hidden("threads can fail")
 """Set in `patched` by a runner that fails an eval if one of its threads raises."""
+_ON_EXIT: Final = hidden("on exit")
 _SHARED: Final = hidden("shared")
 _IN_TASK: Final = Idle(
     "asserts in a task whose result nobody asks for, so it cannot fail",
@@ -208,6 +211,13 @@ def _result(vm: Machine, call: Call) -> Value:
 FUTURE.method("cancel", "cancelled", "done")(anything)
 
 
+@FUTURE.method("add_done_callback")
+def _when_done(vm: Machine, call: Call) -> Value:
+    """When it runs is not known, and its failure is only logged."""
+    with losing_failures(vm, _IN_TASK):
+        vm.maybe(lambda: future_of(vm, lambda: calls.call(vm, call.get(0, "fn"), [call.this])))
+
+
 @FUTURE.method("exception")
 def _exception(vm: Machine, call: Call) -> Value:
     return handlers.converting(vm, lambda: vm.lift(lambda _: None, _result(vm, call)), lambda error: error)
@@ -316,9 +326,23 @@ def _context_manager(vm: Machine, call: Call) -> Value:
     return wrapper_of(vm, generator, manager)
 
 
-@LIBRARY.function("contextlib:nullcontext", "contextlib:closing", "contextlib:aclosing")
+@LIBRARY.function("contextlib:nullcontext")
 def _null_context(vm: Machine, call: Call) -> Value:
     return Manager(lambda block: block(call.get(0)))
+
+
+def _closing(method: str, vm: Machine, call: Call) -> Value:
+    thing = call.get(0, "thing")
+
+    def close() -> None:
+        if class_attribute(getattr(vm.plain(thing), "cls", None), method) is not MISSING:
+            calls.finish(vm, calls.call_method(vm, thing, method))
+
+    return Manager(lambda block: handlers.protect(vm, lambda: block(thing), close))
+
+
+LIBRARY.function("contextlib:closing")(partial(_closing, "close"))
+LIBRARY.function("contextlib:aclosing")(partial(_closing, "aclose"))
 
 
 @LIBRARY.function("contextlib:suppress")
@@ -335,9 +359,48 @@ def _suppress(vm: Machine, call: Call) -> Value:
     return Manager(around)
 
 
-@STACK.method("enter_context", "enter_async_context")
 def enter_context(vm: Machine, call: Call) -> Value:
     """Enters a context manager and never leaves it."""
     start = len(vm.jumps)
     vm.attempt(lambda: handlers.manage(vm, call.get(0), lambda value: vm.jump(JumpKind.SUSPEND, value, None)))
     return vm.meet([(jump.version, jump.value) for jump in vm.take(start, JumpKind.SUSPEND)])
+
+
+@STACK.method("enter_context", "enter_async_context")
+def _enter_on_stack(vm: Machine, call: Call) -> Value:
+    """Of what leaving the manager does, only the end of its patches is followed."""
+    first = len(vm.note(APPLIED))
+    value = enter_context(vm, call)
+    for patcher in vm.note(APPLIED)[first:]:
+        _push(vm, Call([Native(undo, patcher, is_harmless=True)], {}, call.this))
+    return value
+
+
+@STACK.method("callback", "push_async_callback")
+def _push(vm: Machine, call: Call) -> Value:
+    callback = vm.heap.new(Partial(call.get(0), tuple(call.args[1:]), call.kwargs, call.is_open))
+    vm.heap.write(call.this, _ON_EXIT, (callback, *_callbacks(vm, call.this)))
+    return call.get(0)
+
+
+def _callbacks(vm: Machine, stack: Value) -> Sequence[Value]:
+    return containers.items_of(vm, stack.vars.get(_ON_EXIT, ()))
+
+
+@STACK.method("pop_all")
+def _pop_all(vm: Machine, call: Call) -> Value:
+    moved = vm.new_instance(STACK, **{_ON_EXIT: tuple(_callbacks(vm, call.this))})
+    vm.heap.write(call.this, _ON_EXIT, ())
+    return moved
+
+
+@STACK.method("close", "aclose")
+def _unwind(vm: Machine, call: Call) -> Value:
+    for callback in _callbacks(vm, _pop_all(vm, call)):
+        run = partial(run_now, vm, Call([present(callback)], {}))
+        vm.fork([run, lambda: None] if type(callback) is Many else [run])
+
+
+@STACK.method(AROUND)
+def _within_stack(vm: Machine, call: Call) -> Value:
+    return Manager(lambda block: handlers.protect(vm, lambda: block(call.this), lambda: _unwind(vm, call)))

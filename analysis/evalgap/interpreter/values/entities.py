@@ -291,6 +291,7 @@ class Field:
     default: Value = MISSING
     factory: Value = None
     alias: Value = None
+    is_positional: bool = True
 
 
 @dataclass(slots=True, eq=False)

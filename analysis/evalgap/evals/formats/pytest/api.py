@@ -22,7 +22,7 @@ from evalgap.interpreter.stdlib.builtins import anything
 from evalgap.interpreter.stdlib.environment import ENVIRON
 from evalgap.interpreter.stdlib.files import new_path
 from evalgap.interpreter.stdlib.imports import import_module
-from evalgap.interpreter.stdlib.patches import reversibly, split_target, start, undo
+from evalgap.interpreter.stdlib.patches import reversibly, split_target, start_for, stop_all, undo
 from evalgap.interpreter.stdlib.processes import SCRIPT_RUNNER
 from evalgap.interpreter.values import MISSING, UNKNOWN, Text, Value, hidden, text
 from evalgap.interpreter.values.entities import (
@@ -306,6 +306,8 @@ def _patch_for_a_block(vm: Machine, call: Call) -> Value:
 def _mocker_attribute(vm: Machine, call: Call) -> Value:
     """pytest-mock offers `unittest.mock`'s names, and starts each patch at once."""
     name, inside_patch = call.args[0], _IS_PATCH in call.this.vars
+    if name == "stopall":
+        return Native(lambda vm, inner: stop_all("mocker", vm, inner), is_harmless=True)
     if inside_patch and f"patch:{name}" in vm.library.names:
         return Native(
             lambda vm, inner: _started(vm, calls.invoke(vm, vm.library.names[f"patch:{name}"], inner))
@@ -323,7 +325,7 @@ def _mocker_patch(vm: Machine, call: Call) -> Value:
 
 
 def _started(vm: Machine, patcher: Value) -> Value:
-    return start(vm, Call([], {}, patcher))
+    return start_for("mocker", vm, Call([], {}, patcher)) if isinstance(patcher, Instance) else patcher
 
 
 _UNMODELLED_FIXTURES: Final = "tmpdir tmp_path_factory caplog recwarn pytestconfig subtests snapshot"

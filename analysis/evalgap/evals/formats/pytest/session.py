@@ -31,11 +31,11 @@ from evalgap.evals.formats.pytest.parameters import Row, table_of
 from evalgap.evals.formats.pytest.selection import LeftOut, left_out_by_expression, left_out_by_path
 from evalgap.evals.formats.pytest.settings import from_root, is_within
 from evalgap.index.source import Dependency, ReadKind
-from evalgap.interpreter.execution import assertions, calls, containers, modules, objects
+from evalgap.interpreter.execution import assertions, calls, containers, modules, objects, suspension
 from evalgap.interpreter.execution.preludes import prelude_for
 from evalgap.interpreter.machine import JumpKind, Machine, Note, PathEnded
 from evalgap.interpreter.stdlib.patches import PATCHINGS, start
-from evalgap.interpreter.values import MISSING, UNKNOWN, Seq, Text, Unknown, Value, join, present
+from evalgap.interpreter.values import MISSING, UNKNOWN, Seq, Text, Unknown, Value, hidden, join, present
 from evalgap.interpreter.values.entities import (
     Call,
     Class,
@@ -44,6 +44,7 @@ from evalgap.interpreter.values.entities import (
     LibraryClass,
     LocalModule,
     Module,
+    Native,
     class_attribute,
     is_a,
     own_lineage,
@@ -54,9 +55,11 @@ from evalgap.model import OnRequest
 
 _SESSION: Final = Note(list["Session"])
 """The last is the one under way."""
-_MODULE_SET_UP: Final = ("setup_module", "setUpModule", "setup_function")
+MODULE_SET_UP: Final = ("setup_module", "setUpModule", "setup_function")
 _SET_UP: Final = ("setUpClass", "setup_class", "setUp", "asyncSetUp", "setup_method")
-_TEAR_DOWN: Final = ("tearDown", "asyncTearDown", "teardown_method")
+_TEAR_DOWN: Final = ("asyncTearDown", "tearDown", "teardown_method", "tearDownClass", "teardown_class")
+MODULE_TEAR_DOWN: Final = ("teardown_function", "tearDownModule", "teardown_module")
+_AFTER_YIELD: Final = hidden("after yield")
 _REQUEST: Final = LibraryClass("FixtureRequest")
 _NODE: Final = LibraryClass("Node")
 _CONFIG: Final = LibraryClass("Config")
@@ -191,7 +194,7 @@ class Session:
         self.values, self.row = {}, row
         vm.scope, vm.node = self.modules[0], self.item.function.definition.node
         self.this = vm.new_instance(self.item.classes[-1]) if self.item.classes else None
-        hooks = [own_value(vm, self.modules[0], name) for name in _MODULE_SET_UP]
+        hooks = [own_value(vm, self.modules[0], name) for name in MODULE_SET_UP]
         if not any(map(unwrapped, hooks)):
             self._take_shared_fixtures()
         vm.note(_SESSION).append(self)
@@ -205,14 +208,35 @@ class Session:
         calls.finish(vm, calls.invoke(vm, test, self._arguments(test, patches, None)))
         for cleanup in reversed(vm.note(CLEANUPS)):
             self._survive(partial(self._call_hook, cleanup))
-        fixtures = (each for each in self.values if type(each) is Fixture)
-        teardowns = [each.function.definition.text.partition("yield")[2] for each in fixtures]
-        for name in _TEAR_DOWN if self.this else ():
-            if hook := unwrapped(class_attribute(self.this.cls, name)):
-                vm.dependencies.add(hook.definition.dependency)
-                teardowns.append(hook.definition.text)
-        if any("assert" in text for text in teardowns):
+        self._tear_down()
+
+    def _tear_down(self) -> None:
+        vm, this = self.vm, self.this
+        fixtures = [each.function for each in reversed(self.values) if type(each) is Fixture]
+        own = [name for name in _TEAR_DOWN if this and class_attribute(this.cls, name) is not MISSING]
+        methods = [objects.get_attribute(vm, this, name) for name in own]
+        functions = [own_value(vm, self.modules[0], name) for name in MODULE_TEAR_DOWN]
+        hooks = [*methods, *filter(unwrapped, functions)]
+        rests = (rest for each in fixtures for rest in vm.choices(each.vars.get(_AFTER_YIELD)))
+        for step in (*hooks, *(each for each in rests if type(each) is Native)):
+            self._follow_for_units(step)
+        texts = [each.definition.text.partition("yield")[2] for each in fixtures]
+        for hook in filter(None, map(unwrapped, methods)):
+            vm.dependencies.add(hook.definition.dependency)
+            texts.append(hook.definition.text)
+        if any("assert" in text for text in texts):
             assertions.verify(vm, UNKNOWN, Check.LOOSE)
+
+    def _follow_for_units(self, teardown: Value) -> None:
+        """It may run once after many tests, so it says nothing of this one but which units it runs."""
+        vm = self.vm
+        before, jumps, dead_ends = vm.heap.now, len(vm.jumps), len(vm.dead_ends)
+        seen = len(vm.visits) + len(vm.runs)
+        with assertions.limited(vm, Check.NONE):
+            ends = vm.attempt(partial(self._call_hook, teardown))
+        ends = ends or [(jump.version, None) for jump in vm.jumps[jumps:]] or [(vm.heap.now, None)]
+        del vm.jumps[jumps:], vm.dead_ends[dead_ends:]
+        vm.meet(ends if len(vm.visits) + len(vm.runs) > seen else [(before, None)])
 
     def _take_shared_fixtures(self) -> None:
         """Those that a `conftest.py` or plug-in gives every test, unless this one has its own say in them."""
@@ -287,7 +311,7 @@ class Session:
         vm.node = function.definition.node
         if not function.definition.is_generator:
             return calls.finish(vm, calls.invoke(vm, function, call))
-        return calls.enter(vm, function, call, lambda value: vm.jump(JumpKind.SUSPEND, value, vm.scope))
+        return suspension.up_to_yield(vm, function, call, partial(vm.heap.write, function, _AFTER_YIELD))
 
     def _survive(self, action: Callable[[], Value]) -> Value:
         vm = self.vm

@@ -48,7 +48,11 @@ class AgentDrafting:
         groups: Iterable[Sequence[Plan]]
         if is_choice:
             choices = Choices(simulator, self._project.catalog, file, harness, agent)
-            groups = ([each] for each in self._choices(offer, agent, choices))
+            plans = list(self._choices(offer, agent, choices))
+            asks_no_model = harness.route and not any(each.scene.step for each in plans)
+            if asks_no_model and offer.purpose in (Purpose.FORBIDS, Purpose.INJECTION):
+                return Skeleton(self._project, self._analysis, agent).suggestion(title, main)
+            groups = ([each] for each in plans)
         elif offer.purpose is Purpose.SWEEP:
             groups = [[operation_sweep(harness, main.subject)]]
         else:

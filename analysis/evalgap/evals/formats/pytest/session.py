@@ -308,7 +308,6 @@ class Session:
     def _set_up(self, fixture: Fixture) -> Value:
         vm, function = self.vm, fixture.function
         call = self._arguments(function, function.vars.get(PATCHINGS, ()), fixture)
-        vm.node = function.definition.node
         if not function.definition.is_generator:
             return calls.finish(vm, calls.invoke(vm, function, call))
         return suspension.up_to_yield(vm, function, call, partial(vm.heap.write, function, _AFTER_YIELD))
@@ -343,6 +342,10 @@ class _SharedSession(Session):
         for name in session._autouse():
             session.value(name)
         return session.values if session.is_common else None
+
+    def _set_up(self, fixture: Fixture) -> Value:
+        self.vm.node = fixture.function.definition.node
+        return super()._set_up(fixture)
 
     def instance(self) -> Value:
         self.is_common = False

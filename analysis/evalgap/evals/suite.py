@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing, suppress
 from itertools import chain, count, filterfalse
 from typing import Final, NamedTuple
@@ -11,7 +11,7 @@ from typing import Final, NamedTuple
 from evalgap.blame import working_on
 from evalgap.evals.dataset_loader import Datasets
 from evalgap.evals.formats.eval_format import EvalFormat
-from evalgap.evals.formats.pytest.collection import equips_tests, holds_tests
+from evalgap.evals.formats.pytest.collection import autouse_fixtures, equips_tests, holds_tests
 from evalgap.evals.formats.pytest.discovery import settings_for
 from evalgap.evals.formats.pytest.doctests import doctests_run
 from evalgap.evals.formats.pytest.listing import listed_tests
@@ -176,18 +176,29 @@ class Suite:
             for path, about in abouts.items()
             if about.equips and relevant and path in relevant.names
         )
+        samples = set(self._samples(abouts, relevant)) if relevant else NOTHING
         for path, (tests, format, is_runnable, starters, _, has_doctests) in abouts.items():
             if tests:
                 evals.counts[format][path] = len(tests)
             if not (starters or is_runnable or has_doctests):
                 continue
-            given = relevant.names.get(path, NOTHING) if relevant and not path.startswith(equipped) else None
+            is_wanted_whole = path in samples or path.startswith(equipped)
+            given = relevant.names.get(path, NOTHING) if relevant and not is_wanted_whole else None
             if starters or given is None or given or not codebase.file(path).text:
                 jobs.append(Job(path, given, starters, bool(starters) or is_runnable, has_doctests))
         texts = (path for path in codebase.contents.paths if path.endswith(_TEXT_FILES))
         return jobs + [
             Job(path, None, has_code=False, has_doctests=True) for path in texts if self._has_doctests(path)
         ]
+
+    def _samples(self, abouts: dict[str, _About], relevant: RelevantNames) -> Iterator[str]:
+        """An autouse fixture that may run a unit does so for any test, so one small file will show it."""
+        codebase = self._modules.codebase
+        for path, names in relevant.names.items():
+            if path.endswith("conftest.py") and not names.isdisjoint(autouse_fixtures(codebase.file(path))):
+                folder = path.removesuffix("conftest.py")
+                below = (each for each, about in abouts.items() if about.tests and each.startswith(folder))
+                yield min(below, key=lambda each: len(abouts[each].tests), default="")
 
     def _has_doctests(self, path: str) -> bool:
         left_out = doctests_run(self._modules.codebase, path)

@@ -65,19 +65,18 @@ _HOOK: Final = re.compile(r"default|cls|key|object_\w*hook|parse_(int|float|cons
 
 
 def doubt_hooks(vm: Machine, call: Call) -> bool:
-    """For a function that calls nothing but what it is given as `default=` or the like. True if given any."""
+    """For a function that calls nothing but what it is given as `default=` or the like.
+
+    True if that may change its result.
+    """
     hooks = {name: each for name, each in call.kwargs.items() if each is not None and _HOOK.fullmatch(name)}
     for name, hook in hooks.items() if vm.is_eval else ():
-        is_class = type(hook) is Class
-        if (
-            functions := frozenset(key for _, key in methods_of(hook))
-            if is_class
-            else functions_in([hook], 3)
-        ):
-            vm.doubt(
-                f"what is given as `{name}` may be called here, and is not followed", functions=functions
-            )
-    return bool(hooks)
+        methods = frozenset(key for _, key in methods_of(hook)) if type(hook) is Class else NOTHING
+        if functions := methods | functions_in([hook], 3):
+            reason = f"what is given as `{name}` may be called here, and is not followed"
+            vm.doubt(reason, functions=functions)
+    # A type such as `float` or `Decimal` leaves each number equal to what it was.
+    return any(not name.startswith("parse_") or type(hook) is Function for name, hook in hooks.items())
 
 
 def note_handover(vm: Machine, library: str, functions: frozenset[FunctionKey]) -> None:

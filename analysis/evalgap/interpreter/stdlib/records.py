@@ -26,6 +26,7 @@ from evalgap.interpreter.values import (
     Seq,
     Unknown,
     Value,
+    contents_of,
     derived,
     present,
     text,
@@ -111,10 +112,18 @@ def _forget_rewritten(vm: Machine, cls: Class, call: Call) -> None:
     given, fields = call.kwargs, {name for each in own_lineage(call.this.cls) for name in each.fields}
     strays = [value for name, value in given.items() if name not in fields]
     for name in list(given) if EVERY_FIELD in rules.rewritten else rules.rewritten & given.keys():
-        given[name] = made_of([given[name]])
+        if _is_plain_data(given[name]):
+            given[name] = derived(given[name])
     for name in sorted(fields - given.keys()):
         if ANY_FIELD in rules.rewritten or (strays and not rules.aliased.isdisjoint([name, EVERY_FIELD])):
             given[name] = made_of(strays)
+
+
+def _is_plain_data(value: Value, depth: int = 3) -> bool:
+    """Objects and functions are taken to get through a validator, so that what they run is not lost."""
+    if isinstance(value, Instance | Function | Partial | Class) and type(value) is not EnumMember:
+        return False
+    return not depth or all(_is_plain_data(each, depth - 1) for each in contents_of(value))
 
 
 def _converted(vm: Machine, value: Value, annotation: ast.expr, scope: Scope) -> Value:

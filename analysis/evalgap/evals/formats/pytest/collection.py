@@ -13,7 +13,7 @@ from typing import Final
 
 from evalgap.evals.formats.pytest.api import FIXTURE
 from evalgap.evals.formats.pytest.unittest import TEST_CASE, is_test_case_of_library
-from evalgap.index.source import SourceFile, last_name
+from evalgap.index.source import SourceFile, kept_with_file, last_name
 from evalgap.interpreter.execution import modules
 from evalgap.interpreter.idle import Idle
 from evalgap.interpreter.machine import Machine
@@ -76,6 +76,12 @@ def equips_tests(file: SourceFile) -> bool:
     return file.path.endswith("conftest.py") and (
         "request.cls" in file.text or "request.instance" in file.text
     )
+
+
+@kept_with_file
+def autouse_fixtures(file: SourceFile) -> frozenset[str]:
+    functions = file.outermost if "autouse" in file.text else ()
+    return frozenset(each.name for each in functions if "autouse" in each.words)
 
 
 def collect(vm: Machine, holder: Module | Class, classes: tuple[Class, ...] = ()) -> Iterator[Item]:

@@ -111,17 +111,12 @@ def test_the_callers_own_error_is_not_taken_for_a_fault():
         "from langgraph.graph import StateGraph\nStateGraph.add_node('a', 'b')",
         "from pydantic_ai import Agent\nwith Agent.override():\n    pass",
         "from ragas.metrics import ToolCallF1\nToolCallF1(args={}).score()",
+        "from langgraph.func import task\ntask(odd, func=1)",
     ],
 )
 def test_code_that_could_not_run_is_no_fault(code):
     analysis = Workspace(Memory({"app.py": TOOL.format("refund") + code})).analyse()
     assert (len(analysis.units), analysis.problems) == (1, ())
-
-
-def test_an_option_named_like_a_models_own_attribute_is_only_unknown():
-    code = "from langgraph.func import task\ntask(odd, func=1)"
-    (problem,) = Workspace(Memory({"app.py": code})).analyse().problems
-    assert problem.message == "what the option `func` does here is not known"
 
 
 def test_a_decision_whose_branch_is_a_plain_edge_is_followed():

@@ -12,7 +12,15 @@ from typing import Final
 from evalgap.evals.formats.pytest.capture import capture_fixture
 from evalgap.index.source import WORD, Definition, FunctionKey, SourceFile, kept_with_file, last_name
 from evalgap.interpreter import logic
-from evalgap.interpreter.execution import assertions, calls, containers, expressions, handlers, objects
+from evalgap.interpreter.execution import (
+    assertions,
+    calls,
+    containers,
+    expressions,
+    handlers,
+    modules,
+    objects,
+)
 from evalgap.interpreter.execution.expectations import raises_anyway
 from evalgap.interpreter.idle import CHECKS, Asserted
 from evalgap.interpreter.library import Library
@@ -32,6 +40,7 @@ from evalgap.interpreter.values.entities import (
     Instance,
     LibraryClass,
     Manager,
+    Module,
     Native,
     Partial,
     Scope,
@@ -362,3 +371,11 @@ def required_exception(marks: list[Instance]) -> Value:
 def marks_in(vm: Machine, value: Value) -> list[Instance]:
     found = [value] if is_a(value, MARK) else containers.items_of(vm, value or ())
     return [each for each in found if is_a(each, MARK)]
+
+
+def own_value(vm: Machine, holder: Class | Module, name: str, default: Value = None) -> Value:
+    """What a class or a module gives for a name that pytest looks for."""
+    value = (
+        modules.module_name(vm, holder, name) if type(holder) is Module else holder.vars.get(name, MISSING)
+    )
+    return default if value is MISSING else value

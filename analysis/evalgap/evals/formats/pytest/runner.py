@@ -14,12 +14,13 @@ from evalgap.evals.formats.pytest.api import (
     expect_exception,
     is_skipped,
     marks_in,
+    own_value,
     required_exception,
 )
 from evalgap.evals.formats.pytest.collection import Item
 from evalgap.evals.formats.pytest.discovery import settings_for
 from evalgap.evals.formats.pytest.parameters import Row, tables_of
-from evalgap.evals.formats.pytest.session import Session, own_value
+from evalgap.evals.formats.pytest.session import Session
 from evalgap.evals.formats.pytest.settings import MAKES_THREADS_FAIL
 from evalgap.evals.run_case import run_case, stopped
 from evalgap.evals.trace import Trace

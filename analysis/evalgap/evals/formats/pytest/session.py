@@ -17,31 +17,28 @@ from evalgap.evals.formats.pytest.api import (
     LAZY_FIXTURE,
     OPT_IN,
     Fixture,
-    add_cleanup,
     is_opt_in,
-    is_skipped,
-    marks_in,
-    skip,
+    own_value,
     skips_itself_unless_asked,
 )
 from evalgap.evals.formats.pytest.collection import Item
 from evalgap.evals.formats.pytest.discovery import conftests_above, fixture_files_near, settings_for
 from evalgap.evals.formats.pytest.hooks import generated_parameters, ignored_by_hooks, modify_item
 from evalgap.evals.formats.pytest.parameters import Row, table_of
+from evalgap.evals.formats.pytest.request import REQUEST, SESSION
 from evalgap.evals.formats.pytest.selection import LeftOut, left_out_by_expression, left_out_by_path
 from evalgap.evals.formats.pytest.settings import from_root, is_within
 from evalgap.index.source import Dependency, ReadKind
 from evalgap.interpreter.execution import assertions, calls, containers, modules, objects, suspension
 from evalgap.interpreter.execution.preludes import prelude_for
-from evalgap.interpreter.machine import JumpKind, Machine, Note, PathEnded
+from evalgap.interpreter.machine import JumpKind, Machine, PathEnded
 from evalgap.interpreter.stdlib.patches import PATCHINGS, start
-from evalgap.interpreter.values import MISSING, UNKNOWN, Seq, Text, Unknown, Value, hidden, join, present
+from evalgap.interpreter.values import MISSING, UNKNOWN, Seq, Unknown, Value, hidden, present
 from evalgap.interpreter.values.entities import (
     Call,
     Class,
     Function,
     Instance,
-    LibraryClass,
     LocalModule,
     Module,
     Native,
@@ -53,25 +50,11 @@ from evalgap.interpreter.values.entities import (
 from evalgap.interpreter.visits import Check
 from evalgap.model import OnRequest
 
-_SESSION: Final = Note(list["Session"])
-"""The last is the one under way."""
 MODULE_SET_UP: Final = ("setup_module", "setUpModule", "setup_function")
 _SET_UP: Final = ("setUpClass", "setup_class", "setUp", "asyncSetUp", "setup_method")
 _TEAR_DOWN: Final = ("asyncTearDown", "tearDown", "teardown_method", "tearDownClass", "teardown_class")
 MODULE_TEAR_DOWN: Final = ("teardown_function", "tearDownModule", "teardown_module")
 _AFTER_YIELD: Final = hidden("after yield")
-_REQUEST: Final = LibraryClass("FixtureRequest")
-_NODE: Final = LibraryClass("Node")
-_CONFIG: Final = LibraryClass("Config")
-_PARSER: Final = LibraryClass("Parser")
-
-
-def own_value(vm: Machine, holder: Class | Module, name: str, default: Value = None) -> Value:
-    """What a class or a module gives for a name that pytest looks for."""
-    value = (
-        modules.module_name(vm, holder, name) if type(holder) is Module else holder.vars.get(name, MISSING)
-    )
-    return default if value is MISSING else value
 
 
 class Session:
@@ -197,7 +180,7 @@ class Session:
         hooks = [own_value(vm, self.modules[0], name) for name in MODULE_SET_UP]
         if not any(map(unwrapped, hooks)):
             self._take_shared_fixtures()
-        vm.note(_SESSION).append(self)
+        vm.note(SESSION).append(self)
         for hook in filter(unwrapped, hooks):
             self._survive(partial(self._call_hook, hook))
         for name in (*self._autouse(), *used):
@@ -280,7 +263,7 @@ class Session:
             )
         if name == "request":
             param = self.row.get(f"{asking.name}[]", UNKNOWN) if asking else UNKNOWN
-            return self.vm.new_instance(_REQUEST, param=param)
+            return self.vm.new_instance(REQUEST, param=param)
         fixture = next((each for each in self._find(name) if each is not asking), None)
         if fixture is None and name in BUILT_IN_FIXTURES:
             if name not in self.values:
@@ -338,7 +321,7 @@ class _SharedSession(Session):
         session = _SharedSession(vm, first)
         for module in session.modules[1:]:
             vm.modules.load(vm, module.file.path)
-        vm.note(_SESSION).append(session)
+        vm.note(SESSION).append(session)
         for name in session._autouse():
             session.value(name)
         return session.values if session.is_common else None
@@ -369,50 +352,3 @@ def _requested(function: Function) -> list[str]:
         for each in definition.parameters
         if each.arg not in ("self", "cls") and each.arg not in definition.defaults
     ]
-
-
-def _session(vm: Machine) -> Session:
-    return vm.note(_SESSION)[-1]
-
-
-@_REQUEST.method("getfixturevalue")
-def _fixture_value(vm: Machine, call: Call) -> Value:
-    session = _session(vm)
-    return vm.each(call.get(0), lambda name: session.value(name) if type(name) is str else Unknown(lost=True))
-
-
-@_REQUEST.method("applymarker")
-@_NODE.method("add_marker")
-def _apply_marker(vm: Machine, call: Call) -> Value:
-    """Once a running test is expected to fail, it can no longer fail the run."""
-    marks = [each for each in marks_in(vm, call.get(0, "marker")) if each.vars["name"] == "xfail"]
-    return skip(vm, call) if is_skipped(vm, marks) else None
-
-
-_REQUEST.method("addfinalizer")(add_cleanup)
-_REQUEST.getter("node")(lambda vm, this: vm.new_instance(_NODE))
-_REQUEST.getter("config")(lambda vm, this: vm.new_instance(_CONFIG))
-_REQUEST.getter("instance")(lambda vm, this: _session(vm).instance())
-_REQUEST.getter("cls")(lambda vm, this: getattr(_session(vm).instance(), "cls", None))
-
-
-@_CONFIG.method("getoption")
-def _option(vm: Machine, call: Call) -> Value:
-    """An option may have any value. Its default and its `choices`, where they are text, are among them."""
-    parser = vm.new_instance(_PARSER)
-    for module in _session(vm).holders:
-        if unwrapped(hook := own_value(vm, module, "pytest_addoption")):
-            calls.call(vm, hook, [parser])
-    return parser.vars.get(_destination(call.get(0)), UNKNOWN)
-
-
-def _destination(option: Value) -> str:
-    return str(option).lstrip("-").replace("-", "_")
-
-
-@_PARSER.method("addoption")
-def _add_option(vm: Machine, call: Call) -> Value:
-    choices = containers.items_of(vm, call.get(None, "choices", default=(Text(),)))
-    default, name = call.get(None, "default"), call.get(None, "dest", default=call.get(0))
-    if type(default) is str:
-        vm.heap.write(call.this, _destination(name), join([default, *map(present, choices)]))

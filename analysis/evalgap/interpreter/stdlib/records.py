@@ -41,6 +41,7 @@ from evalgap.interpreter.values.entities import (
     Partial,
     Scope,
     class_attribute,
+    is_a,
     lineage_of,
     own_lineage,
     unwrapped,
@@ -94,7 +95,7 @@ def _model_validator(vm: Machine, call: Call) -> Value:
 def validate(vm: Machine, call: Call) -> Value:
     vm.risks += call.is_open or not _is_plainly_valid(vm, call.this.cls, call.kwargs)
     classes = own_lineage(call.this.cls)
-    _doubt_hooks(vm, call.this, "validator")
+    _doubt_hooks(vm, call.this, "validator", call)
     for name, value in call.kwargs.items():
         if owner := next((cls for cls in classes if name in cls.fields), None):
             call.kwargs[name] = _converted(vm, value, owner.fields[name], owner.scope)
@@ -170,7 +171,20 @@ def _annotated_with(file: SourceFile, node: ast.ClassDef, kind: str) -> list[str
     return [each.id for each in hooks if type(each) is ast.Name]
 
 
-def _doubt_hooks(vm: Machine, this: Instance, kind: str) -> None:
+def _is_skipped(vm: Machine, hook: Function, call: Call) -> bool:
+    """Whether all its fields keep their defaults, which pydantic does not validate unless it is told to."""
+    marks = (each for each in hook.definition.node.decorator_list if last_name(each) == "field_validator")
+    names = {getattr(name, "value", None) for each in marks for name in getattr(each, "args", ())}
+    classes = own_lineage(call.this.cls)
+    fields = {name for each in classes for name in each.fields}
+    if not names or call.is_open or is_a(call.this, SETTINGS) or not names.isdisjoint(call.kwargs):
+        return False
+    files = [each.scope.module.file for each in classes]
+    vm.dependencies.update(Dependency(ReadKind.TEXT, each.path) for each in files)
+    return fields >= {*names, *call.kwargs} and not any("validate_default" in each.text for each in files)
+
+
+def _doubt_hooks(vm: Machine, this: Instance, kind: str, call: Call | None = None) -> None:
     """Of its validators and serializers, only one that sees the finished model is followed."""
     for cls in own_lineage(this.cls) if vm.is_eval else ():
         hooks = [cls.vars.get(each) for each in _methods_marked(cls.node, kind)]
@@ -179,7 +193,11 @@ def _doubt_hooks(vm: Machine, this: Instance, kind: str) -> None:
             hooks.append(expressions.look_up(vm, name, cls.scope))
         for hook in filter(None, map(unwrapped, hooks)):
             vm.dependencies.add(hook.definition.dependency)
-            if "after" not in hook.vars and vm.focus.matters(hook.definition):
+            if (
+                "after" not in hook.vars
+                and vm.focus.matters(hook.definition)
+                and not (call and _is_skipped(vm, hook, call))
+            ):
                 reason = f"the {kind} `{hook.definition.node.name}` runs here, and is not followed"
                 vm.doubt(reason, functions=frozenset([hook.definition.key]))
 

@@ -54,3 +54,66 @@ def test_a_write_outside_the_folder_is_mocked_in_case_its_guard_breaks(repositor
     refused, saved = repository.close().snippet.split("\ndef ")
     assert "../outside" in refused and 'patch("pathlib.Path.write_text")' in refused
     assert "patch" not in saved
+
+
+def test_a_file_that_only_the_lending_test_needs_is_left_out(repository):
+    repository.tools("""
+        import os
+
+        @server.tool
+        def size_of(path: str, unit: str):
+            if unit != "bytes":
+                return "Error: no such unit"
+            return os.path.getsize(path)
+    """)
+    repository.write(
+        "tests/test_tools.py",
+        """
+        from shop.tools import size_of
+
+        def test_size(tmp_path):
+            big = tmp_path / "big.bin"
+            with big.open("wb") as stream:
+                stream.write(b"x" * 100)
+            assert size_of(str(big), "bytes") == 100
+        """,
+    )
+    assert "big" not in repository.close("no such unit").snippet
+
+
+@pytest.mark.parametrize("options", ["", ", validate_default=True"])
+def test_a_validator_hides_the_files_only_if_it_runs(repository, options):
+    repository.tools(f"""
+        import pydantic
+        from pathlib import Path
+
+        class Request(pydantic.BaseModel):
+            path: str
+            size: int = pydantic.Field(default=1{options})
+
+            @pydantic.field_validator("size")
+            @classmethod
+            def clamp(cls, value):
+                return min(value, 9)
+
+        @server.tool
+        def read(path: str):
+            if not Path(Request(path=path).path).exists():
+                return "Error: no such file"
+            return "found"
+    """)
+    assert ("patch" in repository.close().snippet) == bool(options)
+
+
+def test_a_path_that_is_refused_for_being_relative_stays_relative(repository):
+    repository.tools("""
+        from pathlib import Path
+
+        @server.tool
+        def read(path: str):
+            if not Path(path).is_absolute():
+                return "Error: the path is relative"
+            return Path(path).read_text()
+    """)
+    refused = repository.suggest(limit=1)[0].snippet.split("\ndef ")[0]
+    assert 'path="notes.txt"' in refused and "is_absolute" not in refused and "skip" not in refused

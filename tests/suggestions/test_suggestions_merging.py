@@ -236,3 +236,25 @@ def test_what_a_factory_builds_is_mocked_before_it_is_called(repository):
             return {"pay": pay}
     """)
     repository.close()
+
+
+def test_a_name_tells_a_limit_plainly_and_ends_on_a_whole_phrase(repository):
+    repository.tools("""
+        MAX_ITEMS = 2
+
+        @server.tool
+        def add(items: list[str], shelf: str):
+            if len(items) >= MAX_ITEMS:
+                return {"ok": False}
+            if shelf == "roof":
+                return "Error: that shelf is outside the current storage area"
+            return {"ok": True}
+    """)
+    snippet = repository.close().snippet
+    assert "_when_max_items_is_reached(" in snippet and "_that_shelf_is_outside(" in snippet
+
+
+def test_a_file_name_that_is_taken_gets_the_package_and_no_number(repository):
+    repository.tools(TOOLS)
+    repository.write("tests/e2e/test_tools.py", "def test_other():\n    assert True")
+    assert repository.close().path == "tests/test_tools_shop.py"

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import ast
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Final, Protocol
 
 from evalgap.behaviors.catalog import Catalog
@@ -19,6 +20,9 @@ from evalgap.suggestions.nodes import assignment, literal, skip_mark, unused, wi
 from evalgap.suggestions.output.lint_settings import lint_settings
 from evalgap.suggestions.output.writer import Written, add_tests
 from evalgap.suggestions.search.best_first import Found, Search
+from evalgap.suggestions.search.files import without_borrowed_files
+from evalgap.suggestions.search.filters import filter_in, with_items_to_filter
+from evalgap.suggestions.search.trial import tried
 from evalgap.suggestions.seeds.selection import Seeds
 from evalgap.suggestions.simulation.simulator import Simulator
 
@@ -61,12 +65,34 @@ class Drafting:
     def _search(self) -> list[Found]:
         """A draft for each goal, all in one file."""
         found: list[Found] = []
-        for goal in self._goals:
+        for position, goal in enumerate(self._goals):
             path = found[0].draft.destination.path if found else None
             best = Search(self._simulator, goal).run(self._seeds.for_file(path, goal.is_pause))
+            best = best and self._with_lighter_setup(goal, best)
             best = best and self._with_real_inputs(goal, best)
+            if best and best.act:
+                self._goals[position], best = self._with_filter_tried(goal, best)
             found.append(best or Found(self._seeds.placeholder(path), is_safe_to_import=False))
         return found
+
+    def _with_lighter_setup(self, goal: Goal, found: Found) -> Found:
+        """Without the files that another test wrote, if the test is then whole and shorter."""
+        light = Search(self._simulator, goal).run([each] for each in without_borrowed_files(found.draft))
+        if light and light.act and not (found.act and _size(goal, found) <= _size(goal, light)):
+            return light
+        return found
+
+    def _with_filter_tried(self, goal: Goal, found: Found) -> tuple[Goal, Found]:
+        """A test of a filter stays open unless it is seen to drop one item and keep another."""
+        if goal.branch:
+            return goal, found
+        with tried(self._simulator, goal, found.draft) as trial:
+            if (filtering := filter_in(trial)) is None:
+                return goal, found
+            seeds = [found.draft, *with_items_to_filter(trial, filtering)]
+        goal = replace(goal, filter=filtering)
+        best = Search(self._simulator, goal).run([seeds])
+        return goal, best if best and best.act else Found(found.draft)
 
     def _with_real_inputs(self, goal: Goal, found: Found) -> Found:
         """With values from a real call in place of made-up ones, if the test is then whole and safe."""
@@ -124,8 +150,16 @@ def _behavior(goal: Goal) -> Behavior:
     return goal.branch.behavior if goal.branch else goal.entry.invocation
 
 
+def _size(goal: Goal, found: Found) -> int:
+    return len(ast.unparse(_test("test", goal, found._replace(checks=()))))
+
+
 def _todo(goal: Goal) -> str:
     symbol = goal.entry.unit.symbol
+    if goal.filter:
+        return (
+            f"TODO: check what {symbol} drops and keeps of {ast.unparse(goal.filter.node.generators[0].iter)}"
+        )
     if goal.branch:
         return f"TODO: check that {symbol} {goal.branch.behavior.description}"
     return f"TODO: check what {symbol} does"

@@ -21,18 +21,32 @@ class Stop(NamedTuple):
     """The statement directly inside it that comes next, if it has to be entered."""
 
 
+class Filter(NamedTuple):
+    """A comprehension that keeps some of a list's items."""
+
+    definition: Definition
+    statement: ast.stmt
+    node: ast.ListComp
+
+
 @dataclass(frozen=True)
 class Goal:
     entry: UnitEntry
     branch: Branch | None
     """None for a unit with one way out."""
+    filter: Filter | None = None
+    """What has to drop one item and keep another."""
 
     @cached_property
     def way(self) -> list[Stop]:
         unit = self.entry.definition
-        if self.branch is None:
+        if self.branch:
+            definition, target = self.branch.definition, self.branch.outcome.statement
+        elif self.filter:
+            definition, target, _ = self.filter
+        else:
             return [Stop(unit, each) for each in unit.node.body]
-        definition, stops = self.branch.definition, []
+        stops = []
         if definition is not unit:
             name = definition.node.name
             calling = (
@@ -44,7 +58,7 @@ class Goal:
                 )
             )
             stops = way_to(unit, unit.node, next(calling, unit.node.body[0]))[:-1]
-        return stops + way_to(definition, definition.node, self.branch.outcome.statement)
+        return stops + way_to(definition, definition.node, target)
 
     @property
     def is_pause(self) -> bool:

@@ -23,6 +23,9 @@ _LOOSE_ENDS: Final = re.compile(
     r"(_(a|an|the|is|are|was|be|has|its|due|must|between|to|of|in|on|at|by|as|for|from|with|and|or|not|no))+$"
 )
 _OPERATORS: Final = {
+    r"^.* (?:>=|==) (?:\w+\.)*_?((?:MAX|max)_\w+)$": r"\1 is reached",
+    r"^.* > (?:\w+\.)*_?((?:MAX|max)_\w+)$": r"\1 is exceeded",
+    r"(?<=\.)get_|(?<=\w)\(\)(?=\))": "",
     r"\b(self|cls|config|settings|runtime|ctx)\.|\b(state|args|kwargs|params)(\.get\(|\[)": "",
     r"\.(get|strip|lower|upper)\(|\bstr\(|, (0|None|\[\])\)|['\"\]]": "",
     r"\blen\(([\w.]+)\)": r"\1 length",
@@ -48,6 +51,8 @@ def names_for(goal: Goal, checks: Sequence[ast.stmt], prefix: str) -> list[str]:
     if branch and branch.outcome.handler and branch.definition is not goal.entry.definition:
         when = f"in_{_words(branch.definition.node.name)}"
     does = "pauses" if goal.is_pause else does
+    if goal.filter:
+        does = f"filters_{_words(last_name(goal.filter.node.generators[0].iter)) or 'its_items'}"
     does = does or _passed_on(goal, checks)
     parts = [[does], [does, when]] if does not in ("", "refuses") else [[does or _seen_in(checks), when]]
     if len(subject) > MAX_LENGTH // 2:
@@ -159,5 +164,8 @@ def _words(text: str, limit: int | None = MAX_WORDS) -> str:
     words = re.findall(r"[a-z\d]+", split_camel_case(text).replace("'", "").replace("(s)", "s").lower())
     # A phrase runs on to its next telling word.
     ends = range(limit or len(words), len(words))
-    name = "_".join(words[: next((at for at in ends if not _LOOSE_ENDS.search(f"_{words[at - 1]}")), None)])
+    end = next((at for at in ends if not _LOOSE_ENDS.search(f"_{words[at - 1]}")), None)
+    if end and words[end - 2] in ("a", "an", "the") and not _LOOSE_ENDS.search(f"_{words[end]}"):
+        end -= 2  # The noun is still to come, as in "outside the current session".
+    name = "_".join(words[:end])
     return _LOOSE_ENDS.sub("", name) if limit else name

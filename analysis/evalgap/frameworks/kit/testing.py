@@ -163,6 +163,8 @@ class TestStyle:
     """A model's message whose `tool_calls` are CALLS."""
     pure_modules: tuple[str, ...] = ()
     """Its modules that only make data, so that a test may really call them."""
+    copiers: tuple[str, ...] = ()
+    """As `Class.method`, those that only copy an object with some of its fields changed."""
     model_class: LibraryClass | None = None
     """The base of its language models. Its own fakes of one, and a test's, call no service."""
     versioned_results: LibraryClass | None = None

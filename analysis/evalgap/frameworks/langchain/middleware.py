@@ -238,5 +238,6 @@ FRAMEWORK: Final = Framework(
                 ),
             )
         },
+        copiers=("ModelRequest.override",),
     ),
 )

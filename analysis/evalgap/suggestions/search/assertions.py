@@ -26,8 +26,9 @@ from evalgap.interpreter.values import (
 from evalgap.interpreter.values.entities import Call, Class, External, Instance, is_a
 from evalgap.suggestions.draft import RESULT, followed
 from evalgap.suggestions.examples import is_portable
+from evalgap.suggestions.goals import Filter
 from evalgap.suggestions.names import FAILURES
-from evalgap.suggestions.nodes import assignment, call, dotted, literal, ref, swapped
+from evalgap.suggestions.nodes import assignment, call, dotted, literal, names_in, ref, swapped
 from evalgap.suggestions.search.trial import Trial
 from evalgap.suggestions.validation.temporary_files import TEMPORARY_FOLDER
 
@@ -61,6 +62,10 @@ def act_and_checks(trial: Trial) -> tuple[list[ast.stmt], list[ast.stmt]] | None
     tests = [each for each in tests if not _only_echoes(trial, each)] or tests
     if trial.goal.is_pause:
         tests = [ast.Compare(literal("__interrupt__"), [ast.In()], [ast.Name(RESULT)])]
+    if trial.goal.filter:
+        if not (kept := _what_is_kept(trial, trial.goal.filter, tests)):
+            return None
+        tests = kept
     if tests:
         # An outcome that is a call, such as a request for approval, does not show in the result.
         last = trial.goal.way[-1].statement
@@ -75,6 +80,28 @@ def act_and_checks(trial: Trial) -> tuple[list[ast.stmt], list[ast.stmt]] | None
     return None
 
 
+def _what_is_kept(trial: Trial, found: Filter, tests: list[ast.expr]) -> list[ast.expr]:
+    """The tests, if they or one more on what a callback is given show that some items were dropped."""
+    point = trial.reached[found.statement]
+    given, kept = (point.value(each) for each in (found.node.generators[0].iter, found.node))
+    if type(given) is not Seq or type(kept) is not Seq or not 0 < len(kept.items) < len(given.items):
+        return []
+    if (code := trial.examples.known(kept)) is None:
+        return []
+    if any(ast.unparse(code) in ast.unparse(each) for each in tests):
+        return tests
+    for name in sorted(names_in(*trial.draft.arguments.values())):
+        for at, made in trial.calls_of(name)[-1:]:
+            at.vm.heap.restore(at.version)
+            for position, argument in enumerate(map(trial.vm.plain, made.args)):
+                node = ast.Subscript(dotted(ast.Name(name), "call_args", "args"), literal(position))
+                fields = argument.vars.items() if type(argument) is Instance else ()
+                for part, value in [(node, argument), *((dotted(node, str(k)), v) for k, v in fields)]:
+                    if ast.unparse(trial.examples.known(value) or part) == ast.unparse(code):
+                        return [ast.Compare(part, [ast.Eq()], [code]), *tests]
+    return []
+
+
 def call_checks(trial: Trial) -> list[ast.stmt]:
     """That a refusal did nothing, or that a success did its deed. A result alone shows neither."""
     unit, branch = trial.goal.entry.definition, trial.goal.branch
@@ -84,6 +111,13 @@ def call_checks(trial: Trial) -> list[ast.stmt]:
         if patch.alias and _is_deed_of(unit, target.rpartition(".")[2])
     ]
     if branch and branch.outcome.type in FAILURES:
+        deeds += (
+            each.id
+            for name, each in trial.draft.arguments.items()
+            if isinstance(each, ast.Name)
+            and _is_deed_of(unit, name)
+            and type(trial.ends[0].value(each)) is Mock
+        )
         idle = [each for each in deeds if not trial.calls_of(each) and not branch.outcome.handler]
         return [ast.Expr(call(dotted(ast.Name(each), "assert_not_called"))) for each in idle[:1]]
     if trial.raised is not MISSING or trial.result is None:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import ast
 import heapq
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from itertools import count, islice, pairwise
 from typing import Final, NamedTuple
 
@@ -158,8 +158,15 @@ class Search:
                     continue
                 mutations = list(islice(Mutations(trial).defusing(effect), MAX_MUTATIONS))
             mocked.add(_place_of(effect))
-            options = [each for each in mutations if each != option]
+            options = [each for each in mutations if each != option and not self._strays(each, option)]
         return None
+
+    def _strays(self, draft: Draft, before: Draft) -> bool:
+        """Whether it was given other arguments, and no longer reaches the outcome."""
+        if _code_of(replace(before, arguments=draft.arguments)) == _code_of(before):
+            return False
+        with tried(self._simulator, self._goal, draft) as trial:
+            return self._goal.way[-1].statement not in trial.reached
 
     def _is_credited(self, found: Found) -> bool:
         """Whether a scan would count the test as verifying the outcome, in a plain run of pytest."""

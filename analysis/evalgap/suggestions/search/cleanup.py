@@ -8,9 +8,9 @@ from dataclasses import replace
 from evalgap.index.source import Definition, last_name
 from evalgap.interpreter.stdlib.mocks import Mock
 from evalgap.interpreter.values import CONSTANT_TYPES, Map, Seq
-from evalgap.interpreter.values.entities import Function
-from evalgap.suggestions.draft import AccessStep, Draft, Patch
-from evalgap.suggestions.nodes import assignment, is_mock, names_in, rewritten, unused
+from evalgap.interpreter.values.entities import Class, Function, class_attribute
+from evalgap.suggestions.draft import AccessPath, AccessStep, Draft, Patch
+from evalgap.suggestions.nodes import assignment, call, is_mock, names_in, rewritten, unused
 from evalgap.suggestions.search.trial import Trial
 
 
@@ -23,11 +23,38 @@ def cleaned_up(trial: Trial) -> list[Draft]:
     )
     if not draft.is_borrowed:
         tidy = without_unused(draft)
-        return [replace(tidy, is_built_first=bool(tidy.setup)), tidy, unshared]
+        first = replace(tidy, is_built_first=bool(tidy.setup))
+        return [_with_settings_passed_in(trial, first), first, tidy, unshared]
     run = {each.definition for each in trial.points}
     words = {word for each in run if each and not each.file.is_test for word in each.words}
     lean = _without_unread_keys(trial, draft, words)
     return [*map(without_unused, (_with_default_helpers(trial, lean), lean, draft)), unshared]
+
+
+def _with_settings_passed_in(trial: Trial, draft: Draft) -> Draft:
+    """What a constructor takes is given to it, and not put in a private attribute afterwards."""
+    assert trial.start
+    for (name, path), value in draft.settings.items():
+        cls = getattr(trial.start.value(ast.Name(name)), "cls", None)
+        init = class_attribute(cls, "__init__") if type(cls) is Class else None
+        for parameter in init.definition.parameters if type(init) is Function else ():
+            if path == (AccessStep("attribute", f"_{parameter.arg}"),) and not is_mock(value):
+                is_frozen = isinstance(value, ast.Set) and "frozenset" in ast.unparse(parameter)
+                given = call(ast.Name("frozenset"), value) if is_frozen else value
+                draft = _passed_in(draft, (name, path), parameter.arg, given)
+    return draft
+
+
+def _passed_in(draft: Draft, place: tuple[str, AccessPath], parameter: str, value: ast.expr) -> Draft:
+    for statement in draft.setup:
+        match statement:
+            case ast.Assign([ast.Name(name)], ast.Call(cls, [], keywords)) if name == place[0]:
+                given = {str(each.arg): each.value for each in keywords} | {parameter: value}
+                passed = assignment(name, call(cls, **given))
+                setup = tuple(passed if each is statement else each for each in draft.setup)
+                settings = {key: each for key, each in draft.settings.items() if key != place}
+                return without_unused(replace(draft, setup=setup, settings=settings))
+    return draft
 
 
 def with_callbacks_named(draft: Draft, unit: Definition) -> Draft:
@@ -136,7 +163,8 @@ def _without_unused_name(statement: ast.stmt, used: set[str]) -> ast.stmt:
 
 def _only_builds(node: ast.expr) -> bool:
     """A mock, or an object of a class. What else that does is seen when the draft is tried again."""
-    return isinstance(node, ast.Call) and last_name(node).lstrip("_")[:1].isupper()
+    name = last_name(node).lstrip("_")
+    return isinstance(node, ast.Call) and (name[:1].isupper() or name in ("set", "frozenset"))
 
 
 def _with_tables_emptied(trial: Trial) -> Draft:

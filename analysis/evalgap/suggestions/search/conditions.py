@@ -18,6 +18,7 @@ from evalgap.interpreter.stdlib.mocks import Mock
 from evalgap.interpreter.stdlib.patterns import SEARCHES
 from evalgap.interpreter.values import MISSING, Map, Seq, Text
 from evalgap.interpreter.values.entities import Scope, unwrapped
+from evalgap.model import UnitKind
 from evalgap.suggestions.draft import FILLED_DICT, Draft
 from evalgap.suggestions.example_texts import made_up_in, name_read_by, text_in_place_of
 from evalgap.suggestions.examples import allows_none, field_annotation, item_annotation, options_of, sample_of
@@ -46,6 +47,7 @@ _PREDICATES: Final = ("any", "all", "bool", "isinstance", "startswith", "endswit
 
 class Conditions:
     def __init__(self, trial: Trial) -> None:
+        self._trial = trial
         self._examples = trial.examples
         self._overrides = Overrides(trial)
         self._made_up = {
@@ -74,8 +76,20 @@ class Conditions:
         elif source := _condition_in(point, test):
             yield from self.make(draft, source.point, source.node, wanted)
         else:
+            yield from self._through_own_check(draft, point, test, wanted)
             for node, value in self._solutions(point, test, wanted):
                 yield from self._set(draft, point, node, value)
+
+    def _through_own_check(
+        self, draft: Draft, point: ProgramPoint, test: ast.expr, wanted: bool
+    ) -> Iterator[Draft]:
+        """A guardrail's own method is part of what is tested, so it is better steered than mocked."""
+        entry = self._trial.goal.entry
+        for each in self._trial.points if entry.unit.kind is UnitKind.GUARDRAIL else ():
+            if each.caller and each.caller.node is test and each.caller.scope is point.scope:
+                is_own = each.definition and each.definition.top_name == entry.definition.top_name
+                if is_own and isinstance(each.node, ast.Return) and each.node.value:
+                    yield from self.make(draft, each, each.node.value, wanted)
 
     def truth(self, point: ProgramPoint, test: ast.expr) -> bool | None:
         value = point.value(test)

@@ -12,7 +12,7 @@ from typing import Final
 from evalgap.index.source import Definition, last_name
 from evalgap.suggestions.draft import AccessPath, Draft
 from evalgap.suggestions.example_texts import made_up, text_for
-from evalgap.suggestions.nodes import call, dotted, literal
+from evalgap.suggestions.nodes import call, dotted, literal, swapped
 from evalgap.suggestions.safe_inputs import is_mild
 from evalgap.suggestions.validation.temporary_files import (
     LISTINGS,
@@ -91,6 +91,30 @@ def _without_file(draft: Draft, use: FileUse) -> Draft:
     return replace(
         draft, setup=tuple(each for each in draft.setup if not ast.unparse(each).startswith(making))
     )
+
+
+def without_borrowed_files(draft: Draft) -> Iterator[Draft]:
+    """Fresh seeds without the files that a borrowed set-up writes last, with a plain path or with its own.
+
+    An earlier one stays, since a library that the set-up calls may read it.
+    """
+    setup = [each for each in draft.setup if ast.unparse(each) != ast.unparse(draft.call)]
+    written = []
+    for statement in reversed(setup if draft.is_borrowed else []):
+        match statement:
+            case ast.Expr(ast.Call(ast.Attribute(_, "write_text" | "write_bytes" | "touch"))):
+                written.append(statement)
+            case ast.With([ast.withitem(opened)], [_, *_]) if last_name(opened) == "open":
+                written.append(statement)
+            case _ if any(isinstance(e, ast.Call) and last_name(e) != "mkdir" for e in ast.walk(statement)):
+                break
+    if not written:
+        return
+    light = replace(draft, setup=tuple(e for e in setup if e not in written), patches={}, settings={})
+    plain = call(ast.Name("str"), _spelled(text_for("path")))
+    for name, given in draft.arguments.items():
+        yield from (light.with_argument(name, swapped(given, e, plain)) for e in paths_built_in(name, given))
+    yield light
 
 
 def _spelled(path: str) -> ast.expr:

@@ -11,7 +11,7 @@ from evalgap.evals.formats.pytest.discovery import settings_for
 from evalgap.evals.formats.pytest.selection import left_out_file
 from evalgap.files import PROJECT_FILES
 from evalgap.index.codebase import Codebase, folders_above
-from evalgap.suggestions.nodes import unused
+from evalgap.suggestions.nodes import identifier, unused
 
 _PROJECT_FILES: Final = (*PROJECT_FILES, "requirements.txt")
 """Above an agent's code, a list of requirements marks a project too."""
@@ -21,9 +21,12 @@ def file_for_tests_of(codebase: Codebase, path: str) -> str:
     """The test file that is named after the file, or else a new one among the other tests."""
     stem = posixpath.basename(path.removesuffix(".py").removesuffix("/__init__"))
     name, folder = "test_" + re.sub(r"\W", "_", stem).strip("_"), _test_folder(codebase, path)
+    package = identifier(posixpath.basename(posixpath.dirname(path)))
     tree = re.sub(r"(^|/)(tests?)/.*", r"\1\2", folder)
     for each in codebase.paths:
-        if each.startswith(f"{tree}/") and re.fullmatch(rf"{name}(_\d+)?\.py", posixpath.basename(each)):
+        if each.startswith(f"{tree}/") and re.fullmatch(
+            rf"{name}(_{package})?(_\d+)?\.py", posixpath.basename(each)
+        ):
             imported = {
                 codebase.resolve(line.module, each, line.level) for line in codebase.file(each).imports
             }
@@ -31,6 +34,8 @@ def file_for_tests_of(codebase: Codebase, path: str) -> str:
                 return each
     # pytest cannot import two test files of one name.
     taken = {posixpath.basename(each).removesuffix(".py") for each in codebase.paths}
+    if name in taken and package not in ("", stem):
+        name = f"{name}_{package}"
     patterns = settings_for(codebase, f"{folder}/{name}.py").python_files or ()
     names = [
         name,

@@ -5,6 +5,7 @@ from __future__ import annotations
 from pathlib import PurePosixPath
 from typing import Final
 
+from evalgap.frameworks import TEST_STYLES
 from evalgap.interpreter.library import Library
 from evalgap.interpreter.machine import Machine
 from evalgap.interpreter.stdlib import temporary
@@ -45,6 +46,18 @@ def _held(vm: Machine, call: Call) -> Value:
             queue += (Partial(each, (value,)) for each in cls.vars.values() if type(each) is Function)
         queue += value.vars.values() if isinstance(value, Instance) else contents_of(value)
     return UNKNOWN
+
+
+def is_copier(callee: Value) -> bool:
+    cls = getattr(callee.of, "cls", None) if type(callee) is Unknown else None
+    return type(cls) is External and any(f"{cls.last}.{callee.name}" in each.copiers for each in TEST_STYLES)
+
+
+@LIBRARY.on_unmodelled.append
+def _copied(vm: Machine, callee: Value, call: Call) -> Value:
+    if not is_copier(callee) or call.is_open:
+        return MISSING
+    return vm.heap.new(Instance(callee.of.cls, callee.of.vars | call.kwargs, is_open=callee.of.is_open))
 
 
 TEMPORARY: Final = "<temporary>"

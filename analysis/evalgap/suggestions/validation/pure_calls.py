@@ -27,6 +27,7 @@ from evalgap.interpreter.values.entities import (
     is_a,
     lineage_of,
 )
+from evalgap.suggestions.simulation.library_models import is_copier
 from evalgap.suggestions.simulation.simulator import ProgramPoint
 from evalgap.suggestions.simulation.value_origins import source_of
 
@@ -102,7 +103,7 @@ def is_harmless(point: ProgramPoint, callee: Value, written: ast.expr) -> bool:
         return _is_pure(callee)
     if type(callee) is not Unknown:
         return True  # Data cannot be called.
-    if isinstance(callee.of, Instance) and _is_plain(callee.of, name):
+    if is_copier(callee) or (isinstance(callee.of, Instance) and _is_plain(callee.of, name)):
         return True
     if not isinstance(written, ast.Attribute):
         return False

@@ -17,11 +17,11 @@ from evalgap.suggestions.simulation.simulator import ProgramPoint
 
 TEMPORARY_FOLDER: Final = re.compile(rf"{temporary.PREFIX}\w+/?")
 """The interpreter's made-up name for it, which no assertion may quote."""
-QUERIES: Final = ("exists", "is_file", "is_dir", "is_symlink", "isfile", "isdir")
+QUERIES: Final = ("exists", "lexists", "is_file", "is_dir", "is_symlink", "isfile", "isdir")
 LISTINGS: Final = ("iterdir", "listdir", "glob", "rglob")
 READS: Final = ("read_text", "read_bytes", "open", "stat", "getsize", *LISTINGS)
 _WRITES: Final = ("write_text", "write_bytes", "touch", "mkdir", "makedirs", "open")
-_FUNCTIONS: Final = re.compile(r"open|os\.(makedirs|listdir)|os\.path\.(exists|isfile|isdir|getsize)")
+_FUNCTIONS: Final = re.compile(r"open|os\.(makedirs|listdir)|os\.path\.(l?exists|isfile|isdir|getsize)")
 """These take the path first. The others are methods of a `Path`."""
 
 

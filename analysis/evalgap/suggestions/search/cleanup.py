@@ -171,7 +171,8 @@ def _with_tables_emptied(trial: Trial) -> Draft:
     """What other tests left in a module's empty dict or list could lead the run where it was not followed."""
     draft, start = trial.draft, trial.start
     assert start
-    for definition, module in dict.fromkeys((each.definition, each.scope.module) for each in trial.points):
+    run = (each for each in trial.points if each.order < trial.ends[0].order)  # Tear-downs come too late.
+    for definition, module in dict.fromkeys((each.definition, each.scope.module) for each in run):
         names = (
             names_in(definition.node) & module.vars.keys() if definition and not module.file.is_test else ()
         )

@@ -99,7 +99,7 @@ def without_borrowed_files(draft: Draft) -> Iterator[Draft]:
     An earlier one stays, since a library that the set-up calls may read it.
     """
     setup = [each for each in draft.setup if ast.unparse(each) != ast.unparse(draft.call)]
-    written = []
+    written: list[ast.stmt] = []
     for statement in reversed(setup if draft.is_borrowed else []):
         match statement:
             case ast.Expr(ast.Call(ast.Attribute(_, "write_text" | "write_bytes" | "touch"))):

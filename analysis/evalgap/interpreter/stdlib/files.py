@@ -134,6 +134,13 @@ def _parents(vm: Machine, this: Value) -> Value:
     return (*(new_path(vm, str(each)) for each in PurePosixPath(path).parents), Many(UNKNOWN))
 
 
+@PATH.getter("parts")
+def _parts(vm: Machine, this: Value) -> Value:
+    """Where an absolute path starts is made up, so only a relative one's are known."""
+    path = this.vars.get("path")
+    return PurePosixPath(path).parts if type(path) is str and not path.startswith("/") else derived(path)
+
+
 @PATH.method("with_name")
 def _sibling(vm: Machine, call: Call) -> Value:
     return _child(vm, Call(call.args, {}, _parent(vm, call.this)))

@@ -117,3 +117,47 @@ def test_a_path_that_is_refused_for_being_relative_stays_relative(repository):
     """)
     refused = repository.suggest(limit=1)[0].snippet.split("\ndef ")[0]
     assert 'path="notes.txt"' in refused and "is_absolute" not in refused and "skip" not in refused
+
+
+def test_a_bounded_path_is_tried_on_real_files(repository):
+    repository.tools("""
+        from pathlib import Path
+
+        def make_tool(root: Path):
+            def bounded(name):
+                if ".." in Path(name).parts:
+                    raise PermissionError("outside the workspace")
+                return root / name
+
+            @server.tool
+            def find(path: str):
+                try:
+                    target = bounded(path)
+                except OSError:
+                    return "Error: not allowed"
+                if not target.exists():
+                    return "Error: no such file"
+                return "found"
+            return find
+    """)
+    refused, *others = repository.close().snippet.split("\ndef ")
+    # With the helper's `raise` gone, `target` is assigned and lies outside the folder.
+    assert "../outside" in refused and 'patch("pathlib.Path.exists")' in refused
+    assert others and "patch" not in "".join(others)
+
+
+def test_what_a_failed_try_never_assigned_needs_no_mock(repository):
+    repository.tools("""
+        import payments
+
+        @server.tool
+        def find(name: str):
+            try:
+                receipt = payments.charge(name)
+            except OSError:
+                return "Error: not reachable"
+            if not receipt.exists():
+                return "Error: no such receipt"
+            return "found"
+    """)
+    repository.close()

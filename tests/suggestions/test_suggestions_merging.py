@@ -258,3 +258,21 @@ def test_a_file_name_that_is_taken_gets_the_package_and_no_number(repository):
     repository.tools(TOOLS)
     repository.write("tests/e2e/test_tools.py", "def test_other():\n    assert True")
     assert repository.close().path == "tests/test_tools_shop.py"
+
+
+def test_a_table_that_only_a_fixture_clears_is_not_patched(repository):
+    repository.tools(TOOLS)
+    repository.write("shop/cache.py", "HELD = {}\ndef clear():\n    HELD.clear()")
+    repository.write(
+        "tests/conftest.py",
+        """
+        import pytest
+        from shop import cache
+
+        @pytest.fixture(autouse=True)
+        def fresh():
+            yield
+            cache.clear()
+        """,
+    )
+    assert "HELD" not in repository.close().snippet

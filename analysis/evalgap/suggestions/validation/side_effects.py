@@ -8,7 +8,7 @@ from dataclasses import replace
 from functools import partial
 from typing import Final, NamedTuple
 
-from evalgap.index.source import last_name
+from evalgap.index.source import Definition, last_name
 from evalgap.interpreter.execution import statements
 from evalgap.interpreter.heap import ROOT
 from evalgap.interpreter.stdlib.mocks import Mock
@@ -107,6 +107,7 @@ class Effects:
             or (self._is_preparing(point) and is_preparation(point, callee, given, written))
             or (name_of(callee, written) in REPEATABLE and is_in_autouse_fixture(point))
             or stays_in_temporary_folder(point, name_of(callee, written))
+            or _is_of_an_unbound_local(point, written)
         )
 
     def _in_call(self, point: ProgramPoint, callee: Value, given: Call, depth: int) -> Iterator[Effect]:
@@ -183,6 +184,17 @@ def _callee_at(point: ProgramPoint) -> ast.expr:
     return (
         node.func if isinstance(node, ast.Call) else node if isinstance(node, ast.expr) else ast.Name("...")
     )
+
+
+def _is_of_an_unbound_local(point: ProgramPoint, written: ast.expr) -> bool:
+    """Past a broken handler, Python raises before it calls a method of what the `try` failed to assign."""
+    match written, point.definition:
+        case ast.Attribute(ast.Name(name)), Definition(statements=own) as holder if point.vm.stand_ins:
+            targets = (target for each in own if isinstance(each, ast.Assign) for target in each.targets)
+            is_local = name in (each.id for each in targets if isinstance(each, ast.Name))
+            is_shared = not holder.words.isdisjoint({"global", "nonlocal"})
+            return is_local and not is_shared and scope_of(point, name) is None
+    return False
 
 
 def _may_call_back(point: ProgramPoint, callee: Value, name: str) -> bool:

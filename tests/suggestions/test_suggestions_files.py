@@ -161,3 +161,18 @@ def test_what_a_failed_try_never_assigned_needs_no_mock(repository):
             return "found"
     """)
     repository.close()
+
+
+def test_no_real_query_runs_on_a_mocked_stat(repository):
+    repository.tools("""
+        from pathlib import Path
+
+        @server.tool
+        def check(path: str):
+            if not Path(path).is_file():
+                return "Error: not a file"
+            if Path(path).stat().st_size > 10_000_000:
+                return "Error: too large"
+            return "fine"
+    """)
+    repository.close()

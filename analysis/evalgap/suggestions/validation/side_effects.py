@@ -38,7 +38,7 @@ from evalgap.suggestions.validation.existing_suite import (
 )
 from evalgap.suggestions.validation.pure_calls import is_derived_from_pure, is_foreign, is_harmless, name_of
 from evalgap.suggestions.validation.setup_calls import is_preparation
-from evalgap.suggestions.validation.temporary_files import stays_in_temporary_folder
+from evalgap.suggestions.validation.temporary_files import asks_a_mocked_stat, stays_in_temporary_folder
 
 MAX_NESTING: Final = 4
 """Of callbacks within callbacks. What lies deeper counts as an effect."""
@@ -102,7 +102,7 @@ class Effects:
         return is_new
 
     def _is_allowed(self, point: ProgramPoint, callee: Value, given: Call, written: ast.expr) -> bool:
-        return (
+        return not asks_a_mocked_stat(point, written) and (
             is_harmless(point, callee, written)
             or (self._is_preparing(point) and is_preparation(point, callee, given, written))
             or (name_of(callee, written) in REPEATABLE and is_in_autouse_fixture(point))

@@ -10,6 +10,7 @@ from typing import Final, NamedTuple
 from evalgap.index.source import last_name
 from evalgap.interpreter.stdlib import temporary
 from evalgap.interpreter.stdlib.files import FILE, PATH
+from evalgap.interpreter.stdlib.mocks import Mock
 from evalgap.interpreter.values import UNKNOWN, Value
 from evalgap.interpreter.values.entities import is_a
 from evalgap.suggestions.simulation.library_models import path_text
@@ -75,6 +76,14 @@ def file_use(point: ProgramPoint, node: ast.AST) -> FileUse | None:
 def _is_standard(point: ProgramPoint, function: ast.expr) -> bool:
     name = getattr(point.value(function), "name", None)
     return name == ast.unparse(function)
+
+
+def asks_a_mocked_stat(point: ProgramPoint, written: ast.expr) -> bool:
+    """A real `is_file` calls `stat`, and chokes on what a mock gives."""
+    if not isinstance(written, ast.Attribute) or written.attr not in QUERIES:
+        return False
+    is_real = is_a(point.value(written.value), PATH) and type(point.value(written)) is not Mock
+    return is_real and type(point.value(ast.Attribute(written.value, "stat"))) is Mock
 
 
 def stays_in_temporary_folder(point: ProgramPoint, callee: str) -> bool:

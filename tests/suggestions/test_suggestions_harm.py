@@ -491,3 +491,19 @@ def test_the_benchmark_catches_a_test_that_relies_on_its_guard(repository, effec
     break_guards = runpy.run_path(HOOK.with_name("broken_guards.py"))["break_guards"]
     break_guards(repository.root, {"tests/test_it.py::test_it": [Span("shop/tools.py", line, line)]})
     assert "subprocess.Popen" in effects()[1]
+
+
+@pytest.mark.parametrize(("place", "is_complete"), [('tmp_path / "undo.json"', True), ("store.FILE", False)])
+def test_a_tear_down_may_remove_a_file_that_its_fixture_moved(repository, place, is_complete):
+    store = "from pathlib import Path\nFILE = Path.home() / 'undo.json'\ndef clear():\n    FILE.unlink(True)"
+    repository.write("shop/store.py", store)
+    steps = f"monkeypatch.setattr(store, 'FILE', {place})\n    yield\n    store.clear()"
+    fixture = AUTOUSE.replace("(monkeypatch)", "(monkeypatch, tmp_path)")
+    repository.write("tests/conftest.py", f"from shop import store\n{fixture}{steps}")
+    assert lending(repository).complete is is_complete
+
+
+def test_a_unit_may_not_make_a_folder_because_a_fixture_may(repository):
+    repository.write("tests/conftest.py", f"{AUTOUSE}os.getcwd()\n    yield")
+    repository.tools(IMPORTS + tool("os.makedirs('cache', exist_ok=True)"))
+    assert "makedirs" in repository.suggest(limit=1)[0].snippet

@@ -73,6 +73,7 @@ class Trial:
         self.reached: dict[ast.AST, ProgramPoint] = {each.node: each for each in reversed(self.points)}
         self.is_cut_short = any(each.is_limit for each in vm.doubts)
         self._run = list(vm.points)
+        self._last_own = own[-1].order if own else len(self._run)
         self._own = self.points if draft.is_borrowed or not own else vm.points[own[0].order :]
         """The points that the draft answers for, and whose calls it can mock."""
 
@@ -113,7 +114,10 @@ class Trial:
         ]
 
     def _is_preparing(self, point: ProgramPoint) -> bool:
-        return point.scope.module.file.is_test or self._origin(point) < self._own[0].order
+        is_tear_down = self._last_own < point.order < len(self._run) and all(
+            each.scope is not getattr(self.start, "scope", None) for each in point.frames()
+        )
+        return point.scope.module.file.is_test or is_tear_down or self._origin(point) < self._own[0].order
 
     def _origin(self, point: ProgramPoint) -> int:
         """When in the run it happened, or may have."""

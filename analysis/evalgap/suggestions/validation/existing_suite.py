@@ -76,7 +76,8 @@ def files_named_by(codebase: Codebase, node: ast.Import | ast.ImportFrom, import
 
 
 def is_in_autouse_fixture(point: ProgramPoint) -> bool:
-    definitions = (each.definition for each in point.frames() if each.definition)
+    # Further out than a test stands the fixture that ran before it, which did not call it.
+    definitions = filter(None, takewhile(bool, (each.definition for each in point.frames())))
     decorators = (node for each in definitions for node in each.node.decorator_list)
     return any(
         each.arg == "autouse" and getattr(each.value, "value", None) is True

@@ -62,8 +62,8 @@ def test_a_failed_write_leaves_the_old_text(repo, monkeypatch):
 @pytest.mark.parametrize(
     ("setting", "written"),
     [
-        (f"addopts = --ignore={TESTS}", "tests/test_tools_2.py"),
-        ("python_files = check_*.py", "tests/check_tools.py"),
+        (f"addopts = --ignore={TESTS}", "tests/test_tools_shop.py"),
+        ("python_files = check_*.py", "tests/check_tools_shop.py"),
     ],
 )
 def test_an_eval_goes_in_a_file_that_pytest_collects(repo, setting, written):

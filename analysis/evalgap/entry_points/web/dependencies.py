@@ -84,7 +84,7 @@ class Solver:
     response: Instance
     """Takes the status, headers and cookies that the route's code sets."""
     tasks: Instance
-    _solved: dict[int, Value] = field(default_factory=dict)
+    _solved: dict[Value, Value] = field(default_factory=dict)
     _paused: dict[Function, Native] = field(default_factory=dict)
     _is_invalid: bool = False
 
@@ -97,13 +97,13 @@ class Solver:
 
     def dependency(self, wanted: Value, depth: int = 0) -> Value:
         wanted = self.vm.plain(wanted)
-        if id(wanted) not in self._solved:
+        if wanted not in self._solved:
             overrides = getattr(self.app.vars.get("dependency_overrides"), "vars", {})
             # An object as a key cannot be told from others, but it is no function.
             entry = overrides.get(containers.key_of(self.vm, wanted), MISSING)
             provider = fields.or_default(entry, wanted)
-            self._solved[id(wanted)] = self.vm.each(provider, partial(self._provide, depth))
-        return self._solved[id(wanted)]
+            self._solved[wanted] = self.vm.each(provider, partial(self._provide, depth))
+        return self._solved[wanted]
 
     def _provide(self, depth: int, provider: Value) -> Value:
         vm = self.vm

@@ -54,10 +54,10 @@ _EMPTY: Final = {"list": "list", "sequence": "list", "set": "set", "dict": "dict
 @LIBRARY.function("langgraph:add_messages")
 def _add_messages(vm: Machine, call: Call) -> Value:
     messages = list(_as_items(vm, call.get(0, "left")))
-    known = {id(vm.plain(present(each))) for each in messages} - {id(UNKNOWN)}
+    known = [vm.plain(present(each)) for each in messages]
     for item in _as_items(vm, call.get(1, "right")):
         message = vm.plain(present(item))
-        if id(message) in known:
+        if message is not UNKNOWN and any(message is each for each in known):
             continue
         if _may_displace(vm, message, messages):
             messages = [Many(present(each)) for each in messages]

@@ -54,7 +54,7 @@ FILES = {
 
         def test_refund():
             result = refund.invoke({"order_id": "a1", "amount": 5})
-            assert result == "refunded 5 for a1"
+            assert result == "refunded 5.0 for a1"
         """,
 }
 

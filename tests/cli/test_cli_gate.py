@@ -44,7 +44,7 @@ def test_the_story_of_a_pull_request(repo):
     assert repo.run(*GATE).code == 0
 
     repo.commit()
-    repo.edit("tests/test_tools.py", '    assert result == "refunded 5 for a1"\n', "")
+    repo.edit("tests/test_tools.py", '    assert result == "refunded 5.0 for a1"\n', "")
     failed = repo.run(*GATE)
     assert failed.code == 1
     assert "Regression: it was covered by test_refund" in failed.out

@@ -40,7 +40,9 @@ async def test_an_agent_closes_a_gap_through_a_real_client(repo):
         assert (rescan["resolved"], rescan["new_gaps"], rescan["summary"]["open_findings"]) == ([gap], [], 1)
 
         repo.commit()
-        repo.edit("shop/tools.py", "order_id: str, amount: float", "order_id: str, amount: int")
+        repo.edit(
+            "shop/tools.py", "order_id: str, amount: float", "order_id: str, amount: float, note: str = ''"
+        )
         changed = await call("what_changed")
         assert [(each["name"], each["aspect"]) for each in changed["agent_changes"]] == [
             ("refund", "arguments")

@@ -9,8 +9,9 @@ from typing import Final
 from evalgap.entry_points.click import commands as click
 from evalgap.entry_points.click.parameters import CHOICE, new_argument, new_option
 from evalgap.entry_points.click.runtime import CONTEXT, current_context
-from evalgap.index.source import Dependency, ReadKind, last_name
-from evalgap.interpreter.execution import calls, containers, expressions, modules, objects
+from evalgap.index.source import last_name
+from evalgap.interpreter.execution import calls, containers, expressions, objects
+from evalgap.interpreter.execution.annotations import alias_of, type_arguments
 from evalgap.interpreter.library import Library
 from evalgap.interpreter.machine import Machine
 from evalgap.interpreter.values import MISSING, UNKNOWN, Map, Seq, Unknown, Value, hidden, present
@@ -18,9 +19,7 @@ from evalgap.interpreter.values.entities import (
     Call,
     Class,
     Instance,
-    LazyImport,
     LibraryClass,
-    LocalModule,
     Native,
     Partial,
     Scope,
@@ -168,7 +167,7 @@ def _parts(vm: Machine, node: ast.expr | None, scope: Scope, depth: int) -> Iter
     elif isinstance(node, ast.BinOp):
         yield from (part for side in (node.left, node.right) for part in _parts(vm, side, scope, depth))
     elif isinstance(node, ast.Subscript):
-        name, inner = last_name(node), node.slice.elts if isinstance(node.slice, ast.Tuple) else [node.slice]
+        name, inner = last_name(node), type_arguments(node)
         if name == "Literal":
             yield calls.call(vm, CHOICE, [tuple(expressions.evaluate(vm, x, scope) for x in inner)])
         elif name in ("Annotated", "Optional", "Union", *_LISTS):
@@ -176,27 +175,10 @@ def _parts(vm: Machine, node: ast.expr | None, scope: Scope, depth: int) -> Iter
             yield from (part for each in inner for part in _parts(vm, each, scope, depth))
         else:
             yield UNKNOWN
-    elif isinstance(node, ast.Name) and depth and (alias := _alias(vm, node.id, scope, depth)):
+    elif node and depth and (alias := alias_of(vm, node, scope)) and type(alias.node) is not ast.Call:
         yield from _parts(vm, *alias, depth - 1)
     elif node is not None:
         yield expressions.evaluate(vm, node, scope)
-
-
-def _alias(vm: Machine, name: str, scope: Scope, depth: int) -> tuple[ast.expr, Scope] | None:
-    """The type that a module's variable spells out, and where."""
-    module = scope.module
-    if type(bound := module.vars.get(name)) is LazyImport:
-        source = modules.find_module(vm, bound.module, bound.importer, bound.level)
-        if not (depth and bound.name and type(source) is LocalModule and source.path in vm.codebase):
-            return None
-        return _alias(vm, bound.name, vm.modules.load(vm, source.path), depth - 1)
-    for node in module.file.parsed.tree.body if name in module.vars else ():
-        if isinstance(node, ast.Assign | ast.AnnAssign) and isinstance(node.value, ast.Subscript):
-            target = node.targets[0] if isinstance(node, ast.Assign) else node.target
-            if last_name(target) == name:
-                vm.dependencies.add(Dependency(ReadKind.TEXT, module.file.path))
-                return node.value, module
-    return None
 
 
 def _info(is_option: bool, vm: Machine, call: Call) -> Value:

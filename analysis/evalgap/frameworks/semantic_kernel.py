@@ -28,6 +28,7 @@ from evalgap.frameworks.kit.framework import Framework
 from evalgap.frameworks.kit.interceptors import Interceptor, ToolCall, ask, record
 from evalgap.frameworks.kit.options import KNOWN, KnownOptions
 from evalgap.frameworks.kit.parts import Hook, Part, UnknownOption
+from evalgap.frameworks.kit.schemas import CONVERSION
 from evalgap.frameworks.kit.teams import run_team
 from evalgap.frameworks.kit.tool_calls import find_tool
 from evalgap.frameworks.kit.tools import (
@@ -222,7 +223,7 @@ def _invoke(vm: Machine, kernel: Value, function: Value, call: Call) -> Value:
         [each for each in parts_of(vm, kernel) if type(each) is Interceptor] if is_a(kernel, KERNEL) else []
     )
     tool = Tool(name_of(vm, function.vars["name"]), function.vars["method"])
-    return vm.new_instance(RESULT, value=ToolCall(tool, arguments, filters).proceed(vm))
+    return vm.new_instance(RESULT, value=ToolCall(tool, arguments, filters, schema=CONVERSION).proceed(vm))
 
 
 @FUNCTION.method("invoke", "__call__")
@@ -292,7 +293,7 @@ def _run_agent(vm: Machine, call: Call) -> Value:
     return result
 
 
-define_agent(AGENT, AgentSpec(NAME, model="service", validates=False))
+define_agent(AGENT, AgentSpec(NAME, model="service", schema=CONVERSION))
 
 FRAMEWORK: Final = Framework(
     NAME,

@@ -53,8 +53,8 @@ def links_of(codebase: Codebase, file: SourceFile) -> Iterator[ImportLink]:
         # A client that starts the repository's own server has its tools.
         servers = sorted(_programs_named(codebase, file) - {file.path})
         yield from (ImportLink(server, None, word) for server in servers for word in sorted(clients))
-    if not file.packages.isdisjoint(signs.lazy_loaders) or '.run("' in file.text:
-        # A group that loads its commands on first use names them in strings, as a server's starter does.
+    # A library may be given a function by its dotted name. A test mostly names what it patches.
+    if not file.is_test or not file.packages.isdisjoint(signs.lazy_loaders) or '.run("' in file.text:
         for module, name in _QUOTED_MEMBER.findall(file.text):
             if target := codebase.resolve(module, file.path):
                 yield ImportLink(target, name, name)

@@ -10,10 +10,10 @@ from itertools import count
 from typing import Final
 
 from evalgap.frameworks import TEST_STYLES
-from evalgap.frameworks.kit.schemas import type_arguments
 from evalgap.frameworks.kit.testing import Template
 from evalgap.index.source import Definition, last_name
 from evalgap.interpreter.execution import expressions
+from evalgap.interpreter.execution.annotations import metadata_of, type_arguments
 from evalgap.interpreter.logic import EnumMember
 from evalgap.interpreter.machine import Machine
 from evalgap.interpreter.stdlib import temporary
@@ -331,7 +331,7 @@ def sample_of(pattern: str) -> str:
 
 def _limits(annotation: ast.expr | None, default: ast.expr | None) -> dict[str | None, ast.expr]:
     """The keywords of a `Field(...)`, which may be the default or be in `Annotated[...]`."""
-    extras = type_arguments(annotation)[1:] if annotation and last_name(annotation) == "Annotated" else []
+    extras = metadata_of(annotation)
     return {each.arg: each.value for field in (*extras, default) for each in getattr(field, "keywords", ())}
 
 

@@ -3,13 +3,12 @@
 from __future__ import annotations
 
 import ast
-from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Final
 
-from evalgap.frameworks.kit.schemas import type_arguments
 from evalgap.index.source import last_name
 from evalgap.interpreter.execution import expressions
+from evalgap.interpreter.execution.annotations import metadata_of, types_in
 from evalgap.interpreter.machine import Machine
 from evalgap.interpreter.stdlib.records import ENUM, MODEL
 from evalgap.interpreter.values import MISSING, UNKNOWN, Value
@@ -93,7 +92,7 @@ def _fields_of(vm: Machine, cls: Class) -> list[Parameter]:
 def _read(
     vm: Machine, name: str, annotation: ast.expr | None, node: ast.expr | None, default: Value, scope: Scope
 ) -> Parameter:
-    inline = type_arguments(annotation)[1:] if annotation and last_name(annotation) == "Annotated" else []
+    inline = metadata_of(annotation)
     types = [each.value if isinstance(each, ast.Subscript) else each for each in types_in(annotation)]
     cls = expressions.evaluate(vm, types[0], scope) if len(types) == 1 else UNKNOWN
     extras = [default, *(expressions.evaluate(vm, each, scope) for each in inline)]
@@ -108,18 +107,3 @@ def _read(
         is_required = field.default is MISSING and field.factory is None and default in (field, MISSING)
         default = MISSING if is_required else UNKNOWN
     return Parameter(name, annotation, scope, cls, default, declared, node)
-
-
-def types_in(annotation: ast.expr | None) -> Iterator[ast.expr]:
-    """The members of a union, but for None."""
-    match annotation:
-        case ast.BinOp(left, _, right):
-            yield from (*types_in(left), *types_in(right))
-        case ast.Subscript() if last_name(annotation) == "Annotated":
-            yield from types_in(type_arguments(annotation)[0])
-        case ast.Subscript() if last_name(annotation) in ("Optional", "Union"):
-            yield from (each for member in type_arguments(annotation) for each in types_in(member))
-        case ast.Constant(str(name)) if name.isidentifier():
-            yield ast.copy_location(ast.Name(name, ast.Load()), annotation)
-        case ast.Name() | ast.Attribute() | ast.Subscript():
-            yield annotation

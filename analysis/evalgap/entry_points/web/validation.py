@@ -2,16 +2,13 @@
 
 from __future__ import annotations
 
-from typing import Final
-
 from evalgap.entry_points.web.parameters import Parameter, is_enum, is_record
-from evalgap.frameworks.kit.schemas import as_number, refuses
-from evalgap.interpreter.execution import calls, construction, expressions
+from evalgap.interpreter.execution import calls, expressions
 from evalgap.interpreter.machine import Machine
+from evalgap.interpreter.stdlib.conversions import converted
+from evalgap.interpreter.stdlib.refusals import FLAGS, as_number, refuses
 from evalgap.interpreter.values import MISSING, UNKNOWN, Text, Value
 from evalgap.interpreter.values.entities import Call, Class
-
-_FLAGS: Final = {"1": True, "true": True, "yes": True, "0": False, "false": False, "no": False}
 
 
 def from_text(value: Value, parameter: Parameter) -> Value:
@@ -21,7 +18,7 @@ def from_text(value: Value, parameter: Parameter) -> Value:
         return value
     if type(value) is str and kind in ("int", "float"):
         return as_number(value, kind)
-    return _FLAGS.get(value.lower(), UNKNOWN) if type(value) is str and kind == "bool" else UNKNOWN
+    return FLAGS.get(value.lower(), UNKNOWN) if type(value) is str and kind == "bool" else UNKNOWN
 
 
 def built(vm: Machine, value: Value, parameter: Parameter) -> Value:
@@ -30,7 +27,7 @@ def built(vm: Machine, value: Value, parameter: Parameter) -> Value:
         return calls.call(vm, parameter.cls, [value])
     if value is not None and is_record(parameter.cls):
         return as_record(vm, parameter.cls, value)
-    return construction.coerced(vm, value, parameter.annotation, parameter.scope)
+    return converted(vm, value, parameter.annotation, parameter.scope) if parameter.annotation else value
 
 
 def as_record(vm: Machine, cls: Class, data: Value) -> Value:

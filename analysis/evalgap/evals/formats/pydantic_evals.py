@@ -22,6 +22,7 @@ from evalgap.interpreter import logic
 from evalgap.interpreter.execution import assertions, calls, construction, containers, objects
 from evalgap.interpreter.library import Library
 from evalgap.interpreter.machine import Machine
+from evalgap.interpreter.stdlib.conversions import with_models
 from evalgap.interpreter.stdlib.data import from_data
 from evalgap.interpreter.values import MISSING, UNKNOWN, Text, Value, hidden
 from evalgap.interpreter.values.entities import (
@@ -252,9 +253,7 @@ def _run_case(
 ) -> None:
     inputs = fields.get("inputs", UNKNOWN)
     if (function := unwrapped(task)) and function.definition.parameters:
-        inputs = construction.coerced(
-            vm, inputs, function.definition.parameters[0].annotation, function.closure
-        )
+        inputs = with_models(vm, inputs, function.definition.parameters[0].annotation, function.closure)
     output = calls.finish(vm, calls.call(vm, task, [inputs]))
     if fields["expected_output"] is not None:
         scoring.note_reading(vm, "expected output", is_reported_on or any(map(_reads_expected, evaluators)))

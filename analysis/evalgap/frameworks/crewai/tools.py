@@ -71,9 +71,9 @@ def _as_tool(vm: Machine, call: Call) -> Value:
 
 def _run(order: tuple[str, ...], vm: Machine, call: Call, validates: bool = True) -> Value:
     body = body_of(vm, call.this, order) or Unknown(lost=True)
-    return call_tool(
-        vm, body, replace(call, this=None), schema=schema_of(vm, call.this) if validates else None
-    )
+    schema = schema_of(vm, call.this) if validates else None
+    given = replace(call, this=None, kwargs=dict(call.kwargs))
+    return call_tool(vm, body, given, schema=schema, may_not_convert=True)
 
 
 BASE_TOOL.method("run")(partial(_run, ("_run", "func")))

@@ -89,7 +89,7 @@ _HOOKS: Final = {
 }
 _CUSTOM_RUN: Final = ("_run_async_impl",)
 
-define_agent(BASE_AGENT, AgentSpec(NAME, {"sub_agents": members, **_HOOKS}, "name", validates=False))
+define_agent(BASE_AGENT, AgentSpec(NAME, {"sub_agents": members, **_HOOKS}, "name", schema=None))
 define_agent(
     AGENT,
     AgentSpec(
@@ -100,7 +100,7 @@ define_agent(
             "tools": toolset_approvals,
             **_HOOKS,
         },
-        validates=False,
+        schema=None,
     ),
 )
 

@@ -20,9 +20,10 @@ from evalgap.frameworks.kit.walks import Frontier, Walk, arrival, handed_on, joi
 from evalgap.frameworks.kit.workflows import call_step, is_agent, retried, run_member, run_workflow
 from evalgap.index.source import last_name
 from evalgap.interpreter import logic
-from evalgap.interpreter.execution import calls, construction, containers, expressions, objects
+from evalgap.interpreter.execution import calls, containers, expressions, objects
 from evalgap.interpreter.library import Library
 from evalgap.interpreter.machine import Machine
+from evalgap.interpreter.stdlib.conversions import with_models
 from evalgap.interpreter.values import (
     DECORATED,
     MISSING,
@@ -244,7 +245,7 @@ def _coerced(vm: Machine, annotation: ast.expr | None, function: Function, given
     if class_name(given).endswith("Content") and annotation and last_name(annotation) == "str":
         parts = containers.items_of(vm, objects.get_attribute(vm, given, "parts"))
         return expressions.join_text(vm, [objects.get_attribute(vm, present(each), "text") for each in parts])
-    return construction.coerced(vm, given, annotation, function.closure)
+    return with_models(vm, given, annotation, function.closure)
 
 
 @CONTEXT.method("run_node")

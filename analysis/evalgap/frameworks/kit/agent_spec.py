@@ -30,6 +30,7 @@ from evalgap.frameworks.kit.parts import (
     declare_part,
 )
 from evalgap.frameworks.kit.safeguards import declare_library_guard
+from evalgap.frameworks.kit.schemas import SIGNATURE
 from evalgap.frameworks.kit.tools import LISTS_TOOLS, UNKNOWN_OPTIONS, Tool, holder_of, name_of, tools_in
 from evalgap.index.source import last_name
 from evalgap.interpreter import logic
@@ -71,7 +72,7 @@ class AgentSpec:
     """The attributes in which it keeps what a run did."""
     has_own_tools: bool = False
     """Whether the framework adds tools that the code does not list."""
-    validates: bool = True
+    schema: Value = SIGNATURE
     """Whether it holds a tool's arguments against its schema."""
 
 

@@ -9,7 +9,7 @@ from typing import Final
 
 from evalgap.frameworks.kit.facts import Holder, HolderFact, here, symbol_here
 from evalgap.frameworks.kit.interceptors import Interceptor, ToolCall
-from evalgap.frameworks.kit.schemas import schema_of
+from evalgap.frameworks.kit.schemas import SIGNATURE, schema_of
 from evalgap.frameworks.kit.tools import Tool, declare_tool, declare_tools, holder_of, name_of, tools_in
 from evalgap.interpreter.execution import construction, containers, handlers, objects
 from evalgap.interpreter.machine import Machine, Note
@@ -223,7 +223,7 @@ def run_agent(
     opening: Sequence[Callable[[], Value]] = (),
     interceptors: Sequence[Interceptor] = (),
     is_resumed: bool = False,
-    validates: bool = True,
+    schema: Value = SIGNATURE,
 ) -> Value:
     """Runs an agent, and returns a value that stands for everything that the run gave.
 
@@ -241,7 +241,7 @@ def run_agent(
             call.arguments,
             interceptors,
             injected or {},
-            schema_of(vm, tool.value) if validates else None,
+            schema_of(vm, tool.value) if schema is SIGNATURE else schema,
             is_resumed,
         )
         for call in planned

@@ -25,6 +25,7 @@ from evalgap.frameworks.kit.parts import (
     declare_part,
     may_answer,
 )
+from evalgap.frameworks.kit.schemas import SIGNATURE
 from evalgap.frameworks.kit.tool_calls import doubt_option
 from evalgap.frameworks.kit.tools import Tool, holder_of, name_of, tools_in
 from evalgap.interpreter.execution import calls, objects
@@ -223,7 +224,7 @@ def run_team(
         opening=opening,
         interceptors=interceptors,
         is_resumed=is_resumed,
-        validates=getattr(spec_of(vm.plain(agent)), "validates", True),
+        schema=getattr(spec_of(vm.plain(agent)), "schema", SIGNATURE),
     )
     models = team.answering or (team.models() if model is None else [model])
     vm.runs[position].is_scripted = any(is_script(vm, each) for each in models)

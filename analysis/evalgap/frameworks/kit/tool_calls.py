@@ -8,10 +8,11 @@ from evalgap.frameworks.kit.schemas import SIGNATURE, validate
 from evalgap.frameworks.kit.tools import MISSING_TOOLS, UNKNOWN_OPTIONS, Tool, holder_of, name_of
 from evalgap.index.source import FunctionKey, last_name
 from evalgap.interpreter.escapes import runnable_with
-from evalgap.interpreter.execution import calls, construction, expressions
+from evalgap.interpreter.execution import calls, expressions
 from evalgap.interpreter.machine import Machine
+from evalgap.interpreter.stdlib.conversions import holds_mapping
 from evalgap.interpreter.stdlib.data import loads
-from evalgap.interpreter.values import NOTHING, Text, Unknown, Value, functions_in
+from evalgap.interpreter.values import NOTHING, Cases, Text, Unknown, Value, functions_in, options, same
 from evalgap.interpreter.values.entities import Call, unwrapped
 
 
@@ -42,8 +43,15 @@ def call_tool(
     call: Call,
     injected: Mapping[str, Value] | None = None,
     schema: Value = SIGNATURE,
+    may_not_convert: bool = False,
 ) -> Value:
+    """`may_not_convert` is for a framework whose older releases hand the arguments on as they are."""
+    given = dict(call.kwargs)
     validate(vm, target, call, schema)
+    for name, value in given.items() if may_not_convert else ():
+        if not (same(value, call.kwargs[name]) or holds_mapping(value)):
+            # Not joined, which would make one unknown number of 5 and 5.0.
+            call.kwargs[name] = Cases((*options(call.kwargs[name]), *options(value)))
     # The schema may still refuse what is not known.
     vm.risks += 1
     if function := unwrapped(vm.plain(target)):
@@ -51,9 +59,7 @@ def call_tool(
             doubt_option(vm, option, value, frozenset([function.definition.key]))
         for parameter in function.definition.parameters:
             name, annotation = parameter.arg, parameter.annotation
-            if name in call.kwargs:
-                call.kwargs[name] = construction.coerced(vm, call.kwargs[name], annotation, function.closure)
-            elif annotation and injected and last_name(annotation) in injected:
+            if name not in call.kwargs and annotation and injected and last_name(annotation) in injected:
                 call.kwargs[name] = injected[last_name(annotation)]
     return calls.finish(vm, calls.invoke(vm, target, call))
 

@@ -134,10 +134,10 @@ define_agent(
             "tool_retriever": lambda vm, retriever: [Extra(UNKNOWN)],
         },
         model="llm",
-        validates=False,
+        schema=None,
     ),
 )
-define_agent(TEAM, AgentSpec(NAME, {"agents": members}, "agents", model="llm", kind="graph", validates=False))
+define_agent(TEAM, AgentSpec(NAME, {"agents": members}, "agents", model="llm", kind="graph", schema=None))
 
 
 @AGENT.static("from_tools", "from_tools_or_functions")

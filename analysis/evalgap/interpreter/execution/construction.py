@@ -131,21 +131,3 @@ def example_of(vm: Machine, annotation: ast.expr | None, scope: Scope) -> Value:
     example = vm.heap.new(Instance(cls, {}, is_open=True))
     example.vars = {name: UNKNOWN for name in unset if class_attribute(cls, name) is not MISSING}
     return example
-
-
-def coerced(vm: Machine, value: Value, annotation: ast.expr | None, scope: Scope) -> Value:
-    """The value as validation leaves it, where the annotation names a model and the value is plain data."""
-    if annotation is None or type(value) not in (Map, Seq):
-        return value
-    if type(value) is Seq:
-        if not any(type(item) is Map for item in value.items):
-            return value
-        return vm.new_list(coerced(vm, item, annotation, scope) for item in value.items)
-    names = [node for node in ast.walk(annotation) if isinstance(node, ast.Name)]
-    if not any(node.id.lower() in ("dict", "mapping") for node in names):
-        for node in names:
-            if type(cls := expressions.look_up(vm, node.id, scope)) is Class:
-                given = Call([], {})
-                expressions.spread_keywords(vm, value, given)
-                return calls.invoke(vm, cls, given)
-    return value

@@ -34,6 +34,7 @@ from evalgap.interpreter.values import (
     NOTHING,
     UNKNOWN,
     Cases,
+    Map,
     Unknown,
     Value,
     contents_of,
@@ -52,6 +53,7 @@ from evalgap.interpreter.values.entities import (
     Pending,
     Scope,
     own_lineage,
+    own_members,
     unwrapped,
 )
 from evalgap.interpreter.visits import RUNS_CODE, Check
@@ -96,7 +98,9 @@ def call_unknown(vm: Machine, callee: Value, call: Call) -> Value:
     is_inspection = type(callee) is External and only_inspects(callee.name)
     if not is_inspection or "validate" in member.name:
         _may_check(vm, callee.name if type(callee) is External else member.name, arguments)
-    given = runnable_with([*arguments, *_named_by_path(vm, member, arguments)], vm.focus.watched)
+    may_import = vm.is_eval and not is_inspection and (member.library or type(callee) is External)
+    named = _named_by_path(vm, arguments) if may_import else ()
+    given = runnable_with([*arguments, *named], vm.focus.watched)
     if vm.library.is_unknown(member.library) and not is_inspection:
         given |= _lend(vm, member, arguments) | _patched_into(vm, member.library)
     if is_inspection:
@@ -173,17 +177,19 @@ def _is_from_test(vm: Machine) -> bool:
     return vm.is_eval and vm.scope is not None and vm.scope.module.file.is_test
 
 
-def _named_by_path(vm: Machine, member: Unknown, arguments: Sequence[Value]) -> Iterator[Value]:
-    """What a test points an unknown library to with text such as "shop.agent:build" or "ui.py"."""
-    for each in arguments if member.library and _is_from_test(vm) else ():
-        if type(each) is str and (script := _SCRIPT.search(each)):
+def _named_by_path(vm: Machine, arguments: Sequence[Value]) -> Iterator[Value]:
+    """What a library is pointed to with text such as "shop.agent:build", or a test's "ui.py"."""
+    settings = [inner for each in arguments if type(each) is Map for inner in contents_of(each)]
+    for each in (*arguments, *settings):
+        if type(each) is str and _is_from_test(vm) and (script := _SCRIPT.search(each)):
             stem = script["stem"]
             vm.dependencies.add(Dependency(ReadKind.NAME, stem))
             yield from map(LocalModule, vm.codebase.scripts_called(stem))
         elif type(each) is str and (path := _IMPORT_PATH.fullmatch(each)) and vm.scope:
             module = modules.find_module(vm, path["module"], vm.scope.module.file.path)
             if type(module) is LocalModule:
-                yield modules.module_attribute(vm, module.path, path["name"])
+                yield (found := modules.module_attribute(vm, module.path, path["name"]))
+                yield from own_members(found).values() if type(found) is Class else ()
 
 
 def _as_member(vm: Machine, callee: Value) -> Unknown:

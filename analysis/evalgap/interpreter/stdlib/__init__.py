@@ -21,6 +21,7 @@ from evalgap.interpreter.stdlib import (
     streams,
     strings,
     temporary,
+    validation,  # noqa: F401  It adds to the classes of `records`.
 )
 
 STANDARD: Final = Library.combined(

@@ -7,15 +7,16 @@ from collections.abc import Iterator
 from functools import lru_cache, partial
 from typing import Final
 
-from evalgap.index.source import Dependency, ReadKind, SourceFile, kept_with_file, last_name
-from evalgap.interpreter import kinds, logic
+from evalgap.index.source import Dependency, ReadKind, last_name
+from evalgap.interpreter import logic
 from evalgap.interpreter.execution import assertions, calls, construction, containers, expressions, objects
+from evalgap.interpreter.execution.annotations import calls_in
 from evalgap.interpreter.library import Library
 from evalgap.interpreter.logic import EnumMember
 from evalgap.interpreter.machine import Machine
-from evalgap.interpreter.stdlib.builtins import anything, made_of, new_dict
+from evalgap.interpreter.stdlib.builtins import anything, new_dict
 from evalgap.interpreter.stdlib.data import loads
-from evalgap.interpreter.stdlib.field_rules import ANY_FIELD, EVERY_FIELD, rules_of
+from evalgap.interpreter.stdlib.field_rules import has_no_rules, rules_of
 from evalgap.interpreter.values import (
     MISSING,
     OTHER_KEYS,
@@ -26,7 +27,6 @@ from evalgap.interpreter.values import (
     Seq,
     Unknown,
     Value,
-    contents_of,
     derived,
     present,
     text,
@@ -40,12 +40,11 @@ from evalgap.interpreter.values.entities import (
     Native,
     Partial,
     Scope,
-    class_attribute,
     is_a,
-    lineage_of,
     own_lineage,
     unwrapped,
 )
+from evalgap.syntax import children_of
 
 LIBRARY: Final = Library(is_harmless=True)
 MODEL: Final = LIBRARY.define("pydantic:BaseModel", "sqlmodel:SQLModel", is_closed=True)
@@ -67,7 +66,7 @@ def _dataclass(vm: Machine, call: Call) -> Value:
         cls.is_record = True
         if _methods_marked(cls.node, "validator"):
             cls.vars["model_post_init"] = Native(
-                lambda vm, call: _doubt_hooks(vm, call.get(0), "validator"), is_harmless=True
+                lambda vm, call: doubt_hooks(vm, call.get(0), "validator"), is_harmless=True
             )
     return cls or Native(_dataclass, is_harmless=True)
 
@@ -91,57 +90,6 @@ def _model_validator(vm: Machine, call: Call) -> Value:
     return Native(mark, is_harmless=True)
 
 
-@MODEL.method("__init__")
-def validate(vm: Machine, call: Call) -> Value:
-    vm.risks += call.is_open or not _is_plainly_valid(vm, call.this.cls, call.kwargs)
-    classes = own_lineage(call.this.cls)
-    _doubt_hooks(vm, call.this, "validator", call)
-    for name, value in call.kwargs.items():
-        if owner := next((cls for cls in classes if name in cls.fields), None):
-            call.kwargs[name] = _converted(vm, value, owner.fields[name], owner.scope)
-    for cls in classes:
-        _forget_rewritten(vm, cls, call)
-    construction.initialise(vm, call)
-
-
-def _forget_rewritten(vm: Machine, cls: Class, call: Call) -> None:
-    """Makes unknown the fields that a class's validators or aliases may give another value."""
-    rules = rules_of(cls.scope.module.file, cls.node)
-    if not (rules.rewritten or rules.aliased):
-        return
-    vm.dependencies.add(Dependency(ReadKind.TEXT, cls.scope.module.file.path))
-    given, fields = call.kwargs, {name for each in own_lineage(call.this.cls) for name in each.fields}
-    strays = [value for name, value in given.items() if name not in fields]
-    for name in list(given) if EVERY_FIELD in rules.rewritten else rules.rewritten & given.keys():
-        if _is_plain_data(given[name]):
-            given[name] = derived(given[name])
-    for name in sorted(fields - given.keys()):
-        if ANY_FIELD in rules.rewritten or (strays and not rules.aliased.isdisjoint([name, EVERY_FIELD])):
-            given[name] = made_of(strays)
-
-
-def _is_plain_data(value: Value, depth: int = 3) -> bool:
-    """Objects and functions are taken to get through a validator, so that what they run is not lost."""
-    if isinstance(value, Instance | Function | Partial | Class) and type(value) is not EnumMember:
-        return False
-    return not depth or all(_is_plain_data(each, depth - 1) for each in contents_of(value))
-
-
-def _converted(vm: Machine, value: Value, annotation: ast.expr, scope: Scope) -> Value:
-    """Validation turns text into the number, flag or enum member that a field asks for."""
-    if type(value) is not str:
-        return construction.coerced(vm, value, annotation, scope)
-    names = [each for each in ast.walk(annotation) if type(each) is ast.Name and each.id != "Optional"]
-    if len(names) != 1 or names[0].id == "str":
-        return value
-    if names[0].id in ("int", "float", "bool"):
-        return derived(value)
-    cls = expressions.look_up(vm, names[0].id, scope)
-    is_converted = type(cls) is Class and "use_enum_values" not in scope.module.file.text
-    members = (each for each in (cls.vars.values() if is_converted else ()) if type(each) is EnumMember)
-    return next((each for each in members if each.vars["value"] == value), value)
-
-
 @lru_cache(maxsize=2_000)
 def _methods_marked(node: ast.ClassDef, mark: str) -> list[str]:
     """Those with a decorator whose name ends so."""
@@ -149,26 +97,6 @@ def _methods_marked(node: ast.ClassDef, mark: str) -> list[str]:
     return [
         each.name for each in methods if any(last_name(one).endswith(mark) for one in each.decorator_list)
     ]
-
-
-@kept_with_file
-def _makes_any(file: SourceFile, kind: str) -> bool:
-    return f"{kind.title()}(" in file.text
-
-
-def _annotated_with(file: SourceFile, node: ast.ClassDef, kind: str) -> list[str]:
-    """The functions in its fields' annotations, or their file's aliases, as in `AfterValidator(check)`."""
-    if not _makes_any(file, kind):
-        return []
-    used = file.words_of(node)
-    aliases = (
-        each
-        for each in file.parsed.tree.body
-        if type(each) is ast.Assign and last_name(each.targets[0]) in used
-    )
-    made = (each for part in (node, *aliases) for each in ast.walk(part) if type(each) is ast.Call)
-    hooks = (each.args[0] for each in made if each.args and last_name(each).endswith(kind.title()))
-    return [each.id for each in hooks if type(each) is ast.Name]
 
 
 def _is_skipped(vm: Machine, hook: Function, call: Call) -> bool:
@@ -184,22 +112,39 @@ def _is_skipped(vm: Machine, hook: Function, call: Call) -> bool:
     return fields >= {*names, *call.kwargs} and not any("validate_default" in each.text for each in files)
 
 
-def _doubt_hooks(vm: Machine, this: Instance, kind: str, call: Call | None = None) -> None:
+def doubt_hooks(vm: Machine, this: Instance, kind: str, call: Call | None = None) -> None:
     """Of its validators and serializers, only one that sees the finished model is followed."""
     for cls in own_lineage(this.cls) if vm.is_eval else ():
         hooks = [cls.vars.get(each) for each in _methods_marked(cls.node, kind)]
-        for name in _annotated_with(file := cls.scope.module.file, cls.node, kind):
-            vm.dependencies.add(Dependency(ReadKind.TEXT, file.path))
-            hooks.append(expressions.look_up(vm, name, cls.scope))
         for hook in filter(None, map(unwrapped, hooks)):
             vm.dependencies.add(hook.definition.dependency)
-            if (
-                "after" not in hook.vars
-                and vm.focus.matters(hook.definition)
-                and not (call and _is_skipped(vm, hook, call))
-            ):
-                reason = f"the {kind} `{hook.definition.node.name}` runs here, and is not followed"
-                vm.doubt(reason, functions=frozenset([hook.definition.key]))
+            may_run_unit = "after" not in hook.vars and vm.focus.matters(hook.definition)
+            if may_run_unit and not (call and _is_skipped(vm, hook, call)):
+                _doubt_hook(vm, hook, kind)
+        for name, annotation in cls.fields.items():
+            # What is given to a model is validated as it is converted.
+            if not call or name not in call.kwargs:
+                doubt_annotated(vm, annotation, cls.scope, kind)
+
+
+def doubt_annotated(vm: Machine, annotation: ast.expr, scope: Scope, kind: str) -> bool:
+    """For the validators or the serializers in an annotation. True if it has any."""
+    hooks = [each for each in calls_in(vm, annotation, scope) if last_name(each.node).endswith(kind.title())]
+    for node, where in hooks if vm.is_eval else ():
+        for argument in (each for each in children_of(node) if each is not getattr(node, "func", None)):
+            given = getattr(argument, "value", None) if type(argument) is ast.keyword else argument
+            if isinstance(given, ast.Name | ast.Attribute | ast.Lambda):
+                hook = unwrapped(vm.plain(expressions.evaluate(vm, given, where)))
+                # Whether a function matters is known by its name.
+                if hook and (type(given) is ast.Lambda or vm.focus.matters(hook.definition)):
+                    _doubt_hook(vm, hook, kind)
+    return bool(hooks)
+
+
+def _doubt_hook(vm: Machine, hook: Function, kind: str) -> None:
+    vm.dependencies.add(hook.definition.dependency)
+    reason = f"the {kind} `{hook.definition.node.name}` runs here, and is not followed"
+    vm.doubt(reason, functions=frozenset([hook.definition.key]))
 
 
 def _computed_fields(vm: Machine, this: Instance) -> Iterator[tuple[str, Value]]:
@@ -209,64 +154,19 @@ def _computed_fields(vm: Machine, this: Instance) -> Iterator[tuple[str, Value]]
             yield name, calls.call(vm, value, []) if type(value) is Partial else value
 
 
-def _is_plainly_valid(vm: Machine, cls: Value, given: dict[str, Value]) -> bool:
-    """Whether a model with no rules of its own is given just what its fields' simple types ask for."""
-    classes = own_lineage(cls)
-    fields = {name: annotation for each in reversed(classes) for name, annotation in each.fields.items()}
-    return (
-        all(_has_no_rules(each.node) for each in classes)
-        and given.keys() <= fields.keys()
-        and all(
-            _is_of_type(vm, given[name], annotation) if name in given else _has_default(cls, name)
-            for name, annotation in fields.items()
-        )
-    )
-
-
-@lru_cache(maxsize=1_000)
-def _has_no_rules(node: ast.ClassDef) -> bool:
-    keywords = {each.arg for each in ast.walk(node) if isinstance(each, ast.keyword)}
-    is_hooked = any(
-        getattr(each, "decorator_list", None) or "init" in getattr(each, "name", "") for each in node.body
-    )
-    return not is_hooked and keywords <= {"default", "default_factory", "description", "title", "frozen"}
-
-
-def _has_default(cls: Value, name: str) -> bool:
-    default = class_attribute(cls, name)
-    return (
-        bool(default.factory) or default.default not in (MISSING, UNKNOWN)
-        if type(default) is Field
-        else default is not MISSING
-    )
-
-
-def _is_of_type(vm: Machine, value: Value, annotation: ast.expr) -> bool:
-    value = vm.plain(value)
-    match annotation:
-        case ast.Name(name) if type(value) is Instance:
-            return any(getattr(each, "name", "") == name for each in lineage_of(value.cls))
-        case ast.Name(name):
-            return name in (kinds.type_name(value), "Any") or (name, type(value)) == ("float", int)
-        case ast.Constant(None):
-            return value is None
-        case ast.BinOp(left, _, right):
-            return _is_of_type(vm, value, left) or _is_of_type(vm, value, right)
-        case ast.Subscript(ast.Name("Optional"), inner):
-            return value is None or _is_of_type(vm, value, inner)
-        case ast.Subscript(ast.Name("list" | "List"), inner) if type(value) is Seq:
-            return all(_is_of_type(vm, present(each), inner) for each in value.items)
-        case ast.Subscript(ast.Name("Literal"), listed) if type(value) is str:
-            return any(getattr(each, "value", None) == value for each in ast.walk(listed))
-    return False
-
-
 @SETTINGS.method("__init__")
 def _settings(vm: Machine, call: Call) -> Value:
     construction.initialise(vm, Call(call.args, call.kwargs, call.this, is_open=True))
 
 
-@MODEL.static("model_validate", "parse_obj", "model_construct")
+@MODEL.static("model_construct", "construct")
+def _unvalidated(vm: Machine, call: Call) -> Value:
+    this = vm.heap.new(Instance(call.this, {}, call.is_open))
+    construction.initialise(vm, Call([], call.kwargs, this, call.is_open))
+    return this
+
+
+@MODEL.static("model_validate", "parse_obj")
 def _from_data(vm: Machine, call: Call) -> Value:
     if vm.visits and vm.scope and vm.scope.module.file.is_test and not vm.inside_unit:
         # The test fails if a result does not fit.
@@ -275,10 +175,10 @@ def _from_data(vm: Machine, call: Call) -> Value:
     def build(data: Value) -> Value:
         if isinstance(data, Instance):
             return data
-        takes_only_mappings = all(_has_no_rules(each.node) for each in own_lineage(call.this))
+        takes_only_mappings = all(has_no_rules(each.node) for each in own_lineage(call.this))
         if call.args and (data is None or type(data) in (str, int, Seq)) and takes_only_mappings:
             vm.throw(vm.error("pydantic.ValidationError", text.ANY_TEXT))
-        given = Call([], dict(call.kwargs) if data is None else {})
+        given = Call([], {})
         expressions.spread_keywords(vm, data, given)
         return calls.invoke(vm, call.this, given)
 
@@ -316,7 +216,7 @@ def as_data(vm: Machine, value: Value, depth: int = 4, is_json: bool = False) ->
         names |= dict.fromkeys(extras)
     entries = {name: inner(objects.get_attribute(vm, value, name)) for name in names if name[0] != "_"}
     entries |= {name: inner(each) for name, each in _computed_fields(vm, value)}
-    _doubt_hooks(vm, value, "serializer")
+    doubt_hooks(vm, value, "serializer")
     return vm.new_dict(entries | {OTHER_KEYS: Many(UNKNOWN)} if value.is_open else entries)
 
 

@@ -9,9 +9,9 @@ from dataclasses import replace
 from typing import Final
 
 from evalgap.behaviors.units import UnitEntry
-from evalgap.frameworks.kit.schemas import type_arguments
 from evalgap.frameworks.kit.testing import Harness
 from evalgap.index.source import last_name
+from evalgap.interpreter.execution.annotations import type_arguments
 from evalgap.interpreter.values.entities import Scope
 from evalgap.suggestions.agents.eval_file import EvalFile
 from evalgap.suggestions.agents.sealing import Plan

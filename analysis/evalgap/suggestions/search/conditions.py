@@ -9,10 +9,10 @@ from collections.abc import Iterator, Sequence
 from itertools import islice
 from typing import Any, Final
 
-from evalgap.frameworks.kit.schemas import type_arguments
 from evalgap.index.source import last_name
 from evalgap.interpreter import logic
 from evalgap.interpreter.execution import containers
+from evalgap.interpreter.execution.annotations import type_arguments
 from evalgap.interpreter.logic import EnumMember
 from evalgap.interpreter.stdlib.mocks import Mock
 from evalgap.interpreter.stdlib.patterns import SEARCHES

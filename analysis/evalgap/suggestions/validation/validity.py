@@ -6,8 +6,8 @@ import ast
 import operator
 from typing import Final
 
-from evalgap.frameworks.kit.schemas import type_arguments
 from evalgap.index.source import last_name
+from evalgap.interpreter.execution.annotations import type_arguments
 from evalgap.interpreter.stdlib.mocks import Mock
 from evalgap.interpreter.values import CONSTANT_TYPES, Map, Seq, Value
 from evalgap.suggestions.examples import allows_none, options_of

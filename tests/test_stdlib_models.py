@@ -11,7 +11,7 @@ from evalgap.files import Disk
 from evalgap.workspace import Workspace
 
 IMPORTS = """\
-import asyncio, dataclasses, enum, functools, itertools, os, types, typing
+import abc, asyncio, collections.abc, dataclasses, enum, functools, itertools, json, os, stat, types, typing
 from collections import deque
 from functools import partial
 from pathlib import Path
@@ -89,6 +89,45 @@ SNIPPETS = [
     "len(deque([1, 2], maxlen=1)) == 1",
     "q = deque([1], 1)\nq.append(2)\nq[0] == 2",
     "q = deque([1], 1)\nq.appendleft(2)\n1 not in q",
+    "def add(x, seen=[]):\n    seen.append(x)\n    return seen\nadd(1)\nlen(add(2)) == 2",
+    "fs = [lambda i=i: i for i in (1, 2)]\nfs[0]() == 1",
+    "class C:\n    one = None\n    def __new__(cls):\n        cls.one = cls.one or super().__new__(cls)\n"
+    "        return cls.one\nC() is C()",
+    "class Once(type):\n    made = {}\n    def __call__(cls):\n        if cls not in cls.made:\n"
+    "            cls.made[cls] = super().__call__()\n        return cls.made[cls]\n"
+    "class C(metaclass=Once): ...\nC() is C()",
+    "class C:\n    def __setattr__(self, name, value): object.__setattr__(self, name, value * 2)\nc = C()\n"
+    "c.a = 1\nc.a == 2",
+    "class Doubled:\n    def __set_name__(self, owner, name): self.name = '_' + name\n"
+    "    def __get__(self, this, owner): return getattr(this, self.name)\n"
+    "    def __set__(self, this, value): setattr(this, self.name, value * 2)\nclass C:\n    a = Doubled()\n"
+    "c = C()\nc.a = 1\nc.a == c._a == 2",
+    "class C:\n    a = 1\nc = C()\nc.__dict__['a'] = 2\nc.a == 2",
+    "class C:\n    a = 1\nc = C()\nvars(c).update(a=2)\nc.a == 2",
+    "class C:\n    def __init__(self): self.__a = 1\nc = C()\nc._C__a = 2\n"
+    "c._C__a == 2 and hasattr(C(), '_C__a')",
+    "class Quiet:\n    def __enter__(self): ...\n    def __exit__(self, *error): return True\n"
+    "with Quiet():\n    raise KeyError\nTrue",
+    "class C:\n    @property\n    def a(self): raise AttributeError\n"
+    "not hasattr(C(), 'a') and getattr(C(), 'a', 1) == 1",
+    "@typing.runtime_checkable\nclass Runs(typing.Protocol):\n    def run(self): ...\nclass C:\n"
+    "    def run(self): ...\nisinstance(C(), Runs)",
+    "class C:\n    def __len__(self): return 0\nisinstance(C(), collections.abc.Sized)",
+    "class P(typing.NamedTuple):\n    a: int\nisinstance(P(1), tuple)",
+    "@dataclasses.dataclass\nclass D:\n    a: int = 0\nD() == D(0)",
+    "@dataclasses.dataclass\nclass D:\n    a: int = dataclasses.field(compare=False)\nD(1) == D(2)",
+    "@dataclasses.dataclass\nclass D:\n    a: int\n    def __eq__(self, other): return True\nD(1) == D(2)",
+    "class M(BaseModel):\n    a: int = Field(1, exclude=True)\n'a' not in M().model_dump()",
+    "class M(BaseModel):\n    a: tuple = (1,)\nM().model_dump(mode='json')['a'] == [1]",
+    "class M(BaseModel):\n    @pydantic.model_validator(mode='after')\n"
+    "    def refuse(self): raise ValueError\nM.model_construct()",
+    "class E(enum.Enum):\n    A = 1\n    B = 1\nE.A is E.B",
+    "m = mock.Mock()\ntype(m).a = mock.PropertyMock(return_value=2)\nm.a == 2",
+    "not stat.S_ISDIR(0)",
+    "json.loads(json.dumps({1: (2,)})) == {'1': [2]}",
+    "d = {'a': 1}\njson.loads(json.dumps(d))['a'] = 2\nd['a'] == 1",
+    "def items():\n    yield 1\n    raise KeyError\nseen = []\ntry:\n    for each in items():\n"
+    "        seen.append(each)\nexcept KeyError:\n    pass\nseen",
 ]
 
 

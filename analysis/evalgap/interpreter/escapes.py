@@ -232,6 +232,7 @@ def _class_settings(cls: Value) -> list[Value]:
 
 
 def _captured(function: Function) -> Iterator[Value]:
+    yield from function.defaults.values()
     scope: Scope | None = function.closure
     while scope is not None and scope.definition is not None:
         for name, value in scope.vars.items():

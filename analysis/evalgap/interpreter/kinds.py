@@ -2,7 +2,12 @@
 
 from __future__ import annotations
 
+import abc
 import builtins
+import collections.abc
+import contextlib
+import os
+from collections.abc import Collection
 from typing import Final
 
 from evalgap.index.source import last_name
@@ -10,6 +15,7 @@ from evalgap.interpreter import logic
 from evalgap.interpreter.machine import Machine
 from evalgap.interpreter.values import (
     CONSTANT_TYPES,
+    MISSING,
     UNKNOWN,
     Cases,
     Map,
@@ -26,10 +32,19 @@ from evalgap.interpreter.values.entities import (
     Instance,
     LibraryClass,
     Native,
+    class_attribute,
+    is_named_tuple,
     lineage_of,
+    own_members,
 )
 
 _PLAIN_BASES: Final = frozenset({"object", "ABC", "Generic", "Protocol"})
+_STRUCTURAL: Final = {
+    name: cls.__abstractmethods__
+    for module in (collections.abc, contextlib, os)
+    for name, cls in vars(module).items()
+    if isinstance(cls, abc.ABCMeta) and "__subclasshook__" in vars(cls) and name != "Hashable"
+}
 _LIBRARY_ERRORS: Final = {
     "JSONDecodeError": "ValueError",
     "ValidationError": "ValueError",
@@ -93,6 +108,8 @@ def is_instance(vm: Machine, value: Value, wanted: Value) -> bool | None:
         return value is None
     if type(value) in (Unknown, External) or type(wanted) not in (Class, External, LibraryClass, Native):
         return None
+    if (required := _methods_required(wanted)) and wanted not in lineage_of(getattr(value, "cls", None)):
+        return _has_methods(value, required)
     if (name := type_name(value)) is not None:
         return _is_builtin_instance(name, wanted)
     if type(value) in (Class, LibraryClass):
@@ -102,6 +119,30 @@ def is_instance(vm: Machine, value: Value, wanted: Value) -> bool | None:
     if "__class__" in value.vars:
         return is_subclass(value.vars["__class__"], wanted)
     return is_subclass(value.cls, wanted)
+
+
+def _methods_required(wanted: Value) -> Collection[str]:
+    """Those that make any object an instance of a protocol, or of a class such as `Iterable`."""
+    if type(wanted) is External and wanted.package in ("collections", "typing", "os", "contextlib"):
+        return _STRUCTURAL.get(wanted.last, ())
+    if type(wanted) is not Class or not any(getattr(each, "last", "") == "Protocol" for each in wanted.bases):
+        return ()
+    methods = (name for name, each in own_members(wanted).items() if type(each) is Function)
+    return [*methods, *wanted.fields]
+
+
+def _has_methods(value: Value, names: Collection[str]) -> bool | None:
+    if (builtin := type_name(value)) is not None:
+        # A list stands for a generator as well, and a dict for the model made of it.
+        has_all = all(hasattr(getattr(builtins, builtin, None), name) for name in names)
+        return None if builtin in ("list", "dict") and not has_all else has_all
+    if type(value) is not Instance:
+        return None
+    if all(name in value.vars or class_attribute(value.cls, name) is not MISSING for name in names):
+        return True
+    is_all_read = all(type(each) is not LibraryClass and is_closed(each) for each in lineage_of(value.cls))
+    may_have_more = value.is_open or class_attribute(value.cls, "__getattr__") is not MISSING
+    return False if is_all_read and not may_have_more else None
 
 
 def _is_builtin_instance(name: str, wanted: Value) -> bool | None:
@@ -121,8 +162,10 @@ def _is_builtin_instance(name: str, wanted: Value) -> bool | None:
 
 def is_subclass(cls: Value, wanted: Value) -> bool | None:
     lineage, real = lineage_of(cls), builtin_class(wanted)
+    if real is object or (real is tuple and is_named_tuple(cls)):
+        return True
     name = wanted.name.rpartition(".")[2]
-    verdict: bool | None = False
+    verdict: bool | None = None if _methods_required(wanted) else False
     for each in lineage:
         if each is wanted:
             return True

@@ -34,12 +34,15 @@ from evalgap.interpreter.values.entities import (
     Class,
     External,
     Instance,
-    LibraryClass,
     LocalModule,
     Native,
     Partial,
     class_attribute,
+    fields_of,
+    is_named_tuple,
+    is_record,
     lineage_of,
+    own_lineage,
 )
 
 
@@ -245,13 +248,14 @@ def equal(vm: Machine, a: Value, b: Value, depth: int = 8) -> Value:
         return UNKNOWN
     if isinstance(a, Text) or isinstance(b, Text):
         return _equal_text(a, b) if isinstance(a, Text) else _equal_text(b, a)
+    a, b = _as_tuple(a), _as_tuple(b)
     if type(a) is type(b) and type(a) in (tuple, Seq):
         return _equal_items(vm, a, b, depth - 1)
     if type(a) is Map and type(b) is Map:
         return _equal_entries(vm, dict(a.entries()), dict(b.entries()), depth - 1)
     are_of_one_class = type(a) is Instance and type(b) is Instance and a.cls == b.cls
-    if are_of_one_class and _is_data(a.cls):
-        verdict = _equal_entries(vm, a.vars, b.vars, depth - 1)
+    if are_of_one_class and is_record(a.cls) and class_attribute(a.cls, "__eq__") is MISSING:
+        verdict = _equal_records(vm, a, b, depth - 1)
         return UNKNOWN if a.is_open and truth(vm, verdict) is False else verdict
     if any(type(each) in (External, Partial) or _compares_itself(each) for each in (a, b)):
         if type(a) is External and a == b:
@@ -267,8 +271,26 @@ def _is_json_of(answer: Unknown, wanted: str) -> bool:
     return any(form.format(hint) in wanted for hint in answer.hints for form in (':"{}"', ":{},", ":{}}}"))
 
 
-def _is_data(cls: Value) -> bool:
-    return type(cls) is not Class or cls.is_record or any(type(each) is LibraryClass for each in cls.mro)
+def _as_tuple(value: Value) -> Value:
+    is_named = type(value) is Instance and not value.is_open and is_named_tuple(value.cls)
+    return tuple(fields_of(value).values()) if is_named else value
+
+
+def _equal_records(vm: Machine, a: Instance, b: Instance, depth: int) -> Value:
+    """Where a class declares its fields, what else an object was given may or may not count."""
+    if not (fields := [name for cls in own_lineage(a.cls) for name in cls.fields]):
+        return _equal_entries(vm, a.vars, b.vars, depth)
+    left, right = fields_of(a) | a.vars, fields_of(b) | b.vars
+
+    def agree_on(names: list[str]) -> Value:
+        x, y = ({name: each[name] for name in names if name in each} for each in (left, right))
+        return _equal_entries(vm, x, y, depth)
+
+    compared = [name for name in fields if getattr(class_attribute(a.cls, name), "is_compared", True)]
+    others = [name for name in left | right if name not in fields]
+    if not others:
+        return agree_on(compared)
+    return all_of(vm, [agree_on(compared), vm.lift(lambda verdict: verdict or UNKNOWN, agree_on(others))])
 
 
 def _compares_itself(value: Value) -> bool:

@@ -67,6 +67,8 @@ class Jump:
     version: Version
     scope: Scope | None
     statement: ast.stmt | None
+    cut_short: tuple[ast.AST | None, Seq] | None = None
+    """The last call of a generator that it left, and what that had yielded."""
 
 
 @dataclass(frozen=True, slots=True, eq=False)

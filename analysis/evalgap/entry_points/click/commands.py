@@ -21,7 +21,7 @@ from evalgap.entry_points.click import runtime
 from evalgap.entry_points.click.parameters import DECLARED, declared_on, value_of
 from evalgap.entry_points.click.runtime import CONTEXT, CURRENT, fail, spellings
 from evalgap.interpreter import logic
-from evalgap.interpreter.execution import calls, containers, expressions, handlers, objects
+from evalgap.interpreter.execution import calls, containers, expressions, handlers, objects, stores
 from evalgap.interpreter.library import Library
 from evalgap.interpreter.machine import Machine
 from evalgap.interpreter.stdlib import streams
@@ -250,7 +250,7 @@ def _invoke_group(vm: Machine, call: Call) -> Value:
     def enter(command: Value) -> Value:
         if command is None:
             fail(vm, Text(("No such command", None)))
-        objects.set_attribute(vm, context, "invoked_subcommand", Text() if type(name) is Unknown else name)
+        stores.set_attribute(vm, context, "invoked_subcommand", Text() if type(name) is Unknown else name)
         _invoke(vm, call)
         result = _run(vm, command, rest, context, {})
         after = group.vars.get("_result_callback") or group.vars.get("result_callback")

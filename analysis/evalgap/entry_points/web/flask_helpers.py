@@ -10,7 +10,7 @@ from evalgap.entry_points.web import fields, requests, responses, routes
 from evalgap.entry_points.web.fields import STATE
 from evalgap.entry_points.web.requests import BODY, FORM, current_request
 from evalgap.entry_points.web.responses import CHUNKS, HTTP_ERROR, RESPONSE
-from evalgap.interpreter.execution import handlers, objects
+from evalgap.interpreter.execution import handlers, objects, stores
 from evalgap.interpreter.library import Library
 from evalgap.interpreter.machine import Machine
 from evalgap.interpreter.stdlib.runtime import identity
@@ -74,7 +74,7 @@ def _with_status(vm: Machine, result: Value) -> Value:
             fields.update(vm, objects.get_attribute(vm, response, "headers"), each)
         else:
             cause = response.vars.get(_CAUSE) if type(response) is Instance else None
-            objects.set_attribute(vm, response, "status_code", responses.caused_by(vm, each, cause))
+            stores.set_attribute(vm, response, "status_code", responses.caused_by(vm, each, cause))
     return response
 
 

@@ -13,7 +13,7 @@ from evalgap.frameworks.kit.agents import start_run
 from evalgap.frameworks.kit.facts import Holder, HolderFact, LinkFact
 from evalgap.frameworks.kit.graphs import declare_step, literal_labels
 from evalgap.frameworks.kit.walks import START, Frontier, Walk, arrival, joined, steps_for, then
-from evalgap.interpreter.execution import calls, containers, expressions, objects
+from evalgap.interpreter.execution import calls, containers, expressions, stores
 from evalgap.interpreter.library import Library
 from evalgap.interpreter.machine import Machine
 from evalgap.interpreter.values import (
@@ -163,7 +163,7 @@ def _kickoff(vm: Machine, call: Call) -> Value:
     vm.heap.write(this, HOLDER, this.cls.vars.get(HOLDER))
     start_run(vm, this, [])
     state = _state(vm, this)
-    set_field = objects.set_attribute if isinstance(state, Instance) else containers.set_item
+    set_field = stores.set_attribute if isinstance(state, Instance) else containers.set_item
     for key, value in containers.pairs_of(vm, call.get(0, "inputs")):
         if type(key) is str:
             set_field(vm, state, key, present(value))

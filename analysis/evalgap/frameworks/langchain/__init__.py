@@ -47,7 +47,7 @@ from evalgap.frameworks.kit.tools import (
 )
 from evalgap.frameworks.langchain.harness import HARNESS
 from evalgap.interpreter import logic
-from evalgap.interpreter.execution import calls, containers, handlers, objects
+from evalgap.interpreter.execution import calls, containers, handlers, objects, stores
 from evalgap.interpreter.library import Library
 from evalgap.interpreter.machine import Machine
 from evalgap.interpreter.stdlib.records import MODEL
@@ -187,7 +187,7 @@ def _invoke(order: tuple[str, ...], vm: Machine, call: Call) -> Value:
     if not is_tool_call:
         return content
     message = tool_message(vm, content, this.vars.get("name"))
-    objects.set_attribute(vm, message, "artifact", artifact)
+    stores.set_attribute(vm, message, "artifact", artifact)
     return message
 
 

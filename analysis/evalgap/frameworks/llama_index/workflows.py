@@ -26,7 +26,7 @@ from evalgap.frameworks.kit.workflows import (
     sent_by,
 )
 from evalgap.frameworks.llama_index import NAME
-from evalgap.interpreter.execution import calls, containers, handlers, objects
+from evalgap.interpreter.execution import calls, containers, handlers, objects, stores
 from evalgap.interpreter.library import Library
 from evalgap.interpreter.machine import Machine
 from evalgap.interpreter.stdlib.records import MODEL
@@ -374,7 +374,7 @@ def _get(vm: Machine, call: Call) -> Value:
 def _set(vm: Machine, call: Call) -> Value:
     path, value = vm.plain(call.get(0, "path")), call.get(1, "value")
     if type(path) is str and "." not in path:
-        objects.set_attribute(vm, _state(call.this), path, value)
+        stores.set_attribute(vm, _state(call.this), path, value)
     else:
         vm.heap.write(call.this.vars["context"], "state", UNKNOWN)
 

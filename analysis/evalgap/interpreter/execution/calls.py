@@ -44,6 +44,7 @@ from evalgap.interpreter.values.entities import (
     Partial,
     Pending,
     Scope,
+    class_attribute,
 )
 
 MAX_DEPTH: Final = 40
@@ -96,6 +97,8 @@ def invoke(vm: Machine, callee: Value, call: Call) -> Value:
         return enter(vm, callee, call)
     if kind is Partial:
         return invoke(vm, callee.target, callee.completed(call))
+    if kind is Class and type(maker := class_attribute(callee.metaclass, "__call__")) is Function:
+        return construction.made_by(vm, maker, callee, call, construction.instantiate)
     if kind is Class or kind is LibraryClass:
         return construction.instantiate(vm, callee, call)
     if kind is Cases:
@@ -247,6 +250,8 @@ def _run_body(vm: Machine, function: Function, call: Call, on_yield: Callable[[V
                 ends = [(version, yielded) for version, _ in ends]
                 for jump in returns:
                     jump.value = yielded
+                for jump in vm.jumps[start:]:
+                    jump.cut_short = (place[2], yielded)
             ends = watch.exits(ends, returns)
         scope.transient = not scope.captured
         return vm.meet(ends)
@@ -273,6 +278,9 @@ def _skip(vm: Machine, function: Function, call: Call, matters: bool) -> Value:
     state = call.args[0].vars if call.args and isinstance(call.args[0], Instance) else {}
     filled = [state.get(each) for each in definition.filled_attributes] if state else []
     containers.forget(vm, [*arguments, *filled], definition.key)
+    for each in arguments:
+        if type(each) is Instance:
+            unknown_calls.forget_filled(vm, each, definition.words)
     if name == "__init__" and isinstance(this := call.get(0), Instance) and vm.heap.owns(this):
         this.is_open = True
     if messages := definition.raised_strings:
@@ -330,7 +338,8 @@ def _arguments(vm: Machine, function: Function, call: Call) -> dict[str, Value]:
         if name in extra:
             names[name] = extra.pop(name)
         elif name in definition.defaults and not call.is_open:
-            default = expressions.evaluate(vm, definition.defaults[name], function.closure)
+            if (default := function.defaults.get(name, MISSING)) is MISSING:
+                default = expressions.evaluate(vm, definition.defaults[name], function.closure)
             names[name] = construction.default_of(vm, default) if type(default) is Field else default
         else:
             names[name] = UNKNOWN

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ast
+from collections.abc import Callable
 
 from evalgap.index.source import last_name
 from evalgap.interpreter import kinds
@@ -15,6 +16,7 @@ from evalgap.interpreter.values import (
     Cases,
     Map,
     Seq,
+    Unknown,
     Value,
 )
 from evalgap.interpreter.values.entities import (
@@ -28,25 +30,44 @@ from evalgap.interpreter.values.entities import (
     Native,
     Scope,
     class_attribute,
+    is_a,
     lineage_of,
     own_lineage,
 )
 
 
 def instantiate(vm: Machine, cls: Value, call: Call) -> Value:
-    lineage = lineage_of(cls)
-    for each in lineage:
+    for each in lineage_of(cls):
         if type(each) is LibraryClass and "__new__" in each.statics:
             return each.statics["__new__"](vm, Call(call.args, call.kwargs, cls, call.is_open))
-    this = vm.heap.new(
-        Instance(cls, {"args": tuple(call.args)} if kinds.is_exception(cls) else {}, call.is_open)
-    )
-    own_init = type(cls) is Class and "__init__" in cls.vars
-    init = (
-        MISSING
-        if getattr(cls, "is_record", False) and not own_init
-        else objects.inherited(vm, lineage, this, "__init__")
-    )
+    if type(maker := class_attribute(cls, "__new__")) is not Function:
+        return _run_init(vm, _allocate(vm, cls, call), call)
+    made = made_by(vm, maker, cls, call, _allocate)
+    return vm.each(made, lambda this: _run_init(vm, this, call) if is_a(this, cls) else this)
+
+
+def made_by(
+    vm: Machine, maker: Function, cls: Class, call: Call, usual: Callable[[Machine, Class, Call], Value]
+) -> Value:
+    """What a class's `__new__`, or its metaclass's `__call__`, gives. If unknown, it is as `usual`."""
+    made = calls.enter(vm, maker, Call([cls, *call.args], call.kwargs, None, call.is_open), matters=True)
+    return vm.each(made, lambda each: usual(vm, cls, call) if type(each) is Unknown else each)
+
+
+def _allocate(vm: Machine, cls: Value, call: Call) -> Instance:
+    state = {"args": tuple(call.args)} if kinds.is_exception(cls) else {}
+    return vm.heap.new(Instance(cls, state, call.is_open))
+
+
+def bare_instance(vm: Machine, call: Call) -> Value:
+    """`object.__new__`, and that of a built-in type."""
+    return vm.lift(lambda cls: _allocate(vm, cls, Call(call.args[1:], {})), call.get(0))
+
+
+def _run_init(vm: Machine, this: Instance, call: Call) -> Instance:
+    cls = this.cls
+    is_generated = getattr(cls, "is_record", False) and "__init__" not in cls.vars
+    init = MISSING if is_generated else objects.inherited(vm, lineage_of(cls), this, "__init__")
     if init is MISSING:
         initialise(vm, Call(call.args, call.kwargs, this, call.is_open))
     else:
@@ -54,7 +75,7 @@ def instantiate(vm: Machine, cls: Value, call: Call) -> Value:
     return this
 
 
-def initialise(vm: Machine, call: Call) -> None:
+def initialise(vm: Machine, call: Call, validates: bool = True) -> None:
     """The `__init__` of a dataclass, of a pydantic model, and of any library class that has no model."""
     this, given = call.this, dict(call.kwargs)
     if not isinstance(this, Instance):
@@ -75,7 +96,7 @@ def initialise(vm: Machine, call: Call) -> None:
         if name in given or name in this.vars:
             continue
         if type(default) is Field and type(default.alias) is str and default.alias in given:
-            given[name] = given[default.alias]
+            given[name] = given[default.alias] if default.alias in names else given.pop(default.alias)
         elif call.is_open and name != "name":
             given[name] = UNKNOWN
         elif type(default) is Field:
@@ -86,7 +107,7 @@ def initialise(vm: Machine, call: Call) -> None:
         vm.heap.write(this, name, value)
     members = {name: member for cls in classes for name, member in cls.vars.items()}
     for name, member in members.items():
-        is_after_validator = type(member) is Function and "after" in member.vars
+        is_after_validator = validates and type(member) is Function and "after" in member.vars
         if is_after_validator or name in ("__post_init__", "model_post_init"):
             calls.call(vm, member, [this])
 

@@ -241,7 +241,7 @@ def items_of(vm: Machine, value: Value) -> Sequence[Value]:
     if kind is Unknown:
         return [Many(objects.member_of(value, value.name))]
     if kind is Class and (members := [each for each in value.vars.values() if type(each) is EnumMember]):
-        return members
+        return list(dict.fromkeys(members))
     is_async = isinstance(vm.statement, ast.AsyncFor)
     for name in ("__aiter__", "__iter__") if is_async else ("__iter__", "__aiter__"):
         if (method := objects.special(vm, value, name)) is not MISSING:

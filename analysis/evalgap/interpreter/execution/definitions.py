@@ -27,8 +27,7 @@ from evalgap.interpreter.values.entities import (
 
 
 def run_def(vm: Machine, node: FunctionNode, scope: Scope) -> None:
-    definition = scope.module.file.definition(node, scope.definition)
-    function = vm.heap.new(Function(definition, expressions.closure_of(scope)))
+    function = new_function(vm, node, scope)
     if node.decorator_list and last_name(node.decorator_list[0]) in ("setter", "deleter"):
         if type(getter := scope.vars.get(node.name)) is Function:
             vm.heap.write(getter, last_name(node.decorator_list[0]), function)
@@ -36,8 +35,30 @@ def run_def(vm: Machine, node: FunctionNode, scope: Scope) -> None:
     if vm.closures is not None:
         vm.closures.append(function)
     # An eval's decorators are read when it is run, so that editing them leaves its module as it was.
-    value = function if definition.is_case else decorated(vm, node.decorator_list, function, scope)
+    value = function if function.definition.is_case else decorated(vm, node.decorator_list, function, scope)
     expressions.bind(vm, node.name, value, scope)
+
+
+def new_function(vm: Machine, node: FunctionNode | ast.Lambda, scope: Scope) -> Function:
+    definition = scope.module.file.definition(node, scope.definition)
+    function = vm.heap.new(Function(definition, expressions.closure_of(scope)))
+    if node.args.defaults or node.args.kw_defaults:
+        at_hand = ((name, each) for name, each in definition.defaults.items() if _is_at_hand(each, scope))
+        function.defaults = {name: expressions.evaluate(vm, each, scope) for name, each in at_hand}
+    return function
+
+
+def _is_at_hand(default: ast.expr, scope: Scope) -> bool:
+    """Whether a default may differ by the time of a call, and costs no call or import to work out now."""
+    match default:
+        case ast.Name(name):
+            value = scope.vars.get(name, MISSING)
+            return bool(scope.definition) or (value is not MISSING and type(value) not in (LazyImport, Cases))
+        case ast.Attribute(owner) | ast.Subscript(owner):
+            return bool(scope.definition) and _is_at_hand(owner, scope)
+        case ast.List(parts) | ast.Dict(values=parts):
+            return all(type(each) is ast.Constant for each in parts)
+    return False
 
 
 def decorated(vm: Machine, decorators: list[ast.expr], value: Value, scope: Scope) -> Value:
@@ -76,7 +97,11 @@ def run_class(vm: Machine, node: ast.ClassDef, scope: Scope) -> None:
     body = vm.heap.new(ClassBody({}, scope.module, scope, scope.definition))
     statements.run_forgivingly(vm, node.body, body)
     cls = vm.heap.new(Class(node, expressions.closure_of(scope), dict(body.vars), bases))
-    for member in cls.vars.values():
+    if named := next((each.value for each in node.keywords if each.arg == "metaclass"), None):
+        cls.metaclass = vm.plain(expressions.evaluate(vm, named, scope))
+    for name, member in list(cls.vars.items()):
+        if type(member) is Instance and class_attribute(member.cls, "__set_name__") is not MISSING:
+            calls.call_method(vm, member, "__set_name__", [cls, name])
         if (function := unwrapped(member)) and function.defining_class is None and vm.heap.owns(function):
             function.defining_class = cls
     vm.scope, vm.node = scope, node
@@ -94,21 +119,15 @@ def run_class(vm: Machine, node: ast.ClassDef, scope: Scope) -> None:
     )
     if hook:
         vm.maybe(lambda: calls.call(vm, hook, [cls]))
-    for each in cls.mro:
-        if type(each) is Class and "metaclass" in (keyword.arg for keyword in each.node.keywords):
-            _tell_metaclass(vm, each, cls)
-            break
+    _tell_metaclass(vm, cls)
     for tell in vm.library.on_class:
         tell(vm, cls)
     expressions.bind(vm, node.name, decorated(vm, node.decorator_list, cls, scope), scope)
 
 
-def _tell_metaclass(vm: Machine, origin: Class, cls: Class) -> None:
-    """Runs the `__new__` and `__init__` of the metaclass that one class in a lineage names."""
-    named = next(each.value for each in origin.node.keywords if each.arg == "metaclass")
-    metaclass = expressions.evaluate(vm, named, origin.scope)
-    for name, first in (("__new__", metaclass), ("__init__", cls)):
-        if type(method := class_attribute(metaclass, name)) is Function:
+def _tell_metaclass(vm: Machine, cls: Class) -> None:
+    for name, first in (("__new__", cls.metaclass), ("__init__", cls)):
+        if type(method := class_attribute(cls.metaclass, name)) is Function:
             arguments, before = [first, cls.name, tuple(cls.bases), vm.new_dict(dict(cls.vars))], vm.heap.now
             vm.meet(vm.attempt(partial(calls.enter, vm, method, Call(arguments, {}))) or [(before, None)])
 
@@ -134,6 +153,9 @@ def run_import(vm: Machine, node: ast.Import | ast.ImportFrom, scope: Scope) -> 
             vm.heap.write(scope, name, imported)
         else:
             expressions.bind(vm, name, _import_in_function(vm, imported), scope)
+            if isinstance(node, ast.Import):
+                # It may be imported only for what it registers.
+                modules.import_now(vm, LazyImport(alias.name, "__name__", path))
 
 
 def _is_mocked(vm: Machine, imported: LazyImport) -> bool:

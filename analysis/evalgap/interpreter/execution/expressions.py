@@ -14,10 +14,12 @@ from evalgap.interpreter.execution import (
     calls,
     conditions,
     containers,
+    definitions,
     loops,
     modules,
     objects,
     operators,
+    stores,
     unawaited,
 )
 from evalgap.interpreter.machine import Machine
@@ -42,8 +44,10 @@ from evalgap.interpreter.values.entities import (
     Call,
     Class,
     ClassBody,
-    Function,
+    Instance,
     LazyImport,
+    Module,
+    Native,
     Scope,
     Super,
 )
@@ -106,22 +110,23 @@ def assign(vm: Machine, target: ast.expr, value: Value, scope: Scope) -> None:
     if type(target) is ast.Name:
         bind(vm, target.id, value, scope)
     elif type(target) is ast.Attribute:
-        objects.set_attribute(vm, evaluate(vm, target.value, scope), target.attr, value)
-    elif type(target) is ast.Subscript and _is_globals(target.value):
-        _set_global(vm, evaluate(vm, target.slice, scope), value, scope)
+        stores.set_attribute(vm, evaluate(vm, target.value, scope), target.attr, value)
+    elif type(target) is ast.Subscript and (owner := _owner_of_namespace(vm, target.value, scope)):
+        stores.store(vm, owner, evaluate(vm, target.slice, scope), value)
     elif type(target) is ast.Subscript:
         containers.set_item(vm, evaluate(vm, target.value, scope), evaluate(vm, target.slice, scope), value)
     elif isinstance(target, ast.Tuple | ast.List):
         _unpack(vm, target.elts, value, scope)
 
 
-def _set_global(vm: Machine, name: Value, value: Value, scope: Scope) -> None:
-    if type(name := objects.name_for(vm, scope.module, name)) is str:
-        vm.heap.write(scope.module, name, value)
-
-
-def _is_globals(node: ast.expr) -> bool:
-    return type(node) is ast.Call and type(node.func) is ast.Name and node.func.id == "globals"
+def _owner_of_namespace(vm: Machine, node: ast.expr, scope: Scope) -> Module | Instance | None:
+    """Whose names a dict holds, if it is written as `globals()`, `vars(x)` or `x.__dict__`."""
+    match node:
+        case ast.Call(ast.Name("globals")):
+            return scope.module
+        case ast.Call(ast.Name("vars"), [ast.Name() as name]) | ast.Attribute(ast.Name() as name, "__dict__"):
+            return owner if isinstance(owner := vm.plain(evaluate(vm, name, scope)), Instance) else None
+    return None
 
 
 def _unpack(vm: Machine, targets: list[ast.expr], value: Value, scope: Scope) -> None:
@@ -155,10 +160,12 @@ def _slice(vm: Machine, node: ast.Slice, scope: Scope) -> Value:
 
 def _call(vm: Machine, node: ast.Call, scope: Scope) -> Value:
     func = node.func
+    callee: Value
     if type(func) is ast.Attribute:
-        if func.attr == "update" and _is_globals(func.value):
-            return _update_globals(vm, node, scope)
-        callee = objects.get_attribute(vm, evaluate(vm, func.value, scope), func.attr)
+        if func.attr == "update" and (owner := _owner_of_namespace(vm, func.value, scope)):
+            callee = Native(_update_namespace, owner, is_harmless=True)
+        else:
+            callee = objects.get_attribute(vm, evaluate(vm, func.value, scope), func.attr)
     elif type(func) is ast.Name and func.id == "super":
         return Super(*_elements(vm, node.args, scope)) if node.args[1:] else _super(scope)
     else:
@@ -190,9 +197,9 @@ def _call(vm: Machine, node: ast.Call, scope: Scope) -> Value:
     return calls.invoke(vm, callee, call)
 
 
-def _update_globals(vm: Machine, node: ast.Call, scope: Scope) -> None:
-    for name, entry in containers.pairs_of(vm, evaluate(vm, node.args[0], scope)) if node.args else ():
-        _set_global(vm, name, present(entry), scope)
+def _update_namespace(vm: Machine, call: Call) -> None:
+    for name, entry in (*containers.pairs_of(vm, call.get(0)), *call.kwargs.items()):
+        stores.store(vm, call.this, name, present(entry))
 
 
 def spread_keywords(vm: Machine, mapping: Value, call: Call) -> None:
@@ -337,10 +344,6 @@ def closure_of(scope: Scope) -> Scope:
     return scope
 
 
-def _lambda(vm: Machine, node: ast.Lambda, scope: Scope) -> Value:
-    return vm.heap.new(Function(scope.module.file.definition(node, scope.definition), closure_of(scope)))
-
-
 def _named(vm: Machine, node: ast.NamedExpr, scope: Scope) -> Value:
     value = evaluate(vm, node.value, scope)
     bind(vm, node.target.id, value, scope)
@@ -378,12 +381,12 @@ _EVALUATORS: Final[dict[type, Callable[[Machine, Any, Scope], Value]]] = {
     ast.BinOp: _binary,
     ast.UnaryOp: _unary,
     ast.Compare: _compare,
-    ast.Lambda: _lambda,
     ast.NamedExpr: _named,
     ast.Await: _await,
     ast.Yield: _yield,
     ast.YieldFrom: _yield,
-    # That module imports this one, so its functions are looked up when first needed.
+    # These modules import this one, so their functions are looked up when first needed.
+    ast.Lambda: lambda vm, node, scope: definitions.new_function(vm, node, scope),
     ast.BoolOp: lambda vm, node, scope: conditions.boolean(vm, node, scope),
     ast.IfExp: lambda vm, node, scope: conditions.conditional(vm, node, scope),
 }

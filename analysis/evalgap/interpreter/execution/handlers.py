@@ -10,7 +10,7 @@ from functools import partial
 from typing import Final
 
 from evalgap.index.imports import package_of
-from evalgap.interpreter import kinds
+from evalgap.interpreter import kinds, logic
 from evalgap.interpreter.execution import (
     assertions,
     calls,
@@ -27,6 +27,7 @@ from evalgap.interpreter.values import AROUND, LIKELY, MISSING, UNKNOWN, Cases, 
 from evalgap.interpreter.values.entities import (
     Class,
     External,
+    Function,
     Instance,
     LibraryClass,
     LocalModule,
@@ -75,6 +76,15 @@ def sort_out(vm: Machine, raised: list[Jump], wanted: Value) -> tuple[list[Jump]
     verdicts = [(jump, catches(vm, wanted, jump.value)) for jump in raised]
     caught = [jump for jump, verdict in verdicts if verdict is not False]
     return caught, [jump for jump, verdict in verdicts if verdict is not True]
+
+
+def catching(vm: Machine, action: Callable[[], Value], wanted: Value, otherwise: Value) -> Value:
+    """The action's result, or `otherwise` where it raises what is wanted."""
+    start = len(vm.jumps)
+    ends = vm.attempt(action)
+    caught, escaped = sort_out(vm, vm.take(start, JumpKind.RAISE), wanted)
+    vm.jumps += escaped
+    return vm.meet(ends + [(jump.version, otherwise) for jump in caught])
 
 
 def run_try(vm: Machine, node: ast.Try, scope: Scope) -> None:
@@ -186,19 +196,35 @@ def _handle(
 
 def protect(vm: Machine, body: Callable[[], Value], cleanup: Callable[[], Value]) -> None:
     """Runs `cleanup` on every path that leaves `body`."""
-    start = len(vm.jumps)
+
+    def leave(_: Value) -> None:
+        cleanup()
+
+    _leaving(vm, body, leave)
+
+
+def _leaving(vm: Machine, body: Callable[[], Value], leave: Callable[[Value], Value]) -> None:
+    """As `__exit__` is, `leave` is given the exception or None, and swallows it by a true answer."""
+    start, swallowed = len(vm.jumps), list[tuple[Version, Value]]()
     ends = vm.attempt(body)
     leaving = vm.jumps[start:]
     del vm.jumps[start:]
     for jump in leaving:
         if jump.kind is not JumpKind.SUSPEND:
             vm.heap.restore(jump.version)
-            if not vm.attempt(cleanup):
+            is_raised = jump.kind is JumpKind.RAISE
+            if not (left := vm.attempt(partial(leave, jump.value if is_raised else None))):
                 continue
-            jump.version = vm.heap.now
+            jump.version, answer = left[0]
+            if (swallows := is_raised and logic.truth(vm, answer)) is not False:
+                swallowed.append((jump.version, None))
+            if swallows:
+                continue
         vm.jumps.append(jump)
-    vm.meet(ends)
-    cleanup()
+    if ends:
+        vm.meet(ends)
+        ends = vm.attempt(partial(leave, None))
+    vm.meet(ends + swallowed)
 
 
 def run_with(vm: Machine, node: ast.With | ast.AsyncWith, scope: Scope, position: int = 0) -> None:
@@ -254,7 +280,34 @@ def manage(vm: Machine, manager: Value, block: Callable[[Value], None]) -> None:
         manager = calls.call(vm, around, [])
     if type(manager) is Manager:
         return manager.around(block)
-    return block(_entered(vm, manager))
+    leave = _own_exit(vm, manager)
+    value = _entered(vm, manager)
+    if leave is None:
+        return block(value)
+    may_swallow = _may_swallow(leave)
+
+    def run_exit(error: Value) -> Value:
+        kind = error if error is None else vm.lift(lambda each: getattr(each, "cls", UNKNOWN), error)
+        answer = calls.finish(
+            vm, calls.call(vm, leave, [manager, kind, error, error if error is None else UNKNOWN])
+        )
+        return may_swallow and answer
+
+    hides_checks = may_swallow and not vm.inside_unit
+    with assertions.limited(vm, Check.LOOSE) if hides_checks else nullcontext():
+        return _leaving(vm, partial(block, value), run_exit)
+
+
+def _own_exit(vm: Machine, manager: Value) -> Function | None:
+    name = "__aexit__" if isinstance(vm.statement, ast.AsyncWith) else "__exit__"
+    method = class_attribute(manager.cls, name) if type(manager) is Instance else None
+    return method if type(method) is Function else None
+
+
+def _may_swallow(leave: Function) -> bool:
+    """Told from its text, as a call of it that is too costly to follow may give anything."""
+    results = (each.value for each in leave.definition.statements if type(each) is ast.Return)
+    return any(each and (type(each) is not ast.Constant or each.value) for each in results)
 
 
 def _entered(vm: Machine, manager: Value) -> Value:

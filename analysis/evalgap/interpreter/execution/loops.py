@@ -67,8 +67,21 @@ def _may_be_empty(node: ast.For | ast.AsyncFor, scope: Scope) -> bool:
     return all(names.isdisjoint(words(each)) for each in checks)
 
 
+def _iterated(vm: Machine, node: ast.expr, scope: Scope) -> tuple[Value, list[Value]]:
+    """What a loop goes through. For a generator that is bound to raise, also what it raises in the end."""
+    start = len(vm.jumps)
+    if ends := vm.attempt(partial(expressions.evaluate, vm, node, scope)):
+        return ends[0][1], []
+    failed = {
+        each: each.cut_short[1] for each in vm.jumps[start:] if each.cut_short and each.cut_short[0] is node
+    }
+    vm.jumps[start:] = (each for each in vm.jumps[start:] if each not in failed)
+    return vm.meet([(each.version, items) for each, items in failed.items()]), [each.value for each in failed]
+
+
 def run_for(vm: Machine, node: ast.For | ast.AsyncFor, scope: Scope) -> None:
-    items = _rounds(vm, containers.items_of(vm, expressions.evaluate(vm, node.iter, scope)), scope)
+    source, errors = _iterated(vm, node.iter, scope)
+    items = _rounds(vm, containers.items_of(vm, source), scope)
 
     def take(item: Value) -> None:
         expressions.assign(vm, node.target, item, scope)
@@ -89,6 +102,8 @@ def run_for(vm: Machine, node: ast.For | ast.AsyncFor, scope: Scope) -> None:
                 vm.maybe(partial(take, item.value))
             else:
                 take(item)
+        if errors:
+            vm.fork(partial(vm.throw, each) for each in errors)
         statements.run(vm, node.orelse, scope)
 
     _until_break(vm, loop, scope)

@@ -1,10 +1,12 @@
-"""Gets and sets attributes, finds special methods, and turns objects into text."""
+"""Gets attributes, finds special methods, and turns objects into text."""
 
 from __future__ import annotations
 
 import ast
 import builtins
+import re
 from collections.abc import Callable
+from functools import lru_cache
 from typing import Final
 
 from evalgap.interpreter import kinds
@@ -15,7 +17,7 @@ from evalgap.interpreter.escapes import (
     only_describes,
     runnable_with,
 )
-from evalgap.interpreter.execution import calls, construction, containers, modules, unknown_calls
+from evalgap.interpreter.execution import calls, construction, containers, modules, stores, unknown_calls
 from evalgap.interpreter.logic import EnumMember
 from evalgap.interpreter.machine import Machine, Note
 from evalgap.interpreter.values import (
@@ -28,9 +30,7 @@ from evalgap.interpreter.values import (
     UNKNOWN,
     Cases,
     Map,
-    Seq,
     Stateful,
-    Text,
     Unknown,
     Value,
     derived,
@@ -48,11 +48,13 @@ from evalgap.interpreter.values.entities import (
     Instance,
     LibraryClass,
     LocalModule,
-    Module,
+    Model,
     Native,
     Partial,
     Super,
     class_attribute,
+    fields_of,
+    is_record,
     lineage_of,
     unwrapped,
 )
@@ -64,7 +66,7 @@ _CALL_PARTS: Final = frozenset(
     {"name", "tool_name", "function_call", "function_response", "tool_calls", "toolUse"}
 )
 
-_SET_BY: Final = Note(dict[tuple[Instance, str], Visit])
+SET_BY: Final = Note(dict[tuple[Instance, str], Visit])
 """The visit that last assigned each attribute. An assertion on it checks that one, and no later writer."""
 
 _CLASS_SPECIALS: Final[dict[str, Callable[[Machine, Class], Value]]] = {
@@ -76,6 +78,12 @@ _CLASS_SPECIALS: Final[dict[str, Callable[[Machine, Class], Value]]] = {
         lambda vm, call: vm.new_list(modules.subclasses_of(vm, cls)), is_harmless=True
     ),
 }
+
+
+@lru_cache(maxsize=10_000)
+def as_written(name: str) -> str:
+    """`_Cart__total` is `__total` inside its class."""
+    return mangled[1] if (mangled := re.fullmatch(r"_[A-Z]\w*?(__\w*[^_])", name)) else name
 
 
 def member_of(unknown: Unknown, name: str) -> Unknown:
@@ -139,6 +147,8 @@ def find_attribute(vm: Machine, value: Value, name: str) -> Value:
         found = inherited(vm, rest, value.this, name)
         if found is MISSING and name == "__init__":
             return Native(construction.initialise, value.this, name)
+        if found is MISSING and (default := _of_object(value, name)):
+            return Native(default, value.this, name, is_harmless=True)
         is_all_read = value.start in lineage and all(type(each) is Class for each in lineage)
         if found is MISSING and is_all_read and not name.startswith("__"):
             vm.throw(vm.error("AttributeError", f"'super' object has no attribute '{name}'"))
@@ -161,9 +171,20 @@ def find_attribute(vm: Machine, value: Value, name: str) -> Value:
     return UNKNOWN
 
 
+def _of_object(parent: Super, name: str) -> Model | None:
+    """What `object` and `type` do, which a class that overrides them falls back on."""
+    if name == "__setattr__":
+        return lambda vm, call: stores.set_by_name(vm, Call([call.this, *call.args], {}), is_hooked=False)
+    if name == "__new__" and type not in map(kinds.builtin_class, parent.start.mro):
+        return construction.bare_instance
+    if name == "__call__" and type(parent.this) is Class:
+        return lambda vm, call: construction.instantiate(vm, call.this, call)
+    return None
+
+
 def _of_instance(vm: Machine, this: Instance, name: str) -> Value:
     if this.author is not None:
-        setter = None if vm.observed is None else vm.note(_SET_BY).get((this, name))
+        setter = None if vm.observed is None else vm.note(SET_BY).get((this, name))
         if setter and vm.observed is not None:
             vm.observed.add(setter)
             setter.is_used = True
@@ -177,7 +198,12 @@ def _of_instance(vm: Machine, this: Instance, name: str) -> Value:
     if name == "__class__":
         return this.cls
     if name == "__dict__":
-        return vm.new_dict({key: value for key, value in this.vars.items() if type(key) is str})
+        state = fields_of(this) | this.vars if is_record(this.cls) else this.vars
+        return vm.new_dict({key: value for key, value in state.items() if type(key) is str})
+    if name == "__dataclass_fields__" and getattr(this.cls, "is_record", False):
+        return vm.new_dict(dict.fromkeys(fields_of(this), UNKNOWN))
+    if (written := as_written(name)) != name:
+        return _of_instance(vm, this, written)
     fallback = inherited(vm, lineage, this, "__getattr__")
     is_asked = type(fallback) is Native or not name.startswith("__")
     if fallback is not MISSING and is_asked:
@@ -214,10 +240,10 @@ def inherited(vm: Machine, lineage: list[Value], this: Value, name: str) -> Valu
     for cls in lineage:
         if type(cls) is Class:
             if (found := cls.vars.get(name, MISSING)) is not MISSING:
-                return _bound(vm, found, this, name)
+                return bound(vm, found, this, name)
         elif type(cls) is LibraryClass:
             if (found := vm.patched.vars.get((cls, name), MISSING)) is not MISSING:
-                return _bound(vm, found, this, name)
+                return bound(vm, found, this, name)
             if name in cls.methods:
                 return (
                     Native(cls.methods[name], this, name, is_harmless=cls.is_harmless)
@@ -235,7 +261,7 @@ def inherited(vm: Machine, lineage: list[Value], this: Value, name: str) -> Valu
             type(cls) is External
             and (found := vm.patched.vars.get(f"{cls.name}.{name}", MISSING)) is not MISSING
         ):
-            return _bound(vm, found, this, name)
+            return bound(vm, found, this, name)
     return MISSING
 
 
@@ -252,7 +278,7 @@ def _unbound(cls: LibraryClass, name: str) -> Native:
     return Native(model, name=name, is_harmless=cls.is_harmless)
 
 
-def _bound(vm: Machine, found: Value, this: Value, name: str) -> Value:
+def bound(vm: Machine, found: Value, this: Value, name: str) -> Value:
     on_instance = isinstance(this, Instance)
     if type(found) is Field:
         return construction.default_of(vm, found)
@@ -277,15 +303,20 @@ def _bound(vm: Machine, found: Value, this: Value, name: str) -> Value:
 
 
 def _of_class(vm: Machine, cls: Value, name: str) -> Value:
-    found = inherited(vm, lineage_of(cls), cls, name)
+    found = inherited(vm, lineage_of(cls), cls, as_written(name))
     if found is not MISSING:
         return found
+    if (found := class_attribute(getattr(cls, "metaclass", None), name)) is not MISSING:
+        if type(found) is not Function:
+            return found
+        if found.binding == "method" and not name.startswith("__"):
+            return Partial(found, (cls,))
     if name in ("__name__", "__qualname__"):
         return cls.name
     if type(cls) is Class and name in _CLASS_SPECIALS:
         return _CLASS_SPECIALS[name](vm, cls)
     if name == "__new__":
-        return Native(lambda vm, call: vm.new_instance(call.get(0)), is_harmless=True)
+        return Native(construction.bare_instance, is_harmless=True)
     if all(map(kinds.is_closed, lineage_of(cls))) and not name.startswith("__"):
         return MISSING
     # What a library's base class makes of a class, such as a view, may run the class's methods.
@@ -297,44 +328,6 @@ def special(vm: Machine, value: Value, name: str) -> Value:
     """A method that syntax calls, such as `__enter__`, if it is known."""
     found = _of_instance(vm, value, name) if isinstance(value, Instance) else MISSING
     return MISSING if type(found) is Unknown else found
-
-
-def name_for(vm: Machine, target: Value, name: Value) -> Value:
-    """The name under which to set an attribute. A test is collected by the start of its name alone."""
-    name, file = vm.plain(name), vm.scope.module.file if vm.scope else None
-    start = name.parts[0] if type(name) is Text and isinstance(target, Class | Module) else None
-    if start and file and file.is_test and file.discovery_rules.is_function(start):
-        return f"{start}{len(target.vars)}"
-    return name
-
-
-def set_attribute(vm: Machine, target: Value, name: str, value: Value) -> None:
-    kind = type(target)
-    if kind is Cases:
-        vm.each(target, lambda case: set_attribute(vm, case, name, value))
-    elif kind is LocalModule and target.path.endswith(".py"):
-        vm.heap.write(vm.modules.load(vm, target.path), name, value)
-    elif kind is Unknown:
-        unknown_calls.store_in_unknown(vm, target, value)
-    elif kind is External:
-        unknown_calls.store_in_unknown(vm, target, value)
-        vm.heap.write(vm.patched, f"{target.name}.{name}", value)
-    elif kind is LibraryClass:
-        vm.heap.write(vm.patched, (target, name), value)
-    elif isinstance(target, Instance):
-        declared = class_attribute(target.cls, name)
-        if type(declared) is Function and "setter" in declared.vars and value is not MISSING:
-            calls.call(vm, declared.vars["setter"], [target, value])
-        else:
-            vm.heap.write(target, name, value)
-            if vm.heap.author:
-                vm.note(_SET_BY)[target, name] = vm.heap.author
-            if told := next(
-                filter(None, (getattr(cls, "on_set", None) for cls in lineage_of(target.cls))), None
-            ):
-                told(vm, target, name)
-    elif isinstance(target, Stateful) and kind is not Seq:
-        vm.heap.write(target, name, value)
 
 
 def to_repr(vm: Machine, value: Value) -> Value:

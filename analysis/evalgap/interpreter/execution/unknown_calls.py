@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import ast
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Container, Iterator, Sequence
 from dataclasses import replace
 from typing import Final
 
@@ -60,6 +60,7 @@ from evalgap.interpreter.visits import RUNS_CODE, Check
 
 _ASSERTS: Final = re.compile(r"assert|expect|should|verify|snapshot|regression|\bcheck")
 _CALLS_BY_NAME: Final = re.compile(r"dispatch|invoke|execute|^_?(a?call|a?run|get_tool|use_tool)")
+_CLASS_NAME: Final = re.compile(r"[A-Z](?![A-Z]*_[A-Z_]+$)")
 _IMPORT_PATH: Final = re.compile(r"(?P<module>\w[\w.]*)[:.](?P<name>\w+)")
 _SCRIPT: Final = re.compile(r"(?P<stem>\w+)\.py\b")
 _LOOKS_UP: Final = re.compile(r"a?(get|find|lookup|resolve)(_|$)")
@@ -107,14 +108,15 @@ def call_unknown(vm: Machine, callee: Value, call: Call) -> Value:
         doubt_hooks(vm, call)
     if given and not is_inspection:
         note_handover(vm, member.library, given)
-    if type(callee) is External and member.name[:1].isupper():
+    if type(callee) is External and _CLASS_NAME.match(member.name):
         # A known library's object waits to be used. An unknown one's may act at once, or on any touch.
         if given and not is_inspection and (member.library or _is_discarded(vm, member.name)):
             _record_doubt(vm, member, call, given)
         return vm.heap.new(Instance(callee, {"args": tuple(call.args), **call.kwargs}, is_open=True))
 
     if type(member.of) is Instance and not runs_nothing(member.name):
-        _forget_filled(vm, member.of)
+        # A method that an object inherits from a library may call the object's own.
+        forget_filled(vm, member.of, own_members(member.of.cls).keys() - {"__init__"})
     held = _held_by_receiver(vm, member)
     is_kept = bool(given) and _keep(vm, member, given)
     takes_one_function = len(arguments) == 1 and type(arguments[0]) is Function
@@ -202,10 +204,10 @@ def _as_member(vm: Machine, callee: Value) -> Unknown:
     return Unknown(of=callee) if type(callee) is Instance else UNKNOWN
 
 
-def _forget_filled(vm: Machine, this: Instance) -> None:
-    """A method that an object inherits from a library may call the object's own, which fill it."""
-    methods = (unwrapped(each) for cls in own_lineage(this.cls) for each in cls.vars.values())
-    for method in (each.definition for each in methods if each and each.definition.node.name != "__init__"):
+def forget_filled(vm: Machine, this: Instance, names: Container[str]) -> None:
+    """Makes uncertain the containers of an object that its methods of these names fill."""
+    members = (each for cls in own_lineage(this.cls) for name, each in cls.vars.items() if name in names)
+    for method in (each.definition for each in map(unwrapped, members) if each):
         vm.dependencies.add(method.dependency)
         containers.forget(vm, [this.vars.get(each) for each in method.filled_attributes], method.key)
 

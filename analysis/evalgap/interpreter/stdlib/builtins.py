@@ -5,17 +5,30 @@ from __future__ import annotations
 import ast
 from collections.abc import Callable, Sequence
 from copy import copy
+from functools import partial
 from typing import Final
 
 from evalgap.interpreter import kinds, logic
-from evalgap.interpreter.execution import calls, containers, expressions, modules, objects, unknown_calls
+from evalgap.interpreter.execution import (
+    calls,
+    construction,
+    containers,
+    expressions,
+    handlers,
+    modules,
+    objects,
+    stores,
+    unknown_calls,
+)
 from evalgap.interpreter.library import Library
+from evalgap.interpreter.logic import EnumMember
 from evalgap.interpreter.machine import Machine
 from evalgap.interpreter.values import (
     CONSTANT_TYPES,
     ITEMS,
     MISSING,
     NOTHING,
+    OWN_TYPE,
     UNKNOWN,
     Cases,
     Many,
@@ -365,7 +378,10 @@ def _type(vm: Machine, call: Call) -> Value:
         )
     if name := kinds.type_name(value):
         return vm.library.lookup(f"builtins.{name}")
-    return value.cls if type(value) is Instance else UNKNOWN
+    if type(value) in (Instance, EnumMember):
+        return value.cls
+    own = objects.special(vm, value, OWN_TYPE)
+    return UNKNOWN if own is MISSING else calls.call(vm, own, [])
 
 
 @builtin("object")
@@ -380,11 +396,21 @@ def _getattr(vm: Machine, call: Call) -> Value:
         return _any_member(vm, thing)
     if len(call.args) < 3:
         return objects.get_attribute(vm, thing, name)
-    found = objects.find_attribute(vm, thing, name)
-    if found is MISSING:
-        return call.args[2]
-    may_be_absent = (type(found) is Unknown and not found.run) or _mock_may_lack(thing, name)
-    return join([found, call.args[2]]) if may_be_absent else found
+
+    def or_default(found: Value) -> Value:
+        may_be_absent = (type(found) is Unknown and not found.run) or _mock_may_lack(thing, name)
+        return join([found, call.args[2]]) if may_be_absent else found
+
+    return _look_up(vm, thing, name, or_default, call.args[2])
+
+
+def _look_up(vm: Machine, thing: Value, name: str, use: Callable[[Value], Value], otherwise: Value) -> Value:
+    """An attribute is absent too if the code that gives it raises `AttributeError`."""
+
+    def find() -> Value:
+        return otherwise if (found := objects.find_attribute(vm, thing, name)) is MISSING else use(found)
+
+    return handlers.catching(vm, find, External("builtins.AttributeError"), otherwise)
 
 
 def _mock_may_lack(thing: Value, name: str) -> bool:
@@ -408,26 +434,21 @@ def _hasattr(vm: Machine, call: Call) -> Value:
     thing, name = call.get(0), call.get(1)
     if type(name) is not str or _mock_may_lack(thing, name):
         return UNKNOWN
-    found = objects.find_attribute(vm, thing, name)
     is_set = isinstance(thing, Instance) and name in thing.vars
-    return UNKNOWN if type(found) in (Unknown, External) and not is_set else found is not MISSING
+    return _look_up(
+        vm, thing, name, lambda found: is_set or type(found) not in (Unknown, External) or UNKNOWN, False
+    )
 
 
-@builtin("setattr", "delattr")
-@LIBRARY.function("object:__setattr__")
-def _setattr(vm: Machine, call: Call) -> Value:
-    if type(name := objects.name_for(vm, call.get(0), call.get(1))) is str:
-        objects.set_attribute(vm, call.get(0), name, call.get(2, default=MISSING))
-    elif isinstance(thing := call.get(0), Instance):
-        thing.is_open |= vm.heap.owns(thing)
-        for known in list(thing.vars):
-            vm.heap.write(thing, known, join([thing.vars[known], UNKNOWN]))
-    return None
+@LIBRARY.function("type:__call__")
+def _instantiate(vm: Machine, call: Call) -> Value:
+    given = Call(call.args[1:], call.kwargs, None, call.is_open)
+    return vm.each(call.get(0), lambda cls: construction.instantiate(vm, cls, given))
 
 
-@LIBRARY.function("object:__new__")
-def _bare_instance(vm: Machine, call: Call) -> Value:
-    return vm.new_instance(call.get(0))
+builtin("setattr", "delattr")(stores.set_by_name)
+LIBRARY.function("object:__setattr__")(partial(stores.set_by_name, is_hooked=False))
+LIBRARY.function("object:__new__")(construction.bare_instance)
 
 
 @builtin("vars")

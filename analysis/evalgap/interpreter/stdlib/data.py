@@ -4,14 +4,17 @@ from __future__ import annotations
 
 import json
 from contextlib import suppress
+from functools import partial
 from typing import Final
 
-from evalgap.interpreter.execution import calls, construction, unknown_calls
+from evalgap.interpreter import logic
+from evalgap.interpreter.execution import calls, construction, containers, unknown_calls
 from evalgap.interpreter.library import Library
 from evalgap.interpreter.machine import Machine
 from evalgap.interpreter.values import (
     CONSTANT_TYPES,
     UNKNOWN,
+    Cases,
     Many,
     Map,
     Seq,
@@ -85,9 +88,7 @@ def loads(vm: Machine, call: Call) -> Value:
         vm.risks += 1
         source = source.payload
     if type(source) is text.Encoded:
-        return (
-            vm.new_list(source.data) if type(source.data) is tuple else construction.copy_of(vm, source.data)
-        )
+        return _decoded(vm, source.data)
     try:
         if type(source) in (str, bytes):
             return from_data(vm, json.loads(source))
@@ -97,6 +98,23 @@ def loads(vm: Machine, call: Call) -> Value:
         vm.throw(vm.error("json.JSONDecodeError", str(error)))
     vm.risks += 1
     return derived(source)
+
+
+def _decoded(vm: Machine, data: Value, depth: int = MAX_SCRIPT_DEPTH) -> Value:
+    """A copy of what was encoded, with lists for tuples and text for keys."""
+    inner, data = partial(_decoded, vm, depth=depth - 1), logic.simplest(data)
+    if type(data) is Cases:
+        return Cases(tuple((guard, _decoded(vm, each, depth)) for guard, each in data.options))
+    if type(data) is Many:
+        return Many(_decoded(vm, data.value, depth), data.claims)
+    if depth and type(data) in (Seq, tuple):
+        return vm.new_list(map(inner, containers.items_of(vm, data)))
+    if depth and type(data) is Map:
+        entries = containers.pairs_of(vm, data)
+        return vm.new_dict(
+            {json.dumps(key) if type(key) in (int, bool) else key: inner(each) for key, each in entries}
+        )
+    return data
 
 
 def _read(vm: Machine, source: Value) -> Value:

@@ -7,11 +7,12 @@ from typing import Any, Final
 
 from evalgap.index.source import FunctionKey
 from evalgap.interpreter import kinds
-from evalgap.interpreter.execution import assertions, calls, containers, handlers, mentions, objects
+from evalgap.interpreter.execution import assertions, calls, containers, handlers, mentions, objects, stores
 from evalgap.interpreter.idle import CHECKS, Asserted
 from evalgap.interpreter.library import Library
 from evalgap.interpreter.machine import Machine
 from evalgap.interpreter.values import (
+    OWN_TYPE,
     UNKNOWN,
     Cases,
     Many,
@@ -90,7 +91,7 @@ def _configure(vm: Machine, call: Call) -> Value:
         target = call.this
         for step in path:
             target = objects.get_attribute(vm, target, step)
-        objects.set_attribute(vm, target, name, value)
+        stores.set_attribute(vm, target, name, value)
 
 
 @MOCK.method("__getattr__")
@@ -98,6 +99,8 @@ def _attribute(vm: Machine, call: Call) -> Value:
     mock, name = call.this, call.get(0)
     if type(name) is not str:
         return UNKNOWN
+    if type(mock) is Mock and OWN_TYPE in mock.children and name in (own := mock.child(OWN_TYPE).vars):
+        return vm.each(own[name], lambda member: objects.bound(vm, member, mock, name))
     if name.startswith("assert_"):
         return Native(_assert_called, mock, name) if "not_" not in name else Native(_assert_not_called, mock)
     if name == "called":
@@ -114,6 +117,11 @@ def _attribute(vm: Machine, call: Call) -> Value:
     if "wraps" in mock.vars and name != "return_value":
         vm.heap.write(child, "wraps", objects.get_attribute(vm, mock.vars["wraps"], name))
     return child
+
+
+@MOCK.method(OWN_TYPE)
+def _own_type(vm: Machine, call: Call) -> Value:
+    return call.this.child(OWN_TYPE) if type(call.this) is Mock else UNKNOWN
 
 
 @MOCK.method("reset_mock")

@@ -8,7 +8,7 @@ from functools import partial
 from typing import Final
 
 from evalgap.index.source import last_name
-from evalgap.interpreter.execution import calls, containers, handlers, modules, objects
+from evalgap.interpreter.execution import calls, containers, handlers, modules, objects, stores
 from evalgap.interpreter.heap import overwritten
 from evalgap.interpreter.library import Library
 from evalgap.interpreter.machine import Machine, Note
@@ -79,7 +79,7 @@ def _replacing(
         if new is MISSING:
             value = calls.call(vm, factory, [], settings) if factory else new_mock(vm, Call([], settings))
         if type(name) is str:
-            objects.set_attribute(vm, target, name, value)
+            stores.set_attribute(vm, target, name, value)
         return value
 
     return _patcher(vm, apply, new is MISSING)
@@ -107,7 +107,7 @@ def _patch_multiple(vm: Machine, call: Call) -> Value:
     def apply(vm: Machine) -> Value:
         target = resolve(vm, call.get(0)) if type(call.get(0)) is str else call.get(0)
         for name, value in call.kwargs.items():
-            objects.set_attribute(vm, target, name, value)
+            stores.set_attribute(vm, target, name, value)
         return vm.new_dict(dict(call.kwargs))
 
     return _patcher(vm, apply, False)

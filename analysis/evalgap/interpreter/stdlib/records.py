@@ -40,6 +40,7 @@ from evalgap.interpreter.values.entities import (
     Native,
     Partial,
     Scope,
+    class_attribute,
     is_a,
     own_lineage,
     unwrapped,
@@ -75,9 +76,9 @@ def _dataclass(vm: Machine, call: Call) -> Value:
 def _field(vm: Machine, call: Call) -> Value:
     default = call.get(0, "default", default=MISSING)
     is_positional = call.get(None, "init") is not False and call.get(None, "kw_only") is not True
-    return Field(
-        default, call.get(None, "default_factory", "factory"), call.get(None, "alias"), is_positional
-    )
+    factory, is_dumped = call.get(None, "default_factory", "factory"), call.get(None, "exclude") is not True
+    is_compared = call.get(None, "compare", "eq") is not False
+    return Field(default, factory, call.get(None, "alias"), is_positional, is_dumped, is_compared)
 
 
 @LIBRARY.function("pydantic:model_validator")
@@ -162,7 +163,7 @@ def _settings(vm: Machine, call: Call) -> Value:
 @MODEL.static("model_construct", "construct")
 def _unvalidated(vm: Machine, call: Call) -> Value:
     this = vm.heap.new(Instance(call.this, {}, call.is_open))
-    construction.initialise(vm, Call([], call.kwargs, this, call.is_open))
+    construction.initialise(vm, Call([], call.kwargs, this, call.is_open), validates=False)
     return this
 
 
@@ -206,7 +207,9 @@ def as_data(vm: Machine, value: Value, depth: int = 4, is_json: bool = False) ->
         return value
     if type(value) is Seq:
         return vm.new_list(map(inner, value.items), value.kind)
-    if type(value) is Map and any(type(each) is Instance for each in value.vars.values()):
+    if type(value) is tuple:
+        return (vm.new_list if is_json else tuple)(map(inner, value))
+    if type(value) is Map and any(type(each) in (Instance, tuple) for each in value.vars.values()):
         return vm.new_dict({key: inner(entry) for key, entry in value.entries()})
     if type(value) is not Instance or type(value.cls) is not Class:
         return value
@@ -214,7 +217,8 @@ def as_data(vm: Machine, value: Value, depth: int = 4, is_json: bool = False) ->
     if any(rules_of(cls.scope.module.file, cls.node).keeps_extras for cls in own_lineage(value.cls)):
         extras = (name for name in value.vars if type(name) is str and name.isidentifier())
         names |= dict.fromkeys(extras)
-    entries = {name: inner(objects.get_attribute(vm, value, name)) for name in names if name[0] != "_"}
+    dumped = [name for name in names if getattr(class_attribute(value.cls, name), "is_dumped", True)]
+    entries = {name: inner(objects.get_attribute(vm, value, name)) for name in dumped if name[0] != "_"}
     entries |= {name: inner(each) for name, each in _computed_fields(vm, value)}
     doubt_hooks(vm, value, "serializer")
     return vm.new_dict(entries | {OTHER_KEYS: Many(UNKNOWN)} if value.is_open else entries)
@@ -267,6 +271,7 @@ def _field_at(vm: Machine, call: Call) -> Value:
 
 
 def _make_members(vm: Machine, cls: Class) -> None:
+    by_value: dict[Value, EnumMember] = {}
     for name, value in list(cls.vars.items()):
         if type(value) is not Function and not name.startswith("_"):
             value = (
@@ -274,7 +279,8 @@ def _make_members(vm: Machine, cls: Class) -> None:
                 if type(value) is Unknown and "StrEnum" in [each.name for each in cls.mro]
                 else value
             )
-            cls.vars[name] = vm.heap.new(EnumMember(cls, {"name": name, "value": value}))
+            member = vm.heap.new(EnumMember(cls, {"name": name, "value": value}))
+            cls.vars[name] = by_value.setdefault(value, member) if type(value) in (str, int) else member
 
 
 ENUM.on_subclass = _make_members

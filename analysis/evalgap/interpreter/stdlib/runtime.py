@@ -13,6 +13,7 @@ from evalgap.interpreter.execution import (
     containers,
     handlers,
     objects,
+    stores,
     unawaited,
 )
 from evalgap.interpreter.idle import Idle, losing_failures
@@ -138,7 +139,7 @@ def _partial(vm: Machine, call: Call) -> Value:
 
 @LIBRARY.function("functools:update_wrapper")
 def _update_wrapper(vm: Machine, call: Call) -> Value:
-    objects.set_attribute(vm, call.get(0), "__wrapped__", call.get(1))
+    stores.set_attribute(vm, call.get(0), "__wrapped__", call.get(1))
     return call.get(0)
 
 
@@ -348,13 +349,9 @@ LIBRARY.function("contextlib:aclosing")(partial(_closing, "aclose"))
 @LIBRARY.function("contextlib:suppress")
 def _suppress(vm: Machine, call: Call) -> Value:
     def around(block: Callable[[Value], None]) -> None:
-        start = len(vm.jumps)
         swallows = handlers.catches(vm, tuple(call.args), vm.error("AssertionError"))
         with losing_failures(vm, handlers.SWALLOWED) if swallows else nullcontext():
-            ends = vm.attempt(lambda: block(None))
-        caught, escaped = handlers.sort_out(vm, vm.take(start, JumpKind.RAISE), tuple(call.args))
-        vm.jumps += escaped
-        vm.meet(ends + [(jump.version, None) for jump in caught])
+            handlers.catching(vm, lambda: block(None), tuple(call.args), None)
 
     return Manager(around)
 

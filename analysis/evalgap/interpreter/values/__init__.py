@@ -56,6 +56,8 @@ LENT: Final = hidden("lent")
 """Set on an object that a package with no model was given. Holds the methods that it was told to call."""
 AROUND: Final = hidden("around")
 """A library class's method that gives a `Manager`, in place of `__enter__` and `__exit__`."""
+OWN_TYPE: Final = hidden("own type")
+"""A library class's method that answers `type(x)`, where each object has a class of its own."""
 HOLDER: Final = hidden("holder")
 """The agent, graph or server that an object stands for."""
 REGISTERED: Final = hidden("registered")

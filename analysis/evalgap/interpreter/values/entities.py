@@ -107,12 +107,14 @@ class External:
 
 
 class Function(Stateful):
-    __slots__ = ("binding", "closure", "defining_class", "definition", "model")
+    __slots__ = ("binding", "closure", "defaults", "defining_class", "definition", "model")
 
     def __init__(self, definition: Definition, closure: Scope) -> None:
         super().__init__({})
         self.definition = definition
         self.closure = closure
+        self.defaults: dict[str, Value] = {}
+        """Those fixed as it was defined. The others are worked out at each call."""
         self.binding = "method"
         """What it becomes in a class: `method`, `staticmethod`, `classmethod`, `property` or `cached`."""
         self.defining_class: Class | None = None
@@ -149,7 +151,7 @@ class Partial(Stateful):
 
 
 class Class(Stateful):
-    __slots__ = ("bases", "fields", "is_record", "mro", "name", "node", "scope")
+    __slots__ = ("bases", "fields", "is_record", "metaclass", "mro", "name", "node", "scope")
 
     def __init__(self, node: ast.ClassDef, scope: Scope, names: dict[str, Value], bases: list[Value]) -> None:
         super().__init__(names)
@@ -160,6 +162,9 @@ class Class(Stateful):
         lineage = [each for base in bases for each in lineage_of(base)]
         # A shared ancestor comes after all that derive from it.
         self.mro: list[Value] = [self, *reversed(dict.fromkeys(reversed(lineage)))]
+        self.metaclass: Value = next(
+            (each.metaclass for each in self.mro[1:] if getattr(each, "metaclass", None)), None
+        )
         self.is_record = False
         """Whether a decorator gives it an `__init__` from its fields."""
         self.fields = {
@@ -292,6 +297,8 @@ class Field:
     factory: Value = None
     alias: Value = None
     is_positional: bool = True
+    is_dumped: bool = True
+    is_compared: bool = True
 
 
 @dataclass(slots=True, eq=False)
@@ -324,6 +331,24 @@ def class_attribute(cls: Value, name: str) -> Value:
         if type(each) is Class and (value := each.vars.get(name, MISSING)) is not MISSING:
             return value
     return MISSING
+
+
+def is_record(cls: Value) -> bool:
+    """Whether its objects are made from, and compared by, what they hold."""
+    return type(cls) is not Class or any(
+        type(each) is LibraryClass or getattr(each, "is_record", False) for each in cls.mro
+    )
+
+
+def is_named_tuple(cls: Value) -> bool:
+    return any(type(each) is LibraryClass and each.name == "NamedTuple" for each in lineage_of(cls))
+
+
+def fields_of(this: Instance) -> dict[str, Value]:
+    """What an object holds in the fields that its class declares, with the defaults that it keeps."""
+    names = (name for cls in reversed(own_lineage(this.cls)) for name in cls.fields)
+    held = {name: this.vars.get(name, class_attribute(this.cls, name)) for name in names}
+    return {name: value for name, value in held.items() if value is not MISSING}
 
 
 def is_a(value: Value, cls: Value) -> bool:

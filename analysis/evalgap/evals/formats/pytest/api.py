@@ -20,6 +20,7 @@ from evalgap.interpreter.execution import (
     handlers,
     modules,
     objects,
+    stores,
 )
 from evalgap.interpreter.execution.expectations import raises_anyway
 from evalgap.interpreter.idle import CHECKS, Asserted
@@ -284,7 +285,7 @@ def _set_attribute(vm: Machine, call: Call) -> Value:
             call.get(2, "value", default=MISSING),
         )
     if type(name) is str:
-        reversibly(vm, call.this, lambda: objects.set_attribute(vm, target, name, value))
+        reversibly(vm, call.this, lambda: stores.set_attribute(vm, target, name, value))
 
 
 @MONKEYPATCH.method("setitem", "delitem")

@@ -11,7 +11,8 @@ from evalgap.files import Disk
 from evalgap.workspace import Workspace
 
 IMPORTS = """\
-import abc, asyncio, collections.abc, dataclasses, enum, functools, itertools, json, os, stat, types, typing
+import abc, asyncio, collections.abc, dataclasses, decimal, enum, functools, itertools
+import json, os, stat, types, typing
 from collections import deque
 from functools import partial
 from pathlib import Path
@@ -70,6 +71,9 @@ SNIPPETS = [
     raises("len(None)", "TypeError"),
     "@functools.cache\ndef store(): return []\nstore().append(1)\nstore()",
     "@functools.lru_cache(1)\ndef store(): return []\nstore().append(1)\nstore.cache_clear()\nnot store()",
+    "@functools.cache\ndef store(name): return []\nstore('a').append(1)\nstore('a') and not store('b')",
+    "not collections.Counter() and not decimal.Decimal(0)",
+    "class Bag(collections.UserDict): ...\nnot Bag()",
     "@dataclasses.dataclass\nclass D:\n    k: typing.ClassVar[int] = 2\n    a: int = 0\nD(1).a == 1",
     "class M(BaseModel):\n    a: bool\nnot M(a='false').a",
     f"{WITH_ENUM}M(e='a').e is E.A",

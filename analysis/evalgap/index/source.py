@@ -23,10 +23,12 @@ FunctionNode: TypeAlias = ast.FunctionDef | ast.AsyncFunctionDef
 T = TypeVar("T")
 _Derivation = TypeVar("_Derivation", bound=Callable[..., object])
 FUNCTION_NODES: Final = (ast.FunctionDef, ast.AsyncFunctionDef)
+ADDING_METHODS: Final = frozenset({"add", "append", "appendleft", "extend", "insert", "setdefault", "update"})
+REMOVING_METHODS: Final = frozenset({"clear", "discard", "pop", "popitem", "popleft", "remove"})
+MUTATING_METHODS: Final = ADDING_METHODS | REMOVING_METHODS | {"reverse", "sort"}
 WORD: Final = re.compile(r"[^\W\d]\w*")
 
 _CALLED = re.compile(r"(?<!def )(?<!class )\b(\w+)(?:\(|\.(?:a?invoke|_?a?run|func|coroutine|fn)\b)")
-_FILLS_ATTRIBUTE = re.compile(r"self\.(\w+)(?:\[[^=\n]*\] = |\.(?:append|add|extend|update|setdefault)\()")
 _STRING = re.compile(r""""([^"\n]*)"|'([^'\n]*)'""")
 _ROUTE_DECORATOR = re.compile(
     r"@\w+\.(?=(?:get|post|put|patch|delete|head|options|route|api_route|websocket)\()"
@@ -193,11 +195,6 @@ class Definition:
         """Those of its `strings` that only its `raise` statements hold."""
         raises = " ".join(self.file.text_of(each) for each in self.statements if type(each) is ast.Raise)
         return frozenset(each for each in self.strings if raises.count(each) == self.text.count(each))
-
-    @cached_property
-    def filled_attributes(self) -> list[str]:
-        """The containers of its own object that a method adds to."""
-        return sorted(set(_FILLS_ATTRIBUTE.findall(self.text)))
 
     @cached_property
     def is_generator(self) -> bool:

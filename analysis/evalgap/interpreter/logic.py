@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 from functools import partial
+from typing import Final
 
 from evalgap.interpreter.machine import Machine, PathEnded
 from evalgap.interpreter.values import (
@@ -45,6 +46,8 @@ from evalgap.interpreter.values.entities import (
     own_lineage,
 )
 
+_NUMBERS_AND_CONTAINERS: Final = frozenset({"collections", "decimal", "fractions", "weakref"})
+
 
 class EnumMember(Instance):
     """A member of an enum."""
@@ -83,10 +86,13 @@ def truth(vm: Machine, value: Value) -> bool | None:
     if kind is tuple or kind is Seq or kind is Map:
         entries = [entry for entry in contents_of(value) if entry is not MISSING]
         return any(type(entry) is not Many for entry in entries) or (None if entries else False)
-    if kind is Instance and type(value.cls) is Class:
-        sized = any(class_attribute(value.cls, name) is not MISSING for name in ("__bool__", "__len__"))
-        return None if sized or any(type(cls) is Native for cls in value.cls.mro) else True
-    return True
+    return None if kind is Instance and any(map(_may_be_false, lineage_of(value.cls))) else True
+
+
+def _may_be_false(cls: Value) -> bool:
+    if type(cls) is Class:
+        return "__bool__" in cls.vars or "__len__" in cls.vars
+    return type(cls) is Native or (type(cls) is External and cls.package in _NUMBERS_AND_CONTAINERS)
 
 
 def as_bool(vm: Machine, value: Value) -> Value:

@@ -10,14 +10,10 @@ from functools import cached_property, lru_cache
 from typing import Final
 
 from evalgap.behaviors.guards import guarded
-from evalgap.index.source import Definition
+from evalgap.index.source import MUTATING_METHODS, Definition
 
 MAX_STEPS: Final = 3
 """From one variable to the next."""
-
-_MUTATORS: Final = frozenset(
-    {"append", "extend", "insert", "add", "update", "setdefault", "pop", "remove", "discard", "clear", "sort"}
-)
 
 
 class Variables:
@@ -97,7 +93,7 @@ def _changed_names(code: ast.AST) -> Iterator[str]:
     for node in ast.walk(code):
         changed = node if isinstance(getattr(node, "ctx", None), ast.Store | ast.Del) else None
         if isinstance(node, ast.Call) and isinstance(node.func, ast.Attribute):
-            changed = node.func if node.func.attr in _MUTATORS else None
+            changed = node.func if node.func.attr in MUTATING_METHODS else None
         while isinstance(changed, ast.Attribute | ast.Subscript):
             changed = changed.value
         if isinstance(changed, ast.Name):

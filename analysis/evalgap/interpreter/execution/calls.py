@@ -14,6 +14,7 @@ from evalgap.interpreter.execution import (
     containers,
     expressions,
     objects,
+    skimming,
     statements,
     unknown_calls,
 )
@@ -275,12 +276,8 @@ def _skip(vm: Machine, function: Function, call: Call, matters: bool) -> Value:
         vm.doubt(reason, functions=callbacks | wrapped, is_limit=True)
     vm.risks += 1
     vm.forget_files()
-    state = call.args[0].vars if call.args and isinstance(call.args[0], Instance) else {}
-    filled = [state.get(each) for each in definition.filled_attributes] if state else []
-    containers.forget(vm, [*arguments, *filled], definition.key)
-    for each in arguments:
-        if type(each) is Instance:
-            unknown_calls.forget_filled(vm, each, definition.words)
+    containers.forget(vm, arguments, definition.key)
+    skimming.forget_writes(vm, function, call.args, call.kwargs)
     if name == "__init__" and isinstance(this := call.get(0), Instance) and vm.heap.owns(this):
         this.is_open = True
     if messages := definition.raised_strings:

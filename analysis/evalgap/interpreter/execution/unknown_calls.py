@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import ast
 import re
-from collections.abc import Container, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import Final
 
@@ -23,7 +23,7 @@ from evalgap.interpreter.escapes import (
     runnable_with,
     runs_nothing,
 )
-from evalgap.interpreter.execution import assertions, calls, containers, modules
+from evalgap.interpreter.execution import assertions, calls, modules, skimming
 from evalgap.interpreter.machine import Machine
 from evalgap.interpreter.values import (
     CONSTANT_TYPES,
@@ -52,9 +52,7 @@ from evalgap.interpreter.values.entities import (
     LocalModule,
     Pending,
     Scope,
-    own_lineage,
     own_members,
-    unwrapped,
 )
 from evalgap.interpreter.visits import RUNS_CODE, Check
 
@@ -115,8 +113,7 @@ def call_unknown(vm: Machine, callee: Value, call: Call) -> Value:
         return vm.heap.new(Instance(callee, {"args": tuple(call.args), **call.kwargs}, is_open=True))
 
     if type(member.of) is Instance and not runs_nothing(member.name):
-        # A method that an object inherits from a library may call the object's own.
-        forget_filled(vm, member.of, own_members(member.of.cls).keys() - {"__init__"})
+        skimming.forget_state(vm, member.of)
     held = _held_by_receiver(vm, member)
     is_kept = bool(given) and _keep(vm, member, given)
     takes_one_function = len(arguments) == 1 and type(arguments[0]) is Function
@@ -202,14 +199,6 @@ def _as_member(vm: Machine, callee: Value) -> Unknown:
             name=callee.last, library=callee.package if vm.library.is_unknown(callee.package) else ""
         )
     return Unknown(of=callee) if type(callee) is Instance else UNKNOWN
-
-
-def forget_filled(vm: Machine, this: Instance, names: Container[str]) -> None:
-    """Makes uncertain the containers of an object that its methods of these names fill."""
-    members = (each for cls in own_lineage(this.cls) for name, each in cls.vars.items() if name in names)
-    for method in (each.definition for each in map(unwrapped, members) if each):
-        vm.dependencies.add(method.dependency)
-        containers.forget(vm, [this.vars.get(each) for each in method.filled_attributes], method.key)
 
 
 def _held_by_receiver(vm: Machine, member: Unknown) -> frozenset[FunctionKey]:

@@ -7,7 +7,7 @@ from collections.abc import Collection, Iterator
 from functools import lru_cache
 from typing import Final, NamedTuple
 
-from evalgap.index.source import SourceFile, first_name, kept_with_file, last_name
+from evalgap.index.source import MUTATING_METHODS, SourceFile, first_name, kept_with_file, last_name
 from evalgap.interpreter.execution.annotations import types_in
 from evalgap.interpreter.values import Value
 from evalgap.interpreter.values.entities import own_lineage
@@ -16,7 +16,6 @@ EVERY_FIELD: Final = "*"
 ANY_FIELD: Final = "?"
 """Even one that was not given."""
 _TEXT_SETTINGS: Final = {"strip_whitespace": "strip", "to_lower": "lower", "to_upper": "upper"}
-_MUTATORS: Final = ("pop", "update", "setdefault", "append", "extend", "insert", "remove", "sort", "clear")
 
 
 class FieldRules(NamedTuple):
@@ -116,6 +115,6 @@ def _may_change(validator: ast.FunctionDef) -> bool:
             case ast.Return(result) if getattr(result, "id", None) != value:
                 return True
             case ast.Name() | ast.Subscript() | ast.Attribute() if first_name(node) == value:
-                if type(node.ctx) is not ast.Load or last_name(node) in _MUTATORS:
+                if type(node.ctx) is not ast.Load or last_name(node) in MUTATING_METHODS:
                     return True
     return False

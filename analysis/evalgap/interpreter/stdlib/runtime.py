@@ -25,6 +25,7 @@ from evalgap.interpreter.values import (
     AROUND,
     LOST,
     MISSING,
+    OTHER_KEYS,
     UNKNOWN,
     Many,
     Stateful,
@@ -108,7 +109,7 @@ def _cast(vm: Machine, call: Call) -> Value:
 
 @LIBRARY.function("functools:lru_cache", "functools:cache")
 def _cached(vm: Machine, call: Call) -> Value:
-    """All that is remembered is the object that a function with no parameters makes, for all to share."""
+    """All that is remembered is the objects that it makes for known arguments, as callers share those."""
     function = call.get(0)
     if not unwrapped(function) and type(function) is not Class:
         return Native(lambda vm, inner: _remembering(vm, inner.get(0)), is_harmless=True)
@@ -116,19 +117,24 @@ def _cached(vm: Machine, call: Call) -> Value:
 
 
 def _remembering(vm: Machine, function: Value) -> Value:
-    if type(function) is not Function or function.vars or function.definition.parameters:
+    if type(function) is not Function or function.vars:
         return function
 
     def look_up(vm: Machine, call: Call) -> Value:
-        if call.args or call.kwargs or (result := wrapper.vars.get(_SHARED, MISSING)) is MISSING:
+        key = containers.key_of(vm, (*call.args, *call.kwargs.items()))
+        results = vm.choices(wrapper.vars[_SHARED])[0]
+        if (result := results.vars.get(key, MISSING)) is MISSING:
             result = calls.invoke(vm, function, call)
-            if isinstance(result, Stateful):
-                vm.heap.write(wrapper, _SHARED, result)
-        return result
+            if isinstance(result, Stateful) and key is not OTHER_KEYS and not call.is_open:
+                vm.heap.write(results, key, result)
+        return present(result)
+
+    def clear(vm: Machine, _: Call | None = None) -> None:
+        vm.heap.write(wrapper, _SHARED, vm.new_dict({}))
 
     wrapper = wrapper_of(vm, function, look_up)
-    forget = Native(lambda vm, _: vm.heap.write(wrapper, _SHARED, MISSING), is_harmless=True)
-    vm.heap.write(wrapper, "cache_clear", forget)
+    vm.heap.write(wrapper, "cache_clear", Native(clear, is_harmless=True))
+    clear(vm)
     return wrapper
 
 

@@ -11,7 +11,7 @@ from evalgap.files import Disk
 from evalgap.workspace import Workspace
 
 IMPORTS = """\
-import abc, asyncio, collections.abc, dataclasses, decimal, enum, functools, itertools
+import abc, asyncio, bisect, collections.abc, dataclasses, decimal, enum, functools, heapq, itertools
 import json, os, stat, types, typing
 from collections import deque
 from functools import partial
@@ -132,6 +132,28 @@ SNIPPETS = [
     "d = {'a': 1}\njson.loads(json.dumps(d))['a'] = 2\nd['a'] == 1",
     "def items():\n    yield 1\n    raise KeyError\nseen = []\ntry:\n    for each in items():\n"
     "        seen.append(each)\nexcept KeyError:\n    pass\nseen",
+    "class E(enum.IntEnum):\n    A = enum.auto()\nE.A == 1",
+    "class E(enum.IntEnum):\n    A = 0\nnot E.A",
+    "seen = []\nU(lambda work, value: work(value))(seen.append, 1)\nseen",
+    "seen = []\ndef work(): seen.append(1)\nU(lambda name, work: work())('a', work)\nseen",
+    "xs = []\nheapq.heappush(xs, 1)\nxs",
+    "xs = [1]\nheapq.heappop(xs)\nnot xs",
+    "xs = [2]\nbisect.insort(xs, 1)\nxs[0] == 1",
+    "@dataclasses.dataclass\nclass D:\n    a: int\n    def __post_init__(self): self.b = self.a\n"
+    "dataclasses.replace(D(1), a=2).b == 2",
+    "@dataclasses.dataclass\nclass D:\n    a: dataclasses.InitVar[int] = 1\n"
+    "    def __post_init__(self, a): self.b = a\ndataclasses.replace(D(), a=2).b == 2",
+    "class M(BaseModel):\n    a: list = Field(default_factory=list)\nm = M()\n"
+    "m.model_copy(deep=True).a.append(1)\nnot m.a",
+    "s = t = {1}\nt -= {1}\nnot s",
+    "s = t = frozenset({1})\nt -= {1}\ns",
+    "s = t = frozenset()\nt |= {1}\nnot s",
+    "{'a': 1, **U({'a': 2})}['a'] == 2",
+    "d = {'a': 1}\nd.update(U({'a': 2}))\nd['a'] == 2",
+    "seen, twice = set(), False\nfor each in U([1, 1]):\n    if each in seen:\n        twice = True\n"
+    "    seen.add(each)\ntwice",
+    "step = 'a'\ntry:\n    step = 'b'\n    U(int)('x')\n    step = 'c'\n"
+    "except ValueError:\n    pass\nstep == 'b'",
 ]
 
 

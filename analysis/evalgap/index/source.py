@@ -106,6 +106,18 @@ def first_name(node: ast.expr) -> str:
     return getattr(node, "id", "")
 
 
+def names_written(statement: ast.stmt) -> set[str]:
+    """The variables that a simple statement assigns, or whose object it changes."""
+    match statement:
+        case ast.Assign(targets):
+            return {first_name(part) for each in targets for part in getattr(each, "elts", [each])}
+        case ast.AugAssign(target) | ast.AnnAssign(target):
+            return {first_name(target)}
+        case ast.Expr(ast.Call(ast.Attribute(owner, method))) if method in MUTATING_METHODS:
+            return {first_name(owner)}
+    return set()
+
+
 def last_name(node: ast.expr) -> str:
     """`c` for `a.b.c`, `a.b.c(...)` and `a.b.c[...]`."""
     while isinstance(node, ast.Call | ast.Subscript | ast.Await):

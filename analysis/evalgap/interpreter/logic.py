@@ -46,6 +46,7 @@ from evalgap.interpreter.values.entities import (
     own_lineage,
 )
 
+_MIXINS: Final = ("str", "int", "StrEnum", "IntEnum")
 _NUMBERS_AND_CONTAINERS: Final = frozenset({"collections", "decimal", "fractions", "weakref"})
 
 
@@ -57,7 +58,7 @@ class EnumMember(Instance):
     @property
     def stands_for(self) -> Value:
         """Its value if it is also a string or a number, else itself."""
-        mixed_in = any(getattr(cls, "name", "") in ("str", "int", "StrEnum") for cls in lineage_of(self.cls))
+        mixed_in = any(getattr(cls, "name", "") in _MIXINS for cls in lineage_of(self.cls))
         return self.vars["value"] if mixed_in else self
 
 
@@ -86,6 +87,8 @@ def truth(vm: Machine, value: Value) -> bool | None:
     if kind is tuple or kind is Seq or kind is Map:
         entries = [entry for entry in contents_of(value) if entry is not MISSING]
         return any(type(entry) is not Many for entry in entries) or (None if entries else False)
+    if kind is EnumMember and value.stands_for is not value:
+        return truth(vm, value.stands_for)
     return None if kind is Instance and any(map(_may_be_false, lineage_of(value.cls))) else True
 
 

@@ -183,8 +183,8 @@ class Machine:
         notes, self._notes = self._notes, others or {}
         return notes
 
-    def new_list(self, items: Iterable[Value], kind: str = "list") -> Seq:
-        sequence = Seq(items, kind)
+    def new_list(self, items: Iterable[Value], kind: str = "list", is_frozen: bool = False) -> Seq:
+        sequence = Seq(items, kind, is_frozen)
         self.charge(len(sequence.items))
         return self.heap.new(sequence)
 

@@ -282,6 +282,14 @@ def update(vm: Machine, mapping: Map, pairs: Sequence[tuple[Value, Value]]) -> N
         vm.heap.write(mapping, key, entry)
 
 
+def override(vm: Machine, mapping: Map, other: Value) -> None:
+    """`mapping.update(other)`. Keys of the other that are not known may be any of the mapping's."""
+    pairs = pairs_of(vm, other)
+    if (rest := dict(pairs).get(OTHER_KEYS, MISSING)) is not MISSING:
+        update(vm, mapping, [(key, Many(present(rest))) for key, _ in mapping.entries()])
+    update(vm, mapping, pairs)
+
+
 def contains(vm: Machine, container: Value, item: Value) -> Value:
     kind = type(container)
     if kind is Cases or type(item) is Cases:

@@ -245,7 +245,7 @@ def _dict(vm: Machine, node: ast.Dict, scope: Scope) -> Value:
     is_fresh = True
     for key_node, value_node in zip(node.keys, node.values, strict=True):
         if key_node is None:
-            containers.update(vm, mapping, containers.pairs_of(vm, evaluate(vm, value_node, scope)))
+            containers.override(vm, mapping, evaluate(vm, value_node, scope))
             is_fresh = False
             continue
         key, value = evaluate(vm, key_node, scope), evaluate(vm, value_node, scope)

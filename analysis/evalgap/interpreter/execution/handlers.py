@@ -10,6 +10,7 @@ from functools import partial
 from typing import Final
 
 from evalgap.index.imports import package_of
+from evalgap.index.source import names_written
 from evalgap.interpreter import kinds, logic
 from evalgap.interpreter.execution import (
     assertions,
@@ -18,6 +19,7 @@ from evalgap.interpreter.execution import (
     expressions,
     modules,
     objects,
+    skimming,
     statements,
 )
 from evalgap.interpreter.heap import Version
@@ -155,6 +157,8 @@ def _try_except(vm: Machine, node: ast.Try, scope: Scope) -> None:
         if speculates and not in_eval:
             vm.heap.restore(entry)
             vm.speculate()
+            # A library may raise after any of the block's statements but the last.
+            skimming.forget_variables(vm, scope, set[str]().union(*map(names_written, node.body[:-1])))
             ends += _handle(vm, handler, UNKNOWN, scope)
     vm.jumps += raised
     vm.meet(ends)

@@ -7,9 +7,9 @@ from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Final
 
-from evalgap.index.source import last_name, statements_in
+from evalgap.index.source import Definition, kept_with_definition, last_name, names_written, statements_in
 from evalgap.interpreter import logic
-from evalgap.interpreter.execution import assertions, containers, expressions, statements
+from evalgap.interpreter.execution import assertions, containers, expressions, skimming, statements
 from evalgap.interpreter.heap import Version
 from evalgap.interpreter.machine import JumpKind, Machine
 from evalgap.interpreter.values import NOTHING, UNKNOWN, Many, Value, derived, join, present
@@ -63,8 +63,29 @@ def _may_be_empty(node: ast.For | ast.AsyncFor, scope: Scope) -> bool:
         for each in outside
         if type(each) is ast.Assert or (type(each) is ast.Expr and "assert" in last_name(each.value))
     )
-    names = {each.id for each in ast.walk(node.iter) if type(each) is ast.Name}
+    names = _names_in(node.iter)
     return all(names.isdisjoint(words(each)) for each in checks)
+
+
+def _names_in(node: ast.expr) -> set[str]:
+    return {each.id for each in ast.walk(node) if type(each) is ast.Name}
+
+
+@kept_with_definition
+def _carried_variables(definition: Definition) -> dict[ast.stmt, set[str]]:
+    """For each loop, those that a round tests and an earlier one wrote, as in a check for duplicates."""
+    carried: dict[ast.stmt, set[str]] = {}
+    for loop in definition.statements:
+        tested: set[str] = set()
+        fresh: set[str] = set()
+        for each in statements_in(loop) if isinstance(loop, ast.For | ast.AsyncFor) else ():
+            if type(each) is ast.If:
+                tested |= _names_in(each.test) - fresh
+            elif names := tested & (written := names_written(each)):
+                carried.setdefault(loop, set()).update(names)
+            else:
+                fresh |= written
+    return carried
 
 
 def _iterated(vm: Machine, node: ast.expr, scope: Scope) -> tuple[Value, list[Value]]:
@@ -99,6 +120,8 @@ def run_for(vm: Machine, node: ast.For | ast.AsyncFor, scope: Scope) -> None:
             if type(item) is Many and vm.runs and _may_be_empty(node, scope):
                 assertions.branch(vm, lambda *arms: vm.fork(arms), partial(take, item.value), lambda: None)
             elif type(item) is Many:
+                if vm.inside_unit and scope.definition:
+                    skimming.forget_variables(vm, scope, _carried_variables(scope.definition).get(node, ()))
                 vm.maybe(partial(take, item.value))
             else:
                 take(item)

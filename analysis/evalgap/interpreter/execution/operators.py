@@ -67,7 +67,7 @@ def binary(vm: Machine, op: type, a: Value, b: Value) -> Value:
         return vm.new_list(items * b if size <= containers.MAX_ITEMS else [*items, *map(Many, items)])
     if op is ast.BitOr and type(a) is Map:
         merged = vm.new_dict(dict(a.entries()))
-        containers.update(vm, merged, containers.pairs_of(vm, b))
+        containers.override(vm, merged, b)
         return merged
     is_union_of_types = op is ast.BitOr and type(a) in _TYPES and (b is None or type(b) in _TYPES)
     if is_union_of_types:
@@ -113,10 +113,11 @@ def _on_items(vm: Machine, op: type, a: Value, b: Value) -> Value:
     if op is ast.Add:
         items = [*left, *right][: 2 * containers.MAX_ITEMS]
         return tuple(items) if type(a) is tuple else vm.new_list(items)
+    is_frozen = type(a) is Seq and a.is_frozen
     if op is ast.BitOr:
-        return vm.new_list(containers.distinct([*left, *right]), "set")
+        return vm.new_list(containers.distinct([*left, *right]), "set", is_frozen)
     if op in (ast.Sub, ast.BitAnd):
-        return vm.new_list(filtered(vm, left, right, op is ast.BitAnd), "set")
+        return vm.new_list(filtered(vm, left, right, op is ast.BitAnd), "set", is_frozen)
     return derived(a, b)
 
 

@@ -7,13 +7,14 @@ A skim takes each statement once, whatever its conditions, and runs nothing.
 from __future__ import annotations
 
 import ast
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Final
 
 from evalgap.index.source import ADDING_METHODS, REMOVING_METHODS, Definition
 from evalgap.interpreter.execution import containers, expressions, modules
 from evalgap.interpreter.machine import Machine, Note
 from evalgap.interpreter.values import (
+    CONSTANT_TYPES,
     MISSING,
     OTHER_KEYS,
     UNKNOWN,
@@ -32,6 +33,7 @@ from evalgap.interpreter.values.entities import (
     Instance,
     LazyImport,
     LocalModule,
+    Native,
     Partial,
     Scope,
     class_attribute,
@@ -61,6 +63,24 @@ def forget_state(vm: Machine, this: Instance) -> None:
             forget_writes(vm, member, [this], {})
 
 
+def forget_callbacks(vm: Machine, given: Sequence[Value]) -> None:
+    """For a library that may call the functions that it is given."""
+    for each in given:
+        if type(each) in (Function, Partial):
+            _Skim(vm).call(each, [], {})
+        elif type(each) is Native:
+            _Skim(vm).use_method(each.this, each.name)
+
+
+def forget_variables(vm: Machine, scope: Scope, names: Iterable[str]) -> None:
+    """For statements that may have run already. Objects other than containers are left as they are."""
+    for name in sorted(names):
+        if type(value := scope.vars.get(name, MISSING)) in CONSTANT_TYPES:
+            vm.heap.write(scope, name, join([value, UNKNOWN]))
+        else:
+            _Skim(vm).change_items(value, removes=False)
+
+
 class _Skim:
     def __init__(self, vm: Machine) -> None:
         self.vm = vm
@@ -83,6 +103,10 @@ class _Skim:
             self.results[definition], self.depth = UNKNOWN, self.depth + 1
             self.results[definition], self.depth = self._body(definition, scope), self.depth - 1
         return self.results[definition]
+
+    def use_method(self, owner: Value, name: str) -> None:
+        if name in ADDING_METHODS or name in REMOVING_METHODS:
+            self.change_items(owner, removes=name in REMOVING_METHODS)
 
     def _body(self, definition: Definition, scope: Scope) -> Value:
         result: Value = UNKNOWN
@@ -121,8 +145,7 @@ class _Skim:
             callee = self._read(node.func, scope)
         else:
             owner, name = self._read(node.func.value, scope), node.func.attr
-            if name in ADDING_METHODS or name in REMOVING_METHODS:
-                self._change_items(owner, removes=name in REMOVING_METHODS)
+            self.use_method(owner, name)
             callee = self._attribute(owner, name)
         if self.depth == MAX_DEPTH or type(callee) not in (Function, Partial):
             return UNKNOWN
@@ -158,7 +181,7 @@ class _Skim:
             case ast.Subscript(owner, ast.Constant(str(key))):
                 self._change_entry(self._read(owner, scope), key, MISSING if value is MISSING else UNKNOWN)
             case ast.Subscript(owner):
-                self._change_items(self._read(owner, scope), removes=value is MISSING)
+                self.change_items(self._read(owner, scope), removes=value is MISSING)
             case ast.Tuple(parts):
                 for part in parts:
                     self._write(part, UNKNOWN, scope, shared)
@@ -178,7 +201,7 @@ class _Skim:
             self.has_written = True
             self.vm.heap.write(mapping, key, mapping.joined(key, [mapping.vars.get(key, MISSING), new]))
 
-    def _change_items(self, container: Value, removes: bool) -> None:
+    def change_items(self, container: Value, removes: bool) -> None:
         if type(container) not in (Seq, Map):
             return
         self.has_written = True

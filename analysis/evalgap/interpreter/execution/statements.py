@@ -28,7 +28,7 @@ from evalgap.interpreter.execution.expectations import (
     skips,
 )
 from evalgap.interpreter.machine import JumpKind, Machine, PathEnded
-from evalgap.interpreter.values import MISSING, UNKNOWN, Cases, Map, Seq, Value
+from evalgap.interpreter.values import ITEMS, MISSING, UNKNOWN, Cases, Map, Seq, Value
 from evalgap.interpreter.values.entities import Scope
 
 _LOGGERS: Final = ("logger", "_logger", "LOGGER", "logging")
@@ -104,10 +104,14 @@ def _assign(vm: Machine, node: ast.Assign | ast.AnnAssign, scope: Scope) -> None
 
 def _augment(vm: Machine, node: ast.AugAssign, scope: Scope) -> None:
     old, change = expressions.evaluate(vm, node.target, scope), expressions.evaluate(vm, node.value, scope)
-    if type(old) is Seq and type(node.op) in (ast.Add, ast.BitOr):
+    changes_in_place = type(old) is Seq and not old.is_frozen
+    if changes_in_place and type(node.op) in (ast.Add, ast.BitOr):
         containers.extend(vm, old, containers.items_of(vm, change))
+    elif changes_in_place and type(node.op) in (ast.Sub, ast.BitAnd):
+        left = vm.lift(partial(operators.binary, vm, type(node.op), old), change)
+        vm.heap.write(old, ITEMS, tuple(containers.items_of(vm, left)))
     elif type(old) is Map:
-        containers.update(vm, old, containers.pairs_of(vm, change))
+        containers.override(vm, old, change)
     else:
         expressions.assign(
             vm, node.target, vm.lift(partial(operators.binary, vm, type(node.op)), old, change), scope

@@ -106,6 +106,10 @@ def call_unknown(vm: Machine, callee: Value, call: Call) -> Value:
         doubt_hooks(vm, call)
     if given and not is_inspection:
         note_handover(vm, member.library, given)
+    takes_one_function = len(arguments) == 1 and type(arguments[0]) is Function
+    is_decorator = takes_one_function and not member.name and not member.lost
+    if vm.is_eval and not is_inspection and not is_decorator:
+        skimming.forget_callbacks(vm, arguments)
     if type(callee) is External and _CLASS_NAME.match(member.name):
         # A known library's object waits to be used. An unknown one's may act at once, or on any touch.
         if given and not is_inspection and (member.library or _is_discarded(vm, member.name)):
@@ -116,8 +120,7 @@ def call_unknown(vm: Machine, callee: Value, call: Call) -> Value:
         skimming.forget_state(vm, member.of)
     held = _held_by_receiver(vm, member)
     is_kept = bool(given) and _keep(vm, member, given)
-    takes_one_function = len(arguments) == 1 and type(arguments[0]) is Function
-    if takes_one_function and not member.name and not member.lost:
+    if is_decorator:
         # A library's decorator, which is taken to leave the function callable as it was.
         vm.heap.write(arguments[0], DECORATED, True)
         return arguments[0]

@@ -207,9 +207,14 @@ def _tuple(vm: Machine, call: Call) -> Value:
     return tuple(containers.items_of(vm, call.get(0, default=())))
 
 
-@builtin("set", "frozenset")
+@builtin("set")
 def _set(vm: Machine, call: Call) -> Value:
     return vm.new_list(containers.distinct(containers.items_of(vm, call.get(0, default=()))), "set")
+
+
+@builtin("frozenset")
+def _frozenset(vm: Machine, call: Call) -> Value:
+    return vm.new_list(_set(vm, call).items, "set", is_frozen=True)
 
 
 @builtin("dict")

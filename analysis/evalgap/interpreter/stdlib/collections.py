@@ -12,7 +12,19 @@ from evalgap.interpreter.execution import construction, containers, operators
 from evalgap.interpreter.library import Library
 from evalgap.interpreter.machine import Machine
 from evalgap.interpreter.stdlib.builtins import exact, new_dict, sorted_list
-from evalgap.interpreter.values import ITEMS, MISSING, OTHER_KEYS, UNKNOWN, Many, Value, join, present, text
+from evalgap.interpreter.values import (
+    ITEMS,
+    MISSING,
+    OTHER_KEYS,
+    UNKNOWN,
+    Many,
+    Seq,
+    Value,
+    derived,
+    join,
+    present,
+    text,
+)
 from evalgap.interpreter.values.entities import Call
 
 LIBRARY: Final = Library(is_harmless=True)
@@ -101,6 +113,17 @@ def _unsettle_items(vm: Machine, call: Call) -> Value:
     """For a change that is not worked out."""
     items = (*call.this.items, *_chained(vm, call))
     vm.heap.write(call.this, ITEMS, tuple(Many(present(each)) for each in items))
+
+
+@LIBRARY.function("heapq:heappush", "bisect:insort", "bisect:insort_left", "bisect:insort_right")
+def _insert_in_order(vm: Machine, call: Call) -> Value:
+    anywhere = [UNKNOWN, call.get(1)]
+    vm.each(call.get(0), lambda each: type(each) is Seq and _insert(vm, Call(anywhere, {}, each)))
+
+
+@LIBRARY.function("heapq:heappop", lifts=True)
+def _pop_least(vm: Machine, call: Call) -> Value:
+    return _pop(vm, Call([UNKNOWN], {}, call.get(0))) if type(call.get(0)) is Seq else derived(call.get(0))
 
 
 @LIBRARY.method("dict", "popitem")
@@ -210,7 +233,7 @@ def _set_item(vm: Machine, call: Call) -> Value:
 
 @LIBRARY.method("dict", "update")
 def _update(vm: Machine, call: Call) -> Value:
-    containers.update(vm, call.this, new_dict(vm, call).entries())
+    containers.override(vm, call.this, new_dict(vm, call))
 
 
 @LIBRARY.method("dict", "clear")

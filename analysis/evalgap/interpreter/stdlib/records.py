@@ -54,7 +54,8 @@ NAMESPACE: Final = LIBRARY.define("types:SimpleNamespace", "argparse:Namespace",
 TYPED_DICT: Final = LIBRARY.define("typing:TypedDict", "typing_extensions:TypedDict")
 NAMED_TUPLE: Final = LIBRARY.define("typing:NamedTuple", is_closed=True)
 ENUM: Final = LIBRARY.define("enum:Enum", is_closed=True)
-LIBRARY.define("enum:StrEnum", "enum:IntEnum", base=ENUM, is_closed=True)
+LIBRARY.define("enum:StrEnum", base=ENUM, is_closed=True)
+LIBRARY.define("enum:IntEnum", base=ENUM, is_closed=True)
 LIBRARY.constant(False, "typing:TYPE_CHECKING")
 
 TYPED_DICT.static("__new__")(new_dict)
@@ -245,7 +246,8 @@ def _as_dict(vm: Machine, call: Call) -> Value:
 
 @MODEL.method("model_copy", "copy")
 def _model_copy(vm: Machine, call: Call) -> Value:
-    changes = Call([call.this], {})
+    is_deep = call.get(None, "deep") is True
+    changes = Call([construction.copy_of(vm, call.this, 4) if is_deep else call.this], {})
     expressions.spread_keywords(vm, call.get(None, "update"), changes)
     return _replace(vm, changes)
 
@@ -256,7 +258,10 @@ def _replace(vm: Machine, call: Call) -> Value:
     if type(original) is not Instance:
         return derived(original)
     kept = dict.fromkeys(original.vars, UNKNOWN) if call.is_open else original.vars
-    return vm.heap.new(Instance(original.cls, kept | call.kwargs, original.is_open))
+    copy = vm.heap.new(Instance(original.cls, kept | call.kwargs, original.is_open))
+    if type(finish := class_attribute(copy.cls, "__post_init__")) is Function:
+        calls.call(vm, finish, [copy])
+    return copy
 
 
 @NAMED_TUPLE.method("__iter__")

@@ -178,11 +178,12 @@ class Stateful:
 class Seq(Stateful):
     """A list, a set, or what a generator yields."""
 
-    __slots__ = ("kind", "on_add")
+    __slots__ = ("is_frozen", "kind", "on_add")
 
-    def __init__(self, items: Iterable[Value], kind: str = "list") -> None:
+    def __init__(self, items: Iterable[Value], kind: str = "list", is_frozen: bool = False) -> None:
         super().__init__({ITEMS: tuple(items)})
         self.kind = kind
+        self.is_frozen = is_frozen
         self.on_add: Any = None
 
     @property

@@ -157,6 +157,29 @@ class TestRefund:
 LARGE = "\n    def {}(self):\n        assert refund.func(500) == 'too much'\n"
 
 
+@pytest.mark.parametrize(("name", "use"), [("pay", "max([1, 2], key=pay)"), ("Order", "Order(amount=1)")])
+def test_a_function_that_was_passed_over_is_read_once_it_calls_a_tool(tmp_path, name, use):
+    app = """from typing import Annotated
+from pydantic import AfterValidator, BaseModel
+from tools import refund
+
+def pay(amount):
+    return dict({"amount": amount})
+
+class Order(BaseModel):
+    amount: Annotated[int, AfterValidator(pay)]
+"""
+    test = f"from app import {name}\n\ndef test_it():\n    assert {use}\n"
+    write_case(tmp_path, {"tools.py": REFUND, "app.py": app, "test_app.py": test})
+    workspace = Workspace(Disk(tmp_path), read_everything=True)
+    before = workspace.analyse()
+    (tmp_path / "app.py").write_text(app.replace("dict", "refund.invoke"))
+    workspace.refresh(["app.py"])
+    after = workspace.analyse()
+    assert after == Workspace(Disk(tmp_path), read_everything=True).analyse()
+    assert after.assessments != before.assessments
+
+
 def test_a_repeated_change_of_the_import_path_redoes_nothing(tmp_path, monkeypatch):
     helper = "\ndef {}():\n    import sys\n    sys.path.insert(0, 'lib')\n"
     conftest = PROJECT["conftest.py"] + helper.format("first")

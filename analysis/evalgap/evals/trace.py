@@ -187,8 +187,7 @@ def _may_lead(vm: Machine, key: FunctionKey) -> bool:
     definition = vm.codebase.definition(key) if key.symbol else None
     if definition is None or definition.file.is_test or key.top_name == "lambda":
         return True
-    vm.dependencies.add(definition.dependency)
-    return vm.focus.matters(definition)
+    return vm.matters(definition)
 
 
 @dataclass(slots=True)

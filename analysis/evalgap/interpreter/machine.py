@@ -217,6 +217,11 @@ class Machine:
         if self.patched.vars.get(TEMPORARY_FILES) is not None:
             self.heap.write(self.patched, TEMPORARY_FILES, None)
 
+    def matters(self, definition: Definition) -> bool:
+        """Whether a function may lead to a unit. An edit of it may change the answer, also a no."""
+        self.dependencies.add(definition.dependency)
+        return self.focus.matters(definition)
+
     def doubt(self, reason: str, **what: Any) -> None:
         """Records a call that could not be followed, at the place under way."""
         if not (self.is_eval and self.scope and self.node):

@@ -100,7 +100,7 @@ def call_endpoint(vm: Machine, request: Instance, endpoint: Value, call: Call, s
     function = unwrapped(vm.plain(endpoint))
     kept = list(shared.vars.values()) if type(shared) is Instance else contents_of(shared)
     if function and (
-        vm.focus.matters(function.definition) or _may_lead_to_unit(vm, [*call.kwargs.values(), *kept])
+        vm.matters(function.definition) or _may_lead_to_unit(vm, [*call.kwargs.values(), *kept])
     ):
         return follow(vm, endpoint, call)
     return calls.finish(vm, calls.invoke(vm, endpoint, call))
@@ -112,11 +112,7 @@ def _may_lead_to_unit(vm: Machine, values: Iterable[Value]) -> bool:
     classes = (cls for each in near if type(each) is Instance for cls in lineage_of(each.cls))
     methods = (unwrapped(member) for cls in classes if type(cls) is Class for member in cls.vars.values())
     held = map(vm.codebase.definition, sorted(runnable_with(near, vm.focus.watched)))
-    for definition in (*(each.definition for each in methods if each), *filter(None, held)):
-        vm.dependencies.add(definition.dependency)
-        if vm.focus.matters(definition):
-            return True
-    return False
+    return any(map(vm.matters, (*(each.definition for each in methods if each), *filter(None, held))))
 
 
 def trusting_assertions(

@@ -135,7 +135,7 @@ def made_of(values: Sequence[Value]) -> Unknown:
 def _try_key(vm: Machine, key: Value, items: Sequence[Value]) -> None:
     """Where the order is not worked out, a key function is followed only if it may lead to a unit."""
     function = unwrapped(key) if items else None
-    if function and (function.definition.file.is_test or vm.focus.matters(function.definition)):
+    if function and (function.definition.file.is_test or vm.matters(function.definition)):
         vm.maybe(lambda: calls.call(vm, key, [join([present(each) for each in items])]))
 
 

@@ -119,8 +119,7 @@ def doubt_hooks(vm: Machine, this: Instance, kind: str, call: Call | None = None
     for cls in own_lineage(this.cls) if vm.is_eval else ():
         hooks = [cls.vars.get(each) for each in _methods_marked(cls.node, kind)]
         for hook in filter(None, map(unwrapped, hooks)):
-            vm.dependencies.add(hook.definition.dependency)
-            may_run_unit = "after" not in hook.vars and vm.focus.matters(hook.definition)
+            may_run_unit = vm.matters(hook.definition) and "after" not in hook.vars
             if may_run_unit and not (call and _is_skipped(vm, hook, call)):
                 _doubt_hook(vm, hook, kind)
         for name, annotation in cls.fields.items():
@@ -138,7 +137,7 @@ def doubt_annotated(vm: Machine, annotation: ast.expr, scope: Scope, kind: str) 
             if isinstance(given, ast.Name | ast.Attribute | ast.Lambda):
                 hook = unwrapped(vm.plain(expressions.evaluate(vm, given, where)))
                 # Whether a function matters is known by its name.
-                if hook and (type(given) is ast.Lambda or vm.focus.matters(hook.definition)):
+                if hook and (type(given) is ast.Lambda or vm.matters(hook.definition)):
                     _doubt_hook(vm, hook, kind)
     return bool(hooks)
 

@@ -106,6 +106,10 @@ def first_name(node: ast.expr) -> str:
     return getattr(node, "id", "")
 
 
+def names_in(*trees: ast.AST) -> set[str]:
+    return {node.id for tree in trees for node in ast.walk(tree) if isinstance(node, ast.Name)}
+
+
 def names_written(statement: ast.stmt) -> set[str]:
     """The variables that a simple statement assigns, or whose object it changes."""
     match statement:

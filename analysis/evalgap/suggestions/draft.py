@@ -8,7 +8,7 @@ from dataclasses import dataclass, field, replace
 from typing import Final, NamedTuple
 
 from evalgap.frameworks import TEST_STYLES
-from evalgap.index.source import last_name
+from evalgap.index.source import last_name, names_in
 from evalgap.suggestions.nodes import (
     ASYNC_METHODS,
     MOCKS,
@@ -19,7 +19,6 @@ from evalgap.suggestions.nodes import (
     is_mock,
     literal,
     mock,
-    names_in,
     ref,
     unused,
 )

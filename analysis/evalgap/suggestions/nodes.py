@@ -9,6 +9,7 @@ from copy import copy
 from typing import Any, Final, NamedTuple, TypeVar
 
 from evalgap.frameworks.kit.testing import Template
+from evalgap.index.source import names_in
 from evalgap.syntax import split_camel_case
 
 N = TypeVar("N", bound=ast.AST)
@@ -115,10 +116,6 @@ def swapped(tree: N, old: ast.AST, new: ast.AST) -> N:
 
 def renamed(tree: N, old: str, new: str) -> N:
     return rewritten(tree, lambda node: ast.Name(new) if getattr(node, "id", None) == old else None)
-
-
-def names_in(*trees: ast.AST) -> set[str]:
-    return {node.id for tree in trees for node in ast.walk(tree) if isinstance(node, ast.Name)}
 
 
 def own_expressions(statement: ast.AST) -> Iterator[ast.expr]:

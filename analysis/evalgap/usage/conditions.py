@@ -13,7 +13,7 @@ from functools import cached_property
 from typing import Any, Final
 
 from evalgap.behaviors.guards import Guard
-from evalgap.index.source import FUNCTION_NODES, Definition, last_name
+from evalgap.index.source import FUNCTION_NODES, Definition, last_name, names_in
 from evalgap.usage.calls import is_hidden, readings
 from evalgap.usage.variables import Variables
 
@@ -199,7 +199,7 @@ class Conditions:
             name: value.value
             for name, value in self._definition.defaults.items()
             if isinstance(value, ast.Constant) and (annotation := self._parameters[name].annotation)
-            if {each.id for each in ast.walk(annotation) if isinstance(each, ast.Name)} <= _PLAIN_WORDS
+            if names_in(annotation) <= _PLAIN_WORDS
         }
 
     @cached_property

@@ -10,7 +10,7 @@ from functools import cached_property, lru_cache
 from typing import Final
 
 from evalgap.behaviors.guards import guarded
-from evalgap.index.source import MUTATING_METHODS, Definition
+from evalgap.index.source import MUTATING_METHODS, Definition, names_in
 
 MAX_STEPS: Final = 3
 """From one variable to the next."""
@@ -58,7 +58,7 @@ class Variables:
         assigned = _assigned(self._definition.node.body)
         found: dict[str, ast.expr] = {}
         for name, value in assigned.items():
-            used = {each.id for each in ast.walk(value) if isinstance(each, ast.Name)} & assigned.keys()
+            used = names_in(value) & assigned.keys()
             is_set_once = self.changes[name] == 1 and name not in self._parameters
             if is_set_once and used <= found.keys() and ast.unparse(value) not in ("[]", "{}", "set()"):
                 found[name] = value

@@ -11,7 +11,7 @@ from typing import Final
 from evalgap.frameworks.kit.facts import Holder, declare_unit
 from evalgap.frameworks.kit.graphs import quietly
 from evalgap.frameworks.kit.tools import name_of
-from evalgap.index.source import last_name
+from evalgap.index.source import last_name, names_in
 from evalgap.interpreter import exploration
 from evalgap.interpreter.machine import Machine
 from evalgap.interpreter.values import Map, Value, contents_of, present
@@ -60,7 +60,7 @@ def _delegates(vm: Machine, function: Function) -> Iterator[Function]:
     """The functions that are given the tool's name, and whose result is returned."""
     nodes = list(ast.walk(function.definition.node))
     returned = [each.value for each in nodes if type(each) is ast.Return and each.value]
-    names = {each.id for value in returned for each in ast.walk(value) if type(each) is ast.Name}
+    names = names_in(*returned)
     returned += [
         each.value for each in nodes if type(each) is ast.Assign and last_name(each.targets[0]) in names
     ]

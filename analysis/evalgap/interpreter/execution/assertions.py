@@ -9,7 +9,7 @@ from contextlib import contextmanager
 from functools import partial
 from typing import Final
 
-from evalgap.index.source import last_name
+from evalgap.index.source import last_name, names_in
 from evalgap.interpreter import logic
 from evalgap.interpreter.execution import expressions, mentions
 from evalgap.interpreter.execution.foregone import is_foregone
@@ -145,7 +145,7 @@ def _expects_written_reply(vm: Machine) -> bool:
         case ast.Compare(ast.Constant(str(sought)), _, [answer]) | ast.Compare(
             answer, _, [ast.Constant(str(sought))]
         ):
-            names = {each.id for each in ast.walk(answer) if type(each) is ast.Name}
+            names = names_in(answer)
             statements = vm.scope.definition.statements if vm.scope and vm.scope.definition else []
             assigned = (each for each in statements if type(each) is ast.Assign)
             sources = [answer, *(each.value for each in assigned if last_name(each.targets[0]) in names)]

@@ -127,7 +127,7 @@ def enter(
     definition = function.definition
     vm.dependencies.add(definition.dependency)
     is_test = definition.file.is_test
-    matters = bool(matters or is_test or on_yield or not vm.stack or vm.matters(definition))
+    matters = bool(matters or is_test or on_yield or not vm.stack or vm.focus.matters(definition))
     matters = matters or (vm.is_eval and not vm.library.steering.isdisjoint(definition.words))
     is_out_of_steps = vm.steps > STEP_LIMIT and not (is_test or definition.is_accessor)
     if is_out_of_steps or len(vm.stack) > MAX_DEPTH:

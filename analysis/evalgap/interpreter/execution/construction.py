@@ -131,6 +131,10 @@ def copy_of(vm: Machine, value: Value, depth: int = 1) -> Value:
     return vm.new_dict(state) if kind is Map else vm.heap.new(Instance(value.cls, state, value.is_open))
 
 
+def deep_copy_of(vm: Machine, value: Value) -> Value:
+    return copy_of(vm, value, depth=4)
+
+
 def example_of(vm: Machine, annotation: ast.expr | None, scope: Scope) -> Value:
     """Any value of the annotated type, for code whose caller is not known."""
     if (

@@ -7,7 +7,14 @@ from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Final
 
-from evalgap.index.source import Definition, kept_with_definition, last_name, names_written, statements_in
+from evalgap.index.source import (
+    Definition,
+    kept_with_definition,
+    last_name,
+    names_in,
+    names_written,
+    statements_in,
+)
 from evalgap.interpreter import logic
 from evalgap.interpreter.execution import assertions, containers, expressions, skimming, statements
 from evalgap.interpreter.heap import Version
@@ -63,12 +70,8 @@ def _may_be_empty(node: ast.For | ast.AsyncFor, scope: Scope) -> bool:
         for each in outside
         if type(each) is ast.Assert or (type(each) is ast.Expr and "assert" in last_name(each.value))
     )
-    names = _names_in(node.iter)
+    names = names_in(node.iter)
     return all(names.isdisjoint(words(each)) for each in checks)
-
-
-def _names_in(node: ast.expr) -> set[str]:
-    return {each.id for each in ast.walk(node) if type(each) is ast.Name}
 
 
 @kept_with_definition
@@ -80,7 +83,7 @@ def _carried_variables(definition: Definition) -> dict[ast.stmt, set[str]]:
         fresh: set[str] = set()
         for each in statements_in(loop) if isinstance(loop, ast.For | ast.AsyncFor) else ():
             if type(each) is ast.If:
-                tested |= _names_in(each.test) - fresh
+                tested |= names_in(each.test) - fresh
             elif names := tested & (written := names_written(each)):
                 carried.setdefault(loop, set()).update(names)
             else:

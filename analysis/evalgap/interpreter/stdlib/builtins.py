@@ -207,14 +207,13 @@ def _tuple(vm: Machine, call: Call) -> Value:
     return tuple(containers.items_of(vm, call.get(0, default=())))
 
 
-@builtin("set")
-def _set(vm: Machine, call: Call) -> Value:
-    return vm.new_list(containers.distinct(containers.items_of(vm, call.get(0, default=()))), "set")
+def _set(vm: Machine, call: Call, is_frozen: bool = False) -> Value:
+    items = containers.distinct(containers.items_of(vm, call.get(0, default=())))
+    return vm.new_list(items, "set", is_frozen)
 
 
-@builtin("frozenset")
-def _frozenset(vm: Machine, call: Call) -> Value:
-    return vm.new_list(_set(vm, call).items, "set", is_frozen=True)
+builtin("set")(_set)
+builtin("frozenset")(partial(_set, is_frozen=True))
 
 
 @builtin("dict")

@@ -144,4 +144,4 @@ def _copy(vm: Machine, call: Call) -> Value:
 
 @LIBRARY.function("copy:deepcopy")
 def _deep_copy(vm: Machine, call: Call) -> Value:
-    return construction.copy_of(vm, call.get(0), 4)
+    return construction.deep_copy_of(vm, call.get(0))

@@ -246,7 +246,7 @@ def _as_dict(vm: Machine, call: Call) -> Value:
 @MODEL.method("model_copy", "copy")
 def _model_copy(vm: Machine, call: Call) -> Value:
     is_deep = call.get(None, "deep") is True
-    changes = Call([construction.copy_of(vm, call.this, 4) if is_deep else call.this], {})
+    changes = Call([construction.deep_copy_of(vm, call.this) if is_deep else call.this], {})
     expressions.spread_keywords(vm, call.get(None, "update"), changes)
     return _replace(vm, changes)
 

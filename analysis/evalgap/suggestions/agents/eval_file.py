@@ -10,9 +10,9 @@ from functools import cache
 from typing import NamedTuple
 
 from evalgap.frameworks.kit.testing import Harness, Template
-from evalgap.index.source import FUNCTION_NODES
+from evalgap.index.source import FUNCTION_NODES, names_in
 from evalgap.suggestions.agents import offline
-from evalgap.suggestions.nodes import filled, names_in, rewritten
+from evalgap.suggestions.nodes import filled, rewritten
 from evalgap.suggestions.output.lint_settings import lint_settings
 from evalgap.suggestions.output.writer import add_tests
 from evalgap.suggestions.seeds.placement import file_for_tests_of

@@ -13,7 +13,7 @@ from evalgap.frameworks.kit.agent_spec import agent_name, spec_of
 from evalgap.frameworks.kit.agents import TOOLS
 from evalgap.frameworks.kit.testing import Harness
 from evalgap.frameworks.kit.tools import tools_in
-from evalgap.index.source import Definition
+from evalgap.index.source import Definition, names_in
 from evalgap.interpreter.execution import calls, expressions, modules, objects
 from evalgap.interpreter.machine import Machine
 from evalgap.interpreter.stdlib.files import PATH
@@ -34,7 +34,6 @@ from evalgap.interpreter.values.entities import (
 )
 from evalgap.suggestions.agents.steering import chosen_parameters
 from evalgap.suggestions.examples import fields_of, options_of
-from evalgap.suggestions.nodes import names_in
 from evalgap.suggestions.validation.pure_calls import is_foreign
 
 _CONNECTS: Final = re.compile(r"(?i)toolset|toolkit|mcp|server|launch|graph")

@@ -14,7 +14,7 @@ from typing import Final, NamedTuple
 from evalgap.behaviors.units import UnitEntry
 from evalgap.evals.trace import Trace
 from evalgap.frameworks.kit.testing import Harness
-from evalgap.index.source import Definition, last_name
+from evalgap.index.source import Definition, last_name, names_in
 from evalgap.interpreter.values.entities import Class, Instance
 from evalgap.suggestions.agents.eval_file import Added, EvalFile
 from evalgap.suggestions.agents.holdings import Held, Holdings, Scene
@@ -30,7 +30,6 @@ from evalgap.suggestions.nodes import (
     dotted,
     is_mock,
     mock,
-    names_in,
     ref,
     rewritten,
     skip_mark,

@@ -10,7 +10,7 @@ from typing import Any, Final, NamedTuple
 
 from evalgap.behaviors.units import Branch, UnitEntry
 from evalgap.frameworks.kit.agents import texts_held_by
-from evalgap.index.source import Definition, last_name
+from evalgap.index.source import Definition, last_name, names_in
 from evalgap.interpreter.stdlib.mocks import Mock
 from evalgap.matching.credit import is_trouble
 from evalgap.model import UnitKind
@@ -18,7 +18,7 @@ from evalgap.suggestions.draft import Draft
 from evalgap.suggestions.example_texts import made_up_in
 from evalgap.suggestions.examples import Examples
 from evalgap.suggestions.goals import Goal
-from evalgap.suggestions.nodes import dotted, is_mock, literal, names_in, rewritten
+from evalgap.suggestions.nodes import dotted, is_mock, literal, rewritten
 from evalgap.suggestions.search.best_first import Found, Search
 from evalgap.suggestions.search.trial import tried
 from evalgap.suggestions.simulation.simulator import Simulator

@@ -9,7 +9,7 @@ from itertools import islice
 from typing import Final
 
 from evalgap.frameworks import TEST_STYLES
-from evalgap.index.source import Definition, last_name
+from evalgap.index.source import Definition, last_name, names_in
 from evalgap.interpreter.logic import EnumMember
 from evalgap.interpreter.stdlib.mocks import Mock
 from evalgap.interpreter.values import (
@@ -28,7 +28,7 @@ from evalgap.suggestions.draft import RESULT, followed
 from evalgap.suggestions.examples import is_portable
 from evalgap.suggestions.goals import Filter
 from evalgap.suggestions.names import FAILURES
-from evalgap.suggestions.nodes import assignment, call, dotted, literal, names_in, ref, swapped
+from evalgap.suggestions.nodes import assignment, call, dotted, literal, ref, swapped
 from evalgap.suggestions.search.trial import Trial
 from evalgap.suggestions.validation.temporary_files import TEMPORARY_FOLDER
 

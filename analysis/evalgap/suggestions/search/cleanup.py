@@ -5,12 +5,12 @@ from __future__ import annotations
 import ast
 from dataclasses import replace
 
-from evalgap.index.source import Definition, last_name
+from evalgap.index.source import Definition, last_name, names_in
 from evalgap.interpreter.stdlib.mocks import Mock
 from evalgap.interpreter.values import CONSTANT_TYPES, Map, Seq
 from evalgap.interpreter.values.entities import Class, Function, class_attribute
 from evalgap.suggestions.draft import AccessPath, AccessStep, Draft, Patch
-from evalgap.suggestions.nodes import assignment, call, is_mock, names_in, rewritten, unused
+from evalgap.suggestions.nodes import assignment, call, is_mock, rewritten, unused
 from evalgap.suggestions.search.trial import Trial
 
 

@@ -9,7 +9,7 @@ from collections.abc import Iterator, Sequence
 from itertools import islice
 from typing import Any, Final
 
-from evalgap.index.source import last_name
+from evalgap.index.source import last_name, names_in
 from evalgap.interpreter import logic
 from evalgap.interpreter.execution import containers
 from evalgap.interpreter.execution.annotations import type_arguments
@@ -22,7 +22,7 @@ from evalgap.model import UnitKind
 from evalgap.suggestions.draft import FILLED_DICT, Draft
 from evalgap.suggestions.example_texts import made_up_in, name_read_by, text_in_place_of
 from evalgap.suggestions.examples import allows_none, field_annotation, item_annotation, options_of, sample_of
-from evalgap.suggestions.nodes import dotted, literal, mock, names_in, rewritten
+from evalgap.suggestions.nodes import dotted, literal, mock, rewritten
 from evalgap.suggestions.safe_inputs import inert_first, mildest_first
 from evalgap.suggestions.search.overrides import Overrides
 from evalgap.suggestions.search.trial import Trial

@@ -7,11 +7,12 @@ from collections.abc import Iterator
 from itertools import product
 from typing import Final
 
+from evalgap.index.source import names_in
 from evalgap.interpreter.values import Seq, contents_of
 from evalgap.model import UnitKind
 from evalgap.suggestions.draft import AccessStep, Draft, built
 from evalgap.suggestions.goals import Filter
-from evalgap.suggestions.nodes import literal, names_in
+from evalgap.suggestions.nodes import literal
 from evalgap.suggestions.safe_inputs import mildest_first
 from evalgap.suggestions.search.overrides import Overrides
 from evalgap.suggestions.search.trial import Trial

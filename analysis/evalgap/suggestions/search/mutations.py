@@ -10,13 +10,13 @@ from dataclasses import replace
 from itertools import islice, takewhile
 from typing import Final
 
-from evalgap.index.source import WORD, Definition, last_name, statements_in
+from evalgap.index.source import WORD, Definition, last_name, names_in, statements_in
 from evalgap.interpreter.stdlib.mocks import Mock
 from evalgap.interpreter.values import MISSING, Map, Text
 from evalgap.suggestions.draft import ASYNC_ITEMS, FILLED_DICT, RAISES, AccessStep, Draft
 from evalgap.suggestions.example_texts import text_in_place_of
 from evalgap.suggestions.goals import Stop, way_to
-from evalgap.suggestions.nodes import literal, mock, names_in, own_expressions, rewritten, swapped
+from evalgap.suggestions.nodes import literal, mock, own_expressions, rewritten, swapped
 from evalgap.suggestions.search.conditions import OTHER, Conditions
 from evalgap.suggestions.search.failures import exception_for
 from evalgap.suggestions.search.files import (

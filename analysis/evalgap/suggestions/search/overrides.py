@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 from typing import Final
 
-from evalgap.index.source import last_name
+from evalgap.index.source import last_name, names_in
 from evalgap.interpreter.logic import EnumMember
 from evalgap.interpreter.stdlib.files import PATH
 from evalgap.interpreter.stdlib.mocks import Mock
@@ -29,7 +29,7 @@ from evalgap.interpreter.values.entities import (
 )
 from evalgap.suggestions.draft import RAISES, RETURN_VALUE, SIDE_EFFECT, AccessPath, AccessStep, Draft, built
 from evalgap.suggestions.examples import positional_of
-from evalgap.suggestions.nodes import assignment, dotted, is_mock, literal, mock, names_in, rewritten, unused
+from evalgap.suggestions.nodes import assignment, dotted, is_mock, literal, mock, rewritten, unused
 from evalgap.suggestions.search.files import moved_to_temporary_folder, with_file_for
 from evalgap.suggestions.search.trial import Trial
 from evalgap.suggestions.simulation.simulator import ProgramPoint

@@ -9,7 +9,7 @@ from functools import cached_property
 from typing import Final, NamedTuple
 
 from evalgap.evals.formats.pytest.discovery import conftests_above
-from evalgap.index.source import Definition, last_name, statements_in
+from evalgap.index.source import Definition, last_name, names_in, statements_in
 from evalgap.interpreter import logic
 from evalgap.interpreter.stdlib.mocks import Mock
 from evalgap.interpreter.values import MISSING, Map, Seq, Stateful
@@ -17,7 +17,7 @@ from evalgap.interpreter.values.entities import Call, Instance
 from evalgap.suggestions.draft import RESULT, AccessPath, AccessStep, Draft
 from evalgap.suggestions.examples import Examples
 from evalgap.suggestions.goals import Goal, blocks_of
-from evalgap.suggestions.nodes import assignment, names_in, origin_of
+from evalgap.suggestions.nodes import assignment, origin_of
 from evalgap.suggestions.simulation.simulator import ProgramPoint, Recorder, Simulator
 from evalgap.suggestions.simulation.value_origins import scope_of
 from evalgap.suggestions.validation.broken_guards import StandIns

@@ -12,7 +12,7 @@ from keyword import iskeyword
 from evalgap.behaviors.units import UnitEntry
 from evalgap.frameworks import framework_named
 from evalgap.frameworks.kit.testing import DIRECT, CallStyle, Template
-from evalgap.index.source import Definition
+from evalgap.index.source import Definition, names_in
 from evalgap.interpreter.values import MISSING
 from evalgap.interpreter.values.entities import Class, Function, Partial
 from evalgap.model import UnitKind
@@ -27,7 +27,6 @@ from evalgap.suggestions.nodes import (
     identifier,
     literal,
     mock,
-    names_in,
     ref,
     unused,
 )

@@ -11,19 +11,11 @@ from itertools import takewhile
 from typing import Final
 
 from evalgap.behaviors.units import UnitEntry
-from evalgap.index.source import Definition, last_name
+from evalgap.index.source import Definition, last_name, names_in
 from evalgap.model import Eval
 from evalgap.suggestions.draft import CallForm, Destination, Draft
 from evalgap.suggestions.examples import Examples, positional_of
-from evalgap.suggestions.nodes import (
-    identifier,
-    literal,
-    names_in,
-    ref,
-    renamed,
-    rewritten,
-    swapped,
-)
+from evalgap.suggestions.nodes import identifier, literal, ref, renamed, rewritten, swapped
 from evalgap.suggestions.simulation.simulator import ProgramPoint, Simulator
 
 MAX_CALLS: Final = 2

@@ -6,11 +6,11 @@ import ast
 from collections.abc import Iterator
 from typing import Final
 
-from evalgap.index.source import last_name
+from evalgap.index.source import last_name, names_in
 from evalgap.interpreter.heap import ROOT, changes
 from evalgap.interpreter.stdlib.mocks import Mock
 from evalgap.interpreter.values import Seq
-from evalgap.suggestions.nodes import ASYNC_METHODS, mock, names_in, own_expressions
+from evalgap.suggestions.nodes import ASYNC_METHODS, mock, own_expressions
 from evalgap.suggestions.simulation.library_models import ASYNC_MOCK
 from evalgap.suggestions.simulation.simulator import ProgramPoint
 from evalgap.suggestions.validation.type_mismatches import Mismatch

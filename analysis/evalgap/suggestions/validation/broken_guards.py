@@ -6,9 +6,9 @@ import ast
 from collections.abc import Collection, Iterable
 from copy import copy
 
-from evalgap.index.source import Definition, statements_in
+from evalgap.index.source import Definition, names_in, statements_in
 from evalgap.suggestions.goals import Goal, Stop, blocks_of, way_to
-from evalgap.suggestions.nodes import names_in, own_expressions, rewritten
+from evalgap.suggestions.nodes import own_expressions, rewritten
 from evalgap.suggestions.simulation.simulator import ProgramPoint
 
 StandIns = dict[ast.stmt, ast.stmt]

@@ -13,12 +13,12 @@ import sys
 from typing import Final
 
 from evalgap.evals.formats.pytest.api import MARK
+from evalgap.index.source import names_in
 from evalgap.interpreter.stdlib import processes
 from evalgap.interpreter.stdlib.files import FILE, PATH
 from evalgap.interpreter.values import Text, Unknown, Value, alternatives, hints_of
 from evalgap.interpreter.values.entities import Call, Class, External, Instance, Native, is_a, lineage_of
 from evalgap.interpreter.visits import RUNS_CODE
-from evalgap.suggestions.nodes import names_in
 from evalgap.suggestions.simulation.library_models import TEMPORARY
 from evalgap.suggestions.simulation.simulator import ProgramPoint
 from evalgap.suggestions.validation.pure_calls import is_decorator, name_of

@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import partial
 from typing import Final, NamedTuple
 
-from evalgap.index.source import Definition, last_name, statements_in
+from evalgap.index.source import Definition, last_name, names_in, statements_in
 from evalgap.interpreter.execution import calls, expressions, objects, statements
 from evalgap.interpreter.heap import ROOT, changes
 from evalgap.interpreter.stdlib.mocks import Mock
@@ -27,7 +27,7 @@ from evalgap.interpreter.values.entities import (
     unwrapped,
 )
 from evalgap.suggestions.goals import blocks_of
-from evalgap.suggestions.nodes import dotted, names_in
+from evalgap.suggestions.nodes import dotted
 from evalgap.suggestions.simulation.simulator import ProgramPoint
 from evalgap.suggestions.validation.broken_guards import undecided
 
